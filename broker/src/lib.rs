@@ -1,0 +1,71 @@
+//! The MCP server. It reads the agent's bytes and holds nothing worth taking: no file, network or secret.
+
+mod arguments;
+mod incoming;
+mod link;
+mod outgoing;
+mod server;
+mod stdio;
+mod tools;
+mod transport;
+
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use protocol::message::ToBroker;
+use rmcp::ServiceExt;
+use tokio::time::timeout;
+
+use crate::link::Link;
+use crate::server::Server;
+use crate::transport::Transport;
+
+/// How long the last answers and the vault's last records may take once the other side has gone.
+const FAREWELL: Duration = Duration::from_millis(1200);
+
+/// Confines this process and serves the client on its standard streams. Returns the exit code.
+pub fn run(vault: UnixStream) -> Result<i32> {
+    let file_wall = sandbox::prepare_broker()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let _entered = runtime.enter();
+    let (to_vault, mut from_vault) = sandbox::channel::open(vault)?;
+    let stdio = stdio::Parked::start()?;
+    let filter = sandbox::seal_broker();
+    log::debug!("the broker is confined; Landlock: {file_wall:?}");
+
+    let serving = async {
+        // A vault that cannot start has said why on standard error.
+        let Some(ToBroker::Hello(hello)) = from_vault.receive().await? else { return Ok(1) };
+        filter.or_else(|missing| missing.unless_waived(hello.allow_missing_seccomp))?;
+        let link = Arc::new(Link::new(to_vault));
+        let (input, output) = stdio.release();
+        let server = Server::new(hello.presets, link.clone());
+        let transport = Transport::new(input, output.clone(), link.clone());
+        let mut session = std::pin::pin!(async {
+            if let Ok(running) = server.serve(transport).await {
+                let _ = running.waiting().await;
+            }
+            output.flush().await;
+        });
+        let mut replies = std::pin::pin!(link.deliver(from_vault));
+        tokio::select! {
+            () = &mut session => {}
+            () = output.broken() => {}
+            () = &mut replies => {
+                log::error!("the vault has ended, so this session ends too");
+                let _ = timeout(FAREWELL, session).await;
+                return Ok(1);
+            }
+        }
+        link.hang_up();
+        let _ = timeout(FAREWELL, replies).await;
+        anyhow::Ok(0)
+    };
+    let code = runtime.block_on(serving);
+    // The process ends next, and shutting the runtime down would only make more system calls.
+    drop(_entered);
+    std::mem::forget(runtime);
+    code
+}

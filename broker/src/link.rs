@@ -1,0 +1,129 @@
+//! The broker's end of the socket to the vault.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard};
+
+use protocol::message::{Call, Progress, Reply, ToBroker, ToVault};
+use protocol::operation::Operation;
+use protocol::{limits, text};
+use sandbox::channel::{Receiver, Sender};
+use tokio::sync::{SetOnce, mpsc};
+
+pub struct Link {
+    state: Mutex<State>,
+    gone: SetOnce<()>,
+}
+
+struct State {
+    vault: Option<Sender<ToVault>>,
+    calls: HashMap<u64, mpsc::UnboundedSender<Event>>,
+    last_id: u64,
+    last_client: String,
+    input_ended: bool,
+}
+
+pub enum Event {
+    Progress(Progress),
+    Reply(Reply),
+}
+
+/// A call in the vault. Dropping it before its reply cancels it.
+pub struct Pending<'a> {
+    link: &'a Link,
+    id: u64,
+    events: mpsc::UnboundedReceiver<Event>,
+}
+
+impl Link {
+    pub fn new(vault: Sender<ToVault>) -> Self {
+        let state = State {
+            vault: Some(vault),
+            calls: HashMap::new(),
+            last_id: 0,
+            last_client: String::new(),
+            input_ended: false,
+        };
+        Self { state: Mutex::new(state), gone: SetOnce::new() }
+    }
+
+    /// With no `client`, the call is put down to the last one seen.
+    pub fn call(&self, client: Option<String>, operation: Operation, refused_early: bool) -> Pending<'_> {
+        let mut state = self.state();
+        if let Some(client) = client {
+            text::prefix(&client, limits::NAME_BYTES).clone_into(&mut state.last_client);
+        }
+        state.last_id += 1;
+        let (id, (events, received)) = (state.last_id, mpsc::unbounded_channel());
+        if state.send(&ToVault::Call(Box::new(Call {
+            id,
+            client: state.last_client.clone(),
+            operation,
+            refused_early,
+        }))) {
+            state.calls.insert(id, events);
+        }
+        Pending { link: self, id, events: received }
+    }
+
+    /// Hands each of the vault's messages to its call, until the vault ends.
+    pub async fn deliver(&self, mut vault: Receiver<ToBroker>) {
+        loop {
+            let (call, event) = match vault.receive().await {
+                Ok(Some(ToBroker::Progress { id, progress })) => {
+                    (self.state().calls.get(&id).cloned(), Event::Progress(progress))
+                }
+                Ok(Some(ToBroker::Reply { id, reply })) => (self.state().calls.remove(&id), Event::Reply(reply)),
+                Ok(Some(ToBroker::Hello(_)) | None) | Err(_) => break,
+            };
+            let _ = call.map(|call| call.send(event));
+        }
+        self.hang_up();
+        self.state().calls.clear();
+        let _ = self.gone.set(());
+    }
+
+    pub async fn gone(&self) {
+        self.gone.wait().await;
+    }
+
+    pub fn end_input(&self) {
+        let mut state = self.state();
+        if !std::mem::replace(&mut state.input_ended, true) {
+            state.send(&ToVault::InputEnded);
+        }
+    }
+
+    pub fn hang_up(&self) {
+        self.state().vault = None;
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("a panic ends the process")
+    }
+}
+
+impl State {
+    fn send(&self, message: &ToVault) -> bool {
+        self.vault.as_ref().is_some_and(|vault| vault.send(message).is_ok())
+    }
+}
+
+impl Pending<'_> {
+    /// `None` if the vault ended first.
+    pub async fn next(&mut self) -> Option<Event> {
+        self.events.recv().await
+    }
+
+    pub async fn finish(mut self) {
+        while self.next().await.is_some() {}
+    }
+}
+
+impl Drop for Pending<'_> {
+    fn drop(&mut self) {
+        let mut state = self.link.state();
+        if state.calls.remove(&self.id).is_some() {
+            state.send(&ToVault::Cancel { id: self.id });
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Standard input and output, each on a blocking thread. That serves pipes, sockets, terminals and files alike.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::AsFd;
+use std::sync::{Arc, Barrier};
+
+use protocol::limits::MESSAGE_BYTES;
+use tokio::sync::{mpsc, oneshot};
+
+const STACK_BYTES: usize = 128 << 10;
+const BUFFER_BYTES: usize = 64 << 10;
+/// How much of each end of an oversized line is kept, to find its id.
+const END_BYTES: usize = 1024;
+
+pub enum Line {
+    Whole(Vec<u8>),
+    TooLong { head: Vec<u8>, tail: Vec<u8> },
+}
+
+pub type Input = mpsc::Receiver<Line>;
+
+#[derive(Clone)]
+pub struct Output(mpsc::Sender<Job>);
+
+enum Job {
+    Write(Vec<u8>),
+    Confirm(oneshot::Sender<()>),
+}
+
+/// Both threads, started but not yet reading: no thread can start once the filter is in place.
+pub struct Parked {
+    input: Input,
+    output: Output,
+    go: Arc<Barrier>,
+}
+
+impl Parked {
+    pub fn start() -> io::Result<Self> {
+        let (stdin, stdout) = (own(io::stdin())?, own(io::stdout())?);
+        let (lines, input) = mpsc::channel(1);
+        let (output, jobs) = mpsc::channel(2);
+        let (started, go) = (Arc::new(Barrier::new(3)), Arc::new(Barrier::new(2)));
+        let (reader_started, writer_started, reader_go) = (started.clone(), started.clone(), go.clone());
+        let thread = || std::thread::Builder::new().stack_size(STACK_BYTES);
+        thread().spawn(move || {
+            reader_started.wait();
+            reader_go.wait();
+            let mut reader = BufReader::with_capacity(BUFFER_BYTES, stdin);
+            while let Ok(Some(line)) = read_line(&mut reader) {
+                if lines.blocking_send(line).is_err() {
+                    return;
+                }
+            }
+        })?;
+        thread().spawn(move || {
+            writer_started.wait();
+            write_all(stdout, jobs);
+        })?;
+        started.wait();
+        Ok(Self { input, output: Output(output), go })
+    }
+
+    pub fn release(self) -> (Input, Output) {
+        self.go.wait();
+        (self.input, self.output)
+    }
+}
+
+impl Output {
+    pub async fn write(&self, line: Vec<u8>) {
+        let _ = self.0.send(Job::Write(line)).await;
+    }
+
+    /// Waits until all earlier lines are written.
+    pub async fn flush(&self) {
+        let (confirm, confirmed) = oneshot::channel();
+        let _ = self.0.send(Job::Confirm(confirm)).await;
+        let _ = confirmed.await;
+    }
+
+    /// Waits until a write fails, which means that the client has gone.
+    pub async fn broken(&self) {
+        self.0.closed().await;
+    }
+}
+
+fn own(stream: impl AsFd) -> io::Result<File> {
+    sandbox::spawn::make_blocking(&stream)?;
+    Ok(stream.as_fd().try_clone_to_owned()?.into())
+}
+
+fn write_all(mut stdout: File, mut jobs: mpsc::Receiver<Job>) {
+    while let Some(job) = jobs.blocking_recv() {
+        match job {
+            Job::Write(line) if stdout.write_all(&line).is_err() => return,
+            Job::Write(_) => {}
+            Job::Confirm(confirm) => drop(confirm.send(())),
+        }
+    }
+}
+
+fn read_line(reader: &mut impl BufRead) -> io::Result<Option<Line>> {
+    let mut line = Vec::new();
+    reader.take(MESSAGE_BYTES as u64 + 1).read_until(b'\n', &mut line)?;
+    if line.len() <= MESSAGE_BYTES || line.ends_with(b"\n") {
+        return Ok((!line.is_empty()).then_some(Line::Whole(line)));
+    }
+    let (head, mut tail) = (line[..END_BYTES].to_vec(), line[line.len() - END_BYTES..].to_vec());
+    drop(line);
+    while !tail.ends_with(b"\n") && reader.take(BUFFER_BYTES as u64).read_until(b'\n', &mut tail)? > 0 {
+        tail.drain(..tail.len() - END_BYTES);
+    }
+    Ok(Some(Line::TooLong { head, tail }))
+}

@@ -1,0 +1,141 @@
+//! Reading a table key by key. Errors name the key and never quote its value, which may be a pasted secret.
+
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
+
+use crate::policy::Pattern;
+use crate::text::{clip, visible};
+
+pub(super) struct Keys {
+    table: toml::Table,
+    /// The path to this table, such as `auth.`.
+    prefix: String,
+}
+
+/// A type that a key can have, in a user's words.
+pub(super) trait Shape: DeserializeOwned {
+    const EXPECTED: &'static str;
+}
+
+macro_rules! shapes {
+    ($($type:ty => $expected:literal,)*) => {
+        $(impl Shape for $type { const EXPECTED: &'static str = $expected; })*
+    };
+}
+
+shapes! {
+    String => "a string in quotes",
+    bool => "true or false",
+    u16 => "a whole number from 0 to 65535",
+    u64 => "a whole number that is not negative",
+    i64 => "a whole number",
+    Vec<String> => "a list of strings, such as [\"a\", \"b\"]",
+    Vec<u64> => "a list of whole numbers",
+    BTreeMap<String, String> => "a table of strings, such as { a = \"b\" }",
+    toml::Table => "a table",
+    Vec<toml::Table> => "a list of tables, each begun with a [[double-bracketed]] line",
+}
+
+impl Keys {
+    pub fn new(table: toml::Table, prefix: &str) -> Self {
+        Self { table, prefix: prefix.to_owned() }
+    }
+
+    pub fn problem(&self, key: &str, problem: impl std::fmt::Display) -> String {
+        format!("`{}{key}` {problem}", self.prefix)
+    }
+
+    /// Fails on the first key that is not in `known`.
+    pub fn only(&self, known: &[&str]) -> Result<(), String> {
+        self.unknown(known).next().map_or(Ok(()), Err)
+    }
+
+    pub fn unknown<'a>(&'a self, known: &'a [&str]) -> impl Iterator<Item = String> + 'a {
+        self.table.keys().filter(|key| !known.contains(&key.as_str())).map(|key| {
+            let lower = key.to_lowercase();
+            let nearest = known.iter().map(|known| (strsim::damerau_levenshtein(&lower, known), known)).min();
+            let hint = match nearest {
+                Some((distance, known)) if distance <= 1 + known.len() / 4 => format!(" (did you mean `{known}`?)"),
+                _ => String::new(),
+            };
+            self.problem(&visible(&clip(key, 60)), format!("is not a known key{hint}"))
+        })
+    }
+
+    /// The keys that nothing has read and that are set to something.
+    pub fn unread(&self) -> impl Iterator<Item = &str> {
+        let is_set =
+            |value: &toml::Value| value.as_bool() != Some(false) && !value.as_array().is_some_and(Vec::is_empty);
+        self.table.iter().filter(move |(_, value)| is_set(value)).map(|(key, _)| key.as_str())
+    }
+
+    pub fn optional<T: Shape>(&mut self, key: &str) -> Result<Option<T>, String> {
+        let value = self.table.remove(key).map(toml::Value::try_into).transpose();
+        value.map_err(|_| self.problem(key, format!("must be {}", T::EXPECTED)))
+    }
+
+    pub fn required<T: Shape>(&mut self, key: &str) -> Result<T, String> {
+        self.optional(key)?.ok_or_else(|| self.problem(key, "is missing"))
+    }
+
+    pub fn or_default<T: Shape + Default>(&mut self, key: &str) -> Result<T, String> {
+        Ok(self.optional(key)?.unwrap_or_default())
+    }
+
+    pub fn table(&mut self, key: &str) -> Result<Option<Self>, String> {
+        Ok(self.optional(key)?.map(|table| Self::new(table, &format!("{}{key}.", self.prefix))))
+    }
+
+    /// One of a few words, in any letter case.
+    pub fn word<T: Copy>(&mut self, key: &str, words: &[(&str, T)]) -> Result<Option<T>, String> {
+        let Some(word) = self.optional::<String>(key)? else { return Ok(None) };
+        match words.iter().find(|(known, _)| known.eq_ignore_ascii_case(word.trim())) {
+            Some((_, value)) => Ok(Some(*value)),
+            None => {
+                let known: Vec<&str> = words.iter().map(|(known, _)| *known).collect();
+                Err(self.problem(key, format!("must be one of: {}", known.join(", "))))
+            }
+        }
+    }
+
+    pub fn required_word<T: Copy>(&mut self, key: &str, words: &[(&str, T)]) -> Result<T, String> {
+        self.word(key, words)?.ok_or_else(|| self.problem(key, "is missing"))
+    }
+
+    pub fn number(&mut self, key: &str, range: std::ops::RangeInclusive<u64>) -> Result<Option<u64>, String> {
+        match self.optional(key)? {
+            Some(number) if !range.contains(&number) => {
+                Err(self.problem(key, format!("must be from {} to {}", range.start(), range.end())))
+            }
+            number => Ok(number),
+        }
+    }
+
+    pub fn optional_secret(&mut self, key: &str) -> Result<Option<String>, String> {
+        let name: Option<String> = self.optional(key)?;
+        let problem = name.as_deref().and_then(|name| super::check_secret_name(name).err());
+        problem.map_or(Ok(name), |problem| Err(self.problem(key, format!("cannot be used: {problem}"))))
+    }
+
+    pub fn secret(&mut self, key: &str) -> Result<String, String> {
+        self.optional_secret(key)?.ok_or_else(|| self.problem(key, "is missing"))
+    }
+
+    pub fn patterns(&mut self, key: &str) -> Result<Vec<Pattern>, String> {
+        let sources: Vec<String> = self.or_default(key)?;
+        sources.into_iter().map(|source| Pattern::new(source).map_err(|problem| self.problem(key, problem))).collect()
+    }
+
+    /// An RFC 3339 time, in quotes or as TOML's own.
+    pub fn time(&mut self, key: &str) -> Result<Option<jiff::Timestamp>, String> {
+        let text = match self.table.remove(key) {
+            None => return Ok(None),
+            Some(toml::Value::String(text)) => text,
+            Some(other) => other.as_datetime().map(ToString::to_string).unwrap_or_default(),
+        };
+        text.parse()
+            .map(Some)
+            .map_err(|_| self.problem(key, "must be a time with its zone, such as \"2030-01-01T00:00:00Z\""))
+    }
+}

@@ -1,0 +1,101 @@
+//! `config.toml`. A fault in a preset disables that preset alone.
+
+mod auth;
+mod http;
+mod keys;
+mod preset;
+mod settings;
+
+use std::collections::HashMap;
+
+pub use auth::Auth;
+pub use http::{HttpTarget, Origin};
+use keys::Keys;
+pub use preset::{Approval, Preset, ResultLimits, Target};
+pub use settings::{ApprovalSettings, Network, ProxyLogin, Settings, Telegram};
+
+use crate::limits;
+
+pub struct Config {
+    pub presets: Vec<Preset>,
+    pub disabled: Vec<Disabled>,
+    /// `[approval]` and `[network]` as written. The ones in force are those that the owner confirmed.
+    pub settings: Result<Settings, String>,
+    pub allow_missing_seccomp: bool,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Disabled {
+    pub name: String,
+    pub problem: String,
+}
+
+impl Config {
+    /// Fails only where the file as a whole cannot be read.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
+            // The error's own text quotes the line, which may hold a pasted secret.
+            let line =
+                1 + error.span().map_or(0, |span| text.bytes().take(span.start).filter(|byte| *byte == b'\n').count());
+            format!("line {line} is not valid TOML: {}", error.message())
+        })?;
+        let mut keys = Keys::new(table, "");
+        let mut config = Self {
+            presets: Vec::new(),
+            disabled: Vec::new(),
+            settings: Settings::read(&mut keys),
+            allow_missing_seccomp: false,
+            warnings: keys
+                .unknown(&["preset", "server", "sandbox"])
+                .map(|problem| format!("{problem}; it is ignored"))
+                .collect(),
+        };
+        if let Some(mut sandbox) = keys.table("sandbox")? {
+            sandbox.only(&["allow_missing_seccomp"])?;
+            config.allow_missing_seccomp = sandbox.or_default("allow_missing_seccomp")?;
+        }
+        config.read_presets(keys.or_default("preset")?);
+        Ok(config)
+    }
+
+    fn read_presets(&mut self, tables: Vec<toml::Table>) {
+        let name_of = |table: &toml::Table| table.get("name").and_then(toml::Value::as_str).map(str::to_owned);
+        let mut uses: HashMap<String, usize> = HashMap::new();
+        for name in tables.iter().filter_map(name_of) {
+            *uses.entry(name).or_default() += 1;
+        }
+        for (index, table) in tables.into_iter().enumerate() {
+            let name = name_of(&table).unwrap_or_else(|| format!("(preset {})", index + 1));
+            let preset = match uses.get(&name) {
+                Some(2..) => Err("more than one preset has this `name`".to_owned()),
+                _ => Preset::read(table),
+            };
+            match preset {
+                Ok(preset) => self.presets.push(preset),
+                Err(problem) => self.disabled.push(Disabled { name, problem }),
+            }
+        }
+    }
+}
+
+/// Whether a preset or the bot may use the secret of this name.
+pub fn check_secret_name(name: &str) -> Result<(), String> {
+    if name.to_ascii_lowercase().starts_with("server/") {
+        return Err("names that start with `server/` belong to wrapped servers".to_owned());
+    }
+    check_stored_name(name)
+}
+
+/// Whether a user may store, list or remove an entry of this name.
+pub fn check_stored_name(name: &str) -> Result<(), String> {
+    limits::at_most("a secret's name", name.len(), limits::NAME_BYTES, "bytes")?;
+    if name.is_empty() || name.trim() != name || crate::text::visible(name) != name {
+        return Err("a secret's name must be visible text, with no space at either end".to_owned());
+    }
+    let lower = name.to_ascii_lowercase();
+    match ["internal/", "stamp/", "__mcp_warden"].into_iter().find(|prefix| lower.starts_with(prefix)) {
+        Some(prefix) => Err(format!("names that start with `{prefix}` are reserved for mcp-warden itself")),
+        None => Ok(()),
+    }
+}

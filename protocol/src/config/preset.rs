@@ -1,0 +1,185 @@
+//! One `[[preset]]`: the rules, which the broker also holds, and the target, which it never sees.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::http::{self, HttpTarget};
+use super::keys::Keys;
+use crate::limits;
+use crate::policy::Rules;
+use crate::shape::Selection;
+use crate::text::{some_of, visible};
+
+const COMMON_KEYS: &[&str] = &[
+    "name",
+    "type",
+    "description",
+    "approval",
+    "approval_window_seconds",
+    "expires_at",
+    "timeout_seconds",
+    "max_response_bytes",
+    "response_fields",
+    "ca_file",
+    "allow_sftp",
+];
+const LONGEST_WINDOW_SECONDS: u64 = 365 * 86_400;
+const LONGEST_TIMEOUT_SECONDS: u64 = 7 * 86_400;
+/// How many entries of a list the prompt to confirm a preset shows.
+const SHOWN_ITEMS: usize = 30;
+
+#[derive(Debug)]
+pub struct Preset {
+    pub rules: Rules,
+    pub target: Target,
+    pub description: String,
+    pub window_seconds: Option<u64>,
+    pub timeout: Option<Duration>,
+    pub ca_file: Option<String>,
+    pub result: ResultLimits,
+    pub warnings: Vec<String>,
+    /// The table as sorted JSON. A seal covers this, so it outlives comments, layout and new releases.
+    pub canonical: String,
+}
+
+#[derive(Debug)]
+pub enum Target {
+    Http(HttpTarget),
+}
+
+#[derive(Debug, Default)]
+pub struct ResultLimits {
+    pub max_bytes: Option<usize>,
+    pub fields: Option<Selection>,
+}
+
+/// Ordered from the widest to the narrowest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Approval {
+    Auto,
+    Prompt,
+    Deny,
+}
+
+impl Approval {
+    pub const WORDS: [(&str, Self); 3] = [("auto", Self::Auto), ("prompt", Self::Prompt), ("deny", Self::Deny)];
+}
+
+impl fmt::Display for Approval {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(Self::WORDS[*self as usize].0)
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Http,
+}
+
+const KINDS: [(&str, Kind); 1] = [("http", Kind::Http)];
+
+impl Preset {
+    pub(super) fn read(table: toml::Table) -> Result<Self, String> {
+        let canonical = canonical(&table);
+        let mut keys = Keys::new(table, "");
+        keys.only(&[COMMON_KEYS, http::KEYS].concat())?;
+        let name: String = keys.required("name")?;
+        if name.trim().is_empty() || name.len() > limits::NAME_BYTES || visible(&name) != name {
+            return Err(keys.problem("name", format!("must be visible text of at most {} bytes", limits::NAME_BYTES)));
+        }
+        let mut warnings = Vec::new();
+        let (allow, target) = match keys.required_word("type", &KINDS)? {
+            Kind::Http => http::read(&mut keys, &mut warnings)?,
+        };
+        let fields: Vec<String> = keys.or_default("response_fields")?;
+        let mut preset = Self {
+            rules: Rules {
+                name,
+                approval: keys.required_word("approval", &Approval::WORDS)?,
+                expires_at: keys.time("expires_at")?,
+                allow,
+            },
+            target,
+            description: keys.or_default("description")?,
+            window_seconds: keys
+                .number("approval_window_seconds", 0..=LONGEST_WINDOW_SECONDS)?
+                .filter(|seconds| *seconds > 0),
+            timeout: keys.number("timeout_seconds", 1..=LONGEST_TIMEOUT_SECONDS)?.map(Duration::from_secs),
+            ca_file: keys.optional("ca_file")?,
+            result: ResultLimits {
+                max_bytes: keys
+                    .number("max_response_bytes", 1..=u64::MAX)?
+                    .map(|bytes| bytes.min(limits::RESPONSE_BYTES as u64) as usize),
+                fields: Selection::parse(&fields).map_err(|problem| keys.problem("response_fields", problem))?,
+            },
+            warnings,
+            canonical,
+        };
+        let kind = preset.kind();
+        preset.warnings.extend(keys.unread().map(|key| format!("`{key}` has no effect on a preset of type {kind}")));
+        Ok(preset)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.rules.name
+    }
+
+    pub fn kind(&self) -> &'static str {
+        self.rules.allow.kind()
+    }
+
+    /// The names of all the secrets that the preset uses.
+    pub fn secrets(&self) -> Vec<&str> {
+        match &self.target {
+            Target::Http(http) => http.auth.secrets(),
+        }
+    }
+
+    /// Whether any call can run without a prompt of its own, once the preset is sealed.
+    pub fn needs_seal(&self) -> bool {
+        match self.rules.approval {
+            Approval::Auto => true,
+            Approval::Prompt => self.window_seconds.is_some(),
+            Approval::Deny => false,
+        }
+    }
+
+    /// Which secret goes to which host.
+    pub fn describe_trust(&self) -> String {
+        let destination = match &self.target {
+            Target::Http(http) => http.base_url.clone(),
+        };
+        let authority =
+            self.ca_file.as_ref().map_or(String::new(), |file| format!(", trusting the certificates in {file}"));
+        format!("sends the secret {} to {destination}{authority}", self.secrets().join(" and "))
+    }
+
+    /// What the preset allows, as labelled lines for its owner.
+    pub fn describe_reach(&self) -> Vec<(&'static str, String)> {
+        let mut lines = self.rules.allow.describe(SHOWN_ITEMS);
+        if let Some(fields) = &self.result.fields {
+            lines.push(("Fields", some_of(fields.paths(), SHOWN_ITEMS)));
+        }
+        lines
+    }
+}
+
+pub(super) fn canonical(table: &toml::Table) -> String {
+    fn as_json(value: &toml::Value) -> serde_json::Value {
+        match value {
+            toml::Value::String(text) => text.as_str().into(),
+            toml::Value::Integer(number) => (*number).into(),
+            toml::Value::Float(number) => (*number).into(),
+            toml::Value::Boolean(flag) => (*flag).into(),
+            toml::Value::Datetime(time) => time.to_string().into(),
+            toml::Value::Array(items) => items.iter().map(as_json).collect(),
+            toml::Value::Table(table) => table.iter().map(|(key, value)| (key.as_str(), as_json(value))).collect(),
+        }
+    }
+    let mut json: serde_json::Value = table.iter().map(|(key, value)| (key.as_str(), as_json(value))).collect();
+    json.sort_all_objects();
+    json.to_string()
+}

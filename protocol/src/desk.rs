@@ -1,0 +1,78 @@
+//! Everything that vault and desk can say to each other.
+
+use serde::{Deserialize, Serialize};
+use zeroize::Zeroizing;
+
+use crate::config::Telegram;
+use crate::frame::Message;
+use crate::prompt::Prompt;
+
+#[derive(Serialize, Deserialize)]
+pub enum ToDesk {
+    /// The bot to serve from now on, or why there is none.
+    UseBot(Result<Bot, String>),
+    /// Sends the bot's chat a line. The answer is a yes if it arrived.
+    Announce {
+        nonce: String,
+        text: String,
+    },
+    /// `nonce` names the question in every later message.
+    Ask {
+        nonce: String,
+        surface: Surface,
+        prompt: Prompt,
+        seconds: u64,
+    },
+    Close {
+        nonce: String,
+        outcome: String,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum FromDesk {
+    /// The button that was pressed, or why the prompt could not be shown.
+    Answer { nonce: String, answer: Result<Choice, String> },
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Bot {
+    pub settings: Telegram,
+    pub token: Zeroizing<String>,
+    /// The proxy's URL, with its credentials if it needs any.
+    pub proxy: Option<Zeroizing<String>>,
+    pub extra_roots: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Surface {
+    Desktop,
+    Telegram { desktop_fallback: bool },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Choice {
+    Approve,
+    Window,
+    Deny,
+}
+
+impl Choice {
+    /// How the choice is spelled in a button's data.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Approve => "approve",
+            Self::Window => "window",
+            Self::Deny => "deny",
+        }
+    }
+}
+
+impl Message for ToDesk {
+    const MAX_BYTES: usize = 4 << 20;
+}
+
+impl Message for FromDesk {
+    const MAX_BYTES: usize = 64 << 10;
+}

@@ -1,0 +1,29 @@
+//! Size limits on what an agent sends and gets.
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+pub const MESSAGE_BYTES: usize = 16 * MIB;
+pub const NAME_BYTES: usize = 256;
+pub const PATH_BYTES: usize = 2 * KIB;
+pub const QUERY_PAIRS: usize = 64;
+pub const QUERY_BYTES: usize = 4 * KIB;
+pub const HEADER_COUNT: usize = 32;
+pub const HEADER_BYTES: usize = 8 * KIB;
+pub const BODY_BYTES: usize = MIB;
+pub const SECRET_BYTES: usize = 64 * KIB;
+
+/// The most that is read from an upstream, after decompression.
+pub const RESPONSE_BYTES: usize = 10 * MIB;
+/// What fits an agent's context, unless the preset says otherwise.
+pub const RESULT_BYTES: usize = 64 * KIB;
+
+pub const CALLS_IN_FLIGHT: usize = 128;
+
+/// Fails with a message that names the limit.
+pub fn at_most(what: &str, size: usize, limit: usize, unit: &str) -> Result<(), String> {
+    if size > limit {
+        return Err(format!("{what} has {size} {unit}, and the limit is {limit} {unit}"));
+    }
+    Ok(())
+}

@@ -1,0 +1,65 @@
+//! Everything that broker and vault can say to each other.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::frame::Message;
+use crate::limits;
+use crate::operation::Operation;
+use crate::policy::Rules;
+
+#[derive(Serialize, Deserialize)]
+pub enum ToVault {
+    Call(Box<Call>),
+    Cancel {
+        id: u64,
+    },
+    /// The client's input has ended, so nobody is left to wait for an approval.
+    InputEnded,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Call {
+    pub id: u64,
+    /// The name and version that the client gave itself.
+    pub client: String,
+    pub operation: Operation,
+    /// The broker's verdict. It can stop a call, and never lets one through.
+    pub refused_early: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum ToBroker {
+    Hello(Hello),
+    Progress { id: u64, progress: Progress },
+    Reply { id: u64, reply: Reply },
+}
+
+/// The vault's first frame. It names no host and no secret.
+#[derive(Serialize, Deserialize)]
+pub struct Hello {
+    pub presets: Vec<Rules>,
+    pub allow_missing_seccomp: bool,
+}
+
+/// Numbers only, so that progress needs no redaction.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Progress {
+    WaitingForOwner { seconds: u64 },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Reply {
+    pub is_error: bool,
+    /// A JSON object, kept as text so that numbers keep their digits.
+    pub result: Box<RawValue>,
+}
+
+impl Message for ToVault {
+    // JSON escapes make a text body up to six times as long.
+    const MAX_BYTES: usize = 7 * limits::BODY_BYTES;
+}
+
+impl Message for ToBroker {
+    const MAX_BYTES: usize = 7 * limits::RESPONSE_BYTES;
+}

@@ -1,0 +1,109 @@
+//! What an agent asks for, before any check.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::limits::{self, at_most};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Operation {
+    ListPresets,
+    /// The one operation that names a secret. It always asks the owner.
+    GetSecret {
+        name: String,
+    },
+    Use {
+        preset: String,
+        action: Action,
+    },
+    /// A call that the broker could not read. It comes here to be recorded.
+    Malformed {
+        tool: String,
+        preset: String,
+        problem: String,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Action {
+    Http(HttpCall),
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct HttpCall {
+    pub method: String,
+    pub path: String,
+    pub query: Vec<(String, String)>,
+    pub headers: Vec<(String, String)>,
+    pub body: Option<Box<RawValue>>,
+    pub body_format: Option<BodyFormat>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum BodyFormat {
+    #[default]
+    Json,
+    Form,
+    Text,
+}
+
+impl Operation {
+    pub fn tool(&self) -> &str {
+        match self {
+            Self::ListPresets => "list_presets",
+            Self::GetSecret { .. } => "get_secret_for_env",
+            Self::Use { action, .. } => action.tool(),
+            Self::Malformed { tool, .. } => tool,
+        }
+    }
+
+    /// Whether the operation is small enough to be looked at.
+    pub fn check_size(&self) -> Result<(), String> {
+        let name = |what, name: &str| at_most(what, name.len(), limits::NAME_BYTES, "bytes");
+        match self {
+            Self::ListPresets => Ok(()),
+            Self::GetSecret { name: secret } => name("`name`", secret),
+            Self::Use { preset, action } => name("`preset_name`", preset).and_then(|()| action.check_size()),
+            Self::Malformed { tool, preset, problem } => {
+                name("the tool's name", tool)?;
+                name("`preset_name`", preset)?;
+                at_most("the problem", problem.len(), limits::PATH_BYTES, "bytes")
+            }
+        }
+    }
+}
+
+impl Action {
+    pub fn tool(&self) -> &'static str {
+        match self {
+            Self::Http(_) => "proxy_http",
+        }
+    }
+
+    pub(crate) fn check_size(&self) -> Result<(), String> {
+        match self {
+            Self::Http(call) => call.check_size(),
+        }
+    }
+}
+
+impl HttpCall {
+    fn check_size(&self) -> Result<(), String> {
+        let bytes =
+            |pairs: &[(String, String)]| pairs.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>();
+        let (path, inline_query) = self.path.split_once('?').unwrap_or((&self.path, ""));
+        let inline_pairs = inline_query.split('&').filter(|pair| !pair.is_empty()).count();
+        at_most("`method`", self.method.len(), 16, "bytes")?;
+        at_most("the path", path.len(), limits::PATH_BYTES, "bytes")?;
+        at_most("the query", self.query.len() + inline_pairs, limits::QUERY_PAIRS, "pairs")?;
+        at_most("the query", bytes(&self.query) + inline_query.len(), limits::QUERY_BYTES, "bytes")?;
+        at_most("`headers`", self.headers.len(), limits::HEADER_COUNT, "entries")?;
+        at_most("`headers`", bytes(&self.headers), limits::HEADER_BYTES, "bytes")?;
+        // Escapes may shrink when the body is encoded, and it is measured again then.
+        match self.body.as_ref().map(|body| body.get().len()) {
+            Some(size) if size > 6 * limits::BODY_BYTES + 2 => at_most("the body", size, limits::BODY_BYTES, "bytes"),
+            _ => Ok(()),
+        }
+    }
+}

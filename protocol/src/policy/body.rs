@@ -1,0 +1,99 @@
+//! Encoding a request body, and looking for method overrides in what will be sent.
+
+use super::headers::is_method_override;
+use crate::limits;
+use crate::operation::BodyFormat;
+use crate::shape::json::{self, Json};
+
+pub(super) fn content_type(format: BodyFormat) -> &'static str {
+    match format {
+        BodyFormat::Json => "application/json",
+        BodyFormat::Form => "application/x-www-form-urlencoded",
+        BodyFormat::Text => "text/plain; charset=utf-8",
+    }
+}
+
+pub(super) fn encode(body: &str, format: BodyFormat) -> Result<String, String> {
+    let mut body = Json::parse(body).ok_or("the body nests too deeply, or has a broken \\u escape")?;
+    let encoded = match (format, body.as_string()) {
+        (BodyFormat::Text, Some(text)) => text,
+        (BodyFormat::Text, None) => body.into_text(),
+        (_, text) => {
+            // Some clients send an object or an array as the string of its JSON.
+            if let Some(inner) = text.as_deref().and_then(Json::parse).filter(|inner| json::is_container(inner.text()))
+            {
+                body = inner;
+            }
+            if format == BodyFormat::Json { body.into_text() } else { form(&body)? }
+        }
+    };
+    limits::at_most("the body", encoded.len(), limits::BODY_BYTES, "bytes")?;
+    Ok(encoded)
+}
+
+fn form(body: &Json) -> Result<String, String> {
+    if let Some(text) = body.as_string() {
+        return Ok(form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(form_urlencoded::parse(text.as_bytes()))
+            .finish());
+    }
+    if !body.text().starts_with('{') {
+        return Err("with `body_format` form, the body must be an object".to_owned());
+    }
+    let mut encoded = String::new();
+    for member in json::members(body.text()) {
+        add_fields(&mut encoded, &member.name(), member.value)?;
+    }
+    Ok(encoded)
+}
+
+/// Nested values become `a[b]=c`, and list items `a[0]=b`.
+fn add_fields(encoded: &mut String, name: &str, value: &str) -> Result<(), String> {
+    // A long name is repeated for each item below it, so the form can be far larger than its JSON.
+    limits::at_most("the body", encoded.len(), limits::BODY_BYTES, "bytes")?;
+    if json::is_container(value) && value.len() > 2 {
+        return json::members(value).enumerate().try_for_each(|(index, member)| {
+            let key = if member.key.is_empty() { index.to_string() } else { member.name() };
+            add_fields(encoded, &format!("{name}[{key}]"), member.value)
+        });
+    }
+    let text = match value {
+        "null" | "[]" | "{}" => String::new(),
+        _ => json::string(value).unwrap_or_else(|| value.to_owned()),
+    };
+    form_urlencoded::Serializer::for_suffix(encoded, 0).append_pair(name, &text);
+    Ok(())
+}
+
+/// Reads the body in each way that a server might, given its content type.
+pub(super) fn has_method_override(body: &str, format: BodyFormat, content_type: &str) -> bool {
+    let in_json = |json: Json| {
+        json.text().starts_with('{') && json::members(json.text()).any(|member| is_method_override(&member.name()))
+    };
+    let content_type = content_type.to_ascii_lowercase();
+    let is_only_json =
+        format == BodyFormat::Json && content_type.split([';', ',']).next().is_some_and(|kind| kind.contains("json"));
+    if Json::parse(body.trim_start_matches('\u{feff}')).is_some_and(in_json) {
+        return true;
+    }
+    if is_only_json {
+        return false;
+    }
+    let in_parts = content_type.contains("multipart") && {
+        let lower = body.to_ascii_lowercase();
+        lower.split("name").skip(1).filter_map(|rest| rest.trim_start_matches(['*', ' ']).strip_prefix('=')).any(
+            |rest| {
+                let name = rest.trim_start_matches([' ', '"', '\'']).split(['"', '\'', ';', '\r', '\n']).next();
+                is_method_override(&name.unwrap_or_default().replace('\\', ""))
+            },
+        )
+    };
+    in_parts || form_keys(body).any(|key| is_method_override(&key))
+}
+
+/// The decoded names in a query or form. Older servers split at `;` too.
+pub(super) fn form_keys(form: &str) -> impl Iterator<Item = String> {
+    form.split(['&', ';'])
+        .filter_map(|pair| form_urlencoded::parse(pair.as_bytes()).next())
+        .map(|(key, _)| key.into_owned())
+}

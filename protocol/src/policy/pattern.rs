@@ -1,0 +1,104 @@
+//! A whole-string pattern, compiled once and only when first needed.
+
+use std::sync::OnceLock;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use crate::text::{clip, some_of, visible};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Pattern {
+    source: String,
+    #[serde(skip)]
+    compiled: OnceLock<Option<Regex>>,
+}
+
+impl Pattern {
+    pub fn new(source: String) -> Result<Self, String> {
+        // Parsed alone, `a)|(b` fails here instead of escaping the anchors below.
+        let fault = match regex_syntax::parse(&source) {
+            Ok(_) => return Ok(Self { source, compiled: OnceLock::new() }),
+            Err(regex_syntax::Error::Parse(error)) => error.kind().to_string(),
+            Err(regex_syntax::Error::Translate(error)) => error.kind().to_string(),
+            Err(error) => error.to_string(),
+        };
+        Err(format!("has the bad pattern `{}`: {fault}", visible(&clip(&source, 200))))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.source
+    }
+
+    /// Whether the regular expression matches all of `text`. `None` if it is too large to compile.
+    pub fn try_match(&self, text: &str) -> Option<bool> {
+        // Most patterns of a long list are ruled out here, and so are never compiled.
+        if !text.starts_with(self.literal_start()) {
+            return Some(false);
+        }
+        let compiled = self.compiled.get_or_init(|| Regex::new(&format!(r"\A(?:{})\z", self.source)).ok());
+        compiled.as_ref().map(|regex| regex.is_match(text))
+    }
+
+    pub fn matches(&self, text: &str) -> bool {
+        self.try_match(text) == Some(true)
+    }
+
+    /// Text that every match starts with.
+    fn literal_start(&self) -> &str {
+        if self.source.contains('|') {
+            return "";
+        }
+        let plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/_- ".contains(byte);
+        let length = self.source.bytes().take_while(plain).count();
+        // A repetition may make the character before it optional, also across a flag group.
+        let is_whole = length == self.source.len();
+        &self.source[..if is_whole { length } else { length.saturating_sub(1) }]
+    }
+}
+
+/// The entries that look most like `wanted`, to tell an agent what it could ask for instead.
+pub(super) fn nearest<'a>(entries: impl IntoIterator<Item = &'a str>, wanted: &str) -> String {
+    const SHOWN: usize = 20;
+    let mut entries: Vec<&str> = entries.into_iter().collect();
+    if entries.len() > SHOWN {
+        let words: Vec<&str> = wanted.split(['/', ' ']).filter(|word| !word.is_empty()).take(32).collect();
+        let shared = |entry: &str| entry.split(['/', ' ']).filter(|word| words.contains(word)).count();
+        entries.sort_by_cached_key(|entry| (std::cmp::Reverse(shared(entry)), entry.len()));
+    }
+    some_of(entries, SHOWN)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_whole_text_matches() {
+        let pattern = Pattern::new("/a|/b".to_owned()).unwrap();
+        assert_eq!(
+            ["/a", "/b", "/ab", "x/b", "/a\n"].map(|text| pattern.matches(text)),
+            [true, true, false, false, false]
+        );
+        assert!(Pattern::new("/a)|(.*".to_owned()).unwrap_err().contains("/a)|(.*"));
+    }
+
+    #[test]
+    fn the_shortcut_never_changes_a_verdict() {
+        let pieces = ["a", "b", "/", "?", "*", "+", "{0,2}", "|", "(a)", "(?i)", "[ab]", ".", " ", "(?x)", "A"];
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..1500 {
+            let source: String = (0..random.usize(1..6)).map(|_| random.choice(pieces).unwrap()).collect();
+            let (Ok(pattern), Ok(regex)) = (Pattern::new(source.clone()), Regex::new(&format!("^(?:{source})$")))
+            else {
+                continue;
+            };
+            for _ in 0..20 {
+                let text: String =
+                    (0..random.usize(0..4)).map(|_| random.choice(['a', 'b', '/', 'A']).unwrap()).collect();
+                assert_eq!(pattern.matches(&text), regex.is_match(&text), "{source} on {text}");
+            }
+        }
+    }
+}

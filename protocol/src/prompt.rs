@@ -1,0 +1,117 @@
+//! What the owner is shown. Every value is one visible line after a label of ours.
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::Preset;
+use crate::desk::Choice;
+use crate::policy::{Checked, Request};
+use crate::text::{clip, duration, prefix, shell_word, visible};
+
+const SHOWN_CLIENT_BYTES: usize = 60;
+const SHOWN_BODY_BYTES: usize = 600;
+
+/// Takes secrets out of a text.
+pub type Scrub<'a> = &'a dyn Fn(&str) -> String;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Prompt {
+    title: String,
+    fields: Vec<(String, String)>,
+    /// The length in seconds of the window that the owner may open.
+    window: Option<u64>,
+}
+
+impl Prompt {
+    pub fn new(title: &str) -> Self {
+        Self { title: visible(title), fields: Vec::new(), window: None }
+    }
+
+    #[must_use]
+    pub fn field(mut self, label: &'static str, value: &str) -> Self {
+        self.fields.push((label.to_owned(), visible(value)));
+        self
+    }
+
+    /// The prompt for one call. What the agent wrote comes last, below all that the owner can rely on.
+    pub fn for_call(preset: &Preset, checked: &Checked, sealed: bool, client: &str, scrub: Scrub<'_>) -> Self {
+        let mut prompt = Self::new(&format!("mcp-warden: allow a call with {}?", preset.name()));
+        if sealed {
+            prompt.window = preset.window_seconds;
+        } else {
+            let cure = format!("mcp-warden preset confirm {}", shell_word(preset.name()));
+            let warning = format!("this preset is new or changed. It {}. To trust it: {cure}", preset.describe_trust());
+            prompt = prompt.field("Warning", &warning);
+        }
+        prompt = prompt.asked_by(client, scrub);
+        match checked.request() {
+            Request::Http(request) => {
+                prompt = prompt.field("Request", &scrub(&format!("{} {}", request.method, request.url(preset))));
+                for (name, value) in &request.agent_headers {
+                    prompt = prompt.field("Header", &scrub(&format!("{name}: {value:?}")));
+                }
+                match &request.body {
+                    Some(body) => prompt.field("Body", &start_of(body, scrub)),
+                    None => prompt,
+                }
+            }
+        }
+    }
+
+    pub fn for_secret(name: &str, client: &str, scrub: Scrub<'_>) -> Self {
+        Self::new(&format!("mcp-warden: reveal the secret {name}?"))
+            .field("Warning", "the value will enter the agent's context, and may reach its model provider and its logs")
+            .asked_by(client, scrub)
+    }
+
+    /// The prompt for sealing a preset: all that it would allow.
+    pub fn for_preset(preset: &Preset) -> Self {
+        let approval = match preset.window_seconds {
+            Some(seconds) => format!("{}, with a window of {}", preset.rules.approval, duration(seconds)),
+            None => preset.rules.approval.to_string(),
+        };
+        let prompt = Self::new(&format!("mcp-warden: trust the preset {}?", preset.name()))
+            .field("It", &preset.describe_trust())
+            .field("Approval", &approval)
+            .field("Expires", &preset.rules.expires_at.map_or("never".to_owned(), |at| at.to_string()));
+        preset.describe_reach().iter().fold(prompt, |prompt, (label, value)| prompt.field(label, value))
+    }
+
+    fn asked_by(self, client: &str, scrub: Scrub<'_>) -> Self {
+        self.field("Client", &format!("{:?}", clip(&scrub(client), SHOWN_CLIENT_BYTES)))
+    }
+
+    pub fn title(&self) -> &str {
+        &self.title
+    }
+
+    pub fn fields(&self) -> &[(String, String)] {
+        &self.fields
+    }
+
+    /// The fields as plain lines.
+    pub fn body(&self) -> String {
+        let lines: Vec<String> = self.fields.iter().map(|(label, value)| format!("{label}: {value}")).collect();
+        lines.join("\n")
+    }
+
+    pub fn buttons(&self) -> Vec<(Choice, String)> {
+        let window = self.window.map(|seconds| (Choice::Window, format!("Approve for {}", duration(seconds))));
+        let always = [(Choice::Approve, "Approve".to_owned()), (Choice::Deny, "Deny".to_owned())];
+        always.into_iter().chain(window).collect()
+    }
+
+    /// The choice behind a button's key. A key that this prompt never offered is a no.
+    pub fn choice(&self, key: &str) -> Choice {
+        self.buttons().into_iter().map(|(choice, _)| choice).find(|choice| choice.key() == key).unwrap_or(Choice::Deny)
+    }
+}
+
+/// Scrubs well past the cut, so that the cut cannot leave half of a secret.
+fn start_of(body: &str, scrub: Scrub<'_>) -> String {
+    let window = prefix(body, 16 * SHOWN_BODY_BYTES);
+    let scrubbed = scrub(window);
+    match prefix(&scrubbed, SHOWN_BODY_BYTES) {
+        whole if whole.len() == scrubbed.len() && window.len() == body.len() => scrubbed,
+        start => format!("(cut: the start of {} bytes) {start}…", body.len()),
+    }
+}

@@ -1,0 +1,55 @@
+//! Which files each process can reach. Older kernels enforce the part that they know.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use landlock::{
+    ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetStatus, Scope,
+    make_bitflags, path_beneath_rules,
+};
+
+use crate::{FileWall, VaultAccess};
+
+const NEWEST: ABI = ABI::V10;
+
+/// Libraries that the resolver loads, its configuration, and the system's certificates.
+const SYSTEM: &[&str] = &["/etc", "/usr", "/lib", "/lib64", "/nix/store", "/var/lib/ca-certificates", "/dev/urandom"];
+/// Files that often link to another directory, where they are replaced as the network changes.
+const RESOLVER_FILES: &[&str] = &["/etc/resolv.conf", "/etc/hosts"];
+const RESOLVER_SOCKETS: &[&str] = &["/run/systemd/resolve", "/run/nscd", "/run/avahi-daemon"];
+
+pub(super) fn deny_everything() -> Result<FileWall> {
+    let ruleset = Ruleset::default()
+        .handle_access(AccessFs::from_all(NEWEST))?
+        .handle_access(AccessNet::from_all(NEWEST))?
+        .scope(Scope::from_all(NEWEST))?;
+    enforce(ruleset.create()?)
+}
+
+pub(super) fn vault(access: &VaultAccess) -> Result<FileWall> {
+    let read = make_bitflags!(AccessFs::{ReadFile | ReadDir});
+    let write = read | make_bitflags!(AccessFs::{WriteFile | Truncate | MakeReg | MakeDir | RemoveFile | Refer});
+    // Abstract sockets stay reachable: some session buses listen on one.
+    let ruleset = Ruleset::default().handle_access(AccessFs::from_all(NEWEST))?.scope(Scope::Signal)?.create()?;
+    enforce(
+        ruleset
+            .add_rules(path_beneath_rules(SYSTEM, read))?
+            .add_rules(path_beneath_rules(RESOLVER_FILES.iter().filter_map(real_directory), read))?
+            .add_rules(path_beneath_rules(&access.read, read))?
+            .add_rules(path_beneath_rules([&access.state], write))?
+            .add_rules(path_beneath_rules(RESOLVER_SOCKETS, AccessFs::ResolveUnix))?
+            .add_rules(path_beneath_rules(&access.sockets, AccessFs::ResolveUnix))?,
+    )
+}
+
+fn real_directory(file: impl AsRef<Path>) -> Option<PathBuf> {
+    Some(file.as_ref().canonicalize().ok()?.parent()?.to_owned())
+}
+
+fn enforce(ruleset: RulesetCreated) -> Result<FileWall> {
+    Ok(match ruleset.restrict_self().context("cannot apply Landlock")?.ruleset {
+        RulesetStatus::FullyEnforced => FileWall::Full,
+        RulesetStatus::PartiallyEnforced => FileWall::Partial,
+        RulesetStatus::NotEnforced => FileWall::Missing,
+    })
+}

@@ -1,0 +1,43 @@
+//! Confinement on macOS: Seatbelt and resource limits for the broker, and no debugger for anyone.
+
+use std::ffi::{CStr, c_char, c_int};
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::resource::{Resource, setrlimit};
+
+use crate::{FileWall, NoFilter, VaultAccess};
+
+/// Descriptors that are already open keep working under it.
+const BROKER_PROFILE: &CStr = c"(version 1)(deny default)";
+
+unsafe extern "C" {
+    fn sandbox_init(profile: *const c_char, flags: u64, error: *mut *mut c_char) -> c_int;
+}
+
+pub fn harden() -> Result<()> {
+    crate::environment::use_one_arena();
+    // SAFETY: PT_DENY_ATTACH ignores its other arguments.
+    ensure!(unsafe { libc::ptrace(libc::PT_DENY_ATTACH, 0, std::ptr::null_mut(), 0) } == 0, "cannot forbid debuggers");
+    setrlimit(Resource::RLIMIT_CORE, 0, 0).context("cannot forbid core files")
+}
+
+pub fn prepare_broker() -> Result<FileWall> {
+    harden()?;
+    setrlimit(Resource::RLIMIT_NPROC, 0, 0).context("cannot forbid new processes")?;
+    Ok(FileWall::Full)
+}
+
+pub fn seal_broker() -> Result<(), NoFilter> {
+    setrlimit(Resource::RLIMIT_NOFILE, 0, 0).map_err(|error| NoFilter(format!("resource limits: {error}")))?;
+    let mut error = std::ptr::null_mut();
+    // SAFETY: the profile is a C string, and `error` is a valid place for a pointer that is never read.
+    match unsafe { sandbox_init(BROKER_PROFILE.as_ptr(), 0, &raw mut error) } {
+        0 => Ok(()),
+        _ => Err(NoFilter("Seatbelt refused the profile".to_owned())),
+    }
+}
+
+pub fn confine_vault(_access: &VaultAccess) -> Result<(FileWall, Result<(), NoFilter>)> {
+    harden()?;
+    Ok((FileWall::Missing, Ok(())))
+}

@@ -1,0 +1,46 @@
+//! Really trying a wall: confine this process, then do one forbidden thing.
+
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+
+use anyhow::{Result, bail};
+
+use crate::VaultAccess;
+
+/// Exit codes of [`run`]. A process that the filter stops dies of a signal instead.
+pub const GOT_THROUGH: i32 = 10;
+pub const REFUSED: i32 = 11;
+
+/// Puts up the walls of `role`, makes `attempt`, and ends the process. `file` is what the file attempts aim at.
+/// The roles `filter` and `files` are each one of the broker's two walls alone.
+pub fn run(role: &str, attempt: &str, file: &Path) -> Result<std::convert::Infallible> {
+    let seal = || crate::seal_broker().or_else(|missing| missing.unless_waived(false));
+    match role {
+        "broker" => crate::prepare_broker().and_then(|_| seal())?,
+        "filter" => crate::harden().and_then(|()| seal())?,
+        "files" => drop(crate::prepare_broker()?),
+        "vault" => crate::confine_vault(&VaultAccess::default())?.1.or_else(|missing| missing.unless_waived(false))?,
+        _ => bail!("unknown role"),
+    }
+    let got_through = match attempt {
+        "nothing" => true,
+        "read" => std::fs::File::open(file).is_ok(),
+        "write" => std::fs::File::options().append(true).open(file).is_ok(),
+        "socket" => std::os::unix::net::UnixDatagram::unbound().is_ok(),
+        // A program that runs exits with the code itself.
+        "exec" => {
+            let _refusal = std::process::Command::new("/bin/sh").args(["-c", &format!("exit {GOT_THROUGH}")]).exec();
+            false
+        }
+        #[cfg(target_os = "linux")]
+        // SAFETY: this only asks for the id of the thread's own keyring, and passes no pointer.
+        "keyctl" => unsafe {
+            libc::syscall(libc::SYS_keyctl, libc::KEYCTL_GET_KEYRING_ID, libc::KEY_SPEC_THREAD_KEYRING, 1) >= 0
+        },
+        #[cfg(target_os = "linux")]
+        // SAFETY: PTRACE_TRACEME ignores its other arguments.
+        "ptrace" => unsafe { libc::ptrace(libc::PTRACE_TRACEME, 0, 0, 0) == 0 },
+        _ => bail!("unknown attempt"),
+    };
+    crate::exit(if got_through { GOT_THROUGH } else { REFUSED })
+}

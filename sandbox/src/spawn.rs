@@ -1,0 +1,87 @@
+//! Starting another process of this binary, joined to this one by a socket pair.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::sys::stat::{SFlag, fstat};
+
+/// Where the broker finds its socket to the vault.
+const BROKER_SOCKET: RawFd = 3;
+
+/// Starts this binary with the socket as its standard input. It gets neither of the client's streams.
+pub fn peer(arguments: &[OsString]) -> Result<(Child, UnixStream)> {
+    let (ours, theirs) = UnixStream::pair()?;
+    let mut command = Command::new(std::env::current_exe()?);
+    let child = command.args(arguments).stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).spawn();
+    Ok((child.context("cannot start another mcp-warden process")?, ours))
+}
+
+/// The socket that [`peer`] gave this process. Closes whatever else was inherited by accident.
+pub fn parent() -> Result<UnixStream> {
+    close_from(3);
+    socket(io::stdin().as_fd().try_clone_to_owned()?)
+}
+
+/// Executes this binary afresh, with an empty environment and `vault` on a fixed descriptor. Returns only on failure.
+pub fn become_broker(arguments: &[OsString], vault: UnixStream) -> anyhow::Error {
+    let source = vault.into_raw_fd();
+    // SAFETY: `source` is ours. Whatever `dup2` closes is never used again: the process execs or exits.
+    let placed = unsafe { libc::dup2(source, BROKER_SOCKET) >= 0 && libc::fcntl(BROKER_SOCKET, libc::F_SETFD, 0) == 0 };
+    let error = match std::env::current_exe() {
+        Ok(binary) if placed => Command::new(binary).args(arguments).env_clear().current_dir("/").exec(),
+        Ok(_) => io::Error::last_os_error(),
+        Err(error) => error,
+    };
+    anyhow::Error::new(error).context("cannot start the broker")
+}
+
+/// The socket that [`become_broker`] left. Call it once, before anything is opened.
+pub fn vault() -> Result<UnixStream> {
+    close_from(BROKER_SOCKET + 1);
+    // SAFETY: `fcntl` only asks whether the descriptor is open.
+    ensure!(unsafe { libc::fcntl(BROKER_SOCKET, libc::F_GETFD) } >= 0, "only `mcp-warden mcp` starts this process");
+    // SAFETY: it is open, and was inherited, so nothing in this process owns it.
+    socket(unsafe { OwnedFd::from_raw_fd(BROKER_SOCKET) })
+}
+
+/// Has the kernel end the program when the thread that starts it ends, even by SIGKILL. Linux only.
+pub fn ends_with_us(command: &mut Command) -> &mut Command {
+    #[cfg(target_os = "linux")]
+    // SAFETY: between fork and exec the closure makes one system call, and neither allocates nor locks.
+    unsafe {
+        command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL)?))
+    };
+    command
+}
+
+/// Makes reads and writes on a standard stream wait, whatever the client set.
+pub fn make_blocking(stream: impl AsFd) -> io::Result<()> {
+    let flags = OFlag::from_bits_retain(fcntl(&stream, FcntlArg::F_GETFL)?);
+    fcntl(&stream, FcntlArg::F_SETFL(flags - OFlag::O_NONBLOCK))?;
+    Ok(())
+}
+
+fn socket(descriptor: OwnedFd) -> Result<UnixStream> {
+    let kind = SFlag::from_bits_truncate(fstat(&descriptor)?.st_mode) & SFlag::S_IFMT;
+    ensure!(kind == SFlag::S_IFSOCK, "only `mcp-warden mcp` starts this process");
+    Ok(descriptor.into())
+}
+
+fn close_from(first: RawFd) {
+    crate::environment::assert_single_threaded();
+    let listing = std::fs::read_dir(if cfg!(target_os = "linux") { "/proc/self/fd" } else { "/dev/fd" });
+    let open: Vec<RawFd> = match listing {
+        Ok(entries) => entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect(),
+        Err(_) => (first..1024).collect(),
+    };
+    for descriptor in open.into_iter().filter(|descriptor| *descriptor >= first) {
+        // SAFETY: this runs at start-up on the only thread, when no Rust value owns a descriptor.
+        unsafe { libc::close(descriptor.as_raw_fd()) };
+    }
+}

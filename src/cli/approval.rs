@@ -1,0 +1,123 @@
+//! `approval`, which sets a preset's policy, and `approve`, which answers calls on a terminal.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::CommandFactory;
+use protocol::config::{self, Preset};
+use protocol::desk::Choice;
+use vault::admin::{Narrowing, Terminal};
+use vault::notice::{self, Waiting};
+
+use super::preset::change::{self, require_confirm_auto};
+use super::{Cli, Context, values};
+
+/// Set whether a preset's calls run by themselves, ask you, or are denied
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  mcp-warden approval github prompt --window 300\n  mcp-warden approval telegram-test"
+)]
+pub struct Approval {
+    /// The preset. With no policy, the word telegram-test checks Telegram from end to end
+    preset: String,
+    /// auto, prompt or deny
+    #[arg(value_parser = values::approval)]
+    policy: Option<config::Approval>,
+    /// Needed with auto, to say that you mean it
+    #[arg(long)]
+    confirm_auto: bool,
+    /// Let one approval cover this many seconds of calls. 0 ends that
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(i64).range(0..))]
+    window: Option<i64>,
+}
+
+/// Show the calls that wait for approval on a terminal, and answer them
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  mcp-warden approve --follow")]
+pub struct Approve {
+    /// Keep waiting for more calls, until Ctrl-C
+    #[arg(long, short)]
+    follow: bool,
+}
+
+impl Approval {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let (name, Some(policy)) = (&self.preset, self.policy) else {
+            if self.preset != "telegram-test" {
+                Cli::command()
+                    .error(clap::error::ErrorKind::MissingRequiredArgument, "give a policy: auto, prompt or deny")
+                    .exit();
+            }
+            eprintln!("Sending a test prompt. Press Approve in Telegram.");
+            context.admin()?.test_telegram()?;
+            eprintln!("Telegram works: the prompt arrived, and so did your answer.");
+            return Ok(());
+        };
+        require_confirm_auto(policy, self.confirm_auto)?;
+        let asks = policy == config::Approval::Prompt;
+        ensure!(asks || self.window.unwrap_or(0) == 0, "--window goes with the policy prompt only");
+        let edit = |edit: &mut crate::edit::ConfigEdit| {
+            edit.set("preset", name, "approval", policy.to_string())?;
+            match self.window.or((!asks).then_some(0)) {
+                Some(0) => edit.unset("preset", name, "approval_window_seconds"),
+                Some(seconds) => edit.set("preset", name, "approval_window_seconds", seconds),
+                None => Ok(()),
+            }
+        };
+        let done = format!("Preset `{name}` now has the policy {policy}.");
+        if policy == config::Approval::Deny {
+            return change::withdraw(context, name, Narrowing::Deny, &done, edit);
+        }
+        let reach = |preset: &Preset| (std::cmp::Reverse(preset.rules.approval), preset.window_seconds);
+        let is_no_wider = |before: &Preset, after: &Preset| reach(after) <= reach(before);
+        change::adjust(context, name, &done, edit, is_no_wider)
+    }
+}
+
+impl Approve {
+    pub fn run(self, context: &Context) -> Result<()> {
+        ensure!(context.terminal.is_present(), "`approve` needs a terminal");
+        let admin = context.admin()?;
+        let (mut seen, mut owner) = (HashSet::new(), None);
+        if self.follow {
+            owner = Some(admin.prove_owner()?);
+            eprintln!("Waiting for calls. Ctrl-C ends this.");
+        }
+        loop {
+            let waiting = notice::alive::<Waiting>(&context.home).into_iter().filter(|call| !seen.contains(&call.name));
+            let Some(call) = waiting.min_by_key(|call| call.notice.since) else {
+                if !self.follow {
+                    break;
+                }
+                std::thread::sleep(Duration::from_millis(200));
+                continue;
+            };
+            if self.follow || !seen.is_empty() {
+                context.terminal.forget_typed_ahead();
+            }
+            seen.insert(call.name.clone());
+            if !call.notice.on_terminal {
+                eprintln!(
+                    "Waiting for an answer on the desktop or in Telegram: {}",
+                    protocol::text::visible(call.notice.prompt.title())
+                );
+                continue;
+            }
+            let choice = context.terminal.choose(&call.notice.prompt)?;
+            if choice != Choice::Deny && owner.is_none() {
+                owner = Some(admin.prove_owner()?);
+            }
+            if notice::alive::<Waiting>(&context.home).iter().any(|still| still.name == call.name) {
+                admin.answer(owner.as_ref(), &call, choice)?;
+                eprintln!("{}", if choice == Choice::Deny { "Denied." } else { "Approved." });
+            } else {
+                eprintln!("That call is no longer waiting, so nothing was sent.");
+            }
+        }
+        if seen.is_empty() {
+            println!("(no waiting calls)");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,115 @@
+//! `demo`: the real pair, in a temporary directory, against a loopback server of its own.
+
+use std::fmt::Write as _;
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::mpsc;
+
+use anyhow::{Result, ensure};
+use protocol::shape::Json;
+use ring::rand::SystemRandom;
+use serde_json::json;
+use vault::admin::{self, Admin, Setup};
+use vault::catalog::Catalog;
+use vault::home::Home;
+
+use crate::audit::{Filter, Reader, table};
+use crate::pair::Client;
+use crate::terminal::Tty;
+
+const CALLS: [(&str, &str); 3] = [
+    ("An allowed call. The vault adds the key.", "/tickets/7"),
+    ("A path outside the list.", "/admin/keys"),
+    ("An upstream that repeats the key.", "/whoami"),
+];
+
+pub fn run() -> Result<()> {
+    let directory = tempfile::Builder::new().prefix("mcp-warden-demo-").tempdir()?;
+    // Printed last, so that a closed pipe cannot keep the directory from being removed.
+    let story = tell(directory.path())?;
+    directory.close()?;
+    let _ = writeln!(std::io::stdout(), "{story}\nThe temporary directory is gone. To start for real: mcp-warden init");
+    Ok(())
+}
+
+fn tell(directory: &std::path::Path) -> Result<String> {
+    let random =
+        ring::rand::generate::<[u8; 16]>(&SystemRandom::new()).map_err(|_| anyhow::anyhow!("no random bytes"))?;
+    let key = format!("demo_{}", hex::encode(random.expose()));
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let url = format!("http://{}", listener.local_addr()?);
+    let (seen, requests) = mpsc::channel();
+    std::thread::spawn(move || listener.incoming().flatten().for_each(|stream| drop(answer(stream, &seen))));
+    let home = set_up(directory, &url, &key)?;
+
+    let mut story = format!(
+        "A key is in an encrypted store. The preset `tickets` allows GET on /tickets/[0-9]+ and /whoami at {url}.\n"
+    );
+    let mut client = Client::start(&home, "demo")?;
+    for (index, (heading, path)) in CALLS.into_iter().enumerate() {
+        let answer =
+            client.call("proxy_http", &Json::of(&json!({"preset_name": "tickets", "method": "GET", "path": path})))?;
+        let got = answer.map_or_else(|message| format!("refused: {message}"), Json::into_text);
+        ensure!(!got.contains(&key), "the key reached the agent");
+        let upstream = match requests.try_recv() {
+            Ok(authorization) if authorization == format!("Bearer {key}") => "the request, with the real key",
+            Ok(_) => "the request, without the key",
+            Err(_) => "nothing",
+        };
+        write!(
+            story,
+            "\n{}. {heading}\n   agent sends:   GET {path}\n   upstream gets: {upstream}\n   agent gets:    {got}\n",
+            index + 1
+        )?;
+    }
+    drop(client);
+    writeln!(story, "\n4. The audit log.\n{}", table::heading())?;
+    for event in
+        Reader::open(&home)?.list(&Filter { preset: Some("tickets".to_owned()), ..Filter::default() })?.iter().rev()
+    {
+        writeln!(story, "{}", table::row(event))?;
+    }
+    Ok(story)
+}
+
+fn set_up(directory: &std::path::Path, url: &str, key: &str) -> Result<Home> {
+    let (home, terminal) = (Home::open(&directory.join("config"))?, Tty::absent());
+    admin::init(
+        &home,
+        &Setup { store: None, key_file: Some(directory.join("key/store.key")), desktop: false },
+        &terminal,
+    )?;
+    let preset = format!(
+        r#"[[preset]]
+        name = "tickets"
+        type = "http"
+        base_url = "{url}"
+        auth = {{ type = "bearer", secret = "tickets_key" }}
+        allowed_methods = ["GET"]
+        allowed_paths = ["/tickets/[0-9]+", "/whoami"]
+        approval = "auto""#
+    );
+    vault::home::replace(&home.config_file(), preset.as_bytes())?;
+    let admin = Admin::open(&home, &terminal)?;
+    admin.add_secret("tickets_key", &key.into())?;
+    Catalog::read(&home)?.entries.iter().try_for_each(|entry| admin.confirm_preset(entry))?;
+    Ok(home)
+}
+
+/// The upstream. It reports each request's Authorization header.
+fn answer(mut stream: TcpStream, seen: &mpsc::Sender<String>) -> Result<()> {
+    let head: Vec<String> =
+        BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let authorization = head.iter().find_map(|line| line.strip_prefix("authorization: ")).unwrap_or_default();
+    let body = match head.first().and_then(|line| line.split(' ').nth(1)) {
+        Some("/whoami") => json!({"you_sent": authorization}),
+        _ => json!({"id": 7, "title": "The printer is on fire"}),
+    };
+    seen.send(authorization.to_owned())?;
+    let body = body.to_string();
+    Ok(write!(
+        stream,
+        "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{body}",
+        body.len()
+    )?)
+}

@@ -1,0 +1,33 @@
+//! `lock` and `unlock`.
+
+use anyhow::Result;
+
+use super::Context;
+
+/// Stop every call in every server, at once. It needs no approval
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  mcp-warden lock --reason \"odd calls in the audit log\"")]
+pub struct Lock {
+    /// Why, for agents and for the audit log
+    #[arg(long)]
+    reason: Option<String>,
+}
+
+impl Lock {
+    pub fn run(self, context: &Context) -> Result<()> {
+        vault::admin::lock(&context.home, self.reason.as_deref(), "mcp-warden lock")?;
+        eprintln!("Locked. Every server refuses from its next call. `mcp-warden unlock` ends it.");
+        Ok(())
+    }
+}
+
+pub fn unlock(context: &Context) -> Result<()> {
+    let was_locked = vault::admin::lock_on_record(&context.home)?.is_some();
+    let is_needed = was_locked || vault::admin::store_kind(&context.home)?.is_some();
+    if is_needed && context.admin_with_store()?.unlock()? {
+        eprintln!("Unlocked. Restart the servers that saw the lock.");
+    } else {
+        eprintln!("mcp-warden is not locked.");
+    }
+    Ok(())
+}

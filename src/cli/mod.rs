@@ -1,0 +1,156 @@
+//! The command line. Data goes to standard output, and status lines to standard error.
+
+mod approval;
+mod audit;
+mod call;
+mod demo;
+mod init;
+mod lock;
+mod preset;
+mod secret;
+mod status;
+mod values;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result};
+use clap::{Parser, Subcommand};
+use vault::admin::Admin;
+use vault::home::Home;
+
+use crate::pair;
+use crate::terminal::Tty;
+
+/// A local credential broker: AI agents use your keys over MCP and never see them
+#[derive(Parser)]
+#[command(name = "mcp-warden", version, after_help = "Example:\n  mcp-warden demo")]
+pub struct Cli {
+    /// The config directory [default: ~/.config/mcp-warden; env: MCP_WARDEN_CONFIG_DIR]
+    #[arg(long, global = true, value_name = "DIR", help_heading = "Global options")]
+    config_dir: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show an allowed call, a refused one and a redacted key, with no account and leaving nothing behind
+    #[command(after_help = "Example:\n  mcp-warden demo")]
+    Demo,
+    Init(init::Init),
+    /// Add, list and remove secrets
+    #[command(subcommand, after_help = "Example:\n  mcp-warden secret add gh_pat")]
+    Secret(secret::Secret),
+    /// Open or close a store that has a passphrase
+    #[command(subcommand, after_help = "Example:\n  mcp-warden store open")]
+    Store(init::Store),
+    /// Say what agents may do with each secret
+    #[command(subcommand, after_help = "Example:\n  mcp-warden preset list")]
+    Preset(preset::Preset),
+    Approval(approval::Approval),
+    Approve(approval::Approve),
+    Call(call::Call),
+    Audit(audit::Audit),
+    Status(status::Status),
+    Lock(lock::Lock),
+    /// End the lock, with the owner's approval
+    #[command(after_help = "Example:\n  mcp-warden unlock")]
+    Unlock,
+    /// Serve MCP on standard input and output. This is the command that a client runs
+    #[command(after_help = "Example:\n  claude mcp add mcp-warden -- mcp-warden mcp")]
+    Mcp,
+    #[command(name = "__broker", hide = true)]
+    Broker {
+        #[arg(long, default_value = "")]
+        log: String,
+    },
+    #[command(name = "__vault", hide = true)]
+    Vault,
+    #[command(name = "__desk", hide = true)]
+    Desk,
+    #[command(name = "__probe", hide = true)]
+    Probe {
+        role: String,
+        attempt: String,
+        file: PathBuf,
+    },
+}
+
+/// What every command starts from.
+pub struct Context {
+    pub home: Home,
+    pub terminal: Tty,
+}
+
+impl Context {
+    pub fn admin(&self) -> Result<Admin<'_>> {
+        Admin::open(&self.home, &self.terminal)
+    }
+
+    /// As `admin`, and chooses a store first if there is none.
+    pub fn admin_with_store(&self) -> Result<Admin<'_>> {
+        if vault::admin::store_kind(&self.home)?.is_none() {
+            init::Init::default().set_up(self)?;
+        }
+        self.admin()
+    }
+}
+
+impl Cli {
+    pub fn run(self) -> Result<ExitCode> {
+        let home = || Home::open(&config_dir(self.config_dir.clone())?);
+        let context = || {
+            sandbox::environment::end_on_broken_pipe();
+            anyhow::Ok(Context { home: home()?, terminal: Tty::find() })
+        };
+        sandbox::environment::forget_network_variables();
+        match self.command {
+            Command::Mcp => match pair::launch(&home()?)? {},
+            Command::Broker { log } => pair::broker(&log),
+            Command::Vault => pair::vault(home()?)?,
+            Command::Desk => pair::desk(home()?)?,
+            Command::Probe { role, attempt, file } => match sandbox::probe::run(&role, &attempt, &file)? {},
+            Command::Demo => demo::run()?,
+            Command::Init(init) => init.run(&context()?)?,
+            Command::Secret(secret) => secret.run(&context()?)?,
+            Command::Store(store) => store.run(&context()?)?,
+            Command::Preset(preset) => return preset.run(&context()?),
+            Command::Approval(approval) => approval.run(&context()?)?,
+            Command::Approve(approve) => approve.run(&context()?)?,
+            Command::Call(call) => call.run(&context()?)?,
+            Command::Audit(audit) => return audit.run(&context()?),
+            Command::Status(status) => status.run(&context()?)?,
+            Command::Lock(lock) => lock.run(&context()?)?,
+            Command::Unlock => lock::unlock(&context()?)?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn config_dir(flag: Option<PathBuf>) -> Result<PathBuf> {
+    let variable = std::env::var_os("MCP_WARDEN_CONFIG_DIR").filter(|dir| !dir.is_empty());
+    flag.or(variable.map(PathBuf::from)).map_or_else(default_config_dir, Ok)
+}
+
+pub fn default_config_dir() -> Result<PathBuf> {
+    Ok(os_config_root()?.join(if cfg!(target_os = "macos") { "io.mcp-warden.mcp-warden" } else { "mcp-warden" }))
+}
+
+/// Where programs keep their settings on this system.
+pub fn os_config_root() -> Result<PathBuf> {
+    let user_home = || std::env::home_dir().context("HOME is not set. Set it, or pass --config-dir");
+    if cfg!(target_os = "macos") {
+        return Ok(user_home()?.join("Library/Application Support"));
+    }
+    let configured = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
+    configured.map_or_else(|| Ok(user_home()?.join(".config")), Ok)
+}
+
+fn exit_code(succeeded: bool) -> ExitCode {
+    if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn warn(warning: impl AsRef<str>) {
+    eprintln!("warning: {}", protocol::text::visible(warning.as_ref()));
+}

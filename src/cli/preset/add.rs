@@ -1,0 +1,166 @@
+//! `preset add`: flags become a table, which the config's own parser then judges.
+
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result};
+use protocol::config::Approval;
+use toml_edit::{Array, InlineTable, Table, Value};
+
+use super::change::{self, Adding};
+use crate::cli::Context;
+use crate::cli::values::{self, split_lists};
+
+/// Add a preset to config.toml
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  mcp-warden preset add github --type http --base-url https://api.github.com \\\n    \
+    --auth-bearer gh_pat --allowed-methods GET --allowed-paths '/user/repos,/repos/[^/]+/[^/]+'"
+)]
+pub struct Add {
+    /// The name that agents will use
+    name: String,
+    /// The kind of upstream
+    #[arg(long = "type", value_name = "TYPE", value_parser = ["http"], ignore_case = true)]
+    kind: String,
+    /// What it is for, as agents will read it
+    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    description: String,
+    /// auto, prompt or deny
+    #[arg(long, value_name = "POLICY", default_value = "prompt", value_parser = values::approval)]
+    approval: Approval,
+    /// Needed with --approval auto, to say that you mean it
+    #[arg(long)]
+    confirm_auto: bool,
+    /// How long a call may take
+    #[arg(long, value_name = "N")]
+    timeout_seconds: Option<i64>,
+    /// Trust only the authorities in this PEM file
+    #[arg(long, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+    /// Withhold a larger result, instead of cutting results at 64 KiB
+    #[arg(long, value_name = "N")]
+    max_response_bytes: Option<i64>,
+    /// Pass on only these fields, such as items[].id,total
+    #[arg(long, value_name = "LIST")]
+    response_fields: Vec<String>,
+    #[command(flatten)]
+    http: Http,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "HTTP")]
+struct Http {
+    /// https://, or http:// on loopback. A path in it comes before every call's path
+    #[arg(long, value_name = "URL")]
+    base_url: Option<String>,
+    /// Send this secret as a bearer token
+    #[arg(long, value_name = "SECRET", group = "auth")]
+    auth_bearer: Option<String>,
+    /// Send this secret in the header that --header-name names
+    #[arg(long, value_name = "SECRET", group = "auth", requires = "header_name")]
+    auth_header: Option<String>,
+    /// The header for --auth-header, such as X-Api-Key
+    #[arg(long, value_name = "NAME", requires = "auth_header")]
+    header_name: Option<String>,
+    /// Text before the secret in that header, such as "token "
+    #[arg(long, value_name = "TEXT", requires = "auth_header")]
+    header_prefix: Option<String>,
+    /// Send this secret as the password of Basic authentication
+    #[arg(long, value_name = "SECRET", group = "auth", requires = "username")]
+    auth_basic: Option<String>,
+    /// The user for --auth-basic
+    #[arg(long, value_name = "NAME", requires = "auth_basic")]
+    username: Option<String>,
+    /// Methods, such as GET,POST [default: none]
+    #[arg(long, value_name = "LIST")]
+    allowed_methods: Vec<String>,
+    /// Paths, or regular expressions that match a whole path [default: every path]
+    #[arg(long, value_name = "LIST")]
+    allowed_paths: Vec<String>,
+    /// Headers that the agent may set besides the harmless ones
+    #[arg(long, value_name = "LIST")]
+    allowed_headers: Vec<String>,
+    /// A header for every request, never a secret. Repeat it for several
+    #[arg(long, value_name = "NAME: VALUE", value_parser = header)]
+    header: Vec<(String, String)>,
+    /// How bodies are encoded unless a call says otherwise [default: json]
+    #[arg(long, value_name = "FORMAT", value_parser = ["json", "form", "text"])]
+    body_format: Option<String>,
+}
+
+/// A table that leaves out what was not given.
+#[derive(Default)]
+pub struct Draft(pub Table);
+
+impl Draft {
+    pub fn set(&mut self, key: &str, value: Option<impl Into<Value>>) {
+        self.0.extend(value.map(|value| (key, value.into())));
+    }
+
+    pub fn list(&mut self, key: &str, lists: &[String]) {
+        self.set(key, Some(Array::from_iter(split_lists(lists))).filter(|items| !items.is_empty()));
+    }
+
+    /// Absolute, since the config's paths do not start from this directory.
+    fn file(&mut self, key: &str, path: Option<PathBuf>) -> Result<()> {
+        let Some(path) = path else { return Ok(()) };
+        let path = if path.starts_with("~") { path } else { std::path::absolute(path)? };
+        self.set(key, Some(path.to_str().context("the path is not UTF-8")?));
+        Ok(())
+    }
+}
+
+impl Add {
+    pub fn run(self, context: &Context) -> Result<()> {
+        change::require_confirm_auto(self.approval, self.confirm_auto)?;
+        let (mut draft, kind) = (Draft::default(), self.kind.to_ascii_lowercase());
+        draft.set("name", Some(&self.name));
+        draft.set("type", Some(&kind));
+        draft.set("description", Some(self.description));
+        self.http.fill(&mut draft);
+        let has_basics = ["base_url", "auth"].iter().all(|key| draft.0.contains_key(key));
+        anyhow::ensure!(
+            kind != "http" || has_basics,
+            "an http preset needs --base-url, and --auth-bearer, --auth-header or --auth-basic"
+        );
+        draft.file("ca_file", self.ca_file)?;
+        draft.set("timeout_seconds", self.timeout_seconds);
+        draft.set("max_response_bytes", self.max_response_bytes);
+        let fields = self.response_fields.iter().flat_map(|list| list.split(',')).map(str::to_owned);
+        draft.list("response_fields", &fields.collect::<Vec<_>>());
+        draft.set("approval", Some(self.approval.to_string()));
+        change::add(context, &self.name, draft.0, Adding { replace: false, needs_secrets: true })
+    }
+}
+
+impl Http {
+    fn fill(self, draft: &mut Draft) {
+        let kinds = [("bearer", self.auth_bearer), ("header", self.auth_header), ("basic", self.auth_basic)];
+        let auth = kinds.into_iter().find(|(_, secret)| secret.is_some()).map(|(kind, secret)| {
+            let (name, prefix, username) = (self.header_name, self.header_prefix, self.username);
+            let keys = [
+                ("type", Some(kind.to_owned())),
+                ("name", name),
+                ("prefix", prefix),
+                ("username", username),
+                ("secret", secret),
+            ];
+            InlineTable::from_iter(keys.into_iter().filter_map(|(key, value)| Some((key, value?))))
+        });
+        draft.set("base_url", self.base_url);
+        draft.set("auth", auth);
+        draft.list(
+            "allowed_methods",
+            &self.allowed_methods.iter().map(|list| list.to_ascii_uppercase()).collect::<Vec<_>>(),
+        );
+        draft.list("allowed_paths", &self.allowed_paths);
+        draft.list("allowed_headers", &self.allowed_headers);
+        draft.set("headers", Some(InlineTable::from_iter(self.header)).filter(|headers| !headers.is_empty()));
+        draft.set("body_format", self.body_format);
+    }
+}
+
+fn header(text: &str) -> Result<(String, String)> {
+    let (name, value) = text.split_once(':').context("write it as \"Name: value\"")?;
+    Ok((name.trim().to_owned(), value.trim().to_owned()))
+}

@@ -1,0 +1,118 @@
+//! `preset`.
+
+mod add;
+pub mod change;
+mod confirm;
+mod test;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
+use protocol::config::{self, Approval};
+use vault::admin::Narrowing;
+use vault::catalog::Catalog;
+
+use super::{Context, values, warn};
+use crate::edit::ConfigEdit;
+
+#[derive(clap::Subcommand)]
+pub enum Preset {
+    Add(Box<add::Add>),
+    /// List the presets
+    #[command(after_help = "Example:\n  mcp-warden preset list")]
+    List,
+    /// Delete a preset. Running servers refuse it from their next call
+    #[command(after_help = "Example:\n  mcp-warden preset remove github")]
+    Remove {
+        /// The preset
+        name: String,
+    },
+    Test(test::Test),
+    /// Agree to presets, and to the approval and network settings, as they now are in config.toml
+    #[command(after_help = "Example:\n  mcp-warden preset confirm github")]
+    Confirm {
+        /// The presets [default: all that are new or changed, and the settings]
+        names: Vec<String>,
+    },
+    /// Let a preset be used for a time, or with no end
+    #[command(group = clap::ArgGroup::new("length").required(true), after_help = "Example:\n  mcp-warden preset grant github --for 2h30m")]
+    Grant {
+        /// The preset
+        name: String,
+        /// How long from now, such as 45m or 2h30m, up to 30d
+        #[arg(long = "for", value_name = "DURATION", group = "length", value_parser = values::duration)]
+        seconds: Option<u64>,
+        /// With no end
+        #[arg(long, group = "length")]
+        permanent: bool,
+    },
+    /// End a preset's access now. Running servers refuse it from their next call
+    #[command(after_help = "Example:\n  mcp-warden preset revoke github")]
+    Revoke {
+        /// The preset
+        name: String,
+    },
+}
+
+impl Preset {
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        match self {
+            Self::Add(add) => add.run(context)?,
+            Self::List => list(context)?,
+            Self::Remove { name } => {
+                let done = format!("Removed preset `{name}`.");
+                change::withdraw(context, &name, Narrowing::Remove, &done, |edit| edit.remove("preset", &name))?;
+            }
+            Self::Test(test) => return test.run(context),
+            Self::Confirm { names } => confirm::run(context, &names)?,
+            Self::Grant { name, seconds, permanent: _ } => grant(context, &name, seconds)?,
+            Self::Revoke { name } => {
+                let revoke = |edit: &mut ConfigEdit| {
+                    // An earlier end stays: moving it would not be a narrowing.
+                    let ended = edit.before.get(&name).and_then(|entry| entry.preset.rules.expires_at);
+                    let end = ended.into_iter().fold(Timestamp::now(), Timestamp::min);
+                    edit.set("preset", &name, "expires_at", format!("{end:.0}"))
+                };
+                change::withdraw(context, &name, Narrowing::Revoke, &format!("Revoked preset `{name}`."), revoke)?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn grant(context: &Context, name: &str, seconds: Option<u64>) -> Result<()> {
+    let end = seconds.map(|seconds| format!("{:.0}", Timestamp::now() + SignedDuration::from_secs(seconds as i64)));
+    let done = format!(
+        "Access to `{name}` now {}.",
+        end.as_ref().map_or("has no end".to_owned(), |end| format!("ends at {end}"))
+    );
+    let edit = |edit: &mut ConfigEdit| match &end {
+        Some(end) => edit.set("preset", name, "expires_at", end),
+        None => edit.unset("preset", name, "expires_at"),
+    };
+    let end_of = |preset: &config::Preset| preset.rules.expires_at.unwrap_or(Timestamp::MAX);
+    change::adjust(context, name, &done, edit, |before, after| end_of(after) <= end_of(before))
+}
+
+fn list(context: &Context) -> Result<()> {
+    let catalog = Catalog::read(&context.home)?;
+    catalog.all_warnings().into_iter().for_each(warn);
+    if catalog.entries.is_empty() && catalog.disabled.is_empty() {
+        println!("(no presets)");
+    }
+    for preset in catalog.entries.iter().map(|entry| &entry.preset) {
+        let approval = match preset.rules.approval {
+            Approval::Auto => "Auto",
+            Approval::Prompt => "Prompt",
+            Approval::Deny => "Deny",
+        };
+        let tense = if preset.rules.check_expiry(Timestamp::now()).is_ok() { "expires" } else { "expired" };
+        let expiry = preset.rules.expires_at.map_or(String::new(), |at| format!("  ({tense} {at})"));
+        println!("{:24} {:8} {approval}{expiry}", preset.name(), preset.kind());
+    }
+    for disabled in &catalog.disabled {
+        println!("{:24} {:8} Disabled", protocol::text::visible(&disabled.name), "-");
+    }
+    Ok(())
+}

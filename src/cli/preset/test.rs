@@ -1,0 +1,118 @@
+//! `preset test`: the policy function that broker and vault run, with nothing sent.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use protocol::config::Approval;
+use protocol::operation::{Action, HttpCall};
+use protocol::policy;
+use protocol::text::{shell_word, visible};
+use serde::Serialize;
+use serde_json::value::RawValue;
+use vault::catalog::{Catalog, Entry};
+
+use super::change::missing_secrets;
+use crate::cli::values::Format;
+use crate::cli::{Context, exit_code, warn};
+
+/// Say whether a preset would allow a call, and why. Nothing is sent. With no call, check the preset itself
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  mcp-warden preset test github GET /user/repos")]
+pub struct Test {
+    /// The preset
+    name: String,
+    /// An HTTP method
+    #[arg(requires = "path", group = "call")]
+    method: Option<String>,
+    /// The path, with a query if you like
+    path: Option<String>,
+    /// The HTTP body, as JSON or text
+    #[arg(long, value_name = "BODY", requires = "method")]
+    body: Option<String>,
+    /// The output's form
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+#[derive(Serialize)]
+struct Verdict<'a> {
+    preset: &'a str,
+    tool: Option<&'a str>,
+    allowed: bool,
+    approval: Option<Approval>,
+    approval_window_seconds: Option<u64>,
+    reason: String,
+}
+
+impl Test {
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        let (catalog, action) = (Catalog::read(&context.home)?, self.action()?);
+        catalog.all_warnings().into_iter().for_each(warn);
+        let entry = catalog.find(&self.name);
+        let judged = entry.clone().and_then(|entry| judge(entry, action.as_ref()));
+        let preset = entry.as_ref().ok().map(|entry| &entry.preset);
+        let verdict = Verdict {
+            preset: &self.name,
+            tool: action.as_ref().map(Action::tool),
+            allowed: judged.is_ok(),
+            approval: judged
+                .as_ref()
+                .ok()
+                .map(|(approval, _)| *approval)
+                .or(preset.map(|preset| preset.rules.approval)),
+            approval_window_seconds: preset.and_then(|preset| preset.window_seconds),
+            reason: judged.map_or_else(|reason| reason, |(_, because)| because),
+        };
+        match (self.format, verdict.approval) {
+            (Format::Json, _) => println!("{}", serde_json::to_string_pretty(&verdict)?),
+            (Format::Text, Some(approval)) if verdict.allowed => {
+                println!("ALLOWED (approval: {approval}): {}", visible(&verdict.reason))
+            }
+            (Format::Text, _) => println!("REFUSED: {}", visible(&verdict.reason)),
+        }
+        if let Ok(entry) = entry {
+            warn_of_store(context, entry)?;
+        }
+        Ok(exit_code(verdict.allowed))
+    }
+
+    fn action(&self) -> Result<Option<Action>> {
+        if let (Some(method), Some(path)) = (self.method.clone(), self.path.clone()) {
+            let body: Option<Box<RawValue>> = self.body.as_ref().map(serde_json::value::to_raw_value).transpose()?;
+            return Ok(Some(Action::Http(HttpCall { method, path, body, ..HttpCall::default() })));
+        }
+        Ok(None)
+    }
+}
+
+fn judge(entry: &Entry, action: Option<&Action>) -> Result<(Approval, String), String> {
+    let (preset, now) = (&entry.preset, Timestamp::now());
+    let Some(action) = action else {
+        preset.rules.check_expiry(now)?;
+        let reach: Vec<String> =
+            preset.describe_reach().iter().map(|(label, value)| format!("{label}: {value}")).collect();
+        return Ok((
+            preset.rules.approval,
+            format!("the preset is valid. It {}. {}", preset.describe_trust(), reach.join(". ")),
+        ));
+    };
+    let checked = policy::check(&preset.rules, action, now).map_err(|refusal| refusal.reason)?;
+    Ok((checked.approval(), checked.because().to_owned()))
+}
+
+/// What would keep a real call from running as the policy says.
+fn warn_of_store(context: &Context, entry: &Entry) -> Result<()> {
+    for secret in missing_secrets(context, &entry.preset)? {
+        warn(format!("calls fail until you run `mcp-warden secret add {}`", shell_word(secret)));
+    }
+    if entry.preset.needs_seal()
+        && context.admin().is_ok_and(|admin| admin.seal_checker().is_ok_and(|is_sealed| !is_sealed(entry)))
+    {
+        warn(format!(
+            "every call prompts until you run `mcp-warden preset confirm {}`",
+            shell_word(entry.preset.name())
+        ));
+    }
+    Ok(())
+}

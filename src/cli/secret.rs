@@ -1,0 +1,66 @@
+//! `secret`.
+
+use anyhow::Result;
+use protocol::config::{check_secret_name, check_stored_name};
+use protocol::text::visible;
+use secrecy::ExposeSecret;
+
+use super::{Context, warn};
+use crate::terminal::read_secret;
+
+/// Shorter values turn up in ordinary data, and are redacted there too.
+const SHORT_SECRET: usize = 8;
+
+#[derive(clap::Subcommand)]
+pub enum Secret {
+    /// Store a secret, or replace it. The value is asked for without echo, or read from a pipe
+    #[command(
+        after_help = "Examples:\n  mcp-warden secret add gh_pat\n  mcp-warden secret add deploy_key < ~/.ssh/deploy"
+    )]
+    Add {
+        /// The name that presets will use for it
+        name: String,
+    },
+    /// List the names of the stored secrets
+    #[command(after_help = "Example:\n  mcp-warden secret list")]
+    List,
+    /// Delete a secret
+    #[command(after_help = "Example:\n  mcp-warden secret remove gh_pat")]
+    Remove {
+        /// The secret's name
+        name: String,
+    },
+}
+
+impl Secret {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let has_store = vault::admin::store_kind(&context.home)?.is_some();
+        match self {
+            Self::Add { name } => add(context, &name)?,
+            Self::List => {
+                let names = if has_store { context.admin()?.secret_names()? } else { Vec::new() };
+                if names.is_empty() {
+                    println!("(no secrets)");
+                }
+                names.iter().for_each(|name| println!("{name}"));
+            }
+            Self::Remove { name } if has_store && context.admin()?.remove_secret(&name)? => {
+                eprintln!("Removed `{name}`.")
+            }
+            Self::Remove { name } => eprintln!("There is no secret `{}`.", visible(&name)),
+        }
+        Ok(())
+    }
+}
+
+fn add(context: &Context, name: &str) -> Result<()> {
+    check_stored_name(name).map_err(anyhow::Error::msg)?;
+    let admin = context.admin_with_store()?;
+    let value = read_secret(&context.terminal, &format!("Value of {name}: "))?;
+    admin.add_secret(name, &value)?;
+    eprintln!("Stored `{name}`.");
+    if value.expose_secret().len() < SHORT_SECRET && check_secret_name(name).is_ok() {
+        warn("a value this short may turn up in ordinary results, and is redacted there too");
+    }
+    Ok(())
+}

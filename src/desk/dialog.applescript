@@ -1,0 +1,14 @@
+-- Arguments: the title, the text, the seconds to wait, and the buttons. Prints the button that was pressed.
+on run arguments
+	set labels to items 4 thru -1 of arguments
+	set limit to (item 3 of arguments) as integer
+	try
+		with timeout of (limit + 5) seconds
+			set answer to display dialog (item 2 of arguments) with title (item 1 of arguments) buttons labels default button "Deny" cancel button "Deny" with icon caution giving up after limit
+		end timeout
+	on error number -128
+		return "Deny"
+	end try
+	if gave up of answer then return "Deny"
+	return button returned of answer
+end run

@@ -1,0 +1,179 @@
+//! A prompt as a native dialog. The text goes in as data, and Return, Esc and the time limit all deny.
+
+use std::path::Path;
+use std::process::{Command, Output, Stdio};
+
+use anyhow::{Context, Result, bail};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use protocol::desk::Choice;
+use protocol::prompt::Prompt;
+use tokio::io::AsyncWriteExt;
+
+use super::Question;
+
+// Fixed places, since an agent can set PATH to a program that always approves.
+const OSASCRIPT: &str = "/usr/bin/osascript";
+const POWERSHELL: &str = "/mnt/c/Windows/System32/WindowsPowerShell/v1.0/powershell.exe";
+const ZENITY: [&str; 3] = ["/usr/bin/zenity", "/usr/local/bin/zenity", "/run/current-system/sw/bin/zenity"];
+
+/// All that a dialog inherits. Others, such as ZENITY_CANCEL and GTK_MODULES, could change its answer.
+const INHERITED: [&str; 7] =
+    ["HOME", "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "WSL_INTEROP", "WSL_DISTRO_NAME"];
+
+pub enum Dialog {
+    MacOs,
+    Windows,
+    /// With the variable that names the display, where the client did not pass one on.
+    Zenity(&'static str, Vec<(&'static str, String)>),
+}
+
+impl Dialog {
+    pub fn find() -> Option<Self> {
+        let exists = |path: &str| Path::new(path).exists();
+        if cfg!(target_os = "macos") {
+            return exists(OSASCRIPT).then_some(Self::MacOs);
+        }
+        if exists(POWERSHELL) {
+            return Some(Self::Windows);
+        }
+        Some(Self::Zenity(ZENITY.into_iter().find(|path| exists(path))?, display()?))
+    }
+
+    pub async fn ask(&self, question: &Question) -> Result<()> {
+        let (mut command, input) = self.command(&question.prompt, question.seconds);
+        sandbox::spawn::ends_with_us(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()));
+        let mut child =
+            tokio::process::Command::from(command).kill_on_drop(true).spawn().context("cannot start the dialog")?;
+        let press = async {
+            let mut stdin = child.stdin.take().context("the dialog has no input")?;
+            let _ = stdin.write_all(input.as_bytes()).await;
+            drop(stdin);
+            self.choice(&question.prompt, &child.wait_with_output().await?)
+        };
+        question.wait_for(press).await
+    }
+
+    /// The program, and what to write to its standard input.
+    fn command(&self, prompt: &Prompt, seconds: u64) -> (Command, String) {
+        let mut command = Command::new(match self {
+            Self::MacOs => OSASCRIPT,
+            Self::Windows => POWERSHELL,
+            Self::Zenity(program, _) => program,
+        });
+        command
+            .env_clear()
+            .env("LC_ALL", "C.UTF-8")
+            .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        let labels: Vec<String> = prompt.buttons().into_iter().map(|(_, label)| label).collect();
+        // A little past the vault's own limit, which then reports the time-out as one.
+        let seconds = seconds + 2;
+        let mut input = String::new();
+        match self {
+            Self::MacOs => {
+                command
+                    .args([
+                        "-e",
+                        include_str!("dialog.applescript"),
+                        prompt.title(),
+                        &prompt.body(),
+                        &seconds.to_string(),
+                    ])
+                    .args(labels);
+            }
+            Self::Windows => {
+                let script: Vec<u8> = include_str!("dialog.ps1").encode_utf16().flat_map(u16::to_le_bytes).collect();
+                command.args(["-NoProfile", "-NonInteractive", "-EncodedCommand", &STANDARD.encode(script)]);
+                let body = prompt.body().replace('\n', "\r\n");
+                input = STANDARD.encode(
+                    serde_json::json!({"title": prompt.title(), "body": body, "buttons": labels, "seconds": seconds})
+                        .to_string(),
+                );
+            }
+            Self::Zenity(_, display) => {
+                command.envs(display.iter().cloned());
+                command.args([
+                    "--question",
+                    "--no-markup",
+                    "--default-cancel",
+                    "--ok-label=Approve",
+                    "--cancel-label=Deny",
+                    "--width=640",
+                ]);
+                command.args(["--title=mcp-warden".to_owned(), format!("--timeout={seconds}")]);
+                command.arg(format!("--text={}\n\n{}", prompt.title(), broken_into_lines(&prompt.body())));
+                command.args(labels.get(2).map(|window| format!("--extra-button={window}")));
+            }
+        }
+        (command, input)
+    }
+
+    fn choice(&self, prompt: &Prompt, output: &Output) -> Result<Choice> {
+        let (printed, complaint) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+        if let Some((choice, _)) = prompt.buttons().into_iter().find(|(_, label)| label == printed.trim()) {
+            return Ok(choice);
+        }
+        match (self, output.status.code()) {
+            (Self::Zenity(..), Some(0)) => Ok(Choice::Approve),
+            (Self::Zenity(..), Some(1 | 5)) if !complaint.contains("open display") => Ok(Choice::Deny),
+            _ => bail!("the dialog failed ({}): {}", output.status, complaint.trim()),
+        }
+    }
+}
+
+/// What zenity needs to find the display. `None` if there is none.
+fn display() -> Option<Vec<(&'static str, String)>> {
+    if ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty())) {
+        return Some(Vec::new());
+    }
+    let runtime = format!("/run/user/{}", nix::unistd::geteuid());
+    if Path::new(&runtime).join("wayland-0").exists() {
+        return Some(vec![("WAYLAND_DISPLAY", "wayland-0".to_owned()), ("XDG_RUNTIME_DIR", runtime)]);
+    }
+    let may_connect = std::env::home_dir()?.join(".Xauthority").exists() && Path::new("/tmp/.X11-unix/X0").exists();
+    may_connect.then(|| vec![("DISPLAY", ":0".to_owned())])
+}
+
+/// zenity never breaks inside a word, so a long URL would push the buttons off the screen.
+fn broken_into_lines(body: &str) -> String {
+    let broken = |line: &str| {
+        line.chars().collect::<Vec<_>>().chunks(76).map(String::from_iter).collect::<Vec<_>>().join("\n    ↳ ")
+    };
+    body.lines().map(broken).collect::<Vec<_>>().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::ExitStatus;
+
+    use super::*;
+
+    const HOSTILE: &str = "\" & (do shell script \"id\") & '; Start-Process calc; '$(id)";
+
+    #[test]
+    fn agent_text_is_never_part_of_a_script() {
+        let prompt = Prompt::new("mcp-warden: allow?").field("Request", HOSTILE);
+        let (command, _) = Dialog::MacOs.command(&prompt, 60);
+        let arguments: Vec<_> = command.get_args().map(|argument| argument.to_str().unwrap()).collect();
+        assert_eq!(arguments[1], include_str!("dialog.applescript"));
+        assert_eq!(arguments[2..], ["mcp-warden: allow?", &format!("Request: {HOSTILE}"), "62", "Approve", "Deny"]);
+
+        let (command, input) = Dialog::Windows.command(&prompt, 60);
+        assert!(command.get_args().eq(Dialog::Windows.command(&Prompt::new("other"), 1).0.get_args()));
+        let sent: serde_json::Value = serde_json::from_slice(&STANDARD.decode(input).unwrap()).unwrap();
+        assert_eq!(sent["body"], format!("Request: {HOSTILE}"));
+    }
+
+    #[test]
+    fn only_a_button_that_was_offered_approves() {
+        let said = |text: &str| {
+            let output = Output { status: ExitStatus::from_raw(0), stdout: text.into(), stderr: Vec::new() };
+            Dialog::MacOs.choice(&Prompt::new("t"), &output).ok()
+        };
+        assert_eq!(
+            ["Approve\n", "Deny\n", "", "Approve for 5m"].map(said),
+            [Some(Choice::Approve), Some(Choice::Deny), None, None]
+        );
+    }
+}

@@ -1,0 +1,171 @@
+//! The desk: the vault's helper for whatever needs the user's desktop or files. It decides nothing.
+
+mod dialog;
+#[cfg(target_os = "linux")]
+mod notification;
+mod telegram;
+
+use std::collections::HashMap;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use protocol::desk::{Choice, FromDesk, Surface, ToDesk};
+use protocol::prompt::Prompt;
+use sandbox::channel::{Receiver, Sender};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::SetOnce;
+use tokio::task::JoinSet;
+use vault::home::Home;
+
+use self::telegram::Telegram;
+
+/// How long closing the last prompts may take.
+const FAREWELL: Duration = Duration::from_millis(900);
+
+/// One prompt, from the vault's `Ask` to its `Close`.
+struct Question {
+    nonce: String,
+    prompt: Prompt,
+    seconds: u64,
+    vault: Sender<FromDesk>,
+    outcome: SetOnce<String>,
+}
+
+struct Desk {
+    home: Home,
+    vault: Sender<FromDesk>,
+    bot: Result<Arc<Telegram>, String>,
+    /// At most one task, which polls the bot.
+    polling: JoinSet<()>,
+    open: HashMap<String, Arc<Question>>,
+    tasks: JoinSet<()>,
+}
+
+pub fn serve(home: Home, socket: UnixStream) -> Result<()> {
+    sandbox::harden()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = runtime.block_on(async {
+        let (vault, messages) = sandbox::channel::open(socket)?;
+        let bot = Err("the vault has not yet read the bot's token".to_owned());
+        let mut desk = Desk { home, vault, bot, polling: JoinSet::new(), open: HashMap::new(), tasks: JoinSet::new() };
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        tokio::select! {
+            served = desk.serve(messages) => served?,
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        desk.open.values().for_each(|question| drop(question.outcome.set("Cancelled".to_owned())));
+        let _ = tokio::time::timeout(FAREWELL, desk.tasks.join_all()).await;
+        Ok(())
+    });
+    runtime.shutdown_background();
+    served
+}
+
+/// Whether a prompt could be shown on a desktop now.
+pub fn has_desktop() -> bool {
+    #[cfg(target_os = "linux")]
+    if tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .is_ok_and(|runtime| runtime.block_on(notification::Service::find()).is_ok())
+    {
+        return true;
+    }
+    dialog::Dialog::find().is_some()
+}
+
+impl Desk {
+    async fn serve(&mut self, mut messages: Receiver<ToDesk>) -> Result<()> {
+        while let Some(message) = messages.receive().await? {
+            while self.tasks.try_join_next().is_some() {}
+            match message {
+                ToDesk::UseBot(bot) => self.use_bot(bot),
+                ToDesk::Announce { nonce, text } => {
+                    let (bot, vault) = (self.bot.clone(), self.vault.clone());
+                    self.tasks.spawn(async move {
+                        let sent = async { bot?.say(&text).await.map_err(|error| format!("{error:#}")) };
+                        let _ = vault.send(&FromDesk::Answer { nonce, answer: sent.await.map(|()| Choice::Approve) });
+                    });
+                }
+                ToDesk::Ask { nonce, surface, prompt, seconds } => {
+                    let question = Question {
+                        nonce: nonce.clone(),
+                        prompt,
+                        seconds,
+                        vault: self.vault.clone(),
+                        outcome: SetOnce::new(),
+                    };
+                    let question = Arc::new(question);
+                    self.open.insert(nonce, question.clone());
+                    self.tasks.spawn(question.show(surface, self.bot.clone()));
+                }
+                ToDesk::Close { nonce, outcome } => {
+                    drop(self.open.remove(&nonce).map(|question| question.outcome.set(outcome)))
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn use_bot(&mut self, bot: Result<protocol::desk::Bot, String>) {
+        if matches!((&self.bot, &bot), (Ok(old), Ok(new)) if old.serves(new)) {
+            return;
+        }
+        self.bot =
+            bot.and_then(|bot| Telegram::new(&self.home, bot).map(Arc::new).map_err(|error| format!("{error:#}")));
+        self.polling = self.bot.iter().map(|bot| bot.clone().poll()).collect();
+    }
+}
+
+impl Question {
+    async fn show(self: Arc<Self>, surface: Surface, bot: Result<Arc<Telegram>, String>) {
+        let shown = match surface {
+            Surface::Desktop => self.on_desktop().await,
+            Surface::Telegram { desktop_fallback } => {
+                match async { bot.map_err(anyhow::Error::msg)?.ask(&self).await }.await {
+                    Err(error) if desktop_fallback && !self.outcome.initialized() => {
+                        self.on_desktop().await.map_err(|second| anyhow!("{error:#}; and {second:#}"))
+                    }
+                    shown => shown,
+                }
+            }
+        };
+        if let Err(error) = shown {
+            self.reply(Err(format!("{error:#}")));
+        }
+    }
+
+    async fn on_desktop(&self) -> Result<()> {
+        #[cfg(target_os = "linux")]
+        let problem = match notification::Service::find().await {
+            Ok(service) => return service.ask(self).await,
+            Err(problem) => problem,
+        };
+        #[cfg(not(target_os = "linux"))]
+        let problem = "osascript is missing";
+        match dialog::Dialog::find() {
+            Some(dialog) => dialog.ask(self).await,
+            None => Err(anyhow!(
+                "no desktop can show the prompt ({problem:#}). Log in to the desktop, and have it run a notification \
+                 service with buttons or install zenity"
+            )),
+        }
+    }
+
+    /// Passes on what `press` gives, unless the vault closes the question first.
+    async fn wait_for(&self, press: impl Future<Output = Result<Choice>>) -> Result<()> {
+        tokio::select! {
+            choice = press => self.reply(Ok(choice?)),
+            _ = self.outcome.wait() => {}
+        }
+        Ok(())
+    }
+
+    fn reply(&self, answer: Result<Choice, String>) {
+        let answer = answer.map_err(|problem| protocol::text::clip(&problem, 1000));
+        let _ = self.vault.send(&FromDesk::Answer { nonce: self.nonce.clone(), answer });
+    }
+}

@@ -1,0 +1,201 @@
+//! Editing `config.toml` so that its comments and order stay.
+
+use std::fs::File;
+use std::io::Write;
+use std::ops::Range;
+use std::os::unix::fs::OpenOptionsExt;
+
+use anyhow::{Context, Result};
+use toml_edit::{ArrayOfTables, Document, DocumentMut, Item, Table, TableLike, Value};
+use vault::catalog::Catalog;
+use vault::home::Home;
+
+use super::TextFile;
+
+/// Writes the commented, empty config if there is none. Returns whether it did.
+pub fn create_config(home: &Home) -> Result<bool> {
+    let path = home.config_file();
+    match File::options().write(true).create_new(true).mode(0o600).open(&path) {
+        Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => Ok(false),
+        file => file
+            .and_then(|mut file| file.write_all(include_bytes!("template.toml")).map(|()| true))
+            .with_context(|| format!("cannot write {}", path.display())),
+    }
+}
+
+/// An edit in progress. Other commands that edit the config wait for it.
+/// Its methods name an entry by its list, such as `preset`, and its `name`.
+pub struct ConfigEdit {
+    home: Home,
+    file: TextFile,
+    text: String,
+    /// The config before the edit.
+    pub before: Catalog,
+    _lock: File,
+}
+
+impl ConfigEdit {
+    pub fn begin(home: &Home) -> Result<Self> {
+        let lock = home.lock("config")?;
+        create_config(home)?;
+        let file = TextFile::read(&home.config_file())?;
+        let before = Catalog::parse(home, file.text())?;
+        Ok(Self { home: home.clone(), text: file.text().replace("\r\n", "\n"), file, before, _lock: lock })
+    }
+
+    /// The config as it would be after the edit.
+    pub fn after(&self) -> Result<Catalog> {
+        Catalog::parse(&self.home, &self.text)
+    }
+
+    pub fn save(self) -> Result<()> {
+        self.after()?;
+        if self.text == self.file.text().replace("\r\n", "\n") { Ok(()) } else { self.file.replace(&self.text) }
+    }
+
+    pub fn has(&self, list: &str, name: &str) -> bool {
+        self.text.parse().is_ok_and(|mut document| entry(&mut document, list, name).is_ok())
+    }
+
+    pub fn append(&mut self, list: &str, table: Table) -> Result<()> {
+        let mut document: DocumentMut = self.text.parse()?;
+        if let Some(inline) = document.get_mut(list).and_then(Item::as_array_mut) {
+            inline.push(table.into_inline_table());
+            self.text = document.to_string();
+            return Ok(());
+        }
+        // As text, since the document would put a first table above the comments at the file's top.
+        let blank_line = if self.text.is_empty() {
+            ""
+        } else if self.text.ends_with('\n') {
+            "\n"
+        } else {
+            "\n\n"
+        };
+        self.text = format!("{}{blank_line}{}", self.text, Self::render(list, table));
+        Ok(())
+    }
+
+    pub fn render(list: &str, table: Table) -> String {
+        let mut document = DocumentMut::new();
+        document.insert(list, Item::ArrayOfTables(ArrayOfTables::from_iter([table])));
+        document.to_string()
+    }
+
+    pub fn change(
+        &mut self,
+        list: &str,
+        name: &str,
+        change: impl FnOnce(&mut dyn TableLike) -> Result<()>,
+    ) -> Result<()> {
+        let mut document: DocumentMut = self.text.parse()?;
+        change(entry(&mut document, list, name)?)?;
+        self.text = document.to_string();
+        Ok(())
+    }
+
+    pub fn set(&mut self, list: &str, name: &str, key: &str, value: impl Into<Value>) -> Result<()> {
+        self.change(list, name, |table| {
+            set_keeping_comment(table, key, value.into());
+            Ok(())
+        })
+    }
+
+    pub fn unset(&mut self, list: &str, name: &str, key: &str) -> Result<()> {
+        let document = Document::parse(self.text.clone())?;
+        let place = tables(&document, list, name).next().and_then(|table| table.get_key_value(key));
+        let Some(place) = place.and_then(|(key, value)| Some(key.span()?.start..value.span()?.end)) else {
+            return self.change(list, name, |table| {
+                table.remove(key);
+                Ok(())
+            });
+        };
+        let line = whole_lines(&self.text, place.clone());
+        let has_comment = self.text[place.end..line.end].contains('#');
+        self.text.replace_range(if has_comment { place } else { line }, "");
+        Ok(())
+    }
+
+    /// Removes every entry of this name. Comments above it stay: they may speak of more than it.
+    pub fn remove(&mut self, list: &str, name: &str) -> Result<()> {
+        let mut document: DocumentMut = self.text.parse()?;
+        entry(&mut document, list, name)?;
+        if let Some(inline) = document.get_mut(list).and_then(Item::as_array_mut) {
+            inline.retain(|value| !value.as_inline_table().is_some_and(|table| is_named(table, name)));
+            self.text = document.to_string();
+            return Ok(());
+        }
+        let document = Document::parse(self.text.clone())?;
+        let mut places = Vec::new();
+        tables(&document, list, name).for_each(|table| collect_places(table, &mut places));
+        places.sort_by_key(|place| std::cmp::Reverse(place.start));
+        for place in places {
+            let mut lines = whole_lines(&self.text, place);
+            if self.text[..lines.start].ends_with("\n\n")
+                && self.text[lines.end..].chars().next().is_none_or(|next| next == '\n')
+            {
+                lines.start -= 1;
+            }
+            self.text.replace_range(lines, "");
+        }
+        Ok(())
+    }
+}
+
+pub fn set_keeping_comment(table: &mut dyn TableLike, key: &str, mut value: Value) {
+    match table.get_mut(key).and_then(Item::as_value_mut) {
+        Some(old) => {
+            *value.decor_mut() = old.decor().clone();
+            *old = value;
+        }
+        None => drop(table.insert(key, value.into())),
+    }
+}
+
+/// The tables of a list, however it is written.
+pub fn members(list: &mut Item) -> Vec<&mut dyn TableLike> {
+    match list {
+        Item::ArrayOfTables(tables) => tables.iter_mut().map(|table| table as &mut dyn TableLike).collect(),
+        Item::Value(Value::Array(values)) => {
+            values.iter_mut().filter_map(Value::as_inline_table_mut).map(|table| table as _).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+pub fn is_named(table: &dyn TableLike, name: &str) -> bool {
+    table.get("name").and_then(Item::as_str) == Some(name)
+}
+
+fn entry<'a>(document: &'a mut DocumentMut, list: &str, name: &str) -> Result<&'a mut dyn TableLike> {
+    let found = document.get_mut(list).into_iter().flat_map(members).find(|table| is_named(*table, name));
+    found.with_context(|| format!("there is no {list} `{name}`. `mcp-warden {list} list` shows them"))
+}
+
+fn tables<'a>(document: &'a Document<String>, list: &str, name: &'a str) -> impl Iterator<Item = &'a Table> + use<'a> {
+    document
+        .get(list)
+        .and_then(Item::as_array_of_tables)
+        .into_iter()
+        .flatten()
+        .filter(move |table| is_named(*table, name))
+}
+
+/// From the header to the last value, for `table` and each table below it.
+fn collect_places(table: &Table, places: &mut Vec<Range<usize>>) {
+    if let Some(header) = table.span().filter(|_| !table.is_dotted() && !table.is_implicit()) {
+        let end = table.get_values().iter().filter_map(|(_, value)| value.span()).map(|span| span.end).max();
+        places.push(header.start..end.unwrap_or(header.end));
+    }
+    for (_, item) in table {
+        item.as_table()
+            .into_iter()
+            .chain(item.as_array_of_tables().into_iter().flatten())
+            .for_each(|below| collect_places(below, places));
+    }
+}
+
+fn whole_lines(text: &str, place: Range<usize>) -> Range<usize> {
+    let start = text[..place.start].rfind('\n').map_or(0, |at| at + 1);
+    start..text[place.end..].find('\n').map_or(text.len(), |at| place.end + at + 1)
+}

@@ -1,0 +1,21 @@
+//! The `mcp-warden` binary: the owner's commands, and the three processes behind `mcp`.
+
+mod audit;
+mod cli;
+mod desk;
+mod edit;
+mod logging;
+mod pair;
+mod status;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    cli::Cli::parse().run().unwrap_or_else(|error| {
+        eprintln!("Error: {error:#}");
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,38 @@
+//! The processes behind `mcp-warden mcp`, and a client for them.
+
+mod client;
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+pub use client::Client;
+use vault::home::Home;
+
+use crate::logging;
+
+/// Starts the vault, and then becomes the broker. It reads none of the client's input.
+pub fn launch(home: &Home) -> Result<std::convert::Infallible> {
+    crate::edit::create_config(home)?;
+    let (_vault, socket) = sandbox::spawn::peer(&["--config-dir".into(), home.dir().into(), "__vault".into()])?;
+    let mut filter = OsString::from("--log=");
+    filter.push(std::env::var_os("RUST_LOG").unwrap_or_default());
+    Err(sandbox::spawn::become_broker(&["__broker".into(), filter], socket))
+}
+
+pub fn broker(log_filter: &str) -> ! {
+    logging::start("broker", Some(log_filter));
+    sandbox::exit(sandbox::spawn::vault().and_then(broker::run).unwrap_or_else(|error| {
+        eprintln!("Error: {error:#}");
+        1
+    }))
+}
+
+pub fn vault(home: Home) -> Result<()> {
+    logging::start("vault", std::env::var("RUST_LOG").ok().as_deref());
+    vault::serve(home, sandbox::spawn::parent()?)
+}
+
+pub fn desk(home: Home) -> Result<()> {
+    logging::start("desk", std::env::var("RUST_LOG").ok().as_deref());
+    crate::desk::serve(home, sandbox::spawn::parent()?)
+}

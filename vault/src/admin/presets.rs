@@ -1,0 +1,86 @@
+//! Sealing presets and settings, and narrowing presets.
+
+use anyhow::{Result, anyhow};
+use protocol::config::Settings;
+use protocol::prompt::Prompt;
+
+use super::{Admin, Presence};
+use crate::audit::{Log, Record};
+use crate::catalog::Entry;
+use crate::home::Home;
+use crate::owner;
+use crate::seal::{Seals, preset_seal_name};
+
+#[derive(Debug, Clone, Copy)]
+pub enum Narrowing {
+    Revoke,
+    Deny,
+    Remove,
+    /// Less is allowed, and running servers may go on with prompts.
+    Tighten,
+}
+
+impl Admin<'_> {
+    /// Tells of each entry whether its seal holds.
+    pub fn seal_checker(&self) -> Result<impl Fn(&Entry) -> bool> {
+        let seals = Seals::in_force(self.home(), &self.log.narrowings(0)?)?;
+        Ok(move |entry: &Entry| seals.holds(&self.keys, entry))
+    }
+
+    pub fn confirm_preset(&self, entry: &Entry) -> Result<()> {
+        let summary = format!("{} {}", entry.preset.name(), entry.preset.describe_trust());
+        let record = Record::control("confirm_preset", "mcp-warden", &summary);
+        let record = self.consent(record, Prompt::for_preset(&entry.preset), Presence::Optional)?;
+        self.record(Record { detail: Seals::seal(self.home(), &self.keys, entry)?, ..record })
+    }
+
+    pub fn settings_in_force(&self) -> &Settings {
+        self.keys.settings()
+    }
+
+    /// Asks through the channel that is in force, never through the one that the new settings name.
+    pub fn confirm_settings(&mut self, settings: &Settings) -> Result<()> {
+        let prompt = Prompt::new("mcp-warden: use these approval and network settings?");
+        let prompt = settings.describe().iter().fold(prompt, |prompt, (label, value)| prompt.field(label, value));
+        let record = Record::control("confirm_settings", "mcp-warden", &prompt.body().replace('\n', "; "));
+        let record = self.consent(record, prompt, Presence::Optional)?;
+        if settings.approval.telegram.is_some() {
+            // Once in force, only Telegram could undo them.
+            let text = "mcp-warden will ask for approvals in this chat.";
+            let reached = self.with_desk(owner::bot(&self.store, settings), async |desk| desk.announce(text).await)?;
+            reached
+                .map_err(|problem| anyhow!("the settings are not in force, as they would lock you out: {problem}"))?;
+        }
+        self.store.update_root(|root, index| root.members[index].settings = settings.clone())?;
+        self.keys = self.store.keys()?;
+        self.record(record)
+    }
+}
+
+/// Destroys a preset's seal and tells running servers. It needs neither the owner nor an open store.
+/// With the store open, `change` is sealed again if its first entry was sealed: the second must allow no more.
+pub fn narrow(
+    home: &Home,
+    admin: Option<&Admin<'_>>,
+    name: &str,
+    how: Narrowing,
+    change: Option<(&Entry, &Entry)>,
+) -> Result<()> {
+    let (action, summary) = match how {
+        Narrowing::Revoke => ("revoke", "access ends now"),
+        Narrowing::Deny => ("deny_preset", "approval is deny"),
+        Narrowing::Remove => ("remove_preset", "preset removed"),
+        Narrowing::Tighten => ("tighten_preset", "less is allowed"),
+    };
+    let destroyed = match admin.zip(change) {
+        Some((admin, (before, after))) if admin.seal_checker().is_ok_and(|is_sealed| is_sealed(before)) => {
+            Seals::seal(home, &admin.keys, after)
+        }
+        _ => Seals::remove(home, &preset_seal_name(name)),
+    };
+    // Running servers must hear of it even if the seals cannot be written.
+    let record =
+        Record { detail: destroyed.as_ref().ok().cloned().flatten(), ..Record::control(action, name, summary) };
+    Log::new(home).append(record, admin.map(|admin| &admin.keys))?;
+    destroyed.map(drop)
+}

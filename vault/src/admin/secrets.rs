@@ -1,0 +1,82 @@
+//! Adding, listing and removing secrets.
+
+use anyhow::{Result, ensure};
+use protocol::config::check_stored_name;
+use protocol::limits::{self, at_most};
+use protocol::prompt::Prompt;
+use secrecy::{ExposeSecret, SecretString};
+use zeroize::Zeroizing;
+
+use super::{Admin, Presence};
+use crate::audit::Record;
+use crate::owner;
+
+impl Admin<'_> {
+    pub fn secret_names(&self) -> Result<Vec<String>> {
+        let mut names = self.store.backend.names()?;
+        names.retain(|name| check_stored_name(name).is_ok());
+        names.sort();
+        Ok(names)
+    }
+
+    pub fn has_secret(&self, name: &str) -> Result<bool> {
+        self.store.holds(&self.keys, name)
+    }
+
+    /// Stores the value, and reads it back.
+    pub fn add_secret(&self, name: &str, value: &SecretString) -> Result<()> {
+        ensure!(!value.expose_secret().trim().is_empty(), "the secret is empty, so nothing was stored");
+        at_most("the secret", value.expose_secret().len(), limits::SECRET_BYTES, "bytes")
+            .map_err(anyhow::Error::msg)?;
+        self.change_secret(name, Some(value), "secret_add")?;
+        ensure!(
+            self.store.secret(name)?.expose_secret() == value.expose_secret(),
+            "the store did not keep the secret `{name}`"
+        );
+        Ok(())
+    }
+
+    /// Returns whether there was such a secret.
+    pub fn remove_secret(&self, name: &str) -> Result<bool> {
+        check_stored_name(name).map_err(anyhow::Error::msg)?;
+        let existed = self.has_secret(name)?;
+        if existed {
+            self.change_secret(name, None, "secret_remove")?;
+        }
+        Ok(existed)
+    }
+
+    fn change_secret(&self, name: &str, value: Option<&SecretString>, action: &str) -> Result<()> {
+        check_stored_name(name).map_err(anyhow::Error::msg)?;
+        let mut record =
+            Record::control(action, &format!("__secret__/{name}"), &format!("{} {name}", action.replace('_', " ")));
+        if self.keys.settings().approval.telegram.as_ref().is_some_and(|telegram| telegram.bot_token_secret == name) {
+            record = self.consent_to_bot_token(record, value)?;
+        }
+        let fingerprint = value.map(|value| self.keys.fingerprint(value.expose_secret().trim().as_bytes()));
+        // A fingerprint says that its secret is there, so it goes first and comes last.
+        self.store.update_root(|root, _| drop(root.fingerprints.remove(name)))?;
+        self.store.backend.set(name, value)?;
+        self.store
+            .update_root(|root, _| root.fingerprints.extend(fingerprint.map(|print| (name.to_owned(), print))))?;
+        self.record(record)
+    }
+
+    fn consent_to_bot_token(&self, record: Record, new: Option<&SecretString>) -> Result<Record> {
+        ensure!(
+            new.is_some(),
+            "this is the bot token in force. Remove [approval.telegram] and run `mcp-warden preset confirm` first"
+        );
+        let mut bot = owner::bot(&self.store, self.keys.settings());
+        // A revoked token cannot ask. Only the bot's owner can get another for the same bot, so that one asks instead.
+        let bot_id = |token: &str| token.split(':').next().map(str::to_owned);
+        if let (Ok(bot), Some(new)) = (&mut bot, new.map(|new| new.expose_secret().trim()))
+            && bot_id(&bot.token) == bot_id(new)
+        {
+            bot.token = Zeroizing::new(new.to_owned());
+        }
+        let prompt = Prompt::new("mcp-warden: replace the Telegram bot's token?")
+            .field("Effect", "the new token's bot carries all approvals");
+        self.consent_through(bot, record, prompt, Presence::Optional)
+    }
+}

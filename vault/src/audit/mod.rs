@@ -1,0 +1,144 @@
+//! The audit log: one SQLite file that many servers append to.
+
+mod chain;
+mod control;
+mod record;
+mod verify;
+
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use rusqlite::{Connection, TransactionBehavior};
+
+pub use self::control::Lock;
+pub(crate) use self::control::{Mark, Narrowings};
+pub use self::record::Decision;
+pub(crate) use self::record::Record;
+pub use self::verify::Verdict;
+use crate::home::Home;
+use crate::locked;
+use crate::store::{self, Keys};
+
+const FORMAT: i64 = 1;
+
+/// A call and its outcome as one row. The log has this as its view `events`.
+pub const EVENTS: &str = "SELECT c.seq AS id, c.created_at, c.preset, c.action, c.summary, c.decision,
+    coalesce(o.outcome_kind, c.outcome_kind) AS outcome_kind, coalesce(o.outcome_data, c.outcome_data) AS outcome_data,
+    c.client, c.session, c.via_event, c.uid
+    FROM records c LEFT JOIN records o ON o.call = c.seq AND o.session = c.session WHERE c.kind <> 'outcome'";
+
+pub fn path(home: &Home) -> PathBuf {
+    home.state("audit.db")
+}
+
+pub(crate) struct Log {
+    home: Home,
+    open: Mutex<Option<Open>>,
+}
+
+struct Open {
+    connection: Connection,
+    inode: u64,
+}
+
+impl Log {
+    pub fn new(home: &Home) -> Self {
+        Self { home: home.clone(), open: Mutex::default() }
+    }
+
+    /// Commits `record` and returns its number. With `keys`, it and all before it are covered by a MAC.
+    pub fn append(&self, record: Record, keys: Option<&Keys>) -> Result<i64> {
+        self.with(|open| {
+            let is_control = record.kind == record::CONTROL;
+            let transaction = open.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let seq = chain::append(&transaction, record, keys)?;
+            transaction.commit()?;
+            if is_control {
+                // Into the main file and onto the disk: neither a power cut nor deleting the -wal file undoes a lock.
+                open.connection.execute_batch("PRAGMA wal_checkpoint(FULL)")?;
+            }
+            Ok(seq)
+        })
+    }
+
+    pub fn last_record(&self) -> Result<i64> {
+        self.with(|open| Ok(chain::last(&open.connection)?.0))
+    }
+
+    /// Gives an outcome to each call that a killed vault left without one.
+    pub fn settle(&self, session: &str, after_record: i64) -> Result<()> {
+        self.with(|open| {
+            let transaction = open.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let unsettled =
+                format!("SELECT id FROM ({EVENTS}) WHERE id > ?1 AND session = ?2 AND outcome_kind IS NULL");
+            let calls: Result<Vec<i64>, _> =
+                transaction.prepare(&unsettled)?.query_map((after_record, session), |row| row.get(0))?.collect();
+            for call in calls? {
+                let outcome = Err("interrupted: the server was killed, and the request may have been sent".to_owned());
+                chain::append(&transaction, Record::outcome(call, session, outcome), None)?;
+            }
+            Ok(transaction.commit()?)
+        })
+    }
+
+    /// Moves the log away whole. The next one starts locked.
+    pub fn archive(&self, to: &std::path::Path) -> Result<()> {
+        let _ = self.with(|open| Ok(open.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?));
+        locked(&self.open).take();
+        std::fs::rename(path(&self.home), to).context("cannot move the old audit log away")
+    }
+
+    /// Opens the file anew if it was replaced or failed last time, so that mending it needs no restart.
+    fn with<T>(&self, work: impl FnOnce(&mut Open) -> Result<T>) -> Result<T> {
+        let path = path(&self.home);
+        let mut slot = locked(&self.open);
+        let inode = std::fs::metadata(&path).ok().filter(|metadata| metadata.len() > 0).map(|metadata| metadata.ino());
+        let kept = slot.take().filter(|open| Some(open.inode) == inode);
+        let result = kept.map_or_else(|| self.connect(), Ok).and_then(|mut open| {
+            let value = work(&mut open)?;
+            *slot = Some(open);
+            Ok(value)
+        });
+        result.map_err(|error| {
+            anyhow::anyhow!(
+                "the audit log {} cannot be used ({error}), so nothing runs. Free disk space or mend its permissions; \
+                 if it is damaged, move it away and run `mcp-warden unlock`",
+                path.display()
+            )
+        })
+    }
+
+    fn connect(&self) -> Result<Open> {
+        let (path, _creating) = (path(&self.home), self.home.lock("audit")?);
+        if !std::fs::metadata(&path).is_ok_and(|metadata| metadata.len() > 0) {
+            // Servers that still have the lost log open must not share these with the new one.
+            for name in ["audit.db", "audit.db-wal", "audit.db-shm"] {
+                let _ = std::fs::remove_file(self.home.state(name));
+            }
+            std::fs::File::options().write(true).create_new(true).mode(0o600).open(&path)?;
+        }
+        let mut connection = Connection::open(&path)?;
+        connection.busy_timeout(Duration::from_secs(10))?;
+        let format: i64 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        ensure!(format <= FORMAT, "it has format {format}, from a newer mcp-warden");
+        if format == 0 {
+            self.create(&mut connection)?;
+        }
+        // A commit outlives a killed process without waiting for the disk.
+        connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -256; PRAGMA temp_store = MEMORY")?;
+        Ok(Open { connection, inode: std::fs::metadata(&path).context("it was moved")?.ino() })
+    }
+
+    fn create(&self, connection: &mut Connection) -> Result<()> {
+        let transaction = connection.transaction()?;
+        transaction.execute_batch(include_str!("schema.sql"))?;
+        transaction.execute_batch(&format!("CREATE VIEW events AS {EVENTS}"))?;
+        if store::Record::path(&self.home).exists() {
+            chain::append(&transaction, Record::control("lock", "*", control::LOG_MISSING), None)?;
+        }
+        Ok(transaction.commit()?)
+    }
+}

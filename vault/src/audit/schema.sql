@@ -1,0 +1,32 @@
+-- Rows are only ever appended. `hash` covers a row and the hash before it; `mac` is its tag under the store's key.
+CREATE TABLE records (
+    seq          INTEGER PRIMARY KEY,
+    created_at   TEXT NOT NULL,
+    kind         TEXT NOT NULL, -- call, outcome, or control: something that running servers must notice
+    call         INTEGER,       -- of an outcome, the call's record
+    preset       TEXT,
+    action       TEXT,
+    summary      TEXT,
+    decision     TEXT,
+    outcome_kind TEXT,
+    outcome_data TEXT,
+    client       TEXT,
+    session      TEXT,
+    via_event    INTEGER,
+    uid          INTEGER,
+    detail       TEXT,          -- of a narrowing, the nonce of the seal that it destroyed
+    hash         BLOB NOT NULL,
+    mac          BLOB
+) STRICT;
+CREATE INDEX outcomes ON records (call) WHERE call IS NOT NULL;
+CREATE INDEX controls ON records (seq) WHERE kind = 'control';
+
+-- The newest record that has a MAC, and the lock in force at that record. Its tag shows a log cut short.
+CREATE TABLE head (
+    only INTEGER PRIMARY KEY CHECK (only = 1),
+    seq  INTEGER NOT NULL,
+    lock INTEGER,
+    tag  BLOB NOT NULL
+) STRICT;
+
+PRAGMA user_version = 1;

@@ -1,0 +1,262 @@
+//! The one way from a call to a secret:
+//! `Operation` → `Checked` → [`Authorized`] → recorded, as a [`Permit`] → secret read → sent → `Redacted`.
+
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Result, ensure};
+use jiff::Timestamp;
+use protocol::config::Approval;
+use protocol::listing;
+use protocol::message::Call;
+use protocol::operation::{Action, Operation};
+use protocol::policy::{self, Checked};
+use protocol::prompt::Prompt;
+use secrecy::SecretString;
+
+use crate::approval::{Granted, Question};
+use crate::audit::Decision;
+use crate::catalog::Entry;
+use crate::locked;
+use crate::owner::{Stop, Yes};
+use crate::redact::{Redacted, Redactor, Secret, scrub_for_owner};
+use crate::row::Row;
+use crate::session::Session;
+use crate::standing::Standing;
+use crate::upstream::{self, Outcome};
+
+/// The policy or the owner has said yes. Only this file makes one.
+struct Authorized {
+    standing: Arc<Standing>,
+    decision: Decision,
+    via_event: Option<i64>,
+}
+
+/// An authorized call whose start is on record. Nothing else can read a secret, and all that it reads is redacted.
+pub(crate) struct Permit<'a> {
+    pub session: &'a Session,
+    pub standing: Arc<Standing>,
+    redactor: &'a Mutex<Redactor>,
+}
+
+struct Gate<'a> {
+    session: &'a Arc<Session>,
+    call: &'a Call,
+    row: Row,
+    redactor: &'a Mutex<Redactor>,
+}
+
+/// Takes one call all the way. The error is the message for the agent.
+pub(crate) async fn pass(session: &Arc<Session>, call: &Call, row: Row) -> Result<Redacted, Redacted> {
+    let redactor = Mutex::default();
+    let mut gate = Gate { session, call, row, redactor: &redactor };
+    match gate.run().await {
+        Ok(Outcome { result, status }) => {
+            gate.row.settle(Decision::Auto, Ok(status));
+            Ok(result)
+        }
+        Err(Stop { decision, reason }) => {
+            let redactor = locked(&redactor);
+            let reason = protocol::text::clip(&redactor.scrub(&reason), 8 << 10);
+            gate.row.settle(decision, Err(reason.clone()));
+            Err(Redactor::default().string(&reason))
+        }
+    }
+}
+
+impl<'a> Gate<'a> {
+    async fn run(&mut self) -> Result<Outcome, Stop> {
+        // A closed store fails only what needs it, so that a refusal still gives its own reason.
+        let standing = self.refresh().await?;
+        self.call.operation.check_size().map_err(Stop::refused)?;
+        match &self.call.operation {
+            Operation::ListPresets => self.list_presets(standing).await,
+            Operation::GetSecret { name } => self.reveal(name, standing).await,
+            Operation::Use { preset, action } => self.use_preset(preset, action, standing).await,
+            Operation::Malformed { problem, .. } => Err(Stop::refused(problem)),
+        }
+    }
+
+    /// Catches up with the log and the store, and stops if locked.
+    async fn refresh(&mut self) -> Result<Result<Arc<Standing>>, Stop> {
+        let standing = self.session.vault.standing().await;
+        self.row.standing = standing.as_ref().ok().cloned();
+        self.session.check_lock(standing.as_ref().ok().map(|standing| &standing.keys))?;
+        Ok(standing)
+    }
+
+    async fn use_preset(
+        &mut self,
+        name: &str,
+        action: &Action,
+        standing: Result<Arc<Standing>>,
+    ) -> Result<Outcome, Stop> {
+        let entry = self.session.vault.catalog.find(name).map_err(Stop::refused)?;
+        let checked = policy::check(&entry.preset.rules, action, Timestamp::now()).map_err(|refusal| {
+            Stop::new(if refusal.denied { Decision::Denied } else { Decision::Refused }, refusal.reason)
+        })?;
+        if self.call.refused_early {
+            return Err(Stop::refused("the broker refused this call"));
+        }
+        let (authorized, opens_window) = self.authorize(entry, &checked, standing?).await?;
+        let (permit, record) = self.record(authorized)?;
+        if opens_window {
+            self.session.approvals.open_window(entry, action.tool(), record, permit.standing.mark);
+        }
+        Ok(upstream::send(&permit, entry, &checked).await?)
+    }
+
+    /// Also says whether the owner opened the preset's window.
+    async fn authorize(
+        &mut self,
+        entry: &Arc<Entry>,
+        checked: &Checked,
+        standing: Arc<Standing>,
+    ) -> Result<(Authorized, bool), Stop> {
+        still_stands(entry, &standing)?;
+        let (sealed, tool) = (standing.is_sealed(entry), self.call.operation.tool());
+        if sealed && checked.approval() == Approval::Auto {
+            return Ok((Authorized { standing, decision: Decision::Auto, via_event: None }, false));
+        }
+        if let Some(record) = self.session.approvals.window(self.session, &standing, entry, tool) {
+            return Ok((Authorized { standing, decision: Decision::Windowed, via_event: Some(record) }, false));
+        }
+        self.require_secrets(&standing, entry.preset.secrets()).await?;
+        let scrub = |text: &str| scrub_for_owner(Some(&standing.keys), text);
+        let prompt = Prompt::for_call(&entry.preset, checked, sealed, &self.call.client, &scrub);
+        let identity = serde_json::to_vec(&(entry.preset.name(), checked.request())).map_err(anyhow::Error::from)?;
+        let (granted, standing) = self.ask(&identity, prompt, Some(entry), standing).await?;
+        still_stands(entry, &standing)?;
+        Ok(match granted {
+            Granted::ByOwner(yes) => {
+                (Authorized { standing, decision: Decision::Approved, via_event: None }, yes == Yes::ForWindow)
+            }
+            Granted::ByWindow(record) => {
+                (Authorized { standing, decision: Decision::Windowed, via_event: Some(record) }, false)
+            }
+        })
+    }
+
+    /// Asks, and then checks the lock again: much can happen while a prompt is open.
+    async fn ask(
+        &mut self,
+        identity: &[u8],
+        prompt: Prompt,
+        entry: Option<&Arc<Entry>>,
+        standing: Arc<Standing>,
+    ) -> Result<(Granted, Arc<Standing>), Stop> {
+        let identity = crate::digest(&[self.call.operation.tool().as_bytes(), identity]);
+        let question = Question { identity, prompt, entry: entry.cloned(), standing };
+        let granted = self.session.approvals.obtain(self.session, self.call, question).await;
+        let standing = self.refresh().await?;
+        Ok((granted?, standing?))
+    }
+
+    /// The owner is not asked about a call that could only fail.
+    async fn require_secrets(&self, standing: &Standing, names: Vec<&str>) -> Result<(), Stop> {
+        let missing = self.session.vault.missing_secrets(standing, names).await?;
+        missing.into_iter().next().map_or(Ok(()), |(_, cure)| Err(Stop::new(Decision::Failed, cure)))
+    }
+
+    fn record(&mut self, authorized: Authorized) -> Result<(Permit<'a>, i64)> {
+        let record = self.row.start(authorized.decision, authorized.via_event)?;
+        Ok((Permit { session: self.session, standing: authorized.standing, redactor: self.redactor }, record))
+    }
+
+    async fn reveal(&mut self, name: &str, standing: Result<Arc<Standing>>) -> Result<Outcome, Stop> {
+        let standing = standing?;
+        self.check_revealable(name, &standing)?;
+        self.require_secrets(&standing, vec![name]).await?;
+        let prompt = Prompt::for_secret(name, &self.call.client, &|text| scrub_for_owner(Some(&standing.keys), text));
+        let (_, standing) = self.ask(name.as_bytes(), prompt, None, standing).await?;
+        self.check_revealable(name, &standing)?;
+        let (permit, _) = self.record(Authorized { standing, decision: Decision::Approved, via_event: None })?;
+        let value = Redacted::revealed(&*permit.secret(name).await?);
+        Ok(Outcome { result: Redacted::object([("value", Some(value))]), status: 200 })
+    }
+
+    fn check_revealable(&self, name: &str, standing: &Standing) -> Result<(), Stop> {
+        let mut users =
+            self.session.vault.catalog.entries.iter().filter(|entry| entry.preset.secrets().contains(&name));
+        if self.call.refused_early || !users.any(|entry| still_stands(entry, standing).is_ok()) {
+            return Err(Stop::refused("only a secret that a current preset or a wrapped server uses can be asked for"));
+        }
+        Ok(())
+    }
+
+    async fn list_presets(&mut self, standing: Result<Arc<Standing>>) -> Result<Outcome, Stop> {
+        let (vault, now) = (&self.session.vault, Timestamp::now());
+        let names = vault.catalog.entries.iter().flat_map(|entry| entry.preset.secrets()).collect();
+        let missing = match &standing {
+            Ok(standing) => vault.missing_secrets(standing, names).await.map_err(|error| format!("{error:#}")),
+            Err(error) => Err(format!("{error:#}")),
+        };
+        let current = vault.catalog.entries.iter().filter(|entry| {
+            entry.preset.rules.check_expiry(now).is_ok()
+                && !standing.as_ref().is_ok_and(|standing| standing.is_withdrawn(entry))
+        });
+        let entries = current.map(|entry| {
+            let problem = match &missing {
+                Ok(missing) => missing
+                    .iter()
+                    .find(|(name, _)| entry.preset.secrets().contains(&name.as_str()))
+                    .map(|(_, cure)| cure),
+                Err(problem) => Some(problem),
+            };
+            listing::entry(
+                &entry.preset,
+                standing.as_ref().is_ok_and(|standing| standing.is_sealed(entry)),
+                problem.cloned(),
+            )
+        });
+        let listing = listing::result(entries.collect(), &vault.catalog.disabled);
+        self.row.discard();
+        Ok(Outcome { result: locked(self.redactor).json_or_string(&listing.to_string()), status: 200 })
+    }
+}
+
+/// Checked before a prompt, while it is open, and after it.
+pub(crate) fn still_stands(entry: &Entry, standing: &Standing) -> Result<(), Stop> {
+    entry.preset.rules.check_expiry(Timestamp::now()).map_err(Stop::refused)?;
+    if standing.is_withdrawn(entry) {
+        let name = entry.preset.name();
+        return Err(Stop::refused(format!(
+            "the user revoked, denied or removed preset `{name}`. If it is back, restart this server"
+        )));
+    }
+    Ok(())
+}
+
+impl Permit<'_> {
+    pub async fn secret(&self, name: &str) -> Result<Arc<Secret>> {
+        let is_reserved = self.standing.keys.settings().secrets().any(|reserved| reserved == name);
+        ensure!(!is_reserved, "the secret `{name}` is the bot token or the proxy's password, which no preset may use");
+        self.read(name).await
+    }
+
+    pub async fn proxy_login(&self) -> Result<Option<(&str, Arc<Secret>)>> {
+        let Some(login) = &self.standing.keys.settings().network.proxy_auth else { return Ok(None) };
+        Ok(Some((&login.username, self.read(&login.secret).await?)))
+    }
+
+    async fn read(&self, name: &str) -> Result<Arc<Secret>> {
+        let read = async {
+            let name = name.to_owned();
+            Ok(Arc::new(Secret::new(self.session.vault.with_store(move |store| store.secret(&name)).await?)))
+        };
+        let secret = self.standing.secrets.get(name, read).await?;
+        locked(self.redactor).add(secret.clone());
+        Ok(secret)
+    }
+
+    /// Something made from a secret, which is redacted like one.
+    pub fn derived(&self, value: SecretString) -> Arc<Secret> {
+        let secret = Arc::new(Secret::new(value));
+        locked(self.redactor).add(secret.clone());
+        secret
+    }
+
+    /// Knows all that this call has read so far.
+    pub fn redactor(&self) -> Redactor {
+        locked(self.redactor).clone()
+    }
+}

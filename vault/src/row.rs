@@ -1,0 +1,96 @@
+//! One call's audit row. However the call ends, even by being dropped, the row gets its outcome.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use protocol::message::Call;
+use protocol::operation::Operation;
+use protocol::policy;
+use protocol::text::{clip, prefix};
+
+use crate::audit::{Decision, Record};
+use crate::redact::scrub_for_owner;
+use crate::session::Session;
+use crate::standing::Standing;
+
+/// A text is scrubbed this far, and then cut well short of that.
+const SCRUBBED_BYTES: usize = 16 << 10;
+const KEPT_BYTES: usize = 2500;
+
+pub(crate) struct Row {
+    session: Arc<Session>,
+    /// Set as soon as the store has answered. It has the key for the MAC.
+    pub standing: Option<Arc<Standing>>,
+    stage: Stage,
+}
+
+enum Stage {
+    Unrecorded(Box<Record>),
+    Started(i64),
+    Settled,
+}
+
+impl Row {
+    pub fn new(session: &Arc<Session>, call: &Call) -> Self {
+        let (preset, summary) = match &call.operation {
+            Operation::ListPresets => ("*".to_owned(), "list presets".to_owned()),
+            Operation::GetSecret { name } => (format!("__secret__/{name}"), format!("reveal {name}")),
+            Operation::Use { preset, action } => {
+                (preset.clone(), policy::summary(session.vault.catalog.get(preset).map(|entry| &entry.preset), action))
+            }
+            Operation::Malformed { preset, .. } => (preset.clone(), "unreadable call".to_owned()),
+        };
+        let start = Record {
+            client: Some(call.client.clone()),
+            session: Some(session.id.clone()),
+            ..Record::call(call.operation.tool(), &preset, &summary)
+        };
+        Self { session: session.clone(), standing: None, stage: Stage::Unrecorded(Box::new(start)) }
+    }
+
+    /// Commits the call's start, and returns its number.
+    pub fn start(&mut self, decision: Decision, via_event: Option<i64>) -> Result<i64> {
+        let Stage::Unrecorded(start) = &self.stage else { anyhow::bail!("this call has already started") };
+        let seq = self.append(Record { via_event, ..start.clone().decided(decision) })?;
+        self.stage = Stage::Started(seq);
+        Ok(seq)
+    }
+
+    /// `decision` counts only for a call that never started, which is one record.
+    pub fn settle(&mut self, decision: Decision, outcome: Result<i64, String>) {
+        let record = match std::mem::replace(&mut self.stage, Stage::Settled) {
+            Stage::Unrecorded(start) => start.decided(decision).ended(outcome),
+            Stage::Started(seq) => Record::outcome(seq, &self.session.id, outcome),
+            Stage::Settled => return,
+        };
+        if let Err(error) = self.append(record) {
+            log::error!("{error:#}");
+        }
+    }
+
+    /// For a listing, which uses no secret and is recorded only if it is refused.
+    pub fn discard(&mut self) {
+        self.stage = Stage::Settled;
+    }
+
+    fn append(&self, mut record: Record) -> Result<i64> {
+        let keys = self.standing.as_ref().map(|standing| &standing.keys);
+        let Record { preset, action, summary, outcome_data, client, .. } = &mut record;
+        for text in [preset, action, summary, outcome_data, client].into_iter().flatten() {
+            *text = clip(&scrub_for_owner(keys, prefix(text, SCRUBBED_BYTES)), KEPT_BYTES);
+        }
+        self.session.vault.log.append(record, keys)
+    }
+}
+
+impl Drop for Row {
+    fn drop(&mut self) {
+        let message = match self.stage {
+            Stage::Started(_) => {
+                "interrupted: the call was cancelled or its session ended, and the request may have been sent"
+            }
+            _ => "the call was cancelled or its session ended, and nothing was sent",
+        };
+        self.settle(Decision::Cancelled, Err(message.to_owned()));
+    }
+}

@@ -1,0 +1,133 @@
+//! The running vault, and what it holds between calls. Any control record in the log drops all that it holds.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Once};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+
+use crate::audit::{Log, Mark};
+use crate::catalog::{Catalog, Entry};
+use crate::home::Home;
+use crate::kept::{Deadline, KEPT_UNUSED, Kept};
+use crate::owner::{self, Desk};
+use crate::redact::Secret;
+use crate::seal::Seals;
+use crate::store::{self, Keys, Store};
+use crate::upstream::Connections;
+
+/// Long enough to answer the keychain's own unlock prompt, and short of a client's time limit.
+const STORE_TIME_LIMIT: Duration = Duration::from_secs(25);
+
+pub(crate) struct Vault {
+    pub home: Home,
+    pub catalog: Catalog,
+    pub log: Log,
+    pub desk: Arc<Desk>,
+    config_read_at: i64,
+    standing: tokio::sync::Mutex<Option<(Deadline, Arc<Standing>)>>,
+    warned: Once,
+}
+
+/// The store and the seals as they stood at one mark of the log.
+pub(crate) struct Standing {
+    pub mark: Mark,
+    pub keys: Keys,
+    pub secrets: Kept<Arc<Secret>>,
+    pub connections: Connections,
+    seals: Seals,
+    withdrawn: HashSet<String>,
+}
+
+impl Vault {
+    pub fn new(home: Home, catalog: Catalog, log: Log, config_read_at: i64, desk: Arc<Desk>) -> Self {
+        Self { home, catalog, log, desk, config_read_at, standing: tokio::sync::Mutex::default(), warned: Once::new() }
+    }
+
+    pub async fn standing(&self) -> Result<Arc<Standing>> {
+        let current = async {
+            let mut slot = self.standing.lock().await;
+            let mark = self.log.mark()?;
+            let standing = match slot.take() {
+                Some((_, kept)) if kept.mark == mark => kept,
+                _ => Arc::new(self.load(mark).await?),
+            };
+            *slot = Some((Deadline::after(KEPT_UNUSED), standing.clone()));
+            Ok(standing)
+        };
+        tokio::time::timeout(STORE_TIME_LIMIT, current).await.unwrap_or_else(|_| Err(no_answer()))
+    }
+
+    async fn load(&self, mark: Mark) -> Result<Standing> {
+        let with_bot = |store: &Store| store.keys().map(|keys| (owner::bot(store, keys.settings()), keys));
+        let (bot, keys) = self.with_store(with_bot).await?;
+        self.desk.use_bot(bot);
+        self.warned.call_once(|| {
+            owner::warnings(&keys, &self.catalog.settings).iter().for_each(|warning| log::warn!("{warning}"))
+        });
+        let narrowings = self.log.narrowings(self.config_read_at)?;
+        let seals = Seals::in_force(&self.home, &narrowings)?;
+        Ok(Standing {
+            mark,
+            keys,
+            seals,
+            withdrawn: narrowings.withdrawn,
+            secrets: Kept::default(),
+            connections: Connections::default(),
+        })
+    }
+
+    /// Opens the store afresh each time, so a keychain that restarts or unlocks is found again.
+    pub async fn with_store<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Store) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let home = self.home.clone();
+        let task = tokio::task::spawn_blocking(move || work(&Store::open(&home)?));
+        tokio::time::timeout(STORE_TIME_LIMIT, task).await.map_err(|_| no_answer())??
+    }
+
+    /// Those of `names` that are not in the store, each with the cure. Reads no secret.
+    pub async fn missing_secrets(&self, standing: &Standing, names: Vec<&str>) -> Result<Vec<(String, String)>> {
+        let unsure: Vec<&str> =
+            names.into_iter().filter(|name| !standing.keys.fingerprints.contains_key(*name)).collect();
+        let stored =
+            if unsure.is_empty() { Vec::new() } else { self.with_store(|store| store.backend.names()).await? };
+        let missing = unsure.into_iter().filter(|name| !stored.iter().any(|stored| stored == name));
+        Ok(missing.map(|name| (name.to_owned(), store::missing(name))).collect())
+    }
+
+    /// Runs for the vault's life. It drops what is unused or outdated, and hands the desk the bot once it can.
+    pub async fn keep_house(&self) {
+        let mut seen = None;
+        loop {
+            let mark = self.log.mark().ok();
+            if std::mem::replace(&mut seen, mark) != mark {
+                let _ = self.standing().await;
+            }
+            if let Ok(mut slot) = self.standing.try_lock() {
+                slot.take_if(|(deadline, _)| deadline.has_passed());
+                if let Some((_, standing)) = &*slot {
+                    standing.secrets.sweep();
+                    standing.connections.sweep();
+                }
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+}
+
+impl Standing {
+    pub fn is_sealed(&self, entry: &Entry) -> bool {
+        self.seals.holds(&self.keys, entry)
+    }
+
+    /// Whether the owner took the preset away after this server read it, and has not sealed the same again.
+    pub fn is_withdrawn(&self, entry: &Entry) -> bool {
+        self.withdrawn.contains(entry.preset.name()) && !self.is_sealed(entry)
+    }
+}
+
+fn no_answer() -> anyhow::Error {
+    anyhow!("the keychain does not answer. Unlock it in the desktop session, then try again")
+}

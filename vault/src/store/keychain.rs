@@ -1,0 +1,79 @@
+//! The Secret Service or the macOS Keychain: one entry a secret, under the service `mcp-warden`.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use keyring_core::{CredentialStore, Entry, Error};
+use secrecy::{ExposeSecret, SecretString};
+use zeroize::Zeroizing;
+
+use super::Backend;
+
+const SERVICE: &str = "mcp-warden";
+
+pub(crate) struct Keychain(Arc<CredentialStore>);
+
+impl Keychain {
+    pub fn connect() -> Result<Self> {
+        #[cfg(target_os = "linux")]
+        let store = zbus_secret_service_keyring_store::Store::new();
+        #[cfg(target_os = "macos")]
+        let store = apple_native_keyring_store::keychain::Store::new();
+        Ok(Self(store.map_err(explain)?))
+    }
+
+    fn entry(&self, name: &str) -> Result<Entry> {
+        self.0.build(SERVICE, name, None).map_err(explain)
+    }
+}
+
+impl Backend for Keychain {
+    fn get(&self, name: &str) -> Result<Option<SecretString>> {
+        let bytes = match self.entry(name)?.get_secret() {
+            Err(Error::NoEntry) => return Ok(None),
+            bytes => Zeroizing::new(bytes.map_err(explain)?),
+        };
+        let text =
+            std::str::from_utf8(&bytes).ok().with_context(|| format!("the keychain's entry `{name}` is not text"))?;
+        Ok(Some(text.into()))
+    }
+
+    fn set(&self, name: &str, value: Option<&SecretString>) -> Result<()> {
+        let entry = self.entry(name)?;
+        match value
+            .map_or_else(|| entry.delete_credential(), |value| entry.set_secret(value.expose_secret().as_bytes()))
+        {
+            Err(Error::NoEntry) if value.is_none() => Ok(()),
+            done => done.map_err(explain),
+        }
+    }
+
+    fn names(&self) -> Result<Vec<String>> {
+        let entries = self.0.search(&HashMap::from([("service", SERVICE)])).map_err(explain)?;
+        Ok(entries.iter().filter_map(Entry::get_specifiers).map(|(_, name)| name).collect())
+    }
+}
+
+/// Keeps only the cause of a failure to reach the keychain: other errors can hold an entry's bytes.
+fn explain(error: Error) -> anyhow::Error {
+    let cause = match error {
+        Error::PlatformFailure(cause) | Error::NoStorageAccess(cause) => cause.to_string(),
+        Error::NoEntry => "it has no default collection".to_owned(),
+        Error::Ambiguous(_) => "it has two entries of this name; remove one".to_owned(),
+        _ => "it has an entry that cannot be read".to_owned(),
+    };
+    anyhow!("the keychain is locked or out of reach ({cause}). Unlock it in the desktop session, then try again")
+}
+
+/// Where the session bus listens, by the rule that the D-Bus library follows.
+pub(crate) fn bus_directories() -> Vec<PathBuf> {
+    let Ok(address) = std::env::var("DBUS_SESSION_BUS_ADDRESS") else {
+        let standard = || format!("/run/user/{}", nix::unistd::geteuid()).into();
+        return vec![std::env::var_os("XDG_RUNTIME_DIR").map_or_else(standard, PathBuf::from)];
+    };
+    let paths = address.split([';', ',', ':']).filter_map(|part| part.strip_prefix("path="));
+    let decoded = paths.map(|path| PathBuf::from(&*percent_encoding::percent_decode_str(path).decode_utf8_lossy()));
+    decoded.filter_map(|path| Some(path.parent()?.to_owned())).collect()
+}
