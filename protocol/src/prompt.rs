@@ -7,6 +7,7 @@ use crate::desk::Choice;
 use crate::policy::{Checked, Request};
 use crate::text::{clip, duration, prefix, shell_word, visible};
 
+const LABELS: [&str; 9] = ["Warning", "Client", "Request", "Header", "Body", "Host", "Command", "Query", "Outcome"];
 const SHOWN_CLIENT_BYTES: usize = 60;
 const SHOWN_BODY_BYTES: usize = 600;
 
@@ -28,7 +29,11 @@ impl Prompt {
 
     #[must_use]
     pub fn field(mut self, label: &'static str, value: &str) -> Self {
-        self.fields.push((label.to_owned(), visible(value)));
+        // A long value wraps, and a label inside it could then pass for a line of ours.
+        let shown = LABELS
+            .iter()
+            .fold(visible(value), |shown, label| shown.replace(&format!("{label}:"), &format!("{label}\\u{{3a}}")));
+        self.fields.push((label.to_owned(), shown));
         self
     }
 

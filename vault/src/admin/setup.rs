@@ -93,7 +93,11 @@ fn create(home: &Home, wanted: Option<StoreChoice>, setup: &Setup, terminal: &dy
     if wanted != Some(StoreChoice::File) {
         match writable_keychain() {
             Ok(keychain) => {
-                return Ok(Store { home: home.clone(), record: Record { id, file: None }, backend: Box::new(keychain) });
+                return Ok(Store {
+                    home: home.clone(),
+                    record: Record { id, file: None },
+                    backend: Box::new(keychain),
+                });
             }
             Err(error) if wanted.is_some() => {
                 return Err(error.context("cannot use the keychain; `--store file` needs none"));

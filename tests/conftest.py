@@ -1,0 +1,79 @@
+import shutil
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from support.common import http_preset
+from support.desktop import Bus, Display, Notifications
+from support.telegram import Telegram
+from support.upstream import Upstream
+from support.warden import PrivateKeyring, Warden
+
+
+@pytest.fixture
+def home():
+    # pytest's own paths are too long for a Unix socket.
+    path = Path(tempfile.mkdtemp(prefix="warden-test-"))
+    yield path
+    shutil.rmtree(path, ignore_errors=True)
+
+
+@pytest.fixture
+def warden(home):
+    """A machine with no desktop and no terminal."""
+    with closing(Warden(home)) as warden:
+        yield warden
+
+
+@pytest.fixture
+def bus(warden):
+    with closing(Bus(warden.home)) as bus:
+        warden.env.update(bus.env)
+        yield bus
+        warden.close()
+
+
+@pytest.fixture
+def desktop(bus):
+    """Gives `warden` a keychain and notifications."""
+    bus.start_keyring()
+    return Notifications(bus)
+
+
+@pytest.fixture
+def display():
+    with closing(Display()) as display:
+        yield display
+
+
+@pytest.fixture
+def kernel_keyring(warden):
+    with closing(PrivateKeyring()) as keyring:
+        warden.prefix = keyring.prefix
+        yield keyring
+
+
+@pytest.fixture
+def upstream():
+    with closing(Upstream()) as upstream:
+        yield upstream
+
+
+@pytest.fixture
+def https(home):
+    with closing(Upstream(home)) as upstream:
+        yield upstream
+
+
+@pytest.fixture
+def telegram():
+    with closing(Telegram()) as telegram:
+        yield telegram
+
+
+@pytest.fixture
+def agent(warden, upstream):
+    """A session whose preset `api` allows GET and POST below /ok with no prompt."""
+    return warden.set_up(http_preset(upstream.url)).serve()

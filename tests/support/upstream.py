@@ -1,0 +1,104 @@
+"""An HTTP server that records what reaches it, and a proxy that tunnels to it."""
+
+import json
+import select
+import socket
+import socketserver
+import ssl
+import threading
+from types import SimpleNamespace
+
+import trustme
+
+
+def reply(body=b"", status=200, **headers):
+    if not isinstance(body, bytes):
+        body, headers = json.dumps(body).encode(), {"content_type": "application/json", **headers}
+    lines = [f"{name.replace('_', '-')}: {value}" for name, value in {"content_length": len(body), **headers}.items()]
+    return "\r\n".join([f"HTTP/1.1 {status} Status", *lines, "", ""]).encode() + body
+
+
+class Server(socketserver.ThreadingTCPServer):
+    daemon_threads, request_queue_size, block_on_close = True, 256, False
+
+    def __init__(self, handler):
+        super().__init__(("127.0.0.1", 0), handler)
+        self.port = self.server_address[1]
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def handle_error(self, *_):
+        """Clients hang up on purpose in many tests."""
+
+    def close(self):
+        self.shutdown()
+        self.server_close()
+
+
+class Upstream(Server):
+    """`respond(request)` gives the reply's bytes, or else pieces of them, after which the connection closes."""
+
+    def __init__(self, tls_directory=None, hostname="localhost"):
+        self.requests, self.connections, self.tls = [], 0, None
+        self.respond = lambda request: reply({"ok": True})
+        if tls_directory:
+            self.authority, self.ca_file = trustme.CA(), tls_directory / f"ca-{hostname}.pem"
+            self.authority.cert_pem.write_to_path(self.ca_file)
+            self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            self.authority.issue_cert(hostname).configure_cert(self.tls)
+        super().__init__(Exchange)
+        self.url = f"https://localhost:{self.port}" if self.tls else f"http://127.0.0.1:{self.port}"
+
+    def answer(self, *arguments, **headers):
+        self.respond = lambda request: reply(*arguments, **headers)
+
+    @property
+    def last(self):
+        return self.requests[-1]
+
+
+def read_head(stream):
+    lines = []
+    while (line := stream.readline().decode("latin-1").rstrip("\r\n")):
+        lines.append(line)
+    if lines:
+        method, target, _ = lines[0].split(" ")
+        headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines[1:])}
+        return SimpleNamespace(method=method, target=target, headers=headers)
+
+
+class Exchange(socketserver.BaseRequestHandler):
+    def handle(self):
+        server, connection = self.server, self.request
+        server.connections += 1
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if server.tls:
+            connection = server.tls.wrap_socket(connection, server_side=True)
+        with connection, connection.makefile("rb") as stream:
+            while request := read_head(stream):
+                request.body = stream.read(int(request.headers.get("content-length", 0)))
+                request.connection = connection
+                server.requests.append(request)
+                answer = server.respond(request)
+                if not isinstance(answer, bytes):
+                    return [connection.sendall(piece) for piece in answer]
+                connection.sendall(answer)
+
+
+class Proxy(Server):
+    def __init__(self):
+        self.requests = []
+        super().__init__(Tunnel)
+        self.url = f"http://127.0.0.1:{self.port}"
+
+
+class Tunnel(socketserver.StreamRequestHandler):
+    def handle(self):
+        request = read_head(self.rfile)
+        self.server.requests.append(request)
+        with socket.create_connection(("127.0.0.1", int(request.target.rpartition(":")[2]))) as far:
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            while True:
+                source = select.select([far, self.request], [], [])[0][0]
+                if not (data := source.recv(65536)):
+                    return
+                (far if source is self.request else self.request).sendall(data)

@@ -1,0 +1,180 @@
+"""Each wall between the processes, tried for real."""
+
+import base64
+import json
+import os
+import signal
+import socket
+import struct
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from support.common import KEY, PROJECT, eventually, http_preset, is_running
+
+GOT_THROUGH, REFUSED, KILLED = 10, 11, -signal.SIGSYS
+
+
+@pytest.mark.parametrize("role, attempt, outcome", [
+    ("broker", "nothing", GOT_THROUGH),
+    *[(role, attempt, KILLED) for role in ("broker", "filter") for attempt in ("read", "write", "socket", "keyctl", "exec", "ptrace")],
+    ("files", "read", REFUSED), ("files", "write", REFUSED), ("files", "exec", REFUSED),
+    ("vault", "read", REFUSED), ("vault", "write", REFUSED), ("vault", "exec", KILLED), ("vault", "ptrace", KILLED),
+    ("vault", "socket", GOT_THROUGH),
+])
+def test_a_confined_child_is_stopped(warden, role, attempt, outcome):
+    private = warden.home / "notes"
+    private.write_text("the user's")
+    assert warden.run("__probe", role, attempt, private, code=None).returncode == outcome
+
+
+def test_the_running_processes_are_confined(agent):
+    assert agent.http()["status"] == 200
+    pids = agent.processes()
+    for role, pid in pids.items():
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            status = dict(line.split(":\t") for line in (thread / "status").read_text().splitlines() if ":\t" in line)
+            assert int(status["CapEff"], 16) == int(status["CapPrm"], 16) == 0
+            if role != "desk":
+                assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
+        assert "Max core file size        0 " in Path(f"/proc/{pid}/limits").read_text()
+
+
+def as_root(*command):
+    """Our processes are not dumpable, so only root can look inside them."""
+    return subprocess.run([*([] if os.geteuid() == 0 else ["sudo"]), *map(str, command)], capture_output=True, check=True).stdout
+
+
+DUMP = """
+import sys
+with open(f"/proc/{sys.argv[1]}/mem", "rb", 0) as memory:
+    for span, mode, *_ in map(str.split, open(f"/proc/{sys.argv[1]}/maps")):
+        if mode.startswith("rw"):
+            start, end = (int(address, 16) for address in span.split("-"))
+            memory.seek(start)
+            sys.stdout.buffer.write(memory.read(end - start))
+"""
+
+
+def test_only_the_vault_ever_holds_the_secret(agent, upstream):
+    upstream.answer({"echo": KEY, "encoded": base64.b64encode(KEY.encode()).decode()})
+    assert agent.http()["status"] == 200
+    holds = {role: KEY.encode() in as_root("python3", "-c", DUMP, pid) for role, pid in agent.processes().items()}
+    assert holds == {"broker": False, "vault": True, "desk": False}
+
+
+def test_only_the_broker_holds_the_clients_streams(warden, agent):
+    stray, _ = os.pipe()
+    agent = warden.serve(pass_fds=[stray], env={"SOME_TOKEN": "inherited"})
+    streams = {os.readlink(f"/proc/self/fd/{fd}") for fd in (agent.process.stdin.fileno(), agent.process.stdout.fileno())}
+    for role, pid in agent.processes().items():
+        held = set(as_root("find", f"/proc/{pid}/fd", "-type", "l", "-printf", "%l\n").decode().split())
+        assert (held & streams) == (streams if role == "broker" else set())
+        assert os.readlink(f"/proc/self/fd/{stray}") not in held
+    assert as_root("cat", f"/proc/{agent.process.pid}/environ") == b""
+
+
+@pytest.mark.parametrize("victim", ["broker", "vault", "desk"])
+def test_killing_one_process_ends_all_and_settles_the_row(warden, agent, upstream, victim):
+    upstream.respond = lambda request: time.sleep(60)
+    agent.start_http()
+    eventually(lambda: upstream.requests)
+    agent.kill(victim)
+    [row] = warden.calls()
+    assert (row["decision"], row["outcome_kind"]) == ("auto", "err") and "interrupted" in row["outcome_data"]
+    warden.run("audit", "verify")
+    assert warden.status()["servers"] == []
+
+
+class FalseBroker:
+    """Starts a vault by hand, and checks nothing."""
+
+    def __init__(self, warden):
+        self.socket, theirs = socket.socketpair()
+        self.vault = subprocess.Popen(warden.command("__vault"), env=warden.env, stdin=theirs, stderr=subprocess.DEVNULL)
+        theirs.close()
+        self.stream = self.socket.makefile("rb")
+        self.hello = self.receive()
+
+    def receive(self):
+        return json.loads(self.stream.read(struct.unpack(">I", self.stream.read(4))[0]))
+
+    def call(self, operation, refused_early=False):
+        body = json.dumps({"Call": {"id": time.time_ns(), "client": "false", "operation": operation, "refused_early": refused_early}})
+        self.socket.sendall(struct.pack(">I", len(body)) + body.encode())
+        return self.receive()["Reply"]["reply"]
+
+    def http(self, refused_early=False, **call):
+        call = {"method": "GET", "path": "/ok", "query": [], "headers": [], **call}
+        return self.call({"Use": {"preset": "api", "action": {"Http": call}}}, refused_early)
+
+
+def test_the_vault_checks_again_what_a_broker_skipped(warden, upstream):
+    broker = FalseBroker(warden.set_up(http_preset(upstream.url)))
+    assert str(upstream.port) not in json.dumps(broker.hello) and '"key"' not in json.dumps(broker.hello)
+    forbidden = [dict(path="/admin"), dict(path="/ok/../admin"), dict(method="DELETE"), dict(headers=[["Host", "elsewhere"]]),
+                 dict(query=[["_method", "DELETE"]]), dict(path="/ok" + "x" * 3000), dict(refused_early=True)]
+    for call in forbidden:
+        assert broker.http(**call)["is_error"], call
+    assert broker.call({"GetSecret": {"name": "internal/root"}})["is_error"]
+    assert upstream.requests == [] and warden.decisions() == ["refused"] * 8
+    assert broker.http()["result"]["status"] == 200
+    broker.socket.shutdown(socket.SHUT_WR)
+    assert broker.vault.wait() == 0
+
+
+@pytest.mark.parametrize("frame", [b"\xff\xff\xff\xff", b"\0\0\0\x02{]", b'\0\0\0\x0e{"Unlock":{ }}'])
+def test_a_bad_frame_ends_the_session(warden, frame):
+    broker = FalseBroker(warden)
+    broker.socket.sendall(frame)
+    assert broker.vault.wait() == 1
+
+
+@pytest.mark.parametrize("hidden", ["__broker", "__vault", "__desk"])
+def test_hidden_commands_grant_nothing(warden, hidden):
+    assert "only `mcp-warden mcp` starts" in warden.run(hidden, code=1).stderr
+
+
+def test_all_end_with_the_input(agent):
+    pids = agent.processes()
+    assert agent.close() == 0
+    eventually(lambda: not any(map(is_running, pids.values())))
+
+
+WITHOUT_SECCOMP = """
+import ctypes, os, platform, struct, sys
+number = {"x86_64": 317, "aarch64": 277}[platform.machine()]
+steps = [(0x20, 0, 0, 0), (0x15, 0, 1, number), (0x06, 0, 0, 0x50000 | 38), (0x06, 0, 0, 0x7FFF0000)]
+code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+libc = ctypes.CDLL(None)
+libc.prctl(38, 1, 0, 0, 0)
+assert libc.prctl(22, 2, struct.pack("HP", len(steps), ctypes.addressof(code)), 0, 0) == 0
+os.execv(sys.argv[1], sys.argv[1:])
+"""
+
+
+def test_a_missing_seccomp_stops_start_up_unless_waived(warden, upstream):
+    warden.set_up(http_preset(upstream.url))
+    warden.prefix = ["/usr/bin/python3", "-c", WITHOUT_SECCOMP]
+    assert "allow_missing_seccomp" in warden.run("mcp", code=1).stderr
+    warden.config.write_text(warden.config.read_text() + "[sandbox]\nallow_missing_seccomp = true\n")
+    assert warden.serve().http()["status"] == 200
+
+
+@pytest.mark.parametrize("crate, forbidden", [
+    ("vault", {"mcp-warden-broker", "rmcp", "clap", "teloxide", "teloxide-core", "axum", "actix-web", "warp", "rocket", "tiny_http"}),
+    ("broker", {"mcp-warden-vault", "keyring-core", "zbus", "linux-keyutils", "rusqlite", "libsqlite3-sys", "rustls", "ring", "hyper"}),
+    ("protocol", {"tokio", "mio", "nix", "libc"}),
+])
+def test_each_crate_stays_away_from_what_it_must_not_reach(crate, forbidden):
+    host = subprocess.check_output(["rustc", "--print", "host-tuple"], text=True).strip()
+    metadata = json.loads(subprocess.check_output(["cargo", "metadata", "--locked", "--format-version=1", "--filter-platform", host], cwd=PROJECT))
+    names = {package["id"]: package["name"] for package in metadata["packages"]}
+    edges = {node["id"]: [dep["pkg"] for dep in node["deps"] if any(kind["kind"] is None for kind in dep["dep_kinds"])]
+             for node in metadata["resolve"]["nodes"]}
+    reached = [ident for ident, name in names.items() if name == f"mcp-warden-{crate}"]
+    for ident in reached:
+        reached += [dependency for dependency in edges[ident] if dependency not in reached]
+    assert len(reached) > 10 and {names[ident] for ident in reached} & forbidden == set()
