@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from support import servers
 from support.common import http_preset
 from support.desktop import Bus, Display, Notifications
 from support.telegram import Telegram
@@ -77,3 +78,15 @@ def telegram():
 def agent(warden, upstream):
     """A session whose preset `api` allows GET and POST below /ok with no prompt."""
     return warden.set_up(http_preset(upstream.url)).serve()
+
+
+def shared(server):
+    """A fixture that starts `server` once for all the tests of a worker."""
+    @pytest.fixture(scope="session")
+    def fixture():
+        with closing(server()) as started:
+            yield started
+    return fixture
+
+
+sshd, postgres, mariadb, redis = map(shared, (servers.Sshd, servers.Postgres, servers.MariaDb, servers.Redis))

@@ -229,3 +229,16 @@ def test_a_dialog_stands_in_where_notifications_have_no_buttons(warden, asking, 
     display.xdotool("key", *keys)
     agent.result(ident)
     assert warden.decisions() == [decision]
+
+
+def test_a_cancellation_gets_through_when_the_server_is_full(warden, desktop, upstream):
+    agent = warden.set_up(http_preset(upstream.url, approval="prompt") + http_preset(upstream.url, "slow")).serve()
+    desktop.presses, upstream.respond = None, lambda request: time.sleep(60)
+    ident = agent.start_http()
+    prompt = desktop.next_open()
+    for _ in range(140):
+        agent.start_http(preset="slow")
+    eventually(lambda: len(upstream.requests) == 127)
+    agent.notify("notifications/cancelled", requestId=ident)
+    eventually(lambda: prompt.closed)
+    agent.kill("broker")

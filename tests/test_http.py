@@ -50,6 +50,9 @@ def test_method_overrides_are_refused_everywhere(agent, upstream):
         dict(body={"_method": "DELETE"}), dict(body='{"_method": "DELETE"}'), dict(body={"_method": "DELETE"}, body_format="form"),
         dict(body="a=1&_method=DELETE", body_format="text"), dict(body={"a": "&_method=DELETE&"}, headers=form),
         dict(body='{"\\u005fmethod": 1}', body_format="text"),
+        dict(body='{"_method": 1, "x": "\\ud800"}', body_format="text", headers={"Content-Type": "application/json"}),
+        dict(body={"a": "&_method=DELETE&"}, headers={"Content-Type": "application/x-www-form-urlencoded json"}),
+        dict(body=parts.replace('="_method"', "*=UTF-8''_method"), body_format="text", headers={"Content-Type": "multipart/form-data"}),
         dict(body=parts, body_format="text", headers={"Content-Type": "multipart/form-data; boundary=b"}),
     ]:
         assert "method override" in agent.http(method="POST", **arguments).error, arguments
@@ -223,3 +226,14 @@ def test_trace_logs_hold_no_secret(warden, https):
     https.answer({"echo": KEY})
     assert warden.set_up(http_preset(https.url, ca_file=https.ca_file)).serve(env={"RUST_LOG": "trace"}).http()["status"] == 200
     assert "broker is confined" in warden.log.read_text() and warden.files_holding(KEY) == []
+
+
+def test_a_parameter_cannot_supply_the_ending_that_a_pattern_wants(warden, upstream):
+    agent = warden.set_up(http_preset(upstream.url, allowed_paths=["/files/[^/]+\\.txt"])).serve()
+    assert agent.http("/files/id_rsa;.txt").failed and agent.http("/files/a.txt")["status"] == 200
+
+
+def test_a_reply_that_redaction_inflates_is_withheld(warden, upstream):
+    agent = warden.set_up(http_preset(upstream.url, max_response_bytes=10 << 20), key="x").serve()
+    upstream.answer(b"x" * 1_500_000)
+    assert "withheld" in agent.http()["notice"]

@@ -210,3 +210,16 @@ def test_an_unconfirmed_setting_is_ignored(warden, desktop, upstream):
     warden.config.write_text(table("[approval]", allow_terminal=True) + warden.config.read_text())
     assert warden.serve(env={"MCP_WARDEN_APPROVAL_TRANSPORT": "tui"}).http()["status"] == 200
     assert "tui is ignored" in warden.log.read_text() and "Request: GET" in desktop.shown[-1].body
+
+
+def test_a_seal_that_was_hidden_during_the_revoke_is_destroyed_too(warden, desktop, upstream):
+    config, seals = warden.set_up(http_preset(upstream.url)).config.read_text(), warden.state / "seals.json"
+    hidden = seals.rename(warden.home / "hidden")
+    warden.run("preset", "revoke", "api")
+    hidden.rename(seals), warden.config.write_text(config)
+    assert warden.status()["unconfirmed_presets"] == ["api"]
+
+
+def test_confirm_shows_every_entry_that_it_seals(warden, desktop):
+    warden.set_up(http_preset(URL, allowed_paths=[f"/d{n}" for n in range(200)] + ["/last.*"]))
+    assert "(201 in all)" in desktop.shown[0].body and "/last.*" in desktop.shown[0].body

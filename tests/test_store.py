@@ -99,7 +99,7 @@ def test_a_passphrase_store_opens_and_closes(warden, kernel_keyring, upstream):
     assert agent.http()["status"] == 200
 
     warden.run("store", "close")
-    assert "mcp-warden store open" in agent.http().error and "allowed_paths" in agent.http("/no").error
+    assert "mcp-warden store open" in agent.http().error and "allowed_paths" in agent.http(f"/no/{KEY}").error
     assert "mcp-warden store open" in warden.run("secret", "list", code=1).stderr
     assert "terminal" in warden.run("store", "open", code=1).stderr
     warden.on_terminal("store", "open", dialogue=[("Store passphrase:", "a guess")], code=1)

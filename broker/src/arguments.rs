@@ -46,6 +46,11 @@ impl Arguments {
         }
     }
 
+    /// All the arguments, as [`Self::pairs`] reads one object.
+    pub fn into_pairs(self) -> Result<Vec<(String, String)>, String> {
+        Self(vec![("params".to_owned(), Json::object(self.0))]).pairs("params")
+    }
+
     /// An object of strings, numbers and booleans as text pairs. A list repeats its key.
     pub fn pairs(&mut self, name: &str) -> Result<Vec<(String, String)>, String> {
         let mut pairs = Vec::new();

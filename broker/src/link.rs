@@ -19,7 +19,6 @@ struct State {
     calls: HashMap<u64, mpsc::UnboundedSender<Event>>,
     last_id: u64,
     last_client: String,
-    input_ended: bool,
 }
 
 pub enum Event {
@@ -36,13 +35,7 @@ pub struct Pending<'a> {
 
 impl Link {
     pub fn new(vault: Sender<ToVault>) -> Self {
-        let state = State {
-            vault: Some(vault),
-            calls: HashMap::new(),
-            last_id: 0,
-            last_client: String::new(),
-            input_ended: false,
-        };
+        let state = State { vault: Some(vault), calls: HashMap::new(), last_id: 0, last_client: String::new() };
         Self { state: Mutex::new(state), gone: SetOnce::new() }
     }
 
@@ -87,10 +80,7 @@ impl Link {
     }
 
     pub fn end_input(&self) {
-        let mut state = self.state();
-        if !std::mem::replace(&mut state.input_ended, true) {
-            state.send(&ToVault::InputEnded);
-        }
+        self.state().send(&ToVault::InputEnded);
     }
 
     pub fn hang_up(&self) {

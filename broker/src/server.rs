@@ -25,7 +25,7 @@ pub struct Server {
 
 impl Server {
     pub fn new(presets: Vec<Rules>, link: Arc<Link>) -> Self {
-        Self { tools: Tools::new(), presets, link }
+        Self { tools: Tools::new(&presets), presets, link }
     }
 
     fn refuses(&self, operation: &Operation) -> bool {
@@ -110,9 +110,12 @@ fn result(json: String, is_error: bool) -> CallToolResponse {
 
 async fn report(context: &RequestContext<RoleServer>, progress: Progress, so_far: &mut f64) {
     let Some(token) = context.meta.get_progress_token() else { return };
-    let (done, message) = match progress {
-        Progress::WaitingForOwner { seconds } => (seconds, "waiting for the user's approval"),
+    let (done, total, message) = match progress {
+        Progress::WaitingForOwner { seconds } => (seconds, None, "waiting for the user's approval"),
+        Progress::Transferred { bytes, total } => (bytes, total, "bytes transferred"),
     };
     *so_far = (done as f64).max(*so_far + 1.0);
-    let _ = context.peer.notify_progress(ProgressNotificationParam::new(token, *so_far).with_message(message)).await;
+    let mut notification = ProgressNotificationParam::new(token, *so_far).with_message(message);
+    notification.total = total.map(|total| (total as f64).max(*so_far));
+    let _ = context.peer.notify_progress(notification).await;
 }

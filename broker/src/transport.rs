@@ -1,23 +1,32 @@
 //! The transport under rmcp. It sees to it that every request gets one answer, and bounds those in flight.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
 use protocol::limits::CALLS_IN_FLIGHT;
 use protocol::operation::Operation;
 use rmcp::RoleServer;
-use rmcp::model::{ClientJsonRpcMessage, ClientNotification, ErrorData, RequestId, ServerJsonRpcMessage};
+use rmcp::model::{
+    ClientJsonRpcMessage, ClientNotification, ClientRequest, ErrorData, JsonRpcRequest, RequestId, ServerJsonRpcMessage,
+};
 use serde_json::Value;
 use tokio::sync::Notify;
 
 use crate::incoming::{self, Incoming};
 use crate::link::Link;
 use crate::outgoing;
-use crate::stdio::{Input, Output};
+use crate::stdio::{Input, Line, Output};
+
+const QUEUE_BYTES: usize = 8 << 20;
+/// What a queued call takes besides its text.
+const CALL_OVERHEAD: usize = 2048;
 
 pub struct Transport {
     input: Input,
+    input_ended: bool,
+    /// Calls that wait for room, with their sizes. Input is still read meanwhile, so a cancellation gets through.
+    queue: VecDeque<(JsonRpcRequest<ClientRequest>, usize)>,
     shared: Arc<Shared>,
 }
 
@@ -37,12 +46,24 @@ struct Unanswered {
 
 impl Transport {
     pub fn new(input: Input, output: Output, link: Arc<Link>) -> Self {
-        Self { input, shared: Arc::new(Shared { output, link, unanswered: Mutex::default(), answered: Notify::new() }) }
+        Self {
+            input,
+            input_ended: false,
+            queue: VecDeque::new(),
+            shared: Arc::new(Shared { output, link, unanswered: Mutex::default(), answered: Notify::new() }),
+        }
     }
 
-    fn admit(&self, incoming: Incoming) -> Option<ClientJsonRpcMessage> {
-        match incoming {
-            Incoming::Message(message) => return self.track(*message),
+    fn admit(&mut self, line: &Line) -> Option<ClientJsonRpcMessage> {
+        match incoming::parse(line) {
+            Incoming::Message(message) => match (*message, line) {
+                (ClientJsonRpcMessage::Request(call), Line::Whole(text))
+                    if matches!(call.request, ClientRequest::CallToolRequest(_)) =>
+                {
+                    self.enqueue(call, text.len() + CALL_OVERHEAD);
+                }
+                (message, _) => return self.track(message),
+            },
             Incoming::Bad { id, error, is_call } => {
                 let problem = is_call.then(|| error.message.to_string());
                 self.answer(outgoing::error(id.as_ref(), &error), problem);
@@ -56,7 +77,17 @@ impl Transport {
         None
     }
 
-    fn track(&self, message: ClientJsonRpcMessage) -> Option<ClientJsonRpcMessage> {
+    fn enqueue(&mut self, call: JsonRpcRequest<ClientRequest>, size: usize) {
+        if self.queue.is_empty() || self.queue.iter().map(|(_, size)| size).sum::<usize>() + size <= QUEUE_BYTES {
+            return self.queue.push_back((call, size));
+        }
+        let problem = format!(
+            "{CALLS_IN_FLIGHT} calls are in flight and {QUEUE_BYTES} bytes more are waiting. Wait for answers first"
+        );
+        self.answer(outgoing::error(Some(&call.id), &ErrorData::invalid_request(problem.clone(), None)), Some(problem));
+    }
+
+    fn track(&mut self, message: ClientJsonRpcMessage) -> Option<ClientJsonRpcMessage> {
         match &message {
             ClientJsonRpcMessage::Request(request)
                 if !self.shared.update(|open| open.requests.insert(request.id.clone())) =>
@@ -70,6 +101,7 @@ impl Transport {
                     && let Some(id) = &cancelled.params.request_id
                 {
                     self.shared.update(|open| open.requests.remove(id));
+                    self.queue.retain(|(call, _)| call.id != *id);
                 }
             }
             _ => {}
@@ -98,11 +130,8 @@ impl Shared {
         change(&mut self.unanswered.lock().expect("a panic ends the process"))
     }
 
-    async fn fewer_unanswered_than(&self, limit: usize) {
-        let count = || self.unanswered.lock().map_or(0, |open| open.requests.len() + open.errors);
-        while count() >= limit {
-            self.answered.notified().await;
-        }
+    fn unanswered(&self) -> usize {
+        self.unanswered.lock().map_or(0, |open| open.requests.len() + open.errors)
     }
 }
 
@@ -128,19 +157,31 @@ impl rmcp::transport::Transport<RoleServer> for Transport {
     /// rmcp drops this future whenever it has other work, so no line is held across an `await`.
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
         loop {
-            self.shared.fewer_unanswered_than(CALLS_IN_FLIGHT).await;
-            let line = tokio::select! {
-                line = self.input.recv() => line,
-                () = self.shared.link.gone() => None,
-            };
-            let Some(line) = line else {
-                // rmcp would give running calls only five more seconds.
-                self.shared.link.end_input();
-                self.shared.fewer_unanswered_than(1).await;
+            let unanswered = self.shared.unanswered();
+            if let Some((call, _)) = self.queue.pop_front_if(|_| unanswered < CALLS_IN_FLIGHT) {
+                match self.track(ClientJsonRpcMessage::Request(call)) {
+                    None => continue,
+                    call => return call,
+                }
+            }
+            // Not before, as rmcp would give running calls only five more seconds.
+            if self.input_ended && unanswered == 0 {
                 return None;
+            }
+            // A client that reads none of its answers is no longer listened to.
+            let listens = !self.input_ended && unanswered < CALLS_IN_FLIGHT + CALLS_IN_FLIGHT / 2;
+            let line = tokio::select! {
+                line = self.input.recv(), if listens => line,
+                () = self.shared.link.gone(), if !self.input_ended => None,
+                () = self.shared.answered.notified() => continue,
             };
-            if let Some(message) = self.admit(incoming::parse(&line)) {
-                return Some(message);
+            match line.map(|line| self.admit(&line)) {
+                Some(Some(message)) => return Some(message),
+                Some(None) => {}
+                None => {
+                    self.input_ended = true;
+                    self.shared.link.end_input();
+                }
             }
         }
     }

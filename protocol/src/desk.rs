@@ -5,6 +5,8 @@ use zeroize::Zeroizing;
 
 use crate::config::Telegram;
 use crate::frame::Message;
+use crate::operation::Direction;
+use crate::policy::LocalRules;
 use crate::prompt::Prompt;
 
 #[derive(Serialize, Deserialize)]
@@ -12,27 +14,23 @@ pub enum ToDesk {
     /// The bot to serve from now on, or why there is none.
     UseBot(Result<Bot, String>),
     /// Sends the bot's chat a line. The answer is a yes if it arrived.
-    Announce {
-        nonce: String,
-        text: String,
-    },
+    Announce { nonce: String, text: String },
     /// `nonce` names the question in every later message.
-    Ask {
-        nonce: String,
-        surface: Surface,
-        prompt: Prompt,
-        seconds: u64,
-    },
-    Close {
-        nonce: String,
-        outcome: String,
-    },
+    Ask { nonce: String, surface: Surface, prompt: Prompt, seconds: u64 },
+    /// The desk checks the path, and sends the open file.
+    Open { nonce: String, path: String, direction: Direction, rules: LocalRules },
+    /// Gives a finished download its name.
+    Keep { nonce: String },
+    /// Ends a question, or drops a download that was not kept.
+    Close { nonce: String, outcome: String },
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum FromDesk {
     /// The button that was pressed, or why the prompt could not be shown.
     Answer { nonce: String, answer: Result<Choice, String> },
+    /// The file is waiting on the socket for descriptors.
+    Opened { nonce: String },
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

@@ -10,6 +10,7 @@ pub mod operation;
 pub mod policy;
 pub mod prompt;
 pub mod shape;
+pub mod sql;
 pub mod text;
 
 /// What stands in a result where a secret stood.

@@ -11,10 +11,18 @@ pub const QUERY_BYTES: usize = 4 * KIB;
 pub const HEADER_COUNT: usize = 32;
 pub const HEADER_BYTES: usize = 8 * KIB;
 pub const BODY_BYTES: usize = MIB;
+pub const COMMAND_BYTES: usize = KIB;
+pub const COMMAND_VALUES: usize = 16;
+pub const COMMAND_VALUE_BYTES: usize = 256;
+pub const TRANSFER_PATH_BYTES: usize = KIB;
+pub const QUERY_VALUES: usize = 32;
+pub const QUERY_VALUE_BYTES: usize = 16 * KIB;
 pub const SECRET_BYTES: usize = 64 * KIB;
 
 /// The most that is read from an upstream, after decompression.
 pub const RESPONSE_BYTES: usize = 10 * MIB;
+/// The most that is kept of each of a command's streams.
+pub const OUTPUT_BYTES: usize = MIB;
 /// What fits an agent's context, unless the preset says otherwise.
 pub const RESULT_BYTES: usize = 64 * KIB;
 

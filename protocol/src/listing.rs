@@ -4,13 +4,13 @@ use serde_json::{Map, Value, json};
 
 use crate::config::{Approval, Disabled, Preset};
 use crate::limits;
-use crate::policy::Allow;
+use crate::policy::{Allow, NamedCommand};
 
 /// Longer lists are cut, so that one large preset leaves room for the others.
 const LISTED_ITEMS: usize = 40;
 
 /// One preset as the agent sees it. `problem` says why its calls would fail now.
-pub fn entry(preset: &Preset, sealed: bool, problem: Option<String>) -> Value {
+pub fn entry(preset: &Preset, sealed: bool, problem: Option<String>, tools: &[(String, &str, &NamedCommand)]) -> Value {
     let mut entry = Map::new();
     entry.insert("name".into(), preset.name().into());
     entry.insert("description".into(), preset.description.as_str().into());
@@ -27,6 +27,30 @@ pub fn entry(preset: &Preset, sealed: bool, problem: Option<String>) -> Value {
                 list(&mut entry, "allowed_headers", http.allowed_headers.iter().map(String::as_str));
             }
             entry.insert("body_format".into(), json!(http.body_format));
+        }
+        Allow::Ssh(ssh) => {
+            list(&mut entry, "allowed_commands", ssh.patterns.iter().map(|pattern| pattern.as_str()));
+            let command = |command: &NamedCommand| {
+                let tool =
+                    tools.iter().find(|(_, owner, exposed)| *owner == preset.name() && exposed.name == command.name);
+                let approval = command
+                    .approval
+                    .filter(|_| preset.rules.approval != Approval::Deny)
+                    .unwrap_or(preset.rules.approval);
+                json!({
+                    "name": command.name, "description": command.description, "template": command.template, "params": command.parameters,
+                    "approval": in_force(approval, sealed), "tool": tool.map(|(name, ..)| name),
+                })
+            };
+            list(&mut entry, "commands", ssh.commands.iter().map(command));
+            if let Some(sftp) = &ssh.sftp {
+                list(&mut entry, "sftp_allowed_paths", sftp.remote.iter().map(String::as_str));
+                list(&mut entry, "allowed_local_paths", sftp.local.roots.iter().map(String::as_str));
+            }
+        }
+        Allow::Db(db) => {
+            let queries = db.queries.iter().map(|it| json!({"name": it.name, "description": it.description, "param_types": it.types, "readonly": it.readonly}));
+            list(&mut entry, "queries", queries);
         }
     }
     entry.into()

@@ -46,6 +46,7 @@ pub struct Hello {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Progress {
     WaitingForOwner { seconds: u64 },
+    Transferred { bytes: u64, total: Option<u64> },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -61,5 +62,5 @@ impl Message for ToVault {
 }
 
 impl Message for ToBroker {
-    const MAX_BYTES: usize = 7 * limits::RESPONSE_BYTES;
+    const MAX_BYTES: usize = 3 * limits::RESPONSE_BYTES;
 }

@@ -27,6 +27,32 @@ pub enum Operation {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Action {
     Http(HttpCall),
+    Exec { line: String },
+    Run { command: String, values: Vec<(String, String)> },
+    Transfer(Transfer),
+    Query { name: String, values: Vec<Box<RawValue>> },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Transfer {
+    pub direction: Direction,
+    pub remote: String,
+    pub local: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Direction {
+    Get,
+    Put,
+}
+
+impl Direction {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Get => "get",
+            Self::Put => "put",
+        }
+    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -78,12 +104,34 @@ impl Action {
     pub fn tool(&self) -> &'static str {
         match self {
             Self::Http(_) => "proxy_http",
+            Self::Exec { .. } => "ssh_exec",
+            Self::Run { .. } => "ssh_run",
+            Self::Transfer(_) => "sftp_transfer",
+            Self::Query { .. } => "db_query",
         }
     }
 
     pub(crate) fn check_size(&self) -> Result<(), String> {
         match self {
             Self::Http(call) => call.check_size(),
+            Self::Exec { line } => at_most("the command", line.len(), limits::COMMAND_BYTES, "bytes"),
+            Self::Run { command, values } => {
+                at_most("`command`", command.len(), limits::NAME_BYTES, "bytes")?;
+                at_most("`params`", values.len(), limits::COMMAND_VALUES, "values")?;
+                let longest = values.iter().map(|(name, value)| name.len().max(value.len())).max();
+                at_most("a parameter", longest.unwrap_or(0), limits::COMMAND_VALUE_BYTES, "bytes")
+            }
+            Self::Transfer(Transfer { remote, local, .. }) => {
+                at_most("a path", remote.len().max(local.len()), limits::TRANSFER_PATH_BYTES, "bytes")
+            }
+            Self::Query { name, values } => {
+                at_most("`query_name`", name.len(), limits::NAME_BYTES, "bytes")?;
+                at_most("`params`", values.len(), limits::QUERY_VALUES, "values")?;
+                (1..).zip(values).try_for_each(|(number, value)| {
+                    let size = crate::shape::json::string(value.get()).map_or(value.get().len(), |text| text.len());
+                    at_most(&format!("parameter {number}"), size, limits::QUERY_VALUE_BYTES, "bytes")
+                })
+            }
         }
     }
 }

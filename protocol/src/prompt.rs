@@ -2,12 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::Preset;
+use crate::config::{Login, Preset};
 use crate::desk::Choice;
-use crate::policy::{Checked, Request};
+use crate::operation::Direction;
+use crate::policy::{BoundQuery, Checked, Request};
 use crate::text::{clip, duration, prefix, shell_word, visible};
 
-const LABELS: [&str; 9] = ["Warning", "Client", "Request", "Header", "Body", "Host", "Command", "Query", "Outcome"];
+const LABELS: [&str; 12] = [
+    "Remote", "Local", "Value", "Warning", "Client", "Request", "Header", "Body", "Host", "Command", "Query", "Outcome",
+];
 const SHOWN_CLIENT_BYTES: usize = 60;
 const SHOWN_BODY_BYTES: usize = 600;
 
@@ -48,6 +51,7 @@ impl Prompt {
             prompt = prompt.field("Warning", &warning);
         }
         prompt = prompt.asked_by(client, scrub);
+        let host = || preset.login().map(Login::address).unwrap_or_default();
         match checked.request() {
             Request::Http(request) => {
                 prompt = prompt.field("Request", &scrub(&format!("{} {}", request.method, request.url(preset))));
@@ -58,6 +62,26 @@ impl Prompt {
                     Some(body) => prompt.field("Body", &start_of(body, scrub)),
                     None => prompt,
                 }
+            }
+            Request::Ssh(command) => prompt.field("Host", &host()).field("Command", &scrub(&command.line)),
+            Request::Transfer(transfer) => {
+                let (action, replaced) = match transfer.direction {
+                    Direction::Get => ("download", "local"),
+                    Direction::Put => ("upload", "remote"),
+                };
+                let prompt = prompt
+                    .field("Host", &host())
+                    .field("Request", &format!("{action}, replacing any {replaced} file of this name"));
+                prompt.field("Remote", &scrub(&transfer.remote)).field("Local", &scrub(&transfer.local))
+            }
+            Request::Query(BoundQuery { query, values }) => {
+                let access = if query.readonly { "read-only" } else { "may write" };
+                let template = query.template.split_whitespace().collect::<Vec<_>>().join(" ");
+                let prompt =
+                    prompt.field("Host", &host()).field("Query", &format!("{} ({access}) {template}", query.name));
+                (1..).zip(values).fold(prompt, |prompt, (number, value)| {
+                    prompt.field("Value", &format!("{number} = {}", start_of(value.text(), scrub)))
+                })
             }
         }
     }

@@ -45,6 +45,13 @@ pub fn some_of<T: AsRef<str>>(items: impl IntoIterator<Item = T>, most: usize) -
     }
 }
 
+/// A whole list. A long one says its length first, in case the end is out of sight.
+pub fn all_of<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
+    let items: Vec<T> = items.into_iter().collect();
+    let count = if items.len() > 5 { format!("({} in all) ", items.len()) } else { String::new() };
+    count + &some_of(items, usize::MAX)
+}
+
 /// A length of time as people write it: `90` is `1m30s`.
 pub fn duration(seconds: u64) -> String {
     let parts = [(seconds / 86_400, 'd'), (seconds / 3600 % 24, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
@@ -59,8 +66,23 @@ pub fn shell_word(word: &str) -> String {
     if !word.is_empty() && word.bytes().all(plain) {
         word.to_owned()
     } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
+        // fish reads a backslash even inside single quotes, so that goes outside them too.
+        format!(
+            "'{}'",
+            word.chars()
+                .map(|sign| if "'\\".contains(sign) { format!("'\\{sign}'") } else { sign.into() })
+                .collect::<String>()
+        )
     }
+}
+
+/// Whether `pattern`, with `*` and `?` as OpenSSH reads them, matches all of `name` in any letter case.
+pub fn matches_wildcards(pattern: &str, name: &str) -> bool {
+    if !pattern.contains(['*', '?']) {
+        return pattern.eq_ignore_ascii_case(name);
+    }
+    let expression = regex::escape(&pattern.to_ascii_lowercase()).replace(r"\*", ".*").replace(r"\?", ".");
+    regex::Regex::new(&format!("^{expression}$")).is_ok_and(|regex| regex.is_match(&name.to_ascii_lowercase()))
 }
 
 #[cfg(test)]

@@ -44,7 +44,7 @@ fn an_allowed_path_stays_where_the_pattern_put_it() {
         let path = format!("/open/{}/{}", part(), part());
         let call = HttpCall { method: "GET".to_owned(), path: path.clone(), ..HttpCall::default() };
         let Ok(checked) = check(&preset.rules, &Action::Http(call), jiff::Timestamp::UNIX_EPOCH) else { continue };
-        let Request::Http(request) = checked.request();
+        let Request::Http(request) = checked.request() else { unreachable!() };
         let uri: http::Uri = request.url(&preset).parse().unwrap();
         assert_eq!((uri.host(), uri.path()), (Some("api.example"), format!("/v1{}", request.path).as_str()));
         assert!(percent_decode_str(&request.path).eq(percent_decode_str(path.split('?').next().unwrap())), "{path}");

@@ -1,6 +1,7 @@
 //! Starting our processes and confining them. This is the only crate that may use `unsafe`.
 
 pub mod channel;
+pub mod descriptors;
 pub mod environment;
 pub mod probe;
 pub mod spawn;

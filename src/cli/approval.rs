@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use clap::CommandFactory;
 use protocol::config::{self, Preset};
 use protocol::desk::Choice;
+use protocol::policy::Allow;
 use vault::admin::{Narrowing, Terminal};
 use vault::notice::{self, Waiting};
 
@@ -30,6 +31,9 @@ pub struct Approval {
     /// Let one approval cover this many seconds of calls. 0 ends that
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(i64).range(0..))]
     window: Option<i64>,
+    /// Set the policy of this named SSH command only
+    #[arg(long, value_name = "NAME", conflicts_with = "window")]
+    command: Option<String>,
 }
 
 /// Show the calls that wait for approval on a terminal, and answer them
@@ -55,6 +59,9 @@ impl Approval {
             return Ok(());
         };
         require_confirm_auto(policy, self.confirm_auto)?;
+        if let Some(command) = &self.command {
+            return set_for_command(context, name, command, policy);
+        }
         let asks = policy == config::Approval::Prompt;
         ensure!(asks || self.window.unwrap_or(0) == 0, "--window goes with the policy prompt only");
         let edit = |edit: &mut crate::edit::ConfigEdit| {
@@ -73,6 +80,28 @@ impl Approval {
         let is_no_wider = |before: &Preset, after: &Preset| reach(after) <= reach(before);
         change::adjust(context, name, &done, edit, is_no_wider)
     }
+}
+
+fn set_for_command(context: &Context, name: &str, command: &str, policy: config::Approval) -> Result<()> {
+    let edit = |edit: &mut crate::edit::ConfigEdit| {
+        edit.set_in_member("preset", name, ("commands", command), "approval", policy.to_string())
+    };
+    let done = format!("Command `{command}` of preset `{name}` now has the policy {policy}.");
+    if policy == config::Approval::Deny {
+        // A running server has only the old preset and must give all of it up, so a mistyped name is caught first.
+        edit(&mut crate::edit::ConfigEdit::begin(&context.home)?)?;
+        return change::withdraw(context, name, Narrowing::Deny, &done, edit);
+    }
+    let policy_in = |preset: &Preset| match &preset.rules.allow {
+        Allow::Ssh(ssh) => ssh
+            .commands
+            .iter()
+            .find(|it| it.name == command)
+            .and_then(|it| it.approval)
+            .unwrap_or(preset.rules.approval),
+        _ => preset.rules.approval,
+    };
+    change::adjust(context, name, &done, edit, |before, after| policy_in(after) >= policy_in(before))
 }
 
 impl Approve {

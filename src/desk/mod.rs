@@ -1,17 +1,21 @@
 //! The desk: the vault's helper for whatever needs the user's desktop or files. It decides nothing.
 
 mod dialog;
+pub mod files;
 #[cfg(target_os = "linux")]
 mod notification;
 mod telegram;
 
 use std::collections::HashMap;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use protocol::desk::{Choice, FromDesk, Surface, ToDesk};
+use protocol::operation::Direction;
+use protocol::policy::LocalRules;
 use protocol::prompt::Prompt;
 use sandbox::channel::{Receiver, Sender};
 use tokio::signal::unix::{SignalKind, signal};
@@ -41,15 +45,27 @@ struct Desk {
     polling: JoinSet<()>,
     open: HashMap<String, Arc<Question>>,
     tasks: JoinSet<()>,
+    descriptors: UnixStream,
+    downloads: HashMap<String, files::Download>,
 }
 
 pub fn serve(home: Home, socket: UnixStream) -> Result<()> {
     sandbox::harden()?;
+    let descriptors = sandbox::descriptors::receive(&socket)?.into();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(async {
         let (vault, messages) = sandbox::channel::open(socket)?;
         let bot = Err("the vault has not yet read the bot's token".to_owned());
-        let mut desk = Desk { home, vault, bot, polling: JoinSet::new(), open: HashMap::new(), tasks: JoinSet::new() };
+        let mut desk = Desk {
+            home,
+            vault,
+            bot,
+            polling: JoinSet::new(),
+            open: HashMap::new(),
+            tasks: JoinSet::new(),
+            descriptors,
+            downloads: HashMap::new(),
+        };
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         tokio::select! {
             served = desk.serve(messages) => served?,
@@ -102,12 +118,36 @@ impl Desk {
                     self.open.insert(nonce, question.clone());
                     self.tasks.spawn(question.show(surface, self.bot.clone()));
                 }
+                ToDesk::Open { nonce, path, direction, rules } => {
+                    let reply = match self.open_file(&nonce, path.as_ref(), direction, &rules) {
+                        Ok(()) => FromDesk::Opened { nonce },
+                        Err(error) => FromDesk::Answer { nonce, answer: Err(format!("{error:#}")) },
+                    };
+                    self.vault.send(&reply)?;
+                }
+                ToDesk::Keep { nonce } => {
+                    let kept = self
+                        .downloads
+                        .remove(&nonce)
+                        .map_or(Err(anyhow!("it is no longer open")), files::Download::keep);
+                    let answer = kept
+                        .map(|()| Choice::Approve)
+                        .map_err(|error| format!("cannot finish the local file: {error:#}"));
+                    self.vault.send(&FromDesk::Answer { nonce, answer })?;
+                }
                 ToDesk::Close { nonce, outcome } => {
-                    drop(self.open.remove(&nonce).map(|question| question.outcome.set(outcome)))
+                    self.downloads.remove(&nonce);
+                    let _ = self.open.remove(&nonce).map(|question| question.outcome.set(outcome));
                 }
             }
         }
         Ok(())
+    }
+
+    fn open_file(&mut self, nonce: &str, path: &Path, direction: Direction, rules: &LocalRules) -> Result<()> {
+        let (file, download) = files::open_for(path, direction, rules, nonce)?;
+        self.downloads.extend(download.map(|download| (nonce.to_owned(), download)));
+        Ok(sandbox::descriptors::send(&self.descriptors, file)?)
     }
 
     fn use_bot(&mut self, bot: Result<protocol::desk::Bot, String>) {

@@ -101,6 +101,26 @@ impl ConfigEdit {
         })
     }
 
+    /// Sets a key in a named table of one of the entry's own lists.
+    pub fn set_in_member(
+        &mut self,
+        list: &str,
+        name: &str,
+        (inner, member): (&str, &str),
+        key: &str,
+        value: impl Into<Value>,
+    ) -> Result<()> {
+        self.change(list, name, |table| {
+            let found = table.get_mut(inner).into_iter().flat_map(members).find(|table| is_named(*table, member));
+            set_keeping_comment(
+                found.with_context(|| format!("{list} `{name}` has no `{member}` among its {inner}"))?,
+                key,
+                value.into(),
+            );
+            Ok(())
+        })
+    }
+
     pub fn unset(&mut self, list: &str, name: &str, key: &str) -> Result<()> {
         let document = Document::parse(self.text.clone())?;
         let place = tables(&document, list, name).next().and_then(|table| table.get_key_value(key));
@@ -142,7 +162,7 @@ impl ConfigEdit {
     }
 }
 
-pub fn set_keeping_comment(table: &mut dyn TableLike, key: &str, mut value: Value) {
+fn set_keeping_comment(table: &mut dyn TableLike, key: &str, mut value: Value) {
     match table.get_mut(key).and_then(Item::as_value_mut) {
         Some(old) => {
             *value.decor_mut() = old.decor().clone();
@@ -153,7 +173,7 @@ pub fn set_keeping_comment(table: &mut dyn TableLike, key: &str, mut value: Valu
 }
 
 /// The tables of a list, however it is written.
-pub fn members(list: &mut Item) -> Vec<&mut dyn TableLike> {
+fn members(list: &mut Item) -> Vec<&mut dyn TableLike> {
     match list {
         Item::ArrayOfTables(tables) => tables.iter_mut().map(|table| table as &mut dyn TableLike).collect(),
         Item::Value(Value::Array(values)) => {
@@ -163,7 +183,7 @@ pub fn members(list: &mut Item) -> Vec<&mut dyn TableLike> {
     }
 }
 
-pub fn is_named(table: &dyn TableLike, name: &str) -> bool {
+fn is_named(table: &dyn TableLike, name: &str) -> bool {
     table.get("name").and_then(Item::as_str) == Some(name)
 }
 

@@ -1,14 +1,19 @@
 //! The config, with the files that its presets trust, read once.
 
+use std::collections::{HashMap, VecDeque};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use protocol::config::{Config, Disabled, Preset, Settings};
+use protocol::config::{Config, Disabled, Preset, Settings, Target};
+use protocol::policy::{Allow, SshRules};
 use protocol::text::{clip, some_of, visible};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 use crate::home::{Home, read_text};
+use crate::store;
+use crate::upstream::ssh::HostKeys;
 
 pub struct Catalog {
     pub entries: Vec<Arc<Entry>>,
@@ -22,6 +27,10 @@ pub struct Entry {
     pub preset: Preset,
     /// The authorities in `ca_file`, which then are the only ones trusted.
     pub(crate) authorities: Vec<CertificateDer<'static>>,
+    pub(crate) ca_text: Option<String>,
+    pub(crate) host_keys: HostKeys,
+    /// The SSH preset that it tunnels through.
+    pub(crate) through: Option<Arc<Entry>>,
     /// What a seal covers: the preset and all that it trusts.
     pub(crate) digest: [u8; 32],
 }
@@ -43,29 +52,70 @@ impl Catalog {
             allow_missing_seccomp: config.allow_missing_seccomp,
             warnings: config.warnings,
         };
-        for preset in config.presets {
+        // A bastion is loaded before the presets that go through it. What is left over goes round in a circle.
+        let order: HashMap<String, usize> =
+            config.presets.iter().map(|preset| preset.name().to_owned()).zip(0..).collect();
+        let mut waiting = VecDeque::from(config.presets);
+        let next = |waiting: &mut VecDeque<Preset>| {
+            let bastion_waits = |preset: &Preset| {
+                bastion_of(preset).is_some_and(|name| waiting.iter().any(|other| other.name() == name))
+            };
+            waiting.remove(waiting.iter().position(|preset| !bastion_waits(preset)).unwrap_or(0))
+        };
+        while let Some(preset) = next(&mut waiting) {
             let name = preset.name().to_owned();
             match catalog.load(home, preset) {
                 Ok(entry) => catalog.entries.push(Arc::new(entry)),
                 Err(error) => catalog.disabled.push(Disabled { name, problem: format!("{error:#}") }),
             }
         }
+        catalog.entries.sort_by_key(|entry| order[entry.preset.name()]);
         Ok(catalog)
     }
 
-    fn load(&self, home: &Home, preset: Preset) -> Result<Entry> {
+    fn load(&self, home: &Home, mut preset: Preset) -> Result<Entry> {
+        let through = bastion_of(&preset).map(|name| {
+            let bastion = self.get(name).filter(|bastion| matches!(bastion.preset.target, Target::Ssh(_)));
+            bastion.cloned().with_context(|| {
+                format!(
+                    "`jump` or `via` names `{}`, which is not a working SSH preset, or leads back here",
+                    visible(name)
+                )
+            })
+        });
+        let through = through.transpose()?;
+        through.iter().for_each(|bastion| preset.pass_through(&bastion.preset));
         if let Some(name) =
             self.settings.iter().flat_map(Settings::secrets).find(|name| preset.secrets().contains(name))
         {
             anyhow::bail!("the secret `{name}` is the bot token or the proxy's password, which no preset may use");
         }
-        let authorities = match &preset.ca_file {
-            Some(file) => certificates(&read_ca_file(home, file)?)?,
-            None => Vec::new(),
+        let ca_text = preset.ca_file.as_ref().map(|file| read_ca_file(home, file)).transpose()?;
+        let authorities = ca_text.as_deref().map(certificates).transpose()?.unwrap_or_default();
+        let host_keys = match &preset.target {
+            Target::Ssh(ssh) => {
+                let path = home.resolve(&ssh.known_hosts);
+                HostKeys::recorded(
+                    &read_text(&path).context("`known_hosts`")?.unwrap_or_default(),
+                    &path.to_string_lossy(),
+                    &ssh.login,
+                )
+            }
+            _ => HostKeys::default(),
         };
-        let parts: Vec<&[u8]> =
+        if let Allow::Ssh(SshRules { sftp: Some(sftp), .. }) = &mut preset.rules.allow {
+            // An agent can set TMPDIR, so it counts only where macOS keeps such directories.
+            let temporary = Some(std::env::temp_dir())
+                .filter(|path| path.starts_with("/var/folders") && path.ends_with("T"))
+                .unwrap_or("/tmp".into());
+            sftp.local.place(std::env::home_dir().context("HOME is not set")?, &temporary, own_places(home));
+        }
+        let fingerprints = host_keys.fingerprints();
+        let mut parts: Vec<&[u8]> =
             [preset.canonical.as_bytes()].into_iter().chain(authorities.iter().map(AsRef::as_ref)).collect();
-        Ok(Entry { digest: crate::digest(&parts), preset, authorities })
+        parts.extend(Some(fingerprints.as_bytes()).filter(|keys| !keys.is_empty()));
+        parts.extend(through.as_ref().map(|bastion| &bastion.digest[..]));
+        Ok(Entry { digest: crate::digest(&parts), preset, authorities, ca_text, host_keys, through })
     }
 
     pub fn get(&self, name: &str) -> Option<&Arc<Entry>> {
@@ -97,6 +147,26 @@ impl Catalog {
             self.settings.as_ref().err().map(|problem| format!("[approval] and [network] are ignored: {problem}"));
         self.warnings.iter().cloned().chain(settings).chain(disabled).chain(of_presets).collect()
     }
+}
+
+fn bastion_of(preset: &Preset) -> Option<&str> {
+    preset.login()?.through.as_deref()
+}
+
+/// What no transfer may read or replace.
+fn own_places(home: &Home) -> Vec<PathBuf> {
+    let key_file =
+        store::Record::read(home).ok().flatten().and_then(|record| Some(record.file?.key_file()?.to_owned()));
+    [
+        Some(home.dir().to_owned()),
+        Some(home.config_file()),
+        key_file,
+        store::file::default_key_directory().ok(),
+        std::env::current_exe().ok(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 fn with_certificates(home: &Home, mut settings: Settings) -> Result<Settings> {

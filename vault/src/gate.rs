@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use protocol::config::Approval;
 use protocol::listing;
-use protocol::message::Call;
+use protocol::message::{Call, Progress};
 use protocol::operation::{Action, Operation};
 use protocol::policy::{self, Checked};
 use protocol::prompt::Prompt;
@@ -35,6 +35,7 @@ struct Authorized {
 pub(crate) struct Permit<'a> {
     pub session: &'a Session,
     pub standing: Arc<Standing>,
+    call: u64,
     redactor: &'a Mutex<Redactor>,
 }
 
@@ -159,7 +160,15 @@ impl<'a> Gate<'a> {
 
     fn record(&mut self, authorized: Authorized) -> Result<(Permit<'a>, i64)> {
         let record = self.row.start(authorized.decision, authorized.via_event)?;
-        Ok((Permit { session: self.session, standing: authorized.standing, redactor: self.redactor }, record))
+        Ok((
+            Permit {
+                session: self.session,
+                standing: authorized.standing,
+                call: self.call.id,
+                redactor: self.redactor,
+            },
+            record,
+        ))
     }
 
     async fn reveal(&mut self, name: &str, standing: Result<Arc<Standing>>) -> Result<Outcome, Stop> {
@@ -194,6 +203,7 @@ impl<'a> Gate<'a> {
             entry.preset.rules.check_expiry(now).is_ok()
                 && !standing.as_ref().is_ok_and(|standing| standing.is_withdrawn(entry))
         });
+        let tools = policy::exposed_tools(vault.catalog.entries.iter().map(|entry| &entry.preset.rules));
         let entries = current.map(|entry| {
             let problem = match &missing {
                 Ok(missing) => missing
@@ -206,6 +216,7 @@ impl<'a> Gate<'a> {
                 &entry.preset,
                 standing.as_ref().is_ok_and(|standing| standing.is_sealed(entry)),
                 problem.cloned(),
+                &tools,
             )
         });
         let listing = listing::result(entries.collect(), &vault.catalog.disabled);
@@ -223,7 +234,7 @@ pub(crate) fn still_stands(entry: &Entry, standing: &Standing) -> Result<(), Sto
             "the user revoked, denied or removed preset `{name}`. If it is back, restart this server"
         )));
     }
-    Ok(())
+    entry.through.as_ref().map_or(Ok(()), |bastion| still_stands(bastion, standing))
 }
 
 impl Permit<'_> {
@@ -231,6 +242,17 @@ impl Permit<'_> {
         let is_reserved = self.standing.keys.settings().secrets().any(|reserved| reserved == name);
         ensure!(!is_reserved, "the secret `{name}` is the bot token or the proxy's password, which no preset may use");
         self.read(name).await
+    }
+
+    pub async fn read_all(&self, names: Vec<&str>) -> Result<()> {
+        for name in names {
+            self.secret(name).await?;
+        }
+        Ok(())
+    }
+
+    pub fn report(&self, progress: Progress) {
+        self.session.report(self.call, progress);
     }
 
     pub async fn proxy_login(&self) -> Result<Option<(&str, Arc<Secret>)>> {

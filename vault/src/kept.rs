@@ -41,6 +41,10 @@ impl<V: Clone> Kept<V> {
         cell.get_or_try_init(|| make).await.cloned()
     }
 
+    pub fn forget(&self, key: &str, is_stale: impl Fn(&V) -> bool) {
+        locked(&self.0).retain(|name, (_, cell)| name != key || !cell.get().is_some_and(&is_stale));
+    }
+
     pub fn sweep(&self) {
         locked(&self.0).retain(|_, (deadline, _)| !deadline.has_passed());
     }

@@ -75,6 +75,10 @@ impl Row {
 
     fn append(&self, mut record: Record) -> Result<i64> {
         let keys = self.standing.as_ref().map(|standing| &standing.keys);
+        if keys.is_none() {
+            // With no fingerprints at hand, a secret in the agent's text could not be taken out.
+            record.summary = record.summary.map(|_| "(not kept, as the store was closed; nothing was sent)".to_owned());
+        }
         let Record { preset, action, summary, outcome_data, client, .. } = &mut record;
         for text in [preset, action, summary, outcome_data, client].into_iter().flatten() {
             *text = clip(&scrub_for_owner(keys, prefix(text, SCRUBBED_BYTES)), KEPT_BYTES);

@@ -19,7 +19,7 @@ pub(crate) struct Seals {
 
 #[derive(Serialize, Deserialize)]
 struct Seal {
-    /// The log names this when the seal is destroyed, so restoring the file does not bring it back.
+    /// The log says which one counts, so restoring the file brings no seal back.
     nonce: String,
     #[serde(with = "hex")]
     tag: Vec<u8>,
@@ -49,7 +49,7 @@ impl Sealable for crate::catalog::Entry {
 impl Seals {
     pub fn in_force(home: &Home, narrowings: &Narrowings) -> Result<Self> {
         let mut seals = Self::read(home)?;
-        seals.seals.retain(|_, seal| !narrowings.destroyed.contains(&seal.nonce));
+        seals.seals.retain(|name, seal| narrowings.nonces.get(name).is_none_or(|nonce| *nonce == seal.nonce));
         Ok(seals)
     }
 
@@ -58,24 +58,25 @@ impl Seals {
         seal.is_some_and(|seal| keys.verifies("seal", &covered(keys, &seal.nonce, subject), &seal.tag))
     }
 
-    /// Returns the nonce of the seal that this replaces, for the log to destroy.
-    pub fn seal(home: &Home, keys: &Keys, subject: &impl Sealable) -> Result<Option<String>> {
+    /// Returns the `detail` for the control record that brings the seal into force.
+    pub fn seal(home: &Home, keys: &Keys, subject: &impl Sealable) -> Result<String> {
         let nonce = hex::encode(crate::random::<16>());
+        let detail = format!("{nonce} {}", subject.seal_name());
         let seal = Seal { tag: keys.tag("seal", &covered(keys, &nonce, subject)), nonce };
-        Self::update(home, |seals| seals.insert(subject.seal_name(), seal))
+        Self::update(home, |seals| seals.insert(subject.seal_name(), seal)).map(|()| detail)
     }
 
-    /// Returns the seal's nonce, for the log to destroy.
-    pub fn remove(home: &Home, seal_name: &str) -> Result<Option<String>> {
-        Self::update(home, |seals| seals.remove(seal_name))
+    /// Returns the `detail` for the control record that destroys the seal, whatever becomes of the file.
+    pub fn remove(home: &Home, seal_name: &str) -> String {
+        let _ = Self::update(home, |seals| seals.remove(seal_name));
+        format!(" {seal_name}")
     }
 
-    fn update(home: &Home, change: impl FnOnce(&mut BTreeMap<String, Seal>) -> Option<Seal>) -> Result<Option<String>> {
+    fn update(home: &Home, change: impl FnOnce(&mut BTreeMap<String, Seal>) -> Option<Seal>) -> Result<()> {
         let _lock = home.lock("seals")?;
         let mut seals = Self::read(home)?;
-        let old = change(&mut seals.seals);
-        home::replace(&home.state(FILE), home::to_versioned(&seals, FORMAT)?.as_bytes())?;
-        Ok(old.map(|seal| seal.nonce))
+        change(&mut seals.seals);
+        home::replace(&home.state(FILE), home::to_versioned(&seals, FORMAT)?.as_bytes())
     }
 
     fn read(home: &Home) -> Result<Self> {

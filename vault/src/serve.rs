@@ -55,6 +55,7 @@ pub fn serve(home: Home, broker: UnixStream) -> Result<()> {
 
 fn confine(home: &Home, catalog: &Catalog) -> Result<()> {
     let mut access = VaultAccess { state: home.state(""), ..VaultAccess::default() };
+    std::env::set_current_dir(&access.state)?;
     let record = Record::read(home).unwrap_or_default();
     if let Some(sealed) = record.as_ref().and_then(|record| record.file.as_ref()) {
         access.read.extend(
@@ -63,6 +64,9 @@ fn confine(home: &Home, catalog: &Catalog) -> Result<()> {
     } else {
         access.sockets = store::keychain::bus_directories();
     }
+    // PostgreSQL's socket directories.
+    let hosts = catalog.entries.iter().filter_map(|entry| entry.preset.login()).map(|login| &login.host);
+    access.sockets.extend(hosts.filter(|host| host.starts_with('/')).map(Into::into));
     // Either store may be chosen while this server runs.
     if let (None, Ok(directory)) = (record, store::file::default_key_directory()) {
         let _ = home::private_directory(&directory);

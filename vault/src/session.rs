@@ -17,7 +17,7 @@ use crate::audit::Lock;
 use crate::gate;
 use crate::locked;
 use crate::notice::{self, Running};
-use crate::owner::Stop;
+use crate::owner::{Desk, Stop};
 use crate::redact::Redacted;
 use crate::row::Row;
 use crate::standing::Vault;
@@ -96,6 +96,11 @@ impl Session {
             self.broker.send(&ToBroker::Reply { id: call.id, reply: Reply { is_error, result: result.into_raw() } });
         drop(call);
         written.expect("a result is smaller than a frame").wait().await;
+    }
+
+    /// The desk that opens this session's local files.
+    pub fn files(&self) -> &Desk {
+        &self.vault.desk
     }
 
     pub fn report(&self, id: u64, progress: Progress) {

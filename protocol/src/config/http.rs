@@ -7,7 +7,7 @@ use super::auth::Auth;
 use super::keys::Keys;
 use super::preset::Target;
 use crate::operation::BodyFormat;
-use crate::policy::{Allow, HttpRules, METHODS, headers};
+use crate::policy::{Allow, HttpRules, METHODS, Pattern, headers};
 
 pub(super) const KEYS: &[&str] =
     &["base_url", "auth", "allowed_methods", "allowed_paths", "allowed_headers", "headers", "body_format"];
@@ -80,6 +80,13 @@ pub(super) fn read(keys: &mut Keys, warnings: &mut Vec<String>) -> Result<(Allow
         warnings.push("it has no `allowed_methods`, so it refuses every call".to_owned());
     } else if rules.paths.is_empty() {
         warnings.push(format!("it has no `allowed_paths`, so every path under {base_url} is allowed"));
+    }
+    for path in rules.paths.iter().map(Pattern::as_str) {
+        if path.ends_with("/*") || path.starts_with(char::is_alphanumeric) {
+            warnings.push(format!(
+                "`{path}` will not match what it seems to: a path starts with /, and anything below /a is /a/.*"
+            ));
+        }
     }
     Ok((Allow::Http(rules), Target::Http(HttpTarget { base_url, origin, auth })))
 }

@@ -127,6 +127,49 @@ impl Keys {
         sources.into_iter().map(|source| Pattern::new(source).map_err(|problem| self.problem(key, problem))).collect()
     }
 
+    pub fn pattern(&mut self, key: &str) -> Result<Option<Pattern>, String> {
+        self.optional(key)?.map(Pattern::new).transpose().map_err(|problem| self.problem(key, problem))
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.table.contains_key(key)
+    }
+
+    /// The keys that are still unread.
+    pub fn names(&self) -> Vec<String> {
+        self.table.keys().cloned().collect()
+    }
+
+    pub fn text_or_number(&mut self, key: &str) -> Result<Option<String>, String> {
+        match self.table.get(key) {
+            Some(toml::Value::Integer(_)) => Ok(self.optional::<i64>(key)?.map(|number| number.to_string())),
+            _ => self.optional(key),
+        }
+    }
+
+    /// A list of tables, each with a `name` of its own.
+    pub fn named_tables<T>(
+        &mut self,
+        key: &str,
+        read: impl Fn(String, Self) -> Result<T, String>,
+    ) -> Result<Vec<T>, String> {
+        let (mut names, mut items) = (Vec::new(), Vec::new());
+        for table in self.or_default::<Vec<toml::Table>>(key)? {
+            let mut keys = Self::new(table, &format!("{}{key}.", self.prefix));
+            let name: String = keys.required("name")?;
+            if name.is_empty() || visible(&name) != name || names.contains(&name) {
+                return Err(keys.problem(
+                    "name",
+                    format!("must be visible text, and differ from the others: `{}`", visible(&clip(&name, 60))),
+                ));
+            }
+            keys.prefix += &format!("{name}.");
+            names.push(name.clone());
+            items.push(read(name, keys)?);
+        }
+        Ok(items)
+    }
+
     /// An RFC 3339 time, in quotes or as TOML's own.
     pub fn time(&mut self, key: &str) -> Result<Option<jiff::Timestamp>, String> {
         let text = match self.table.remove(key) {

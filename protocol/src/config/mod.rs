@@ -1,18 +1,22 @@
 //! `config.toml`. A fault in a preset disables that preset alone.
 
 mod auth;
+mod db;
 mod http;
 mod keys;
 mod preset;
 mod settings;
+mod ssh;
 
 use std::collections::HashMap;
 
 pub use auth::Auth;
+pub use db::DbTarget;
 pub use http::{HttpTarget, Origin};
 use keys::Keys;
 pub use preset::{Approval, Preset, ResultLimits, Target};
 pub use settings::{ApprovalSettings, Network, ProxyLogin, Settings, Telegram};
+pub use ssh::{Login, SshTarget};
 
 use crate::limits;
 

@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::db::{self, DbTarget};
 use super::http::{self, HttpTarget};
 use super::keys::Keys;
+use super::ssh::{self, Login, SshTarget};
 use crate::limits;
-use crate::policy::Rules;
+use crate::policy::{Engine, Rules};
 use crate::shape::Selection;
-use crate::text::{some_of, visible};
+use crate::text::{all_of, visible};
 
 const COMMON_KEYS: &[&str] = &[
     "name",
@@ -23,12 +25,9 @@ const COMMON_KEYS: &[&str] = &[
     "max_response_bytes",
     "response_fields",
     "ca_file",
-    "allow_sftp",
 ];
 const LONGEST_WINDOW_SECONDS: u64 = 365 * 86_400;
 const LONGEST_TIMEOUT_SECONDS: u64 = 7 * 86_400;
-/// How many entries of a list the prompt to confirm a preset shows.
-const SHOWN_ITEMS: usize = 30;
 
 #[derive(Debug)]
 pub struct Preset {
@@ -42,11 +41,15 @@ pub struct Preset {
     pub warnings: Vec<String>,
     /// The table as sorted JSON. A seal covers this, so it outlives comments, layout and new releases.
     pub canonical: String,
+    /// The secrets and the description of the SSH presets on the way, once `pass_through` has named them.
+    route: (Vec<String>, String),
 }
 
 #[derive(Debug)]
 pub enum Target {
     Http(HttpTarget),
+    Ssh(SshTarget),
+    Db(DbTarget),
 }
 
 #[derive(Debug, Default)]
@@ -77,15 +80,24 @@ impl fmt::Display for Approval {
 #[derive(Clone, Copy)]
 enum Kind {
     Http,
+    Ssh,
+    Db(Engine),
 }
 
-const KINDS: [(&str, Kind); 1] = [("http", Kind::Http)];
+const KINDS: [(&str, Kind); 6] = [
+    ("http", Kind::Http),
+    ("ssh", Kind::Ssh),
+    ("postgres", Kind::Db(Engine::Postgres)),
+    ("mysql", Kind::Db(Engine::Mysql)),
+    ("mariadb", Kind::Db(Engine::Mysql)),
+    ("redis", Kind::Db(Engine::Redis)),
+];
 
 impl Preset {
     pub(super) fn read(table: toml::Table) -> Result<Self, String> {
         let canonical = canonical(&table);
         let mut keys = Keys::new(table, "");
-        keys.only(&[COMMON_KEYS, http::KEYS].concat())?;
+        keys.only(&[COMMON_KEYS, http::KEYS, ssh::KEYS, db::KEYS].concat())?;
         let name: String = keys.required("name")?;
         if name.trim().is_empty() || name.len() > limits::NAME_BYTES || visible(&name) != name {
             return Err(keys.problem("name", format!("must be visible text of at most {} bytes", limits::NAME_BYTES)));
@@ -93,8 +105,11 @@ impl Preset {
         let mut warnings = Vec::new();
         let (allow, target) = match keys.required_word("type", &KINDS)? {
             Kind::Http => http::read(&mut keys, &mut warnings)?,
+            Kind::Ssh => ssh::read(&mut keys, &mut warnings)?,
+            Kind::Db(engine) => db::read(engine, &mut keys, &mut warnings)?,
         };
-        let fields: Vec<String> = keys.or_default("response_fields")?;
+        let fields: Vec<String> =
+            if matches!(target, Target::Ssh(_)) { Vec::new() } else { keys.or_default("response_fields")? };
         let mut preset = Self {
             rules: Rules {
                 name,
@@ -117,6 +132,7 @@ impl Preset {
             },
             warnings,
             canonical,
+            route: Default::default(),
         };
         let kind = preset.kind();
         preset.warnings.extend(keys.unread().map(|key| format!("`{key}` has no effect on a preset of type {kind}")));
@@ -131,10 +147,31 @@ impl Preset {
         self.rules.allow.kind()
     }
 
-    /// The names of all the secrets that the preset uses.
+    pub fn login(&self) -> Option<&Login> {
+        match &self.target {
+            Target::Http(_) => None,
+            Target::Ssh(SshTarget { login, .. }) | Target::Db(DbTarget { login, .. }) => Some(login),
+        }
+    }
+
+    /// Makes the bastion's secrets and host part of what this preset is said to use.
+    pub fn pass_through(&mut self, bastion: &Self) {
+        let secrets = bastion.secrets().into_iter().map(str::to_owned).collect();
+        self.route = (secrets, format!(", through preset {}, which {}", bastion.name(), bastion.describe_trust()));
+    }
+
+    /// The names of all the secrets that a call uses.
     pub fn secrets(&self) -> Vec<&str> {
+        self.own_secrets().into_iter().chain(self.route.0.iter().map(String::as_str)).collect()
+    }
+
+    fn own_secrets(&self) -> Vec<&str> {
         match &self.target {
             Target::Http(http) => http.auth.secrets(),
+            Target::Ssh(ssh) => {
+                [ssh.login.secret.as_str()].into_iter().chain(ssh.passphrase_secret.as_deref()).collect()
+            }
+            Target::Db(db) => vec![&db.login.secret],
         }
     }
 
@@ -142,7 +179,7 @@ impl Preset {
     pub fn needs_seal(&self) -> bool {
         match self.rules.approval {
             Approval::Auto => true,
-            Approval::Prompt => self.window_seconds.is_some(),
+            Approval::Prompt => self.window_seconds.is_some() || self.rules.allow.has_auto_rule(),
             Approval::Deny => false,
         }
     }
@@ -151,17 +188,25 @@ impl Preset {
     pub fn describe_trust(&self) -> String {
         let destination = match &self.target {
             Target::Http(http) => http.base_url.clone(),
+            Target::Ssh(ssh) => format!("ssh {}, known by its keys in {}", ssh.login.address(), ssh.known_hosts),
+            Target::Db(db) => format!(
+                "{} {}/{}{}",
+                db.engine.name(),
+                db.login.address(),
+                db.database,
+                if db.tls { "" } else { " without TLS" }
+            ),
         };
         let authority =
             self.ca_file.as_ref().map_or(String::new(), |file| format!(", trusting the certificates in {file}"));
-        format!("sends the secret {} to {destination}{authority}", self.secrets().join(" and "))
+        format!("sends the secret {} to {destination}{authority}{}", self.own_secrets().join(" and "), self.route.1)
     }
 
-    /// What the preset allows, as labelled lines for its owner.
+    /// What the preset allows, as labelled lines for its owner. Nothing is left out, since a yes seals all of it.
     pub fn describe_reach(&self) -> Vec<(&'static str, String)> {
-        let mut lines = self.rules.allow.describe(SHOWN_ITEMS);
+        let mut lines = self.rules.allow.describe();
         if let Some(fields) = &self.result.fields {
-            lines.push(("Fields", some_of(fields.paths(), SHOWN_ITEMS)));
+            lines.push(("Fields", all_of(fields.paths())));
         }
         lines
     }

@@ -1,5 +1,9 @@
 //! Encoding a request body, and looking for method overrides in what will be sent.
 
+use std::collections::BTreeMap;
+
+use serde::de::IgnoredAny;
+
 use super::headers::is_method_override;
 use crate::limits;
 use crate::operation::BodyFormat;
@@ -67,20 +71,28 @@ fn add_fields(encoded: &mut String, name: &str, value: &str) -> Result<(), Strin
 
 /// Reads the body in each way that a server might, given its content type.
 pub(super) fn has_method_override(body: &str, format: BodyFormat, content_type: &str) -> bool {
-    let in_json = |json: Json| {
-        json.text().starts_with('{') && json::members(json.text()).any(|member| is_method_override(&member.name()))
-    };
     let content_type = content_type.to_ascii_lowercase();
-    let is_only_json =
-        format == BodyFormat::Json && content_type.split([';', ',']).next().is_some_and(|kind| kind.contains("json"));
-    if Json::parse(body.trim_start_matches('\u{feff}')).is_some_and(in_json) {
+    let kind = content_type.split([';', ',', ' ', '\t']).next().unwrap_or_default();
+    let is_only_json = format == BodyFormat::Json && (kind == "application/json" || kind.ends_with("+json"));
+    let in_json = match serde_json::from_str::<BTreeMap<String, IgnoredAny>>(body.trim_start_matches('\u{feff}')) {
+        Ok(object) => object.keys().any(|key| is_method_override(key)),
+        // A more lenient parser might still read it.
+        Err(_) => {
+            format == BodyFormat::Text
+                && content_type.contains("json")
+                && body.replace("\\u005f", "_").to_ascii_lowercase().contains("\"_method")
+        }
+    };
+    if in_json {
         return true;
     }
     if is_only_json {
         return false;
     }
     let in_parts = content_type.contains("multipart") && {
-        let lower = body.to_ascii_lowercase();
+        // `name*=UTF-8''x` is `name=x`.
+        let lower =
+            percent_encoding::percent_decode_str(body).decode_utf8_lossy().to_ascii_lowercase().replace("''", " name=");
         lower.split("name").skip(1).filter_map(|rest| rest.trim_start_matches(['*', ' ']).strip_prefix('=')).any(
             |rest| {
                 let name = rest.trim_start_matches([' ', '"', '\'']).split(['"', '\'', ';', '\r', '\n']).next();

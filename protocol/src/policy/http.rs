@@ -8,7 +8,7 @@ use super::pattern::{Pattern, nearest};
 use super::{Allowed, Request, body, headers};
 use crate::config::{Preset, Target};
 use crate::operation::{BodyFormat, HttpCall};
-use crate::text::some_of;
+use crate::text::{all_of, some_of};
 
 pub const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -38,7 +38,7 @@ pub struct HttpRequest {
 
 impl HttpRequest {
     pub fn url(&self, preset: &Preset) -> String {
-        let Target::Http(target) = &preset.target;
+        let Target::Http(target) = &preset.target else { return String::new() };
         let separator = if self.query.is_empty() { "" } else { "?" };
         format!("{}{}{separator}{}", target.base_url, self.path, self.query)
     }
@@ -95,19 +95,16 @@ impl HttpRules {
         }
     }
 
-    pub(super) fn describe(&self, most: usize) -> Vec<(&'static str, String)> {
-        let paths = if self.paths.is_empty() {
-            "ALL".to_owned()
-        } else {
-            some_of(self.paths.iter().map(Pattern::as_str), most)
-        };
-        let mut lines = vec![("Methods", some_of(&self.methods, most)), ("Paths", paths)];
+    pub(super) fn describe(&self) -> Vec<(&'static str, String)> {
+        let paths =
+            if self.paths.is_empty() { "ALL".to_owned() } else { all_of(self.paths.iter().map(Pattern::as_str)) };
+        let mut lines = vec![("Methods", all_of(&self.methods)), ("Paths", paths)];
         if !self.allowed_headers.is_empty() {
-            lines.push(("Agent's headers", some_of(&self.allowed_headers, most)));
+            lines.push(("Agent's headers", all_of(&self.allowed_headers)));
         }
         if !self.fixed_headers.is_empty() {
             let fixed = self.fixed_headers.iter().map(|(name, value)| format!("{name}: {value}"));
-            lines.push(("Fixed headers", some_of(fixed, most)));
+            lines.push(("Fixed headers", all_of(fixed)));
         }
         lines
     }
@@ -121,12 +118,16 @@ fn slash_hint(path: &Path) -> &'static str {
     }
 }
 
+/// With everything but letters, digits and `-_.~` percent-encoded.
+pub fn url_encoded(text: &str) -> impl std::fmt::Display {
+    utf8_percent_encode(text, RESERVED)
+}
+
 fn query(inline: &str, pairs: &[(String, String)]) -> Result<String, String> {
-    let encode = |text| utf8_percent_encode(text, RESERVED);
     let inline = Some(path::as_sent(inline, "query")?).filter(|inline| !inline.is_empty());
     let parts: Vec<String> = inline
         .into_iter()
-        .chain(pairs.iter().map(|(key, value)| format!("{}={}", encode(key), encode(value))))
+        .chain(pairs.iter().map(|(key, value)| format!("{}={}", url_encoded(key), url_encoded(value))))
         .collect();
     let query = parts.join("&");
     if body::form_keys(&query).any(|key| headers::is_method_override(&key)) {

@@ -1,18 +1,24 @@
 //! The one policy function. Broker, vault and `preset test` all call [`check`].
 
 mod body;
+mod db;
 pub(crate) mod headers;
 mod http;
 mod path;
 mod pattern;
+mod sftp;
+mod ssh;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use self::http::{HttpRequest, HttpRules, METHODS};
+pub use self::db::{BoundQuery, DbRules, Engine, Query};
+pub use self::http::{HttpRequest, HttpRules, METHODS, url_encoded};
 pub use self::pattern::Pattern;
-use crate::config::Approval;
-use crate::operation::Action;
+pub use self::sftp::{LocalRules, SftpRules, check_remote};
+pub use self::ssh::{Command, NamedCommand, Parameter, SshRules, exposed_tools};
+use crate::config::{Approval, Preset, Target};
+use crate::operation::{Action, Transfer};
 use crate::text::shell_word;
 
 /// What a preset allows. It names no host and no secret.
@@ -27,6 +33,8 @@ pub struct Rules {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Allow {
     Http(HttpRules),
+    Ssh(SshRules),
+    Db(DbRules),
 }
 
 /// Proof that [`check`] passed. It holds the request exactly as it will be sent.
@@ -41,6 +49,9 @@ pub struct Checked {
 #[derive(Debug, Serialize)]
 pub enum Request {
     Http(HttpRequest),
+    Ssh(Command),
+    Transfer(Transfer),
+    Query(BoundQuery),
 }
 
 #[derive(Debug)]
@@ -62,6 +73,22 @@ pub fn check(rules: &Rules, action: &Action, now: Timestamp) -> Result<Checked, 
     rules.check_expiry(now)?;
     let Allowed { request, approval, because } = match (&rules.allow, action) {
         (Allow::Http(http), Action::Http(call)) => http.check(call)?,
+        (Allow::Ssh(ssh), Action::Exec { line }) => ssh.check_line(line)?,
+        (Allow::Ssh(ssh), Action::Run { command, values }) => ssh.check_named(command, values)?,
+        (Allow::Ssh(ssh), Action::Transfer(transfer)) => ssh
+            .sftp
+            .as_ref()
+            .ok_or_else(|| "the preset allows no transfers: `allow_sftp` is off".to_owned())?
+            .check(transfer)?,
+        (Allow::Db(db), Action::Query { name, values }) => db.check(name, values)?,
+        (allow, _) => {
+            let tool = match allow {
+                Allow::Http(_) => "proxy_http",
+                Allow::Ssh(_) => "ssh_exec, ssh_run or sftp_transfer",
+                Allow::Db(_) => "db_query",
+            };
+            return Err(format!("preset `{}` is of kind {}: call it with {tool}", rules.name, allow.kind()).into());
+        }
     };
     // `deny` on the preset is how an owner switches it off, so nothing inside overrides it.
     let approval = if rules.approval == Approval::Deny { Approval::Deny } else { approval.unwrap_or(rules.approval) };
@@ -97,13 +124,22 @@ impl Allow {
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Http(_) => "http",
+            Self::Ssh(_) => "ssh",
+            Self::Db(db) => db.engine.name(),
         }
     }
 
-    /// Labelled lines for a person, with at most `most` entries of each list.
-    pub fn describe(&self, most: usize) -> Vec<(&'static str, String)> {
+    /// Whether some rule inside has `auto` as its own policy.
+    pub(crate) fn has_auto_rule(&self) -> bool {
+        matches!(self, Self::Ssh(ssh) if ssh.commands.iter().any(|command| command.approval == Some(Approval::Auto)))
+    }
+
+    /// Labelled lines for a person.
+    pub fn describe(&self) -> Vec<(&'static str, String)> {
         match self {
-            Self::Http(http) => http.describe(most),
+            Self::Http(http) => http.describe(),
+            Self::Ssh(ssh) => ssh.describe(),
+            Self::Db(db) => db.describe(),
         }
     }
 }
@@ -124,17 +160,28 @@ impl Checked {
     }
 }
 
-/// One line for the audit log. It leaves out the query, the body and parameters' values.
-pub fn summary(preset: Option<&crate::config::Preset>, action: &Action) -> String {
-    use crate::config::Target;
-    match (action, preset.map(|preset| &preset.target)) {
-        (Action::Http(call), target) => {
-            let base_url = match target {
+/// One line for the audit log. It leaves out the query, the body and a database query's values.
+pub fn summary(preset: Option<&Preset>, action: &Action) -> String {
+    let host = preset.and_then(Preset::login).map_or("?", |login| &login.host);
+    match action {
+        Action::Http(call) => {
+            let base_url = match preset.map(|preset| &preset.target) {
                 Some(Target::Http(http)) => http.base_url.as_str(),
                 _ => "",
             };
             let path = call.path.split('?').next().unwrap_or_default();
             format!("{} {base_url}{path}", call.method.trim().to_ascii_uppercase())
+        }
+        Action::Exec { line } => format!("ssh {host} -- {line}"),
+        Action::Run { command, values } => {
+            let values: String = values.iter().map(|(name, value)| format!(" {name}={}", shell_word(value))).collect();
+            format!("ssh {host} -- {command}{values}")
+        }
+        Action::Transfer(Transfer { direction, remote, local }) => {
+            format!("sftp {} {remote} ↔ {local}", direction.word())
+        }
+        Action::Query { name, values } => {
+            format!("db {} {host} → {name} ({} param)", preset.map_or("?", Preset::kind), values.len())
         }
     }
 }

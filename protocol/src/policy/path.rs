@@ -43,10 +43,14 @@ impl Path {
     pub fn matches(&self, pattern: &Pattern) -> bool {
         let source = pattern.as_str();
         // Only a pattern that spells `%2F` treats an encoded slash as part of a segment.
+        let fits = |path: &str| {
+            pattern.matches(path)
+                && (source.contains(';') || !self.sent.contains(';') || pattern.matches(&without_parameters(path)))
+        };
         source == self.decoded
             || source == self.sent
-            || pattern.matches(&self.decoded)
-            || (source.contains("%2F") && pattern.matches(&self.with_encoded_slashes()))
+            || fits(&self.decoded)
+            || (source.contains("%2F") && fits(&self.with_encoded_slashes()))
     }
 
     fn with_encoded_slashes(&self) -> String {
@@ -54,6 +58,11 @@ impl Path {
             self.sent.split('/').map(|segment| percent_decode_str(segment).decode_utf8_lossy().replace('/', "%2F"));
         segments.collect::<Vec<_>>().join("/")
     }
+}
+
+/// As a server that drops `;parameters` reads it: `/key;.txt` is then no text file.
+fn without_parameters(path: &str) -> String {
+    path.split('/').map(|segment| segment.split(';').next().unwrap_or_default()).collect::<Vec<_>>().join("/")
 }
 
 /// `raw` with only those characters encoded that have to be.

@@ -52,7 +52,8 @@ fn cut_value(value: &str, room: usize, place: &str, notes: &mut Vec<String>) -> 
     }
 }
 
-fn fitting_prefix(text: &str, room: usize) -> &str {
+/// The longest start of `text` whose JSON string fits `room` bytes, or nearly the longest.
+pub fn fitting_prefix(text: &str, room: usize) -> &str {
     let mut kept = prefix(text, room - 2);
     loop {
         let size = Json::of(kept).0.len();

@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 const DEEPEST: usize = 100;
 
 /// One valid JSON value with no white space between its tokens.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Json(pub(super) String);
 
 impl Json {

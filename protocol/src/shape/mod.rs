@@ -5,7 +5,7 @@ mod cut;
 pub mod json;
 mod select;
 
-pub use cut::{Cut, cut};
+pub use cut::{Cut, cut, fitting_prefix};
 pub use json::Json;
 pub use select::Selection;
 
@@ -72,10 +72,22 @@ pub fn fit(body: Json, limits: &ResultLimits, reserved: usize, advice: &str) -> 
                 "The body is withheld: the preset has `response_fields`, and it is no JSON object or array.".into(),
             );
         }
-        Some(fields) => fields.apply(&body),
+        Some(fields) => match fields.apply(&body) {
+            nothing if nothing.text().len() == 2 && body.text().len() > 2 => {
+                return Shaped {
+                    body: Some(nothing),
+                    notice: Some(
+                        "The body has none of the preset's `response_fields`, and its others are withheld.".into(),
+                    ),
+                };
+            }
+            selected => selected,
+        },
     };
     match limits.max_bytes {
         Some(limit) if limits.fields.is_some() && body.text().len() > limit => Shaped::too_large(limits, advice),
+        // Escapes and redaction marks can make it far longer than what was read.
+        Some(_) if body.text().len() > 2 * limits::RESPONSE_BYTES => Shaped::too_large(limits, advice),
         Some(_) => Shaped { body: Some(body), notice: None },
         None => match cut(&body, limits::RESULT_BYTES.saturating_sub(reserved + 1024)) {
             None => Shaped { body: Some(body), notice: None },

@@ -48,6 +48,11 @@ impl Selection {
         &self.paths
     }
 
+    /// For one row of a query, whose fields may be written as `name` or as `[].name`.
+    pub fn apply_to_row(&self, row: &Json) -> Json {
+        Json(self.root.each.as_deref().unwrap_or(&self.root).select(row.text()).unwrap_or_else(|| "null".to_owned()))
+    }
+
     pub fn apply(&self, json: &Json) -> Json {
         let nothing = if json.text().starts_with('[') { "[]" } else { "{}" };
         Json(self.root.select(json.text()).unwrap_or_else(|| nothing.to_owned()))

@@ -28,7 +28,8 @@ pub(super) fn deny_everything() -> Result<FileWall> {
 
 pub(super) fn vault(access: &VaultAccess) -> Result<FileWall> {
     let read = make_bitflags!(AccessFs::{ReadFile | ReadDir});
-    let write = read | make_bitflags!(AccessFs::{WriteFile | Truncate | MakeReg | MakeDir | RemoveFile | Refer});
+    let write = read
+        | make_bitflags!(AccessFs::{WriteFile | Truncate | MakeReg | MakeDir | MakeSock | RemoveFile | RemoveDir | Refer | ResolveUnix});
     // Abstract sockets stay reachable: some session buses listen on one.
     let ruleset = Ruleset::default().handle_access(AccessFs::from_all(NEWEST))?.scope(Scope::Signal)?.create()?;
     enforce(

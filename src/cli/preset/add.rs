@@ -20,7 +20,7 @@ pub struct Add {
     /// The name that agents will use
     name: String,
     /// The kind of upstream
-    #[arg(long = "type", value_name = "TYPE", value_parser = ["http"], ignore_case = true)]
+    #[arg(long = "type", value_name = "TYPE", value_parser = ["http", "ssh", "postgres", "mysql", "redis"], ignore_case = true)]
     kind: String,
     /// What it is for, as agents will read it
     #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
@@ -45,6 +45,52 @@ pub struct Add {
     response_fields: Vec<String>,
     #[command(flatten)]
     http: Http,
+    #[command(flatten)]
+    login: Login,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "SSH and databases")]
+struct Login {
+    /// The host's name or address
+    #[arg(long)]
+    host: Option<String>,
+    /// The port [default: 22, 5432, 3306 or 6379]
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+    /// Whom to log in as
+    #[arg(long)]
+    user: Option<String>,
+    /// The secret that holds the private key or the password
+    #[arg(long)]
+    secret: Option<String>,
+    /// The secret that holds an encrypted key's passphrase
+    #[arg(long, value_name = "SECRET")]
+    passphrase_secret: Option<String>,
+    /// Regular expressions that match a whole command [default: none]
+    #[arg(long, value_name = "LIST")]
+    allowed_commands: Vec<String>,
+    /// Allow file transfers
+    #[arg(long)]
+    allow_sftp: bool,
+    /// Remote directories that transfers may use [default: none]
+    #[arg(long, value_name = "LIST")]
+    sftp_allowed_paths: Vec<String>,
+    /// Local directories that transfers may use [default: home and /tmp]
+    #[arg(long, value_name = "LIST")]
+    allowed_local_paths: Vec<String>,
+    /// The file of trusted host keys [default: ~/.ssh/known_hosts]
+    #[arg(long, value_name = "FILE")]
+    known_hosts: Option<PathBuf>,
+    /// Reach an SSH host through this SSH preset
+    #[arg(long, value_name = "PRESET")]
+    jump: Option<String>,
+    /// The database's name, or its number for Redis
+    #[arg(long, value_name = "NAME")]
+    database: Option<String>,
+    /// Reach a database through this SSH preset
+    #[arg(long, value_name = "PRESET")]
+    via: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -118,6 +164,7 @@ impl Add {
         draft.set("type", Some(&kind));
         draft.set("description", Some(self.description));
         self.http.fill(&mut draft);
+        self.login.fill(&mut draft)?;
         let has_basics = ["base_url", "auth"].iter().all(|key| draft.0.contains_key(key));
         anyhow::ensure!(
             kind != "http" || has_basics,
@@ -157,6 +204,27 @@ impl Http {
         draft.list("allowed_headers", &self.allowed_headers);
         draft.set("headers", Some(InlineTable::from_iter(self.header)).filter(|headers| !headers.is_empty()));
         draft.set("body_format", self.body_format);
+    }
+}
+
+impl Login {
+    fn fill(self, draft: &mut Draft) -> Result<()> {
+        draft.set("host", self.host);
+        draft.set("port", self.port.map(i64::from));
+        let texts = [
+            ("user", self.user),
+            ("secret", self.secret),
+            ("passphrase_secret", self.passphrase_secret),
+            ("database", self.database),
+            ("jump", self.jump),
+            ("via", self.via),
+        ];
+        texts.into_iter().for_each(|(key, value)| draft.set(key, value));
+        draft.list("allowed_commands", &self.allowed_commands);
+        draft.set("allow_sftp", self.allow_sftp.then_some(true));
+        draft.list("sftp_allowed_paths", &self.sftp_allowed_paths);
+        draft.list("allowed_local_paths", &self.allowed_local_paths);
+        draft.file("known_hosts", self.known_hosts)
     }
 }
 

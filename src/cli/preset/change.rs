@@ -95,7 +95,11 @@ pub fn withdraw(
     });
     let change = entries.as_ref().map(|(before, after)| (&**before, &**after));
     admin::narrow(&context.home, change.and_then(|_| context.admin().ok()).as_ref(), name, how, change)?;
-    saved.context("no running server will use a preset of this name, but config.toml is unchanged")?;
+    saved.map_err(|error| {
+        anyhow::anyhow!(
+            "{error:#}. config.toml is unchanged, but no running server will use a preset of exactly this name"
+        )
+    })?;
     eprintln!("{done} Running servers refuse it from their next call.");
     Ok(())
 }

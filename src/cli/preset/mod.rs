@@ -3,6 +3,7 @@
 mod add;
 pub mod change;
 mod confirm;
+mod query;
 mod test;
 
 use std::process::ExitCode;
@@ -19,6 +20,7 @@ use crate::edit::ConfigEdit;
 #[derive(clap::Subcommand)]
 pub enum Preset {
     Add(Box<add::Add>),
+    AddQuery(query::AddQuery),
     /// List the presets
     #[command(after_help = "Example:\n  mcp-warden preset list")]
     List,
@@ -28,7 +30,7 @@ pub enum Preset {
         /// The preset
         name: String,
     },
-    Test(test::Test),
+    Test(Box<test::Test>),
     /// Agree to presets, and to the approval and network settings, as they now are in config.toml
     #[command(after_help = "Example:\n  mcp-warden preset confirm github")]
     Confirm {
@@ -59,6 +61,7 @@ impl Preset {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         match self {
             Self::Add(add) => add.run(context)?,
+            Self::AddQuery(query) => query.run(context)?,
             Self::List => list(context)?,
             Self::Remove { name } => {
                 let done = format!("Removed preset `{name}`.");

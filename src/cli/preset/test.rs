@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use jiff::Timestamp;
 use protocol::config::Approval;
-use protocol::operation::{Action, HttpCall};
-use protocol::policy;
+use protocol::operation::{Action, Direction, HttpCall, Transfer};
+use protocol::policy::{self, Allow, Request, SshRules};
 use protocol::text::{shell_word, visible};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -30,6 +30,27 @@ pub struct Test {
     /// The HTTP body, as JSON or text
     #[arg(long, value_name = "BODY", requires = "method")]
     body: Option<String>,
+    /// An SSH command
+    #[arg(long, value_name = "LINE", group = "call")]
+    command: Option<String>,
+    /// A named SSH command
+    #[arg(long, value_name = "NAME", group = "call")]
+    run: Option<String>,
+    /// A value for --run. Repeat it for several
+    #[arg(long, value_name = "NAME=VALUE", requires = "run", value_parser = pair)]
+    param: Vec<(String, String)>,
+    /// A download
+    #[arg(long, num_args = 2, value_names = ["REMOTE", "LOCAL"], group = "call")]
+    get: Vec<String>,
+    /// An upload
+    #[arg(long, num_args = 2, value_names = ["REMOTE", "LOCAL"], group = "call")]
+    put: Vec<String>,
+    /// A named query
+    #[arg(long, value_name = "NAME", group = "call")]
+    query: Option<String>,
+    /// How many parameters --query is given [default: 0]
+    #[arg(long, value_name = "N", requires = "query")]
+    params: Option<u8>,
     /// The output's form
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -47,7 +68,8 @@ struct Verdict<'a> {
 
 impl Test {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
-        let (catalog, action) = (Catalog::read(&context.home)?, self.action()?);
+        let catalog = Catalog::read(&context.home)?;
+        let action = self.action(&catalog)?;
         catalog.all_warnings().into_iter().for_each(warn);
         let entry = catalog.find(&self.name);
         let judged = entry.clone().and_then(|entry| judge(entry, action.as_ref()));
@@ -77,12 +99,29 @@ impl Test {
         Ok(exit_code(verdict.allowed))
     }
 
-    fn action(&self) -> Result<Option<Action>> {
+    fn action(&self, catalog: &Catalog) -> Result<Option<Action>> {
         if let (Some(method), Some(path)) = (self.method.clone(), self.path.clone()) {
             let body: Option<Box<RawValue>> = self.body.as_ref().map(serde_json::value::to_raw_value).transpose()?;
             return Ok(Some(Action::Http(HttpCall { method, path, body, ..HttpCall::default() })));
         }
-        Ok(None)
+        for (direction, paths) in [(Direction::Get, &self.get), (Direction::Put, &self.put)] {
+            if let [remote, local] = paths.as_slice() {
+                return Ok(Some(Action::Transfer(Transfer {
+                    direction,
+                    remote: remote.clone(),
+                    local: local.clone(),
+                })));
+            }
+        }
+        // Only the count is known, so each value is one that every type takes.
+        let is_redis = catalog.get(&self.name).is_some_and(|entry| entry.preset.kind() == "redis");
+        let values = vec![
+            RawValue::from_string(if is_redis { "0" } else { "null" }.to_owned())?;
+            self.params.unwrap_or(0).into()
+        ];
+        let query = self.query.clone().map(|name| Action::Query { name, values });
+        let named = self.run.clone().map(|command| Action::Run { command, values: self.param.clone() });
+        Ok(self.command.clone().map(|line| Action::Exec { line }).or(named).or(query))
     }
 }
 
@@ -98,6 +137,12 @@ fn judge(entry: &Entry, action: Option<&Action>) -> Result<(Approval, String), S
         ));
     };
     let checked = policy::check(&preset.rules, action, now).map_err(|refusal| refusal.reason)?;
+    if let (Request::Transfer(transfer), Allow::Ssh(SshRules { sftp: Some(sftp), .. })) =
+        (checked.request(), &preset.rules.allow)
+        && std::path::Path::new(&transfer.local).parent().is_some_and(std::path::Path::exists)
+    {
+        crate::desk::files::resolve(transfer.local.as_ref(), &sftp.local).map_err(|error| format!("{error:#}"))?;
+    }
     Ok((checked.approval(), checked.because().to_owned()))
 }
 
@@ -115,4 +160,8 @@ fn warn_of_store(context: &Context, entry: &Entry) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write it as NAME=VALUE")
 }

@@ -31,7 +31,7 @@ impl Admin<'_> {
         let summary = format!("{} {}", entry.preset.name(), entry.preset.describe_trust());
         let record = Record::control("confirm_preset", "mcp-warden", &summary);
         let record = self.consent(record, Prompt::for_preset(&entry.preset), Presence::Optional)?;
-        self.record(Record { detail: Seals::seal(self.home(), &self.keys, entry)?, ..record })
+        self.record(Record { detail: Some(Seals::seal(self.home(), &self.keys, entry)?), ..record })
     }
 
     pub fn settings_in_force(&self) -> &Settings {
@@ -72,15 +72,13 @@ pub fn narrow(
         Narrowing::Remove => ("remove_preset", "preset removed"),
         Narrowing::Tighten => ("tighten_preset", "less is allowed"),
     };
-    let destroyed = match admin.zip(change) {
-        Some((admin, (before, after))) if admin.seal_checker().is_ok_and(|is_sealed| is_sealed(before)) => {
-            Seals::seal(home, &admin.keys, after)
-        }
-        _ => Seals::remove(home, &preset_seal_name(name)),
+    let was_sealed = |(admin, (before, _)): &(&Admin<'_>, (&Entry, _))| {
+        admin.seal_checker().is_ok_and(|is_sealed| is_sealed(before))
     };
-    // Running servers must hear of it even if the seals cannot be written.
-    let record =
-        Record { detail: destroyed.as_ref().ok().cloned().flatten(), ..Record::control(action, name, summary) };
-    Log::new(home).append(record, admin.map(|admin| &admin.keys))?;
-    destroyed.map(drop)
+    let resealed =
+        admin.zip(change).filter(was_sealed).and_then(|(admin, (_, after))| Seals::seal(home, &admin.keys, after).ok());
+    let detail = Some(resealed.unwrap_or_else(|| Seals::remove(home, &preset_seal_name(name))));
+    Log::new(home)
+        .append(Record { detail, ..Record::control(action, name, summary) }, admin.map(|admin| &admin.keys))
+        .map(drop)
 }

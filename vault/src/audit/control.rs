@@ -1,6 +1,6 @@
 //! What the log tells running servers: the lock, narrowed presets, and that the store has changed.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use rusqlite::OptionalExtension;
@@ -25,8 +25,8 @@ pub(crate) struct Mark {
 
 #[derive(Default)]
 pub(crate) struct Narrowings {
-    /// The nonces of seals that must never count again.
-    pub destroyed: HashSet<String>,
+    /// For each seal that the log knows of, the one nonce that counts. It is empty for a seal that was destroyed.
+    pub nonces: HashMap<String, String>,
     /// Presets that were revoked, removed or denied after a server read its config.
     pub withdrawn: HashSet<String>,
 }
@@ -69,11 +69,16 @@ impl Log {
     pub fn narrowings(&self, config_read_at: i64) -> Result<Narrowings> {
         self.with(|open| {
             let mut found = Narrowings::default();
-            let mut query =
-                open.connection.prepare("SELECT seq, action, preset, detail FROM records WHERE kind = 'control'")?;
+            let mut query = open
+                .connection
+                .prepare("SELECT seq, action, preset, detail FROM records WHERE kind = 'control' ORDER BY seq")?;
             for row in query.query_map([], |row| row.try_into())? {
-                let (seq, action, preset, nonce): (i64, String, String, Option<String>) = row?;
-                found.destroyed.extend(nonce);
+                let (seq, action, preset, seal): (i64, String, String, Option<String>) = row?;
+                found.nonces.extend(
+                    seal.as_ref()
+                        .and_then(|seal| seal.split_once(' '))
+                        .map(|(nonce, name)| (name.to_owned(), nonce.to_owned())),
+                );
                 if seq > config_read_at && matches!(action.as_str(), "revoke" | "remove_preset" | "deny_preset") {
                     found.withdrawn.insert(preset);
                 }

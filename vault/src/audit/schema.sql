@@ -14,7 +14,7 @@ CREATE TABLE records (
     session      TEXT,
     via_event    INTEGER,
     uid          INTEGER,
-    detail       TEXT,          -- of a narrowing, the nonce of the seal that it destroyed
+    detail       TEXT,          -- of a change to a seal: its new nonce, if any, then a space and its name
     hash         BLOB NOT NULL,
     mac          BLOB
 ) STRICT;

@@ -1,14 +1,17 @@
 //! The vault's end of the socket to its desk.
 
 use std::collections::HashMap;
+use std::fs::File;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use protocol::config::{Origin, Settings};
 use protocol::desk::{Bot, Choice, FromDesk, Surface, ToDesk};
+use protocol::operation::Direction;
+use protocol::policy::{LocalRules, url_encoded};
 use protocol::prompt::Prompt;
 use sandbox::channel::{Receiver, Sender};
 use secrecy::ExposeSecret;
@@ -19,12 +22,23 @@ use crate::home::Home;
 use crate::locked;
 use crate::store::Store;
 
-type Answer = Result<Choice, String>;
+/// With the file, if the desk sent one.
+type Answer = Result<(Choice, Option<OwnedFd>), String>;
 
 pub(crate) struct Desk {
     sender: Mutex<Option<Sender<ToDesk>>>,
     waiting: Mutex<HashMap<String, oneshot::Sender<Answer>>>,
     gone: SetOnce<()>,
+    descriptors: UnixStream,
+}
+
+/// The sockets to a desk that has been started: one for frames, and one for open files.
+pub(crate) struct Started(UnixStream, UnixStream);
+
+/// A file that the desk opened. A download is dropped with it, unless it is kept.
+pub(crate) struct LocalFile<'a> {
+    pub file: File,
+    open: Shown<'a>,
 }
 
 /// A prompt on the desk. Dropping it closes the prompt, which then shows `outcome`.
@@ -37,19 +51,35 @@ pub(crate) struct Shown<'a> {
 
 impl Desk {
     /// Starts the desk's process. It ends when this socket closes.
-    pub fn spawn(home: &Home) -> Result<UnixStream> {
-        Ok(sandbox::spawn::peer(&["--config-dir".into(), home.dir().into(), "__desk".into()])?.1)
+    pub fn spawn(home: &Home) -> Result<Started> {
+        let (_, frames) = sandbox::spawn::peer(&["--config-dir".into(), home.dir().into(), "__desk".into()])?;
+        let (ours, theirs) = UnixStream::pair()?;
+        sandbox::descriptors::send(&frames, theirs)?;
+        ours.set_nonblocking(true)?;
+        Ok(Started(frames, ours))
     }
 
-    pub fn connect(socket: UnixStream) -> Result<Arc<Self>> {
-        let (sender, receiver) = sandbox::channel::open(socket)?;
-        let desk = Arc::new(Self { sender: Mutex::new(Some(sender)), waiting: Mutex::default(), gone: SetOnce::new() });
+    pub fn connect(Started(frames, descriptors): Started) -> Result<Arc<Self>> {
+        let (sender, receiver) = sandbox::channel::open(frames)?;
+        let desk = Arc::new(Self {
+            sender: Mutex::new(Some(sender)),
+            waiting: Mutex::default(),
+            gone: SetOnce::new(),
+            descriptors,
+        });
         tokio::spawn(desk.clone().listen(receiver));
         Ok(desk)
     }
 
     async fn listen(self: Arc<Self>, mut receiver: Receiver<FromDesk>) {
-        while let Ok(Some(FromDesk::Answer { nonce, answer })) = receiver.receive().await {
+        while let Ok(Some(message)) = receiver.receive().await {
+            let (nonce, answer) = match message {
+                FromDesk::Answer { nonce, answer } => (nonce, answer.map(|choice| (choice, None))),
+                // Taken even if nobody waits for it any more, or the next transfer would get it.
+                FromDesk::Opened { nonce } => {
+                    (nonce, Ok((Choice::Approve, sandbox::descriptors::receive(&self.descriptors).ok())))
+                }
+            };
             let _ = locked(&self.waiting).remove(&nonce).map(|waiting| waiting.send(answer));
         }
         locked(&self.sender).take();
@@ -68,6 +98,19 @@ impl Desk {
     pub async fn announce(&self, text: &str) -> Result<(), String> {
         let nonce = hex::encode(crate::random::<16>());
         self.request(&nonce, &ToDesk::Announce { nonce: nonce.clone(), text: text.to_owned() }).answer().await.map(drop)
+    }
+
+    pub async fn open(&self, path: &str, direction: Direction, rules: &LocalRules) -> Result<LocalFile<'_>> {
+        let nonce = hex::encode(crate::random::<16>());
+        let mut open = self.request(
+            &nonce,
+            &ToDesk::Open { nonce: nonce.clone(), path: path.to_owned(), direction, rules: rules.clone() },
+        );
+        let (_, file) = open.reply().await.map_err(|problem| anyhow::anyhow!("local {path}: {problem}"))?;
+        let file = File::from(file.context("the desk sent no file")?);
+        // Anything else could block the vault.
+        anyhow::ensure!(file.metadata()?.is_file(), "local {path}: it is not a regular file");
+        Ok(LocalFile { file, open })
     }
 
     pub async fn gone(&self) {
@@ -94,8 +137,19 @@ impl Desk {
 }
 
 impl Shown<'_> {
-    pub async fn answer(&mut self) -> Answer {
+    pub async fn answer(&mut self) -> Result<Choice, String> {
+        self.reply().await.map(|(choice, _)| choice)
+    }
+
+    async fn reply(&mut self) -> Answer {
         (&mut self.answer).await.unwrap_or_else(|_| Err("the desk process has ended. Restart the server".to_owned()))
+    }
+}
+
+impl LocalFile<'_> {
+    pub async fn keep(self) -> Result<()> {
+        let Shown { desk, nonce, .. } = &self.open;
+        desk.request(nonce, &ToDesk::Keep { nonce: nonce.clone() }).answer().await.map(drop).map_err(anyhow::Error::msg)
     }
 }
 
@@ -114,9 +168,8 @@ pub(crate) fn bot(store: &Store, settings: &Settings) -> Result<Bot> {
     let proxy = match (network.proxy_for(&origin), &network.proxy_auth) {
         (Some(url), Some(login)) => {
             let password = store.secret(&login.secret)?;
-            let encode = |text| utf8_percent_encode(text, NON_ALPHANUMERIC);
             let host = url.split_once("://").map_or(url, |(_, host)| host);
-            Some(format!("http://{}:{}@{host}", encode(&login.username), encode(password.expose_secret())))
+            Some(format!("http://{}:{}@{host}", url_encoded(&login.username), url_encoded(password.expose_secret())))
         }
         (url, _) => url.map(str::to_owned),
     };

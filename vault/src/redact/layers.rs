@@ -50,8 +50,8 @@ impl Layer {
     fn inner(self) -> &'static [Self] {
         match self {
             Self::Backslash => &[Self::Backslash, Self::Percent, Self::Entity, Self::LineBreak],
-            Self::Percent => &[Self::Percent, Self::Backslash],
-            Self::Entity | Self::LineBreak => &[],
+            Self::Percent | Self::Entity => &[Self::Backslash, Self::Percent, Self::Entity],
+            Self::LineBreak => &[],
         }
     }
 
@@ -128,6 +128,13 @@ impl Layer {
                     b"gt" => '>',
                     b"quot" => '"',
                     b"apos" => '\'',
+                    b"sol" => '/',
+                    b"bsol" => '\\',
+                    b"plus" => '+',
+                    b"equals" => '=',
+                    b"lowbar" => '_',
+                    b"colon" => ':',
+                    b"period" => '.',
                     [b'#', b'x' | b'X', digits @ ..] => char::from_u32(number(digits, 16)?)?,
                     name => char::from_u32(number(name.strip_prefix(b"#")?, 10)?)?,
                 };

@@ -36,6 +36,19 @@ impl Redactor {
         blank_out(text, &|view| self.0.iter().flat_map(|secret| secret.places_in(view)).collect())
     }
 
+    /// For a text that was broken off, and so may end in the first part of a secret.
+    pub fn scrub_unfinished(&self, text: &str) -> String {
+        let find = |view: &[u8]| {
+            let starts = self
+                .0
+                .iter()
+                .filter_map(|secret| secret.start_at_end_of(view))
+                .map(|length| view.len() - length..view.len());
+            self.0.iter().flat_map(|secret| secret.places_in(view)).chain(starts).collect()
+        };
+        blank_out(text, &find).into_owned()
+    }
+
     pub fn string(&self, text: &str) -> Redacted {
         Redacted(Json::of(&self.scrub(text)))
     }
@@ -97,6 +110,18 @@ impl Redacted {
 
     pub fn null() -> Self {
         Self(Json::of(&()))
+    }
+
+    pub fn flag(flag: bool) -> Self {
+        Self(Json::of(&flag))
+    }
+
+    pub fn array(items: Vec<Self>) -> Self {
+        Self(Json::array(items.into_iter().map(|item| item.0)))
+    }
+
+    pub fn select_in_row(self, limits: &ResultLimits) -> Self {
+        limits.fields.as_ref().map(|fields| Self(fields.apply_to_row(&self.0))).unwrap_or(self)
     }
 
     /// Members that are `None` are left out.

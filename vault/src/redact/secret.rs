@@ -9,7 +9,9 @@ use zeroize::Zeroizing;
 
 /// Shorter encoded forms would be found in unrelated data.
 const SHORTEST_ENCODED: usize = 7;
-const SHORTEST_LINE: usize = 12;
+const SHORTEST_LINE: usize = 8;
+/// Fewer characters at a text's end could be anything.
+const SHORTEST_START: usize = 4;
 
 pub(crate) struct Secret {
     value: SecretString,
@@ -32,7 +34,20 @@ impl Secret {
                 lines.filter(|line| line.len() >= SHORTEST_LINE && !line.starts_with("-----")).map(str::to_owned),
             );
         }
-        let encoded = [hex::encode(core), hex::encode_upper(core)].into_iter().chain(base64_forms(core.as_bytes()));
+        // A cursor or a `state` value is often base64 of JSON or of a query.
+        let json = Zeroizing::new(serde_json::to_string(core).unwrap_or_default());
+        let json = json.get(1..json.len().saturating_sub(1)).unwrap_or(core);
+        let spellings = [
+            core.to_owned(),
+            json.to_owned(),
+            json.replace('/', "\\/"),
+            protocol::policy::url_encoded(core).to_string(),
+        ]
+        .map(Zeroizing::new);
+        let distinct = spellings.iter().enumerate().filter(|(index, spelling)| !spellings[..*index].contains(spelling));
+        let encoded = [hex::encode(core), hex::encode_upper(core)]
+            .into_iter()
+            .chain(distinct.flat_map(|(_, spelling)| base64_forms(spelling.as_bytes())));
         forms.extend(encoded.filter(|form| form.len() >= SHORTEST_ENCODED));
         let mut forms: Vec<_> = forms.into_iter().filter(|form| !form.is_empty()).map(Zeroizing::new).collect();
         forms.sort_unstable_by(|left, right| left.as_str().cmp(right));
@@ -42,6 +57,14 @@ impl Secret {
 
     pub fn expose(&self) -> &str {
         self.value.expose_secret()
+    }
+
+    /// How many bytes at the end of `text` are the start of one of the forms.
+    pub(super) fn start_at_end_of(&self, text: &[u8]) -> Option<usize> {
+        let overlap = |form: &Zeroizing<String>| {
+            (SHORTEST_START..form.len()).rev().find(|length| text.ends_with(&form.as_bytes()[..*length]))
+        };
+        self.forms.iter().filter_map(overlap).max()
     }
 
     pub(super) fn places_in<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = Range<usize>> + 'a {

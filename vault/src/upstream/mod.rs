@@ -1,18 +1,25 @@
 //! Sending a checked request: one module for each kind of upstream.
 
+mod db;
 mod http;
-mod http_client;
-mod http_reply;
+pub(crate) mod ssh;
 mod tls;
 
-use anyhow::Result;
-use protocol::config::Target;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use protocol::config::{Login, Target};
 use protocol::policy::{Checked, Request};
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::catalog::Entry;
 use crate::gate::Permit;
 use crate::kept::Kept;
 use crate::redact::Redacted;
+
+/// How long a kept connection has to show that it is alive, before it is replaced.
+const PROBE_TIME_LIMIT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Outcome {
     pub result: Redacted,
@@ -23,17 +30,67 @@ pub(crate) struct Outcome {
 /// By preset name.
 #[derive(Default)]
 pub(crate) struct Connections {
-    http: Kept<http_client::Client>,
+    http: Kept<http::Client>,
+    ssh: Kept<Arc<ssh::Connection>>,
+    db: Kept<Arc<db::Pool>>,
 }
 
 impl Connections {
     pub fn sweep(&self) {
         self.http.sweep();
+        self.ssh.sweep();
+        self.db.sweep();
     }
 }
 
 pub(crate) async fn send(permit: &Permit<'_>, entry: &Entry, checked: &Checked) -> Result<Outcome> {
+    // Boxed, so that a call's task is only as large as its own kind needs.
     match (checked.request(), &entry.preset.target) {
-        (Request::Http(request), Target::Http(target)) => http::send(permit, entry, target, request).await,
+        (Request::Http(request), Target::Http(target)) => Box::pin(http::send(permit, entry, target, request)).await,
+        (Request::Ssh(command), _) => Box::pin(ssh::exec::run(permit, entry, command)).await,
+        (Request::Transfer(transfer), _) => Box::pin(ssh::sftp::transfer(permit, entry, transfer)).await,
+        (Request::Query(query), Target::Db(target)) => Box::pin(db::run(permit, entry, target, query)).await,
+        _ => bail!("the request does not fit the preset"),
+    }
+}
+
+trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
+
+/// A connection to the preset's host, through its SSH preset if it has one.
+async fn dial(permit: &Permit<'_>, entry: &Entry, login: &Login) -> Result<Box<dyn Duplex>> {
+    let unreachable = || format!("cannot reach {}:{}", login.host, login.port);
+    if let Some(bastion) = &entry.through {
+        return ssh::tunnel(permit, bastion, login)
+            .await
+            .with_context(|| format!("{} through preset `{}`", unreachable(), bastion.preset.name()));
+    }
+    let stream = tokio::net::TcpStream::connect((login.host.as_str(), login.port)).await.with_context(unreachable)?;
+    stream.set_nodelay(true)?;
+    Ok(Box::new(stream))
+}
+
+/// The preset's `timeout_seconds`, counted from now.
+#[derive(Clone, Copy)]
+struct TimeLimit {
+    length: Duration,
+    end: tokio::time::Instant,
+}
+
+impl TimeLimit {
+    fn of(entry: &Entry, default_seconds: u64) -> Self {
+        let length = entry.preset.timeout.unwrap_or(Duration::from_secs(default_seconds));
+        Self { length, end: tokio::time::Instant::now() + length }
+    }
+
+    /// `consequence` says what became of the request if the time runs out.
+    async fn run<T>(self, consequence: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::time::timeout_at(self.end, work)
+            .await
+            .unwrap_or_else(|_| Err(anyhow!("{}, {consequence}", self.passed())))
+    }
+
+    fn passed(self) -> String {
+        format!("timed out after {} s (the preset's `timeout_seconds`)", self.length.as_secs())
     }
 }

@@ -16,14 +16,14 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use protocol::config::Origin;
 use zeroize::Zeroizing;
 
-use super::tls;
 use crate::catalog::Entry;
 use crate::gate::Permit;
 use crate::kept::KEPT_UNUSED;
 use crate::redact::Secret;
+use crate::upstream::tls;
 
 #[derive(Clone)]
-pub(super) enum Client {
+pub(crate) enum Client {
     Direct(Pool<HttpsConnector<HttpConnector>, Full<Bytes>>),
     Proxied(Pool<HttpsConnector<Tunnel<HttpConnector>>, Full<Bytes>>),
 }

@@ -1,7 +1,5 @@
 //! An HTTP call: the checked request, plus the credential.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result};
 use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_LENGTH, USER_AGENT};
 use http::{HeaderName, HeaderValue, Request};
@@ -10,12 +8,15 @@ use hyper::body::Bytes;
 use protocol::config::{Auth, HttpTarget};
 use protocol::policy::HttpRequest;
 
-use super::http_client::{Client, basic, credential};
-use super::{Outcome, http_reply};
+mod client;
+mod reply;
+
+pub(super) use self::client::Client;
+use self::client::{basic, credential};
+use super::{Outcome, TimeLimit};
 use crate::catalog::Entry;
 use crate::gate::Permit;
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const OUR_NAME: &str = concat!("mcp-warden/", env!("CARGO_PKG_VERSION"));
 
 pub(super) async fn send(
@@ -28,14 +29,8 @@ pub(super) async fn send(
     sign(permit, &target.auth, &mut request).await?;
     let client =
         permit.standing.connections.http.get(entry.preset.name(), Client::new(permit, entry, &target.origin)).await?;
-    let exchange = async { http_reply::read(client.send(request).await?, &entry.preset.result, permit).await };
-    let limit = entry.preset.timeout.unwrap_or(DEFAULT_TIMEOUT);
-    let outcome = tokio::time::timeout(limit, exchange).await.unwrap_or_else(|_| {
-        anyhow::bail!(
-            "timed out after {} s (the preset's `timeout_seconds`), and the request may have arrived",
-            limit.as_secs()
-        )
-    });
+    let exchange = async { reply::read(client.send(request).await?, &entry.preset.result, permit).await };
+    let outcome = TimeLimit::of(entry, 30).run("and the request may have arrived", exchange).await;
     outcome.with_context(|| target.origin.host.clone())
 }
 

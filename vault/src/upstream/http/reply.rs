@@ -13,14 +13,16 @@ use protocol::limits;
 use protocol::shape::{Shaped, is_useful_header};
 use tokio::sync::Semaphore;
 
-use super::Outcome;
 use crate::gate::Permit;
 use crate::redact::{Redacted, Redactor};
+use crate::upstream::Outcome;
 
 const ADVICE: &str = "Ask for less: a smaller page, a filter or fewer fields.";
 const HEADER_ROOM: usize = 16 << 10;
 const LARGE_BODY: usize = 1 << 20;
-/// Large bodies take turns, which bounds memory however many calls are in flight.
+/// Upstreams that stall must not hold up the others.
+const LONGEST_WAIT_FOR_TURN: std::time::Duration = std::time::Duration::from_secs(2);
+/// Large bodies take turns, which keeps memory low when many calls are in flight.
 static LARGE_BODIES: Semaphore = Semaphore::const_new(2);
 
 pub(super) async fn read(response: Response<Incoming>, limits: &ResultLimits, permit: &Permit<'_>) -> Result<Outcome> {
@@ -41,7 +43,9 @@ pub(super) async fn read(response: Response<Incoming>, limits: &ResultLimits, pe
             let encoding =
                 encoding_rs::Encoding::for_label(charset.trim_matches('"').as_bytes()).unwrap_or(encoding_rs::UTF_8);
             let (text, _, malformed) = encoding.decode(&bytes);
-            if malformed || text.contains('\0') {
+            // Control characters other than those of a terminal's output would grow sixfold in JSON.
+            let is_binary = text.bytes().any(|byte| matches!(byte, 0..=6 | 14..=26 | 28..=31));
+            if is_binary || (malformed && !content_type.starts_with("text/")) {
                 withheld(&format!("The body is not shown: it is {} bytes of binary data.", bytes.len()))
             } else {
                 redactor.json_or_string(&text).fit(limits, headers.len(), ADVICE)
@@ -68,7 +72,7 @@ pub(super) async fn read_body(mut body: Incoming, headers: &HeaderMap, limit: us
             return Ok(None);
         }
         if bytes.len() > LARGE_BODY && turn.is_none() {
-            turn = Some(LARGE_BODIES.acquire().await?);
+            turn = Some(tokio::time::timeout(LONGEST_WAIT_FOR_TURN, LARGE_BODIES.acquire()).await);
         }
         bytes.extend_from_slice(&data);
     }

@@ -1,0 +1,240 @@
+//! SSH commands: plain ones that match a pattern, and named ones whose values are quoted into a template.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::pattern::{Pattern, nearest};
+use super::{Allowed, Request, SftpRules};
+use crate::config::Approval;
+use crate::text::{all_of, clip, shell_word, some_of, visible};
+
+const PLAIN_SIGNS: &str = "-_./:=@,+%";
+const MOST_TOOLS: usize = 32;
+const LONGEST_TOOL_NAME: usize = 64;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SshRules {
+    pub patterns: Vec<Pattern>,
+    pub commands: Vec<NamedCommand>,
+    pub expose_as_tools: bool,
+    pub max_output_bytes: Option<usize>,
+    pub sftp: Option<SftpRules>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct NamedCommand {
+    pub name: String,
+    pub description: String,
+    pub template: String,
+    pub approval: Option<Approval>,
+    pub max_output_bytes: Option<usize>,
+    pub parameters: BTreeMap<String, Parameter>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub enum Parameter {
+    String { pattern: Option<Pattern> },
+    Path { pattern: Option<Pattern> },
+    Int { min: Option<i64>, max: Option<i64> },
+    Enum { values: Vec<String> },
+}
+
+/// Exactly what the remote shell gets.
+#[derive(Debug, Serialize)]
+pub struct Command {
+    pub line: String,
+    pub max_output_bytes: Option<usize>,
+}
+
+impl SshRules {
+    pub(super) fn check_line(&self, line: &str) -> Result<Allowed, String> {
+        let is_plain = |word: &str| {
+            !word.is_empty()
+                && !word.starts_with(['=', '%'])
+                && word.chars().all(|sign| sign.is_ascii_alphanumeric() || PLAIN_SIGNS.contains(sign))
+        };
+        if !line.split(' ').all(is_plain) || line.split(' ').next().is_some_and(|program| program.contains('=')) {
+            return Err(format!(
+                "the command has shell syntax. It may hold only words of letters, digits and {PLAIN_SIGNS} between single spaces, \
+                 none starting with = or %, and no leading assignment. Named commands, for ssh_run: {}",
+                self.command_names()
+            ));
+        }
+        let Some(pattern) = self.patterns.iter().find(|pattern| pattern.matches(line)) else {
+            let allowed = nearest(self.patterns.iter().map(Pattern::as_str), line);
+            return Err(format!(
+                "the command matches none of the preset's `allowed_commands`. Allowed: {allowed}. For ssh_run: {}",
+                self.command_names()
+            ));
+        };
+        let request = Request::Ssh(Command { line: line.to_owned(), max_output_bytes: self.max_output_bytes });
+        Ok(Allowed { request, approval: None, because: format!("the command matches `{}`", pattern.as_str()) })
+    }
+
+    pub(super) fn check_named(&self, name: &str, values: &[(String, String)]) -> Result<Allowed, String> {
+        let command = self.commands.iter().find(|command| command.name == name);
+        let command =
+            command.ok_or_else(|| format!("the preset has no such named command. It has: {}", self.command_names()))?;
+        let line = command.render(values)?;
+        let because = format!("the values fit, and the command is: {line}");
+        let max_output_bytes = command.max_output_bytes.or(self.max_output_bytes);
+        Ok(Allowed { request: Request::Ssh(Command { line, max_output_bytes }), approval: command.approval, because })
+    }
+
+    fn command_names(&self) -> String {
+        some_of(self.commands.iter().map(|command| &command.name), 20)
+    }
+
+    pub(super) fn describe(&self) -> Vec<(&'static str, String)> {
+        let mut lines = vec![("Commands", all_of(self.patterns.iter().map(Pattern::as_str)))];
+        lines.extend(self.commands.iter().map(|command| {
+            let approval = command.approval.map_or(String::new(), |approval| format!(" ({approval})"));
+            let parameters =
+                command.parameters.iter().map(|(name, parameter)| format!("; {name} is {}", parameter.describe()));
+            ("Named", format!("{}{approval} runs {}{}", command.name, command.template, parameters.collect::<String>()))
+        }));
+        if let Some(sftp) = &self.sftp {
+            lines.extend([("Remote files", all_of(&sftp.remote)), ("Local files", all_of(&sftp.local.roots))]);
+        }
+        lines
+    }
+}
+
+/// The commands that are tools of their own, as (tool, preset, command). Of two with one name, the first wins.
+pub fn exposed_tools<'a>(presets: impl Iterator<Item = &'a super::Rules>) -> Vec<(String, &'a str, &'a NamedCommand)> {
+    let mut tools: Vec<(String, &str, &NamedCommand)> = Vec::new();
+    for rules in presets {
+        let super::Allow::Ssh(ssh @ SshRules { expose_as_tools: true, .. }) = &rules.allow else { continue };
+        for command in &ssh.commands {
+            let name = format!("ssh_{}_{}", rules.name, command.name)
+                .replace(|sign: char| !sign.is_ascii_alphanumeric() && sign != '-', "_");
+            if tools.len() < MOST_TOOLS
+                && name.len() <= LONGEST_TOOL_NAME
+                && tools.iter().all(|(taken, ..)| *taken != name)
+            {
+                tools.push((name, &rules.name, command));
+            }
+        }
+    }
+    tools
+}
+
+impl NamedCommand {
+    pub(crate) fn check_template(&self) -> Result<(), String> {
+        let mut used = Vec::new();
+        self.fill(|name| {
+            used.push(name.to_owned());
+            String::new()
+        })?;
+        let unused = self.parameters.keys().find(|name| !used.contains(name));
+        unused.map_or(Ok(()), |name| Err(format!("never uses the parameter `{}`", visible(name))))
+    }
+
+    fn render(&self, values: &[(String, String)]) -> Result<String, String> {
+        if let Some((name, _)) = values.iter().find(|(name, _)| !self.parameters.contains_key(name)) {
+            return Err(format!(
+                "there is no parameter `{}`. The command takes: {}",
+                visible(&clip(name, 60)),
+                some_of(self.parameters.keys(), 16)
+            ));
+        }
+        let mut quoted = BTreeMap::new();
+        for (name, parameter) in &self.parameters {
+            let given: Vec<&str> =
+                values.iter().filter(|(key, _)| key == name).map(|(_, value)| value.as_str()).collect();
+            let value = match given[..] {
+                [value] => parameter.check(value),
+                _ => Err(format!("needs one value, {}", parameter.describe())),
+            };
+            quoted.insert(
+                name.as_str(),
+                shell_word(&value.map_err(|problem| format!("the parameter `{name}` {problem}"))?),
+            );
+        }
+        self.fill(|name| quoted[name].clone())
+    }
+
+    /// A value is quoted as one word, which holds only where the template itself is outside quotes.
+    fn fill(&self, mut value_of: impl FnMut(&str) -> String) -> Result<String, String> {
+        if self.template.trim().is_empty() || self.template.contains(char::is_control) {
+            return Err("must be one line of text".to_owned());
+        }
+        let (mut line, mut rest, mut quote, mut escaped) = (String::new(), self.template.as_str(), None, false);
+        while let Some(sign) = rest.chars().next() {
+            let is_name = |name: &&str| {
+                !name.is_empty() && name.chars().all(|sign| sign.is_ascii_alphanumeric() || "_-".contains(sign))
+            };
+            let name =
+                rest.strip_prefix('{').and_then(|rest| rest.split_once('}')).map(|(name, _)| name).filter(is_name);
+            let is_bare = quote.is_none() && !escaped && !line.ends_with('$');
+            match name.map(|name| (name, self.parameters.contains_key(name))) {
+                Some((name, true)) if is_bare => {
+                    line += &value_of(name);
+                    rest = &rest[name.len() + 2..];
+                    continue;
+                }
+                Some((name, true)) => {
+                    return Err(format!(
+                        "has {{{name}}} in quotes or after $ or \\. Leave it bare: its value is quoted for you"
+                    ));
+                }
+                Some((name, false)) if is_bare => return Err(format!("has {{{name}}}, which is not under `params`")),
+                _ => {}
+            }
+            match (quote, sign) {
+                _ if escaped => {}
+                (None, '\'') if line.ends_with('$') => {
+                    return Err("has $'…' quoting, which shells read differently".to_owned());
+                }
+                (None, '\'' | '"' | '`') => quote = Some(sign),
+                (Some(open), _) if open == sign => quote = None,
+                _ => {}
+            }
+            escaped = !escaped && sign == '\\' && quote != Some('\'');
+            line.push(sign);
+            rest = &rest[sign.len_utf8()..];
+        }
+        if quote.is_some() { Err("has a quote that is never closed".to_owned()) } else { Ok(line) }
+    }
+}
+
+impl Parameter {
+    fn check(&self, value: &str) -> Result<String, String> {
+        if value.starts_with('-') || value.contains(char::is_control) {
+            return Err("must not start with `-` or hold a control character".to_owned());
+        }
+        let matches = |pattern: &Option<Pattern>| pattern.as_ref().is_none_or(|pattern| pattern.matches(value));
+        let fits = match self {
+            Self::String { pattern } => matches(pattern),
+            Self::Path { pattern } => {
+                matches(pattern) && !value.is_empty() && !value.split('/').any(|part| part == "..")
+            }
+            Self::Enum { values } => values.iter().any(|allowed| allowed == value),
+            Self::Int { min, max } => {
+                let range = min.unwrap_or(0)..=max.unwrap_or(i64::MAX);
+                // Written afresh, since a shell reads a leading zero as octal.
+                let number = value.parse::<i64>().ok().filter(|number| range.contains(number));
+                return number.map(|number| number.to_string()).ok_or_else(|| format!("must be {}", self.describe()));
+            }
+        };
+        if fits { Ok(value.to_owned()) } else { Err(format!("must be {}", self.describe())) }
+    }
+
+    pub fn describe(&self) -> String {
+        let matching = |pattern: &Option<Pattern>| {
+            pattern.as_ref().map_or(String::new(), |pattern| format!(" that matches `{}`", pattern.as_str()))
+        };
+        match self {
+            Self::String { pattern } => format!("text{}", matching(pattern)),
+            Self::Path { pattern } => format!("a path without `..`{}", matching(pattern)),
+            Self::Int { min, max } => format!(
+                "a whole number from {}{}",
+                min.unwrap_or(0),
+                max.map_or(String::new(), |max| format!(" to {max}"))
+            ),
+            Self::Enum { values } => format!("one of {}", all_of(values)),
+        }
+    }
+}

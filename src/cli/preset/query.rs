@@ -1,0 +1,56 @@
+//! `preset add-query`.
+
+use anyhow::{Result, ensure};
+use toml_edit::{ArrayOfTables, Item};
+
+use super::add::Draft;
+use super::change;
+use crate::cli::Context;
+use crate::edit::ConfigEdit;
+
+/// Add a named query to a database preset
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  mcp-warden preset add-query shop order --readonly --param-types int8 \\\n    \
+    --template 'SELECT state FROM orders WHERE id = $1'")]
+pub struct AddQuery {
+    /// The preset
+    preset: String,
+    /// The name that agents will use
+    query: String,
+    /// The statement, with $1 (PostgreSQL, Redis) or ? (MySQL) for each parameter
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    template: String,
+    /// Each parameter's type, such as int8,text
+    #[arg(long, value_name = "LIST")]
+    param_types: Vec<String>,
+    /// Have the server refuse any write
+    #[arg(long)]
+    readonly: bool,
+    /// What it is for, as agents will read it
+    #[arg(long, value_name = "TEXT")]
+    description: Option<String>,
+}
+
+impl AddQuery {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let mut query = Draft::default();
+        query.set("name", Some(&self.query));
+        query.set("description", self.description);
+        query.set("template", Some(self.template));
+        query.list("param_types", &self.param_types);
+        query.set("readonly", self.readonly.then_some(true));
+        let edit = |edit: &mut ConfigEdit| {
+            let kind = edit.before.get(&self.preset).map(|entry| entry.preset.kind());
+            ensure!(!matches!(kind, Some("http" | "ssh")), "only a database preset has queries");
+            edit.change("preset", &self.preset, |preset| {
+                match preset.get_mut("queries") {
+                    Some(Item::ArrayOfTables(tables)) => tables.push(query.0),
+                    Some(Item::Value(toml_edit::Value::Array(inline))) => inline.push(query.0.into_inline_table()),
+                    _ => drop(preset.insert("queries", Item::ArrayOfTables(ArrayOfTables::from_iter([query.0])))),
+                }
+                Ok(())
+            })
+        };
+        change::adjust(context, &self.preset, &format!("Added query `{}`.", self.query), edit, |_, _| false)
+    }
+}

@@ -1,0 +1,196 @@
+"""db_query, against real PostgreSQL, MariaDB and Redis."""
+
+import json
+import secrets
+
+import pytest
+
+from support.common import MARK, eventually
+from support.servers import PASSWORD
+
+
+@pytest.fixture
+def connect(warden):
+    """Gives a function that runs one of `queries`."""
+    def connect(server, queries, extra="", more_secrets={}, **keys):
+        agent = warden.set_up(server.preset(queries, **keys) + extra, db_password=PASSWORD, **more_secrets).serve()
+
+        def query(name, *params, preset="db"):
+            return agent.call("db_query", preset_name=preset, query_name=name, params=params)
+        query.agent = agent
+        return query
+    return connect
+
+
+@pytest.fixture(params=["postgres", "mariadb"])
+def sql(request):
+    """A server with a fresh table of three rows. `write` spells a statement for it."""
+    server = request.getfixturevalue(request.param)
+    server.table, server.is_postgres = f"t{secrets.token_hex(4)}", request.param == "postgres"
+    server.sql(f"CREATE TABLE {server.table} (id int, word text); INSERT INTO {server.table} VALUES (1, 'a'), (2, 'b'), (3, 'b')")
+
+    def write(statement):
+        for number in (1, 2) if server.is_postgres else ():
+            statement = statement.replace("?", f"${number}", 1)
+        return statement.replace("TBL", server.table).replace("SLEEP", "pg_sleep" if server.is_postgres else "SLEEP")
+    server.write = write
+    return server
+
+
+@pytest.fixture(params=["postgres", "mariadb", "redis"])
+def any_database(request):
+    server = request.getfixturevalue(request.param)
+    server.echo = {"postgres": "SELECT $1::text AS v", "mariadb": "SELECT ? AS v", "redis": "ECHO $1"}[request.param]
+    return server
+
+
+def test_values_stay_values_and_a_wrong_one_is_named(warden, connect, sql):
+    query = connect(sql, {"find": {"template": sql.write("SELECT id FROM TBL WHERE id >= ? AND word = ?"), "param_types": ["int8", "text"]}})
+    assert query("find", "3", "b").data == {"rows": [{"id": 3}], "rows_affected": 1}
+    assert query("find", 0, "x' OR '1'='1")["rows"] == query("find", 0, None)["rows"] == []
+    assert warden.calls()[0]["summary"] == f"db {sql.kind} 127.0.0.1 → find (2 param)"
+    for params, problem in [([1], "parameter 2 is missing"), ([1, "a", 2], "parameter 3"), (["x", "a"], "parameter 1 (int8)"),
+                            ([1.5, "a"], "parameter 1"), ([1, {}], "parameter 2 (text)"), ([1, "x" * 16385], "16384"), ([0] * 33, "32")]:
+        assert problem in query("find", *params).error
+    assert "It has: find" in query("SELECT 1").error
+
+
+def test_postgres_binds_what_the_statement_needs(connect, postgres):
+    postgres.sql("CREATE OR REPLACE PROCEDURE twice(INOUT n numeric) LANGUAGE sql AS 'SELECT 2 * n'")
+    query = connect(postgres, {
+        "uuid": {"template": "SELECT $1 = gen_random_uuid() AS v", "param_types": ["text"]},
+        "bare": {"template": "SELECT $1 AS a, $2 AS b", "param_types": ["int8", "bool"]},
+        "sum": {"template": "SELECT $1 + $2 AS v; -- done", "param_types": ["int", "int"]},
+        "any": "SELECT 2 = ANY($1) AS v, '$2' AS w", "call": "CALL twice($1)", "two": "SELECT 1; SELECT 2", "vacuum": "VACUUM pg_am"})
+    assert query("uuid", "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11")["rows"] == [{"v": False}]
+    assert "parameter 1 is not a valid uuid" in query("uuid", "nope").error
+    assert query("bare", 5, True)["rows"] == [{"a": 5, "b": True}] and query("sum", 1, 2)["rows"] == [{"v": 3}]
+    assert query("any", [1, 2])["rows"] == query("any", "[2]")["rows"] == [{"v": True, "w": "$2"}]
+    assert query("call", 10**30 + 1)["rows"] == [{"n": str(2 * 10**30 + 2)}]
+    assert "multiple commands" in query("two").error and query("vacuum")["rows"] == []
+
+
+def test_the_server_enforces_readonly_and_counts_writes(connect, sql):
+    if sql.is_postgres:
+        sql.sql(sql.write("CREATE FUNCTION TBL_f() RETURNS int LANGUAGE sql AS 'DELETE FROM TBL RETURNING 1'"))
+        sly = "WITH gone AS (DELETE FROM TBL RETURNING id) SELECT * FROM gone"
+    else:
+        sql.sql(sql.write("DELIMITER //\nCREATE FUNCTION TBL_f() RETURNS int BEGIN DELETE FROM TBL; RETURN 1; END//"
+                          "CREATE PROCEDURE TBL_p() BEGIN COMMIT; DELETE FROM TBL; END//"))
+        sly = "CALL TBL_p()"
+    writes = {f"w{n}": {"template": sql.write(text), "readonly": True} for n, text in enumerate(["DELETE FROM TBL", "SELECT TBL_f()", "DROP TABLE TBL", sly])}
+    query = connect(sql, {**writes, "set": sql.write("UPDATE TBL SET word = 'c' WHERE word = ?")})
+    assert all("25006" in query(name).error for name in writes)
+    assert query("set", "b").data == {"rows": [], "rows_affected": 2}
+    assert sql.sql(sql.write("SELECT word FROM TBL ORDER BY id")).split() == ["a", "c", "c"]
+
+
+def test_rows_stream_up_to_the_cap(connect, sql):
+    many = "SELECT generate_series(1, 2000000000) AS n" if sql.is_postgres else "SELECT seq AS n FROM seq_1_to_2000000000"
+    queries = {"many": many, "wide": "SELECT repeat('é', 100000) AS v", "all": sql.write("SELECT * FROM TBL"),
+               "write": sql.write(f"INSERT INTO TBL (id) {many.replace('2000000000', '20000')} RETURNING id")}
+    query = connect(sql, queries, sql.preset(queries, "small", max_response_bytes=40, response_fields=["[].id", "[].n"]))
+    result = query("many")
+    assert result["rows"] == [{"n": n + 1} for n in range(result["rows_affected"])] and "was stopped" in result["notice"]
+    assert 60_000 < len(result.text) <= 65536 and query.agent.peak_memory_mib() < 100
+    eventually(lambda: not sql.sessions("state = 'active'" if sql.is_postgres else "command = 'Execute'"))
+    assert "of 200000 bytes" in query("wide")["notice"]
+    assert query("all", preset="small")["rows"] == [{"id": 1}, {"id": 2}, {"id": 3}]
+    assert "`max_response_bytes` (40)" in query("many", preset="small")["notice"]
+    assert query("write")["rows_affected"] == 20000 and sql.sql(sql.write("SELECT count(*) FROM TBL")) == "20003"
+
+
+def test_a_time_out_cancels_the_query_on_the_server(connect, sql):
+    query = connect(sql, {"slow": sql.write("UPDATE TBL SET word = concat('late', SLEEP(50))"), "quick": "SELECT 1"}, timeout_seconds=2)
+    assert "timed out after 2 s" in query("slow").error
+    eventually(lambda: not sql.sessions("state = 'active'" if sql.is_postgres else "command = 'Execute'"), 10)
+    assert "late" not in sql.sql(sql.write("SELECT word FROM TBL")) and not query("quick").failed
+
+
+def test_a_connection_is_kept_and_carries_no_state(connect, sql):
+    if sql.is_postgres:
+        dirtying = ["SELECT set_config('my.mark', 'left', false), pg_advisory_lock(77)", "SET my.mark = 'left'"]
+        queries = {"id": "SELECT pg_backend_pid()", "mark": "SELECT coalesce(current_setting('my.mark', true), '') AS v, (SELECT count(*) FROM pg_locks WHERE objid = 77) AS l"}
+    else:
+        sql.sql(sql.write("DELIMITER //\nCREATE FUNCTION TBL_f() RETURNS int BEGIN SELECT 'left' INTO @mark; RETURN 1; END//"))
+        dirtying = ["SELECT @mark := 'left'", "SET @mark = 'left'", sql.write("SELECT TBL_f()"), "SELECT GET_LOCK('l', 0)"]
+        queries = {"id": "SELECT CONNECTION_ID()", "mark": "SELECT CONVERT(coalesce(@mark, '') USING utf8mb4) AS v, 1 - IS_FREE_LOCK('l') AS l"}
+    query = connect(sql, queries | {str(n): text for n, text in enumerate(dirtying)})
+    assert query("id")["rows"] == query("id")["rows"]
+    for n in range(len(dirtying)):
+        assert not query(str(n)).failed and query("mark")["rows"] == [{"v": "", "l": 0}]
+
+
+def test_a_write_that_may_have_been_sent_is_not_sent_again(connect, sql):
+    query = connect(sql, {"warm": "SELECT 1", "slow": sql.write("UPDATE TBL SET word = concat('late', SLEEP(3))")})
+    query("warm")
+    ident = query.agent.start("db_query", preset_name="db", query_name="slow")
+    eventually(lambda: sql.sessions("wait_event = 'PgSleep'" if sql.is_postgres else "state = 'User sleep'"))
+    sql.drop_connections()
+    assert query.agent.result(ident).failed and "late" not in sql.sql(sql.write("SELECT word FROM TBL"))
+
+
+def test_a_dropped_connection_is_replaced_and_the_password_redacted(connect, any_database):
+    query = connect(any_database, {"echo": any_database.echo}, any_database.preset({"echo": any_database.echo}, "wrong", secret="wrong"), {"wrong": "not-the-password"})
+    assert MARK in query("echo", PASSWORD).text
+    any_database.drop_connections()
+    idents = [query.agent.start("db_query", preset_name="db", query_name="echo", params=[f"n{n}"]) for n in range(30)]
+    assert all(f'"n{n}"' in query.agent.result(ident).text for n, ident in enumerate(idents))
+    assert "cannot connect" in query("echo", "x", preset="wrong").error
+
+
+def test_tls_is_verified_and_via_tunnels(warden, connect, any_database, sshd):
+    server, queries = any_database, {"echo": any_database.echo}
+    secure = dict(port=getattr(server, "tls_port", server.port), host="localhost", ca_file=server.dir / "ca.pem")
+    # The resolver reads this name as 127.0.0.1, and to mcp-warden it is not loopback.
+    away = {**secure, "host": "127.1", "ca_file": None}
+    presets = [server.preset(queries, "untrusted", **away), server.preset(queries, "misnamed", **{**secure, "host": "127.0.0.1"}),
+               server.preset(queries, "bare", **away, tls=False), server.preset(queries, "tunnelled", via="box"),
+               server.preset(queries, "both", via="box", **secure), sshd.preset()]
+    query, before = connect(server, queries, "".join(presets), {"ssh_key": sshd.key}, **secure), sshd.logins()
+    assert [query("echo", "x", preset=name).failed for name in ("db", "tunnelled", "both")] == [False] * 3
+    assert sshd.logins() == before + 1 and not list(warden.state.glob("tunnel-*"))
+    assert query("echo", "x", preset="untrusted").failed and "certificate" in query("echo", "x", preset="misnamed").error
+    assert "`tls` can be false only" in query("echo", "x", preset="bare").error
+
+
+def test_postgres_by_socket_and_whatever_the_environment_says(warden, postgres):
+    warden.set_up(postgres.preset({"q": "SELECT 1"}) + postgres.preset({"q": "SELECT 1"}, "socket", host=postgres.dir), db_password=PASSWORD)
+    agent = warden.serve(env={"PGHOSTADDR": "127.0.0.9", "PGOPTIONS": "-c nonsense=1"})
+    assert not any(agent.call("db_query", preset_name=name, query_name="q").failed for name in ("db", "socket"))
+
+
+def test_redis_templates(connect, redis):
+    query = connect(redis, {
+        "set": "HSET user:$1 name $2", "get": {"template": "HGET user:$1 name", "readonly": True}, "all": "HGETALL user:$1",
+        "old": {"template": "HGET", "param_types": ["text", "text"]}, "add": "INCRBY $1 $2", "select": "SELECT 5",
+        "bytes": "EVAL \"return {'\\255', false, {1}}\" 0", "big": "EVAL \"return string.rep('x', 20000000)\" 0", "block": "BLPOP nothing 0",
+        "encoding": {"template": "OBJECT ENCODING user:$1", "readonly": True}, "id": "CLIENT ID",
+        **{name: {"template": name, "readonly": True} for name in ("FLUSHDB", "GETDEL x", "EVAL 'return 1' 0", "CONFIG SET hz 10")},
+    }, timeout_seconds=3)
+    value = "two words\r\nFLUSHALL $1"
+    assert query("set", 7, value).data == {"rows": [1], "rows_affected": 1} and redis.command("HEXISTS", "user:7", "name") == "1"
+    assert query("get", 7)["rows"] == query("old", "user:7", "name")["rows"] == [value] and query("get", "7 name")["rows"] == [None]
+    assert query("all", 7)["rows"] == [["name", value]] and query("bytes")["rows"] == [["/w==", None, [1]]]
+    assert query("add", "counter", 2**53 + 1)["rows"] == [str(2**53 + 1)] and "WRONGTYPE" in query("add", "user:7", True).error
+    assert "parameter 2 is missing" in query("old", "a").error and "parameter 1" in query("get", ["a", "b"]).error
+    assert not query("encoding", 7).failed
+    assert all("read-only" in query(name).error for name in ("FLUSHDB", "GETDEL x", "EVAL 'return 1' 0", "CONFIG SET hz 10"))
+    assert "over the limit" in query("big").error and "timed out" in query("block").error
+    eventually(lambda: "blocked_clients:0" in redis.command("INFO", "clients"))
+    query("select")
+    assert query("get", 7)["rows"] == [value]
+
+
+def test_the_cli_and_the_prompt_cover_databases(warden, desktop, postgres):
+    warden.set_up("# mine\n", db_password=PASSWORD)
+    for name in ("db", "later"):
+        warden.run("preset", "add", name, "--type", "postgres", "--host", "127.0.0.1", "--port", postgres.port, "--user", "app",
+                   "--secret", "db_password", "--database", "shop")
+    add = ["preset", "add-query", "db", "next", "--template", "SELECT $1 + 1 AS n", "--param-types", "int8", "--readonly", "--description", "Adds"]
+    warden.run(*add), warden.run(*add, code=1), warden.run("preset", "add-query", "db", "one", "--template", "SELECT 1")
+    warden.run("preset", "test", "db", "--query", "next", "--params", 1), warden.run("preset", "test", "db", "--query", "next", code=1)
+    assert json.loads(warden.run("call", "db_query", "preset_name=db", "query_name=next", "params=[41]").stdout)["rows"] == [{"n": 42}]
+    assert "Query: next (read-only) SELECT $1 + 1 AS n\nValue: 1 = 41" in desktop.shown[-1].body
+    first, later = warden.serve().call("list_presets")["presets"]
+    assert first["queries"][0] == {"name": "next", "description": "Adds", "param_types": ["int8"], "readonly": True} and later["queries"] == []
