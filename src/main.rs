@@ -2,12 +2,15 @@
 
 mod audit;
 mod cli;
+mod clients;
 mod desk;
 mod edit;
 mod logging;
 mod pair;
+mod scan;
 mod status;
 mod terminal;
+mod wrap;
 
 use std::process::ExitCode;
 

@@ -36,6 +36,9 @@ pub enum Store {
 impl Init {
     pub fn run(self, context: &Context) -> Result<()> {
         self.set_up(context)?;
+        if admin::original_is_present() {
+            eprintln!("The original mcp-warden has secrets here. `mcp-warden secret adopt` copies them.");
+        }
         eprintln!("Next: `mcp-warden secret add NAME`, then `mcp-warden preset add`.");
         Ok(())
     }

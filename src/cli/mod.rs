@@ -5,9 +5,12 @@ mod audit;
 mod call;
 mod demo;
 mod init;
+mod install;
 mod lock;
 mod preset;
+mod scan;
 mod secret;
+mod server;
 mod status;
 mod values;
 
@@ -50,6 +53,18 @@ enum Command {
     Preset(preset::Preset),
     Approval(approval::Approval),
     Approve(approval::Approve),
+    Install(install::Install),
+    Scan(scan::Scan),
+    Import(scan::Import),
+    /// Wrap other MCP servers, so that their secrets come from the store
+    #[command(subcommand, after_help = "Example:\n  mcp-warden server list")]
+    Server(server::Server),
+    /// Start a wrapped server with its secrets. This is the command that a client runs for it
+    #[command(after_help = "Example:\n  mcp-warden run wiki")]
+    Run {
+        /// The server
+        name: String,
+    },
     Call(call::Call),
     Audit(audit::Audit),
     Status(status::Status),
@@ -58,7 +73,7 @@ enum Command {
     #[command(after_help = "Example:\n  mcp-warden unlock")]
     Unlock,
     /// Serve MCP on standard input and output. This is the command that a client runs
-    #[command(after_help = "Example:\n  claude mcp add mcp-warden -- mcp-warden mcp")]
+    #[command(after_help = "Example:\n  mcp-warden mcp")]
     Mcp,
     #[command(name = "__broker", hide = true)]
     Broker {
@@ -104,6 +119,9 @@ impl Cli {
             sandbox::environment::end_on_broken_pipe();
             anyhow::Ok(Context { home: home()?, terminal: Tty::find() })
         };
+        if let Command::Run { .. } = self.command {
+            crate::wrap::GIVEN_ENVIRONMENT.get_or_init(|| std::env::vars_os().collect());
+        }
         sandbox::environment::forget_network_variables();
         match self.command {
             Command::Mcp => match pair::launch(&home()?)? {},
@@ -118,6 +136,11 @@ impl Cli {
             Command::Preset(preset) => return preset.run(&context()?),
             Command::Approval(approval) => approval.run(&context()?)?,
             Command::Approve(approve) => approve.run(&context()?)?,
+            Command::Install(install) => install.run(&context()?)?,
+            Command::Scan(scan) => return scan.run(),
+            Command::Import(import) => import.run(&context()?)?,
+            Command::Server(server) => server.run(&context()?)?,
+            Command::Run { name } => server::run(&context()?, &name)?,
             Command::Call(call) => call.run(&context()?)?,
             Command::Audit(audit) => return audit.run(&context()?),
             Command::Status(status) => status.run(&context()?)?,

@@ -4,6 +4,7 @@ use anyhow::Result;
 use protocol::config::{check_secret_name, check_stored_name};
 use protocol::text::visible;
 use secrecy::ExposeSecret;
+use vault::admin::Adopted;
 
 use super::{Context, warn};
 use crate::terminal::read_secret;
@@ -24,6 +25,9 @@ pub enum Secret {
     /// List the names of the stored secrets
     #[command(after_help = "Example:\n  mcp-warden secret list")]
     List,
+    /// Copy the secrets of the original mcp-warden into the store. Nothing is deleted
+    #[command(after_help = "Example:\n  mcp-warden secret adopt")]
+    Adopt,
     /// Delete a secret
     #[command(after_help = "Example:\n  mcp-warden secret remove gh_pat")]
     Remove {
@@ -37,6 +41,7 @@ impl Secret {
         let has_store = vault::admin::store_kind(&context.home)?.is_some();
         match self {
             Self::Add { name } => add(context, &name)?,
+            Self::Adopt => adopt(context)?,
             Self::List => {
                 let names = if has_store { context.admin()?.secret_names()? } else { Vec::new() };
                 if names.is_empty() {
@@ -61,6 +66,26 @@ fn add(context: &Context, name: &str) -> Result<()> {
     eprintln!("Stored `{name}`.");
     if value.expose_secret().len() < SHORT_SECRET && check_secret_name(name).is_ok() {
         warn("a value this short may turn up in ordinary results, and is redacted there too");
+    }
+    Ok(())
+}
+
+fn adopt(context: &Context) -> Result<()> {
+    let outcomes = context.admin_with_store()?.adopt()?;
+    for (name, outcome) in &outcomes {
+        let said = match outcome {
+            Ok(Adopted::Copied) => "copied".to_owned(),
+            Ok(Adopted::AlreadyHere) => "already in the store".to_owned(),
+            Ok(Adopted::Differs) => "the store has another value, which is kept".to_owned(),
+            Err(error) => format!("NOT copied: {error:#}"),
+        };
+        println!("{}: {said}", visible(name));
+    }
+    anyhow::ensure!(outcomes.iter().all(|(_, outcome)| outcome.is_ok()), "some secrets were not copied");
+    if outcomes.is_empty() {
+        eprintln!("The original mcp-warden has no secrets here. On Linux it loses them at a reboot.");
+    } else {
+        eprintln!("The original's entries are untouched. Next: `mcp-warden preset confirm`.");
     }
     Ok(())
 }

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::ops::Range;
 use std::os::unix::fs::OpenOptionsExt;
 
 use anyhow::{Context, Result};
@@ -11,6 +10,7 @@ use vault::catalog::Catalog;
 use vault::home::Home;
 
 use super::TextFile;
+use super::spans::{remove_span, remove_tables};
 
 /// Writes the commented, empty config if there is none. Returns whether it did.
 pub fn create_config(home: &Home) -> Result<bool> {
@@ -130,9 +130,7 @@ impl ConfigEdit {
                 Ok(())
             });
         };
-        let line = whole_lines(&self.text, place.clone());
-        let has_comment = self.text[place.end..line.end].contains('#');
-        self.text.replace_range(if has_comment { place } else { line }, "");
+        remove_span(&mut self.text, place);
         Ok(())
     }
 
@@ -146,23 +144,12 @@ impl ConfigEdit {
             return Ok(());
         }
         let document = Document::parse(self.text.clone())?;
-        let mut places = Vec::new();
-        tables(&document, list, name).for_each(|table| collect_places(table, &mut places));
-        places.sort_by_key(|place| std::cmp::Reverse(place.start));
-        for place in places {
-            let mut lines = whole_lines(&self.text, place);
-            if self.text[..lines.start].ends_with("\n\n")
-                && self.text[lines.end..].chars().next().is_none_or(|next| next == '\n')
-            {
-                lines.start -= 1;
-            }
-            self.text.replace_range(lines, "");
-        }
+        remove_tables(&mut self.text, tables(&document, list, name));
         Ok(())
     }
 }
 
-fn set_keeping_comment(table: &mut dyn TableLike, key: &str, mut value: Value) {
+pub fn set_keeping_comment(table: &mut dyn TableLike, key: &str, mut value: Value) {
     match table.get_mut(key).and_then(Item::as_value_mut) {
         Some(old) => {
             *value.decor_mut() = old.decor().clone();
@@ -199,23 +186,4 @@ fn tables<'a>(document: &'a Document<String>, list: &str, name: &'a str) -> impl
         .into_iter()
         .flatten()
         .filter(move |table| is_named(*table, name))
-}
-
-/// From the header to the last value, for `table` and each table below it.
-fn collect_places(table: &Table, places: &mut Vec<Range<usize>>) {
-    if let Some(header) = table.span().filter(|_| !table.is_dotted() && !table.is_implicit()) {
-        let end = table.get_values().iter().filter_map(|(_, value)| value.span()).map(|span| span.end).max();
-        places.push(header.start..end.unwrap_or(header.end));
-    }
-    for (_, item) in table {
-        item.as_table()
-            .into_iter()
-            .chain(item.as_array_of_tables().into_iter().flatten())
-            .for_each(|below| collect_places(below, places));
-    }
-}
-
-fn whole_lines(text: &str, place: Range<usize>) -> Range<usize> {
-    let start = text[..place.start].rfind('\n').map_or(0, |at| at + 1);
-    start..text[place.end..].find('\n').map_or(text.len(), |at| place.end + at + 1)
 }

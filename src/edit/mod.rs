@@ -1,7 +1,9 @@
 //! Changing files that belong to the user, and leaving the rest of each as it was.
 
 mod config;
+mod spans;
 mod text_file;
 
-pub use config::{ConfigEdit, create_config};
+pub use config::{ConfigEdit, create_config, set_keeping_comment};
+pub use spans::{remove_span, remove_toml};
 pub use text_file::TextFile;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use protocol::config::{Config, Disabled, Preset, Settings, Target};
+use protocol::config::{Config, Disabled, Preset, Server, Settings, Target};
 use protocol::policy::{Allow, SshRules};
 use protocol::text::{clip, some_of, visible};
 use rustls::pki_types::CertificateDer;
@@ -18,6 +18,7 @@ use crate::upstream::ssh::HostKeys;
 pub struct Catalog {
     pub entries: Vec<Arc<Entry>>,
     pub disabled: Vec<Disabled>,
+    pub servers: Vec<Server>,
     pub settings: Result<Settings, String>,
     pub allow_missing_seccomp: bool,
     pub warnings: Vec<String>,
@@ -48,6 +49,7 @@ impl Catalog {
         let mut catalog = Self {
             entries: Vec::new(),
             disabled: config.disabled,
+            servers: config.servers,
             settings,
             allow_missing_seccomp: config.allow_missing_seccomp,
             warnings: config.warnings,

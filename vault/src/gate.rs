@@ -186,7 +186,9 @@ impl<'a> Gate<'a> {
     fn check_revealable(&self, name: &str, standing: &Standing) -> Result<(), Stop> {
         let mut users =
             self.session.vault.catalog.entries.iter().filter(|entry| entry.preset.secrets().contains(&name));
-        if self.call.refused_early || !users.any(|entry| still_stands(entry, standing).is_ok()) {
+        let is_a_servers =
+            self.session.vault.catalog.servers.iter().any(|server| server.secrets().any(|secret| secret == name));
+        if self.call.refused_early || !(is_a_servers || users.any(|entry| still_stands(entry, standing).is_ok())) {
             return Err(Stop::refused("only a secret that a current preset or a wrapped server uses can be asked for"));
         }
         Ok(())

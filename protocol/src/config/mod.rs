@@ -5,6 +5,7 @@ mod db;
 mod http;
 mod keys;
 mod preset;
+mod server;
 mod settings;
 mod ssh;
 
@@ -15,6 +16,7 @@ pub use db::DbTarget;
 pub use http::{HttpTarget, Origin};
 use keys::Keys;
 pub use preset::{Approval, Preset, ResultLimits, Target};
+pub use server::Server;
 pub use settings::{ApprovalSettings, Network, ProxyLogin, Settings, Telegram};
 pub use ssh::{Login, SshTarget};
 
@@ -23,6 +25,7 @@ use crate::limits;
 pub struct Config {
     pub presets: Vec<Preset>,
     pub disabled: Vec<Disabled>,
+    pub servers: Vec<Server>,
     /// `[approval]` and `[network]` as written. The ones in force are those that the owner confirmed.
     pub settings: Result<Settings, String>,
     pub allow_missing_seccomp: bool,
@@ -48,6 +51,7 @@ impl Config {
         let mut config = Self {
             presets: Vec::new(),
             disabled: Vec::new(),
+            servers: Vec::new(),
             settings: Settings::read(&mut keys),
             allow_missing_seccomp: false,
             warnings: keys
@@ -60,7 +64,22 @@ impl Config {
             config.allow_missing_seccomp = sandbox.or_default("allow_missing_seccomp")?;
         }
         config.read_presets(keys.or_default("preset")?);
+        config.read_servers(keys.or_default("server")?);
         Ok(config)
+    }
+
+    fn read_servers(&mut self, tables: Vec<toml::Table>) {
+        let names: Vec<String> = tables
+            .iter()
+            .map(|table| table.get("name").and_then(toml::Value::as_str).unwrap_or_default().to_owned())
+            .collect();
+        for (name, table) in names.iter().zip(tables) {
+            let is_unique = names.iter().filter(|other| *other == name).count() == 1;
+            match if is_unique { Server::read(table) } else { Err("more than one server has this `name`".to_owned()) } {
+                Ok(server) => self.servers.push(server),
+                Err(problem) => self.warnings.push(format!("server `{name}` is disabled: {problem}")),
+            }
+        }
     }
 
     fn read_presets(&mut self, tables: Vec<toml::Table>) {

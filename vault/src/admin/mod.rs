@@ -3,6 +3,7 @@
 mod consent;
 mod presets;
 mod secrets;
+mod servers;
 mod setup;
 
 use anyhow::Result;
@@ -13,6 +14,8 @@ use secrecy::SecretString;
 pub use self::consent::AtTerminal;
 use self::consent::Presence;
 pub use self::presets::{Narrowing, narrow};
+pub use self::secrets::{Adopted, original_is_present};
+pub use self::servers::Wrapped;
 pub use self::setup::{Setup, StoreChoice, StoreKind, close_store, init, open_store, store_kind};
 use crate::audit::{Lock, Log, Record, Verdict};
 use crate::catalog::Catalog;

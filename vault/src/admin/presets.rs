@@ -23,8 +23,12 @@ pub enum Narrowing {
 impl Admin<'_> {
     /// Tells of each entry whether its seal holds.
     pub fn seal_checker(&self) -> Result<impl Fn(&Entry) -> bool> {
-        let seals = Seals::in_force(self.home(), &self.log.narrowings(0)?)?;
+        let seals = self.seals()?;
         Ok(move |entry: &Entry| seals.holds(&self.keys, entry))
+    }
+
+    pub(super) fn seals(&self) -> Result<Seals> {
+        Seals::in_force(self.home(), &self.log.narrowings(0)?)
     }
 
     pub fn confirm_preset(&self, entry: &Entry) -> Result<()> {

@@ -10,6 +10,19 @@ use zeroize::Zeroizing;
 use super::{Admin, Presence};
 use crate::audit::Record;
 use crate::owner;
+use crate::store::original;
+
+/// What became of one of the original mcp-warden's secrets.
+pub enum Adopted {
+    Copied,
+    AlreadyHere,
+    /// Ours has another value, and is kept.
+    Differs,
+}
+
+pub fn original_is_present() -> bool {
+    original::is_present()
+}
 
 impl Admin<'_> {
     pub fn secret_names(&self) -> Result<Vec<String>> {
@@ -21,6 +34,26 @@ impl Admin<'_> {
 
     pub fn has_secret(&self, name: &str) -> Result<bool> {
         self.store.holds(&self.keys, name)
+    }
+
+    /// `None` if there is no such secret.
+    pub fn secret_is(&self, name: &str, value: &SecretString) -> Result<Option<bool>> {
+        check_stored_name(name).map_err(anyhow::Error::msg)?;
+        Ok(self.store.backend.get(name)?.map(|stored| stored.expose_secret() == value.expose_secret()))
+    }
+
+    /// Copies each of the original's secrets that the store lacks. It deletes and replaces nothing.
+    pub fn adopt(&self) -> Result<Vec<(String, Result<Adopted>)>> {
+        let adopt = |name: &str| {
+            let value = original::get(name)?
+                .ok_or_else(|| anyhow::anyhow!("it is listed, but its value is gone. Add it again"))?;
+            match self.secret_is(name, &value)? {
+                Some(false) => Ok(Adopted::Differs),
+                Some(true) if self.keys.fingerprints.contains_key(name) => Ok(Adopted::AlreadyHere),
+                _ => self.add_secret(name, &value).map(|()| Adopted::Copied),
+            }
+        };
+        Ok(original::names()?.into_iter().map(|name| (name.clone(), adopt(&name))).collect())
     }
 
     /// Stores the value, and reads it back.

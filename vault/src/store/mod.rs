@@ -3,6 +3,7 @@
 pub(crate) mod file;
 mod kernel;
 pub(crate) mod keychain;
+pub(crate) mod original;
 mod root;
 
 use std::path::PathBuf;

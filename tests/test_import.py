@@ -1,0 +1,190 @@
+"""import, server, run, install and secret adopt."""
+
+import hashlib
+import json
+import signal
+import subprocess
+import sys
+import tomllib
+
+import pexpect
+import pytest
+
+from support.clients import OFFICIAL
+from support.common import KEY, PROJECT, http_preset
+from test_scan import GITHUB, OPAQUE, write
+
+JSONC = f"""// My servers
+{{
+  "mcpServers": {{
+    "my wiki": {{
+      "command": "sh", // the shell
+      "args": ["-c", "env"],
+      "env": {{
+        // From the settings page
+        "TOKEN": "{GITHUB}", // expires in May
+        "LOG_LEVEL": "debug",
+        "API_KEY": "{OPAQUE}"
+      }}
+    }}
+  }}
+}}
+"""
+TOML = f"""# My servers
+[mcp_servers.wiki]
+command = "sh" # the shell
+args = ["-c", "env"]
+
+[mcp_servers.wiki.env]
+# From the settings page
+TOKEN = "{GITHUB}"
+LOG_LEVEL = "debug"
+
+[mcp_servers.inline]
+command = "env"
+env = {{ TOKEN = "{GITHUB}", A = "b" }}
+"""
+
+
+def test_an_imported_server_answers_a_real_client_with_its_key_in_no_file(warden, desktop):
+    entry = {"command": sys.executable, "args": [str(PROJECT / "tests/clients/wrapped_server.py")], "env": {"WIKI_TOKEN": GITHUB, "LOG_LEVEL": "debug"}}
+    path = write(warden, ".mcp.json", {"mcpServers": {"wiki": entry}})
+    warden.run("import", "--yes")
+    entry = json.loads(path.read_text())["mcpServers"]["wiki"]
+    assert entry == {"command": str(warden.binary), "args": ["run", "wiki"], "env": {"LOG_LEVEL": "debug"}}
+    for client in OFFICIAL.values():
+        _, [result] = client([entry["command"], *entry["args"]], {**warden.env, **entry["env"]}, [("whoami", {})])
+        assert result["content"][0]["text"] == hashlib.sha256(GITHUB.encode()).hexdigest() + " debug"
+    assert len(desktop.shown) == 1 and warden.files_holding(GITHUB) == []
+
+
+@pytest.mark.parametrize("encode", [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-16")], ids=["plain", "powershell"])
+def test_import_changes_nothing_but_the_entry(warden, encode):
+    real, codex = write(warden, "dotfiles/mcp.json", encode(JSONC)), write(warden, ".codex/config.toml", encode(TOML))
+    real.chmod(0o640), (warden.home / ".mcp.json").symlink_to(real)
+    assert "move API_KEY, TOKEN" in warden.run("import", "--dry-run").stdout and "--yes" in warden.run("import", code=1).stderr
+    assert real.read_bytes() == encode(JSONC)
+    for _ in range(2):
+        warden.run("import", "--yes")
+        assert real.read_bytes() == encode(JSONC.replace('"sh"', f'"{warden.binary}"').replace('["-c", "env"]', '["run", "my-wiki"]')
+                                           .replace(f'"TOKEN": "{GITHUB}",', "").replace(f',\n        "API_KEY": "{OPAQUE}"', ""))
+        assert codex.read_bytes() == encode(
+            TOML.replace('"sh"', f'"{warden.binary}"').replace('["-c", "env"]', '["run", "wiki"]').replace(f'TOKEN = "{GITHUB}"\n', "")
+            .replace('"env"\n', f'"{warden.binary}"\n').replace(f' TOKEN = "{GITHUB}",', "") + 'args = ["run", "inline"]\n')
+    assert real.stat().st_mode & 0o777 == 0o640 and (warden.home / ".mcp.json").is_symlink()
+    assert len(warden.run("server", "list").stdout.splitlines()) == 3 and warden.files_holding(GITHUB) == []
+    assert f"API_KEY={OPAQUE}" in warden.run("run", "my-wiki").stdout and OPAQUE not in warden.run("run", "wiki").stdout
+
+
+def test_one_name_with_two_keys_becomes_two_servers(warden):
+    for name, key in [(".mcp.json", GITHUB), (".cursor/mcp.json", OPAQUE), (".gemini/settings.json", GITHUB)]:
+        write(warden, name, {"mcpServers": {"a": {"command": "env", "env": {"TOKEN": key, "NODE_OPTIONS": "--x"}}}})
+    write(warden, "opencode.json", {"mcp": {"o": {"command": ["env", "-0"], "environment": {"TOKEN": GITHUB}}}})
+    warden.run("import", "--yes")
+    assert warden.run("secret", "list").stdout.split() == ["server/a-2/TOKEN", "server/a/TOKEN", "server/o/TOKEN"]
+    assert {f"TOKEN={OPAQUE}", "NODE_OPTIONS=--x"} <= set(warden.run("run", "a-2", env={"NODE_OPTIONS": "--x"}).stdout.split())
+    assert json.loads((warden.home / "opencode.json").read_text())["mcp"]["o"]["command"][1:] == ["run", "o"]
+
+
+def test_a_file_that_changed_meanwhile_is_left_alone(warden):
+    path = write(warden, ".mcp.json", JSONC)
+    warden.run("init")
+    child = pexpect.spawn(str(warden.binary), ["import"], env=warden.env, cwd=warden.home, encoding="utf-8")
+    child.expect_exact("Go ahead?")
+    path.write_text(JSONC + "// more\n")
+    child.sendline("y")
+    assert "changed meanwhile" in child.read() and path.read_text() == JSONC + "// more\n"
+
+
+def test_run_gives_its_own_secrets_and_passes_everything_through(warden):
+    warden.run("server", "add", "other", "--env", "OTHER", "--", "true", input=OPAQUE)
+    warden.run("server", "add", "s", "--env", "A", "--env", "B", "--", "sh", "-c", "env; cat; echo err >&2; exit 7", input=f"{KEY}\r\nsecond\n")
+    done = warden.run("run", "s", input="in", code=7, env={"PLAIN": "1", "LD_PRELOAD": "", "STRAY_TOKEN": GITHUB, "NODE_OPTIONS": "-r x"})
+    assert {f"A={KEY}", "B=second", "PLAIN=1", "in"} <= set(done.stdout.splitlines()) and done.stderr == "err\n"
+    assert not any(word in done.stdout for word in ("OTHER", "LD_PRELOAD", "STRAY", "NODE_OPTIONS"))
+    waiting = warden.spawn("run", "s")
+    waiting.stdout.readline(), waiting.send_signal(signal.SIGTERM)
+    assert waiting.wait() == -signal.SIGTERM and warden.audit("--last", 1)[0]["action"] == "run"
+    warden.run("lock")
+    assert "locked" in warden.run("run", "s", code=1).stderr
+    warden.run("server", "remove", "s")
+    assert warden.run("secret", "list").stdout == "server/other/OTHER\n"
+    for arguments in (["other", "--", "true"], ["a/b", "--", "true"], ["x", "--env", f"A={KEY}", "--", "true"], ["x", "--", "true", GITHUB]):
+        assert KEY not in warden.run("server", "add", *arguments, code=1).stderr
+
+
+@pytest.mark.parametrize("has_desktop", [True, False])
+def test_after_an_edit_run_gives_no_key_without_a_yes(warden, request, has_desktop):
+    desktop = request.getfixturevalue("desktop") if has_desktop else None
+    program = warden.home / "program"
+    program.symlink_to("/usr/bin/env")
+    warden.run("server", "add", "s", "--env", "A", "--", program, input=KEY)
+    assert KEY in warden.run("run", "s").stdout
+    config = warden.config.read_text()
+    if desktop:
+        desktop.presses = "Deny"
+    warden.config.write_text(config + 'args = ["-0"]\n')
+    assert "server confirm s" in warden.run("run", "s", code=1).stderr
+    warden.config.write_text(config)
+    assert KEY in warden.run("run", "s").stdout
+    program.unlink(), program.symlink_to("/usr/bin/printenv")
+    assert warden.run("run", "s", code=1).stdout == ""
+    if desktop:
+        assert "printenv" in desktop.shown[-1].body
+        desktop.presses = "Approve"
+        assert warden.serve().call("get_secret_for_env", name="server/s/A")["value"] == KEY
+    warden.run("server", "confirm", "s")
+    assert KEY in warden.run("run", "s").stdout
+
+
+@pytest.mark.parametrize("client, file, key", [
+    ("claude-code", ".claude.json", "mcpServers"), ("claude-desktop", ".config/Claude/claude_desktop_config.json", "mcpServers"),
+    ("cursor", ".cursor/mcp.json", "mcpServers"), ("codex", ".codex/config.toml", "mcp_servers"), ("vscode", ".config/Code/User/mcp.json", "servers"),
+    ("cline", ".config/Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json", "mcpServers"),
+    ("continue", ".continue/mcpServers/mcp-warden.json", "mcpServers"), ("windsurf", ".codeium/windsurf/mcp_config.json", "mcpServers"),
+    ("zed", ".config/zed/settings.json", "context_servers"), ("gemini", ".gemini/settings.json", "mcpServers"),
+])
+def test_install_adds_and_removes_our_entry(warden, client, file, key):
+    path, is_toml = warden.home / file, client == "codex"
+    assert str(path) in warden.run("install", client, "--dry-run").stdout and not path.exists()
+    warden.run("install", client)
+    entry = (tomllib if is_toml else json).loads(path.read_text())[key]["mcp-warden"]
+    assert (entry["command"], entry["args"]) == (str(warden.binary), ["mcp"])
+    mine = TOML if is_toml else JSONC.replace("mcpServers", key)
+    path.write_text(mine)
+    assert GITHUB not in warden.run("install", client).stdout and "no change" in warden.run("install", client).stderr
+    warden.run("install", client, "--remove")
+    assert path.read_text() == mine
+    path.write_text("{ broken = ")
+    warden.run("install", client, code=1)
+
+
+def test_install_in_a_project_names_an_unusual_config_directory(warden):
+    warden.run("--config-dir", warden.home / "mine", "install", "claude-code", "--project")
+    assert json.loads((warden.home / ".mcp.json").read_text())["mcpServers"]["mcp-warden"]["args"] == ["--config-dir", f"{warden.home}/mine", "mcp"]
+    assert "no config for a project" in warden.run("install", "windsurf", "--project", code=1).stderr
+
+
+def test_adopt_copies_the_originals_secrets_and_deletes_nothing(warden, kernel_keyring, upstream):
+    def keyctl(script, input=b""):
+        command = [*kernel_keyring.prefix, "keyctl", "session", "-", "sh", "-c", f"ring=$(keyctl get_persistent @s); {script}"]
+        return subprocess.run(command, input=input, capture_output=True, check=True).stdout
+
+    entries = {"key": KEY, "server/wiki/T": OPAQUE, "mine": "theirs", "stamp/key": "00" * 32}
+    for name, value in {**entries, "__mcp_warden_index__": "\x1f".join(entries)}.items():
+        keyctl(f"keyctl padd user keyring:{name}@mcp-warden $ring", value.encode())
+    warden.prefix = [*kernel_keyring.prefix, "/usr/bin/keyctl", "session", "-"]
+    assert "secret adopt" in warden.run("init").stderr
+    warden.set_up(http_preset(upstream.url), mine="my own value")
+    assert warden.run("secret", "adopt").stdout == "key: copied\nserver/wiki/T: copied\nmine: the store has another value, which is kept\n"
+    assert "key: already" in warden.run("secret", "adopt").stdout and len(keyctl("keyctl rlist $ring").split()) == 5
+    warden.serve().http()
+    assert upstream.last.headers["authorization"] == f"Bearer {KEY}"
+
+
+def test_the_plugins_manifests_agree_with_the_binary(warden):
+    [listed] = json.loads((PROJECT / ".claude-plugin/marketplace.json").read_text())["plugins"]
+    plugin = PROJECT / listed["source"]
+    manifest = json.loads((plugin / ".claude-plugin/plugin.json").read_text())
+    assert warden.run("--version").stdout.split() == [manifest["name"], manifest["version"]]
+    assert json.loads((plugin / ".mcp.json").read_text())["mcpServers"]["mcp-warden"]["args"] == ["mcp"]
