@@ -4,12 +4,17 @@ mod audit;
 mod cli;
 mod clients;
 mod desk;
+mod doctor;
 mod edit;
 mod logging;
+mod network;
+mod openapi;
 mod pair;
 mod scan;
 mod status;
+mod templates;
 mod terminal;
+mod web;
 mod wrap;
 
 use std::process::ExitCode;

@@ -18,11 +18,19 @@ pub fn entry(preset: &Preset, sealed: bool, problem: Option<String>, tools: &[(S
     entry.insert("approval".into(), in_force(preset.rules.approval, sealed).to_string().into());
     entry.extend(preset.rules.expires_at.map(|at| ("expires_at".into(), at.to_string().into())));
     entry.extend(problem.map(|problem| ("unavailable".into(), problem.into())));
+    entry.extend(preset.rate_limit.map(|limit| ("rate_limit".into(), limit.to_string().into())));
     match &preset.rules.allow {
         Allow::Http(http) => {
             list(&mut entry, "allowed_methods", http.methods.iter().map(String::as_str));
-            let every_path = http.paths.is_empty().then_some("/.*");
+            let every_path = (http.paths.is_empty() && !http.methods.is_empty()).then_some("/.*");
             list(&mut entry, "allowed_paths", http.paths.iter().map(|path| path.as_str()).chain(every_path));
+            if !http.rules.is_empty() {
+                list(&mut entry, "rules", http.rules.iter().map(ToString::to_string));
+            }
+            if !http.denied_paths.is_empty() {
+                list(&mut entry, "denied_paths", http.denied_paths.iter().map(|path| path.as_str()));
+            }
+            entry.extend(http.only_graphql_queries.then(|| ("graphql".into(), "queries".into())));
             if !http.allowed_headers.is_empty() {
                 list(&mut entry, "allowed_headers", http.allowed_headers.iter().map(String::as_str));
             }

@@ -27,10 +27,22 @@ pub enum Operation {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Action {
     Http(HttpCall),
-    Exec { line: String },
-    Run { command: String, values: Vec<(String, String)> },
+    Exec {
+        line: String,
+    },
+    Run {
+        command: String,
+        values: Vec<(String, String)>,
+    },
     Transfer(Transfer),
-    Query { name: String, values: Vec<Box<RawValue>> },
+    Query {
+        name: String,
+        values: Vec<Box<RawValue>>,
+    },
+    /// For `doctor --deep`. No tool makes it.
+    Probe {
+        seconds: u64,
+    },
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -108,12 +120,14 @@ impl Action {
             Self::Run { .. } => "ssh_run",
             Self::Transfer(_) => "sftp_transfer",
             Self::Query { .. } => "db_query",
+            Self::Probe { .. } => "doctor_probe",
         }
     }
 
     pub(crate) fn check_size(&self) -> Result<(), String> {
         match self {
             Self::Http(call) => call.check_size(),
+            Self::Probe { .. } => Ok(()),
             Self::Exec { line } => at_most("the command", line.len(), limits::COMMAND_BYTES, "bytes"),
             Self::Run { command, values } => {
                 at_most("`command`", command.len(), limits::NAME_BYTES, "bytes")?;

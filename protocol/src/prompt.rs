@@ -63,6 +63,12 @@ impl Prompt {
                     None => prompt,
                 }
             }
+            Request::Probe { http: Some(request), .. } => {
+                prompt.field("Request", &format!("GET {}, for its status only", request.url(preset)))
+            }
+            Request::Probe { http: None, .. } => {
+                prompt.field("Host", &host()).field("Request", "log in, and nothing else")
+            }
             Request::Ssh(command) => prompt.field("Host", &host()).field("Command", &scrub(&command.line)),
             Request::Transfer(transfer) => {
                 let (action, replaced) = match transfer.direction {

@@ -26,7 +26,7 @@ pub fn run(role: &str, attempt: &str, file: &Path) -> Result<std::convert::Infal
         "nothing" => true,
         "read" => std::fs::File::open(file).is_ok(),
         "write" => std::fs::File::options().append(true).open(file).is_ok(),
-        "socket" => std::os::unix::net::UnixDatagram::unbound().is_ok(),
+        "socket" => std::net::UdpSocket::bind("127.0.0.1:0").is_ok(),
         // A program that runs exits with the code itself.
         "exec" => {
             let _refusal = std::process::Command::new("/bin/sh").args(["-c", &format!("exit {GOT_THROUGH}")]).exec();

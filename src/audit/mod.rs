@@ -35,6 +35,12 @@ pub struct Filter {
     pub session: Option<String>,
     /// An approval, and the calls inside the window that it opened. They come oldest first.
     pub window: Option<i64>,
+    /// Text in the summary, the outcome, the preset or the client.
+    pub search: Option<String>,
+    /// Only rows older than this one.
+    pub before: Option<i64>,
+    /// Only this row and newer ones.
+    pub from: Option<i64>,
     pub with_upkeep: bool,
     pub limit: Option<u32>,
 }
@@ -65,6 +71,26 @@ impl Reader {
         read().context("cannot read the audit log")
     }
 
+    pub fn newest(&self) -> Result<i64> {
+        Ok(self.0.query_row("SELECT coalesce(max(seq), 0) FROM records", [], |row| row.get(0))?)
+    }
+
+    /// Agents' calls after one record and up to another, as (hour, decision, count).
+    pub fn count_by_hour(&self, after: i64, up_to: i64) -> Result<Vec<(String, String, i64)>> {
+        let mut counts: Vec<(String, String, i64)> = Vec::new();
+        // Counted here, since GROUP BY would sort them all first.
+        let mut query = self.0.prepare("SELECT created_at, decision FROM records WHERE seq > ? AND seq <= ? AND decision IS NOT NULL AND session IS NOT NULL")?;
+        let mut rows = query.query((after, up_to))?;
+        while let Some(row) = rows.next()? {
+            let (hour, decision) = (row.get_ref(0)?.as_str()?.get(..13).unwrap_or_default(), row.get_ref(1)?.as_str()?);
+            match counts.iter_mut().rev().take_while(|count| count.0 == hour).find(|count| count.1 == decision) {
+                Some(count) => count.2 += 1,
+                None => counts.push((hour.to_owned(), decision.to_owned(), 1)),
+            }
+        }
+        Ok(counts)
+    }
+
     pub fn list(&self, filter: &Filter) -> Result<Vec<Event>> {
         let mut events = Vec::new();
         self.each(filter, |event| {
@@ -90,6 +116,14 @@ impl Filter {
         require("preset = ?", self.preset.clone().map(Value::from));
         require("session = ?", self.session.clone().map(Value::from));
         require("id >= ? AND (id = ? OR via_event = ?)", self.window.map(Value::from));
+        require("id < ?", self.before.map(Value::from));
+        require("id >= ?", self.from.map(Value::from));
+        let like =
+            |text: &String| format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_")).into();
+        let anywhere = ["summary", "preset", "client", "outcome_data"]
+            .map(|column| format!("{column} LIKE ? ESCAPE '!'"))
+            .join(" OR ");
+        require(&format!("({anywhere})"), self.search.as_ref().map(like));
         if !self.with_upkeep {
             // An agent can name a tool anything, but its calls always have a session.
             conditions.push(format!("(session IS NOT NULL OR action NOT IN ({UPKEEP}))"));

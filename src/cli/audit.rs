@@ -31,6 +31,9 @@ pub struct Audit {
     /// Only this preset's rows
     #[arg(long, value_name = "NAME")]
     preset: Option<String>,
+    /// Only rows with this text in the summary, outcome, preset or client
+    #[arg(long, value_name = "TEXT")]
+    search: Option<String>,
     /// Only this session's rows
     #[arg(long, value_name = "ID")]
     session: Option<String>,
@@ -67,8 +70,10 @@ impl Audit {
             preset: self.preset,
             session: self.session,
             window: self.window,
+            search: self.search,
             with_upkeep: self.all,
             limit: (self.since.is_none() && self.window.is_none()).then_some(self.last),
+            ..Filter::default()
         };
         let (mut out, mut is_first) = (BufWriter::new(std::io::stdout().lock()), true);
         Reader::open(&context.home)?.each(&filter, |event| {

@@ -4,6 +4,7 @@ mod approval;
 mod audit;
 mod call;
 mod demo;
+mod doctor;
 mod init;
 mod install;
 mod lock;
@@ -18,10 +19,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use vault::admin::Admin;
 use vault::home::Home;
 
+pub use self::init::{UNGUARDED, describe_store};
+pub use self::status::unconfirmed;
 use crate::pair;
 use crate::terminal::Tty;
 
@@ -68,6 +71,28 @@ enum Command {
     Call(call::Call),
     Audit(audit::Audit),
     Status(status::Status),
+    Doctor(doctor::Doctor),
+    /// Serve a read-only page on 127.0.0.1 with the lock, the presets and the audit log
+    #[command(after_help = "Example:\n  mcp-warden web --port 7077")]
+    Web {
+        /// The port. 0 takes a free one
+        #[arg(long, value_name = "N", default_value_t = 7077)]
+        port: u16,
+    },
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Example:\n  mcp-warden completions bash > ~/.local/share/bash-completion/completions/mcp-warden"
+    )]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Write a man page for each command
+    #[command(after_help = "Example:\n  mcp-warden man ~/.local/share/man/man1")]
+    Man {
+        /// Where to write them
+        directory: PathBuf,
+    },
     Lock(lock::Lock),
     /// End the lock, with the owner's approval
     #[command(after_help = "Example:\n  mcp-warden unlock")]
@@ -144,11 +169,33 @@ impl Cli {
             Command::Call(call) => call.run(&context()?)?,
             Command::Audit(audit) => return audit.run(&context()?),
             Command::Status(status) => status.run(&context()?)?,
+            Command::Doctor(doctor) => return doctor.run(&context()?),
+            Command::Web { port } => crate::web::serve(home()?, port)?,
+            Command::Completions { shell } => {
+                sandbox::environment::end_on_broken_pipe();
+                clap_complete::generate(shell, &mut public_commands(), "mcp-warden", &mut std::io::stdout());
+            }
+            Command::Man { directory } => {
+                std::fs::create_dir_all(&directory)?;
+                clap_mangen::generate_to(public_commands(), directory)?;
+            }
             Command::Lock(lock) => lock.run(&context()?)?,
             Command::Unlock => lock::unlock(&context()?)?,
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// The command line without its hidden commands, which the completion generators would offer.
+fn public_commands() -> clap::Command {
+    let all = Cli::command();
+    let public = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let about = all.get_about().cloned().unwrap_or_default();
+    clap::Command::new("mcp-warden")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(about)
+        .args(all.get_arguments().cloned())
+        .subcommands(public)
 }
 
 fn config_dir(flag: Option<PathBuf>) -> Result<PathBuf> {

@@ -140,14 +140,22 @@ impl Catalog {
 
     /// Everything in the config that its owner should hear about.
     pub fn all_warnings(&self) -> Vec<String> {
+        [self.faults(), self.remarks()].concat()
+    }
+
+    /// Parts of the config that do not work.
+    pub fn faults(&self) -> Vec<String> {
         let disabled =
             self.disabled.iter().map(|it| format!("preset `{}` is disabled: {}", visible(&it.name), it.problem));
-        let presets = self.entries.iter().map(|entry| &entry.preset);
-        let of_presets =
-            presets.flat_map(|it| it.warnings.iter().map(|warning| format!("preset `{}`: {warning}", it.name())));
         let settings =
             self.settings.as_ref().err().map(|problem| format!("[approval] and [network] are ignored: {problem}"));
-        self.warnings.iter().cloned().chain(settings).chain(disabled).chain(of_presets).collect()
+        self.warnings.iter().cloned().chain(settings).chain(disabled).collect()
+    }
+
+    /// Presets that work, but perhaps not as meant.
+    pub fn remarks(&self) -> Vec<String> {
+        let presets = self.entries.iter().map(|entry| &entry.preset);
+        presets.flat_map(|it| it.warnings.iter().map(|warning| format!("preset `{}`: {warning}", it.name()))).collect()
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
-use protocol::config::Approval;
+use protocol::config::{Approval, RateLimit};
 use protocol::listing;
 use protocol::message::{Call, Progress};
 use protocol::operation::{Action, Operation};
@@ -99,7 +99,7 @@ impl<'a> Gate<'a> {
             return Err(Stop::refused("the broker refused this call"));
         }
         let (authorized, opens_window) = self.authorize(entry, &checked, standing?).await?;
-        let (permit, record) = self.record(authorized)?;
+        let (permit, record) = self.record(authorized, entry.preset.rate_limit)?;
         if opens_window {
             self.session.approvals.open_window(entry, action.tool(), record, permit.standing.mark);
         }
@@ -122,6 +122,11 @@ impl<'a> Gate<'a> {
             return Ok((Authorized { standing, decision: Decision::Windowed, via_event: Some(record) }, false));
         }
         self.require_secrets(&standing, entry.preset.secrets()).await?;
+        self.session
+            .vault
+            .log
+            .rate_refusal(entry.preset.name(), entry.preset.rate_limit)?
+            .map_or(Ok(()), |reason| Err(Stop::refused(reason)))?;
         let scrub = |text: &str| scrub_for_owner(Some(&standing.keys), text);
         let prompt = Prompt::for_call(&entry.preset, checked, sealed, &self.call.client, &scrub);
         let identity = serde_json::to_vec(&(entry.preset.name(), checked.request())).map_err(anyhow::Error::from)?;
@@ -158,8 +163,8 @@ impl<'a> Gate<'a> {
         missing.into_iter().next().map_or(Ok(()), |(_, cure)| Err(Stop::new(Decision::Failed, cure)))
     }
 
-    fn record(&mut self, authorized: Authorized) -> Result<(Permit<'a>, i64)> {
-        let record = self.row.start(authorized.decision, authorized.via_event)?;
+    fn record(&mut self, authorized: Authorized, limit: Option<RateLimit>) -> Result<(Permit<'a>, i64), Stop> {
+        let record = self.row.start(authorized.decision, authorized.via_event, limit)?;
         Ok((
             Permit {
                 session: self.session,
@@ -178,7 +183,7 @@ impl<'a> Gate<'a> {
         let prompt = Prompt::for_secret(name, &self.call.client, &|text| scrub_for_owner(Some(&standing.keys), text));
         let (_, standing) = self.ask(name.as_bytes(), prompt, None, standing).await?;
         self.check_revealable(name, &standing)?;
-        let (permit, _) = self.record(Authorized { standing, decision: Decision::Approved, via_event: None })?;
+        let (permit, _) = self.record(Authorized { standing, decision: Decision::Approved, via_event: None }, None)?;
         let value = Redacted::revealed(&*permit.secret(name).await?);
         Ok(Outcome { result: Redacted::object([("value", Some(value))]), status: 200 })
     }

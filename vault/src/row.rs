@@ -3,15 +3,18 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use protocol::config::RateLimit;
 use protocol::message::Call;
 use protocol::operation::Operation;
 use protocol::policy;
 use protocol::text::{clip, prefix};
 
 use crate::audit::{Decision, Record};
+use crate::owner::Stop;
 use crate::redact::scrub_for_owner;
 use crate::session::Session;
 use crate::standing::Standing;
+use crate::store::Keys;
 
 /// A text is scrubbed this far, and then cut well short of that.
 const SCRUBBED_BYTES: usize = 16 << 10;
@@ -49,9 +52,10 @@ impl Row {
     }
 
     /// Commits the call's start, and returns its number.
-    pub fn start(&mut self, decision: Decision, via_event: Option<i64>) -> Result<i64> {
-        let Stage::Unrecorded(start) = &self.stage else { anyhow::bail!("this call has already started") };
-        let seq = self.append(Record { via_event, ..start.clone().decided(decision) })?;
+    pub fn start(&mut self, decision: Decision, via_event: Option<i64>, limit: Option<RateLimit>) -> Result<i64, Stop> {
+        let Stage::Unrecorded(start) = &self.stage else { return Err(Stop::refused("this call has already started")) };
+        let start = self.scrubbed(Record { via_event, ..start.clone().decided(decision) });
+        let seq = self.session.vault.log.start(start, self.keys(), limit)?.map_err(Stop::refused)?;
         self.stage = Stage::Started(seq);
         Ok(seq)
     }
@@ -63,7 +67,7 @@ impl Row {
             Stage::Started(seq) => Record::outcome(seq, &self.session.id, outcome),
             Stage::Settled => return,
         };
-        if let Err(error) = self.append(record) {
+        if let Err(error) = self.session.vault.log.append(self.scrubbed(record), self.keys()) {
             log::error!("{error:#}");
         }
     }
@@ -73,8 +77,12 @@ impl Row {
         self.stage = Stage::Settled;
     }
 
-    fn append(&self, mut record: Record) -> Result<i64> {
-        let keys = self.standing.as_ref().map(|standing| &standing.keys);
+    fn keys(&self) -> Option<&Keys> {
+        self.standing.as_ref().map(|standing| &standing.keys)
+    }
+
+    fn scrubbed(&self, mut record: Record) -> Record {
+        let keys = self.keys();
         if keys.is_none() {
             // With no fingerprints at hand, a secret in the agent's text could not be taken out.
             record.summary = record.summary.map(|_| "(not kept, as the store was closed; nothing was sent)".to_owned());
@@ -83,7 +91,7 @@ impl Row {
         for text in [preset, action, summary, outcome_data, client].into_iter().flatten() {
             *text = clip(&scrub_for_owner(keys, prefix(text, SCRUBBED_BYTES)), KEPT_BYTES);
         }
-        self.session.vault.log.append(record, keys)
+        record
     }
 }
 

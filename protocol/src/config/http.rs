@@ -5,12 +5,22 @@ use std::net::IpAddr;
 
 use super::auth::Auth;
 use super::keys::Keys;
-use super::preset::Target;
+use super::preset::{Approval, Target};
 use crate::operation::BodyFormat;
-use crate::policy::{Allow, HttpRules, METHODS, Pattern, headers};
+use crate::policy::{Allow, HttpRules, METHODS, Pattern, Rule, headers};
 
-pub(super) const KEYS: &[&str] =
-    &["base_url", "auth", "allowed_methods", "allowed_paths", "allowed_headers", "headers", "body_format"];
+pub(super) const KEYS: &[&str] = &[
+    "base_url",
+    "auth",
+    "allowed_methods",
+    "allowed_paths",
+    "allowed_headers",
+    "headers",
+    "body_format",
+    "rules",
+    "denied_paths",
+    "graphql",
+];
 
 #[derive(Debug)]
 pub struct HttpTarget {
@@ -71,14 +81,17 @@ pub(super) fn read(keys: &mut Keys, warnings: &mut Vec<String>) -> Result<(Allow
     let rules = HttpRules {
         methods: methods(keys)?,
         paths: keys.patterns("allowed_paths")?,
+        rules: rules(keys)?,
+        denied_paths: keys.patterns("denied_paths")?,
+        only_graphql_queries: keys.word("graphql", &[("queries", true), ("all", false)])?.unwrap_or_default(),
         allowed_headers: allowed_headers(keys, &auth)?,
         fixed_headers: fixed_headers(keys, &auth)?,
         credential_header: auth.header().to_owned(),
         body_format: keys.word("body_format", &formats)?.unwrap_or_default(),
     };
-    if rules.methods.is_empty() {
-        warnings.push("it has no `allowed_methods`, so it refuses every call".to_owned());
-    } else if rules.paths.is_empty() {
+    if rules.methods.is_empty() && rules.rules.is_empty() {
+        warnings.push("it has no `allowed_methods` or `rules`, so it refuses every call".to_owned());
+    } else if rules.paths.is_empty() && !rules.methods.is_empty() {
         warnings.push(format!("it has no `allowed_paths`, so every path under {base_url} is allowed"));
     }
     for path in rules.paths.iter().map(Pattern::as_str) {
@@ -98,6 +111,31 @@ fn methods(keys: &mut Keys) -> Result<Vec<String>, String> {
         return Err(keys.problem("allowed_methods", format!("may hold only {}", METHODS.join(", "))));
     }
     Ok(methods)
+}
+
+/// Each is "GET /path", or a table with that as its `rule` and an `approval`.
+fn rules(keys: &mut Keys) -> Result<Vec<Rule>, String> {
+    let rule = |value: toml::Value| {
+        let table = if let toml::Value::Table(table) = value {
+            table
+        } else {
+            toml::Table::from_iter([("rule".to_owned(), value)])
+        };
+        let mut keys = Keys::new(table, "rules.");
+        keys.only(&["rule", "approval"])?;
+        let text: String = keys.required("rule")?;
+        let (methods, path) = text.trim().split_once(' ').unwrap_or_default();
+        let methods: Vec<String> = methods.split([',', '|']).map(str::to_ascii_uppercase).collect();
+        if methods.iter().any(|method| !METHODS.contains(&method.as_str())) {
+            return Err(format!(
+                "`rules` has `{}`, which is not methods and a path, such as \"GET,POST /pets/[^/]+\"",
+                crate::text::visible(&text)
+            ));
+        }
+        let path = Pattern::new(path.trim_start().to_owned()).map_err(|problem| format!("`rules` {problem}"))?;
+        Ok(Rule { methods, path, approval: keys.word("approval", &Approval::WORDS)? })
+    };
+    keys.or_default::<Vec<toml::Value>>("rules")?.into_iter().map(rule).collect()
 }
 
 fn allowed_headers(keys: &mut Keys, auth: &Auth) -> Result<Vec<String>, String> {

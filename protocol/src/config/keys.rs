@@ -34,6 +34,7 @@ shapes! {
     Vec<u64> => "a list of whole numbers",
     BTreeMap<String, String> => "a table of strings, such as { a = \"b\" }",
     toml::Table => "a table",
+    Vec<toml::Value> => "a list",
     Vec<toml::Table> => "a list of tables, each begun with a [[double-bracketed]] line",
 }
 

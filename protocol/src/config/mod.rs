@@ -15,7 +15,7 @@ pub use auth::Auth;
 pub use db::DbTarget;
 pub use http::{HttpTarget, Origin};
 use keys::Keys;
-pub use preset::{Approval, Preset, ResultLimits, Target};
+pub use preset::{Approval, Preset, RateLimit, ResultLimits, Target};
 pub use server::Server;
 pub use settings::{ApprovalSettings, Network, ProxyLogin, Settings, Telegram};
 pub use ssh::{Login, SshTarget};

@@ -25,6 +25,8 @@ const COMMON_KEYS: &[&str] = &[
     "max_response_bytes",
     "response_fields",
     "ca_file",
+    "hidden_fields",
+    "rate_limit",
 ];
 const LONGEST_WINDOW_SECONDS: u64 = 365 * 86_400;
 const LONGEST_TIMEOUT_SECONDS: u64 = 7 * 86_400;
@@ -37,6 +39,7 @@ pub struct Preset {
     pub window_seconds: Option<u64>,
     pub timeout: Option<Duration>,
     pub ca_file: Option<String>,
+    pub rate_limit: Option<RateLimit>,
     pub result: ResultLimits,
     pub warnings: Vec<String>,
     /// The table as sorted JSON. A seal covers this, so it outlives comments, layout and new releases.
@@ -56,6 +59,34 @@ pub enum Target {
 pub struct ResultLimits {
     pub max_bytes: Option<usize>,
     pub fields: Option<Selection>,
+    /// Keys that are left out at any depth.
+    pub hidden: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct RateLimit {
+    pub calls: u32,
+    pub seconds: u32,
+}
+
+impl RateLimit {
+    fn parse(text: &str) -> Option<Self> {
+        let (calls, unit) = text.split_once('/')?;
+        let seconds = match unit.trim().to_ascii_lowercase().as_str() {
+            "s" | "sec" | "second" => 1,
+            "m" | "min" | "minute" => 60,
+            "h" | "hour" => 3600,
+            "d" | "day" => 86_400,
+            _ => return None,
+        };
+        Some(Self { calls: calls.trim().parse().ok().filter(|calls| *calls > 0)?, seconds })
+    }
+}
+
+impl fmt::Display for RateLimit {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} calls in {}", self.calls, crate::text::duration(self.seconds.into()))
+    }
 }
 
 /// Ordered from the widest to the narrowest.
@@ -108,8 +139,8 @@ impl Preset {
             Kind::Ssh => ssh::read(&mut keys, &mut warnings)?,
             Kind::Db(engine) => db::read(engine, &mut keys, &mut warnings)?,
         };
-        let fields: Vec<String> =
-            if matches!(target, Target::Ssh(_)) { Vec::new() } else { keys.or_default("response_fields")? };
+        let is_ssh = matches!(target, Target::Ssh(_));
+        let fields: Vec<String> = if is_ssh { Vec::new() } else { keys.or_default("response_fields")? };
         let mut preset = Self {
             rules: Rules {
                 name,
@@ -124,7 +155,15 @@ impl Preset {
                 .filter(|seconds| *seconds > 0),
             timeout: keys.number("timeout_seconds", 1..=LONGEST_TIMEOUT_SECONDS)?.map(Duration::from_secs),
             ca_file: keys.optional("ca_file")?,
+            rate_limit: keys
+                .optional::<String>("rate_limit")?
+                .map(|text| {
+                    RateLimit::parse(&text)
+                        .ok_or_else(|| keys.problem("rate_limit", "must be like \"5/min\", per s, min, hour or day"))
+                })
+                .transpose()?,
             result: ResultLimits {
+                hidden: if is_ssh { Vec::new() } else { keys.or_default("hidden_fields")? },
                 max_bytes: keys
                     .number("max_response_bytes", 1..=u64::MAX)?
                     .map(|bytes| bytes.min(limits::RESPONSE_BYTES as u64) as usize),
@@ -205,6 +244,8 @@ impl Preset {
     /// What the preset allows, as labelled lines for its owner. Nothing is left out, since a yes seals all of it.
     pub fn describe_reach(&self) -> Vec<(&'static str, String)> {
         let mut lines = self.rules.allow.describe();
+        lines.extend(self.rate_limit.map(|limit| ("At most", limit.to_string())));
+        lines.extend((!self.result.hidden.is_empty()).then(|| ("Hidden fields", all_of(&self.result.hidden))));
         if let Some(fields) = &self.result.fields {
             lines.push(("Fields", all_of(fields.paths())));
         }

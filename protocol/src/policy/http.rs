@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::path::{self, Path};
 use super::pattern::{Pattern, nearest};
-use super::{Allowed, Request, body, headers};
-use crate::config::{Preset, Target};
+use super::{Allowed, Request, body, graphql, headers};
+use crate::config::{Approval, Preset, Target};
 use crate::operation::{BodyFormat, HttpCall};
 use crate::text::{all_of, some_of};
 
@@ -18,14 +18,32 @@ pub struct HttpRules {
     pub methods: Vec<String>,
     /// Empty allows every path.
     pub paths: Vec<Pattern>,
+    pub rules: Vec<Rule>,
+    pub denied_paths: Vec<Pattern>,
+    pub only_graphql_queries: bool,
     pub allowed_headers: Vec<String>,
     pub fixed_headers: Vec<(String, String)>,
     pub credential_header: String,
     pub body_format: BodyFormat,
 }
 
+/// Methods paired with a path, beside `methods` and `paths`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Rule {
+    pub methods: Vec<String>,
+    pub path: Pattern,
+    pub approval: Option<Approval>,
+}
+
+impl std::fmt::Display for Rule {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} {}", self.methods.join(","), self.path.as_str())?;
+        self.approval.map_or(Ok(()), |approval| write!(formatter, " ({approval})"))
+    }
+}
+
 /// A request as it goes on the wire, but for the base URL and the credential.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct HttpRequest {
     pub method: String,
     pub path: String,
@@ -53,11 +71,11 @@ impl HttpRequest {
 }
 
 impl HttpRules {
-    pub(super) fn check(&self, call: &HttpCall) -> Result<Allowed, String> {
+    pub(super) fn check(&self, call: &HttpCall, usual: Approval) -> Result<Allowed, String> {
         let method = call.method.trim().to_ascii_uppercase();
         let (raw_path, inline_query) = call.path.split_once('?').unwrap_or((&call.path, ""));
         let path = Path::parse(raw_path)?;
-        let because = self.check_route(&method, &path)?;
+        let (because, approval) = self.check_route(&method, &path, usual)?;
         let mut request = HttpRequest {
             method,
             path: path.sent,
@@ -71,10 +89,66 @@ impl HttpRules {
         if let Some(body) = &call.body {
             add_body(&mut request, body.get(), call.body_format.unwrap_or(self.body_format))?;
         }
-        Ok(Allowed { request: Request::Http(request), approval: None, because })
+        if self.only_graphql_queries {
+            graphql::check(&request, request.header("content-type").unwrap_or_default())?;
+        }
+        Ok(Allowed { request: Request::Http(request), approval, because })
     }
 
-    fn check_route(&self, method: &str, path: &Path) -> Result<String, String> {
+    /// A GET of a plain path that the preset allows, or else of its base URL. Only the status comes back.
+    pub(super) fn probe(&self, usual: Approval) -> HttpRequest {
+        let plain = self
+            .paths
+            .iter()
+            .chain(self.rules.iter().map(|rule| &rule.path))
+            .map(Pattern::as_str)
+            .filter(|path| !path.contains(['[', '(', '*', '+', '?', '\\', '|']));
+        let mut allowed = plain.filter_map(|path| {
+            self.check(&HttpCall { method: "GET".to_owned(), path: path.to_owned(), ..HttpCall::default() }, usual).ok()
+        });
+        match allowed.find(|allowed| allowed.approval.is_none_or(|approval| approval <= usual)) {
+            Some(Allowed { request: Request::Http(request), .. }) => request,
+            _ => HttpRequest {
+                method: "GET".to_owned(),
+                preset_headers: self.fixed_headers.clone(),
+                ..HttpRequest::default()
+            },
+        }
+    }
+
+    /// Of several rules that match, the strictest approval holds. A rule comes before `allowed_paths`.
+    fn check_route(&self, method: &str, path: &Path, usual: Approval) -> Result<(String, Option<Approval>), String> {
+        if let Some(denied) = self.denied_paths.iter().find(|pattern| path.could_be(pattern)) {
+            return Err(format!("the path matches `{}` in the preset's `denied_paths`", denied.as_str()));
+        }
+        // A rule that tightens must not be dodged by another spelling of its path.
+        let applies = |rule: &&Rule| {
+            rule.methods.iter().any(|it| it == method)
+                && (path.matches(&rule.path) || (rule.approval > Some(usual) && path.could_be(&rule.path)))
+        };
+        let matching: Vec<&Rule> = self.rules.iter().filter(applies).collect();
+        let by_lists = self.check_lists(method, path);
+        match matching.iter().max_by_key(|rule| rule.approval.unwrap_or(usual)) {
+            Some(rule) if by_lists.is_ok() || matching.iter().any(|rule| path.matches(&rule.path)) => {
+                Ok((format!("the call matches the rule `{rule}`"), rule.approval))
+            }
+            _ if by_lists.is_ok() || self.rules.is_empty() => by_lists.map(|because| (because, None)),
+            _ => {
+                let rules: Vec<String> = self.rules.iter().map(Rule::to_string).collect();
+                let lists = by_lists
+                    .err()
+                    .filter(|_| !self.methods.is_empty())
+                    .map_or(String::new(), |problem| format!(". Besides, {problem}"));
+                Err(format!(
+                    "the call matches none of the preset's `rules`{}. Allowed: {}{lists}",
+                    slash_hint(path),
+                    nearest(rules.iter().map(String::as_str), &path.decoded)
+                ))
+            }
+        }
+    }
+
+    fn check_lists(&self, method: &str, path: &Path) -> Result<String, String> {
         if !self.methods.iter().any(|allowed| allowed == method) {
             let method = METHODS.into_iter().find(|known| *known == method).unwrap_or("this method");
             return Err(format!(
@@ -99,6 +173,12 @@ impl HttpRules {
         let paths =
             if self.paths.is_empty() { "ALL".to_owned() } else { all_of(self.paths.iter().map(Pattern::as_str)) };
         let mut lines = vec![("Methods", all_of(&self.methods)), ("Paths", paths)];
+        lines.retain(|_| !self.methods.is_empty() || self.rules.is_empty());
+        lines.extend((!self.rules.is_empty()).then(|| ("Rules", all_of(self.rules.iter().map(Rule::to_string)))));
+        lines.extend(
+            (!self.denied_paths.is_empty()).then(|| ("Never", all_of(self.denied_paths.iter().map(Pattern::as_str)))),
+        );
+        lines.extend(self.only_graphql_queries.then(|| ("GraphQL", "queries only".to_owned())));
         if !self.allowed_headers.is_empty() {
             lines.push(("Agent's headers", all_of(&self.allowed_headers)));
         }

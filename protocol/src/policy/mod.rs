@@ -2,6 +2,7 @@
 
 mod body;
 mod db;
+mod graphql;
 pub(crate) mod headers;
 mod http;
 mod path;
@@ -13,7 +14,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::db::{BoundQuery, DbRules, Engine, Query};
-pub use self::http::{HttpRequest, HttpRules, METHODS, url_encoded};
+pub use self::http::{HttpRequest, HttpRules, METHODS, Rule, url_encoded};
 pub use self::pattern::Pattern;
 pub use self::sftp::{LocalRules, SftpRules, check_remote};
 pub use self::ssh::{Command, NamedCommand, Parameter, SshRules, exposed_tools};
@@ -52,6 +53,11 @@ pub enum Request {
     Ssh(Command),
     Transfer(Transfer),
     Query(BoundQuery),
+    /// Signs in and does nothing else. HTTP needs a request for that.
+    Probe {
+        http: Option<HttpRequest>,
+        seconds: u64,
+    },
 }
 
 #[derive(Debug)]
@@ -72,7 +78,15 @@ pub fn check(rules: &Rules, action: &Action, now: Timestamp) -> Result<Checked, 
     action.check_size()?;
     rules.check_expiry(now)?;
     let Allowed { request, approval, because } = match (&rules.allow, action) {
-        (Allow::Http(http), Action::Http(call)) => http.check(call)?,
+        (Allow::Http(http), Action::Http(call)) => http.check(call, rules.approval)?,
+        (allow, Action::Probe { seconds }) => {
+            let http = if let Allow::Http(http) = allow { Some(http.probe(rules.approval)) } else { None };
+            Allowed {
+                request: Request::Probe { http, seconds: (*seconds).min(600) },
+                approval: None,
+                because: "a probe only signs in".to_owned(),
+            }
+        }
         (Allow::Ssh(ssh), Action::Exec { line }) => ssh.check_line(line)?,
         (Allow::Ssh(ssh), Action::Run { command, values }) => ssh.check_named(command, values)?,
         (Allow::Ssh(ssh), Action::Transfer(transfer)) => ssh
@@ -131,7 +145,11 @@ impl Allow {
 
     /// Whether some rule inside has `auto` as its own policy.
     pub(crate) fn has_auto_rule(&self) -> bool {
-        matches!(self, Self::Ssh(ssh) if ssh.commands.iter().any(|command| command.approval == Some(Approval::Auto)))
+        match self {
+            Self::Http(http) => http.rules.iter().any(|rule| rule.approval == Some(Approval::Auto)),
+            Self::Ssh(ssh) => ssh.commands.iter().any(|command| command.approval == Some(Approval::Auto)),
+            Self::Db(_) => false,
+        }
     }
 
     /// Labelled lines for a person.
@@ -172,6 +190,7 @@ pub fn summary(preset: Option<&Preset>, action: &Action) -> String {
             let path = call.path.split('?').next().unwrap_or_default();
             format!("{} {base_url}{path}", call.method.trim().to_ascii_uppercase())
         }
+        Action::Probe { .. } => "sign in, and nothing else".to_owned(),
         Action::Exec { line } => format!("ssh {host} -- {line}"),
         Action::Run { command, values } => {
             let values: String = values.iter().map(|(name, value)| format!(" {name}={}", shell_word(value))).collect();

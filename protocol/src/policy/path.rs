@@ -15,6 +15,8 @@ pub(super) struct Path {
     pub sent: String,
     /// What patterns are matched against.
     pub decoded: String,
+    /// As a server reads it that decodes until nothing changes.
+    deepest: String,
 }
 
 impl Path {
@@ -29,7 +31,7 @@ impl Path {
             check_layer(&layer)?;
             let deeper: String = percent_decode_str(&layer).decode_utf8_lossy().nfkc().collect();
             if deeper == layer {
-                return Ok(Self { sent, decoded: decoded.into_owned() });
+                return Ok(Self { sent, decoded: decoded.into_owned(), deepest: deeper });
             }
             check_layer(&deeper)?;
             if deeper.matches('/').count() != layer.matches('/').count() {
@@ -51,6 +53,21 @@ impl Path {
             || source == self.sent
             || fits(&self.decoded)
             || (source.contains("%2F") && fits(&self.with_encoded_slashes()))
+    }
+
+    /// Whether any server might read this as a path that `pattern` matches.
+    pub fn could_be(&self, pattern: &Pattern) -> bool {
+        let readings = [
+            self.decoded.clone(),
+            self.deepest.clone(),
+            without_parameters(&self.deepest),
+            self.with_encoded_slashes(),
+        ];
+        let with_endings = readings
+            .iter()
+            .map(|path| path.trim_end_matches(['/', ' ']))
+            .flat_map(|path| [path.to_owned(), format!("{path}/")]);
+        readings.iter().cloned().chain(with_endings).any(|path| pattern.may_match_in_any_case(&path))
     }
 
     fn with_encoded_slashes(&self) -> String {

@@ -13,13 +13,15 @@ pub struct Pattern {
     source: String,
     #[serde(skip)]
     compiled: OnceLock<Option<Regex>>,
+    #[serde(skip)]
+    in_any_case: OnceLock<Option<Regex>>,
 }
 
 impl Pattern {
     pub fn new(source: String) -> Result<Self, String> {
         // Parsed alone, `a)|(b` fails here instead of escaping the anchors below.
         let fault = match regex_syntax::parse(&source) {
-            Ok(_) => return Ok(Self { source, compiled: OnceLock::new() }),
+            Ok(_) => return Ok(Self { source, compiled: OnceLock::new(), in_any_case: OnceLock::new() }),
             Err(regex_syntax::Error::Parse(error)) => error.kind().to_string(),
             Err(regex_syntax::Error::Translate(error)) => error.kind().to_string(),
             Err(error) => error.to_string(),
@@ -31,18 +33,21 @@ impl Pattern {
         &self.source
     }
 
-    /// Whether the regular expression matches all of `text`. `None` if it is too large to compile.
-    pub fn try_match(&self, text: &str) -> Option<bool> {
-        // Most patterns of a long list are ruled out here, and so are never compiled.
-        if !text.starts_with(self.literal_start()) {
-            return Some(false);
-        }
-        let compiled = self.compiled.get_or_init(|| Regex::new(&format!(r"\A(?:{})\z", self.source)).ok());
-        compiled.as_ref().map(|regex| regex.is_match(text))
+    /// Whether the regular expression matches all of `text`. One that is too large to compile matches nothing.
+    pub fn matches(&self, text: &str) -> bool {
+        // Most patterns of a long list are ruled out by their start, and so are never compiled.
+        text.starts_with(self.literal_start())
+            && self
+                .compiled
+                .get_or_init(|| Regex::new(&format!(r"\A(?:{})\z", self.source)).ok())
+                .as_ref()
+                .is_some_and(|regex| regex.is_match(text))
     }
 
-    pub fn matches(&self, text: &str) -> bool {
-        self.try_match(text) == Some(true)
+    /// For a pattern that forbids. One that is too large to compile forbids everything.
+    pub fn may_match_in_any_case(&self, text: &str) -> bool {
+        let compiled = self.in_any_case.get_or_init(|| Regex::new(&format!(r"(?i)\A(?:{})\z", self.source)).ok());
+        self.source.eq_ignore_ascii_case(text) || compiled.as_ref().is_none_or(|regex| regex.is_match(text))
     }
 
     /// Text that every match starts with.

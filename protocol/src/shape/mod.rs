@@ -33,6 +33,12 @@ impl Shaped {
 }
 
 impl ResultLimits {
+    /// For one row of a query, whose fields may be written as `name` or as `[].name`.
+    pub fn select_in_row(&self, row: Json) -> Json {
+        let row = select::hide(row, &self.hidden);
+        self.fields.as_ref().map(|fields| fields.apply_to_row(&row)).unwrap_or(row)
+    }
+
     /// How much of a body is worth reading.
     pub fn read_limit(&self) -> usize {
         self.max_bytes.filter(|_| self.fields.is_none()).unwrap_or(limits::RESPONSE_BYTES)
@@ -65,6 +71,7 @@ pub fn is_useful_header(name: &str) -> bool {
 
 /// Selects fields, then withholds or cuts. `reserved` bytes of the result are taken by other fields.
 pub fn fit(body: Json, limits: &ResultLimits, reserved: usize, advice: &str) -> Shaped {
+    let body = select::hide(body, &limits.hidden);
     let body = match &limits.fields {
         None => body,
         Some(_) if !json::is_container(body.text()) => {

@@ -48,8 +48,7 @@ impl Selection {
         &self.paths
     }
 
-    /// For one row of a query, whose fields may be written as `name` or as `[].name`.
-    pub fn apply_to_row(&self, row: &Json) -> Json {
+    pub(super) fn apply_to_row(&self, row: &Json) -> Json {
         Json(self.root.each.as_deref().unwrap_or(&self.root).select(row.text()).unwrap_or_else(|| "null".to_owned()))
     }
 
@@ -85,4 +84,24 @@ impl Node {
             _ => None,
         }
     }
+}
+
+/// Puts the redaction mark in place of every value, at any depth, whose key is one of `names`.
+pub(super) fn hide(json: Json, names: &[String]) -> Json {
+    fn without(value: &str, names: &[String]) -> String {
+        if !super::json::is_container(value) {
+            return value.to_owned();
+        }
+        let mut text = value[..1].to_owned();
+        for member in members(value) {
+            let is_hidden = member.value != "null" && names.contains(&member.name());
+            push_member(
+                &mut text,
+                member.key,
+                &if is_hidden { Json::of(crate::REDACTION_MARK).0 } else { without(member.value, names) },
+            );
+        }
+        text + &value[value.len() - 1..]
+    }
+    if names.is_empty() { json } else { Json(without(json.text(), names)) }
 }

@@ -31,6 +31,9 @@ pub struct Add {
     /// Needed with --approval auto, to say that you mean it
     #[arg(long)]
     confirm_auto: bool,
+    /// The most calls, across all servers, such as 5/min
+    #[arg(long, value_name = "RATE")]
+    rate_limit: Option<String>,
     /// How long a call may take
     #[arg(long, value_name = "N")]
     timeout_seconds: Option<i64>,
@@ -123,6 +126,15 @@ struct Http {
     /// Paths, or regular expressions that match a whole path [default: every path]
     #[arg(long, value_name = "LIST")]
     allowed_paths: Vec<String>,
+    /// Methods with a path, such as "GET,POST /pets/[^/]+". Repeat it for several
+    #[arg(long)]
+    rule: Vec<String>,
+    /// Paths that are refused whatever else allows them
+    #[arg(long, value_name = "LIST")]
+    denied_paths: Vec<String>,
+    /// Allow GraphQL queries, and no mutations
+    #[arg(long, value_parser = ["queries"], value_name = "KIND")]
+    graphql: Option<String>,
     /// Headers that the agent may set besides the harmless ones
     #[arg(long, value_name = "LIST")]
     allowed_headers: Vec<String>,
@@ -171,6 +183,7 @@ impl Add {
             "an http preset needs --base-url, and --auth-bearer, --auth-header or --auth-basic"
         );
         draft.file("ca_file", self.ca_file)?;
+        draft.set("rate_limit", self.rate_limit);
         draft.set("timeout_seconds", self.timeout_seconds);
         draft.set("max_response_bytes", self.max_response_bytes);
         let fields = self.response_fields.iter().flat_map(|list| list.split(',')).map(str::to_owned);
@@ -201,6 +214,9 @@ impl Http {
             &self.allowed_methods.iter().map(|list| list.to_ascii_uppercase()).collect::<Vec<_>>(),
         );
         draft.list("allowed_paths", &self.allowed_paths);
+        draft.set("rules", Some(Array::from_iter(self.rule)).filter(|rules| !rules.is_empty()));
+        draft.list("denied_paths", &self.denied_paths);
+        draft.set("graphql", self.graphql);
         draft.list("allowed_headers", &self.allowed_headers);
         draft.set("headers", Some(InlineTable::from_iter(self.header)).filter(|headers| !headers.is_empty()));
         draft.set("body_format", self.body_format);

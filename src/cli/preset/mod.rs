@@ -3,6 +3,7 @@
 mod add;
 pub mod change;
 mod confirm;
+mod generate;
 mod query;
 mod test;
 
@@ -21,6 +22,8 @@ use crate::edit::ConfigEdit;
 pub enum Preset {
     Add(Box<add::Add>),
     AddQuery(query::AddQuery),
+    Scaffold(generate::Scaffold),
+    FromOpenapi(generate::FromOpenapi),
     /// List the presets
     #[command(after_help = "Example:\n  mcp-warden preset list")]
     List,
@@ -62,6 +65,8 @@ impl Preset {
         match self {
             Self::Add(add) => add.run(context)?,
             Self::AddQuery(query) => query.run(context)?,
+            Self::Scaffold(scaffold) => scaffold.run(context)?,
+            Self::FromOpenapi(openapi) => openapi.run(context)?,
             Self::List => list(context)?,
             Self::Remove { name } => {
                 let done = format!("Removed preset `{name}`.");

@@ -45,16 +45,9 @@ impl Telegram {
             "the secret `{}` is not a bot token",
             bot.settings.bot_token_secret
         );
-        let mut client = reqwest::Client::builder()
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
-            .timeout(2 * poller::LONG_POLL);
-        if let Some(proxy) = &bot.proxy {
-            client = client.proxy(reqwest::Proxy::all(proxy.as_str()).ok().context("the proxy's URL cannot be used")?);
-        }
-        for root in reqwest::Certificate::from_pem_bundle(bot.extra_roots.as_deref().unwrap_or_default().as_bytes())? {
-            client = client.add_root_certificate(root);
-        }
+        let client =
+            crate::network::http_client(bot.proxy.as_ref().map(|proxy| proxy.as_str()), bot.extra_roots.as_deref())?;
+        let client = client.redirect(reqwest::redirect::Policy::none()).timeout(2 * poller::LONG_POLL);
         let api = teloxide_core::Bot::with_client(bot.token.as_str(), client.build()?)
             .set_api_url(bot.settings.url().parse()?);
         Ok(Self { relay: Relay::new(home, &bot.token)?, home: home.clone(), bot, api })

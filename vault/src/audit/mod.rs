@@ -2,6 +2,7 @@
 
 mod chain;
 mod control;
+mod rate;
 mod record;
 mod verify;
 
@@ -11,6 +12,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use protocol::config::RateLimit;
 use rusqlite::{Connection, TransactionBehavior};
 
 pub use self::control::Lock;
@@ -62,6 +64,23 @@ impl Log {
             }
             Ok(seq)
         })
+    }
+
+    /// Appends a call's start unless that would exceed `limit`. One transaction, so servers cannot race past it.
+    pub fn start(&self, record: Record, keys: Option<&Keys>, limit: Option<RateLimit>) -> Result<Result<i64, String>> {
+        self.with(|open| {
+            let transaction = open.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            if let Some(refusal) = rate::refusal(&transaction, record.preset.as_deref().unwrap_or_default(), limit)? {
+                return Ok(Err(refusal));
+            }
+            let seq = chain::append(&transaction, record, keys)?;
+            transaction.commit()?;
+            Ok(Ok(seq))
+        })
+    }
+
+    pub fn rate_refusal(&self, preset: &str, limit: Option<RateLimit>) -> Result<Option<String>> {
+        self.with(|open| rate::refusal(&open.connection, preset, limit))
     }
 
     pub fn last_record(&self) -> Result<i64> {

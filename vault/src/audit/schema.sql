@@ -19,6 +19,7 @@ CREATE TABLE records (
     mac          BLOB
 ) STRICT;
 CREATE INDEX outcomes ON records (call) WHERE call IS NOT NULL;
+CREATE INDEX starts ON records (preset, seq) WHERE outcome_kind IS NULL;
 CREATE INDEX controls ON records (seq) WHERE kind = 'control';
 
 -- The newest record that has a MAC, and the lock in force at that record. Its tag shows a log cut short.

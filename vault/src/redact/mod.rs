@@ -121,7 +121,7 @@ impl Redacted {
     }
 
     pub fn select_in_row(self, limits: &ResultLimits) -> Self {
-        limits.fields.as_ref().map(|fields| Self(fields.apply_to_row(&self.0))).unwrap_or(self)
+        Self(limits.select_in_row(self.0))
     }
 
     /// Members that are `None` are left out.

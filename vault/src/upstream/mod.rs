@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use protocol::config::{Login, Target};
-use protocol::policy::{Checked, Request};
+use protocol::policy::{Checked, HttpRequest, Request};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::catalog::Entry;
@@ -50,7 +50,26 @@ pub(crate) async fn send(permit: &Permit<'_>, entry: &Entry, checked: &Checked) 
         (Request::Ssh(command), _) => Box::pin(ssh::exec::run(permit, entry, command)).await,
         (Request::Transfer(transfer), _) => Box::pin(ssh::sftp::transfer(permit, entry, transfer)).await,
         (Request::Query(query), Target::Db(target)) => Box::pin(db::run(permit, entry, target, query)).await,
+        (Request::Probe { http, seconds }, _) => {
+            let probe =
+                tokio::time::timeout(Duration::from_secs(*seconds), Box::pin(probe(permit, entry, http.as_ref())))
+                    .await;
+            let status = probe.unwrap_or_else(|_| Err(anyhow!("no answer within {seconds} s")))?;
+            Ok(Outcome {
+                result: Redacted::object([("status", status.map(Redacted::number))]),
+                status: status.unwrap_or(200),
+            })
+        }
         _ => bail!("the request does not fit the preset"),
+    }
+}
+
+/// Signs in. Of an HTTP reply, only the status is kept.
+async fn probe(permit: &Permit<'_>, entry: &Entry, request: Option<&HttpRequest>) -> Result<Option<i64>> {
+    match (&entry.preset.target, request) {
+        (Target::Http(target), Some(request)) => Ok(Some(http::send(permit, entry, target, request).await?.status)),
+        (Target::Db(target), _) => db::log_in(permit, entry, target).await.map(|()| None),
+        _ => ssh::connection(permit, entry).await.map(|_| None),
     }
 }
 

@@ -38,13 +38,12 @@ struct Job<'a> {
     permit: &'a Permit<'a>,
     entry: &'a Entry,
     target: &'a DbTarget,
-    bound: &'a BoundQuery,
     time: TimeLimit,
 }
 
 pub(super) async fn run(permit: &Permit<'_>, entry: &Entry, target: &DbTarget, bound: &BoundQuery) -> Result<Outcome> {
     permit.read_all(entry.preset.secrets()).await?;
-    let job = Job { permit, entry, target, bound, time: TimeLimit::of(entry, 30) };
+    let job = Job { permit, entry, target, time: TimeLimit::of(entry, 30) };
     let new_pool = async { Ok(Arc::new(Pool { idle: Mutex::default(), turns: Semaphore::new(CONNECTIONS_AT_ONCE) })) };
     let pool = permit.standing.connections.db.get(entry.preset.name(), new_pool).await?;
     let ready = async { Ok((pool.turns.acquire().await?, pool.take(&job).await?)) };
@@ -53,9 +52,9 @@ pub(super) async fn run(permit: &Permit<'_>, entry: &Entry, target: &DbTarget, b
     let mut rows = Rows::new(permit.redactor(), &entry.preset.result);
     // A connection whose query failed or was stopped is closed, which rolls its transaction back.
     let is_clean = match &mut connection {
-        Connection::Postgres(connection) => connection.query(&job, &mut rows).await?,
-        Connection::Mysql(connection) => connection.query(&job, &mut rows).await?,
-        Connection::Redis(connection) => connection.query(&job, &mut rows).await?,
+        Connection::Postgres(connection) => connection.query(&job, bound, &mut rows).await?,
+        Connection::Mysql(connection) => connection.query(&job, bound, &mut rows).await?,
+        Connection::Redis(connection) => connection.query(&job, bound, &mut rows).await?,
     };
     if is_clean {
         let mut idle = locked(&pool.idle);
@@ -75,6 +74,16 @@ impl Pool {
             // Whatever ended it has most likely ended the others.
             locked(&self.idle).clear();
         }
+        Connection::open(job).await
+    }
+}
+
+pub(super) async fn log_in(permit: &Permit<'_>, entry: &Entry, target: &DbTarget) -> Result<()> {
+    Connection::open(&Job { permit, entry, target, time: TimeLimit::of(entry, 30) }).await.map(drop)
+}
+
+impl Connection {
+    async fn open(job: &Job<'_>) -> Result<Self> {
         let connection = match job.target.engine {
             Engine::Postgres => postgres::Connection::open(job).await.map(Connection::Postgres),
             Engine::Mysql => mysql::Connection::open(job).await.map(Connection::Mysql),
@@ -84,9 +93,7 @@ impl Pool {
             .map_err(tls::explain)
             .with_context(|| format!("cannot connect to {} {}", job.target.engine.name(), job.target.login.address()))
     }
-}
 
-impl Connection {
     async fn probe(&mut self) -> Result<()> {
         match self {
             Self::Postgres(connection) => connection.probe().await,

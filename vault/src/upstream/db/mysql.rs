@@ -55,8 +55,8 @@ impl Connection {
     }
 
     /// Returns whether the connection is as good as new.
-    pub async fn query(&mut self, job: &Job<'_>, rows: &mut Rows<'_>) -> Result<bool> {
-        if let Ok(finished) = tokio::time::timeout_at(job.time.end, self.run(job.bound, rows)).await {
+    pub async fn query(&mut self, job: &Job<'_>, bound: &BoundQuery, rows: &mut Rows<'_>) -> Result<bool> {
+        if let Ok(finished) = tokio::time::timeout_at(job.time.end, self.run(bound, rows)).await {
             return finished;
         }
         // The server would otherwise run the query to its end.

@@ -68,10 +68,10 @@ impl Connection {
     }
 
     /// Returns whether the connection is as good as new.
-    pub async fn query(&mut self, job: &Job<'_>, rows: &mut Rows<'_>) -> Result<bool> {
+    pub async fn query(&mut self, job: &Job<'_>, bound: &BoundQuery, rows: &mut Rows<'_>) -> Result<bool> {
         let left = job.time.end.saturating_duration_since(tokio::time::Instant::now());
         let patient = TimeLimit { end: job.time.end + GRACE, ..job.time };
-        let finished = patient.run("and the server does not answer", self.run(job.bound, left, rows)).await;
+        let finished = patient.run("and the server does not answer", self.run(bound, left, rows)).await;
         let was_cancelled = |error: &anyhow::Error| {
             error.to_string().ends_with("57014)") && tokio::time::Instant::now() >= job.time.end
         };

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use protocol::limits::RESPONSE_BYTES;
-use protocol::policy::Query;
+use protocol::policy::{BoundQuery, Query};
 use protocol::shape::Json;
 use protocol::sql;
 use redis::aio::MultiplexedConnection;
@@ -70,9 +70,9 @@ impl Connection {
     }
 
     /// Returns whether the connection is as good as new.
-    pub async fn query(&mut self, job: &Job<'_>, rows: &mut Rows<'_>) -> Result<bool> {
-        let query = &job.bound.query;
-        let arguments = sql::redis::arguments(&query.template, &job.bound.values);
+    pub async fn query(&mut self, job: &Job<'_>, bound: &BoundQuery, rows: &mut Rows<'_>) -> Result<bool> {
+        let query = &bound.query;
+        let arguments = sql::redis::arguments(&query.template, &bound.values);
         let exchange = async {
             if query.readonly && !self.only_read.contains(&query.name) {
                 self.require_read_only(query, &arguments).await?;

@@ -51,8 +51,11 @@ impl<'a> Rows<'a> {
             ));
         }
         let affected = self.affected.unwrap_or(self.kept.len() as u64);
-        let (rows, cut) =
-            Redacted::array(self.kept).fit(&ResultLimits { max_bytes: self.limits.max_bytes, fields: None }, 0, ADVICE);
+        let (rows, cut) = Redacted::array(self.kept).fit(
+            &ResultLimits { max_bytes: self.limits.max_bytes, ..ResultLimits::default() },
+            0,
+            ADVICE,
+        );
         let notice = match (cut, notice) {
             (Some(_), Some(_)) => {
                 Some(self.redactor.string(&format!("Incomplete: this is the start of the first row only. {ADVICE}")))

@@ -95,7 +95,7 @@ async fn opened(
 }
 
 /// Also says whether this call made it.
-async fn connection(permit: &Permit<'_>, entry: &Entry) -> Result<(Arc<Connection>, bool)> {
+pub(super) async fn connection(permit: &Permit<'_>, entry: &Entry) -> Result<(Arc<Connection>, bool)> {
     let Target::Ssh(target) = &entry.preset.target else { bail!("preset `{}` is not for SSH", entry.preset.name()) };
     // Read even for a kept connection, so that this call's output is redacted with them.
     permit.read_all(entry.preset.secrets()).await?;

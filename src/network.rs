@@ -1,0 +1,13 @@
+//! The HTTP client for requests that carry no preset's secret.
+
+use anyhow::{Context, Result};
+
+/// With the proxy and the authorities that the config names, and none from the environment.
+pub fn http_client(proxy: Option<&str>, extra_roots: Option<&str>) -> Result<reqwest::ClientBuilder> {
+    let mut client = reqwest::Client::builder().no_proxy();
+    if let Some(proxy) = proxy {
+        client = client.proxy(reqwest::Proxy::all(proxy).ok().context("the proxy's URL cannot be used")?);
+    }
+    let roots = reqwest::Certificate::from_pem_bundle(extra_roots.unwrap_or_default().as_bytes())?;
+    Ok(roots.into_iter().fold(client, reqwest::ClientBuilder::add_root_certificate))
+}

@@ -1,0 +1,58 @@
+"""doctor, and the generated help."""
+
+import json
+import re
+import subprocess
+
+from support.common import KEY, free_port, http_preset
+from support.servers import PASSWORD
+from support.upstream import reply
+from test_audit import sql
+
+
+def broken(warden):
+    return [line for line in warden.run("doctor", code=1).stdout.splitlines() if line.startswith("BROKEN")]
+
+
+def test_each_fault_has_its_cure(warden, desktop, upstream):
+    assert "mcp-warden init" in broken(warden)[0]
+    shown = warden.set_up(http_preset(upstream.url)).run("doctor").stdout
+    assert shown.count("was killed") == 3 and "the chain is whole" in shown and upstream.requests == []
+    warden.config.write_text(http_preset(upstream.url, auth={"type": "bearer", "secret": "gone"}) + http_preset(upstream.url, "bad", typo=1))
+    warden.run("lock"), warden.state.chmod(0o755), desktop.leave(), sql(warden, "UPDATE records SET summary = '' WHERE seq = 1")
+    cures = ["`typo`", "chmod 700", "secret add gone", "zenity", "mcp-warden unlock", "record 1 was edited"]
+    assert [cure in line for cure, line in zip(cures, broken(warden), strict=True)] == [True] * 6
+    assert "preset confirm" in warden.run("doctor", code=1).stdout
+    warden.config.write_text("[[")
+    assert json.loads(warden.run("doctor", "--deep", "--format", "json", code=1).stdout) == []
+
+
+def test_deep_probes_through_the_vault(warden, desktop, upstream, https, sshd, postgres, mariadb, redis):
+    upstream.respond = lambda seen: reply({"echo": KEY}, int(seen.target.strip("/") or 200))
+    presets = [http_preset(upstream.url, status, allowed_paths=[f"/{status}"]) for status in ("200", "401", "404")]
+    presets += [http_preset(https.url, "untrusted"), http_preset(f"http://127.0.0.1:{free_port()}", "dead"), http_preset(upstream.url, "asks", approval="prompt"),
+                sshd.preset(), sshd.preset("box-wrong", secret="other_key")]
+    for server in (postgres, mariadb, redis):
+        presets += [server.preset({}, server.kind), server.preset({}, f"{server.kind}-wrong", secret="key")]
+    warden.set_up("".join(presets), key=KEY, ssh_key=sshd.key, other_key=(sshd.dir / "other").read_text(), db_password=PASSWORD)
+    printed = warden.run("doctor", "--deep", "--format", "json", code=1).stdout
+    expected = {"200": "ok", "401": "auth_failed", "404": "auth_ok_endpoint_missing", "untrusted": "tls_error", "dead": "network_error", "asks": "skipped"}
+    for name in ("box", "postgres", "mysql", "redis"):
+        expected |= {name: "ok", f"{name}-wrong": "auth_failed"}
+    assert {probe["preset"]: probe["status"] for probe in json.loads(printed)} == expected and KEY not in printed
+    assert [row["action"] for row in warden.calls()] == ["doctor_probe"] * 13
+    assert re.search(r"^ok +asks", warden.run("doctor", "--deep", "--include-prompt", code=1).stdout, re.M) and "status only" in desktop.shown[-1].body
+
+
+def test_every_command_has_an_example_a_man_page_and_completions(warden):
+    warden.run("man", warden.home / "man")
+    commands = [[]]
+    for command in commands:
+        text = warden.run(*command, "--help").stdout
+        assert "Example" in text and (warden.home / "man" / ("-".join(["mcp-warden", *command]) + ".1")).exists(), command
+        listed = re.findall(r"^  (\S+)", text.partition("Commands:\n")[2].partition("\n\n")[0], re.M)
+        commands += [[*command, name] for name in listed if name != "help"]
+    assert len(commands) > 35
+    assert "--allowed-paths" in subprocess.check_output(["man", "-l", warden.home / "man/mcp-warden-preset-add.1"], text=True)
+    script = warden.run("completions", "bash").stdout
+    assert "from-openapi" in script and "__vault" not in script and subprocess.run(["bash", "-n"], input=script, text=True).returncode == 0

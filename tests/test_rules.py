@@ -1,0 +1,66 @@
+"""Rules, denied paths, rate limits and GraphQL."""
+
+import re
+import time
+
+from support.common import MARK, http_preset
+
+
+def ruled(url, **keys):
+    return http_preset(url, **{"allowed_methods": None, "allowed_paths": None, **keys})
+
+
+def test_a_rule_pairs_methods_with_a_path(warden, upstream):
+    agent = warden.set_up(ruled(upstream.url, rules=["GET /pets/[^/]+", "delete,PUT /cache"], allowed_methods=["POST"], allowed_paths=["/old"])).serve()
+    allowed = {(method, path) for method in ("GET", "DELETE", "POST") for path in ("/pets/1", "/cache", "/old") if not agent.http(path, method).failed}
+    assert allowed == {("GET", "/pets/1"), ("DELETE", "/cache"), ("POST", "/old")}
+    assert "GET /pets/[^/]+" in agent.http("/pets").error and agent.call("list_presets")["presets"][0]["rules"][1] == "DELETE,PUT /cache"
+
+
+def test_a_rule_has_its_own_approval_and_the_strictest_holds(warden, desktop, upstream):
+    rules = ["GET /.*", {"rule": "POST /notes", "approval": "prompt"}, {"rule": "GET /private", "approval": "prompt"}]
+    agent = warden.set_up(ruled(upstream.url, rules=rules)).serve()
+    for method, path in [("GET", "/notes"), ("POST", "/notes"), ("GET", "/private"), ("GET", "/Private/"), ("POST", "/Notes")]:
+        agent.http(path, method)
+    assert warden.decisions() == ["auto", "approved", "approved", "approved", "refused"]
+    warden.config.write_text(ruled(upstream.url, rules=[{"rule": "GET /x", "approval": "auto"}], approval="prompt"))
+    warden.serve().http("/x")
+    assert warden.decisions()[-1] == "approved"
+
+
+def test_denied_paths_win_in_any_spelling(warden, upstream):
+    agent = warden.set_up(ruled(upstream.url, rules=["GET /.*"], denied_paths=["/admin(/.*)?", "/keys"])).serve()
+    for path in ["/admin", "/admin/x", "/ADMIN", "/%61dmin", "/%2561dmin", "/keys/", "/keys;x", "/ｋeys", "/admin%2Fx", "/keys?a=1"]:
+        assert "denied_paths" in agent.http(path).error, path
+    assert agent.http("/administrator")["status"] == 200
+
+
+def test_a_rate_limit_holds_across_servers(warden, upstream):
+    warden.set_up(http_preset(upstream.url, rate_limit="5/hour") + http_preset(upstream.url, "quick", rate_limit="1/s"))
+    agents = [warden.serve() for _ in range(3)]
+    agents[0].http("/no")
+    results = [agent.result(ident) for agent, ident in [(agent, agent.start_http()) for _ in range(6) for agent in agents]]
+    waits = [int(re.search(r"Retry in (\d+) seconds", result.error)[1]) for result in results if result.failed]
+    assert len(upstream.requests) == 5 and len(waits) == 13 and all(3400 < wait <= 3601 for wait in waits)
+    agents[0].http(preset="quick"), time.sleep(1.05)
+    assert agents[1].http(preset="quick")["status"] == 200
+
+
+def test_graphql_is_limited_to_queries_by_parsing(warden, upstream):
+    agent = warden.set_up(http_preset(upstream.url, graphql="queries")).serve()
+    for document in ["{ a }", 'query mutation { mutation(x: "mutation { a }") } # mutation', "query Q { ...F } fragment F on T { a }"]:
+        assert agent.http(method="POST", body={"query": document, "variables": {}})["status"] == 200
+    assert agent.http(query={"query": "{ a }"})["status"] == 200
+    write = "mutation { a }"
+    for arguments in [dict(body={"query": document}) for document in (write, f"# x\r{write}", f"query Q {{ a }} {write}", "subscription { a }", "{" * 9999, 5)] + [
+            dict(body=[{"query": "{ a }"}, {"query": write}]), dict(body=f'{{"query": "{write}", "query": "{{ a }}"}}'), dict(body={"id": "stored"}),
+            dict(body={"query": "{ a }", "Query": write}), dict(body={"query": "{ a }"}, query={"query": write}), dict(body={"query": write}, body_format="form"),
+            dict(body=write, body_format="text", headers={"Content-Type": "application/graphql"})]:
+        assert "queries only" in agent.http(method="POST", **arguments).error, arguments
+    assert len(upstream.requests) == 4
+
+
+def test_hidden_fields_are_hidden_at_any_depth(warden, upstream):
+    upstream.answer({"data": [{"id": 1, "client_secret": "pi_1"}, {"client_secret": None}]})
+    body = warden.set_up(http_preset(upstream.url, hidden_fields=["client_secret"])).serve().http()["body"]
+    assert body == {"data": [{"id": 1, "client_secret": MARK}, {"client_secret": None}]}
