@@ -56,25 +56,25 @@ impl NewServer<'_> {
 }
 
 pub fn resolve(server: &Server) -> Result<Wrapped<'_>> {
-    let search = server.path.clone().map(OsString::from).or(std::env::var_os("PATH")).unwrap_or_default();
-    let candidates: Vec<PathBuf> = match server.command.contains('/') {
-        true => vec![std::path::absolute(&server.command)?],
+    let program = find_program(&server.command, server.path.as_deref());
+    Wrapped::new(
+        server,
+        program.with_context(|| format!("server `{}` cannot start. Check its `command` and `path`", server.name))?,
+    )
+}
+
+/// The absolute path of `command`, looked for in `search` or else in our own `PATH`.
+pub fn find_program(command: &str, search: Option<&str>) -> Result<PathBuf> {
+    let search = search.map(OsString::from).or(std::env::var_os("PATH")).unwrap_or_default();
+    let candidates: Vec<PathBuf> = match command.contains('/') {
+        true => vec![std::path::absolute(command)?],
         false => std::env::split_paths(&search)
             .filter(|directory| directory.is_absolute())
-            .map(|directory| directory.join(&server.command))
+            .map(|directory| directory.join(command))
             .collect(),
     };
     let can_run = |path: &Path| path.is_file() && access(path, AccessFlags::X_OK).is_ok();
-    let program = candidates.into_iter().find(|path| can_run(path));
-    Wrapped::new(
-        server,
-        program.with_context(|| {
-            format!(
-                "server `{}`: there is no program `{}`. Check its `command` and `path`",
-                server.name, server.command
-            )
-        })?,
-    )
+    candidates.into_iter().find(|path| can_run(path)).with_context(|| format!("there is no program `{command}`"))
 }
 
 pub fn is_withheld(name: &str, value: &str) -> bool {

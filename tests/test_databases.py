@@ -61,7 +61,7 @@ def test_postgres_binds_what_the_statement_needs(connect, postgres):
         "uuid": {"template": "SELECT $1 = gen_random_uuid() AS v", "param_types": ["text"]},
         "bare": {"template": "SELECT $1 AS a, $2 AS b", "param_types": ["int8", "bool"]},
         "sum": {"template": "SELECT $1 + $2 AS v; -- done", "param_types": ["int", "int"]},
-        "any": "SELECT 2 = ANY($1) AS v, '$2' AS w", "call": "CALL twice($1)", "two": "SELECT 1; SELECT 2", "vacuum": "VACUUM pg_am"})
+        "any": "SELECT E'\\'' <> '' AND 2 = ANY($1) AS v, $q$$2$q$ AS w", "call": "CALL twice($1)", "two": "SELECT 1; SELECT 2", "vacuum": "VACUUM pg_am"})
     assert query("uuid", "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11")["rows"] == [{"v": False}]
     assert "parameter 1 is not a valid uuid" in query("uuid", "nope").error
     assert query("bare", 5, True)["rows"] == [{"a": 5, "b": True}] and query("sum", 1, 2)["rows"] == [{"v": 3}]
@@ -194,3 +194,15 @@ def test_the_cli_and_the_prompt_cover_databases(warden, desktop, postgres):
     assert "Query: next (read-only) SELECT $1 + 1 AS n\nValue: 1 = 41" in desktop.shown[-1].body
     first, later = warden.serve().call("list_presets")["presets"]
     assert first["queries"][0] == {"name": "next", "description": "Adds", "param_types": ["int8"], "readonly": True} and later["queries"] == []
+
+
+def test_a_select_that_writes_is_not_undone_by_a_full_result(connect, postgres):
+    postgres.sql("CREATE TABLE claimed (n int); CREATE FUNCTION claim(n int) RETURNS text LANGUAGE sql AS $$INSERT INTO claimed VALUES (n) RETURNING repeat('x', 1000)$$")
+    assert connect(postgres, {"q": "SELECT claim(n) FROM generate_series(1, 200) n"})("q")["rows_affected"] == 200
+    assert postgres.sql("SELECT count(*) FROM claimed") == "200"
+
+
+def test_mysql_does_not_match_a_number_with_every_word(connect, mariadb):
+    mariadb.sql("CREATE TABLE words (id int, word text); INSERT INTO words VALUES (0, 'a')")
+    query = connect(mariadb, {"word": "SELECT * FROM words WHERE word = ?", "id": "SELECT * FROM words WHERE id = ?"})
+    assert "column's type" in query("word", 0).error and "column's type" in query("id", "abc").error and query("id", 0)["rows_affected"] == 1

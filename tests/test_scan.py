@@ -59,7 +59,7 @@ def test_every_place_in_an_entry_is_looked_at(warden):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_files_are_read_as_people_save_them(warden, encoding):
     texts = {".mcp.json": f'// mine\n{{"mcpServers": {{"a": {{"command": "x", /* why */ "env": {{"T": "{GITHUB}",}},}},}},}}\n',
-             ".env": f"# mine\nexport A_KEY=\"{OPAQUE}\" # why\nNAME=My App\nDIR=C:\\Users\\me\nB_KEY = '{OPAQUE}'\nC_KEY=$a{OPAQUE[2:]} # example\nD_KEY=${{HOME}}/abcdefghijk\n"}
+             ".env": f"# mine\nexport A_KEY=\"{OPAQUE}\" # why\nNAME=My App\nNOTE=it's\nPASSED_ON\nDIR=C:\\Users\\me\nB_KEY = '{OPAQUE}'\nC_KEY=$a{OPAQUE[2:]} # example\nD_KEY=${{HOME}}/abcdefghijk\nE=bob's\n"}
     for name, text in texts.items():
         write(warden, name, text.replace("\n", "\r\n").encode(encoding))
     assert [(finding["location"], finding["redacted"]) for finding in findings(warden)] == [

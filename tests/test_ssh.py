@@ -175,7 +175,7 @@ def test_named_commands_quote_their_values(warden, sshd):
     warden.run("approval", "box", "deny", "--command", "typo", code=1)
 
 
-@pytest.mark.parametrize("template, problem", [("echo '{a}'", "in quotes"), ('echo "x {a}"', "in quotes"), ("echo {a} {b}", "{b}"), ("echo", "`a`")])
+@pytest.mark.parametrize("template, problem", [("echo '{a}'", "in quotes"), ('echo "x {a}"', "in quotes"), ('echo "$(echo "{a}")"', "in quotes"), ("echo {a} {b}", "{b}"), ("echo", "`a`")])
 def test_a_template_that_quoting_cannot_protect_is_disabled(warden, sshd, template, problem):
     warden.set_up(sshd.preset(commands=[{"name": "c", "template": template, "params": {"a": {"type": "string"}}}]))
     assert problem in warden.run("preset", "test", "box", code=1).stdout

@@ -35,7 +35,7 @@ impl Server {
                 let rules = self.presets.iter().find(|rules| rules.name == *preset);
                 rules.is_none_or(|rules| policy::check(rules, action, jiff::Timestamp::now()).is_err())
             }
-            Operation::Malformed { .. } => true,
+            Operation::Malformed { .. } | Operation::Lock { .. } | Operation::Status => true,
         }
     }
 }

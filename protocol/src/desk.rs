@@ -19,6 +19,8 @@ pub enum ToDesk {
     Ask { nonce: String, surface: Surface, prompt: Prompt, seconds: u64 },
     /// The desk checks the path, and sends the open file.
     Open { nonce: String, path: String, direction: Direction, rules: LocalRules },
+    /// Runs the command, with the two pipes on the socket for descriptors as its output. A yes means that it succeeded.
+    Run { nonce: String, command: SecretCommand },
     /// Gives a finished download its name.
     Keep { nonce: String },
     /// Ends a question, or drops a download that was not kept.
@@ -31,6 +33,16 @@ pub enum FromDesk {
     Answer { nonce: String, answer: Result<Choice, String> },
     /// The file is waiting on the socket for descriptors.
     Opened { nonce: String },
+}
+
+/// How to fetch a secret from another store. Ours keeps it in this shape.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SecretCommand {
+    pub program: std::path::PathBuf,
+    pub args: Vec<String>,
+    /// All that it gets, as it was when the owner agreed.
+    pub environment: Vec<(String, Zeroizing<String>)>,
+    pub seconds: u64,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

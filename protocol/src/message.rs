@@ -35,6 +35,12 @@ pub enum ToBroker {
     Reply { id: u64, reply: Reply },
 }
 
+/// A service's first byte, before any frame. A welcome may bring the socket for the caller's own desk.
+pub enum Greeting {
+    Refused,
+    Welcome,
+}
+
 /// The vault's first frame. It names no host and no secret.
 #[derive(Serialize, Deserialize)]
 pub struct Hello {

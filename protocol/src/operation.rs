@@ -8,6 +8,11 @@ use crate::limits::{self, at_most};
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Operation {
     ListPresets,
+    /// For callers of a service. Nothing that widens access is an operation.
+    Lock {
+        reason: String,
+    },
+    Status,
     /// The one operation that names a secret. It always asks the owner.
     GetSecret {
         name: String,
@@ -90,6 +95,8 @@ impl Operation {
     pub fn tool(&self) -> &str {
         match self {
             Self::ListPresets => "list_presets",
+            Self::Lock { .. } => "lock",
+            Self::Status => "status",
             Self::GetSecret { .. } => "get_secret_for_env",
             Self::Use { action, .. } => action.tool(),
             Self::Malformed { tool, .. } => tool,
@@ -100,7 +107,7 @@ impl Operation {
     pub fn check_size(&self) -> Result<(), String> {
         let name = |what, name: &str| at_most(what, name.len(), limits::NAME_BYTES, "bytes");
         match self {
-            Self::ListPresets => Ok(()),
+            Self::ListPresets | Self::Status | Self::Lock { .. } => Ok(()),
             Self::GetSecret { name: secret } => name("`name`", secret),
             Self::Use { preset, action } => name("`preset_name`", preset).and_then(|()| action.check_size()),
             Self::Malformed { tool, preset, problem } => {

@@ -10,6 +10,7 @@ use tokio::sync::{mpsc, oneshot};
 
 pub struct Receiver<M> {
     stream: BufReader<OwnedReadHalf>,
+    last_length: usize,
     message: PhantomData<fn() -> M>,
 }
 
@@ -32,7 +33,10 @@ pub fn open<Out: Message, In: Message>(socket: std::os::unix::net::UnixStream) -
     let (reading, writing) = tokio::net::UnixStream::from_std(socket)?.into_split();
     let (queue, queued) = mpsc::unbounded_channel();
     tokio::spawn(write_all(writing, queued));
-    Ok((Sender { queue, message: PhantomData }, Receiver { stream: BufReader::new(reading), message: PhantomData }))
+    Ok((
+        Sender { queue, message: PhantomData },
+        Receiver { stream: BufReader::new(reading), last_length: 0, message: PhantomData },
+    ))
 }
 
 async fn write_all(mut stream: OwnedWriteHalf, mut queued: mpsc::UnboundedReceiver<Queued>) {
@@ -44,13 +48,19 @@ async fn write_all(mut stream: OwnedWriteHalf, mut queued: mpsc::UnboundedReceiv
 }
 
 impl<M: Message> Receiver<M> {
+    /// How many bytes the latest message took.
+    pub fn last_length(&self) -> usize {
+        self.last_length
+    }
+
     /// `None` when the peer has gone. Not cancel-safe: drop the receiver with the future.
     pub async fn receive(&mut self) -> Result<Option<M>> {
         let mut header = [0; frame::HEADER_BYTES];
         if self.stream.read_exact(&mut header).await.is_err() {
             return Ok(None);
         }
-        let mut body = vec![0; frame::body_length::<M>(header)?];
+        self.last_length = frame::body_length::<M>(header)?;
+        let mut body = vec![0; self.last_length];
         if self.stream.read_exact(&mut body).await.is_err() {
             return Ok(None);
         }

@@ -17,9 +17,17 @@ const BROKER_SOCKET: RawFd = 3;
 /// Starts this binary with the socket as its standard input. It gets neither of the client's streams.
 pub fn peer(arguments: &[OsString]) -> Result<(Child, UnixStream)> {
     let (ours, theirs) = UnixStream::pair()?;
-    let mut command = Command::new(std::env::current_exe()?);
-    let child = command.args(arguments).stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).spawn();
-    Ok((child.context("cannot start another mcp-warden process")?, ours))
+    Ok((peer_on(theirs.into(), arguments)?, ours))
+}
+
+/// As [`peer`], on a socket that is already there.
+pub fn peer_on(socket: OwnedFd, arguments: &[OsString]) -> Result<Child> {
+    Command::new(std::env::current_exe()?)
+        .args(arguments)
+        .stdin(socket)
+        .stdout(Stdio::null())
+        .spawn()
+        .context("cannot start another mcp-warden process")
 }
 
 /// The socket that [`peer`] gave this process. Closes whatever else was inherited by accident.

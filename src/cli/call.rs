@@ -18,12 +18,20 @@ pub struct Call {
     /// The tool's arguments. Objects and lists are written as JSON; KEY:=JSON passes any other JSON value
     #[arg(value_name = "KEY=VALUE", value_parser = argument)]
     arguments: Vec<(String, Json)>,
+    /// Ask the service on this socket instead
+    #[arg(long, value_name = "PATH")]
+    connect: Option<std::path::PathBuf>,
 }
 
 impl Call {
-    pub fn run(self, context: &Context) -> Result<()> {
-        let answer =
-            Client::start(&context.home, "mcp-warden call")?.call(&self.tool, &Json::object(self.arguments))?;
+    pub fn run(self, context: impl FnOnce() -> Result<Context>) -> Result<()> {
+        let mut client = match &self.connect {
+            Some(service) => {
+                Client::start_with(["mcp".as_ref(), "--connect".as_ref(), service.as_os_str()], "mcp-warden call")?
+            }
+            None => Client::start(&context()?.home, "mcp-warden call")?,
+        };
+        let answer = client.call(&self.tool, &Json::object(self.arguments))?;
         println!("{}", indented(&answer.map_err(|message| anyhow::anyhow!(visible(&message)))?, 0));
         Ok(())
     }

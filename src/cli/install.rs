@@ -27,6 +27,9 @@ pub struct Install {
     /// Only say what would change
     #[arg(long)]
     dry_run: bool,
+    /// Have the client use the service on this socket
+    #[arg(long, value_name = "PATH")]
+    connect: Option<std::path::PathBuf>,
 }
 
 impl Install {
@@ -41,7 +44,14 @@ impl Install {
         let (entry_path, mut text) = ([client.keys[0], &[ENTRY]].concat(), file.text().replace("\r\n", "\n"));
         let existing = entry_path.iter().fold(&tree, |value, key| &value[key]);
 
-        let words = [clients::our_command(context.home.dir())?, vec!["mcp".to_owned()]].concat();
+        let service = self
+            .connect
+            .as_ref()
+            .map(std::path::absolute)
+            .transpose()?
+            .map(|path| vec!["--connect".to_owned(), path.to_string_lossy().into_owned()]);
+        let words =
+            [clients::our_command(context.home.dir())?, vec!["mcp".to_owned()], service.unwrap_or_default()].concat();
         let kind = matches!(client.id, "claude-code" | "vscode").then(|| ("type", json!("stdio")));
         let wanted: Vec<_> =
             kind.into_iter().chain([("command", json!(words[0])), ("args", json!(words[1..]))]).collect();

@@ -11,11 +11,20 @@ pub struct Lock {
     /// Why, for agents and for the audit log
     #[arg(long)]
     reason: Option<String>,
+    /// Ask the service on this socket instead
+    #[arg(long, value_name = "PATH")]
+    connect: Option<std::path::PathBuf>,
 }
 
 impl Lock {
-    pub fn run(self, context: &Context) -> Result<()> {
-        vault::admin::lock(&context.home, self.reason.as_deref(), "mcp-warden lock")?;
+    pub fn run(self, context: impl FnOnce() -> Result<Context>) -> Result<()> {
+        match &self.connect {
+            Some(service) => drop(crate::pair::remote::ask(
+                service,
+                protocol::operation::Operation::Lock { reason: self.reason.unwrap_or_default() },
+            )?),
+            None => vault::admin::lock(&context()?.home, self.reason.as_deref(), "mcp-warden lock")?,
+        }
         eprintln!("Locked. Every server refuses from its next call. `mcp-warden unlock` ends it.");
         Ok(())
     }

@@ -12,6 +12,7 @@ mod preset;
 mod scan;
 mod secret;
 mod server;
+mod service;
 mod status;
 mod values;
 
@@ -99,7 +100,14 @@ enum Command {
     Unlock,
     /// Serve MCP on standard input and output. This is the command that a client runs
     #[command(after_help = "Example:\n  mcp-warden mcp")]
-    Mcp,
+    Mcp {
+        /// Use the vault of the service on this socket
+        #[arg(long, value_name = "PATH")]
+        connect: Option<PathBuf>,
+    },
+    /// Run the vault as another user, out of the reach of an agent's shell
+    #[command(subcommand, after_help = "Example:\n  mcp-warden service install --allow-user alice")]
+    Service(service::Service),
     #[command(name = "__broker", hide = true)]
     Broker {
         #[arg(long, default_value = "")]
@@ -108,7 +116,10 @@ enum Command {
     #[command(name = "__vault", hide = true)]
     Vault,
     #[command(name = "__desk", hide = true)]
-    Desk,
+    Desk {
+        #[arg(long)]
+        files_only: bool,
+    },
     #[command(name = "__probe", hide = true)]
     Probe {
         role: String,
@@ -149,10 +160,12 @@ impl Cli {
         }
         sandbox::environment::forget_network_variables();
         match self.command {
-            Command::Mcp => match pair::launch(&home()?)? {},
+            Command::Mcp { connect: None } => match pair::launch(&home()?)? {},
+            Command::Mcp { connect: Some(service) } => match pair::launch_for(&service)? {},
             Command::Broker { log } => pair::broker(&log),
             Command::Vault => pair::vault(home()?)?,
-            Command::Desk => pair::desk(home()?)?,
+            Command::Desk { files_only } => pair::desk((!files_only).then(home).transpose()?)?,
+            Command::Service(service) => service.run(home)?,
             Command::Probe { role, attempt, file } => match sandbox::probe::run(&role, &attempt, &file)? {},
             Command::Demo => demo::run()?,
             Command::Init(init) => init.run(&context()?)?,
@@ -166,9 +179,9 @@ impl Cli {
             Command::Import(import) => import.run(&context()?)?,
             Command::Server(server) => server.run(&context()?)?,
             Command::Run { name } => server::run(&context()?, &name)?,
-            Command::Call(call) => call.run(&context()?)?,
+            Command::Call(call) => call.run(context)?,
             Command::Audit(audit) => return audit.run(&context()?),
-            Command::Status(status) => status.run(&context()?)?,
+            Command::Status(status) => status.run(context)?,
             Command::Doctor(doctor) => return doctor.run(&context()?),
             Command::Web { port } => crate::web::serve(home()?, port)?,
             Command::Completions { shell } => {
@@ -179,7 +192,7 @@ impl Cli {
                 std::fs::create_dir_all(&directory)?;
                 clap_mangen::generate_to(public_commands(), directory)?;
             }
-            Command::Lock(lock) => lock.run(&context()?)?,
+            Command::Lock(lock) => lock.run(context)?,
             Command::Unlock => lock::unlock(&context()?)?,
         }
         Ok(ExitCode::SUCCESS)

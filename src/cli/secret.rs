@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use protocol::config::{check_secret_name, check_stored_name};
+use protocol::desk::SecretCommand;
 use protocol::text::visible;
 use secrecy::ExposeSecret;
 use vault::admin::Adopted;
@@ -12,15 +13,47 @@ use crate::terminal::read_secret;
 /// Shorter values turn up in ordinary data, and are redacted there too.
 const SHORT_SECRET: usize = 8;
 
+/// The variables that a secret's command keeps from the moment when it was added. A final `_` makes a prefix.
+const RECORDED: [&str; 16] = [
+    "HOME",
+    "PATH",
+    "USER",
+    "LANG",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "XAUTHORITY",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "GNUPGHOME",
+    "XDG_",
+    "PASSWORD_STORE_",
+    "OP_",
+    "BW_",
+    "BAO_",
+    "VAULT_",
+    "AWS_",
+];
+
 #[derive(clap::Subcommand)]
 pub enum Secret {
     /// Store a secret, or replace it. The value is asked for without echo, or read from a pipe
     #[command(
-        after_help = "Examples:\n  mcp-warden secret add gh_pat\n  mcp-warden secret add deploy_key < ~/.ssh/deploy"
+        after_help = "Examples:\n  mcp-warden secret add gh_pat\n  mcp-warden secret add deploy_key < ~/.ssh/deploy\n  mcp-warden secret add gh_pat --from-command -- pass show github"
     )]
     Add {
         /// The name that presets will use for it
         name: String,
+        /// Run the command after -- whenever the value is needed, instead of storing it
+        #[arg(long, requires = "command")]
+        from_command: bool,
+        /// A further variable to record for the command
+        #[arg(long, value_name = "VAR", requires = "from_command")]
+        env: Vec<String>,
+        /// How long the command may take
+        #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..=300))]
+        timeout_seconds: u64,
+        /// The command and its arguments
+        #[arg(last = true, requires = "from_command")]
+        command: Vec<String>,
     },
     /// List the names of the stored secrets
     #[command(after_help = "Example:\n  mcp-warden secret list")]
@@ -40,7 +73,24 @@ impl Secret {
     pub fn run(self, context: &Context) -> Result<()> {
         let has_store = vault::admin::store_kind(&context.home)?.is_some();
         match self {
-            Self::Add { name } => add(context, &name)?,
+            Self::Add { name, from_command: false, .. } => add(context, &name)?,
+            Self::Add { name, env, timeout_seconds, command, .. } => {
+                let is_recorded = |name: &String| {
+                    env.contains(name)
+                        || RECORDED
+                            .iter()
+                            .any(|known| name == known || (known.ends_with('_') && name.starts_with(known)))
+                };
+                let variables = std::env::vars_os().filter_map(|(name, value)| {
+                    Some((name.into_string().ok().filter(is_recorded)?, value.into_string().ok()?.into()))
+                });
+                let (program, args) = (crate::wrap::find_program(&command[0], None)?, command[1..].to_vec());
+                context.admin_with_store()?.add_command(
+                    &name,
+                    SecretCommand { program, args, environment: variables.collect(), seconds: timeout_seconds },
+                )?;
+                eprintln!("`{name}` now comes from the command, which worked.");
+            }
             Self::Adopt => adopt(context)?,
             Self::List => {
                 let names = if has_store { context.admin()?.secret_names()? } else { Vec::new() };

@@ -18,10 +18,27 @@ pub struct Status {
     /// The output's form
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    /// Ask the service on this socket instead
+    #[arg(long, value_name = "PATH")]
+    connect: Option<std::path::PathBuf>,
 }
 
 impl Status {
-    pub fn run(self, context: &Context) -> Result<()> {
+    pub fn run(self, context: impl FnOnce() -> Result<Context>) -> Result<()> {
+        let Some(service) = &self.connect else { return self.show(&context()?) };
+        let mut status = crate::pair::remote::ask(service, protocol::operation::Operation::Status)?;
+        status["locked"] = (!status["lock"].is_null()).into();
+        match self.format {
+            Format::Json => println!("{status:#}"),
+            Format::Text => {
+                let lock = lock_line(serde_json::from_value(status["lock"].clone()).map_err(Into::into));
+                println!("Lock: {lock}\nSessions: {}\nWaiting calls: {}", status["sessions"], status["waiting_calls"]);
+            }
+        }
+        Ok(())
+    }
+
+    fn show(self, context: &Context) -> Result<()> {
         let (home, admin) = (&context.home, context.admin());
         let lock = admin.as_ref().map_or_else(|_| admin::lock_on_record(home), Admin::lock_in_force);
         let store = match (&admin, admin::store_kind(home)) {

@@ -6,8 +6,15 @@ use anyhow::{Result, anyhow};
 use jsonc_parser::ParseOptions;
 use serde_json::{Map, Value};
 
-/// Stands in for `$` while a `.env` is read, or the library would fill in our own environment.
-const DOLLAR: &str = "\u{e000}";
+/// The library reads `.env` as a shell would, and most programs do not. These signs hide behind others while it does.
+const SHELL_SIGNS: [(&str, &str); 6] = [
+    ("$", "\u{e000}"),
+    ("\\", "\u{e001}"),
+    ("'", "\u{e002}"),
+    ("\"", "\u{e003}"),
+    (" ", "\u{e004}"),
+    ("\t", "\u{e005}"),
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -47,35 +54,50 @@ pub fn parse(text: &str, format: Format) -> Result<Value> {
             serde_saphyr::from_str_with_options(text, options)
                 .map_err(|error| bad(error.location().map_or(1, |at| at.line() as usize), "YAML"))
         }
-        Format::Dotenv => dotenv(&text.replace('$', DOLLAR)),
+        Format::Dotenv => dotenv(text),
     }
 }
 
 /// A variable that is set twice has a list of its values.
 fn dotenv(text: &str) -> Result<Value> {
+    let lines: Vec<String> = text.replace("\r\n", "\n").split(['\n', '\r']).map(masked).collect();
     let mut variables = Map::new();
-    for entry in dotenvy::from_read_iter(text.as_bytes()) {
+    for entry in dotenvy::from_read_iter(lines.join("\n").as_bytes()) {
         let (name, value) = match entry {
             Ok(pair) => pair,
-            Err(error) => unquoted(text, &error).map_err(|line| anyhow!("line {line} is not NAME=value"))?,
+            // Docker passes on a variable that has only a name.
+            Err(dotenvy::Error::LineParse(line, _))
+                if line.trim().chars().all(|sign| sign == '_' || sign.is_ascii_uppercase()) =>
+            {
+                continue;
+            }
+            Err(error) => {
+                let is_the_one = |line: &String| matches!(&error, dotenvy::Error::LineParse(part, _) if part.lines().next().is_some_and(|first| line.contains(first.trim())));
+                anyhow::bail!("line {} is not NAME=value", 1 + lines.iter().position(is_the_one).unwrap_or(0));
+            }
         };
-        let value = Value::from(value.replace(DOLLAR, "$"));
+        let value = Value::from(SHELL_SIGNS.iter().fold(value, |value, (sign, mask)| value.replace(mask, sign)));
         let all = variables.remove(&name).map_or(value.clone(), |earlier| Value::Array(vec![earlier, value]));
         variables.insert(name, all);
     }
     Ok(variables.into())
 }
 
-/// Most programs take spaces and backslashes in a value, which the library refuses. The error is the line's number.
-fn unquoted(text: &str, error: &dotenvy::Error) -> Result<(String, String), usize> {
-    let dotenvy::Error::LineParse(part, _) = error else { return Err(1) };
-    let first = part.lines().next().unwrap_or_default().trim();
-    let (index, line) = text
-        .lines()
-        .enumerate()
-        .find(|(_, line)| !line.trim_start().starts_with('#') && line.contains(first))
-        .ok_or(1usize)?;
-    let (name, value) = line.split_once('=').filter(|_| part.trim().lines().count() == 1).ok_or(index + 1)?;
-    let value = value.split(" #").next().unwrap_or_default().trim().trim_matches(['"', '\'']);
-    Ok((name.trim().trim_start_matches("export ").to_owned(), value.to_owned()))
+/// A quote opens only at a value's start. Elsewhere it is a character like any other.
+fn masked(line: &str) -> String {
+    let mask = |text: &str, signs: usize| {
+        SHELL_SIGNS[..signs].iter().fold(text.to_owned(), |text, (sign, mask)| text.replace(sign, mask))
+    };
+    let is_name = |name: &str| name.trim().trim_start_matches("export ").len() < 60;
+    match line.split_once('=').map(|(name, value)| (name, value.trim())) {
+        _ if line.trim_start().starts_with('#') => String::new(),
+        Some((name, value)) if is_name(name) && !value.trim_start_matches('=').starts_with(['"', '\'', '#']) => {
+            format!(
+                "{}={}",
+                name.replace('-', "_"),
+                mask(value.split(" #").next().unwrap_or_default().trim_end(), SHELL_SIGNS.len())
+            )
+        }
+        _ => mask(&line.replace("\\\"", SHELL_SIGNS[3].1), 2),
+    }
 }

@@ -1,5 +1,6 @@
 //! The desk: the vault's helper for whatever needs the user's desktop or files. It decides nothing.
 
+mod command;
 mod dialog;
 pub mod files;
 #[cfg(target_os = "linux")]
@@ -38,7 +39,8 @@ struct Question {
 }
 
 struct Desk {
-    home: Home,
+    /// `None` for the desk of a service's caller, which only opens files.
+    home: Option<Home>,
     vault: Sender<FromDesk>,
     bot: Result<Arc<Telegram>, String>,
     /// At most one task, which polls the bot.
@@ -49,7 +51,7 @@ struct Desk {
     downloads: HashMap<String, files::Download>,
 }
 
-pub fn serve(home: Home, socket: UnixStream) -> Result<()> {
+pub fn serve(home: Option<Home>, socket: UnixStream) -> Result<()> {
     sandbox::harden()?;
     let descriptors = sandbox::descriptors::receive(&socket)?.into();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -98,6 +100,19 @@ impl Desk {
         while let Some(message) = messages.receive().await? {
             while self.tasks.try_join_next().is_some() {}
             match message {
+                ToDesk::Ask { .. } | ToDesk::Run { .. } | ToDesk::UseBot(_) | ToDesk::Announce { .. }
+                    if self.home.is_none() =>
+                {
+                    anyhow::bail!("the service asked for more than a file");
+                }
+                ToDesk::Run { nonce, command } => {
+                    let (_, pipes) = sandbox::descriptors::receive_with_byte(&self.descriptors)?;
+                    let question = self.begin(nonce, Prompt::new("a secret's command"), command.seconds);
+                    self.tasks.spawn(async move {
+                        let ended = command::run(command, pipes, &question.outcome).await;
+                        question.reply(ended.map(|()| Choice::Approve).map_err(|error| format!("{error:#}")));
+                    });
+                }
                 ToDesk::UseBot(bot) => self.use_bot(bot),
                 ToDesk::Announce { nonce, text } => {
                     let (bot, vault) = (self.bot.clone(), self.vault.clone());
@@ -107,19 +122,11 @@ impl Desk {
                     });
                 }
                 ToDesk::Ask { nonce, surface, prompt, seconds } => {
-                    let question = Question {
-                        nonce: nonce.clone(),
-                        prompt,
-                        seconds,
-                        vault: self.vault.clone(),
-                        outcome: SetOnce::new(),
-                    };
-                    let question = Arc::new(question);
-                    self.open.insert(nonce, question.clone());
+                    let question = self.begin(nonce, prompt, seconds);
                     self.tasks.spawn(question.show(surface, self.bot.clone()));
                 }
                 ToDesk::Open { nonce, path, direction, rules } => {
-                    let reply = match self.open_file(&nonce, path.as_ref(), direction, &rules) {
+                    let reply = match self.open_file(&nonce, path.as_ref(), direction, rules) {
                         Ok(()) => FromDesk::Opened { nonce },
                         Err(error) => FromDesk::Answer { nonce, answer: Err(format!("{error:#}")) },
                     };
@@ -144,18 +151,34 @@ impl Desk {
         Ok(())
     }
 
-    fn open_file(&mut self, nonce: &str, path: &Path, direction: Direction, rules: &LocalRules) -> Result<()> {
-        let (file, download) = files::open_for(path, direction, rules, nonce)?;
+    fn begin(&mut self, nonce: String, prompt: Prompt, seconds: u64) -> Arc<Question> {
+        let question = Arc::new(Question {
+            nonce: nonce.clone(),
+            prompt,
+            seconds,
+            vault: self.vault.clone(),
+            outcome: SetOnce::new(),
+        });
+        self.open.insert(nonce, question.clone());
+        question
+    }
+
+    fn open_file(&mut self, nonce: &str, path: &Path, direction: Direction, mut rules: LocalRules) -> Result<()> {
+        if self.home.is_none() {
+            vault::catalog::place(&mut rules, None)?;
+        }
+        anyhow::ensure!(nonce.bytes().all(|byte| byte.is_ascii_hexdigit()), "a bad nonce");
+        let (file, download) = files::open_for(path, direction, &rules, nonce)?;
         self.downloads.extend(download.map(|download| (nonce.to_owned(), download)));
-        Ok(sandbox::descriptors::send(&self.descriptors, file)?)
+        Ok(sandbox::descriptors::send_with_byte(&self.descriptors, 0, &[file.into()])?)
     }
 
     fn use_bot(&mut self, bot: Result<protocol::desk::Bot, String>) {
+        let Some(home) = &self.home else { return };
         if matches!((&self.bot, &bot), (Ok(old), Ok(new)) if old.serves(new)) {
             return;
         }
-        self.bot =
-            bot.and_then(|bot| Telegram::new(&self.home, bot).map(Arc::new).map_err(|error| format!("{error:#}")));
+        self.bot = bot.and_then(|bot| Telegram::new(home, bot).map(Arc::new).map_err(|error| format!("{error:#}")));
         self.polling = self.bot.iter().map(|bot| bot.clone().poll()).collect();
     }
 }

@@ -45,12 +45,12 @@ struct Failure {
 impl Client {
     /// `name` is how the audit log will know this client.
     pub fn start(home: &Home, name: &str) -> Result<Self> {
-        let mut command = Command::new(std::env::current_exe()?);
-        command.arg("--config-dir").arg(home.dir()).arg("mcp");
-        Self::start_with(command, name)
+        Self::start_with(["--config-dir".as_ref(), home.dir().as_os_str(), "mcp".as_ref()], name)
     }
 
-    pub fn start_with(mut command: Command, name: &str) -> Result<Self> {
+    pub fn start_with(arguments: [&std::ffi::OsStr; 3], name: &str) -> Result<Self> {
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args(arguments);
         let (ours, theirs) = UnixStream::pair()?;
         let server = command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs)).spawn()?;
         // It holds copies of the server's end, which would hide the server's exit.

@@ -1,6 +1,7 @@
 //! The processes behind `mcp-warden mcp`, and a client for them.
 
 mod client;
+pub mod remote;
 
 use std::ffi::OsString;
 
@@ -14,6 +15,17 @@ use crate::logging;
 pub fn launch(home: &Home) -> Result<std::convert::Infallible> {
     crate::edit::create_config(home)?;
     let (_vault, socket) = sandbox::spawn::peer(&["--config-dir".into(), home.dir().into(), "__vault".into()])?;
+    become_broker(socket)
+}
+
+/// Becomes the broker of a service. Local files are opened by a desk on this side, with this user's rights.
+pub fn launch_for(service: &std::path::Path) -> Result<std::convert::Infallible> {
+    let (socket, for_desk) = remote::connect(service)?;
+    for_desk.map(|socket| sandbox::spawn::peer_on(socket, &["__desk".into(), "--files-only".into()])).transpose()?;
+    become_broker(socket)
+}
+
+fn become_broker(socket: std::os::unix::net::UnixStream) -> Result<std::convert::Infallible> {
     let mut filter = OsString::from("--log=");
     filter.push(std::env::var_os("RUST_LOG").unwrap_or_default());
     Err(sandbox::spawn::become_broker(&["__broker".into(), filter], socket))
@@ -32,7 +44,7 @@ pub fn vault(home: Home) -> Result<()> {
     vault::serve(home, sandbox::spawn::parent()?)
 }
 
-pub fn desk(home: Home) -> Result<()> {
+pub fn desk(home: Option<Home>) -> Result<()> {
     logging::start("desk", std::env::var("RUST_LOG").ok().as_deref());
     crate::desk::serve(home, sandbox::spawn::parent()?)
 }

@@ -6,6 +6,7 @@ use regex::Regex;
 use serde::Deserialize;
 
 const SHORTEST_POSSIBLE: usize = 12;
+const SHORTEST_PASSWORD: usize = 9;
 const SECRET_WORDS: [&str; 7] = ["token", "secret", "key", "password", "passwd", "auth", "credential"];
 const PLACEHOLDER_WORDS: [&str; 7] = ["your", "example", "changeme", "placeholder", "redacted", "xxxx", "dummy"];
 
@@ -31,8 +32,9 @@ static KINDS: LazyLock<Vec<(String, Regex)>> = LazyLock::new(|| {
 static URL_PASSWORD: LazyLock<Regex> = LazyLock::new(|| regex(r"[a-zA-Z]://[^/:@ ]*:([^/ ]+)@"));
 /// In a URL's query, or in a connection string.
 static PARAMETER: LazyLock<Regex> = LazyLock::new(|| regex(r"[?&; ]([A-Za-z_-]+)=([^&;# ]+)"));
-static REFERENCE: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"\$[{(]|^\$[A-Za-z_][A-Z0-9_]*$|^%[A-Za-z_]+%$|\{\{|\{(env|file):|^<.*>$|^op://"));
+static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
+    regex(r"\$\{.*\}|\$\(.*\)|^\$[A-Za-z_][A-Z0-9_]*$|^%[A-Za-z_]+%$|\{\{|\{(env|file):|^<.*>$|^op://")
+});
 
 fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("our own patterns are valid")
@@ -78,18 +80,20 @@ fn is_possible(name: &str, value: &str) -> bool {
     // `pat` counts only as a word, or PATH would be a secret.
     let is_secret_name = SECRET_WORDS.iter().any(|word| name.replace("author", "").contains(word))
         || name.contains("authoriz")
-        || name.split(|sign: char| !sign.is_ascii_alphabetic()).any(|word| matches!(word, "pat" | "pass" | "cookie"));
+        || name.split(|sign: char| !sign.is_ascii_alphabetic()).any(|word| matches!(word, "pat" | "pass" | "cookie"))
+        || name.ends_with("_pwd");
+    let is_setting = ["_mode", "_model", "_layout", "_type", "_method", "_provider", "_name", "_sock", "_region"]
+        .iter()
+        .any(|ending| name.ends_with(ending));
+    let shortest = if name.contains("passw") || name.ends_with("_pwd") { SHORTEST_PASSWORD } else { SHORTEST_POSSIBLE };
+    let is_number = value.len() < 20 && value.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
     // A base64 key may start with a slash too, and has no dot and both cases throughout.
     let is_path = ["~/", "./", "../"].iter().any(|start| value.starts_with(start))
         || value.get(1..3) == Some(":\\")
         || (value.starts_with('/')
             && (value.contains('.') || value.chars().filter(char::is_ascii_uppercase).count() < 5));
     let is_url = value.starts_with("http://") || value.starts_with("https://");
-    is_secret_name
-        && value.chars().count() >= SHORTEST_POSSIBLE
-        && !is_path
-        && !is_url
-        && value.parse::<f64>().ok().is_none_or(|_| value.contains(['e', 'E']))
+    is_secret_name && !is_setting && value.chars().count() >= shortest && !is_path && !is_url && !is_number
 }
 
 /// Judged by the value alone: a real key under the name EXAMPLE_KEY is still a key.
@@ -135,9 +139,12 @@ mod tests {
         ] {
             assert_eq!(detect("API_KEY", value), None, "{value}");
         }
-        assert_eq!(detect("PATH", "a1b2c3d4e5f6g7"), None);
+        assert_eq!([detect("PATH", "a1b2c3d4e5f6g7"), detect("AUTH_MODE", "client_credentials")], [None, None]);
         for (name, value) in [
             ("EXAMPLE_KEY", "a1b2c3d4e5f6g7"),
+            ("MYSQL_PWD", "hunter2abc"),
+            ("DB_PASSWORD", "Xk9$(mQ2vLp8"),
+            ("KEY", "918273645546372819091827"),
             ("GH_PAT", "pa$$w0rd-1234567"),
             ("URL", "postgres://me:s3cret@db.example.com/x"),
             ("url", "https://example.com/mcp?api_key=a1b2c3d4e5f6g7"),

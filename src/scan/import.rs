@@ -31,7 +31,7 @@ pub(super) fn obstacle(format: Format, entry: &Value, has_key_in_arguments: bool
         _ if has_key_in_arguments => {
             "the server has a key in its arguments: move that to `env` if it can read one there, then run `mcp-warden import`"
         }
-        _ if entry.get("command").is_none() => {
+        _ if entry["command"].is_null() => {
             "a remote server's key cannot be imported: use OAuth, a variable reference, or an HTTP preset"
         }
         Format::Yaml => {
@@ -144,7 +144,11 @@ impl Move<'_> {
                     .filter(|(variable, value)| {
                         wrap::is_withheld(variable, value.as_str().unwrap_or_default()) || wrap::is_filled_in(value)
                     })
-                    .map(|(variable, _)| variable.clone());
+                    .map(|(variable, _)| variable.as_str());
+                // Codex's list of the variables that it passes on.
+                let pass_env = pass_env
+                    .chain(self.entry["env_vars"].as_array().into_iter().flatten().filter_map(Value::as_str))
+                    .map(str::to_owned);
                 let path = env.get("PATH").and_then(Value::as_str).filter(|path| !path.contains('$'));
                 config.append(
                     "server",

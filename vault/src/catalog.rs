@@ -1,12 +1,11 @@
 //! The config, with the files that its presets trust, read once.
 
 use std::collections::{HashMap, VecDeque};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use protocol::config::{Config, Disabled, Preset, Server, Settings, Target};
-use protocol::policy::{Allow, SshRules};
+use protocol::policy::{Allow, LocalRules, SshRules};
 use protocol::text::{clip, some_of, visible};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -22,6 +21,7 @@ pub struct Catalog {
     pub settings: Result<Settings, String>,
     pub allow_missing_seccomp: bool,
     pub warnings: Vec<String>,
+    is_for_other_users: bool,
 }
 
 pub struct Entry {
@@ -42,6 +42,10 @@ impl Catalog {
     }
 
     pub fn parse(home: &Home, text: &str) -> Result<Self> {
+        Self::parse_for(false, home, text)
+    }
+
+    pub(crate) fn parse_for(is_for_other_users: bool, home: &Home, text: &str) -> Result<Self> {
         let config = Config::parse(text).map_err(|problem| anyhow!("{}: {problem}", home.config_file().display()))?;
         let settings = config
             .settings
@@ -53,6 +57,7 @@ impl Catalog {
             settings,
             allow_missing_seccomp: config.allow_missing_seccomp,
             warnings: config.warnings,
+            is_for_other_users,
         };
         // A bastion is loaded before the presets that go through it. What is left over goes round in a circle.
         let order: HashMap<String, usize> =
@@ -105,12 +110,10 @@ impl Catalog {
             }
             _ => HostKeys::default(),
         };
-        if let Allow::Ssh(SshRules { sftp: Some(sftp), .. }) = &mut preset.rules.allow {
-            // An agent can set TMPDIR, so it counts only where macOS keeps such directories.
-            let temporary = Some(std::env::temp_dir())
-                .filter(|path| path.starts_with("/var/folders") && path.ends_with("T"))
-                .unwrap_or("/tmp".into());
-            sftp.local.place(std::env::home_dir().context("HOME is not set")?, &temporary, own_places(home));
+        if let (Allow::Ssh(SshRules { sftp: Some(sftp), .. }), false) =
+            (&mut preset.rules.allow, self.is_for_other_users)
+        {
+            place(&mut sftp.local, Some(home))?;
         }
         let fingerprints = host_keys.fingerprints();
         let mut parts: Vec<&[u8]> =
@@ -163,20 +166,22 @@ fn bastion_of(preset: &Preset) -> Option<&str> {
     preset.login()?.through.as_deref()
 }
 
-/// What no transfer may read or replace.
-fn own_places(home: &Home) -> Vec<PathBuf> {
-    let key_file =
-        store::Record::read(home).ok().flatten().and_then(|record| Some(record.file?.key_file()?.to_owned()));
-    [
-        Some(home.dir().to_owned()),
-        Some(home.config_file()),
+/// Fills in this user's directories, and what of ours no transfer may touch.
+pub fn place(rules: &mut LocalRules, home: Option<&Home>) -> Result<()> {
+    // An agent can set TMPDIR, so it counts only where macOS keeps such directories.
+    let temporary = Some(std::env::temp_dir())
+        .filter(|path| path.starts_with("/var/folders") && path.ends_with("T"))
+        .unwrap_or("/tmp".into());
+    let key_file = home.and_then(|home| Some(store::Record::read(home).ok()??.file?.key_file()?.to_owned()));
+    let ours = [
+        home.map(|home| home.dir().to_owned()),
+        home.map(Home::config_file),
         key_file,
         store::file::default_key_directory().ok(),
         std::env::current_exe().ok(),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
+    ];
+    rules.place(std::env::home_dir().context("HOME is not set")?, &temporary, ours.into_iter().flatten().collect());
+    Ok(())
 }
 
 fn with_certificates(home: &Home, mut settings: Settings) -> Result<Settings> {

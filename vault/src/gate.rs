@@ -1,24 +1,25 @@
 //! The one way from a call to a secret:
-//! `Operation` → `Checked` → [`Authorized`] → recorded, as a [`Permit`] → secret read → sent → `Redacted`.
+//! `Operation` → `Checked` → [`Authorized`] → [`Recorded`] → [`Permit`] → secret read → sent → `Redacted`.
 
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use jiff::Timestamp;
 use protocol::config::{Approval, RateLimit};
 use protocol::listing;
-use protocol::message::{Call, Progress};
+use protocol::message::Call;
 use protocol::operation::{Action, Operation};
 use protocol::policy::{self, Checked};
 use protocol::prompt::Prompt;
-use secrecy::SecretString;
 
 use crate::approval::{Granted, Question};
-use crate::audit::Decision;
+use crate::audit::{Decision, Record};
 use crate::catalog::Entry;
 use crate::locked;
+use crate::notice::{self, Running, Waiting};
 use crate::owner::{Stop, Yes};
-use crate::redact::{Redacted, Redactor, Secret, scrub_for_owner};
+use crate::permit::Permit;
+use crate::redact::{Redacted, Redactor, scrub_for_owner};
 use crate::row::Row;
 use crate::session::Session;
 use crate::standing::Standing;
@@ -31,12 +32,13 @@ struct Authorized {
     via_event: Option<i64>,
 }
 
-/// An authorized call whose start is on record. Nothing else can read a secret, and all that it reads is redacted.
-pub(crate) struct Permit<'a> {
-    pub session: &'a Session,
-    pub standing: Arc<Standing>,
-    call: u64,
-    redactor: &'a Mutex<Redactor>,
+/// An authorized call whose start is on record. Only this file makes one, and a [`Permit`] needs it.
+pub(crate) struct Recorded(Authorized);
+
+impl Recorded {
+    pub fn into_standing(self) -> Arc<Standing> {
+        self.0.standing
+    }
 }
 
 struct Gate<'a> {
@@ -66,18 +68,32 @@ pub(crate) async fn pass(session: &Arc<Session>, call: &Call, row: Row) -> Resul
 
 impl<'a> Gate<'a> {
     async fn run(&mut self) -> Result<Outcome, Stop> {
-        // A closed store fails only what needs it, so that a refusal still gives its own reason.
-        let standing = self.refresh().await?;
         self.call.operation.check_size().map_err(Stop::refused)?;
         match &self.call.operation {
-            Operation::ListPresets => self.list_presets(standing).await,
-            Operation::GetSecret { name } => self.reveal(name, standing).await,
-            Operation::Use { preset, action } => self.use_preset(preset, action, standing).await,
-            Operation::Malformed { problem, .. } => Err(Stop::refused(problem)),
+            Operation::Lock { .. } | Operation::Status => Ok(self.lock_or_report()?),
+            Operation::ListPresets => self.list_presets().await,
+            Operation::GetSecret { name } => self.reveal(name).await,
+            Operation::Use { preset, action } => self.use_preset(preset, action).await,
+            Operation::Malformed { problem, .. } => self.refresh().await.and(Err(Stop::refused(problem))),
         }
     }
 
-    /// Catches up with the log and the store, and stops if locked.
+    /// Both work while locked, and never wait for the store.
+    fn lock_or_report(&mut self) -> Result<Outcome> {
+        let vault = &self.session.vault;
+        if let Operation::Lock { reason } = &self.call.operation {
+            let (client, uid) = (Some(self.call.client.clone()), self.session.caller.uid);
+            vault.log.append(Record { client, uid, ..Record::lock(reason) }, None)?;
+        }
+        self.row.discard();
+        let (servers, waiting) =
+            (notice::alive::<Running>(&vault.home).len(), notice::alive::<Waiting>(&vault.home).len());
+        let status = serde_json::json!({"lock": vault.log.lock(None)?, "sessions": servers, "waiting_calls": waiting});
+        Ok(Outcome { result: locked(self.redactor).json_or_string(&status.to_string()), status: 200 })
+    }
+
+    /// Catches up with the log and the store, and stops if locked. A closed store is the inner error:
+    /// it fails only what needs it, so that a refusal still gives its own reason.
     async fn refresh(&mut self) -> Result<Result<Arc<Standing>>, Stop> {
         let standing = self.session.vault.standing().await;
         self.row.standing = standing.as_ref().ok().cloned();
@@ -85,12 +101,8 @@ impl<'a> Gate<'a> {
         Ok(standing)
     }
 
-    async fn use_preset(
-        &mut self,
-        name: &str,
-        action: &Action,
-        standing: Result<Arc<Standing>>,
-    ) -> Result<Outcome, Stop> {
+    async fn use_preset(&mut self, name: &str, action: &Action) -> Result<Outcome, Stop> {
+        let standing = self.refresh().await?;
         let entry = self.session.vault.catalog.find(name).map_err(Stop::refused)?;
         let checked = policy::check(&entry.preset.rules, action, Timestamp::now()).map_err(|refusal| {
             Stop::new(if refusal.denied { Decision::Denied } else { Decision::Refused }, refusal.reason)
@@ -165,19 +177,11 @@ impl<'a> Gate<'a> {
 
     fn record(&mut self, authorized: Authorized, limit: Option<RateLimit>) -> Result<(Permit<'a>, i64), Stop> {
         let record = self.row.start(authorized.decision, authorized.via_event, limit)?;
-        Ok((
-            Permit {
-                session: self.session,
-                standing: authorized.standing,
-                call: self.call.id,
-                redactor: self.redactor,
-            },
-            record,
-        ))
+        Ok((Permit::new(Recorded(authorized), self.session, self.call.id, self.redactor), record))
     }
 
-    async fn reveal(&mut self, name: &str, standing: Result<Arc<Standing>>) -> Result<Outcome, Stop> {
-        let standing = standing?;
+    async fn reveal(&mut self, name: &str) -> Result<Outcome, Stop> {
+        let standing = self.refresh().await??;
         self.check_revealable(name, &standing)?;
         self.require_secrets(&standing, vec![name]).await?;
         let prompt = Prompt::for_secret(name, &self.call.client, &|text| scrub_for_owner(Some(&standing.keys), text));
@@ -199,7 +203,8 @@ impl<'a> Gate<'a> {
         Ok(())
     }
 
-    async fn list_presets(&mut self, standing: Result<Arc<Standing>>) -> Result<Outcome, Stop> {
+    async fn list_presets(&mut self) -> Result<Outcome, Stop> {
+        let standing = self.refresh().await?;
         let (vault, now) = (&self.session.vault, Timestamp::now());
         let names = vault.catalog.entries.iter().flat_map(|entry| entry.preset.secrets()).collect();
         let missing = match &standing {
@@ -242,50 +247,4 @@ pub(crate) fn still_stands(entry: &Entry, standing: &Standing) -> Result<(), Sto
         )));
     }
     entry.through.as_ref().map_or(Ok(()), |bastion| still_stands(bastion, standing))
-}
-
-impl Permit<'_> {
-    pub async fn secret(&self, name: &str) -> Result<Arc<Secret>> {
-        let is_reserved = self.standing.keys.settings().secrets().any(|reserved| reserved == name);
-        ensure!(!is_reserved, "the secret `{name}` is the bot token or the proxy's password, which no preset may use");
-        self.read(name).await
-    }
-
-    pub async fn read_all(&self, names: Vec<&str>) -> Result<()> {
-        for name in names {
-            self.secret(name).await?;
-        }
-        Ok(())
-    }
-
-    pub fn report(&self, progress: Progress) {
-        self.session.report(self.call, progress);
-    }
-
-    pub async fn proxy_login(&self) -> Result<Option<(&str, Arc<Secret>)>> {
-        let Some(login) = &self.standing.keys.settings().network.proxy_auth else { return Ok(None) };
-        Ok(Some((&login.username, self.read(&login.secret).await?)))
-    }
-
-    async fn read(&self, name: &str) -> Result<Arc<Secret>> {
-        let read = async {
-            let name = name.to_owned();
-            Ok(Arc::new(Secret::new(self.session.vault.with_store(move |store| store.secret(&name)).await?)))
-        };
-        let secret = self.standing.secrets.get(name, read).await?;
-        locked(self.redactor).add(secret.clone());
-        Ok(secret)
-    }
-
-    /// Something made from a secret, which is redacted like one.
-    pub fn derived(&self, value: SecretString) -> Arc<Secret> {
-        let secret = Arc::new(Secret::new(value));
-        locked(self.redactor).add(secret.clone());
-        secret
-    }
-
-    /// Knows all that this call has read so far.
-    pub fn redactor(&self) -> Redactor {
-        locked(self.redactor).clone()
-    }
 }

@@ -10,10 +10,12 @@ pub mod home;
 mod kept;
 pub mod notice;
 pub mod owner;
+mod permit;
 mod redact;
 mod row;
 mod seal;
 mod serve;
+mod service;
 mod session;
 mod standing;
 mod store;
@@ -21,7 +23,7 @@ mod upstream;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use serve::serve;
+pub use serve::{serve, serve_users};
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

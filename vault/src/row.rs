@@ -37,6 +37,8 @@ impl Row {
     pub fn new(session: &Arc<Session>, call: &Call) -> Self {
         let (preset, summary) = match &call.operation {
             Operation::ListPresets => ("*".to_owned(), "list presets".to_owned()),
+            Operation::Status => ("*".to_owned(), "status".to_owned()),
+            Operation::Lock { .. } => ("*".to_owned(), "lock".to_owned()),
             Operation::GetSecret { name } => (format!("__secret__/{name}"), format!("reveal {name}")),
             Operation::Use { preset, action } => {
                 (preset.clone(), policy::summary(session.vault.catalog.get(preset).map(|entry| &entry.preset), action))
@@ -46,6 +48,7 @@ impl Row {
         let start = Record {
             client: Some(call.client.clone()),
             session: Some(session.id.clone()),
+            uid: session.caller.uid,
             ..Record::call(call.operation.tool(), &preset, &summary)
         };
         Self { session: session.clone(), standing: None, stage: Stage::Unrecorded(Box::new(start)) }

@@ -1,6 +1,6 @@
 //! The vault process, from its start to its end.
 
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -12,17 +12,36 @@ use crate::catalog::Catalog;
 use crate::home::{self, Home};
 use crate::notice::{self, Running, Waiting};
 use crate::owner::{self, Desk};
-use crate::session;
+use crate::service;
+use crate::session::{self, Caller};
 use crate::standing::Vault;
 use crate::store::{self, Record};
 
+enum Callers<'a> {
+    Broker(UnixStream),
+    Users(UnixListener, &'a [u32]),
+}
+
 /// Confines this process and serves one broker until it, the desk or a signal ends the session.
 pub fn serve(home: Home, broker: UnixStream) -> Result<()> {
+    run(home, Callers::Broker(broker))
+}
+
+/// Confines this process and serves the brokers of these users until the desk or a signal ends it.
+pub fn serve_users(home: Home, socket: &std::path::Path, users: &[u32]) -> Result<()> {
+    run(home, Callers::Users(service::bind(socket)?, users))
+}
+
+fn run(home: Home, callers: Callers<'_>) -> Result<()> {
     let desk = Desk::spawn(&home)?;
     let log = Log::new(&home);
     // Noted before the config is read, so that no narrowing falls between the two.
     let config_read_at = log.last_record().unwrap_or(0);
-    let catalog = Catalog::read(&home)?;
+    let catalog = Catalog::parse_for(
+        matches!(callers, Callers::Users(..)),
+        &home,
+        &home::read_text(&home.config_file())?.unwrap_or_default(),
+    )?;
     catalog.all_warnings().iter().for_each(|warning| log::warn!("{warning}"));
     catalog.settings.iter().try_for_each(owner::check_transport_variable)?;
     confine(&home, &catalog)?;
@@ -43,8 +62,11 @@ pub fn serve(home: Home, broker: UnixStream) -> Result<()> {
         };
         clear_up_after_the_dead(&vault.home, &vault.log);
         // The broker takes the socket's end as the sign that all is on record.
-        let _until_the_end = broker.try_clone()?;
-        let served = session::serve(&vault, broker, told_to_end).await;
+        let _until_the_end = if let Callers::Broker(broker) = &callers { Some(broker.try_clone()?) } else { None };
+        let served = match callers {
+            Callers::Broker(broker) => session::serve(&vault, Caller::default(), broker, told_to_end).await,
+            Callers::Users(listener, users) => service::accept(&vault, listener, users, told_to_end).await,
+        };
         vault.desk.dismiss().await;
         served
     });

@@ -1,7 +1,7 @@
 //! The running vault, and what it holds between calls. Any control record in the log drops all that it holds.
 
-use std::collections::HashSet;
-use std::sync::{Arc, Once};
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, Once};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -10,11 +10,12 @@ use crate::audit::{Log, Mark};
 use crate::catalog::{Catalog, Entry};
 use crate::home::Home;
 use crate::kept::{Deadline, KEPT_UNUSED, Kept};
+use crate::locked;
 use crate::owner::{self, Desk};
 use crate::redact::Secret;
 use crate::seal::Seals;
 use crate::store::{self, Keys, Store};
-use crate::upstream::Connections;
+use crate::upstream::{Connections, TokenSlot};
 
 /// Long enough to answer the keychain's own unlock prompt, and short of a client's time limit.
 const STORE_TIME_LIMIT: Duration = Duration::from_secs(25);
@@ -26,6 +27,8 @@ pub(crate) struct Vault {
     pub desk: Arc<Desk>,
     config_read_at: i64,
     standing: tokio::sync::Mutex<Option<(Deadline, Arc<Standing>)>>,
+    /// Access tokens outlive an unused `Standing`, but not its mark.
+    tokens: Mutex<HashMap<String, (Mark, TokenSlot)>>,
     warned: Once,
 }
 
@@ -41,7 +44,16 @@ pub(crate) struct Standing {
 
 impl Vault {
     pub fn new(home: Home, catalog: Catalog, log: Log, config_read_at: i64, desk: Arc<Desk>) -> Self {
-        Self { home, catalog, log, desk, config_read_at, standing: tokio::sync::Mutex::default(), warned: Once::new() }
+        Self {
+            home,
+            catalog,
+            log,
+            desk,
+            config_read_at,
+            standing: tokio::sync::Mutex::default(),
+            tokens: Mutex::default(),
+            warned: Once::new(),
+        }
     }
 
     pub async fn standing(&self) -> Result<Arc<Standing>> {
@@ -77,6 +89,12 @@ impl Vault {
         })
     }
 
+    pub fn token_slot(&self, standing: &Standing, preset: &str) -> TokenSlot {
+        let mut tokens = locked(&self.tokens);
+        tokens.retain(|_, (mark, _)| *mark == standing.mark);
+        tokens.entry(preset.to_owned()).or_insert_with(|| (standing.mark, TokenSlot::default())).1.clone()
+    }
+
     /// Opens the store afresh each time, so a keychain that restarts or unlocks is found again.
     pub async fn with_store<T: Send + 'static>(
         &self,
@@ -89,8 +107,7 @@ impl Vault {
 
     /// Those of `names` that are not in the store, each with the cure. Reads no secret.
     pub async fn missing_secrets(&self, standing: &Standing, names: Vec<&str>) -> Result<Vec<(String, String)>> {
-        let unsure: Vec<&str> =
-            names.into_iter().filter(|name| !standing.keys.fingerprints.contains_key(*name)).collect();
+        let unsure: Vec<&str> = names.into_iter().filter(|name| !standing.keys.knows(name)).collect();
         let stored =
             if unsure.is_empty() { Vec::new() } else { self.with_store(|store| store.backend.names()).await? };
         let missing = unsure.into_iter().filter(|name| !stored.iter().any(|stored| stored == name));
@@ -105,6 +122,10 @@ impl Vault {
             if std::mem::replace(&mut seen, mark) != mark {
                 let _ = self.standing().await;
             }
+            let is_live = |slot: &TokenSlot| {
+                slot.try_lock().map_or(true, |token| token.as_ref().is_none_or(|token| !token.expires.has_passed()))
+            };
+            locked(&self.tokens).retain(|_, (made_at, slot)| Some(*made_at) == mark && is_live(slot));
             if let Ok(mut slot) = self.standing.try_lock() {
                 slot.take_if(|(deadline, _)| deadline.has_passed());
                 if let Some((_, standing)) = &*slot {

@@ -20,6 +20,8 @@ pub(super) const KEYS: &[&str] = &[
     "rules",
     "denied_paths",
     "graphql",
+    "client_cert_secret",
+    "client_key_secret",
 ];
 
 #[derive(Debug)]
@@ -28,6 +30,8 @@ pub struct HttpTarget {
     pub base_url: String,
     pub origin: Origin,
     pub auth: Auth,
+    /// The secrets that hold a client certificate and its key, which may be one and the same.
+    pub identity: Option<(String, String)>,
 }
 
 /// Where a URL leads.
@@ -76,7 +80,16 @@ pub(super) fn is_loopback(host: &str) -> bool {
 pub(super) fn read(keys: &mut Keys, warnings: &mut Vec<String>) -> Result<(Allow, Target), String> {
     let base_url = keys.required::<String>("base_url")?.trim().trim_end_matches('/').to_owned();
     let origin = Origin::of(&base_url).map_err(|problem| keys.problem("base_url", problem))?;
-    let auth = Auth::read(keys.table("auth")?.ok_or_else(|| keys.problem("auth", "is missing"))?)?;
+    let identity = match keys.optional_secret("client_cert_secret")? {
+        Some(certificate) if origin.https => {
+            Some((certificate.clone(), keys.optional_secret("client_key_secret")?.unwrap_or(certificate)))
+        }
+        Some(_) => return Err(keys.problem("client_cert_secret", "needs an https:// `base_url`")),
+        None => None,
+    };
+    let auth = keys.table("auth")?.map(|auth| Auth::read(auth, &base_url)).transpose()?;
+    let auth = auth.or(identity.as_ref().map(|_| Auth::None)).ok_or_else(|| keys.problem("auth", "is missing"))?;
+    let aws = if let Auth::AwsSigV4(aws) = &auth { Some(aws) } else { None };
     let formats = [("json", BodyFormat::Json), ("form", BodyFormat::Form), ("text", BodyFormat::Text)];
     let rules = HttpRules {
         methods: methods(keys)?,
@@ -86,6 +99,9 @@ pub(super) fn read(keys: &mut Keys, warnings: &mut Vec<String>) -> Result<(Allow
         only_graphql_queries: keys.word("graphql", &[("queries", true), ("all", false)])?.unwrap_or_default(),
         allowed_headers: allowed_headers(keys, &auth)?,
         fixed_headers: fixed_headers(keys, &auth)?,
+        credential_parameters: auth.parameters(),
+        canonical_query: aws.is_some(),
+        canonical_path: aws.is_some_and(|aws| aws.service == "s3"),
         credential_header: auth.header().to_owned(),
         body_format: keys.word("body_format", &formats)?.unwrap_or_default(),
     };
@@ -101,7 +117,7 @@ pub(super) fn read(keys: &mut Keys, warnings: &mut Vec<String>) -> Result<(Allow
             ));
         }
     }
-    Ok((Allow::Http(rules), Target::Http(HttpTarget { base_url, origin, auth })))
+    Ok((Allow::Http(rules), Target::Http(HttpTarget { base_url, origin, auth, identity })))
 }
 
 fn methods(keys: &mut Keys) -> Result<Vec<String>, String> {

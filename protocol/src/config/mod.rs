@@ -11,7 +11,7 @@ mod ssh;
 
 use std::collections::HashMap;
 
-pub use auth::Auth;
+pub use auth::{Auth, AwsSigV4, GithubApp, OAuth2};
 pub use db::DbTarget;
 pub use http::{HttpTarget, Origin};
 use keys::Keys;

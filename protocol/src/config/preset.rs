@@ -206,7 +206,12 @@ impl Preset {
 
     fn own_secrets(&self) -> Vec<&str> {
         match &self.target {
-            Target::Http(http) => http.auth.secrets(),
+            Target::Http(http) => {
+                let mut names = http.auth.secrets();
+                names.extend(http.identity.iter().flat_map(|(certificate, key)| [certificate.as_str(), key]));
+                names.dedup();
+                names
+            }
             Target::Ssh(ssh) => {
                 [ssh.login.secret.as_str()].into_iter().chain(ssh.passphrase_secret.as_deref()).collect()
             }
@@ -226,7 +231,10 @@ impl Preset {
     /// Which secret goes to which host.
     pub fn describe_trust(&self) -> String {
         let destination = match &self.target {
-            Target::Http(http) => http.base_url.clone(),
+            Target::Http(http) => {
+                http.auth.issuer().map_or(String::new(), |issuer| format!("{}, and its tokens to ", issuer.url))
+                    + &http.base_url
+            }
             Target::Ssh(ssh) => format!("ssh {}, known by its keys in {}", ssh.login.address(), ssh.known_hosts),
             Target::Db(db) => format!(
                 "{} {}/{}{}",

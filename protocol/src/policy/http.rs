@@ -24,6 +24,10 @@ pub struct HttpRules {
     pub allowed_headers: Vec<String>,
     pub fixed_headers: Vec<(String, String)>,
     pub credential_header: String,
+    pub credential_parameters: Vec<String>,
+    /// A signature covers one spelling only, so these parts are sent in it.
+    pub canonical_query: bool,
+    pub canonical_path: bool,
     pub body_format: BodyFormat,
 }
 
@@ -89,10 +93,40 @@ impl HttpRules {
         if let Some(body) = &call.body {
             add_body(&mut request, body.get(), call.body_format.unwrap_or(self.body_format))?;
         }
+        self.guard_credential(&mut request)?;
         if self.only_graphql_queries {
             graphql::check(&request, request.header("content-type").unwrap_or_default())?;
         }
         Ok(Allowed { request: Request::Http(request), approval, because })
+    }
+
+    fn guard_credential(&self, request: &mut HttpRequest) -> Result<(), String> {
+        // Servers differ on letter case, and on dots, spaces and brackets in a name.
+        let plain =
+            |name: &str| name.split('[').next().unwrap_or_default().trim().to_lowercase().replace(['.', ' ', '-'], "_");
+        let form = request.body.as_deref().filter(|_| {
+            request.header("content-type").is_some_and(|kind| kind.to_ascii_lowercase().contains("urlencoded"))
+        });
+        for reserved in &self.credential_parameters {
+            if body::form_keys(&request.query)
+                .chain(form.into_iter().flat_map(body::form_keys))
+                .any(|key| plain(&key) == plain(reserved))
+            {
+                return Err(format!(
+                    "the parameter `{reserved}` carries the credential, which mcp-warden adds. Leave it out"
+                ));
+            }
+        }
+        if self.canonical_query {
+            let pairs = form_urlencoded::parse(request.query.as_bytes())
+                .map(|(key, value)| format!("{}={}", url_encoded(&key), url_encoded(&value)));
+            request.query = pairs.collect::<Vec<_>>().join("&");
+        }
+        if self.canonical_path {
+            let decoded = percent_encoding::percent_decode_str(&request.path).decode_utf8_lossy().into_owned();
+            request.path = url_encoded(&decoded).to_string().replace("%2F", "/");
+        }
+        Ok(())
     }
 
     /// A GET of a plain path that the preset allows, or else of its base URL. Only the status comes back.

@@ -79,7 +79,9 @@ impl SftpRules {
             }
         }
         check_remote(&transfer.remote, &self.remote)?;
-        self.local.check(Path::new(&local))?;
+        if self.local.is_placed() {
+            self.local.check(Path::new(&local))?;
+        }
         let request = Request::Transfer(Transfer { local, ..transfer.clone() });
         Ok(Allowed {
             request,
@@ -109,8 +111,15 @@ impl LocalRules {
         self.roots = self.roots.iter().map(|root| self.expand(root)).collect();
     }
 
+    /// A service does not know its callers' directories. Their own desks place the rules, and check them.
+    pub fn is_placed(&self) -> bool {
+        !self.home.as_os_str().is_empty()
+    }
+
     fn expand(&self, path: &str) -> String {
-        path.strip_prefix("~/").map_or_else(|| path.to_owned(), |rest| format!("{}/{rest}", self.home.display()))
+        path.strip_prefix("~/")
+            .filter(|_| self.is_placed())
+            .map_or_else(|| path.to_owned(), |rest| format!("{}/{rest}", self.home.display()))
     }
 
     pub fn check(&self, path: &Path) -> Result<(), String> {
@@ -123,7 +132,8 @@ impl LocalRules {
         // macOS and WSL's drives ignore letter case.
         let lower = |path: &Path| PathBuf::from(path.to_string_lossy().to_lowercase());
         let (path, root, home) = (lower(path), lower(root), lower(&self.home));
-        let is_guarded_name = |name: &str| GUARDED_NAMES.contains(&name) || name.starts_with(".env.");
+        let is_guarded_name =
+            |name: &str| GUARDED_NAMES.contains(&name) || name.starts_with(".env.") || name.ends_with(".env");
         let top = path.strip_prefix(&home).ok().and_then(|rest| rest.iter().next()?.to_str());
         // Programs keep their settings and start-up files there. Only a root that lies inside one opens it.
         let is_settings =

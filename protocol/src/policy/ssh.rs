@@ -162,13 +162,17 @@ impl NamedCommand {
             return Err("must be one line of text".to_owned());
         }
         let (mut line, mut rest, mut quote, mut escaped) = (String::new(), self.template.as_str(), None, false);
+        let mut is_unsure = false;
         while let Some(sign) = rest.chars().next() {
             let is_name = |name: &&str| {
                 !name.is_empty() && name.chars().all(|sign| sign.is_ascii_alphanumeric() || "_-".contains(sign))
             };
             let name =
                 rest.strip_prefix('{').and_then(|rest| rest.split_once('}')).map(|(name, _)| name).filter(is_name);
-            let is_bare = quote.is_none() && !escaped && !line.ends_with('$');
+            // Quotes nest inside "$(…)" and "${…}", so past one of those nothing is known to be outside them.
+            is_unsure |=
+                quote == Some('"') && !escaped && ["$(", "${", "`"].iter().any(|opener| rest.starts_with(opener));
+            let is_bare = quote.is_none() && !is_unsure && !escaped && !line.ends_with('$');
             match name.map(|name| (name, self.parameters.contains_key(name))) {
                 Some((name, true)) if is_bare => {
                     line += &value_of(name);
@@ -177,7 +181,7 @@ impl NamedCommand {
                 }
                 Some((name, true)) => {
                     return Err(format!(
-                        "has {{{name}}} in quotes or after $ or \\. Leave it bare: its value is quoted for you"
+                        "has {{{name}}} in quotes, or after $, \\ or a quoted substitution. Leave it bare: its value is quoted for you"
                     ));
                 }
                 Some((name, false)) if is_bare => return Err(format!("has {{{name}}}, which is not under `params`")),
@@ -231,7 +235,7 @@ impl Parameter {
             Self::Path { pattern } => format!("a path without `..`{}", matching(pattern)),
             Self::Int { min, max } => format!(
                 "a whole number from {}{}",
-                min.unwrap_or(0),
+                min.unwrap_or(0).max(0),
                 max.map_or(String::new(), |max| format!(" to {max}"))
             ),
             Self::Enum { values } => format!("one of {}", all_of(values)),

@@ -80,9 +80,7 @@ pub fn verb(statement: &str) -> String {
     }
 }
 
-impl crate::policy::Query {
-    /// Whether it can be stopped once enough rows have come, without undoing a write that was asked for.
-    pub fn only_reads(&self) -> bool {
-        self.readonly || ["select", "values", "table", "show"].contains(&verb(&self.template).as_str())
-    }
+/// Whether the statement's purpose is its rows. A function in it may still write.
+pub fn is_for_rows(statement: &str) -> bool {
+    ["select", "values", "table", "show"].contains(&verb(statement).as_str())
 }

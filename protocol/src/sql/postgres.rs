@@ -11,7 +11,7 @@ use crate::shape::json::is_container;
 
 /// Placeholders, and the quotes and comments in which one does not count.
 static TOKENS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?s)'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|\$\$.*?\$\$|\$([0-9]{1,4})"#).expect("a valid pattern")
+    Regex::new(r#"(?s)(?-u:\b)[eE]'(?:[^'\\]|\\.)*'|\$[a-zA-Z_]+\$.*?\$[a-zA-Z_]+\$|'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|\$\$.*?\$\$|\$([0-9]{1,4})"#).expect("a valid pattern")
 });
 
 /// A column's type: its OID, and for an array its elements' OID and what separates them.

@@ -90,12 +90,8 @@ impl<'a> Admin<'a> {
 
 /// Needs no owner, no open store and no valid config.
 pub fn lock(home: &Home, reason: Option<&str>, by: &str) -> Result<()> {
-    let reason = protocol::text::clip(
-        reason.map(str::trim).filter(|reason| !reason.is_empty()).unwrap_or("no reason given"),
-        500,
-    );
     Log::new(home)
-        .append(Record { client: Some(by.to_owned()), ..Record::control("lock", "*", &reason) }, None)
+        .append(Record { client: Some(by.to_owned()), ..Record::lock(reason.unwrap_or_default()) }, None)
         .map(drop)
 }
 

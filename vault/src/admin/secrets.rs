@@ -2,8 +2,10 @@
 
 use anyhow::{Result, ensure};
 use protocol::config::check_stored_name;
+use protocol::desk::SecretCommand;
 use protocol::limits::{self, at_most};
 use protocol::prompt::Prompt;
+use protocol::text::{all_of, shell_word};
 use secrecy::{ExposeSecret, SecretString};
 use zeroize::Zeroizing;
 
@@ -28,7 +30,9 @@ impl Admin<'_> {
     pub fn secret_names(&self) -> Result<Vec<String>> {
         let mut names = self.store.backend.names()?;
         names.retain(|name| check_stored_name(name).is_ok());
+        names.extend(self.keys.commands.keys().cloned());
         names.sort();
+        names.dedup();
         Ok(names)
     }
 
@@ -69,6 +73,43 @@ impl Admin<'_> {
         Ok(())
     }
 
+    /// Asks the owner, and tries the command once. The name then stands for what it prints.
+    pub fn add_command(&self, name: &str, command: SecretCommand) -> Result<()> {
+        check_stored_name(name).map_err(anyhow::Error::msg)?;
+        ensure!(
+            self.keys.settings().secrets().all(|reserved| reserved != name),
+            "the bot token and the proxy's password must be stored as values"
+        );
+        let line: Vec<String> = [command.program.to_string_lossy().into_owned()]
+            .iter()
+            .chain(&command.args)
+            .map(|word| shell_word(word))
+            .collect();
+        let shown = |(variable, value): &(String, Zeroizing<String>)| match variable.ends_with("PATH")
+            || variable.ends_with("HOME")
+            || variable.ends_with("_DIR")
+        {
+            true => format!("{variable}={}", value.as_str()),
+            false => variable.clone(),
+        };
+        let prompt = Prompt::new(&format!("mcp-warden: fetch the secret {name} with this command?"));
+        let prompt =
+            prompt.field("Command", &line.join(" ")).field("With", &all_of(command.environment.iter().map(shown)));
+        let record = self.consent(
+            Record::control("secret_command", &format!("__secret__/{name}"), &line[0]),
+            prompt,
+            Presence::Optional,
+        )?;
+        self.fetch(name, &command)?;
+        self.store.put(name, None)?;
+        self.store.update_root(|root, _| drop(root.commands.insert(name.to_owned(), command)))?;
+        self.record(record)
+    }
+
+    pub(super) fn fetch(&self, name: &str, command: &SecretCommand) -> Result<SecretString> {
+        self.with_desk(Err(anyhow::anyhow!("no bot is needed")), async |desk| desk.fetch(name, command).await)?
+    }
+
     /// Returns whether there was such a secret.
     pub fn remove_secret(&self, name: &str) -> Result<bool> {
         check_stored_name(name).map_err(anyhow::Error::msg)?;
@@ -86,12 +127,7 @@ impl Admin<'_> {
         if self.keys.settings().approval.telegram.as_ref().is_some_and(|telegram| telegram.bot_token_secret == name) {
             record = self.consent_to_bot_token(record, value)?;
         }
-        let fingerprint = value.map(|value| self.keys.fingerprint(value.expose_secret().trim().as_bytes()));
-        // A fingerprint says that its secret is there, so it goes first and comes last.
-        self.store.update_root(|root, _| drop(root.fingerprints.remove(name)))?;
-        self.store.backend.set(name, value)?;
-        self.store
-            .update_root(|root, _| root.fingerprints.extend(fingerprint.map(|print| (name.to_owned(), print))))?;
+        self.store.put(name, value)?;
         self.record(record)
     }
 

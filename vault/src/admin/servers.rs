@@ -104,7 +104,12 @@ impl Admin<'_> {
         let mut command = Command::new(&wrapped.program);
         command.args(&server.args).env_clear().envs(inherited);
         for (variable, name) in server.env.iter().zip(server.secrets()) {
-            command.env(variable, self.store.secret(&name)?.expose_secret());
+            let value = self
+                .keys
+                .commands
+                .get(&name)
+                .map_or_else(|| self.store.secret(&name), |source| self.fetch(&name, source))?;
+            command.env(variable, value.expose_secret());
         }
         Err(command.exec()).with_context(|| format!("cannot start {}", wrapped.program.display()))
     }

@@ -10,7 +10,7 @@ use crate::store::Keys;
 
 pub(super) const LOG_MISSING: &str = "the audit log went missing or was replaced";
 
-#[derive(Debug, Clone, serde::Serialize)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub struct Lock {
     pub since: String,
     pub reason: String,

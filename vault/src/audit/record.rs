@@ -56,6 +56,17 @@ impl Record {
         Self { kind: CONTROL.to_owned(), ..Self::call(action, preset, summary) }.ended(Ok(200))
     }
 
+    pub fn lock(reason: &str) -> Self {
+        Self::control(
+            "lock",
+            "*",
+            &protocol::text::clip(
+                Some(reason.trim()).filter(|reason| !reason.is_empty()).unwrap_or("no reason given"),
+                500,
+            ),
+        )
+    }
+
     pub fn outcome(call: i64, session: &str, outcome: Result<i64, String>) -> Self {
         Self { kind: "outcome".to_owned(), call: Some(call), session: Some(session.to_owned()), ..Self::default() }
             .ended(outcome)

@@ -1,8 +1,6 @@
 //! The vault's end of the socket to its desk.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -10,41 +8,45 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use protocol::config::{Origin, Settings};
 use protocol::desk::{Bot, Choice, FromDesk, Surface, ToDesk};
-use protocol::operation::Direction;
-use protocol::policy::{LocalRules, url_encoded};
+use protocol::policy::url_encoded;
 use protocol::prompt::Prompt;
 use sandbox::channel::{Receiver, Sender};
 use secrecy::ExposeSecret;
 use tokio::sync::{SetOnce, oneshot};
 use zeroize::Zeroizing;
 
+use super::files::Untrusted;
 use crate::home::Home;
 use crate::locked;
 use crate::store::Store;
 
 /// With the file, if the desk sent one.
-type Answer = Result<(Choice, Option<OwnedFd>), String>;
+type Answer = Result<(Choice, Option<Untrusted>), String>;
 
 pub(crate) struct Desk {
     sender: Mutex<Option<Sender<ToDesk>>>,
     waiting: Mutex<HashMap<String, oneshot::Sender<Answer>>>,
     gone: SetOnce<()>,
-    descriptors: UnixStream,
+    hung_up: SetOnce<()>,
+    pub(super) descriptors: UnixStream,
 }
 
 /// The sockets to a desk that has been started: one for frames, and one for open files.
 pub(crate) struct Started(UnixStream, UnixStream);
 
-/// A file that the desk opened. A download is dropped with it, unless it is kept.
-pub(crate) struct LocalFile<'a> {
-    pub file: File,
-    open: Shown<'a>,
+impl Started {
+    pub fn on(frames: UnixStream) -> Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
+        sandbox::descriptors::send(&frames, theirs)?;
+        ours.set_nonblocking(true)?;
+        Ok(Self(frames, ours))
+    }
 }
 
 /// A prompt on the desk. Dropping it closes the prompt, which then shows `outcome`.
 pub(crate) struct Shown<'a> {
-    desk: &'a Desk,
-    nonce: String,
+    pub(super) desk: &'a Desk,
+    pub(super) nonce: String,
     answer: oneshot::Receiver<Answer>,
     pub outcome: &'static str,
 }
@@ -53,10 +55,7 @@ impl Desk {
     /// Starts the desk's process. It ends when this socket closes.
     pub fn spawn(home: &Home) -> Result<Started> {
         let (_, frames) = sandbox::spawn::peer(&["--config-dir".into(), home.dir().into(), "__desk".into()])?;
-        let (ours, theirs) = UnixStream::pair()?;
-        sandbox::descriptors::send(&frames, theirs)?;
-        ours.set_nonblocking(true)?;
-        Ok(Started(frames, ours))
+        Started::on(frames)
     }
 
     pub fn connect(Started(frames, descriptors): Started) -> Result<Arc<Self>> {
@@ -65,6 +64,7 @@ impl Desk {
             sender: Mutex::new(Some(sender)),
             waiting: Mutex::default(),
             gone: SetOnce::new(),
+            hung_up: SetOnce::new(),
             descriptors,
         });
         tokio::spawn(desk.clone().listen(receiver));
@@ -72,12 +72,18 @@ impl Desk {
     }
 
     async fn listen(self: Arc<Self>, mut receiver: Receiver<FromDesk>) {
-        while let Ok(Some(message)) = receiver.receive().await {
+        loop {
+            let message = tokio::select! {
+                message = receiver.receive() => message,
+                _ = self.hung_up.wait() => break,
+            };
+            let Ok(Some(message)) = message else { break };
             let (nonce, answer) = match message {
                 FromDesk::Answer { nonce, answer } => (nonce, answer.map(|choice| (choice, None))),
                 // Taken even if nobody waits for it any more, or the next transfer would get it.
                 FromDesk::Opened { nonce } => {
-                    (nonce, Ok((Choice::Approve, sandbox::descriptors::receive(&self.descriptors).ok())))
+                    let (_, sent) = sandbox::descriptors::receive_with_byte(&self.descriptors).unwrap_or_default();
+                    (nonce, Ok((Choice::Approve, sent.into_iter().map(Untrusted::new).reduce(|first, _| first))))
                 }
             };
             let _ = locked(&self.waiting).remove(&nonce).map(|waiting| waiting.send(answer));
@@ -100,17 +106,10 @@ impl Desk {
         self.request(&nonce, &ToDesk::Announce { nonce: nonce.clone(), text: text.to_owned() }).answer().await.map(drop)
     }
 
-    pub async fn open(&self, path: &str, direction: Direction, rules: &LocalRules) -> Result<LocalFile<'_>> {
-        let nonce = hex::encode(crate::random::<16>());
-        let mut open = self.request(
-            &nonce,
-            &ToDesk::Open { nonce: nonce.clone(), path: path.to_owned(), direction, rules: rules.clone() },
-        );
-        let (_, file) = open.reply().await.map_err(|problem| anyhow::anyhow!("local {path}: {problem}"))?;
-        let file = File::from(file.context("the desk sent no file")?);
-        // Anything else could block the vault.
-        anyhow::ensure!(file.metadata()?.is_file(), "local {path}: it is not a regular file");
-        Ok(LocalFile { file, open })
+    pub fn hang_up(&self) {
+        locked(&self.sender).take();
+        let _ = self.descriptors.shutdown(std::net::Shutdown::Both);
+        let _ = self.hung_up.set(());
     }
 
     pub async fn gone(&self) {
@@ -123,7 +122,7 @@ impl Desk {
         let _ = tokio::time::timeout(Duration::from_secs(1), self.gone()).await;
     }
 
-    fn request(&self, nonce: &str, message: &ToDesk) -> Shown<'_> {
+    pub(super) fn request(&self, nonce: &str, message: &ToDesk) -> Shown<'_> {
         let (reply, answer) = oneshot::channel();
         if self.send(message) {
             locked(&self.waiting).insert(nonce.to_owned(), reply);
@@ -141,15 +140,8 @@ impl Shown<'_> {
         self.reply().await.map(|(choice, _)| choice)
     }
 
-    async fn reply(&mut self) -> Answer {
+    pub(super) async fn reply(&mut self) -> Answer {
         (&mut self.answer).await.unwrap_or_else(|_| Err("the desk process has ended. Restart the server".to_owned()))
-    }
-}
-
-impl LocalFile<'_> {
-    pub async fn keep(self) -> Result<()> {
-        let Shown { desk, nonce, .. } = &self.open;
-        desk.request(nonce, &ToDesk::Keep { nonce: nonce.clone() }).answer().await.map(drop).map_err(anyhow::Error::msg)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Putting a question to the owner, on the channel in force. Anything but a clear yes is a no.
 
 mod desk;
+mod files;
 
 use std::fmt;
 use std::time::Duration;
@@ -11,7 +12,8 @@ use protocol::desk::{Choice, Surface};
 use protocol::prompt::Prompt;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::desk::{Desk, bot};
+pub(crate) use self::desk::{Desk, Started, bot};
+pub(crate) use self::files::LocalFile;
 use crate::audit::Decision;
 use crate::home::{self, Home};
 use crate::notice::{self, Waiting};

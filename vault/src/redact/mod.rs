@@ -29,7 +29,13 @@ pub(crate) struct Redacted(Json);
 
 impl Redactor {
     pub fn add(&mut self, secret: Arc<Secret>) {
-        self.0.push(secret);
+        if !self.0.iter().any(|known| Arc::ptr_eq(known, &secret)) {
+            self.0.push(secret);
+        }
+    }
+
+    pub fn extend(&mut self, other: &Self) {
+        self.0.extend_from_slice(&other.0);
     }
 
     pub fn scrub<'a>(&self, text: &'a str) -> Cow<'a, str> {

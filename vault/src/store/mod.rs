@@ -76,7 +76,7 @@ impl Store {
 
     /// Whether there is such a secret, without reading it.
     pub fn holds(&self, keys: &Keys, name: &str) -> Result<bool> {
-        Ok(keys.fingerprints.contains_key(name) || self.backend.names()?.iter().any(|stored| stored == name))
+        Ok(keys.knows(name) || self.backend.names()?.iter().any(|stored| stored == name))
     }
 }
 

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use protocol::config::Settings;
+use protocol::desk::SecretCommand;
 use ring::hmac;
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,7 @@ pub(crate) struct Root {
     /// The config directories that may use this store. The first one's owner admits the others.
     pub members: Vec<Member>,
     pub fingerprints: BTreeMap<String, Fingerprint>,
+    pub commands: BTreeMap<String, SecretCommand>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -50,12 +52,13 @@ pub(crate) struct Keys {
     pub member: Member,
     pub has_passphrase: bool,
     pub fingerprints: BTreeMap<String, Fingerprint>,
+    pub commands: BTreeMap<String, SecretCommand>,
 }
 
 impl Root {
     pub fn new(first: Member) -> Self {
         let key = Zeroizing::new(hex::encode(*Zeroizing::new(crate::random::<32>())));
-        Self { key, members: vec![first], fingerprints: BTreeMap::new() }
+        Self { key, members: vec![first], fingerprints: BTreeMap::new(), commands: BTreeMap::new() }
     }
 
     pub fn read(backend: &dyn Backend) -> Result<Option<Self>> {
@@ -70,7 +73,13 @@ impl Root {
 
     pub fn keys(&self, member: &Member, has_passphrase: bool) -> Keys {
         let mac = hmac::Key::new(hmac::HMAC_SHA256, self.key.as_bytes());
-        Keys { mac, member: member.clone(), has_passphrase, fingerprints: self.fingerprints.clone() }
+        Keys {
+            mac,
+            member: member.clone(),
+            has_passphrase,
+            fingerprints: self.fingerprints.clone(),
+            commands: self.commands.clone(),
+        }
     }
 }
 
@@ -78,6 +87,16 @@ impl Store {
     pub fn keys(&self) -> Result<Keys> {
         let (root, index) = self.root()?;
         Ok(root.keys(&root.members[index], self.record.file.as_ref().is_some_and(|sealed| sealed.key_file().is_none())))
+    }
+
+    /// Stores or removes a value. A fingerprint says that its secret is there, so it goes first and comes last.
+    pub fn put(&self, name: &str, value: Option<&secrecy::SecretString>) -> Result<()> {
+        let keys = self.keys()?;
+        self.update_root(|root, _| drop((root.fingerprints.remove(name), root.commands.remove(name))))?;
+        self.backend.set(name, value)?;
+        let fingerprint =
+            value.map(|value| (name.to_owned(), keys.fingerprint(value.expose_secret().trim().as_bytes())));
+        self.update_root(|root, _| root.fingerprints.extend(fingerprint))
     }
 
     /// `change` gets the root and this directory's place in its members.
@@ -119,6 +138,11 @@ impl Keys {
     pub fn fingerprint(&self, secret: &[u8]) -> Fingerprint {
         let sum = secret.iter().fold(0, |sum: u8, byte| sum.wrapping_add(*byte));
         Fingerprint { length: secret.len(), sum, tag: self.tag("fingerprint", &[secret]) }
+    }
+
+    /// Whether there is such a secret, as far as this entry can tell.
+    pub fn knows(&self, name: &str) -> bool {
+        self.fingerprints.contains_key(name) || self.commands.contains_key(name)
     }
 
     pub fn settings(&self) -> &Settings {

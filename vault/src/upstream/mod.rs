@@ -13,9 +13,10 @@ use protocol::config::{Login, Target};
 use protocol::policy::{Checked, HttpRequest, Request};
 use tokio::io::{AsyncRead, AsyncWrite};
 
+pub(crate) use self::http::TokenSlot;
 use crate::catalog::Entry;
-use crate::gate::Permit;
 use crate::kept::Kept;
+use crate::permit::Permit;
 use crate::redact::Redacted;
 
 /// How long a kept connection has to show that it is alive, before it is replaced.

@@ -4,9 +4,12 @@ use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result};
 use protocol::config::Network;
+use rustls::pki_types::PrivateKeyDer;
+use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 
 use crate::catalog::{Entry, certificates};
+use crate::redact::Secret;
 
 static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
@@ -25,16 +28,21 @@ pub(super) fn roots(entry: &Entry, network: &Network) -> Result<Arc<RootCertStor
     Ok(Arc::new(roots))
 }
 
-pub(super) fn config(roots: Arc<RootCertStore>) -> Result<ClientConfig> {
+pub(super) fn config(roots: Arc<RootCertStore>, identity: Option<(&Secret, &Secret)>) -> Result<ClientConfig> {
     #[expect(
         deprecated,
         reason = "ring has no post-quantum key exchange, and is the provider that builds with a C compiler alone"
     )]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    Ok(ClientConfig::builder_with_provider(provider)
+    let builder = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth())
+        .with_root_certificates(roots);
+    let Some((chain, key)) = identity else { return Ok(builder.with_no_client_auth()) };
+    let chain = certificates(chain.expose()).ok().context("`client_cert_secret` holds no certificate in PEM form")?;
+    let key = PrivateKeyDer::from_pem_slice(key.expose().as_bytes())
+        .ok()
+        .context("`client_key_secret` holds no unencrypted private key in PEM form")?;
+    builder.with_client_auth_cert(chain, key).context("the client certificate and its private key do not go together")
 }
 
 /// Adds the cure to a failure to verify a certificate.

@@ -16,9 +16,9 @@ use tokio::sync::Semaphore;
 use self::rows::Rows;
 use super::{Outcome, PROBE_TIME_LIMIT, TimeLimit, tls};
 use crate::catalog::Entry;
-use crate::gate::Permit;
 use crate::kept::{Deadline, KEPT_UNUSED};
 use crate::locked;
+use crate::permit::Permit;
 
 const CONNECTIONS_AT_ONCE: usize = 8;
 

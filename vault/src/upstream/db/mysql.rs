@@ -16,6 +16,8 @@ use crate::upstream::PROBE_TIME_LIMIT;
 const TRACES: &str =
     "SHOW SESSION STATUS WHERE Variable_name IN ('Com_set_option', 'Com_create_table', 'Com_create_temporary_table');
     /*M! SELECT 'variables', CAST(COUNT(*) AS CHAR) FROM information_schema.USER_VARIABLES */";
+/// The warnings that a value was cut or misread to fit a type.
+const MISMATCHES: [u32; 2] = [1292, 1366];
 const CLEAN_UP: &str = "DO RELEASE_ALL_LOCKS(), LAST_INSERT_ID(0)";
 
 pub(super) struct Connection {
@@ -97,7 +99,7 @@ impl Connection {
                         names.get_or_insert_with(|| sql::distinct_names(row.columns().iter().map(Column::name)));
                     if !rows.push(|| {
                         Ok(Json::object(names.iter().zip(row.columns().iter().map(|column| cell(&row, column)))))
-                    })? && query.only_reads()
+                    })? && rows.should_stop(query)
                     {
                         return Ok(false);
                     }
@@ -107,6 +109,21 @@ impl Connection {
         }
         drop(results);
         rows.affected = Some(if changed > 0 { changed } else { returned });
+        // MySQL compares 0 with any word, and only warns: the rows would be the wrong ones.
+        let warnings = if values.is_empty() {
+            Vec::new()
+        } else {
+            self.server.fetch_all("SHOW WARNINGS").await.map_err(explain)?
+        };
+        if let Some(warning) = warnings
+            .iter()
+            .find(|warning| warning.try_get_unchecked::<u32, _>(1).is_ok_and(|code| MISMATCHES.contains(&code)))
+        {
+            anyhow::bail!(
+                "a parameter does not have its column's type, so the query was rolled back: {}",
+                warning.try_get_unchecked::<String, _>(2)?
+            );
+        }
         self.server.execute("COMMIT").await.map_err(explain)?;
         Ok(mysql::looks_stateless(&query.template)
             && self.traces(CLEAN_UP.to_owned()).await.is_ok_and(|after| after == before))

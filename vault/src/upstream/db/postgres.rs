@@ -119,11 +119,13 @@ impl Connection {
         let (mut results, mut names) = (sqlx::raw_sql(AssertSqlSafe(statement)).fetch_many(&mut self.server), None);
         while let Some(result) = results.try_next().await.map_err(explain)? {
             match result {
-                Either::Left(done) => rows.affected = Some(done.rows_affected()),
+                Either::Left(done) => {
+                    rows.affected = Some(done.rows_affected()).filter(|count| *count > 0 || names.is_none())
+                }
                 Either::Right(row) => {
                     let names =
                         names.get_or_insert_with(|| sql::distinct_names(row.columns().iter().map(Column::name)));
-                    if !rows.push(|| as_json(&row, names, &self.elements))? && query.only_reads() {
+                    if !rows.push(|| as_json(&row, names, &self.elements))? && rows.should_stop(query) {
                         return Ok(false);
                     }
                 }

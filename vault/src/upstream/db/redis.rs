@@ -38,7 +38,7 @@ impl Connection {
         let login = &job.target.login;
         let mut stream = dial(job.permit, job.entry, login).await?;
         if job.target.tls {
-            let config = tls::config(tls::roots(job.entry, &job.permit.standing.keys.settings().network)?)?;
+            let config = tls::config(tls::roots(job.entry, &job.permit.standing.keys.settings().network)?, None)?;
             stream = Box::new(
                 tokio_rustls::TlsConnector::from(Arc::new(config))
                     .connect(login.host.clone().try_into()?, stream)

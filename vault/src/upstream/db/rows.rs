@@ -1,7 +1,10 @@
 //! A query's rows, redacted one by one and kept until the result is full.
 
+use std::time::{Duration, Instant};
+
 use protocol::config::ResultLimits;
 use protocol::limits;
+use protocol::policy::Query;
 use protocol::shape::{Json, Shaped};
 
 use crate::redact::{Redacted, Redactor};
@@ -14,13 +17,15 @@ pub(super) struct Rows<'a> {
     kept: Vec<Redacted>,
     bytes: usize,
     is_full: bool,
+    /// When to give up on a query whose further rows are only being counted.
+    patience: Option<Instant>,
     /// What the server says that the statement changed or returned. `None` if it was stopped first.
     pub affected: Option<u64>,
 }
 
 impl<'a> Rows<'a> {
     pub fn new(redactor: Redactor, limits: &'a ResultLimits) -> Self {
-        Self { redactor, limits, kept: Vec::new(), bytes: 1, is_full: false, affected: None }
+        Self { redactor, limits, kept: Vec::new(), bytes: 1, is_full: false, patience: None, affected: None }
     }
 
     /// Returns whether there is room for more. Once there is none, `row` is not called.
@@ -36,13 +41,24 @@ impl<'a> Rows<'a> {
         Ok(!self.is_full)
     }
 
+    /// Asked once the result is full. Stopping rolls back, so whatever may write gets to finish.
+    pub fn should_stop(&mut self, query: &Query) -> bool {
+        query.readonly
+            || (Instant::now() > *self.patience.get_or_insert_with(|| Instant::now() + Duration::from_secs(1))
+                && protocol::sql::is_for_rows(&query.template))
+    }
+
     pub fn into_result(mut self) -> Redacted {
         let mut notice = None;
         if self.is_full && self.limits.max_bytes.is_some() {
             self.kept.clear();
-            notice = Shaped::too_large(self.limits, ADVICE).notice;
+            notice = Shaped::too_large(
+                self.limits,
+                if self.affected.is_some() { ADVICE } else { "The query was stopped and rolled back." },
+            )
+            .notice;
         } else if self.is_full {
-            let rest = self.affected.map_or("the query was stopped there".to_owned(), |all| {
+            let rest = self.affected.map_or("the query was stopped there and rolled back".to_owned(), |all| {
                 format!("the statement ran to its end, on {all}")
             });
             notice = Some(format!(

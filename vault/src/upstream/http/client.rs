@@ -13,12 +13,12 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::legacy::{self, Client as Pool};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use protocol::config::Origin;
+use protocol::config::{HttpTarget, Origin};
 use zeroize::Zeroizing;
 
 use crate::catalog::Entry;
-use crate::gate::Permit;
 use crate::kept::KEPT_UNUSED;
+use crate::permit::Permit;
 use crate::redact::Secret;
 use crate::upstream::tls;
 
@@ -29,10 +29,15 @@ pub(crate) enum Client {
 }
 
 impl Client {
-    pub async fn new(permit: &Permit<'_>, entry: &Entry, origin: &Origin) -> Result<Self> {
+    pub async fn new(permit: &Permit<'_>, entry: &Entry, target: &HttpTarget, origin: &Origin) -> Result<Self> {
         let network = &permit.standing.keys.settings().network;
         let roots = if origin.https { tls::roots(entry, network)? } else { Arc::new(rustls::RootCertStore::empty()) };
-        let https = HttpsConnectorBuilder::new().with_tls_config(tls::config(roots)?).https_or_http().enable_http1();
+        let identity = match &target.identity {
+            Some((chain, key)) => Some((permit.secret(chain).await?, permit.secret(key).await?)),
+            None => None,
+        };
+        let config = tls::config(roots, identity.as_ref().map(|(chain, key)| (&**chain, &**key)))?;
+        let https = HttpsConnectorBuilder::new().with_tls_config(config).https_or_http().enable_http1();
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);

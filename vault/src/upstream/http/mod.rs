@@ -6,16 +6,20 @@ use http::{HeaderName, HeaderValue, Request};
 use http_body_util::Full;
 use hyper::body::Bytes;
 use protocol::config::{Auth, HttpTarget};
-use protocol::policy::HttpRequest;
+use protocol::policy::{HttpRequest, url_encoded};
 
+mod aws;
 mod client;
 mod reply;
+mod token;
 
 pub(super) use self::client::Client;
 use self::client::{basic, credential};
+use self::token::Token;
+pub(crate) use self::token::TokenSlot;
 use super::{Outcome, TimeLimit};
 use crate::catalog::Entry;
-use crate::gate::Permit;
+use crate::permit::Permit;
 
 const OUR_NAME: &str = concat!("mcp-warden/", env!("CARGO_PKG_VERSION"));
 
@@ -25,13 +29,31 @@ pub(super) async fn send(
     target: &HttpTarget,
     checked: &HttpRequest,
 ) -> Result<Outcome> {
-    let mut request = build(entry, checked)?;
-    sign(permit, &target.auth, &mut request).await?;
-    let client =
-        permit.standing.connections.http.get(entry.preset.name(), Client::new(permit, entry, &target.origin)).await?;
-    let exchange = async { reply::read(client.send(request).await?, &entry.preset.result, permit).await };
-    let outcome = TimeLimit::of(entry, 30).run("and the request may have arrived", exchange).await;
-    outcome.with_context(|| target.origin.host.clone())
+    permit.read_all(entry.preset.secrets()).await?;
+    let client = permit
+        .standing
+        .connections
+        .http
+        .get(entry.preset.name(), Client::new(permit, entry, target, &target.origin))
+        .await?;
+    let attempt = async |token: Option<&Token>| {
+        let mut request = build(entry, checked)?;
+        sign(permit, &target.auth, token, checked, &mut request).await?;
+        client.send(request).await
+    };
+    let exchange = async {
+        let token = token::current(permit, entry, target, None).await?;
+        let mut response = attempt(token.as_deref()).await?;
+        // The upstream did nothing with a request that it refused, so this one may be sent once more.
+        if response.status() == http::StatusCode::UNAUTHORIZED && token.is_some() {
+            response = attempt(token::current(permit, entry, target, token.as_ref()).await?.as_deref()).await?;
+        }
+        reply::read(response, &entry.preset.result, permit).await
+    };
+    TimeLimit::of(entry, 30)
+        .run("and the request may have arrived", exchange)
+        .await
+        .with_context(|| target.origin.host.clone())
 }
 
 fn build(entry: &Entry, checked: &HttpRequest) -> Result<Request<Full<Bytes>>> {
@@ -51,8 +73,32 @@ fn build(entry: &Entry, checked: &HttpRequest) -> Result<Request<Full<Bytes>>> {
     Ok(request)
 }
 
-async fn sign(permit: &Permit<'_>, auth: &Auth, request: &mut Request<Full<Bytes>>) -> Result<()> {
+async fn sign(
+    permit: &Permit<'_>,
+    auth: &Auth,
+    token: Option<&Token>,
+    checked: &HttpRequest,
+    request: &mut Request<Full<Bytes>>,
+) -> Result<()> {
     let (name, value) = match auth {
+        Auth::None => return Ok(()),
+        Auth::AwsSigV4(aws) => {
+            return aws::sign(permit, aws, checked.body.as_deref().unwrap_or_default().as_bytes(), request).await;
+        }
+        Auth::OAuth2(_) | Auth::GithubApp(_) => {
+            (AUTHORIZATION, credential("Bearer ", &token.context("there is no access token")?.access)?)
+        }
+        Auth::Query { name, secret } => {
+            let (secret, separator) = (permit.secret(secret).await?, if checked.query.is_empty() { '?' } else { '&' });
+            let url = zeroize::Zeroizing::new(format!(
+                "{}{separator}{}={}",
+                request.uri(),
+                url_encoded(name),
+                url_encoded(secret.expose().trim())
+            ));
+            *request.uri_mut() = url.parse()?;
+            return Ok(());
+        }
         Auth::Header { name, prefix, secret } => {
             (HeaderName::try_from(name)?, credential(prefix, &*permit.secret(secret).await?)?)
         }

@@ -13,7 +13,7 @@ use protocol::limits;
 use protocol::shape::{Shaped, is_useful_header};
 use tokio::sync::Semaphore;
 
-use crate::gate::Permit;
+use crate::permit::Permit;
 use crate::redact::{Redacted, Redactor};
 use crate::upstream::Outcome;
 

@@ -9,7 +9,7 @@ use russh::client::Msg;
 use russh::{ChannelMsg, ChannelReadHalf, ChannelWriteHalf, Sig};
 
 use crate::catalog::Entry;
-use crate::gate::Permit;
+use crate::permit::Permit;
 use crate::redact::{Redacted, Redactor};
 use crate::upstream::{Outcome, TimeLimit};
 

@@ -17,7 +17,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 pub(crate) use self::host_keys::HostKeys;
 use super::{Duplex, PROBE_TIME_LIMIT, dial};
 use crate::catalog::Entry;
-use crate::gate::Permit;
+use crate::permit::Permit;
 use crate::redact::Secret;
 
 /// OpenSSH allows ten on a connection, and frees a closed one a little late.
@@ -110,10 +110,7 @@ pub(super) async fn connection(permit: &Permit<'_>, entry: &Entry) -> Result<(Ar
 async fn log_in(permit: &Permit<'_>, entry: &Entry, target: &SshTarget) -> Result<Connection> {
     let login = &target.login;
     let text = permit.secret(&login.secret).await?;
-    let passphrase = match &target.passphrase_secret {
-        Some(name) => Some(permit.secret(name).await?),
-        None => None,
-    };
+    let passphrase = permit.optional_secret(target.passphrase_secret.as_deref()).await?;
     let key = tokio::task::spawn_blocking(move || decode(&text, passphrase.as_deref())).await?;
     let key = key.with_context(|| format!("the secret `{}`", login.secret))?;
 

@@ -15,7 +15,8 @@ use russh_sftp::protocol::{FileAttributes, OpenFlags, Packet, StatusCode};
 use tokio::time::Instant;
 
 use crate::catalog::Entry;
-use crate::gate::Permit;
+use crate::owner::LocalFile;
+use crate::permit::Permit;
 use crate::redact::Redacted;
 use crate::upstream::{Outcome, PROBE_TIME_LIMIT, TimeLimit};
 
@@ -45,13 +46,13 @@ pub(in crate::upstream) async fn transfer(permit: &Permit<'_>, entry: &Entry, tr
         match transfer.direction {
             Direction::Get => {
                 let bytes = remote
-                    .download(permit, &path, &local.file)
+                    .download(permit, &path, &local)
                     .await
                     .with_context(|| format!("cannot get {}", transfer.remote))?;
                 local.keep().await.map(|()| bytes)
             }
             Direction::Put => remote
-                .upload(permit, &local.file, &path, &mut unfinished)
+                .upload(permit, &local, &path, &mut unfinished)
                 .await
                 .with_context(|| format!("cannot put {}", transfer.remote)),
         }
@@ -111,15 +112,20 @@ impl Remote {
         Ok(path)
     }
 
-    async fn download(&self, permit: &Permit<'_>, path: &str, local: &std::fs::File) -> Result<u64> {
+    async fn download(&self, permit: &Permit<'_>, path: &str, local: &LocalFile<'_>) -> Result<u64> {
         let handle = self.sftp.open(path, OpenFlags::READ, FileAttributes::empty()).await?.handle;
         let mut meter = Meter::new(permit, self.sftp.fstat(&handle).await?.attrs.size);
         let mut chunks =
             stream::iter(0..).map(|index| self.read_chunk(&handle, index * CHUNK)).buffered(CHUNKS_IN_FLIGHT);
         while let Some(chunk) = chunks.try_next().await? {
-            local.write_all_at(&chunk, meter.done).context("cannot write the local file")?;
-            meter.advance(chunk.len() as u64);
-            if (chunk.len() as u64) < CHUNK {
+            let (offset, length) = (meter.done, chunk.len() as u64);
+            local
+                .file
+                .with(move |file| file.write_all_at(&chunk, offset))
+                .await
+                .context("cannot write the local file")?;
+            meter.advance(length);
+            if length < CHUNK {
                 break;
             }
         }
@@ -144,7 +150,7 @@ impl Remote {
     async fn upload(
         self: &Arc<Self>,
         permit: &Permit<'_>,
-        local: &std::fs::File,
+        local: &LocalFile<'_>,
         path: &str,
         unfinished: &mut Unfinished,
     ) -> Result<u64> {
@@ -153,8 +159,8 @@ impl Remote {
             path.rsplit_once('/').unwrap_or_default().0,
             hex::encode(crate::random::<8>())
         );
-        let (existing, metadata) = (self.sftp.stat(path).await.ok(), local.metadata()?);
-        let local_mode = std::os::unix::fs::MetadataExt::mode(&metadata);
+        let (existing, metadata) = (self.sftp.stat(path).await.ok(), &local.metadata);
+        let local_mode = std::os::unix::fs::MetadataExt::mode(metadata);
         let mode = existing.as_ref().and_then(|found| found.attrs.permissions).unwrap_or(local_mode) & 0o777;
         let attributes = FileAttributes { permissions: Some(mode), ..FileAttributes::empty() };
         unfinished.0 = Some((self.clone(), temporary.clone()));
@@ -167,7 +173,11 @@ impl Remote {
         let (size, mut meter) = (metadata.len(), Meter::new(permit, Some(metadata.len())));
         let write = async |offset: u64| {
             let mut chunk = vec![0; CHUNK.min(size - offset) as usize];
-            local.read_exact_at(&mut chunk, offset).context("the local file shrank, or cannot be read")?;
+            let chunk = local
+                .file
+                .with(move |file| file.read_exact_at(&mut chunk, offset).map(|()| chunk))
+                .await
+                .context("the local file shrank, or cannot be read")?;
             self.sftp.write(&handle, offset, chunk).await?;
             anyhow::Ok(CHUNK.min(size - offset))
         };
@@ -176,7 +186,9 @@ impl Remote {
         while let Some(length) = written.try_next().await? {
             meter.advance(length);
         }
-        if existing.is_some() {
+        if let Some(FileAttributes { uid, gid, .. }) = existing.as_ref().map(|found| found.attrs.clone()) {
+            // Only root may give a file away.
+            let _ = self.sftp.fsetstat(&handle, FileAttributes { uid, gid, ..FileAttributes::empty() }).await;
             // The server's umask must not change the mode of a file that is replaced.
             self.sftp.fsetstat(&handle, attributes).await?;
         }

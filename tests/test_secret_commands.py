@@ -1,0 +1,47 @@
+"""Secrets that a command fetches."""
+
+import subprocess
+
+from support.common import KEY, MARK, eventually, http_preset, is_running
+from test_walls import DUMP, as_root
+
+
+def test_the_real_pass_supplies_the_key_to_the_vault_alone(warden, desktop, upstream):
+    def shell(script, input=None):
+        subprocess.run(script, shell=True, env=warden.env, input=input, text=True, check=True, capture_output=True)
+
+    shell("gpg --batch --passphrase '' --quick-generate-key me@me.test future-default default && pass init me@me.test && pass insert -m api", KEY + "\n")
+    try:
+        warden.set_up(http_preset(upstream.url), other="unrelated value")
+        desktop.presses = "Deny"
+        warden.run("secret", "add", "key", "--from-command", "--", "pass", "show", "api", code=1)
+        assert "/usr/bin/pass show api" in desktop.shown[-1].body and warden.run("secret", "list").stdout == "other\n"
+        desktop.presses = "Approve"
+        warden.run("secret", "add", "key", "--from-command", "--", "pass", "show", "api")
+        agent = warden.serve(env={"PASSWORD_STORE_DIR": "/elsewhere", "PATH": "/elsewhere"})
+        upstream.answer([KEY])
+        assert agent.http()["body"] == [MARK] and upstream.last.headers["authorization"] == f"Bearer {KEY}"
+        assert KEY.encode() not in as_root("python3", "-c", DUMP, agent.processes()["desk"])
+        assert warden.files_holding(KEY) == warden.files_holding("show api") == []
+        shell("pass rm -f api")
+        assert "is not in the password store" in warden.serve().http().error
+        warden.run("secret", "remove", "key")
+        assert "secret add key" in agent.http().error
+    finally:
+        shell("gpgconf --kill all")
+
+
+def test_a_command_that_fails_or_hangs_names_the_cause(warden, upstream):
+    script, pid = warden.home / "script", warden.home / "pid"
+    script.write_text(f"echo '{KEY}'")
+    warden.run("secret", "add", "server/s/A", "--from-command", "--", "sh", script)
+    warden.run("server", "add", "s", "--env", "A", "--", "env"), warden.run("server", "confirm", "s")
+    assert f"A={KEY}\n" in warden.run("run", "s").stdout
+    warden.set_up(http_preset(upstream.url)).run("secret", "add", "key", "--from-command", "--timeout-seconds", 2, "--", "sh", script)
+    agent = warden.serve()
+    for text, cause in [(f"echo '{KEY}' | tee /dev/stderr; exit 3", f"exit status: 3. {MARK}"), ("true", "printed no text"),
+                        (f"sleep 99 & echo $! >{pid}; wait", "more than 2 s")]:
+        script.write_text(text)
+        assert cause in agent.http().error
+    eventually(lambda: not is_running(int(pid.read_text())))
+    assert "no program" in warden.run("secret", "add", "x", "--from-command", "--", "nothing-by-this-name", code=1).stderr

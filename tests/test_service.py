@@ -1,0 +1,127 @@
+"""The vault as another user. The three users are real uids that own nothing else."""
+
+import os
+import shutil
+import socket
+import struct
+import subprocess
+from contextlib import closing
+from types import SimpleNamespace
+
+import pytest
+
+from support.common import BINARY, KEY, eventually, http_preset
+from support.warden import Warden
+from test_walls import as_root
+
+UIDS = {"owner": 61001, "agent": 61002, "stranger": 61003}
+
+
+@pytest.fixture
+def users(home, upstream, sshd):
+    home.chmod(0o755), shutil.copy(BINARY, home)
+    users = SimpleNamespace(socket=home / "owner/vault.sock", remote=home / "remote")
+    for name, uid in UIDS.items():
+        (home / name).mkdir(0o755)
+        user = Warden(home / name)
+        user.binary, user.log = home / BINARY.name, home / f"{name}.log"
+        user.prefix = ["/usr/bin/setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
+        if os.geteuid():
+            user.prefix = ["/usr/bin/sudo", "--preserve-env=HOME,DBUS_SESSION_BUS_ADDRESS", *user.prefix]
+        as_root("chown", uid, user.home)
+        user.shell = lambda script, user=user, input=None: subprocess.run([*user.prefix, "sh", "-c", script], input=input, capture_output=True, text=True)
+        setattr(users, name, user)
+    users.remote.mkdir(), shutil.copy(sshd.dir / "known_hosts", home)
+    config = http_preset(upstream.url) + http_preset(upstream.url, "asks", approval="prompt")
+    config += sshd.preset(known_hosts=home / "known_hosts", allow_sftp=True, sftp_allowed_paths=[users.remote])
+    users.owner.run("secret", "add", "key", input=KEY), users.owner.run("secret", "add", "ssh_key", input=sshd.key)
+    users.owner.shell(f"cat >{users.owner.config}", input=config), users.owner.run("preset", "confirm")
+    users.service = users.owner.spawn("service", "run", "--socket", users.socket, "--allow-user", UIDS["agent"], "--allow-user", os.geteuid(), stderr=subprocess.DEVNULL)
+    eventually(lambda: users.agent.run("status", "--connect", users.socket, code=None).returncode == 0)
+    users.connect = lambda: users.agent.serve("--connect", users.socket)
+    yield users
+    users.agent.close(), users.service.terminate(), users.service.wait()
+    as_root("chown", "-R", os.geteuid(), home)
+
+
+def test_the_agents_user_can_call_and_lock_and_nothing_more(users, upstream):
+    owner, agent, session = users.owner, users.agent, users.connect()
+    assert session.http()["status"] == 200 and upstream.last.headers["authorization"] == f"Bearer {KEY}"
+    assert owner.calls()[0]["uid"] == UIDS["agent"] and not agent.dir.exists()
+    ident = session.start_http(preset="asks")
+    eventually(lambda: owner.status()["waiting_calls"])
+    owner.on_terminal("approve", dialogue=[("Approve?", "y")])
+    assert session.result(ident)["status"] == 200
+
+    pid = users.service.pid
+    for deed in [f"cat {owner.state}/store.json", f"cat {owner.state}/audit.db", f"ls {owner.home}/.local/state/mcp-warden", f"echo >>{owner.config}",
+                 f"head -c1 /proc/{pid}/maps", f": </proc/{pid}/mem", f"cat /proc/{pid}/environ", f"kill -0 {pid}", f"rm {users.socket}"]:
+        assert agent.shell(deed).returncode != 0, deed
+    agent.run("lock", "--connect", users.socket, "--reason", "stop")
+    assert "stop" in session.http().error and "LOCKED" in agent.run("status", "--connect", users.socket).stdout
+    agent.run("unlock", "--connect", users.socket, code=2), agent.run("--config-dir", owner.dir, "unlock", code=1)
+    owner.on_terminal("unlock", dialogue=[("Approve?", "y")])
+    assert '"status": 200' in agent.run("call", "--connect", users.socket, "proxy_http", "preset_name=api", "method=GET", "path=/ok").stdout
+
+
+def test_a_third_user_can_do_nothing(users):
+    for command in ("mcp", "lock", "status"):
+        assert "refused this user" in users.stranger.run(command, "--connect", users.socket, code=1).stderr
+    assert not users.owner.status()["locked"]
+
+
+def test_local_files_are_opened_with_the_callers_rights(users):
+    session, mine = users.connect(), users.agent.home / "file"
+    (users.remote / "f").write_text("data")
+
+    def copy(direction, local):
+        return session.call("sftp_transfer", preset_name="box", direction=direction, remote=f"{users.remote}/f", local=str(local))
+
+    assert copy("get", mine)["bytes"] == copy("put", mine)["bytes"] == 4 and mine.stat().st_uid == UIDS["agent"]
+    for direction, local in [("put", users.owner.state / "store.json"), ("get", users.owner.home / "planted"), ("get", users.agent.home / ".bashrc")]:
+        assert copy(direction, local).failed
+    assert (users.remote / "f").read_text() == "data"
+
+
+def frame(text):
+    return struct.pack(">I", len(text)) + text.encode()
+
+
+def test_one_clients_flood_bad_frame_or_death_disturbs_no_other(users):
+    session = users.connect()
+
+    def raw():
+        connection = socket.socket(socket.AF_UNIX)
+        connection.connect(str(users.socket))
+        return connection, socket.recv_fds(connection, 1, 1)[1]
+
+    flood = b"".join(frame(f'{{"Call":{{"id":{n},"client":"c","operation":"ListPresets","refused_early":false}}}}') for n in range(5000))
+    for sent in (b"\xff" * 8, frame('{"Unlock":{}}'), b"\0\0\1\0half a frame", flood):
+        connection, _ = raw()
+        with closing(connection):
+            connection.setblocking(False), connection.send(sent)
+            assert session.http()["status"] == 200
+    victim = users.connect()
+    as_root("kill", "-KILL", victim.process.pid)
+    assert session.http()["status"] == 200
+
+    # A caller's desk that answers with a pipe, which would block whoever read it.
+    connection, [desk] = raw()
+    desk = socket.socket(fileno=desk)
+    descriptors = socket.socket(fileno=socket.recv_fds(desk, 4, 1)[1][0])
+    transfer = f'{{"Transfer":{{"direction":"Put","remote":"{users.remote}/f","local":"/tmp/x"}}}}'
+    connection.sendall(frame(f'{{"Call":{{"id":1,"client":"c","operation":{{"Use":{{"preset":"box","action":{transfer}}}}},"refused_early":false}}}}'))
+    nonce = desk.recv(9999).split(b'"')[5].decode()
+    socket.send_fds(descriptors, [b"\0"], os.pipe()), desk.sendall(frame(f'{{"Opened":{{"nonce":"{nonce}"}}}}'))
+    eventually(lambda: b"not a regular file" in connection.recv(99999))
+    assert session.http()["status"] == 200
+
+
+def test_the_unit_passes_systemd_analyze(warden):
+    unit = warden.home / "mcp-warden.service"
+    warden.run("service", "install", "--allow-user", "alice", "--output", unit)
+    assert unit.read_text() == warden.run("service", "install", "--allow-user", "alice").stdout
+    verified = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
+    assert verified.returncode == 0 and unit.name not in verified.stderr
+    subprocess.run(["systemd-analyze", "security", "--offline=true", "--threshold=20", unit], check=True, capture_output=True)
+    warden.run("service", "install", "--allow-user", "a\nExecStartPre=/bin/true", code=1)
