@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import random
 import time
 import urllib.parse
 from contextlib import closing
@@ -237,3 +238,14 @@ def test_a_reply_that_redaction_inflates_is_withheld(warden, upstream):
     agent = warden.set_up(http_preset(upstream.url, max_response_bytes=10 << 20), key="x").serve()
     upstream.answer(b"x" * 1_500_000)
     assert "withheld" in agent.http()["notice"]
+
+
+def test_no_way_of_splitting_a_reply_lets_the_secret_through(agent, upstream):
+    chance, body = random.Random(4), f"a {KEY} {KEY.encode().hex()} z".encode()
+    for _ in range(40):
+        cuts = [0, *sorted(chance.sample(range(1, len(body)), chance.randint(1, 9))), len(body)]
+        pieces, zipped = [body[start:end] for start, end in zip(cuts, cuts[1:])], chance.random() < 0.5
+        chunks = [b"%x\r\n%s\r\n" % (len(piece), piece) for piece in (map(gzip.compress, pieces) if zipped else pieces)]
+        head = b"HTTP/1.1 200 OK\r\nconnection: close\r\ntransfer-encoding: chunked\r\n" + b"content-encoding: gzip\r\n" * zipped + b"\r\n"
+        upstream.respond = lambda seen: [head, *chunks, b"0\r\n\r\n"]
+        assert agent.http()["body"] == f"a {MARK} {MARK} z"

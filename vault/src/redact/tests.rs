@@ -105,3 +105,16 @@ fn no_cut_leaves_part_of_a_secret() {
         assert!(notice.is_some() && !kept.0.text().contains("tok_"));
     }
 }
+
+#[test]
+fn output_that_is_broken_off_anywhere_shows_no_telling_part_of_a_secret() {
+    let mut random = fastrand::Rng::with_seed(9);
+    for _ in 0..20 {
+        let secret = random_secret(&mut random);
+        for spelling in [secret.clone(), hex::encode(&secret), STANDARD.encode(&secret)] {
+            for (end, _) in spelling.char_indices().filter(|(end, _)| *end >= 4) {
+                assert_eq!(redactor(&secret).scrub_unfinished(&format!("out: {}", &spelling[..end])), format!("out: {MARK}"));
+            }
+        }
+    }
+}

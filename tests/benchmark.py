@@ -1,0 +1,104 @@
+"""Times calls through a release binary beside the same calls made directly: tests/benchmark [BINARY]"""
+
+import getpass
+import http.client
+import json
+import socket
+import sqlite3
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import pg8000.native
+
+from support import servers
+from support.common import KEY, http_preset
+from support.upstream import Upstream
+from support.warden import Session, Warden
+
+
+def median_ms(work: Callable[[], object], times: int) -> float:
+    def once() -> float:
+        start = time.perf_counter()
+        work()
+        return 1000 * (time.perf_counter() - start)
+    once()
+    return statistics.median(once() for _ in range(times))
+
+
+def caller(session: Session, tool: str, **arguments: object) -> Callable[[], None]:
+    def call() -> None:
+        assert not session.request("tools/call", {"name": tool, "arguments": arguments})["result"]["isError"]
+    return call
+
+
+def items(megabytes: float) -> list[dict[str, object]]:
+    return [{"id": n, "text": "lorem ipsum " * 8} for n in range(int(megabytes * 8000))]
+
+
+def beside_direct_calls(warden: Warden, upstream: Upstream, stack: ExitStack) -> None:
+    sshd, postgres, redis = (stack.enter_context(closing(server())) for server in (servers.Sshd, servers.Postgres, servers.Redis))
+    config = http_preset(upstream.url) + sshd.preset() + postgres.preset({"q": "SELECT $1::text"}, "pg") + redis.preset({"q": "GET $1"}, "redis")
+    session = warden.set_up(config, key=KEY, ssh_key=sshd.key, db_password=servers.PASSWORD).serve()
+    web, cache = http.client.HTTPConnection("127.0.0.1", upstream.port), socket.create_connection(("127.0.0.1", redis.port))
+    database = pg8000.native.Connection("app", port=postgres.port, host="127.0.0.1", database="shop", password=servers.PASSWORD, ssl_context=False)
+    ssh = ["ssh", "-F", "none", "-p", str(sshd.port), "-i", str(sshd.dir / "client"), f"-oUserKnownHostsFile={sshd.dir}/known_hosts",
+           "-oControlMaster=auto", "-oControlPersist=5", f"-oControlPath={sshd.dir}/master", f"{getpass.getuser()}@127.0.0.1", "true"]
+    print("| Call | Through mcp-warden, ms | Direct, ms |\n|---|---|---|")
+    for name, ours, direct in [
+        ("HTTP", caller(session, "proxy_http", preset_name="api", method="GET", path="/ok"), lambda: (web.request("GET", "/ok"), web.getresponse().read())),
+        ("PostgreSQL", caller(session, "db_query", preset_name="pg", query_name="q", params=["x"]), lambda: database.run("SELECT :v ::text", v="x")),
+        ("Redis", caller(session, "db_query", preset_name="redis", query_name="q", params=["x"]), lambda: (cache.send(b"GET x\r\n"), cache.recv(99))),
+        ("SSH", caller(session, "ssh_exec", preset_name="box", command="true"), lambda: subprocess.run(ssh, check=True)),
+    ]:
+        print(f"| {name} | {median_ms(ours, 100):.2f} | {median_ms(direct, 100):.2f} |")
+
+
+def at_size(warden: Warden, upstream: Upstream, scale: int) -> dict[str, float]:
+    presets = "".join(http_preset(upstream.url, f"p{n}", allowed_paths=[f"/ok/{n}/[^/]+", "/ok"]) for n in range(50 * scale))
+    warden.set_up(presets + http_preset(upstream.url, max_response_bytes=10 << 20))
+    figures = {"start to `tools/list`, ms": median_ms(lambda: warden.serve().request("tools/list"), 7)}
+    warden.close()
+    session = warden.serve()
+    call = caller(session, "proxy_http", preset_name="api", method="GET", path="/ok")
+    with closing(sqlite3.connect(warden.state / "audit.db")) as log, log:
+        log.execute("""WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)
+            INSERT INTO records (created_at, kind, preset, action, summary, decision, outcome_kind, outcome_data, session, hash)
+            SELECT strftime('%Y-%m-%dT%H:%M:%fZ'), 'call', 'p1', 'proxy_http', 'GET /row/' || i, 'auto', 'ok', '200', 's', randomblob(32) FROM n""", [100_000 * scale])
+    upstream.answer({})
+    figures["HTTP call, ms"] = median_ms(call, 100)
+    figures["`audit`, ms"] = median_ms(lambda: warden.run("audit"), 5)
+    web, browser = warden.spawn("web", "--port", 0), urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor())
+    url = web.stdout.readline().strip()
+    figures["web, the overview, ms"] = median_ms(lambda: browser.open(url).read(), 5)
+    figures["web, a search that finds nothing, ms"] = median_ms(lambda: browser.open(url.partition("?")[0] + "audit?q=absent").read(), 3)
+    web.kill()
+    upstream.answer(json.dumps(items(scale)).encode())
+    figures["the large reply, ms"] = median_ms(call, 5)
+    figures["private memory at its peak, MiB"] = session.peak_memory_mib()
+    return figures
+
+
+def main(binary: Path) -> None:
+    with ExitStack() as stack:
+        def new_warden() -> Warden:
+            warden = stack.enter_context(closing(Warden(Path(stack.enter_context(tempfile.TemporaryDirectory())))))
+            warden.binary = binary
+            return warden
+
+        upstream = stack.enter_context(closing(Upstream()))
+        beside_direct_calls(new_warden(), upstream, stack)
+        usual, tenfold = (at_size(new_warden(), upstream, scale) for scale in (1, 10))
+    print("\n| | 50 presets, 100,000 rows, 1 MB | 500 presets, a million rows, 10 MB |\n|---|---|---|")
+    for name in usual:
+        print(f"| {name} | {usual[name]:.1f} | {tenfold[name]:.1f} |")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).resolve())

@@ -1,0 +1,150 @@
+"""Kills at random moments, and parts that break and are mended."""
+
+import json
+import random
+import subprocess
+import time
+import tomllib
+from pathlib import Path
+
+import jeepney
+import pytest
+
+from support.common import KEY, eventually, http_preset
+from test_scan import GITHUB, write
+
+
+def kill_at_random_moments(warden, arguments, input="", before=lambda: None):
+    """Yields after each kill. The moments are spread over the time that the whole command takes."""
+    chance, start = random.Random(1), time.monotonic()
+    before(), warden.run(*arguments, input=input)
+    whole = time.monotonic() - start
+    for _ in range(20):
+        before()
+        process = warden.spawn(*arguments)
+        process.stdin.write(input), process.stdin.close()
+        time.sleep(chance.uniform(0, whole))
+        process.kill(), process.wait()
+        yield
+    warden.run("audit", "verify")
+
+
+def test_a_request_that_was_sent_is_on_record_whenever_a_process_is_killed(warden, agent, upstream):
+    chance = random.Random(2)
+    for number in range(12):
+        session = warden.serve()
+        session.http(f"/ok/{number}")
+        for n in range(30):
+            session.start_http(f"/ok/{number}/{n}")
+        time.sleep(chance.uniform(0, 0.03))
+        session.kill(["broker", "vault", "desk"][number % 3])
+    rows = warden.calls()
+    assert {upstream.url + seen.target for seen in upstream.requests} <= {row["summary"][4:] for row in rows if row["decision"] == "auto"}
+    assert all(row["outcome_kind"] for row in rows)
+    warden.run("audit", "verify")
+
+
+@pytest.mark.parametrize("has_keychain", [False, True])
+def test_a_killed_secret_add_leaves_the_old_value_or_the_new(warden, request, upstream, has_keychain):
+    if has_keychain:
+        request.getfixturevalue("desktop")
+    warden.set_up(http_preset(upstream.url), key=KEY, other=GITHUB)
+    for _ in kill_at_random_moments(warden, ["secret", "add", "key"], "the new value", lambda: warden.run("secret", "add", "key", input=KEY)):
+        warden.run("call", "proxy_http", "preset_name=api", "method=GET", "path=/ok")
+        assert upstream.last.headers["authorization"] in (f"Bearer {KEY}", "Bearer the new value")
+    assert warden.run("secret", "list").stdout == "key\nother\n"
+
+
+def test_a_killed_import_loses_no_key(warden):
+    warden.run("init")
+
+    def reset():
+        warden.run("server", "remove", "s", code=None)
+        write(warden, ".mcp.json", {"mcpServers": {"s": {"command": "env", "env": {"TOKEN": GITHUB}}}})
+
+    for _ in kill_at_random_moments(warden, ["import", "--yes"], before=reset):
+        warden.run("import", "--yes"), warden.run("server", "confirm", "s")
+        assert json.loads((warden.home / ".mcp.json").read_text())["mcpServers"]["s"]["args"] == ["run", "s"]
+        assert GITHUB in warden.run("run", "s").stdout and warden.files_holding(GITHUB) == []
+
+
+def test_a_killed_edit_loses_no_config(warden):
+    config = "# mine\n" + "".join(http_preset("https://a.test", f"p{n}") for n in range(20))
+    warden.set_up(config)
+    for _ in kill_at_random_moments(warden, ["preset", "revoke", "p7"], before=lambda: warden.config.write_text(config)):
+        text = warden.config.read_text()
+        assert text.startswith("# mine\n") and len(tomllib.loads(text)["preset"]) == 20
+
+
+def test_a_full_disk_fails_closed_until_there_is_room(warden, upstream):
+    warden.state.mkdir(parents=True)
+    script = f"mount -t tmpfs -o size=2m,mode=700 none {warden.state} && exec sleep 600"
+    holder = subprocess.Popen(["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", script])
+    try:
+        eventually(lambda: Path(f"/proc/{holder.pid}/comm").read_text() == "sleep\n")
+        warden.prefix = ["/usr/bin/nsenter", "--user", "--mount", "--preserve-credentials", f"--target={holder.pid}"]
+        agent = warden.set_up(http_preset(upstream.url)).serve()
+        assert agent.http()["status"] == 200
+        subprocess.run([*warden.prefix, "sh", "-c", f"cat /dev/zero >{warden.state}/filler"], capture_output=True)
+        results = [agent.http() for _ in range(200)]
+        assert "Free disk space" in results[-1].error and "No space" in warden.run("secret", "add", "key", input="another value", code=1).stderr
+        subprocess.run([*warden.prefix, "rm", warden.state / "filler"], check=True)
+        assert agent.http()["status"] == 200 and upstream.last.headers["authorization"] == f"Bearer {KEY}"
+        assert len(upstream.requests) == warden.decisions().count("auto")
+        warden.run("audit", "verify")
+    finally:
+        warden.close(), holder.kill(), holder.wait()
+
+
+@pytest.mark.parametrize("fault", ["read-only", "damaged"])
+def test_an_unusable_log_fails_closed_until_it_is_mended(warden, upstream, fault):
+    log = warden.set_up(http_preset(upstream.url)).state / "audit.db"
+    good = log.read_bytes()
+    log.chmod(0o400) if fault == "read-only" else log.write_bytes(b"damaged" * 999)
+    agent = warden.serve()
+    assert "audit log" in agent.http().error and upstream.requests == []
+    for path in warden.state.glob("audit.db*"):
+        path.chmod(0o600)
+    log.write_bytes(good)
+    assert agent.http()["status"] == 200
+
+
+def test_a_damaged_store_fails_closed_until_it_is_restored(warden, upstream):
+    store = warden.set_up(http_preset(upstream.url)).state / "store.json"
+    good = store.read_text()
+    store.write_text(good[:-30])
+    agent = warden.serve()
+    assert "Restore it from a backup" in agent.http().error
+    store.write_text(good)
+    assert agent.http()["status"] == 200
+
+
+def test_a_locked_keychain_fails_closed_until_it_is_unlocked(warden, bus, desktop, upstream):
+    warden.set_up(http_preset(upstream.url))
+    service = jeepney.DBusAddress("/org/freedesktop/secrets", "org.freedesktop.secrets", "org.freedesktop.Secret.Service")
+    bus.connection.send_and_get_reply(jeepney.new_method_call(service, "Lock", "ao", (["/org/freedesktop/secrets/collection/login"],)))
+    agent = warden.serve()
+    assert "Unlock it" in agent.http().error and upstream.requests == []
+    bus.stop_keyring(), bus.start_keyring()
+    assert agent.http()["status"] == 200
+
+
+def test_a_clock_that_jumps_widens_nothing(warden, desktop, upstream):
+    warden.set_up(http_preset(upstream.url, approval="prompt", approval_window_seconds=2) + http_preset(upstream.url, "granted"))
+    warden.run("preset", "grant", "granted", "--for", "1h")
+    # In the state directory, since the vault can read no other.
+    clock = warden.state / "clock"
+    clock.write_text("+0")
+    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
+    agent = warden.serve(env={"LD_PRELOAD": str(library), "FAKETIME_TIMESTAMP_FILE": str(clock), "FAKETIME_NO_CACHE": "1",
+                              "FAKETIME_DONT_FAKE_MONOTONIC": "1", "FAKETIME_FORCE_MONOTONIC_FIX": "0"})
+    desktop.presses = "Approve for 2s"
+    agent.http()
+    clock.write_text("-1d"), time.sleep(2.1)
+    agent.http()
+    clock.write_text("+1d")
+    assert "expired" in agent.http(preset="granted").error
+    clock.write_text("+0")
+    agent.http(preset="granted")
+    assert warden.decisions() == ["approved", "approved", "refused", "auto"]
+    warden.run("audit", "verify")

@@ -1,0 +1,29 @@
+"""What each release wrote must open in every later one. Add a folder to fixtures/ for a new format, and change none."""
+
+import shutil
+
+import pytest
+
+from support.common import KEY, PROJECT, eventually
+from test_store import PROVE
+
+
+@pytest.mark.parametrize("release", sorted(path.name for path in (PROJECT / "tests/fixtures").iterdir()))
+def test_a_releases_config_store_seals_and_log_open_whole(warden, kernel_keyring, release):
+    shutil.copytree(PROJECT / "tests/fixtures" / release, warden.dir)
+    for path in [warden.dir, *warden.dir.rglob("*")]:
+        path.chmod(0o700)
+    warden.on_terminal("store", "open", dialogue=PROVE)
+    assert warden.run("secret", "list").stdout.split() == ["fetched", "key", "server/wiki/TOKEN"]
+    status = warden.run("status")
+    assert "Unconfirmed presets: 0" in status.stdout and "not locked" in status.stdout and status.stderr == ""
+    assert [line.split()[0] for line in warden.run("preset", "list").stdout.splitlines()] == ["api", "box", "shop"]
+    assert warden.run("audit", "verify").stdout.startswith("OK")
+    assert [row["decision"] for row in warden.calls()] == ["auto", "refused"]
+
+    agent = warden.serve()
+    for name, value in [("key", KEY), ("fetched", "from a command")]:
+        ident = agent.start("get_secret_for_env", name=name)
+        eventually(lambda: warden.status()["waiting_calls"])
+        warden.on_terminal("approve", dialogue=[("Approve?", "y"), *PROVE])
+        assert agent.result(ident)["value"] == value
