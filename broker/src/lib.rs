@@ -49,7 +49,7 @@ pub fn run(vault: UnixStream) -> Result<i32> {
             }
             output.flush().await;
         });
-        let mut replies = std::pin::pin!(link.deliver(from_vault));
+        let mut replies = std::pin::pin!(link.deliver(from_vault, &output));
         tokio::select! {
             () = &mut session => {}
             () = output.broken() => {}

@@ -9,6 +9,8 @@ use protocol::{limits, text};
 use sandbox::channel::{Receiver, Sender};
 use tokio::sync::{SetOnce, mpsc};
 
+use crate::stdio::Output;
+
 pub struct Link {
     state: Mutex<State>,
     gone: SetOnce<()>,
@@ -59,7 +61,7 @@ impl Link {
     }
 
     /// Hands each of the vault's messages to its call, until the vault ends.
-    pub async fn deliver(&self, mut vault: Receiver<ToBroker>) {
+    pub async fn deliver(&self, mut vault: Receiver<ToBroker>, output: &Output) {
         loop {
             let (call, event) = match vault.receive().await {
                 Ok(Some(ToBroker::Progress { id, progress })) => {
@@ -69,6 +71,13 @@ impl Link {
                 Ok(Some(ToBroker::Hello(_)) | None) | Err(_) => break,
             };
             let _ = call.map(|call| call.send(event));
+            // Large replies stay with the vault while the client reads nothing, and so hold it back.
+            if vault.last_length() > limits::RESULT_BYTES {
+                tokio::select! {
+                    () = output.flush() => {}
+                    () = vault.hung_up() => {}
+                }
+            }
         }
         self.hang_up();
         self.state().calls.clear();

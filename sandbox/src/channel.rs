@@ -1,10 +1,11 @@
 //! Typed frames over a socket to another of our processes.
 
 use std::marker::PhantomData;
+use std::time::Duration;
 
 use anyhow::Result;
 use protocol::frame::{self, Message};
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, Interest};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{mpsc, oneshot};
 
@@ -51,6 +52,13 @@ impl<M: Message> Receiver<M> {
     /// How many bytes the latest message took.
     pub fn last_length(&self) -> usize {
         self.last_length
+    }
+
+    /// Waits until the peer has gone, even with frames still unread.
+    pub async fn hung_up(&self) {
+        while self.stream.get_ref().ready(Interest::READABLE).await.is_ok_and(|ready| !ready.is_read_closed()) {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
     }
 
     /// `None` when the peer has gone. Not cancel-safe: drop the receiver with the future.

@@ -15,9 +15,10 @@ use crate::gate::still_stands;
 use crate::kept::Deadline;
 use crate::locked;
 use crate::notice::{self, Waiting};
-use crate::owner::{self, Channel, Stop, Yes};
+use crate::owner::{self, Channel, Yes};
 use crate::session::Session;
 use crate::standing::Standing;
+use crate::stop::Stop;
 
 /// Across all servers.
 const MOST_OPEN_PROMPTS: usize = 5;

@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use jiff::Timestamp;
 use protocol::config::{Approval, RateLimit};
-use protocol::listing;
 use protocol::message::Call;
 use protocol::operation::{Action, Operation};
 use protocol::policy::{self, Checked};
@@ -16,13 +15,14 @@ use crate::approval::{Granted, Question};
 use crate::audit::{Decision, Record};
 use crate::catalog::Entry;
 use crate::locked;
-use crate::notice::{self, Running, Waiting};
-use crate::owner::{Stop, Yes};
+use crate::owner::Yes;
 use crate::permit::Permit;
 use crate::redact::{Redacted, Redactor, scrub_for_owner};
+use crate::report;
 use crate::row::Row;
 use crate::session::Session;
 use crate::standing::Standing;
+use crate::stop::Stop;
 use crate::upstream::{self, Outcome};
 
 /// The policy or the owner has said yes. Only this file makes one.
@@ -69,27 +69,28 @@ pub(crate) async fn pass(session: &Arc<Session>, call: &Call, row: Row) -> Resul
 impl<'a> Gate<'a> {
     async fn run(&mut self) -> Result<Outcome, Stop> {
         self.call.operation.check_size().map_err(Stop::refused)?;
+        let vault = &*self.session.vault;
         match &self.call.operation {
-            Operation::Lock { .. } | Operation::Status => Ok(self.lock_or_report()?),
-            Operation::ListPresets => self.list_presets().await,
+            // These two work while locked, and never wait for the store.
+            Operation::Status => Ok(self.unrecorded(&report::status(vault)?)),
+            Operation::Lock { reason } => {
+                let (client, uid) = (Some(self.call.client.clone()), self.session.caller.uid);
+                vault.log.append(Record { client, uid, ..Record::lock(reason) }, None)?;
+                Ok(self.unrecorded(&report::status(vault)?))
+            }
+            Operation::ListPresets => {
+                let listing = report::presets(vault, self.refresh().await?).await;
+                Ok(self.unrecorded(&listing))
+            }
             Operation::GetSecret { name } => self.reveal(name).await,
             Operation::Use { preset, action } => self.use_preset(preset, action).await,
             Operation::Malformed { problem, .. } => self.refresh().await.and(Err(Stop::refused(problem))),
         }
     }
 
-    /// Both work while locked, and never wait for the store.
-    fn lock_or_report(&mut self) -> Result<Outcome> {
-        let vault = &self.session.vault;
-        if let Operation::Lock { reason } = &self.call.operation {
-            let (client, uid) = (Some(self.call.client.clone()), self.session.caller.uid);
-            vault.log.append(Record { client, uid, ..Record::lock(reason) }, None)?;
-        }
+    fn unrecorded(&mut self, report: &serde_json::Value) -> Outcome {
         self.row.discard();
-        let (servers, waiting) =
-            (notice::alive::<Running>(&vault.home).len(), notice::alive::<Waiting>(&vault.home).len());
-        let status = serde_json::json!({"lock": vault.log.lock(None)?, "sessions": servers, "waiting_calls": waiting});
-        Ok(Outcome { result: locked(self.redactor).json_or_string(&status.to_string()), status: 200 })
+        Outcome { result: locked(self.redactor).json_or_string(&report.to_string()), status: 200 }
     }
 
     /// Catches up with the log and the store, and stops if locked. A closed store is the inner error:
@@ -134,11 +135,9 @@ impl<'a> Gate<'a> {
             return Ok((Authorized { standing, decision: Decision::Windowed, via_event: Some(record) }, false));
         }
         self.require_secrets(&standing, entry.preset.secrets()).await?;
-        self.session
-            .vault
-            .log
-            .rate_refusal(entry.preset.name(), entry.preset.rate_limit)?
-            .map_or(Ok(()), |reason| Err(Stop::refused(reason)))?;
+        if let Some(reason) = self.session.vault.log.rate_refusal(entry.preset.name(), entry.preset.rate_limit)? {
+            return Err(Stop::refused(reason));
+        }
         let scrub = |text: &str| scrub_for_owner(Some(&standing.keys), text);
         let prompt = Prompt::for_call(&entry.preset, checked, sealed, &self.call.client, &scrub);
         let identity = serde_json::to_vec(&(entry.preset.name(), checked.request())).map_err(anyhow::Error::from)?;
@@ -201,39 +200,6 @@ impl<'a> Gate<'a> {
             return Err(Stop::refused("only a secret that a current preset or a wrapped server uses can be asked for"));
         }
         Ok(())
-    }
-
-    async fn list_presets(&mut self) -> Result<Outcome, Stop> {
-        let standing = self.refresh().await?;
-        let (vault, now) = (&self.session.vault, Timestamp::now());
-        let names = vault.catalog.entries.iter().flat_map(|entry| entry.preset.secrets()).collect();
-        let missing = match &standing {
-            Ok(standing) => vault.missing_secrets(standing, names).await.map_err(|error| format!("{error:#}")),
-            Err(error) => Err(format!("{error:#}")),
-        };
-        let current = vault.catalog.entries.iter().filter(|entry| {
-            entry.preset.rules.check_expiry(now).is_ok()
-                && !standing.as_ref().is_ok_and(|standing| standing.is_withdrawn(entry))
-        });
-        let tools = policy::exposed_tools(vault.catalog.entries.iter().map(|entry| &entry.preset.rules));
-        let entries = current.map(|entry| {
-            let problem = match &missing {
-                Ok(missing) => missing
-                    .iter()
-                    .find(|(name, _)| entry.preset.secrets().contains(&name.as_str()))
-                    .map(|(_, cure)| cure),
-                Err(problem) => Some(problem),
-            };
-            listing::entry(
-                &entry.preset,
-                standing.as_ref().is_ok_and(|standing| standing.is_sealed(entry)),
-                problem.cloned(),
-                &tools,
-            )
-        });
-        let listing = listing::result(entries.collect(), &vault.catalog.disabled);
-        self.row.discard();
-        Ok(Outcome { result: locked(self.redactor).json_or_string(&listing.to_string()), status: 200 })
     }
 }
 

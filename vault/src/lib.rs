@@ -12,12 +12,15 @@ pub mod notice;
 pub mod owner;
 mod permit;
 mod redact;
+mod report;
+mod room;
 mod row;
 mod seal;
 mod serve;
 mod service;
 mod session;
 mod standing;
+mod stop;
 mod store;
 mod upstream;
 
@@ -34,6 +37,10 @@ fn random<const N: usize>() -> [u8; N] {
     ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut bytes)
         .expect("the system gives random bytes");
     bytes
+}
+
+fn nonce() -> String {
+    hex::encode(random::<16>())
 }
 
 /// SHA-256 over `parts`, each with its length so that no two lists run together.

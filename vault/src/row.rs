@@ -10,10 +10,10 @@ use protocol::policy;
 use protocol::text::{clip, prefix};
 
 use crate::audit::{Decision, Record};
-use crate::owner::Stop;
 use crate::redact::scrub_for_owner;
 use crate::session::Session;
 use crate::standing::Standing;
+use crate::stop::Stop;
 use crate::store::Keys;
 
 /// A text is scrubbed this far, and then cut well short of that.

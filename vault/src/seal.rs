@@ -60,7 +60,7 @@ impl Seals {
 
     /// Returns the `detail` for the control record that brings the seal into force.
     pub fn seal(home: &Home, keys: &Keys, subject: &impl Sealable) -> Result<String> {
-        let nonce = hex::encode(crate::random::<16>());
+        let nonce = crate::nonce();
         let detail = format!("{nonce} {}", subject.seal_name());
         let seal = Seal { tag: keys.tag("seal", &covered(keys, &nonce, subject)), nonce };
         Self::update(home, |seals| seals.insert(subject.seal_name(), seal)).map(|()| detail)

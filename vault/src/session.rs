@@ -17,10 +17,12 @@ use crate::audit::Lock;
 use crate::gate;
 use crate::locked;
 use crate::notice::{self, Running};
-use crate::owner::{Desk, Stop};
+use crate::owner::Desk;
 use crate::redact::Redacted;
+use crate::room::Room;
 use crate::row::Row;
 use crate::standing::Vault;
+use crate::stop::Stop;
 use crate::store::Keys;
 
 const BYTES_IN_FLIGHT: usize = 24 << 20;
@@ -31,6 +33,7 @@ pub(crate) struct Session {
     pub caller: Caller,
     pub approvals: Approvals,
     pub input_ended: SetOnce<()>,
+    pub room: Room,
     broker: Sender<ToBroker>,
     seen_lock: Mutex<Option<Lock>>,
 }
@@ -59,6 +62,7 @@ pub(crate) async fn serve(
         id: hex::encode(crate::random::<6>()),
         approvals: Approvals::default(),
         input_ended: SetOnce::new(),
+        room: Room::default(),
         broker,
         seen_lock: Mutex::default(),
     });
@@ -83,7 +87,7 @@ pub(crate) async fn serve(
 impl Session {
     async fn read_frames(self: &Arc<Self>, mut frames: Receiver<ToVault>, calls: &mut JoinSet<()>) -> Result<()> {
         let mut running: HashMap<u64, AbortHandle> = HashMap::new();
-        let room = Arc::new(Semaphore::new(BYTES_IN_FLIGHT));
+        let call_bytes = Arc::new(Semaphore::new(BYTES_IN_FLIGHT));
         while let Some(frame) = frames.receive().await? {
             match frame {
                 ToVault::Call(call) => {
@@ -92,10 +96,10 @@ impl Session {
                     ensure!(running.len() < 2 * CALLS_IN_FLIGHT, "the broker has too many calls in flight");
                     ensure!(call.client.len() <= protocol::limits::NAME_BYTES, "the broker sent an overlong name");
                     // A flood of large calls holds up its own session, and fills no memory.
-                    let room = room.clone().acquire_many_owned(frames.last_length() as u32).await?;
+                    let held = call_bytes.clone().acquire_many_owned(frames.last_length() as u32).await?;
                     // Made here, so that a call that is cancelled before its task starts is recorded too.
                     let row = Row::new(self, &call);
-                    if running.insert(call.id, calls.spawn(self.clone().answer(call, row, room))).is_some() {
+                    if running.insert(call.id, calls.spawn(self.clone().answer(call, row, held))).is_some() {
                         bail!("the broker used a call's id twice");
                     }
                 }
@@ -110,11 +114,12 @@ impl Session {
         Ok(())
     }
 
-    async fn answer(self: Arc<Self>, call: Box<Call>, row: Row, _room: OwnedSemaphorePermit) {
+    async fn answer(self: Arc<Self>, call: Box<Call>, row: Row, _held: OwnedSemaphorePermit) {
         let (is_error, result) = match gate::pass(&self, &call, row).await {
             Ok(result) => (false, result),
             Err(error) => (true, Redacted::object([("error", Some(error))])),
         };
+        let _unwritten = self.room.unwritten(result.len());
         let written =
             self.broker.send(&ToBroker::Reply { id: call.id, reply: Reply { is_error, result: result.into_raw() } });
         drop(call);

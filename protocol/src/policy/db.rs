@@ -73,13 +73,13 @@ impl DbRules {
                 some_of(&query.types, 32)
             ));
         }
-        let fit = |(index, (value, declared)): (usize, (&Box<serde_json::value::RawValue>, &String))| {
+        let fit = |(index, (value, declared)): (usize, (&serde_json::value::RawValue, &String))| {
             let value = Json::parse(value.get())
                 .ok_or("JSON that nests less deeply")
                 .and_then(|value| self.fit(value, declared));
             value.map_err(|expected| format!("parameter {} ({declared}) must be {expected}", index + 1))
         };
-        let values = values.iter().zip(&query.types).enumerate().map(fit).collect::<Result<_, _>>()?;
+        let values = values.iter().map(Box::as_ref).zip(&query.types).enumerate().map(fit).collect::<Result<_, _>>()?;
         let because = format!("`{name}` is one of the preset's queries, and the parameters fit");
         Ok(Allowed { request: Request::Query(BoundQuery { query: query.clone(), values }), approval: None, because })
     }

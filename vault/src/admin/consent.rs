@@ -7,7 +7,8 @@ use protocol::prompt::Prompt;
 use super::Admin;
 use crate::audit::{Decision, Record};
 use crate::notice::{Found, Waiting};
-use crate::owner::{self, Channel, Desk, Letter, Stop};
+use crate::owner::{self, Channel, Desk, Letter};
+use crate::stop::Stop;
 
 /// Whether a person must be there even where nothing can prove who the owner is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -99,12 +100,8 @@ impl Admin<'_> {
             Prompt::new("mcp-warden: Telegram test").field("To finish the test", "press Approve. It allows nothing");
         let seconds = std::time::Duration::from_secs(self.keys.settings().approval.prompt_seconds());
         let answer = self.with_desk(Ok(bot), async |desk| {
-            let mut shown = desk.show(
-                &hex::encode(crate::random::<16>()),
-                Surface::Telegram { desktop_fallback: false },
-                &prompt,
-                seconds.as_secs(),
-            );
+            let mut shown =
+                desk.show(&crate::nonce(), Surface::Telegram { desktop_fallback: false }, &prompt, seconds.as_secs());
             let answer = tokio::time::timeout(seconds, shown.answer()).await;
             shown.outcome = "Test over";
             answer

@@ -101,8 +101,7 @@ impl Admin<'_> {
             Presence::Optional,
         )?;
         self.fetch(name, &command)?;
-        self.store.put(name, None)?;
-        self.store.update_root(|root, _| drop(root.commands.insert(name.to_owned(), command)))?;
+        self.store.put_command(name, command)?;
         self.record(record)
     }
 

@@ -89,7 +89,7 @@ pub fn init(home: &Home, setup: &Setup, terminal: &dyn Terminal) -> Result<()> {
 }
 
 fn create(home: &Home, wanted: Option<StoreChoice>, setup: &Setup, terminal: &dyn Terminal) -> Result<Store> {
-    let id = hex::encode(crate::random::<16>());
+    let id = crate::nonce();
     if wanted != Some(StoreChoice::File) {
         match writable_keychain() {
             Ok(keychain) => {

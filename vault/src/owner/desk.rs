@@ -102,7 +102,7 @@ impl Desk {
     }
 
     pub async fn announce(&self, text: &str) -> Result<(), String> {
-        let nonce = hex::encode(crate::random::<16>());
+        let nonce = crate::nonce();
         self.request(&nonce, &ToDesk::Announce { nonce: nonce.clone(), text: text.to_owned() }).answer().await.map(drop)
     }
 

@@ -58,7 +58,7 @@ impl LocalFile<'_> {
 
 impl Desk {
     pub async fn open(&self, path: &str, direction: Direction, rules: &LocalRules) -> Result<LocalFile<'_>> {
-        let nonce = hex::encode(crate::random::<16>());
+        let nonce = crate::nonce();
         let mut open = self.request(
             &nonce,
             &ToDesk::Open { nonce: nonce.clone(), path: path.to_owned(), direction, rules: rules.clone() },
@@ -82,7 +82,7 @@ impl Desk {
             0,
             &[stdout.into_blocking_fd()?, stderr.into_blocking_fd()?],
         )?;
-        let nonce = hex::encode(crate::random::<16>());
+        let nonce = crate::nonce();
         let mut running = self.request(&nonce, &ToDesk::Run { nonce: nonce.clone(), command: command.clone() });
         let (mut value, mut said) =
             (Zeroizing::new(Vec::with_capacity(SECRET_BYTES + 64)), Zeroizing::new(Vec::with_capacity(4096)));

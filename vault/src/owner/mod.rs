@@ -2,6 +2,7 @@
 
 mod desk;
 mod files;
+mod letter;
 
 use std::fmt;
 use std::time::Duration;
@@ -10,17 +11,17 @@ use anyhow::{Result, bail};
 use protocol::config::Settings;
 use protocol::desk::{Choice, Surface};
 use protocol::prompt::Prompt;
-use serde::{Deserialize, Serialize};
 
 pub(crate) use self::desk::{Desk, Started, bot};
 pub(crate) use self::files::LocalFile;
+pub(crate) use self::letter::Letter;
 use crate::audit::Decision;
-use crate::home::{self, Home};
+use crate::home::Home;
 use crate::notice::{self, Waiting};
+use crate::stop::Stop;
 use crate::store::Keys;
 
 const TRANSPORT_VARIABLE: &str = "MCP_WARDEN_APPROVAL_TRANSPORT";
-const MAILBOX_POLL: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Channel {
@@ -85,33 +86,6 @@ pub(crate) fn warnings(keys: &Keys, configured: &Result<Settings, String>) -> Ve
     unconfirmed.into_iter().chain(not_terminal).collect()
 }
 
-/// A call or a command that goes no further.
-#[derive(Clone)]
-pub(crate) struct Stop {
-    pub decision: Decision,
-    pub reason: String,
-}
-
-impl Stop {
-    pub fn new(decision: Decision, reason: impl Into<String>) -> Self {
-        Self { decision, reason: reason.into() }
-    }
-
-    pub fn refused(reason: impl Into<String>) -> Self {
-        Self::new(Decision::Refused, reason)
-    }
-
-    pub fn denied() -> Self {
-        Self::new(Decision::Denied, "approval denied: the user said no")
-    }
-}
-
-impl From<anyhow::Error> for Stop {
-    fn from(error: anyhow::Error) -> Self {
-        Self::new(Decision::Failed, format!("{error:#}"))
-    }
-}
-
 /// The owner's yes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Yes {
@@ -121,7 +95,7 @@ pub(crate) enum Yes {
 
 /// Keeps `prompt` open until it is answered, its time is up, or this future is dropped.
 pub(crate) async fn ask(home: &Home, desk: &Desk, keys: &Keys, prompt: Prompt) -> Result<Yes, Stop> {
-    let (nonce, channel) = (hex::encode(crate::random::<16>()), Channel::in_force(keys));
+    let (nonce, channel) = (crate::nonce(), Channel::in_force(keys));
     let waiting = Waiting { since: jiff::Timestamp::now(), prompt, on_terminal: !matches!(channel, Channel::Desk(_)) };
     let _posted = notice::post(home, &nonce, &waiting)?;
     let (mut shown, seconds) = (None, keys.settings().approval.prompt_seconds());
@@ -151,37 +125,4 @@ pub(crate) async fn ask(home: &Home, desk: &Desk, keys: &Keys, prompt: Prompt) -
         shown.outcome = outcome;
     }
     result
-}
-
-/// An answer from `mcp-warden approve`, left beside the prompt's notice.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Letter {
-    choice: Choice,
-    #[serde(with = "hex")]
-    tag: Vec<u8>,
-}
-
-impl Letter {
-    /// The tag covers the prompt as it was shown, so an edited notice gets no answer through.
-    pub fn send(home: &Home, keys: &Keys, nonce: &str, prompt: &Prompt, choice: Choice) -> Result<()> {
-        let tag = keys.tag("answer", &[&Self::claim(nonce, prompt, choice)]);
-        home::replace(&notice::path::<Waiting>(home, nonce, "answer"), &serde_json::to_vec(&Self { choice, tag })?)
-    }
-
-    async fn wait_for(home: &Home, keys: &Keys, nonce: &str, prompt: &Prompt) -> Choice {
-        log::warn!("a call is waiting for approval. Run `mcp-warden approve` in a terminal");
-        loop {
-            tokio::time::sleep(MAILBOX_POLL).await;
-            if let Ok(Some(text)) = home::read_text(&notice::path::<Waiting>(home, nonce, "answer"))
-                && let Ok(Self { choice, tag }) = serde_json::from_str(&text)
-                && keys.verifies("answer", &[&Self::claim(nonce, prompt, choice)], &tag)
-            {
-                return choice;
-            }
-        }
-    }
-
-    fn claim(nonce: &str, prompt: &Prompt, choice: Choice) -> Vec<u8> {
-        serde_json::to_vec(&(nonce, prompt, choice)).expect("a prompt is plain text")
-    }
 }

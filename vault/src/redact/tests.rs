@@ -113,7 +113,10 @@ fn output_that_is_broken_off_anywhere_shows_no_telling_part_of_a_secret() {
         let secret = random_secret(&mut random);
         for spelling in [secret.clone(), hex::encode(&secret), STANDARD.encode(&secret)] {
             for (end, _) in spelling.char_indices().filter(|(end, _)| *end >= 4) {
-                assert_eq!(redactor(&secret).scrub_unfinished(&format!("out: {}", &spelling[..end])), format!("out: {MARK}"));
+                assert_eq!(
+                    redactor(&secret).scrub_unfinished(&format!("out: {}", &spelling[..end])),
+                    format!("out: {MARK}")
+                );
             }
         }
     }

@@ -44,8 +44,7 @@ pub(crate) struct FileStore {
 impl KeySource {
     /// The second setting that RFC 9106 recommends.
     pub fn new_passphrase(passphrase: &SecretString) -> Result<(Self, Key)> {
-        let source =
-            Self::Argon2id { salt: hex::encode(crate::random::<16>()), memory_kib: 64 << 10, passes: 3, lanes: 4 };
+        let source = Self::Argon2id { salt: crate::nonce(), memory_kib: 64 << 10, passes: 3, lanes: 4 };
         let key = source.derive(passphrase)?;
         Ok((source, key))
     }

@@ -6,7 +6,7 @@ use super::file::Key;
 
 /// Containers often block the keyring calls.
 pub(crate) fn is_usable() -> bool {
-    let id = hex::encode(crate::random::<16>());
+    let id = crate::nonce();
     keep(&id, &Key::default()).is_ok() && get(&id).is_some() && forget(&id).is_ok()
 }
 

@@ -92,11 +92,23 @@ impl Store {
     /// Stores or removes a value. A fingerprint says that its secret is there, so it goes first and comes last.
     pub fn put(&self, name: &str, value: Option<&secrecy::SecretString>) -> Result<()> {
         let keys = self.keys()?;
-        self.update_root(|root, _| drop((root.fingerprints.remove(name), root.commands.remove(name))))?;
+        self.update_root(|root, _| drop(root.fingerprints.remove(name)))?;
         self.backend.set(name, value)?;
         let fingerprint =
             value.map(|value| (name.to_owned(), keys.fingerprint(value.expose_secret().trim().as_bytes())));
-        self.update_root(|root, _| root.fingerprints.extend(fingerprint))
+        self.update_root(|root, _| {
+            root.fingerprints.extend(fingerprint);
+            root.commands.remove(name);
+        })
+    }
+
+    /// A command wins over a stored value, so a kill between these writes loses neither.
+    pub fn put_command(&self, name: &str, command: SecretCommand) -> Result<()> {
+        self.update_root(|root, _| {
+            root.fingerprints.remove(name);
+            root.commands.insert(name.to_owned(), command);
+        })?;
+        self.backend.set(name, None)
     }
 
     /// `change` gets the root and this directory's place in its members.

@@ -46,7 +46,11 @@ pub(super) async fn run(permit: &Permit<'_>, entry: &Entry, target: &DbTarget, b
     let job = Job { permit, entry, target, time: TimeLimit::of(entry, 30) };
     let new_pool = async { Ok(Arc::new(Pool { idle: Mutex::default(), turns: Semaphore::new(CONNECTIONS_AT_ONCE) })) };
     let pool = permit.standing.connections.db.get(entry.preset.name(), new_pool).await?;
-    let ready = async { Ok((pool.turns.acquire().await?, pool.take(&job).await?)) };
+    let ready = async {
+        let turn = pool.turns.acquire().await?;
+        permit.session.room.wait_for_client().await;
+        Ok((turn, pool.take(&job).await?))
+    };
     let (_turn, mut connection) = job.time.run("before the query was sent", ready).await?;
 
     let mut rows = Rows::new(permit.redactor(), &entry.preset.result);

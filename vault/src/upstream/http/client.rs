@@ -22,6 +22,9 @@ use crate::permit::Permit;
 use crate::redact::Secret;
 use crate::upstream::tls;
 
+/// For each connection, and so also the most that a reply's headers may take.
+const READ_BUFFER_BYTES: usize = 64 << 10;
+
 #[derive(Clone)]
 pub(crate) enum Client {
     Direct(Pool<HttpsConnector<HttpConnector>, Full<Bytes>>),
@@ -42,7 +45,7 @@ impl Client {
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         let mut pool = Pool::builder(TokioExecutor::new());
-        pool.pool_idle_timeout(KEPT_UNUSED).pool_timer(TokioTimer::new());
+        pool.pool_idle_timeout(KEPT_UNUSED).pool_timer(TokioTimer::new()).http1_max_buf_size(READ_BUFFER_BYTES);
         let Some(proxy) = network.proxy_for(origin) else {
             return Ok(Self::Direct(pool.build(https.wrap_connector(tcp))));
         };

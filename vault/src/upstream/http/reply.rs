@@ -1,9 +1,10 @@
 //! An HTTP reply on its way to the agent: read under the cap, decoded, redacted, and only then narrowed.
 
 use std::collections::BTreeMap;
-use std::io::Read;
+use std::io::Write;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
+use flate2::write::MultiGzDecoder;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, Response};
 use http_body_util::BodyExt;
@@ -11,25 +12,20 @@ use hyper::body::Incoming;
 use protocol::config::ResultLimits;
 use protocol::limits;
 use protocol::shape::{Shaped, is_useful_header};
-use tokio::sync::Semaphore;
 
 use crate::permit::Permit;
 use crate::redact::{Redacted, Redactor};
+use crate::room::Room;
 use crate::upstream::Outcome;
 
 const ADVICE: &str = "Ask for less: a smaller page, a filter or fewer fields.";
 const HEADER_ROOM: usize = 16 << 10;
-const LARGE_BODY: usize = 1 << 20;
-/// Upstreams that stall must not hold up the others.
-const LONGEST_WAIT_FOR_TURN: std::time::Duration = std::time::Duration::from_secs(2);
-/// Large bodies take turns, which keeps memory low when many calls are in flight.
-static LARGE_BODIES: Semaphore = Semaphore::const_new(2);
 
 pub(super) async fn read(response: Response<Incoming>, limits: &ResultLimits, permit: &Permit<'_>) -> Result<Outcome> {
     let (head, body) = response.into_parts();
     let status = i64::from(head.status.as_u16());
-    let bytes =
-        read_body(body, &head.headers, limits.read_limit()).await.with_context(|| format!("status {status}"))?;
+    let bytes = read_body(body, &head.headers, limits.read_limit(), &permit.session.room).await;
+    let bytes = bytes.with_context(|| format!("status {status}"))?;
     let redactor = permit.redactor();
     let headers = useful_headers(&head.headers, &redactor);
     let withheld = |notice: &str| (Redacted::null(), Some(redactor.string(notice)));
@@ -62,29 +58,39 @@ pub(super) async fn read(response: Response<Incoming>, limits: &ResultLimits, pe
 }
 
 /// The body with its content encoding undone. `None` if that is over `limit`.
-pub(super) async fn read_body(mut body: Incoming, headers: &HeaderMap, limit: usize) -> Result<Option<Vec<u8>>> {
+pub(super) async fn read_body(
+    mut body: Incoming,
+    headers: &HeaderMap,
+    limit: usize,
+    room: &Room,
+) -> Result<Option<Vec<u8>>> {
+    const DAMAGED: &str = "the body's gzip is damaged or ended early";
     let encoding = text_of(headers, CONTENT_ENCODING);
-    let is_plain = matches!(encoding.as_str(), "" | "identity");
-    let (mut bytes, mut turn) = (Vec::new(), None);
+    let is_gzip = matches!(encoding.as_str(), "gzip" | "x-gzip");
+    let (mut plain, mut gzip, mut received, mut share) = (Vec::new(), None, 0, room.share());
     while let Some(frame) = body.frame().await {
-        let Ok(data) = frame.context("the body ended early")?.into_data() else { continue };
-        if bytes.len() + data.len() > if is_plain { limit } else { limits::RESPONSE_BYTES } {
-            return Ok(None);
+        let mut data = frame.context("the body ended early")?.into_data().unwrap_or_default();
+        received += data.len();
+        while !data.is_empty() {
+            ensure!(
+                is_gzip || matches!(encoding.as_str(), "" | "identity"),
+                "the body has a content encoding other than the gzip that was asked for, so it cannot be redacted"
+            );
+            let (used, length) = if is_gzip {
+                // Each write gives one small buffer's worth, so a bomb is stopped as it unfolds.
+                let gzip = gzip.get_or_insert_with(|| MultiGzDecoder::new(Vec::new()));
+                (gzip.write(&data).ok().filter(|used| *used > 0).context(DAMAGED)?, gzip.get_ref().len())
+            } else {
+                (plain.write(&data)?, plain.len())
+            };
+            if length > limit || received > limits::RESPONSE_BYTES {
+                return Ok(None);
+            }
+            data = data.slice(used..);
+            share.grow_to(length).await?;
         }
-        if bytes.len() > LARGE_BODY && turn.is_none() {
-            turn = Some(tokio::time::timeout(LONGEST_WAIT_FOR_TURN, LARGE_BODIES.acquire()).await);
-        }
-        bytes.extend_from_slice(&data);
     }
-    if is_plain || bytes.is_empty() {
-        return Ok(Some(bytes));
-    }
-    if !matches!(encoding.as_str(), "gzip" | "x-gzip") {
-        bail!("the body has a content encoding other than the gzip that was asked for, so it cannot be redacted");
-    }
-    let mut plain = Vec::new();
-    let mut decoder = flate2::read::MultiGzDecoder::new(&bytes[..]).take(limit as u64 + 1);
-    decoder.read_to_end(&mut plain).context("the body's gzip is damaged or ended early")?;
+    let plain = gzip.map_or(Ok(plain), MultiGzDecoder::finish).context(DAMAGED)?;
     Ok((plain.len() <= limit).then_some(plain))
 }
 

@@ -21,9 +21,9 @@ use super::client::{Client, basic, credential};
 use super::{OUR_NAME, reply};
 use crate::catalog::Entry;
 use crate::kept::Deadline;
-use crate::permit::Permit;
-use crate::permit::Rotating;
+use crate::permit::{Permit, Rotating};
 use crate::redact::{Redactor, Secret};
+use crate::room::Room;
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 /// GitHub's tokens last this long, and so do most that name no lifetime.
@@ -146,7 +146,7 @@ async fn fetch(
         let (head, body) = client.send(request).await?.into_parts();
         anyhow::Ok((
             head.status,
-            Zeroizing::new(reply::read_body(body, &head.headers, 1 << 20).await?.unwrap_or_default()),
+            Zeroizing::new(reply::read_body(body, &head.headers, 1 << 20, &Room::default()).await?.unwrap_or_default()),
         ))
     };
     let (status, body) = tokio::time::timeout(TIME_LIMIT, exchange).await.context("no answer")??;

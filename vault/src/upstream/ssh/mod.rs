@@ -46,6 +46,7 @@ async fn session(permit: &Permit<'_>, entry: &Entry) -> Result<(Channel<Msg>, Sl
     loop {
         let (connection, is_new) = connection(permit, entry).await?;
         let turn = connection.sessions.clone().acquire_owned().await?;
+        permit.session.room.wait_for_client().await;
         if let Some(channel) =
             opened(permit, entry, &connection, is_new, connection.handle.channel_open_session()).await?
         {
