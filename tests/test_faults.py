@@ -98,6 +98,8 @@ def test_a_full_disk_fails_closed_until_there_is_room(warden, upstream):
 
 @pytest.mark.parametrize("fault", ["read-only", "damaged"])
 def test_an_unusable_log_fails_closed_until_it_is_mended(warden, upstream, fault):
+    # File modes do not bind root.
+    warden.prefix = ["/usr/bin/unshare", "--user", "--map-user=1000", "--map-group=1000"]
     log = warden.set_up(http_preset(upstream.url)).state / "audit.db"
     good = log.read_bytes()
     log.chmod(0o400) if fault == "read-only" else log.write_bytes(b"damaged" * 999)

@@ -43,6 +43,18 @@ def test_scaffold_lists_renames_and_replaces(warden, upstream):
     assert upstream.last.headers["notion-version"] and "/v1/users/me" in warden.run("audit", "--search", "users/ME").stdout
 
 
+@pytest.mark.parametrize("name, path, field", [
+    ("stripe-read", "/payment_intents/pi_1", "next_action"), ("stripe-read", "/payment_intents/pi_1", "client_secret"),
+    ("github-read", "/repos/a/b/contents/c", "download_url"), ("github-read", "/repos/a/b", "temp_clone_token"),
+])
+def test_a_read_template_hides_the_fields_that_hold_credentials(warden, desktop, upstream, name, path, field):
+    warden.run("preset", "scaffold", name, "--base-url", upstream.url, "--secret-name", "key"), warden.run("secret", "add", "key", input=KEY)
+    desktop.presses = "Approve"
+    upstream.answer({"id": "shown", "data": [{field: "a stored credential"}]})
+    answer = warden.run("call", "proxy_http", f"preset_name={name}", "method=GET", f"path={path}").stdout
+    assert "shown" in answer and "a stored credential" not in answer
+
+
 PETS = """
 openapi: 3.1.0
 info: {title: "Pet Store: v2", version: 1}

@@ -86,6 +86,13 @@ def test_one_name_with_two_keys_becomes_two_servers(warden):
     assert json.loads((warden.home / "opencode.json").read_text())["mcp"]["o"]["command"][1:] == ["run", "o"]
 
 
+def test_variables_that_codex_passes_on_still_arrive(warden):
+    write(warden, ".codex/config.toml", f'[mcp_servers.s]\ncommand = "env"\nenv_vars = ["WIKI_TOKEN"]\nenv = {{ TOKEN = "{GITHUB}" }}\n')
+    warden.run("import", "--yes")
+    shown = warden.run("run", "s", env={"WIKI_TOKEN": OPAQUE, "OTHER_TOKEN": OPAQUE}).stdout
+    assert f"WIKI_TOKEN={OPAQUE}" in shown and "OTHER_TOKEN" not in shown
+
+
 def test_a_file_that_changed_meanwhile_is_left_alone(warden):
     path = write(warden, ".mcp.json", JSONC)
     warden.run("init")

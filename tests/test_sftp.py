@@ -38,6 +38,12 @@ def test_a_file_goes_there_and_back(warden, copy, remote, size):
     assert warden.calls()[0]["summary"] == f"sftp put {remote}/f ↔ {local}"
 
 
+def test_a_replaced_remote_file_keeps_its_group(warden, copy, remote):
+    group = 4321 if os.geteuid() == 0 else os.getgroups()[-1]
+    (remote / "f").write_text("old"), os.chown(remote / "f", -1, group), (warden.home / "new").write_text("new")
+    assert copy("put", remote / "f", "~/new")["bytes"] == 3 and (remote / "f").stat().st_gid == group
+
+
 def test_local_paths_never_reach_what_is_guarded(warden, copy, remote):
     home = warden.home
     (remote / "f").write_text("from outside")

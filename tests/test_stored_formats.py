@@ -27,3 +27,4 @@ def test_a_releases_config_store_seals_and_log_open_whole(warden, kernel_keyring
         eventually(lambda: warden.status()["waiting_calls"])
         warden.on_terminal("approve", dialogue=[("Approve?", "y"), *PROVE])
         assert agent.result(ident)["value"] == value
+    assert "TOKEN=the wiki token" in warden.run("run", "wiki").stdout
