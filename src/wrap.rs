@@ -74,7 +74,10 @@ pub fn find_program(command: &str, search: Option<&str>) -> Result<PathBuf> {
             .collect(),
     };
     let can_run = |path: &Path| path.is_file() && access(path, AccessFlags::X_OK).is_ok();
-    candidates.into_iter().find(|path| can_run(path)).with_context(|| format!("there is no program `{command}`"))
+    candidates
+        .into_iter()
+        .find(|path| can_run(path))
+        .with_context(|| format!("there is no program `{command}`, or it is not executable"))
 }
 
 pub fn is_withheld(name: &str, value: &str) -> bool {

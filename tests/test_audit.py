@@ -92,3 +92,9 @@ def test_the_start_is_on_record_before_the_request_leaves(warden, agent, upstrea
     upstream.respond = lambda request: from_upstream.extend(warden.calls()) or respond(request)
     agent.http()
     assert [(row["decision"], row["outcome_kind"]) for row in from_upstream] == [("auto", None)]
+
+
+def test_since_takes_a_time_a_date_or_a_length(warden, agent):
+    agent.http()
+    assert warden.audit("--since", "1h") == warden.audit("--since", "2020-01-01") != warden.audit("--since", "2999-01-01") == []
+    assert "such as 2h" in warden.run("audit", "--since", "yesterday", code=2).stderr

@@ -28,7 +28,7 @@ def test_each_fault_has_its_cure(warden, desktop, upstream):
 
 
 def test_deep_probes_through_the_vault(warden, desktop, upstream, https, sshd, postgres, mariadb, redis):
-    upstream.respond = lambda seen: reply({"echo": KEY}, int(seen.target.strip("/") or 200))
+    upstream.respond = lambda seen: reply({"echo": KEY}, int(seen.target.strip("/ok") or 200))
     presets = [http_preset(upstream.url, status, allowed_paths=[f"/{status}"]) for status in ("200", "401", "404")]
     presets += [http_preset(https.url, "untrusted"), http_preset(f"http://127.0.0.1:{free_port()}", "dead"), http_preset(upstream.url, "asks", approval="prompt"),
                 sshd.preset(), sshd.preset("box-wrong", secret="other_key")]
@@ -44,6 +44,14 @@ def test_deep_probes_through_the_vault(warden, desktop, upstream, https, sshd, p
     assert re.search(r"^ok +asks", warden.run("doctor", "--deep", "--include-prompt", code=1).stdout, re.M) and "status only" in desktop.shown[-1].body
 
 
+def test_a_probe_takes_a_path_that_the_preset_allows_and_names_it(warden, upstream):
+    warden.set_up(http_preset(upstream.url, allowed_paths=["/users/[^/]+", r"/v1\.0/(me|you)(/.+)?"], rate_limit="1/min")
+                  + http_preset(upstream.url, "guarded", allowed_paths=["/[a-z]+"], denied_paths=["/"]))
+    for statuses in (["ok", "skipped"], ["skipped", "skipped"]):
+        assert [probe["status"] for probe in json.loads(warden.run("doctor", "--deep", "--format", "json").stdout)] == statuses
+    assert [seen.target for seen in upstream.requests] == ["/v1.0/me"] and warden.calls()[0]["summary"] == f"GET {upstream.url}/v1.0/me"
+
+
 def test_every_command_has_an_example_a_man_page_and_completions(warden):
     warden.run("man", warden.home / "man")
     commands = [[]]
@@ -55,4 +63,5 @@ def test_every_command_has_an_example_a_man_page_and_completions(warden):
     assert len(commands) > 35
     assert "--allowed-paths" in subprocess.check_output(["man", "-l", warden.home / "man/mcp-warden-preset-add.1"], text=True)
     script = warden.run("completions", "bash").stdout
-    assert "from-openapi" in script and "__vault" not in script and subprocess.run(["bash", "-n"], input=script, text=True).returncode == 0
+    press_tab = 'COMP_WORDS=(mcp-warden preset fr) COMP_CWORD=2; $(complete -p mcp-warden | grep -o "_mcp[^ ]*") mcp-warden fr preset; echo $COMPREPLY'
+    assert "__vault" not in script and subprocess.check_output(["bash"], input=script + press_tab, text=True) == "from-openapi\n"

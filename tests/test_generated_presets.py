@@ -111,3 +111,30 @@ def test_a_large_description_does_not_flood_the_listing(warden):
     listing = agent.call("list_presets")
     assert len(preset["rules"]) == 1500 and len(listing.text) < 4000 and "1460 more" in listing["presets"][0]["notice"]
     assert "GET /things777/[^/]+" in agent.http("/things777", preset="big").error
+
+
+def described(paths, **keys):
+    return {"openapi": "3.1.0", "info": {"title": "t"}, "servers": [{"url": "https://a.test"}], "paths": paths, **keys}
+
+
+def test_only_the_overlap_with_a_left_out_operation_is_denied(warden):
+    kept, left_out = {"get": {"tags": ["kept"]}}, {"get": {}}
+    paths = {"/users/{id}": kept, "/{org}/secrets": left_out, "/orgs/mine": kept, "/orgs/{id}": left_out, "/x/y/{f}.json": kept, "/x/y/a.txt": left_out}
+    preset, said = converted(warden, described(paths), "--tag-filter", "kept,admn")
+    assert [rule for rule in preset["rules"] if isinstance(rule, dict)] == [{"rule": "GET /users/secrets", "approval": "deny"}] and "`admn` matches no" in said
+    _, said = converted(warden, described({"/{a}/{b}": kept, "/users/me": kept, "/users/{id}": left_out}), "--tag-filter", "kept")
+    assert "denied too" in said and "GET /users/me" in said
+
+
+def test_the_scheme_that_operations_take_is_chosen(warden):
+    schemes = {"admin": {"type": "apiKey", "in": "header", "name": "X-Admin", "scheme": "bearer"}, "basic": {"type": "http", "scheme": "basic"},
+               "cookie": {"type": "apiKey", "in": "cookie", "name": "c"}}
+    for demand, kind, is_doubted in [(["basic"], "basic", False), (["admin"], "header", False), (["admin", "basic"], "header", True), (["cookie"], "header", True)]:
+        operation = {"security": [dict.fromkeys(demand, [])], "servers": [{"url": "https://a.test/"}], "parameters": [{"in": "header", "name": "X-Org", "required": True}]}
+        preset, said = converted(warden, described({"/a": {"get": operation}}, components={"securitySchemes": schemes}), "--username", "me")
+        assert (preset["auth"]["type"], "Check its `auth`" in said) == (kind, is_doubted) and "X-Org" in said
+
+
+def test_a_server_variable_with_no_default_is_not_guessed(warden):
+    (warden.home / "api").write_text(json.dumps(described({"/a": {"get": {}}}, servers=[{"url": "https://{t}.a.test", "variables": {"t": {}}}])))
+    assert "no default" in warden.run("preset", "from-openapi", "api", code=1).stderr

@@ -223,3 +223,11 @@ def test_a_seal_that_was_hidden_during_the_revoke_is_destroyed_too(warden, deskt
 def test_confirm_shows_every_entry_that_it_seals(warden, desktop):
     warden.set_up(http_preset(URL, allowed_paths=[f"/d{n}" for n in range(200)] + ["/last.*"]))
     assert "(201 in all)" in desktop.shown[0].body and "/last.*" in desktop.shown[0].body
+
+
+def test_a_key_pasted_as_its_name_is_not_repeated(warden, upstream):
+    pasted = "GOCSPX-a1B2c3D4e5F6g7H8"
+    agent = warden.set_up(http_preset(upstream.url, auth={"type": "bearer", "secret": pasted})).serve()
+    add = ["preset", "add", "b", "--type", "http", "--base-url", upstream.url, "--auth-bearer", pasted, "--allowed-methods", "GET"]
+    for said in [agent.http().error, agent.call("list_presets").text, warden.run("audit", "--format", "json").stdout, warden.run("doctor", code=1).stdout, warden.run(*add, code=1).stderr]:
+        assert "looks like a key" in said and pasted not in said

@@ -64,3 +64,10 @@ def test_hidden_fields_are_hidden_at_any_depth(warden, upstream):
     upstream.answer({"data": [{"id": 1, "client_secret": "pi_1"}, {"client_secret": None}]})
     body = warden.set_up(http_preset(upstream.url, hidden_fields=["client_secret"])).serve().http()["body"]
     assert body == {"data": [{"id": 1, "client_secret": MARK}, {"client_secret": None}]}
+
+
+def test_patterns_that_miss_their_aim_get_a_warning(warden):
+    warden.run("init")
+    warden.config.write_text(http_preset("https://a.test", denied_paths=["/admin/*", "secret"], rules=["GET, POST /repos/*"]) + http_preset("https://a.test", "b", rules=["GET /pets/{id}"]))
+    said = warden.run("preset", "confirm").stderr
+    assert all(f"`{path}` will not match" in said for path in ("/admin/*", "secret", "/repos/*")) and "write [^/]+" in said and "secret add key" in said

@@ -3,6 +3,7 @@
 import subprocess
 
 from support.common import KEY, MARK, eventually, http_preset, is_running
+from support.upstream import reply
 from test_walls import DUMP, as_root
 
 
@@ -45,3 +46,15 @@ def test_a_command_that_fails_or_hangs_names_the_cause(warden, upstream):
         assert cause in agent.http().error
     eventually(lambda: not is_running(int(pid.read_text())))
     assert "no program" in warden.run("secret", "add", "x", "--from-command", "--", "nothing-by-this-name", code=1).stderr
+    assert "Export `UNSET`" in warden.run("secret", "add", "x", "--from-command", "--env", "UNSET", "--", "pwd", code=1).stderr
+
+
+def test_a_value_that_the_upstream_refuses_is_fetched_afresh(warden, upstream):
+    value = warden.home / "value"
+    value.write_text("the old value")
+    warden.set_up(http_preset(upstream.url)).run("secret", "add", "key", "--from-command", "--", "cat", value)
+    upstream.respond = lambda seen: reply({}, 200 if seen.headers["authorization"] == f"Bearer {value.read_text()}" else 401)
+    agent = warden.serve()
+    assert agent.http()["status"] == 200
+    value.write_text("the new value")
+    assert [agent.http()["status"] for _ in range(2)] == [401, 200]

@@ -64,6 +64,17 @@ def test_the_agents_user_can_call_and_lock_and_nothing_more(users, upstream):
     assert '"status": 200' in agent.run("call", "--connect", users.socket, "proxy_http", "preset_name=api", "method=GET", "path=/ok").stdout
 
 
+def test_the_lock_gets_through_when_every_session_is_taken(users):
+    session, agent = users.connect(), users.agent
+    hold = "import socket, sys\nall = [socket.socket(socket.AF_UNIX) for _ in range(31)]\nfor it in all: it.connect(sys.argv[1]), it.recv(1)\nprint(flush=True), input()"
+    with subprocess.Popen([*agent.prefix, "/usr/bin/python3", "-c", hold, users.socket], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        assert "Close a client" in agent.run("mcp", "--connect", users.socket, code=1).stderr
+        assert "lock --connect" in agent.run("lock").stderr and session.http()["status"] == 200
+        agent.run("lock", "--connect", users.socket)
+        assert "locked" in session.http().error
+
+
 def test_a_third_user_can_do_nothing(users):
     for command in ("mcp", "lock", "status"):
         assert "refused this user" in users.stranger.run(command, "--connect", users.socket, code=1).stderr
@@ -125,3 +136,4 @@ def test_the_unit_passes_systemd_analyze(warden):
     assert verified.returncode == 0 and unit.name not in verified.stderr
     subprocess.run(["systemd-analyze", "security", "--offline=true", "--threshold=20", unit], check=True, capture_output=True)
     warden.run("service", "install", "--allow-user", "a\nExecStartPre=/bin/true", code=1)
+    assert "could read its store" in warden.run("service", "install", "--allow-user", "a", "--user", "a", code=1).stderr

@@ -1,6 +1,8 @@
 """The further kinds of authentication, each judged by an independent implementation."""
 
 import base64
+import os
+import signal
 import time
 import urllib.parse
 from contextlib import closing
@@ -103,6 +105,27 @@ def test_a_rotated_refresh_token_is_stored_for_all_servers(warden, request, oaut
     eventually(lambda: authority.issued == 7)
     first.notify("notifications/cancelled", requestId=ident)
     assert warden.serve().http()["body"]["refresh"] == MARK and warden.files_holding(authority.refresh) == []
+
+
+def test_a_server_that_ends_during_a_refresh_stores_the_new_token_first(warden, oauth):
+    authority, agent = oauth("refresh_token", refresh_token="refresh")
+    authority.delay = 1.5
+    agent.start_http()
+    eventually(lambda: authority.issued)
+    os.kill(agent.processes()["vault"], signal.SIGTERM)
+    assert warden.serve().http()["status"] == 200
+
+
+def test_odd_token_replies_lose_nothing_and_name_their_cure(https, oauth):
+    authority, agent = oauth("refresh_token", refresh_token="refresh")
+    for answer, cure in [(reply(b"<html>", 404), "`token_url`"), (reply(b"", 503), "later"), (reply(b"access_token=x"), "not JSON"), (reply({"access_token": ""}), "not JSON")]:
+        https.respond = lambda seen: answer
+        assert cure in agent.http().error
+    https.answer({"access_token": "an access token", "token": "the same", "refresh_token": "", "expires_in": 0.0})
+    assert agent.http()["status"] == 200
+    https.respond = authority.respond
+    authority.access.add("an access token")
+    assert agent.http()["status"] == 200 and authority.issued == 1
 
 
 @pytest.mark.parametrize("service", ["execute-api", "s3"])

@@ -39,6 +39,8 @@ pub enum ToBroker {
 pub enum Greeting {
     Refused,
     Welcome,
+    /// The user has no session left. This one lasts just long enough for `lock` or `status`.
+    Brief,
 }
 
 /// The vault's first frame. It names no host and no secret.

@@ -22,8 +22,8 @@ pub struct Audit {
     /// How many rows
     #[arg(long, value_name = "N", default_value_t = 20)]
     last: u32,
-    /// All rows from this time on, such as 2030-01-01T00:00:00Z. It overrides --last
-    #[arg(long, value_name = "RFC3339")]
+    /// All rows from this time on, such as 2030-01-01T00:00:00Z, 2030-01-01 (in UTC) or 2h (ago). It overrides --last
+    #[arg(long, value_name = "TIME", value_parser = super::values::past_time)]
     since: Option<jiff::Timestamp>,
     /// Only rows with this decision. Repeat it for several
     #[arg(long, value_name = "WORD", value_parser = Decision::WORDS, ignore_case = true, value_delimiter = ',')]

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use super::Context;
+use super::service::USUAL_SOCKET;
+use super::{Context, warn};
 
 /// Stop every call in every server, at once. It needs no approval
 #[derive(clap::Args)]
@@ -23,7 +24,17 @@ impl Lock {
                 service,
                 protocol::operation::Operation::Lock { reason: self.reason.unwrap_or_default() },
             )?),
-            None => vault::admin::lock(&context()?.home, self.reason.as_deref(), "mcp-warden lock")?,
+            None => {
+                let home = context()?.home;
+                vault::admin::lock(&home, self.reason.as_deref(), "mcp-warden lock")?;
+                let may_use_service =
+                    matches!(vault::admin::store_kind(&home), Ok(None)) || std::path::Path::new(USUAL_SOCKET).exists();
+                if may_use_service {
+                    warn(format!(
+                        "this does not reach a service of another user. For that, run `mcp-warden lock --connect {USUAL_SOCKET}`"
+                    ));
+                }
+            }
         }
         eprintln!("Locked. Every server refuses from its next call. `mcp-warden unlock` ends it.");
         Ok(())

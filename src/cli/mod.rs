@@ -186,7 +186,10 @@ impl Cli {
             Command::Web { port } => crate::web::serve(home()?, port)?,
             Command::Completions { shell } => {
                 sandbox::environment::end_on_broken_pipe();
-                clap_complete::generate(shell, &mut public_commands(), "mcp-warden", &mut std::io::stdout());
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut public_commands(), "mcp-warden", &mut script);
+                // For bash, clap_complete spells the hyphen in our name in two ways, which then never match.
+                print!("{}", String::from_utf8(script)?.replace("mcp__subcmd__warden", "mcp__warden"));
             }
             Command::Man { directory } => {
                 std::fs::create_dir_all(&directory)?;

@@ -75,6 +75,12 @@ impl Secret {
         match self {
             Self::Add { name, from_command: false, .. } => add(context, &name)?,
             Self::Add { name, env, timeout_seconds, command, .. } => {
+                if let Some(unset) = env.iter().find(|variable| std::env::var_os(variable).is_none()) {
+                    let unset = visible(unset.split('=').next().unwrap_or_default());
+                    anyhow::bail!(
+                        "--env takes the name of a variable that is set now. Export `{unset}`, and give only its name"
+                    );
+                }
                 let is_recorded = |name: &String| {
                     env.contains(name)
                         || RECORDED

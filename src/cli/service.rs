@@ -6,12 +6,13 @@ use anyhow::{Context as _, Result, ensure};
 use nix::unistd::User;
 use vault::home::Home;
 
+pub const USUAL_SOCKET: &str = "/run/mcp-warden/vault.sock";
 const CONFIG_DIR: &str = "/var/lib/mcp-warden/.config/mcp-warden";
 
 #[derive(clap::Args)]
 pub struct Access {
     /// The socket that clients connect to
-    #[arg(long, value_name = "PATH", default_value = "/run/mcp-warden/vault.sock")]
+    #[arg(long, value_name = "PATH", default_value = USUAL_SOCKET)]
     socket: PathBuf,
     /// A user who may make calls, by name or uid. Repeat it for several
     #[arg(long, value_name = "NAME", required = true)]
@@ -44,13 +45,14 @@ impl Service {
         match self {
             Self::Run(Access { socket, allow_user }) => {
                 let uid = |name: &String| {
-                    Ok(User::from_name(name)?
+                    User::from_name(name)?
                         .map(|user| user.uid.as_raw())
                         .or(name.parse().ok())
-                        .with_context(|| format!("there is no user `{name}`"))?)
+                        .with_context(|| format!("there is no user `{name}`"))
                 };
                 let users: Vec<u32> = allow_user.iter().map(uid).collect::<Result<_>>()?;
                 crate::logging::start("service", std::env::var("RUST_LOG").ok().as_deref());
+                eprintln!("Starting the service on {}.", socket.display());
                 vault::serve_users(home()?, &socket, &users)
             }
             Self::Install { access, user, output } => {
@@ -71,6 +73,10 @@ impl Service {
 }
 
 fn unit(access: &Access, user: &str) -> Result<String> {
+    ensure!(
+        !access.allow_user.iter().any(|allowed| allowed == user),
+        "an agent that runs as the service's own user could read its store. Give --user a user of its own"
+    );
     let (binary, socket) = (std::env::current_exe()?, std::path::absolute(&access.socket)?);
     let (binary_text, socket_text) = (binary.to_string_lossy(), socket.to_string_lossy());
     let users = access.allow_user.iter().flat_map(|name| ["--allow-user", name]);

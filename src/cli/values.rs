@@ -60,6 +60,13 @@ pub fn duration(text: &str) -> Result<u64, String> {
     }
 }
 
+pub fn past_time(text: &str) -> Result<jiff::Timestamp, &'static str> {
+    let ago = || duration(text).map(|seconds| jiff::Timestamp::now() - std::time::Duration::from_secs(seconds));
+    text.parse().or_else(|_| format!("{text}T00:00:00Z").parse()).or_else(|_| ago()).map_err(
+        |_| "write a time such as 2030-01-01T00:00:00Z, a date such as 2030-01-01, or a length up to 30d such as 2h",
+    )
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -51,8 +51,12 @@ pub fn parse(text: &str, format: Format) -> Result<Value> {
             // Files are capped by size, and a large API description is past the library's default counts.
             options.budget = None;
             options.strict_booleans = true;
-            serde_saphyr::from_str_with_options(text, options)
-                .map_err(|error| bad(error.location().map_or(1, |at| at.line() as usize), "YAML"))
+            serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+                bad(
+                    error.location().map_or(1, |at| at.line() as usize),
+                    "YAML, repeats a key, or has a number that JSON cannot hold",
+                )
+            })
         }
         Format::Dotenv => dotenv(text),
     }

@@ -83,8 +83,11 @@ pub fn remove(text: &str, format: Format, path: &[&str]) -> Result<String> {
         tokens.iter().find(|token| token.start() >= property.end()),
     );
     let comma = [after, before].into_iter().flatten().find(|token| token.token == Token::Comma);
-    let mut spans: Vec<_> =
-        comma.map(|comma| comma.start()..comma.end()).into_iter().chain([property.start()..property.end()]).collect();
+    let mut spans: Vec<_> = comma
+        .map(|comma| comma.start()..comma.end())
+        .into_iter()
+        .chain(std::iter::once(property.start()..property.end()))
+        .collect();
     spans.sort_by_key(|span| std::cmp::Reverse(span.start));
     let mut text = text.to_owned();
     spans.into_iter().for_each(|span| remove_span(&mut text, span));

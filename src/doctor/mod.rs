@@ -77,16 +77,20 @@ impl Report {
         let catalog = Catalog::read(&context.home)
             .inspect_err(|error| self.add("config", Level::Broken, format!("{error:#}. Mend that line")))
             .ok()?;
-        self.add(
-            "config",
-            Level::Ok,
-            format!(
-                "{} presets and {} wrapped servers in {}",
-                catalog.entries.len(),
-                catalog.servers.len(),
-                context.home.config_file().display()
-            ),
-        );
+        let (file, presets, servers) = (context.home.config_file(), catalog.entries.len(), catalog.servers.len());
+        if file.exists() {
+            self.add(
+                "config",
+                Level::Ok,
+                format!("{}. Presets: {presets}, wrapped servers: {servers}", file.display()),
+            );
+        } else {
+            self.add(
+                "config",
+                Level::Warning,
+                format!("there is no {}. `mcp-warden preset add` makes it", file.display()),
+            );
+        }
         catalog
             .faults()
             .into_iter()
@@ -115,7 +119,7 @@ impl Report {
                 describe_store(&kind),
             );
         }
-        self.verdict("store", admin.secret_names().map(|names| format!("{} secrets", names.len())));
+        self.verdict("store", admin.secret_names().map(|names| format!("secrets: {}", names.len())));
     }
 
     fn presets(&mut self, admin: &Admin<'_>, catalog: &Catalog) {
@@ -124,14 +128,7 @@ impl Report {
         let needed: std::collections::BTreeSet<String> =
             of_presets.chain(of_settings).chain(catalog.servers.iter().flat_map(|server| server.secrets())).collect();
         for name in needed.iter().filter(|name| matches!(admin.has_secret(name), Ok(false))) {
-            self.add(
-                "store",
-                Level::Broken,
-                format!(
-                    "the secret `{name}` is missing. Run `mcp-warden secret add {}`",
-                    protocol::text::shell_word(name)
-                ),
-            );
+            self.add("store", Level::Broken, protocol::config::missing_secret(name));
         }
         match unconfirmed(admin, catalog) {
             Ok(names) if !names.is_empty() => {

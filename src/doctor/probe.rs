@@ -57,7 +57,10 @@ pub fn all(context: &Context, seconds: Option<u64>, include_prompt: bool) -> Res
                 Some(_) if asks && !include_prompt => {
                     ("skipped", "it needs your approval: add --include-prompt".to_owned())
                 }
-                Some(seconds) => judge(&ask(&to_vault, &mut from_vault, entry, seconds).await?),
+                Some(seconds) => {
+                    let sent = protocol::policy::summary(Some(&entry.preset), &Action::Probe { seconds });
+                    judge(&ask(&to_vault, &mut from_vault, entry, seconds).await?, &sent)
+                }
             };
             let preset = &entry.preset;
             probes.push(Probe {
@@ -103,26 +106,32 @@ async fn ask(
     }
 }
 
-fn judge(result: &Value) -> (&'static str, String) {
+fn judge(result: &Value, sent: &str) -> (&'static str, String) {
     let Some(error) = result["error"].as_str() else {
         return match result["status"].as_u64() {
             None => ("ok", "connected and logged in".to_owned()),
             Some(status @ (401 | 403)) => (
                 "auth_failed",
-                format!("HTTP {status}. Check the key and its rights, and replace it with `mcp-warden secret add`"),
+                format!(
+                    "HTTP {status} to {sent}. Check the key and its rights, and replace it with `mcp-warden secret add`"
+                ),
             ),
             Some(404) => (
                 "auth_ok_endpoint_missing",
-                "HTTP 404: the key was not refused, but there is nothing at the probed path".to_owned(),
+                format!("HTTP 404 to {sent}: the key was not refused, but there is nothing at that path"),
             ),
-            Some(status @ 500..) => ("network_error", format!("HTTP {status}. Try again later")),
-            Some(status) => ("ok", format!("HTTP {status}")),
+            Some(status @ 500..) => ("network_error", format!("HTTP {status} to {sent}. Try again later")),
+            Some(status) => ("ok", format!("HTTP {status} to {sent}")),
         };
     };
     let lower = error.to_ascii_lowercase();
     let has = |words: &[&str]| words.iter().any(|word| lower.contains(word));
     let status = match () {
-        () if error.starts_with("approval") || has(&["is locked since", "` expired at"]) => "skipped",
+        () if error.starts_with("approval")
+            || has(&["is locked since", "` expired at", "rate limit:", "nothing to probe"]) =>
+        {
+            "skipped"
+        }
         () if has(&AUTH_FAILURES) || has(&["not in the store"]) => "auth_failed",
         () if has(&TRUST_FAILURES) => "tls_error",
         () => "network_error",

@@ -7,10 +7,14 @@ use protocol::message::Progress;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::gate::Recorded;
+use crate::kept::Deadline;
 use crate::locked;
 use crate::redact::{Redactor, Secret};
 use crate::session::Session;
 use crate::standing::{Standing, Vault};
+
+/// Even in constant use, since a command's value can change with no record in the log.
+const LONGEST_KEPT: std::time::Duration = std::time::Duration::from_secs(300);
 
 pub(crate) struct Permit<'a> {
     pub session: &'a Session,
@@ -25,6 +29,7 @@ pub(crate) struct Rotating {
     name: String,
     vault: Arc<Vault>,
     _lock: std::fs::File,
+    _keeps_the_vault_running: tokio::sync::OwnedRwLockReadGuard<()>,
 }
 
 impl Rotating {
@@ -54,7 +59,16 @@ impl<'a> Permit<'a> {
         let lock = tokio::task::spawn_blocking(move || home.lock(&lock_name)).await??;
         // Another server may have replaced it.
         self.standing.secrets.forget(name, |_| true);
-        Ok(Rotating { current: self.secret(name).await?, name: name.to_owned(), vault, _lock: lock })
+        let (current, _keeps_the_vault_running) =
+            (self.secret(name).await?, vault.rotations.clone().read_owned().await);
+        Ok(Rotating { current, name: name.to_owned(), vault, _lock: lock, _keeps_the_vault_running })
+    }
+
+    /// The upstream refused these, so those that come from a command are fetched afresh for the next call.
+    pub fn distrust(&self, names: Vec<&str>) {
+        for name in names.into_iter().filter(|name| self.standing.keys.commands.contains_key(*name)) {
+            self.standing.secrets.forget(name, |_| true);
+        }
     }
 
     pub fn redact_also(&self, other: &Redactor) {
@@ -90,9 +104,10 @@ impl<'a> Permit<'a> {
                 Some(command) => vault.desk.fetch(name, command).await?,
                 None => vault.with_store(move |store| store.secret(&owned)).await?,
             };
-            Ok(Arc::new(Secret::new(value)))
+            Ok((Deadline::after(LONGEST_KEPT), Arc::new(Secret::new(value))))
         };
-        let secret = self.standing.secrets.get(name, read).await?;
+        self.standing.secrets.forget(name, |(stale_at, _)| stale_at.has_passed());
+        let (_, secret) = self.standing.secrets.get(name, read).await?;
         locked(self.redactor).add(secret.clone());
         Ok(secret)
     }

@@ -68,6 +68,8 @@ fn run(home: Home, callers: Callers<'_>) -> Result<()> {
             Callers::Users(listener, users) => service::accept(&vault, listener, users, told_to_end).await,
         };
         vault.desk.dismiss().await;
+        // The old refresh token is spent by now, so the new one must reach the store.
+        drop(vault.rotations.write().await);
         served
     });
     // A keychain call may hang for ever.

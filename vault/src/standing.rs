@@ -14,7 +14,7 @@ use crate::locked;
 use crate::owner::{self, Desk};
 use crate::redact::Secret;
 use crate::seal::Seals;
-use crate::store::{self, Keys, Store};
+use crate::store::{Keys, Store};
 use crate::upstream::{Connections, TokenSlot};
 
 /// Long enough to answer the keychain's own unlock prompt, and short of a client's time limit.
@@ -25,6 +25,8 @@ pub(crate) struct Vault {
     pub catalog: Catalog,
     pub log: Log,
     pub desk: Arc<Desk>,
+    /// Held for reading while a refresh token is being replaced.
+    pub rotations: Arc<tokio::sync::RwLock<()>>,
     config_read_at: i64,
     standing: tokio::sync::Mutex<Option<(Deadline, Arc<Standing>)>>,
     /// Access tokens outlive an unused `Standing`, but not its mark.
@@ -36,7 +38,7 @@ pub(crate) struct Vault {
 pub(crate) struct Standing {
     pub mark: Mark,
     pub keys: Keys,
-    pub secrets: Kept<Arc<Secret>>,
+    pub secrets: Kept<(Deadline, Arc<Secret>)>,
     pub connections: Connections,
     seals: Seals,
     withdrawn: HashSet<String>,
@@ -49,6 +51,7 @@ impl Vault {
             catalog,
             log,
             desk,
+            rotations: Arc::default(),
             config_read_at,
             standing: tokio::sync::Mutex::default(),
             tokens: Mutex::default(),
@@ -111,7 +114,7 @@ impl Vault {
         let stored =
             if unsure.is_empty() { Vec::new() } else { self.with_store(|store| store.backend.names()).await? };
         let missing = unsure.into_iter().filter(|name| !stored.iter().any(|stored| stored == name));
-        Ok(missing.map(|name| (name.to_owned(), store::missing(name))).collect())
+        Ok(missing.map(|name| (name.to_owned(), protocol::config::missing_secret(name))).collect())
     }
 
     /// Runs for the vault's life. It drops what is unused or outdated, and hands the desk the bot once it can.

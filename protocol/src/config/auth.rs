@@ -151,7 +151,7 @@ fn basic(keys: &mut Keys, _: &str) -> Result<Auth, String> {
 }
 
 fn query(keys: &mut Keys, _: &str) -> Result<Auth, String> {
-    Ok(Auth::Query { name: keys.required("name")?, secret: keys.secret("secret")? })
+    Ok(Auth::Query { name: keys.filled("name")?, secret: keys.secret("secret")? })
 }
 
 fn issuer(keys: &Keys, key: &str, url: String) -> Result<Issuer, String> {
@@ -163,10 +163,13 @@ fn issuer(keys: &Keys, key: &str, url: String) -> Result<Issuer, String> {
 
 fn oauth2(keys: &mut Keys, _: &str) -> Result<Auth, String> {
     let refreshes = keys.required_word("grant", &[("refresh_token", true), ("client_credentials", false)])?;
+    if !refreshes && keys.has("refresh_token") {
+        return Err(keys.problem("refresh_token", "needs `grant = \"refresh_token\"`"));
+    }
     let url = keys.required("token_url")?;
     Ok(Auth::OAuth2(OAuth2 {
         issuer: issuer(keys, "token_url", url)?,
-        client_id: keys.required("client_id")?,
+        client_id: keys.filled("client_id")?,
         client_secret: if refreshes {
             keys.optional_secret("client_secret")?
         } else {
@@ -180,8 +183,8 @@ fn oauth2(keys: &mut Keys, _: &str) -> Result<Auth, String> {
 
 fn aws_sigv4(keys: &mut Keys, _: &str) -> Result<Auth, String> {
     Ok(Auth::AwsSigV4(AwsSigV4 {
-        region: keys.required::<String>("region")?.to_ascii_lowercase(),
-        service: keys.required::<String>("service")?.to_ascii_lowercase(),
+        region: keys.filled("region")?.to_ascii_lowercase(),
+        service: keys.filled("service")?.to_ascii_lowercase(),
         access_key_id: keys.secret("access_key_id")?,
         secret_access_key: keys.secret("secret_access_key")?,
         session_token: keys.optional_secret("session_token")?,

@@ -85,6 +85,9 @@ pub(super) fn read(keys: &mut Keys, warnings: &mut Vec<String>) -> Result<(Allow
             Some((certificate.clone(), keys.optional_secret("client_key_secret")?.unwrap_or(certificate)))
         }
         Some(_) => return Err(keys.problem("client_cert_secret", "needs an https:// `base_url`")),
+        None if keys.has("client_key_secret") => {
+            return Err(keys.problem("client_key_secret", "needs `client_cert_secret`"));
+        }
         None => None,
     };
     let auth = keys.table("auth")?.map(|auth| Auth::read(auth, &base_url)).transpose()?;
@@ -110,7 +113,8 @@ pub(super) fn read(keys: &mut Keys, warnings: &mut Vec<String>) -> Result<(Allow
     } else if rules.paths.is_empty() && !rules.methods.is_empty() {
         warnings.push(format!("it has no `allowed_paths`, so every path under {base_url} is allowed"));
     }
-    for path in rules.paths.iter().map(Pattern::as_str) {
+    let patterns = rules.paths.iter().chain(&rules.denied_paths).chain(rules.rules.iter().map(|rule| &rule.path));
+    for path in patterns.map(Pattern::as_str) {
         if path.ends_with("/*") || path.starts_with(char::is_alphanumeric) {
             warnings.push(format!(
                 "`{path}` will not match what it seems to: a path starts with /, and anything below /a is /a/.*"
@@ -140,15 +144,17 @@ fn rules(keys: &mut Keys) -> Result<Vec<Rule>, String> {
         let mut keys = Keys::new(table, "rules.");
         keys.only(&["rule", "approval"])?;
         let text: String = keys.required("rule")?;
-        let (methods, path) = text.trim().split_once(' ').unwrap_or_default();
-        let methods: Vec<String> = methods.split([',', '|']).map(str::to_ascii_uppercase).collect();
+        let ends_the_methods =
+            |(at, _): &(usize, &str)| !text[..*at].trim().is_empty() && !text[..*at].trim().ends_with(',');
+        let (methods, path) = text.split_at(text.match_indices(' ').find(ends_the_methods).map_or(0, |(at, _)| at));
+        let methods: Vec<String> = methods.split([',', '|']).map(|method| method.trim().to_ascii_uppercase()).collect();
         if methods.iter().any(|method| !METHODS.contains(&method.as_str())) {
             return Err(format!(
                 "`rules` has `{}`, which is not methods and a path, such as \"GET,POST /pets/[^/]+\"",
                 crate::text::visible(&text)
             ));
         }
-        let path = Pattern::new(path.trim_start().to_owned()).map_err(|problem| format!("`rules` {problem}"))?;
+        let path = Pattern::new(path.trim().to_owned()).map_err(|problem| format!("`rules` {problem}"))?;
         Ok(Rule { methods, path, approval: keys.word("approval", &Approval::WORDS)? })
     };
     keys.or_default::<Vec<toml::Value>>("rules")?.into_iter().map(rule).collect()

@@ -80,6 +80,12 @@ impl Keys {
         self.optional(key)?.ok_or_else(|| self.problem(key, "is missing"))
     }
 
+    pub fn filled(&mut self, key: &str) -> Result<String, String> {
+        Some(self.required::<String>(key)?)
+            .filter(|text| !text.trim().is_empty())
+            .ok_or_else(|| self.problem(key, "is empty"))
+    }
+
     pub fn or_default<T: Shape + Default>(&mut self, key: &str) -> Result<T, String> {
         Ok(self.optional(key)?.unwrap_or_default())
     }

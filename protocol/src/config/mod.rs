@@ -110,6 +110,24 @@ pub fn check_secret_name(name: &str) -> Result<(), String> {
     check_stored_name(name)
 }
 
+/// Whether someone may have pasted a key where its name belongs.
+pub fn looks_like_a_key(name: &str) -> bool {
+    let is_random =
+        |run: &str| run.len() >= 20 || (run.len() >= 12 && run.contains(|sign: char| sign.is_ascii_digit()));
+    name.split(|sign: char| !sign.is_ascii_alphanumeric()).any(is_random)
+}
+
+/// The message for a secret that is named but not stored.
+pub fn missing_secret(name: &str) -> String {
+    if looks_like_a_key(name) {
+        return "a secret is not in the store, and its name looks like a key. Store the key with `mcp-warden secret add NAME`, and put only NAME in the config".to_owned();
+    }
+    format!(
+        "the secret `{name}` is not in the store. Add it with `mcp-warden secret add {}`",
+        crate::text::shell_word(name)
+    )
+}
+
 /// Whether a user may store, list or remove an entry of this name.
 pub fn check_stored_name(name: &str) -> Result<(), String> {
     limits::at_most("a secret's name", name.len(), limits::NAME_BYTES, "bytes")?;

@@ -130,24 +130,27 @@ impl HttpRules {
     }
 
     /// A GET of a plain path that the preset allows, or else of its base URL. Only the status comes back.
-    pub(super) fn probe(&self, usual: Approval) -> HttpRequest {
-        let plain = self
-            .paths
-            .iter()
-            .chain(self.rules.iter().map(|rule| &rule.path))
-            .map(Pattern::as_str)
-            .filter(|path| !path.contains(['[', '(', '*', '+', '?', '\\', '|']));
-        let mut allowed = plain.filter_map(|path| {
-            self.check(&HttpCall { method: "GET".to_owned(), path: path.to_owned(), ..HttpCall::default() }, usual).ok()
-        });
-        match allowed.find(|allowed| allowed.approval.is_none_or(|approval| approval <= usual)) {
-            Some(Allowed { request: Request::Http(request), .. }) => request,
-            _ => HttpRequest {
-                method: "GET".to_owned(),
-                preset_headers: self.fixed_headers.clone(),
-                ..HttpRequest::default()
-            },
+    pub(super) fn probe(&self, usual: Approval) -> Result<HttpRequest, String> {
+        let get = || "GET".to_owned();
+        let plain =
+            self.paths.iter().chain(self.rules.iter().map(|rule| &rule.path)).filter_map(Pattern::plain_example);
+        let mut allowed =
+            plain.filter_map(|path| self.check(&HttpCall { method: get(), path, ..HttpCall::default() }, usual).ok());
+        if let Some(Allowed { request: Request::Http(request), .. }) =
+            allowed.find(|allowed| allowed.approval.is_none_or(|approval| approval <= usual))
+        {
+            return Ok(request);
         }
+        let root = Path::parse("/")?;
+        let guarded = self
+            .rules
+            .iter()
+            .filter(|rule| rule.approval > Some(usual) && rule.methods.contains(&get()))
+            .map(|rule| &rule.path);
+        if self.denied_paths.iter().chain(guarded).any(|pattern| root.could_be(pattern)) {
+            return Err("nothing to probe: the preset allows no plain path, and guards its base URL".to_owned());
+        }
+        Ok(HttpRequest { method: get(), preset_headers: self.fixed_headers.clone(), ..HttpRequest::default() })
     }
 
     /// Of several rules that match, the strictest approval holds. A rule comes before `allowed_paths`.

@@ -80,7 +80,7 @@ pub fn check(rules: &Rules, action: &Action, now: Timestamp) -> Result<Checked, 
     let Allowed { request, approval, because } = match (&rules.allow, action) {
         (Allow::Http(http), Action::Http(call)) => http.check(call, rules.approval)?,
         (allow, Action::Probe { seconds }) => {
-            let http = if let Allow::Http(http) = allow { Some(http.probe(rules.approval)) } else { None };
+            let http = if let Allow::Http(http) = allow { Some(http.probe(rules.approval)?) } else { None };
             Allowed {
                 request: Request::Probe { http, seconds: (*seconds).min(600) },
                 approval: None,
@@ -188,9 +188,16 @@ pub fn summary(preset: Option<&Preset>, action: &Action) -> String {
                 _ => "",
             };
             let path = call.path.split('?').next().unwrap_or_default();
-            format!("{} {base_url}{path}", call.method.trim().to_ascii_uppercase())
+            let gap = if path.starts_with('/') || path.is_empty() || base_url.is_empty() { "" } else { " " };
+            format!("{} {base_url}{gap}{path}", call.method.trim().to_ascii_uppercase())
         }
-        Action::Probe { .. } => "sign in, and nothing else".to_owned(),
+        Action::Probe { .. } => {
+            let url = preset.and_then(|preset| match &preset.rules.allow {
+                Allow::Http(http) => Some(http.probe(preset.rules.approval).ok()?.url(preset)),
+                _ => None,
+            });
+            url.map_or("sign in, and nothing else".to_owned(), |url| format!("GET {url}"))
+        }
         Action::Exec { line } => format!("ssh {host} -- {line}"),
         Action::Run { command, values } => {
             let values: String = values.iter().map(|(name, value)| format!(" {name}={}", shell_word(value))).collect();

@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use regex::Regex;
+use regex_syntax::hir::{Hir, HirKind};
 use serde::{Deserialize, Serialize};
 
 use crate::text::{clip, some_of, visible};
@@ -26,7 +27,8 @@ impl Pattern {
             Err(regex_syntax::Error::Translate(error)) => error.kind().to_string(),
             Err(error) => error.to_string(),
         };
-        Err(format!("has the bad pattern `{}`: {fault}", visible(&clip(&source, 200))))
+        let hint = if source.contains("/{") { ". For any one segment, write [^/]+" } else { "" };
+        Err(format!("has the bad pattern `{}`: {fault}{hint}", visible(&clip(&source, 200))))
     }
 
     pub fn as_str(&self) -> &str {
@@ -48,6 +50,28 @@ impl Pattern {
     pub fn may_match_in_any_case(&self, text: &str) -> bool {
         let compiled = self.in_any_case.get_or_init(|| Regex::new(&format!(r"(?i)\A(?:{})\z", self.source)).ok());
         self.source.eq_ignore_ascii_case(text) || compiled.as_ref().is_none_or(|regex| regex.is_match(text))
+    }
+
+    /// A match that needs no made-up character, taking each first choice and leaving out what is optional.
+    pub fn plain_example(&self) -> Option<String> {
+        fn example(part: &Hir) -> Option<Vec<u8>> {
+            match part.kind() {
+                HirKind::Literal(literal) => Some(literal.0.to_vec()),
+                HirKind::Capture(group) => example(&group.sub),
+                HirKind::Concat(parts) => Some(parts.iter().map(example).collect::<Option<Vec<_>>>()?.concat()),
+                HirKind::Alternation(choices) => choices.iter().find_map(example),
+                HirKind::Repetition(repeated) => (repeated.min == 0).then(Vec::new),
+                HirKind::Empty | HirKind::Look(_) => Some(Vec::new()),
+                HirKind::Class(_) => None,
+            }
+        }
+        // A dot is nearly always meant as one.
+        let is_plain = !self.source.contains(['[', '(', '*', '+', '?', '\\', '|']);
+        if is_plain {
+            Some(self.source.clone())
+        } else {
+            String::from_utf8(example(&regex_syntax::parse(&self.source).ok()?)?).ok()
+        }
     }
 
     /// Text that every match starts with.

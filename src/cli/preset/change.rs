@@ -1,7 +1,7 @@
 //! What follows an edit of a preset: widening needs the owner, and narrowing never does.
 
 use anyhow::{Context as _, Result, bail, ensure};
-use protocol::config::{Approval, Preset};
+use protocol::config::{Approval, Preset, missing_secret};
 use protocol::text::shell_word;
 use toml_edit::Table;
 use vault::admin::{self, Narrowing};
@@ -31,17 +31,17 @@ pub struct Adding {
 pub fn add(context: &Context, name: &str, table: Table, how: Adding) -> Result<()> {
     let mut edit = ConfigEdit::begin(&context.home)?;
     if edit.has("preset", name) {
-        ensure!(how.replace, "there already is a preset `{name}`. Choose another name, or remove it first");
+        ensure!(
+            how.replace,
+            "there already is a preset `{name}`. Choose another name or remove it first. `scaffold` and `from-openapi` replace it with --force"
+        );
         edit.remove("preset", name)?;
     }
     edit.append("preset", table)?;
     let after = edit.after()?;
     let entry = valid(&after, name)?;
     for secret in missing_secrets(context, &entry.preset)? {
-        let cure = format!(
-            "the secret `{secret}` is not in the store. Add it with `mcp-warden secret add {}`",
-            shell_word(secret)
-        );
+        let cure = missing_secret(secret);
         ensure!(!how.needs_secrets, "{cure}, then add the preset");
         warn(cure);
     }

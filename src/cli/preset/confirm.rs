@@ -29,6 +29,10 @@ pub fn run(context: &Context, names: &[String]) -> Result<()> {
     };
     let wanted = if names.is_empty() { unconfirmed(&admin, &catalog)? } else { names.to_vec() };
     for entry in catalog.entries.iter().filter(|entry| wanted.iter().any(|name| name == entry.preset.name())) {
+        for secret in entry.preset.secrets().into_iter().filter(|secret| matches!(admin.has_secret(secret), Ok(false)))
+        {
+            warn(format!("preset `{}`: {}", entry.preset.name(), protocol::config::missing_secret(secret)));
+        }
         if !admin.seal_checker()?(entry) {
             report(format!("preset `{}`", entry.preset.name()), admin.confirm_preset(entry));
         }

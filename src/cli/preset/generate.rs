@@ -136,9 +136,17 @@ impl Scaffold {
                 path[1..].iter().fold(preset.get_mut(path[0]), |item, key| item?.as_table_like_mut()?.get_mut(key));
             *item.with_context(|| format!("{name} has no `{}` to set", path.join(".")))? = value(text);
         }
-        if ["example.com", "your-site"].iter().any(|placeholder| preset.to_string().contains(placeholder)) {
+        if ["gitea.example.com", "you@example.com", "your-site"]
+            .iter()
+            .any(|placeholder| preset.to_string().contains(placeholder))
+        {
             warn(
                 "the preset still has a placeholder for your server or user. Give --base-url (and --user for Jira), or edit config.toml",
+            );
+        }
+        if preset["approval"].as_str() == Some("auto") {
+            eprintln!(
+                "This template's approval is auto, so agents use it without asking you. `mcp-warden approval` changes that."
             );
         }
         self.destination.take(context, preset)
@@ -163,7 +171,7 @@ impl FromOpenapi {
         let openapi::Converted { mut preset, kept, skipped, notes } = openapi::convert(&description, &wishes)?;
         preset["approval"] = value(self.approval.to_string());
         notes.iter().for_each(warn);
-        eprintln!("{kept} operations became rules.");
+        eprintln!("Operations that became rules: {kept}");
         for (reason, operations) in &skipped {
             eprintln!("Skipped {} {reason}: {}", operations.len(), visible(&some_of(operations, 5)));
         }

@@ -149,7 +149,7 @@ fn judge(entry: &Entry, action: Option<&Action>) -> Result<(Approval, String), S
 /// What would keep a real call from running as the policy says.
 fn warn_of_store(context: &Context, entry: &Entry) -> Result<()> {
     for secret in missing_secrets(context, &entry.preset)? {
-        warn(format!("calls fail until you run `mcp-warden secret add {}`", shell_word(secret)));
+        warn(format!("calls fail while {}", protocol::config::missing_secret(secret)));
     }
     if entry.preset.needs_seal()
         && context.admin().is_ok_and(|admin| admin.seal_checker().is_ok_and(|is_sealed| !is_sealed(entry)))

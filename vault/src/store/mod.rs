@@ -71,18 +71,11 @@ impl Store {
     }
 
     pub fn secret(&self, name: &str) -> Result<SecretString> {
-        self.backend.get(name)?.with_context(|| missing(name))
+        self.backend.get(name)?.with_context(|| protocol::config::missing_secret(name))
     }
 
     /// Whether there is such a secret, without reading it.
     pub fn holds(&self, keys: &Keys, name: &str) -> Result<bool> {
         Ok(keys.knows(name) || self.backend.names()?.iter().any(|stored| stored == name))
     }
-}
-
-pub(crate) fn missing(name: &str) -> String {
-    format!(
-        "the secret `{name}` is not in the store. Add it with `mcp-warden secret add {}`",
-        protocol::text::shell_word(name)
-    )
 }

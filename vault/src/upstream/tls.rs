@@ -41,18 +41,27 @@ pub(super) fn config(roots: Arc<RootCertStore>, identity: Option<(&Secret, &Secr
     let chain = certificates(chain.expose()).ok().context("`client_cert_secret` holds no certificate in PEM form")?;
     let key = PrivateKeyDer::from_pem_slice(key.expose().as_bytes())
         .ok()
-        .context("`client_key_secret` holds no unencrypted private key in PEM form")?;
-    builder.with_client_auth_cert(chain, key).context("the client certificate and its private key do not go together")
+        .context("there is no unencrypted private key in PEM form in `client_key_secret` or, without it, in `client_cert_secret`")?;
+    builder
+        .with_client_auth_cert(chain, key)
+        .context("the client certificate must be X.509 version 3, and go with its private key")
 }
 
-/// Adds the cure to a failure to verify a certificate.
+/// Adds the cure to a failed handshake.
 pub(super) fn explain(error: anyhow::Error) -> anyhow::Error {
-    let cure = match format!("{error:#}") {
-        text if text.contains("CaUsedAsEndEntity") => "Give the server a certificate of its own, without CA:TRUE",
-        text if text.contains("UnknownIssuer") => {
-            "If a private authority issued it, name that authority's certificate in `ca_file`"
-        }
-        _ => return error,
+    const UNTRUSTED: &str = "The server's TLS certificate is not trusted.";
+    let text = format!("{error:#}");
+    let has = |words: &[&str]| words.iter().any(|word| text.contains(word));
+    let (cause, cure) = if has(&["CaUsedAsEndEntity"]) {
+        (UNTRUSTED, "Give the server a certificate of its own, without CA:TRUE")
+    } else if has(&["UnknownIssuer"]) {
+        (UNTRUSTED, "If a private authority issued it, name that authority's certificate in `ca_file`")
+    } else if has(&["alert: CertificateRequired", "alert: UnknownCA", "alert: BadCertificate"]) {
+        ("The server wants a client certificate that it trusts.", "An HTTP preset names one in `client_cert_secret`")
+    } else if has(&["InvalidContentType"]) {
+        ("The server does not speak TLS there.", "Check the scheme and the port")
+    } else {
+        return error;
     };
-    anyhow::anyhow!("{error:#}. The server's TLS certificate is not trusted. {cure}")
+    anyhow::anyhow!("{text}. {cause} {cure}")
 }

@@ -78,7 +78,7 @@ pub(super) fn basic(permit: &Permit<'_>, username: &str, password: &Secret) -> R
 pub(super) fn credential(prefix: &str, secret: &Secret) -> Result<HeaderValue> {
     let value = HeaderValue::from_bytes(Zeroizing::new([prefix, secret.expose().trim()].concat()).as_bytes());
     let mut value = value.map_err(|_| {
-        anyhow::anyhow!("the secret has a line break or a control character, so it cannot go in a header")
+        anyhow::anyhow!("the secret has a line break or a control character, so it cannot go in a header. Store, or have its command print, the key alone")
     })?;
     value.set_sensitive(true);
     Ok(value)

@@ -48,6 +48,9 @@ pub(super) async fn send(
         if response.status() == http::StatusCode::UNAUTHORIZED && token.is_some() {
             response = attempt(token::current(permit, entry, target, token.as_ref()).await?.as_deref()).await?;
         }
+        if response.status() == http::StatusCode::UNAUTHORIZED {
+            permit.distrust(entry.preset.secrets());
+        }
         reply::read(response, &entry.preset.result, permit).await
     };
     TimeLimit::of(entry, 30)

@@ -13,7 +13,7 @@ use protocol::policy::url_encoded;
 use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use zeroize::Zeroizing;
 
@@ -38,10 +38,11 @@ pub(crate) struct Token {
     pub expires: Deadline,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Grant {
-    #[serde(alias = "token")]
-    access_token: SecretString,
+    access_token: Option<SecretString>,
+    /// GitHub's name for it.
+    token: Option<SecretString>,
     refresh_token: Option<SecretString>,
     /// A number, or from some servers its digits in quotes.
     expires_in: Option<serde_json::Value>,
@@ -150,29 +151,37 @@ async fn fetch(
         ))
     };
     let (status, body) = tokio::time::timeout(TIME_LIMIT, exchange).await.context("no answer")??;
-    let Some(grant) = serde_json::from_slice::<Grant>(&body).ok().filter(|_| status.is_success()) else {
-        // Only these fields: a reply that we cannot read may still hold a token.
-        let reply: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
-        let said: Vec<&str> =
-            ["error", "error_description", "message"].iter().filter_map(|key| reply[key].as_str()).collect();
-        bail!(
-            "status {}, {:?}. Check the preset's `auth`, and store fresh credentials if they were revoked",
-            status.as_u16(),
-            redactor.scrub(&said.join(": "))
-        );
-    };
-    if let Some(renewed) = grant.refresh_token {
+    let grant = serde_json::from_slice::<Grant>(&body).ok().filter(|_| status.is_success()).unwrap_or_default();
+    let is_given = |token: &SecretString| !token.expose_secret().trim().is_empty();
+    if let Some(renewed) = grant.refresh_token.filter(is_given) {
         redactor.add(Arc::new(Secret::new(renewed.clone())));
         if let Some(rotating) = rotating {
             rotating.replace(renewed).await.context("cannot store the new refresh token")?;
         }
     }
+    let Some(access) = grant.access_token.or(grant.token).filter(is_given) else {
+        bail!(failure(status.as_u16(), &body, &redactor));
+    };
     let seconds = grant
         .expires_in
-        .and_then(|seconds| seconds.to_string().trim_matches('"').parse().ok())
-        .unwrap_or(USUAL_SECONDS)
+        .and_then(|seconds| seconds.to_string().trim_matches('"').parse::<f64>().ok())
+        .map_or(USUAL_SECONDS, |seconds| seconds as u64)
         .min(30 * 86_400);
-    let access = Arc::new(Secret::new(grant.access_token));
+    let access = Arc::new(Secret::new(access));
     redactor.add(access.clone());
     Ok(Token { access, redactor, expires: Deadline::after(Duration::from_secs(seconds - (seconds / 10).min(60))) })
+}
+
+/// Quotes only the fields that explain an error: a reply that we cannot use may still hold a token.
+fn failure(status: u16, body: &[u8], redactor: &Redactor) -> String {
+    let reply: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+    let said: Vec<&str> =
+        ["error", "error_description", "message"].iter().filter_map(|key| reply[key].as_str()).collect();
+    let cure = match status {
+        429 | 500.. => "Try again later",
+        400 | 401 | 403 => "Check the preset's `auth`, and store fresh credentials if they were revoked",
+        _ if said.is_empty() => "The reply is not JSON with an access token. Check `token_url` or `api_url`",
+        _ => "Check the preset's `auth`",
+    };
+    format!("status {status}, {:?}. {cure}", redactor.scrub(&said.join(": ")))
 }

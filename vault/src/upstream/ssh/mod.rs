@@ -4,10 +4,10 @@ pub(super) mod exec;
 mod host_keys;
 pub(super) mod sftp;
 
-use std::pin::Pin;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use futures_util::future::BoxFuture;
 use protocol::config::{Login, SshTarget, Target};
 use russh::Channel;
 use russh::client::{self, Handle, Msg};
@@ -60,7 +60,7 @@ pub(super) fn tunnel<'a>(
     permit: &'a Permit<'_>,
     bastion: &'a Entry,
     to: &'a Login,
-) -> Pin<Box<dyn Future<Output = Result<Box<dyn Duplex>>> + Send + 'a>> {
+) -> BoxFuture<'a, Result<Box<dyn Duplex>>> {
     Box::pin(async move {
         loop {
             let (connection, is_new) = connection(permit, bastion).await?;

@@ -181,8 +181,7 @@ impl Remote {
             self.sftp.write(&handle, offset, chunk).await?;
             anyhow::Ok(CHUNK.min(size - offset))
         };
-        let mut written =
-            stream::iter((0..size).step_by(CHUNK as usize)).map(|offset| write(offset)).buffered(CHUNKS_IN_FLIGHT);
+        let mut written = stream::iter((0..size).step_by(CHUNK as usize)).map(write).buffered(CHUNKS_IN_FLIGHT);
         while let Some(length) = written.try_next().await? {
             meter.advance(length);
         }
