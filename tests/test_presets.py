@@ -225,9 +225,15 @@ def test_confirm_shows_every_entry_that_it_seals(warden, desktop):
     assert "(201 in all)" in desktop.shown[0].body and "/last.*" in desktop.shown[0].body
 
 
-def test_a_key_pasted_as_its_name_is_not_repeated(warden, upstream):
+def test_a_key_pasted_as_its_name_is_not_repeated(warden, desktop, upstream):
     pasted = "GOCSPX-a1B2c3D4e5F6g7H8"
     agent = warden.set_up(http_preset(upstream.url, auth={"type": "bearer", "secret": pasted})).serve()
     add = ["preset", "add", "b", "--type", "http", "--base-url", upstream.url, "--auth-bearer", pasted, "--allowed-methods", "GET"]
     for said in [agent.http().error, agent.call("list_presets").text, warden.run("audit", "--format", "json").stdout, warden.run("doctor", code=1).stdout, warden.run(*add, code=1).stderr]:
         assert "looks like a key" in said and pasted not in said
+    assert desktop.shown and not any(pasted in prompt.body for prompt in desktop.shown)
+
+
+def test_a_missing_secret_is_named_though_its_name_has_a_digit(warden, upstream):
+    agent = warden.set_up(http_preset(upstream.url, auth={"type": "bearer", "secret": "oauth2clientsecret"})).serve()
+    assert "mcp-warden secret add oauth2clientsecret" in agent.http().error

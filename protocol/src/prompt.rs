@@ -98,14 +98,14 @@ impl Prompt {
             .asked_by(client, scrub)
     }
 
-    /// The prompt for sealing a preset: all that it would allow.
-    pub fn for_preset(preset: &Preset) -> Self {
+    /// The prompt for sealing a preset: all that it would allow. `trust` says which secret goes where.
+    pub fn for_preset(preset: &Preset, trust: &str) -> Self {
         let approval = match preset.window_seconds {
             Some(seconds) => format!("{}, with a window of {}", preset.rules.approval, duration(seconds)),
             None => preset.rules.approval.to_string(),
         };
         let prompt = Self::new(&format!("mcp-warden: trust the preset {}?", preset.name()))
-            .field("It", &preset.describe_trust())
+            .field("It", trust)
             .field("Approval", &approval)
             .field("Expires", &preset.rules.expires_at.map_or("never".to_owned(), |at| at.to_string()));
         preset.describe_reach().iter().fold(prompt, |prompt, (label, value)| prompt.field(label, value))

@@ -61,7 +61,7 @@ pub fn of(api: &Value, wishes: &Wishes<'_>, converted: &mut Converted) -> Array 
     if !lost.is_empty() {
         converted
             .notes
-            .push(format!("denied too, as an operation that was left out has the same shape: {}", some_of(&lost, 5)));
+            .push(format!("denied too, as they overlap an operation that was left out: {}", some_of(&lost, 5)));
     }
 
     let denied = denied

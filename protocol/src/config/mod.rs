@@ -112,8 +112,9 @@ pub fn check_secret_name(name: &str) -> Result<(), String> {
 
 /// Whether someone may have pasted a key where its name belongs.
 pub fn looks_like_a_key(name: &str) -> bool {
-    let is_random =
-        |run: &str| run.len() >= 20 || (run.len() >= 12 && run.contains(|sign: char| sign.is_ascii_digit()));
+    // One digit is usual in a name, as in `oauth2clientsecret`.
+    let digits = |run: &str| run.bytes().filter(u8::is_ascii_digit).count();
+    let is_random = |run: &str| run.len() >= 20 || (run.len() >= 12 && digits(run) >= 2);
     name.split(|sign: char| !sign.is_ascii_alphanumeric()).any(is_random)
 }
 

@@ -66,7 +66,7 @@ impl Pattern {
             }
         }
         // A dot is nearly always meant as one.
-        let is_plain = !self.source.contains(['[', '(', '*', '+', '?', '\\', '|']);
+        let is_plain = !self.source.contains(['[', '(', '*', '+', '?', '\\', '|', '^', '$', '{']);
         if is_plain {
             Some(self.source.clone())
         } else {
@@ -111,6 +111,15 @@ mod tests {
             [true, true, false, false, false]
         );
         assert!(Pattern::new("/a)|(.*".to_owned()).unwrap_err().contains("/a)|(.*"));
+    }
+
+    #[test]
+    fn an_example_is_one_that_matches() {
+        for (source, example) in
+            [("/v1.0/me", "/v1.0/me"), ("^/user$", "/user"), ("/(a|b)(/.*)?", "/a"), ("/ab{0,2}", "/a")]
+        {
+            assert_eq!(Pattern::new(source.to_owned()).unwrap().plain_example().as_deref(), Some(example));
+        }
     }
 
     #[test]

@@ -32,12 +32,12 @@ impl Admin<'_> {
     }
 
     pub fn confirm_preset(&self, entry: &Entry) -> Result<()> {
-        let summary = format!("{} {}", entry.preset.name(), entry.preset.describe_trust());
         let is_pasted = |name: &&str| protocol::config::looks_like_a_key(name) && !self.keys.knows(name);
         let pasted = entry.preset.secrets().into_iter().filter(is_pasted);
-        let summary = pasted.fold(summary, |summary, name| summary.replace(name, "(one that is not stored)"));
-        let record = Record::control("confirm_preset", "mcp-warden", &summary);
-        let record = self.consent(record, Prompt::for_preset(&entry.preset), Presence::Optional)?;
+        let trust =
+            pasted.fold(entry.preset.describe_trust(), |trust, name| trust.replace(name, "(one that is not stored)"));
+        let record = Record::control("confirm_preset", "mcp-warden", &format!("{} {trust}", entry.preset.name()));
+        let record = self.consent(record, Prompt::for_preset(&entry.preset, &trust), Presence::Optional)?;
         self.record(Record { detail: Some(Seals::seal(self.home(), &self.keys, entry)?), ..record })
     }
 
