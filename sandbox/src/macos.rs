@@ -23,7 +23,9 @@ pub fn harden() -> Result<()> {
 
 pub fn prepare_broker() -> Result<FileWall> {
     harden()?;
-    setrlimit(Resource::RLIMIT_NPROC, 0, 0).context("cannot forbid new processes")?;
+    let none = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: `none` outlives the call, which only reads it. nix has no name for this limit on macOS.
+    ensure!(unsafe { libc::setrlimit(libc::RLIMIT_NPROC, &raw const none) } == 0, "cannot forbid new processes");
     Ok(FileWall::Full)
 }
 
