@@ -116,7 +116,7 @@ mod tests {
     #[test]
     fn an_example_is_one_that_matches() {
         for (source, example) in
-            [("/v1.0/me", "/v1.0/me"), ("^/user$", "/user"), ("/(a|b)(/.*)?", "/a"), ("/ab{0,2}", "/a")]
+            [("/v1.0/me", "/v1.0/me"), ("^/user$", "/user"), ("/(me|you)(/.*)?", "/me"), ("/ab{0,2}", "/a")]
         {
             assert_eq!(Pattern::new(source.to_owned()).unwrap().plain_example().as_deref(), Some(example));
         }
