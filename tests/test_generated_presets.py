@@ -117,6 +117,13 @@ def described(paths, **keys):
     return {"openapi": "3.1.0", "info": {"title": "t"}, "servers": [{"url": "https://a.test"}], "paths": paths, **keys}
 
 
+def test_a_preset_is_named_by_the_words_of_its_title(warden):
+    for title, name in [("Pets\tand\nmore", "pets-and-more"), ("Cafe\u0301 API", "caf\u00e9-api"), ("Dev \U0001f469\u200d\U0001f527", "dev"),
+                        ("A   B\0", "a-b"), ("\u3164", "api")]:
+        preset, _ = converted(warden, described({"/a": {"get": {}}}, info={"title": title}))
+        assert preset["name"] == name and preset["description"].isprintable()
+
+
 def test_only_the_overlap_with_a_left_out_operation_is_denied(warden):
     kept, left_out = {"get": {"tags": ["kept"]}}, {"get": {}}
     paths = {"/users/{id}": kept, "/{org}/secrets": left_out, "/orgs/mine": kept, "/orgs/{id}": left_out, "/x/y/{f}.json": kept, "/x/y/a.txt": left_out}

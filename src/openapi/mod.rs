@@ -13,6 +13,7 @@ use protocol::policy::METHODS;
 use protocol::text::{prefix, visible};
 use serde_json::Value;
 use toml_edit::{Table, value};
+use unicode_normalization::UnicodeNormalization;
 
 pub struct Wishes<'a> {
     pub source: &'a str,
@@ -40,17 +41,13 @@ pub fn convert(api: &Value, wishes: &Wishes<'_>) -> Result<Converted> {
         "this is neither OpenAPI 3 nor Swagger 2"
     );
     let mut converted = Converted::default();
-    let title = visible(prefix(api["info"]["title"].as_str().unwrap_or("api"), 100));
-    let words: Vec<&str> = title.split(|sign: char| !sign.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    let name = wishes
-        .name
-        .clone()
-        .unwrap_or_else(|| if words.is_empty() { "api".to_owned() } else { words.join("-").to_lowercase() });
+    let title: String = prefix(api["info"]["title"].as_str().unwrap_or("api"), 100).nfc().collect();
+    let name = wishes.name.clone().unwrap_or_else(|| name_from(&title));
     let (auth, rules) = (auth::choose(api, wishes, &mut converted.notes)?, rules::of(api, wishes, &mut converted));
     let preset = &mut converted.preset;
     preset["name"] = value(name);
     preset["type"] = value("http");
-    preset["description"] = value(title);
+    preset["description"] = value(visible(&title));
     preset["base_url"] = value(wishes.base_url.clone().map_or_else(|| base_url(api, wishes.source), Ok)?);
     preset["auth"] = value(auth);
     preset["rules"] = value(rules);
@@ -106,4 +103,10 @@ fn base_url(api: &Value, source: &str) -> Result<String> {
     let joined =
         joined.with_context(|| format!("the description's server is relative ({}). Give --base-url", visible(&url)))?;
     Ok(joined.as_str().trim_end_matches('/').to_owned())
+}
+
+fn name_from(title: &str) -> String {
+    let is_legible = |word: &&str| !word.is_empty() && visible(word) == *word;
+    let words: Vec<&str> = title.split(|sign: char| !sign.is_alphanumeric()).filter(is_legible).collect();
+    if words.is_empty() { "api".to_owned() } else { words.join("-").to_lowercase() }
 }
