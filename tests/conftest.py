@@ -1,3 +1,4 @@
+import secrets
 import shutil
 import tempfile
 from contextlib import closing
@@ -90,3 +91,31 @@ def shared(server):
 
 
 sshd, postgres, mariadb, redis = map(shared, (servers.Sshd, servers.Postgres, servers.MariaDb, servers.Redis))
+
+
+@pytest.fixture
+def connect(warden):
+    """Gives a function that runs one of `queries`."""
+    def connect(server, queries, extra="", more_secrets={}, **keys):
+        agent = warden.set_up(server.preset(queries, **keys) + extra, db_password=servers.PASSWORD, **more_secrets).serve()
+
+        def query(name, *params, preset="db"):
+            return agent.call("db_query", preset_name=preset, query_name=name, params=params)
+        query.agent = agent
+        return query
+    return connect
+
+
+@pytest.fixture(params=["postgres", "mariadb"])
+def sql(request):
+    """A server with a fresh table of three rows. `write` spells a statement for it."""
+    server = request.getfixturevalue(request.param)
+    server.table, server.is_postgres = f"t{secrets.token_hex(4)}", request.param == "postgres"
+    server.sql(f"CREATE TABLE {server.table} (id int, word text); INSERT INTO {server.table} VALUES (1, 'a'), (2, 'b'), (3, 'b')")
+
+    def write(statement):
+        for number in (1, 2) if server.is_postgres else ():
+            statement = statement.replace("?", f"${number}", 1)
+        return statement.replace("TBL", server.table).replace("SLEEP", "pg_sleep" if server.is_postgres else "SLEEP")
+    server.write = write
+    return server

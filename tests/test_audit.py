@@ -1,12 +1,15 @@
 """The audit log."""
 
+import hashlib
+import json
 import re
 import sqlite3
 import urllib.parse
+from contextlib import closing
 
 import pytest
 
-from support.common import KEY, MARK
+from support.common import KEY, MARK, http_preset
 
 
 def sql(warden, script):
@@ -98,3 +101,69 @@ def test_since_takes_a_time_a_date_or_a_length(warden, agent):
     agent.http()
     assert warden.audit("--since", "1h") == warden.audit("--since", "2020-01-01") != warden.audit("--since", "2999-01-01") == []
     assert "such as 2h" in warden.run("audit", "--since", "yesterday", code=2).stderr
+
+
+def test_storing_a_secret_hides_nothing_from_the_owner(warden, desktop, upstream):
+    presets = http_preset(upstream.url, approval="prompt") + http_preset(upstream.url, "limited-preset", rate_limit="1/hour")
+    warden.set_up(presets + http_preset(upstream.url, "spare", auth={"type": "bearer", "secret": "spare"}), key=KEY, spare="another value")
+    for name, value in [("unused", "/ok/delete-everything"), ("spare", "limited-preset")]:
+        warden.run("secret", "add", name, input=value)
+    agent = warden.serve()
+    agent.http("/ok/delete-everything", "POST")
+    assert "/ok/delete-everything" in desktop.shown[-1].body and warden.calls()[0]["summary"].endswith("/ok/delete-everything")
+    assert [agent.http(preset="limited-preset").failed for _ in range(2)] == [False, True]
+    warden.run("secret", "add", "spare", input="/ok/replace-everything")
+    agent.http("/ok/replace-everything", "POST")
+    assert desktop.shown[-1].body.startswith("Warning: part of what would run equals a stored secret")
+
+
+def append_forged(warden, **fields):
+    """Appends a record whose hash is right, as anyone who can write the file could."""
+    columns = "seq created_at kind call preset action summary decision outcome_kind outcome_data client session via_event uid detail".split()
+    with closing(sqlite3.connect(warden.state / "audit.db")) as log, log:
+        seq, previous = log.execute("SELECT seq, hash FROM records ORDER BY seq DESC").fetchone()
+        record = {**dict.fromkeys(columns), "seq": seq + 1, "created_at": "2030-01-01T00:00:00.000Z", "summary": "", "outcome_kind": "ok", **fields}
+        parts = [previous, json.dumps(record, separators=(",", ":")).encode()]
+        digest = hashlib.sha256(b"".join(len(part).to_bytes(8, "big") + part for part in parts)).digest()
+        log.execute(f"INSERT INTO records VALUES ({'?,' * 16}NULL)", [*record.values(), digest])
+
+
+def test_a_record_with_no_mac_cannot_bring_a_seal_back(warden, desktop, upstream):
+    warden.set_up(http_preset(upstream.url))
+    config, seals = warden.config.read_text(), (warden.state / "seals.json").read_text()
+    warden.run("preset", "revoke", "api")
+    warden.config.write_text(config), (warden.state / "seals.json").write_text(seals)
+    nonce = json.loads(seals)["seals"]["preset/api"]["nonce"]
+    append_forged(warden, kind="control", preset="mcp-warden", action="confirm_preset", detail=f"{nonce} preset/api")
+    desktop.presses = "Deny"
+    assert warden.serve().http().failed and warden.serve().http().failed and upstream.requests == []
+    assert "was forged" in warden.run("audit", "verify", code=1).stdout
+
+
+def test_a_forged_call_is_found_though_a_later_mac_covers_it(warden, agent):
+    append_forged(warden, kind="call", preset="api", action="proxy_http", decision="approved")
+    agent.http()
+    assert "was forged" in warden.run("audit", "verify", code=1).stdout
+
+
+def test_revoke_reaches_a_server_after_the_log_was_replaced(warden, desktop, upstream):
+    agent = warden.set_up(http_preset(upstream.url)).serve()
+    for _ in range(10):
+        agent.http()
+    idle = warden.serve()
+    for path in warden.state.glob("audit.db*"):
+        path.unlink()
+    warden.run("unlock"), warden.run("preset", "revoke", "api")
+    assert "revoked" in idle.http().error
+
+
+def test_verify_reports_a_damaged_page_as_damage(warden, agent):
+    for _ in range(150):
+        agent.http()
+    agent.close()
+    with closing(sqlite3.connect(warden.state / "audit.db")) as log:
+        [page] = log.execute("SELECT pageno FROM dbstat WHERE name = 'records' AND pagetype = 'leaf' LIMIT 1 OFFSET 3").fetchone()
+    with (warden.state / "audit.db").open("r+b") as file:
+        file.seek((page - 1) * 4096), file.write(b"\xff" * 4096)
+    done = warden.run("audit", "verify", code=1)
+    assert "BROKEN: the log's file is damaged" in done.stdout and "nothing runs" not in done.stderr

@@ -1,40 +1,11 @@
 """db_query, against real PostgreSQL, MariaDB and Redis."""
 
 import json
-import secrets
 
 import pytest
 
 from support.common import MARK, eventually
 from support.servers import PASSWORD
-
-
-@pytest.fixture
-def connect(warden):
-    """Gives a function that runs one of `queries`."""
-    def connect(server, queries, extra="", more_secrets={}, **keys):
-        agent = warden.set_up(server.preset(queries, **keys) + extra, db_password=PASSWORD, **more_secrets).serve()
-
-        def query(name, *params, preset="db"):
-            return agent.call("db_query", preset_name=preset, query_name=name, params=params)
-        query.agent = agent
-        return query
-    return connect
-
-
-@pytest.fixture(params=["postgres", "mariadb"])
-def sql(request):
-    """A server with a fresh table of three rows. `write` spells a statement for it."""
-    server = request.getfixturevalue(request.param)
-    server.table, server.is_postgres = f"t{secrets.token_hex(4)}", request.param == "postgres"
-    server.sql(f"CREATE TABLE {server.table} (id int, word text); INSERT INTO {server.table} VALUES (1, 'a'), (2, 'b'), (3, 'b')")
-
-    def write(statement):
-        for number in (1, 2) if server.is_postgres else ():
-            statement = statement.replace("?", f"${number}", 1)
-        return statement.replace("TBL", server.table).replace("SLEEP", "pg_sleep" if server.is_postgres else "SLEEP")
-    server.write = write
-    return server
 
 
 @pytest.fixture(params=["postgres", "mariadb", "redis"])
@@ -206,3 +177,42 @@ def test_mysql_does_not_match_a_number_with_every_word(connect, mariadb):
     mariadb.sql("CREATE TABLE words (id int, word text); INSERT INTO words VALUES (0, 'a')")
     query = connect(mariadb, {"word": "SELECT * FROM words WHERE word = ?", "id": "SELECT * FROM words WHERE id = ?"})
     assert "column's type" in query("word", 0).error and "column's type" in query("id", "abc").error and query("id", 0)["rows_affected"] == 1
+
+
+def test_mysql_checks_its_warnings_before_any_row_comes_back(connect, mariadb):
+    mariadb.sql("CREATE TABLE tokens (id int, token text); INSERT INTO tokens SELECT seq, concat('private', seq, repeat('x', 99)) FROM seq_1_to_5000")
+    find = "SELECT * FROM tokens WHERE token = ?"
+    query = connect(mariadb, {"full": {"template": find, "readonly": True}, "one": find + " LIMIT 1", "write": "UPDATE tokens SET id = 0 WHERE token = ?",
+                              "many": {"template": "SELECT seq FROM seq_1_to_2000000000 WHERE seq > ?", "readonly": True}})
+    for name in ("full", "one", "write"):
+        for value in (0, False):
+            assert "column's type" in query(name, value).error and "private" not in query(name, value).error
+    assert query("many", 5)["rows"][0] == {"seq": 6} and mariadb.sql("SELECT count(*) FROM tokens WHERE id = 0") == "0"
+
+
+def test_readonly_leaves_no_trace_in_postgres(connect, postgres):
+    large = postgres.sql("SELECT lo_from_bytea(0, 'kept')")
+    templates = {"unlink": "SELECT lo_unlink($1)", "explain": "EXPLAIN ANALYZE CREATE TABLE smuggled AS SELECT 1", "read": "SELECT 1"}
+    query = connect(postgres, {name: {"template": text, "readonly": True} for name, text in templates.items()})
+    unlinked, _ = query("unlink", large), query("explain")
+    assert unlinked.failed or "rolled back" in unlinked["notice"]
+    assert postgres.sql(f"SELECT length(lo_get({large})), to_regclass('smuggled') IS NULL") == "4|t" and "notice" not in query("read").data
+
+
+def test_readonly_leaves_no_trace_in_mariadb(connect, mariadb):
+    bodies = ["COMMIT; SET SESSION TRANSACTION READ WRITE; DELETE FROM guarded; COMMIT", "START TRANSACTION READ WRITE; DELETE FROM guarded; COMMIT",
+              "SET SESSION tx_read_only = 0; DELETE FROM guarded", "SET STATEMENT tx_read_only = 0 FOR DELETE FROM guarded",
+              "SET SESSION tx_read_only = 0; TRUNCATE guarded"]
+    mariadb.sql("CREATE TABLE guarded (n int) ENGINE MyISAM; INSERT INTO guarded VALUES (1);\nDELIMITER //\nCREATE PROCEDURE look() SELECT n FROM guarded//"
+                + "".join(f"CREATE PROCEDURE sly{n}() BEGIN {body}; END//" for n, body in enumerate(bodies)))
+    names = ["look", *(f"sly{n}" for n in range(len(bodies)))]
+    query = connect(mariadb, {name: {"template": f"CALL {name}()", "readonly": True} for name in names})
+    assert [name for name in names if not query(name).failed] == ["look"] and query("look")["rows"] == [{"n": 1}]
+
+
+def test_a_sequences_last_value_reaches_no_later_call(connect, mariadb):
+    mariadb.sql("CREATE SEQUENCE numbers; CREATE TABLE numbered (n int DEFAULT nextval(numbers))")
+    query = connect(mariadb, {"next": "SELECT NEXTVAL(numbers)", "insert": "INSERT INTO numbered VALUES ()",
+                              "last": {"template": "SELECT LASTVAL(numbers) AS n", "readonly": True}})
+    for name in ("next", "next", "insert"):
+        assert not query(name).failed and query("last")["rows"] == [{"n": None}]

@@ -5,12 +5,16 @@ import random
 import subprocess
 import time
 import tomllib
+from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import jeepney
 import pytest
 
 from support.common import KEY, eventually, http_preset
+from support.servers import PASSWORD
+from support.upstream import Relay, reply
 from test_scan import GITHUB, write
 
 
@@ -76,24 +80,38 @@ def test_a_killed_edit_loses_no_config(warden):
         assert text.startswith("# mine\n") and len(tomllib.loads(text)["preset"]) == 20
 
 
-def test_a_full_disk_fails_closed_until_there_is_room(warden, upstream):
+@pytest.fixture
+def small_disk(warden):
+    """Puts `state/` on a disk of its own. Gives functions that fill and free it."""
     warden.state.mkdir(parents=True)
     script = f"mount -t tmpfs -o size=2m,mode=700 none {warden.state} && exec sleep 600"
     holder = subprocess.Popen(["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", script])
-    try:
-        eventually(lambda: Path(f"/proc/{holder.pid}/comm").read_text() == "sleep\n")
-        warden.prefix = ["/usr/bin/nsenter", "--user", "--mount", "--preserve-credentials", f"--target={holder.pid}"]
-        agent = warden.set_up(http_preset(upstream.url)).serve()
-        assert agent.http()["status"] == 200
-        subprocess.run([*warden.prefix, "sh", "-c", f"cat /dev/zero >{warden.state}/filler"], capture_output=True)
-        results = [agent.http() for _ in range(200)]
-        assert "Free disk space" in results[-1].error and "No space" in warden.run("secret", "add", "key", input="another value", code=1).stderr
-        subprocess.run([*warden.prefix, "rm", warden.state / "filler"], check=True)
-        assert agent.http()["status"] == 200 and upstream.last.headers["authorization"] == f"Bearer {KEY}"
-        assert len(upstream.requests) == warden.decisions().count("auto")
-        warden.run("audit", "verify")
-    finally:
-        warden.close(), holder.kill(), holder.wait()
+    eventually(lambda: Path(f"/proc/{holder.pid}/comm").read_text() == "sleep\n")
+    warden.prefix = ["/usr/bin/nsenter", "--user", "--mount", "--preserve-credentials", f"--target={holder.pid}"]
+    yield SimpleNamespace(fill=lambda: subprocess.run([*warden.prefix, "sh", "-c", f"cat /dev/zero >{warden.state}/filler"], capture_output=True),
+                          free=lambda: subprocess.run([*warden.prefix, "rm", warden.state / "filler"], check=True))
+    warden.close(), holder.kill(), holder.wait()
+
+
+def test_a_full_disk_fails_closed_until_there_is_room(warden, upstream, small_disk):
+    agent = warden.set_up(http_preset(upstream.url)).serve()
+    assert agent.http()["status"] == 200
+    small_disk.fill()
+    results = [agent.http() for _ in range(200)]
+    assert "Free disk space" in results[-1].error and "No space" in warden.run("secret", "add", "key", input="another value", code=1).stderr
+    small_disk.free()
+    assert agent.http()["status"] == 200 and upstream.last.headers["authorization"] == f"Bearer {KEY}"
+    assert len(upstream.requests) == warden.decisions().count("auto")
+    warden.run("audit", "verify")
+
+
+def test_a_lock_holds_on_a_full_disk(warden, upstream, small_disk):
+    warden.set_up(http_preset(upstream.url))
+    small_disk.fill()
+    assert "not yet on record" in warden.run("lock").stderr and warden.status()["locked"]
+    small_disk.free()
+    assert "is locked" in warden.serve().http().error
+    warden.run("audit", "verify")
 
 
 @pytest.mark.parametrize("fault", ["read-only", "damaged"])
@@ -131,15 +149,21 @@ def test_a_locked_keychain_fails_closed_until_it_is_unlocked(warden, bus, deskto
     assert agent.http()["status"] == 200
 
 
-def test_a_clock_that_jumps_widens_nothing(warden, desktop, upstream):
-    warden.set_up(http_preset(upstream.url, approval="prompt", approval_window_seconds=2) + http_preset(upstream.url, "granted"))
-    warden.run("preset", "grant", "granted", "--for", "1h")
+def false_clock(warden):
+    """A file that holds the clock's offset, and the variables with which a server follows it."""
     # In the state directory, since the vault can read no other.
     clock = warden.state / "clock"
     clock.write_text("+0")
     library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
-    agent = warden.serve(env={"LD_PRELOAD": str(library), "FAKETIME_TIMESTAMP_FILE": str(clock), "FAKETIME_NO_CACHE": "1",
-                              "FAKETIME_DONT_FAKE_MONOTONIC": "1", "FAKETIME_FORCE_MONOTONIC_FIX": "0"})
+    return clock, {"LD_PRELOAD": str(library), "FAKETIME_TIMESTAMP_FILE": str(clock), "FAKETIME_NO_CACHE": "1",
+                   "FAKETIME_DONT_FAKE_MONOTONIC": "1", "FAKETIME_FORCE_MONOTONIC_FIX": "0"}
+
+
+def test_a_clock_that_jumps_widens_nothing(warden, desktop, upstream):
+    warden.set_up(http_preset(upstream.url, approval="prompt", approval_window_seconds=2) + http_preset(upstream.url, "granted"))
+    warden.run("preset", "grant", "granted", "--for", "1h")
+    clock, env = false_clock(warden)
+    agent = warden.serve(env=env)
     desktop.presses = "Approve for 2s"
     agent.http()
     clock.write_text("-1d"), time.sleep(2.1)
@@ -150,3 +174,37 @@ def test_a_clock_that_jumps_widens_nothing(warden, desktop, upstream):
     agent.http(preset="granted")
     assert warden.decisions() == ["approved", "approved", "refused", "auto"]
     warden.run("audit", "verify")
+
+
+def test_a_clock_that_is_set_back_empties_no_limit_and_undoes_no_revocation(warden, upstream):
+    warden.set_up(http_preset(upstream.url, rate_limit="2/hour") + http_preset(upstream.url, "revoked"))
+    clock, env = false_clock(warden)
+    clock.write_text("+1h"), warden.run("preset", "revoke", "revoked", env=env), clock.write_text("+0")
+    agent = warden.serve(env=env)
+    agent.http(), agent.http()
+    for offset in ("-30", "-10d"):
+        clock.write_text(offset)
+        assert "rate limit" in agent.http().error and "revoked" in agent.http(preset="revoked").error
+    clock.write_text("-9d")
+    assert agent.http()["status"] == 200
+
+
+def test_half_open_ssh_and_database_connections_are_replaced_within_the_call(warden, sshd, postgres):
+    with closing(Relay(sshd.port)) as to_sshd, closing(Relay(postgres.port)) as to_postgres:
+        (warden.home / "known").write_text(f"* {sshd.public('host')}\n")
+        presets = sshd.preset(port=to_sshd.port, known_hosts="~/known", timeout_seconds=3) + postgres.preset({"q": "SELECT 1"}, port=to_postgres.port, timeout_seconds=3)
+        agent = warden.set_up(presets, ssh_key=sshd.key, db_password=PASSWORD).serve()
+        for _ in range(2):
+            assert agent.call("ssh_exec", preset_name="box", command="true")["exit_code"] == 0
+            assert agent.call("db_query", preset_name="db", query_name="q")["rows_affected"] == 1
+            to_sshd.fall_silent(), to_postgres.fall_silent()
+
+
+def test_half_open_http_connections_cost_one_time_out(warden, upstream):
+    with closing(Relay(upstream.port)) as relay:
+        agent = warden.set_up(http_preset(f"http://127.0.0.1:{relay.port}", timeout_seconds=2)).serve()
+        upstream.respond = lambda request: eventually(lambda: len(upstream.requests) >= 4) and reply({})
+        for ident in [agent.start_http() for _ in range(4)]:
+            agent.result(ident)
+        relay.fall_silent()
+        assert [agent.http().failed for _ in range(3)] == [True, False, False]

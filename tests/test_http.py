@@ -105,10 +105,10 @@ def test_basic_auth_and_its_pair_are_redacted(warden, upstream):
 def test_an_echoed_secret_is_redacted_in_every_form(agent, upstream):
     forms = [KEY, urllib.parse.quote(KEY, safe=""), KEY.encode().hex(), KEY.encode().hex().upper(), base64.b64encode(KEY.encode()).decode()]
     escaped = "".join(f"\\u{ord(character):04x}" for character in KEY)
-    body = json.dumps({"forms": forms, KEY: 1, "escaped": "?", "near": KEY[:-1]}).replace("?", escaped).replace("/", "\\/")
+    body = json.dumps({"forms": forms, KEY: 1, "escaped": "?", "near": KEY[:19]}).replace("?", escaped).replace("/", "\\/")
     upstream.answer(gzip.compress(body.encode()), 401, content_encoding="gzip", location=f"/in?key={forms[1]}")
     result = agent.http()
-    assert result["body"] == {"forms": [MARK] * 5, MARK: 1, "escaped": MARK, "near": KEY[:-1]}
+    assert result["body"] == {"forms": [MARK] * 5, MARK: 1, "escaped": MARK, "near": KEY[:19]}
     assert (result["status"], result["headers"]["location"]) == (401, f"/in?key={MARK}")
     for padding in range(3):
         upstream.answer({"blob": base64.b64encode(b"x" * (30 + padding) + KEY.encode() + b"y" * 30).decode()})
@@ -236,7 +236,7 @@ def test_a_parameter_cannot_supply_the_ending_that_a_pattern_wants(warden, upstr
 
 def test_a_reply_that_redaction_inflates_is_withheld(warden, upstream):
     agent = warden.set_up(http_preset(upstream.url, max_response_bytes=10 << 20), key="x").serve()
-    upstream.answer(b"x" * 1_500_000)
+    upstream.answer(b"x " * 1_000_000)
     assert "withheld" in agent.http()["notice"]
 
 

@@ -1,5 +1,9 @@
 """The kill switch."""
 
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
 from support.common import eventually, http_preset
@@ -93,3 +97,59 @@ def test_editing_the_log_unlocks_nothing(warden, agent, upstream, tampering):
     agent.http()
     sql(warden, tampering)
     assert warden.serve().http().failed and upstream.requests == []
+
+
+@pytest.mark.parametrize("command", [["lock"], ["preset", "revoke", "box"], ["approval", "box", "deny"], None], ids=["lock", "revoke", "deny", "expiry"])
+def test_queued_commands_never_start(warden, sshd, command):
+    started = warden.home / "started"
+    expires_at = None if command else (datetime.now(UTC) + timedelta(seconds=6)).strftime("%FT%TZ")
+    slow = [{"name": "slow", "template": f"echo >>{started}; sleep {2 if command else 7}"}]
+    agent = warden.set_up(sshd.preset(commands=slow, expires_at=expires_at), ssh_key=sshd.key).serve()
+    idents = [agent.start("ssh_run", preset_name="box", command="slow") for _ in range(32)]
+    eventually(lambda: started.exists() and len(started.read_text()) >= 8)
+    if command:
+        assert "warning" not in warden.run(*command).stderr
+    at_the_end = started.read_text()
+    errors = [result.error for result in map(agent.result, idents) if result.failed]
+    assert started.read_text() == at_the_end and len(errors) >= 32 - len(at_the_end) > 0
+    assert all("this call was ended" in error for error in errors) and all(row["outcome_kind"] for row in warden.calls())
+
+
+def test_a_lock_while_a_secrets_command_runs_reveals_and_starts_nothing(warden, upstream):
+    script, running = warden.home / "script", warden.home / "running"
+    script.write_text("echo a fetched value")
+    warden.run("secret", "add", "server/s/A", "--from-command", "--", "sh", script)
+    warden.run("server", "add", "s", "--env", "A", "--", "env"), warden.run("server", "confirm", "s")
+    script.write_text(f"touch {running}; while [ -e {running} ]; do sleep 0.05; done; echo a fetched value")
+    server = warden.spawn("run", "s")
+    eventually(running.exists)
+    warden.run("lock"), running.unlink()
+    assert server.wait() == 1 and server.stdout.read() == ""
+
+
+@pytest.mark.parametrize("command, refusal", [(["lock", "--reason", "odd calls"], "odd calls"), (["preset", "revoke", "api"], "revoked")])
+def test_a_stopped_writer_does_not_keep_a_lock_from_holding(warden, agent, upstream, command, refusal):
+    assert agent.http()["status"] == 200
+    with closing(sqlite3.connect(warden.state / "audit.db", isolation_level=None)) as writer:
+        writer.execute("BEGIN IMMEDIATE")
+        assert "not yet on record" in warden.run(*command).stderr
+        assert agent.http().failed and warden.status()["locked"]
+    assert refusal in agent.http().error and warden.serve().http().failed and len(upstream.requests) == 1
+    assert {"lock", "revoke"} & {row["action"] for row in warden.audit()}
+    warden.run("audit", "verify")
+
+
+def test_a_lock_that_cannot_hold_says_so(warden):
+    # File modes do not bind root.
+    warden.prefix = ["/usr/bin/unshare", "--user", "--map-user=1000", "--map-group=1000"]
+    warden.run("init")
+    for path in [*warden.state.iterdir(), warden.state]:
+        path.chmod(0o500)
+    assert "NOT locked" in warden.run("lock", code=1).stderr and "NOT told" in warden.run("preset", "revoke", "api", code=1).stderr
+
+
+def test_a_long_reader_does_not_keep_a_lock_from_being_recorded(warden, agent):
+    with closing(sqlite3.connect(warden.state / "audit.db", isolation_level=None)) as reader:
+        reader.execute("BEGIN"), reader.execute("SELECT count(*) FROM records").fetchall()
+        agent.http()
+        assert "warning" not in warden.run("lock").stderr and "locked" in agent.http().error

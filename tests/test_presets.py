@@ -1,11 +1,13 @@
 """config.toml, the commands that edit it, and seals."""
 
+import fcntl
 import json
+import signal
 import tomllib
 
 import pytest
 
-from support.common import KEY, http_preset, table
+from support.common import KEY, eventually, http_preset, table
 
 URL = "https://api.example"
 
@@ -237,3 +239,26 @@ def test_a_key_pasted_as_its_name_is_not_repeated(warden, desktop, upstream):
 def test_a_missing_secret_is_named_though_its_name_has_a_digit(warden, upstream):
     agent = warden.set_up(http_preset(upstream.url, auth={"type": "bearer", "secret": "oauth2clientsecret"})).serve()
     assert "mcp-warden secret add oauth2clientsecret" in agent.http().error
+
+
+@pytest.mark.parametrize("command", [["preset", "grant", "box", "--for", "1h"], ["approval", "box", "prompt"], ["approval", "box", "deny"]])
+def test_narrowing_does_not_seal_a_file_that_changed_between_two_reads(warden, desktop, sshd, command):
+    known, real = warden.home / "known", (sshd.dir / "known_hosts").read_text()
+    known.write_text(real)
+    warden.set_up(sshd.preset(known_hosts=known), ssh_key=sshd.key)
+    desktop.presses = "Deny"
+    # A lease holds up the first read's open, so the swap falls exactly between it and the second.
+    signal.signal(signal.SIGIO, signal.SIG_IGN)
+    with known.open() as leased:
+        fcntl.fcntl(leased, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        narrowing = warden.spawn(*command)
+        eventually(lambda: fcntl.fcntl(leased, fcntl.F_GETLEASE) != fcntl.F_WRLCK)
+        known.unlink(), known.write_text(f"{sshd.name} {sshd.public('other')}\n")
+    narrowing.wait()
+    assert "preset/box" not in (warden.state / "seals.json").read_text() or warden.status()["unconfirmed_presets"] == ["box"]
+
+
+def test_a_pasted_keys_mask_cannot_hide_the_host(warden, desktop):
+    host = "a1b2c3d4e5f6g7h8i9j0k1"
+    warden.set_up(http_preset(f"https://{host}.test", auth={"type": "bearer", "secret": host}))
+    assert f"(one that is not stored) to https://{host}.test" in desktop.shown[-1].body

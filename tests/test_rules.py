@@ -3,6 +3,8 @@
 import re
 import time
 
+import pytest
+
 from support.common import MARK, http_preset
 
 
@@ -71,3 +73,28 @@ def test_patterns_that_miss_their_aim_get_a_warning(warden):
     warden.config.write_text(http_preset("https://a.test", denied_paths=["/admin/*", "secret"], rules=["GET, POST /repos/*"]) + http_preset("https://a.test", "b", rules=["GET /pets/{id}"]))
     said = warden.run("preset", "confirm").stderr
     assert all(f"`{path}` will not match" in said for path in ("/admin/*", "secret", "/repos/*")) and "write [^/]+" in said and "secret add key" in said
+
+
+@pytest.mark.parametrize("usual", ["auto", "prompt"])
+def test_the_strictest_rule_holds_in_every_spelling(warden, desktop, upstream, usual):
+    rules = [{"rule": "GET,HEAD /.*", "approval": "auto"}, {"rule": "GET /private", "approval": "prompt"}]
+    agent = warden.set_up(ruled(upstream.url, rules=rules, approval=usual)).serve()
+    calls = [("/private/", "GET"), ("/Private", "GET"), ("/%70rivate", "GET"), ("/private;x", "GET"), ("/private", "HEAD")]
+    upstream.answer(b"")
+    for path, method in [("/public", "GET"), *calls]:
+        agent.http(path, method)
+    assert warden.decisions() == ["auto"] + ["approved"] * len(calls)
+
+
+def test_a_body_has_one_reading(warden, upstream):
+    agent = warden.set_up(http_preset(upstream.url, graphql="queries") + http_preset(upstream.url, "plain")).serve()
+    body = {"query": '{ a(x: "+ACI-) } mutation { b(x: +ACI-") }'}
+    for label in ["charset=utf-7", 'CHARSET="UTF-7"', "charset=utf-8; charset=utf-16le", "charset*=utf-8\'\'utf-7", "charset=ibm037"]:
+        for preset in ("api", "plain"):
+            assert "charset=utf-8" in agent.http(method="POST", preset=preset, body=body, headers={"Content-Type": f"application/json; {label}"}).error
+    assert agent.http(method="POST", body=body, headers={"Content-Type": "application/json; a=b, application/graphql"}).failed
+    as_utf16 = '{"_method":"DELETE"}'.encode("utf-16-le").decode()
+    assert "override" in agent.http(method="POST", preset="plain", body=as_utf16, body_format="text", headers={"Content-Type": "application/json"}).error
+    assert upstream.requests == []
+    for label in ("UTF-8", "iso-8859-1"):
+        assert agent.http(method="POST", body=body, headers={"Content-Type": f"application/json; charset={label}"})["status"] == 200

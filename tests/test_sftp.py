@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+from pathlib import Path
 
 import pytest
 
@@ -114,3 +115,48 @@ def test_a_failed_transfer_leaves_the_destination(warden, sshd, copy, remote, di
     if (direction, fault) != ("put", "connection"):
         eventually(lambda: os.listdir(destination.parent) == ["f"])
     assert destination.read_text() == "as it was"
+
+
+def test_remote_paths_never_reach_what_is_guarded(warden, sshd, remote):
+    for name in (".ssh/authorized_keys", ".bashrc", "app/.env", "app/.git/config", "named/.env"):
+        (remote / name).parent.mkdir(parents=True, exist_ok=True)
+        (remote / name).write_text("private")
+    (remote / "link").symlink_to(remote / ".bashrc")
+    (warden.home / "mine").write_text("from the agent")
+    agent = warden.set_up(sshd.preset(allow_sftp=True, sftp_allowed_paths=[remote, remote / "named/.env"]), ssh_key=sshd.key).serve()
+
+    def copy(direction, name):
+        return agent.call("sftp_transfer", preset_name="box", direction=direction, remote=f"{remote}/{name}", local="~/mine")
+
+    for name in (".ssh/authorized_keys", ".bashrc", ".BASHRC", "app/.env", "app/.git/config", "link"):
+        assert "sftp_allowed_paths" in copy("put", name).error and copy("get", name).failed, name
+    assert copy("put", "named/.env")["bytes"] == 14 and (remote / ".bashrc").read_text() == "private"
+
+
+@pytest.mark.parametrize("has_variables", [True, False])
+def test_settings_that_lie_outside_dotfiles_are_guarded(warden, sshd, remote, has_variables):
+    names = ["xdg/data/keyrings/login.keyring", "xdg/config/autostart/x.desktop", "xdg/config/systemd/user/x.service"]
+    names += ["xdg/config/gh/hosts.yml"] if has_variables else []
+    for name in names:
+        (warden.home / name).parent.mkdir(parents=True, exist_ok=True)
+        (warden.home / name).write_text("private")
+    (remote / "f").write_text("from outside")
+    warden.set_up(sshd.preset(allow_sftp=True, sftp_allowed_paths=[remote]), ssh_key=sshd.key)
+    moved = {"XDG_CONFIG_HOME": f"{warden.home}/xdg/config", "XDG_DATA_HOME": f"{warden.home}/xdg/data"}
+    agent = warden.serve("--config-dir", warden.dir, env=moved if has_variables else {})
+    for name in names:
+        for direction in ("get", "put"):
+            assert "credentials" in agent.call("sftp_transfer", preset_name="box", direction=direction, remote=f"{remote}/f", local=f"~/{name}").error
+
+
+def test_transfers_leave_nothing_in_the_vaults_memory(warden, copy, remote):
+    (remote / "f").write_text("x")
+    status = Path(f"/proc/{copy.agent.processes()['vault']}/status")
+
+    def kib_after(transfers):
+        for _ in range(transfers):
+            assert copy("get", remote / "f", "~/f")["bytes"] == 1
+        return int(status.read_text().split("RssAnon:")[1].split()[0])
+
+    warm = kib_after(400)
+    assert kib_after(800) - warm < 900

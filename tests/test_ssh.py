@@ -1,11 +1,13 @@
 """ssh_exec and ssh_run, against a real sshd."""
 
 import json
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from support.common import MARK, eventually, is_running
+from support.servers import Sshd
 
 
 def serve(warden, sshd, config=None, **keys):
@@ -193,3 +195,23 @@ def test_the_cli_and_the_prompt_cover_ssh(warden, desktop, sshd):
     assert json.loads(warden.run("call", "ssh_exec", "preset_name=box", "command=echo abc").stdout)["stdout"] == "abc\n"
     assert f":{sshd.port}\nCommand: echo abc" in desktop.shown[-1].body
     assert "ssh_exec" in warden.serve().http(preset="box").error
+
+
+def test_a_named_commands_approval_holds_for_its_line_written_out(warden, sshd):
+    commands = [{"name": "stop", "template": "echo stop {unit}", "approval": "deny", "params": {"unit": {"type": "enum", "values": ["web"]}}}]
+    agent = serve(warden, sshd, commands=commands)
+    assert "denied" in run(agent, "echo stop web").error and run(agent, "echo stop other")["exit_code"] == 0
+
+
+@pytest.mark.parametrize("template, values", [("ls /srv/{a}{b}", [".", "."]), ("ls /srv/{a}{b}", ["x/.", "./y z"]), ("ls /srv/.{a} {b}", ["./x", "b"]),
+                                              ("ls /srv/{a}* {b}", [".", "b"])])
+def test_paths_cannot_join_into_a_parent_directory(warden, sshd, template, values):
+    agent = serve(warden, sshd, commands=[{"name": "c", "template": template, "params": {"a": {"type": "path"}, "b": {"type": "path"}}}])
+    assert "`..`" in agent.call("ssh_run", preset_name="box", command="c", params=dict(zip("ab", values))).error
+    assert not agent.call("ssh_run", preset_name="box", command="c", params={"a": "a.", "b": ".b"}).failed
+
+
+def test_a_host_certificate_with_no_principals_is_refused(warden):
+    with closing(Sshd(principals=[])) as sshd:
+        (warden.home / "known").write_text(f"@cert-authority * {sshd.public('authority')}\n")
+        assert "names no host" in run(serve(warden, sshd, known_hosts="~/known"), "true").error

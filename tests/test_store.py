@@ -1,12 +1,15 @@
 """Secrets, in both stores."""
 
+import base64
 import json
 import shutil
 import subprocess
+from contextlib import closing
 
 import pytest
 
-from support.common import KEY, http_preset
+from support.common import KEY, http_preset, table
+from support.desktop import Bus, Notifications
 
 PASSPHRASE = "correct horse battery"
 NEW_STORE = [("New store passphrase:", PASSPHRASE), ("Repeat the passphrase:", PASSPHRASE)]
@@ -15,7 +18,8 @@ PROVE = [("Store passphrase:", PASSPHRASE)]
 
 def in_keychain(warden, name):
     lookup = ["secret-tool", "lookup", "service", "mcp-warden", "username", name]
-    return subprocess.run(lookup, env=warden.env, capture_output=True).stdout.decode()
+    stored = subprocess.run(lookup, env=warden.env, capture_output=True).stdout.decode()
+    return base64.b64decode(stored.split(":")[2]).decode() if stored.startswith("mcp-warden-base64:") else stored
 
 
 @pytest.fixture(params=["keychain", "file"])
@@ -170,3 +174,66 @@ def test_a_directory_that_others_can_write_is_refused(warden):
     warden.run("init")
     warden.dir.chmod(0o770)
     assert "chmod go-w" in warden.run("mcp", code=1).stderr
+
+
+AWKWARD = {"lines": "-----BEGIN KEY-----\nabc\n[group]\n-----END KEY-----", "backslash": "pa\\sword\\", "padded": "  both ends\t",
+           "marked": "mcp-warden-base64:00:YQ==", "back\\slash = name": KEY}
+
+
+@pytest.fixture
+def unprotected_keyring(warden, bus):
+    """As auto-login leaves it: a text file with no password, and another application's entry in it."""
+    keyrings = warden.home / ".local/share/keyrings"
+    keyrings.mkdir(parents=True)
+    (keyrings / "login.keyring").write_text("[keyring]\ndisplay-name=login\nlock-on-idle=false\nlock-after=false\n")
+    (keyrings / "default").write_text("login")
+    bus.start_keyring(unlocked=False)
+    put_in_keychain(warden, "someone", "theirs", service="browser")
+    return Notifications(bus)
+
+
+def put_in_keychain(warden, name, value, service="mcp-warden"):
+    subprocess.run(["secret-tool", "store", "--label=x", "service", service, "username", name], env=warden.env, input=value.encode(), check=True)
+
+
+def revealed(warden, values):
+    warden.config.write_text("".join(http_preset("https://a.test", f"p{n}", auth={"type": "bearer", "secret": name}) for n, name in enumerate(values)))
+    agent = warden.serve()
+    return {name: agent.call("get_secret_for_env", name=name)["value"] for name in values}
+
+
+def test_a_keyring_with_no_password_keeps_every_value_across_a_restart(warden, bus, unprotected_keyring, https):
+    assert "keychain" in warden.run("init").stderr
+    warden.set_up(table("[network]", ca_file=https.ca_file), **AWKWARD)
+    bus.stop_keyring(), bus.start_keyring(unlocked=False)
+    assert subprocess.run(["secret-tool", "lookup", "service", "browser"], env=warden.env, capture_output=True).stdout == b"theirs"
+    assert revealed(warden, AWKWARD) == AWKWARD
+
+
+def test_values_that_an_earlier_version_stored_are_read_and_mended(warden, bus, unprotected_keyring):
+    warden.run("init")
+    for name, value in AWKWARD.items():
+        put_in_keychain(warden, name, value)
+    assert revealed(warden, AWKWARD) == AWKWARD and "Run `mcp-warden init`" in warden.run("doctor").stdout
+    assert "anew" in warden.run("init").stderr and "mcp-warden init" not in warden.run("doctor").stdout
+    bus.stop_keyring(), bus.start_keyring(unlocked=False)
+    assert revealed(warden, AWKWARD) == AWKWARD
+
+
+def test_the_key_file_goes_where_xdg_state_home_says(warden, upstream):
+    warden.env["XDG_STATE_HOME"] = str(warden.home / "state")
+    warden.set_up(http_preset(upstream.url))
+    del warden.env["XDG_STATE_HOME"]
+    assert len(list(warden.home.glob("state/mcp-warden/*.key"))) == 1 and warden.serve().http()["status"] == 200
+
+
+def test_a_session_bus_that_was_made_anew_is_not_taken_for_a_locked_keychain(warden, bus, desktop, upstream):
+    agent = warden.set_up(http_preset(upstream.url)).serve()
+    assert agent.http()["status"] == 200
+    bus.close(), shutil.rmtree(warden.home / "runtime")
+    with closing(Bus(warden.home)) as anew:
+        anew.start_keyring()
+        warden.run("secret", "add", "other", input="so that the server reads the store again")
+        result = agent.http()
+        # Before Linux 7.1, Landlock does not govern sockets, and the call works.
+        assert not result.failed or "restart the server" in result.error

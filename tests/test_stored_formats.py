@@ -1,18 +1,40 @@
 """What each release wrote must open in every later one. Add a folder to fixtures/ for a new format, and change none."""
 
+import json
 import shutil
 
 import pytest
 
 from support.common import KEY, PROJECT, eventually
-from test_store import PROVE
+from test_store import PROVE, put_in_keychain
 
 
-@pytest.mark.parametrize("release", sorted(path.name for path in (PROJECT / "tests/fixtures").iterdir()))
-def test_a_releases_config_store_seals_and_log_open_whole(warden, kernel_keyring, release):
+RELEASES = sorted(path.name for path in (PROJECT / "tests/fixtures").iterdir())
+
+
+def restore(warden, release):
     shutil.copytree(PROJECT / "tests/fixtures" / release, warden.dir)
     for path in [warden.dir, *warden.dir.rglob("*")]:
         path.chmod(0o700)
+
+
+@pytest.mark.parametrize("release", [name for name in RELEASES if name.endswith("-keychain")])
+def test_a_releases_keychain_opens_whole_with_no_new_prompt(warden, desktop, release):
+    restore(warden, release)
+    for name, value in json.loads((warden.dir / "keychain.json").read_text()).items():
+        put_in_keychain(warden, name, value.replace("CONFIG_DIR", str(warden.dir)))
+    status = warden.run("status")
+    assert "Unconfirmed presets: 0" in status.stdout and "not locked" in status.stdout and status.stderr == ""
+    agent = warden.serve()
+    assert "cannot connect" in agent.http().error and "expired" in agent.http(preset="revoked").error
+    assert warden.decisions() == ["auto", "refused", "auto", "refused"] and desktop.shown == []
+    assert agent.call("get_secret_for_env", name="lines")["value"] == "first line\nsecond \\ line"
+    assert warden.run("audit", "verify").stdout.startswith("OK")
+
+
+@pytest.mark.parametrize("release", [name for name in RELEASES if not name.endswith("-keychain")])
+def test_a_releases_config_store_seals_and_log_open_whole(warden, kernel_keyring, release):
+    restore(warden, release)
     warden.on_terminal("store", "open", dialogue=PROVE)
     assert warden.run("secret", "list").stdout.split() == ["fetched", "key", "server/wiki/TOKEN"]
     status = warden.run("status")

@@ -201,3 +201,31 @@ def test_telegram_test_goes_end_to_end(warden, chatting, telegram):
     check = warden.spawn("approval", "telegram-test")
     telegram.press(telegram.next_open(), "Approve")
     assert check.wait() == 0 and "Telegram works" in check.stderr.read()
+
+
+def test_a_bot_with_a_webhook_does_not_come_into_force(warden, telegram):
+    warden.set_up("", bot=TOKEN)
+    warden.config.write_text(telegram.settings())
+    telegram.webhook = "https://a.test/hook"
+    assert "webhook" in warden.run("preset", "confirm", code=1).stderr and "Telegram" not in warden.status()["channel"]
+
+
+def test_a_webhook_that_comes_later_does_not_lock_the_owner_out(warden, desktop, telegram, upstream):
+    preset = http_preset(upstream.url, approval="prompt")
+    warden.set_up(telegram.settings() + preset, key=KEY, bot=TOKEN)
+    telegram.webhook = "https://a.test/hook"
+    assert "deleteWebhook" in warden.serve().http().error and "webhook" in warden.run("doctor", code=1).stdout
+    warden.config.write_text(preset)
+    desktop.presses = "Deny"
+    warden.run("preset", "confirm", code=1)
+    desktop.presses = "Approve"
+    warden.run("preset", "confirm")
+    assert warden.serve().http()["status"] == 200
+
+
+def test_the_poller_waits_as_long_as_telegram_asks(warden, telegram):
+    warden.set_up(telegram.settings(), bot=TOKEN)
+    telegram.retry_after, telegram.polls = 3, []
+    warden.serve()
+    eventually(lambda: len(telegram.polls) >= 2)
+    assert telegram.polls[1] - telegram.polls[0] >= 3

@@ -6,19 +6,20 @@ use zeroize::Zeroizing;
 use crate::config::Telegram;
 use crate::frame::Message;
 use crate::operation::Direction;
-use crate::policy::LocalRules;
 use crate::prompt::Prompt;
 
 #[derive(Serialize, Deserialize)]
 pub enum ToDesk {
     /// The bot to serve from now on, or why there is none.
     UseBot(Result<Bot, String>),
-    /// Sends the bot's chat a line. The answer is a yes if it arrived.
+    /// The answer is a yes if presses can reach us, and a no if the bot has a webhook, which takes them.
+    CheckBot { nonce: String },
+    /// Sends the bot's chat a line. The answer is a yes if it arrived, and presses can reach us.
     Announce { nonce: String, text: String },
     /// `nonce` names the question in every later message.
     Ask { nonce: String, surface: Surface, prompt: Prompt, seconds: u64 },
     /// The desk checks the path, and sends the open file.
-    Open { nonce: String, path: String, direction: Direction, rules: LocalRules },
+    Open { nonce: String, path: String, direction: Direction, roots: Vec<String> },
     /// Runs the command, with the two pipes on the socket for descriptors as its output. A yes means that it succeeded.
     Run { nonce: String, command: SecretCommand },
     /// Gives a finished download its name.
@@ -34,6 +35,9 @@ pub enum FromDesk {
     /// The file is waiting on the socket for descriptors.
     Opened { nonce: String },
 }
+
+pub const BOT_HAS_WEBHOOK: &str = "the bot has a webhook, so Telegram sends its button presses there and not to \
+    mcp-warden. Use a bot of its own, or delete the webhook with the Bot API's deleteWebhook";
 
 /// How to fetch a secret from another store. Ours keeps it in this shape.
 #[derive(Clone, Serialize, Deserialize)]

@@ -14,6 +14,10 @@ const LABELS: [&str; 12] = [
 const SHOWN_CLIENT_BYTES: usize = 60;
 const SHOWN_BODY_BYTES: usize = 600;
 
+/// Whoever can run `secret add` can choose what a secret's value is, and so what gets hidden.
+pub const PARTLY_HIDDEN: &str =
+    "part of what would run equals a stored secret, and is not shown. If you cannot tell what it does, deny it";
+
 /// Takes secrets out of a text.
 pub type Scrub<'a> = &'a dyn Fn(&str) -> String;
 
@@ -49,6 +53,15 @@ impl Prompt {
             let cure = format!("mcp-warden preset confirm {}", shell_word(preset.name()));
             let warning = format!("this preset is new or changed. It {}. To trust it: {cure}", preset.describe_trust());
             prompt = prompt.field("Warning", &warning);
+        }
+        let target = match checked.request() {
+            Request::Http(request) => request.path.clone(),
+            Request::Ssh(command) => command.line.clone(),
+            Request::Transfer(transfer) => format!("{} {}", transfer.remote, transfer.local),
+            Request::Query(_) | Request::Probe { .. } => String::new(),
+        };
+        if scrub(&target) != target {
+            prompt = prompt.field("Warning", PARTLY_HIDDEN);
         }
         prompt = prompt.asked_by(client, scrub);
         let host = || preset.login().map(Login::address).unwrap_or_default();

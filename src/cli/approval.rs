@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::CommandFactory;
-use protocol::config::{self, Preset};
+use protocol::config;
 use protocol::desk::Choice;
-use protocol::policy::Allow;
 use vault::admin::{Narrowing, Terminal};
 use vault::notice::{self, Waiting};
 
@@ -76,9 +75,7 @@ impl Approval {
         if policy == config::Approval::Deny {
             return change::withdraw(context, name, Narrowing::Deny, &done, edit);
         }
-        let reach = |preset: &Preset| (std::cmp::Reverse(preset.rules.approval), preset.window_seconds);
-        let is_no_wider = |before: &Preset, after: &Preset| reach(after) <= reach(before);
-        change::adjust(context, name, &done, edit, is_no_wider)
+        change::adjust(context, name, &done, edit)
     }
 }
 
@@ -92,16 +89,7 @@ fn set_for_command(context: &Context, name: &str, command: &str, policy: config:
         edit(&mut crate::edit::ConfigEdit::begin(&context.home)?)?;
         return change::withdraw(context, name, Narrowing::Deny, &done, edit);
     }
-    let policy_in = |preset: &Preset| match &preset.rules.allow {
-        Allow::Ssh(ssh) => ssh
-            .commands
-            .iter()
-            .find(|it| it.name == command)
-            .and_then(|it| it.approval)
-            .unwrap_or(preset.rules.approval),
-        _ => preset.rules.approval,
-    };
-    change::adjust(context, name, &done, edit, |before, after| policy_in(after) >= policy_in(before))
+    change::adjust(context, name, &done, edit)
 }
 
 impl Approve {

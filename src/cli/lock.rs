@@ -26,7 +26,10 @@ impl Lock {
             )?),
             None => {
                 let home = context()?.home;
-                vault::admin::lock(&home, self.reason.as_deref(), "mcp-warden lock")?;
+                vault::admin::lock(&home, self.reason.as_deref(), "mcp-warden lock")?
+                    .warnings()
+                    .into_iter()
+                    .for_each(warn);
                 let may_use_service =
                     matches!(vault::admin::store_kind(&home), Ok(None)) || std::path::Path::new(USUAL_SOCKET).exists();
                 if may_use_service {
@@ -36,7 +39,9 @@ impl Lock {
                 }
             }
         }
-        eprintln!("Locked. Every server refuses from its next call. `mcp-warden unlock` ends it.");
+        eprintln!(
+            "Locked. Calls under way have been ended, and every server refuses new ones. `mcp-warden unlock` ends it."
+        );
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! `secret`.
 
 use anyhow::Result;
-use protocol::config::{check_secret_name, check_stored_name};
+use protocol::config::{check_secret_name, check_stored_name, is_guessable};
 use protocol::desk::SecretCommand;
 use protocol::text::visible;
 use secrecy::ExposeSecret;
@@ -9,9 +9,6 @@ use vault::admin::Adopted;
 
 use super::{Context, warn};
 use crate::terminal::read_secret;
-
-/// Shorter values turn up in ordinary data, and are redacted there too.
-const SHORT_SECRET: usize = 8;
 
 /// The variables that a secret's command keeps from the moment when it was added. A final `_` makes a prefix.
 const RECORDED: [&str; 16] = [
@@ -120,8 +117,8 @@ fn add(context: &Context, name: &str) -> Result<()> {
     let value = read_secret(&context.terminal, &format!("Value of {name}: "))?;
     admin.add_secret(name, &value)?;
     eprintln!("Stored `{name}`.");
-    if value.expose_secret().len() < SHORT_SECRET && check_secret_name(name).is_ok() {
-        warn("a value this short may turn up in ordinary results, and is redacted there too");
+    if is_guessable(value.expose_secret()) && check_secret_name(name).is_ok() {
+        warn(format!("this value {}", crate::doctor::GUESSABLE));
     }
     Ok(())
 }

@@ -51,7 +51,7 @@ impl Status {
             admin.warnings(&catalog).into_iter().for_each(warn);
             unconfirmed(admin, &catalog)
         });
-        let (unconfirmed, servers, waiting) = (unconfirmed.transpose()?, servers(home), waiting_calls(home));
+        let (unconfirmed, servers, waiting) = (unconfirmed.and_then(Result::ok), servers(home), waiting_calls(home));
         if self.format == Format::Json {
             let (locked, lock) = (!matches!(lock, Ok(None)), lock.ok().flatten());
             let status = json!({

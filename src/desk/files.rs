@@ -66,6 +66,7 @@ pub fn resolve(path: &Path, rules: &LocalRules) -> Result<PathBuf> {
     let resolved = LocalRules {
         roots: rules.roots.iter().map(|root| really(Path::new(root)).to_string_lossy().into_owned()).collect(),
         home: really(&rules.home),
+        settings: rules.settings.iter().map(|place| really(place)).collect(),
         guarded: rules
             .guarded
             .iter()

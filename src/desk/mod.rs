@@ -100,7 +100,11 @@ impl Desk {
         while let Some(message) = messages.receive().await? {
             while self.tasks.try_join_next().is_some() {}
             match message {
-                ToDesk::Ask { .. } | ToDesk::Run { .. } | ToDesk::UseBot(_) | ToDesk::Announce { .. }
+                ToDesk::Ask { .. }
+                | ToDesk::Run { .. }
+                | ToDesk::UseBot(_)
+                | ToDesk::Announce { .. }
+                | ToDesk::CheckBot { .. }
                     if self.home.is_none() =>
                 {
                     anyhow::bail!("the service asked for more than a file");
@@ -117,16 +121,24 @@ impl Desk {
                 ToDesk::Announce { nonce, text } => {
                     let (bot, vault) = (self.bot.clone(), self.vault.clone());
                     self.tasks.spawn(async move {
-                        let sent = async { bot?.say(&text).await.map_err(|error| format!("{error:#}")) };
+                        let sent = async { bot?.announce(&text).await.map_err(|error| format!("{error:#}")) };
                         let _ = vault.send(&FromDesk::Answer { nonce, answer: sent.await.map(|()| Choice::Approve) });
+                    });
+                }
+                ToDesk::CheckBot { nonce } => {
+                    let (bot, vault) = (self.bot.clone(), self.vault.clone());
+                    self.tasks.spawn(async move {
+                        let has_webhook = async { bot?.has_webhook().await.map_err(|error| format!("{error:#}")) };
+                        let answer = has_webhook.await.map(|has| if has { Choice::Deny } else { Choice::Approve });
+                        let _ = vault.send(&FromDesk::Answer { nonce, answer });
                     });
                 }
                 ToDesk::Ask { nonce, surface, prompt, seconds } => {
                     let question = self.begin(nonce, prompt, seconds);
                     self.tasks.spawn(question.show(surface, self.bot.clone()));
                 }
-                ToDesk::Open { nonce, path, direction, rules } => {
-                    let reply = match self.open_file(&nonce, path.as_ref(), direction, rules) {
+                ToDesk::Open { nonce, path, direction, roots } => {
+                    let reply = match self.open_file(&nonce, path.as_ref(), direction, roots) {
                         Ok(()) => FromDesk::Opened { nonce },
                         Err(error) => FromDesk::Answer { nonce, answer: Err(format!("{error:#}")) },
                     };
@@ -163,10 +175,10 @@ impl Desk {
         question
     }
 
-    fn open_file(&mut self, nonce: &str, path: &Path, direction: Direction, mut rules: LocalRules) -> Result<()> {
-        if self.home.is_none() {
-            vault::catalog::place(&mut rules, None)?;
-        }
+    fn open_file(&mut self, nonce: &str, path: &Path, direction: Direction, roots: Vec<String>) -> Result<()> {
+        // What is guarded is never taken from the vault.
+        let mut rules = LocalRules { roots, ..LocalRules::default() };
+        vault::catalog::place(&mut rules, self.home.as_ref())?;
         anyhow::ensure!(nonce.bytes().all(|byte| byte.is_ascii_hexdigit()), "a bad nonce");
         let (file, download) = files::open_for(path, direction, &rules, nonce)?;
         self.downloads.extend(download.map(|download| (nonce.to_owned(), download)));

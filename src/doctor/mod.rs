@@ -16,6 +16,9 @@ use vault::owner::Channel;
 
 use crate::cli::{Context, UNGUARDED, describe_store, unconfirmed};
 
+pub const GUESSABLE: &str = "is short or common enough to be guessed. It is redacted wherever it turns up in a result, \
+    so the mark shows an agent what it is. Replace it with a long, random one";
+
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
@@ -120,6 +123,14 @@ impl Report {
             );
         }
         self.verdict("store", admin.secret_names().map(|names| format!("secrets: {}", names.len())));
+        for name in admin.guessable_secrets().unwrap_or_default() {
+            self.add("store", Level::Warning, format!("the secret `{name}` {GUESSABLE}"));
+        }
+        if admin.count_harmful_entries().is_ok_and(|count| count > 0) {
+            let detail = "an earlier version stored values with line breaks or backslashes, which can ruin a GNOME \
+                          keyring that has no password. Run `mcp-warden init`, which stores them anew";
+            self.add("store", Level::Warning, detail);
+        }
     }
 
     fn presets(&mut self, admin: &Admin<'_>, catalog: &Catalog) {
@@ -167,11 +178,17 @@ impl Report {
             Channel::Desk(Surface::Desktop) if !crate::desk::has_desktop() => {
                 self.add("channel", Level::Broken, "approvals go to the desktop, and none answers. Log in to it, with a notification service or zenity");
             }
-            Channel::Desk(Surface::Telegram { .. }) => self.add(
-                "channel",
-                Level::Ok,
-                "approvals are given in Telegram. `mcp-warden approval telegram-test` tries it",
-            ),
+            Channel::Desk(Surface::Telegram { .. }) => match admin.bot_has_webhook() {
+                Ok(false) => {
+                    let detail = "approvals are given in Telegram. `mcp-warden approval telegram-test` tries it";
+                    self.add("channel", Level::Ok, detail);
+                }
+                Ok(true) => {
+                    let way_out = "Or change [approval.telegram], and `mcp-warden preset confirm` asks you elsewhere";
+                    self.add("channel", Level::Broken, format!("{}. {way_out}", protocol::desk::BOT_HAS_WEBHOOK));
+                }
+                Err(error) => self.add("channel", Level::Warning, format!("{error:#}")),
+            },
             channel => self.add("channel", Level::Ok, format!("approvals are given {channel}")),
         }
     }

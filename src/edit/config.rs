@@ -36,7 +36,7 @@ pub struct ConfigEdit {
 
 impl ConfigEdit {
     pub fn begin(home: &Home) -> Result<Self> {
-        let lock = home.lock("config")?;
+        let lock = home.lock_within("config", std::time::Duration::from_secs(10))?;
         create_config(home)?;
         let file = TextFile::read(&home.config_file())?;
         let before = Catalog::parse(home, file.text())?;

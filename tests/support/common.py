@@ -1,12 +1,14 @@
 """Paths, waiting and TOML, for every test."""
 
 import json
+import os
 import socket
 import time
 from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[2]
-BINARY = PROJECT / "target/debug/mcp-warden"
+# Another build can be tried in its place: a release's, to see that a new test fails there.
+BINARY = Path(os.environ.get("MCP_WARDEN_TEST_BINARY", PROJECT / "target/debug/mcp-warden"))
 TOOLS = PROJECT / "target/test-tools"
 KEY = "tok_T3st/9Zq+7xW=k2LmN5pR8"
 MARK = "[redacted by mcp-warden]"

@@ -51,13 +51,13 @@ class Daemon:
 
 
 class Sshd(Daemon):
-    def __init__(self):
+    def __init__(self, principals=("-n", "127.0.0.1")):
         super().__init__()
         if os.geteuid() == 0:
             os.makedirs("/run/sshd", exist_ok=True)
         for name, kind in [("host", "ed25519"), ("host_ecdsa", "ecdsa"), ("host_rsa", "rsa"), ("authority", "ed25519"), ("other", "ed25519")]:
             self.run("ssh-keygen", "-q", "-N", "", "-t", kind, "-f", name)
-        self.run("ssh-keygen", "-q", "-s", "authority", "-I", "test", "-h", "-n", "127.0.0.1", "host.pub")
+        self.run("ssh-keygen", "-q", "-s", "authority", "-I", "test", "-h", *principals, "host.pub")
         self.key, self.name = self.new_key("-t", "ed25519"), f"[127.0.0.1]:{self.port}"
         (self.dir / "known_hosts").write_text(f"{self.name} {self.public('host')}\n")
         (self.dir / "config").write_text(

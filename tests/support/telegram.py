@@ -31,6 +31,7 @@ class Telegram(Upstream):
         self.token, self.respond, self.lock = TOKEN, self._route, threading.RLock()
         self.messages, self.updates, self.toasts, self.planned = [], [], [], []
         self.last_update, self.conflicts, self.poller = 100, 0, None
+        self.webhook, self.polls, self.retry_after = "", [], None
 
     def settings(self, **keys):
         return table("[approval.telegram]", **{"bot_token_secret": "bot", "chat_id": OWNER, "api_url": self.url, **keys})
@@ -101,7 +102,16 @@ class Telegram(Upstream):
         self.toasts.append(body.get("text"))
         return True
 
+    def _getwebhookinfo(self, *_):
+        return {"url": self.webhook, "has_custom_certificate": False, "pending_update_count": 0}
+
     def _getupdates(self, body, request):
+        self.polls.append(time.monotonic())
+        if self.webhook:
+            return failure(409, "Conflict: can't use getUpdates method while webhook is active; use deleteWebhook to delete the webhook first")
+        if self.retry_after:
+            return failure(429, f"Too Many Requests: retry after {self.retry_after}", retry_after=self.retry_after)
+
         def has_hung_up(poll):
             return poll.connection.fileno() < 0 or select.select([poll.connection], [], [], 0)[0]
 

@@ -102,3 +102,23 @@ class Tunnel(socketserver.StreamRequestHandler):
                 if not (data := source.recv(65536)):
                     return
                 (far if source is self.request else self.request).sendall(data)
+
+
+class Relay(Server):
+    """Passes connections on to a port, as a NAT does, and can forget those that it has without a word to either end."""
+
+    def __init__(self, to):
+        self.to, self.silences = to, 0
+        super().__init__(Relayed)
+
+    def fall_silent(self):
+        self.silences += 1
+
+
+class Relayed(socketserver.BaseRequestHandler):
+    def handle(self):
+        silences = self.server.silences
+        with socket.create_connection(("127.0.0.1", self.server.to)) as far:
+            while data := (source := select.select([far, self.request], [], [])[0][0]).recv(65536):
+                if self.server.silences == silences:
+                    (far if source is self.request else self.request).sendall(data)

@@ -36,6 +36,17 @@ pub struct Entry {
     pub(crate) digest: [u8; 32],
 }
 
+impl Entry {
+    /// Whether this allows no more than `before`, and trusts the same. The files may have changed between two reads.
+    pub fn only_narrows(&self, before: &Self) -> bool {
+        let bastion_of = |entry: &Self| entry.through.as_ref().map(|bastion| bastion.digest);
+        protocol::policy::change::only_narrows(&before.preset, &self.preset)
+            && self.authorities == before.authorities
+            && self.host_keys.fingerprints() == before.host_keys.fingerprints()
+            && bastion_of(self) == bastion_of(before)
+    }
+}
+
 impl Catalog {
     pub fn read(home: &Home) -> Result<Self> {
         Self::parse(home, &read_text(&home.config_file())?.unwrap_or_default())
@@ -178,9 +189,12 @@ pub fn place(rules: &mut LocalRules, home: Option<&Home>) -> Result<()> {
         home.map(Home::config_file),
         key_file,
         store::file::default_key_directory().ok(),
+        std::env::home_dir().map(|user_home| user_home.join(store::file::USUAL_KEY_DIRECTORY)),
         std::env::current_exe().ok(),
     ];
     rules.place(std::env::home_dir().context("HOME is not set")?, &temporary, ours.into_iter().flatten().collect());
+    let moved = protocol::policy::SETTINGS_VARIABLES.into_iter().filter_map(std::env::var_os);
+    rules.settings = moved.map(std::path::PathBuf::from).filter(|path| path.is_absolute()).collect();
     Ok(())
 }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use jiff::Timestamp;
-use protocol::config::{Approval, RateLimit};
+use protocol::config::Approval;
 use protocol::message::Call;
 use protocol::operation::{Action, Operation};
 use protocol::policy::{self, Checked};
@@ -17,13 +17,14 @@ use crate::catalog::Entry;
 use crate::locked;
 use crate::owner::Yes;
 use crate::permit::Permit;
-use crate::redact::{Redacted, Redactor, scrub_for_owner};
+use crate::redact::{Redacted, Redactor};
 use crate::report;
 use crate::row::Row;
 use crate::session::Session;
 use crate::standing::Standing;
 use crate::stop::Stop;
 use crate::upstream::{self, Outcome};
+use crate::watch::Watch;
 
 /// The policy or the owner has said yes. Only this file makes one.
 struct Authorized {
@@ -33,11 +34,11 @@ struct Authorized {
 }
 
 /// An authorized call whose start is on record. Only this file makes one, and a [`Permit`] needs it.
-pub(crate) struct Recorded(Authorized);
+pub(crate) struct Recorded(Authorized, Watch, std::time::Duration);
 
 impl Recorded {
-    pub fn into_standing(self) -> Arc<Standing> {
-        self.0.standing
+    pub fn into_parts(self) -> (Arc<Standing>, Watch, std::time::Duration) {
+        (self.0.standing, self.1, self.2)
     }
 }
 
@@ -61,7 +62,7 @@ pub(crate) async fn pass(session: &Arc<Session>, call: &Call, row: Row) -> Resul
             let redactor = locked(&redactor);
             let reason = protocol::text::clip(&redactor.scrub(&reason), 8 << 10);
             gate.row.settle(decision, Err(reason.clone()));
-            Err(Redactor::default().string(&reason))
+            Err(Redacted::clean_text(&reason))
         }
     }
 }
@@ -75,7 +76,10 @@ impl<'a> Gate<'a> {
             Operation::Status => Ok(self.unrecorded(&report::status(vault)?)),
             Operation::Lock { reason } => {
                 let (client, uid) = (Some(self.call.client.clone()), self.session.caller.uid);
-                vault.log.append(Record { client, uid, ..Record::lock(reason) }, None)?;
+                let (record, home) = (Record { client, uid, ..Record::lock(reason) }, vault.home.clone());
+                // On another thread, since it waits for this one to end its calls.
+                let locking = tokio::task::spawn_blocking(move || crate::admin::record_lock(&home, record));
+                locking.await.map_err(anyhow::Error::from)??;
                 Ok(self.unrecorded(&report::status(vault)?))
             }
             Operation::ListPresets => {
@@ -90,7 +94,7 @@ impl<'a> Gate<'a> {
 
     fn unrecorded(&mut self, report: &serde_json::Value) -> Outcome {
         self.row.discard();
-        Outcome { result: locked(self.redactor).json_or_string(&report.to_string()), status: 200 }
+        Outcome { result: Redactor::default().json(protocol::shape::Json::of(report)), status: 200 }
     }
 
     /// Catches up with the log and the store, and stops if locked. A closed store is the inner error:
@@ -112,11 +116,11 @@ impl<'a> Gate<'a> {
             return Err(Stop::refused("the broker refused this call"));
         }
         let (authorized, opens_window) = self.authorize(entry, &checked, standing?).await?;
-        let (permit, record) = self.record(authorized, entry.preset.rate_limit)?;
+        let (permit, record) = self.record(authorized, Some(entry))?;
         if opens_window {
             self.session.approvals.open_window(entry, action.tool(), record, permit.standing.mark);
         }
-        Ok(upstream::send(&permit, entry, &checked).await?)
+        Ok(permit.watch.clone().guard(upstream::send(&permit, entry, &checked)).await??)
     }
 
     /// Also says whether the owner opened the preset's window.
@@ -138,7 +142,7 @@ impl<'a> Gate<'a> {
         if let Some(reason) = self.session.vault.log.rate_refusal(entry.preset.name(), entry.preset.rate_limit)? {
             return Err(Stop::refused(reason));
         }
-        let scrub = |text: &str| scrub_for_owner(Some(&standing.keys), text);
+        let scrub = |text: &str| self.session.vault.scrub_for_owner(&standing, Some(entry), text);
         let prompt = Prompt::for_call(&entry.preset, checked, sealed, &self.call.client, &scrub);
         let identity = serde_json::to_vec(&(entry.preset.name(), checked.request())).map_err(anyhow::Error::from)?;
         let (granted, standing) = self.ask(&identity, prompt, Some(entry), standing).await?;
@@ -174,20 +178,30 @@ impl<'a> Gate<'a> {
         missing.into_iter().next().map_or(Ok(()), |(_, cure)| Err(Stop::new(Decision::Failed, cure)))
     }
 
-    fn record(&mut self, authorized: Authorized, limit: Option<RateLimit>) -> Result<(Permit<'a>, i64), Stop> {
+    fn record(&mut self, authorized: Authorized, entry: Option<&Arc<Entry>>) -> Result<(Permit<'a>, i64), Stop> {
+        let watch = Watch::begin(&self.session.vault, authorized.standing.mark, entry)?;
+        let limit = entry.and_then(|entry| entry.preset.rate_limit);
+        let probe_time = upstream::probe_time(entry.and_then(|entry| entry.preset.timeout));
         let record = self.row.start(authorized.decision, authorized.via_event, limit)?;
-        Ok((Permit::new(Recorded(authorized), self.session, self.call.id, self.redactor), record))
+        Ok((Permit::new(Recorded(authorized, watch, probe_time), self.session, self.call.id, self.redactor), record))
     }
 
     async fn reveal(&mut self, name: &str) -> Result<Outcome, Stop> {
         let standing = self.refresh().await??;
         self.check_revealable(name, &standing)?;
         self.require_secrets(&standing, vec![name]).await?;
-        let prompt = Prompt::for_secret(name, &self.call.client, &|text| scrub_for_owner(Some(&standing.keys), text));
+        let prompt = Prompt::for_secret(name, &self.call.client, &|text| {
+            self.session.vault.scrub_for_owner(&standing, None, text)
+        });
         let (_, standing) = self.ask(name.as_bytes(), prompt, None, standing).await?;
         self.check_revealable(name, &standing)?;
         let (permit, _) = self.record(Authorized { standing, decision: Decision::Approved, via_event: None }, None)?;
-        let value = Redacted::revealed(&*permit.secret(name).await?);
+        let secret = permit.watch.clone().guard(permit.secret(name)).await??;
+        // A secret's command may have taken a while.
+        let standing = self.refresh().await??;
+        self.check_revealable(name, &standing)?;
+        locked(&self.session.vault.revealed).insert(name.to_owned());
+        let value = Redacted::revealed(&secret);
         Ok(Outcome { result: Redacted::object([("value", Some(value))]), status: 200 })
     }
 

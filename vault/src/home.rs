@@ -4,12 +4,15 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 const LARGEST_TEXT_FILE: u64 = 64 << 20;
+/// The directory for what the audit log could not take. It is made in advance, since a full disk would refuse it.
+pub(crate) const UNRECORDED: &str = "unrecorded";
 
 #[derive(Debug, Clone)]
 pub struct Home {
@@ -32,6 +35,7 @@ impl Home {
             let forbidden = if metadata.is_dir() { 0o022 } else { 0o002 };
             ensure!(metadata.mode() & forbidden == 0, "other users can write to {path}. Run: chmod go-w '{path}'");
         }
+        let _ = private_directory(&home.state(UNRECORDED));
         Ok(home)
     }
 
@@ -57,9 +61,26 @@ impl Home {
 
     /// Waits for the lock of this name, and holds it until the file is dropped.
     pub fn lock(&self, name: &str) -> Result<File> {
+        let file = self.lock_file(name)?;
+        file.lock().with_context(|| format!("cannot lock state/{name}.lock"))?;
+        Ok(file)
+    }
+
+    /// As `lock`, for whatever `lock` and `revoke` need: a process that is stopped must not hold them up for ever.
+    pub fn lock_within(&self, name: &str, patience: Duration) -> Result<File> {
+        let file = self.lock_file(name)?;
+        let deadline = Instant::now() + patience;
+        while file.try_lock().is_err() {
+            ensure!(Instant::now() < deadline, "another mcp-warden process holds state/{name}.lock. End or resume it");
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        Ok(file)
+    }
+
+    fn lock_file(&self, name: &str) -> Result<File> {
         let path = self.state(&format!("{name}.lock"));
         let file = File::options().append(true).create(true).mode(0o600).open(&path);
-        file.and_then(|file| file.lock().map(|()| file)).with_context(|| format!("cannot lock {}", path.display()))
+        file.with_context(|| format!("cannot lock {}", path.display()))
     }
 }
 

@@ -16,6 +16,7 @@ mod report;
 mod room;
 mod row;
 mod seal;
+pub mod sending;
 mod serve;
 mod service;
 mod session;
@@ -23,6 +24,7 @@ mod standing;
 mod stop;
 mod store;
 mod upstream;
+mod watch;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -12,6 +12,7 @@ use crate::locked;
 use crate::redact::{Redactor, Secret};
 use crate::session::Session;
 use crate::standing::{Standing, Vault};
+use crate::watch::Watch;
 
 /// Even in constant use, since a command's value can change with no record in the log.
 const LONGEST_KEPT: std::time::Duration = std::time::Duration::from_secs(300);
@@ -19,6 +20,9 @@ const LONGEST_KEPT: std::time::Duration = std::time::Duration::from_secs(300);
 pub(crate) struct Permit<'a> {
     pub session: &'a Session,
     pub standing: Arc<Standing>,
+    pub watch: Watch,
+    /// How long a kept connection has to show that it is alive.
+    pub probe_time: std::time::Duration,
     call: u64,
     redactor: &'a Mutex<Redactor>,
 }
@@ -44,7 +48,8 @@ impl Rotating {
 
 impl<'a> Permit<'a> {
     pub fn new(recorded: Recorded, session: &'a Session, call: u64, redactor: &'a Mutex<Redactor>) -> Self {
-        Self { session, standing: recorded.into_standing(), call, redactor }
+        let (standing, watch, probe_time) = recorded.into_parts();
+        Self { session, standing, watch, probe_time, call, redactor }
     }
 
     pub async fn optional_secret(&self, name: Option<&str>) -> Result<Option<Arc<Secret>>> {
@@ -114,7 +119,11 @@ impl<'a> Permit<'a> {
 
     /// Something made from a secret, which is redacted like one.
     pub fn derived(&self, value: SecretString) -> Arc<Secret> {
-        let secret = Arc::new(Secret::new(value));
+        self.redact(Secret::new(value))
+    }
+
+    pub fn redact(&self, secret: Secret) -> Arc<Secret> {
+        let secret = Arc::new(secret);
         locked(self.redactor).add(secret.clone());
         secret
     }

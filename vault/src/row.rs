@@ -10,7 +10,7 @@ use protocol::policy;
 use protocol::text::{clip, prefix};
 
 use crate::audit::{Decision, Record};
-use crate::redact::scrub_for_owner;
+use crate::catalog::Entry;
 use crate::session::Session;
 use crate::standing::Standing;
 use crate::stop::Stop;
@@ -24,6 +24,9 @@ pub(crate) struct Row {
     session: Arc<Session>,
     /// Set as soon as the store has answered. It has the key for the MAC.
     pub standing: Option<Arc<Standing>>,
+    /// The preset that is called, if the config has it.
+    entry: Option<Arc<Entry>>,
+    is_malformed: bool,
     stage: Stage,
 }
 
@@ -51,7 +54,14 @@ impl Row {
             uid: session.caller.uid,
             ..Record::call(call.operation.tool(), &preset, &summary)
         };
-        Self { session: session.clone(), standing: None, stage: Stage::Unrecorded(Box::new(start)) }
+        let entry = session.vault.catalog.get(&preset).cloned();
+        Self {
+            session: session.clone(),
+            standing: None,
+            entry,
+            is_malformed: matches!(call.operation, Operation::Malformed { .. }),
+            stage: Stage::Unrecorded(Box::new(start)),
+        }
     }
 
     /// Commits the call's start, and returns its number.
@@ -91,8 +101,16 @@ impl Row {
             record.summary = record.summary.map(|_| "(not kept, as the store was closed; nothing was sent)".to_owned());
         }
         let Record { preset, action, summary, outcome_data, client, .. } = &mut record;
-        for text in [preset, action, summary, outcome_data, client].into_iter().flatten() {
-            *text = clip(&scrub_for_owner(keys, prefix(text, SCRUBBED_BYTES)), KEPT_BYTES);
+        // A name from the config is not the agent's text, and rate limits count by it.
+        let unknown_preset = preset.as_mut().filter(|_| self.entry.is_none());
+        let unknown_tool = action.as_mut().filter(|_| self.is_malformed);
+        for text in [unknown_preset, unknown_tool, summary.as_mut(), outcome_data.as_mut(), client.as_mut()] {
+            let Some(text) = text else { continue };
+            if let Some(standing) = &self.standing {
+                let start = prefix(text, SCRUBBED_BYTES);
+                *text = self.session.vault.scrub_for_owner(standing, self.entry.as_deref(), start);
+            }
+            *text = clip(text, KEPT_BYTES);
         }
         record
     }

@@ -58,6 +58,11 @@ impl Seals {
         seal.is_some_and(|seal| keys.verifies("seal", &covered(keys, &seal.nonce, subject), &seal.tag))
     }
 
+    /// Whether the owner ever confirmed something of this name, and has not taken that back.
+    pub fn has(&self, seal_name: &str) -> bool {
+        self.seals.contains_key(seal_name)
+    }
+
     /// Returns the `detail` for the control record that brings the seal into force.
     pub fn seal(home: &Home, keys: &Keys, subject: &impl Sealable) -> Result<String> {
         let nonce = crate::nonce();
@@ -73,7 +78,7 @@ impl Seals {
     }
 
     fn update(home: &Home, change: impl FnOnce(&mut BTreeMap<String, Seal>) -> Option<Seal>) -> Result<()> {
-        let _lock = home.lock("seals")?;
+        let _lock = home.lock_within("seals", std::time::Duration::from_secs(5))?;
         let mut seals = Self::read(home)?;
         change(&mut seals.seals);
         home::replace(&home.state(FILE), home::to_versioned(&seals, FORMAT)?.as_bytes())

@@ -36,7 +36,7 @@ fn run(home: Home, callers: Callers<'_>) -> Result<()> {
     let desk = Desk::spawn(&home)?;
     let log = Log::new(&home);
     // Noted before the config is read, so that no narrowing falls between the two.
-    let config_read_at = log.last_record().unwrap_or(0);
+    let config_read_at = log.position().unwrap_or_default();
     let catalog = Catalog::parse_for(
         matches!(callers, Callers::Users(..)),
         &home,

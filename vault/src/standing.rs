@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
-use crate::audit::{Log, Mark};
+use crate::audit::{Log, Mark, Position};
 use crate::catalog::{Catalog, Entry};
 use crate::home::Home;
 use crate::kept::{Deadline, KEPT_UNUSED, Kept};
@@ -27,7 +27,11 @@ pub(crate) struct Vault {
     pub desk: Arc<Desk>,
     /// Held for reading while a refresh token is being replaced.
     pub rotations: Arc<tokio::sync::RwLock<()>>,
-    config_read_at: i64,
+    config_read_at: Position,
+    /// Presets that were taken away from this server. It remembers them even if the log is replaced.
+    withdrawn: Mutex<HashSet<String>>,
+    /// Secrets that the owner revealed to an agent of this server.
+    pub revealed: Mutex<HashSet<String>>,
     standing: tokio::sync::Mutex<Option<(Deadline, Arc<Standing>)>>,
     /// Access tokens outlive an unused `Standing`, but not its mark.
     tokens: Mutex<HashMap<String, (Mark, TokenSlot)>>,
@@ -42,10 +46,12 @@ pub(crate) struct Standing {
     pub connections: Connections,
     seals: Seals,
     withdrawn: HashSet<String>,
+    revoked_at: HashMap<String, jiff::Timestamp>,
+    confirmed_secrets: HashSet<String>,
 }
 
 impl Vault {
-    pub fn new(home: Home, catalog: Catalog, log: Log, config_read_at: i64, desk: Arc<Desk>) -> Self {
+    pub fn new(home: Home, catalog: Catalog, log: Log, config_read_at: Position, desk: Arc<Desk>) -> Self {
         Self {
             home,
             catalog,
@@ -53,6 +59,8 @@ impl Vault {
             desk,
             rotations: Arc::default(),
             config_read_at,
+            withdrawn: Mutex::default(),
+            revealed: Mutex::default(),
             standing: tokio::sync::Mutex::default(),
             tokens: Mutex::default(),
             warned: Once::new(),
@@ -80,13 +88,17 @@ impl Vault {
         self.warned.call_once(|| {
             owner::warnings(&keys, &self.catalog.settings).iter().for_each(|warning| log::warn!("{warning}"))
         });
-        let narrowings = self.log.narrowings(self.config_read_at)?;
+        let narrowings = self.log.narrowings(&keys, &self.config_read_at)?;
         let seals = Seals::in_force(&self.home, &narrowings)?;
+        let mut withdrawn = locked(&self.withdrawn);
+        withdrawn.extend(narrowings.withdrawn);
         Ok(Standing {
+            confirmed_secrets: confirmed_secrets(&self.catalog, &seals, &keys),
+            revoked_at: narrowings.revoked_at,
             mark,
             keys,
             seals,
-            withdrawn: narrowings.withdrawn,
+            withdrawn: withdrawn.clone(),
             secrets: Kept::default(),
             connections: Connections::default(),
         })
@@ -148,8 +160,36 @@ impl Standing {
 
     /// Whether the owner took the preset away after this server read it, and has not sealed the same again.
     pub fn is_withdrawn(&self, entry: &Entry) -> bool {
-        self.withdrawn.contains(entry.preset.name()) && !self.is_sealed(entry)
+        let name = entry.preset.name();
+        // `revoke` sets the expiry to the present, and setting the clock back must not undo that.
+        let times = entry.preset.rules.expires_at.zip(self.revoked_at.get(name));
+        let is_revoked = times.is_some_and(|(expires_at, revoked_at)| expires_at <= *revoked_at);
+        is_revoked || (self.withdrawn.contains(name) && !self.is_sealed(entry))
     }
+}
+
+impl Vault {
+    /// Takes secrets out of an agent's text for a prompt or the log. `entry` is the preset that is being called.
+    pub fn scrub_for_owner(&self, standing: &Standing, entry: Option<&Entry>, text: &str) -> String {
+        let own = entry.map(|entry| entry.preset.secrets()).unwrap_or_default();
+        let revealed = locked(&self.revealed);
+        let is_named =
+            |name: &str| standing.confirmed_secrets.contains(name) || own.contains(&name) || revealed.contains(name);
+        crate::redact::scrub_for_owner(&standing.keys, &is_named, text)
+    }
+}
+
+/// The secrets of all that the owner has confirmed. Only these are hidden from the owner: anyone can store a
+/// secret, and so could hide any text.
+pub(crate) fn confirmed_secrets(catalog: &Catalog, seals: &Seals, keys: &Keys) -> HashSet<String> {
+    let mut names: HashSet<String> = keys.settings().secrets().map(str::to_owned).collect();
+    for entry in catalog.entries.iter().filter(|entry| seals.holds(keys, &***entry)) {
+        names.extend(entry.preset.secrets().into_iter().map(str::to_owned));
+    }
+    for server in catalog.servers.iter().filter(|server| seals.has(&format!("server/{}", server.name))) {
+        names.extend(server.secrets());
+    }
+    names
 }
 
 fn no_answer() -> anyhow::Error {

@@ -4,7 +4,7 @@ use super::http::Origin;
 use super::keys::Keys;
 use crate::policy::headers;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub enum Auth {
     /// A client certificate is the only credential.
     None,
@@ -28,14 +28,14 @@ pub enum Auth {
 }
 
 /// Where access tokens come from.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Issuer {
     pub url: String,
     pub origin: Origin,
 }
 
 /// `client_secret` and `refresh_token` are names of secrets. Without the latter, the grant is `client_credentials`.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct OAuth2 {
     pub issuer: Issuer,
     pub client_id: String,
@@ -46,7 +46,7 @@ pub struct OAuth2 {
 }
 
 /// The last three are names of secrets.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct AwsSigV4 {
     pub region: String,
     pub service: String,
@@ -55,7 +55,7 @@ pub struct AwsSigV4 {
     pub session_token: Option<String>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct GithubApp {
     pub issuer: Issuer,
     pub app_id: String,

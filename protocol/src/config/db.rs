@@ -8,7 +8,7 @@ use crate::policy::{Allow, DbRules, Engine, Query};
 
 pub(super) const KEYS: &[&str] = &["database", "queries", "via", "tls"];
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct DbTarget {
     pub engine: Engine,
     pub login: Login,

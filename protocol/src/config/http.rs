@@ -24,7 +24,7 @@ pub(super) const KEYS: &[&str] = &[
     "client_key_secret",
 ];
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct HttpTarget {
     /// Without a final slash.
     pub base_url: String,

@@ -118,6 +118,17 @@ pub fn looks_like_a_key(name: &str) -> bool {
     name.split(|sign: char| !sign.is_ascii_alphanumeric()).any(is_random)
 }
 
+/// Whether an agent could find this value by having an upstream repeat guesses, and watching for the mark.
+pub fn is_guessable(value: &str) -> bool {
+    const COMMON_WORDS: [&str; 8] =
+        ["password", "passw0rd", "secret", "changeme", "admin", "qwerty", "letmein", "123456"];
+    let value = value.trim().to_lowercase();
+    let length = value.chars().count();
+    let is_one_kind = value.chars().all(char::is_alphabetic) || value.chars().all(char::is_numeric);
+    let has_common_word = COMMON_WORDS.iter().any(|word| value.contains(word));
+    length < 10 || (length < 16 && (is_one_kind || has_common_word))
+}
+
 /// The message for a secret that is named but not stored.
 pub fn missing_secret(name: &str) -> String {
     if looks_like_a_key(name) {

@@ -31,7 +31,7 @@ const COMMON_KEYS: &[&str] = &[
 const LONGEST_WINDOW_SECONDS: u64 = 365 * 86_400;
 const LONGEST_TIMEOUT_SECONDS: u64 = 7 * 86_400;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Preset {
     pub rules: Rules,
     pub target: Target,
@@ -44,18 +44,18 @@ pub struct Preset {
     pub warnings: Vec<String>,
     /// The table as sorted JSON. A seal covers this, so it outlives comments, layout and new releases.
     pub canonical: String,
-    /// The secrets and the description of the SSH presets on the way, once `pass_through` has named them.
-    route: (Vec<String>, String),
+    /// The SSH preset on the way, once `pass_through` has named it.
+    bastion: Option<Box<Preset>>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub enum Target {
     Http(HttpTarget),
     Ssh(SshTarget),
     Db(DbTarget),
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct ResultLimits {
     pub max_bytes: Option<usize>,
     pub fields: Option<Selection>,
@@ -171,7 +171,7 @@ impl Preset {
             },
             warnings,
             canonical,
-            route: Default::default(),
+            bastion: None,
         };
         let kind = preset.kind();
         preset.warnings.extend(keys.unread().map(|key| format!("`{key}` has no effect on a preset of type {kind}")));
@@ -195,13 +195,14 @@ impl Preset {
 
     /// Makes the bastion's secrets and host part of what this preset is said to use.
     pub fn pass_through(&mut self, bastion: &Self) {
-        let secrets = bastion.secrets().into_iter().map(str::to_owned).collect();
-        self.route = (secrets, format!(", through preset {}, which {}", bastion.name(), bastion.describe_trust()));
+        self.bastion = Some(Box::new(bastion.clone()));
     }
 
     /// The names of all the secrets that a call uses.
     pub fn secrets(&self) -> Vec<&str> {
-        self.own_secrets().into_iter().chain(self.route.0.iter().map(String::as_str)).collect()
+        let mut names = self.own_secrets();
+        names.extend(self.bastion.iter().flat_map(|bastion| bastion.secrets()));
+        names
     }
 
     fn own_secrets(&self) -> Vec<&str> {
@@ -223,13 +224,22 @@ impl Preset {
     pub fn needs_seal(&self) -> bool {
         match self.rules.approval {
             Approval::Auto => true,
-            Approval::Prompt => self.window_seconds.is_some() || self.rules.allow.has_auto_rule(),
+            Approval::Prompt => self.window_seconds.is_some() || self.rules.allow.has_rule_with(Approval::Auto),
             Approval::Deny => false,
         }
     }
 
+    pub(crate) fn never_asks(&self) -> bool {
+        self.rules.approval == Approval::Auto && !self.rules.allow.has_rule_with(Approval::Prompt)
+    }
+
     /// Which secret goes to which host.
     pub fn describe_trust(&self) -> String {
+        self.describe_trust_with(&|name| name.to_owned())
+    }
+
+    /// As `describe_trust`, with each secret's name as `name_of` gives it.
+    pub fn describe_trust_with(&self, name_of: &dyn Fn(&str) -> String) -> String {
         let destination = match &self.target {
             Target::Http(http) => {
                 http.auth.issuer().map_or(String::new(), |issuer| format!("{}, and its tokens to ", issuer.url))
@@ -246,7 +256,12 @@ impl Preset {
         };
         let authority =
             self.ca_file.as_ref().map_or(String::new(), |file| format!(", trusting the certificates in {file}"));
-        format!("sends the secret {} to {destination}{authority}{}", self.own_secrets().join(" and "), self.route.1)
+        let secrets: Vec<String> = self.own_secrets().into_iter().map(name_of).collect();
+        let mut trust = format!("sends the secret {} to {destination}{authority}", secrets.join(" and "));
+        if let Some(bastion) = &self.bastion {
+            trust += &format!(", through preset {}, which {}", bastion.name(), bastion.describe_trust_with(name_of));
+        }
+        trust
     }
 
     /// What the preset allows, as labelled lines for its owner. Nothing is left out, since a yes seals all of it.

@@ -25,7 +25,7 @@ pub(super) const KEYS: &[&str] = &[
 ];
 
 /// Whom to log in as, and where.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Login {
     pub host: String,
     pub port: u16,
@@ -35,7 +35,7 @@ pub struct Login {
     pub through: Option<String>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct SshTarget {
     pub login: Login,
     pub passphrase_secret: Option<String>,

@@ -69,6 +69,22 @@ fn add_fields(encoded: &mut String, name: &str, value: &str) -> Result<(), Strin
     Ok(())
 }
 
+/// A body is checked and sent as UTF-8. Under another label, a server would read other text than we did.
+pub(super) fn check_charset(body: &str, content_type: &str) -> Result<(), String> {
+    // Servers differ on repeated parameters, quotes and spaces, so every mention counts.
+    for rest in content_type.to_ascii_lowercase().split("charset").skip(1) {
+        let value = rest.split([';', ',']).next().unwrap_or_default();
+        let label = value.trim_matches(['=', '"', ' ']);
+        let agrees_on_ascii = matches!(label, "us-ascii" | "ascii" | "iso-8859-1" | "latin1" | "windows-1252");
+        if !(matches!(label, "utf-8" | "utf8") || (agrees_on_ascii && body.is_ascii())) {
+            return Err("the body is sent as UTF-8, and `Content-Type` names another charset. \
+                        Leave the charset out, or write charset=utf-8"
+                .to_owned());
+        }
+    }
+    Ok(())
+}
+
 /// Reads the body in each way that a server might, given its content type.
 pub(super) fn has_method_override(body: &str, format: BodyFormat, content_type: &str) -> bool {
     let content_type = content_type.to_ascii_lowercase();
@@ -76,11 +92,11 @@ pub(super) fn has_method_override(body: &str, format: BodyFormat, content_type: 
     let is_only_json = format == BodyFormat::Json && (kind == "application/json" || kind.ends_with("+json"));
     let in_json = match serde_json::from_str::<BTreeMap<String, IgnoredAny>>(body.trim_start_matches('\u{feff}')) {
         Ok(object) => object.keys().any(|key| is_method_override(key)),
-        // A more lenient parser might still read it.
+        // A more lenient parser might still read it, and one that sees NULs takes it for UTF-16.
         Err(_) => {
-            format == BodyFormat::Text
-                && content_type.contains("json")
-                && body.replace("\\u005f", "_").to_ascii_lowercase().contains("\"_method")
+            let as_read = with_ascii_escapes_undone(body).replace('\0', "").to_ascii_lowercase();
+            let mut quoted_names = as_read.split(['"', '\'']).skip(1);
+            format == BodyFormat::Text && content_type.contains("json") && quoted_names.any(is_method_override)
         }
     };
     if in_json {
@@ -101,6 +117,10 @@ pub(super) fn has_method_override(body: &str, format: BodyFormat, content_type: 
         )
     };
     in_parts || form_keys(body).any(|key| is_method_override(&key))
+}
+
+fn with_ascii_escapes_undone(json: &str) -> String {
+    percent_encoding::percent_decode_str(&json.replace("\\u00", "%")).decode_utf8_lossy().into_owned()
 }
 
 /// The decoded names in a query or form. Older servers split at `;` too.

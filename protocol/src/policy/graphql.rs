@@ -13,6 +13,9 @@ pub(super) fn check(request: &HttpRequest, content_type: &str) -> Result<(), Str
     if request.query.contains(';') {
         return Err(format!("{ONLY_QUERIES}; write %3B for a semicolon in the URL"));
     }
+    if content_type.contains(',') {
+        return Err(format!("{ONLY_QUERIES}, with one content type"));
+    }
     let in_url =
         form_urlencoded::parse(request.query.as_bytes()).map(|(key, value)| (key.into_owned(), Json::of(&value)));
     let mut fields: Vec<(String, Json)> = in_url.collect();

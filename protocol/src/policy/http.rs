@@ -32,11 +32,28 @@ pub struct HttpRules {
 }
 
 /// Methods paired with a path, beside `methods` and `paths`.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Rule {
     pub methods: Vec<String>,
     pub path: Pattern,
     pub approval: Option<Approval>,
+}
+
+impl Rule {
+    fn matches(&self, method: &str, path: &Path) -> bool {
+        self.has_method(method) && path.matches(&self.path)
+    }
+
+    /// Whether any server might take the request for one that this rule matches.
+    fn could_apply(&self, method: &str, path: &Path) -> bool {
+        // Most servers answer HEAD by running GET's handler.
+        let has_method = self.has_method(method) || (method == "HEAD" && self.has_method("GET"));
+        has_method && path.could_be(&self.path)
+    }
+
+    fn has_method(&self, method: &str) -> bool {
+        self.methods.iter().any(|listed| listed == method)
+    }
 }
 
 impl std::fmt::Display for Rule {
@@ -158,31 +175,34 @@ impl HttpRules {
         if let Some(denied) = self.denied_paths.iter().find(|pattern| path.could_be(pattern)) {
             return Err(format!("the path matches `{}` in the preset's `denied_paths`", denied.as_str()));
         }
-        // A rule that tightens must not be dodged by another spelling of its path.
-        let applies = |rule: &&Rule| {
-            rule.methods.iter().any(|it| it == method)
-                && (path.matches(&rule.path) || (rule.approval > Some(usual) && path.could_be(&rule.path)))
+        let approval_of = |rule: &Rule| rule.approval.unwrap_or(usual);
+        let matching = self.rules.iter().filter(|rule| rule.matches(method, path));
+        let (mut because, mut approval) = match matching.max_by_key(|rule| approval_of(rule)) {
+            Some(rule) => (format!("the call matches the rule `{rule}`"), approval_of(rule)),
+            None => (self.check_lists(method, path).map_err(|problem| self.no_route(path, problem))?, usual),
         };
-        let matching: Vec<&Rule> = self.rules.iter().filter(applies).collect();
-        let by_lists = self.check_lists(method, path);
-        match matching.iter().max_by_key(|rule| rule.approval.unwrap_or(usual)) {
-            Some(rule) if by_lists.is_ok() || matching.iter().any(|rule| path.matches(&rule.path)) => {
-                Ok((format!("the call matches the rule `{rule}`"), rule.approval))
-            }
-            _ if by_lists.is_ok() || self.rules.is_empty() => by_lists.map(|because| (because, None)),
-            _ => {
-                let rules: Vec<String> = self.rules.iter().map(Rule::to_string).collect();
-                let lists = by_lists
-                    .err()
-                    .filter(|_| !self.methods.is_empty())
-                    .map_or(String::new(), |problem| format!(". Besides, {problem}"));
-                Err(format!(
-                    "the call matches none of the preset's `rules`{}. Allowed: {}{lists}",
-                    slash_hint(path),
-                    nearest(rules.iter().map(String::as_str), &path.decoded)
-                ))
+        // A stricter rule must not be dodged by another spelling of its path.
+        for rule in &self.rules {
+            if approval_of(rule) > approval && rule.could_apply(method, path) {
+                because = format!("a server could read the call as matching the rule `{rule}`");
+                approval = approval_of(rule);
             }
         }
+        Ok((because, Some(approval)))
+    }
+
+    fn no_route(&self, path: &Path, problem_with_lists: String) -> String {
+        if self.rules.is_empty() {
+            return problem_with_lists;
+        }
+        let rules: Vec<String> = self.rules.iter().map(Rule::to_string).collect();
+        let allowed = nearest(rules.iter().map(String::as_str), &path.decoded);
+        let mut reason =
+            format!("the call matches none of the preset's `rules`{}. Allowed: {allowed}", slash_hint(path));
+        if !self.methods.is_empty() {
+            reason += &format!(". Besides, {problem_with_lists}");
+        }
+        reason
     }
 
     fn check_lists(&self, method: &str, path: &Path) -> Result<String, String> {
@@ -258,6 +278,7 @@ fn add_body(request: &mut HttpRequest, json: &str, format: BodyFormat) -> Result
     if request.header("content-type").is_none() {
         request.preset_headers.push(("content-type".to_owned(), body::content_type(format).to_owned()));
     }
+    body::check_charset(&encoded, request.header("content-type").unwrap_or_default())?;
     if body::has_method_override(&encoded, format, request.header("content-type").unwrap_or_default()) {
         return Err("the body has a method override (such as `_method`), which is never allowed".to_owned());
     }

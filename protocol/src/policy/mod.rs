@@ -1,12 +1,14 @@
 //! The one policy function. Broker, vault and `preset test` all call [`check`].
 
 mod body;
+pub mod change;
 mod db;
 mod graphql;
 pub(crate) mod headers;
 mod http;
 mod path;
 mod pattern;
+mod places;
 mod sftp;
 mod ssh;
 
@@ -16,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::db::{BoundQuery, DbRules, Engine, Query};
 pub use self::http::{HttpRequest, HttpRules, METHODS, Rule, url_encoded};
 pub use self::pattern::Pattern;
+pub use self::places::SETTINGS_VARIABLES;
 pub use self::sftp::{LocalRules, SftpRules, check_remote};
 pub use self::ssh::{Command, NamedCommand, Parameter, SshRules, exposed_tools};
 use crate::config::{Approval, Preset, Target};
@@ -87,7 +90,7 @@ pub fn check(rules: &Rules, action: &Action, now: Timestamp) -> Result<Checked, 
                 because: "a probe only signs in".to_owned(),
             }
         }
-        (Allow::Ssh(ssh), Action::Exec { line }) => ssh.check_line(line)?,
+        (Allow::Ssh(ssh), Action::Exec { line }) => ssh.check_line(line, rules.approval)?,
         (Allow::Ssh(ssh), Action::Run { command, values }) => ssh.check_named(command, values)?,
         (Allow::Ssh(ssh), Action::Transfer(transfer)) => ssh
             .sftp
@@ -143,11 +146,11 @@ impl Allow {
         }
     }
 
-    /// Whether some rule inside has `auto` as its own policy.
-    pub(crate) fn has_auto_rule(&self) -> bool {
+    /// Whether some rule inside has `approval` as its own policy.
+    pub(crate) fn has_rule_with(&self, approval: Approval) -> bool {
         match self {
-            Self::Http(http) => http.rules.iter().any(|rule| rule.approval == Some(Approval::Auto)),
-            Self::Ssh(ssh) => ssh.commands.iter().any(|command| command.approval == Some(Approval::Auto)),
+            Self::Http(http) => http.rules.iter().any(|rule| rule.approval == Some(approval)),
+            Self::Ssh(ssh) => ssh.commands.iter().any(|command| command.approval == Some(approval)),
             Self::Db(_) => false,
         }
     }

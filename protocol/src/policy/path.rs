@@ -65,9 +65,10 @@ impl Path {
         ];
         let with_endings = readings
             .iter()
-            .map(|path| path.trim_end_matches(['/', ' ']))
+            .map(|path| path.trim_end_matches(['/', ' ', '.']))
             .flat_map(|path| [path.to_owned(), format!("{path}/")]);
-        readings.iter().cloned().chain(with_endings).any(|path| pattern.may_match_in_any_case(&path))
+        self.matches(pattern)
+            || readings.iter().cloned().chain(with_endings).any(|path| pattern.may_match_in_any_case(&path))
     }
 
     fn with_encoded_slashes(&self) -> String {

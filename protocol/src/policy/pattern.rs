@@ -18,6 +18,12 @@ pub struct Pattern {
     in_any_case: OnceLock<Option<Regex>>,
 }
 
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.source == other.source
+    }
+}
+
 impl Pattern {
     pub fn new(source: String) -> Result<Self, String> {
         // Parsed alone, `a)|(b` fails here instead of escaping the anchors below.

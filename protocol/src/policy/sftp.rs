@@ -4,53 +4,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Allowed, Request};
+use super::{Allowed, Request, places};
 use crate::operation::Transfer;
 use crate::text::some_of;
 
-/// Names that hold credentials or run code, wherever they are.
-const GUARDED_NAMES: &[&str] = &[
-    ".aws",
-    ".azure",
-    ".bash_login",
-    ".bash_logout",
-    ".bash_profile",
-    ".bashrc",
-    ".claude",
-    ".claude.json",
-    ".codex",
-    ".continue",
-    ".cursor",
-    ".docker",
-    ".env",
-    ".envrc",
-    ".gemini",
-    ".git",
-    ".git-credentials",
-    ".gitconfig",
-    ".gnupg",
-    ".kube",
-    ".mcp.json",
-    ".netrc",
-    ".npmrc",
-    ".password-store",
-    ".pgpass",
-    ".profile",
-    ".pypirc",
-    ".ssh",
-    ".vscode",
-    ".zed",
-    ".zprofile",
-    ".zshenv",
-    ".zshrc",
-    "authorized_keys",
-    "id_dsa",
-    "id_ecdsa",
-    "id_ed25519",
-    "id_rsa",
-    "opencode.json",
-    "opencode.jsonc",
-];
 const SYSTEM_PLACES: [&str; 7] = ["/etc", "/private/etc", "/proc", "/sys", "/dev", "/run", "/boot"];
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -65,6 +22,8 @@ pub struct LocalRules {
     pub home: PathBuf,
     /// mcp-warden's own files and directories.
     pub guarded: Vec<PathBuf>,
+    /// Where variables such as `XDG_CONFIG_HOME` lead.
+    pub settings: Vec<PathBuf>,
 }
 
 impl SftpRules {
@@ -78,7 +37,7 @@ impl SftpRules {
                 ));
             }
         }
-        check_remote(&transfer.remote, &self.remote)?;
+        check_remote(&transfer.remote, &self.remote, None)?;
         if self.local.is_placed() {
             self.local.check(Path::new(&local))?;
         }
@@ -91,14 +50,28 @@ impl SftpRules {
     }
 }
 
-pub fn check_remote(path: &str, roots: &[String]) -> Result<(), String> {
-    if !roots.iter().any(|root| Path::new(path).starts_with(root)) {
+/// `home` is the remote user's, once the server has said where that is.
+pub fn check_remote(path: &str, roots: &[String], home: Option<&str>) -> Result<(), String> {
+    let path = Path::new(path);
+    let Some(root) = nearest_root(path, roots) else {
         return Err(format!(
             "the remote path is outside the preset's `sftp_allowed_paths`. Allowed: {}",
             some_of(roots, 20)
         ));
+    };
+    let below_root = path.strip_prefix(root).unwrap_or(path);
+    // In a chroot, home is `/` and says nothing about what lies there.
+    let settings = home.filter(|home| *home != "/").and_then(|home| places::settings_in_home(path, Path::new(home)));
+    if places::has_guarded_name(below_root) || settings.is_some_and(|place| !places::lies_in(root, &place)) {
+        return Err("the remote path leads to credentials or start-up files. To transfer it even so, the user must \
+                    name that very path in the preset's `sftp_allowed_paths`"
+            .to_owned());
     }
     Ok(())
+}
+
+fn nearest_root<'a>(path: &Path, roots: &'a [String]) -> Option<&'a Path> {
+    roots.iter().map(Path::new).filter(|root| path.starts_with(root)).max()
 }
 
 impl LocalRules {
@@ -123,25 +96,19 @@ impl LocalRules {
     }
 
     pub fn check(&self, path: &Path) -> Result<(), String> {
-        let Some(root) = self.roots.iter().map(Path::new).filter(|root| path.starts_with(root)).max() else {
+        let Some(root) = nearest_root(path, &self.roots) else {
             return Err(format!(
                 "the local path is outside the allowed directories. Allowed: {}",
                 some_of(&self.roots, 20)
             ));
         };
-        // macOS and WSL's drives ignore letter case.
-        let lower = |path: &Path| PathBuf::from(path.to_string_lossy().to_lowercase());
-        let (path, root, home) = (lower(path), lower(root), lower(&self.home));
-        let is_guarded_name =
-            |name: &str| GUARDED_NAMES.contains(&name) || name.starts_with(".env.") || name.ends_with(".env");
-        let top = path.strip_prefix(&home).ok().and_then(|rest| rest.iter().next()?.to_str());
-        // Programs keep their settings and start-up files there. Only a root that lies inside one opens it.
-        let is_settings =
-            |top: &str| (top.starts_with('.') || matches!(top, "library" | "bin")) && !root.starts_with(home.join(top));
-        if path.iter().filter_map(|name| name.to_str()).any(is_guarded_name)
-            || top.is_some_and(is_settings)
-            || SYSTEM_PLACES.iter().any(|place| path.starts_with(place) && !root.starts_with(place))
-            || self.guarded.iter().any(|guarded| path.starts_with(lower(guarded)))
+        // Only a root that lies inside one of these opens it.
+        let mut closed_places: Vec<PathBuf> = SYSTEM_PLACES.iter().map(PathBuf::from).collect();
+        closed_places.extend(places::settings_in_home(path, &self.home));
+        closed_places.extend(self.settings.iter().filter(|place| !self.home.starts_with(place)).cloned());
+        if places::has_guarded_name(path)
+            || closed_places.iter().any(|place| places::lies_in(path, place) && !places::lies_in(root, place))
+            || self.guarded.iter().any(|guarded| places::lies_in(path, guarded))
         {
             return Err("the local path leads to credentials, start-up files or mcp-warden's own files, which no transfer may touch".to_owned());
         }

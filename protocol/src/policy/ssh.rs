@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::pattern::{Pattern, nearest};
 use super::{Allowed, Request, SftpRules};
 use crate::config::Approval;
-use crate::text::{all_of, clip, shell_word, some_of, visible};
+use crate::text::{all_of, clip, matches_wildcards, shell_word, some_of, visible};
 
 const PLAIN_SIGNS: &str = "-_./:=@,+%";
 const MOST_TOOLS: usize = 32;
@@ -22,7 +22,7 @@ pub struct SshRules {
     pub sftp: Option<SftpRules>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct NamedCommand {
     pub name: String,
     pub description: String,
@@ -32,7 +32,7 @@ pub struct NamedCommand {
     pub parameters: BTreeMap<String, Parameter>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum Parameter {
     String { pattern: Option<Pattern> },
@@ -49,7 +49,7 @@ pub struct Command {
 }
 
 impl SshRules {
-    pub(super) fn check_line(&self, line: &str) -> Result<Allowed, String> {
+    pub(super) fn check_line(&self, line: &str, usual: Approval) -> Result<Allowed, String> {
         let is_plain = |word: &str| {
             !word.is_empty()
                 && !word.starts_with(['=', '%'])
@@ -70,7 +70,16 @@ impl SshRules {
             ));
         };
         let request = Request::Ssh(Command { line: line.to_owned(), max_output_bytes: self.max_output_bytes });
-        Ok(Allowed { request, approval: None, because: format!("the command matches `{}`", pattern.as_str()) })
+        let mut because = format!("the command matches `{}`", pattern.as_str());
+        let mut approval = usual;
+        // A named command's stricter approval must not be dodged by writing its line out.
+        for command in &self.commands {
+            if let Some(stricter) = command.approval.filter(|own| *own > approval && command.could_render(line)) {
+                because = format!("the command is the named command `{}`, written out", command.name);
+                approval = stricter;
+            }
+        }
+        Ok(Allowed { request, approval: Some(approval), because })
     }
 
     pub(super) fn check_named(&self, name: &str, values: &[(String, String)]) -> Result<Allowed, String> {
@@ -89,12 +98,7 @@ impl SshRules {
 
     pub(super) fn describe(&self) -> Vec<(&'static str, String)> {
         let mut lines = vec![("Commands", all_of(self.patterns.iter().map(Pattern::as_str)))];
-        lines.extend(self.commands.iter().map(|command| {
-            let approval = command.approval.map_or(String::new(), |approval| format!(" ({approval})"));
-            let parameters =
-                command.parameters.iter().map(|(name, parameter)| format!("; {name} is {}", parameter.describe()));
-            ("Named", format!("{}{approval} runs {}{}", command.name, command.template, parameters.collect::<String>()))
-        }));
+        lines.extend(self.commands.iter().map(|command| ("Named", command.describe())));
         if let Some(sftp) = &self.sftp {
             lines.extend([("Remote files", all_of(&sftp.remote)), ("Local files", all_of(&sftp.local.roots))]);
         }
@@ -153,7 +157,54 @@ impl NamedCommand {
                 shell_word(&value.map_err(|problem| format!("the parameter `{name}` {problem}"))?),
             );
         }
+        self.check_joined_paths(&quoted)?;
         self.fill(|name| quoted[name].clone())
+    }
+
+    /// A `path` value has no `..`, but it could make one together with what stands beside it.
+    fn check_joined_paths(&self, quoted: &BTreeMap<&str, String>) -> Result<(), String> {
+        // Neither a template nor a value has control characters, so this can mark where a path starts and ends.
+        const EDGE: char = '\u{1}';
+        let marked = self.fill(|name| match self.parameters[name] {
+            Parameter::Path { .. } => format!("{EDGE}{}{EDGE}", quoted[name]),
+            _ => quoted[name].clone(),
+        })?;
+        for segment in marked.split(|sign| " /=:;|&<>()".contains(sign)).filter(|segment| segment.contains(EDGE)) {
+            let as_read = segment.replace([EDGE, '\'', '"', '\\'], "");
+            if as_read.starts_with('.') && matches_wildcards(&as_read, "..") {
+                return Err("a path parameter makes `..` together with what stands beside it".to_owned());
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether some values could turn the template into `line`, which is plain words.
+    fn could_render(&self, line: &str) -> bool {
+        let Ok(unquoted) = self.fill(|name| format!("{{{name}}}")).map(|text| text.replace(['\'', '"'], "")) else {
+            return false;
+        };
+        let fits = |(part, word): (&str, &str)| {
+            let whole_value = part.strip_prefix('{').and_then(|rest| self.parameters.get(rest.strip_suffix('}')?));
+            if let Some(parameter) = whole_value {
+                return parameter.check(word).is_ok();
+            }
+            let mut pattern = part.to_owned();
+            for name in self.parameters.keys() {
+                pattern = pattern.replace(&format!("{{{name}}}"), "*");
+            }
+            matches_wildcards(&pattern, word)
+        };
+        unquoted.split_whitespace().count() == line.split(' ').count()
+            && unquoted.split_whitespace().zip(line.split(' ')).all(fits)
+    }
+
+    pub(super) fn describe(&self) -> String {
+        let approval = self.approval.map_or(String::new(), |approval| format!(" ({approval})"));
+        let mut text = format!("{}{approval} runs {}", self.name, self.template);
+        for (name, parameter) in &self.parameters {
+            text += &format!("; {name} is {}", parameter.describe());
+        }
+        text
     }
 
     /// A value is quoted as one word, which holds only where the template itself is outside quotes.

@@ -34,6 +34,12 @@ impl Json {
         Some(Self(compact))
     }
 
+    /// For text that was made from a `Json` by putting whole values in place of others.
+    pub fn from_edited(text: String) -> Self {
+        debug_assert!(serde_json::from_str::<IgnoredAny>(&text).is_ok());
+        Self(text)
+    }
+
     pub fn of(value: &(impl Serialize + ?Sized)) -> Self {
         Self(serde_json::to_string(value).unwrap_or_else(|_| "null".to_owned()))
     }
@@ -89,12 +95,17 @@ pub fn is_container(value: &str) -> bool {
     value.starts_with(['{', '['])
 }
 
-pub(crate) fn string(value: &str) -> Option<String> {
+pub fn string(value: &str) -> Option<String> {
     value.starts_with('"').then(|| serde_json::from_str(value).ok()).flatten()
 }
 
 /// The members of `container`, which is part of a [`Json`]. Any other value has none.
 pub(crate) fn members(container: &str) -> impl Iterator<Item = Member<'_>> {
+    members_by(container, |rest| value_end(rest, 0))
+}
+
+/// As [`members`]. `length_of` gives the length of the value that a text starts with.
+pub(super) fn members_by(container: &str, length_of: impl Fn(&str) -> usize) -> impl Iterator<Item = Member<'_>> {
     let mut at = if is_container(container) { 1 } else { container.len() };
     std::iter::from_fn(move || {
         if at + 1 >= container.len() {
@@ -102,7 +113,7 @@ pub(crate) fn members(container: &str) -> impl Iterator<Item = Member<'_>> {
         }
         let key = if container.starts_with('{') { &container[at..string_end(container, at)] } else { "" };
         let start = at + key.len() + usize::from(!key.is_empty());
-        let end = value_end(container, start);
+        let end = start + length_of(&container[start..]);
         at = end + 1;
         Some(Member { key, value: &container[start..end] })
     })
@@ -121,7 +132,7 @@ pub(super) fn push_member(text: &mut String, key: &str, value: &str) {
 }
 
 /// Just past the string that opens at `start`.
-fn string_end(text: &str, start: usize) -> usize {
+pub fn string_end(text: &str, start: usize) -> usize {
     let mut at = start + 1;
     while let Some(offset) = text.as_bytes().get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
         at += offset;
@@ -134,7 +145,7 @@ fn string_end(text: &str, start: usize) -> usize {
 }
 
 /// The position of the comma or bracket that ends the value at `start`.
-fn value_end(text: &str, start: usize) -> usize {
+pub fn value_end(text: &str, start: usize) -> usize {
     let (mut at, mut depth) = (start, 0);
     while let Some(byte) = text.as_bytes().get(at) {
         match byte {

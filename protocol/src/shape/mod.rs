@@ -35,7 +35,6 @@ impl Shaped {
 impl ResultLimits {
     /// For one row of a query, whose fields may be written as `name` or as `[].name`.
     pub fn select_in_row(&self, row: Json) -> Json {
-        let row = select::hide(row, &self.hidden);
         self.fields.as_ref().map(|fields| fields.apply_to_row(&row)).unwrap_or(row)
     }
 
@@ -69,28 +68,22 @@ pub fn is_useful_header(name: &str) -> bool {
     (USEFUL.contains(&name) || is_about_limits) && !name.contains("cookie")
 }
 
-/// Selects fields, then withholds or cuts. `reserved` bytes of the result are taken by other fields.
+/// Keeps only the preset's `response_fields`, if it has any.
+pub fn select(body: Json, limits: &ResultLimits) -> Shaped {
+    let Some(fields) = &limits.fields else { return Shaped { body: Some(body), notice: None } };
+    if !json::is_container(body.text()) {
+        return Shaped::withheld(
+            "The body is withheld: the preset has `response_fields`, and it is no JSON object or array.".into(),
+        );
+    }
+    let selected = fields.apply(&body);
+    let nothing_is_left = selected.text().len() == 2 && body.text().len() > 2;
+    let notice = "The body has none of the preset's `response_fields`, and its others are withheld.";
+    Shaped { body: Some(selected), notice: nothing_is_left.then(|| notice.to_owned()) }
+}
+
+/// Withholds or cuts a body that is too large. `reserved` bytes of the result are taken by other fields.
 pub fn fit(body: Json, limits: &ResultLimits, reserved: usize, advice: &str) -> Shaped {
-    let body = select::hide(body, &limits.hidden);
-    let body = match &limits.fields {
-        None => body,
-        Some(_) if !json::is_container(body.text()) => {
-            return Shaped::withheld(
-                "The body is withheld: the preset has `response_fields`, and it is no JSON object or array.".into(),
-            );
-        }
-        Some(fields) => match fields.apply(&body) {
-            nothing if nothing.text().len() == 2 && body.text().len() > 2 => {
-                return Shaped {
-                    body: Some(nothing),
-                    notice: Some(
-                        "The body has none of the preset's `response_fields`, and its others are withheld.".into(),
-                    ),
-                };
-            }
-            selected => selected,
-        },
-    };
     match limits.max_bytes {
         Some(limit) if limits.fields.is_some() && body.text().len() > limit => Shaped::too_large(limits, advice),
         // Escapes and redaction marks can make it far longer than what was read.

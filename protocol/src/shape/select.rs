@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use super::json::{Json, members, push_member};
 use crate::text::visible;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Selection {
     paths: Vec<String>,
     root: Node,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 struct Node {
     whole: bool,
     keys: BTreeMap<String, Node>,
@@ -84,24 +84,4 @@ impl Node {
             _ => None,
         }
     }
-}
-
-/// Puts the redaction mark in place of every value, at any depth, whose key is one of `names`.
-pub(super) fn hide(json: Json, names: &[String]) -> Json {
-    fn without(value: &str, names: &[String]) -> String {
-        if !super::json::is_container(value) {
-            return value.to_owned();
-        }
-        let mut text = value[..1].to_owned();
-        for member in members(value) {
-            let is_hidden = member.value != "null" && names.contains(&member.name());
-            push_member(
-                &mut text,
-                member.key,
-                &if is_hidden { Json::of(crate::REDACTION_MARK).0 } else { without(member.value, names) },
-            );
-        }
-        text + &value[value.len() - 1..]
-    }
-    if names.is_empty() { json } else { Json(without(json.text(), names)) }
 }

@@ -51,13 +51,12 @@ pub fn add(context: &Context, name: &str, table: Table, how: Adding) -> Result<(
     seal(context, entry)
 }
 
-/// Saves an edit that may go either way. `is_no_wider` compares the preset before and after.
+/// Saves an edit that may go either way.
 pub fn adjust(
     context: &Context,
     name: &str,
     done: &str,
     change: impl FnOnce(&mut ConfigEdit) -> Result<()>,
-    is_no_wider: impl FnOnce(&Preset, &Preset) -> bool,
 ) -> Result<()> {
     let mut edit = ConfigEdit::begin(&context.home)?;
     change(&mut edit)?;
@@ -65,16 +64,15 @@ pub fn adjust(
     let after = valid(&after, name)?;
     edit.save()?;
     eprintln!("{done} Restart running servers to apply it.");
-    match before.filter(|before| {
-        before.preset.canonical != after.preset.canonical && is_no_wider(&before.preset, &after.preset)
-    }) {
+    match before.filter(|before| before.preset.canonical != after.preset.canonical && after.only_narrows(before)) {
         Some(before) => admin::narrow(
             &context.home,
             context.admin().ok().as_ref(),
             name,
             Narrowing::Tighten,
             Some((&before, after)),
-        ),
+        )
+        .map(|narrowed| narrowed.warnings().into_iter().for_each(warn)),
         None => seal(context, after),
     }
 }
@@ -94,13 +92,16 @@ pub fn withdraw(
         edit.save().map(|()| entries = both)
     });
     let change = entries.as_ref().map(|(before, after)| (&**before, &**after));
-    admin::narrow(&context.home, change.and_then(|_| context.admin().ok()).as_ref(), name, how, change)?;
+    admin::narrow(&context.home, change.and_then(|_| context.admin().ok()).as_ref(), name, how, change)?
+        .warnings()
+        .into_iter()
+        .for_each(warn);
     saved.map_err(|error| {
         anyhow::anyhow!(
             "{error:#}. config.toml is unchanged, but no running server will use a preset of exactly this name"
         )
     })?;
-    eprintln!("{done} Running servers refuse it from their next call.");
+    eprintln!("{done} Its calls under way have been ended, and running servers refuse new ones.");
     Ok(())
 }
 

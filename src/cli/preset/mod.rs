@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
-use protocol::config::{self, Approval};
+use protocol::config::Approval;
 use vault::admin::Narrowing;
 use vault::catalog::Catalog;
 
@@ -99,8 +99,7 @@ fn grant(context: &Context, name: &str, seconds: Option<u64>) -> Result<()> {
         Some(end) => edit.set("preset", name, "expires_at", end),
         None => edit.unset("preset", name, "expires_at"),
     };
-    let end_of = |preset: &config::Preset| preset.rules.expires_at.unwrap_or(Timestamp::MAX);
-    change::adjust(context, name, &done, edit, |before, after| end_of(after) <= end_of(before))
+    change::adjust(context, name, &done, edit)
 }
 
 fn list(context: &Context) -> Result<()> {

@@ -51,6 +51,6 @@ impl AddQuery {
                 Ok(())
             })
         };
-        change::adjust(context, &self.preset, &format!("Added query `{}`.", self.query), edit, |_, _| false)
+        change::adjust(context, &self.preset, &format!("Added query `{}`.", self.query), edit)
     }
 }

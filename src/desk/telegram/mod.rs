@@ -3,10 +3,11 @@
 mod poller;
 mod relay;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use protocol::desk::Bot;
+use protocol::desk::{BOT_HAS_WEBHOOK, Bot};
 use teloxide_core::RequestError;
 use teloxide_core::prelude::*;
 use teloxide_core::requests::Output;
@@ -35,6 +36,7 @@ pub struct Telegram {
     bot: Bot,
     api: teloxide_core::Bot,
     relay: Relay,
+    poller_met_webhook: AtomicBool,
 }
 
 impl Telegram {
@@ -50,7 +52,13 @@ impl Telegram {
         let client = client.redirect(reqwest::redirect::Policy::none()).timeout(2 * poller::LONG_POLL);
         let api = teloxide_core::Bot::with_client(bot.token.as_str(), client.build()?)
             .set_api_url(bot.settings.url().parse()?);
-        Ok(Self { relay: Relay::new(home, &bot.token)?, home: home.clone(), bot, api })
+        Ok(Self {
+            relay: Relay::new(home, &bot.token)?,
+            home: home.clone(),
+            bot,
+            api,
+            poller_met_webhook: AtomicBool::new(false),
+        })
     }
 
     pub fn serves(&self, bot: &Bot) -> bool {
@@ -64,7 +72,24 @@ impl Telegram {
         Ok(())
     }
 
+    pub async fn announce(&self, text: &str) -> Result<()> {
+        self.say(text).await?;
+        anyhow::ensure!(!self.has_webhook().await?, "Telegram: {BOT_HAS_WEBHOOK}");
+        Ok(())
+    }
+
+    pub async fn has_webhook(&self) -> Result<bool> {
+        let asking = tokio::time::timeout(SEND_TIME_LIMIT, self.api.get_webhook_info().send());
+        match asking.await.ok().context("Telegram does not answer")? {
+            Ok(info) => Ok(info.url.is_some()),
+            // A gateway may pass on only some methods. Then the poller's last answer is all that we know.
+            Err(RequestError::Api(_)) => Ok(self.poller_met_webhook.load(Ordering::Relaxed)),
+            Err(error) => Err(self.explain(error)),
+        }
+    }
+
     pub async fn ask(&self, question: &Question) -> Result<()> {
+        anyhow::ensure!(!self.has_webhook().await.unwrap_or(false), "Telegram: {BOT_HAS_WEBHOOK}");
         let mut parts = split(&format!("{}\n\n{}", question.prompt.title(), question.prompt.body()));
         let last = parts.pop().unwrap_or_default();
         for part in parts {
@@ -119,6 +144,7 @@ impl Telegram {
     /// Never quotes a URL or a page, either of which can hold the token.
     fn explain(&self, error: RequestError) -> anyhow::Error {
         let cause = match error {
+            _ if is_about_a_webhook(&error) => BOT_HAS_WEBHOOK.to_owned(),
             RequestError::Api(error) => {
                 format!("{error}. Check the token and `chat_id`, and that you have started the bot")
             }
@@ -130,6 +156,10 @@ impl Telegram {
         let secret_half = self.bot.token.rsplit(':').next().filter(|half| !half.is_empty()).unwrap_or(&self.bot.token);
         anyhow!("Telegram: {}", cause.replace(secret_half, protocol::REDACTION_MARK))
     }
+}
+
+fn is_about_a_webhook(error: &RequestError) -> bool {
+    matches!(error, RequestError::Api(error) if error.to_string().contains("webhook is active"))
 }
 
 /// Messages that together hold all of `text`. Later ones start with our words, never with the agent's.

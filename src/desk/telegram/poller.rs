@@ -3,9 +3,11 @@
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Result;
+use teloxide_core::RequestError;
 use teloxide_core::prelude::*;
 use teloxide_core::types::{AllowedUpdate, CallbackQuery, Message, UpdateKind};
 use tokio::time::sleep;
@@ -45,7 +47,12 @@ impl Telegram {
         let mut request = self.api.get_updates().timeout(LONG_POLL.as_secs() as u32);
         request.offset = self.offset();
         request.allowed_updates = Some(vec![AllowedUpdate::Message, AllowedUpdate::CallbackQuery]);
-        let updates = request.await.map_err(|error| self.explain(error))?;
+        let answer = request.await;
+        self.poller_met_webhook.store(answer.as_ref().is_err_and(super::is_about_a_webhook), Ordering::Relaxed);
+        if let Err(RequestError::RetryAfter(wait)) = &answer {
+            sleep(wait.duration()).await;
+        }
+        let updates = answer.map_err(|error| self.explain(error))?;
         if updates.is_empty() {
             sleep(Duration::from_millis(50)).await;
         }
@@ -86,8 +93,11 @@ impl Telegram {
         match command.split('@').next()?.to_ascii_lowercase().as_str() {
             "/lock" => {
                 Some(match vault::admin::lock(&self.home, Some(reason), &format!("Telegram user {}", user.id)) {
-                    Ok(()) => "Locked. Every server refuses until you run `mcp-warden unlock`.".to_owned(),
-                    Err(error) => format!("The lock was not recorded: {error:#}"),
+                    Ok(lock) => {
+                        let done = "Locked. Every server refuses until you run `mcp-warden unlock`.".to_owned();
+                        lock.warnings().iter().fold(done, |text, warning| format!("{text}\nWarning: {warning}"))
+                    }
+                    Err(error) => format!("{error:#}"),
                 })
             }
             "/status" => Some(format!(

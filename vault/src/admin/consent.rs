@@ -43,6 +43,24 @@ impl Admin<'_> {
         }
     }
 
+    /// A bot with a webhook can never carry a yes, so the question goes where it would without Telegram.
+    /// An agent cannot bring that about: setting a webhook needs the bot's token.
+    pub(super) fn consent_to_settings(&mut self, record: Record, prompt: Prompt) -> Result<Record> {
+        if self.keys.settings().approval.telegram.is_none() || !self.bot_has_webhook().unwrap_or(false) {
+            return self.consent(record, prompt, Presence::Optional);
+        }
+        self.terminal.tell("The Telegram bot has a webhook and cannot take your answer, so you are asked here.");
+        let telegram = self.keys.member.settings.approval.telegram.take();
+        let record = self.consent(record, prompt, Presence::Required);
+        self.keys.member.settings.approval.telegram = telegram;
+        record
+    }
+
+    pub fn bot_has_webhook(&self) -> Result<bool> {
+        let bot = owner::bot(&self.store, self.keys.settings());
+        self.with_desk(bot, async |desk| desk.bot_has_webhook().await)?.map_err(anyhow::Error::msg)
+    }
+
     pub(super) fn ask(&self, bot: Result<Bot>, prompt: Prompt, presence: Presence) -> Result<Decision, Stop> {
         match self.channel() {
             Channel::Unguarded if presence == Presence::Optional => return Ok(Decision::Auto),

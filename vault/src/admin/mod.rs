@@ -21,6 +21,7 @@ use crate::audit::{Lock, Log, Record, Verdict};
 use crate::catalog::Catalog;
 use crate::home::Home;
 use crate::owner::{self, Channel};
+use crate::sending::{self, Calls};
 use crate::store::{Keys, Store};
 
 /// The terminal of the command that is running.
@@ -89,10 +90,36 @@ impl<'a> Admin<'a> {
 }
 
 /// Needs no owner, no open store and no valid config.
-pub fn lock(home: &Home, reason: Option<&str>, by: &str) -> Result<()> {
-    Log::new(home)
-        .append(Record { client: Some(by.to_owned()), ..Record::lock(reason.unwrap_or_default()) }, None)
-        .map(drop)
+pub fn lock(home: &Home, reason: Option<&str>, by: &str) -> Result<InForce> {
+    record_lock(home, Record { client: Some(by.to_owned()), ..Record::lock(reason.unwrap_or_default()) })
+}
+
+pub(crate) fn record_lock(home: &Home, record: Record) -> Result<InForce> {
+    let unrecorded = Log::new(home).append_urgently(record, None);
+    let unrecorded = unrecorded.map_err(|error| anyhow::anyhow!("NOT locked: {error:#}. End the servers instead"))?;
+    Ok(InForce { unrecorded, calls: sending::wait_for_all(home) })
+}
+
+/// A lock or a narrowing that holds.
+pub struct InForce {
+    /// Why the audit log does not have it yet.
+    unrecorded: Option<anyhow::Error>,
+    calls: Calls,
+}
+
+impl InForce {
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if let Some(problem) = &self.unrecorded {
+            warnings.push(format!("it holds, and is not yet on record. No call runs until it is: {problem:#}"));
+        }
+        if self.calls == Calls::Unconfirmed {
+            let warning = "a server with calls under way does not respond, and may be stopped. \
+                           It ends them as soon as it goes on";
+            warnings.push(warning.to_owned());
+        }
+        warnings
+    }
 }
 
 /// The lock as the log shows it without the store's key.

@@ -1,7 +1,7 @@
 //! Adding, listing and removing secrets.
 
 use anyhow::{Result, ensure};
-use protocol::config::check_stored_name;
+use protocol::config::{check_secret_name, check_stored_name, is_guessable};
 use protocol::desk::SecretCommand;
 use protocol::limits::{self, at_most};
 use protocol::prompt::Prompt;
@@ -34,6 +34,33 @@ impl Admin<'_> {
         names.sort();
         names.dedup();
         Ok(names)
+    }
+
+    /// Writes anew the entries that could ruin a keyring, with their values unchanged. Returns how many there were.
+    pub fn mend_entries(&self) -> Result<usize> {
+        let _lock = self.home().lock("root")?;
+        let harmful = self.store.backend.harmful_entries()?;
+        for name in &harmful {
+            if let Some(value) = self.store.backend.get(name)? {
+                self.store.backend.set(name, Some(&value))?;
+            }
+        }
+        Ok(harmful.len())
+    }
+
+    pub fn count_harmful_entries(&self) -> Result<usize> {
+        Ok(self.store.backend.harmful_entries()?.len())
+    }
+
+    /// The secrets that are so short or so common that the mark in a result can give them away.
+    pub fn guessable_secrets(&self) -> Result<Vec<String>> {
+        let mut guessable = Vec::new();
+        for name in self.secret_names()?.into_iter().filter(|name| check_secret_name(name).is_ok()) {
+            if self.store.backend.get(&name)?.is_some_and(|value| is_guessable(value.expose_secret())) {
+                guessable.push(name);
+            }
+        }
+        Ok(guessable)
     }
 
     pub fn has_secret(&self, name: &str) -> Result<bool> {
@@ -143,8 +170,17 @@ impl Admin<'_> {
         {
             bot.token = Zeroizing::new(new.to_owned());
         }
+        // Once it is stored, only this bot can ask.
+        let mut new_bot = owner::bot(&self.store, self.keys.settings());
+        if let (Ok(new_bot), Some(new)) = (&mut new_bot, new) {
+            new_bot.token = Zeroizing::new(new.expose_secret().trim().to_owned());
+        }
         let prompt = Prompt::new("mcp-warden: replace the Telegram bot's token?")
             .field("Effect", "the new token's bot carries all approvals");
-        self.consent_through(bot, record, prompt, Presence::Optional)
+        let record = self.consent_through(bot, record, prompt, Presence::Optional)?;
+        let text = "mcp-warden will ask for approvals through this bot.";
+        let reached = self.with_desk(new_bot, async |desk| desk.announce(text).await)?;
+        reached.map_err(|problem| anyhow::anyhow!("the token is not stored, as it would lock you out: {problem}"))?;
+        Ok(record)
     }
 }

@@ -8,12 +8,14 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use protocol::config::Server;
-use protocol::prompt::Prompt;
+use protocol::prompt::{PARTLY_HIDDEN, Prompt};
 use secrecy::ExposeSecret;
 
 use super::{Admin, Presence};
 use crate::audit::{Decision, Record};
+use crate::catalog::Catalog;
 use crate::seal::{Sealable, Seals};
+use crate::standing::confirmed_secrets;
 
 pub struct Wrapped<'a> {
     server: &'a Server,
@@ -59,9 +61,16 @@ impl Admin<'_> {
         let (name, program) = (&wrapped.server.name, wrapped.real_program.to_string_lossy());
         let prompt = Prompt::new(&format!("mcp-warden: give secrets to the new or changed server {name}?"))
             .field("Program", &program);
-        let scrub = |text: &str| crate::redact::scrub_for_owner(Some(&self.keys), text);
-        let prompt =
-            wrapped.server.describe().iter().fold(prompt, |prompt, (label, value)| prompt.field(label, &scrub(value)));
+        let mut secrets = confirmed_secrets(&Catalog::read(self.home())?, &self.seals()?, &self.keys);
+        secrets.extend(wrapped.server.secrets());
+        let mut prompt = prompt;
+        for (label, value) in wrapped.server.describe() {
+            let shown = crate::redact::scrub_for_owner(&self.keys, &|name| secrets.contains(name), &value);
+            if shown != value {
+                prompt = prompt.field("Warning", PARTLY_HIDDEN);
+            }
+            prompt = prompt.field(label, &shown);
+        }
         let record = self.consent(
             Record::control("confirm_server", "mcp-warden", &format!("{name} runs {program}")),
             prompt,
@@ -100,7 +109,9 @@ impl Admin<'_> {
             self.seal_server(wrapped, Presence::Required).with_context(cure)?;
             unlocked()?;
         }
-        self.record(record.decided(if is_sealed { Decision::Auto } else { Decision::Approved }).ended(Ok(200)))?;
+        self.record(
+            record.clone().decided(if is_sealed { Decision::Auto } else { Decision::Approved }).ended(Ok(200)),
+        )?;
         let mut command = Command::new(&wrapped.program);
         command.args(&server.args).env_clear().envs(inherited);
         for (variable, name) in server.env.iter().zip(server.secrets()) {
@@ -111,6 +122,8 @@ impl Admin<'_> {
                 .map_or_else(|| self.store.secret(&name), |source| self.fetch(&name, source))?;
             command.env(variable, value.expose_secret());
         }
+        // A secret's command may have taken a while.
+        unlocked()?;
         Err(command.exec()).with_context(|| format!("cannot start {}", wrapped.program.display()))
     }
 }

@@ -77,6 +77,10 @@ pub fn init(home: &Home, setup: &Setup, terminal: &dyn Terminal) -> Result<()> {
     match Root::read(&*store.backend)? {
         Some(root) if store.place_in(&root).is_some() => {
             let admin = Admin { keys: store.keys()?, store, log, terminal };
+            if admin.mend_entries()? > 0 {
+                terminal
+                    .tell("Stored values with line breaks or backslashes anew, in a form that every keyring keeps.");
+            }
             return if desktop && !admin.keys.member.desktop { admin.adopt_desktop() } else { Ok(()) };
         }
         Some(root) => join(home, &root, member, terminal)?,

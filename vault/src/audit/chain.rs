@@ -53,10 +53,9 @@ pub(super) fn append(log: &Connection, mut record: Record, keys: Option<&Keys>) 
     let hash = record.hash(&last_hash)?;
 
     let control = record.action.as_deref().filter(|_| record.kind == CONTROL);
-    // Anything else that started a head would make a replaced log look whole.
-    let keys = keys.filter(|_| head.is_some() || matches!(control, Some("init" | "unlock")));
     record.insert(log, &hash, keys.map(|keys| keys.tag("audit record", &[&hash])).as_deref())?;
-    if let Some(keys) = keys {
+    // Anything else that started a head would make a replaced log look whole.
+    if let Some(keys) = keys.filter(|_| head.is_some() || record.starts_a_head()) {
         let lock = if control == Some("unlock") { None } else { lock_record(log, head.as_ref())? };
         let tag = keys.tag("audit head", &[&Head { seq: record.seq, lock }.claim(keys), &hash]);
         log.prepare_cached("REPLACE INTO head VALUES (1, ?, ?, ?)")?.execute((record.seq, lock, tag))?;

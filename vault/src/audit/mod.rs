@@ -4,6 +4,7 @@ mod chain;
 mod control;
 mod rate;
 mod record;
+mod unrecorded;
 mod verify;
 
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
@@ -16,7 +17,7 @@ use protocol::config::RateLimit;
 use rusqlite::{Connection, TransactionBehavior};
 
 pub use self::control::Lock;
-pub(crate) use self::control::{Mark, Narrowings};
+pub(crate) use self::control::{Mark, Narrowings, Position};
 pub use self::record::Decision;
 pub(crate) use self::record::Record;
 pub use self::verify::Verdict;
@@ -25,6 +26,11 @@ use crate::locked;
 use crate::store::{self, Keys};
 
 const FORMAT: i64 = 1;
+/// How long to wait for another process that is writing.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// For `lock` and `revoke`, which have another way.
+const URGENT_PATIENCE: Duration = Duration::from_secs(2);
+const BRIEF_PATIENCE: Duration = Duration::from_millis(200);
 
 /// A call and its outcome as one row. The log has this as its view `events`.
 pub const EVENTS: &str = "SELECT c.seq AS id, c.created_at, c.preset, c.action, c.summary, c.decision,
@@ -53,17 +59,16 @@ impl Log {
 
     /// Commits `record` and returns its number. With `keys`, it and all before it are covered by a MAC.
     pub fn append(&self, record: Record, keys: Option<&Keys>) -> Result<i64> {
-        self.with(|open| {
-            let is_control = record.kind == record::CONTROL;
-            let transaction = open.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let seq = chain::append(&transaction, record, keys)?;
-            transaction.commit()?;
-            if is_control {
-                // Into the main file and onto the disk: neither a power cut nor deleting the -wal file undoes a lock.
-                open.connection.execute_batch("PRAGMA wal_checkpoint(FULL)")?;
-            }
-            Ok(seq)
-        })
+        self.with(|open| open.append(record, keys, PATIENCE))
+    }
+
+    /// For a lock or a narrowing, which must hold even if the log cannot be written. Gives the log's error then.
+    pub fn append_urgently(&self, record: Record, keys: Option<&Keys>) -> Result<Option<anyhow::Error>> {
+        let Err(problem) = self.with(|open| open.append(record.clone(), keys, URGENT_PATIENCE)) else {
+            return Ok(None);
+        };
+        unrecorded::leave(&self.home, &record).with_context(|| format!("{problem:#}. Nor can state/ be written"))?;
+        Ok(Some(problem))
     }
 
     /// Appends a call's start unless that would exceed `limit`. One transaction, so servers cannot race past it.
@@ -117,21 +122,34 @@ impl Log {
         let inode = std::fs::metadata(&path).ok().filter(|metadata| metadata.len() > 0).map(|metadata| metadata.ino());
         let kept = slot.take().filter(|open| Some(open.inode) == inode);
         let result = kept.map_or_else(|| self.connect(), Ok).and_then(|mut open| {
+            self.record_the_unrecorded(&mut open)?;
             let value = work(&mut open)?;
             *slot = Some(open);
             Ok(value)
         });
         result.map_err(|error| {
             anyhow::anyhow!(
-                "the audit log {} cannot be used ({error}), so nothing runs. Free disk space or mend its permissions; \
-                 if it is damaged, move it away and run `mcp-warden unlock`",
+                "the audit log {} cannot be used ({error}). Free disk space, mend its permissions, or end a server \
+                 that is stopped; if it is damaged, move it away and run `mcp-warden unlock`",
                 path.display()
             )
         })
     }
 
+    fn record_the_unrecorded(&self, open: &mut Open) -> Result<()> {
+        for unrecorded in unrecorded::list(&self.home) {
+            open.append(unrecorded.record, None, BRIEF_PATIENCE)?;
+            // Another process may have recorded it too, which does no harm.
+            match std::fs::remove_file(&unrecorded.path) {
+                Err(error) if error.kind() != std::io::ErrorKind::NotFound => return Err(error.into()),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
     fn connect(&self) -> Result<Open> {
-        let (path, _creating) = (path(&self.home), self.home.lock("audit")?);
+        let (path, _creating) = (path(&self.home), self.home.lock_within("audit", URGENT_PATIENCE)?);
         if !std::fs::metadata(&path).is_ok_and(|metadata| metadata.len() > 0) {
             // Servers that still have the lost log open must not share these with the new one.
             for name in ["audit.db", "audit.db-wal", "audit.db-shm"] {
@@ -140,14 +158,14 @@ impl Log {
             std::fs::File::options().write(true).create_new(true).mode(0o600).open(&path)?;
         }
         let mut connection = Connection::open(&path)?;
-        connection.busy_timeout(Duration::from_secs(10))?;
+        connection.busy_timeout(PATIENCE)?;
         let format: i64 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
         ensure!(format <= FORMAT, "it has format {format}, from a newer mcp-warden");
         if format == 0 {
             self.create(&mut connection)?;
         }
         // A commit outlives a killed process without waiting for the disk.
-        connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -256; PRAGMA temp_store = MEMORY")?;
+        connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -256; PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 8388608")?;
         Ok(Open { connection, inode: std::fs::metadata(&path).context("it was moved")?.ino() })
     }
 
@@ -159,5 +177,31 @@ impl Log {
             chain::append(&transaction, Record::control("lock", "*", control::LOG_MISSING), None)?;
         }
         Ok(transaction.commit()?)
+    }
+}
+
+impl Open {
+    /// After an error the connection is closed, so its settings need no restoring then.
+    fn append(&mut self, record: Record, keys: Option<&Keys>, patience: Duration) -> Result<i64> {
+        if record.kind != record::CONTROL {
+            return self.commit(record, keys);
+        }
+        // Onto the disk, so that a power cut does not undo a lock.
+        self.connection.busy_timeout(patience)?;
+        self.connection.execute_batch("PRAGMA synchronous = FULL")?;
+        let seq = self.commit(record, keys)?;
+        // And into the main file, so that deleting the -wal file does not. A long reader can prevent only this step.
+        self.connection.busy_timeout(BRIEF_PATIENCE)?;
+        let _ = self.connection.execute_batch("PRAGMA wal_checkpoint(FULL)");
+        self.connection.execute_batch("PRAGMA synchronous = NORMAL")?;
+        self.connection.busy_timeout(PATIENCE)?;
+        Ok(seq)
+    }
+
+    fn commit(&mut self, record: Record, keys: Option<&Keys>) -> Result<i64> {
+        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let seq = chain::append(&transaction, record, keys)?;
+        transaction.commit()?;
+        Ok(seq)
     }
 }

@@ -25,6 +25,8 @@ impl Decision {
 }
 
 pub(super) const CONTROL: &str = "control";
+/// The actions that take a preset away from running servers.
+pub(super) const WITHDRAWALS: [&str; 3] = ["revoke", "deny_preset", "remove_preset"];
 
 #[derive(Clone, Default, Serialize)]
 pub(crate) struct Record {
@@ -79,6 +81,29 @@ impl Record {
     pub fn ended(self, outcome: Result<i64, String>) -> Self {
         let (kind, data) = outcome.map_or_else(|message| ("err", message), |status| ("ok", status.to_string()));
         Self { outcome_kind: Some(kind.to_owned()), outcome_data: Some(data), ..self }
+    }
+
+    pub(super) fn is_control(&self, actions: &[&str]) -> bool {
+        self.kind == CONTROL && self.action.as_deref().is_some_and(|action| actions.contains(&action))
+    }
+
+    pub(super) fn starts_a_head(&self) -> bool {
+        self.is_control(&["init", "unlock"])
+    }
+
+    /// The seal that this record speaks of: its nonce, which is empty if the seal was destroyed, and its name.
+    pub(super) fn seal(&self) -> Option<(&str, &str)> {
+        self.detail.as_deref()?.split_once(' ')
+    }
+
+    /// Anyone who can write the file can add a record with no MAC. So one may only narrow, or tell of a failure.
+    pub(super) fn may_lack_a_mac(&self) -> bool {
+        if self.kind == CONTROL {
+            let narrows = self.is_control(&["lock", "tighten_preset", "store_close"]) || self.is_control(&WITHDRAWALS);
+            return narrows && self.seal().is_none_or(|(nonce, _)| nonce.is_empty());
+        }
+        let ran = [Decision::Auto, Decision::Approved, Decision::Windowed].map(Decision::word);
+        self.outcome_kind.as_deref() == Some("err") && !self.decision.as_deref().is_some_and(|word| ran.contains(&word))
     }
 
     pub(super) fn hash(&self, previous: &[u8]) -> serde_json::Result<[u8; 32]> {

@@ -18,25 +18,45 @@ pub struct Verdict {
 impl Log {
     pub fn verify(&self, keys: &Keys) -> Result<Verdict> {
         self.with(|open| {
-            let log = open.connection.transaction()?;
             let mut verdict = Verdict::default();
-            verdict.problem = match walk(&log, keys, &mut verdict)? {
-                Some(problem) => Some(problem),
-                None => match chain::head(&log, Some(keys)) {
-                    Ok(Some(head)) if head.seq == verdict.records - verdict.uncovered => None,
-                    Ok(Some(_)) => Some("the log's head was set back".to_owned()),
-                    Ok(None) => Some("the log has no head: it went missing, or was replaced".to_owned()),
-                    Err(error) => Some(error.to_string()),
-                },
+            let log = open.connection.transaction()?;
+            verdict.problem = match find_problem(&log, keys, &mut verdict) {
+                Err(error) if is_damage(&error) => Some(format!("the log's file is damaged ({error})")),
+                problem => problem?,
             };
             Ok(verdict)
         })
     }
 }
 
+fn is_damage(error: &anyhow::Error) -> bool {
+    let code = error.downcast_ref::<rusqlite::Error>().and_then(rusqlite::Error::sqlite_error_code);
+    code == Some(rusqlite::ErrorCode::DatabaseCorrupt)
+}
+
+fn find_problem(log: &rusqlite::Connection, keys: &Keys, verdict: &mut Verdict) -> Result<Option<String>> {
+    if let Some(problem) = walk(log, keys, verdict)? {
+        return Ok(Some(problem));
+    }
+    // Servers find locks and narrowings through an index, which the walk does not read.
+    let integrity: String = log.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
+    if integrity != "ok" {
+        return Ok(Some(format!("the log's file is damaged ({})", protocol::text::visible(&integrity))));
+    }
+    Ok(match chain::head(log, Some(keys)) {
+        Ok(Some(head)) if head.seq == verdict.records - verdict.uncovered => None,
+        Ok(Some(_)) => Some("the log's head was set back".to_owned()),
+        Ok(None) => Some("the log has no head: it went missing, or was replaced".to_owned()),
+        Err(error) => Some(error.to_string()),
+    })
+}
+
 fn walk(log: &rusqlite::Connection, keys: &Keys, verdict: &mut Verdict) -> Result<Option<String>> {
     let mut query = log.prepare("SELECT * FROM records ORDER BY seq")?;
     let (mut rows, mut previous) = (query.query([])?, Vec::new());
+    // In a log that starts afresh, version 0.7.0 gave no record a MAC until the owner unlocked.
+    let mut has_started = false;
+    let mut unexplained = None;
     while let Some(row) = rows.next()? {
         let seq = verdict.records + 1;
         let read = Record::from_row(row).and_then(|record| Ok((record, row.get("hash")?, row.get("mac")?)));
@@ -49,6 +69,10 @@ fn walk(log: &rusqlite::Connection, keys: &Keys, verdict: &mut Verdict) -> Resul
         if record.hash(&previous)? != *hash {
             return Ok(Some(format!("record {seq} was edited or moved")));
         }
+        has_started |= record.starts_a_head();
+        if mac.is_none() && has_started && !record.may_lack_a_mac() {
+            unexplained.get_or_insert(seq);
+        }
         match mac {
             None => verdict.uncovered += 1,
             Some(mac) if keys.verifies("audit record", &[&hash], &mac) => verdict.uncovered = 0,
@@ -56,5 +80,9 @@ fn walk(log: &rusqlite::Connection, keys: &Keys, verdict: &mut Verdict) -> Resul
         }
         (verdict.records, previous) = (seq, hash);
     }
-    Ok(None)
+    // With no head, every MAC may have been stripped, which says more.
+    let has_head = log.prepare("SELECT 1 FROM head")?.exists([])?;
+    let forged = unexplained.filter(|_| has_head);
+    Ok(forged
+        .map(|seq| format!("record {seq} was forged: it has no MAC, which only a narrowing or a failure may lack")))
 }

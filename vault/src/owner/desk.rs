@@ -106,6 +106,11 @@ impl Desk {
         self.request(&nonce, &ToDesk::Announce { nonce: nonce.clone(), text: text.to_owned() }).answer().await.map(drop)
     }
 
+    pub async fn bot_has_webhook(&self) -> Result<bool, String> {
+        let nonce = crate::nonce();
+        Ok(self.request(&nonce, &ToDesk::CheckBot { nonce: nonce.clone() }).answer().await? == Choice::Deny)
+    }
+
     pub fn hang_up(&self) {
         locked(&self.sender).take();
         let _ = self.descriptors.shutdown(std::net::Shutdown::Both);

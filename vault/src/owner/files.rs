@@ -16,7 +16,7 @@ use tokio::net::unix::pipe;
 use zeroize::Zeroizing;
 
 use super::desk::{Desk, Shown};
-use crate::redact::{Redactor, Secret};
+use crate::redact::{Redactor, Secret, finished_bytes};
 
 /// A service's caller could send a file that stalls, so every call on it, closing included, runs on another thread.
 pub(crate) struct Untrusted(Option<Arc<File>>);
@@ -61,7 +61,7 @@ impl Desk {
         let nonce = crate::nonce();
         let mut open = self.request(
             &nonce,
-            &ToDesk::Open { nonce: nonce.clone(), path: path.to_owned(), direction, rules: rules.clone() },
+            &ToDesk::Open { nonce: nonce.clone(), path: path.to_owned(), direction, roots: rules.roots.clone() },
         );
         let file = open
             .reply()
@@ -95,10 +95,14 @@ impl Desk {
             )
         };
         let exit = async { (running.answer().await, tokio::time::sleep(Duration::from_millis(20)).await).0 };
+        let mut has_exited = false;
         let ended = tokio::select! {
             biased;
             _ = read => Ok(()),
-            exit = tokio::time::timeout(Duration::from_secs(command.seconds), exit) => exit.unwrap_or_else(|_| Err(format!("it took more than {} s", command.seconds))).map(drop),
+            exit = tokio::time::timeout(Duration::from_secs(command.seconds), exit) => {
+                has_exited = exit.is_ok();
+                exit.unwrap_or_else(|_| Err(format!("it took more than {} s", command.seconds))).map(drop)
+            }
         };
         let text = std::str::from_utf8(&value).unwrap_or_default();
         let text = text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text);
@@ -110,7 +114,10 @@ impl Desk {
         };
         let mut redactor = Redactor::default();
         redactor.add(Arc::new(Secret::new(text.into())));
-        let said = protocol::text::clip(redactor.scrub_unfinished(&String::from_utf8_lossy(&said)).trim(), 300);
+        let said = String::from_utf8_lossy(&said);
+        let shown_bytes = if has_exited { said.len() } else { finished_bytes(&said) };
+        let said = redactor.scrub_start(&said, shown_bytes.min(300));
+        let said = said.trim();
         Err(anyhow!("the command for the secret `{name}` ({}) failed: {problem}. {said}", command.program.display()))
     }
 }

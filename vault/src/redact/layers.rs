@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use super::Finder;
+use super::blank::merged;
+
+/// Gives the places of what is looked for in one reading of a text.
+pub(super) type Finder<'a> = &'a dyn Fn(&[u8]) -> Vec<Range<usize>>;
 
 const DEEPEST: usize = 3;
 
@@ -13,6 +16,8 @@ enum Layer {
     Entity,
     /// Base64 is often wrapped into lines.
     LineBreak,
+    /// UTF-16 in a command's output reads as its letters with NULs between them.
+    Nul,
 }
 
 /// What an escape stands for: at most one character.
@@ -27,6 +32,22 @@ pub(super) fn find_under_escapes(text: &[u8], find: Finder<'_>) -> Vec<Range<usi
     search(text, find, Layer::Backslash.inner(), DEEPEST)
 }
 
+/// `text` with escapes undone until none is left. `None` if they go deeper than anyone writes them.
+pub(super) fn fully_unescaped(text: &[u8]) -> Option<Vec<u8>> {
+    const MOST_ROUNDS: usize = 8;
+    let mut text = text.to_vec();
+    for _ in 0..MOST_ROUNDS {
+        let length = text.len();
+        for layer in [Layer::Backslash, Layer::Percent, Layer::Entity, Layer::Nul] {
+            text = layer.decode(&text).unwrap_or(text);
+        }
+        if text.len() == length {
+            return Some(text);
+        }
+    }
+    None
+}
+
 fn search(text: &[u8], find: Finder<'_>, layers: &[Layer], depth: usize) -> Vec<Range<usize>> {
     let mut places = find(text);
     for layer in layers.iter().filter(|_| depth > 0) {
@@ -34,24 +55,16 @@ fn search(text: &[u8], find: Finder<'_>, layers: &[Layer], depth: usize) -> Vec<
             places.extend(layer.map_back(text, search(&decoded, find, layer.inner(), depth - 1)));
         }
     }
-    places.sort_unstable_by_key(|place| place.start);
-    places.dedup_by(|next, kept| {
-        let overlaps = next.start < kept.end;
-        if overlaps {
-            kept.end = kept.end.max(next.end);
-        }
-        overlaps
-    });
-    places
+    merged(places)
 }
 
 impl Layer {
     /// The layers that are met inside this one.
     fn inner(self) -> &'static [Self] {
         match self {
-            Self::Backslash => &[Self::Backslash, Self::Percent, Self::Entity, Self::LineBreak],
+            Self::Backslash => &[Self::Backslash, Self::Percent, Self::Entity, Self::LineBreak, Self::Nul],
             Self::Percent | Self::Entity => &[Self::Backslash, Self::Percent, Self::Entity],
-            Self::LineBreak => &[],
+            Self::LineBreak | Self::Nul => &[],
         }
     }
 
@@ -95,6 +108,7 @@ impl Layer {
             Self::Percent => (b'%', b'%'),
             Self::Entity => (b'&', b'&'),
             Self::LineBreak => (b'\n', b'\r'),
+            Self::Nul => (0, 0),
         };
         let mut end = 0;
         memchr::memchr2_iter(opener, other_opener, text).filter_map(move |start| {
@@ -108,6 +122,7 @@ impl Layer {
     fn read(self, text: &[u8]) -> Option<(usize, Meaning)> {
         match (self, text.get(1)) {
             (Self::LineBreak, _) => Some((text.len() - text.trim_ascii_start().len(), Meaning::default())),
+            (Self::Nul, _) => Some((1, Meaning::default())),
             (Self::Percent, _) => Some((3, Meaning::byte(number(text.get(1..3)?, 16)? as u8))),
             (Self::Backslash, Some(b'x')) => Some((4, Meaning::byte(number(text.get(2..4)?, 16)? as u8))),
             (Self::Backslash, Some(b'u')) => {

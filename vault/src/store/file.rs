@@ -16,6 +16,9 @@ use zeroize::Zeroizing;
 use super::{Backend, Record, kernel};
 use crate::home::{Home, private_directory};
 
+/// From the user's home.
+pub(crate) const USUAL_KEY_DIRECTORY: &str = ".local/state/mcp-warden";
+
 pub(crate) type Key = SecretBox<[u8; 32]>;
 type Entries = BTreeMap<String, Zeroizing<String>>;
 
@@ -158,7 +161,10 @@ impl Backend for FileStore {
 pub(crate) use kernel::{forget as close, is_usable as can_stay_open, keep as keep_open};
 
 pub(crate) fn default_key_directory() -> Result<PathBuf> {
-    Ok(std::env::home_dir().context("HOME is not set")?.join(".local/state/mcp-warden"))
+    match std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|state| state.is_absolute()) {
+        Some(state) => Ok(state.join("mcp-warden")),
+        None => Ok(std::env::home_dir().context("HOME is not set")?.join(USUAL_KEY_DIRECTORY)),
+    }
 }
 
 fn cipher(key: &Key) -> XChaCha20Poly1305 {

@@ -9,7 +9,7 @@ use keyring_core::{CredentialStore, Entry, Error};
 use secrecy::{ExposeSecret, SecretString};
 use zeroize::Zeroizing;
 
-use super::Backend;
+use super::{Backend, one_line};
 
 const SERVICE: &str = "mcp-warden";
 
@@ -24,6 +24,17 @@ impl Keychain {
         Ok(Self(store.map_err(explain)?))
     }
 
+    /// The entry as it is stored.
+    fn stored(&self, name: &str) -> Result<Option<Zeroizing<String>>> {
+        let bytes = match self.entry(name)?.get_secret() {
+            Err(Error::NoEntry) => return Ok(None),
+            bytes => Zeroizing::new(bytes.map_err(explain)?),
+        };
+        let text =
+            std::str::from_utf8(&bytes).ok().with_context(|| format!("the keychain's entry `{name}` is not text"))?;
+        Ok(Some(Zeroizing::new(text.to_owned())))
+    }
+
     fn entry(&self, name: &str) -> Result<Entry> {
         self.0.build(SERVICE, name, None).map_err(explain)
     }
@@ -31,20 +42,15 @@ impl Keychain {
 
 impl Backend for Keychain {
     fn get(&self, name: &str) -> Result<Option<SecretString>> {
-        let bytes = match self.entry(name)?.get_secret() {
-            Err(Error::NoEntry) => return Ok(None),
-            bytes => Zeroizing::new(bytes.map_err(explain)?),
-        };
-        let text =
-            std::str::from_utf8(&bytes).ok().with_context(|| format!("the keychain's entry `{name}` is not text"))?;
-        Ok(Some(text.into()))
+        Ok(self.stored(name)?.map(|stored| one_line::decode(name, &stored)))
     }
 
     fn set(&self, name: &str, value: Option<&SecretString>) -> Result<()> {
         let entry = self.entry(name)?;
-        match value
-            .map_or_else(|| entry.delete_credential(), |value| entry.set_secret(value.expose_secret().as_bytes()))
-        {
+        match value.map_or_else(
+            || entry.delete_credential(),
+            |value| entry.set_secret(one_line::encode(name, value.expose_secret()).as_bytes()),
+        ) {
             Err(Error::NoEntry) if value.is_none() => Ok(()),
             done => done.map_err(explain),
         }
@@ -53,6 +59,16 @@ impl Backend for Keychain {
     fn names(&self) -> Result<Vec<String>> {
         let entries = self.0.search(&HashMap::from([("service", SERVICE)])).map_err(explain)?;
         Ok(entries.iter().filter_map(Entry::get_specifiers).map(|(_, name)| name).collect())
+    }
+
+    fn harmful_entries(&self) -> Result<Vec<String>> {
+        let mut harmful = Vec::new();
+        for name in self.names()? {
+            if self.stored(&name).ok().flatten().is_some_and(|stored| !one_line::is_harmless(&stored)) {
+                harmful.push(name);
+            }
+        }
+        Ok(harmful)
     }
 }
 
@@ -64,11 +80,28 @@ fn explain(error: Error) -> anyhow::Error {
         Error::Ambiguous(_) => "it has two entries of this name; remove one".to_owned(),
         _ => "it has an entry that cannot be read".to_owned(),
     };
+    if cause.contains("Permission denied") {
+        // Landlock holds on to the directory itself, not to its path.
+        return anyhow!(
+            "the session bus may not be reached ({cause}). If you have logged in anew since this server started, \
+             restart the server"
+        );
+    }
     anyhow!("the keychain is locked or out of reach ({cause}). Unlock it in the desktop session, then try again")
 }
 
 /// Where the session bus listens, by the rule that the D-Bus library follows.
 pub(crate) fn bus_directories() -> Vec<PathBuf> {
+    // A user's directory there is made anew at each first login. The others in it are closed to this user anyway.
+    const LOGINS: &str = "/run/user";
+    let own = PathBuf::from(format!("{LOGINS}/{}", nix::unistd::geteuid()));
+    named_bus_directories()
+        .into_iter()
+        .map(|directory| if directory == own { LOGINS.into() } else { directory })
+        .collect()
+}
+
+fn named_bus_directories() -> Vec<PathBuf> {
     let Ok(address) = std::env::var("DBUS_SESSION_BUS_ADDRESS") else {
         let standard = || format!("/run/user/{}", nix::unistd::geteuid()).into();
         return vec![std::env::var_os("XDG_RUNTIME_DIR").map_or_else(standard, PathBuf::from)];

@@ -3,6 +3,7 @@
 pub(crate) mod file;
 mod kernel;
 pub(crate) mod keychain;
+mod one_line;
 pub(crate) mod original;
 mod root;
 
@@ -22,6 +23,10 @@ pub(crate) trait Backend: Send {
     /// `None` removes the entry.
     fn set(&self, name: &str, value: Option<&SecretString>) -> Result<()>;
     fn names(&self) -> Result<Vec<String>>;
+    /// Entries that version 0.7.0 wrote in a form that can ruin a keyring. Setting one again mends it.
+    fn harmful_entries(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
 }
 
 #[derive(Serialize, Deserialize)]

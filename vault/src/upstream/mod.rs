@@ -22,6 +22,11 @@ use crate::redact::Redacted;
 /// How long a kept connection has to show that it is alive, before it is replaced.
 const PROBE_TIME_LIMIT: Duration = Duration::from_secs(3);
 
+/// A short `timeout_seconds` must leave time to connect anew, or a dead connection would never be replaced.
+pub(crate) fn probe_time(call_time_limit: Option<Duration>) -> Duration {
+    call_time_limit.map_or(PROBE_TIME_LIMIT, |limit| PROBE_TIME_LIMIT.min(limit / 3))
+}
+
 pub(crate) struct Outcome {
     pub result: Redacted,
     /// For the audit log: the HTTP status, the exit code, or else 200.

@@ -3,6 +3,7 @@
 mod mysql;
 mod postgres;
 mod redis;
+mod redis_fields;
 mod rows;
 mod tunnel;
 
@@ -13,8 +14,8 @@ use protocol::config::DbTarget;
 use protocol::policy::{BoundQuery, Engine};
 use tokio::sync::Semaphore;
 
-use self::rows::Rows;
-use super::{Outcome, PROBE_TIME_LIMIT, TimeLimit, tls};
+use self::rows::{Cell, Rows};
+use super::{Outcome, TimeLimit, tls};
 use crate::catalog::Entry;
 use crate::kept::{Deadline, KEPT_UNUSED};
 use crate::locked;
@@ -55,12 +56,13 @@ pub(super) async fn run(permit: &Permit<'_>, entry: &Entry, target: &DbTarget, b
 
     let mut rows = Rows::new(permit.redactor(), &entry.preset.result);
     // A connection whose query failed or was stopped is closed, which rolls its transaction back.
-    let is_clean = match &mut connection {
-        Connection::Postgres(connection) => connection.query(&job, bound, &mut rows).await?,
-        Connection::Mysql(connection) => connection.query(&job, bound, &mut rows).await?,
-        Connection::Redis(connection) => connection.query(&job, bound, &mut rows).await?,
+    let queried = match &mut connection {
+        Connection::Postgres(connection) => connection.query(&job, bound, &mut rows).await,
+        Connection::Mysql(connection) => connection.query(&job, bound, &mut rows).await,
+        Connection::Redis(connection) => connection.query(&job, bound, &mut rows).await,
     };
-    if is_clean {
+    let is_clean = queried.map_err(|error| if rows.hidden().is_empty() { error } else { without_data(error) })?;
+    if is_clean && !rows.had_huge_value {
         let mut idle = locked(&pool.idle);
         idle.retain(|(deadline, _)| !deadline.has_passed());
         idle.push((Deadline::after(KEPT_UNUSED), connection));
@@ -72,7 +74,7 @@ impl Pool {
     async fn take(&self, job: &Job<'_>) -> Result<Connection> {
         let kept = locked(&self.idle).pop();
         if let Some((_, mut connection)) = kept {
-            if matches!(tokio::time::timeout(PROBE_TIME_LIMIT, connection.probe()).await, Ok(Ok(()))) {
+            if matches!(tokio::time::timeout(job.permit.probe_time, connection.probe()).await, Ok(Ok(()))) {
                 return Ok(connection);
             }
             // Whatever ended it has most likely ended the others.
@@ -115,11 +117,40 @@ impl Job<'_> {
     }
 }
 
+/// What a database said about a statement.
+#[derive(Debug)]
+struct ServerError {
+    message: String,
+    state: String,
+}
+
+impl std::fmt::Display for ServerError {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} (SQLSTATE {})", self.message, self.state)
+    }
+}
+
+impl std::error::Error for ServerError {}
+
+/// A server's message may quote any value of any row, and nothing in it says from which column.
+fn without_data(mut error: anyhow::Error) -> anyhow::Error {
+    // Connection, transaction state, login, catalog, rollback, syntax and rights, resources, and cancellation.
+    const CLASSES_WITHOUT_DATA: [&str; 9] = ["08", "25", "28", "3D", "40", "42", "53", "57", "70"];
+    if let Some(said) = error.downcast_mut::<ServerError>()
+        && !CLASSES_WITHOUT_DATA.iter().any(|class| said.state.starts_with(class))
+    {
+        said.message = "the query failed, and the server's message is withheld, as it may quote one of the preset's \
+                        `hidden_fields`"
+            .to_owned();
+    }
+    error
+}
+
 /// The server's own words where there are any. sqlx repeats them down its chain of causes.
 fn explain(error: sqlx::Error) -> anyhow::Error {
     match error {
         sqlx::Error::Database(error) => {
-            anyhow::anyhow!("{} (SQLSTATE {})", error.message(), error.code().unwrap_or_default())
+            ServerError { message: error.message().to_owned(), state: error.code().unwrap_or_default().into() }.into()
         }
         sqlx::Error::Io(error) => anyhow::anyhow!(
             "the connection failed ({error}). Nothing is sent again, so check whether a write took effect"

@@ -1,28 +1,65 @@
 //! MySQL and MariaDB. sqlx cannot reset a session, so a connection is kept only if nothing was left on it.
 
-use anyhow::Result;
+use anyhow::{Context, Result, anyhow, ensure};
 use futures_util::TryStreamExt;
-use protocol::policy::BoundQuery;
-use protocol::shape::Json;
+use protocol::policy::{BoundQuery, Query};
 use protocol::sql::mysql::{self, Input};
 use protocol::sql::{self};
-use sqlx::mysql::{MySqlColumn, MySqlConnectOptions, MySqlConnection, MySqlRow, MySqlSslMode};
+use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlRow, MySqlSslMode};
 use sqlx::{AssertSqlSafe, Column, ConnectOptions, Connection as _, Either, Executor, MySql, Row, TypeInfo};
 
-use super::{Job, Rows, explain, tunnel};
+use super::{Cell, Job, Rows, ServerError, explain, tunnel};
 use crate::upstream::PROBE_TIME_LIMIT;
 
 /// Counts of statements that leave something on a session. Those inside functions and triggers count too.
 const TRACES: &str =
     "SHOW SESSION STATUS WHERE Variable_name IN ('Com_set_option', 'Com_create_table', 'Com_create_temporary_table');
     /*M! SELECT 'variables', CAST(COUNT(*) AS CHAR) FROM information_schema.USER_VARIABLES */";
+/// MariaDB keeps each sequence's last value on the session, and counts nothing for it. A sequence is a table, though.
+const TABLES_OPENED: &str =
+    "/*M! SHOW SESSION STATUS WHERE Variable_name IN ('Table_open_cache_hits', 'Table_open_cache_misses') */";
 /// The warnings that a value was cut or misread to fit a type.
 const MISMATCHES: [u32; 2] = [1292, 1366];
+/// So that other warnings cannot crowd those out.
+const KEEP_ALL_WARNINGS: &str = "SET SESSION max_error_count = 65535";
 const CLEAN_UP: &str = "DO RELEASE_ALL_LOCKS(), LAST_INSERT_ID(0)";
+/// Whatever is not allowed inside an XA transaction.
+const XA_REFUSAL: &str = "XAE07";
 
 pub(super) struct Connection {
     server: MySqlConnection,
     id: u64,
+}
+
+/// The statements that begin and end a query's transaction.
+struct Transaction {
+    begin: String,
+    end: String,
+}
+
+impl Transaction {
+    fn for_query(query: &Query) -> Self {
+        if !query.readonly {
+            return Self {
+                begin: "SET SESSION TRANSACTION READ WRITE; START TRANSACTION".into(),
+                end: "COMMIT".into(),
+            };
+        }
+        let verbs_that_run_no_procedure = ["select", "with", "show", "explain", "describe", "values", "table"];
+        let hides_nothing = !query.template.contains("/*!") && !query.template.contains("/*M!");
+        if hides_nothing && verbs_that_run_no_procedure.contains(&sql::verb(&query.template).as_str()) {
+            return Self {
+                begin: "SET SESSION TRANSACTION READ ONLY; START TRANSACTION".into(),
+                end: "ROLLBACK".into(),
+            };
+        }
+        // A procedure can end an ordinary transaction and start one that writes. It cannot end this one without its name.
+        let name = crate::nonce();
+        Self {
+            begin: format!("SET SESSION TRANSACTION READ ONLY; XA START '{name}'"),
+            end: format!("XA END '{name}'; XA ROLLBACK '{name}'"),
+        }
+    }
 }
 
 impl Connection {
@@ -49,6 +86,7 @@ impl Connection {
             .await
             .and_then(|row| row.try_get_unchecked(0))
             .map_err(explain)?;
+        server.execute(KEEP_ALL_WARNINGS).await.map_err(explain)?;
         Ok(Self { server, id })
     }
 
@@ -58,25 +96,30 @@ impl Connection {
 
     /// Returns whether the connection is as good as new.
     pub async fn query(&mut self, job: &Job<'_>, bound: &BoundQuery, rows: &mut Rows<'_>) -> Result<bool> {
-        if let Ok(finished) = tokio::time::timeout_at(job.time.end, self.run(bound, rows)).await {
-            return finished;
+        if let Ok(finished) = tokio::time::timeout_at(job.time.end, self.run(job, bound, rows)).await {
+            return finished.map_err(|error| in_our_words(error, &bound.query));
         }
         // The server would otherwise run the query to its end.
-        let kill = async {
-            anyhow::Ok(Self::open(job).await?.server.execute(AssertSqlSafe(format!("KILL {}", self.id))).await?)
+        let killing = tokio::time::timeout(PROBE_TIME_LIMIT, Self::kill(job, "CONNECTION", self.id));
+        let fate = match killing.await {
+            Ok(Ok(())) => "the server cancelled the query",
+            _ => "the query may still be running",
         };
-        let killed = matches!(tokio::time::timeout(PROBE_TIME_LIMIT, kill).await, Ok(Ok(_)));
-        anyhow::bail!(
-            "{}, and {}",
-            job.time.passed(),
-            if killed { "the server cancelled the query" } else { "the query may still be running" }
-        )
+        anyhow::bail!("{}, and {fate}", job.time.passed())
     }
 
-    async fn run(&mut self, BoundQuery { query, values }: &BoundQuery, rows: &mut Rows<'_>) -> Result<bool> {
-        // On the session, so that it holds even after a procedure commits.
-        let mode = if query.readonly { "READ ONLY" } else { "READ WRITE" };
-        let before = self.traces(format!("SET SESSION TRANSACTION {mode}; START TRANSACTION")).await?;
+    /// `what` is CONNECTION or QUERY.
+    async fn kill(job: &Job<'_>, what: &str, id: u64) -> Result<()> {
+        Self::open(job).await?.server.execute(AssertSqlSafe(format!("KILL {what} {id}"))).await.map_err(explain)?;
+        Ok(())
+    }
+
+    async fn run(&mut self, job: &Job<'_>, bound: &BoundQuery, rows: &mut Rows<'_>) -> Result<bool> {
+        let BoundQuery { query, values } = bound;
+        let transaction = Transaction::for_query(query);
+        // A read-only transaction cannot advance a sequence.
+        let traces = if query.readonly { TRACES.to_owned() } else { format!("{TABLES_OPENED}; {TRACES}") };
+        let before = self.counts(format!("{}; {traces}", transaction.begin)).await?;
         let mut statement = sqlx::query(AssertSqlSafe(query.template.clone()));
         for (value, declared) in values.iter().zip(&query.types) {
             statement = match mysql::input(value, declared) {
@@ -97,10 +140,19 @@ impl Connection {
                 Either::Right(row) => {
                     let names =
                         names.get_or_insert_with(|| sql::distinct_names(row.columns().iter().map(Column::name)));
-                    if !rows.push(|| {
-                        Ok(Json::object(names.iter().zip(row.columns().iter().map(|column| cell(&row, column)))))
-                    })? && rows.should_stop(query)
-                    {
+                    if !rows.is_full() {
+                        push_row(rows, &row, names);
+                    }
+                    if rows.is_full() && rows.should_stop(query) {
+                        if !values.is_empty() {
+                            // The warnings come only once the statement has ended.
+                            Self::kill(job, "QUERY", self.id)
+                                .await
+                                .context("cannot stop the query to check its rows")?;
+                            while let Ok(Some(_)) = results.try_next().await {}
+                            drop(results);
+                            self.check_warnings().await?;
+                        }
                         return Ok(false);
                     }
                     returned += 1;
@@ -109,41 +161,57 @@ impl Connection {
         }
         drop(results);
         rows.affected = Some(if changed > 0 { changed } else { returned });
-        // MySQL compares 0 with any word, and only warns: the rows would be the wrong ones.
-        let warnings = if values.is_empty() {
-            Vec::new()
-        } else {
-            self.server.fetch_all("SHOW WARNINGS").await.map_err(explain)?
-        };
-        if let Some(warning) = warnings
-            .iter()
-            .find(|warning| warning.try_get_unchecked::<u32, _>(1).is_ok_and(|code| MISMATCHES.contains(&code)))
-        {
-            anyhow::bail!(
-                "a parameter does not have its column's type, so the query was rolled back: {}",
-                warning.try_get_unchecked::<String, _>(2)?
-            );
+        if !values.is_empty() {
+            self.check_warnings().await?;
         }
-        self.server.execute("COMMIT").await.map_err(explain)?;
-        Ok(mysql::looks_stateless(&query.template)
-            && self.traces(CLEAN_UP.to_owned()).await.is_ok_and(|after| after == before))
+        sqlx::raw_sql(AssertSqlSafe(transaction.end)).execute(&mut self.server).await.map_err(explain)?;
+        if !mysql::looks_stateless(&query.template) {
+            return Ok(false);
+        }
+        Ok(self.counts(format!("{CLEAN_UP}; {traces}")).await.is_ok_and(|after| after == before))
     }
 
-    /// Runs `first`, and then reads the counts.
-    async fn traces(&mut self, first: String) -> Result<Vec<Vec<u8>>> {
-        let rows = sqlx::raw_sql(AssertSqlSafe(format!("{first}; {TRACES}")))
-            .fetch_all(&mut self.server)
-            .await
-            .map_err(explain)?;
+    /// MySQL finds the number 0 equal to any word, and only warns: the rows would be the wrong ones.
+    async fn check_warnings(&mut self) -> Result<()> {
+        let warnings = self.server.fetch_all("SHOW WARNINGS").await.map_err(explain)?;
+        for warning in &warnings {
+            ensure!(!MISMATCHES.contains(&warning.try_get_unchecked(1)?), MISMATCH);
+        }
+        Ok(())
+    }
+
+    /// Runs statements whose rows are a name and a count, and gives the counts.
+    async fn counts(&mut self, statements: String) -> Result<Vec<Vec<u8>>> {
+        let rows = sqlx::raw_sql(AssertSqlSafe(statements)).fetch_all(&mut self.server).await.map_err(explain)?;
         Ok(rows.iter().map(|row| row.try_get_unchecked(1)).collect::<Result<_, _>>()?)
     }
 }
 
-/// Read as bytes, since sqlx's own types take a zero date for NULL.
-fn cell(row: &MySqlRow, column: &MySqlColumn) -> Json {
-    let (kind, bytes) = (column.type_info(), row.try_get_unchecked::<&[u8], _>(column.ordinal()));
-    bytes.map_or_else(
-        |_| Json::of(&()),
-        |bytes| mysql::output(bytes, kind.name(), <str as sqlx::Type<MySql>>::compatible(kind)),
-    )
+/// The server's own message quotes the value that did not fit, which may be another row's.
+const MISMATCH: &str = "a parameter does not have its column's type, so the query was rolled back. \
+    Send text as a string, and a number as a number";
+
+fn in_our_words(error: anyhow::Error, query: &Query) -> anyhow::Error {
+    match error.downcast_ref::<ServerError>() {
+        Some(said) if said.message.starts_with("Truncated incorrect") => {
+            anyhow!("{MISMATCH} (SQLSTATE {})", said.state)
+        }
+        Some(said) if said.state == XA_REFUSAL && query.readonly => anyhow!(
+            "the query is `readonly`, and may not end its read-only transaction, as a commit or a change to a table's \
+             definition would (SQLSTATE 25006). The user can take `readonly` off the query"
+        ),
+        _ => error,
+    }
+}
+
+fn push_row(rows: &mut Rows<'_>, row: &MySqlRow, keys: &[String]) {
+    let mut cells = Vec::new();
+    for column in row.columns() {
+        // Read as bytes, since sqlx's own types take a zero date for NULL.
+        cells.push(Cell { column: column.name(), bytes: row.try_get_unchecked(column.ordinal()).ok() });
+    }
+    rows.push_row(keys, &cells, |index, bytes| {
+        let kind = row.column(index).type_info();
+        mysql::output(bytes, kind.name(), <str as sqlx::Type<MySql>>::compatible(kind))
+    });
 }

@@ -14,7 +14,7 @@ use sqlx::postgres::types::Oid;
 use sqlx::postgres::{PgConnectOptions, PgConnection, PgRow, PgSslMode, PgTypeInfo};
 use sqlx::{AssertSqlSafe, Column, ConnectOptions, Connection as _, Either, Executor, Row, SqlSafeStr, Statement};
 
-use super::{Job, Rows, explain, tunnel};
+use super::{Cell, Job, Rows, explain, tunnel};
 use crate::upstream::TimeLimit;
 
 /// What `PREPARE` takes.
@@ -125,17 +125,31 @@ impl Connection {
                 Either::Right(row) => {
                     let names =
                         names.get_or_insert_with(|| sql::distinct_names(row.columns().iter().map(Column::name)));
-                    if !rows.push(|| as_json(&row, names, &self.elements))? && rows.should_stop(query) {
+                    if !rows.is_full() {
+                        push_row(rows, &row, names, &self.elements)?;
+                    }
+                    if rows.is_full() && rows.should_stop(query) {
                         return Ok(false);
                     }
                 }
             }
         }
         drop(results);
-        if in_transaction {
+        if query.readonly {
+            self.roll_back(rows).await?;
+        } else if in_transaction {
             self.execute("COMMIT".to_owned()).await?;
         }
         Ok(true)
+    }
+
+    /// A read-only transaction still lets some writes through, such as those to large objects. None is kept.
+    async fn roll_back(&mut self, rows: &mut Rows<'_>) -> Result<()> {
+        let ending = sqlx::raw_sql("SELECT 1 WHERE pg_catalog.txid_current_if_assigned() IS NOT NULL; ROLLBACK");
+        if !ending.fetch_all(&mut self.server).await.map_err(explain)?.is_empty() {
+            rows.notices.push("The query is `readonly`, so what it changed was rolled back.".to_owned());
+        }
+        Ok(())
     }
 
     /// Gives the expression that reads the value back.
@@ -214,17 +228,15 @@ impl Connection {
     }
 }
 
-fn as_json(row: &PgRow, names: &[String], elements: &HashMap<u32, (u32, char)>) -> Result<Json> {
-    let cell = |(column, name): (&sqlx::postgres::PgColumn, &String)| {
-        let oid = column.type_info().oid().map_or(0, |oid| oid.0);
+fn push_row(rows: &mut Rows<'_>, row: &PgRow, keys: &[String], elements: &HashMap<u32, (u32, char)>) -> Result<()> {
+    let mut cells = Vec::new();
+    for column in row.columns() {
         let text: Option<&str> = row.try_get_unchecked(column.ordinal())?;
-        Ok((
-            name.clone(),
-            text.map_or_else(
-                || Json::of(&()),
-                |text| postgres::output(text, Type { oid, element: elements.get(&oid).copied() }),
-            ),
-        ))
-    };
-    Ok(Json::object(row.columns().iter().zip(names).map(cell).collect::<Result<Vec<_>>>()?))
+        cells.push(Cell { column: column.name(), bytes: text.map(str::as_bytes) });
+    }
+    rows.push_row(keys, &cells, |index, bytes| {
+        let oid = row.column(index).type_info().oid().map_or(0, |oid| oid.0);
+        postgres::output(&String::from_utf8_lossy(bytes), Type { oid, element: elements.get(&oid).copied() })
+    });
+    Ok(())
 }

@@ -15,7 +15,7 @@ use tokio::io::AsyncReadExt;
 use tokio::task::JoinSet;
 use tokio_util::io::InspectReader;
 
-use super::{Job, Rows};
+use super::{Job, Rows, redis_fields};
 use crate::upstream::{dial, tls};
 
 /// The library reads a reply whole. So a connection may only ever read so much, and is retired long before.
@@ -80,7 +80,10 @@ impl Connection {
             self.send(&arguments).await
         };
         let reply = job.time.run("and the connection was closed", exchange).await?;
-        rows.push(|| Ok(as_json(reply)))?;
+        match redis_fields::hide(rows.hidden(), &arguments, reply) {
+            Some(reply) => rows.push(as_json(reply)),
+            None => rows.notices.push(redis_fields::WITHHELD.to_owned()),
+        }
         rows.affected = Some(1);
         Ok(!sql::redis::is_stateful(&arguments[0]) && self.bytes_read.load(Ordering::Relaxed) < RETIRED_AFTER)
     }

@@ -3,85 +3,151 @@
 use std::time::{Duration, Instant};
 
 use protocol::config::ResultLimits;
-use protocol::limits;
 use protocol::policy::Query;
 use protocol::shape::{Json, Shaped};
+use protocol::text::{clip, visible};
+use protocol::{REDACTION_MARK, limits};
 
-use crate::redact::{Redacted, Redactor};
+use crate::redact::{HiddenFields, OVERLAP_BYTES, Redacted, Redactor, Shown};
 
 const ADVICE: &str = "Ask for fewer rows or columns.";
+/// What is looked at of a value that is too large to convert. Hex shrinks on its way to base64, hence twice.
+const WINDOW_BYTES: usize = 2 * (limits::RESULT_BYTES + OVERLAP_BYTES);
 
 pub(super) struct Rows<'a> {
     redactor: Redactor,
     limits: &'a ResultLimits,
-    kept: Vec<Redacted>,
-    bytes: usize,
+    shown: Vec<Redacted>,
+    shown_bytes: usize,
     is_full: bool,
     /// When to give up on a query whose further rows are only being counted.
-    patience: Option<Instant>,
+    counting_until: Option<Instant>,
     /// What the server says that the statement changed or returned. `None` if it was stopped first.
     pub affected: Option<u64>,
+    pub notices: Vec<String>,
+    /// The driver's buffer stays as large as its largest row, so the connection is not worth keeping.
+    pub had_huge_value: bool,
+}
+
+/// One value of a row, as the server sent it.
+pub(super) struct Cell<'a> {
+    pub column: &'a str,
+    /// `None` is NULL.
+    pub bytes: Option<&'a [u8]>,
 }
 
 impl<'a> Rows<'a> {
     pub fn new(redactor: Redactor, limits: &'a ResultLimits) -> Self {
-        Self { redactor, limits, kept: Vec::new(), bytes: 1, is_full: false, patience: None, affected: None }
+        Self {
+            redactor,
+            limits,
+            shown: Vec::new(),
+            shown_bytes: 1,
+            is_full: false,
+            counting_until: None,
+            affected: None,
+            notices: Vec::new(),
+            had_huge_value: false,
+        }
     }
 
-    /// Returns whether there is room for more. Once there is none, `row` is not called.
-    pub fn push(&mut self, row: impl FnOnce() -> anyhow::Result<Json>) -> anyhow::Result<bool> {
-        if !self.is_full {
-            let row = self.redactor.json_or_string(row()?.text()).select_in_row(self.limits);
-            self.bytes += row.len() + 1;
-            let is_over = self.bytes > self.limits.max_bytes.unwrap_or(limits::RESULT_BYTES - 1024);
-            // A first row that is too large is kept, to be cut inside.
-            self.is_full = is_over && (!self.kept.is_empty() || self.limits.max_bytes.is_some());
-            self.kept.extend((!self.is_full).then_some(row));
+    pub fn is_full(&self) -> bool {
+        self.is_full
+    }
+
+    pub fn hidden(&self) -> HiddenFields<'a> {
+        HiddenFields(&self.limits.hidden)
+    }
+
+    /// `keys` are the columns' names made distinct. `convert` reads the bytes of the column at an index.
+    pub fn push_row(&mut self, keys: &[String], cells: &[Cell<'_>], convert: impl Fn(usize, &[u8]) -> Json) {
+        let mut values = Vec::new();
+        let mut converted_bytes = 0;
+        for (index, cell) in cells.iter().enumerate() {
+            let value = match cell.bytes {
+                None => Json::of(&()),
+                // By the column's own name: its key may have got a number.
+                Some(_) if self.hidden().contains(cell.column) => Json::of(REDACTION_MARK),
+                Some(bytes) if bytes.len() > WINDOW_BYTES && converted_bytes + bytes.len() > limits::RESPONSE_BYTES => {
+                    let start = convert(index, window_of(bytes));
+                    self.start_of_huge(&keys[index], &start, bytes.len())
+                }
+                Some(bytes) => {
+                    converted_bytes += bytes.len();
+                    convert(index, bytes)
+                }
+            };
+            values.push(value);
         }
-        Ok(!self.is_full)
+        self.push(Json::object(keys.iter().zip(values)));
+    }
+
+    fn start_of_huge(&mut self, key: &str, start: &Json, all_bytes: usize) -> Json {
+        if !self.had_huge_value {
+            let key = visible(&clip(&self.redactor.scrub(key), 80));
+            self.notices.push(format!("Incomplete: `{key}` has only the start of {all_bytes} bytes."));
+        }
+        self.had_huge_value = true;
+        let start = protocol::sql::plain(start);
+        if self.hidden().is_named_in(&start) {
+            return Json::of(REDACTION_MARK);
+        }
+        Json::of(&self.redactor.scrub_start(&start, limits::RESULT_BYTES / 2))
+    }
+
+    pub fn push(&mut self, row: Json) {
+        let row = self.redactor.json(self.limits.select_in_row(self.hidden().hide_in_json(row)));
+        self.shown_bytes += row.len() + 1;
+        let is_over = self.shown_bytes > self.limits.max_bytes.unwrap_or(limits::RESULT_BYTES - 1024);
+        self.is_full = match self.limits.max_bytes {
+            Some(_) => is_over || self.had_huge_value,
+            // A first row that is too large is kept, to be cut inside.
+            None => is_over && !self.shown.is_empty(),
+        };
+        if !self.is_full {
+            self.shown.push(row);
+        }
     }
 
     /// Asked once the result is full. Stopping rolls back, so whatever may write gets to finish.
     pub fn should_stop(&mut self, query: &Query) -> bool {
-        query.readonly
-            || (Instant::now() > *self.patience.get_or_insert_with(|| Instant::now() + Duration::from_secs(1))
-                && protocol::sql::is_for_rows(&query.template))
+        let counting_until = *self.counting_until.get_or_insert_with(|| Instant::now() + Duration::from_secs(1));
+        query.readonly || (Instant::now() > counting_until && protocol::sql::is_for_rows(&query.template))
     }
 
     pub fn into_result(mut self) -> Redacted {
-        let mut notice = None;
+        let mut about_rows = None;
         if self.is_full && self.limits.max_bytes.is_some() {
-            self.kept.clear();
-            notice = Shaped::too_large(
-                self.limits,
-                if self.affected.is_some() { ADVICE } else { "The query was stopped and rolled back." },
-            )
-            .notice;
+            self.shown.clear();
+            let advice = if self.affected.is_some() { ADVICE } else { "The query was stopped and rolled back." };
+            about_rows = Shaped::too_large(self.limits, advice).notice;
         } else if self.is_full {
-            let rest = self.affected.map_or("the query was stopped there and rolled back".to_owned(), |all| {
-                format!("the statement ran to its end, on {all}")
-            });
-            notice = Some(format!(
-                "Incomplete: cut to fit 64 KiB. These are the first {} rows, and {rest}. {ADVICE}",
-                self.kept.len()
-            ));
+            let rest = match self.affected {
+                Some(all) => format!("the statement ran to its end, on {all}"),
+                None => "the query was stopped there and rolled back".to_owned(),
+            };
+            let count = self.shown.len();
+            about_rows =
+                Some(format!("Incomplete: cut to fit 64 KiB. These are the first {count} rows, and {rest}. {ADVICE}"));
         }
-        let affected = self.affected.unwrap_or(self.kept.len() as u64);
-        let (rows, cut) = Redacted::array(self.kept).fit(
-            &ResultLimits { max_bytes: self.limits.max_bytes, ..ResultLimits::default() },
-            0,
-            ADVICE,
-        );
-        let notice = match (cut, notice) {
-            (Some(_), Some(_)) => {
-                Some(self.redactor.string(&format!("Incomplete: this is the start of the first row only. {ADVICE}")))
-            }
-            (cut, notice) => cut.or(notice.map(|notice| self.redactor.string(&notice))),
-        };
-        Redacted::object([
-            ("rows_affected", Some(Redacted::number(affected as i64))),
-            ("notice", notice),
-            ("rows", Some(rows)),
-        ])
+        let affected = self.affected.unwrap_or(self.shown.len() as u64);
+        let size_limit = ResultLimits { max_bytes: self.limits.max_bytes, ..ResultLimits::default() };
+        let Shown { body: rows, notice: about_cut } = Redacted::array(self.shown).fit(&size_limit, 0, ADVICE);
+        if about_cut.is_some() && about_rows.is_some() {
+            self.notices.push(format!("Incomplete: this is the start of the first row only. {ADVICE}"));
+        } else {
+            self.notices.extend(about_cut.or(about_rows));
+        }
+        Redacted::result(
+            self.notices,
+            [("rows_affected", Some(Redacted::number(affected as i64))), ("rows", Some(rows))],
+        )
     }
+}
+
+/// It ends between characters, if the bytes are text.
+fn window_of(bytes: &[u8]) -> &[u8] {
+    let continues_a_character = |at: &usize| bytes[*at] & 0xc0 == 0x80;
+    let end = (WINDOW_BYTES - 3..=WINDOW_BYTES).rev().find(|at| !continues_a_character(at));
+    &bytes[..end.unwrap_or(WINDOW_BYTES)]
 }

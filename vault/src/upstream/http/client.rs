@@ -72,7 +72,7 @@ impl Client {
 
 pub(super) fn basic(permit: &Permit<'_>, username: &str, password: &Secret) -> Result<HeaderValue> {
     let pair = Zeroizing::new(format!("{username}:{}", password.expose()));
-    credential("Basic ", &permit.derived(STANDARD.encode(&pair).into()))
+    credential("Basic ", &permit.redact(Secret::found_only_whole(STANDARD.encode(&pair).into())))
 }
 
 pub(super) fn credential(prefix: &str, secret: &Secret) -> Result<HeaderValue> {

@@ -53,10 +53,25 @@ pub(super) async fn send(
         }
         reply::read(response, &entry.preset.result, permit).await
     };
-    TimeLimit::of(entry, 30)
-        .run("and the request may have arrived", exchange)
-        .await
-        .with_context(|| target.origin.host.clone())
+    let mut doubt = Doubt { permit, preset: entry.preset.name(), has_answered: false };
+    let outcome = TimeLimit::of(entry, 30).run("and the request may have arrived", exchange).await;
+    doubt.has_answered = outcome.is_ok();
+    outcome.with_context(|| target.origin.host.clone())
+}
+
+/// Drops the preset's idle connections unless the call got its reply. Whatever broke one has most likely broken all.
+struct Doubt<'a> {
+    permit: &'a Permit<'a>,
+    preset: &'a str,
+    has_answered: bool,
+}
+
+impl Drop for Doubt<'_> {
+    fn drop(&mut self) {
+        if !self.has_answered {
+            self.permit.standing.connections.http.forget(self.preset, |_| true);
+        }
+    }
 }
 
 fn build(entry: &Entry, checked: &HttpRequest) -> Result<Request<Full<Bytes>>> {

@@ -8,6 +8,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use http::request::Builder;
+use hyper_util::client::legacy::connect::capture_connection;
 use protocol::config::{Auth, GithubApp, HttpTarget, OAuth2};
 use protocol::policy::url_encoded;
 use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
@@ -24,6 +25,7 @@ use crate::kept::Deadline;
 use crate::permit::{Permit, Rotating};
 use crate::redact::{Redactor, Secret};
 use crate::room::Room;
+use crate::watch::Watch;
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 /// GitHub's tokens last this long, and so do most that name no lifetime.
@@ -75,7 +77,7 @@ pub(super) async fn current(
             _ => bail!("this kind of authentication has no tokens"),
         };
         // A task of its own: if the call were cancelled halfway, a rotated refresh token would be lost.
-        let fetching = fetch(client, request, form, rotating, permit.redactor());
+        let fetching = fetch(client, request, form, rotating, permit.redactor(), permit.watch.clone());
         let task = tokio::spawn(async move { anyhow::Ok(slot.insert(Arc::new(fetching.await?)).clone()) });
         task.await?.with_context(|| format!("the token request to {} failed", issuer.origin.host))?
     };
@@ -141,13 +143,20 @@ async fn fetch(
     form: Zeroizing<String>,
     rotating: Option<Rotating>,
     mut redactor: Redactor,
+    watch: Watch,
 ) -> Result<Token> {
     let exchange = async {
-        let request = request.header(http::header::CONTENT_LENGTH, form.len()).body(form.as_str().to_owned().into())?;
-        let (head, body) = client.send(request).await?.into_parts();
+        let request = request.header(http::header::CONTENT_LENGTH, form.len());
+        let mut request = request.body(form.as_str().to_owned().into())?;
+        // Once the request is out, its reply is awaited even under a lock: the old refresh token is spent.
+        let connection = capture_connection(&mut request);
+        let has_left = || connection.connection_metadata().is_some();
+        let (head, body) = watch.guard_until(has_left, client.send(request)).await??.into_parts();
         anyhow::Ok((
             head.status,
-            Zeroizing::new(reply::read_body(body, &head.headers, 1 << 20, &Room::default()).await?.unwrap_or_default()),
+            Zeroizing::new(
+                reply::read_body(body, &head.headers, 1 << 20, &mut Room::default().share()).await?.unwrap_or_default(),
+            ),
         ))
     };
     let (status, body) = tokio::time::timeout(TIME_LIMIT, exchange).await.context("no answer")??;

@@ -10,11 +10,9 @@ use russh::{ChannelMsg, ChannelReadHalf, ChannelWriteHalf, Sig};
 
 use crate::catalog::Entry;
 use crate::permit::Permit;
-use crate::redact::{Redacted, Redactor};
+use crate::redact::{OVERLAP_BYTES, Redacted, Redactor, finished_bytes};
 use crate::upstream::{Outcome, TimeLimit};
 
-/// Read past the limit, so that a secret that straddles it is still seen whole.
-const OVERLAP: usize = 16 << 10;
 const RESULT_ROOM: usize = limits::RESULT_BYTES - 1024;
 
 #[derive(Default)]
@@ -44,14 +42,15 @@ pub(in crate::upstream) async fn run(permit: &Permit<'_>, entry: &Entry, command
     let limit = command.max_output_bytes.or(entry.preset.result.max_bytes.map(|bytes| bytes.min(limits::OUTPUT_BYTES)));
     let (mut output, mut notices) = (Output::default(), Vec::new());
     let ended =
-        tokio::time::timeout_at(time.end, output.collect(&mut reading, limit.unwrap_or(RESULT_ROOM) + OVERLAP)).await;
+        tokio::time::timeout_at(time.end, output.collect(&mut reading, limit.unwrap_or(RESULT_ROOM) + OVERLAP_BYTES))
+            .await;
     let (timed_out, channel) = (ended.is_err(), running.0.take());
     if let Ok(ended) = ended {
         ended?;
     } else {
         kill(channel).await;
         notices.push(format!(
-            "Incomplete: {}, and the command was told to stop. This is its output so far.",
+            "Incomplete: {}, and the command was told to stop. This is its output so far, in whole lines.",
             time.passed()
         ));
     }
@@ -61,14 +60,16 @@ pub(in crate::upstream) async fn run(permit: &Permit<'_>, entry: &Entry, command
     }
     let redactor = permit.redactor();
     let [stdout, stderr] = output.texts(&redactor, limit, has_ending && !timed_out, &mut notices);
-    let result = Redacted::object([
-        ("exit_code", Some(output.exit_code.map_or_else(Redacted::null, |code| Redacted::number(code.into())))),
-        ("signal", output.signal.as_ref().map(|signal| redactor.string(prefix(signal, 64)))),
-        ("timed_out", timed_out.then(|| Redacted::flag(true))),
-        ("notice", (!notices.is_empty()).then(|| redactor.string(&notices.join(" ")))),
-        ("stdout", Some(stdout)),
-        ("stderr", Some(stderr)),
-    ]);
+    let result = Redacted::result(
+        notices,
+        [
+            ("exit_code", Some(output.exit_code.map_or_else(Redacted::null, |code| Redacted::number(code.into())))),
+            ("signal", output.signal.as_ref().map(|signal| Redacted::clean_text(&redactor.scrub_start(signal, 64)))),
+            ("timed_out", timed_out.then(|| Redacted::flag(true))),
+            ("stdout", Some(stdout)),
+            ("stderr", Some(stderr)),
+        ],
+    );
     Ok(Outcome { result, status: output.exit_code.map_or(-1, i64::from) })
 }
 
@@ -98,26 +99,24 @@ impl Output {
         finished: bool,
         notices: &mut Vec<String>,
     ) -> [Redacted; 2] {
-        let clean = self.streams.each_ref().map(|stream| {
-            let text = String::from_utf8_lossy(&stream.start);
-            if finished && stream.start.len() == stream.total {
-                redactor.scrub(&text).into_owned()
-            } else {
-                redactor.scrub_unfinished(&text)
-            }
+        let texts = self.streams.each_ref().map(|stream| String::from_utf8_lossy(&stream.start));
+        let shown_bytes = texts.each_ref().map(|text| {
+            let safe_bytes = if finished { text.len() } else { finished_bytes(text) };
+            safe_bytes.min(limit.unwrap_or(RESULT_ROOM))
         });
+        let clean = [0, 1].map(|index| redactor.scrub_start(&texts[index], shown_bytes[index]));
         [0, 1].map(|index| {
             let (text, stream, name) = (&clean[index], &self.streams[index], ["stdout", "stderr"][index]);
             let room = RESULT_ROOM - Json::of(&clean[1 - index]).text().len().min(RESULT_ROOM / 2);
             let kept = limit.map_or_else(|| fitting_prefix(text, room), |limit| prefix(text, limit));
-            if kept.len() < text.len() || stream.start.len() < stream.total {
+            if kept.len() < text.len() || shown_bytes[index] < texts[index].len() {
                 notices.push(format!(
                     "Incomplete: `{name}` has the first {} of {} bytes. Ask for less output.",
                     kept.len(),
                     stream.total
                 ));
             }
-            redactor.string(kept)
+            Redacted::clean_text(kept)
         })
     }
 }

@@ -88,7 +88,7 @@ impl HostKeys {
         }
         match (self.trusted.is_empty(), certificate) {
             (_, Some(_)) => bail!(
-                "the host certificate of {host} has expired, or is for another name or authority. Its key is {shown}. {}",
+                "the host certificate of {host} has expired, names no host, or is for another name or authority. Its key is {shown}. {}",
                 self.cure
             ),
             (true, None) => bail!("the host key of {host} is unknown. It shows {shown}. {}", self.cure),
@@ -105,7 +105,7 @@ impl HostKeys {
             && certificate.signature().algorithm() != Algorithm::Rsa { hash: None }
             && certificate.cert_type().is_host()
             && certificate.critical_options().is_empty()
-            && (principals.is_empty() || principals.iter().any(|principal| matches_wildcards(principal, &self.host)))
+            && principals.iter().any(|principal| matches_wildcards(principal, &self.host))
     }
 }
 

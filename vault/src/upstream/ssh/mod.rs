@@ -12,16 +12,18 @@ use protocol::config::{Login, SshTarget, Target};
 use russh::Channel;
 use russh::client::{self, Handle, Msg};
 use russh::keys::{HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKeyOrCertificate};
+use tokio::io::{AsyncWriteExt, DuplexStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub(crate) use self::host_keys::HostKeys;
-use super::{Duplex, PROBE_TIME_LIMIT, dial};
+use super::{Duplex, dial};
 use crate::catalog::Entry;
 use crate::permit::Permit;
 use crate::redact::Secret;
 
 /// OpenSSH allows ten on a connection, and frees a closed one a little late.
 const SESSIONS_AT_ONCE: usize = 8;
+const LINGER: std::time::Duration = std::time::Duration::from_millis(250);
 
 pub(crate) struct Connection {
     handle: Handle<HostKeys>,
@@ -66,15 +68,28 @@ pub(super) fn tunnel<'a>(
             let (connection, is_new) = connection(permit, bastion).await?;
             let opening = connection.handle.channel_open_direct_tcpip(&to.host, to.port.into(), "127.0.0.1", 0);
             let Some(channel) = opened(permit, bastion, &connection, is_new, opening).await? else { continue };
-            let (near, mut far) = tokio::io::duplex(64 << 10);
             // The bastion's connection lives as long as the tunnel does.
-            tokio::spawn(async move {
-                let _ = tokio::io::copy_bidirectional(&mut far, &mut channel.into_stream()).await;
-                drop(connection);
-            });
-            return Ok(Box::new(near) as Box<dyn Duplex>);
+            return Ok(Box::new(into_stream(channel, connection)) as Box<dyn Duplex>);
         }
     })
+}
+
+/// When the stream is dropped, the server gets a moment to close the channel first. The library forgets to free a
+/// channel that we close ourselves.
+fn into_stream(channel: Channel<Msg>, held_while_open: impl Send + 'static) -> DuplexStream {
+    let (near, mut far) = tokio::io::duplex(256 << 10);
+    tokio::spawn(async move {
+        let mut stream = channel.into_stream();
+        let _ = tokio::io::copy_bidirectional(&mut far, &mut stream).await;
+        drop((far, held_while_open));
+        let linger = async {
+            let _ = stream.shutdown().await;
+            let _ = tokio::io::copy(&mut stream, &mut tokio::io::sink()).await;
+            std::future::pending::<()>().await;
+        };
+        let _ = tokio::time::timeout(LINGER, linger).await;
+    });
+    near
 }
 
 /// `None` if a kept connection has died. Opening a channel runs nothing, so it is safe to try again.
@@ -88,7 +103,7 @@ async fn opened(
     if is_new {
         return opening.await.map(Some).context("the server refused to open a channel");
     }
-    let channel = tokio::time::timeout(PROBE_TIME_LIMIT, opening).await.ok().and_then(Result::ok);
+    let channel = tokio::time::timeout(permit.probe_time, opening).await.ok().and_then(Result::ok);
     if channel.is_none() {
         permit.standing.connections.ssh.forget(entry.preset.name(), |kept| Arc::ptr_eq(kept, connection));
     }

@@ -60,12 +60,15 @@ pub(in crate::upstream) async fn transfer(permit: &Permit<'_>, entry: &Entry, tr
     let bytes = time.run("and the destination is as it was", work).await;
     remove(unfinished.0.take()).await;
     let redactor = permit.redactor();
-    let result = Redacted::object([
-        ("bytes", Some(Redacted::number(bytes? as i64))),
-        ("direction", Some(redactor.string(transfer.direction.word()))),
-        ("remote", Some(redactor.string(&transfer.remote))),
-        ("local", Some(redactor.string(&transfer.local))),
-    ]);
+    let result = Redacted::result(
+        Vec::new(),
+        [
+            ("bytes", Some(Redacted::number(bytes? as i64))),
+            ("direction", Some(Redacted::clean_text(transfer.direction.word()))),
+            ("remote", Some(redactor.string(&transfer.remote))),
+            ("local", Some(redactor.string(&transfer.local))),
+        ],
+    );
     Ok(Outcome { result, status: 200 })
 }
 
@@ -73,7 +76,7 @@ impl Remote {
     async fn start(permit: &Permit<'_>, entry: &Entry, time: TimeLimit) -> Result<Self> {
         let (channel, slot) = super::session(permit, entry).await?;
         channel.request_subsystem(true, "sftp").await?;
-        let sftp = RawSftpSession::new(channel.into_stream());
+        let sftp = RawSftpSession::new(super::into_stream(channel, ()));
         sftp.init().await.context("the server offers no SFTP")?;
         sftp.set_timeout(time.length.as_secs() + 1);
         Ok(Self { sftp, _slot: slot })
@@ -102,10 +105,10 @@ impl Remote {
         };
         let real_roots: Vec<String> =
             stream::iter(roots.to_vec()).filter_map(async |root| self.real_path(&root).await.ok()).collect().await;
-        ensure!(
-            check_remote(&path, &real_roots).is_ok() && !path.contains("/../"),
-            "a link leads out of the preset's `sftp_allowed_paths`"
-        );
+        let is_inside = real_roots.iter().any(|root| std::path::Path::new(&path).starts_with(root));
+        ensure!(is_inside && !path.contains("/../"), "a link leads out of the preset's `sftp_allowed_paths`");
+        let home = self.real_path(".").await.context("the server does not say where the user's home is")?;
+        check_remote(&path, &real_roots, Some(&home)).map_err(anyhow::Error::msg)?;
         let kind =
             self.sftp.lstat(&path).await.ok().and_then(|found| found.attrs.permissions).map(|mode| mode & 0o170_000);
         ensure!(kind.is_none_or(|kind| kind == 0o100_000), "it is not a regular file");
