@@ -10,6 +10,7 @@ import pexpect
 import pytest
 
 from support.common import MARK, eventually, http_preset
+from support.servers import PASSWORD
 from support.upstream import reply
 
 MODERN = {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {},
@@ -114,6 +115,54 @@ def test_bad_arguments_are_named_and_audited(warden, agent):
     assert agent.request("tools/call", {"name": "nothing"})["error"]["code"] == -32602
     assert warden.decisions() == ["refused"] * 5
     assert agent.http(query=None, headers=None, body=None, body_format=None, unknown=1)["status"] == 200
+
+
+@pytest.mark.parametrize("given, meant", [
+    ("data", "body"), ("json", "body"), ("payload", "body"), ("Body", "body"), ("params", "query"), ("header", "headers"), ("timeout", None),
+])
+def test_a_write_with_an_unknown_argument_is_not_sent(warden, agent, upstream, given, meant):
+    error = agent.http(method="POST", **{given: {"a": 1}}).error
+    assert f"`{given}` (did you mean `{meant}`?)" in error if meant else "did you mean" not in error
+    assert [(row["preset"], row["decision"]) for row in warden.calls()] == [("api", "refused")] and not upstream.requests
+    assert "did you mean `body`" not in agent.http(method="POST", body=1, data=2).error
+    assert agent.http(method="POST", **{given: None})["status"] == 200
+
+
+def test_every_tool_that_can_change_something_refuses_an_unknown_argument(warden, redis):
+    queries = dict(read=dict(template="GET unknown-argument", readonly=True), write="INCR unknown-argument")
+    agent = warden.set_up(redis.preset(queries), db_password=PASSWORD).serve()
+    for tool, arguments in [("ssh_exec", dict(command="ls")), ("ssh_run", dict(command="a")), ("db_query", dict(query_name="write")),
+                            ("sftp_transfer", dict(direction="get", remote="/a", local="/b"))]:
+        assert "unknown argument: `args`" in agent.call(tool, preset_name="db", args=[1], **arguments).error
+    assert "`args` (did you mean `params`?)" in agent.call("db_query", preset_name="db", query_name="read", args=[1])["notice"]
+
+
+def test_a_read_says_which_arguments_it_ignored(agent, upstream):
+    upstream.respond = lambda request: reply({"notice": "theirs", "n": 10**30 + 1})
+    result = agent.http(params={"page": 2})
+    assert "`params` (did you mean `query`?)" in result["notice"] and result["body"] == {"notice": "theirs", "n": 10**30 + 1}
+    assert "notice" not in agent.http(params=None).data
+    upstream.respond = lambda request: reply(list(range(100_000)))
+    cut, both = agent.http()["notice"], agent.http(params={"page": 2})
+    assert both["notice"] == f"{cut} {result['notice']}" and both.text.count('"notice"') == 1
+    assert "`verbose`" in agent.call("list_presets", verbose=True)["notice"]
+    assert all("notice" in tool["outputSchema"]["properties"] for tool in agent.request("tools/list")["result"]["tools"])
+
+
+def test_no_argument_is_lost_to_a_repeat_or_to_their_number(agent, upstream):
+    agent.write(call_line("twice", method="POST", body="first", again="second").replace('"again"', '"body"').encode())
+    assert "`body` is given twice" in agent.result("twice").error
+    assert "limit of 64 arguments" in agent.http(**{f"a{n}": 1 for n in range(64)}, query={"page": 2}).error
+    assert not upstream.requests
+    assert agent.http(**{f"a{n}": None for n in range(64)}, query={"page": 2})["status"] == 200
+    assert upstream.last.target == "/ok?page=2"
+
+
+def test_an_error_with_no_known_id_leaves_it_out(agent):
+    for line in [b"not json", b"[]", b'{"id":{},"jsonrpc":"2.0","method":"ping"}']:
+        agent.write(line)
+    eventually(lambda: len(agent.strays) == 3)
+    assert [sorted(stray) for stray in agent.strays] == [["error", "jsonrpc"]] * 3
 
 
 def test_more_calls_than_may_be_in_flight_are_all_answered(agent, upstream):

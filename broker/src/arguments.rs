@@ -5,81 +5,169 @@ use protocol::shape::Json;
 use protocol::shape::json::is_container;
 use protocol::text::{clip, visible};
 
-/// More than any tool takes. Unknown ones are dropped.
+use crate::unknown::UnknownArguments;
+
+/// More than any tool takes.
 const MOST_ARGUMENTS: usize = 64;
 
-pub struct Arguments(Vec<(String, Json)>);
+/// A call's arguments. A tool takes those that it knows, and what is left is unknown.
+#[derive(Default)]
+pub struct Arguments {
+    remaining: Vec<Argument>,
+    /// Every name that the tool has asked for.
+    known: Vec<&'static str>,
+    /// The known names that the call did not give.
+    absent: Vec<&'static str>,
+}
+
+struct Argument {
+    name: String,
+    value: Json,
+}
+
+#[derive(Clone, Copy)]
+pub enum Container {
+    Object,
+    List,
+}
 
 impl Arguments {
+    /// An argument that is `null` counts as absent.
     pub fn parse(raw: &str) -> Result<Self, String> {
         let json =
             Json::parse(raw).ok_or("the arguments nest more than 100 levels deep, or have a broken \\u escape")?;
-        let json = unwrapped(json);
-        if !json.text().starts_with('{') {
+        let json = out_of_string(json);
+        if !Container::Object.holds(&json) {
             return Err("the arguments must be an object".to_owned());
         }
-        Ok(Self(json.entries().take(MOST_ARGUMENTS).filter(|(_, value)| value.text() != "null").collect()))
+        let mut given: Vec<Argument> = Vec::new();
+        for (name, value) in json.entries() {
+            if value.text() == "null" {
+                continue;
+            }
+            if given.iter().any(|earlier| earlier.name == name) {
+                return Err(format!("the argument `{}` is given twice. Give it once", visible(&clip(&name, 60))));
+            }
+            if given.len() == MOST_ARGUMENTS {
+                return Err(format!("the call has more than the limit of {MOST_ARGUMENTS} arguments"));
+            }
+            given.push(Argument { name, value });
+        }
+        Ok(Self { remaining: given, ..Self::default() })
     }
 
-    /// The argument as it came. `null` counts as absent.
-    pub fn take(&mut self, name: &str) -> Option<Json> {
-        let index = self.0.iter().rposition(|(key, _)| key == name)?;
-        Some(self.0.remove(index).1)
+    /// The argument as it came.
+    pub fn take(&mut self, name: &'static str) -> Option<Json> {
+        self.known.push(name);
+        let Some(index) = self.remaining.iter().position(|argument| argument.name == name) else {
+            self.absent.push(name);
+            return None;
+        };
+        Some(self.remaining.remove(index).value)
     }
 
-    pub fn optional_string(&mut self, name: &str) -> Result<Option<String>, String> {
-        self.take(name).map(|value| value.as_string().ok_or_else(|| format!("`{name}` must be a string"))).transpose()
+    pub fn optional_string(&mut self, name: &'static str) -> Result<Option<String>, String> {
+        let Some(value) = self.take(name) else { return Ok(None) };
+        match value.as_string() {
+            Some(text) => Ok(Some(text)),
+            None => Err(format!("`{name}` must be a string")),
+        }
     }
 
-    pub fn string(&mut self, name: &str) -> Result<String, String> {
+    pub fn string(&mut self, name: &'static str) -> Result<String, String> {
         self.optional_string(name)?.ok_or_else(|| format!("the argument `{name}` is missing"))
     }
 
-    /// An object or a list, by its opening bracket, also where it came as the string of its JSON.
-    pub fn container(&mut self, name: &str, bracket: char) -> Result<Option<Json>, String> {
-        match self.take(name).map(unwrapped) {
-            Some(value) if value.text().starts_with(bracket) => Ok(Some(value)),
-            Some(value) if !matches!(value.text(), "\"\"" | "\"null\"") => {
-                Err(format!("`{name}` must be {}", if bracket == '{' { "an object" } else { "a list" }))
-            }
-            _ => Ok(None),
+    /// An object or a list, also where it came as the string of its JSON.
+    pub fn container(&mut self, name: &'static str, kind: Container) -> Result<Option<Json>, String> {
+        let Some(value) = self.take(name) else { return Ok(None) };
+        let value = out_of_string(value);
+        if kind.holds(&value) {
+            return Ok(Some(value));
         }
-    }
-
-    /// All the arguments, as [`Self::pairs`] reads one object.
-    pub fn into_pairs(self) -> Result<Vec<(String, String)>, String> {
-        Self(vec![("params".to_owned(), Json::object(self.0))]).pairs("params")
+        // Clients that send every argument as a string write an absent one so.
+        if matches!(value.text(), "\"\"" | "\"null\"") {
+            return Ok(None);
+        }
+        Err(format!("`{name}` must be {}", kind.description()))
     }
 
     /// An object of strings, numbers and booleans as text pairs. A list repeats its key.
-    pub fn pairs(&mut self, name: &str) -> Result<Vec<(String, String)>, String> {
-        let mut pairs = Vec::new();
-        for (key, value) in self.container(name, '{')?.iter().flat_map(Json::entries) {
-            let items: Vec<Json> = match value.text() {
-                "null" => continue,
-                list if list.starts_with('[') => {
-                    value.entries().map(|(_, item)| item).take(limits::QUERY_PAIRS + 1).collect()
-                }
-                _ => vec![value],
-            };
-            for item in items {
-                if is_container(item.text()) || item.text() == "null" {
-                    let key = visible(&clip(&key, 60));
-                    return Err(format!(
-                        "`{name}.{key}` must be a string, number, boolean or a list of those; write nested keys as \"a[b]\""
-                    ));
-                }
-                at_most(&format!("a key in `{name}`"), key.len(), limits::QUERY_BYTES, "bytes")?;
-                pairs.push((key.clone(), item.as_string().unwrap_or_else(|| item.into_text())));
-            }
-            if pairs.len() > limits::QUERY_PAIRS {
-                return Err(format!("`{name}` has more than the limit of {} pairs", limits::QUERY_PAIRS));
-            }
+    pub fn pairs(&mut self, name: &'static str) -> Result<Vec<(String, String)>, String> {
+        match self.container(name, Container::Object)? {
+            Some(object) => text_pairs(name, object.entries()),
+            None => Ok(Vec::new()),
         }
-        Ok(pairs)
+    }
+
+    /// Takes all the arguments, as [`Self::pairs`] reads one object.
+    pub fn all_as_pairs(&mut self) -> Result<Vec<(String, String)>, String> {
+        let members = self.remaining.drain(..).map(|argument| (argument.name, argument.value));
+        text_pairs("params", members)
+    }
+
+    /// The arguments that the tool did not take, if there are any.
+    pub fn into_unknown(self) -> Option<UnknownArguments> {
+        if self.remaining.is_empty() {
+            return None;
+        }
+        let names = self.remaining.into_iter().map(|argument| argument.name).collect();
+        Some(UnknownArguments { names, known: self.known, absent: self.absent })
     }
 }
 
-fn unwrapped(value: Json) -> Json {
-    value.as_string().and_then(|text| Json::parse(&text)).filter(|inner| is_container(inner.text())).unwrap_or(value)
+impl Container {
+    fn holds(self, value: &Json) -> bool {
+        match self {
+            Self::Object => value.text().starts_with('{'),
+            Self::List => value.text().starts_with('['),
+        }
+    }
+
+    fn description(self) -> &'static str {
+        match self {
+            Self::Object => "an object",
+            Self::List => "a list",
+        }
+    }
+}
+
+fn text_pairs(name: &str, members: impl Iterator<Item = (String, Json)>) -> Result<Vec<(String, String)>, String> {
+    let mut pairs = Vec::new();
+    for (key, value) in members {
+        for item in items_of(value) {
+            if is_container(item.text()) || item.text() == "null" {
+                let key = visible(&clip(&key, 60));
+                return Err(format!(
+                    "`{name}.{key}` must be a string, number, boolean or a list of those; write nested keys as \"a[b]\""
+                ));
+            }
+            at_most(&format!("a key in `{name}`"), key.len(), limits::QUERY_BYTES, "bytes")?;
+            let text = item.as_string().unwrap_or_else(|| item.into_text());
+            pairs.push((key.clone(), text));
+        }
+        if pairs.len() > limits::QUERY_PAIRS {
+            return Err(format!("`{name}` has more than the limit of {} pairs", limits::QUERY_PAIRS));
+        }
+    }
+    Ok(pairs)
+}
+
+/// The values that one key stands for. Of a list, only enough are read to tell that it is too long.
+fn items_of(value: Json) -> Vec<Json> {
+    if value.text() == "null" {
+        Vec::new()
+    } else if Container::List.holds(&value) {
+        value.entries().map(|(_, item)| item).take(limits::QUERY_PAIRS + 1).collect()
+    } else {
+        vec![value]
+    }
+}
+
+/// The object or list whose JSON this string holds, or else the value itself.
+fn out_of_string(value: Json) -> Json {
+    match value.as_string().and_then(|text| Json::parse(&text)) {
+        Some(inner) if is_container(inner.text()) => inner,
+        _ => value,
+    }
 }

@@ -9,10 +9,12 @@ use rmcp::model::{ClientJsonRpcMessage, ErrorData, GetExtensions, RequestId};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::stdio::Line;
+use crate::stdio::{END_BYTES, Line};
 
 /// The most that a message may hold apart from a tool's arguments.
 const ENVELOPE_BYTES: usize = 256 << 10;
+/// How many members are tried at each end of a line that cannot be parsed, to find its id.
+const END_MEMBERS: usize = 8;
 const CALL: &str = "tools/call";
 
 pub enum Incoming {
@@ -61,78 +63,124 @@ pub fn parse(line: &Line) -> Incoming {
             return unreadable(head, tail, ErrorData::invalid_request(problem, None));
         }
     };
-    match line.first() {
-        None => Incoming::Ignored,
-        Some(b'[') if line.len() <= ENVELOPE_BYTES => match serde_json::from_slice::<Vec<Envelope<'_>>>(line) {
-            Ok(batch) if !batch.is_empty() => Incoming::Batch(batch.iter().filter_map(Envelope::request_id).collect()),
-            _ => unreadable(&[], &[], ErrorData::parse_error("the line is not a JSON-RPC message", None)),
-        },
-        _ => match serde_json::from_slice::<Envelope<'_>>(line) {
-            Ok(envelope) if line.starts_with(b"{") => envelope.open(),
-            _ => {
-                let (head, tail) = (&line[..line.len().min(1024)], &line[line.len().saturating_sub(1024)..]);
-                unreadable(head, tail, ErrorData::parse_error("the line is not a JSON-RPC message", None))
-            }
-        },
+    if line.is_empty() {
+        return Incoming::Ignored;
+    }
+    if line.starts_with(b"[") && line.len() <= ENVELOPE_BYTES {
+        return parse_batch(line);
+    }
+    if line.starts_with(b"{")
+        && let Ok(envelope) = serde_json::from_slice::<Envelope<'_>>(line)
+    {
+        return envelope.open();
+    }
+    let head = &line[..line.len().min(END_BYTES)];
+    let tail = &line[line.len().saturating_sub(END_BYTES)..];
+    unreadable(head, tail, not_json_rpc())
+}
+
+fn parse_batch(line: &[u8]) -> Incoming {
+    match serde_json::from_slice::<Vec<Envelope<'_>>>(line) {
+        Ok(batch) if !batch.is_empty() => Incoming::Batch(batch.iter().filter_map(Envelope::request_id).collect()),
+        _ => Incoming::Bad { id: None, error: not_json_rpc(), is_call: false },
     }
 }
 
-impl Envelope<'_> {
+impl<'a> Envelope<'a> {
     fn request_id(&self) -> Option<RequestId> {
-        serde_json::from_str(self.id.filter(|id| id.get().len() <= limits::NAME_BYTES)?.get()).ok()
+        let id = self.id?.get();
+        if id.len() > limits::NAME_BYTES {
+            return None;
+        }
+        serde_json::from_str(id).ok()
+    }
+
+    fn is_call(&self) -> bool {
+        self.method.as_deref() == Some(CALL)
     }
 
     fn open(&self) -> Incoming {
-        let (id, is_call) = (self.request_id(), self.method.as_deref() == Some(CALL));
-        let is_request = self.id.is_some();
-        match self.message(is_call) {
-            // We send no requests, so a response answers nothing.
-            _ if self.method.is_none() && self.params.is_none() => Incoming::Ignored,
-            Ok(message) if is_request == matches!(message, ClientJsonRpcMessage::Request(_)) => {
-                Incoming::Message(Box::new(message))
+        // We send no requests, so a response answers nothing.
+        if self.method.is_none() && self.params.is_none() {
+            return Incoming::Ignored;
+        }
+        let wants_answer = self.id.is_some();
+        let error = match self.message() {
+            Ok(message) if wants_answer == matches!(message, ClientJsonRpcMessage::Request(_)) => {
+                return Incoming::Message(Box::new(message));
             }
-            _ if !is_request => Incoming::Ignored,
-            Ok(_) => Incoming::Bad {
-                id,
-                error: ErrorData::invalid_request("the id must be a string or an integer", None),
-                is_call,
-            },
-            Err(error) => Incoming::Bad { id, error, is_call },
+            // rmcp reads a request whose id it cannot use as a notification.
+            Ok(_) => invalid_request("the id must be a string or an integer"),
+            Err(error) => error,
+        };
+        if wants_answer {
+            Incoming::Bad { id: self.request_id(), error, is_call: self.is_call() }
+        } else {
+            Incoming::Ignored
         }
     }
 
-    fn message(&self, is_call: bool) -> Result<ClientJsonRpcMessage, ErrorData> {
-        let call = is_call.then(|| {
-            let call = serde_json::from_str::<CallParams<'_>>(self.params.map_or("", RawValue::get)).ok();
-            let call = call.filter(|call| call.name.get().starts_with('"'));
-            call.ok_or_else(|| ErrorData::invalid_params("a tool call needs `params` with the tool's `name`", None))
-        });
-        let call = call.transpose()?;
-        let bare_params = call.as_ref().and_then(|call| serde_json::value::to_raw_value(call).ok());
-        let bare = Envelope { params: bare_params.as_deref().or(self.params), method: self.method.clone(), ..*self };
-        let invalid = |problem: String| ErrorData::invalid_request(problem, None);
-        let text = serde_json::to_string(&bare).map_err(|error| invalid(error.to_string()))?;
-        at_most("the message, apart from a tool's arguments,", text.len(), ENVELOPE_BYTES, "bytes").map_err(invalid)?;
-        let mut message =
-            serde_json::from_str(&text).map_err(|_| invalid("this is not a JSON-RPC 2.0 request".to_owned()))?;
-        if let (ClientJsonRpcMessage::Request(request), Some(arguments)) =
-            (&mut message, call.and_then(|call| call.arguments))
+    fn message(&self) -> Result<ClientJsonRpcMessage, ErrorData> {
+        if !self.is_call() {
+            return self.message_with(self.params);
+        }
+        let call = self.call_params()?;
+        let without_arguments = serde_json::value::to_raw_value(&call).map_err(invalid_request)?;
+        let mut message = self.message_with(Some(&without_arguments))?;
+        if let ClientJsonRpcMessage::Request(request) = &mut message
+            && let Some(arguments) = call.arguments
         {
             request.request.extensions_mut().insert(RawArguments(arguments.to_owned().into()));
         }
         Ok(message)
     }
+
+    fn call_params(&self) -> Result<CallParams<'a>, ErrorData> {
+        let params = self.params.map_or("", RawValue::get);
+        match serde_json::from_str::<CallParams<'_>>(params) {
+            Ok(call) if call.name.get().starts_with('"') => Ok(call),
+            _ => Err(ErrorData::invalid_params("a tool call needs `params` with the tool's `name`", None)),
+        }
+    }
+
+    /// Has rmcp read the message with these `params`. It builds a tree, so the size is checked first.
+    fn message_with(&self, params: Option<&RawValue>) -> Result<ClientJsonRpcMessage, ErrorData> {
+        let envelope = Envelope { jsonrpc: self.jsonrpc, id: self.id, method: self.method.clone(), params };
+        let text = serde_json::to_string(&envelope).map_err(invalid_request)?;
+        at_most("the message, apart from a tool's arguments,", text.len(), ENVELOPE_BYTES, "bytes")
+            .map_err(invalid_request)?;
+        serde_json::from_str(&text).map_err(|_| invalid_request("this is not a JSON-RPC 2.0 request"))
+    }
 }
 
-/// Finds the id at either end of a line that cannot be parsed whole: clients put it first or last.
+fn invalid_request(problem: impl ToString) -> ErrorData {
+    ErrorData::invalid_request(problem.to_string(), None)
+}
+
+fn not_json_rpc() -> ErrorData {
+    ErrorData::parse_error("the line is not a JSON-RPC message", None)
+}
+
+/// A line that cannot be parsed whole, by its two ends: clients put the id first or last.
 fn unreadable(head: &[u8], tail: &[u8], error: ErrorData) -> Incoming {
-    let commas = |part: &[u8]| memchr::memchr_iter(b',', part).collect::<Vec<_>>();
-    let starts = commas(head).into_iter().map(|at| [&head[..at], b"}"].concat());
-    let ends = commas(tail).into_iter().rev().map(|at| [b"{", &tail[at + 1..]].concat());
-    let id = starts.take(8).chain(ends.take(8)).find_map(|object| {
-        let members: BTreeMap<String, &RawValue> = serde_json::from_slice(&object).ok()?;
-        serde_json::from_str(members.get("id")?.get()).ok()
-    });
-    let is_call = [head, tail].iter().any(|part| memchr::memmem::find(part, CALL.as_bytes()).is_some());
-    Incoming::Bad { id, error, is_call }
+    let id = id_at_start(head).or_else(|| id_at_end(tail));
+    let mentions_call = |part: &[u8]| memchr::memmem::find(part, CALL.as_bytes()).is_some();
+    Incoming::Bad { id, error, is_call: mentions_call(head) || mentions_call(tail) }
+}
+
+/// Closes the object at each of its first commas, until it parses and has an id.
+fn id_at_start(head: &[u8]) -> Option<RequestId> {
+    let mut commas = memchr::memchr_iter(b',', head).take(END_MEMBERS);
+    commas.find_map(|comma| id_in(&[&head[..comma], b"}"].concat()))
+}
+
+/// Opens an object at each of the last commas, until it parses and has an id.
+fn id_at_end(tail: &[u8]) -> Option<RequestId> {
+    let mut commas = memchr::memrchr_iter(b',', tail).take(END_MEMBERS);
+    commas.find_map(|comma| id_in(&[b"{", &tail[comma + 1..]].concat()))
+}
+
+fn id_in(object: &[u8]) -> Option<RequestId> {
+    let members: BTreeMap<String, &RawValue> = serde_json::from_slice(object).ok()?;
+    serde_json::from_str(members.get("id")?.get()).ok()
 }

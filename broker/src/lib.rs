@@ -1,13 +1,17 @@
 //! The MCP server. It reads the agent's bytes and holds nothing worth taking: no file, network or secret.
 
+mod actions;
 mod arguments;
+mod definitions;
 mod incoming;
 mod link;
+mod notice;
 mod outgoing;
 mod server;
 mod stdio;
 mod tools;
 mod transport;
+mod unknown;
 
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -27,18 +31,18 @@ const FAREWELL: Duration = Duration::from_millis(1200);
 
 /// Confines this process and serves the client on its standard streams. Returns the exit code.
 pub fn run(vault: UnixStream) -> Result<i32> {
-    let file_wall = sandbox::prepare_broker()?;
+    let landlock = sandbox::prepare_broker()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let _entered = runtime.enter();
+    let entered = runtime.enter();
     let (to_vault, mut from_vault) = sandbox::channel::open(vault)?;
     let stdio = stdio::Parked::start()?;
-    let filter = sandbox::seal_broker();
-    log::debug!("the broker is confined; Landlock: {file_wall:?}");
+    let seccomp = sandbox::seal_broker();
+    log::debug!("the broker is confined; Landlock: {landlock:?}");
 
     let serving = async {
         // A vault that cannot start has said why on standard error.
         let Some(ToBroker::Hello(hello)) = from_vault.receive().await? else { return Ok(1) };
-        filter.or_else(|missing| missing.unless_waived(hello.allow_missing_seccomp))?;
+        seccomp.or_else(|missing| missing.unless_waived(hello.allow_missing_seccomp))?;
         let link = Arc::new(Link::new(to_vault));
         let (input, output) = stdio.release();
         let server = Server::new(hello.presets, link.clone());
@@ -65,7 +69,7 @@ pub fn run(vault: UnixStream) -> Result<i32> {
     };
     let code = runtime.block_on(serving);
     // The process ends next, and shutting the runtime down would only make more system calls.
-    drop(_entered);
+    drop(entered);
     std::mem::forget(runtime);
     code
 }

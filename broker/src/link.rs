@@ -28,6 +28,13 @@ pub enum Event {
     Reply(Reply),
 }
 
+/// How the broker's own check of a call came out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum EarlyCheck {
+    Passed,
+    Refused,
+}
+
 /// A call in the vault. Dropping it before its reply cancels it.
 pub struct Pending<'a> {
     link: &'a Link,
@@ -42,19 +49,17 @@ impl Link {
     }
 
     /// With no `client`, the call is put down to the last one seen.
-    pub fn call(&self, client: Option<String>, operation: Operation, refused_early: bool) -> Pending<'_> {
+    pub fn call(&self, client: Option<String>, operation: Operation, early_check: EarlyCheck) -> Pending<'_> {
         let mut state = self.state();
         if let Some(client) = client {
             text::prefix(&client, limits::NAME_BYTES).clone_into(&mut state.last_client);
         }
         state.last_id += 1;
-        let (id, (events, received)) = (state.last_id, mpsc::unbounded_channel());
-        if state.send(&ToVault::Call(Box::new(Call {
-            id,
-            client: state.last_client.clone(),
-            operation,
-            refused_early,
-        }))) {
+        let id = state.last_id;
+        let refused_early = early_check == EarlyCheck::Refused;
+        let call = Call { id, client: state.last_client.clone(), operation, refused_early };
+        let (events, received) = mpsc::unbounded_channel();
+        if state.send(&ToVault::Call(Box::new(call))) {
             state.calls.insert(id, events);
         }
         Pending { link: self, id, events: received }
@@ -70,7 +75,9 @@ impl Link {
                 Ok(Some(ToBroker::Reply { id, reply })) => (self.state().calls.remove(&id), Event::Reply(reply)),
                 Ok(Some(ToBroker::Hello(_)) | None) | Err(_) => break,
             };
-            let _ = call.map(|call| call.send(event));
+            if let Some(call) = call {
+                let _ = call.send(event);
+            }
             // Large replies stay with the vault while the client reads nothing, and so hold it back.
             if vault.last_length() > limits::RESULT_BYTES {
                 tokio::select! {

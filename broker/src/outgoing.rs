@@ -33,10 +33,15 @@ pub fn line(message: &ServerJsonRpcMessage) -> Vec<u8> {
     terminated(message, 0)
 }
 
+/// Where the request's id is not known, `id` is left out: MCP's schemas forbid `null` there.
 pub fn error(id: Option<&RequestId>, error: &ErrorData) -> Value {
-    json!({"jsonrpc": "2.0", "id": id, "error": error})
+    match id {
+        Some(id) => json!({"jsonrpc": "2.0", "id": id, "error": error}),
+        None => json!({"jsonrpc": "2.0", "error": error}),
+    }
 }
 
+/// The message as a line. `expected_bytes` saves growing the buffer for a large one.
 pub fn terminated(message: &impl Serialize, expected_bytes: usize) -> Vec<u8> {
     let mut line = Vec::with_capacity(expected_bytes + expected_bytes / 8 + 256);
     serde_json::to_writer(&mut line, message).expect("messages have only string keys");

@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 const STACK_BYTES: usize = 128 << 10;
 const BUFFER_BYTES: usize = 64 << 10;
 /// How much of each end of an oversized line is kept, to find its id.
-const END_BYTES: usize = 1024;
+pub const END_BYTES: usize = 1024;
 
 pub enum Line {
     Whole(Vec<u8>),
@@ -37,23 +37,22 @@ pub struct Parked {
 
 impl Parked {
     pub fn start() -> io::Result<Self> {
-        let (stdin, stdout) = (own(io::stdin())?, own(io::stdout())?);
+        let stdin = blocking_copy(io::stdin())?;
+        let stdout = blocking_copy(io::stdout())?;
         let (lines, input) = mpsc::channel(1);
         let (output, jobs) = mpsc::channel(2);
-        let (started, go) = (Arc::new(Barrier::new(3)), Arc::new(Barrier::new(2)));
-        let (reader_started, writer_started, reader_go) = (started.clone(), started.clone(), go.clone());
-        let thread = || std::thread::Builder::new().stack_size(STACK_BYTES);
-        thread().spawn(move || {
+        let started = Arc::new(Barrier::new(3));
+        let go = Arc::new(Barrier::new(2));
+
+        let reader_started = started.clone();
+        let reader_go = go.clone();
+        small_thread().spawn(move || {
             reader_started.wait();
             reader_go.wait();
-            let mut reader = BufReader::with_capacity(BUFFER_BYTES, stdin);
-            while let Ok(Some(line)) = read_line(&mut reader) {
-                if lines.blocking_send(line).is_err() {
-                    return;
-                }
-            }
+            read_all(stdin, &lines);
         })?;
-        thread().spawn(move || {
+        let writer_started = started.clone();
+        small_thread().spawn(move || {
             writer_started.wait();
             write_all(stdout, jobs);
         })?;
@@ -85,17 +84,35 @@ impl Output {
     }
 }
 
-fn own(stream: impl AsFd) -> io::Result<File> {
+fn small_thread() -> std::thread::Builder {
+    std::thread::Builder::new().stack_size(STACK_BYTES)
+}
+
+fn blocking_copy(stream: impl AsFd) -> io::Result<File> {
     sandbox::spawn::make_blocking(&stream)?;
     Ok(stream.as_fd().try_clone_to_owned()?.into())
+}
+
+fn read_all(stdin: File, lines: &mpsc::Sender<Line>) {
+    let mut reader = BufReader::with_capacity(BUFFER_BYTES, stdin);
+    while let Ok(Some(line)) = read_line(&mut reader) {
+        if lines.blocking_send(line).is_err() {
+            return;
+        }
+    }
 }
 
 fn write_all(mut stdout: File, mut jobs: mpsc::Receiver<Job>) {
     while let Some(job) = jobs.blocking_recv() {
         match job {
-            Job::Write(line) if stdout.write_all(&line).is_err() => return,
-            Job::Write(_) => {}
-            Job::Confirm(confirm) => drop(confirm.send(())),
+            Job::Write(line) => {
+                if stdout.write_all(&line).is_err() {
+                    return;
+                }
+            }
+            Job::Confirm(confirm) => {
+                let _ = confirm.send(());
+            }
         }
     }
 }
@@ -106,7 +123,8 @@ fn read_line(reader: &mut impl BufRead) -> io::Result<Option<Line>> {
     if line.len() <= MESSAGE_BYTES || line.ends_with(b"\n") {
         return Ok((!line.is_empty()).then_some(Line::Whole(line)));
     }
-    let (head, mut tail) = (line[..END_BYTES].to_vec(), line[line.len() - END_BYTES..].to_vec());
+    let head = line[..END_BYTES].to_vec();
+    let mut tail = line[line.len() - END_BYTES..].to_vec();
     drop(line);
     while !tail.ends_with(b"\n") && reader.take(BUFFER_BYTES as u64).read_until(b'\n', &mut tail)? > 0 {
         tail.drain(..tail.len() - END_BYTES);

@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::sync::Notify;
 
 use crate::incoming::{self, Incoming};
-use crate::link::Link;
+use crate::link::{EarlyCheck, Link};
 use crate::outgoing;
 use crate::stdio::{Input, Line, Output};
 
@@ -25,9 +25,14 @@ const CALL_OVERHEAD: usize = 2048;
 pub struct Transport {
     input: Input,
     input_ended: bool,
-    /// Calls that wait for room, with their sizes. Input is still read meanwhile, so a cancellation gets through.
-    queue: VecDeque<(JsonRpcRequest<ClientRequest>, usize)>,
+    /// Calls that wait for their turn. Input is still read meanwhile, so a cancellation gets through.
+    queue: VecDeque<QueuedCall>,
     shared: Arc<Shared>,
+}
+
+struct QueuedCall {
+    request: JsonRpcRequest<ClientRequest>,
+    bytes: usize,
 }
 
 struct Shared {
@@ -54,13 +59,14 @@ impl Transport {
         }
     }
 
+    /// Returns the message if rmcp is to have it now. A tool call is queued, and a bad line is answered here.
     fn admit(&mut self, line: &Line) -> Option<ClientJsonRpcMessage> {
         match incoming::parse(line) {
             Incoming::Message(message) => match (*message, line) {
-                (ClientJsonRpcMessage::Request(call), Line::Whole(text))
-                    if matches!(call.request, ClientRequest::CallToolRequest(_)) =>
+                (ClientJsonRpcMessage::Request(request), Line::Whole(text))
+                    if matches!(request.request, ClientRequest::CallToolRequest(_)) =>
                 {
-                    self.enqueue(call, text.len() + CALL_OVERHEAD);
+                    self.enqueue(QueuedCall { request, bytes: text.len() + CALL_OVERHEAD });
                 }
                 (message, _) => return self.track(message),
             },
@@ -77,31 +83,36 @@ impl Transport {
         None
     }
 
-    fn enqueue(&mut self, call: JsonRpcRequest<ClientRequest>, size: usize) {
-        if self.queue.is_empty() || self.queue.iter().map(|(_, size)| size).sum::<usize>() + size <= QUEUE_BYTES {
-            return self.queue.push_back((call, size));
+    fn enqueue(&mut self, call: QueuedCall) {
+        let queued_bytes: usize = self.queue.iter().map(|queued| queued.bytes).sum();
+        if self.queue.is_empty() || queued_bytes + call.bytes <= QUEUE_BYTES {
+            self.queue.push_back(call);
+            return;
         }
         let problem = format!(
             "{CALLS_IN_FLIGHT} calls are in flight and {QUEUE_BYTES} bytes more are waiting. Wait for answers first"
         );
-        self.answer(outgoing::error(Some(&call.id), &ErrorData::invalid_request(problem.clone(), None)), Some(problem));
+        let error = ErrorData::invalid_request(problem.clone(), None);
+        self.answer(outgoing::error(Some(&call.request.id), &error), Some(problem));
     }
 
+    /// Notes which requests still need an answer. Returns the message, unless its id is in use.
     fn track(&mut self, message: ClientJsonRpcMessage) -> Option<ClientJsonRpcMessage> {
         match &message {
-            ClientJsonRpcMessage::Request(request)
-                if !self.shared.update(|open| open.requests.insert(request.id.clone())) =>
-            {
-                let error = ErrorData::invalid_request("a request with this id is still running", None);
-                self.answer(outgoing::error(Some(&request.id), &error), None);
-                return None;
+            ClientJsonRpcMessage::Request(request) => {
+                let is_new = self.shared.update(|open| open.requests.insert(request.id.clone()));
+                if !is_new {
+                    let error = ErrorData::invalid_request("a request with this id is still running", None);
+                    self.answer(outgoing::error(Some(&request.id), &error), None);
+                    return None;
+                }
             }
             ClientJsonRpcMessage::Notification(notification) => {
                 if let ClientNotification::CancelledNotification(cancelled) = &notification.notification
                     && let Some(id) = &cancelled.params.request_id
                 {
                     self.shared.update(|open| open.requests.remove(id));
-                    self.queue.retain(|(call, _)| call.id != *id);
+                    self.queue.retain(|call| call.request.id != *id);
                 }
             }
             _ => {}
@@ -116,7 +127,7 @@ impl Transport {
         tokio::spawn(async move {
             if let Some(problem) = refused_call {
                 let operation = Operation::Malformed { tool: "unknown".to_owned(), preset: String::new(), problem };
-                shared.link.call(None, operation, true).finish().await;
+                shared.link.call(None, operation, EarlyCheck::Refused).finish().await;
             }
             shared.output.write(outgoing::terminated(&error, 0)).await;
             shared.update(|open| open.errors -= 1);
@@ -149,7 +160,11 @@ impl rmcp::transport::Transport<RoleServer> for Transport {
             let line = outgoing::line(&message);
             drop(message);
             shared.output.write(line).await;
-            shared.update(|open| id.map(|id| open.requests.remove(&id)));
+            shared.update(|open| {
+                if let Some(id) = id {
+                    open.requests.remove(&id);
+                }
+            });
             Ok(())
         }
     }
@@ -158,11 +173,13 @@ impl rmcp::transport::Transport<RoleServer> for Transport {
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
         loop {
             let unanswered = self.shared.unanswered();
-            if let Some((call, _)) = self.queue.pop_front_if(|_| unanswered < CALLS_IN_FLIGHT) {
-                match self.track(ClientJsonRpcMessage::Request(call)) {
-                    None => continue,
-                    call => return call,
+            if unanswered < CALLS_IN_FLIGHT
+                && let Some(call) = self.queue.pop_front()
+            {
+                if let Some(message) = self.track(ClientJsonRpcMessage::Request(call.request)) {
+                    return Some(message);
                 }
+                continue;
             }
             // Not before, as rmcp would give running calls only five more seconds.
             if self.input_ended && unanswered == 0 {
@@ -175,13 +192,13 @@ impl rmcp::transport::Transport<RoleServer> for Transport {
                 () = self.shared.link.gone(), if !self.input_ended => None,
                 () = self.shared.answered.notified() => continue,
             };
-            match line.map(|line| self.admit(&line)) {
-                Some(Some(message)) => return Some(message),
-                Some(None) => {}
-                None => {
-                    self.input_ended = true;
-                    self.shared.link.end_input();
-                }
+            let Some(line) = line else {
+                self.input_ended = true;
+                self.shared.link.end_input();
+                continue;
+            };
+            if let Some(message) = self.admit(&line) {
+                return Some(message);
             }
         }
     }

@@ -41,7 +41,7 @@ class Session:
         for line in self.process.stdout:
             message = json.loads(line)
             with self.changed:
-                if isinstance(message, list) or message.get("id", 0) is None:
+                if isinstance(message, list) or ("method" not in message and message.get("id") is None):
                     self.strays.append(message)
                 elif "method" in message:
                     self.notifications.append(message)

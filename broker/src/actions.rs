@@ -1,0 +1,95 @@
+//! For each tool that uses a preset: from its arguments to an action.
+
+use protocol::limits;
+use protocol::operation::{Action, BodyFormat, Direction, HttpCall, Transfer};
+use protocol::policy::{Allow, Rules};
+use protocol::shape::Json;
+use serde_json::value::RawValue;
+
+use crate::arguments::{Arguments, Container};
+
+const READING_METHODS: [&str; 3] = ["GET", "HEAD", "OPTIONS"];
+
+pub type ReadAction = fn(&mut Arguments) -> Result<Action, String>;
+
+pub fn reader_for(tool: &str) -> Option<ReadAction> {
+    match tool {
+        "proxy_http" => Some(http),
+        "ssh_exec" => Some(exec),
+        "ssh_run" => Some(run),
+        "sftp_transfer" => Some(transfer),
+        "db_query" => Some(query),
+        _ => None,
+    }
+}
+
+/// Whether the action is known to change nothing. `rules` are its preset's, if there is such a preset.
+pub fn only_reads(action: &Action, rules: Option<&Rules>) -> bool {
+    match (action, rules.map(|rules| &rules.allow)) {
+        (Action::Http(call), _) => READING_METHODS.iter().any(|method| method.eq_ignore_ascii_case(call.method.trim())),
+        (Action::Query { name, .. }, Some(Allow::Db(database))) => {
+            database.queries.iter().any(|query| query.name == *name && query.readonly)
+        }
+        _ => false,
+    }
+}
+
+fn http(arguments: &mut Arguments) -> Result<Action, String> {
+    let body_format = body_format(arguments)?;
+    let method = arguments.string("method")?;
+    let path = arguments.string("path")?;
+    let query = arguments.pairs("query")?;
+    let headers = arguments.pairs("headers")?;
+    let body = match arguments.take("body") {
+        Some(body) => Some(raw(body, "body")?),
+        None => None,
+    };
+    Ok(Action::Http(HttpCall { method, path, query, headers, body, body_format }))
+}
+
+fn body_format(arguments: &mut Arguments) -> Result<Option<BodyFormat>, String> {
+    let word = arguments.optional_string("body_format")?.unwrap_or_default();
+    match word.to_ascii_lowercase().as_str() {
+        "" => Ok(None),
+        "json" => Ok(Some(BodyFormat::Json)),
+        "form" => Ok(Some(BodyFormat::Form)),
+        "text" => Ok(Some(BodyFormat::Text)),
+        _ => Err("`body_format` must be json, form or text".to_owned()),
+    }
+}
+
+fn exec(arguments: &mut Arguments) -> Result<Action, String> {
+    Ok(Action::Exec { line: arguments.string("command")? })
+}
+
+fn run(arguments: &mut Arguments) -> Result<Action, String> {
+    let command = arguments.string("command")?;
+    let values = arguments.pairs("params")?;
+    Ok(Action::Run { command, values })
+}
+
+fn transfer(arguments: &mut Arguments) -> Result<Action, String> {
+    let direction = match arguments.string("direction")?.trim().to_ascii_lowercase().as_str() {
+        "get" => Direction::Get,
+        "put" => Direction::Put,
+        _ => return Err("`direction` must be get or put".to_owned()),
+    };
+    let remote = arguments.string("remote")?;
+    let local = arguments.string("local")?;
+    Ok(Action::Transfer(Transfer { direction, remote, local }))
+}
+
+fn query(arguments: &mut Arguments) -> Result<Action, String> {
+    let mut values = Vec::new();
+    if let Some(list) = arguments.container("params", Container::List)? {
+        // One more than the limit is enough for the size check to refuse it.
+        for (_, value) in list.entries().take(limits::QUERY_VALUES + 1) {
+            values.push(raw(value, "params")?);
+        }
+    }
+    Ok(Action::Query { name: arguments.string("query_name")?, values })
+}
+
+fn raw(value: Json, argument: &str) -> Result<Box<RawValue>, String> {
+    RawValue::from_string(value.into_text()).map_err(|_| format!("`{argument}` is not JSON"))
+}

@@ -1,0 +1,61 @@
+//! Telling an agent about arguments that a tool does not take, and what it probably meant.
+
+use protocol::text::{clip, some_of, visible};
+
+/// The agent chooses the names, so a message shows only this many, each cut to this length.
+const MOST_NAMES: usize = 3;
+const NAME_BYTES: usize = 40;
+
+/// Our arguments, each with what other libraries call it.
+const OTHER_NAMES: [(&str, &[&str]); 4] = [
+    ("body", &["data", "json", "payload", "content", "form", "text", "request_body"]),
+    ("query", &["params", "parameters", "query_params", "query_string", "qs", "search_params"]),
+    ("params", &["args", "arguments", "parameters", "values"]),
+    ("body_format", &["format", "encoding"]),
+];
+
+pub struct UnknownArguments {
+    pub names: Vec<String>,
+    /// All that the tool takes.
+    pub known: Vec<&'static str>,
+    /// Those of them that the call did not give. Only one of these can have been meant.
+    pub absent: Vec<&'static str>,
+}
+
+impl UnknownArguments {
+    /// For a call that can change something: run without the argument, it might write an empty value.
+    pub fn refusal(&self) -> String {
+        format!("nothing was sent, as this call can change something and has {}", self.description())
+    }
+
+    /// For a call that only reads, and so runs without them.
+    pub fn notice(&self) -> String {
+        format!("Ignored {}.", self.description())
+    }
+
+    fn description(&self) -> String {
+        let noun = if self.names.len() == 1 { "an unknown argument" } else { "unknown arguments" };
+        let names = some_of(self.names.iter().map(|name| self.with_suggestion(name)), MOST_NAMES);
+        format!("{noun}: {names}. The tool takes: {}", some_of(&self.known, usize::MAX))
+    }
+
+    fn with_suggestion(&self, name: &str) -> String {
+        let name = clip(name, NAME_BYTES);
+        match self.nearest(&name.to_ascii_lowercase()) {
+            Some(meant) => format!("`{}` (did you mean `{meant}`?)", visible(&name)),
+            None => format!("`{}`", visible(&name)),
+        }
+    }
+
+    fn nearest(&self, name: &str) -> Option<&'static str> {
+        for (ours, theirs) in OTHER_NAMES {
+            if theirs.contains(&name) && self.absent.contains(&ours) {
+                return Some(ours);
+            }
+        }
+        let distance = |known: &str| strsim::damerau_levenshtein(name, known);
+        let nearest = self.absent.iter().copied().min_by_key(|known| distance(known))?;
+        // A name that shares next to nothing with it would be a wrong lead.
+        (distance(nearest) <= nearest.len() / 2).then_some(nearest)
+    }
+}
