@@ -45,7 +45,10 @@ impl Config {
             // The error's own text quotes the line, which may hold a pasted secret.
             let line =
                 1 + error.span().map_or(0, |span| text.bytes().take(span.start).filter(|byte| *byte == b'\n').count());
-            format!("line {line} is not valid TOML: {}", error.message())
+            match crate::text::stray_character(text, line) {
+                Some(stray) => format!("line {line} is not valid TOML: it has {stray}"),
+                None => format!("line {line} is not valid TOML: {}", error.message()),
+            }
         })?;
         let mut keys = Keys::new(table, "");
         let mut config = Self {
