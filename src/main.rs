@@ -3,17 +3,22 @@
 mod audit;
 mod cli;
 mod clients;
+mod context;
 mod desk;
+mod directories;
 mod doctor;
 mod edit;
 mod logging;
 mod network;
 mod openapi;
+mod output;
 mod pair;
 mod scan;
+mod setup;
 mod status;
 mod templates;
 mod terminal;
+mod unconfirmed;
 mod web;
 mod wrap;
 

@@ -10,6 +10,8 @@ use protocol::config::Server;
 use toml_edit::{Array, Table, value};
 use vault::admin::Wrapped;
 
+use crate::scan::detect::detect;
+
 /// Variables through which whoever starts `run` could have the server load their code, or trust their proxy.
 const DANGEROUS_PREFIXES: [&str; 12] = [
     "LD_",
@@ -31,10 +33,11 @@ const DANGEROUS_NAMES: [&str; 9] =
     ["BASH_ENV", "ENV", "SHELLOPTS", "PS4", "NODE_PATH", "NODE_DEBUG", "CLASSPATH", "GCONV_PATH", "DOCKER_HOST"];
 
 /// The environment as this process got it, before it dropped the variables that it distrusts.
-pub static GIVEN_ENVIRONMENT: OnceLock<Vec<(OsString, OsString)>> = OnceLock::new();
+static GIVEN_ENVIRONMENT: OnceLock<Vec<(OsString, OsString)>> = OnceLock::new();
 
 pub struct NewServer<'a> {
     pub name: &'a str,
+    /// The command and its arguments.
     pub words: &'a [String],
     pub env: &'a [String],
     pub pass_env: Vec<String>,
@@ -48,30 +51,31 @@ impl NewServer<'_> {
         table["name"] = value(self.name);
         table["command"] = value(&self.words[0]);
         for (key, list) in [("args", &self.words[1..]), ("env", self.env), ("pass_env", &self.pass_env)] {
-            table.extend((!list.is_empty()).then(|| (key, Array::from_iter(list))));
+            if !list.is_empty() {
+                table[key] = value(Array::from_iter(list));
+            }
         }
-        table.extend(self.path.map(str::to_owned).or(std::env::var("PATH").ok()).map(|path| ("path", path)));
+        if let Some(path) = self.path.map(str::to_owned).or(std::env::var("PATH").ok()) {
+            table["path"] = value(path);
+        }
         table
     }
 }
 
 pub fn resolve(server: &Server) -> Result<Wrapped<'_>> {
-    let program = find_program(&server.command, server.path.as_deref());
-    Wrapped::new(
-        server,
-        program.with_context(|| format!("server `{}` cannot start. Check its `command` and `path`", server.name))?,
-    )
+    let program = find_program(&server.command, server.path.as_deref())
+        .with_context(|| format!("server `{}` cannot start. Check its `command` and `path`", server.name))?;
+    Wrapped::new(server, program)
 }
 
 /// The absolute path of `command`, looked for in `search` or else in our own `PATH`.
 pub fn find_program(command: &str, search: Option<&str>) -> Result<PathBuf> {
     let search = search.map(OsString::from).or(std::env::var_os("PATH")).unwrap_or_default();
-    let candidates: Vec<PathBuf> = match command.contains('/') {
-        true => vec![std::path::absolute(command)?],
-        false => std::env::split_paths(&search)
-            .filter(|directory| directory.is_absolute())
-            .map(|directory| directory.join(command))
-            .collect(),
+    let candidates: Vec<PathBuf> = if command.contains('/') {
+        vec![std::path::absolute(command)?]
+    } else {
+        let directories = std::env::split_paths(&search).filter(|directory| directory.is_absolute());
+        directories.map(|directory| directory.join(command)).collect()
     };
     let can_run = |path: &Path| path.is_file() && access(path, AccessFlags::X_OK).is_ok();
     candidates
@@ -85,20 +89,42 @@ pub fn is_withheld(name: &str, value: &str) -> bool {
     DANGEROUS_NAMES.contains(&upper.as_str())
         || DANGEROUS_PREFIXES.iter().any(|prefix| upper.starts_with(prefix))
         || DANGEROUS_SUFFIXES.iter().any(|suffix| upper.ends_with(suffix))
-        || crate::scan::detect::detect(name, value).is_some()
+        || detect(name, value).is_some()
 }
 
-/// Whether the client supplies this value, which may then be a secret that the server needs.
-pub fn is_filled_in(value: &serde_json::Value) -> bool {
-    value.as_str().is_some_and(|value| value.contains(['$', '{']))
+/// To be called before the process drops any variable.
+pub fn remember_environment() {
+    GIVEN_ENVIRONMENT.get_or_init(|| std::env::vars_os().collect());
+}
+
+fn given_environment() -> &'static [(OsString, OsString)] {
+    GIVEN_ENVIRONMENT.get().map_or(&[], Vec::as_slice)
 }
 
 /// Everything but other secrets and what could load code, unless `pass_env` names it.
 pub fn inherited(server: &Server) -> Vec<(OsString, OsString)> {
-    let passes = |(name, value): &&(OsString, OsString)| {
-        server.pass_env.iter().any(|passed| name == passed.as_str())
-            || !is_withheld(&name.to_string_lossy(), &value.to_string_lossy())
-    };
-    let path = server.path.as_ref().map(|path| ("PATH".into(), path.into()));
-    GIVEN_ENVIRONMENT.get().into_iter().flatten().filter(passes).cloned().chain(path).collect()
+    let mut variables = Vec::new();
+    for (name, value) in given_environment() {
+        let is_named = server.pass_env.iter().any(|passed| name == passed.as_str());
+        if is_named || !is_withheld(&name.to_string_lossy(), &value.to_string_lossy()) {
+            variables.push((name.clone(), value.clone()));
+        }
+    }
+    if let Some(path) = &server.path {
+        variables.push(("PATH".into(), path.into()));
+    }
+    variables
+}
+
+/// The names of the present variables that a server gets only if its `pass_env` names them.
+pub fn withheld_names() -> Vec<String> {
+    let mut names = Vec::new();
+    for (name, value) in given_environment() {
+        let name = name.to_string_lossy();
+        if is_withheld(&name, &value.to_string_lossy()) {
+            names.push(name.into_owned());
+        }
+    }
+    names.sort();
+    names
 }

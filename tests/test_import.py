@@ -12,7 +12,7 @@ import pytest
 
 from support.clients import OFFICIAL
 from support.common import KEY, PROJECT, http_preset
-from test_scan import GITHUB, OPAQUE, write
+from test_scan import GITHUB, OPAQUE, findings, write
 
 JSONC = f"""// My servers
 {{
@@ -91,6 +91,61 @@ def test_variables_that_codex_passes_on_still_arrive(warden):
     warden.run("import", "--yes")
     shown = warden.run("run", "s", env={"WIKI_TOKEN": OPAQUE, "OTHER_TOKEN": OPAQUE}).stdout
     assert f"WIKI_TOKEN={OPAQUE}" in shown and "OTHER_TOKEN" not in shown
+
+
+GEMINI, VSCODE = ".gemini/settings.json", ".vscode/mcp.json"
+
+
+def write_server(warden, file, env=(), **entry):
+    entry = {"command": "env", "env": {"TOKEN": GITHUB, **dict(env)}, **entry}
+    return write(warden, file, {"servers" if file == VSCODE else "mcpServers": {"s": entry}})
+
+
+@pytest.mark.parametrize("file, entry, hint", [
+    (GEMINI, dict(args=["$HOME/server.js"]), "part of this command"),
+    (GEMINI, dict(command="$tools/server"), "part of this command"),
+    (GEMINI, dict(env={"DB": "postgres://me:hunter2@$db_host/x"}), "part of a value"),
+    (".mcp.json", dict(env={"DB": "postgres://me:hunter2@${DB_HOST}/x"}), "part of a value"),
+    (".mcp.json", dict(env={"PATH": "${HOME}/bin:/usr/bin"}), "PATH"),
+    (".mcp.json", dict(args=["{file:./flags}"]), "part of this command"),
+    (VSCODE, dict(envFile="${workspaceFolder}/.secrets"), "delete `envFile`"),
+    (".cursor/mcp.json", dict(envFile=".secrets"), "delete `envFile`"),
+    (VSCODE, dict(args=["~/server.js"]), "`~`"),
+    (".cursor/mcp.json", dict(command="~/bin/server"), "`~`"),
+])
+def test_an_entry_that_the_client_completes_is_left_alone(warden, file, entry, hint):
+    path = write_server(warden, file, **entry)
+    before = path.read_text()
+    assert "cannot be imported" in warden.run("import", "--yes").stderr and path.read_text() == before
+    assert all(hint in finding["hint"] and "mcp-warden import" in finding["hint"] for finding in findings(warden))
+
+
+@pytest.mark.parametrize("reference", ["$my_other_token", "$myOtherToken2", "Bearer $myOtherToken2", "postgres://me:$dbPassword@db/x"])
+def test_a_reference_stays_with_the_client_and_its_value_arrives(warden, reference):
+    path = write_server(warden, GEMINI, env={"OTHER_TOKEN": reference})
+    warden.run("import", "--yes")
+    assert json.loads(path.read_text())["mcpServers"]["s"]["env"] == {"OTHER_TOKEN": reference}
+    assert f"OTHER_TOKEN={OPAQUE}" in warden.run("run", "s", env={"OTHER_TOKEN": OPAQUE}).stdout
+
+
+def test_a_dollar_that_the_client_passes_on_is_no_obstacle(warden):
+    write_server(warden, ".mcp.json", command="sh", args=["-c", "echo $PASSWORD"], env={"PASSWORD": "pa$$w0rd-1234567"})
+    warden.run("import", "--yes")
+    assert warden.run("run", "s").stdout == "pa$$w0rd-1234567\n"
+
+
+def test_vs_codes_path_is_added_to_the_inherited_one(warden):
+    write_server(warden, VSCODE, env={"PATH": "/opt/tools"})
+    warden.run("import", "--yes")
+    assert "PATH=/usr/bin:/bin:/opt/tools" in warden.run("run", "s").stdout.splitlines()
+
+
+def test_import_names_the_variables_that_run_will_withhold(warden):
+    write_server(warden, ".mcp.json", env={"NODE_OPTIONS": "--x"})
+    assert "withh" not in warden.run("import", "--dry-run").stdout
+    present = {"AWS_SECRET_ACCESS_KEY": OPAQUE, "HTTPS_PROXY": "http://proxy.test", "NODE_OPTIONS": "--y", "TOKEN": GITHUB, "PLAIN": "1"}
+    shown = warden.run("import", "--yes", env=present).stdout
+    assert "environment: AWS_SECRET_ACCESS_KEY, HTTPS_PROXY\n" in shown and "`pass_env`" in shown and OPAQUE not in shown
 
 
 def test_a_file_that_changed_meanwhile_is_left_alone(warden):

@@ -2,7 +2,7 @@
 
 use protocol::text::{clip, visible};
 
-use super::Event;
+use super::event::Event;
 
 pub fn heading() -> String {
     columns(["ID", "TIME (UTC)", "DECISION", "STATUS", "PRESET", "CLIENT", "SESSION", "WHAT"])
@@ -10,27 +10,39 @@ pub fn heading() -> String {
 
 pub fn row(event: &Event) -> String {
     let or_dash = |text: &Option<String>| visible(&clip(text.as_deref().unwrap_or("-"), 40));
-    let data = event.outcome_data.as_deref().unwrap_or_default();
-    let (status, error) = match event.outcome_kind.as_deref() {
-        Some("ok") => (visible(data), String::new()),
-        Some(_) => ("err".to_owned(), format!(" -> {}", visible(&clip(data, 160)))),
-        None => ("...".to_owned(), String::new()),
-    };
-    let window = event.via_event.map_or(String::new(), |id| format!(" (window of {id})"));
-    let user = event.uid.map_or(String::new(), |uid| format!(" (uid {uid})"));
-    let what = format!("{}: {}{window}{user}{error}", visible(&event.action), visible(&event.summary));
-    let time = visible(event.created_at.get(..19).unwrap_or_default()).replace('T', " ");
-    let preset = visible(&clip(&event.preset, 40));
     columns([
         &event.id.to_string(),
-        &time,
+        &visible(&event.time()),
         &or_dash(&event.decision),
-        &status,
-        &preset,
+        &status(event),
+        &visible(&clip(&event.preset, 40)),
         &or_dash(&event.client),
         &or_dash(&event.session),
-        &what,
+        &what_happened(event),
     ])
+}
+
+fn status(event: &Event) -> String {
+    match event.outcome_kind.as_deref() {
+        Some("ok") => visible(event.outcome_data.as_deref().unwrap_or_default()),
+        Some(_) => "err".to_owned(),
+        None => "...".to_owned(),
+    }
+}
+
+fn what_happened(event: &Event) -> String {
+    let mut text = format!("{}: {}", visible(&event.action), visible(&event.summary));
+    if let Some(approval) = event.via_event {
+        text += &format!(" (window of {approval})");
+    }
+    if let Some(uid) = event.uid {
+        text += &format!(" (uid {uid})");
+    }
+    if event.outcome_kind.as_deref().is_some_and(|kind| kind != "ok") {
+        let error = event.outcome_data.as_deref().unwrap_or_default();
+        text += &format!(" -> {}", visible(&clip(error, 160)));
+    }
+    text
 }
 
 fn columns([id, time, decision, status, preset, client, session, what]: [&str; 8]) -> String {

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use clap::CommandFactory;
 use protocol::config::{self, Preset};
 use protocol::desk::Choice;
 use protocol::policy::Allow;
@@ -12,7 +11,8 @@ use vault::admin::{Narrowing, Terminal};
 use vault::notice::{self, Waiting};
 
 use super::preset::change::{self, require_confirm_auto};
-use super::{Cli, Context, values};
+use super::values;
+use crate::context::Context;
 
 /// Set whether a preset's calls run by themselves, ask you, or are denied
 #[derive(clap::Args)]
@@ -49,9 +49,8 @@ impl Approval {
     pub fn run(self, context: &Context) -> Result<()> {
         let (name, Some(policy)) = (&self.preset, self.policy) else {
             if self.preset != "telegram-test" {
-                Cli::command()
-                    .error(clap::error::ErrorKind::MissingRequiredArgument, "give a policy: auto, prompt or deny")
-                    .exit();
+                let kind = clap::error::ErrorKind::MissingRequiredArgument;
+                clap::Error::raw(kind, "give a policy: auto, prompt or deny\n").exit();
             }
             eprintln!("Sending a test prompt. Press Approve in Telegram.");
             context.admin()?.test_telegram()?;

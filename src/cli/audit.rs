@@ -7,8 +7,11 @@ use anyhow::Result;
 use vault::audit::Decision;
 
 use super::values::Format;
-use super::{Context, exit_code};
-use crate::audit::{Filter, Reader, table};
+use crate::audit::filter::Filter;
+use crate::audit::reader::Reader;
+use crate::audit::table;
+use crate::context::Context;
+use crate::output::exit_code;
 
 /// Show what agents did, newest first
 #[derive(clap::Args)]
@@ -75,25 +78,41 @@ impl Audit {
             limit: (self.since.is_none() && self.window.is_none()).then_some(self.last),
             ..Filter::default()
         };
-        let (mut out, mut is_first) = (BufWriter::new(std::io::stdout().lock()), true);
-        Reader::open(&context.home)?.each(&filter, |event| {
-            match (self.format, std::mem::take(&mut is_first)) {
-                (Format::Json, is_first) => {
-                    write!(out, "{}\n{}", if is_first { "[" } else { "," }, serde_json::to_string(&event)?)?
-                }
-                (Format::Text, true) => writeln!(out, "{}\n{}", table::heading(), table::row(&event))?,
-                (Format::Text, false) => writeln!(out, "{}", table::row(&event))?,
-            }
-            Ok(())
-        })?;
-        match (self.format, is_first) {
-            (Format::Json, is_empty) => writeln!(out, "{}]", if is_empty { "[" } else { "\n" })?,
-            (Format::Text, true) => writeln!(out, "(no events)")?,
-            (Format::Text, false) => {}
+        let log = Reader::open(&context.home)?;
+        let mut out = BufWriter::new(std::io::stdout().lock());
+        match self.format {
+            Format::Json => write_json(&log, &filter, &mut out)?,
+            Format::Text => write_table(&log, &filter, &mut out)?,
         }
         out.flush()?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn write_json(log: &Reader, filter: &Filter, out: &mut impl Write) -> Result<()> {
+    let mut is_empty = true;
+    log.each(filter, |event| {
+        let before = if is_empty { "[" } else { "," };
+        is_empty = false;
+        Ok(write!(out, "{before}\n{}", serde_json::to_string(&event)?)?)
+    })?;
+    let end = if is_empty { "[]" } else { "\n]" };
+    Ok(writeln!(out, "{end}")?)
+}
+
+fn write_table(log: &Reader, filter: &Filter, out: &mut impl Write) -> Result<()> {
+    let mut is_empty = true;
+    log.each(filter, |event| {
+        if is_empty {
+            writeln!(out, "{}", table::heading())?;
+            is_empty = false;
+        }
+        Ok(writeln!(out, "{}", table::row(&event))?)
+    })?;
+    if is_empty {
+        writeln!(out, "(no events)")?;
+    }
+    Ok(())
 }
 
 fn verify(context: &Context, format: Format) -> Result<ExitCode> {

@@ -5,7 +5,7 @@ use protocol::shape::Json;
 use protocol::shape::json::is_container;
 use protocol::text::visible;
 
-use super::Context;
+use crate::context::Context;
 use crate::pair::Client;
 
 /// Make one tool call through the real broker and vault, as an agent would

@@ -13,7 +13,9 @@ use vault::admin::{self, Admin, Setup};
 use vault::catalog::Catalog;
 use vault::home::Home;
 
-use crate::audit::{Filter, Reader, table};
+use crate::audit::filter::Filter;
+use crate::audit::reader::Reader;
+use crate::audit::table;
 use crate::pair::Client;
 use crate::terminal::Tty;
 

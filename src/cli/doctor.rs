@@ -6,8 +6,9 @@ use anyhow::Result;
 use protocol::text::visible;
 
 use super::values::Format;
-use super::{Context, exit_code};
+use crate::context::Context;
 use crate::doctor::{Level, Report, probe};
+use crate::output::exit_code;
 
 /// Check the set-up, and give a cure for each fault. Exits 1 if something is broken
 #[derive(clap::Args)]

@@ -3,16 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use vault::admin::{self, Setup, StoreChoice, StoreKind};
-use vault::owner::Channel;
+use vault::admin::{self, StoreChoice};
 
-use super::Context;
-
-pub const UNGUARDED: &str = "There is no desktop, Telegram or passphrase to prove who the owner is, \
-                             so whoever can read the store can confirm a preset.";
+use crate::context::Context;
+use crate::setup::{self, StoreOptions};
 
 /// Create the config directory and choose where secrets are stored
-#[derive(Default, clap::Args)]
+#[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-warden init --store file")]
 pub struct Init {
     /// The store [default: the keychain if it takes a write, else a file]
@@ -35,68 +32,37 @@ pub enum Store {
 
 impl Init {
     pub fn run(self, context: &Context) -> Result<()> {
-        self.set_up(context)?;
+        let store = match self.store {
+            Some(word) if word.eq_ignore_ascii_case("file") => Some(StoreChoice::File),
+            Some(_) => Some(StoreChoice::Keychain),
+            None => None,
+        };
+        anyhow::ensure!(
+            store != Some(StoreChoice::Keychain) || self.key_file.is_none(),
+            "--key-file is for the file store only"
+        );
+        setup::run(&context.home, &context.terminal, StoreOptions { store, key_file: self.key_file })?;
         if admin::original_is_present() {
             eprintln!("The original mcp-warden has secrets here. `mcp-warden secret adopt` copies them.");
         }
         eprintln!("Next: `mcp-warden secret add NAME`, then `mcp-warden preset add`.");
         Ok(())
     }
-
-    pub fn set_up(self, context: &Context) -> Result<()> {
-        let store = self
-            .store
-            .map(|word| if word.eq_ignore_ascii_case("file") { StoreChoice::File } else { StoreChoice::Keychain });
-        anyhow::ensure!(
-            store != Some(StoreChoice::Keychain) || self.key_file.is_none(),
-            "--key-file is for the file store only"
-        );
-        let verb = if crate::edit::create_config(&context.home)? { "created" } else { "kept" };
-        eprintln!("Config: {} ({verb})", context.home.config_file().display());
-        let setup = Setup { store, key_file: self.key_file, desktop: crate::desk::has_desktop() };
-        admin::init(&context.home, &setup, &context.terminal)?;
-        admin::store_kind(&context.home)?.iter().for_each(|kind| eprintln!("Store: {}", describe_store(kind)));
-        if let Ok(admin) = context.admin() {
-            eprintln!("Approvals: {}", admin.channel());
-            if admin.channel() == Channel::Unguarded {
-                eprintln!("{UNGUARDED}");
-            }
-        }
-        Ok(())
-    }
 }
 
 impl Store {
     pub fn run(self, context: &Context) -> Result<()> {
-        let (has_passphrase, done) = match self {
-            Self::Open => (
-                admin::open_store(&context.home, &context.terminal)?,
-                "The store is open until `store close` or a reboot.",
-            ),
-            Self::Close => (admin::close_store(&context.home)?, "The store is closed."),
+        let has_passphrase = match self {
+            Self::Open => admin::open_store(&context.home, &context.terminal)?,
+            Self::Close => admin::close_store(&context.home)?,
         };
-        eprintln!(
-            "{}",
-            if has_passphrase {
-                done
-            } else {
-                "This store has no passphrase, so it stays open. `mcp-warden lock` stops every call."
+        match self {
+            _ if !has_passphrase => {
+                eprintln!("This store has no passphrase, so it stays open. `mcp-warden lock` stops every call.");
             }
-        );
-        Ok(())
-    }
-}
-
-pub fn describe_store(kind: &StoreKind) -> String {
-    match kind {
-        StoreKind::Keychain => "the system keychain".to_owned(),
-        StoreKind::Passphrase => {
-            "an encrypted file, with a passphrase. After a reboot, run `mcp-warden store open`".to_owned()
+            Self::Open => eprintln!("The store is open until `store close` or a reboot."),
+            Self::Close => eprintln!("The store is closed."),
         }
-        StoreKind::KeyFile(path) => format!(
-            "an encrypted file, with its key in {}. That protects a copy of the config directory, \
-             but not against a program that runs as you, or a backup that holds both",
-            path.display()
-        ),
+        Ok(())
     }
 }

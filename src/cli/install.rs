@@ -3,10 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::Context;
-use crate::clients::{self, CLIENTS, Client, Format, Root, edit};
+use crate::clients::command::our_command;
+use crate::clients::document::{self, Format};
+use crate::clients::edit;
+use crate::clients::known::{CLIENTS, Client, Root};
+use crate::context::Context;
 use crate::edit::TextFile;
 
 const ENTRY: &str = "mcp-warden";
@@ -16,7 +19,7 @@ const ENTRY: &str = "mcp-warden";
 #[command(after_help = "Example:\n  mcp-warden install claude-code")]
 pub struct Install {
     /// The client
-    #[arg(value_parser = CLIENTS.iter().map(|client| client.id).filter(|id| *id != "opencode").collect::<Vec<_>>(), ignore_case = true)]
+    #[arg(value_parser = installable_clients(), ignore_case = true)]
     client: String,
     /// Use the current project's config instead of your own
     #[arg(long)]
@@ -29,7 +32,12 @@ pub struct Install {
     dry_run: bool,
     /// Have the client use the service on this socket
     #[arg(long, value_name = "PATH")]
-    connect: Option<std::path::PathBuf>,
+    connect: Option<PathBuf>,
+}
+
+/// OpenCode's entries have a form of their own, which `install` does not write.
+fn installable_clients() -> Vec<&'static str> {
+    CLIENTS.iter().map(|client| client.id).filter(|id| *id != "opencode").collect()
 }
 
 impl Install {
@@ -39,42 +47,33 @@ impl Install {
             .find(|client| client.id.eq_ignore_ascii_case(&self.client))
             .context("there is no such client")?;
         let path = self.file_of(client)?;
-        let (file, format) = (TextFile::read(&path)?, Format::of(&path).context("the file is of no known kind")?);
-        let tree = clients::parse(file.text(), format).with_context(|| format!("{} is left alone", path.display()))?;
-        let (entry_path, mut text) = ([client.keys[0], &[ENTRY]].concat(), file.text().replace("\r\n", "\n"));
-        let existing = entry_path.iter().fold(&tree, |value, key| &value[key]);
+        let left_alone = || format!("{} is left alone", path.display());
+        let file = TextFile::read(&path)?;
+        let format = Format::of(&path).context("the file is of no known kind")?;
+        let tree = document::parse(file.text(), format).with_context(left_alone)?;
 
-        let service = self
-            .connect
-            .as_ref()
-            .map(std::path::absolute)
-            .transpose()?
-            .map(|path| vec!["--connect".to_owned(), path.to_string_lossy().into_owned()]);
-        let words =
-            [clients::our_command(context.home.dir())?, vec!["mcp".to_owned()], service.unwrap_or_default()].concat();
-        let kind = matches!(client.id, "claude-code" | "vscode").then(|| ("type", json!("stdio")));
-        let wanted: Vec<_> =
-            kind.into_iter().chain([("command", json!(words[0])), ("args", json!(words[1..]))]).collect();
-        if if self.remove { existing.is_null() } else { wanted.iter().all(|(key, value)| existing[key] == *value) } {
+        let entry_path = [client.keys[0], &[ENTRY]].concat();
+        let existing = document::value_at(&tree, &entry_path);
+        let wanted = self.entry_for(client, context)?;
+        let is_done =
+            if self.remove { existing.is_null() } else { wanted.iter().all(|(key, value)| existing[key] == *value) };
+        if is_done {
             eprintln!("{} needs no change.", path.display());
             return Ok(());
         }
+
+        let mut text = file.text_with_unix_line_ends();
         if self.remove {
             text = edit::remove(&text, format, &entry_path)?;
+            println!("{}: {} is removed", path.display(), entry_path.join("."));
         } else {
             for (key, value) in &wanted {
-                text = edit::set(&text, format, &[&entry_path[..], &[key]].concat(), value)
-                    .with_context(|| format!("{} is left alone", path.display()))?;
+                let key_path = [entry_path.as_slice(), &[key]].concat();
+                text = edit::set(&text, format, &key_path, value).with_context(left_alone)?;
             }
+            // Only our entry is shown: the rest of the file may hold keys.
+            println!("{}: {} = {}", path.display(), entry_path.join("."), Value::from_iter(wanted));
         }
-        // Only our entry is shown: the rest of the file may hold keys.
-        let entry: serde_json::Value = wanted.into_iter().collect();
-        println!(
-            "{}: {} {}",
-            path.display(),
-            entry_path.join("."),
-            if self.remove { "is removed".to_owned() } else { format!("= {entry}") }
-        );
         if self.dry_run {
             eprintln!("Nothing was changed.");
         } else {
@@ -84,20 +83,37 @@ impl Install {
         Ok(())
     }
 
+    /// The keys and values of our entry, in the order in which they are written.
+    fn entry_for(&self, client: &Client, context: &Context) -> Result<Vec<(&'static str, Value)>> {
+        let mut words = our_command(context.home.dir())?;
+        words.push("mcp".to_owned());
+        if let Some(socket) = &self.connect {
+            words.push("--connect".to_owned());
+            words.push(std::path::absolute(socket)?.to_string_lossy().into_owned());
+        }
+        let mut entry = Vec::new();
+        if client.names_the_transport() {
+            entry.push(("type", json!("stdio")));
+        }
+        entry.push(("command", json!(words[0])));
+        entry.push(("args", json!(words[1..])));
+        Ok(entry)
+    }
+
     fn file_of(&self, client: &Client) -> Result<PathBuf> {
-        let mut files = Vec::new();
-        for (root, name) in client.files.iter().filter(|(root, _)| (*root == Root::Project) == self.project) {
+        let mut candidates = Vec::new();
+        for (root, name) in client.files {
+            let is_in_project = *root == Root::Project;
+            if is_in_project != self.project {
+                continue;
+            }
             let path = root.directory(&std::env::current_dir()?)?.join(name);
             if name.ends_with('/') {
                 return Ok(path.join("mcp-warden.json"));
             }
-            files.push(path);
+            candidates.push(path);
         }
-        files
-            .iter()
-            .find(|path| path.exists())
-            .or(files.first())
-            .cloned()
-            .with_context(|| format!("{} has no config for a project", client.label))
+        let chosen = candidates.iter().find(|path| path.exists()).or(candidates.first());
+        chosen.cloned().with_context(|| format!("{} has no config for a project", client.label))
     }
 }

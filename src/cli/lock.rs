@@ -3,7 +3,8 @@
 use anyhow::Result;
 
 use super::service::USUAL_SOCKET;
-use super::{Context, warn};
+use crate::context::Context;
+use crate::output::warn;
 
 /// Stop every call in every server, at once. It needs no approval
 #[derive(clap::Args)]

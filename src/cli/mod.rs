@@ -19,13 +19,12 @@ mod values;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use vault::admin::Admin;
 use vault::home::Home;
 
-pub use self::init::{UNGUARDED, describe_store};
-pub use self::status::unconfirmed;
+use crate::context::Context;
+use crate::directories::config_dir;
 use crate::pair;
 use crate::terminal::Tty;
 
@@ -128,26 +127,6 @@ enum Command {
     },
 }
 
-/// What every command starts from.
-pub struct Context {
-    pub home: Home,
-    pub terminal: Tty,
-}
-
-impl Context {
-    pub fn admin(&self) -> Result<Admin<'_>> {
-        Admin::open(&self.home, &self.terminal)
-    }
-
-    /// As `admin`, and chooses a store first if there is none.
-    pub fn admin_with_store(&self) -> Result<Admin<'_>> {
-        if vault::admin::store_kind(&self.home)?.is_none() {
-            init::Init::default().set_up(self)?;
-        }
-        self.admin()
-    }
-}
-
 impl Cli {
     pub fn run(self) -> Result<ExitCode> {
         let home = || Home::open(&config_dir(self.config_dir.clone())?);
@@ -155,8 +134,8 @@ impl Cli {
             sandbox::environment::end_on_broken_pipe();
             anyhow::Ok(Context { home: home()?, terminal: Tty::find() })
         };
-        if let Command::Run { .. } = self.command {
-            crate::wrap::GIVEN_ENVIRONMENT.get_or_init(|| std::env::vars_os().collect());
+        if matches!(self.command, Command::Run { .. } | Command::Import(_)) {
+            crate::wrap::remember_environment();
         }
         sandbox::environment::forget_network_variables();
         match self.command {
@@ -164,7 +143,8 @@ impl Cli {
             Command::Mcp { connect: Some(service) } => match pair::launch_for(&service)? {},
             Command::Broker { log } => pair::broker(&log),
             Command::Vault => pair::vault(home()?)?,
-            Command::Desk { files_only } => pair::desk((!files_only).then(home).transpose()?)?,
+            Command::Desk { files_only: true } => pair::desk(None)?,
+            Command::Desk { files_only: false } => pair::desk(Some(home()?))?,
             Command::Service(service) => service.run(home)?,
             Command::Probe { role, attempt, file } => match sandbox::probe::run(&role, &attempt, &file)? {},
             Command::Demo => demo::run()?,
@@ -184,13 +164,7 @@ impl Cli {
             Command::Status(status) => status.run(context)?,
             Command::Doctor(doctor) => return doctor.run(&context()?),
             Command::Web { port } => crate::web::serve(home()?, port)?,
-            Command::Completions { shell } => {
-                sandbox::environment::end_on_broken_pipe();
-                let mut script = Vec::new();
-                clap_complete::generate(shell, &mut public_commands(), "mcp-warden", &mut script);
-                // For bash, clap_complete spells the hyphen in our name in two ways, which then never match.
-                print!("{}", String::from_utf8(script)?.replace("mcp__subcmd__warden", "mcp__warden"));
-            }
+            Command::Completions { shell } => print_completions(shell)?,
             Command::Man { directory } => {
                 std::fs::create_dir_all(&directory)?;
                 clap_mangen::generate_to(public_commands(), directory)?;
@@ -200,6 +174,15 @@ impl Cli {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<()> {
+    sandbox::environment::end_on_broken_pipe();
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut public_commands(), "mcp-warden", &mut script);
+    // For bash, clap_complete spells the hyphen in our name in two ways, which then never match.
+    print!("{}", String::from_utf8(script)?.replace("mcp__subcmd__warden", "mcp__warden"));
+    Ok(())
 }
 
 /// The command line without its hidden commands, which the completion generators would offer.
@@ -212,31 +195,4 @@ fn public_commands() -> clap::Command {
         .about(about)
         .args(all.get_arguments().cloned())
         .subcommands(public)
-}
-
-fn config_dir(flag: Option<PathBuf>) -> Result<PathBuf> {
-    let variable = std::env::var_os("MCP_WARDEN_CONFIG_DIR").filter(|dir| !dir.is_empty());
-    flag.or(variable.map(PathBuf::from)).map_or_else(default_config_dir, Ok)
-}
-
-pub fn default_config_dir() -> Result<PathBuf> {
-    Ok(os_config_root()?.join(if cfg!(target_os = "macos") { "io.mcp-warden.mcp-warden" } else { "mcp-warden" }))
-}
-
-/// Where programs keep their settings on this system.
-pub fn os_config_root() -> Result<PathBuf> {
-    let user_home = || std::env::home_dir().context("HOME is not set. Set it, or pass --config-dir");
-    if cfg!(target_os = "macos") {
-        return Ok(user_home()?.join("Library/Application Support"));
-    }
-    let configured = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
-    configured.map_or_else(|| Ok(user_home()?.join(".config")), Ok)
-}
-
-fn exit_code(succeeded: bool) -> ExitCode {
-    if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
-}
-
-fn warn(warning: impl AsRef<str>) {
-    eprintln!("warning: {}", protocol::text::visible(warning.as_ref()));
 }

@@ -4,12 +4,18 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use protocol::text::visible;
+use protocol::text::{some_of, visible};
 use vault::admin::Terminal;
 
+use super::server::{Secrets, after_wrapping};
 use super::values::Format;
-use super::{Context, exit_code, warn};
-use crate::scan::{self, Finding, import};
+use crate::context::Context;
+use crate::output::{exit_code, warn};
+use crate::scan::findings::{self, Finding};
+use crate::scan::import::{self, Move};
+use crate::scan::search::{Scope, Search};
+use crate::scan::source::Source;
+use crate::wrap;
 
 #[derive(clap::Args)]
 struct Places {
@@ -49,88 +55,147 @@ pub struct Import {
     yes: bool,
 }
 
+/// The servers of one file that have something to import.
+struct FilePlan<'a> {
+    source: &'a Source,
+    moves: Vec<Move<'a>>,
+}
+
+impl Places {
+    fn search(&self) -> Result<Search> {
+        let scope = if self.no_home { Scope::Projects } else { Scope::ProjectsAndHome };
+        Search::run(&self.path, scope)
+    }
+}
+
 impl Scan {
     pub fn run(self) -> Result<ExitCode> {
-        let scan = scan::Scan::run(&self.places.path, !self.places.no_home)?;
-        let findings: Vec<Finding> = scan.sources.iter().flat_map(scan::Source::findings).collect();
-        if self.format == Format::Json {
-            println!(
-                "{:#}",
-                serde_json::json!({"files_checked": scan.sources.len(), "findings": findings, "unreadable": scan.unreadable})
-            );
-        } else {
-            for in_file in findings.chunk_by(|left, right| left.file == right.file) {
-                println!("{} ({})", visible(&in_file[0].file), in_file[0].client);
-                for Finding { location, kind, confidence, redacted, hint, .. } in in_file {
-                    println!(
-                        "  {}: {kind}, {redacted}, {confidence} confidence\n    To do: {}",
-                        visible(location),
-                        hint.unwrap_or("run `mcp-warden import`")
-                    );
-                }
+        let search = self.places.search()?;
+        let findings = all_findings(&search);
+        match self.format {
+            Format::Json => {
+                let report = serde_json::json!({
+                    "files_checked": search.sources.len(), "findings": findings, "unreadable": search.unreadable,
+                });
+                println!("{report:#}");
             }
-            scan.unreadable
-                .iter()
-                .for_each(|it| println!("{} could NOT be checked: {}", visible(&it.file), visible(&it.problem)));
-            println!(
-                "Findings: {}. Files checked: {}. Files that could not be read: {}.",
-                findings.len(),
-                scan.sources.len(),
-                scan.unreadable.len()
-            );
+            Format::Text => print_report(&search, &findings),
         }
-        Ok(exit_code(!self.fail_on_findings || (findings.is_empty() && scan.unreadable.is_empty())))
+        let is_clean = findings.is_empty() && search.unreadable.is_empty();
+        Ok(exit_code(is_clean || !self.fail_on_findings))
     }
+}
+
+fn all_findings(search: &Search) -> Vec<Finding> {
+    search.sources.iter().flat_map(findings::in_source).collect()
+}
+
+fn print_report(search: &Search, findings: &[Finding]) {
+    for in_one_file in findings.chunk_by(|left, right| left.file == right.file) {
+        println!("{} ({})", visible(&in_one_file[0].file), in_one_file[0].client);
+        for Finding { location, kind, confidence, redacted, hint, .. } in in_one_file {
+            println!("  {}: {kind}, {redacted}, {confidence} confidence", visible(location));
+            println!("    To do: {}", hint.unwrap_or("run `mcp-warden import`"));
+        }
+    }
+    for unreadable in &search.unreadable {
+        println!("{} could NOT be checked: {}", visible(&unreadable.file), visible(&unreadable.problem));
+    }
+    println!(
+        "Findings: {}. Files checked: {}. Files that could not be read: {}.",
+        findings.len(),
+        search.sources.len(),
+        search.unreadable.len()
+    );
 }
 
 impl Import {
     pub fn run(self, context: &Context) -> Result<()> {
-        let scan = scan::Scan::run(&self.places.path, !self.places.no_home)?;
-        scan.unreadable.iter().for_each(|it| warn(format!("{} could not be checked: {}", it.file, it.problem)));
-        let left =
-            scan.sources.iter().flat_map(scan::Source::findings).filter(|finding| finding.import.is_none()).count();
-        if left > 0 {
-            warn(format!("{left} finding(s) cannot be imported. `mcp-warden scan` says what to do about each"));
+        let search = self.places.search()?;
+        warn_of_what_stays(&search);
+        let mut plans = Vec::new();
+        for source in &search.sources {
+            let moves = import::plan(source);
+            if !moves.is_empty() {
+                plans.push(FilePlan { source, moves });
+            }
         }
-        let plans: Vec<_> = scan
-            .sources
-            .iter()
-            .map(|source| (source, import::plan(source)))
-            .filter(|(_, moves)| !moves.is_empty())
-            .collect();
-        for (source, moves) in &plans {
-            println!("{} ({})", visible(&source.path.to_string_lossy()), source.client);
-            moves.iter().for_each(|it| {
-                println!(
-                    "  {}: move {} to the store, and start it with `mcp-warden run`",
-                    visible(&it.path.join(".")),
-                    it.variables.join(", ")
-                )
-            });
+        if plans.is_empty() {
+            eprintln!("Nothing to import.");
+            return Ok(());
         }
-        if plans.is_empty() || self.dry_run {
-            eprintln!("{}", if plans.is_empty() { "Nothing to import." } else { "Nothing was changed." });
+        print_plans(&plans);
+        if self.dry_run {
+            eprintln!("Nothing was changed.");
             return Ok(());
         }
         if !self.yes {
             ensure!(context.terminal.is_present(), "nothing was changed. Without a terminal, add --yes");
-            ensure!(matches!(context.terminal.ask("Go ahead? [y/N] ")?.as_str(), "y" | "yes"), "nothing was changed");
+            let answer = context.terminal.ask("Go ahead? [y/N] ")?;
+            ensure!(matches!(answer.as_str(), "y" | "yes"), "nothing was changed");
         }
-        let (admin, mut failures) = (context.admin_with_store()?, 0);
-        for (source, moves) in &plans {
-            match import::apply(context, &admin, source, moves) {
-                Ok(names) => names.iter().try_for_each(|name| {
-                    eprintln!("Imported server `{name}`.");
-                    super::server::after_wrapping(context, &admin, name, true)
-                })?,
-                Err(error) => {
-                    warn(format!("{} is unchanged: {error:#}", source.path.display()));
-                    failures += 1;
-                }
+        carry_out(context, &plans)
+    }
+}
+
+fn warn_of_what_stays(search: &Search) {
+    for unreadable in &search.unreadable {
+        warn(format!("{} could not be checked: {}", unreadable.file, unreadable.problem));
+    }
+    let staying = all_findings(search).iter().filter(|finding| finding.import.is_none()).count();
+    if staying > 0 {
+        warn(format!("{staying} finding(s) cannot be imported. `mcp-warden scan` says what to do about each"));
+    }
+}
+
+fn print_plans(plans: &[FilePlan<'_>]) {
+    let withheld_from_all = wrap::withheld_names();
+    let mut any_is_withheld = false;
+    for FilePlan { source, moves } in plans {
+        println!("{} ({})", visible(&source.path.to_string_lossy()), source.label);
+        for planned in moves {
+            let place = visible(&planned.entry.path.join("."));
+            println!(
+                "  {place}: move {} to the store, and start it with `mcp-warden run`",
+                planned.variables.join(", ")
+            );
+
+            let provided = [planned.variables.clone(), planned.entry.pass_env(&planned.variables)].concat();
+            let withheld: Vec<&String> = withheld_from_all.iter().filter(|name| !provided.contains(name)).collect();
+            if !withheld.is_empty() {
+                let names = visible(&some_of(withheld, usize::MAX));
+                println!("    `run` will withhold these variables of the present environment: {names}");
+                any_is_withheld = true;
             }
         }
-        ensure!(failures == 0, "{failures} file(s) still hold their keys");
-        eprintln!("Restart the clients. Keys that were ever committed or backed up should be replaced.");
-        Ok(())
     }
+    if any_is_withheld {
+        println!(
+            "If a server needs a withheld variable, add the name to `pass_env` in its [[server]] in config.toml, \
+             then run `mcp-warden server confirm NAME`."
+        );
+    }
+}
+
+/// A file that fails does not keep the others from being imported.
+fn carry_out(context: &Context, plans: &[FilePlan<'_>]) -> Result<()> {
+    let admin = context.admin_with_store()?;
+    let mut failures = 0;
+    for FilePlan { source, moves } in plans {
+        match import::apply(&context.home, &admin, source, moves) {
+            Ok(names) => {
+                for name in names {
+                    eprintln!("Imported server `{name}`.");
+                    after_wrapping(context, &admin, &name, Secrets::JustGiven)?;
+                }
+            }
+            Err(error) => {
+                warn(format!("{} is unchanged: {error:#}", source.path.display()));
+                failures += 1;
+            }
+        }
+    }
+    ensure!(failures == 0, "{failures} file(s) still hold their keys");
+    eprintln!("Restart the clients. Keys that were ever committed or backed up should be replaced.");
+    Ok(())
 }

@@ -7,7 +7,8 @@ use protocol::text::visible;
 use secrecy::ExposeSecret;
 use vault::admin::Adopted;
 
-use super::{Context, warn};
+use crate::context::Context;
+use crate::output::warn;
 use crate::terminal::read_secret;
 
 /// Shorter values turn up in ordinary data, and are redacted there too.

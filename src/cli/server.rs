@@ -10,8 +10,9 @@ use vault::admin::{Admin, Terminal};
 use vault::catalog::Catalog;
 use vault::owner::Channel;
 
-use super::{Context, warn};
+use crate::context::Context;
 use crate::edit::ConfigEdit;
+use crate::output::{warn, warn_of_each};
 use crate::scan::detect::detect;
 use crate::wrap::{self, NewServer};
 
@@ -59,17 +60,7 @@ impl Server {
     pub fn run(self, context: &Context) -> Result<()> {
         match self {
             Self::Add(add) => add.run(context)?,
-            Self::List => {
-                let catalog = Catalog::read(&context.home)?;
-                catalog.warnings.iter().for_each(warn);
-                if catalog.servers.is_empty() {
-                    println!("(no servers)");
-                }
-                catalog
-                    .servers
-                    .iter()
-                    .for_each(|it| println!("{:24} {}  [{}]", it.name, visible(&it.command_line()), it.env.join(", ")));
-            }
+            Self::List => list(context)?,
             Self::Remove { name } => {
                 let mut edit = ConfigEdit::begin(&context.home)?;
                 edit.remove("server", &name)?;
@@ -78,7 +69,8 @@ impl Server {
                 eprintln!("Removed server `{name}` and its secrets.");
             }
             Self::Confirm { name } => {
-                let (catalog, admin) = (Catalog::read(&context.home)?, context.admin()?);
+                let catalog = Catalog::read(&context.home)?;
+                let admin = context.admin()?;
                 let wrapped = wrap::resolve(find(&catalog, &name)?)?;
                 if !admin.is_server_sealed(&wrapped)? {
                     admin.confirm_server(&wrapped)?;
@@ -88,6 +80,18 @@ impl Server {
         }
         Ok(())
     }
+}
+
+fn list(context: &Context) -> Result<()> {
+    let catalog = Catalog::read(&context.home)?;
+    warn_of_each(&catalog.warnings);
+    if catalog.servers.is_empty() {
+        println!("(no servers)");
+    }
+    for server in &catalog.servers {
+        println!("{:24} {}  [{}]", server.name, visible(&server.command_line()), server.env.join(", "));
+    }
+    Ok(())
 }
 
 impl Add {
@@ -105,24 +109,23 @@ impl Add {
             ensure!(self.force, "there already is a server `{}`. Add --force to replace it", self.name);
             edit.remove("server", &self.name)?;
         }
-        edit.append(
-            "server",
-            NewServer { name: &self.name, words: &self.words, env: &self.env, pass_env: self.pass_env, path: None }
-                .table(),
-        )?;
-        let (after, admin) = (edit.after()?, context.admin_with_store()?);
-        let mut all_are_new = true;
+        let server =
+            NewServer { name: &self.name, words: &self.words, env: &self.env, pass_env: self.pass_env, path: None };
+        edit.append("server", server.table())?;
+        let after = edit.after()?;
+        let admin = context.admin_with_store()?;
+        let mut secrets = Secrets::JustGiven;
         for (variable, secret) in self.env.iter().zip(find(&after, &self.name)?.secrets()) {
-            match admin.has_secret(&secret)? {
-                true => all_are_new = false,
-                false => {
-                    admin.add_secret(&secret, &read_value(context, variable)?).with_context(|| variable.clone())?
-                }
+            if admin.has_secret(&secret)? {
+                secrets = Secrets::AlreadyStored;
+            } else {
+                let value = read_value(context, variable)?;
+                admin.add_secret(&secret, &value).with_context(|| variable.clone())?;
             }
         }
         edit.save()?;
         eprintln!("Added server `{0}`. Have the client run `mcp-warden run {0}`.", self.name);
-        after_wrapping(context, &admin, &self.name, all_are_new)
+        after_wrapping(context, &admin, &self.name, secrets)
     }
 }
 
@@ -130,17 +133,30 @@ fn read_value(context: &Context, variable: &str) -> Result<SecretString> {
     if std::io::stdin().is_terminal() {
         return context.terminal.read_hidden(&format!("Value of {variable}: "));
     }
-    let line = std::io::stdin().lock().lines().next().transpose()?.map(zeroize::Zeroizing::new);
-    Ok(line.with_context(|| format!("the input has no line for {variable}"))?.trim_start_matches('\u{feff}').into())
+    let line =
+        std::io::stdin().lock().lines().next().with_context(|| format!("the input has no line for {variable}"))?;
+    let line = zeroize::Zeroizing::new(line?);
+    Ok(line.trim_start_matches('\u{feff}').into())
+}
+
+/// Where a new server's secrets came from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Secrets {
+    /// Whoever ran the command had them all, and so gains nothing from the server.
+    JustGiven,
+    /// At least one was in the store before.
+    AlreadyStored,
 }
 
 /// Where there is nobody to ask, a server whose secrets were only just handed over is sealed at once.
-pub fn after_wrapping(context: &Context, admin: &Admin<'_>, name: &str, secrets_are_new: bool) -> Result<()> {
+pub fn after_wrapping(context: &Context, admin: &Admin<'_>, name: &str, secrets: Secrets) -> Result<()> {
     let catalog = Catalog::read(&context.home)?;
     match wrap::resolve(find(&catalog, name)?) {
         Err(error) => warn(format!("{error:#}")),
         Ok(wrapped) if admin.is_server_sealed(&wrapped)? => {}
-        Ok(wrapped) if secrets_are_new && admin.channel() == Channel::Unguarded => admin.confirm_server(&wrapped)?,
+        Ok(wrapped) if secrets == Secrets::JustGiven && admin.channel() == Channel::Unguarded => {
+            admin.confirm_server(&wrapped)?
+        }
         Ok(_) => eprintln!("Its first start will need your approval. To give it now: mcp-warden server confirm {name}"),
     }
     Ok(())
@@ -156,12 +172,10 @@ fn find<'a>(catalog: &'a Catalog, name: &str) -> Result<&'a config::Server> {
     if let Some(server) = catalog.servers.iter().find(|server| server.name == name) {
         return Ok(server);
     }
-    match catalog.warnings.iter().find(|warning| warning.starts_with(&format!("server `{name}`"))) {
-        Some(problem) => bail!("{problem}"),
-        None => bail!(
-            "there is no server `{}`. Servers: {}",
-            visible(name),
-            some_of(catalog.servers.iter().map(|server| &server.name), 20)
-        ),
+    let about_this_server = format!("server `{name}`");
+    if let Some(problem) = catalog.warnings.iter().find(|warning| warning.starts_with(&about_this_server)) {
+        bail!("{problem}");
     }
+    let names = some_of(catalog.servers.iter().map(|server| &server.name), 20);
+    bail!("there is no server `{}`. Servers: {names}", visible(name))
 }

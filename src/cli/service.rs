@@ -6,6 +6,8 @@ use anyhow::{Context as _, Result, ensure};
 use nix::unistd::User;
 use vault::home::Home;
 
+use crate::output::warn;
+
 pub const USUAL_SOCKET: &str = "/run/mcp-warden/vault.sock";
 const CONFIG_DIR: &str = "/var/lib/mcp-warden/.config/mcp-warden";
 
@@ -96,7 +98,7 @@ fn unit(access: &Access, user: &str) -> Result<String> {
         "the unit can write only to /run/mcp-warden, so put the socket there"
     );
     if !binary.starts_with("/usr") && !binary.starts_with("/opt") {
-        super::warn(
+        warn(
             "copy the binary to /usr/local/bin and run this from there: the unit hides home directories, and no agent may be able to replace it",
         );
     }

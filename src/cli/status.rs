@@ -1,15 +1,18 @@
 //! `status`.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::Result;
-use protocol::config::Approval;
 use serde_json::json;
-use vault::admin::{self, Admin};
+use vault::admin;
 use vault::catalog::Catalog;
 
-use super::init::describe_store;
 use super::values::Format;
-use super::{Context, warn};
+use crate::context::Context;
+use crate::output::{warn, warn_of_each};
+use crate::setup::describe_store;
 use crate::status::{counted, lock_line, servers, waiting_calls};
+use crate::unconfirmed::unconfirmed;
 
 /// Show the lock, the store, the approval channel, running servers, waiting calls and unconfirmed presets
 #[derive(clap::Args)]
@@ -20,12 +23,18 @@ pub struct Status {
     format: Format,
     /// Ask the service on this socket instead
     #[arg(long, value_name = "PATH")]
-    connect: Option<std::path::PathBuf>,
+    connect: Option<PathBuf>,
 }
 
 impl Status {
     pub fn run(self, context: impl FnOnce() -> Result<Context>) -> Result<()> {
-        let Some(service) = &self.connect else { return self.show(&context()?) };
+        match &self.connect {
+            Some(service) => self.show_service(service),
+            None => self.show_local(&context()?),
+        }
+    }
+
+    fn show_service(&self, service: &Path) -> Result<()> {
         let mut status = crate::pair::remote::ask(service, protocol::operation::Operation::Status)?;
         status["locked"] = (!status["lock"].is_null()).into();
         match self.format {
@@ -38,22 +47,37 @@ impl Status {
         Ok(())
     }
 
-    fn show(self, context: &Context) -> Result<()> {
-        let (home, admin) = (&context.home, context.admin());
-        let lock = admin.as_ref().map_or_else(|_| admin::lock_on_record(home), Admin::lock_in_force);
+    fn show_local(&self, context: &Context) -> Result<()> {
+        let home = &context.home;
+        let admin = context.admin();
+        let lock = match &admin {
+            Ok(admin) => admin.lock_in_force(),
+            Err(_) => admin::lock_on_record(home),
+        };
         let store = match (&admin, admin::store_kind(home)) {
+            (Err(error), _) => format!("{error:#}"),
             (Ok(_), Ok(Some(kind))) => format!("open: {}", describe_store(&kind)),
-            (admin, _) => admin.as_ref().err().map(|error| format!("{error:#}")).unwrap_or_default(),
+            (Ok(_), _) => String::new(),
         };
         let channel = admin.as_ref().ok().map(|admin| admin.channel().to_string());
-        let catalog = Catalog::read(home).inspect_err(|error| warn(format!("{error:#}"))).ok();
-        let unconfirmed = admin.as_ref().ok().zip(catalog).map(|(admin, catalog)| {
-            admin.warnings(&catalog).into_iter().for_each(warn);
-            unconfirmed(admin, &catalog)
-        });
-        let (unconfirmed, servers, waiting) = (unconfirmed.transpose()?, servers(home), waiting_calls(home));
+        let unconfirmed = match (&admin, Catalog::read(home)) {
+            (Ok(admin), Ok(catalog)) => {
+                warn_of_each(admin.warnings(&catalog));
+                Some(unconfirmed(admin, &catalog)?)
+            }
+            (_, Err(error)) => {
+                warn(format!("{error:#}"));
+                None
+            }
+            (Err(_), Ok(_)) => None,
+        };
+        let servers = servers(home);
+        let waiting = waiting_calls(home);
+
         if self.format == Format::Json {
-            let (locked, lock) = (!matches!(lock, Ok(None)), lock.ok().flatten());
+            // A lock that cannot be read counts as one.
+            let locked = !matches!(lock, Ok(None));
+            let lock = lock.ok().flatten();
             let status = json!({
                 "locked": locked, "lock": lock, "store": store, "store_open": admin.is_ok(), "channel": channel,
                 "servers": servers, "waiting_calls": waiting, "unconfirmed_presets": unconfirmed,
@@ -69,12 +93,4 @@ impl Status {
         println!("Unconfirmed presets: {}", unconfirmed.as_deref().map_or("unknown".to_owned(), counted));
         Ok(())
     }
-}
-
-/// The presets that could be called and whose seal does not hold.
-pub fn unconfirmed(admin: &Admin<'_>, catalog: &Catalog) -> Result<Vec<String>> {
-    let is_sealed = admin.seal_checker()?;
-    let open =
-        catalog.entries.iter().filter(|entry| entry.preset.rules.approval != Approval::Deny && !is_sealed(entry));
-    Ok(open.map(|entry| entry.preset.name().to_owned()).collect())
 }

@@ -1,95 +1,112 @@
 //! Setting and removing one key in a client's file. The rest of its text stays as it is.
 
+use std::ops::Range;
+
 use anyhow::{Context, Result, bail};
 use jsonc_parser::common::Ranged;
 use jsonc_parser::cst::{CstInputValue, CstRootNode};
-use jsonc_parser::tokens::Token;
+use jsonc_parser::tokens::{Token, TokenAndRange};
 use jsonc_parser::{CollectOptions, ParseOptions};
 use serde_json::Value;
 use toml_edit::{DocumentMut, Item, TableLike};
 
-use super::Format;
+use super::document::Format;
 use crate::edit::{remove_span, remove_toml, set_keeping_comment};
 
 /// `value` is a string or a list of strings. Objects on the way are made.
 pub fn set(text: &str, format: Format, path: &[&str], value: &Value) -> Result<String> {
     let (key, parents) = path.split_last().context("an empty path")?;
-    let not_a_table = |name: &str| format!("its `{name}` is not an object");
-    let words = || value.as_array().into_iter().flatten().filter_map(Value::as_str);
     match format {
-        Format::Json => {
-            let root = CstRootNode::parse(text, &ParseOptions::default())?;
-            let top = root.object_value_or_create().context("it is not a JSON object")?;
-            let object = parents
-                .iter()
-                .try_fold(top, |object, name| object.object_value_or_create(name).with_context(|| not_a_table(name)))?;
-            let string = |word: &str| CstInputValue::String(word.to_owned());
-            let value = value.as_str().map_or_else(|| CstInputValue::Array(words().map(string).collect()), string);
-            match object.get(key) {
-                Some(property) => property.set_value(value),
-                None => drop(object.append(key, value)),
-            }
-            Ok(root.to_string())
-        }
-        Format::Toml => {
-            let mut document: DocumentMut = text.parse()?;
-            // A first table would otherwise go above the comments at the file's end, or its top.
-            let comments = document.trailing().as_str().unwrap_or_default().to_owned();
-            let mut table: &mut dyn TableLike = document.as_table_mut();
-            for name in parents {
-                let mut new = toml_edit::Table::new();
-                new.set_implicit(true);
-                table = table
-                    .entry(name)
-                    .or_insert(Item::Table(new))
-                    .as_table_like_mut()
-                    .with_context(|| not_a_table(name))?;
-            }
-            set_keeping_comment(
-                table,
-                key,
-                value.as_str().map_or_else(|| toml_edit::Value::from_iter(words()), Into::into),
-            );
-            if comments.trim() == text.trim() {
-                document.set_trailing("");
-                return Ok(format!("{comments}{}{document}", if comments.is_empty() { "" } else { "\n" }));
-            }
-            Ok(document.to_string())
-        }
+        Format::Json => set_in_json(text, parents, key, value),
+        Format::Toml => set_in_toml(text, parents, key, value),
         Format::Yaml | Format::Dotenv => bail!("this kind of file is not edited"),
     }
 }
 
 pub fn remove(text: &str, format: Format, path: &[&str]) -> Result<String> {
-    if format == Format::Toml {
-        return remove_toml(text, path);
+    if format == Format::Toml { remove_toml(text, path) } else { remove_from_json(text, path) }
+}
+
+fn set_in_json(text: &str, parents: &[&str], key: &str, value: &Value) -> Result<String> {
+    let root = CstRootNode::parse(text, &ParseOptions::default())?;
+    let mut object = root.object_value_or_create().context("it is not a JSON object")?;
+    for name in parents {
+        object = object.object_value_or_create(name).with_context(|| not_an_object(name))?;
     }
-    // By position, since the library's own removal takes the comments beside a key with it.
-    let parsed = jsonc_parser::parse_to_ast(
-        text,
-        &CollectOptions { tokens: true, ..Default::default() },
-        &ParseOptions::default(),
-    )?;
-    let (key, parents) = path.split_last().context("an empty path")?;
-    let top = parsed.value.as_ref().and_then(|value| value.as_object());
-    let Some(property) =
-        parents.iter().fold(top, |object, name| object?.get_object(name)).and_then(|object| object.get(key))
-    else {
-        return Ok(text.to_owned());
+    let string = |word: &str| CstInputValue::String(word.to_owned());
+    let value = match value.as_str() {
+        Some(word) => string(word),
+        None => CstInputValue::Array(strings_in(value).map(string).collect()),
     };
-    let tokens = parsed.tokens.unwrap_or_default();
-    let (before, after) = (
-        tokens.iter().rfind(|token| token.end() <= property.start()),
-        tokens.iter().find(|token| token.start() >= property.end()),
-    );
-    let comma = [after, before].into_iter().flatten().find(|token| token.token == Token::Comma);
-    let mut spans: Vec<_> = comma
-        .map(|comma| comma.start()..comma.end())
-        .into_iter()
-        .chain(std::iter::once(property.start()..property.end()))
-        .collect();
-    spans.sort_by_key(|span| std::cmp::Reverse(span.start));
+    match object.get(key) {
+        Some(property) => property.set_value(value),
+        None => {
+            object.append(key, value);
+        }
+    }
+    Ok(root.to_string())
+}
+
+fn set_in_toml(text: &str, parents: &[&str], key: &str, value: &Value) -> Result<String> {
+    let mut document: DocumentMut = text.parse()?;
+    let final_comments = document.trailing().as_str().unwrap_or_default().to_owned();
+    let mut table: &mut dyn TableLike = document.as_table_mut();
+    for name in parents {
+        let mut new_table = toml_edit::Table::new();
+        new_table.set_implicit(true);
+        let item = table.entry(name).or_insert(Item::Table(new_table));
+        table = item.as_table_like_mut().with_context(|| not_an_object(name))?;
+    }
+    let value = match value.as_str() {
+        Some(word) => word.into(),
+        None => toml_edit::Value::from_iter(strings_in(value)),
+    };
+    set_keeping_comment(table, key, value);
+
+    // In a file that has only comments, the first table would otherwise go above them.
+    if final_comments.trim() == text.trim() {
+        document.set_trailing("");
+        let blank_line = if final_comments.is_empty() { "" } else { "\n" };
+        return Ok(format!("{final_comments}{blank_line}{document}"));
+    }
+    Ok(document.to_string())
+}
+
+/// By position, since the library's own removal takes the comments beside a key with it.
+fn remove_from_json(text: &str, path: &[&str]) -> Result<String> {
+    let (key, parents) = path.split_last().context("an empty path")?;
+    let with_tokens = CollectOptions { tokens: true, ..Default::default() };
+    let parsed = jsonc_parser::parse_to_ast(text, &with_tokens, &ParseOptions::default())?;
+    let mut object = parsed.value.as_ref().and_then(|value| value.as_object());
+    for name in parents {
+        object = object.and_then(|object| object.get_object(name));
+    }
     let mut text = text.to_owned();
-    spans.into_iter().for_each(|span| remove_span(&mut text, span));
+    let Some(property) = object.and_then(|object| object.get(key)) else { return Ok(text) };
+
+    let property = property.start()..property.end();
+    let mut spans = Vec::from_iter(comma_beside(&property, parsed.tokens.as_deref().unwrap_or_default()));
+    spans.push(property);
+    // The later one goes first, so that the other's position still holds.
+    spans.sort_by_key(|span| std::cmp::Reverse(span.start));
+    for span in spans {
+        remove_span(&mut text, span);
+    }
     Ok(text)
+}
+
+/// The comma after a property, or else the one before it.
+fn comma_beside(property: &Range<usize>, tokens: &[TokenAndRange<'_>]) -> Option<Range<usize>> {
+    let after = tokens.iter().find(|token| token.start() >= property.end);
+    let before = tokens.iter().rfind(|token| token.end() <= property.start);
+    let comma = [after, before].into_iter().flatten().find(|token| token.token == Token::Comma)?;
+    Some(comma.start()..comma.end())
+}
+
+fn strings_in(list: &Value) -> impl Iterator<Item = &str> {
+    list.as_array().into_iter().flatten().filter_map(Value::as_str)
+}
+
+fn not_an_object(name: &str) -> String {
+    format!("its `{name}` is not an object")
 }

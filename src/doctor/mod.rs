@@ -14,7 +14,9 @@ use vault::admin::{self, Admin, StoreKind};
 use vault::catalog::Catalog;
 use vault::owner::Channel;
 
-use crate::cli::{Context, UNGUARDED, describe_store, unconfirmed};
+use crate::context::Context;
+use crate::setup::{UNGUARDED, describe_store};
+use crate::unconfirmed::unconfirmed;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 use vault::catalog::{Catalog, Entry};
 
-use crate::cli::Context;
+use crate::context::Context;
 
 const AUTH_FAILURES: [&str; 7] = [
     "authentication failed",

@@ -9,8 +9,8 @@ use toml_edit::{ArrayOfTables, Document, DocumentMut, Item, Table, TableLike, Va
 use vault::catalog::Catalog;
 use vault::home::Home;
 
-use super::TextFile;
 use super::spans::{remove_span, remove_tables};
+use super::text_file::TextFile;
 
 /// Writes the commented, empty config if there is none. Returns whether it did.
 pub fn create_config(home: &Home) -> Result<bool> {
@@ -40,7 +40,7 @@ impl ConfigEdit {
         create_config(home)?;
         let file = TextFile::read(&home.config_file())?;
         let before = Catalog::parse(home, file.text())?;
-        Ok(Self { home: home.clone(), text: file.text().replace("\r\n", "\n"), file, before, _lock: lock })
+        Ok(Self { home: home.clone(), text: file.text_with_unix_line_ends(), file, before, _lock: lock })
     }
 
     /// The config as it would be after the edit.
@@ -50,7 +50,7 @@ impl ConfigEdit {
 
     pub fn save(self) -> Result<()> {
         self.after()?;
-        if self.text == self.file.text().replace("\r\n", "\n") { Ok(()) } else { self.file.replace(&self.text) }
+        if self.text == self.file.text_with_unix_line_ends() { Ok(()) } else { self.file.replace(&self.text) }
     }
 
     pub fn has(&self, list: &str, name: &str) -> bool {

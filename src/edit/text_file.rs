@@ -35,6 +35,11 @@ impl TextFile {
         &self.text
     }
 
+    /// The text to edit. [`Self::replace`] puts the file's own line ends back.
+    pub fn text_with_unix_line_ends(&self) -> String {
+        self.text.replace("\r\n", "\n")
+    }
+
     /// Replaces the file atomically, unless something else changed it since it was read.
     pub fn replace(&self, text: &str) -> Result<()> {
         let directory = self.path.parent().context("a file needs a directory")?;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use vault::catalog::Catalog;
 use vault::home::{Home, read_text};
 
-use crate::clients::{self, Format};
+use crate::clients::document::{self, Format};
 
 const LARGEST: usize = 50 << 20;
 
@@ -22,7 +22,7 @@ pub fn load(source: &str, home: &Home) -> Result<Value> {
         false => read_text(source.as_ref())?.with_context(|| format!("there is no file {source}"))?,
     };
     ensure!(text.len() <= LARGEST, "the description is over the limit of 50 MB");
-    clients::parse(&text, if text.trim_start().starts_with(['{', '/']) { Format::Json } else { Format::Yaml })
+    document::parse(&text, if text.trim_start().starts_with(['{', '/']) { Format::Json } else { Format::Yaml })
         .context("cannot read the description")
 }
 

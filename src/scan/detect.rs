@@ -10,30 +10,48 @@ const SHORTEST_PASSWORD: usize = 9;
 const SECRET_WORDS: [&str; 7] = ["token", "secret", "key", "password", "passwd", "auth", "credential"];
 const PLACEHOLDER_WORDS: [&str; 7] = ["your", "example", "changeme", "placeholder", "redacted", "xxxx", "dummy"];
 
+/// Secret only as a whole word of a name, or `pat` would make PATH a secret.
+const SHORT_SECRET_WORDS: [&str; 3] = ["pat", "pass", "cookie"];
+/// A name such as AUTH_MODE holds a setting, whatever else is in it.
+const SETTING_ENDINGS: [&str; 9] =
+    ["_mode", "_model", "_layout", "_type", "_method", "_provider", "_name", "_sock", "_region"];
+const HEADER_SCHEMES: [&str; 3] = ["bearer ", "basic ", "token "];
+
 #[derive(Deserialize)]
-struct Patterns {
-    kinds: Vec<Kind>,
+struct PatternFile {
+    kinds: Vec<KindEntry>,
 }
 
 #[derive(Deserialize)]
-struct Kind {
+struct KindEntry {
     label: String,
     pattern: String,
 }
 
-static KINDS: LazyLock<Vec<(String, Regex)>> = LazyLock::new(|| {
-    let patterns: Patterns = toml::from_str(include_str!("patterns.toml")).expect("patterns.toml is valid");
-    patterns
-        .kinds
-        .into_iter()
-        .map(|kind| (kind.label, regex(&format!("(?:^|[^A-Za-z0-9])({})", kind.pattern.replace(r"\w", "[[:word:]]")))))
-        .collect()
+/// A kind of key that can be told by its form. The pattern's first group is the key.
+struct KnownKind {
+    label: String,
+    pattern: Regex,
+}
+
+static KNOWN_KINDS: LazyLock<Vec<KnownKind>> = LazyLock::new(|| {
+    let file: PatternFile = toml::from_str(include_str!("patterns.toml")).expect("patterns.toml is valid");
+    let mut kinds = Vec::new();
+    for KindEntry { label, pattern } in file.kinds {
+        // Unicode's `\w` is large, and slow to compile.
+        let key = pattern.replace(r"\w", "[[:word:]]");
+        kinds.push(KnownKind { label, pattern: regex(&format!("(?:^|[^A-Za-z0-9])({key})")) });
+    }
+    kinds
 });
 static URL_PASSWORD: LazyLock<Regex> = LazyLock::new(|| regex(r"[a-zA-Z]://[^/:@ ]*:([^/ ]+)@"));
 /// In a URL's query, or in a connection string.
 static PARAMETER: LazyLock<Regex> = LazyLock::new(|| regex(r"[?&; ]([A-Za-z_-]+)=([^&;# ]+)"));
+/// The ways in which clients, shells and templates point to a value that is kept elsewhere.
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
-    regex(r"\$\{.*\}|\$\(.*\)|^\$[A-Za-z_][A-Z0-9_]*$|^%[A-Za-z_]+%$|\{\{|\{(env|file):|^<.*>$|^op://")
+    regex(
+        r"\$\{.*\}|\$\(.*\)|^\$[A-Za-z_][A-Z0-9_]*$|^\$[a-z]+(_[a-z0-9]+)+$|^%[A-Za-z_]+%$|\{\{|\{(env|file):|^<.*>$|^op://",
+    )
 });
 
 fn regex(pattern: &str) -> Regex {
@@ -43,57 +61,106 @@ fn regex(pattern: &str) -> Regex {
 #[derive(Debug, PartialEq)]
 pub struct Detected {
     pub kind: &'static str,
-    pub is_certain: bool,
+    pub confidence: Confidence,
+    /// In characters.
     pub length: usize,
 }
 
-pub fn detect(name: &str, value: &str) -> Option<Detected> {
-    let value = value.trim();
-    let found = |kind, is_certain, secret: &str| {
-        (!is_placeholder(secret)).then(|| Detected { kind, is_certain, length: secret.chars().count() })
-    };
-    let known = KINDS
-        .iter()
-        .find_map(|(label, pattern)| found(label.as_str(), true, pattern.captures(value)?.get(1)?.as_str()));
-    let in_url = || found("password in a URL", true, URL_PASSWORD.captures(value)?.get(1)?.as_str());
-    let in_parameter = || {
-        let is_secret = |name: &str, value: &str| {
-            ["password", "pwd"].contains(&name.to_ascii_lowercase().as_str()) || is_possible(name, value)
-        };
-        PARAMETER
-            .captures_iter(value)
-            .filter(|pair| is_secret(&pair[1], &pair[2]))
-            .find_map(|pair| found("possible secret", false, &pair[2]))
-    };
-    let credential = ["bearer ", "basic ", "token "]
-        .iter()
-        .find(|scheme| value.to_ascii_lowercase().starts_with(*scheme))
-        .map_or(value, |scheme| &value[scheme.len()..]);
-    known
-        .or_else(in_url)
-        .or_else(in_parameter)
-        .or_else(|| found("possible secret", false, credential).filter(|_| is_possible(name, credential)))
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Confidence {
+    /// The value's own form says that it is a secret.
+    High,
+    /// Only its name does.
+    Medium,
 }
 
-fn is_possible(name: &str, value: &str) -> bool {
+impl Confidence {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::High => "high",
+            Self::Medium => "medium",
+        }
+    }
+}
+
+/// The secret in `value`, which is kept under `name`.
+pub fn detect(name: &str, value: &str) -> Option<Detected> {
+    let value = value.trim();
+    known_key(value)
+        .or_else(|| password_in_url(value))
+        .or_else(|| secret_parameter(value))
+        .or_else(|| secret_by_name(name, value))
+}
+
+fn known_key(value: &str) -> Option<Detected> {
+    KNOWN_KINDS.iter().find_map(|kind| {
+        let found = kind.pattern.captures(value)?;
+        unless_placeholder(&found[1], &kind.label, Confidence::High)
+    })
+}
+
+fn password_in_url(value: &str) -> Option<Detected> {
+    let found = URL_PASSWORD.captures(value)?;
+    unless_placeholder(&found[1], "password in a URL", Confidence::High)
+}
+
+fn secret_parameter(text: &str) -> Option<Detected> {
+    for parameter in PARAMETER.captures_iter(text) {
+        let (_, [name, value]) = parameter.extract();
+        let is_password = name.eq_ignore_ascii_case("password") || name.eq_ignore_ascii_case("pwd");
+        if (is_password || could_be_secret(name, value))
+            && let Some(detected) = possible_secret(value)
+        {
+            return Some(detected);
+        }
+    }
+    None
+}
+
+fn secret_by_name(name: &str, value: &str) -> Option<Detected> {
+    let lower = value.to_ascii_lowercase();
+    let scheme = HEADER_SCHEMES.into_iter().find(|scheme| lower.starts_with(scheme)).unwrap_or_default();
+    let credential = &value[scheme.len()..];
+    if could_be_secret(name, credential) { possible_secret(credential) } else { None }
+}
+
+fn possible_secret(value: &str) -> Option<Detected> {
+    unless_placeholder(value, "possible secret", Confidence::Medium)
+}
+
+fn unless_placeholder(secret: &str, kind: &'static str, confidence: Confidence) -> Option<Detected> {
+    if is_placeholder(secret) { None } else { Some(Detected { kind, confidence, length: secret.chars().count() }) }
+}
+
+fn could_be_secret(name: &str, value: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    // `pat` counts only as a word, or PATH would be a secret.
-    let is_secret_name = SECRET_WORDS.iter().any(|word| name.replace("author", "").contains(word))
-        || name.contains("authoriz")
-        || name.split(|sign: char| !sign.is_ascii_alphabetic()).any(|word| matches!(word, "pat" | "pass" | "cookie"))
-        || name.ends_with("_pwd");
-    let is_setting = ["_mode", "_model", "_layout", "_type", "_method", "_provider", "_name", "_sock", "_region"]
-        .iter()
-        .any(|ending| name.ends_with(ending));
-    let shortest = if name.contains("passw") || name.ends_with("_pwd") { SHORTEST_PASSWORD } else { SHORTEST_POSSIBLE };
+    let is_password = name.contains("passw") || name.ends_with("_pwd");
+    let shortest = if is_password { SHORTEST_PASSWORD } else { SHORTEST_POSSIBLE };
     let is_number = value.len() < 20 && value.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
-    // A base64 key may start with a slash too, and has no dot and both cases throughout.
-    let is_path = ["~/", "./", "../"].iter().any(|start| value.starts_with(start))
-        || value.get(1..3) == Some(":\\")
-        || (value.starts_with('/')
-            && (value.contains('.') || value.chars().filter(char::is_ascii_uppercase).count() < 5));
     let is_url = value.starts_with("http://") || value.starts_with("https://");
-    is_secret_name && !is_setting && value.chars().count() >= shortest && !is_path && !is_url && !is_number
+    is_secret_name(&name) && value.chars().count() >= shortest && !is_path(value) && !is_url && !is_number
+}
+
+/// `name` is in lower case.
+fn is_secret_name(name: &str) -> bool {
+    if SETTING_ENDINGS.iter().any(|ending| name.ends_with(ending)) {
+        return false;
+    }
+    // GIT_AUTHOR is no secret, and Authorization is one.
+    let without_author = name.replace("author", "");
+    let mut words = name.split(|character: char| !character.is_ascii_alphabetic());
+    SECRET_WORDS.iter().any(|word| without_author.contains(word))
+        || name.contains("authoriz")
+        || words.any(|word| SHORT_SECRET_WORDS.contains(&word))
+        || name.ends_with("_pwd")
+}
+
+fn is_path(value: &str) -> bool {
+    let is_relative = ["~/", "./", "../"].iter().any(|start| value.starts_with(start));
+    let has_drive_letter = value.get(1..3) == Some(":\\");
+    // A base64 key may start with a slash too. It has no dot, and capitals throughout.
+    let could_be_base64 = !value.contains('.') && value.chars().filter(char::is_ascii_uppercase).count() >= 5;
+    is_relative || has_drive_letter || (value.starts_with('/') && !could_be_base64)
 }
 
 /// Judged by the value alone: a real key under the name EXAMPLE_KEY is still a key.
@@ -101,7 +168,7 @@ fn is_placeholder(value: &str) -> bool {
     let lower = value.to_ascii_lowercase();
     REFERENCE.is_match(value)
         || PLACEHOLDER_WORDS.iter().any(|word| lower.contains(word))
-        || value.chars().all(|sign| value.starts_with(sign))
+        || value.chars().all(|character| value.starts_with(character))
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use vault::audit::Decision;
 
 use super::html::{Html, html};
-use crate::audit::Reader;
+use crate::audit::reader::{HourCount, Reader};
 
 const HOURS: i64 = 48;
 
@@ -24,8 +24,8 @@ impl Tally {
         if newest < self.last_record {
             *self = Self::default();
         }
-        for (hour, decision, count) in log.count_by_hour(self.last_record, newest)? {
-            *self.counts.entry((hour, decision)).or_default() += count;
+        for HourCount { hour, decision, calls } in log.count_by_hour(self.last_record, newest)? {
+            *self.counts.entry((hour, decision)).or_default() += calls;
         }
         self.last_record = newest;
 

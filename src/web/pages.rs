@@ -11,7 +11,9 @@ use vault::home::Home;
 
 use super::chart::Tally;
 use super::html::{Html, html};
-use crate::audit::{Event, Filter, Reader};
+use crate::audit::event::Event;
+use crate::audit::filter::Filter;
+use crate::audit::reader::Reader;
 use crate::status;
 
 const PAGE_ROWS: usize = 50;

@@ -7,8 +7,8 @@ use protocol::config::Approval;
 use toml_edit::{Array, InlineTable, Table, Value};
 
 use super::change::{self, Adding};
-use crate::cli::Context;
 use crate::cli::values::{self, split_lists};
+use crate::context::Context;
 
 /// Add a preset to config.toml
 #[derive(clap::Args)]

@@ -8,8 +8,9 @@ use vault::admin::{self, Narrowing};
 use vault::catalog::Entry;
 use vault::owner::Channel;
 
-use crate::cli::{Context, warn};
+use crate::context::Context;
 use crate::edit::ConfigEdit;
+use crate::output::warn;
 
 pub fn require_confirm_auto(approval: Approval, confirmed: bool) -> Result<()> {
     ensure!(

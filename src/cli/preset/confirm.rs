@@ -3,8 +3,9 @@
 use anyhow::{Result, ensure};
 use vault::catalog::Catalog;
 
-use crate::cli::status::unconfirmed;
-use crate::cli::{Context, warn};
+use crate::context::Context;
+use crate::output::warn;
+use crate::unconfirmed::unconfirmed;
 
 pub fn run(context: &Context, names: &[String]) -> Result<()> {
     let catalog = Catalog::read(&context.home)?;

@@ -8,8 +8,9 @@ use vault::catalog::Catalog;
 
 use super::change::{self, Adding};
 use crate::cli::values::{self, split_lists};
-use crate::cli::{Context, warn};
+use crate::context::Context;
 use crate::edit::ConfigEdit;
+use crate::output::warn;
 use crate::{openapi, templates};
 
 #[derive(clap::Args)]

@@ -15,8 +15,10 @@ use protocol::config::{self, Approval};
 use vault::admin::Narrowing;
 use vault::catalog::Catalog;
 
-use super::{Context, values, warn};
+use crate::cli::values;
+use crate::context::Context;
 use crate::edit::ConfigEdit;
+use crate::output::warn;
 
 #[derive(clap::Subcommand)]
 pub enum Preset {

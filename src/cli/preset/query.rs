@@ -5,7 +5,7 @@ use toml_edit::{ArrayOfTables, Item};
 
 use super::add::Draft;
 use super::change;
-use crate::cli::Context;
+use crate::context::Context;
 use crate::edit::ConfigEdit;
 
 /// Add a named query to a database preset

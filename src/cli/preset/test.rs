@@ -14,7 +14,8 @@ use vault::catalog::{Catalog, Entry};
 
 use super::change::missing_secrets;
 use crate::cli::values::Format;
-use crate::cli::{Context, exit_code, warn};
+use crate::context::Context;
+use crate::output::{exit_code, warn};
 
 /// Say whether a preset would allow a call, and why. Nothing is sent. With no call, check the preset itself
 #[derive(clap::Args)]

@@ -1,0 +1,88 @@
+//! Which rows of the log are wanted, and the SQL that selects them.
+
+use rusqlite::types::Value;
+
+/// The store's own upkeep, which is on record but is not what agents did.
+const UPKEEP: &str = "'init', 'secret_add', 'secret_remove', 'store_open', 'store_close'";
+
+const SEARCHED_COLUMNS: [&str; 4] = ["summary", "preset", "client", "outcome_data"];
+
+#[derive(Debug, Default, Clone)]
+pub struct Filter {
+    pub since: Option<jiff::Timestamp>,
+    pub decisions: Vec<String>,
+    pub preset: Option<String>,
+    pub session: Option<String>,
+    /// An approval, and the calls inside the window that it opened. They come oldest first.
+    pub window: Option<i64>,
+    /// Text in the summary, the outcome, the preset or the client.
+    pub search: Option<String>,
+    /// Only rows older than this one.
+    pub before: Option<i64>,
+    /// Only this row and newer ones.
+    pub from: Option<i64>,
+    pub with_upkeep: bool,
+    pub limit: Option<u32>,
+}
+
+/// The text of a WHERE clause, and the values of its numbered parameters.
+pub(super) struct Conditions {
+    pub sql: String,
+    pub values: Vec<Value>,
+}
+
+impl Filter {
+    pub(super) fn is_oldest_first(&self) -> bool {
+        self.window.is_some()
+    }
+
+    /// Narrows the filter to what is still wanted once the row with this id has been read.
+    pub(super) fn continue_after(&mut self, id: i64) {
+        if self.is_oldest_first() {
+            self.from = Some(id + 1);
+        } else {
+            self.before = Some(id);
+        }
+        if let Some(limit) = &mut self.limit {
+            *limit -= 1;
+        }
+    }
+
+    pub(super) fn conditions(&self) -> Conditions {
+        let mut conditions = Conditions { sql: "1".to_owned(), values: Vec::new() };
+        if !self.decisions.is_empty() {
+            let list = serde_json::json!(self.decisions).to_string();
+            conditions.require("decision IN (SELECT value FROM json_each(?))", Some(list));
+        }
+        conditions.require("created_at >= ?", self.since.map(|since| format!("{since:.3}")));
+        conditions.require("preset = ?", self.preset.clone());
+        conditions.require("session = ?", self.session.clone());
+        conditions.require("(id = ? OR via_event = ?)", self.window);
+        conditions.require("id < ?", self.before);
+        // No call inside a window is older than its approval.
+        conditions.require("id >= ?", self.from.max(self.window));
+
+        let in_any_column = SEARCHED_COLUMNS.map(|column| format!("{column} LIKE ? ESCAPE '!'")).join(" OR ");
+        conditions.require(&format!("({in_any_column})"), self.search.as_deref().map(like_pattern));
+        if !self.with_upkeep {
+            // An agent can name a tool anything, but its calls always have a session.
+            conditions.sql += &format!(" AND (session IS NOT NULL OR action NOT IN ({UPKEEP}))");
+        }
+        conditions
+    }
+}
+
+impl Conditions {
+    /// Adds the condition if there is a value for it. Every `?` in it stands for that value.
+    fn require(&mut self, condition: &str, value: Option<impl Into<Value>>) {
+        let Some(value) = value else { return };
+        self.values.push(value.into());
+        let parameter = format!("?{}", self.values.len());
+        self.sql += &format!(" AND {}", condition.replace('?', &parameter));
+    }
+}
+
+/// The pattern that finds `text` anywhere, with `!` as its escape.
+fn like_pattern(text: &str) -> String {
+    format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_"))
+}

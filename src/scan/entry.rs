@@ -1,0 +1,73 @@
+//! One server's entry in a client's file.
+
+use serde_json::Value;
+
+use crate::clients::known::Client;
+use crate::wrap;
+
+pub struct Entry<'a> {
+    pub client: &'static Client,
+    /// The keys that lead to it. The last is the server's name.
+    pub path: Vec<String>,
+    pub value: &'a Value,
+}
+
+impl Entry<'_> {
+    pub fn name(&self) -> &str {
+        self.path.last().map_or("", String::as_str)
+    }
+
+    /// The key that holds its variables. OpenCode has its own word.
+    pub fn env_key(&self) -> &'static str {
+        if self.value.get("environment").is_some() { "environment" } else { "env" }
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.value[self.env_key()][name].as_str()
+    }
+
+    /// The command and its arguments, if they are all strings.
+    pub fn command_line(&self) -> Option<Vec<String>> {
+        let command = &self.value["command"];
+        // OpenCode's `command` is the whole list.
+        let Some(program) = command.as_str() else { return strings(command) };
+        let mut words = vec![program.to_owned()];
+        if !self.value["args"].is_null() {
+            words.extend(strings(&self.value["args"])?);
+        }
+        Some(words)
+    }
+
+    /// The variables that the client goes on setting once `moved` are in the store, and that `run` might withhold.
+    pub fn pass_env(&self, moved: &[String]) -> Vec<String> {
+        let mut names = Vec::new();
+        if let Some(variables) = self.value[self.env_key()].as_object() {
+            for (name, value) in variables {
+                let value = value.as_str().unwrap_or_default();
+                // What the client fills in may turn out to be a secret.
+                let may_be_filled_in = value.contains(['$', '{']);
+                if !moved.contains(name) && (may_be_filled_in || wrap::is_withheld(name, value)) {
+                    names.push(name.clone());
+                }
+            }
+        }
+        // Codex's list of the variables that it passes on.
+        if let Some(passed_on) = self.value["env_vars"].as_array() {
+            names.extend(passed_on.iter().filter_map(Value::as_str).map(str::to_owned));
+        }
+        names
+    }
+
+    /// The `PATH` that the server gets from the client, if the entry sets one.
+    pub fn search_path(&self) -> Option<String> {
+        let given = self.variable("PATH").filter(|path| !path.contains('$'))?;
+        match std::env::var("PATH") {
+            Ok(inherited) if self.client.appends_to_path() => Some(format!("{inherited}:{given}")),
+            _ => Some(given.to_owned()),
+        }
+    }
+}
+
+fn strings(list: &Value) -> Option<Vec<String>> {
+    list.as_array()?.iter().map(|item| item.as_str().map(str::to_owned)).collect()
+}

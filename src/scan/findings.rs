@@ -1,0 +1,184 @@
+//! The keys in a file, and what can be done about each. A finding never holds any part of the value.
+
+use protocol::config::Server;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::detect::{Detected, detect};
+use super::entry::Entry;
+use super::source::{Source, children};
+use crate::clients::document::Format;
+use crate::clients::known::Client;
+use crate::clients::references::{has_reference, starts_at_home, with_braces};
+
+const DOTENV_HINT: &str =
+    "store it with `mcp-warden secret add`, use it through a preset or `mcp-warden server add`, and delete the line";
+const USUAL_HINT: &str = "store it with `mcp-warden secret add`, and use it through a preset";
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub file: String,
+    pub client: String,
+    pub location: String,
+    pub kind: &'static str,
+    pub confidence: &'static str,
+    /// Only the length.
+    pub redacted: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub import: Option<Importable>,
+    /// What to do where `import` cannot help.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hint: Option<&'static str>,
+}
+
+#[derive(Serialize)]
+pub struct Importable {
+    pub server_path: Vec<String>,
+    pub server: String,
+    pub var: String,
+}
+
+/// A secret, with the keys that lead to it from where the walk began.
+struct Hit {
+    place: Vec<String>,
+    detected: Detected,
+}
+
+pub fn in_source(source: &Source) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if source.format == Format::Dotenv {
+        for hit in hits_in(&source.tree, None) {
+            findings.push(Finding { hint: Some(DOTENV_HINT), ..describe(source, &[], &hit) });
+        }
+    }
+    for entry in source.servers() {
+        findings.extend(in_entry(source, &entry));
+    }
+    findings
+}
+
+pub fn in_entry(source: &Source, entry: &Entry<'_>) -> Vec<Finding> {
+    let hits = hits_in(entry.value, Some(entry.client));
+    let obstacle = obstacle_to_import(source.format, entry, &hits);
+    let mut findings = Vec::new();
+    for hit in &hits {
+        let mut finding = describe(source, &entry.path, hit);
+        match (obstacle, variable_at(entry, &hit.place)) {
+            (Some(hint), _) => finding.hint = Some(hint),
+            (None, None) => finding.hint = Some(USUAL_HINT),
+            (None, Some(variable)) => {
+                let server = entry.name().to_owned();
+                finding.import = Some(Importable { server_path: entry.path.clone(), server, var: variable.to_owned() });
+            }
+        }
+        findings.push(finding);
+    }
+    findings
+}
+
+fn describe(source: &Source, server_path: &[String], hit: &Hit) -> Finding {
+    Finding {
+        file: source.path.display().to_string(),
+        client: source.label.clone(),
+        location: [server_path, &hit.place].concat().join(".").replace(".[", "["),
+        kind: hit.detected.kind,
+        confidence: hit.detected.confidence.word(),
+        redacted: format!("{} chars", hit.detected.length),
+        import: None,
+        hint: None,
+    }
+}
+
+/// Why nothing can be imported from this entry, as advice. Wrapped as it is, it would keep a key or stop working.
+fn obstacle_to_import(format: Format, entry: &Entry<'_>, hits: &[Hit]) -> Option<&'static str> {
+    let words = entry.command_line().unwrap_or_default();
+    let is_filled_in = |text: &str| has_reference(entry.client, text);
+    let variable_is_filled_in = |name: &str| entry.variable(name).is_some_and(is_filled_in);
+    let mut secret_variables = hits.iter().filter_map(|hit| variable_at(entry, &hit.place));
+
+    let hint = if hits.iter().any(|hit| is_in_arguments(&hit.place)) {
+        "the server has a key in its arguments: move that to `env` if it can read one there, then run `mcp-warden import`"
+    } else if entry.value["command"].is_null() {
+        "a remote server's key cannot be imported: use OAuth, a variable reference, or an HTTP preset"
+    } else if format == Format::Yaml {
+        "YAML is not edited: wrap the server with `mcp-warden server add`, and point the entry at `mcp-warden run NAME`"
+    } else if words.is_empty() || words.iter().any(|word| is_filled_in(word)) {
+        "the client fills in part of this command: write it out in full, then run `mcp-warden import`"
+    } else if words[0].ends_with("mcp-warden") {
+        "the server is already wrapped: add the variable with `mcp-warden server add --force`, and delete it here"
+    } else if words.iter().any(|word| starts_at_home(word)) {
+        "the client may replace the `~` in this command: write the path out in full, then run `mcp-warden import`"
+    } else if secret_variables.any(variable_is_filled_in) {
+        "the client fills in part of a value that holds a key: write it out in full, then run `mcp-warden import`. \
+         If the `$` belongs to the key, wrap the server with `mcp-warden server add`"
+    } else if variable_is_filled_in("PATH") {
+        "the client fills in part of this server's PATH: write it out in full, then run `mcp-warden import`"
+    } else if entry.value["envFile"].as_str().is_some_and(|file| !file.is_empty()) {
+        "`run` would withhold the keys in this server's `envFile`: move its variables to `env`, delete `envFile`, \
+         then run `mcp-warden import`"
+    } else {
+        return None;
+    };
+    Some(hint)
+}
+
+/// The variable that `place` names, if it is one that a wrapped server can be given.
+fn variable_at<'a>(entry: &Entry<'_>, place: &'a [String]) -> Option<&'a str> {
+    match place {
+        [key, variable] if key == entry.env_key() && Server::is_name(variable) => Some(variable),
+        _ => None,
+    }
+}
+
+fn is_in_arguments(place: &[String]) -> bool {
+    place.first().is_some_and(|key| key == "args" || key == "command")
+}
+
+fn hits_in(value: &Value, client: Option<&'static Client>) -> Vec<Hit> {
+    let mut walk = Walk { client, place: Vec::new(), hits: Vec::new() };
+    walk.visit("", value);
+    walk.hits
+}
+
+struct Walk {
+    client: Option<&'static Client>,
+    place: Vec<String>,
+    hits: Vec<Hit>,
+}
+
+impl Walk {
+    /// `name` is what the value is known by: its key, or in a list the flag before it.
+    fn visit(&mut self, name: &str, value: &Value) {
+        // Codex's settings that hold a variable's name, and not its value.
+        if name.ends_with("_env_var") || matches!(name, "env_http_headers" | "env_vars") {
+            return;
+        }
+        if let Some(text) = value.as_str()
+            && let Some(detected) = self.secret_in(name, text)
+        {
+            self.hits.push(Hit { place: self.place.clone(), detected });
+        }
+        let mut flag_before = None;
+        for (key, child) in children(value) {
+            let child_name = if value.is_array() { flag_before.unwrap_or(name) } else { &key };
+            self.place.push(key.clone());
+            self.visit(child_name, child);
+            self.place.pop();
+            flag_before = child.as_str().filter(|word| word.starts_with('-') && !word.contains('='));
+        }
+    }
+
+    fn secret_in(&self, name: &str, text: &str) -> Option<Detected> {
+        let text = match self.client {
+            Some(client) => with_braces(client, text),
+            None => text.into(),
+        };
+        let detected = detect(name, &text);
+        if detected.is_some() || !is_in_arguments(&self.place) {
+            return detected;
+        }
+        // An argument may carry its own name: `--token=…`, `TOKEN=…` or `Authorization: …`.
+        let (own_name, value) = text.split_once(['=', ':'])?;
+        detect(own_name, value)
+    }
+}
