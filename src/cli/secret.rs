@@ -7,7 +7,8 @@ use protocol::text::visible;
 use secrecy::ExposeSecret;
 use vault::admin::Adopted;
 
-use super::{Context, warn};
+use crate::context::Context;
+use crate::output::warn;
 use crate::terminal::read_secret;
 
 /// The variables that a secret's command keeps from the moment when it was added. A final `_` makes a prefix.

@@ -14,7 +14,9 @@ use vault::admin::{self, Admin, StoreKind};
 use vault::catalog::Catalog;
 use vault::owner::Channel;
 
-use crate::cli::{Context, UNGUARDED, describe_store, unconfirmed};
+use crate::context::Context;
+use crate::setup::{UNGUARDED, describe_store};
+use crate::unconfirmed::unconfirmed;
 
 pub const GUESSABLE: &str = "is short or common enough to be guessed. It is redacted wherever it turns up in a result, \
     so the mark shows an agent what it is. Replace it with a long, random one";
