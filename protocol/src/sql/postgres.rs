@@ -6,13 +6,44 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use super::value;
 use crate::shape::Json;
 use crate::shape::json::is_container;
 
 /// Placeholders, and the quotes and comments in which one does not count.
 static TOKENS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?s)(?-u:\b)[eE]'(?:[^'\\]|\\.)*'|\$[a-zA-Z_]+\$.*?\$[a-zA-Z_]+\$|'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|\$\$.*?\$\$|\$([0-9]{1,4})"#).expect("a valid pattern")
+    let alternatives = [
+        // E'…', in which a backslash escapes.
+        r"(?-u:\b)[eE]'(?:[^'\\]|\\.)*'",
+        // $tag$…$tag$
+        r"\$[a-zA-Z_]+\$.*?\$[a-zA-Z_]+\$",
+        r"'[^']*'",
+        r#""[^"]*""#,
+        r"--[^\n]*",
+        r"/\*.*?\*/",
+        r"\$\$.*?\$\$",
+        // A placeholder. Its number is the only group.
+        r"\$([0-9]{1,4})",
+    ];
+    Regex::new(&format!("(?s){}", alternatives.join("|"))).expect("a valid pattern")
 });
+
+/// The built-in types that have a JSON form of their own.
+mod oid {
+    pub const BOOL: u32 = 16;
+    pub const BYTEA: u32 = 17;
+    pub const INT8: u32 = 20;
+    pub const INT2: u32 = 21;
+    pub const INT4: u32 = 23;
+    pub const OID: u32 = 26;
+    pub const JSON: u32 = 114;
+    pub const FLOAT4: u32 = 700;
+    pub const FLOAT8: u32 = 701;
+    pub const TIMESTAMP: u32 = 1114;
+    pub const TIMESTAMPTZ: u32 = 1184;
+    pub const TIMETZ: u32 = 1266;
+    pub const JSONB: u32 = 3802;
+}
 
 /// A column's type: its OID, and for an array its elements' OID and what separates them.
 #[derive(Debug, Clone, Copy)]
@@ -22,46 +53,67 @@ pub struct Type {
 }
 
 pub(crate) fn highest_placeholder(template: &str) -> usize {
-    TOKENS.captures_iter(template).filter_map(|token| token.get(1)?.as_str().parse().ok()).max().unwrap_or(0)
+    TOKENS.captures_iter(template).filter_map(|token| placeholder_number(&token)).max().unwrap_or(0)
+}
+
+fn placeholder_number(token: &Captures<'_>) -> Option<usize> {
+    token.get(1)?.as_str().parse().ok()
 }
 
 /// `template` with `expressions[0]` for `$1`, and so on.
 pub fn with_expressions(template: &str, expressions: &[String]) -> String {
-    let replace = |token: &Captures<'_>| {
-        let index = token.get(1).and_then(|number| number.as_str().parse::<usize>().ok()?.checked_sub(1));
-        index
-            .and_then(|index| expressions.get(index))
-            .map_or(token[0].to_owned(), |expression| format!("({expression})"))
+    let replacement = |token: &Captures<'_>| match placeholder_number(token) {
+        Some(number) if (1..=expressions.len()).contains(&number) => format!("({})", expressions[number - 1]),
+        _ => token[0].to_owned(),
     };
-    TOKENS.replace_all(template, replace).into_owned()
+    TOKENS.replace_all(template, replacement).into_owned()
 }
 
 /// The text from which the server reads `value` as the type of this name. `Ok(None)` is NULL.
 pub fn input(value: &Json, type_name: &str) -> Result<Option<String>, &'static str> {
-    let inner = value.as_string().and_then(|text| Json::parse(&text)).filter(|inner| is_container(inner.text()));
-    let structured = inner.as_ref().unwrap_or(value);
-    Ok(Some(match (type_name, type_name.strip_suffix("[]")) {
-        _ if value.text() == "null" => return Ok(None),
-        ("json" | "jsonb", _) => structured.text().to_owned(),
-        ("bytea", _) => super::bytes(value)
-            .ok_or("it must be base64")?
-            .iter()
-            .fold("\\x".to_owned(), |hex, byte| hex + &format!("{byte:02x}")),
-        (_, Some(element)) if structured.text().starts_with('[') => array_input(structured, element)?,
-        _ => super::plain(value),
-    }))
+    if value.text() == "null" {
+        return Ok(None);
+    }
+    // An object or a list may have come as the string of its JSON.
+    let inside_string = value.as_string().and_then(|text| Json::parse(&text));
+    let structured = match &inside_string {
+        Some(inner) if is_container(inner.text()) => inner,
+        _ => value,
+    };
+    let text = match type_name {
+        "json" | "jsonb" => structured.text().to_owned(),
+        "bytea" => bytea_input(value)?,
+        _ => match type_name.strip_suffix("[]") {
+            Some(element_type) if structured.text().starts_with('[') => array_input(structured, element_type)?,
+            _ => value::plain(value),
+        },
+    };
+    Ok(Some(text))
 }
 
-fn array_input(array: &Json, element: &str) -> Result<String, &'static str> {
-    let item = |(_, item): (String, Json)| match item.text().starts_with('[') && !element.starts_with("json") {
-        true => array_input(&item, element),
-        false => Ok(input(&item, element)?
-            .map_or("NULL".to_owned(), |text| format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"")))),
-    };
-    Ok(format!(
-        "{{{}}}",
-        array.entries().map(item).collect::<Result<Vec<_>, _>>()?.join(if element == "box" { ";" } else { "," })
-    ))
+fn bytea_input(value: &Json) -> Result<String, &'static str> {
+    let mut text = "\\x".to_owned();
+    for byte in value::bytes(value).ok_or("it must be base64")? {
+        text += &format!("{byte:02x}");
+    }
+    Ok(text)
+}
+
+fn array_input(array: &Json, element_type: &str) -> Result<String, &'static str> {
+    let mut items = Vec::new();
+    for (_, item) in array.entries() {
+        // In an array of JSON, a list is an element and not another dimension.
+        if item.text().starts_with('[') && !element_type.starts_with("json") {
+            items.push(array_input(&item, element_type)?);
+            continue;
+        }
+        items.push(match input(&item, element_type)? {
+            Some(text) => format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"")),
+            None => "NULL".to_owned(),
+        });
+    }
+    let separator = if element_type == "box" { ";" } else { "," };
+    Ok(format!("{{{}}}", items.join(separator)))
 }
 
 /// Whatever does not fit a JSON form stays the server's own text.
@@ -74,51 +126,72 @@ pub fn output(text: &str, column: Type) -> Json {
     converted.unwrap_or_else(|| Json::of(text))
 }
 
-fn scalar(text: &str, oid: u32) -> Option<Json> {
-    match oid {
-        16 => Some(Json::of(&(text == "t"))),
-        17 => {
-            let digits = text.strip_prefix("\\x")?;
-            let bytes = (0..digits.len()).step_by(2).map(|at| u8::from_str_radix(digits.get(at..at + 2)?, 16).ok());
-            Some(super::base64(&bytes.collect::<Option<Vec<u8>>>()?))
-        }
-        // int8, int2, int4 and oid.
-        20 | 21 | 23 | 26 => text.parse().ok().map(super::integer),
-        // json, float4, float8 and jsonb. NaN and the infinities are not JSON.
-        114 | 700 | 701 | 3802 => Json::parse(text),
-        // timestamp, timestamptz and timetz.
-        1114 | 1184 | 1266 if !text.ends_with("BC") => {
-            let has_short_zone =
-                text.len() > 3 && matches!(text.as_bytes()[text.len() - 3], b'+' | b'-') && text.contains(':');
-            Some(Json::of(&(text.replacen(' ', "T", 1) + if has_short_zone { ":00" } else { "" })))
-        }
+fn scalar(text: &str, type_oid: u32) -> Option<Json> {
+    match type_oid {
+        oid::BOOL => Some(Json::of(&(text == "t"))),
+        oid::BYTEA => bytea_output(text),
+        oid::INT2 | oid::INT4 | oid::INT8 | oid::OID => text.parse().ok().map(value::integer),
+        // NaN and the infinities are not JSON, and so stay text.
+        oid::JSON | oid::JSONB | oid::FLOAT4 | oid::FLOAT8 => Json::parse(text),
+        oid::TIMESTAMP | oid::TIMESTAMPTZ | oid::TIMETZ if !text.ends_with("BC") => Some(Json::of(&iso_time(text))),
         _ => None,
     }
 }
 
+fn bytea_output(text: &str) -> Option<Json> {
+    let digits = text.strip_prefix("\\x")?;
+    let mut bytes = Vec::with_capacity(digits.len() / 2);
+    for start in (0..digits.len()).step_by(2) {
+        bytes.push(u8::from_str_radix(digits.get(start..start + 2)?, 16).ok()?);
+    }
+    Some(value::base64(&bytes))
+}
+
+/// The server writes a space for the `T`, and `+02` for `+02:00`.
+fn iso_time(text: &str) -> String {
+    let has_short_zone = text.len() > 3 && matches!(text.as_bytes()[text.len() - 3], b'+' | b'-') && text.contains(':');
+    let mut time = text.replacen(' ', "T", 1);
+    if has_short_zone {
+        time.push_str(":00");
+    }
+    time
+}
+
 fn array(text: &mut Peekable<Chars<'_>>, oid: u32, separator: char) -> Option<Json> {
     text.next_if_eq(&'{')?;
-    let (element, mut items) = (Type { oid, element: None }, Vec::new());
+    let element = Type { oid, element: None };
+    let mut items = Vec::new();
     while text.next_if_eq(&'}').is_none() {
-        items.push(match text.peek()? {
+        let item = match text.peek()? {
             '{' => array(text, oid, separator)?,
-            '"' => {
-                let mut item = String::new();
-                text.next();
-                while let Some(sign) = text.next().filter(|sign| *sign != '"') {
-                    item.push(if sign == '\\' { text.next()? } else { sign });
-                }
-                output(&item, element)
-            }
-            _ => match std::iter::from_fn(|| text.next_if(|sign| *sign != separator && *sign != '}'))
-                .collect::<String>()
-                .as_str()
-            {
+            '"' => output(&quoted_item(text)?, element),
+            _ => match bare_item(text, separator).as_str() {
                 "NULL" => Json::of(&()),
                 item => output(item, element),
             },
-        });
+        };
+        items.push(item);
         text.next_if_eq(&separator);
     }
     Some(Json::array(items))
+}
+
+fn quoted_item(text: &mut Peekable<Chars<'_>>) -> Option<String> {
+    text.next_if_eq(&'"')?;
+    let mut item = String::new();
+    loop {
+        match text.next()? {
+            '"' => return Some(item),
+            '\\' => item.push(text.next()?),
+            character => item.push(character),
+        }
+    }
+}
+
+fn bare_item(text: &mut Peekable<Chars<'_>>, separator: char) -> String {
+    let mut item = String::new();
+    while let Some(character) = text.next_if(|next| *next != separator && *next != '}') {
+        item.push(character);
+    }
+    item
 }

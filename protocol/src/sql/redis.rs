@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use super::value::plain;
 use crate::shape::Json;
 
 static WORDS: LazyLock<Regex> =
@@ -31,7 +32,10 @@ const STATEFUL: [&str; 16] = [
 ];
 
 pub fn words(template: &str) -> impl Iterator<Item = &str> {
-    WORDS.captures_iter(template).map(|word| word.extract::<1>().1[0])
+    WORDS.captures_iter(template).map(|word| {
+        let (_, [without_quotes]) = word.extract();
+        without_quotes
+    })
 }
 
 pub(crate) fn highest_placeholder(template: &str) -> Result<usize, String> {
@@ -47,15 +51,24 @@ pub fn is_stateful(command: &str) -> bool {
 
 /// The command and its arguments. With no placeholder in the template, the values are appended.
 pub fn arguments(template: &str, values: &[Json]) -> Vec<String> {
-    let text = |value: &Json| {
-        value.text().parse::<bool>().map_or_else(|_| super::plain(value), |flag| u8::from(flag).to_string())
+    let value_for = |placeholder: &Captures<'_>| {
+        let number: usize = placeholder[1].parse().expect("the pattern matches one or two digits");
+        values.get(number - 1).map(argument_text).unwrap_or_default()
     };
-    let value_at = |place: &Captures<'_>| {
-        place[1].parse::<usize>().ok().and_then(|number| values.get(number - 1)).map(text).unwrap_or_default()
-    };
-    let appended = if PLACEHOLDER.is_match(template) { &[] } else { values };
-    words(template)
-        .map(|word| PLACEHOLDER.replace_all(word, value_at).into_owned())
-        .chain(appended.iter().map(text))
-        .collect()
+    let mut arguments = Vec::new();
+    for word in words(template) {
+        arguments.push(PLACEHOLDER.replace_all(word, value_for).into_owned());
+    }
+    if !PLACEHOLDER.is_match(template) {
+        arguments.extend(values.iter().map(argument_text));
+    }
+    arguments
+}
+
+fn argument_text(value: &Json) -> String {
+    match value.text() {
+        "true" => "1".to_owned(),
+        "false" => "0".to_owned(),
+        _ => plain(value),
+    }
 }
