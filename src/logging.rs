@@ -12,7 +12,11 @@ struct Logger {
 /// `filter` is spelled as `RUST_LOG` is.
 pub fn start(role: &'static str, filter: Option<&str>) {
     let mut builder = env_filter::Builder::new();
-    if filter.is_none_or(|filter| filter.is_empty() || builder.try_parse(filter).is_err()) {
+    let is_understood = match filter {
+        None | Some("") => false,
+        Some(filter) => builder.try_parse(filter).is_ok(),
+    };
+    if !is_understood {
         builder.filter_level(log::LevelFilter::Warn);
     }
     let filter = builder.build();

@@ -9,5 +9,8 @@ pub fn http_client(proxy: Option<&str>, extra_roots: Option<&str>) -> Result<req
         client = client.proxy(reqwest::Proxy::all(proxy).ok().context("the proxy's URL cannot be used")?);
     }
     let roots = reqwest::Certificate::from_pem_bundle(extra_roots.unwrap_or_default().as_bytes())?;
-    Ok(roots.into_iter().fold(client, reqwest::ClientBuilder::add_root_certificate))
+    for root in roots {
+        client = client.add_root_certificate(root);
+    }
+    Ok(client)
 }

@@ -27,7 +27,10 @@ impl Tty {
         if stdin.is_terminal() {
             return Self(stdin.as_fd().try_clone_to_owned().ok().map(File::from));
         }
-        Self(std::io::stderr().is_terminal().then(|| File::open("/dev/tty").ok()).flatten())
+        if std::io::stderr().is_terminal() {
+            return Self(File::open("/dev/tty").ok());
+        }
+        Self::absent()
     }
 
     pub fn absent() -> Self {
@@ -36,7 +39,9 @@ impl Tty {
 
     /// So that a key pressed earlier cannot answer a question that appears later.
     pub fn forget_typed_ahead(&self) {
-        let _ = self.file().map(|file| termios::tcflush(file, FlushArg::TCIFLUSH));
+        if let Some(file) = &self.0 {
+            let _ = termios::tcflush(file, FlushArg::TCIFLUSH);
+        }
     }
 
     pub fn ask(&self, question: &str) -> Result<String> {
@@ -49,15 +54,16 @@ impl Tty {
     }
 
     fn read_line(&self) -> Result<Zeroizing<String>> {
-        let (mut file, mut line, mut byte) = (self.file()?, Zeroizing::new(Vec::with_capacity(LONGEST_LINE + 1)), [0]);
+        let mut file = self.file()?;
+        let mut line = Zeroizing::new(Vec::with_capacity(LONGEST_LINE + 1));
+        let mut byte = [0];
         while file.read(&mut byte)? == 1 && byte != *b"\n" {
             ensure!(byte != [CONTROL_C], "interrupted");
             line.push(byte[0]);
         }
         ensure!(line.len() < LONGEST_LINE, "a terminal cuts a line this long. Pipe the value in instead");
-        Ok(Zeroizing::new(
-            std::str::from_utf8(&line).context("that is not UTF-8 text")?.trim_end_matches('\r').to_owned(),
-        ))
+        let text = std::str::from_utf8(&line).context("that is not UTF-8 text")?;
+        Ok(Zeroizing::new(text.trim_end_matches('\r').to_owned()))
     }
 
     /// A pasted private key is read to its last line, which would otherwise go to the shell.
@@ -91,8 +97,10 @@ impl Terminal for Tty {
             eprintln!("  {}: {}", visible(label), visible(value));
         }
         let window = prompt.buttons().into_iter().find(|(choice, _)| *choice == Choice::Window);
-        let question =
-            window.map_or("Approve? [y/N] ".to_owned(), |(_, label)| format!("Approve? [y/N, or w: {label}] "));
+        let question = match window {
+            Some((_, label)) => format!("Approve? [y/N, or w: {label}] "),
+            None => "Approve? [y/N] ".to_owned(),
+        };
         Ok(match self.ask(&question)?.as_str() {
             "y" | "yes" => Choice::Approve,
             "w" => prompt.choice(Choice::Window.key()),
@@ -122,10 +130,13 @@ pub fn read_secret(terminal: &Tty, label: &str) -> Result<SecretString> {
         return terminal.read_hidden(label);
     }
     // Twice the limit, for UTF-16.
-    let room = 2 * SECRET_BYTES + 8;
-    let mut bytes = Zeroizing::new(Vec::with_capacity(room + 64));
-    std::io::stdin().take(room as u64).read_to_end(&mut bytes).context("cannot read standard input")?;
-    ensure!(bytes.len() < room, "the secret is over the limit of {SECRET_BYTES} bytes, so nothing was stored");
+    let too_many_bytes = 2 * SECRET_BYTES + 8;
+    let mut bytes = Zeroizing::new(Vec::with_capacity(too_many_bytes + 64));
+    std::io::stdin().take(too_many_bytes as u64).read_to_end(&mut bytes).context("cannot read standard input")?;
+    ensure!(
+        bytes.len() < too_many_bytes,
+        "the secret is over the limit of {SECRET_BYTES} bytes, so nothing was stored"
+    );
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     let text = Zeroizing::new(text.into_owned());
     ensure!(

@@ -32,7 +32,8 @@ impl Call {
             None => Client::start(&context()?.home, "mcp-warden call")?,
         };
         let answer = client.call(&self.tool, &Json::object(self.arguments))?;
-        println!("{}", indented(&answer.map_err(|message| anyhow::anyhow!(visible(&message)))?, 0));
+        let result = answer.map_err(|message| anyhow::anyhow!(visible(&message)))?;
+        println!("{}", indented(&result, 0));
         Ok(())
     }
 }
@@ -49,22 +50,29 @@ fn argument(text: &str) -> Result<(String, Json)> {
 /// Laid out as text, so that numbers keep their digits.
 fn indented(json: &Json, depth: usize) -> String {
     let text = json.text();
-    if !is_container(text) || text.len() == 2 {
-        // A terminal obeys C1 controls, which JSON lets through bare.
-        let escape = |character: char| {
-            if character.is_control() { format!("\\u{:04x}", u32::from(character)) } else { character.into() }
-        };
-        return if text.contains(char::is_control) { text.chars().map(escape).collect() } else { text.to_owned() };
+    if !is_container(text) || text == "{}" || text == "[]" {
+        return with_controls_escaped(text);
     }
-    let (margin, is_object) = ("  ".repeat(depth), text.starts_with('{'));
-    let line = |(key, value): (String, Json)| {
-        let key = if is_object { indented(&Json::of(&key), 0) + ": " } else { String::new() };
-        format!("{margin}  {key}{}", indented(&value, depth + 1))
-    };
-    format!(
-        "{}\n{}\n{margin}{}",
-        &text[..1],
-        json.entries().map(line).collect::<Vec<_>>().join(",\n"),
-        &text[text.len() - 1..]
-    )
+    let margin = "  ".repeat(depth);
+    let is_object = text.starts_with('{');
+    let mut lines = Vec::new();
+    for (key, value) in json.entries() {
+        let label = if is_object { with_controls_escaped(Json::of(&key).text()) + ": " } else { String::new() };
+        lines.push(format!("{margin}  {label}{}", indented(&value, depth + 1)));
+    }
+    let lines = lines.join(",\n");
+    if is_object { format!("{{\n{lines}\n{margin}}}") } else { format!("[\n{lines}\n{margin}]") }
+}
+
+/// A terminal obeys C1 controls, which JSON lets through bare.
+fn with_controls_escaped(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        if character.is_control() {
+            escaped += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
 }

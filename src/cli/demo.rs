@@ -19,10 +19,15 @@ use crate::audit::table;
 use crate::pair::Client;
 use crate::terminal::Tty;
 
-const CALLS: [(&str, &str); 3] = [
-    ("An allowed call. The vault adds the key.", "/tickets/7"),
-    ("A path outside the list.", "/admin/keys"),
-    ("An upstream that repeats the key.", "/whoami"),
+struct Step {
+    heading: &'static str,
+    path: &'static str,
+}
+
+const STEPS: [Step; 3] = [
+    Step { heading: "An allowed call. The vault adds the key.", path: "/tickets/7" },
+    Step { heading: "A path outside the list.", path: "/admin/keys" },
+    Step { heading: "An upstream that repeats the key.", path: "/whoami" },
 ];
 
 pub fn run() -> Result<()> {
@@ -41,46 +46,48 @@ fn tell(directory: &std::path::Path) -> Result<String> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let url = format!("http://{}", listener.local_addr()?);
     let (seen, requests) = mpsc::channel();
-    std::thread::spawn(move || listener.incoming().flatten().for_each(|stream| drop(answer(stream, &seen))));
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let _ = answer(stream, &seen);
+        }
+    });
     let home = set_up(directory, &url, &key)?;
 
     let mut story = format!(
         "A key is in an encrypted store. The preset `tickets` allows GET on /tickets/[0-9]+ and /whoami at {url}.\n"
     );
     let mut client = Client::start(&home, "demo")?;
-    for (index, (heading, path)) in CALLS.into_iter().enumerate() {
-        let answer =
-            client.call("proxy_http", &Json::of(&json!({"preset_name": "tickets", "method": "GET", "path": path})))?;
-        let got = answer.map_or_else(|message| format!("refused: {message}"), Json::into_text);
+    for (number, Step { heading, path }) in (1..).zip(STEPS) {
+        let arguments = Json::of(&json!({"preset_name": "tickets", "method": "GET", "path": path}));
+        let got = match client.call("proxy_http", &arguments)? {
+            Ok(result) => result.into_text(),
+            Err(message) => format!("refused: {message}"),
+        };
         ensure!(!got.contains(&key), "the key reached the agent");
         let upstream = match requests.try_recv() {
             Ok(authorization) if authorization == format!("Bearer {key}") => "the request, with the real key",
             Ok(_) => "the request, without the key",
             Err(_) => "nothing",
         };
-        write!(
-            story,
-            "\n{}. {heading}\n   agent sends:   GET {path}\n   upstream gets: {upstream}\n   agent gets:    {got}\n",
-            index + 1
-        )?;
+        writeln!(story, "\n{number}. {heading}")?;
+        writeln!(story, "   agent sends:   GET {path}")?;
+        writeln!(story, "   upstream gets: {upstream}")?;
+        writeln!(story, "   agent gets:    {got}")?;
     }
     drop(client);
     writeln!(story, "\n4. The audit log.\n{}", table::heading())?;
-    for event in
-        Reader::open(&home)?.list(&Filter { preset: Some("tickets".to_owned()), ..Filter::default() })?.iter().rev()
-    {
+    let calls = Reader::open(&home)?.list(&Filter { preset: Some("tickets".to_owned()), ..Filter::default() })?;
+    for event in calls.iter().rev() {
         writeln!(story, "{}", table::row(event))?;
     }
     Ok(story)
 }
 
 fn set_up(directory: &std::path::Path, url: &str, key: &str) -> Result<Home> {
-    let (home, terminal) = (Home::open(&directory.join("config"))?, Tty::absent());
-    admin::init(
-        &home,
-        &Setup { store: None, key_file: Some(directory.join("key/store.key")), desktop: false },
-        &terminal,
-    )?;
+    let home = Home::open(&directory.join("config"))?;
+    let terminal = Tty::absent();
+    let setup = Setup { store: None, key_file: Some(directory.join("key/store.key")), desktop: false };
+    admin::init(&home, &setup, &terminal)?;
     let preset = format!(
         r#"[[preset]]
         name = "tickets"
@@ -94,7 +101,9 @@ fn set_up(directory: &std::path::Path, url: &str, key: &str) -> Result<Home> {
     vault::home::replace(&home.config_file(), preset.as_bytes())?;
     let admin = Admin::open(&home, &terminal)?;
     admin.add_secret("tickets_key", &key.into())?;
-    Catalog::read(&home)?.entries.iter().try_for_each(|entry| admin.confirm_preset(entry))?;
+    for entry in &Catalog::read(&home)?.entries {
+        admin.confirm_preset(entry)?;
+    }
     Ok(home)
 }
 

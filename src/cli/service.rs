@@ -46,13 +46,7 @@ impl Service {
     pub fn run(self, home: impl FnOnce() -> Result<Home>) -> Result<()> {
         match self {
             Self::Run(Access { socket, allow_user }) => {
-                let uid = |name: &String| {
-                    User::from_name(name)?
-                        .map(|user| user.uid.as_raw())
-                        .or(name.parse().ok())
-                        .with_context(|| format!("there is no user `{name}`"))
-                };
-                let users: Vec<u32> = allow_user.iter().map(uid).collect::<Result<_>>()?;
+                let users: Vec<u32> = allow_user.iter().map(|name| uid_of(name)).collect::<Result<_>>()?;
                 crate::logging::start("service", std::env::var("RUST_LOG").ok().as_deref());
                 eprintln!("Starting the service on {}.", socket.display());
                 vault::serve_users(home()?, &socket, &users)
@@ -74,23 +68,33 @@ impl Service {
     }
 }
 
+fn uid_of(name_or_uid: &str) -> Result<u32> {
+    match User::from_name(name_or_uid)? {
+        Some(user) => Ok(user.uid.as_raw()),
+        None => name_or_uid.parse().ok().with_context(|| format!("there is no user `{name_or_uid}`")),
+    }
+}
+
+/// Whether systemd reads the word as it is, with no quoting or expansion.
+fn is_plain(word: &str) -> bool {
+    !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./@+".contains(&byte))
+}
+
 fn unit(access: &Access, user: &str) -> Result<String> {
     ensure!(
         !access.allow_user.iter().any(|allowed| allowed == user),
         "an agent that runs as the service's own user could read its store. Give --user a user of its own"
     );
-    let (binary, socket) = (std::env::current_exe()?, std::path::absolute(&access.socket)?);
-    let (binary_text, socket_text) = (binary.to_string_lossy(), socket.to_string_lossy());
-    let users = access.allow_user.iter().flat_map(|name| ["--allow-user", name]);
-    let words: Vec<&str> = [&binary_text, "--config-dir", CONFIG_DIR, "service", "run", "--socket", &socket_text]
-        .into_iter()
-        .chain(users)
-        .collect();
-    let is_plain = |word: &&str| {
-        !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./@+".contains(&byte))
-    };
+    let binary = std::env::current_exe()?;
+    let socket = std::path::absolute(&access.socket)?;
+    let binary_text = binary.to_string_lossy();
+    let socket_text = socket.to_string_lossy();
+    let mut words = vec![&binary_text, "--config-dir", CONFIG_DIR, "service", "run", "--socket", &socket_text];
+    for name in &access.allow_user {
+        words.extend(["--allow-user", name]);
+    }
     ensure!(
-        words.iter().chain([&user]).all(is_plain),
+        is_plain(user) && words.iter().all(|word| is_plain(word)),
         "names and paths in a unit may hold only letters, digits and -_./@+"
     );
     ensure!(

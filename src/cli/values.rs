@@ -16,55 +16,85 @@ pub fn approval(word: &str) -> Result<Approval, &'static str> {
     found.map(|(_, approval)| *approval).ok_or("it must be auto, prompt or deny")
 }
 
-/// Splits at commas, but not inside a pattern's brackets or after a backslash.
+/// The items of flags that each take a list with commas.
 pub fn split_lists(lists: &[String]) -> Vec<String> {
     let mut items = Vec::new();
     for list in lists {
-        let (mut item, mut groups, mut classes, mut escaped) = (String::new(), 0u32, 0u32, false);
-        for character in list.chars() {
-            match character {
-                _ if escaped => {}
-                ',' if groups + classes == 0 => {
-                    items.push(std::mem::take(&mut item));
-                    continue;
-                }
-                '[' => classes += 1,
-                // First in a class, `]` is a member of it.
-                ']' if !item.ends_with('[') && !item.ends_with("[^") => classes = classes.saturating_sub(1),
-                '(' | '{' if classes == 0 => groups += 1,
-                ')' | '}' if classes == 0 => groups = groups.saturating_sub(1),
-                _ => {}
+        for item in split_at_bare_commas(list) {
+            if !item.trim().is_empty() {
+                items.push(item.trim().to_owned());
             }
-            escaped = !escaped && character == '\\';
-            item.push(character);
         }
-        items.push(item);
     }
-    items.iter().map(|item| item.trim().to_owned()).filter(|item| !item.is_empty()).collect()
+    items
+}
+
+/// A comma inside a pattern's brackets, or after a backslash, is part of its item.
+fn split_at_bare_commas(list: &str) -> Vec<String> {
+    let mut items = Vec::new();
+    let mut item = String::new();
+    let mut open_groups = 0u32;
+    let mut open_classes = 0u32;
+    let mut is_escaped = false;
+    for character in list.chars() {
+        match character {
+            _ if is_escaped => {}
+            ',' if open_groups == 0 && open_classes == 0 => {
+                items.push(std::mem::take(&mut item));
+                continue;
+            }
+            '[' => open_classes += 1,
+            // First in a class, `]` is a member of it.
+            ']' if !item.ends_with('[') && !item.ends_with("[^") => open_classes = open_classes.saturating_sub(1),
+            '(' | '{' if open_classes == 0 => open_groups += 1,
+            ')' | '}' if open_classes == 0 => open_groups = open_groups.saturating_sub(1),
+            _ => {}
+        }
+        is_escaped = !is_escaped && character == '\\';
+        item.push(character);
+    }
+    items.push(item);
+    items
 }
 
 /// Seconds, from runs of digits and a unit such as `2h30m`.
 pub fn duration(text: &str) -> Result<u64, String> {
-    let seconds = |part: &str| {
-        let (digits, unit) = part.split_at_checked(part.len() - 1)?;
-        let unit = [("s", 1), ("m", 60), ("h", 3600), ("d", 86_400)]
-            .into_iter()
-            .find(|(name, _)| name.eq_ignore_ascii_case(unit))?
-            .1;
-        Some(u64::from(digits.parse::<u32>().ok()?) * unit)
-    };
-    match text.trim().split_inclusive(|character: char| !character.is_ascii_digit()).map(seconds).sum() {
-        Some(total @ 1..=LONGEST_GRANT_SECONDS) => Ok(total),
-        Some(1..) => Err("the longest grant is 30d; use --permanent for more".to_owned()),
-        _ => Err("write a length such as 90s, 15m, 2h30m or 7d".to_owned()),
+    let parts = text.trim().split_inclusive(|character: char| !character.is_ascii_digit());
+    let total: Option<u64> = parts.map(seconds_in).sum();
+    match total {
+        None | Some(0) => Err("write a length such as 90s, 15m, 2h30m or 7d".to_owned()),
+        Some(seconds) if seconds <= LONGEST_GRANT_SECONDS => Ok(seconds),
+        Some(_) => Err("the longest grant is 30d; use --permanent for more".to_owned()),
     }
 }
 
+/// One number with its unit, such as `30m`.
+fn seconds_in(part: &str) -> Option<u64> {
+    let (digits, unit) = part.split_at_checked(part.len() - 1)?;
+    let count: u32 = digits.parse().ok()?;
+    let unit_seconds = match unit.to_ascii_lowercase().as_str() {
+        "s" => 1,
+        "m" => 60,
+        "h" => 3600,
+        "d" => 86_400,
+        _ => return None,
+    };
+    Some(u64::from(count) * unit_seconds)
+}
+
 pub fn past_time(text: &str) -> Result<jiff::Timestamp, &'static str> {
-    let ago = || duration(text).map(|seconds| jiff::Timestamp::now() - std::time::Duration::from_secs(seconds));
-    text.parse().or_else(|_| format!("{text}T00:00:00Z").parse()).or_else(|_| ago()).map_err(
-        |_| "write a time such as 2030-01-01T00:00:00Z, a date such as 2030-01-01, or a length up to 30d such as 2h",
-    )
+    if let Ok(time) = text.parse() {
+        return Ok(time);
+    }
+    if let Ok(midnight) = format!("{text}T00:00:00Z").parse() {
+        return Ok(midnight);
+    }
+    match duration(text) {
+        Ok(seconds) => Ok(jiff::Timestamp::now() - std::time::Duration::from_secs(seconds)),
+        Err(_) => Err(
+            "write a time such as 2030-01-01T00:00:00Z, a date such as 2030-01-01, or a length up to 30d such as 2h",
+        ),
+    }
 }
 
 #[cfg(test)]

@@ -9,18 +9,19 @@ use toml_edit::{ArrayOfTables, Document, DocumentMut, Item, Table, TableLike, Va
 use vault::catalog::Catalog;
 use vault::home::Home;
 
-use super::spans::{remove_span, remove_tables};
+use super::spans::{remove_span, remove_tables, span_of_pair};
 use super::text_file::TextFile;
 
 /// Writes the commented, empty config if there is none. Returns whether it did.
 pub fn create_config(home: &Home) -> Result<bool> {
     let path = home.config_file();
-    match File::options().write(true).create_new(true).mode(0o600).open(&path) {
-        Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => Ok(false),
-        file => file
-            .and_then(|mut file| file.write_all(include_bytes!("template.toml")).map(|()| true))
-            .with_context(|| format!("cannot write {}", path.display())),
-    }
+    let cannot_write = || format!("cannot write {}", path.display());
+    let mut file = match File::options().write(true).create_new(true).mode(0o600).open(&path) {
+        Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => return Ok(false),
+        opened => opened.with_context(cannot_write)?,
+    };
+    file.write_all(include_bytes!("template.toml")).with_context(cannot_write)?;
+    Ok(true)
 }
 
 /// An edit in progress. Other commands that edit the config wait for it.
@@ -111,20 +112,18 @@ impl ConfigEdit {
         value: impl Into<Value>,
     ) -> Result<()> {
         self.change(list, name, |table| {
-            let found = table.get_mut(inner).into_iter().flat_map(members).find(|table| is_named(*table, member));
-            set_keeping_comment(
-                found.with_context(|| format!("{list} `{name}` has no `{member}` among its {inner}"))?,
-                key,
-                value.into(),
-            );
+            let found = find_named(table.get_mut(inner), member)
+                .with_context(|| format!("{list} `{name}` has no `{member}` among its {inner}"))?;
+            set_keeping_comment(found, key, value.into());
             Ok(())
         })
     }
 
     pub fn unset(&mut self, list: &str, name: &str, key: &str) -> Result<()> {
         let document = Document::parse(self.text.clone())?;
-        let place = tables(&document, list, name).next().and_then(|table| table.get_key_value(key));
-        let Some(place) = place.and_then(|(key, value)| Some(key.span()?.start..value.span()?.end)) else {
+        let pair = tables(&document, list, name).next().and_then(|table| table.get_key_value(key));
+        let Some(place) = pair.and_then(|(key, value)| span_of_pair(key, value)) else {
+            // The entry is an inline table, or lacks the key.
             return self.change(list, name, |table| {
                 table.remove(key);
                 Ok(())
@@ -155,7 +154,9 @@ pub fn set_keeping_comment(table: &mut dyn TableLike, key: &str, mut value: Valu
             *value.decor_mut() = old.decor().clone();
             *old = value;
         }
-        None => drop(table.insert(key, value.into())),
+        None => {
+            table.insert(key, value.into());
+        }
     }
 }
 
@@ -174,16 +175,17 @@ fn is_named(table: &dyn TableLike, name: &str) -> bool {
     table.get("name").and_then(Item::as_str) == Some(name)
 }
 
+fn find_named<'a>(list: Option<&'a mut Item>, name: &str) -> Option<&'a mut dyn TableLike> {
+    members(list?).into_iter().find(|table| is_named(*table, name))
+}
+
 fn entry<'a>(document: &'a mut DocumentMut, list: &str, name: &str) -> Result<&'a mut dyn TableLike> {
-    let found = document.get_mut(list).into_iter().flat_map(members).find(|table| is_named(*table, name));
+    let found = find_named(document.get_mut(list), name);
     found.with_context(|| format!("there is no {list} `{name}`. `mcp-warden {list} list` shows them"))
 }
 
+/// The entries of this name that are written under a `[[list]]` header.
 fn tables<'a>(document: &'a Document<String>, list: &str, name: &'a str) -> impl Iterator<Item = &'a Table> + use<'a> {
-    document
-        .get(list)
-        .and_then(Item::as_array_of_tables)
-        .into_iter()
-        .flatten()
-        .filter(move |table| is_named(*table, name))
+    let all = document.get(list).and_then(Item::as_array_of_tables);
+    all.into_iter().flatten().filter(move |table| is_named(*table, name))
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use toml_edit::{Document, DocumentMut, Item, Table};
+use toml_edit::{Document, DocumentMut, Item, Key, Table};
 
 /// Takes the whole line too, if nothing else is on it.
 pub fn remove_span(text: &mut String, span: Range<usize>) {
@@ -15,38 +15,61 @@ pub fn remove_span(text: &mut String, span: Range<usize>) {
 /// Removes the key or the table at `path`, if there is one.
 pub fn remove_toml(text: &str, path: &[&str]) -> Result<String> {
     let Some((key, parents)) = path.split_last() else { return Ok(text.to_owned()) };
-    let (document, mut text) = (Document::parse(text.to_owned())?, text.to_owned());
-    let parent = parents.iter().try_fold(document.as_item(), |item, name| item.get(name));
-    match parent.and_then(Item::as_table).filter(|table| !table.is_dotted()).and_then(|table| table.get_key_value(key))
-    {
+    let document = Document::parse(text.to_owned())?;
+    let mut text = text.to_owned();
+    let mut parent = document.as_item();
+    for name in parents {
+        let Some(child) = parent.get(name) else { return Ok(text) };
+        parent = child;
+    }
+    if parent.get(key).is_none() {
+        return Ok(text);
+    }
+    let under_own_header = parent.as_table().filter(|table| !table.is_dotted());
+    match under_own_header.and_then(|table| table.get_key_value(key)) {
         Some((_, Item::Table(table))) if !table.is_dotted() => remove_tables(&mut text, [table]),
-        Some((key, Item::Value(value))) => key
-            .span()
-            .zip(value.span())
-            .into_iter()
-            .for_each(|(key, value)| remove_span(&mut text, key.start..value.end)),
-        _ if parent.is_some_and(|parent| parent.get(key).is_some()) => {
-            let mut document: DocumentMut = text.parse()?;
-            parents
-                .iter()
-                .try_fold(document.as_item_mut(), |item, name| item.get_mut(name))
-                .and_then(Item::as_table_like_mut)
-                .map(|table| table.remove(key));
-            text = document.to_string();
+        Some((key, value @ Item::Value(_))) => {
+            if let Some(span) = span_of_pair(key, value) {
+                remove_span(&mut text, span);
+            }
         }
-        _ => {}
+        _ => return remove_through_document(&text, parents, key),
     }
     Ok(text)
+}
+
+/// From the start of a key to the end of its value.
+pub fn span_of_pair(key: &Key, value: &Item) -> Option<Range<usize>> {
+    Some(key.span()?.start..value.span()?.end)
+}
+
+/// For inline tables and dotted keys, whose commas and prefixes the library has to mend.
+fn remove_through_document(text: &str, parents: &[&str], key: &str) -> Result<String> {
+    let mut document: DocumentMut = text.parse()?;
+    let mut parent = document.as_item_mut();
+    for name in parents {
+        parent = &mut parent[name];
+    }
+    if let Some(table) = parent.as_table_like_mut() {
+        table.remove(key);
+    }
+    Ok(document.to_string())
 }
 
 /// `tables` were parsed from `text`. Comments above one stay: they may speak of more than it.
 pub fn remove_tables<'a>(text: &mut String, tables: impl IntoIterator<Item = &'a Table>) {
     let mut places = Vec::new();
-    tables.into_iter().for_each(|table| collect_places(table, &mut places));
+    for table in tables {
+        collect_places(table, &mut places);
+    }
+    // From the end backwards, so that the other positions still hold.
     places.sort_by_key(|place| std::cmp::Reverse(place.start));
     for place in places {
         let mut lines = whole_lines(text, place);
-        if text[..lines.start].ends_with("\n\n") && text[lines.end..].chars().next().is_none_or(|next| next == '\n') {
+        let after = &text[lines.end..];
+        let leaves_spare_blank_line =
+            text[..lines.start].ends_with("\n\n") && (after.is_empty() || after.starts_with('\n'));
+        if leaves_spare_blank_line {
             lines.start -= 1;
         }
         text.replace_range(lines, "");
@@ -60,14 +83,20 @@ fn collect_places(table: &Table, places: &mut Vec<Range<usize>>) {
         places.push(header.start..end.unwrap_or(header.end));
     }
     for (_, item) in table {
-        item.as_table()
-            .into_iter()
-            .chain(item.as_array_of_tables().into_iter().flatten())
-            .for_each(|below| collect_places(below, places));
+        match item {
+            Item::Table(below) => collect_places(below, places),
+            Item::ArrayOfTables(list) => {
+                for below in list {
+                    collect_places(below, places);
+                }
+            }
+            Item::Value(_) | Item::None => {}
+        }
     }
 }
 
 fn whole_lines(text: &str, place: Range<usize>) -> Range<usize> {
-    let start = text[..place.start].rfind('\n').map_or(0, |at| at + 1);
-    start..text[place.end..].find('\n').map_or(text.len(), |at| place.end + at + 1)
+    let start = text[..place.start].rfind('\n').map_or(0, |line_end| line_end + 1);
+    let end = text[place.end..].find('\n').map_or(text.len(), |line_end| place.end + line_end + 1);
+    start..end
 }

@@ -9,6 +9,8 @@ use anyhow::{Context, Result, ensure};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use zeroize::Zeroizing;
 
+const BYTE_ORDER_MARK: &str = "\u{feff}";
+
 pub struct TextFile {
     /// Where links lead.
     path: PathBuf,
@@ -20,10 +22,7 @@ pub struct TextFile {
 impl TextFile {
     /// A missing file reads as empty.
     pub fn read(path: &Path) -> Result<Self> {
-        let path = path
-            .canonicalize()
-            .or_else(|_| fs::read_link(path).map(|target| path.with_file_name("").join(target)))
-            .unwrap_or(path.into());
+        let path = behind_links(path);
         ensure!(fs::metadata(&path).map_or(true, |metadata| metadata.is_file()), "{} is not a file", path.display());
         let original = bytes_of(&path)?;
         let (text, _, malformed) = UTF_8.decode(original.as_ref().map_or(&[], |bytes| bytes.as_slice()));
@@ -43,37 +42,56 @@ impl TextFile {
     /// Replaces the file atomically, unless something else changed it since it was read.
     pub fn replace(&self, text: &str) -> Result<()> {
         let directory = self.path.parent().context("a file needs a directory")?;
-        let write = || {
-            fs::create_dir_all(directory)?;
-            let mut file = tempfile::Builder::new().prefix(".mcp-warden-").tempfile_in(directory)?;
-            file.write_all(&self.encode(text))?;
-            if let Ok(metadata) = fs::metadata(&self.path) {
-                let _ = std::os::unix::fs::fchown(file.as_file(), Some(metadata.uid()), Some(metadata.gid()));
-                file.as_file().set_permissions(metadata.permissions())?;
-            }
-            file.as_file().sync_all()?;
-            ensure!(
-                bytes_of(&self.path)? == self.original,
-                "it changed meanwhile, and is left alone. Run the command again"
-            );
-            file.persist(&self.path)?;
-            Ok(fs::File::open(directory)?.sync_all()?)
-        };
-        write().with_context(|| format!("cannot write {}", self.path.display()))
+        self.write_in(directory, text).with_context(|| format!("cannot write {}", self.path.display()))
     }
 
-    fn encode(&self, text: &str) -> Zeroizing<Vec<u8>> {
-        let (line_ends, windows_ends) = (self.text.matches('\n').count(), self.text.matches("\r\n").count());
+    fn write_in(&self, directory: &Path, text: &str) -> Result<()> {
+        fs::create_dir_all(directory)?;
+        let mut file = tempfile::Builder::new().prefix(".mcp-warden-").tempfile_in(directory)?;
+        file.write_all(&self.encode(&self.with_own_line_ends(text)))?;
+        if let Ok(metadata) = fs::metadata(&self.path) {
+            let _ = std::os::unix::fs::fchown(file.as_file(), Some(metadata.uid()), Some(metadata.gid()));
+            file.as_file().set_permissions(metadata.permissions())?;
+        }
+        file.as_file().sync_all()?;
+        ensure!(
+            bytes_of(&self.path)? == self.original,
+            "it changed meanwhile, and is left alone. Run the command again"
+        );
+        file.persist(&self.path)?;
+        fs::File::open(directory)?.sync_all()?;
+        Ok(())
+    }
+
+    fn with_own_line_ends(&self, text: &str) -> Zeroizing<String> {
+        let line_ends = self.text.matches('\n').count();
+        let windows_ends = self.text.matches("\r\n").count();
+        // A file with both kinds keeps its mix if the new text still has it.
         let is_windows = windows_ends > 0 && (windows_ends == line_ends || !text.contains('\r'));
-        let text =
-            Zeroizing::new(if is_windows { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text.to_owned() });
-        let units = || "\u{feff}".encode_utf16().chain(text.encode_utf16());
-        Zeroizing::new(match self.original.as_ref().and_then(|bytes| Encoding::for_bom(bytes)) {
-            Some((encoding, _)) if encoding == UTF_16LE => units().flat_map(u16::to_le_bytes).collect(),
-            Some((encoding, _)) if encoding == UTF_16BE => units().flat_map(u16::to_be_bytes).collect(),
-            Some(_) => ["\u{feff}", &text].concat().into_bytes(),
+        Zeroizing::new(if is_windows { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text.to_owned() })
+    }
+
+    /// In the encoding that the file's byte order mark named, and with that mark.
+    fn encode(&self, text: &str) -> Zeroizing<Vec<u8>> {
+        let utf16 = BYTE_ORDER_MARK.encode_utf16().chain(text.encode_utf16());
+        let bytes = match self.original.as_ref().and_then(|bytes| Encoding::for_bom(bytes)) {
+            Some((encoding, _)) if encoding == UTF_16LE => utf16.flat_map(u16::to_le_bytes).collect(),
+            Some((encoding, _)) if encoding == UTF_16BE => utf16.flat_map(u16::to_be_bytes).collect(),
+            Some(_) => [BYTE_ORDER_MARK, text].concat().into_bytes(),
             None => text.as_bytes().to_vec(),
-        })
+        };
+        Zeroizing::new(bytes)
+    }
+}
+
+/// Where `path` leads, even if it is a link to a file that does not exist yet.
+fn behind_links(path: &Path) -> PathBuf {
+    if let Ok(real_path) = path.canonicalize() {
+        return real_path;
+    }
+    match fs::read_link(path) {
+        Ok(target) => path.with_file_name("").join(target),
+        Err(_) => path.to_owned(),
     }
 }
 

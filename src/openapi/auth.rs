@@ -6,52 +6,114 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use toml_edit::InlineTable;
 
-use super::{Wishes, elements, members, operations, resolved};
+use super::description::{elements, members, operations, resolved};
+use super::options::Options;
+
+/// A declared scheme that a preset can use.
+struct Scheme<'a> {
+    name: &'a str,
+    kind: Kind,
+    details: &'a Value,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Bearer,
+    Header,
+    Query,
+    OAuth,
+    Basic,
+}
 
 /// The scheme that most operations take, and among equals the simplest to set up.
-pub fn choose(api: &Value, wishes: &Wishes<'_>, notes: &mut Vec<String>) -> Result<InlineTable> {
-    let all = members(&api["paths"]).filter_map(|(_, item)| resolved(api, item)).flat_map(operations);
-    // Each names the schemes that one operation takes together.
-    let demands: Vec<&Value> =
-        all.flat_map(|(_, operation)| elements(operation.get("security").unwrap_or(&api["security"]))).collect();
-    let declared = members(&api["components"]["securitySchemes"]).chain(members(&api["securityDefinitions"]));
-    let usable = declared.filter_map(|(name, scheme)| {
-        let scheme = resolved(api, scheme)?;
-        let word = |key: &str| scheme[key].as_str().unwrap_or_default().to_ascii_lowercase();
-        let (rank, kind) = match (word("type").as_str(), word("scheme").as_str(), word("in").as_str()) {
-            ("http", "bearer", _) => (0, "bearer"),
-            ("apikey", _, "header") => (0, "header"),
-            ("apikey", _, "query") => (1, "query"),
-            ("oauth2" | "openidconnect", ..) => (2, "oauth"),
-            ("http", "basic", _) | ("basic", ..) => (3, "basic"),
-            _ => return None,
-        };
-        let uses = demands.iter().filter(|demand| demand.get(name).is_some()).count();
-        Some(((Reverse(uses), rank), name, kind, scheme))
-    });
-    let Some((_, name, kind, scheme)) = usable.min_by_key(|(order, ..)| *order) else {
-        notes.push("the description has no kind of authentication that a preset can use, so the secret is sent as a bearer token".to_owned());
-        return Ok(InlineTable::from_iter([("type", "bearer"), ("secret", &wishes.secret)]));
+pub fn choose(api: &Value, options: &Options<'_>, warnings: &mut Vec<String>) -> Result<InlineTable> {
+    let requirements = requirements(api);
+    let uses = |scheme: &Scheme<'_>| requirements.iter().filter(|required| required.get(scheme.name).is_some()).count();
+    let best = usable_schemes(api).into_iter().min_by_key(|scheme| (Reverse(uses(scheme)), scheme.kind.effort()));
+    let Some(scheme) = best else {
+        warnings.push("the description has no kind of authentication that a preset can use, so the secret is sent as a bearer token".to_owned());
+        return Ok(InlineTable::from_iter([("type", "bearer"), ("secret", &options.secret)]));
     };
-    let is_enough = |demand: &&Value| demand.get(name).is_some() && members(demand).count() == 1;
-    if demands.iter().any(|demand| members(demand).count() > 0) && !demands.iter().any(is_enough) {
-        notes.push(format!(
+
+    let name = scheme.name;
+    let needs_any = requirements.iter().any(|required| members(required).count() > 0);
+    let is_enough = requirements.iter().any(|required| required.get(name).is_some() && members(required).count() == 1);
+    if needs_any && !is_enough {
+        warnings.push(format!(
             "no operation takes the scheme `{name}` alone, which is all that the preset sends. Check its `auth`"
         ));
     }
-    let mut auth = InlineTable::from_iter([("type", if kind == "oauth" { "bearer" } else { kind })]);
-    match kind {
-        "oauth" => notes.push(
-            "the API uses OAuth, so the secret is sent as a bearer token. `auth.type = \"oauth2\"` can fetch tokens"
-                .to_owned(),
-        ),
-        "basic" => auth.extend([(
-            "username",
-            wishes.username.as_deref().context("the API takes Basic authentication. Give --username")?,
-        )]),
-        "header" | "query" => auth.extend([("name", scheme["name"].as_str().unwrap_or_default())]),
-        _ => {}
+
+    let parameter_name = scheme.details["name"].as_str().unwrap_or_default();
+    let mut keys = match scheme.kind {
+        Kind::Bearer => vec![("type", "bearer")],
+        Kind::Header => vec![("type", "header"), ("name", parameter_name)],
+        Kind::Query => vec![("type", "query"), ("name", parameter_name)],
+        Kind::OAuth => {
+            warnings.push(
+                "the API uses OAuth, so the secret is sent as a bearer token. `auth.type = \"oauth2\"` can fetch tokens"
+                    .to_owned(),
+            );
+            vec![("type", "bearer")]
+        }
+        Kind::Basic => {
+            let username =
+                options.username.as_deref().context("the API takes Basic authentication. Give --username")?;
+            vec![("type", "basic"), ("username", username)]
+        }
+    };
+    keys.push(("secret", &options.secret));
+    Ok(InlineTable::from_iter(keys))
+}
+
+/// Every operation's security requirements. Each names the schemes that one operation takes together.
+fn requirements(api: &Value) -> Vec<&Value> {
+    let mut requirements = Vec::new();
+    for (_, path_item) in members(&api["paths"]) {
+        let Some(path_item) = resolved(api, path_item) else { continue };
+        for operation in operations(path_item) {
+            let security = operation.details.get("security").unwrap_or(&api["security"]);
+            requirements.extend(elements(security));
+        }
     }
-    auth.extend([("secret", &wishes.secret)]);
-    Ok(auth)
+    requirements
+}
+
+fn usable_schemes(api: &Value) -> Vec<Scheme<'_>> {
+    let openapi = members(&api["components"]["securitySchemes"]);
+    let swagger = members(&api["securityDefinitions"]);
+    let mut schemes = Vec::new();
+    for (name, details) in openapi.chain(swagger) {
+        if let Some(details) = resolved(api, details)
+            && let Some(kind) = Kind::of(details)
+        {
+            schemes.push(Scheme { name, kind, details });
+        }
+    }
+    schemes
+}
+
+impl Kind {
+    fn of(details: &Value) -> Option<Self> {
+        let word = |key: &str| details[key].as_str().unwrap_or_default().to_ascii_lowercase();
+        match word("type").as_str() {
+            "http" if word("scheme") == "bearer" => Some(Self::Bearer),
+            "http" if word("scheme") == "basic" => Some(Self::Basic),
+            "apikey" if word("in") == "header" => Some(Self::Header),
+            "apikey" if word("in") == "query" => Some(Self::Query),
+            "oauth2" | "openidconnect" => Some(Self::OAuth),
+            "basic" => Some(Self::Basic),
+            _ => None,
+        }
+    }
+
+    /// The lowest is preferred.
+    fn effort(self) -> u8 {
+        match self {
+            Self::Bearer | Self::Header => 0,
+            Self::Query => 1,
+            Self::OAuth => 2,
+            Self::Basic => 3,
+        }
+    }
 }

@@ -16,7 +16,10 @@ struct Segment {
 
 impl Template {
     pub fn parse(path: &str) -> Option<Self> {
-        let segments = path.strip_prefix('/').filter(|path| !path.contains(['?', '#']))?.split('/');
+        if path.contains(['?', '#']) {
+            return None;
+        }
+        let segments = path.strip_prefix('/')?.split('/');
         segments.map(Segment::parse).collect::<Option<_>>().map(Self)
     }
 
@@ -26,20 +29,28 @@ impl Template {
 
     /// The paths that both match. Where that cannot be told, it errs towards `other`.
     pub fn overlap(&self, other: &Self) -> Option<Self> {
-        let pairs = (self.0.len() == other.0.len()).then(|| self.0.iter().zip(&other.0))?;
-        pairs.map(|(ours, theirs)| ours.overlap(theirs).cloned()).collect::<Option<_>>().map(Self)
+        if self.0.len() != other.0.len() {
+            return None;
+        }
+        let mut segments = Vec::new();
+        for (ours, theirs) in self.0.iter().zip(&other.0) {
+            segments.push(ours.overlap(theirs)?.clone());
+        }
+        Some(Self(segments))
     }
 }
 
 impl Segment {
     fn parse(text: &str) -> Option<Self> {
-        let decoded = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let escaped = |text: &str| regex::escape(&decoded(text)).replace(r"\-", "-");
         let mut parts = text.split('{');
-        let start = escaped(parts.next()?);
-        let pattern =
-            parts.try_fold(start, |pattern, part| Some(pattern + PARAMETER + &escaped(part.split_once('}')?.1)))?;
-        Some(Self { pattern, literal: (!text.contains('{')).then(|| decoded(text)) })
+        let mut pattern = escaped(parts.next()?);
+        for part in parts {
+            let (_parameter_name, after) = part.split_once('}')?;
+            pattern.push_str(PARAMETER);
+            pattern.push_str(&escaped(after));
+        }
+        let literal = if text.contains('{') { None } else { Some(decoded(text)) };
+        Some(Self { pattern, literal })
     }
 
     fn overlap<'a>(&'a self, other: &'a Self) -> Option<&'a Self> {
@@ -57,4 +68,13 @@ impl Segment {
             None => Pattern::new(self.pattern.clone()).is_ok_and(|pattern| pattern.matches(text)),
         }
     }
+}
+
+fn decoded(text: &str) -> String {
+    percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+/// A hyphen needs no escape outside a class, and the rule reads better without.
+fn escaped(text: &str) -> String {
+    regex::escape(&decoded(text)).replace(r"\-", "-")
 }

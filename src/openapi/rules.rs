@@ -1,98 +1,197 @@
-//! One rule for each operation that is kept, and denials where those would let a left-out one through.
+//! One rule for each operation that is allowed, and denials where those would let a left-out one through.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use protocol::text::some_of;
 use serde_json::Value;
 use toml_edit::{Array, InlineTable};
 
+use super::description::{Operation, elements, members, operations, resolved};
+use super::options::Options;
 use super::path::Template;
-use super::{Converted, Wishes, elements, members, operations, resolved, server_url};
+use super::servers::first_server;
 
-type Route = (String, Template);
+/// Operations, by why they were left out.
+pub type Skipped = BTreeMap<&'static str, Vec<String>>;
 
-pub fn of(api: &Value, wishes: &Wishes<'_>, converted: &mut Converted) -> Array {
-    let (mut kept, mut left_out, mut headers, mut words) = (Vec::new(), Vec::new(), BTreeSet::new(), BTreeSet::new());
-    let passes = |filter: &[String], word: &str| filter.iter().any(|wanted| wanted.eq_ignore_ascii_case(word));
-    let ours =
-        [wishes.base_url.as_ref().map(|url| url.trim_end_matches('/').to_owned()), server_url(&api["servers"][0])];
-    for (path, item) in members(&api["paths"]).filter(|(path, _)| !path.starts_with("x-")) {
-        let Some(item) = resolved(api, item) else {
-            converted.skipped.entry("behind a $ref that is not in this file").or_default().push(path.clone());
-            continue;
-        };
-        for (method, operation) in operations(item) {
-            let server = server_url(&operation["servers"][0]).or_else(|| server_url(&item["servers"][0]));
-            let tags: Vec<&str> = elements(&operation["tags"]).filter_map(Value::as_str).collect();
-            words.extend(tags.iter().copied().chain([method.as_str()]).map(str::to_ascii_lowercase));
-            let template = Template::parse(path);
-            let reason = match &template {
-                None => "whose path is not a plain template",
-                Some(_) if method == "TRACE" => "with the method TRACE",
-                Some(_) if server.is_some() && !ours.contains(&server) => "on another server",
-                Some(_) if !wishes.methods.is_empty() && !passes(&wishes.methods, &method) => "by --method-filter",
-                Some(_) if !wishes.tags.is_empty() && !tags.iter().any(|tag| passes(&wishes.tags, tag)) => {
-                    "by --tag-filter"
-                }
-                Some(template) => {
-                    headers.extend(required_headers(api, item).chain(required_headers(api, operation)));
-                    kept.push((method, template.clone()));
-                    continue;
-                }
-            };
-            converted.skipped.entry(reason).or_default().push(format!("{method} {path}"));
-            left_out.extend(template.map(|template| (method, template)));
-        }
-    }
-    converted.kept = kept.len();
-    for unused in wishes.methods.iter().chain(&wishes.tags).filter(|word| !words.contains(&word.to_ascii_lowercase())) {
-        converted.notes.push(format!("the filter `{unused}` matches no operation"));
-    }
-    if !headers.is_empty() {
-        let headers: Vec<&str> = headers.into_iter().collect();
-        converted.notes.push(format!(
-            "some operations require headers, which may need a place in `headers` or `allowed_headers`: {}",
-            some_of(headers, 10)
-        ));
-    }
-    let denied = denials(&kept, &left_out);
-    let is_denied = |route: &&Route| denied.iter().any(|denial| overlap(route, denial).as_ref() == Some(*route));
-    let lost: Vec<String> = kept.iter().filter(is_denied).map(rule).collect();
-    if !lost.is_empty() {
-        converted
-            .notes
-            .push(format!("denied too, as they overlap an operation that was left out: {}", some_of(&lost, 5)));
-    }
-
-    let denied = denied
-        .iter()
-        .map(|route| InlineTable::from_iter([("rule", rule(route).as_str()), ("approval", "deny")]).into());
-    let mut rules = Array::new();
-    kept.iter()
-        .map(|route| toml_edit::Value::from(rule(route)))
-        .chain(denied)
-        .for_each(|rule| rules.push_formatted(rule.decorated("\n    ", "")));
-    rules.set_trailing("\n");
-    rules.set_trailing_comma(true);
-    rules
+pub struct Rules {
+    pub list: Array,
+    pub allowed_count: usize,
+    pub skipped: Skipped,
 }
 
-fn required_headers<'a>(api: &'a Value, holder: &'a Value) -> impl Iterator<Item = &'a str> {
-    let parameters = elements(&holder["parameters"]).filter_map(|parameter| resolved(api, parameter));
-    parameters.filter(|it| it["in"] == "header" && it["required"] == true).filter_map(|it| it["name"].as_str())
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Route {
+    method: String,
+    path: Template,
+}
+
+/// A description's operations, sorted into those that the preset allows and the rest.
+#[derive(Default)]
+struct Selection<'a> {
+    allowed: Vec<Route>,
+    left_out: Vec<Route>,
+    skipped: Skipped,
+    /// Those of the allowed operations.
+    required_headers: BTreeSet<&'a str>,
+    /// Every method and tag in the description, in lower case.
+    methods_and_tags: BTreeSet<String>,
+}
+
+pub fn make(api: &Value, options: &Options<'_>, warnings: &mut Vec<String>) -> Rules {
+    let selection = select(api, options);
+    let denied = denials(&selection);
+
+    for filter in options.methods.iter().chain(&options.tags) {
+        if !selection.methods_and_tags.contains(&filter.to_ascii_lowercase()) {
+            warnings.push(format!("the filter `{filter}` matches no operation"));
+        }
+    }
+    if !selection.required_headers.is_empty() {
+        warnings.push(format!(
+            "some operations require headers, which may need a place in `headers` or `allowed_headers`: {}",
+            some_of(&selection.required_headers, 10)
+        ));
+    }
+    let is_denied = |route: &&Route| denied.iter().any(|denial| denial.covers(route));
+    let lost: Vec<String> = selection.allowed.iter().filter(is_denied).map(Route::rule).collect();
+    if !lost.is_empty() {
+        warnings.push(format!("denied too, as they overlap an operation that was left out: {}", some_of(&lost, 5)));
+    }
+
+    let list = as_toml(&selection.allowed, &denied);
+    Rules { list, allowed_count: selection.allowed.len(), skipped: selection.skipped }
+}
+
+fn select<'a>(api: &'a Value, options: &Options<'_>) -> Selection<'a> {
+    let mut selection = Selection::default();
+    for (path, path_item) in members(&api["paths"]) {
+        // An extension, and no path.
+        if path.starts_with("x-") {
+            continue;
+        }
+        let Some(path_item) = resolved(api, path_item) else {
+            selection.skip("behind a $ref that is not in this file", path.clone());
+            continue;
+        };
+        for operation in operations(path_item) {
+            let method = operation.method.clone();
+            selection.methods_and_tags.insert(method.to_ascii_lowercase());
+            selection.methods_and_tags.extend(tags(&operation).map(str::to_ascii_lowercase));
+
+            let label = format!("{method} {path}");
+            let Some(template) = Template::parse(path) else {
+                selection.skip("whose path is not a plain template", label);
+                continue;
+            };
+            let route = Route { method, path: template };
+            if let Some(reason) = reason_to_leave_out(api, path_item, &operation, options) {
+                selection.skip(reason, label);
+                selection.left_out.push(route);
+            } else {
+                selection.note_required_headers(api, path_item);
+                selection.note_required_headers(api, operation.details);
+                selection.allowed.push(route);
+            }
+        }
+    }
+    selection
+}
+
+impl<'a> Selection<'a> {
+    fn skip(&mut self, reason: &'static str, label: String) {
+        self.skipped.entry(reason).or_default().push(label);
+    }
+
+    fn note_required_headers(&mut self, api: &'a Value, holder: &'a Value) {
+        for parameter in elements(&holder["parameters"]) {
+            if let Some(parameter) = resolved(api, parameter)
+                && parameter["in"] == "header"
+                && parameter["required"] == true
+                && let Some(name) = parameter["name"].as_str()
+            {
+                self.required_headers.insert(name);
+            }
+        }
+    }
+}
+
+fn reason_to_leave_out(
+    api: &Value,
+    path_item: &Value,
+    operation: &Operation<'_>,
+    options: &Options<'_>,
+) -> Option<&'static str> {
+    let is_in = |filter: &[String], word: &str| filter.iter().any(|wanted| wanted.eq_ignore_ascii_case(word));
+    let own_server = first_server(operation.details).or_else(|| first_server(path_item));
+    if operation.method == "TRACE" {
+        Some("with the method TRACE")
+    } else if own_server.is_some_and(|server| !is_the_presets_server(&server, api, options)) {
+        Some("on another server")
+    } else if !options.methods.is_empty() && !is_in(&options.methods, &operation.method) {
+        Some("by --method-filter")
+    } else if !options.tags.is_empty() && !tags(operation).any(|tag| is_in(&options.tags, tag)) {
+        Some("by --tag-filter")
+    } else {
+        None
+    }
+}
+
+fn is_the_presets_server(server: &str, api: &Value, options: &Options<'_>) -> bool {
+    let was_given = options.base_url.as_ref().is_some_and(|url| url.trim_end_matches('/') == server);
+    was_given || first_server(api).as_deref() == Some(server)
+}
+
+fn tags<'a>(operation: &Operation<'a>) -> impl Iterator<Item = &'a str> {
+    elements(&operation.details["tags"]).filter_map(Value::as_str)
 }
 
 /// `/pets/{id}` would also let through a `/pets/export` that was left out. The other way round, the concrete path wins.
-fn denials(kept: &[Route], left_out: &[Route]) -> BTreeSet<Route> {
-    let pairs = kept.iter().flat_map(|kept| left_out.iter().map(move |left_out| (kept, left_out)));
-    pairs.filter_map(|(kept, left_out)| overlap(kept, left_out).filter(|both| both != kept)).collect()
+fn denials(selection: &Selection<'_>) -> BTreeSet<Route> {
+    let mut denied = BTreeSet::new();
+    for allowed in &selection.allowed {
+        for left_out in &selection.left_out {
+            if let Some(both) = allowed.overlap(left_out)
+                && both != *allowed
+            {
+                denied.insert(both);
+            }
+        }
+    }
+    denied
 }
 
-fn overlap((method, path): &Route, other: &Route) -> Option<Route> {
-    let both = (*method == other.0).then(|| path.overlap(&other.1))??;
-    Some((method.clone(), both))
+/// A list with one rule on each line.
+fn as_toml(allowed: &[Route], denied: &BTreeSet<Route>) -> Array {
+    let on_its_own_line = |rule: toml_edit::Value| rule.decorated("\n    ", "");
+    let mut list = Array::new();
+    for route in allowed {
+        list.push_formatted(on_its_own_line(route.rule().into()));
+    }
+    for route in denied {
+        let denial = InlineTable::from_iter([("rule", route.rule().as_str()), ("approval", "deny")]);
+        list.push_formatted(on_its_own_line(denial.into()));
+    }
+    list.set_trailing("\n");
+    list.set_trailing_comma(true);
+    list
 }
 
-fn rule((method, path): &Route) -> String {
-    format!("{method} {}", path.pattern())
+impl Route {
+    /// The requests that both match.
+    fn overlap(&self, other: &Self) -> Option<Self> {
+        if self.method != other.method {
+            return None;
+        }
+        let path = self.path.overlap(&other.path)?;
+        Some(Self { method: self.method.clone(), path })
+    }
+
+    fn covers(&self, other: &Self) -> bool {
+        other.overlap(self).as_ref() == Some(other)
+    }
+
+    fn rule(&self) -> String {
+        format!("{} {}", self.method, self.path.pattern())
+    }
 }

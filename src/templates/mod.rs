@@ -38,6 +38,8 @@ impl Template {
     }
 
     pub fn secret_name(&self) -> &str {
-        self.preset.get("secret").unwrap_or_else(|| &self.preset["auth"]["secret"]).as_str().unwrap_or_default()
+        // An SSH preset has it at the top, and an HTTP preset in its `auth`.
+        let secret = self.preset.get("secret").unwrap_or_else(|| &self.preset["auth"]["secret"]);
+        secret.as_str().unwrap_or_default()
     }
 }

@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+/// The ampersand comes first, since the other escapes have one.
+const ESCAPES: [(char, &str); 5] = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
+
 #[derive(Default)]
 pub struct Html(String);
 
@@ -25,10 +28,11 @@ impl Piece for Html {
 
 impl<T: fmt::Display> Piece for T {
     fn markup(&self) -> String {
-        let escapes = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
-        escapes
-            .iter()
-            .fold(protocol::text::visible(&self.to_string()), |text, (sign, escape)| text.replace(*sign, escape))
+        let mut text = protocol::text::visible(&self.to_string());
+        for (character, escape) in ESCAPES {
+            text = text.replace(character, escape);
+        }
+        text
     }
 }
 
@@ -36,6 +40,10 @@ impl Html {
     /// For [`html!`] alone.
     pub fn from_literal(markup: String) -> Self {
         Self(markup)
+    }
+
+    pub fn push(&mut self, more: Html) {
+        self.0.push_str(&more.0);
     }
 
     pub fn into_text(self) -> String {

@@ -1,20 +1,28 @@
 //! The read-only page. This process never opens the store.
 
+mod access;
+mod audit_page;
 mod chart;
 mod html;
+mod layout;
 mod pages;
+mod response;
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
-use http_body_util::Full;
-use hyper::body::Bytes;
+use hyper::body::Incoming;
 use hyper::header::{self, HeaderName, HeaderValue};
-use hyper::{Method, Request, Response, StatusCode};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Request, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use ring::hmac;
+use tokio::net::TcpListener;
 use vault::home::Home;
+
+use self::access::{Access, Admission};
+use self::response::{Response, plain, typed};
 
 const HEADERS: [(HeaderName, &str); 4] = [
     (
@@ -28,119 +36,70 @@ const HEADERS: [(HeaderName, &str); 4] = [
 
 struct Site {
     home: Home,
-    port: u16,
-    /// The token is this key's tag, so that comparing it takes constant time.
-    key: hmac::Key,
+    access: Access,
     tally: Mutex<chart::Tally>,
 }
 
-type Page = Response<Full<Bytes>>;
-
 pub fn serve(home: Home, port: u16) -> Result<()> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let listener = tokio::net::TcpListener::bind(("127.0.0.1", port))
-            .await
-            .with_context(|| format!("cannot listen on port {port}. Choose another with --port"))?;
-        let key =
-            hmac::Key::generate(hmac::HMAC_SHA256, &ring::rand::SystemRandom::new()).ok().context("no random bytes")?;
-        let site = Arc::new(Site { home, port: listener.local_addr()?.port(), key, tally: Mutex::default() });
-        println!("http://127.0.0.1:{}/?token={}", site.port, hex::encode(hmac::sign(&site.key, b"")));
-        loop {
-            let Ok((stream, _)) = listener.accept().await else { continue };
-            let site = site.clone();
-            let answer = move |request: Request<_>| {
-                let (site, request) = (site.clone(), request.map(drop));
-                async move {
-                    Ok::<_, Infallible>(
-                        tokio::task::spawn_blocking(move || site.answer(&request)).await.unwrap_or_default(),
-                    )
-                }
-            };
-            tokio::spawn(
-                hyper::server::conn::http1::Builder::new()
-                    .timer(TokioTimer::new())
-                    .serve_connection(TokioIo::new(stream), hyper::service::service_fn(answer)),
-            );
-        }
-    })
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(listen(home, port))
+}
+
+async fn listen(home: Home, port: u16) -> Result<()> {
+    let listener = TcpListener::bind(("127.0.0.1", port))
+        .await
+        .with_context(|| format!("cannot listen on port {port}. Choose another with --port"))?;
+    let access = Access::new(listener.local_addr()?.port())?;
+    println!("{}", access.url_with_token());
+
+    let site = Arc::new(Site { home, access, tally: Mutex::default() });
+    loop {
+        let Ok((stream, _)) = listener.accept().await else { continue };
+        let site = site.clone();
+        let service = service_fn(move |request| answer_on_a_thread(site.clone(), request));
+        let connection = http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service);
+        tokio::spawn(connection);
+    }
+}
+
+/// Reading the log blocks, and must not hold up other connections.
+async fn answer_on_a_thread(site: Arc<Site>, request: Request<Incoming>) -> Result<Response, Infallible> {
+    let without_body = request.map(drop);
+    let answered = tokio::task::spawn_blocking(move || site.answer(&without_body)).await;
+    Ok(answered.unwrap_or_default())
 }
 
 impl Site {
-    fn answer(&self, request: &Request<()>) -> Page {
-        let mut page = self.admit(request).unwrap_or_else(|| {
-            self.route(request).unwrap_or_else(|error| plain(StatusCode::INTERNAL_SERVER_ERROR, &format!("{error:#}")))
-        });
-        page.headers_mut().extend(HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
-        page
+    fn answer(&self, request: &Request<()>) -> Response {
+        let outcome = match self.access.admit(request) {
+            Admission::Granted => self.route(request),
+            Admission::Answered(response) => Ok(response),
+        };
+        let mut response =
+            outcome.unwrap_or_else(|error| plain(StatusCode::INTERNAL_SERVER_ERROR, &format!("{error:#}")));
+        for (name, value) in HEADERS {
+            response.headers_mut().insert(name, HeaderValue::from_static(value));
+        }
+        response
     }
 
-    /// The answer for a request that may not see a page, or that has just brought the token.
-    fn admit(&self, request: &Request<()>) -> Option<Page> {
-        let values = |name| request.headers().get_all(name).into_iter().filter_map(|value| value.to_str().ok());
-        // Another name that resolves to us is how a web page would get in.
-        let hosts: Vec<&str> = values(header::HOST).collect();
-        if !["127.0.0.1", "localhost"].iter().any(|name| hosts == [format!("{name}:{}", self.port)]) {
-            return Some(plain(StatusCode::MISDIRECTED_REQUEST, "This page is only served as 127.0.0.1 or localhost."));
-        }
-        if ![Method::GET, Method::HEAD].contains(request.method()) {
-            return Some(plain(StatusCode::METHOD_NOT_ALLOWED, "This page is read-only."));
-        }
-        let is_token = |text: &&str| hex::decode(text).is_ok_and(|tag| hmac::verify(&self.key, b"", &tag).is_ok());
-        let cookie = format!("mcp-warden-{}=", self.port);
-        if let Some(token) = request
-            .uri()
-            .query()
-            .unwrap_or_default()
-            .split('&')
-            .filter_map(|pair| pair.strip_prefix("token="))
-            .find(is_token)
-        {
-            let redirect = Response::builder().status(StatusCode::SEE_OTHER).header(header::LOCATION, "/");
-            return Some(
-                redirect
-                    .header(header::SET_COOKIE, format!("{cookie}{token}; Path=/; HttpOnly; SameSite=Strict"))
-                    .body(Full::default())
-                    .unwrap_or_default(),
-            );
-        }
-        let has_token = values(header::COOKIE)
-            .flat_map(|line| line.split(';'))
-            .filter_map(|pair| pair.trim().strip_prefix(&cookie))
-            .any(|token| is_token(&token));
-        (!has_token).then(|| plain(StatusCode::UNAUTHORIZED, "Open the URL that `mcp-warden web` printed."))
-    }
-
-    fn route(&self, request: &Request<()>) -> Result<Page> {
-        let query = request.uri().query().unwrap_or_default();
-        let html = match request.uri().path() {
+    fn route(&self, request: &Request<()>) -> Result<Response> {
+        let page = match request.uri().path() {
             "/style.css" => return Ok(typed("text/css", include_str!("style.css").to_owned())),
             "/live.js" => return Ok(typed("text/javascript", include_str!("live.js").to_owned())),
             "/favicon.ico" => return Ok(plain(StatusCode::NO_CONTENT, "")),
             "/" => Some(pages::overview(&self.home, &self.tally)?),
             "/presets" => Some(pages::presets(&self.home)?),
-            "/audit" => Some(pages::audit(&self.home, query)?),
-            path => path
-                .strip_prefix("/presets/")
-                .map(|name| pages::preset(&self.home, &percent_encoding::percent_decode_str(name).decode_utf8_lossy()))
-                .transpose()?
-                .flatten(),
+            "/audit" => Some(audit_page::page(&self.home, request.uri().query().unwrap_or_default())?),
+            path if let Some(encoded_name) = path.strip_prefix("/presets/") => {
+                let name = percent_encoding::percent_decode_str(encoded_name).decode_utf8_lossy();
+                pages::preset(&self.home, &name)?
+            }
+            _ => None,
         };
-        Ok(html.map_or_else(
-            || plain(StatusCode::NOT_FOUND, "There is no such page."),
-            |html| typed("text/html", html.into_text()),
-        ))
+        Ok(match page {
+            Some(html) => typed("text/html", html.into_text()),
+            None => plain(StatusCode::NOT_FOUND, "There is no such page."),
+        })
     }
-}
-
-fn typed(kind: &str, body: String) -> Page {
-    Response::builder()
-        .header(header::CONTENT_TYPE, format!("{kind}; charset=utf-8"))
-        .body(body.into())
-        .unwrap_or_default()
-}
-
-fn plain(status: StatusCode, text: &str) -> Page {
-    let mut page = typed("text/plain", text.to_owned());
-    *page.status_mut() = status;
-    page
 }

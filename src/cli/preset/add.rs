@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
 use protocol::config::Approval;
-use toml_edit::{Array, InlineTable, Table, Value};
+use toml_edit::InlineTable;
 
 use super::change::{self, Adding};
-use crate::cli::values::{self, split_lists};
+use super::draft::Draft;
+use crate::cli::values;
 use crate::context::Context;
 
 /// Add a preset to config.toml
@@ -146,38 +147,17 @@ struct Http {
     body_format: Option<String>,
 }
 
-/// A table that leaves out what was not given.
-#[derive(Default)]
-pub struct Draft(pub Table);
-
-impl Draft {
-    pub fn set(&mut self, key: &str, value: Option<impl Into<Value>>) {
-        self.0.extend(value.map(|value| (key, value.into())));
-    }
-
-    pub fn list(&mut self, key: &str, lists: &[String]) {
-        self.set(key, Some(Array::from_iter(split_lists(lists))).filter(|items| !items.is_empty()));
-    }
-
-    /// Absolute, since the config's paths do not start from this directory.
-    fn file(&mut self, key: &str, path: Option<PathBuf>) -> Result<()> {
-        let Some(path) = path else { return Ok(()) };
-        let path = if path.starts_with("~") { path } else { std::path::absolute(path)? };
-        self.set(key, Some(path.to_str().context("the path is not UTF-8")?));
-        Ok(())
-    }
-}
-
 impl Add {
     pub fn run(self, context: &Context) -> Result<()> {
         change::require_confirm_auto(self.approval, self.confirm_auto)?;
-        let (mut draft, kind) = (Draft::default(), self.kind.to_ascii_lowercase());
+        let kind = self.kind.to_ascii_lowercase();
+        let mut draft = Draft::default();
         draft.set("name", Some(&self.name));
         draft.set("type", Some(&kind));
         draft.set("description", Some(self.description));
         self.http.fill(&mut draft);
         self.login.fill(&mut draft)?;
-        let has_basics = ["base_url", "auth"].iter().all(|key| draft.0.contains_key(key));
+        let has_basics = draft.table.contains_key("base_url") && draft.table.contains_key("auth");
         anyhow::ensure!(
             kind != "http" || has_basics,
             "an http preset needs --base-url, and --auth-bearer, --auth-header or --auth-basic"
@@ -186,39 +166,45 @@ impl Add {
         draft.set("rate_limit", self.rate_limit);
         draft.set("timeout_seconds", self.timeout_seconds);
         draft.set("max_response_bytes", self.max_response_bytes);
+        // Fields are no patterns, so every comma separates two.
         let fields = self.response_fields.iter().flat_map(|list| list.split(',')).map(str::to_owned);
         draft.list("response_fields", &fields.collect::<Vec<_>>());
         draft.set("approval", Some(self.approval.to_string()));
-        change::add(context, &self.name, draft.0, Adding { replace: false, needs_secrets: true })
+        change::add(context, &self.name, draft.table, Adding { replace: false, needs_secrets: true })
     }
 }
 
 impl Http {
+    fn auth(&self) -> Option<InlineTable> {
+        let (kind, secret) = match (&self.auth_bearer, &self.auth_header, &self.auth_basic) {
+            (Some(secret), _, _) => ("bearer", secret),
+            (_, Some(secret), _) => ("header", secret),
+            (_, _, Some(secret)) => ("basic", secret),
+            (None, None, None) => return None,
+        };
+        let mut auth = Draft::default();
+        auth.set("type", Some(kind));
+        auth.set("name", self.header_name.as_ref());
+        auth.set("prefix", self.header_prefix.as_ref());
+        auth.set("username", self.username.as_ref());
+        auth.set("secret", Some(secret));
+        Some(auth.table.into_inline_table())
+    }
+
     fn fill(self, draft: &mut Draft) {
-        let kinds = [("bearer", self.auth_bearer), ("header", self.auth_header), ("basic", self.auth_basic)];
-        let auth = kinds.into_iter().find(|(_, secret)| secret.is_some()).map(|(kind, secret)| {
-            let (name, prefix, username) = (self.header_name, self.header_prefix, self.username);
-            let keys = [
-                ("type", Some(kind.to_owned())),
-                ("name", name),
-                ("prefix", prefix),
-                ("username", username),
-                ("secret", secret),
-            ];
-            InlineTable::from_iter(keys.into_iter().filter_map(|(key, value)| Some((key, value?))))
-        });
+        let auth = self.auth();
         draft.set("base_url", self.base_url);
         draft.set("auth", auth);
-        draft.list(
-            "allowed_methods",
-            &self.allowed_methods.iter().map(|list| list.to_ascii_uppercase()).collect::<Vec<_>>(),
-        );
+        let methods: Vec<String> = self.allowed_methods.iter().map(|list| list.to_ascii_uppercase()).collect();
+        draft.list("allowed_methods", &methods);
         draft.list("allowed_paths", &self.allowed_paths);
-        draft.set("rules", Some(Array::from_iter(self.rule)).filter(|rules| !rules.is_empty()));
+        draft.items("rules", self.rule);
         draft.list("denied_paths", &self.denied_paths);
         draft.set("graphql", self.graphql);
         draft.list("allowed_headers", &self.allowed_headers);
-        draft.set("headers", Some(InlineTable::from_iter(self.header)).filter(|headers| !headers.is_empty()));
+        if !self.header.is_empty() {
+            draft.set("headers", Some(InlineTable::from_iter(self.header)));
+        }
         draft.set("body_format", self.body_format);
     }
 }
@@ -227,15 +213,12 @@ impl Login {
     fn fill(self, draft: &mut Draft) -> Result<()> {
         draft.set("host", self.host);
         draft.set("port", self.port.map(i64::from));
-        let texts = [
-            ("user", self.user),
-            ("secret", self.secret),
-            ("passphrase_secret", self.passphrase_secret),
-            ("database", self.database),
-            ("jump", self.jump),
-            ("via", self.via),
-        ];
-        texts.into_iter().for_each(|(key, value)| draft.set(key, value));
+        draft.set("user", self.user);
+        draft.set("secret", self.secret);
+        draft.set("passphrase_secret", self.passphrase_secret);
+        draft.set("database", self.database);
+        draft.set("jump", self.jump);
+        draft.set("via", self.via);
         draft.list("allowed_commands", &self.allowed_commands);
         draft.set("allow_sftp", self.allow_sftp.then_some(true));
         draft.list("sftp_allowed_paths", &self.sftp_allowed_paths);

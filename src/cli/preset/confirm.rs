@@ -1,15 +1,27 @@
 //! `preset confirm`.
 
 use anyhow::{Result, ensure};
+use protocol::config::{Preset, missing_secret};
+use vault::admin::Admin;
 use vault::catalog::Catalog;
 
 use crate::context::Context;
-use crate::output::warn;
+use crate::output::{warn, warn_of_each};
 use crate::unconfirmed::unconfirmed;
 
+const SETTINGS: &str = "the approval and network settings";
+
+/// How the run's questions came out.
+#[derive(Default)]
+struct Outcomes {
+    asked: usize,
+    refused: usize,
+}
+
+/// With no names, everything that is new or changed is confirmed, the settings too.
 pub fn run(context: &Context, names: &[String]) -> Result<()> {
     let catalog = Catalog::read(&context.home)?;
-    catalog.all_warnings().into_iter().for_each(warn);
+    warn_of_each(catalog.all_warnings());
     for name in names {
         catalog.find(name).map_err(anyhow::Error::msg)?;
     }
@@ -20,37 +32,50 @@ pub fn run(context: &Context, names: &[String]) -> Result<()> {
         return Ok(());
     }
     let mut admin = context.admin_with_store()?;
-    let mut outcomes = Vec::new();
-    let mut report = |what: String, outcome: Result<()>| {
-        match &outcome {
-            Ok(()) => eprintln!("Confirmed {what}."),
-            Err(error) => eprintln!("Not confirmed: {what}: {error:#}"),
-        }
-        outcomes.push(outcome.is_ok());
-    };
+    let mut outcomes = Outcomes::default();
     let wanted = if names.is_empty() { unconfirmed(&admin, &catalog)? } else { names.to_vec() };
-    for entry in catalog.entries.iter().filter(|entry| wanted.iter().any(|name| name == entry.preset.name())) {
-        for secret in entry.preset.secrets().into_iter().filter(|secret| matches!(admin.has_secret(secret), Ok(false)))
-        {
-            warn(format!("preset `{}`: {}", entry.preset.name(), protocol::config::missing_secret(secret)));
+    for entry in &catalog.entries {
+        let name = entry.preset.name();
+        if !wanted.iter().any(|wanted| wanted == name) {
+            continue;
         }
+        warn_of_missing_secrets(&admin, &entry.preset);
         if !admin.seal_checker()?(entry) {
-            report(format!("preset `{}`", entry.preset.name()), admin.confirm_preset(entry));
+            outcomes.report(&format!("preset `{name}`"), admin.confirm_preset(entry));
         }
     }
     // Last, so that one run asks all its questions in one place.
-    let what = || "the approval and network settings".to_owned();
     match &catalog.settings {
         Ok(settings) if names.is_empty() && settings != admin.settings_in_force() => {
-            report(what(), admin.confirm_settings(settings))
+            outcomes.report(SETTINGS, admin.confirm_settings(settings));
         }
-        Err(problem) if names.is_empty() => report(what(), Err(anyhow::anyhow!("{problem}"))),
-        _ => admin.warnings(&catalog).into_iter().for_each(warn),
+        Err(problem) if names.is_empty() => outcomes.report(SETTINGS, Err(anyhow::anyhow!("{problem}"))),
+        _ => warn_of_each(admin.warnings(&catalog)),
     }
-    if outcomes.is_empty() {
+    if outcomes.asked == 0 {
         eprintln!("Nothing to confirm.");
     }
-    let refused = outcomes.iter().filter(|confirmed| !**confirmed).count();
-    ensure!(refused == 0, "{refused} of {} not confirmed", outcomes.len());
+    ensure!(outcomes.refused == 0, "{} of {} not confirmed", outcomes.refused, outcomes.asked);
     Ok(())
+}
+
+fn warn_of_missing_secrets(admin: &Admin<'_>, preset: &Preset) {
+    for secret in preset.secrets() {
+        if matches!(admin.has_secret(secret), Ok(false)) {
+            warn(format!("preset `{}`: {}", preset.name(), missing_secret(secret)));
+        }
+    }
+}
+
+impl Outcomes {
+    fn report(&mut self, subject: &str, outcome: Result<()>) {
+        self.asked += 1;
+        match outcome {
+            Ok(()) => eprintln!("Confirmed {subject}."),
+            Err(error) => {
+                eprintln!("Not confirmed: {subject}: {error:#}");
+                self.refused += 1;
+            }
+        }
+    }
 }

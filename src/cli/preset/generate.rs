@@ -10,8 +10,14 @@ use super::change::{self, Adding};
 use crate::cli::values::{self, split_lists};
 use crate::context::Context;
 use crate::edit::ConfigEdit;
-use crate::output::warn;
-use crate::{openapi, templates};
+use crate::openapi::convert::{Converted, convert};
+use crate::openapi::load::load;
+use crate::openapi::options::Options;
+use crate::output::{warn, warn_of_each};
+use crate::templates::{self, Template};
+
+/// What templates have where the user's own server or name belongs.
+const PLACEHOLDERS: [&str; 3] = ["gitea.example.com", "you@example.com", "your-site"];
 
 #[derive(clap::Args)]
 struct Destination {
@@ -90,7 +96,7 @@ pub struct FromOpenapi {
 }
 
 impl Destination {
-    fn take(&self, context: &Context, preset: Table) -> Result<()> {
+    fn add_or_print(&self, context: &Context, preset: Table) -> Result<()> {
         let name = preset["name"].as_str().unwrap_or_default().to_owned();
         if !self.dry_run {
             return change::add(context, &name, preset, Adding { replace: self.force, needs_secrets: false });
@@ -104,43 +110,19 @@ impl Destination {
 
 impl Scaffold {
     pub fn run(self, context: &Context) -> Result<()> {
-        let Some(template) = self.template.filter(|_| !self.list && !self.list_json) else {
-            if self.list_json {
-                let entry = |it: templates::Template| serde_json::json!({"name": it.name, "description": it.description(), "default_secret_name": it.secret_name()});
-                println!("{:#}", templates::all().map(entry).collect::<serde_json::Value>());
-            } else {
-                templates::all().for_each(|it| println!("{:20} {:22} {}", it.name, it.secret_name(), it.description()));
-            }
+        if self.list_json {
+            print_templates_as_json();
             return Ok(());
-        };
-        let templates::Template { name, mut preset } = templates::find(&template)?;
-        let service = name.split('-').next().unwrap_or_default().to_ascii_uppercase();
-        let variable = |ending: &str| {
-            std::env::var(format!("MCP_WARDEN_{service}_{ending}"))
-                .ok()
-                .filter(|_| matches!(name, "gitea-read" | "jira-read"))
-        };
-        let is_ssh = preset.contains_key("host");
-        ensure!(
-            !is_ssh || self.destination.dry_run || (self.host.is_some() && self.user.is_some()),
-            "{name} needs --host and --user"
-        );
-        let changes: [(&[&str], _); 5] = [
-            (&["name"], self.name),
-            (if is_ssh { &["secret"] } else { &["auth", "secret"] }, self.secret_name),
-            (&["base_url"], self.base_url.or_else(|| variable("BASE_URL"))),
-            (&["host"], self.host),
-            (if is_ssh { &["user"] } else { &["auth", "username"] }, self.user.or_else(|| variable("EMAIL"))),
-        ];
-        for (path, text) in changes.into_iter().filter_map(|(path, text)| Some((path, text?))) {
-            let item =
-                path[1..].iter().fold(preset.get_mut(path[0]), |item, key| item?.as_table_like_mut()?.get_mut(key));
-            *item.with_context(|| format!("{name} has no `{}` to set", path.join(".")))? = value(text);
         }
-        if ["gitea.example.com", "you@example.com", "your-site"]
-            .iter()
-            .any(|placeholder| preset.to_string().contains(placeholder))
-        {
+        if self.list {
+            print_templates();
+            return Ok(());
+        }
+        let mut template = templates::find(self.template.as_deref().unwrap_or_default())?;
+        self.fill_in(&mut template)?;
+        let preset = template.preset;
+        let text = preset.to_string();
+        if PLACEHOLDERS.iter().any(|placeholder| text.contains(placeholder)) {
             warn(
                 "the preset still has a placeholder for your server or user. Give --base-url (and --user for Jira), or edit config.toml",
             );
@@ -150,8 +132,61 @@ impl Scaffold {
                 "This template's approval is auto, so agents use it without asking you. `mcp-warden approval` changes that."
             );
         }
-        self.destination.take(context, preset)
+        self.destination.add_or_print(context, preset)
     }
+
+    fn fill_in(&self, template: &mut Template) -> Result<()> {
+        let is_ssh = template.preset.contains_key("host");
+        let has_login = self.host.is_some() && self.user.is_some();
+        ensure!(!is_ssh || has_login || self.destination.dry_run, "{} needs --host and --user", template.name);
+
+        let secret_key: &[&str] = if is_ssh { &["secret"] } else { &["auth", "secret"] };
+        let user_key: &[&str] = if is_ssh { &["user"] } else { &["auth", "username"] };
+        let base_url = self.base_url.clone().or_else(|| from_environment(template, "BASE_URL"));
+        let user = self.user.clone().or_else(|| from_environment(template, "EMAIL"));
+        replace(template, &["name"], self.name.as_deref())?;
+        replace(template, secret_key, self.secret_name.as_deref())?;
+        replace(template, &["base_url"], base_url.as_deref())?;
+        replace(template, &["host"], self.host.as_deref())?;
+        replace(template, user_key, user.as_deref())
+    }
+}
+
+fn print_templates() {
+    for template in templates::all() {
+        println!("{:20} {:22} {}", template.name, template.secret_name(), template.description());
+    }
+}
+
+fn print_templates_as_json() {
+    let mut list = Vec::new();
+    for template in templates::all() {
+        list.push(serde_json::json!({
+            "name": template.name, "description": template.description(), "default_secret_name": template.secret_name(),
+        }));
+    }
+    println!("{:#}", serde_json::Value::from(list));
+}
+
+fn from_environment(template: &Template, ending: &str) -> Option<String> {
+    let service = match template.name {
+        "gitea-read" => "GITEA",
+        "jira-read" => "JIRA",
+        _ => return None,
+    };
+    std::env::var(format!("MCP_WARDEN_{service}_{ending}")).ok()
+}
+
+/// Gives a key that the template already has a new value, if there is one.
+fn replace(template: &mut Template, path: &[&str], text: Option<&str>) -> Result<()> {
+    let Some(text) = text else { return Ok(()) };
+    let mut item = template.preset.get_mut(path[0]);
+    for key in &path[1..] {
+        item = item.and_then(|parent| parent.as_table_like_mut()?.get_mut(key));
+    }
+    let item = item.with_context(|| format!("{} has no `{}` to set", template.name, path.join(".")))?;
+    *item = value(text);
+    Ok(())
 }
 
 impl FromOpenapi {
@@ -159,8 +194,8 @@ impl FromOpenapi {
         if !self.destination.dry_run {
             change::require_confirm_auto(self.approval, self.confirm_auto)?;
         }
-        let description = openapi::load(&self.source, &context.home)?;
-        let wishes = openapi::Wishes {
+        let description = load(&self.source, &context.home)?;
+        let options = Options {
             source: &self.source,
             name: self.name,
             base_url: self.base_url,
@@ -169,14 +204,14 @@ impl FromOpenapi {
             methods: split_lists(&self.method_filter),
             tags: split_lists(&self.tag_filter),
         };
-        let openapi::Converted { mut preset, kept, skipped, notes } = openapi::convert(&description, &wishes)?;
+        let Converted { mut preset, rule_count, skipped, warnings } = convert(&description, &options)?;
         preset["approval"] = value(self.approval.to_string());
-        notes.iter().for_each(warn);
-        eprintln!("Operations that became rules: {kept}");
+        warn_of_each(warnings);
+        eprintln!("Operations that became rules: {rule_count}");
         for (reason, operations) in &skipped {
             eprintln!("Skipped {} {reason}: {}", operations.len(), visible(&some_of(operations, 5)));
         }
-        ensure!(kept > 0, "no operation is left, so there is no preset");
-        self.destination.take(context, preset)
+        ensure!(rule_count > 0, "no operation is left, so there is no preset");
+        self.destination.add_or_print(context, preset)
     }
 }

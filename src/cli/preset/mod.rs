@@ -3,6 +3,7 @@
 mod add;
 pub mod change;
 mod confirm;
+mod draft;
 mod generate;
 mod query;
 mod test;

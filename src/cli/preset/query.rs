@@ -1,10 +1,10 @@
 //! `preset add-query`.
 
 use anyhow::{Result, ensure};
-use toml_edit::{ArrayOfTables, Item};
+use toml_edit::{ArrayOfTables, Item, Table, TableLike, Value};
 
-use super::add::Draft;
 use super::change;
+use super::draft::Draft;
 use crate::context::Context;
 use crate::edit::ConfigEdit;
 
@@ -43,14 +43,21 @@ impl AddQuery {
             let kind = edit.before.get(&self.preset).map(|entry| entry.preset.kind());
             ensure!(!matches!(kind, Some("http" | "ssh")), "only a database preset has queries");
             edit.change("preset", &self.preset, |preset| {
-                match preset.get_mut("queries") {
-                    Some(Item::ArrayOfTables(tables)) => tables.push(query.0),
-                    Some(Item::Value(toml_edit::Value::Array(inline))) => inline.push(query.0.into_inline_table()),
-                    _ => drop(preset.insert("queries", Item::ArrayOfTables(ArrayOfTables::from_iter([query.0])))),
-                }
+                append_query(preset, query.table);
                 Ok(())
             })
         };
         change::adjust(context, &self.preset, &format!("Added query `{}`.", self.query), edit, |_, _| false)
+    }
+}
+
+/// In the form that the preset's other queries have.
+fn append_query(preset: &mut dyn TableLike, query: Table) {
+    match preset.get_mut("queries") {
+        Some(Item::ArrayOfTables(tables)) => tables.push(query),
+        Some(Item::Value(Value::Array(inline))) => inline.push(query.into_inline_table()),
+        _ => {
+            preset.insert("queries", Item::ArrayOfTables(ArrayOfTables::from_iter([query])));
+        }
     }
 }

@@ -15,7 +15,7 @@ use vault::catalog::{Catalog, Entry};
 use super::change::missing_secrets;
 use crate::cli::values::Format;
 use crate::context::Context;
-use crate::output::{exit_code, warn};
+use crate::output::{exit_code, warn, warn_of_each};
 
 /// Say whether a preset would allow a call, and why. Nothing is sent. With no call, check the preset itself
 #[derive(clap::Args)]
@@ -67,26 +67,35 @@ struct Verdict<'a> {
     reason: String,
 }
 
+/// Why a call is allowed, and with which approval.
+struct Allowed {
+    approval: Approval,
+    because: String,
+}
+
 impl Test {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         let catalog = Catalog::read(&context.home)?;
         let action = self.action(&catalog)?;
-        catalog.all_warnings().into_iter().for_each(warn);
+        warn_of_each(catalog.all_warnings());
         let entry = catalog.find(&self.name);
-        let judged = entry.clone().and_then(|entry| judge(entry, action.as_ref()));
         let preset = entry.as_ref().ok().map(|entry| &entry.preset);
-        let verdict = Verdict {
+        let mut verdict = Verdict {
             preset: &self.name,
             tool: action.as_ref().map(Action::tool),
-            allowed: judged.is_ok(),
-            approval: judged
-                .as_ref()
-                .ok()
-                .map(|(approval, _)| *approval)
-                .or(preset.map(|preset| preset.rules.approval)),
+            allowed: false,
+            approval: preset.map(|preset| preset.rules.approval),
             approval_window_seconds: preset.and_then(|preset| preset.window_seconds),
-            reason: judged.map_or_else(|reason| reason, |(_, because)| because),
+            reason: String::new(),
         };
+        match entry.clone().and_then(|entry| judge(entry, action.as_ref())) {
+            Ok(Allowed { approval, because }) => {
+                verdict.allowed = true;
+                verdict.approval = Some(approval);
+                verdict.reason = because;
+            }
+            Err(reason) => verdict.reason = reason,
+        }
         match (self.format, verdict.approval) {
             (Format::Json, _) => println!("{}", serde_json::to_string_pretty(&verdict)?),
             (Format::Text, Some(approval)) if verdict.allowed => {
@@ -114,28 +123,31 @@ impl Test {
                 })));
             }
         }
+        if let Some(line) = self.command.clone() {
+            return Ok(Some(Action::Exec { line }));
+        }
+        if let Some(command) = self.run.clone() {
+            return Ok(Some(Action::Run { command, values: self.param.clone() }));
+        }
+        let Some(name) = self.query.clone() else { return Ok(None) };
         // Only the count is known, so each value is one that every type takes.
         let is_redis = catalog.get(&self.name).is_some_and(|entry| entry.preset.kind() == "redis");
-        let values = vec![
-            RawValue::from_string(if is_redis { "0" } else { "null" }.to_owned())?;
-            self.params.unwrap_or(0).into()
-        ];
-        let query = self.query.clone().map(|name| Action::Query { name, values });
-        let named = self.run.clone().map(|command| Action::Run { command, values: self.param.clone() });
-        Ok(self.command.clone().map(|line| Action::Exec { line }).or(named).or(query))
+        let any_value = RawValue::from_string(if is_redis { "0" } else { "null" }.to_owned())?;
+        let count = usize::from(self.params.unwrap_or(0));
+        Ok(Some(Action::Query { name, values: vec![any_value; count] }))
     }
 }
 
-fn judge(entry: &Entry, action: Option<&Action>) -> Result<(Approval, String), String> {
-    let (preset, now) = (&entry.preset, Timestamp::now());
+/// With no action, the preset itself is judged. The error is the reason for a refusal.
+fn judge(entry: &Entry, action: Option<&Action>) -> Result<Allowed, String> {
+    let preset = &entry.preset;
+    let now = Timestamp::now();
     let Some(action) = action else {
         preset.rules.check_expiry(now)?;
         let reach: Vec<String> =
             preset.describe_reach().iter().map(|(label, value)| format!("{label}: {value}")).collect();
-        return Ok((
-            preset.rules.approval,
-            format!("the preset is valid. It {}. {}", preset.describe_trust(), reach.join(". ")),
-        ));
+        let because = format!("the preset is valid. It {}. {}", preset.describe_trust(), reach.join(". "));
+        return Ok(Allowed { approval: preset.rules.approval, because });
     };
     let checked = policy::check(&preset.rules, action, now).map_err(|refusal| refusal.reason)?;
     if let (Request::Transfer(transfer), Allow::Ssh(SshRules { sftp: Some(sftp), .. })) =
@@ -144,7 +156,7 @@ fn judge(entry: &Entry, action: Option<&Action>) -> Result<(Approval, String), S
     {
         crate::desk::files::resolve(transfer.local.as_ref(), &sftp.local).map_err(|error| format!("{error:#}"))?;
     }
-    Ok((checked.approval(), checked.because().to_owned()))
+    Ok(Allowed { approval: checked.approval(), because: checked.because().to_owned() })
 }
 
 /// What would keep a real call from running as the policy says.
@@ -153,7 +165,9 @@ fn warn_of_store(context: &Context, entry: &Entry) -> Result<()> {
         warn(format!("calls fail while {}", protocol::config::missing_secret(secret)));
     }
     if entry.preset.needs_seal()
-        && context.admin().is_ok_and(|admin| admin.seal_checker().is_ok_and(|is_sealed| !is_sealed(entry)))
+        && let Ok(admin) = context.admin()
+        && let Ok(is_sealed) = admin.seal_checker()
+        && !is_sealed(entry)
     {
         warn(format!(
             "every call prompts until you run `mcp-warden preset confirm {}`",
