@@ -91,7 +91,8 @@ def test_a_stray_character_in_toml_is_named(warden, line, cause):
     (".mcp.json", f'{{\n"a": \u201c{GITHUB}\u201d}}', "typographic quote"), (".mcp.json", f'{{\n"a":\u200b "{GITHUB}"}}', "zero-width"),
     (".continue/config.yaml", f'a: 1\nb: "{GITHUB}"\u00a0\n', "no-break space"), (".env", f"A=1\nB\u200b={GITHUB}\n", "zero-width"),
     (".env", f'A=1\nB="{GITHUB}\u201d\n', "typographic quote"),
-], ids=range(5))
+    (".continue/config.yaml", f"mcpServers:\n\u00a0\u00a0- env: {{T: {GITHUB}}}\n", "no-break space"),
+], ids=range(6))
 def test_a_stray_character_in_a_clients_file_is_named(warden, name, contents, cause):
     write(warden, name, contents)
     shown = warden.run("scan").stdout

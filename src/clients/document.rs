@@ -63,6 +63,13 @@ fn parse_toml(text: &str) -> Result<Value> {
 }
 
 fn parse_yaml(text: &str) -> Result<Value> {
+    // YAML takes a pasted indent for the start of a key, so the file would parse and seem to have no servers.
+    let is_false_indent = |character: char| character.is_whitespace() && !character.is_ascii();
+    for (number, line) in (1..).zip(text.lines()) {
+        if line.starts_with(is_false_indent) && line.contains(':') {
+            return Err(syntax_error(text, number, "indented with plain spaces"));
+        }
+    }
     let mut options = serde_saphyr::Options::default();
     // Files are capped by size, and a large API description is past the library's default counts.
     options.budget = None;
