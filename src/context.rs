@@ -1,8 +1,8 @@
 //! What every command starts from.
 
+use admin::Admin;
 use anyhow::Result;
-use vault::admin::Admin;
-use vault::home::Home;
+use state::home::Home;
 
 use crate::setup::{self, StoreOptions};
 use crate::terminal::Tty;
@@ -17,9 +17,13 @@ impl Context {
         Admin::open(&self.home, &self.terminal)
     }
 
+    pub fn has_store(&self) -> Result<bool> {
+        Ok(state::store::store_kind(&self.home)?.is_some())
+    }
+
     /// As `admin`, and chooses a store first if there is none.
     pub fn admin_with_store(&self) -> Result<Admin<'_>> {
-        if vault::admin::store_kind(&self.home)?.is_none() {
+        if !self.has_store()? {
             setup::run(&self.home, &self.terminal, StoreOptions::default())?;
         }
         self.admin()

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use admin::{Admin, Setup, StoreChoice};
 use anyhow::Result;
-use vault::admin::{self, Admin, Setup, StoreChoice, StoreKind};
-use vault::home::Home;
+use state::home::Home;
+use state::store::StoreKind;
 use vault::owner::Channel;
 
 use crate::terminal::Tty;
@@ -25,7 +26,7 @@ pub fn run(home: &Home, terminal: &Tty, options: StoreOptions) -> Result<()> {
 
     let setup = Setup { store: options.store, key_file: options.key_file, desktop: crate::desk::has_desktop() };
     admin::init(home, &setup, terminal)?;
-    if let Some(kind) = admin::store_kind(home)? {
+    if let Some(kind) = state::store::store_kind(home)? {
         eprintln!("Store: {}", describe_store(&kind));
     }
     if let Ok(admin) = Admin::open(home, terminal) {

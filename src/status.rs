@@ -1,9 +1,9 @@
 //! What is going on now, as far as it can be seen without the store.
 
 use protocol::text::{clip, visible};
-use vault::audit::Lock;
-use vault::home::Home;
-use vault::notice::{self, Running, Waiting};
+use state::activity::{self, RunningServer, WaitingPrompt};
+use state::audit::Lock;
+use state::home::Home;
 
 pub fn lock_line(lock: anyhow::Result<Option<Lock>>) -> String {
     match lock {
@@ -14,16 +14,16 @@ pub fn lock_line(lock: anyhow::Result<Option<Lock>>) -> String {
 }
 
 pub fn servers(home: &Home) -> Vec<String> {
-    let running = notice::alive::<Running>(home).into_iter();
+    let running = activity::alive::<RunningServer>(home).into_iter();
     running
-        .map(|it| format!("session {}, pid {}, since {:.0}", visible(&it.name), it.notice.pid, it.notice.since))
+        .map(|it| format!("session {}, pid {}, since {:.0}", visible(&it.name), it.activity.pid, it.activity.since))
         .collect()
 }
 
 pub fn waiting_calls(home: &Home) -> Vec<String> {
-    let waiting = notice::alive::<Waiting>(home).into_iter();
+    let waiting = activity::alive::<WaitingPrompt>(home).into_iter();
     waiting
-        .map(|it| format!("{} (since {:.0})", visible(&clip(it.notice.prompt.title(), 120)), it.notice.since))
+        .map(|it| format!("{} (since {:.0})", visible(&clip(it.activity.prompt.title(), 120)), it.activity.since))
         .collect()
 }
 

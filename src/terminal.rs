@@ -4,14 +4,14 @@ use std::fs::File;
 use std::io::{IsTerminal, Read};
 use std::os::fd::AsFd;
 
+use admin::Terminal;
 use anyhow::{Context, Result, ensure};
 use nix::sys::termios::{self, FlushArg, LocalFlags, SetArg, SpecialCharacterIndices};
-use protocol::desk::Choice;
 use protocol::limits::SECRET_BYTES;
+use protocol::prompt::Choice;
 use protocol::prompt::Prompt;
 use protocol::text::visible;
 use secrecy::SecretString;
-use vault::admin::Terminal;
 use zeroize::Zeroizing;
 
 const CONTROL_C: u8 = 3;

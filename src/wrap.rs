@@ -6,9 +6,9 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
 use nix::unistd::{AccessFlags, access};
-use protocol::config::Server;
+use policy::Server;
 use toml_edit::{Array, Table, value};
-use vault::admin::Wrapped;
+use vault::WrappedServer;
 
 use crate::scan::detect::detect;
 
@@ -62,10 +62,10 @@ impl NewServer<'_> {
     }
 }
 
-pub fn resolve(server: &Server) -> Result<Wrapped<'_>> {
+pub fn resolve(server: &Server) -> Result<WrappedServer<'_>> {
     let program = find_program(&server.command, server.path.as_deref())
         .with_context(|| format!("server `{}` cannot start. Check its `command` and `path`", server.name))?;
-    Wrapped::new(server, program)
+    WrappedServer::new(server, program)
 }
 
 /// The absolute path of `command`, looked for in `search` or else in our own `PATH`.

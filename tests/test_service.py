@@ -106,7 +106,7 @@ def test_one_clients_flood_bad_frame_or_death_disturbs_no_other(users):
         connection.connect(str(users.socket))
         return connection, socket.recv_fds(connection, 1, 1)[1]
 
-    flood = b"".join(frame(f'{{"Call":{{"id":{n},"client":"c","operation":"ListPresets","refused_early":false}}}}') for n in range(5000))
+    flood = b"".join(frame(f'{{"Call":{{"id":{n},"client":"c","operation":"ListPresets"}}}}') for n in range(5000))
     for sent in (b"\xff" * 8, frame('{"Unlock":{}}'), b"\0\0\1\0half a frame", flood):
         connection, _ = raw()
         with closing(connection):
@@ -121,7 +121,7 @@ def test_one_clients_flood_bad_frame_or_death_disturbs_no_other(users):
     desk = socket.socket(fileno=desk)
     descriptors = socket.socket(fileno=socket.recv_fds(desk, 4, 1)[1][0])
     transfer = f'{{"Transfer":{{"direction":"Put","remote":"{users.remote}/f","local":"/tmp/x"}}}}'
-    connection.sendall(frame(f'{{"Call":{{"id":1,"client":"c","operation":{{"Use":{{"preset":"box","action":{transfer}}}}},"refused_early":false}}}}'))
+    connection.sendall(frame(f'{{"Call":{{"id":1,"client":"c","operation":{{"Use":{{"preset":"box","action":{transfer}}}}}}}}}'))
     nonce = desk.recv(9999).split(b'"')[5].decode()
     socket.send_fds(descriptors, [b"\0"], os.pipe()), desk.sendall(frame(f'{{"Opened":{{"nonce":"{nonce}"}}}}'))
     eventually(lambda: b"not a regular file" in connection.recv(99999))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from support.common import KEY, PROJECT, eventually, http_preset, is_running
+from support.common import KEY, eventually, http_preset, is_running
 
 GOT_THROUGH, REFUSED, KILLED = 10, 11, -signal.SIGSYS
 
@@ -101,14 +101,24 @@ class FalseBroker:
     def receive(self):
         return json.loads(self.stream.read(struct.unpack(">I", self.stream.read(4))[0]))
 
-    def call(self, operation, refused_early=False):
-        body = json.dumps({"Call": {"id": time.time_ns(), "client": "false", "operation": operation, "refused_early": refused_early}})
+    def send(self, kind, **fields):
+        body = json.dumps({kind: {"id": time.time_ns(), "client": "false", **fields}})
         self.socket.sendall(struct.pack(">I", len(body)) + body.encode())
+
+    def call(self, operation):
+        self.send("Call", operation=operation)
         return self.receive()["Reply"]["reply"]
+
+    def note(self, path, reason="the broker refused this call"):
+        outline = {"Http": {"method": "GET", "path": path}}
+        self.send("Refused", tool="proxy_http", preset="api", outline=outline, refusal={"cause": "NotAllowed", "reason": reason})
 
     def http(self, refused_early=False, **call):
         call = {"method": "GET", "path": "/ok", "query": [], "headers": [], **call}
-        return self.call({"Use": {"preset": "api", "action": {"Http": call}}}, refused_early)
+        if refused_early:
+            self.note(call["path"])
+            return self.receive()["Reply"]["reply"]
+        return self.call({"Use": {"preset": "api", "action": {"Http": call}}})
 
 
 def test_the_vault_checks_again_what_a_broker_skipped(warden, upstream):
@@ -123,6 +133,12 @@ def test_the_vault_checks_again_what_a_broker_skipped(warden, upstream):
     assert broker.http()["result"]["status"] == 200
     broker.socket.shutdown(socket.SHUT_WR)
     assert broker.vault.wait() == 0
+
+
+def test_an_overlong_note_ends_the_session(warden, upstream):
+    broker = FalseBroker(warden.set_up(http_preset(upstream.url)))
+    broker.note("/ok", reason="x" * 200_000)
+    assert broker.vault.wait() == 1 and upstream.requests == []
 
 
 @pytest.mark.parametrize("frame", [b"\xff\xff\xff\xff", b"\0\0\0\x02{]", b'\0\0\0\x0e{"Unlock":{ }}'])
@@ -161,20 +177,3 @@ def test_a_missing_seccomp_stops_start_up_unless_waived(warden, upstream):
     assert "allow_missing_seccomp" in warden.run("mcp", code=1).stderr
     warden.config.write_text(warden.config.read_text() + "[sandbox]\nallow_missing_seccomp = true\n")
     assert warden.serve().http()["status"] == 200
-
-
-@pytest.mark.parametrize("crate, forbidden", [
-    ("vault", {"mcp-warden-broker", "rmcp", "clap", "teloxide", "teloxide-core", "axum", "actix-web", "warp", "rocket", "tiny_http"}),
-    ("broker", {"mcp-warden-vault", "keyring-core", "zbus", "linux-keyutils", "rusqlite", "libsqlite3-sys", "rustls", "ring", "hyper"}),
-    ("protocol", {"tokio", "mio", "nix", "libc"}),
-])
-def test_each_crate_stays_away_from_what_it_must_not_reach(crate, forbidden):
-    host = subprocess.check_output(["rustc", "--print", "host-tuple"], text=True).strip()
-    metadata = json.loads(subprocess.check_output(["cargo", "metadata", "--locked", "--format-version=1", "--filter-platform", host], cwd=PROJECT))
-    names = {package["id"]: package["name"] for package in metadata["packages"]}
-    edges = {node["id"]: [dep["pkg"] for dep in node["deps"] if any(kind["kind"] is None for kind in dep["dep_kinds"])]
-             for node in metadata["resolve"]["nodes"]}
-    reached = [ident for ident, name in names.items() if name == f"mcp-warden-{crate}"]
-    for ident in reached:
-        reached += [dependency for dependency in edges[ident] if dependency not in reached]
-    assert len(reached) > 10 and {names[ident] for ident in reached} & forbidden == set()

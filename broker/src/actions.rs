@@ -1,9 +1,9 @@
 //! For each tool that uses a preset: from its arguments to an action.
 
+use policy::{Allow, Rules};
+use protocol::json::Json;
 use protocol::limits;
 use protocol::operation::{Action, BodyFormat, Direction, HttpCall, Transfer};
-use protocol::policy::{Allow, Rules};
-use protocol::shape::Json;
 use serde_json::value::RawValue;
 
 use crate::arguments::{Arguments, Container};

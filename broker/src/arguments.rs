@@ -1,8 +1,8 @@
 //! Reading a tool's arguments as agents really send them.
 
+use protocol::json::Json;
+use protocol::json::is_container;
 use protocol::limits::{self, at_most};
-use protocol::shape::Json;
-use protocol::shape::json::is_container;
 use protocol::text::{clip, visible};
 
 use crate::unknown::UnknownArguments;

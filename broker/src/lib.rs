@@ -1,4 +1,6 @@
 //! The MCP server. It reads the agent's bytes and holds nothing worth taking: no file, network or secret.
+//!
+//! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
 
 mod actions;
 mod arguments;
@@ -34,7 +36,7 @@ pub fn run(vault: UnixStream) -> Result<i32> {
     let landlock = sandbox::prepare_broker()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let entered = runtime.enter();
-    let (to_vault, mut from_vault) = sandbox::channel::open(vault)?;
+    let (to_vault, mut from_vault) = channel::open(vault)?;
     let stdio = stdio::Parked::start()?;
     let seccomp = sandbox::seal_broker();
     log::debug!("the broker is confined; Landlock: {landlock:?}");
@@ -45,7 +47,7 @@ pub fn run(vault: UnixStream) -> Result<i32> {
         seccomp.or_else(|missing| missing.unless_waived(hello.allow_missing_seccomp))?;
         let link = Arc::new(Link::new(to_vault));
         let (input, output) = stdio.release();
-        let server = Server::new(hello.presets, link.clone());
+        let server = Server::new(serde_json::from_str(hello.presets.get())?, link.clone());
         let transport = Transport::new(input, output.clone(), link.clone());
         let mut session = std::pin::pin!(async {
             if let Ok(running) = server.serve(transport).await {

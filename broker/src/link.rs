@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard};
 
-use protocol::message::{Call, Progress, Reply, ToBroker, ToVault};
+use channel::{Receiver, Sender};
+use protocol::message::{Call, Progress, Refusal, RefusalNote, Reply, ToBroker, ToVault};
 use protocol::operation::Operation;
+use protocol::outline::Outline;
 use protocol::{limits, text};
-use sandbox::channel::{Receiver, Sender};
 use tokio::sync::{SetOnce, mpsc};
 
 use crate::stdio::Output;
@@ -28,11 +29,19 @@ pub enum Event {
     Reply(Reply),
 }
 
-/// How the broker's own check of a call came out.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum EarlyCheck {
-    Passed,
-    Refused,
+/// What the vault hears of a call.
+pub enum Verdict {
+    Approved(Operation),
+    /// Only a note goes to the vault, for its log.
+    Refused(Refused),
+}
+
+pub struct Refused {
+    pub tool: String,
+    pub preset: String,
+    /// `None` if the call could not be read.
+    pub outline: Option<Outline>,
+    pub refusal: Refusal,
 }
 
 /// A call in the vault. Dropping it before its reply cancels it.
@@ -49,17 +58,20 @@ impl Link {
     }
 
     /// With no `client`, the call is put down to the last one seen.
-    pub fn call(&self, client: Option<String>, operation: Operation, early_check: EarlyCheck) -> Pending<'_> {
+    pub fn call(&self, client: Option<String>, verdict: Verdict) -> Pending<'_> {
         let mut state = self.state();
         if let Some(client) = client {
             text::prefix(&client, limits::NAME_BYTES).clone_into(&mut state.last_client);
         }
         state.last_id += 1;
         let id = state.last_id;
-        let refused_early = early_check == EarlyCheck::Refused;
-        let call = Call { id, client: state.last_client.clone(), operation, refused_early };
+        let client = state.last_client.clone();
+        let message = match verdict {
+            Verdict::Approved(operation) => ToVault::Call(Box::new(Call { id, client, operation })),
+            Verdict::Refused(refused) => ToVault::Refused(Box::new(refused.into_note(id, client))),
+        };
         let (events, received) = mpsc::unbounded_channel();
-        if state.send(&ToVault::Call(Box::new(call))) {
+        if state.send(&message) {
             state.calls.insert(id, events);
         }
         Pending { link: self, id, events: received }
@@ -105,6 +117,24 @@ impl Link {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().expect("a panic ends the process")
+    }
+}
+
+impl Refused {
+    pub fn unreadable(tool: &str, preset: &str, problem: String) -> Self {
+        Self { tool: tool.to_owned(), preset: preset.to_owned(), outline: None, refusal: problem.into() }
+    }
+
+    /// An outline is bounded already, since its call has passed the size check.
+    fn into_note(self, id: u64, client: String) -> RefusalNote {
+        RefusalNote {
+            id,
+            client,
+            tool: text::prefix(&self.tool, limits::NAME_BYTES).to_owned(),
+            preset: text::prefix(&self.preset, limits::NAME_BYTES).to_owned(),
+            outline: self.outline,
+            refusal: Refusal { reason: text::clip(&self.refusal.reason, limits::REASON_BYTES), ..self.refusal },
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Adding to a result's `notice`. The result stays text, so that its numbers keep their digits.
 
-use protocol::shape::Json;
+use protocol::json::Json;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 

@@ -1,11 +1,10 @@
-//! The MCP methods: describing the tools, and forwarding each call after the early check.
+//! The MCP methods: describing the tools, and forwarding each call that the rules allow.
 
 use std::sync::Arc;
 
+use policy::Rules;
+use protocol::REDACTION_MARK;
 use protocol::message::{Progress, Reply};
-use protocol::operation::Operation;
-use protocol::policy::Rules;
-use protocol::{REDACTION_MARK, text};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ErrorData, Implementation, ListToolsResult,
     PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
@@ -14,7 +13,7 @@ use rmcp::service::RequestContext;
 use rmcp::{RoleServer, ServerHandler};
 
 use crate::incoming::RawArguments;
-use crate::link::{EarlyCheck, Event, Link};
+use crate::link::{Event, Link, Refused, Verdict};
 use crate::notice;
 use crate::tools::{ToolCall, Tools};
 
@@ -62,17 +61,15 @@ impl ServerHandler for Server {
             None => "unknown".to_owned(),
         };
         let arguments = context.extensions.remove::<RawArguments>();
-        let ToolCall { operation, notice } = match self.tools.read_call(&request.name, arguments) {
+        let ToolCall { verdict, notice } = match self.tools.read_call(&request.name, arguments) {
             Ok(call) => call,
             Err(problem) => {
-                let tool = text::prefix(&request.name, protocol::limits::NAME_BYTES).to_owned();
-                let operation = Operation::Malformed { tool, preset: String::new(), problem: problem.clone() };
-                self.link.call(Some(client), operation, EarlyCheck::Refused).finish().await;
+                let refused = Refused::unreadable(&request.name, "", problem.clone());
+                self.link.call(Some(client), Verdict::Refused(refused)).finish().await;
                 return Err(ErrorData::invalid_params(problem, None));
             }
         };
-        let early_check = if self.tools.allows(&operation) { EarlyCheck::Passed } else { EarlyCheck::Refused };
-        let mut pending = self.link.call(Some(client), operation, early_check);
+        let mut pending = self.link.call(Some(client), verdict);
         // Progress must grow, and a transfer's bytes follow the seconds spent waiting.
         let mut progress_so_far = 0.0;
         loop {

@@ -1,23 +1,25 @@
 //! The tools on offer, and turning a call of one into an operation.
 
+use policy::{ExposedTool, Rules, exposed_tools};
 use protocol::operation::{Action, Operation};
-use protocol::policy::{self, Rules, exposed_tools};
-use protocol::{limits, text};
+use protocol::outline::Outline;
+use protocol::text;
 use rmcp::model::Tool;
 
 use crate::actions::{self, ReadAction};
 use crate::arguments::Arguments;
-use crate::definitions::{self, CommandTool};
+use crate::definitions;
 use crate::incoming::RawArguments;
+use crate::link::{Refused, Verdict};
 
 pub struct Tools {
     presets: Vec<Rules>,
-    command_tools: Vec<CommandTool>,
+    command_tools: Vec<ExposedTool>,
 }
 
 /// A call as the broker understood it.
 pub struct ToolCall {
-    pub operation: Operation,
+    pub verdict: Verdict,
     /// What the result must say about arguments that were ignored.
     pub notice: Option<String>,
 }
@@ -28,15 +30,12 @@ enum ToolKind<'a> {
     GetSecret,
     /// It takes `preset_name`, and this function reads its other arguments.
     UsePreset(ReadAction),
-    Command(&'a CommandTool),
+    Command(&'a ExposedTool),
 }
 
 impl Tools {
     pub fn new(presets: Vec<Rules>) -> Self {
-        let mut command_tools = Vec::new();
-        for (name, preset, command) in exposed_tools(presets.iter()) {
-            command_tools.push(CommandTool { name, preset: preset.to_owned(), command: command.clone() });
-        }
+        let command_tools = exposed_tools(presets.iter());
         Self { presets, command_tools }
     }
 
@@ -44,7 +43,7 @@ impl Tools {
         definitions::all(&self.command_tools)
     }
 
-    /// Fails only for an unknown tool. Bad arguments make an operation too, for the vault to record.
+    /// Fails only for an unknown tool. Bad arguments are a refusal like any other.
     pub fn read_call(&self, tool: &str, raw: Option<RawArguments>) -> Result<ToolCall, String> {
         let Some(kind) = self.kind_of(tool) else {
             let known = self.definitions().into_iter().map(|tool| tool.name);
@@ -54,22 +53,21 @@ impl Tools {
         match self.read_arguments(kind, raw, &mut preset) {
             Ok(call) => Ok(call),
             Err(problem) => {
-                let preset = text::prefix(&preset, limits::NAME_BYTES).to_owned();
-                let operation = Operation::Malformed { tool: tool.to_owned(), preset, problem };
-                Ok(ToolCall { operation, notice: None })
+                Ok(ToolCall { verdict: Verdict::Refused(Refused::unreadable(tool, &preset, problem)), notice: None })
             }
         }
     }
 
-    /// The early check. The vault makes it again, and words the refusal.
-    pub fn allows(&self, operation: &Operation) -> bool {
-        match operation {
-            Operation::ListPresets | Operation::GetSecret { .. } => true,
-            Operation::Use { preset, action } => {
-                self.rules_of(preset).is_some_and(|rules| policy::check(rules, action, jiff::Timestamp::now()).is_ok())
-            }
-            Operation::Malformed { .. } | Operation::Lock { .. } | Operation::Status => false,
-        }
+    /// The vault checks again whatever is approved here.
+    fn judge(&self, operation: Operation) -> Verdict {
+        let Operation::Use { preset, action } = &operation else { return Verdict::Approved(operation) };
+        let checked = match self.rules_of(preset) {
+            Some(rules) => policy::check(rules, action, jiff::Timestamp::now()),
+            None => Err("there is no such preset".to_owned().into()),
+        };
+        let Err(refusal) = checked else { return Verdict::Approved(operation) };
+        let outline = Some(Outline::of(action));
+        Verdict::Refused(Refused { tool: action.tool().to_owned(), preset: preset.clone(), outline, refusal })
     }
 
     fn kind_of(&self, tool: &str) -> Option<ToolKind<'_>> {
@@ -113,11 +111,12 @@ impl Tools {
             }
         };
         operation.check_size()?;
-        match arguments.into_unknown() {
-            None => Ok(ToolCall { operation, notice: None }),
-            Some(unknown) if self.can_change_something(&operation) => Err(unknown.refusal()),
-            Some(unknown) => Ok(ToolCall { operation, notice: Some(unknown.notice()) }),
-        }
+        let notice = match arguments.into_unknown() {
+            Some(unknown) if self.can_change_something(&operation) => return Err(unknown.refusal()),
+            Some(unknown) => Some(unknown.notice()),
+            None => None,
+        };
+        Ok(ToolCall { verdict: self.judge(operation), notice })
     }
 
     fn can_change_something(&self, operation: &Operation) -> bool {

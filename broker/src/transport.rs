@@ -5,7 +5,6 @@ use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
 use protocol::limits::CALLS_IN_FLIGHT;
-use protocol::operation::Operation;
 use rmcp::RoleServer;
 use rmcp::model::{
     ClientJsonRpcMessage, ClientNotification, ClientRequest, ErrorData, JsonRpcRequest, RequestId, ServerJsonRpcMessage,
@@ -14,7 +13,7 @@ use serde_json::Value;
 use tokio::sync::Notify;
 
 use crate::incoming::{self, Incoming};
-use crate::link::{EarlyCheck, Link};
+use crate::link::{Link, Refused, Verdict};
 use crate::outgoing;
 use crate::stdio::{Input, Line, Output};
 
@@ -126,8 +125,8 @@ impl Transport {
         shared.update(|open| open.errors += 1);
         tokio::spawn(async move {
             if let Some(problem) = refused_call {
-                let operation = Operation::Malformed { tool: "unknown".to_owned(), preset: String::new(), problem };
-                shared.link.call(None, operation, EarlyCheck::Refused).finish().await;
+                let refused = Refused::unreadable("unknown", "", problem);
+                shared.link.call(None, Verdict::Refused(refused)).finish().await;
             }
             shared.output.write(outgoing::terminated(&error, 0)).await;
             shared.update(|open| open.errors -= 1);

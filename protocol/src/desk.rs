@@ -3,37 +3,59 @@
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
-use crate::config::Telegram;
 use crate::frame::Message;
 use crate::operation::Direction;
-use crate::prompt::Prompt;
+use crate::prompt::{Choice, Prompt};
 
 #[derive(Serialize, Deserialize)]
 pub enum ToDesk {
     /// The bot to serve from now on, or why there is none.
     UseBot(Result<Bot, String>),
-    /// The answer is a yes if presses can reach us, and a no if the bot has a webhook, which takes them.
-    CheckBot { nonce: String },
-    /// Sends the bot's chat a line. The answer is a yes if it arrived, and presses can reach us.
-    Announce { nonce: String, text: String },
-    /// `nonce` names the question in every later message.
-    Ask { nonce: String, surface: Surface, prompt: Prompt, seconds: u64 },
-    /// The desk checks the path, and sends the open file.
-    Open { nonce: String, path: String, direction: Direction, roots: Vec<String> },
-    /// Runs the command, with the two pipes on the socket for descriptors as its output. A yes means that it succeeded.
-    Run { nonce: String, command: SecretCommand },
-    /// Gives a finished download its name.
-    Keep { nonce: String },
-    /// Ends a question, or drops a download that was not kept.
+    /// `nonce` names the task in its answer, and when it is closed.
+    Start { nonce: String, task: Task },
+    /// Ends a task. A prompt then shows `outcome`, and a download that was not kept is dropped.
     Close { nonce: String, outcome: String },
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum FromDesk {
-    /// The button that was pressed, or why the prompt could not be shown.
-    Answer { nonce: String, answer: Result<Choice, String> },
+pub enum Task {
+    /// Answered with `Pressed`.
+    Ask { surface: Surface, prompt: Prompt, seconds: u64 },
+    /// Answered with `Done` if presses can reach us, or else with `BotHasWebhook`.
+    CheckBot,
+    /// Sends the bot's chat a line. It fails unless that arrived, and presses can reach us.
+    Announce { text: String },
+    /// Checks the path, and is answered with `Opened`.
+    Open(LocalPath),
+    /// Gives the finished download of the same nonce its name.
+    Keep,
+    /// Runs the command, with the two pipes on the socket for descriptors as its output.
+    Run(SecretCommand),
+}
+
+/// A file of the user's that a call reads or writes.
+#[derive(Serialize, Deserialize)]
+pub struct LocalPath {
+    pub path: String,
+    pub direction: Direction,
+    /// The preset's `allowed_local_paths`.
+    pub roots: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct FromDesk {
+    pub nonce: String,
+    /// Or why the task failed.
+    pub answer: Result<Answer, String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Answer {
+    Pressed(Choice),
     /// The file is waiting on the socket for descriptors.
-    Opened { nonce: String },
+    Opened,
+    BotHasWebhook,
+    Done,
 }
 
 pub const BOT_HAS_WEBHOOK: &str = "the bot has a webhook, so Telegram sends its button presses there and not to \
@@ -51,36 +73,28 @@ pub struct SecretCommand {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Bot {
-    pub settings: Telegram,
+    pub api_url: String,
+    pub chat_id: i64,
+    pub allowed_users: Vec<u64>,
+    /// The name of the secret that `token` is.
+    pub token_secret: String,
     pub token: Zeroizing<String>,
     /// The proxy's URL, with its credentials if it needs any.
     pub proxy: Option<Zeroizing<String>>,
     pub extra_roots: Option<String>,
 }
 
+impl Bot {
+    /// Whether a press or a command counts. A private chat's id is its user's id.
+    pub fn is_owner(&self, chat: i64, user: u64) -> bool {
+        chat == self.chat_id && (self.allowed_users.contains(&user) || u64::try_from(chat) == Ok(user))
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Surface {
     Desktop,
     Telegram { desktop_fallback: bool },
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Choice {
-    Approve,
-    Window,
-    Deny,
-}
-
-impl Choice {
-    /// How the choice is spelled in a button's data.
-    pub fn key(self) -> &'static str {
-        match self {
-            Self::Approve => "approve",
-            Self::Window => "window",
-            Self::Deny => "deny",
-        }
-    }
 }
 
 impl Message for ToDesk {

@@ -1,16 +1,15 @@
-//! What broker, vault and desk agree on: messages, presets and the policy. No I/O and no runtime.
+//! What broker, vault and desk agree on: messages, frames and limits. No I/O and no runtime.
+//!
+//! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
 
-pub mod config;
 pub mod desk;
 pub mod frame;
+pub mod json;
 pub mod limits;
-pub mod listing;
 pub mod message;
 pub mod operation;
-pub mod policy;
+pub mod outline;
 pub mod prompt;
-pub mod shape;
-pub mod sql;
 pub mod text;
 
 /// What stands in a result where a secret stood.

@@ -26,6 +26,11 @@ pub const OUTPUT_BYTES: usize = MIB;
 /// What fits an agent's context, unless the preset says otherwise.
 pub const RESULT_BYTES: usize = 64 * KIB;
 
+/// The most that an error's message may take.
+pub const REASON_BYTES: usize = 8 * KIB;
+/// The most that the broker's note of a refusal may take, with JSON's escapes.
+pub const NOTE_BYTES: usize = 128 * KIB;
+
 pub const CALLS_IN_FLIGHT: usize = 128;
 
 /// Fails with a message that names the limit.

@@ -6,11 +6,14 @@ use serde_json::value::RawValue;
 use crate::frame::Message;
 use crate::limits;
 use crate::operation::Operation;
-use crate::policy::Rules;
+use crate::outline::Outline;
 
 #[derive(Serialize, Deserialize)]
 pub enum ToVault {
+    /// A call that the broker's own check let through. The vault checks it again.
     Call(Box<Call>),
+    /// A call that the broker refused. The vault records it and answers it, and has nothing that it could run.
+    Refused(Box<RefusalNote>),
     Cancel {
         id: u64,
     },
@@ -24,8 +27,38 @@ pub struct Call {
     /// The name and version that the client gave itself.
     pub client: String,
     pub operation: Operation,
-    /// The broker's verdict. It can stop a call, and never lets one through.
-    pub refused_early: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RefusalNote {
+    pub id: u64,
+    pub client: String,
+    pub tool: String,
+    pub preset: String,
+    /// `None` if the call could not be read.
+    pub outline: Option<Outline>,
+    pub refusal: Refusal,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Refusal {
+    pub cause: RefusalCause,
+    /// Names the cause and what would be allowed.
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RefusalCause {
+    /// Outside the allow-list or a limit.
+    NotAllowed,
+    /// Within the allow-list, and its approval is `deny`.
+    Denied,
+}
+
+impl From<String> for Refusal {
+    fn from(reason: String) -> Self {
+        Self { cause: RefusalCause::NotAllowed, reason }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,7 +79,8 @@ pub enum Greeting {
 /// The vault's first frame. It names no host and no secret.
 #[derive(Serialize, Deserialize)]
 pub struct Hello {
-    pub presets: Vec<Rules>,
+    /// A list of the policy crate's `Rules`.
+    pub presets: Box<RawValue>,
     pub allow_missing_seccomp: bool,
 }
 

@@ -21,12 +21,6 @@ pub enum Operation {
         preset: String,
         action: Action,
     },
-    /// A call that the broker could not read. It comes here to be recorded.
-    Malformed {
-        tool: String,
-        preset: String,
-        problem: String,
-    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -92,15 +86,31 @@ pub enum BodyFormat {
 }
 
 impl Operation {
-    pub fn tool(&self) -> &str {
+    pub fn tool(&self) -> &'static str {
         match self {
             Self::ListPresets => "list_presets",
             Self::Lock { .. } => "lock",
             Self::Status => "status",
             Self::GetSecret { .. } => "get_secret_for_env",
             Self::Use { action, .. } => action.tool(),
-            Self::Malformed { tool, .. } => tool,
         }
+    }
+
+    /// Whether `tool` gives this name to any operation.
+    pub fn is_tool(name: &str) -> bool {
+        const TOOLS: [&str; 10] = [
+            "list_presets",
+            "lock",
+            "status",
+            "get_secret_for_env",
+            "proxy_http",
+            "ssh_exec",
+            "ssh_run",
+            "sftp_transfer",
+            "db_query",
+            "doctor_probe",
+        ];
+        TOOLS.contains(&name)
     }
 
     /// Whether the operation is small enough to be looked at.
@@ -110,11 +120,6 @@ impl Operation {
             Self::ListPresets | Self::Status | Self::Lock { .. } => Ok(()),
             Self::GetSecret { name: secret } => name("`name`", secret),
             Self::Use { preset, action } => name("`preset_name`", preset).and_then(|()| action.check_size()),
-            Self::Malformed { tool, preset, problem } => {
-                name("the tool's name", tool)?;
-                name("`preset_name`", preset)?;
-                at_most("the problem", problem.len(), limits::PATH_BYTES, "bytes")
-            }
         }
     }
 }
@@ -131,7 +136,7 @@ impl Action {
         }
     }
 
-    pub(crate) fn check_size(&self) -> Result<(), String> {
+    pub fn check_size(&self) -> Result<(), String> {
         match self {
             Self::Http(call) => call.check_size(),
             Self::Probe { .. } => Ok(()),
@@ -149,7 +154,7 @@ impl Action {
                 at_most("`query_name`", name.len(), limits::NAME_BYTES, "bytes")?;
                 at_most("`params`", values.len(), limits::QUERY_VALUES, "values")?;
                 (1..).zip(values).try_for_each(|(number, value)| {
-                    let size = crate::shape::json::string(value.get()).map_or(value.get().len(), |text| text.len());
+                    let size = crate::json::string(value.get()).map_or(value.get().len(), |text| text.len());
                     at_most(&format!("parameter {number}"), size, limits::QUERY_VALUE_BYTES, "bytes")
                 })
             }

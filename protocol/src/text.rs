@@ -66,53 +66,16 @@ pub fn shell_word(word: &str) -> String {
     if !word.is_empty() && word.bytes().all(plain) {
         word.to_owned()
     } else {
-        // fish reads a backslash even inside single quotes, so that goes outside them too.
-        format!(
-            "'{}'",
-            word.chars()
-                .map(|sign| if "'\\".contains(sign) { format!("'\\{sign}'") } else { sign.into() })
-                .collect::<String>()
-        )
-    }
-}
-
-/// Whether `pattern`, with `*` and `?` as OpenSSH reads them, matches all of `name` in any letter case.
-pub fn matches_wildcards(pattern: &str, name: &str) -> bool {
-    if !pattern.contains(['*', '?']) {
-        return pattern.eq_ignore_ascii_case(name);
-    }
-    let expression = regex::escape(&pattern.to_ascii_lowercase()).replace(r"\*", ".*").replace(r"\?", ".");
-    regex::Regex::new(&format!("^{expression}$")).is_ok_and(|regex| regex.is_match(&name.to_ascii_lowercase()))
-}
-
-/// A character on this line of a file that a paste or an editor leaves and a parser rejects, with its cure.
-/// Lines count from 1. Nothing else of the line is given, since it may hold a secret.
-pub fn stray_character(file: &str, line_number: usize) -> Option<String> {
-    let line = file.lines().nth(line_number.checked_sub(1)?)?;
-    if line.contains('\r') {
-        return Some(
-            "a carriage return with no line feed after it. Save the file with LF or CRLF line ends".to_owned(),
-        );
-    }
-    // In a string or a comment these characters do no harm. A string that never closes is looked at.
-    let quotes_pair_up = line.matches('"').count() % 2 == 0;
-    let harmless = regex::Regex::new(r#""(?:[^"\\]|\\.)*"|'[^']*'|#.*"#).expect("a valid pattern");
-    let suspect = if quotes_pair_up { harmless.replace_all(line, "") } else { line.into() };
-    for character in suspect.chars() {
-        let (name, cure) = match character {
-            '\u{a0}' | '\u{2007}' | '\u{202f}' => ("a no-break space", "Replace it with a plain space"),
-            '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}' => {
-                ("a zero-width character", "Delete it, or type the line again")
+        let mut quoted = String::from("'");
+        for character in word.chars() {
+            // fish reads a backslash even inside single quotes, so that goes outside them too.
+            match character {
+                '\'' | '\\' => quoted += &format!("'\\{character}'"),
+                _ => quoted.push(character),
             }
-            '\u{2018}'..='\u{201f}' | '«' | '»' => ("a typographic quote", "Replace it with a straight quote"),
-            _ if character.is_whitespace() && !character.is_ascii() => {
-                ("a typographic space", "Replace it with a plain space")
-            }
-            _ => continue,
-        };
-        return Some(format!("{name} (U+{:04X}). {cure}", u32::from(character)));
+        }
+        quoted + "'"
     }
-    None
 }
 
 #[cfg(test)]

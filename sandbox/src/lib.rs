@@ -1,6 +1,7 @@
 //! Starting our processes and confining them. This is the only crate that may use `unsafe`.
+//!
+//! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
 
-pub mod channel;
 pub mod descriptors;
 pub mod environment;
 pub mod probe;

@@ -19,7 +19,7 @@ pub struct Event {
 }
 
 impl Event {
-    /// From a row of [`vault::audit::EVENTS`].
+    /// From a row of [`state::audit::EVENTS`].
     pub(super) fn from_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
         Ok(Self {
             id: row.get(0)?,

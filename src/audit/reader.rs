@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rusqlite::{Connection, OpenFlags};
-use vault::home::Home;
+use state::home::Home;
 
 use super::event::Event;
 use super::filter::Filter;
@@ -27,8 +27,8 @@ pub struct HourCount {
 impl Reader {
     pub fn open(home: &Home) -> Result<Self> {
         // A log that cannot be written to may still be readable, so this failure counts only if opening fails too.
-        let settled = vault::admin::settle_log(home);
-        let connection = match Connection::open_with_flags(vault::audit::path(home), OpenFlags::SQLITE_OPEN_READ_ONLY) {
+        let settled = admin::settle_log(home);
+        let connection = match Connection::open_with_flags(state::audit::path(home), OpenFlags::SQLITE_OPEN_READ_ONLY) {
             Ok(connection) => connection,
             Err(error) => return Err(settled.err().unwrap_or(error.into())),
         };
@@ -64,7 +64,7 @@ impl Reader {
         let limit = filter.limit.unwrap_or(PAGE_ROWS).min(PAGE_ROWS);
         let sql = format!(
             "SELECT * FROM ({}) WHERE {} ORDER BY id {order} LIMIT {limit}",
-            vault::audit::EVENTS,
+            state::audit::EVENTS,
             conditions.sql
         );
         let mut query = self.0.prepare(&sql)?;

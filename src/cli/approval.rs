@@ -3,16 +3,11 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use admin::{Admin, AtTerminal, Terminal};
 use anyhow::{Result, ensure};
-<<<<<<< HEAD
-use clap::CommandFactory;
-use protocol::config;
-=======
-use protocol::config::{self, Preset};
->>>>>>> outer
-use protocol::desk::Choice;
-use vault::admin::{Narrowing, Terminal};
-use vault::notice::{self, Waiting};
+use protocol::prompt::Choice;
+use state::activity::{self, Found, WaitingPrompt};
+use state::lock::Narrowing;
 
 use super::preset::change::{self, require_confirm_auto};
 use super::values;
@@ -28,7 +23,7 @@ pub struct Approval {
     preset: String,
     /// auto, prompt or deny
     #[arg(value_parser = values::approval)]
-    policy: Option<config::Approval>,
+    policy: Option<policy::Approval>,
     /// Needed with auto, to say that you mean it
     #[arg(long)]
     confirm_auto: bool,
@@ -65,7 +60,7 @@ impl Approval {
         if let Some(command) = &self.command {
             return set_for_command(context, name, command, policy);
         }
-        let asks = policy == config::Approval::Prompt;
+        let asks = policy == policy::Approval::Prompt;
         ensure!(asks || self.window.unwrap_or(0) == 0, "--window goes with the policy prompt only");
         let edit = |edit: &mut crate::edit::ConfigEdit| {
             edit.set("preset", name, "approval", policy.to_string())?;
@@ -76,19 +71,19 @@ impl Approval {
             }
         };
         let done = format!("Preset `{name}` now has the policy {policy}.");
-        if policy == config::Approval::Deny {
+        if policy == policy::Approval::Deny {
             return change::withdraw(context, name, Narrowing::Deny, &done, edit);
         }
         change::adjust(context, name, &done, edit)
     }
 }
 
-fn set_for_command(context: &Context, name: &str, command: &str, policy: config::Approval) -> Result<()> {
+fn set_for_command(context: &Context, name: &str, command: &str, policy: policy::Approval) -> Result<()> {
     let edit = |edit: &mut crate::edit::ConfigEdit| {
         edit.set_in_member("preset", name, ("commands", command), "approval", policy.to_string())
     };
     let done = format!("Command `{command}` of preset `{name}` now has the policy {policy}.");
-    if policy == config::Approval::Deny {
+    if policy == policy::Approval::Deny {
         // A running server has only the old preset and must give all of it up, so a mistyped name is caught first.
         edit(&mut crate::edit::ConfigEdit::begin(&context.home)?)?;
         return change::withdraw(context, name, Narrowing::Deny, &done, edit);
@@ -100,40 +95,23 @@ impl Approve {
     pub fn run(self, context: &Context) -> Result<()> {
         ensure!(context.terminal.is_present(), "`approve` needs a terminal");
         let admin = context.admin()?;
-        let (mut seen, mut owner) = (HashSet::new(), None);
+        let mut seen = HashSet::new();
+        let mut owner = None;
         if self.follow {
             owner = Some(admin.prove_owner()?);
             eprintln!("Waiting for calls. Ctrl-C ends this.");
         }
         loop {
-            let waiting = notice::alive::<Waiting>(&context.home).into_iter().filter(|call| !seen.contains(&call.name));
-            let Some(call) = waiting.min_by_key(|call| call.notice.since) else {
-                if !self.follow {
-                    break;
+            match oldest_unseen(context, &seen) {
+                Some(call) => {
+                    if self.follow || !seen.is_empty() {
+                        context.terminal.forget_typed_ahead();
+                    }
+                    answer(context, &admin, &call, &mut owner)?;
+                    seen.insert(call.name);
                 }
-                std::thread::sleep(Duration::from_millis(200));
-                continue;
-            };
-            if self.follow || !seen.is_empty() {
-                context.terminal.forget_typed_ahead();
-            }
-            seen.insert(call.name.clone());
-            if !call.notice.on_terminal {
-                eprintln!(
-                    "Waiting for an answer on the desktop or in Telegram: {}",
-                    protocol::text::visible(call.notice.prompt.title())
-                );
-                continue;
-            }
-            let choice = context.terminal.choose(&call.notice.prompt)?;
-            if choice != Choice::Deny && owner.is_none() {
-                owner = Some(admin.prove_owner()?);
-            }
-            if notice::alive::<Waiting>(&context.home).iter().any(|still| still.name == call.name) {
-                admin.answer(owner.as_ref(), &call, choice)?;
-                eprintln!("{}", if choice == Choice::Deny { "Denied." } else { "Approved." });
-            } else {
-                eprintln!("That call is no longer waiting, so nothing was sent.");
+                None if self.follow => std::thread::sleep(Duration::from_millis(200)),
+                None => break,
             }
         }
         if seen.is_empty() {
@@ -141,4 +119,34 @@ impl Approve {
         }
         Ok(())
     }
+}
+
+fn oldest_unseen(context: &Context, seen: &HashSet<String>) -> Option<Found<WaitingPrompt>> {
+    let waiting = activity::alive::<WaitingPrompt>(&context.home).into_iter();
+    waiting.filter(|call| !seen.contains(&call.name)).min_by_key(|call| call.activity.since)
+}
+
+/// The owner proves who they are at their first yes.
+fn answer(
+    context: &Context,
+    admin: &Admin<'_>,
+    call: &Found<WaitingPrompt>,
+    owner: &mut Option<AtTerminal>,
+) -> Result<()> {
+    let prompt = &call.activity.prompt;
+    if !call.activity.on_terminal {
+        eprintln!("Waiting for an answer on the desktop or in Telegram: {}", protocol::text::visible(prompt.title()));
+        return Ok(());
+    }
+    let choice = context.terminal.choose(prompt)?;
+    if choice != Choice::Deny && owner.is_none() {
+        *owner = Some(admin.prove_owner()?);
+    }
+    if !activity::alive::<WaitingPrompt>(&context.home).iter().any(|still| still.name == call.name) {
+        eprintln!("That call is no longer waiting, so nothing was sent.");
+        return Ok(());
+    }
+    admin.answer(owner.as_ref(), call, choice)?;
+    eprintln!("{}", if choice == Choice::Deny { "Denied." } else { "Approved." });
+    Ok(())
 }

@@ -4,7 +4,7 @@ use std::io::{BufWriter, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use vault::audit::Decision;
+use state::audit::Decision;
 
 use super::values::Format;
 use crate::audit::filter::Filter;

@@ -1,8 +1,8 @@
 //! `call`.
 
 use anyhow::{Context as _, Result};
-use protocol::shape::Json;
-use protocol::shape::json::is_container;
+use protocol::json::Json;
+use protocol::json::is_container;
 use protocol::text::visible;
 
 use crate::context::Context;

@@ -5,13 +5,13 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc;
 
+use admin::{Admin, Setup};
 use anyhow::{Result, ensure};
-use protocol::shape::Json;
+use protocol::json::Json;
 use ring::rand::SystemRandom;
 use serde_json::json;
-use vault::admin::{self, Admin, Setup};
-use vault::catalog::Catalog;
-use vault::home::Home;
+use state::home::Home;
+use vault::Catalog;
 
 use crate::audit::filter::Filter;
 use crate::audit::reader::Reader;
@@ -98,10 +98,10 @@ fn set_up(directory: &std::path::Path, url: &str, key: &str) -> Result<Home> {
         allowed_paths = ["/tickets/[0-9]+", "/whoami"]
         approval = "auto""#
     );
-    vault::home::replace(&home.config_file(), preset.as_bytes())?;
+    state::files::replace(&home.config_file(), preset.as_bytes())?;
     let admin = Admin::open(&home, &terminal)?;
     admin.add_secret("tickets_key", &key.into())?;
-    for entry in &Catalog::read(&home)?.entries {
+    for entry in &Catalog::read(&home)?.presets {
         admin.confirm_preset(entry)?;
     }
     Ok(home)

@@ -7,7 +7,8 @@ use protocol::text::visible;
 
 use super::values::Format;
 use crate::context::Context;
-use crate::doctor::{Level, Report, probe};
+use crate::doctor::probe::{self, Probe};
+use crate::doctor::{Level, Report, check_all};
 use crate::output::exit_code;
 
 /// Check the set-up, and give a cure for each fault. Exits 1 if something is broken
@@ -30,38 +31,40 @@ pub struct Doctor {
 
 impl Doctor {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
-        let report = Report::of(context);
-        for check in &report.0 {
-            let level = ["ok", "warning", "BROKEN"][check.level as usize];
-            let line = format!("{level:8} {:12} {}", check.area, visible(&check.detail));
+        let report = check_all(context);
+        self.print_checks(&report);
+        let options =
+            probe::Options { seconds: self.deep.then_some(self.timeout_seconds), include_prompt: self.include_prompt };
+        let probes = match self.format {
+            Format::Text if !self.deep => Vec::new(),
+            Format::Text => print_as_text(probe::all(context, options)?),
+            Format::Json => print_as_json(probe::all(context, options))?,
+        };
+        let is_broken = report.checks.iter().any(|check| check.level == Level::Broken);
+        Ok(exit_code(!is_broken && !probes.iter().any(|probe| probe.status.is_fault())))
+    }
+
+    fn print_checks(&self, report: &Report) {
+        for check in &report.checks {
+            let line = format!("{:8} {:12} {}", check.level.label(), check.area, visible(&check.detail));
             match self.format {
                 Format::Text => println!("{line}"),
                 Format::Json if check.level == Level::Broken => eprintln!("{line}"),
                 Format::Json => {}
             }
         }
-        let wanted = self.deep || self.format == Format::Json;
-        let probes = wanted
-            .then(|| probe::all(context, self.deep.then_some(self.timeout_seconds), self.include_prompt))
-            .transpose();
-        if self.format == Format::Json {
-            println!(
-                "{}",
-                serde_json::to_string_pretty(probes.as_ref().ok().and_then(Option::as_deref).unwrap_or_default())?
-            );
-        }
-        let probes = probes?.unwrap_or_default();
-        for probe in probes.iter().filter(|_| self.format == Format::Text) {
-            println!(
-                "{:14} {} ({}): {}",
-                probe.status.replace("endpoint_missing", "404"),
-                probe.preset,
-                probe.kind,
-                visible(&probe.detail)
-            );
-        }
-        Ok(exit_code(
-            report.0.iter().all(|check| check.level != Level::Broken) && !probes.iter().any(probe::Probe::is_fault),
-        ))
     }
+}
+
+fn print_as_text(probes: Vec<Probe>) -> Vec<Probe> {
+    for probe in &probes {
+        println!("{:14} {} ({}): {}", probe.status.label(), probe.preset, probe.kind, visible(&probe.detail));
+    }
+    probes
+}
+
+/// The output is a list even after a failure.
+fn print_as_json(probes: Result<Vec<Probe>>) -> Result<Vec<Probe>> {
+    println!("{}", serde_json::to_string_pretty(probes.as_deref().unwrap_or_default())?);
+    probes
 }

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use admin::StoreChoice;
 use anyhow::Result;
-use vault::admin::{self, StoreChoice};
 
 use crate::context::Context;
 use crate::setup::{self, StoreOptions};
@@ -42,7 +42,7 @@ impl Init {
             "--key-file is for the file store only"
         );
         setup::run(&context.home, &context.terminal, StoreOptions { store, key_file: self.key_file })?;
-        if admin::original_is_present() {
+        if state::store::original::is_present() {
             eprintln!("The original mcp-warden has secrets here. `mcp-warden secret adopt` copies them.");
         }
         eprintln!("Next: `mcp-warden secret add NAME`, then `mcp-warden preset add`.");

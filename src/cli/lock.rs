@@ -1,10 +1,13 @@
 //! `lock` and `unlock`.
 
 use anyhow::Result;
+use protocol::operation::Operation;
+use state::home::Home;
+use state::store::store_kind;
 
 use super::service::USUAL_SOCKET;
 use crate::context::Context;
-use crate::output::warn;
+use crate::output::{warn, warn_of_each};
 
 /// Stop every call in every server, at once. It needs no approval
 #[derive(clap::Args)]
@@ -20,25 +23,10 @@ pub struct Lock {
 
 impl Lock {
     pub fn run(self, context: impl FnOnce() -> Result<Context>) -> Result<()> {
+        let reason = self.reason.unwrap_or_default();
         match &self.connect {
-            Some(service) => drop(crate::pair::remote::ask(
-                service,
-                protocol::operation::Operation::Lock { reason: self.reason.unwrap_or_default() },
-            )?),
-            None => {
-                let home = context()?.home;
-                vault::admin::lock(&home, self.reason.as_deref(), "mcp-warden lock")?
-                    .warnings()
-                    .into_iter()
-                    .for_each(warn);
-                let may_use_service =
-                    matches!(vault::admin::store_kind(&home), Ok(None)) || std::path::Path::new(USUAL_SOCKET).exists();
-                if may_use_service {
-                    warn(format!(
-                        "this does not reach a service of another user. For that, run `mcp-warden lock --connect {USUAL_SOCKET}`"
-                    ));
-                }
-            }
+            Some(service) => drop(crate::pair::remote::ask(service, Operation::Lock { reason })?),
+            None => lock_here(&context()?.home, &reason)?,
         }
         eprintln!(
             "Locked. Calls under way have been ended, and every server refuses new ones. `mcp-warden unlock` ends it."
@@ -47,9 +35,20 @@ impl Lock {
     }
 }
 
+fn lock_here(home: &Home, reason: &str) -> Result<()> {
+    warn_of_each(admin::lock(home, reason, "mcp-warden lock")?.warnings());
+    let may_use_service = matches!(store_kind(home), Ok(None)) || std::path::Path::new(USUAL_SOCKET).exists();
+    if may_use_service {
+        warn(format!(
+            "this does not reach a service of another user. For that, run `mcp-warden lock --connect {USUAL_SOCKET}`"
+        ));
+    }
+    Ok(())
+}
+
 pub fn unlock(context: &Context) -> Result<()> {
-    let was_locked = vault::admin::lock_on_record(&context.home)?.is_some();
-    let is_needed = was_locked || vault::admin::store_kind(&context.home)?.is_some();
+    let was_locked = admin::lock_on_record(&context.home)?.is_some();
+    let is_needed = was_locked || store_kind(&context.home)?.is_some();
     if is_needed && context.admin_with_store()?.unlock()? {
         eprintln!("Unlocked. Restart the servers that saw the lock.");
     } else {

@@ -21,7 +21,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use vault::home::Home;
+use state::home::Home;
 
 use crate::context::Context;
 use crate::directories::config_dir;

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use admin::Terminal;
 use anyhow::{Result, ensure};
 use protocol::text::{some_of, visible};
-use vault::admin::Terminal;
 
 use super::server::{Secrets, after_wrapping};
 use super::values::Format;

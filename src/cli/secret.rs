@@ -1,11 +1,12 @@
 //! `secret`.
 
+use admin::Adopted;
 use anyhow::Result;
-use protocol::config::{check_secret_name, check_stored_name, is_guessable};
+use policy::{check_secret_name, check_stored_name, is_guessable};
 use protocol::desk::SecretCommand;
 use protocol::text::visible;
 use secrecy::ExposeSecret;
-use vault::admin::Adopted;
+use zeroize::Zeroizing;
 
 use crate::context::Context;
 use crate::output::warn;
@@ -69,47 +70,61 @@ pub enum Secret {
 
 impl Secret {
     pub fn run(self, context: &Context) -> Result<()> {
-        let has_store = vault::admin::store_kind(&context.home)?.is_some();
         match self {
-            Self::Add { name, from_command: false, .. } => add(context, &name)?,
+            Self::Add { name, from_command: false, .. } => add(context, &name),
             Self::Add { name, env, timeout_seconds, command, .. } => {
-                if let Some(unset) = env.iter().find(|variable| std::env::var_os(variable).is_none()) {
-                    let unset = visible(unset.split('=').next().unwrap_or_default());
-                    anyhow::bail!(
-                        "--env takes the name of a variable that is set now. Export `{unset}`, and give only its name"
-                    );
-                }
-                let is_recorded = |name: &String| {
-                    env.contains(name)
-                        || RECORDED
-                            .iter()
-                            .any(|known| name == known || (known.ends_with('_') && name.starts_with(known)))
+                let command = SecretCommand {
+                    environment: recorded_environment(&env)?,
+                    program: crate::wrap::find_program(&command[0], None)?,
+                    args: command[1..].to_vec(),
+                    seconds: timeout_seconds,
                 };
-                let variables = std::env::vars_os().filter_map(|(name, value)| {
-                    Some((name.into_string().ok().filter(is_recorded)?, value.into_string().ok()?.into()))
-                });
-                let (program, args) = (crate::wrap::find_program(&command[0], None)?, command[1..].to_vec());
-                context.admin_with_store()?.add_command(
-                    &name,
-                    SecretCommand { program, args, environment: variables.collect(), seconds: timeout_seconds },
-                )?;
+                context.admin_with_store()?.add_command(&name, command)?;
                 eprintln!("`{name}` now comes from the command, which worked.");
+                Ok(())
             }
-            Self::Adopt => adopt(context)?,
-            Self::List => {
-                let names = if has_store { context.admin()?.secret_names()? } else { Vec::new() };
-                if names.is_empty() {
-                    println!("(no secrets)");
-                }
-                names.iter().for_each(|name| println!("{name}"));
-            }
-            Self::Remove { name } if has_store && context.admin()?.remove_secret(&name)? => {
-                eprintln!("Removed `{name}`.")
-            }
-            Self::Remove { name } => eprintln!("There is no secret `{}`.", visible(&name)),
+            Self::Adopt => adopt(context),
+            Self::List => list(context),
+            Self::Remove { name } => remove(context, &name),
         }
-        Ok(())
     }
+}
+
+/// `extra` names further variables.
+fn recorded_environment(extra: &[String]) -> Result<Vec<(String, Zeroizing<String>)>> {
+    if let Some(unset) = extra.iter().find(|variable| std::env::var_os(variable).is_none()) {
+        let unset = visible(unset.split('=').next().unwrap_or_default());
+        anyhow::bail!("--env takes the name of a variable that is set now. Export `{unset}`, and give only its name");
+    }
+    let mut recorded = Vec::new();
+    for (name, value) in std::env::vars_os() {
+        let (Ok(name), Ok(value)) = (name.into_string(), value.into_string()) else { continue };
+        let is_usual = RECORDED.iter().any(|known| name == *known || (known.ends_with('_') && name.starts_with(known)));
+        if is_usual || extra.contains(&name) {
+            recorded.push((name, Zeroizing::new(value)));
+        }
+    }
+    Ok(recorded)
+}
+
+fn list(context: &Context) -> Result<()> {
+    let names = if context.has_store()? { context.admin()?.secret_names()? } else { Vec::new() };
+    if names.is_empty() {
+        println!("(no secrets)");
+    }
+    for name in names {
+        println!("{name}");
+    }
+    Ok(())
+}
+
+fn remove(context: &Context, name: &str) -> Result<()> {
+    if context.has_store()? && context.admin()?.remove_secret(name)? {
+        eprintln!("Removed `{name}`.");
+    } else {
+        eprintln!("There is no secret `{}`.", visible(name));
+    }
+    Ok(())
 }
 
 fn add(context: &Context, name: &str) -> Result<()> {

@@ -2,12 +2,11 @@
 
 use std::io::{BufRead, IsTerminal};
 
+use admin::{Admin, Terminal};
 use anyhow::{Context as _, Result, bail, ensure};
-use protocol::config;
 use protocol::text::{some_of, visible};
 use secrecy::SecretString;
-use vault::admin::{Admin, Terminal};
-use vault::catalog::Catalog;
+use vault::Catalog;
 use vault::owner::Channel;
 
 use crate::context::Context;
@@ -168,7 +167,7 @@ pub fn run(context: &Context, name: &str) -> Result<()> {
     match context.admin()?.run_server(&wrap::resolve(server)?, wrap::inherited(server))? {}
 }
 
-fn find<'a>(catalog: &'a Catalog, name: &str) -> Result<&'a config::Server> {
+fn find<'a>(catalog: &'a Catalog, name: &str) -> Result<&'a policy::Server> {
     if let Some(server) = catalog.servers.iter().find(|server| server.name == name) {
         return Ok(server);
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, ensure};
 use nix::unistd::User;
-use vault::home::Home;
+use state::home::Home;
 
 use crate::output::warn;
 
@@ -49,7 +49,7 @@ impl Service {
                 let users: Vec<u32> = allow_user.iter().map(|name| uid_of(name)).collect::<Result<_>>()?;
                 crate::logging::start("service", std::env::var("RUST_LOG").ok().as_deref());
                 eprintln!("Starting the service on {}.", socket.display());
-                vault::serve_users(home()?, &socket, &users)
+                vault::serve_users(&home()?, &socket, &users)
             }
             Self::Install { access, user, output } => {
                 let unit = unit(&access, &user)?;

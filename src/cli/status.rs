@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::json;
-use vault::admin;
-use vault::catalog::Catalog;
+use vault::Catalog;
 
 use super::values::Format;
 use crate::context::Context;
@@ -54,7 +53,7 @@ impl Status {
             Ok(admin) => admin.lock_in_force(),
             Err(_) => admin::lock_on_record(home),
         };
-        let store = match (&admin, admin::store_kind(home)) {
+        let store = match (&admin, state::store::store_kind(home)) {
             (Err(error), _) => format!("{error:#}"),
             (Ok(_), Ok(Some(kind))) => format!("open: {}", describe_store(&kind)),
             (Ok(_), _) => String::new(),

@@ -1,6 +1,6 @@
 //! Values that several commands take.
 
-use protocol::config::Approval;
+use policy::Approval;
 
 const LONGEST_GRANT_SECONDS: u64 = 30 * 86_400;
 

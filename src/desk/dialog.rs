@@ -6,11 +6,11 @@ use std::process::{Command, Output, Stdio};
 use anyhow::{Context, Result, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use protocol::desk::Choice;
+use protocol::prompt::Choice;
 use protocol::prompt::Prompt;
 use tokio::io::AsyncWriteExt;
 
-use super::Question;
+use super::question::Question;
 
 // Fixed places, since an agent can set PATH to a program that always approves.
 const OSASCRIPT: &str = "/usr/bin/osascript";

@@ -10,8 +10,8 @@ use anyhow::{Context, Result, ensure};
 use nix::fcntl::{OFlag, open, openat, renameat};
 use nix::sys::stat::Mode;
 use nix::unistd::{UnlinkatFlags, unlinkat};
+use policy::LocalRules;
 use protocol::operation::Direction;
-use protocol::policy::LocalRules;
 
 /// A download's temporary file. It is removed unless it is kept.
 pub struct Download {
@@ -21,6 +21,9 @@ pub struct Download {
     file: File,
 }
 
+const FILE_FLAGS: OFlag = OFlag::O_NOFOLLOW.union(OFlag::O_CLOEXEC).union(OFlag::O_NONBLOCK);
+
+/// A download comes with what finishes it.
 pub fn open_for(
     path: &Path,
     direction: Direction,
@@ -28,20 +31,22 @@ pub fn open_for(
     nonce: &str,
 ) -> Result<(File, Option<Download>)> {
     let real = resolve(path, rules)?;
-    let (directory, name) =
-        (open_directory(real.parent().unwrap_or(&real))?, real.file_name().context("it is not a file's path")?);
+    let directory = open_directory(real.parent().unwrap_or(&real))?;
+    let name = real.file_name().context("it is not a file's path")?;
     let existing = real.symlink_metadata().ok();
     ensure!(existing.as_ref().is_none_or(std::fs::Metadata::is_file), "it is not a regular file");
-    let flags = OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK;
     if direction == Direction::Put {
-        let file = File::from(openat(&directory, name, flags, Mode::empty())?);
+        let file = File::from(openat(&directory, name, FILE_FLAGS, Mode::empty())?);
         ensure!(file.metadata()?.nlink() == 1, "it has other hard links, which may be in a guarded place. Send a copy");
         return Ok((file, None));
     }
-    let (temporary, flags) = (format!(".mcp-warden-{nonce}"), flags | OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL);
+    let temporary = format!(".mcp-warden-{nonce}");
+    let flags = FILE_FLAGS | OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL;
     let file = File::from(openat(&directory, temporary.as_str(), flags, Mode::S_IRUSR | Mode::S_IWUSR)?);
     let download = Download { directory, temporary, name: name.to_owned(), file: file.try_clone()? };
-    existing.map(|existing| file.set_permissions(existing.permissions())).transpose()?;
+    if let Some(existing) = existing {
+        file.set_permissions(existing.permissions())?;
+    }
     Ok((file, Some(download)))
 }
 
@@ -53,31 +58,43 @@ pub fn resolve(path: &Path, rules: &LocalRules) -> Result<PathBuf> {
         }
         _ => path.canonicalize().context("it is a link that leads nowhere")?,
     };
-    let really = |path: &Path| path.canonicalize().unwrap_or(path.to_owned());
-    // Dotfiles are often links into a repository, and are no less guarded there.
-    let entries = [rules.home.clone(), rules.home.join(".config"), rules.home.join(".ssh")]
-        .into_iter()
-        .flat_map(|directory| directory.read_dir())
-        .flatten()
-        .flatten();
-    let linked = entries
-        .map(|entry| entry.path())
-        .filter(|entry| entry.is_symlink() && rules.check(entry).is_err() && is_hidden(entry, &rules.home));
-    let resolved = LocalRules {
-        roots: rules.roots.iter().map(|root| really(Path::new(root)).to_string_lossy().into_owned()).collect(),
-        home: really(&rules.home),
-        settings: rules.settings.iter().map(|place| really(place)).collect(),
-        guarded: rules
-            .guarded
-            .iter()
-            .cloned()
-            .chain(linked)
-            .map(|guarded| really(&guarded))
-            .filter(|guarded| !really(&rules.home).starts_with(guarded))
-            .collect(),
-    };
-    resolved.check(&real).map_err(|problem| anyhow::anyhow!("with its links resolved, {problem}"))?;
+    with_links_resolved(rules).check(&real).map_err(|problem| anyhow::anyhow!("with its links resolved, {problem}"))?;
     Ok(real)
+}
+
+fn with_links_resolved(rules: &LocalRules) -> LocalRules {
+    let home = real_path(&rules.home);
+    let mut guarded = Vec::new();
+    for place in rules.guarded.iter().chain(&guarded_links(rules)) {
+        let place = real_path(place);
+        if !home.starts_with(&place) {
+            guarded.push(place);
+        }
+    }
+    LocalRules {
+        roots: rules.roots.iter().map(|root| real_path(Path::new(root)).to_string_lossy().into_owned()).collect(),
+        settings: rules.settings.iter().map(|place| real_path(place)).collect(),
+        home,
+        guarded,
+    }
+}
+
+/// Dotfiles are often links into a repository, and are no less guarded there.
+fn guarded_links(rules: &LocalRules) -> Vec<PathBuf> {
+    let mut links = Vec::new();
+    for directory in [rules.home.clone(), rules.home.join(".config"), rules.home.join(".ssh")] {
+        let Ok(entries) = directory.read_dir() else { continue };
+        for path in entries.flatten().map(|entry| entry.path()) {
+            if path.is_symlink() && rules.check(&path).is_err() && is_hidden(&path, &rules.home) {
+                links.push(path);
+            }
+        }
+    }
+    links
+}
+
+fn real_path(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or(path.to_owned())
 }
 
 fn is_hidden(path: &Path, home: &Path) -> bool {
@@ -91,10 +108,11 @@ fn open_directory(real: &Path) -> Result<OwnedFd> {
     #[cfg(not(target_os = "linux"))]
     let access = OFlag::O_RDONLY;
     let flags = access | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
-    Ok(real
-        .iter()
-        .skip(1)
-        .try_fold(open("/", flags, Mode::empty())?, |directory, name| openat(directory, name, flags, Mode::empty()))?)
+    let mut directory = open("/", flags, Mode::empty())?;
+    for name in real.iter().skip(1) {
+        directory = openat(directory, name, flags, Mode::empty())?;
+    }
+    Ok(directory)
 }
 
 impl Download {

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::StreamExt;
-use protocol::desk::Choice;
+use protocol::prompt::Choice;
 use tokio::time::timeout;
 use zbus::message::Type;
 use zbus::zvariant::{DynamicType, Value};
 use zbus::{Connection, Message, MessageStream};
 
-use super::Question;
+use super::question::Question;
 
 const NAME: &str = "org.freedesktop.Notifications";
 const PATH: &str = "/org/freedesktop/Notifications";

@@ -1,15 +1,14 @@
-//! `doctor --deep`: a harmless call for each preset, through a real vault.
+//! `doctor --deep`: a harmless call for each preset, through a real vault and so through its gate.
 
-use anyhow::{Result, bail};
-use protocol::config::Approval;
-use protocol::message::{Call, Reply, ToBroker, ToVault};
+use anyhow::Result;
+use policy::{Approval, Preset, prompts};
 use protocol::operation::{Action, Operation};
-use sandbox::channel::{Receiver, Sender};
+use protocol::outline::Outline;
 use serde::Serialize;
-use serde_json::Value;
-use vault::catalog::{Catalog, Entry};
+use vault::Catalog;
 
 use crate::context::Context;
+use crate::pair::VaultLink;
 
 const AUTH_FAILURES: [&str; 7] = [
     "authentication failed",
@@ -21,120 +20,126 @@ const AUTH_FAILURES: [&str; 7] = [
     "token request",
 ];
 const TRUST_FAILURES: [&str; 4] = ["certificate", "host key", "tls", "handshake"];
+const NOT_SENT: [&str; 4] = ["is locked since", "` expired at", "rate limit:", "nothing to probe"];
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    /// Each probe's time limit. With none, every preset is listed as skipped.
+    pub seconds: Option<u64>,
+    pub include_prompt: bool,
+}
 
 #[derive(Serialize)]
 pub struct Probe {
     pub preset: String,
     pub kind: &'static str,
-    pub status: &'static str,
+    pub status: Status,
     pub detail: String,
     pub warnings: Vec<String>,
 }
 
-impl Probe {
-    pub fn is_fault(&self) -> bool {
-        matches!(self.status, "auth_failed" | "network_error" | "tls_error")
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Ok,
+    AuthOkEndpointMissing,
+    Skipped,
+    AuthFailed,
+    NetworkError,
+    TlsError,
+}
+
+impl Status {
+    pub fn is_fault(self) -> bool {
+        matches!(self, Self::AuthFailed | Self::NetworkError | Self::TlsError)
+    }
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::AuthOkEndpointMissing => "auth_ok_404",
+            Self::Skipped => "skipped",
+            Self::AuthFailed => "auth_failed",
+            Self::NetworkError => "network_error",
+            Self::TlsError => "tls_error",
+        }
     }
 }
 
-/// `seconds` is each probe's time limit. With none, every preset is listed as skipped.
-pub fn all(context: &Context, seconds: Option<u64>, include_prompt: bool) -> Result<Vec<Probe>> {
-    let (catalog, admin) = (Catalog::read(&context.home)?, context.admin());
-    let is_sealed = admin.as_ref().ok().and_then(|admin| admin.seal_checker().ok());
+impl Probe {
+    fn new(preset: &Preset, status: Status, detail: impl Into<String>) -> Self {
+        Self {
+            preset: preset.name().to_owned(),
+            kind: preset.kind(),
+            status,
+            detail: detail.into(),
+            warnings: preset.warnings.clone(),
+        }
+    }
+}
+
+pub fn all(context: &Context, options: Options) -> Result<Vec<Probe>> {
     let (mut process, socket) =
         sandbox::spawn::peer(&["--config-dir".into(), context.home.dir().into(), "__vault".into()])?;
-    let probes = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let (to_vault, mut from_vault) = sandbox::channel::open(socket)?;
-        let mut probes = Vec::new();
-        for entry in &catalog.entries {
-            let asks = entry.preset.rules.approval == Approval::Prompt
-                || !is_sealed.as_ref().is_some_and(|is_sealed| is_sealed(entry));
-            let (status, detail) = match seconds {
-                None => ("skipped", "add --deep to probe it".to_owned()),
-                Some(_) if entry.preset.rules.approval == Approval::Deny => {
-                    ("skipped", "its policy is deny".to_owned())
-                }
-                Some(_) if asks && !include_prompt => {
-                    ("skipped", "it needs your approval: add --include-prompt".to_owned())
-                }
-                Some(seconds) => {
-                    let sent = protocol::policy::summary(Some(&entry.preset), &Action::Probe { seconds });
-                    judge(&ask(&to_vault, &mut from_vault, entry, seconds).await?, &sent)
-                }
-            };
-            let preset = &entry.preset;
-            probes.push(Probe {
-                preset: preset.name().to_owned(),
-                kind: preset.kind(),
-                status,
-                detail,
-                warnings: preset.warnings.clone(),
-            });
-        }
-        Ok(probes)
-    });
+    let probes = VaultLink::on(socket).and_then(|mut vault| each_preset(context, options, &mut vault));
     process.wait()?;
     probes
 }
 
-async fn ask(
-    to_vault: &Sender<ToVault>,
-    from_vault: &mut Receiver<ToBroker>,
-    entry: &Entry,
-    seconds: u64,
-) -> Result<Value> {
-    static LAST_ID: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
+fn each_preset(context: &Context, options: Options, vault: &mut VaultLink) -> Result<Vec<Probe>> {
+    let admin = context.admin().ok();
+    let is_sealed = admin.as_ref().and_then(|admin| admin.seal_checker().ok());
+    let mut probes = Vec::new();
+    for loaded in &Catalog::read(&context.home)?.presets {
+        let preset = &loaded.preset;
+        let would_ask =
+            preset.rules.approval == Approval::Prompt || !is_sealed.as_ref().is_some_and(|is_sealed| is_sealed(loaded));
+        let skipped = |why| Probe::new(preset, Status::Skipped, why);
+        probes.push(match options.seconds {
+            None => skipped("add --deep to probe it"),
+            Some(_) if preset.rules.approval == Approval::Deny => skipped("its policy is deny"),
+            Some(_) if would_ask && !options.include_prompt => skipped("it needs your approval: add --include-prompt"),
+            Some(seconds) => probe(vault, preset, seconds)?,
+        });
+    }
+    Ok(probes)
+}
+
+fn probe(vault: &mut VaultLink, preset: &Preset, seconds: u64) -> Result<Probe> {
     loop {
-        let operation = Operation::Use { preset: entry.preset.name().to_owned(), action: Action::Probe { seconds } };
-        let id = LAST_ID.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
-        to_vault.send(&ToVault::Call(Box::new(Call {
-            id,
-            client: "mcp-warden doctor".to_owned(),
-            operation,
-            refused_early: false,
-        })))?;
-        let result: Value = loop {
-            match from_vault.receive().await? {
-                Some(ToBroker::Reply { reply: Reply { result, .. }, .. }) => break serde_json::from_str(result.get())?,
-                Some(_) => {}
-                None => bail!("the vault ended before it answered"),
-            }
-        };
-        if !result["error"].as_str().is_some_and(|error| error.starts_with("approval is pending")) {
-            return Ok(result);
+        let operation = Operation::Use { preset: preset.name().to_owned(), action: Action::Probe { seconds } };
+        match vault.call("mcp-warden doctor", operation)? {
+            Ok(result) => return Ok(judge_reply(preset, result["status"].as_u64())),
+            Err(error) if error.starts_with("approval is pending") => {}
+            Err(error) => return Ok(Probe::new(preset, judge_error(&error), error)),
         }
     }
 }
 
-fn judge(result: &Value, sent: &str) -> (&'static str, String) {
-    let Some(error) = result["error"].as_str() else {
-        return match result["status"].as_u64() {
-            None => ("ok", "connected and logged in".to_owned()),
-            Some(status @ (401 | 403)) => (
-                "auth_failed",
-                format!(
-                    "HTTP {status} to {sent}. Check the key and its rights, and replace it with `mcp-warden secret add`"
-                ),
-            ),
-            Some(404) => (
-                "auth_ok_endpoint_missing",
-                format!("HTTP 404 to {sent}: the key was not refused, but there is nothing at that path"),
-            ),
-            Some(status @ 500..) => ("network_error", format!("HTTP {status} to {sent}. Try again later")),
-            Some(status) => ("ok", format!("HTTP {status} to {sent}")),
-        };
-    };
-    let lower = error.to_ascii_lowercase();
-    let has = |words: &[&str]| words.iter().any(|word| lower.contains(word));
-    let status = match () {
-        () if error.starts_with("approval")
-            || has(&["is locked since", "` expired at", "rate limit:", "nothing to probe"]) =>
-        {
-            "skipped"
+fn judge_reply(preset: &Preset, http_status: Option<u64>) -> Probe {
+    let Some(code) = http_status else { return Probe::new(preset, Status::Ok, "connected and logged in") };
+    let (status, advice) = match code {
+        401 | 403 => {
+            (Status::AuthFailed, ". Check the key and its rights, and replace it with `mcp-warden secret add`")
         }
-        () if has(&AUTH_FAILURES) || has(&["not in the store"]) => "auth_failed",
-        () if has(&TRUST_FAILURES) => "tls_error",
-        () => "network_error",
+        404 => (Status::AuthOkEndpointMissing, ": the key was not refused, but there is nothing at that path"),
+        500.. => (Status::NetworkError, ". Try again later"),
+        _ => (Status::Ok, ""),
     };
-    (status, error.to_owned())
+    let sent = prompts::summary(Some(preset), &Outline::Probe);
+    Probe::new(preset, status, format!("HTTP {code} to {sent}{advice}"))
+}
+
+fn judge_error(error: &str) -> Status {
+    let lower = error.to_ascii_lowercase();
+    let has_any = |words: &[&str]| words.iter().any(|word| lower.contains(word));
+    if error.starts_with("approval") || has_any(&NOT_SENT) {
+        Status::Skipped
+    } else if has_any(&AUTH_FAILURES) || lower.contains("not in the store") {
+        Status::AuthFailed
+    } else if has_any(&TRUST_FAILURES) {
+        Status::TlsError
+    } else {
+        Status::NetworkError
+    }
 }

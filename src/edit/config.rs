@@ -5,9 +5,9 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 
 use anyhow::{Context, Result};
+use state::home::Home;
 use toml_edit::{ArrayOfTables, Document, DocumentMut, Item, Table, TableLike, Value};
-use vault::catalog::Catalog;
-use vault::home::Home;
+use vault::Catalog;
 
 use super::spans::{remove_span, remove_tables, span_of_pair};
 use super::text_file::TextFile;

@@ -1,6 +1,6 @@
 //! Walking an API description, in which anything may be missing or of the wrong type.
 
-use protocol::policy::METHODS;
+use policy::METHODS;
 use serde_json::Value;
 
 /// A longer chain of `$ref`s is taken for a circle.

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use protocol::config::Origin;
+use policy::Origin;
 use serde_json::Value;
-use vault::catalog::Catalog;
-use vault::home::{Home, read_text};
+use state::files::read_text;
+use state::home::Home;
+use vault::Catalog;
 
 use crate::clients::document::{self, Format};
 

@@ -1,6 +1,6 @@
 //! A path such as `/pets/{id}`, as patterns for its segments.
 
-use protocol::policy::Pattern;
+use policy::Pattern;
 
 const PARAMETER: &str = "[^/]+";
 

@@ -7,11 +7,11 @@ use std::os::unix::net::UnixStream;
 use std::process::{Child, Command};
 
 use anyhow::{Context, Result, bail};
-use protocol::shape::Json;
+use protocol::json::Json;
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
-use vault::home::Home;
+use state::home::Home;
 
 pub struct Client {
     server: Child,

@@ -1,13 +1,15 @@
 //! The processes behind `mcp-warden mcp`, and a client for them.
 
 mod client;
+mod direct;
 pub mod remote;
 
 use std::ffi::OsString;
 
 use anyhow::Result;
 pub use client::Client;
-use vault::home::Home;
+pub use direct::VaultLink;
+use state::home::Home;
 
 use crate::logging;
 
@@ -20,9 +22,11 @@ pub fn launch(home: &Home) -> Result<std::convert::Infallible> {
 
 /// Becomes the broker of a service. Local files are opened by a desk on this side, with this user's rights.
 pub fn launch_for(service: &std::path::Path) -> Result<std::convert::Infallible> {
-    let (socket, for_desk) = remote::connect(service)?;
-    for_desk.map(|socket| sandbox::spawn::peer_on(socket, &["__desk".into(), "--files-only".into()])).transpose()?;
-    become_broker(socket)
+    let welcome = remote::connect(service)?;
+    if let Some(socket) = welcome.for_desk {
+        sandbox::spawn::peer_on(socket, &["__desk".into(), "--files-only".into()])?;
+    }
+    become_broker(welcome.socket)
 }
 
 fn become_broker(socket: std::os::unix::net::UnixStream) -> Result<std::convert::Infallible> {
@@ -41,7 +45,7 @@ pub fn broker(log_filter: &str) -> ! {
 
 pub fn vault(home: Home) -> Result<()> {
     logging::start("vault", std::env::var("RUST_LOG").ok().as_deref());
-    vault::serve(home, sandbox::spawn::parent()?)
+    vault::serve(&home, sandbox::spawn::parent()?)
 }
 
 pub fn desk(home: Option<Home>) -> Result<()> {

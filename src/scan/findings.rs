@@ -1,6 +1,6 @@
 //! The keys in a file, and what can be done about each. A finding never holds any part of the value.
 
-use protocol::config::Server;
+use policy::Server;
 use serde::Serialize;
 use serde_json::Value;
 

@@ -2,12 +2,12 @@
 
 use std::os::unix::fs::MetadataExt;
 
+use admin::Admin;
 use anyhow::{Context, Result, ensure};
-use protocol::config::Server;
+use policy::Server;
 use secrecy::SecretString;
 use serde_json::{Value, json};
-use vault::admin::Admin;
-use vault::home::Home;
+use state::home::Home;
 
 use super::entry::Entry;
 use super::findings;

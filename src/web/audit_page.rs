@@ -1,8 +1,8 @@
 //! The audit log, with its filters and paging.
 
 use anyhow::Result;
-use vault::audit::Decision;
-use vault::home::Home;
+use state::audit::Decision;
+use state::home::Home;
 
 use super::html::{Html, html};
 use super::layout::{event_table, frame};

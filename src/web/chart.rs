@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
-use vault::audit::Decision;
+use state::audit::Decision;
 
 use super::html::{Html, html};
 use crate::audit::reader::{HourCount, Reader};

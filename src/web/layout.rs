@@ -1,8 +1,8 @@
 //! The parts that several pages have.
 
-use protocol::policy::url_encoded;
+use policy::url_encoded;
 use protocol::text::clip;
-use vault::home::Home;
+use state::home::Home;
 
 use super::html::{Html, html};
 use crate::audit::event::Event;
@@ -10,7 +10,7 @@ use crate::status;
 
 /// `live.js` keeps the parts with the class `live` up to date.
 pub fn frame(home: &Home, title: &str, content: Html) -> Html {
-    let lock = vault::admin::lock_on_record(home);
+    let lock = admin::lock_on_record(home);
     let class = if matches!(lock, Ok(None)) { "open" } else { "locked" };
     html!(
         r#"<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">

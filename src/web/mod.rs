@@ -18,8 +18,8 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use state::home::Home;
 use tokio::net::TcpListener;
-use vault::home::Home;
 
 use self::access::{Access, Admission};
 use self::response::{Response, plain, typed};

@@ -1,56 +1,45 @@
-//! The only code that reads secrets. `gate` is the one way that a call takes to them;
-//! `admin` is what the owner's commands can do, and it cannot return a secret.
+//! Who may use a secret. Every decision is made in this crate, and `gate.rs` shows their order.
+//!
+//! A session reads a broker's frames (`frames.rs`) and takes each call (`calls.rs`) through the gate. Only the gate
+//! makes a [`Permit`], and only a permit reads a preset's or a server's secret (`secrets.rs`).
+//!
+//! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
 
-pub mod admin;
-mod approval;
-pub mod audit;
-pub mod catalog;
+mod approvals;
+mod authority;
+mod calls;
+mod catalog;
+mod clearance;
+mod confine;
+mod dispatch;
+mod failure;
+mod frames;
 mod gate;
-pub mod home;
-mod kept;
-pub mod notice;
+mod listing;
+mod loaded_preset;
+mod local_places;
 pub mod owner;
-mod permit;
-mod redact;
-mod report;
-mod room;
 mod row;
-mod seal;
-pub mod sending;
+mod secrets;
 mod serve;
 mod service;
 mod session;
-mod standing;
-mod stop;
-mod store;
-mod upstream;
-mod watch;
+mod snapshot;
+mod subject;
+mod vault;
+mod wrapped_server;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
+pub use authority::{Authority, Yes};
+pub use calls::secrets_for_server;
+pub use catalog::Catalog;
+pub use failure::{Failure, FailureKind};
+pub use gate::{Gate, Permit};
+pub use loaded_preset::LoadedPreset;
+pub use local_places::fill_in_places;
+pub use row::Heading;
 pub use serve::{serve, serve_users};
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn random<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut bytes)
-        .expect("the system gives random bytes");
-    bytes
-}
-
-fn nonce() -> String {
-    hex::encode(random::<16>())
-}
-
-/// SHA-256 over `parts`, each with its length so that no two lists run together.
-fn digest(parts: &[&[u8]]) -> [u8; 32] {
-    let mut context = ring::digest::Context::new(&ring::digest::SHA256);
-    for part in parts {
-        context.update(&(part.len() as u64).to_be_bytes());
-        context.update(part);
-    }
-    context.finish().as_ref().try_into().expect("SHA-256 has 32 bytes")
-}
+pub use session::{Caller, Session};
+pub use snapshot::confirmed_secrets;
+pub use subject::{Confirmed, Subject};
+pub use vault::{Prepared, Role, Vault};
+pub use wrapped_server::WrappedServer;

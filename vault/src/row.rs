@@ -2,115 +2,133 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
-use protocol::config::RateLimit;
-use protocol::message::Call;
+use policy::RateLimit;
 use protocol::operation::Operation;
-use protocol::policy;
 use protocol::text::{clip, prefix};
+use state::audit::{Outcome, Record, Start};
+use state::keys::Keys;
 
-use crate::audit::{Decision, Record};
-use crate::catalog::Entry;
+use crate::authority::Authority;
+use crate::failure::{Failure, FailureKind};
 use crate::session::Session;
-use crate::standing::Standing;
-use crate::stop::Stop;
-use crate::store::Keys;
+use crate::snapshot::Snapshot;
 
 /// A text is scrubbed this far, and then cut well short of that.
 const SCRUBBED_BYTES: usize = 16 << 10;
-const KEPT_BYTES: usize = 2500;
+const RECORDED_BYTES: usize = 2500;
+
+/// What the row says of a call from its start.
+pub struct Heading {
+    pub client: Option<String>,
+    pub tool: String,
+    /// Or the wrapped server.
+    pub preset: String,
+    pub summary: String,
+}
 
 pub(crate) struct Row {
     session: Arc<Session>,
+    preset: String,
     /// Set as soon as the store has answered. It has the key for the MAC.
-    pub standing: Option<Arc<Standing>>,
-    /// The preset that is called, if the config has it.
-    entry: Option<Arc<Entry>>,
-    is_malformed: bool,
+    snapshot: Option<Arc<Snapshot>>,
     stage: Stage,
 }
 
 enum Stage {
     Unrecorded(Box<Record>),
+    /// With the number of its first record.
     Started(i64),
-    Settled,
+    Ended,
 }
 
 impl Row {
-    pub fn new(session: &Arc<Session>, call: &Call) -> Self {
-        let (preset, summary) = match &call.operation {
-            Operation::ListPresets => ("*".to_owned(), "list presets".to_owned()),
-            Operation::Status => ("*".to_owned(), "status".to_owned()),
-            Operation::Lock { .. } => ("*".to_owned(), "lock".to_owned()),
-            Operation::GetSecret { name } => (format!("__secret__/{name}"), format!("reveal {name}")),
-            Operation::Use { preset, action } => {
-                (preset.clone(), policy::summary(session.vault.catalog.get(preset).map(|entry| &entry.preset), action))
-            }
-            Operation::Malformed { preset, .. } => (preset.clone(), "unreadable call".to_owned()),
-        };
-        let start = Record {
-            client: Some(call.client.clone()),
+    pub fn new(session: &Arc<Session>, heading: Heading) -> Self {
+        let record = Record {
+            client: heading.client,
             session: Some(session.id.clone()),
             uid: session.caller.uid,
-            ..Record::call(call.operation.tool(), &preset, &summary)
+            ..Record::call(&heading.tool, &heading.preset, &heading.summary)
         };
-        let entry = session.vault.catalog.get(&preset).cloned();
         Self {
             session: session.clone(),
-            standing: None,
-            entry,
-            is_malformed: matches!(call.operation, Operation::Malformed { .. }),
-            stage: Stage::Unrecorded(Box::new(start)),
+            preset: heading.preset,
+            snapshot: None,
+            stage: Stage::Unrecorded(Box::new(record)),
         }
     }
 
-    /// Commits the call's start, and returns its number.
-    pub fn start(&mut self, decision: Decision, via_event: Option<i64>, limit: Option<RateLimit>) -> Result<i64, Stop> {
-        let Stage::Unrecorded(start) = &self.stage else { return Err(Stop::refused("this call has already started")) };
-        let start = self.scrubbed(Record { via_event, ..start.clone().decided(decision) });
-        let seq = self.session.vault.log.start(start, self.keys(), limit)?.map_err(Stop::refused)?;
-        self.stage = Stage::Started(seq);
-        Ok(seq)
+    pub fn use_snapshot(&mut self, snapshot: Option<Arc<Snapshot>>) {
+        self.snapshot = snapshot;
     }
 
-    /// `decision` counts only for a call that never started, which is one record.
-    pub fn settle(&mut self, decision: Decision, outcome: Result<i64, String>) {
-        let record = match std::mem::replace(&mut self.stage, Stage::Settled) {
-            Stage::Unrecorded(start) => start.decided(decision).ended(outcome),
-            Stage::Started(seq) => Record::outcome(seq, &self.session.id, outcome),
-            Stage::Settled => return,
+    /// Commits the call's start unless that would exceed `limit`, and returns its number.
+    pub fn start(&mut self, authority: Authority, limit: Option<RateLimit>) -> Result<i64, Failure> {
+        let Stage::Unrecorded(record) = &self.stage else {
+            return Err(Failure::refused("this call has already started"));
         };
+        let mut record = record.clone().decided(authority.decision());
+        if let Authority::Window { opened_by } = authority {
+            record.via_event = Some(opened_by);
+        }
+        match self.session.vault.log.start(self.scrubbed(record), self.keys(), limit)? {
+            Start::OverRateLimit(reason) => Err(Failure::refused(reason)),
+            Start::Recorded(number) => {
+                self.stage = Stage::Started(number);
+                Ok(number)
+            }
+        }
+    }
+
+    /// For a call that has started.
+    pub fn end(&mut self, outcome: Outcome) {
+        if let Stage::Started(number) = std::mem::replace(&mut self.stage, Stage::Ended) {
+            self.append(Record::outcome(number, &self.session.id, outcome));
+        }
+    }
+
+    /// A call that never started is one record.
+    pub fn fail(&mut self, failure: &Failure) {
+        let outcome = Outcome::Failed(failure.reason.clone());
+        if let Stage::Unrecorded(record) = &self.stage {
+            self.append(record.clone().decided(failure.decision()).ended(outcome.clone()));
+        }
+        self.end(outcome);
+    }
+
+    pub fn discard(&mut self) {
+        self.stage = Stage::Ended;
+    }
+
+    fn append(&self, record: Record) {
         if let Err(error) = self.session.vault.log.append(self.scrubbed(record), self.keys()) {
             log::error!("{error:#}");
         }
     }
 
-    /// For a listing, which uses no secret and is recorded only if it is refused.
-    pub fn discard(&mut self) {
-        self.stage = Stage::Settled;
-    }
-
     fn keys(&self) -> Option<&Keys> {
-        self.standing.as_ref().map(|standing| &standing.keys)
+        self.snapshot.as_ref().map(|snapshot| &snapshot.keys)
     }
 
     fn scrubbed(&self, mut record: Record) -> Record {
-        let keys = self.keys();
-        if keys.is_none() {
+        if self.snapshot.is_none() && record.summary.is_some() {
             // With no fingerprints at hand, a secret in the agent's text could not be taken out.
-            record.summary = record.summary.map(|_| "(not kept, as the store was closed; nothing was sent)".to_owned());
+            record.summary = Some("(not kept, as the store was closed; nothing was sent)".to_owned());
         }
-        let Record { preset, action, summary, outcome_data, client, .. } = &mut record;
-        // A name from the config is not the agent's text, and rate limits count by it.
-        let unknown_preset = preset.as_mut().filter(|_| self.entry.is_none());
-        let unknown_tool = action.as_mut().filter(|_| self.is_malformed);
-        for text in [unknown_preset, unknown_tool, summary.as_mut(), outcome_data.as_mut(), client.as_mut()] {
-            let Some(text) = text else { continue };
-            if let Some(standing) = &self.standing {
-                let start = prefix(text, SCRUBBED_BYTES);
-                *text = self.session.vault.scrub_for_owner(standing, self.entry.as_deref(), start);
+        let catalog = self.session.vault.catalog();
+        let called = catalog.get(&self.preset).map(Arc::as_ref);
+        let mut agents_texts = vec![&mut record.summary, &mut record.outcome_data, &mut record.client];
+        // Our own names are not the agent's text, and rate limits and filters go by them.
+        if called.is_none() {
+            agents_texts.push(&mut record.preset);
+        }
+        if !record.action.as_deref().is_some_and(Operation::is_tool) {
+            agents_texts.push(&mut record.action);
+        }
+        for text in agents_texts.into_iter().flatten() {
+            if let Some(snapshot) = &self.snapshot {
+                *text = self.session.vault.scrub_for_owner(snapshot, called, prefix(text, SCRUBBED_BYTES));
             }
-            *text = clip(text, KEPT_BYTES);
+            *text = clip(text, RECORDED_BYTES);
         }
         record
     }
@@ -118,12 +136,13 @@ impl Row {
 
 impl Drop for Row {
     fn drop(&mut self) {
-        let message = match self.stage {
+        let reason = match self.stage {
+            Stage::Unrecorded(_) => "the call was cancelled or its session ended, and nothing was sent",
             Stage::Started(_) => {
                 "interrupted: the call was cancelled or its session ended, and the request may have been sent"
             }
-            _ => "the call was cancelled or its session ended, and nothing was sent",
+            Stage::Ended => return,
         };
-        self.settle(Decision::Cancelled, Err(message.to_owned()));
+        self.fail(&Failure::new(FailureKind::Cancelled, reason));
     }
 }

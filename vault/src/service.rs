@@ -9,19 +9,36 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use protocol::message::Greeting;
-use protocol::policy::{Allow, SshRules};
-use tokio::sync::{Semaphore, watch};
+use sandbox::descriptors::send_with_byte;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::JoinSet;
+use tokio::time::sleep;
 
-use crate::catalog::Entry;
-use crate::owner::{Desk, Started};
-use crate::session::{self, Caller};
-use crate::standing::Vault;
+use crate::frames;
+use crate::owner::{Desk, DeskSockets};
+use crate::session::Caller;
+use crate::vault::Vault;
 
 const SESSIONS_A_USER: usize = 32;
 /// Further, brief ones, so that `lock` gets through when the others are taken.
 const BRIEF_SESSIONS_A_USER: usize = 4;
 const BRIEF: Duration = Duration::from_secs(2);
+/// For a failure to accept, such as a lack of descriptors, to pass.
+const PAUSE: Duration = Duration::from_millis(50);
+
+/// How many more sessions one user may open.
+struct Quota {
+    full: Arc<Semaphore>,
+    brief: Arc<Semaphore>,
+}
+
+/// A connection that was let in.
+struct Admitted {
+    stream: UnixStream,
+    uid: u32,
+    is_brief: bool,
+    _counted: OwnedSemaphorePermit,
+}
 
 /// Anyone may connect: the kernel then says who it is.
 pub(crate) fn bind(path: &Path) -> Result<UnixListener> {
@@ -42,58 +59,86 @@ pub(crate) async fn accept(
     told_to_end: impl Future<Output = ()>,
 ) -> Result<()> {
     let listener = tokio::net::UnixListener::from_std(listener)?;
-    let new_places = || [SESSIONS_A_USER, BRIEF_SESSIONS_A_USER].map(|count| Arc::new(Semaphore::new(count)));
-    let places: HashMap<u32, _> = users.iter().map(|uid| (*uid, new_places())).collect();
-    let (mut sessions, (end, ending), mut told_to_end) =
-        (JoinSet::new(), watch::channel(()), std::pin::pin!(told_to_end));
+    let quotas: HashMap<u32, Quota> = users.iter().map(|uid| (*uid, Quota::new())).collect();
+    let mut sessions = JoinSet::new();
+    let (end_sessions, service_ending) = watch::channel(());
+    let mut told_to_end = std::pin::pin!(told_to_end);
     loop {
         let accepted = tokio::select! {
-            accepted = listener.accept() => accepted.and_then(|(stream, _)| Ok((stream.peer_cred()?.uid(), stream.into_std()?))),
+            accepted = next_caller(&listener) => accepted,
             Some(_) = sessions.join_next() => continue,
             () = &mut told_to_end => break,
         };
         let Ok((uid, stream)) = accepted else {
-            tokio::time::sleep(Duration::from_millis(50)).await;
+            sleep(PAUSE).await;
             continue;
         };
-        let take = |places: &Arc<Semaphore>, is_brief| Some((places.clone().try_acquire_owned().ok()?, is_brief));
-        let place = places.get(&uid).and_then(|[full, brief]| take(full, false).or_else(|| take(brief, true)));
-        let Some((place, is_brief)) = place else {
-            let why = if places.contains_key(&uid) { "has too many sessions" } else { "is not allowed" };
-            log::warn!("refused a connection from uid {uid}, which {why}");
-            let _ = sandbox::descriptors::send_with_byte(&stream, Greeting::Refused as u8, &[]);
-            continue;
-        };
-        let (vault, mut ending) = (vault.clone(), ending.clone());
+        let Some(admitted) = admit(&quotas, uid, stream) else { continue };
+        let serving = admitted.serve(vault.clone(), service_ending.clone());
         sessions.spawn(async move {
-            let told_to_end = async move {
-                tokio::select! {
-                    _ = ending.changed() => {}
-                    () = tokio::time::sleep(BRIEF), if is_brief => {}
-                }
-            };
-            let serve =
-                async { session::serve(&vault, greet(&vault, &stream, uid, is_brief)?, stream, told_to_end).await };
-            serve.await.unwrap_or_else(|error| log::warn!("a session of uid {uid} ended: {error:#}"));
-            drop(place);
+            if let Err(error) = serving.await {
+                log::warn!("a session of uid {uid} ended: {error:#}");
+            }
         });
     }
-    drop(end);
+    drop(end_sessions);
     sessions.join_all().await;
     Ok(())
 }
 
-/// The sockets for the caller's own desk are made here: it could make one of its own block this process.
-fn greet(vault: &Vault, stream: &UnixStream, uid: u32, is_brief: bool) -> Result<Caller> {
-    let moves_files =
-        |entry: &Arc<Entry>| matches!(entry.preset.rules.allow, Allow::Ssh(SshRules { sftp: Some(_), .. }));
-    if is_brief || !vault.catalog.entries.iter().any(moves_files) {
-        let greeting = if is_brief { Greeting::Brief } else { Greeting::Welcome };
-        sandbox::descriptors::send_with_byte(stream, greeting as u8, &[])?;
-        return Ok(Caller { uid: Some(uid), desk: None });
+async fn next_caller(listener: &tokio::net::UnixListener) -> Result<(u32, UnixStream)> {
+    let (stream, _) = listener.accept().await?;
+    Ok((stream.peer_cred()?.uid(), stream.into_std()?))
+}
+
+fn admit(quotas: &HashMap<u32, Quota>, uid: u32, stream: UnixStream) -> Option<Admitted> {
+    let Some(quota) = quotas.get(&uid) else { return refuse(&stream, uid, "is not allowed") };
+    if let Ok(counted) = quota.full.clone().try_acquire_owned() {
+        return Some(Admitted { stream, uid, is_brief: false, _counted: counted });
     }
-    let (frames, theirs) = UnixStream::pair()?;
-    let started = Started::on(frames)?;
-    sandbox::descriptors::send_with_byte(stream, Greeting::Welcome as u8, &[theirs.into()])?;
-    Ok(Caller { uid: Some(uid), desk: Some(Desk::connect(started)?) })
+    match quota.brief.clone().try_acquire_owned() {
+        Ok(counted) => Some(Admitted { stream, uid, is_brief: true, _counted: counted }),
+        Err(_) => refuse(&stream, uid, "has too many sessions"),
+    }
+}
+
+fn refuse(stream: &UnixStream, uid: u32, why: &str) -> Option<Admitted> {
+    log::warn!("refused a connection from uid {uid}, which {why}");
+    let _ = send_with_byte(stream, Greeting::Refused as u8, &[]);
+    None
+}
+
+impl Quota {
+    fn new() -> Self {
+        Self { full: Arc::new(Semaphore::new(SESSIONS_A_USER)), brief: Arc::new(Semaphore::new(BRIEF_SESSIONS_A_USER)) }
+    }
+}
+
+impl Admitted {
+    async fn serve(self, vault: Arc<Vault>, mut service_ending: watch::Receiver<()>) -> Result<()> {
+        let caller = Caller { uid: Some(self.uid), desk: self.greet(&vault)? };
+        let told_to_end = async {
+            tokio::select! {
+                _ = service_ending.changed() => {}
+                () = sleep(BRIEF), if self.is_brief => {}
+            }
+        };
+        frames::serve(&vault, caller, self.stream, told_to_end).await
+    }
+
+    /// The sockets for the caller's own desk are made here: it could make one of its own block this process.
+    fn greet(&self, vault: &Vault) -> Result<Option<Arc<Desk>>> {
+        if self.is_brief {
+            send_with_byte(&self.stream, Greeting::Brief as u8, &[])?;
+            return Ok(None);
+        }
+        if !vault.catalog().presets.iter().any(|loaded| loaded.preset.rules.allow.moves_files()) {
+            send_with_byte(&self.stream, Greeting::Welcome as u8, &[])?;
+            return Ok(None);
+        }
+        let (frames, theirs) = UnixStream::pair()?;
+        let sockets = DeskSockets::on(frames)?;
+        send_with_byte(&self.stream, Greeting::Welcome as u8, &[theirs.into()])?;
+        Desk::connect(sockets).map(Some)
+    }
 }

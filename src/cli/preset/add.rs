@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
-use protocol::config::Approval;
+use policy::Approval;
 use toml_edit::InlineTable;
 
 use super::change::{self, Adding};

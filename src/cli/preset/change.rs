@@ -1,11 +1,12 @@
 //! What follows an edit of a preset: widening needs the owner, and narrowing never does.
 
+use admin::Edited;
 use anyhow::{Context as _, Result, bail, ensure};
-use protocol::config::{Approval, Preset, missing_secret};
+use policy::{Approval, Preset, missing_secret};
 use protocol::text::shell_word;
+use state::lock::Narrowing;
 use toml_edit::Table;
-use vault::admin::{self, Narrowing};
-use vault::catalog::Entry;
+use vault::LoadedPreset;
 use vault::owner::Channel;
 
 use crate::context::Context;
@@ -40,16 +41,16 @@ pub fn add(context: &Context, name: &str, table: Table, how: Adding) -> Result<(
     }
     edit.append("preset", table)?;
     let after = edit.after()?;
-    let entry = valid(&after, name)?;
-    for secret in missing_secrets(context, &entry.preset)? {
+    let loaded = valid(&after, name)?;
+    for secret in missing_secrets(context, &loaded.preset)? {
         let cure = missing_secret(secret);
         ensure!(!how.needs_secrets, "{cure}, then add the preset");
         warn(cure);
     }
     edit.save()?;
     eprintln!("Added preset `{name}`. Servers see it when they next start.");
-    entry.preset.warnings.iter().for_each(|warning| warn(format!("preset `{name}`: {warning}")));
-    seal(context, entry)
+    loaded.preset.warnings.iter().for_each(|warning| warn(format!("preset `{name}`: {warning}")));
+    seal(context, loaded)
 }
 
 /// Saves an edit that may go either way.
@@ -71,7 +72,7 @@ pub fn adjust(
             context.admin().ok().as_ref(),
             name,
             Narrowing::Tighten,
-            Some((&before, after)),
+            Some(Edited { before: &before, after }),
         )
         .map(|narrowed| narrowed.warnings().into_iter().for_each(warn)),
         None => seal(context, after),
@@ -92,7 +93,7 @@ pub fn withdraw(
         let both = edit.before.get(name).cloned().zip(edit.after()?.get(name).cloned());
         edit.save().map(|()| entries = both)
     });
-    let change = entries.as_ref().map(|(before, after)| (&**before, &**after));
+    let change = entries.as_ref().map(|(before, after)| Edited { before, after });
     admin::narrow(&context.home, change.and_then(|_| context.admin().ok()).as_ref(), name, how, change)?
         .warnings()
         .into_iter()
@@ -106,7 +107,7 @@ pub fn withdraw(
     Ok(())
 }
 
-pub fn valid<'a>(catalog: &'a vault::catalog::Catalog, name: &str) -> Result<&'a Entry> {
+pub fn valid<'a>(catalog: &'a vault::Catalog, name: &str) -> Result<&'a LoadedPreset> {
     match catalog.disabled.iter().find(|disabled| disabled.name == name) {
         Some(disabled) => bail!("nothing was changed, as preset `{name}` would not be valid: {}", disabled.problem),
         None => Ok(catalog.find(name).map_err(anyhow::Error::msg)?),
@@ -115,7 +116,7 @@ pub fn valid<'a>(catalog: &'a vault::catalog::Catalog, name: &str) -> Result<&'a
 
 /// None are reported while the store is closed, since that cannot be told.
 pub fn missing_secrets<'a>(context: &Context, preset: &'a Preset) -> Result<Vec<&'a str>> {
-    if admin::store_kind(&context.home)?.is_none() {
+    if state::store::store_kind(&context.home)?.is_none() {
         return Ok(preset.secrets());
     }
     let Ok(admin) = context.admin() else { return Ok(Vec::new()) };
@@ -123,21 +124,21 @@ pub fn missing_secrets<'a>(context: &Context, preset: &'a Preset) -> Result<Vec<
 }
 
 /// Asks the owner only for a preset that can run a call without a prompt.
-fn seal(context: &Context, entry: &Entry) -> Result<()> {
-    let cure = format!("`mcp-warden preset confirm {}`", shell_word(entry.preset.name()));
-    let admin = if entry.preset.needs_seal() { context.admin_with_store() } else { context.admin() };
+fn seal(context: &Context, loaded: &LoadedPreset) -> Result<()> {
+    let cure = format!("`mcp-warden preset confirm {}`", shell_word(loaded.preset.name()));
+    let admin = if loaded.preset.needs_seal() { context.admin_with_store() } else { context.admin() };
     let confirm = || {
         let admin = admin?;
-        if admin.seal_checker()?(entry) {
+        if admin.seal_checker()?(loaded) {
             return Ok(true);
         }
-        let asks = entry.preset.needs_seal() || admin.channel() == Channel::Unguarded;
-        if asks { admin.confirm_preset(entry).map(|()| true) } else { Ok(false) }
+        let asks = loaded.preset.needs_seal() || admin.channel() == Channel::Unguarded;
+        if asks { admin.confirm_preset(loaded).map(|()| true) } else { Ok(false) }
     };
     let sealed: Result<bool> = confirm();
-    if entry.preset.needs_seal() {
+    if loaded.preset.needs_seal() {
         sealed.with_context(|| format!("the preset is saved, but each call will ask you until {cure}"))?;
-    } else if !matches!(sealed, Ok(true)) && entry.preset.rules.approval != Approval::Deny {
+    } else if !matches!(sealed, Ok(true)) && loaded.preset.rules.approval != Approval::Deny {
         eprintln!("Its prompts will say that it is new or changed until you run {cure}.");
     }
     Ok(())

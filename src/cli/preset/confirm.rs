@@ -1,9 +1,9 @@
 //! `preset confirm`.
 
+use admin::Admin;
 use anyhow::{Result, ensure};
-use protocol::config::{Preset, missing_secret};
-use vault::admin::Admin;
-use vault::catalog::Catalog;
+use policy::{Preset, missing_secret};
+use vault::Catalog;
 
 use crate::context::Context;
 use crate::output::{warn, warn_of_each};
@@ -26,22 +26,22 @@ pub fn run(context: &Context, names: &[String]) -> Result<()> {
         catalog.find(name).map_err(anyhow::Error::msg)?;
     }
     let is_blank =
-        catalog.entries.is_empty() && catalog.settings.as_ref().is_ok_and(|settings| *settings == Default::default());
-    if is_blank && vault::admin::store_kind(&context.home)?.is_none() {
+        catalog.presets.is_empty() && catalog.settings.as_ref().is_ok_and(|settings| *settings == Default::default());
+    if is_blank && state::store::store_kind(&context.home)?.is_none() {
         eprintln!("Nothing to confirm.");
         return Ok(());
     }
     let mut admin = context.admin_with_store()?;
     let mut outcomes = Outcomes::default();
     let wanted = if names.is_empty() { unconfirmed(&admin, &catalog)? } else { names.to_vec() };
-    for entry in &catalog.entries {
-        let name = entry.preset.name();
+    for loaded in &catalog.presets {
+        let name = loaded.preset.name();
         if !wanted.iter().any(|wanted| wanted == name) {
             continue;
         }
-        warn_of_missing_secrets(&admin, &entry.preset);
-        if !admin.seal_checker()?(entry) {
-            outcomes.report(&format!("preset `{name}`"), admin.confirm_preset(entry));
+        warn_of_missing_secrets(&admin, &loaded.preset);
+        if !admin.seal_checker()?(loaded) {
+            outcomes.report(&format!("preset `{name}`"), admin.confirm_preset(loaded));
         }
     }
     // Last, so that one run asks all its questions in one place.

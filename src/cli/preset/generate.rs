@@ -1,10 +1,10 @@
 //! `preset scaffold` and `preset from-openapi`.
 
 use anyhow::{Context as _, Result, ensure};
-use protocol::config::Approval;
+use policy::Approval;
 use protocol::text::{some_of, visible};
 use toml_edit::{Table, value};
-use vault::catalog::Catalog;
+use vault::Catalog;
 
 use super::change::{self, Adding};
 use crate::cli::values::{self, split_lists};

@@ -12,9 +12,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
-use protocol::config::Approval;
-use vault::admin::Narrowing;
-use vault::catalog::Catalog;
+use policy::Approval;
+use state::lock::Narrowing;
+use vault::Catalog;
 
 use crate::cli::values;
 use crate::context::Context;
@@ -81,7 +81,7 @@ impl Preset {
             Self::Revoke { name } => {
                 let revoke = |edit: &mut ConfigEdit| {
                     // An earlier end stays: moving it would not be a narrowing.
-                    let ended = edit.before.get(&name).and_then(|entry| entry.preset.rules.expires_at);
+                    let ended = edit.before.get(&name).and_then(|loaded| loaded.preset.rules.expires_at);
                     let end = ended.into_iter().fold(Timestamp::now(), Timestamp::min);
                     edit.set("preset", &name, "expires_at", format!("{end:.0}"))
                 };
@@ -108,10 +108,10 @@ fn grant(context: &Context, name: &str, seconds: Option<u64>) -> Result<()> {
 fn list(context: &Context) -> Result<()> {
     let catalog = Catalog::read(&context.home)?;
     catalog.all_warnings().into_iter().for_each(warn);
-    if catalog.entries.is_empty() && catalog.disabled.is_empty() {
+    if catalog.presets.is_empty() && catalog.disabled.is_empty() {
         println!("(no presets)");
     }
-    for preset in catalog.entries.iter().map(|entry| &entry.preset) {
+    for preset in catalog.presets.iter().map(|loaded| &loaded.preset) {
         let approval = match preset.rules.approval {
             Approval::Auto => "Auto",
             Approval::Prompt => "Prompt",

@@ -40,7 +40,7 @@ impl AddQuery {
         query.list("param_types", &self.param_types);
         query.set("readonly", self.readonly.then_some(true));
         let edit = |edit: &mut ConfigEdit| {
-            let kind = edit.before.get(&self.preset).map(|entry| entry.preset.kind());
+            let kind = edit.before.get(&self.preset).map(|loaded| loaded.preset.kind());
             ensure!(!matches!(kind, Some("http" | "ssh")), "only a database preset has queries");
             edit.change("preset", &self.preset, |preset| {
                 append_query(preset, query.table);

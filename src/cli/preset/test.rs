@@ -4,13 +4,13 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use protocol::config::Approval;
+use policy::Approval;
+use policy::{self, Allow, Request, SshRules};
 use protocol::operation::{Action, Direction, HttpCall, Transfer};
-use protocol::policy::{self, Allow, Request, SshRules};
 use protocol::text::{shell_word, visible};
 use serde::Serialize;
 use serde_json::value::RawValue;
-use vault::catalog::{Catalog, Entry};
+use vault::{Catalog, LoadedPreset};
 
 use super::change::missing_secrets;
 use crate::cli::values::Format;
@@ -78,8 +78,8 @@ impl Test {
         let catalog = Catalog::read(&context.home)?;
         let action = self.action(&catalog)?;
         warn_of_each(catalog.all_warnings());
-        let entry = catalog.find(&self.name);
-        let preset = entry.as_ref().ok().map(|entry| &entry.preset);
+        let loaded = catalog.find(&self.name);
+        let preset = loaded.as_ref().ok().map(|loaded| &loaded.preset);
         let mut verdict = Verdict {
             preset: &self.name,
             tool: action.as_ref().map(Action::tool),
@@ -88,7 +88,7 @@ impl Test {
             approval_window_seconds: preset.and_then(|preset| preset.window_seconds),
             reason: String::new(),
         };
-        match entry.clone().and_then(|entry| judge(entry, action.as_ref())) {
+        match loaded.clone().and_then(|loaded| judge(loaded, action.as_ref())) {
             Ok(Allowed { approval, because }) => {
                 verdict.allowed = true;
                 verdict.approval = Some(approval);
@@ -103,8 +103,8 @@ impl Test {
             }
             (Format::Text, _) => println!("REFUSED: {}", visible(&verdict.reason)),
         }
-        if let Ok(entry) = entry {
-            warn_of_store(context, entry)?;
+        if let Ok(loaded) = loaded {
+            warn_of_store(context, loaded)?;
         }
         Ok(exit_code(verdict.allowed))
     }
@@ -131,7 +131,7 @@ impl Test {
         }
         let Some(name) = self.query.clone() else { return Ok(None) };
         // Only the count is known, so each value is one that every type takes.
-        let is_redis = catalog.get(&self.name).is_some_and(|entry| entry.preset.kind() == "redis");
+        let is_redis = catalog.get(&self.name).is_some_and(|loaded| loaded.preset.kind() == "redis");
         let any_value = RawValue::from_string(if is_redis { "0" } else { "null" }.to_owned())?;
         let count = usize::from(self.params.unwrap_or(0));
         Ok(Some(Action::Query { name, values: vec![any_value; count] }))
@@ -139,13 +139,13 @@ impl Test {
 }
 
 /// With no action, the preset itself is judged. The error is the reason for a refusal.
-fn judge(entry: &Entry, action: Option<&Action>) -> Result<Allowed, String> {
-    let preset = &entry.preset;
+fn judge(loaded: &LoadedPreset, action: Option<&Action>) -> Result<Allowed, String> {
+    let preset = &loaded.preset;
     let now = Timestamp::now();
     let Some(action) = action else {
         preset.rules.check_expiry(now)?;
         let reach: Vec<String> =
-            preset.describe_reach().iter().map(|(label, value)| format!("{label}: {value}")).collect();
+            preset.describe_reach().iter().map(|field| format!("{}: {}", field.label, field.value)).collect();
         let because = format!("the preset is valid. It {}. {}", preset.describe_trust(), reach.join(". "));
         return Ok(Allowed { approval: preset.rules.approval, because });
     };
@@ -160,18 +160,18 @@ fn judge(entry: &Entry, action: Option<&Action>) -> Result<Allowed, String> {
 }
 
 /// What would keep a real call from running as the policy says.
-fn warn_of_store(context: &Context, entry: &Entry) -> Result<()> {
-    for secret in missing_secrets(context, &entry.preset)? {
-        warn(format!("calls fail while {}", protocol::config::missing_secret(secret)));
+fn warn_of_store(context: &Context, loaded: &LoadedPreset) -> Result<()> {
+    for secret in missing_secrets(context, &loaded.preset)? {
+        warn(format!("calls fail while {}", policy::missing_secret(secret)));
     }
-    if entry.preset.needs_seal()
+    if loaded.preset.needs_seal()
         && let Ok(admin) = context.admin()
         && let Ok(is_sealed) = admin.seal_checker()
-        && !is_sealed(entry)
+        && !is_sealed(loaded)
     {
         warn(format!(
             "every call prompts until you run `mcp-warden preset confirm {}`",
-            shell_word(entry.preset.name())
+            shell_word(loaded.preset.name())
         ));
     }
     Ok(())

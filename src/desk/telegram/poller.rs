@@ -7,15 +7,16 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Result;
-use teloxide_core::RequestError;
-use teloxide_core::prelude::*;
-use teloxide_core::types::{AllowedUpdate, CallbackQuery, Message, UpdateKind};
+use serde::de::IgnoredAny;
+use serde_json::json;
 use tokio::time::sleep;
 
-use super::{LONGEST_BACKOFF, Telegram};
+use super::api::{ApiError, LONGEST_BACKOFF};
+use super::chat::Telegram;
+use super::updates::{Message, Press, Update};
 use crate::status;
 
-pub(super) const LONG_POLL: Duration = Duration::from_secs(25);
+const LONG_POLL: Duration = Duration::from_secs(25);
 const TURN_CHECK: Duration = Duration::from_millis(300);
 /// Telegram keeps updates this long, and after a quiet week it numbers them afresh.
 const OFFSET_LIFE: Duration = Duration::from_secs(86_400);
@@ -38,71 +39,77 @@ impl Telegram {
 
     async fn poll_once(&self, turn: &mut Option<File>) -> Result<()> {
         if turn.is_none() {
-            let lock = File::options().append(true).create(true).open(self.relay.directory.join("poll.lock"))?;
-            while lock.try_lock().is_err() {
-                sleep(TURN_CHECK).await;
-            }
-            *turn = Some(lock);
+            *turn = Some(self.wait_for_turn().await?);
         }
-        let mut request = self.api.get_updates().timeout(LONG_POLL.as_secs() as u32);
-        request.offset = self.offset();
-        request.allowed_updates = Some(vec![AllowedUpdate::Message, AllowedUpdate::CallbackQuery]);
-        let answer = request.await;
-        self.poller_met_webhook.store(answer.as_ref().is_err_and(super::is_about_a_webhook), Ordering::Relaxed);
-        if let Err(RequestError::RetryAfter(wait)) = &answer {
-            sleep(wait.duration()).await;
-        }
-        let updates = answer.map_err(|error| self.explain(error))?;
+        let updates = self.next_updates().await?;
         if updates.is_empty() {
             sleep(Duration::from_millis(50)).await;
         }
         for update in updates {
-            // Acted on before the offset moves: if this process dies here, the next reader gets the update again.
-            let reply = match &update.kind {
-                UpdateKind::CallbackQuery(query) => Some(self.pressed(query)?),
-                UpdateKind::Message(message) => self.commanded(message),
-                _ => None,
-            };
-            vault::home::replace(&self.offset_file(), update.id.as_offset().to_string().as_bytes())?;
-            let sent = match (update.kind, reply) {
-                (UpdateKind::CallbackQuery(query), Some(reply)) => {
-                    self.send(self.api.answer_callback_query(query.id).text(reply)).await.map(drop)
-                }
-                (_, Some(reply)) => self.say(&reply).await,
-                (_, None) => Ok(()),
-            };
-            sent.unwrap_or_else(|error| log::debug!("{error:#}"));
+            self.act_on(update).await?;
         }
         Ok(())
     }
 
-    fn pressed(&self, query: &CallbackQuery) -> Result<String> {
-        let message =
-            query.message.as_ref().filter(|message| self.bot.settings.is_owner(message.chat().id.0, query.from.id.0));
-        let Some(message) = message else { return Ok("You may not answer this.".to_owned()) };
-        let (nonce, key) = query.data.as_deref().and_then(|data| data.split_once(':')).unwrap_or_default();
-        Ok(if self.relay.deliver(nonce, message.id().0, key)? { "Received." } else { "This prompt is closed." }
-            .to_owned())
+    async fn wait_for_turn(&self) -> Result<File> {
+        let lock = File::options().append(true).create(true).open(self.relay.directory.join("poll.lock"))?;
+        while lock.try_lock().is_err() {
+            sleep(TURN_CHECK).await;
+        }
+        Ok(lock)
+    }
+
+    async fn next_updates(&self) -> Result<Vec<Update>> {
+        let mut request = json!({"timeout": LONG_POLL.as_secs(), "allowed_updates": ["message", "callback_query"]});
+        if let Some(offset) = self.offset() {
+            request["offset"] = offset.into();
+        }
+        let answer = self.api.call_once("getUpdates", &request, 2 * LONG_POLL).await;
+        self.poller_met_webhook.store(matches!(answer, Err(ApiError::HasWebhook)), Ordering::Relaxed);
+        if let Err(ApiError::RetryAfter(wait)) = &answer {
+            sleep(*wait).await;
+        }
+        answer.map_err(|error| self.api.explain(error))
+    }
+
+    async fn act_on(&self, update: Update) -> Result<()> {
+        // Done before the offset moves: if this process dies here, the next reader gets the update again.
+        let toast = match &update.callback_query {
+            Some(press) => Some(json!({"callback_query_id": press.id, "text": self.pressed(press)?})),
+            None => None,
+        };
+        let reply = update.message.and_then(|message| self.commanded(&message));
+        state::files::replace(&self.offset_file(), (update.update_id + 1).to_string().as_bytes())?;
+
+        let sent = match (toast, reply) {
+            (Some(toast), _) => self.api.call::<IgnoredAny>("answerCallbackQuery", &toast).await.map(drop),
+            (None, Some(reply)) => self.say(&reply).await,
+            (None, None) => Ok(()),
+        };
+        if let Err(error) = sent {
+            log::debug!("{error:#}");
+        }
+        Ok(())
+    }
+
+    fn pressed(&self, press: &Press) -> Result<&'static str> {
+        let message = press.message.as_ref().filter(|message| self.bot.is_owner(message.chat.id, press.from.id));
+        let Some(message) = message else { return Ok("You may not answer this.") };
+        let (nonce, key) = press.data.as_deref().and_then(|data| data.split_once(':')).unwrap_or_default();
+        let is_open = self.relay.deliver(nonce, message.message_id, key)?;
+        Ok(if is_open { "Received." } else { "This prompt is closed." })
     }
 
     fn commanded(&self, message: &Message) -> Option<String> {
-        let user = message.from.as_ref().filter(|user| self.bot.settings.is_owner(message.chat.id.0, user.id.0))?;
-        let text = message.text()?.trim();
+        let user = message.from.as_ref().filter(|user| self.bot.is_owner(message.chat.id, user.id))?;
+        let text = message.text.as_deref()?.trim();
         let (command, reason) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
         // In a group, a command comes as `/lock@name_of_bot`.
         match command.split('@').next()?.to_ascii_lowercase().as_str() {
-            "/lock" => {
-                Some(match vault::admin::lock(&self.home, Some(reason), &format!("Telegram user {}", user.id)) {
-                    Ok(lock) => {
-                        let done = "Locked. Every server refuses until you run `mcp-warden unlock`.".to_owned();
-                        lock.warnings().iter().fold(done, |text, warning| format!("{text}\nWarning: {warning}"))
-                    }
-                    Err(error) => format!("{error:#}"),
-                })
-            }
+            "/lock" => Some(self.lock(reason, user.id).unwrap_or_else(|error| format!("{error:#}"))),
             "/status" => Some(format!(
                 "Lock: {}\nServers: {}\nWaiting calls: {}",
-                status::lock_line(vault::admin::lock_on_record(&self.home)),
+                status::lock_line(admin::lock_on_record(&self.home)),
                 status::counted(&status::servers(&self.home)),
                 status::counted(&status::waiting_calls(&self.home)),
             )),
@@ -111,7 +118,16 @@ impl Telegram {
         }
     }
 
-    fn offset(&self) -> Option<i32> {
+    fn lock(&self, reason: &str, user: u64) -> Result<String> {
+        let lock = admin::lock(&self.home, reason, &format!("Telegram user {user}"))?;
+        let mut reply = "Locked. Every server refuses until you run `mcp-warden unlock`.".to_owned();
+        for warning in lock.warnings() {
+            reply += &format!("\nWarning: {warning}");
+        }
+        Ok(reply)
+    }
+
+    fn offset(&self) -> Option<i64> {
         let age = std::fs::metadata(self.offset_file()).ok()?.modified().ok()?.elapsed().unwrap_or_default();
         std::fs::read_to_string(self.offset_file()).ok()?.parse().ok().filter(|_| age < OFFSET_LIFE)
     }

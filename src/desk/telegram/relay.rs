@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use ring::hmac;
-use vault::home::{Home, private_directory};
+use state::files::private_directory;
+use state::home::Home;
 
 const POLL: Duration = Duration::from_millis(50);
 
@@ -60,18 +61,20 @@ impl Relay {
 impl Mailbox<'_> {
     /// The key of the first button that was pressed on `message`.
     pub async fn press(&self, message: i32) -> String {
-        let is_genuine = |(key, tag): &(&str, &str)| {
-            hex::decode(tag).is_ok_and(|tag| {
-                hmac::verify(&self.relay.key, claim(self.nonce, message, key).as_bytes(), &tag).is_ok()
-            })
-        };
         loop {
             let presses = fs::read_to_string(self.relay.path(self.nonce)).unwrap_or_default();
-            if let Some((key, _)) = presses.lines().filter_map(|line| line.split_once(' ')).find(is_genuine) {
-                return key.to_owned();
+            for (key, tag) in presses.lines().filter_map(|line| line.split_once(' ')) {
+                if self.is_genuine(message, key, tag) {
+                    return key.to_owned();
+                }
             }
             tokio::time::sleep(POLL).await;
         }
+    }
+
+    fn is_genuine(&self, message: i32, key: &str, tag: &str) -> bool {
+        let Ok(tag) = hex::decode(tag) else { return false };
+        hmac::verify(&self.relay.key, claim(self.nonce, message, key).as_bytes(), &tag).is_ok()
     }
 }
 

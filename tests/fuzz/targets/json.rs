@@ -1,7 +1,8 @@
 //! Compacting keeps a value, and cutting leaves valid JSON that fits.
 #![no_main]
 
-use protocol::shape::{Json, cut};
+use protocol::json::Json;
+use redact::cut;
 use serde_json::Value;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

@@ -4,9 +4,9 @@
 use std::sync::LazyLock;
 
 use percent_encoding::percent_decode_str;
-use protocol::config::Config;
+use policy::Config;
+use policy::{Request, check};
 use protocol::operation::{Action, HttpCall};
-use protocol::policy::{Request, check};
 
 static CONFIG: LazyLock<Config> = LazyLock::new(|| {
     let keys = r#"name = "a", type = "http", base_url = "https://a.test", approval = "auto", rules = ["GET /.*"]"#;
@@ -17,7 +17,12 @@ libfuzzer_sys::fuzz_target!(|path: &str| {
     let call = HttpCall { method: "GET".to_owned(), path: path.to_owned(), ..HttpCall::default() };
     let Ok(checked) = check(&CONFIG.presets[0].rules, &Action::Http(call), jiff::Timestamp::UNIX_EPOCH) else { return };
     let Request::Http(request) = checked.request() else { unreachable!() };
-    assert!(request.url(&CONFIG.presets[0]).bytes().all(|byte| byte.is_ascii_graphic() && byte != b'#'));
+    assert!(
+        request
+            .url(CONFIG.presets[0].destination.base_url())
+            .bytes()
+            .all(|byte| byte.is_ascii_graphic() && byte != b'#')
+    );
     assert!(percent_decode_str(&request.path).eq(percent_decode_str(path.split('?').next().unwrap())));
     let mut reading = request.path.clone();
     for _ in 0..6 {

@@ -1,11 +1,11 @@
 //! In any template that loads, a value changes nothing but its own word.
 #![no_main]
 
-use protocol::config::Config;
+use policy::Config;
+use policy::statement::redis;
+use policy::{Request, check};
+use protocol::json::Json;
 use protocol::operation::Action;
-use protocol::policy::{Request, check};
-use protocol::shape::Json;
-use protocol::sql::redis;
 
 const PLAIN: &str = "zVALUEz";
 

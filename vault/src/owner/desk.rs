@@ -1,71 +1,69 @@
-//! The vault's end of the socket to its desk.
+//! The vault's end of the sockets to a desk.
 
 use std::collections::HashMap;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use protocol::config::{Origin, Settings};
-use protocol::desk::{Bot, Choice, FromDesk, Surface, ToDesk};
-use protocol::policy::url_encoded;
-use protocol::prompt::Prompt;
-use sandbox::channel::{Receiver, Sender};
-use secrecy::ExposeSecret;
+use anyhow::Result;
+use channel::{Receiver, Sender};
+use protocol::desk::{Answer, Bot, FromDesk, Task, ToDesk};
+use protocol::prompt::Choice;
 use tokio::sync::{SetOnce, oneshot};
-use zeroize::Zeroizing;
+use upstream::{UntrustedFile, locked};
 
-use super::files::Untrusted;
-use crate::home::Home;
-use crate::locked;
-use crate::store::Store;
+/// How long the desk gets to close its prompts.
+const FAREWELL: Duration = Duration::from_secs(1);
 
-/// With the file, if the desk sent one.
-type Answer = Result<(Choice, Option<Untrusted>), String>;
-
-pub(crate) struct Desk {
+pub struct Desk {
     sender: Mutex<Option<Sender<ToDesk>>>,
-    waiting: Mutex<HashMap<String, oneshot::Sender<Answer>>>,
+    /// By the tasks' nonces.
+    waiting: Mutex<HashMap<String, oneshot::Sender<Reply>>>,
     gone: SetOnce<()>,
     hung_up: SetOnce<()>,
-    pub(super) descriptors: UnixStream,
+    descriptors: UnixStream,
 }
 
-/// The sockets to a desk that has been started: one for frames, and one for open files.
-pub(crate) struct Started(UnixStream, UnixStream);
-
-impl Started {
-    pub fn on(frames: UnixStream) -> Result<Self> {
-        let (ours, theirs) = UnixStream::pair()?;
-        sandbox::descriptors::send(&frames, theirs)?;
-        ours.set_nonblocking(true)?;
-        Ok(Self(frames, ours))
-    }
+/// One socket for frames, and one for open files.
+pub struct DeskSockets {
+    frames: UnixStream,
+    descriptors: UnixStream,
 }
 
-/// A prompt on the desk. Dropping it closes the prompt, which then shows `outcome`.
-pub(crate) struct Shown<'a> {
-    pub(super) desk: &'a Desk,
-    pub(super) nonce: String,
-    answer: oneshot::Receiver<Answer>,
+/// A task on the desk. Dropping it closes the task, and a prompt then shows `outcome`.
+pub struct StartedTask<'a> {
+    desk: &'a Desk,
+    nonce: String,
+    reply: oneshot::Receiver<Reply>,
     pub outcome: &'static str,
 }
 
-impl Desk {
-    /// Starts the desk's process. It ends when this socket closes.
-    pub fn spawn(home: &Home) -> Result<Started> {
-        let (_, frames) = sandbox::spawn::peer(&["--config-dir".into(), home.dir().into(), "__desk".into()])?;
-        Started::on(frames)
-    }
+pub(super) struct Reply {
+    pub answer: Result<Answer, String>,
+    /// It comes with `Answer::Opened`.
+    pub file: Option<UntrustedFile>,
+}
 
-    pub fn connect(Started(frames, descriptors): Started) -> Result<Arc<Self>> {
-        let (sender, receiver) = sandbox::channel::open(frames)?;
+impl DeskSockets {
+    /// Makes the second socket, and sends the desk its end.
+    pub fn on(frames: UnixStream) -> Result<Self> {
+        let (descriptors, theirs) = UnixStream::pair()?;
+        sandbox::descriptors::send(&frames, theirs)?;
+        descriptors.set_nonblocking(true)?;
+        Ok(Self { frames, descriptors })
+    }
+}
+
+impl Desk {
+    pub fn connect(sockets: DeskSockets) -> Result<Arc<Self>> {
+        let (sender, receiver) = channel::open(sockets.frames)?;
         let desk = Arc::new(Self {
             sender: Mutex::new(Some(sender)),
             waiting: Mutex::default(),
             gone: SetOnce::new(),
             hung_up: SetOnce::new(),
-            descriptors,
+            descriptors: sockets.descriptors,
         });
         tokio::spawn(desk.clone().listen(receiver));
         Ok(desk)
@@ -77,103 +75,92 @@ impl Desk {
                 message = receiver.receive() => message,
                 _ = self.hung_up.wait() => break,
             };
-            let Ok(Some(message)) = message else { break };
-            let (nonce, answer) = match message {
-                FromDesk::Answer { nonce, answer } => (nonce, answer.map(|choice| (choice, None))),
-                // Taken even if nobody waits for it any more, or the next transfer would get it.
-                FromDesk::Opened { nonce } => {
-                    let (_, sent) = sandbox::descriptors::receive_with_byte(&self.descriptors).unwrap_or_default();
-                    (nonce, Ok((Choice::Approve, sent.into_iter().map(Untrusted::new).reduce(|first, _| first))))
-                }
-            };
-            let _ = locked(&self.waiting).remove(&nonce).map(|waiting| waiting.send(answer));
+            let Ok(Some(FromDesk { nonce, answer })) = message else { break };
+            // Taken even if nobody waits for it any more, or the next transfer would get it.
+            let file = if answer == Ok(Answer::Opened) { self.receive_file() } else { None };
+            if let Some(waiting) = locked(&self.waiting).remove(&nonce) {
+                let _ = waiting.send(Reply { answer, file });
+            }
         }
         locked(&self.sender).take();
         locked(&self.waiting).clear();
         let _ = self.gone.set(());
     }
 
+    fn receive_file(&self) -> Option<UntrustedFile> {
+        let (_, descriptors) = sandbox::descriptors::receive_with_byte(&self.descriptors).ok()?;
+        // All are wrapped, since closing one that was not asked for could stall too.
+        let files: Vec<UntrustedFile> = descriptors.into_iter().map(UntrustedFile::new).collect();
+        files.into_iter().next()
+    }
+
+    pub(super) fn send_descriptors(&self, descriptors: &[OwnedFd]) -> Result<()> {
+        Ok(sandbox::descriptors::send_with_byte(&self.descriptors, 0, descriptors)?)
+    }
+
     pub fn use_bot(&self, bot: Result<Bot>) {
         self.send(&ToDesk::UseBot(bot.map_err(|error| format!("{error:#}"))));
     }
 
-    pub fn show(&self, nonce: &str, surface: Surface, prompt: &Prompt, seconds: u64) -> Shown<'_> {
-        self.request(nonce, &ToDesk::Ask { nonce: nonce.to_owned(), surface, prompt: prompt.clone(), seconds })
-    }
-
-    pub async fn announce(&self, text: &str) -> Result<(), String> {
-        let nonce = crate::nonce();
-        self.request(&nonce, &ToDesk::Announce { nonce: nonce.clone(), text: text.to_owned() }).answer().await.map(drop)
-    }
-
-    pub async fn bot_has_webhook(&self) -> Result<bool, String> {
-        let nonce = crate::nonce();
-        Ok(self.request(&nonce, &ToDesk::CheckBot { nonce: nonce.clone() }).answer().await? == Choice::Deny)
-    }
-
-    pub fn hang_up(&self) {
-        locked(&self.sender).take();
-        let _ = self.descriptors.shutdown(std::net::Shutdown::Both);
-        let _ = self.hung_up.set(());
-    }
-
-    pub async fn gone(&self) {
-        self.gone.wait().await;
-    }
-
-    /// Gives the desk a moment to close its prompts.
-    pub async fn dismiss(&self) {
-        locked(&self.sender).take();
-        let _ = tokio::time::timeout(Duration::from_secs(1), self.gone()).await;
-    }
-
-    pub(super) fn request(&self, nonce: &str, message: &ToDesk) -> Shown<'_> {
-        let (reply, answer) = oneshot::channel();
-        if self.send(message) {
-            locked(&self.waiting).insert(nonce.to_owned(), reply);
+    pub fn start(&self, nonce: &str, task: Task) -> StartedTask<'_> {
+        let (sender, reply) = oneshot::channel();
+        if self.send(&ToDesk::Start { nonce: nonce.to_owned(), task }) {
+            locked(&self.waiting).insert(nonce.to_owned(), sender);
         }
-        Shown { desk: self, nonce: nonce.to_owned(), answer, outcome: "Cancelled" }
+        StartedTask { desk: self, nonce: nonce.to_owned(), reply, outcome: "Cancelled" }
+    }
+
+    pub async fn run(&self, task: Task) -> Result<Answer, String> {
+        self.start(&state::crypto::nonce(), task).answer().await
     }
 
     fn send(&self, message: &ToDesk) -> bool {
         locked(&self.sender).as_ref().is_some_and(|sender| sender.send(message).is_ok())
     }
-}
 
-impl Shown<'_> {
-    pub async fn answer(&mut self) -> Result<Choice, String> {
-        self.reply().await.map(|(choice, _)| choice)
+    /// For a caller's own desk, which is not waited for.
+    pub(crate) fn hang_up(&self) {
+        locked(&self.sender).take();
+        let _ = self.descriptors.shutdown(std::net::Shutdown::Both);
+        let _ = self.hung_up.set(());
     }
 
-    pub(super) async fn reply(&mut self) -> Answer {
-        (&mut self.answer).await.unwrap_or_else(|_| Err("the desk process has ended. Restart the server".to_owned()))
+    pub(crate) async fn gone(&self) {
+        self.gone.wait().await;
+    }
+
+    pub(crate) async fn dismiss(&self) {
+        locked(&self.sender).take();
+        let _ = tokio::time::timeout(FAREWELL, self.gone()).await;
     }
 }
 
-impl Drop for Shown<'_> {
+impl StartedTask<'_> {
+    pub async fn press(&mut self) -> Result<Choice, String> {
+        match self.answer().await? {
+            Answer::Pressed(choice) => Ok(choice),
+            _ => Err("the desk's answer is not a button".to_owned()),
+        }
+    }
+
+    pub(super) async fn answer(&mut self) -> Result<Answer, String> {
+        self.reply().await.answer
+    }
+
+    pub(super) async fn reply(&mut self) -> Reply {
+        let ended = |_| Reply { answer: Err("the desk process has ended. Restart the server".to_owned()), file: None };
+        (&mut self.reply).await.unwrap_or_else(ended)
+    }
+
+    /// Starts a further step of the same task.
+    pub(super) fn go_on(&self, task: Task) -> Self {
+        self.desk.start(&self.nonce, task)
+    }
+}
+
+impl Drop for StartedTask<'_> {
     fn drop(&mut self) {
         locked(&self.desk.waiting).remove(&self.nonce);
         self.desk.send(&ToDesk::Close { nonce: std::mem::take(&mut self.nonce), outcome: self.outcome.to_owned() });
     }
-}
-
-/// What the desk needs to serve the bot in `settings`.
-pub(crate) fn bot(store: &Store, settings: &Settings) -> Result<Bot> {
-    let (telegram, network) =
-        (settings.approval.telegram.as_ref().context("Telegram is not configured")?, &settings.network);
-    let origin = Origin::of(telegram.url()).map_err(anyhow::Error::msg)?;
-    let proxy = match (network.proxy_for(&origin), &network.proxy_auth) {
-        (Some(url), Some(login)) => {
-            let password = store.secret(&login.secret)?;
-            let host = url.split_once("://").map_or(url, |(_, host)| host);
-            Some(format!("http://{}:{}@{host}", url_encoded(&login.username), url_encoded(password.expose_secret())))
-        }
-        (url, _) => url.map(str::to_owned),
-    };
-    Ok(Bot {
-        settings: telegram.clone(),
-        token: Zeroizing::new(store.secret(&telegram.bot_token_secret)?.expose_secret().trim().to_owned()),
-        proxy: proxy.map(Zeroizing::new),
-        extra_roots: network.ca_certificates.clone(),
-    })
 }

@@ -1,0 +1,73 @@
+//! What every protocol's allow-list and destination can say about themselves.
+
+use protocol::prompt::Field;
+use serde_json::Value;
+
+use crate::approval::Approval;
+use crate::login::Login;
+
+pub trait AllowList {
+    /// The preset's `type`.
+    fn kind(&self) -> &'static str;
+    /// The tools that call a preset of this kind, for a message.
+    fn tools(&self) -> &'static str;
+    /// The approvals that rules inside have of their own.
+    fn own_approvals(&self) -> Vec<Approval>;
+    /// All that it allows, for its owner.
+    fn describe(&self) -> Vec<Field>;
+    /// What it allows, for an agent.
+    fn list(&self, listed: &mut dyn Listed);
+}
+
+/// One preset's entry in `list_presets`.
+pub trait Listed {
+    fn set(&mut self, key: &str, value: Value);
+    /// A long list is cut.
+    fn set_list(&mut self, key: &str, items: Vec<Value>);
+    /// The approval in force for a rule that has `own` as its own.
+    fn approval_of(&self, own: Option<Approval>) -> Approval;
+    /// The name of the tool that a named command is offered as.
+    fn tool_of(&self, command: &str) -> Option<String>;
+}
+
+pub trait DestinationFacts {
+    /// The names of the secrets that are sent there.
+    fn secrets(&self) -> Vec<&str>;
+    /// To follow "sends the secret to".
+    fn describe(&self) -> String;
+    fn login(&self) -> Option<&Login>;
+}
+
+/// What an allow-list found for a call that it lets through.
+pub struct Allowed<R> {
+    /// Exactly as it will be sent.
+    pub request: R,
+    /// The strictest approval of the rules that could apply. `None` is the preset's own.
+    pub approval: Option<Approval>,
+    /// Which rule allowed it.
+    pub because: String,
+}
+
+impl<R> Allowed<R> {
+    pub fn map<S>(self, wrap: impl FnOnce(R) -> S) -> Allowed<S> {
+        Allowed { request: wrap(self.request), approval: self.approval, because: self.because }
+    }
+}
+
+/// Takes secrets out of an agent's text before the owner sees it.
+pub type Scrub<'a> = &'a dyn Fn(&str) -> String;
+
+/// The start of a long value, for a prompt. It is scrubbed well past the cut, which so cannot leave half of a secret.
+pub fn start_of(text: &str, scrub: Scrub<'_>) -> String {
+    const SHOWN_BYTES: usize = 600;
+    let window = protocol::text::prefix(text, 16 * SHOWN_BYTES);
+    let scrubbed = scrub(window);
+    if scrubbed.len() <= SHOWN_BYTES && window.len() == text.len() {
+        return scrubbed;
+    }
+    format!("(cut: the start of {} bytes) {}…", text.len(), protocol::text::prefix(&scrubbed, SHOWN_BYTES))
+}
+
+pub fn strings<T: ToString>(items: impl IntoIterator<Item = T>) -> Vec<Value> {
+    items.into_iter().map(|item| item.to_string().into()).collect()
+}

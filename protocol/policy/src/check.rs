@@ -1,0 +1,77 @@
+//! The one policy function.
+
+use jiff::Timestamp;
+use protocol::message::{Refusal, RefusalCause};
+use protocol::operation::Action;
+use protocol::text::shell_word;
+use serde::{Deserialize, Serialize};
+
+use crate::approval::Approval;
+use crate::kinds::{Allow, Request};
+
+/// What a preset allows. It names no host and no secret.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Rules {
+    pub name: String,
+    pub approval: Approval,
+    pub expires_at: Option<Timestamp>,
+    pub allow: Allow,
+}
+
+/// Proof that [`check`] passed. It holds the request exactly as it will be sent.
+#[derive(Debug)]
+#[must_use]
+pub struct Checked {
+    request: Request,
+    approval: Approval,
+    because: String,
+}
+
+pub fn check(rules: &Rules, action: &Action, now: Timestamp) -> Result<Checked, Refusal> {
+    action.check_size()?;
+    rules.check_expiry(now)?;
+    let Some(allowed) = rules.allow.check(action, rules.approval)? else {
+        let list = rules.allow.list();
+        return Err(format!("preset `{}` is of kind {}: call it with {}", rules.name, list.kind(), list.tools()).into());
+    };
+    let approval = rules.approval_of(allowed.approval);
+    if approval == Approval::Deny {
+        let reason = format!("approval denied: the policy of preset `{}` for this call is `deny`", rules.name);
+        return Err(Refusal { cause: RefusalCause::Denied, reason });
+    }
+    Ok(Checked { request: allowed.request, approval, because: allowed.because })
+}
+
+impl Rules {
+    /// For a rule that has `own` as its own. `deny` is how an owner switches a preset off, so nothing overrides that.
+    pub(crate) fn approval_of(&self, own: Option<Approval>) -> Approval {
+        if self.approval == Approval::Deny { Approval::Deny } else { own.unwrap_or(self.approval) }
+    }
+
+    pub fn check_expiry(&self, now: Timestamp) -> Result<(), String> {
+        match self.expires_at {
+            Some(at) if at <= now => Err(format!(
+                "preset `{}` expired at {at}. The user can renew it with `mcp-warden preset grant {} --for 1h`",
+                self.name,
+                shell_word(&self.name)
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Checked {
+    pub fn request(&self) -> &Request {
+        &self.request
+    }
+
+    /// `Auto` or `Prompt`, as configured. Whether `auto` holds is the vault's to decide.
+    pub fn approval(&self) -> Approval {
+        self.approval
+    }
+
+    /// Which rule allowed the call.
+    pub fn because(&self) -> &str {
+        &self.because
+    }
+}

@@ -1,0 +1,102 @@
+//! `config.toml`. A fault in a preset disables that preset alone.
+
+use std::collections::HashMap;
+
+use crate::preset::Preset;
+use crate::server::Server;
+use crate::settings::Settings;
+use crate::stray_character::stray_character;
+use crate::table::TableReader;
+
+pub struct Config {
+    pub presets: Vec<Preset>,
+    pub disabled: Vec<Disabled>,
+    pub servers: Vec<Server>,
+    /// `[approval]` and `[network]` as written. The ones in force are those that the owner confirmed.
+    pub settings: Result<Settings, String>,
+    pub allow_missing_seccomp: bool,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Disabled {
+    pub name: String,
+    pub problem: String,
+}
+
+impl Config {
+    /// Fails only where the file as a whole cannot be read.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let mut table = TableReader::new(text.parse().map_err(|error| syntax_problem(text, &error))?, "");
+        let mut config = Self {
+            presets: Vec::new(),
+            disabled: Vec::new(),
+            servers: Vec::new(),
+            settings: Settings::read(&mut table),
+            allow_missing_seccomp: false,
+            warnings: table
+                .unknown(&["preset", "server", "sandbox"])
+                .map(|problem| format!("{problem}; it is ignored"))
+                .collect(),
+        };
+        if let Some(mut sandbox) = table.table("sandbox")? {
+            sandbox.only(&["allow_missing_seccomp"])?;
+            config.allow_missing_seccomp = sandbox.or_default("allow_missing_seccomp")?;
+        }
+        config.read_presets(table.or_default("preset")?);
+        config.read_servers(table.or_default("server")?);
+        Ok(config)
+    }
+
+    fn read_servers(&mut self, tables: Vec<toml::Table>) {
+        let uses = count_names(&tables);
+        for table in tables {
+            let name = name_of(&table).unwrap_or_default();
+            let server = match uses.get(&name) {
+                Some(2..) => Err("more than one server has this `name`".to_owned()),
+                _ => Server::read(table),
+            };
+            match server {
+                Ok(server) => self.servers.push(server),
+                Err(problem) => self.warnings.push(format!("server `{name}` is disabled: {problem}")),
+            }
+        }
+    }
+
+    fn read_presets(&mut self, tables: Vec<toml::Table>) {
+        let uses = count_names(&tables);
+        for (index, table) in tables.into_iter().enumerate() {
+            let name = name_of(&table).unwrap_or_else(|| format!("(preset {})", index + 1));
+            let preset = match uses.get(&name) {
+                Some(2..) => Err("more than one preset has this `name`".to_owned()),
+                _ => Preset::read(table),
+            };
+            match preset {
+                Ok(preset) => self.presets.push(preset),
+                Err(problem) => self.disabled.push(Disabled { name, problem }),
+            }
+        }
+    }
+}
+
+/// The error's own text is not used: it quotes the line, which may hold a pasted secret.
+fn syntax_problem(text: &str, error: &toml::de::Error) -> String {
+    let offset = error.span().map_or(0, |span| span.start);
+    let line = 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
+    match stray_character(text, line) {
+        Some(stray) => format!("line {line} is not valid TOML: it has {stray}"),
+        None => format!("line {line} is not valid TOML: {}", error.message()),
+    }
+}
+
+fn name_of(table: &toml::Table) -> Option<String> {
+    table.get("name")?.as_str().map(str::to_owned)
+}
+
+fn count_names(tables: &[toml::Table]) -> HashMap<String, usize> {
+    let mut uses = HashMap::new();
+    for name in tables.iter().filter_map(name_of) {
+        *uses.entry(name).or_default() += 1;
+    }
+    uses
+}

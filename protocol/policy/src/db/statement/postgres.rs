@@ -1,0 +1,40 @@
+//! PostgreSQL's placeholders.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+/// Placeholders, and the quotes and comments in which one does not count.
+static TOKENS: LazyLock<Regex> = LazyLock::new(|| {
+    let alternatives = [
+        // E'…', in which a backslash escapes.
+        r"(?-u:\b)[eE]'(?:[^'\\]|\\.)*'",
+        // $tag$…$tag$
+        r"\$[a-zA-Z_]+\$.*?\$[a-zA-Z_]+\$",
+        r"'[^']*'",
+        r#""[^"]*""#,
+        r"--[^\n]*",
+        r"/\*.*?\*/",
+        r"\$\$.*?\$\$",
+        // A placeholder. Its number is the only group.
+        r"\$([0-9]{1,4})",
+    ];
+    Regex::new(&format!("(?s){}", alternatives.join("|"))).expect("a valid pattern")
+});
+
+pub(crate) fn highest_placeholder(template: &str) -> usize {
+    TOKENS.captures_iter(template).filter_map(|token| placeholder_number(&token)).max().unwrap_or(0)
+}
+
+fn placeholder_number(token: &Captures<'_>) -> Option<usize> {
+    token.get(1)?.as_str().parse().ok()
+}
+
+/// `template` with `expressions[0]` for `$1`, and so on.
+pub fn with_expressions(template: &str, expressions: &[String]) -> String {
+    let replacement = |token: &Captures<'_>| match placeholder_number(token) {
+        Some(number) if (1..=expressions.len()).contains(&number) => format!("({})", expressions[number - 1]),
+        _ => token[0].to_owned(),
+    };
+    TOKENS.replace_all(template, replacement).into_owned()
+}

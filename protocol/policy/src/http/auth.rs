@@ -1,0 +1,230 @@
+//! A preset's `auth` table: how the secret gets into an HTTP request. `SCHEMES` is the table of ways.
+
+use serde::{Deserialize, Serialize};
+
+use super::headers;
+use crate::origin::Origin;
+use crate::table::TableReader;
+
+/// A scheme, with what the rest of the policy must know about it.
+#[derive(Debug, Clone)]
+pub struct Auth {
+    pub scheme: Scheme,
+    /// The names of all the secrets that it uses.
+    pub secrets: Vec<String>,
+    pub issuer: Option<Issuer>,
+    /// The header that carries the credential, which an agent may not send.
+    pub(super) header: String,
+    /// Parameters that carry a credential, likewise.
+    pub(super) parameters: Vec<String>,
+    pub(super) signed_spelling: SignedSpelling,
+}
+
+#[derive(Debug, Clone)]
+pub enum Scheme {
+    /// A client certificate is the only credential.
+    None,
+    /// `bearer` is this too, with the name `authorization` and the prefix `Bearer `.
+    Header {
+        name: String,
+        prefix: String,
+        secret: String,
+    },
+    Basic {
+        username: String,
+        secret: String,
+    },
+    Query {
+        name: String,
+        secret: String,
+    },
+    OAuth2(OAuth2),
+    AwsSigV4(AwsSigV4),
+    GithubApp(GithubApp),
+}
+
+/// A signature covers one spelling only, so these parts of a request are sent in it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SignedSpelling {
+    Nothing,
+    Query,
+    QueryAndPath,
+}
+
+/// Where access tokens come from.
+#[derive(Debug, Clone)]
+pub struct Issuer {
+    pub url: String,
+    pub origin: Origin,
+}
+
+/// `client_secret` and `refresh_token` are names of secrets. Without the latter, the grant is `client_credentials`.
+#[derive(Debug, Clone)]
+pub struct OAuth2 {
+    pub client_id: String,
+    pub client_secret: Option<String>,
+    pub refresh_token: Option<String>,
+    pub scopes: Vec<String>,
+    pub secret_in_body: bool,
+}
+
+/// The last three are names of secrets.
+#[derive(Debug, Clone)]
+pub struct AwsSigV4 {
+    pub region: String,
+    pub service: String,
+    pub access_key_id: String,
+    pub secret_access_key: String,
+    pub session_token: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct GithubApp {
+    pub app_id: String,
+    pub private_key: String,
+}
+
+#[derive(Clone, Copy)]
+struct Reader {
+    keys: &'static [&'static str],
+    /// It also gets the preset's `base_url`.
+    read: fn(&mut TableReader, &str) -> Result<Auth, String>,
+}
+
+const OAUTH2_KEYS: &[&str] =
+    &["grant", "token_url", "client_id", "client_secret", "refresh_token", "scopes", "client_auth"];
+const AWS_KEYS: &[&str] = &["region", "service", "access_key_id", "secret_access_key", "session_token"];
+
+const SCHEMES: &[(&str, Reader)] = &[
+    ("bearer", Reader { keys: &["secret"], read: bearer }),
+    ("header", Reader { keys: &["name", "prefix", "secret"], read: header }),
+    ("basic", Reader { keys: &["username", "secret"], read: basic }),
+    ("query", Reader { keys: &["name", "secret"], read: query }),
+    ("oauth2", Reader { keys: OAUTH2_KEYS, read: oauth2 }),
+    ("aws_sigv4", Reader { keys: AWS_KEYS, read: aws_sigv4 }),
+    ("github_app", Reader { keys: &["app_id", "installation_id", "private_key", "api_url"], read: github_app }),
+];
+
+impl Auth {
+    pub(super) fn read(mut table: TableReader, base_url: &str) -> Result<Self, String> {
+        // First against the keys of every scheme, so that a misspelt `type` is named as that.
+        let mut any_key: Vec<&str> = SCHEMES.iter().flat_map(|(_, reader)| reader.keys).copied().collect();
+        any_key.push("type");
+        table.only(&any_key)?;
+        let reader = table.required_word("type", SCHEMES)?;
+        table.only(reader.keys)?;
+        (reader.read)(&mut table, base_url)
+    }
+
+    /// For a scheme that only sets `Authorization`.
+    pub(super) fn new(scheme: Scheme, secrets: Vec<String>) -> Self {
+        Self {
+            scheme,
+            secrets,
+            issuer: None,
+            header: "authorization".to_owned(),
+            parameters: Vec::new(),
+            signed_spelling: SignedSpelling::Nothing,
+        }
+    }
+}
+
+fn bearer(table: &mut TableReader, _: &str) -> Result<Auth, String> {
+    Ok(in_header("authorization".to_owned(), "Bearer ".to_owned(), table.secret("secret")?))
+}
+
+fn header(table: &mut TableReader, _: &str) -> Result<Auth, String> {
+    let name = headers::name(&table.required::<String>("name")?).filter(|name| !headers::steers_request(name));
+    let name = name.ok_or_else(|| table.problem("name", "must be the name of a header that can carry a key"))?;
+    let prefix: String = table.or_default("prefix")?;
+    if !headers::is_value(&prefix) {
+        return Err(table.problem("prefix", "must not hold control characters"));
+    }
+    Ok(in_header(name, prefix, table.secret("secret")?))
+}
+
+fn in_header(name: String, prefix: String, secret: String) -> Auth {
+    let secrets = vec![secret.clone()];
+    Auth { header: name.clone(), ..Auth::new(Scheme::Header { name, prefix, secret }, secrets) }
+}
+
+fn basic(table: &mut TableReader, _: &str) -> Result<Auth, String> {
+    let username: String = table.required("username")?;
+    if username.contains(':') {
+        return Err(table.problem("username", "must not hold a colon"));
+    }
+    let secret = table.secret("secret")?;
+    Ok(Auth::new(Scheme::Basic { username, secret: secret.clone() }, vec![secret]))
+}
+
+fn query(table: &mut TableReader, _: &str) -> Result<Auth, String> {
+    let name = table.filled("name")?;
+    let secret = table.secret("secret")?;
+    Ok(Auth {
+        parameters: vec![name.clone()],
+        ..Auth::new(Scheme::Query { name, secret: secret.clone() }, vec![secret])
+    })
+}
+
+fn issuer(table: &TableReader, key: &str, url: String) -> Result<Issuer, String> {
+    let without_query = url.split('?').next().unwrap_or_default();
+    Ok(Issuer { origin: Origin::of(without_query).map_err(|problem| table.problem(key, problem))?, url })
+}
+
+fn oauth2(table: &mut TableReader, _: &str) -> Result<Auth, String> {
+    let refreshes = table.required_word("grant", &[("refresh_token", true), ("client_credentials", false)])?;
+    if !refreshes && table.has("refresh_token") {
+        return Err(table.problem("refresh_token", "needs `grant = \"refresh_token\"`"));
+    }
+    let url = table.required("token_url")?;
+    let issuer = issuer(table, "token_url", url)?;
+    let client_id = table.filled("client_id")?;
+    let client_secret =
+        if refreshes { table.optional_secret("client_secret")? } else { Some(table.secret("client_secret")?) };
+    let oauth = OAuth2 {
+        client_id,
+        client_secret,
+        refresh_token: if refreshes { Some(table.secret("refresh_token")?) } else { None },
+        scopes: table.or_default("scopes")?,
+        secret_in_body: table.word("client_auth", &[("basic", false), ("body", true)])?.unwrap_or_default(),
+    };
+    let secrets = oauth.client_secret.iter().chain(&oauth.refresh_token).cloned().collect();
+    Ok(Auth { issuer: Some(issuer), ..Auth::new(Scheme::OAuth2(oauth), secrets) })
+}
+
+fn aws_sigv4(table: &mut TableReader, _: &str) -> Result<Auth, String> {
+    let aws = AwsSigV4 {
+        region: table.filled("region")?.to_ascii_lowercase(),
+        service: table.filled("service")?.to_ascii_lowercase(),
+        access_key_id: table.secret("access_key_id")?,
+        secret_access_key: table.secret("secret_access_key")?,
+        session_token: table.optional_secret("session_token")?,
+    };
+    let secrets = [&aws.access_key_id, &aws.secret_access_key].into_iter().chain(&aws.session_token).cloned().collect();
+    Ok(Auth {
+        header: "x-amz-security-token".to_owned(),
+        parameters: ["X-Amz-Credential", "X-Amz-Signature", "X-Amz-Security-Token"].map(str::to_owned).into(),
+        signed_spelling: if aws.service == "s3" { SignedSpelling::QueryAndPath } else { SignedSpelling::Query },
+        ..Auth::new(Scheme::AwsSigV4(aws), secrets)
+    })
+}
+
+fn github_app(table: &mut TableReader, base_url: &str) -> Result<Auth, String> {
+    let installation = table.text_or_number("installation_id")?.and_then(|id| id.parse::<u64>().ok());
+    let installation = installation.ok_or_else(|| table.problem("installation_id", "must be given, as a number"))?;
+    let api_url = table.optional("api_url")?.unwrap_or_else(|| usual_github_api(base_url));
+    let url = format!("{}/app/installations/{installation}/access_tokens", api_url.trim_end_matches('/'));
+    let issuer = issuer(table, "api_url", url)?;
+    let app = GithubApp {
+        app_id: table.text_or_number("app_id")?.ok_or_else(|| table.problem("app_id", "is missing"))?,
+        private_key: table.secret("private_key")?,
+    };
+    let secrets = vec![app.private_key.clone()];
+    Ok(Auth { issuer: Some(issuer), ..Auth::new(Scheme::GithubApp(app), secrets) })
+}
+
+/// GitHub Enterprise Server has its API below /api/v3.
+fn usual_github_api(base_url: &str) -> String {
+    let host = base_url.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
+    if base_url[host.len()..].starts_with("/api/") { host + "/api/v3" } else { host }
+}

@@ -1,0 +1,192 @@
+//! The keys of an HTTP preset.
+
+use std::collections::BTreeMap;
+
+use protocol::operation::BodyFormat;
+
+use super::auth::{Auth, Scheme};
+use super::headers;
+use super::rule::{METHODS, Rule};
+use super::rules::HttpRules;
+use crate::allow_list::DestinationFacts;
+use crate::approval::Approval;
+use crate::login::Login;
+use crate::origin::Origin;
+use crate::pattern::Pattern;
+use crate::table::TableReader;
+
+pub(crate) const KEYS: &[&str] = &[
+    "base_url",
+    "auth",
+    "allowed_methods",
+    "allowed_paths",
+    "allowed_headers",
+    "headers",
+    "body_format",
+    "rules",
+    "denied_paths",
+    "graphql",
+    "client_cert_secret",
+    "client_key_secret",
+];
+
+const BODY_FORMATS: [(&str, BodyFormat); 3] =
+    [("json", BodyFormat::Json), ("form", BodyFormat::Form), ("text", BodyFormat::Text)];
+
+#[derive(Debug, Clone)]
+pub struct HttpDestination {
+    /// Without a final slash.
+    pub base_url: String,
+    pub origin: Origin,
+    pub auth: Auth,
+    pub client_certificate: Option<ClientCertificate>,
+}
+
+/// The secrets that hold a client certificate and its key, which may be one and the same.
+#[derive(Debug, Clone)]
+pub struct ClientCertificate {
+    pub chain_secret: String,
+    pub key_secret: String,
+}
+
+impl HttpDestination {
+    /// Its own, and that of its tokens' issuer.
+    pub(crate) fn origins(&self) -> Vec<&Origin> {
+        let mut origins = vec![&self.origin];
+        origins.extend(self.auth.issuer.as_ref().map(|issuer| &issuer.origin));
+        origins
+    }
+
+    pub(crate) fn read(table: &mut TableReader) -> Result<Self, String> {
+        let base_url = table.required::<String>("base_url")?.trim().trim_end_matches('/').to_owned();
+        let origin = Origin::of(&base_url).map_err(|problem| table.problem("base_url", problem))?;
+        let client_certificate = read_client_certificate(table, &origin)?;
+        let auth = match table.table("auth")? {
+            Some(auth) => Auth::read(auth, &base_url)?,
+            None if client_certificate.is_some() => Auth::new(Scheme::None, Vec::new()),
+            None => return Err(table.problem("auth", "is missing")),
+        };
+        Ok(Self { base_url, origin, auth, client_certificate })
+    }
+}
+
+impl DestinationFacts for HttpDestination {
+    fn secrets(&self) -> Vec<&str> {
+        let mut names: Vec<&str> = self.auth.secrets.iter().map(String::as_str).collect();
+        if let Some(certificate) = &self.client_certificate {
+            names.extend([certificate.chain_secret.as_str(), &certificate.key_secret]);
+        }
+        names.dedup();
+        names
+    }
+
+    fn describe(&self) -> String {
+        match &self.auth.issuer {
+            Some(issuer) => format!("{}, and its tokens to {}", issuer.url, self.base_url),
+            None => self.base_url.clone(),
+        }
+    }
+
+    fn login(&self) -> Option<&Login> {
+        None
+    }
+}
+
+fn read_client_certificate(table: &mut TableReader, origin: &Origin) -> Result<Option<ClientCertificate>, String> {
+    let Some(chain_secret) = table.optional_secret("client_cert_secret")? else {
+        if table.has("client_key_secret") {
+            return Err(table.problem("client_key_secret", "needs `client_cert_secret`"));
+        }
+        return Ok(None);
+    };
+    if !origin.https {
+        return Err(table.problem("client_cert_secret", "needs an https:// `base_url`"));
+    }
+    let key_secret = table.optional_secret("client_key_secret")?.unwrap_or_else(|| chain_secret.clone());
+    Ok(Some(ClientCertificate { chain_secret, key_secret }))
+}
+
+pub(crate) fn read_rules(
+    table: &mut TableReader,
+    destination: &HttpDestination,
+    warnings: &mut Vec<String>,
+) -> Result<HttpRules, String> {
+    let auth = &destination.auth;
+    let rules = HttpRules {
+        methods: read_methods(table)?,
+        paths: table.patterns("allowed_paths")?,
+        rules: table.or_default::<Vec<toml::Value>>("rules")?.into_iter().map(read_rule).collect::<Result<_, _>>()?,
+        denied_paths: table.patterns("denied_paths")?,
+        only_graphql_queries: table.word("graphql", &[("queries", true), ("all", false)])?.unwrap_or_default(),
+        headers: headers::HeaderRules {
+            allowed: read_allowed_headers(table, auth)?,
+            fixed: read_fixed_headers(table, auth)?,
+            credential: auth.header.clone(),
+        },
+        credential_parameters: auth.parameters.clone(),
+        signed_spelling: auth.signed_spelling,
+        body_format: table.word("body_format", &BODY_FORMATS)?.unwrap_or_default(),
+    };
+    if rules.methods.is_empty() && rules.rules.is_empty() {
+        warnings.push("it has no `allowed_methods` or `rules`, so it refuses every call".to_owned());
+    } else if rules.paths.is_empty() && !rules.methods.is_empty() {
+        warnings.push(format!("it has no `allowed_paths`, so every path under {} is allowed", destination.base_url));
+    }
+    let patterns = rules.paths.iter().chain(&rules.denied_paths).chain(rules.rules.iter().map(|rule| &rule.path));
+    for path in patterns.map(Pattern::as_str) {
+        if path.ends_with("/*") || path.starts_with(char::is_alphanumeric) {
+            warnings.push(format!(
+                "`{path}` will not match what it seems to: a path starts with /, and anything below /a is /a/.*"
+            ));
+        }
+    }
+    Ok(rules)
+}
+
+fn read_methods(table: &mut TableReader) -> Result<Vec<String>, String> {
+    let methods: Vec<String> = table.or_default("allowed_methods")?;
+    let methods: Vec<String> = methods.iter().map(|method| method.trim().to_ascii_uppercase()).collect();
+    if methods.iter().any(|method| !METHODS.contains(&method.as_str())) {
+        return Err(table.problem("allowed_methods", format!("may hold only {}", METHODS.join(", "))));
+    }
+    Ok(methods)
+}
+
+/// It is "GET /path", or a table with that as its `rule` and an `approval`.
+fn read_rule(value: toml::Value) -> Result<Rule, String> {
+    let table = match value {
+        toml::Value::Table(table) => table,
+        text => toml::Table::from_iter([("rule".to_owned(), text)]),
+    };
+    let mut table = TableReader::new(table, "rules.");
+    table.only(&["rule", "approval"])?;
+    let rule = Rule::parse(&table.required::<String>("rule")?).map_err(|problem| format!("`rules` {problem}"))?;
+    Ok(Rule { approval: table.word("approval", &Approval::WORDS)?, ..rule })
+}
+
+fn read_allowed_headers(table: &mut TableReader, auth: &Auth) -> Result<Vec<String>, String> {
+    let names: Vec<String> = table.or_default("allowed_headers")?;
+    names.iter().map(|name| settable(name, auth).map_err(|problem| table.problem("allowed_headers", problem))).collect()
+}
+
+fn read_fixed_headers(table: &mut TableReader, auth: &Auth) -> Result<Vec<(String, String)>, String> {
+    let mut fixed = Vec::new();
+    for (name, value) in table.or_default::<BTreeMap<String, String>>("headers")? {
+        let name = settable(&name, auth).map_err(|problem| table.problem("headers", problem))?;
+        if !headers::is_value(&value) {
+            return Err(table.problem("headers", format!("has control characters in the value of `{name}`")));
+        }
+        fixed.push((name, value));
+    }
+    Ok(fixed)
+}
+
+fn settable(name: &str, auth: &Auth) -> Result<String, String> {
+    let name = headers::name(name).ok_or("holds something that is not a header's name")?;
+    if headers::steers_request(&name) || headers::is_credential(&name, &auth.header) {
+        return Err(format!(
+            "cannot hold `{name}`: credentials belong in `auth`, and routing is not for a preset to set"
+        ));
+    }
+    Ok(name)
+}

@@ -1,0 +1,57 @@
+//! An HTTP request that has passed the allow-list.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use protocol::prompt::Field;
+use serde::Serialize;
+
+use crate::allow_list::{Scrub, start_of};
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+/// A request as it goes on the wire, but for the base URL and the credential.
+#[derive(Debug, Default, Serialize)]
+pub struct HttpRequest {
+    pub method: String,
+    pub path: String,
+    pub query: String,
+    pub agent_headers: Vec<(String, String)>,
+    /// Fixed headers and the content type, where the agent's do not replace them.
+    pub preset_headers: Vec<(String, String)>,
+    pub body: Option<String>,
+}
+
+impl HttpRequest {
+    pub fn url(&self, base_url: &str) -> String {
+        let separator = if self.query.is_empty() { "" } else { "?" };
+        format!("{base_url}{}{separator}{}", self.path, self.query)
+    }
+
+    pub fn headers(&self) -> impl Iterator<Item = &(String, String)> {
+        self.agent_headers.iter().chain(&self.preset_headers)
+    }
+
+    pub(super) fn header(&self, name: &str) -> Option<&str> {
+        self.headers().find(|(set, _)| set == name).map(|(_, value)| value.as_str())
+    }
+
+    /// Empty if it has none.
+    pub(super) fn content_type(&self) -> &str {
+        self.header("content-type").unwrap_or_default()
+    }
+
+    pub(crate) fn describe(&self, base_url: &str, scrub: Scrub<'_>) -> Vec<Field> {
+        let mut fields = vec![Field::new("Request", scrub(&format!("{} {}", self.method, self.url(base_url))))];
+        for (name, value) in &self.agent_headers {
+            fields.push(Field::new("Header", scrub(&format!("{name}: {value:?}"))));
+        }
+        if let Some(body) = &self.body {
+            fields.push(Field::new("Body", start_of(body, scrub)));
+        }
+        fields
+    }
+}
+
+/// With everything but letters, digits and `-_.~` percent-encoded.
+pub fn url_encoded(text: &str) -> impl std::fmt::Display {
+    utf8_percent_encode(text, RESERVED)
+}

@@ -1,0 +1,277 @@
+//! The HTTP allow-list.
+
+use protocol::operation::{BodyFormat, HttpCall};
+use protocol::prompt::Field;
+use protocol::text::{all_of, some_of};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::auth::SignedSpelling;
+use super::headers::HeaderRules;
+use super::path::{self, Path};
+use super::request::{HttpRequest, url_encoded};
+use super::rule::{METHODS, Rule};
+use super::{body, graphql, headers};
+use crate::allow_list::{AllowList, Allowed, Listed, strings};
+use crate::approval::Approval;
+use crate::pattern::{Pattern, nearest};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct HttpRules {
+    pub methods: Vec<String>,
+    /// Empty allows every path.
+    pub paths: Vec<Pattern>,
+    pub rules: Vec<Rule>,
+    pub denied_paths: Vec<Pattern>,
+    pub only_graphql_queries: bool,
+    pub(super) headers: HeaderRules,
+    pub(super) credential_parameters: Vec<String>,
+    pub(super) signed_spelling: SignedSpelling,
+    pub body_format: BodyFormat,
+}
+
+/// Why a method and path are allowed, and with which approval.
+struct Route {
+    because: String,
+    approval: Approval,
+}
+
+impl HttpRules {
+    /// `usual` is the preset's own approval.
+    pub(crate) fn check(&self, call: &HttpCall, usual: Approval) -> Result<Allowed<HttpRequest>, String> {
+        let method = call.method.trim().to_ascii_uppercase();
+        let (raw_path, inline_query) = call.path.split_once('?').unwrap_or((&call.path, ""));
+        let path = Path::parse(raw_path)?;
+        let route = self.check_route(&method, &path, usual)?;
+        let mut request = HttpRequest {
+            method,
+            path: path.sent,
+            query: query(inline_query, &call.query)?,
+            agent_headers: self.headers.check(&call.headers)?,
+            preset_headers: Vec::new(),
+            body: None,
+        };
+        request.preset_headers =
+            self.headers.fixed.iter().filter(|(name, _)| request.header(name).is_none()).cloned().collect();
+        if let Some(body) = &call.body {
+            add_body(&mut request, body.get(), call.body_format.unwrap_or(self.body_format))?;
+        }
+        self.refuse_credential_parameters(&request)?;
+        self.spell_for_signing(&mut request);
+        if self.only_graphql_queries {
+            graphql::check(&request)?;
+        }
+        Ok(Allowed { request, approval: Some(route.approval), because: route.because })
+    }
+
+    /// Of several rules that match, the strictest approval holds. A rule comes before `allowed_paths`.
+    fn check_route(&self, method: &str, path: &Path, usual: Approval) -> Result<Route, String> {
+        if let Some(denied) = self.denied_paths.iter().find(|pattern| path.could_be(pattern)) {
+            return Err(format!("the path matches `{}` in the preset's `denied_paths`", denied.as_str()));
+        }
+        let approval_of = |rule: &Rule| rule.approval.unwrap_or(usual);
+        let matching = self.rules.iter().filter(|rule| rule.matches(method, path));
+        let (mut because, mut approval) = match matching.max_by_key(|rule| approval_of(rule)) {
+            Some(rule) => (format!("the call matches the rule `{rule}`"), approval_of(rule)),
+            None => (self.check_lists(method, path).map_err(|problem| self.no_route(path, problem))?, usual),
+        };
+        // A stricter rule must not be dodged by another spelling of its path.
+        for rule in &self.rules {
+            if approval_of(rule) > approval && rule.could_apply(method, path) {
+                because = format!("a server could read the call as matching the rule `{rule}`");
+                approval = approval_of(rule);
+            }
+        }
+        Ok(Route { because, approval })
+    }
+
+    fn no_route(&self, path: &Path, problem_with_lists: String) -> String {
+        if self.rules.is_empty() {
+            return problem_with_lists;
+        }
+        let rules: Vec<String> = self.rules.iter().map(Rule::to_string).collect();
+        let allowed = nearest(rules.iter().map(String::as_str), &path.decoded);
+        let mut reason =
+            format!("the call matches none of the preset's `rules`{}. Allowed: {allowed}", slash_hint(path));
+        if !self.methods.is_empty() {
+            reason += &format!(". Besides, {problem_with_lists}");
+        }
+        reason
+    }
+
+    fn check_lists(&self, method: &str, path: &Path) -> Result<String, String> {
+        if !self.methods.iter().any(|allowed| allowed == method) {
+            let method = METHODS.into_iter().find(|known| *known == method).unwrap_or("this method");
+            return Err(format!(
+                "{method} is not in the preset's `allowed_methods`. Allowed: {}",
+                some_of(&self.methods, 7)
+            ));
+        }
+        match self.paths.iter().find(|pattern| path.matches(pattern)) {
+            Some(pattern) => Ok(format!("{method} is allowed, and the path matches `{}`", pattern.as_str())),
+            None if self.paths.is_empty() => Ok(format!("{method} is allowed, and so is every path")),
+            None => {
+                let allowed = nearest(self.paths.iter().map(Pattern::as_str), &path.decoded);
+                Err(format!(
+                    "the path matches none of the preset's `allowed_paths`{}. Allowed: {allowed}",
+                    slash_hint(path)
+                ))
+            }
+        }
+    }
+
+    fn refuse_credential_parameters(&self, request: &HttpRequest) -> Result<(), String> {
+        if self.credential_parameters.is_empty() {
+            return Ok(());
+        }
+        let mut names: Vec<String> = body::form_keys(&request.query).collect();
+        if request.content_type().to_ascii_lowercase().contains("urlencoded") {
+            names.extend(body::form_keys(request.body.as_deref().unwrap_or_default()));
+        }
+        for reserved in &self.credential_parameters {
+            if names.iter().any(|name| as_servers_read(name) == as_servers_read(reserved)) {
+                return Err(format!(
+                    "the parameter `{reserved}` carries the credential, which mcp-warden adds. Leave it out"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn spell_for_signing(&self, request: &mut HttpRequest) {
+        if self.signed_spelling != SignedSpelling::Nothing {
+            let pairs = form_urlencoded::parse(request.query.as_bytes());
+            let pairs: Vec<String> =
+                pairs.map(|(key, value)| format!("{}={}", url_encoded(&key), url_encoded(&value))).collect();
+            request.query = pairs.join("&");
+        }
+        if self.signed_spelling == SignedSpelling::QueryAndPath {
+            let decoded = percent_encoding::percent_decode_str(&request.path).decode_utf8_lossy().into_owned();
+            request.path = url_encoded(&decoded).to_string().replace("%2F", "/");
+        }
+    }
+
+    /// A GET of a plain path that the preset allows, or else of its base URL. Only the status comes back.
+    pub(crate) fn probe(&self, usual: Approval) -> Result<HttpRequest, String> {
+        let patterns = self.paths.iter().chain(self.rules.iter().map(|rule| &rule.path));
+        for path in patterns.filter_map(Pattern::plain_example) {
+            let call = HttpCall { method: "GET".to_owned(), path, ..HttpCall::default() };
+            if let Ok(allowed) = self.check(&call, usual)
+                && allowed.approval <= Some(usual)
+            {
+                return Ok(allowed.request);
+            }
+        }
+        let root = Path::parse("/")?;
+        let is_denied = self.denied_paths.iter().any(|pattern| root.could_be(pattern));
+        let is_guarded = self.rules.iter().any(|rule| rule.approval > Some(usual) && rule.could_apply("GET", &root));
+        if is_denied || is_guarded {
+            return Err("nothing to probe: the preset allows no plain path, and guards its base URL".to_owned());
+        }
+        Ok(HttpRequest {
+            method: "GET".to_owned(),
+            preset_headers: self.headers.fixed.clone(),
+            ..HttpRequest::default()
+        })
+    }
+}
+
+impl AllowList for HttpRules {
+    fn kind(&self) -> &'static str {
+        "http"
+    }
+
+    fn tools(&self) -> &'static str {
+        "proxy_http"
+    }
+
+    fn own_approvals(&self) -> Vec<Approval> {
+        self.rules.iter().filter_map(|rule| rule.approval).collect()
+    }
+
+    fn describe(&self) -> Vec<Field> {
+        let mut fields = Vec::new();
+        if !self.methods.is_empty() || self.rules.is_empty() {
+            let paths = self.paths.iter().map(Pattern::as_str);
+            fields.push(Field::new("Methods", all_of(&self.methods)));
+            fields.push(Field::new("Paths", if self.paths.is_empty() { "ALL".to_owned() } else { all_of(paths) }));
+        }
+        if !self.rules.is_empty() {
+            fields.push(Field::new("Rules", all_of(self.rules.iter().map(Rule::to_string))));
+        }
+        if !self.denied_paths.is_empty() {
+            fields.push(Field::new("Never", all_of(self.denied_paths.iter().map(Pattern::as_str))));
+        }
+        if self.only_graphql_queries {
+            fields.push(Field::new("GraphQL", "queries only"));
+        }
+        if !self.headers.allowed.is_empty() {
+            fields.push(Field::new("Agent's headers", all_of(&self.headers.allowed)));
+        }
+        if !self.headers.fixed.is_empty() {
+            let fixed = self.headers.fixed.iter().map(|(name, value)| format!("{name}: {value}"));
+            fields.push(Field::new("Fixed headers", all_of(fixed)));
+        }
+        fields
+    }
+
+    fn list(&self, listed: &mut dyn Listed) {
+        let allows_every_path = self.paths.is_empty() && !self.methods.is_empty();
+        listed.set_list("allowed_methods", strings(&self.methods));
+        listed.set_list("allowed_paths", if allows_every_path { strings(["/.*"]) } else { strings(&self.paths) });
+        if !self.rules.is_empty() {
+            listed.set_list("rules", strings(&self.rules));
+        }
+        if !self.denied_paths.is_empty() {
+            listed.set_list("denied_paths", strings(&self.denied_paths));
+        }
+        if self.only_graphql_queries {
+            listed.set("graphql", "queries".into());
+        }
+        if !self.headers.allowed.is_empty() {
+            listed.set_list("allowed_headers", strings(&self.headers.allowed));
+        }
+        listed.set("body_format", json!(self.body_format));
+    }
+}
+
+/// Servers differ on letter case, and on dots, spaces and brackets in a parameter's name.
+fn as_servers_read(name: &str) -> String {
+    name.split('[').next().unwrap_or_default().trim().to_lowercase().replace(['.', ' ', '-'], "_")
+}
+
+fn slash_hint(path: &Path) -> &'static str {
+    if path.sent.to_ascii_uppercase().contains("%2F") {
+        " (%2F counts as a slash unless the pattern spells %2F)"
+    } else {
+        ""
+    }
+}
+
+fn query(inline: &str, pairs: &[(String, String)]) -> Result<String, String> {
+    let mut parts = Vec::new();
+    if !inline.is_empty() {
+        parts.push(path::as_sent(inline, "query")?);
+    }
+    for (key, value) in pairs {
+        parts.push(format!("{}={}", url_encoded(key), url_encoded(value)));
+    }
+    let query = parts.join("&");
+    if body::form_keys(&query).any(|key| headers::is_method_override(&key)) {
+        return Err("the query has a method override (such as `_method`), which is never allowed".to_owned());
+    }
+    Ok(query)
+}
+
+fn add_body(request: &mut HttpRequest, json: &str, format: BodyFormat) -> Result<(), String> {
+    let encoded = body::encode(json, format)?;
+    if request.header("content-type").is_none() {
+        request.preset_headers.push(("content-type".to_owned(), body::content_type(format).to_owned()));
+    }
+    body::check_charset(&encoded, request.content_type())?;
+    if body::has_method_override(&encoded, format, request.content_type()) {
+        return Err("the body has a method override (such as `_method`), which is never allowed".to_owned());
+    }
+    request.body = Some(encoded);
+    Ok(())
+}

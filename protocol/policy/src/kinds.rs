@@ -1,0 +1,243 @@
+//! The table of protocols. Outside its own folder, this is the only file of the crate that a new one touches.
+
+use protocol::desk::LocalPath;
+use protocol::operation::{Action, Transfer};
+use protocol::outline::Outline;
+use protocol::prompt::Field;
+use serde::{Deserialize, Serialize};
+
+use crate::allow_list::{AllowList, Allowed, DestinationFacts, Scrub};
+use crate::approval::Approval;
+use crate::db::config::DbDestination;
+use crate::db::engine::Engine;
+use crate::db::rules::{BoundQuery, DbRules};
+use crate::http::config::HttpDestination;
+use crate::http::request::HttpRequest;
+use crate::http::rules::HttpRules;
+use crate::login::Login;
+use crate::origin::Origin;
+use crate::result_limits::ResultLimits;
+use crate::ssh::command::Command;
+use crate::ssh::config::SshDestination;
+use crate::ssh::rules::SshRules;
+use crate::ssh::sftp::{CheckedTransfer, LocalRules};
+use crate::table::TableReader;
+use crate::{db, http, ssh};
+
+const LONGEST_PROBE_SECONDS: u64 = 600;
+
+/// What a preset allows.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Allow {
+    Http(HttpRules),
+    Ssh(SshRules),
+    Db(DbRules),
+}
+
+/// Where its calls go, and with which secrets.
+#[derive(Debug, Clone)]
+pub enum Destination {
+    Http(HttpDestination),
+    Ssh(SshDestination),
+    Db(DbDestination),
+}
+
+/// What is sent.
+#[derive(Debug, Serialize)]
+pub enum Request {
+    Http(HttpRequest),
+    Ssh(Command),
+    Transfer(CheckedTransfer),
+    Query(BoundQuery),
+    /// Signs in and does nothing else. HTTP needs a request for that.
+    Probe {
+        http: Option<HttpRequest>,
+        seconds: u64,
+    },
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Http,
+    Ssh,
+    Db(Engine),
+}
+
+const KINDS: [(&str, Kind); 6] = [
+    ("http", Kind::Http),
+    ("ssh", Kind::Ssh),
+    ("postgres", Kind::Db(Engine::Postgres)),
+    ("mysql", Kind::Db(Engine::Mysql)),
+    ("mariadb", Kind::Db(Engine::Mysql)),
+    ("redis", Kind::Db(Engine::Redis)),
+];
+
+pub(crate) fn all_keys() -> Vec<&'static str> {
+    [http::config::KEYS, ssh::config::KEYS, db::config::KEYS].concat()
+}
+
+/// The parts of a preset that depend on its `type`.
+pub(crate) struct Parts {
+    pub allow: Allow,
+    pub destination: Destination,
+    pub result: ResultLimits,
+}
+
+pub(crate) fn read(table: &mut TableReader, warnings: &mut Vec<String>) -> Result<Parts, String> {
+    Ok(match table.required_word("type", &KINDS)? {
+        Kind::Http => {
+            let destination = HttpDestination::read(table)?;
+            let allow = Allow::Http(http::config::read_rules(table, &destination, warnings)?);
+            Parts { allow, destination: Destination::Http(destination), result: ResultLimits::read(table)? }
+        }
+        Kind::Ssh => Parts {
+            destination: Destination::Ssh(SshDestination::read(table)?),
+            allow: Allow::Ssh(ssh::config::read_rules(table, warnings)?),
+            result: ResultLimits::read_size(table)?,
+        },
+        Kind::Db(engine) => Parts {
+            destination: Destination::Db(DbDestination::read(engine, table)?),
+            allow: Allow::Db(db::config::read_rules(engine, table, warnings)?),
+            result: ResultLimits::read(table)?,
+        },
+    })
+}
+
+impl Allow {
+    pub fn list(&self) -> &dyn AllowList {
+        match self {
+            Self::Http(http) => http,
+            Self::Ssh(ssh) => ssh,
+            Self::Db(db) => db,
+        }
+    }
+
+    /// `usual` is the preset's own approval. `None` if the action is for another kind of preset.
+    pub(crate) fn check(&self, action: &Action, usual: Approval) -> Result<Option<Allowed<Request>>, String> {
+        Ok(Some(match (self, action) {
+            (Self::Http(http), Action::Http(call)) => http.check(call, usual)?.map(Request::Http),
+            (Self::Ssh(ssh), Action::Exec { line }) => ssh.check_line(line, usual)?.map(Request::Ssh),
+            (Self::Ssh(ssh), Action::Run { command, values }) => ssh.check_named(command, values)?.map(Request::Ssh),
+            (Self::Ssh(ssh), Action::Transfer(transfer)) => ssh.check_transfer(transfer)?.map(Request::Transfer),
+            (Self::Db(db), Action::Query { name, values }) => db.check(name, values)?.map(Request::Query),
+            (_, Action::Probe { seconds }) => {
+                let request = Request::Probe { http: self.probe(usual)?, seconds: LONGEST_PROBE_SECONDS.min(*seconds) };
+                Allowed { request, approval: None, because: "a probe only signs in".to_owned() }
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    pub(crate) fn probe(&self, usual: Approval) -> Result<Option<HttpRequest>, String> {
+        match self {
+            Self::Http(http) => http.probe(usual).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    pub fn local_rules_mut(&mut self) -> Option<&mut LocalRules> {
+        match self {
+            Self::Ssh(SshRules { sftp: Some(sftp), .. }) => Some(&mut sftp.local),
+            _ => None,
+        }
+    }
+
+    /// Whether a call may need a file of the user's.
+    pub fn moves_files(&self) -> bool {
+        matches!(self, Self::Ssh(SshRules { sftp: Some(_), .. }))
+    }
+}
+
+impl Destination {
+    pub(crate) fn facts(&self) -> &dyn DestinationFacts {
+        match self {
+            Self::Http(http) => http,
+            Self::Ssh(ssh) => ssh,
+            Self::Db(db) => db,
+        }
+    }
+
+    /// The web origins that its calls go to, and that a proxy may so stand before.
+    pub fn origins(&self) -> Vec<&Origin> {
+        match self {
+            Self::Http(http) => http.origins(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The file that records its host's keys.
+    pub fn known_hosts(&self) -> Option<&str> {
+        match self {
+            Self::Ssh(ssh) => Some(&ssh.known_hosts),
+            _ => None,
+        }
+    }
+
+    /// Empty where there is none.
+    pub fn base_url(&self) -> &str {
+        match self {
+            Self::Http(http) => &http.base_url,
+            _ => "",
+        }
+    }
+}
+
+impl Request {
+    /// The lines of a prompt that say what would be sent.
+    pub(crate) fn describe(&self, destination: &Destination, scrub: Scrub<'_>) -> Vec<Field> {
+        let mut fields =
+            Vec::from_iter(destination.facts().login().map(Login::address).map(|at| Field::new("Host", at)));
+        fields.extend(match self {
+            Self::Http(request) => request.describe(destination.base_url(), scrub),
+            Self::Ssh(command) => vec![Field::new("Command", scrub(&command.line))],
+            Self::Transfer(transfer) => transfer.describe(scrub),
+            Self::Query(query) => query.describe(scrub),
+            Self::Probe { http: Some(request), .. } => {
+                vec![Field::new("Request", format!("GET {}, for its status only", request.url(destination.base_url())))]
+            }
+            Self::Probe { http: None, .. } => vec![Field::new("Request", "log in, and nothing else")],
+        });
+        fields
+    }
+
+    /// The agent's own words for what is to be done, without the data that goes with it.
+    pub(crate) fn deed(&self) -> String {
+        match self {
+            Self::Http(request) => request.path.clone(),
+            Self::Ssh(command) => command.line.clone(),
+            Self::Transfer(transfer) => format!("{} {}", transfer.remote, transfer.local),
+            Self::Query(_) | Self::Probe { .. } => String::new(),
+        }
+    }
+
+    /// The file that the desk must open for it.
+    pub fn local_path(&self) -> Option<LocalPath> {
+        match self {
+            Self::Transfer(transfer) => Some(transfer.local_path()),
+            _ => None,
+        }
+    }
+}
+
+/// What the audit log's summary says of a preset.
+pub(crate) struct SummaryFacts<'a> {
+    pub kind: &'a str,
+    pub host: &'a str,
+    pub base_url: &'a str,
+}
+
+pub(crate) fn summary(facts: &SummaryFacts<'_>, outline: &Outline) -> String {
+    let SummaryFacts { kind, host, base_url } = facts;
+    match outline {
+        Outline::Http { method, path } => {
+            let joins_the_base = path.starts_with('/') || path.is_empty() || base_url.is_empty();
+            format!("{method} {base_url}{}{path}", if joins_the_base { "" } else { " " })
+        }
+        Outline::Command { line } => format!("ssh {host} -- {line}"),
+        Outline::Transfer(Transfer { direction, remote, local }) => {
+            format!("sftp {} {remote} ↔ {local}", direction.word())
+        }
+        Outline::Query { name, value_count } => format!("db {kind} {host} → {name} ({value_count} param)"),
+        Outline::Probe => "sign in, and nothing else".to_owned(),
+    }
+}

@@ -1,0 +1,62 @@
+//! The config's parser, the allow-lists, and the text of prompts. No I/O and no runtime: the time is an argument.
+//!
+//! [`check`] is the one policy function, which broker, vault and `preset test` all call. Each protocol has a folder,
+//! and `kinds.rs` is the table of them.
+//!
+//! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
+
+mod allow_list;
+mod approval;
+pub mod change;
+mod check;
+mod config;
+mod db;
+mod http;
+mod kinds;
+pub mod listing;
+mod login;
+mod origin;
+mod pattern;
+mod preset;
+pub mod prompts;
+mod rate_limit;
+mod result_limits;
+mod secret_name;
+mod server;
+mod settings;
+mod ssh;
+mod stray_character;
+mod table;
+mod tools;
+
+pub use allow_list::AllowList;
+pub use approval::Approval;
+pub use check::{Checked, Rules, check};
+pub use config::{Config, Disabled};
+pub use db::config::DbDestination;
+pub use db::engine::{Engine, ValueClass};
+pub use db::rules::{BoundQuery, DbRules, Query};
+pub use db::statement;
+pub use http::auth::{Auth, AwsSigV4, GithubApp, Issuer, OAuth2, Scheme};
+pub use http::config::{ClientCertificate, HttpDestination};
+pub use http::request::{HttpRequest, url_encoded};
+pub use http::rule::{METHODS, Rule};
+pub use http::rules::HttpRules;
+pub use kinds::{Allow, Destination, Request};
+pub use login::Login;
+pub use origin::Origin;
+pub use pattern::{Pattern, matches_wildcards};
+pub use preset::Preset;
+pub use rate_limit::RateLimit;
+pub use result_limits::{ResultLimits, Selection, SelectionNode};
+pub use secret_name::{check_secret_name, check_stored_name, is_guessable, looks_like_a_key, missing_secret};
+pub use server::Server;
+pub use settings::{ApprovalSettings, Network, ProxyLogin, Settings, Telegram};
+pub use ssh::command::{Command, NamedCommand};
+pub use ssh::config::SshDestination;
+pub use ssh::parameter::Parameter;
+pub use ssh::places::SETTINGS_VARIABLES;
+pub use ssh::rules::SshRules;
+pub use ssh::sftp::{CheckedTransfer, LocalRules, SftpRules, check_remote};
+pub use stray_character::stray_character;
+pub use tools::{ExposedTool, exposed_tools};

@@ -1,0 +1,45 @@
+//! Where a URL leads, and whether a secret may be sent there.
+
+use std::net::IpAddr;
+
+#[derive(Debug, Clone)]
+pub struct Origin {
+    pub https: bool,
+    pub host: String,
+}
+
+impl Origin {
+    /// Accepts a URL that a secret may be sent to: https, or http on loopback.
+    pub fn of(url: &str) -> Result<Self, &'static str> {
+        let origin = Self::of_any(url)?;
+        if !origin.https && !is_loopback(&origin.host) {
+            return Err("must start with https:// (http:// is for loopback addresses only)");
+        }
+        Ok(origin)
+    }
+
+    pub(crate) fn of_any(url: &str) -> Result<Self, &'static str> {
+        const EXPECTED: &str = "must be a URL such as https://api.example.com/v1";
+        let uri: http::Uri = url.parse().map_err(|_| EXPECTED)?;
+        let authority = uri.authority().filter(|authority| !authority.host().is_empty()).ok_or(EXPECTED)?;
+        if authority.as_str().contains('@') {
+            return Err("must not hold a user name or password: store the password with `mcp-warden secret add`");
+        }
+        if url.contains(['?', '#']) || !url.is_ascii() {
+            return Err("must be plain ASCII, with no query or fragment");
+        }
+        if authority.port_u16().is_none() && authority.as_str() != authority.host() {
+            return Err("has a port that is not a number from 0 to 65535");
+        }
+        let https = match uri.scheme_str().map(str::to_ascii_lowercase).as_deref() {
+            Some("https") => true,
+            Some("http") => false,
+            _ => return Err(EXPECTED),
+        };
+        Ok(Self { https, host: authority.host().trim_matches(['[', ']']).to_ascii_lowercase() })
+    }
+}
+
+pub(crate) fn is_loopback(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost") || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}

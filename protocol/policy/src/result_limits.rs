@@ -1,0 +1,93 @@
+//! What a preset says about its results: how large, which fields, and which are hidden.
+
+use std::collections::BTreeMap;
+
+use protocol::limits;
+use protocol::text::visible;
+
+use crate::table::TableReader;
+
+#[derive(Debug, Clone, Default)]
+pub struct ResultLimits {
+    /// `max_response_bytes`. Without it, a result is cut to fit an agent's context.
+    pub max_bytes: Option<usize>,
+    /// `response_fields`.
+    pub fields: Option<Selection>,
+    /// `hidden_fields`.
+    pub hidden: Vec<String>,
+}
+
+/// Dotted keys, with `[]` for each element of a list.
+#[derive(Debug, Clone)]
+pub struct Selection {
+    pub paths: Vec<String>,
+    pub root: SelectionNode,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct SelectionNode {
+    /// A path ends here, so all below is selected.
+    pub is_whole: bool,
+    pub keys: BTreeMap<String, SelectionNode>,
+    pub each_element: Option<Box<SelectionNode>>,
+}
+
+impl ResultLimits {
+    /// Only the size: for results that have no fields.
+    pub(crate) fn read_size(table: &mut TableReader) -> Result<Self, String> {
+        let max_bytes = table.number("max_response_bytes", 1..=u64::MAX)?;
+        Ok(Self {
+            max_bytes: max_bytes.map(|bytes| bytes.min(limits::RESPONSE_BYTES as u64) as usize),
+            ..Self::default()
+        })
+    }
+
+    pub(crate) fn read(table: &mut TableReader) -> Result<Self, String> {
+        let paths: Vec<String> = table.or_default("response_fields")?;
+        Ok(Self {
+            fields: Selection::parse(&paths).map_err(|problem| table.problem("response_fields", problem))?,
+            hidden: table.or_default("hidden_fields")?,
+            ..Self::read_size(table)?
+        })
+    }
+
+    /// How much of a body is worth reading.
+    pub fn read_limit(&self) -> usize {
+        self.max_bytes.filter(|_| self.fields.is_none()).unwrap_or(limits::RESPONSE_BYTES)
+    }
+}
+
+impl Selection {
+    /// `None` for an empty list, which selects everything.
+    pub fn parse(paths: &[String]) -> Result<Option<Self>, String> {
+        if paths.is_empty() {
+            return Ok(None);
+        }
+        let mut root = SelectionNode::default();
+        for path in paths {
+            root.add(path)?;
+        }
+        Ok(Some(Self { paths: paths.to_vec(), root }))
+    }
+}
+
+impl SelectionNode {
+    fn add(&mut self, path: &str) -> Result<(), String> {
+        let mut node = self;
+        for (index, step) in path.trim().split('.').enumerate() {
+            let key = step.trim_end_matches("[]");
+            let lacks_a_key = key.is_empty() && (index > 0 || step.is_empty());
+            if lacks_a_key || key.contains(['[', ']']) {
+                return Err(format!("has `{}`, which is not a path such as a.b, items[].id or [].name", visible(path)));
+            }
+            if !key.is_empty() {
+                node = node.keys.entry(key.to_owned()).or_default();
+            }
+            for _ in step.matches("[]") {
+                node = node.each_element.get_or_insert_default();
+            }
+        }
+        node.is_whole = true;
+        Ok(())
+    }
+}

@@ -1,0 +1,128 @@
+//! The keys of an SSH preset.
+
+use std::collections::BTreeMap;
+
+use protocol::limits;
+
+use super::command::NamedCommand;
+use super::parameter::Parameter;
+use super::rules::SshRules;
+use super::sftp::{LocalRules, SftpRules};
+use crate::allow_list::DestinationFacts;
+use crate::approval::Approval;
+use crate::login::{Login, LoginKeys};
+use crate::table::TableReader;
+
+pub(crate) const KEYS: &[&str] = &[
+    "host",
+    "port",
+    "user",
+    "secret",
+    "passphrase_secret",
+    "known_hosts",
+    "jump",
+    "allowed_commands",
+    "commands",
+    "expose_as_tools",
+    "max_output_bytes",
+    "allow_sftp",
+    "sftp_allowed_paths",
+    "allowed_local_paths",
+];
+
+const LOGIN_KEYS: LoginKeys = LoginKeys { default_port: 22, bastion_key: "jump", takes_socket_directory: false };
+
+#[derive(Debug, Clone)]
+pub struct SshDestination {
+    pub login: Login,
+    pub passphrase_secret: Option<String>,
+    pub known_hosts: String,
+}
+
+impl SshDestination {
+    pub(crate) fn read(table: &mut TableReader) -> Result<Self, String> {
+        Ok(Self {
+            login: Login::read(table, &LOGIN_KEYS)?,
+            passphrase_secret: table.optional_secret("passphrase_secret")?,
+            known_hosts: table.optional("known_hosts")?.unwrap_or_else(|| "~/.ssh/known_hosts".to_owned()),
+        })
+    }
+}
+
+impl DestinationFacts for SshDestination {
+    fn secrets(&self) -> Vec<&str> {
+        [self.login.secret.as_str()].into_iter().chain(self.passphrase_secret.as_deref()).collect()
+    }
+
+    fn describe(&self) -> String {
+        format!("ssh {}, known by its keys in {}", self.login.address(), self.known_hosts)
+    }
+
+    fn login(&self) -> Option<&Login> {
+        Some(&self.login)
+    }
+}
+
+pub(crate) fn read_rules(table: &mut TableReader, warnings: &mut Vec<String>) -> Result<SshRules, String> {
+    let max_output_bytes = output_limit(table)?;
+    let allow_sftp: bool = table.or_default("allow_sftp")?;
+    let remote = roots(table, "sftp_allowed_paths")?;
+    let local = LocalRules { roots: roots(table, "allowed_local_paths")?, ..LocalRules::default() };
+    if allow_sftp && remote.is_empty() {
+        warnings.push("it has no `sftp_allowed_paths`, so it refuses every transfer".to_owned());
+    }
+    Ok(SshRules {
+        patterns: table.patterns("allowed_commands")?,
+        commands: table.named_tables("commands", command)?,
+        expose_as_tools: table.or_default("expose_as_tools")?,
+        max_output_bytes,
+        sftp: allow_sftp.then_some(SftpRules { remote, local }),
+    })
+}
+
+fn output_limit(table: &mut TableReader) -> Result<Option<usize>, String> {
+    Ok(table.number("max_output_bytes", 1..=u64::MAX)?.map(|bytes| bytes.min(limits::OUTPUT_BYTES as u64) as usize))
+}
+
+fn roots(table: &mut TableReader, key: &str) -> Result<Vec<String>, String> {
+    let roots: Vec<String> = table.or_default(key)?;
+    let is_anchored = |root: &String| root.starts_with('/') || (key == "allowed_local_paths" && root.starts_with("~/"));
+    if !roots.iter().all(|root| is_anchored(root) && !root.split('/').any(|part| part == "..")) {
+        return Err(table.problem(key, "may hold only absolute paths, with no `..`"));
+    }
+    Ok(roots)
+}
+
+fn command(name: String, mut table: TableReader) -> Result<NamedCommand, String> {
+    table.only(&["description", "template", "approval", "max_output_bytes", "params"])?;
+    let mut parameters = BTreeMap::new();
+    if let Some(mut all) = table.table("params")? {
+        for name in all.names() {
+            if let Some(table) = all.table(&name)? {
+                parameters.insert(name, parameter(table)?);
+            }
+        }
+    }
+    let command = NamedCommand {
+        name,
+        description: table.or_default("description")?,
+        template: table.required("template")?,
+        approval: table.word("approval", &Approval::WORDS)?,
+        max_output_bytes: output_limit(&mut table)?,
+        parameters,
+    };
+    command.check_template().map_err(|problem| table.problem("template", problem))?;
+    Ok(command)
+}
+
+fn parameter(mut table: TableReader) -> Result<Parameter, String> {
+    table.only(&["type", "description", "pattern", "min", "max", "values"])?;
+    table.optional::<String>("description")?;
+    let parameter = match table.required_word("type", &["string", "path", "int", "enum"].map(|word| (word, word)))? {
+        "string" => Parameter::String { pattern: table.pattern("pattern")? },
+        "path" => Parameter::Path { pattern: table.pattern("pattern")? },
+        "int" => Parameter::Int { min: table.optional("min")?, max: table.optional("max")? },
+        _ => Parameter::Enum { values: table.required("values")? },
+    };
+    table.names().first().map_or(Ok(parameter), |key| Err(table.problem(key, "does not go with this `type`")))
+}

@@ -1,0 +1,43 @@
+//! One prompt, from the vault's `Start` to its `Close`.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use channel::Sender;
+use protocol::desk::{Answer, FromDesk};
+use protocol::prompt::{Choice, Prompt};
+use tokio::sync::SetOnce;
+
+const LONGEST_PROBLEM: usize = 1000;
+
+/// The way back to the vault, for one task.
+pub struct Ticket {
+    pub nonce: String,
+    pub vault: Sender<FromDesk>,
+    /// Set to the task's outcome when the vault closes it.
+    pub closed: Arc<SetOnce<String>>,
+}
+
+pub struct Question {
+    pub ticket: Ticket,
+    pub prompt: Prompt,
+    pub seconds: u64,
+}
+
+impl Ticket {
+    pub fn reply(&self, answer: Result<Answer>) {
+        let answer = answer.map_err(|error| protocol::text::clip(&format!("{error:#}"), LONGEST_PROBLEM));
+        let _ = self.vault.send(&FromDesk { nonce: self.nonce.clone(), answer });
+    }
+}
+
+impl Question {
+    /// Passes on what `press` gives, unless the vault closes the question first.
+    pub async fn wait_for(&self, press: impl Future<Output = Result<Choice>>) -> Result<()> {
+        tokio::select! {
+            choice = press => self.ticket.reply(Ok(Answer::Pressed(choice?))),
+            _ = self.ticket.closed.wait() => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,191 @@
+//! The desk's process: it reads the vault's messages, and starts a task for each.
+
+use std::collections::HashMap;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use channel::{Receiver, Sender};
+use policy::LocalRules;
+use protocol::desk::{Answer, Bot, FromDesk, LocalPath, Surface, Task, ToDesk};
+use sandbox::descriptors;
+use state::home::Home;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::SetOnce;
+use tokio::task::JoinSet;
+
+use super::files::{self, Download};
+use super::question::{Question, Ticket};
+use super::telegram::Telegram;
+use super::{command, desktop};
+
+/// How long closing the last prompts may take.
+const FAREWELL: Duration = Duration::from_millis(900);
+const ONLY_FILES: &str = "the service asked for more than a file";
+
+/// Or why there is none.
+type MaybeBot = Result<Arc<Telegram>, String>;
+
+struct Desk {
+    /// `None` for the desk of a service's caller, which only opens files.
+    home: Option<Home>,
+    vault: Sender<FromDesk>,
+    descriptors: UnixStream,
+    bot: MaybeBot,
+    /// At most one task, which polls the bot.
+    polling: JoinSet<()>,
+    tasks: JoinSet<()>,
+    /// By the tasks' nonces.
+    closers: HashMap<String, Arc<SetOnce<String>>>,
+    downloads: HashMap<String, Download>,
+}
+
+pub fn serve(home: Option<Home>, socket: UnixStream) -> Result<()> {
+    sandbox::harden()?;
+    let descriptors = descriptors::receive(&socket)?.into();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = runtime.block_on(async {
+        let (vault, messages) = channel::open(socket)?;
+        Desk::new(home, vault, descriptors).serve(messages).await
+    });
+    runtime.shutdown_background();
+    served
+}
+
+impl Desk {
+    fn new(home: Option<Home>, vault: Sender<FromDesk>, descriptors: UnixStream) -> Self {
+        Self {
+            home,
+            vault,
+            descriptors,
+            bot: Err("the vault has not yet read the bot's token".to_owned()),
+            polling: JoinSet::new(),
+            tasks: JoinSet::new(),
+            closers: HashMap::new(),
+            downloads: HashMap::new(),
+        }
+    }
+
+    async fn serve(mut self, messages: Receiver<ToDesk>) -> Result<()> {
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        tokio::select! {
+            read = self.read(messages) => read?,
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        for closer in self.closers.values() {
+            let _ = closer.set("Cancelled".to_owned());
+        }
+        let _ = tokio::time::timeout(FAREWELL, self.tasks.join_all()).await;
+        Ok(())
+    }
+
+    async fn read(&mut self, mut messages: Receiver<ToDesk>) -> Result<()> {
+        while let Some(message) = messages.receive().await? {
+            while self.tasks.try_join_next().is_some() {}
+            match message {
+                ToDesk::UseBot(bot) => self.use_bot(bot)?,
+                ToDesk::Start { nonce, task } => self.start(nonce, task)?,
+                ToDesk::Close { nonce, outcome } => {
+                    self.downloads.remove(&nonce);
+                    if let Some(closer) = self.closers.remove(&nonce) {
+                        let _ = closer.set(outcome);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, nonce: String, task: Task) -> Result<()> {
+        let closed = self.closers.entry(nonce.clone()).or_default().clone();
+        let ticket = Ticket { nonce, vault: self.vault.clone(), closed };
+        let bot = self.bot.clone();
+        match task {
+            Task::Open(local) => ticket.reply(self.open_file(&ticket.nonce, local)),
+            Task::Keep => ticket.reply(self.keep_download(&ticket.nonce)),
+            _ if self.home.is_none() => bail!(ONLY_FILES),
+            Task::Ask { surface, prompt, seconds } => {
+                self.tasks.spawn(show(Question { ticket, prompt, seconds }, surface, bot));
+            }
+            Task::CheckBot => {
+                self.tasks.spawn(async move { ticket.reply(check_bot(bot).await) });
+            }
+            Task::Announce { text } => {
+                self.tasks.spawn(async move { ticket.reply(announce(bot, &text).await) });
+            }
+            Task::Run(command) => {
+                let (_, pipes) = descriptors::receive_with_byte(&self.descriptors)?;
+                self.tasks.spawn(async move {
+                    let ended = command::run(command, pipes, &ticket.closed).await;
+                    ticket.reply(ended.map(|()| Answer::Done));
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn open_file(&mut self, nonce: &str, local: LocalPath) -> Result<Answer> {
+        // What is guarded is never taken from the vault.
+        let mut rules = LocalRules { roots: local.roots, ..LocalRules::default() };
+        vault::fill_in_places(&mut rules, self.home.as_ref())?;
+        ensure!(nonce.bytes().all(|byte| byte.is_ascii_hexdigit()), "a bad nonce");
+        let (file, download) = files::open_for(local.path.as_ref(), local.direction, &rules, nonce)?;
+        if let Some(download) = download {
+            self.downloads.insert(nonce.to_owned(), download);
+        }
+        descriptors::send_with_byte(&self.descriptors, 0, &[file.into()])?;
+        Ok(Answer::Opened)
+    }
+
+    fn keep_download(&mut self, nonce: &str) -> Result<Answer> {
+        let download = self.downloads.remove(nonce).context("it is no longer open");
+        download.and_then(Download::keep).context("cannot finish the local file")?;
+        Ok(Answer::Done)
+    }
+
+    fn use_bot(&mut self, bot: Result<Bot, String>) -> Result<()> {
+        let home = self.home.as_ref().context(ONLY_FILES)?;
+        if matches!((&self.bot, &bot), (Ok(old), Ok(new)) if old.serves(new)) {
+            return Ok(());
+        }
+        self.bot = bot.and_then(|bot| Telegram::new(home, bot).map(Arc::new).map_err(|error| format!("{error:#}")));
+        self.polling = JoinSet::new();
+        if let Ok(bot) = &self.bot {
+            self.polling.spawn(bot.clone().poll());
+        }
+        Ok(())
+    }
+}
+
+async fn show(question: Question, surface: Surface, bot: MaybeBot) {
+    if let Err(error) = try_to_show(&question, surface, bot).await {
+        question.ticket.reply(Err(error));
+    }
+}
+
+async fn try_to_show(question: &Question, surface: Surface, bot: MaybeBot) -> Result<()> {
+    let Surface::Telegram { desktop_fallback } = surface else { return desktop::ask(question).await };
+    let shown = match bot {
+        Ok(bot) => bot.ask(question).await,
+        Err(problem) => Err(anyhow!(problem)),
+    };
+    match shown {
+        Err(first) if desktop_fallback && !question.ticket.closed.initialized() => {
+            desktop::ask(question).await.map_err(|second| anyhow!("{first:#}; and {second:#}"))
+        }
+        shown => shown,
+    }
+}
+
+async fn check_bot(bot: MaybeBot) -> Result<Answer> {
+    let has_webhook = bot.map_err(anyhow::Error::msg)?.has_webhook().await?;
+    Ok(if has_webhook { Answer::BotHasWebhook } else { Answer::Done })
+}
+
+async fn announce(bot: MaybeBot, text: &str) -> Result<Answer> {
+    bot.map_err(anyhow::Error::msg)?.announce(text).await?;
+    Ok(Answer::Done)
+}

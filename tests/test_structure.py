@@ -1,0 +1,128 @@
+"""The shape of the code, which a reviewer relies on: what each crate can name, and no import cycle."""
+
+import functools
+import graphlib
+import json
+import re
+import subprocess
+import tomllib
+
+import pytest
+
+from support.common import PROJECT
+
+# A new dependency must be argued for, here and in docs/reviewing.md.
+DIRECT_DEPENDENCIES = {
+    ".": """
+        admin anyhow base64 broker channel clap clap_complete clap_mangen dotenvy encoding_rs env_filter
+        form_urlencoded futures-util hex http-body-util hyper hyper-util jiff jsonc-parser log nix
+        percent-encoding policy protocol regex reqwest ring rusqlite sandbox secrecy serde serde-saphyr
+        serde_json state tempfile tokio toml toml_edit unicode-normalization vault zbus zeroize
+    """,
+    "broker": "anyhow channel jiff log memchr policy protocol rmcp sandbox serde serde_json strsim tokio",
+    "protocol": "memchr serde serde_json zeroize",
+    "protocol/channel": "anyhow protocol tokio",
+    "protocol/policy": """
+        apollo-parser base64 form_urlencoded http jiff percent-encoding protocol regex regex-syntax serde
+        serde_json strsim toml unicode-normalization
+    """,
+    "sandbox": "anyhow caps landlock libc nix passfd seccompiler",
+    "vault": """
+        anyhow channel futures-util hex jiff log policy protocol redact sandbox secrecy serde_json state
+        tokio upstream zeroize
+    """,
+    "vault/admin": "anyhow jiff policy protocol secrecy state tokio vault zeroize",
+    "vault/redact": "base64 hex memchr policy protocol secrecy serde_json zeroize",
+    "vault/state": """
+        anyhow apple-native-keyring-store argon2 base64 chacha20poly1305 encoding_rs hex jiff keyring-core
+        linux-keyutils nix percent-encoding policy protocol redact ring rusqlite secrecy serde serde_json
+        tempfile zbus-secret-service-keyring-store zeroize
+    """,
+    "vault/upstream": """
+        anyhow aws-credential-types aws-sigv4 base64 encoding_rs flate2 futures-util hex http http-body-util
+        hyper hyper-rustls hyper-util jiff policy protocol redact redis ring russh russh-sftp rustls
+        rustls-native-certs secrecy serde serde_json sqlx tempfile tokio tokio-rustls tokio-util zeroize
+    """,
+}
+
+
+def direct_dependencies(crate):
+    manifest = tomllib.loads((PROJECT / crate / "Cargo.toml").read_text())
+    tables = [manifest, *manifest.get("target", {}).values()]
+    return {name for table in tables for kind in ("dependencies", "build-dependencies") for name in table.get(kind, {})}
+
+
+def test_each_crate_has_only_the_listed_dependencies():
+    members = tomllib.loads((PROJECT / "Cargo.toml").read_text())["workspace"]["members"]
+    found = {crate: direct_dependencies(crate) for crate in [".", *members]}
+    assert found == {crate: set(names.split()) for crate, names in DIRECT_DEPENDENCIES.items()}
+
+
+@functools.cache
+def metadata():
+    host = subprocess.check_output(["rustc", "--print", "host-tuple"], text=True).strip()
+    return json.loads(subprocess.check_output(["cargo", "metadata", "--locked", "--format-version=1", "--filter-platform", host], cwd=PROJECT))
+
+
+RUNTIME = {"tokio", "mio", "nix"}
+STORAGE = {"mcp-warden-state", "mcp-warden-vault", "keyring-core", "zbus", "linux-keyutils", "rusqlite"}
+
+
+@pytest.mark.parametrize("crate, forbidden", [
+    ("vault", {"mcp-warden-broker", "rmcp", "clap", "teloxide", "teloxide-core", "axum", "actix-web", "warp", "rocket", "tiny_http"}),
+    ("broker", {"mcp-warden-vault", "keyring-core", "zbus", "linux-keyutils", "rusqlite", "libsqlite3-sys", "rustls", "ring", "hyper"}),
+    ("protocol", {"tokio", "mio", "nix", "libc"}),
+    ("policy", RUNTIME),
+    ("redact", RUNTIME),
+    ("upstream", STORAGE),
+    ("state", {"mcp-warden-upstream", "rmcp", "hyper", "rustls", "russh", "sqlx", "redis"}),
+])
+def test_each_crate_stays_away_from_what_it_must_not_reach(crate, forbidden):
+    names = {package["id"]: package["name"] for package in metadata()["packages"]}
+    edges = {node["id"]: [dep["pkg"] for dep in node["deps"] if any(kind["kind"] is None for kind in dep["dep_kinds"])]
+             for node in metadata()["resolve"]["nodes"]}
+    reached = [ident for ident, name in names.items() if name == f"mcp-warden-{crate}"]
+    for ident in reached:
+        reached += [dependency for dependency in edges[ident] if dependency not in reached]
+    assert len(reached) > 10 and {names[ident] for ident in reached} & forbidden == set()
+
+
+def module_of(file, source):
+    parts = file.relative_to(source).with_suffix("").parts
+    return parts[:-1] if parts[-1] in ("lib", "main", "mod") else parts
+
+
+def paths_in(code):
+    """Every path, with `a::{b, c}` spelled out as `a::b` and `a::c`."""
+    group = re.compile(r"([\w:]+)::\{([^{}]*)\}")
+    while group.search(code):
+        code = group.sub(lambda found: ", ".join(f"{found[1]}::{item.strip()}" for item in found[2].split(",")), code)
+    return [path.split("::") for path in re.findall(r"\w+(?:::\w+)+", code)]
+
+
+def imports_of(file, module, modules):
+    code = re.sub(r"//.*", "", file.read_text().split("#[cfg(test)]")[0])
+    for path in paths_in(code):
+        if path[0] not in ("crate", "super", "self") and (*module, path[0]) not in modules:
+            continue
+        target = module
+        for name in path:
+            if name == "crate":
+                target = ()
+            elif name == "super":
+                target = target[:-1]
+            elif (*target, name) in modules:
+                target = (*target, name)
+            elif name != "self":
+                break
+        if target != module:
+            yield target
+
+
+@pytest.mark.parametrize("crate", DIRECT_DEPENDENCIES)
+def test_no_files_import_each_other(crate):
+    source = PROJECT / crate / "src"
+    modules = {module_of(file, source): file for file in source.rglob("*.rs")}
+    graph = {module: set(imports_of(file, module, modules)) for module, file in modules.items()}
+    assert len(modules) == 1 or any(graph.values())
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == set(modules)

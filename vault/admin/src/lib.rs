@@ -1,0 +1,24 @@
+//! What the owner's commands do to the state. Whatever widens access asks the owner, and narrowing never does.
+//!
+//! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
+
+mod admin;
+mod bot_token;
+mod consent;
+mod lock;
+mod passphrase;
+mod presets;
+mod secrets;
+mod servers;
+mod settings;
+mod setup;
+mod terminal;
+
+pub use admin::Admin;
+pub use consent::AtTerminal;
+pub use lock::{lock, lock_on_record, settle_log};
+pub use passphrase::{close_store, open_store};
+pub use presets::{Edited, narrow};
+pub use secrets::Adopted;
+pub use setup::{Setup, StoreChoice, init};
+pub use terminal::Terminal;

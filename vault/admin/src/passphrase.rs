@@ -1,0 +1,55 @@
+//! A store with a passphrase: choosing that, and opening and closing the store.
+
+use anyhow::{Result, ensure};
+use secrecy::{ExposeSecret, SecretString};
+use state::audit::{Control, Log, Record};
+use state::home::Home;
+use state::store::{Encrypted, Store, StoreFile, kernel};
+
+use crate::admin::Admin;
+use crate::terminal::Terminal;
+
+const SHORTEST_PASSPHRASE: usize = 8;
+
+struct PassphraseStore {
+    id: String,
+    encrypted: Encrypted,
+}
+
+/// `None` for the other stores, which do not open and close.
+fn passphrase_store(home: &Home) -> Result<Option<PassphraseStore>> {
+    let StoreFile { id, encrypted } = StoreFile::require(home)?;
+    Ok(encrypted.filter(|encrypted| encrypted.key_file().is_none()).map(|encrypted| PassphraseStore { id, encrypted }))
+}
+
+/// Asks for it twice.
+pub(crate) fn read_new_passphrase(terminal: &dyn Terminal, label: &str) -> Result<SecretString> {
+    let passphrase = terminal.read_hidden(label)?;
+    let length = passphrase.expose_secret().chars().count();
+    ensure!(length >= SHORTEST_PASSPHRASE, "a passphrase needs at least {SHORTEST_PASSPHRASE} characters");
+    let repeated = terminal.read_hidden("Repeat the passphrase: ")?;
+    ensure!(repeated.expose_secret() == passphrase.expose_secret(), "the two passphrases differ");
+    Ok(passphrase)
+}
+
+/// Returns whether the store has a passphrase.
+pub fn open_store(home: &Home, terminal: &dyn Terminal) -> Result<bool> {
+    let Some(store) = passphrase_store(home)? else {
+        Store::open(home)?.keys()?;
+        return Ok(false);
+    };
+    ensure!(terminal.is_present(), "opening the store needs its passphrase. Run `mcp-warden store open` in a terminal");
+    let key = store.encrypted.key_from(&terminal.read_hidden("Store passphrase: ")?)?;
+    kernel::keep(&store.id, &key)?;
+    Admin::open(home, terminal)?.record(Record::control(Control::StoreOpen, "mcp-warden", "store opened"))?;
+    Ok(true)
+}
+
+/// Returns whether the store has a passphrase.
+pub fn close_store(home: &Home) -> Result<bool> {
+    let Some(store) = passphrase_store(home)? else { return Ok(false) };
+    let keys = Store::open(home).and_then(|store| store.keys()).ok();
+    kernel::forget(&store.id)?;
+    Log::new(home).append(Record::control(Control::StoreClose, "mcp-warden", "store closed"), keys.as_ref())?;
+    Ok(true)
+}

@@ -1,0 +1,86 @@
+//! Bringing `[approval]` and `[network]` into force, and trying the Telegram bot that they name.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use policy::Settings;
+use protocol::desk::{Answer, Bot, Surface, Task};
+use protocol::prompt::{Choice, Prompt};
+use state::audit::{Control, Record};
+use vault::owner;
+
+use crate::admin::Admin;
+use crate::consent::Presence;
+
+impl Admin<'_> {
+    pub fn settings_in_force(&self) -> &Settings {
+        self.keys.settings()
+    }
+
+    /// Asks through the channel that is in force, never through the one that the new settings name.
+    pub fn confirm_settings(&mut self, settings: &Settings) -> Result<()> {
+        let prompt =
+            Prompt::new("mcp-warden: use these approval and network settings?").with_fields(settings.describe());
+        let record = Record::control(Control::ConfirmSettings, "mcp-warden", &prompt.body().replace('\n', "; "));
+        let record = self.consent_to_settings(record, prompt)?;
+        if settings.approval.telegram.is_some() {
+            // Once in force, only Telegram could undo them.
+            self.announce(owner::bot(&self.store, settings), "mcp-warden will ask for approvals in this chat.")
+                .context("the settings are not in force, as they would lock you out")?;
+        }
+        self.store.update_member(|member| member.settings = settings.clone())?;
+        self.keys = self.store.keys()?;
+        self.record(record)
+    }
+
+    /// A bot with a webhook can never carry a yes, so the question goes where it would without Telegram.
+    /// An agent cannot bring that about: setting a webhook needs the bot's token.
+    fn consent_to_settings(&mut self, record: Record, prompt: Prompt) -> Result<Record> {
+        if self.keys.settings().approval.telegram.is_none() || !self.bot_has_webhook().unwrap_or(false) {
+            return self.consent(record, prompt, Presence::Optional);
+        }
+        self.terminal.tell("The Telegram bot has a webhook and cannot take your answer, so you are asked here.");
+        let telegram = self.keys.member.settings.approval.telegram.take();
+        let record = self.consent(record, prompt, Presence::Required);
+        self.keys.member.settings.approval.telegram = telegram;
+        record
+    }
+
+    pub(crate) fn adopt_desktop(&self) -> Result<()> {
+        let record = Record::control(Control::ConfirmSettings, "mcp-warden", "approvals move to the desktop");
+        let prompt = Prompt::new("mcp-warden: ask for approvals on this desktop from now on?");
+        let record = self.consent(record, prompt, Presence::Optional)?;
+        self.store.update_member(|member| member.desktop = true)?;
+        self.record(record)
+    }
+
+    pub fn bot_has_webhook(&self) -> Result<bool> {
+        let answer = self.with_desk(self.bot_in_force(), async |desk| desk.run(Task::CheckBot).await)?;
+        Ok(answer.map_err(anyhow::Error::msg)? == Answer::BotHasWebhook)
+    }
+
+    /// Fails unless the line arrives, and presses can come back.
+    pub(crate) fn announce(&self, bot: Result<Bot>, text: &str) -> Result<()> {
+        let answer = self.with_desk(bot, async |desk| desk.run(Task::Announce { text: text.to_owned() }).await)?;
+        answer.map(drop).map_err(anyhow::Error::msg)
+    }
+
+    /// Sends a prompt to the bot in force and waits for its button.
+    pub fn test_telegram(&self) -> Result<()> {
+        let cure = "put [approval.telegram] in config.toml, store the token, and run `mcp-warden preset confirm`";
+        let bot = self.bot_in_force().context(cure)?;
+        let prompt =
+            Prompt::new("mcp-warden: Telegram test").field("To finish the test", "press Approve. It allows nothing");
+        let seconds = self.keys.settings().approval.prompt_seconds();
+        let task = Task::Ask { surface: Surface::Telegram { desktop_fallback: false }, prompt, seconds };
+        let answer = self.with_desk(Ok(bot), async |desk| {
+            let mut shown = desk.start(&state::crypto::nonce(), task);
+            shown.outcome = "Test over";
+            tokio::time::timeout(Duration::from_secs(seconds), shown.press()).await
+        })?;
+        let choice = answer
+            .map_err(|_| anyhow!("the message was sent, but no press came from the configured chat and users"))?;
+        ensure!(choice.map_err(anyhow::Error::msg)? == Choice::Approve, "Telegram works, and the answer was Deny");
+        Ok(())
+    }
+}

@@ -1,0 +1,70 @@
+//! Taking one call's secrets out of text.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+
+use protocol::json::Json;
+use protocol::limits::SECRET_BYTES;
+use protocol::text::prefix;
+
+use crate::redacted::Redacted;
+use crate::secret::Secret;
+use crate::{blank, layers};
+
+/// How far a text is read past the place where it is cut, so that a secret that straddles the cut is seen whole.
+pub const OVERLAP_BYTES: usize = 2 * SECRET_BYTES;
+
+/// Knows the secrets that one call has read or derived.
+#[derive(Default, Clone)]
+pub struct Redactor(Vec<Arc<Secret>>);
+
+impl Redactor {
+    pub fn add(&mut self, secret: Arc<Secret>) {
+        if !self.0.iter().any(|known| Arc::ptr_eq(known, &secret)) {
+            self.0.push(secret);
+        }
+    }
+
+    pub fn extend(&mut self, other: &Self) {
+        self.0.extend_from_slice(&other.0);
+    }
+
+    pub fn places_in(&self, text: &[u8]) -> Vec<Range<usize>> {
+        let find = |view: &[u8]| self.0.iter().flat_map(|secret| secret.places_in(view)).collect();
+        blank::whole_words(text, layers::find_under_escapes(text, &find))
+    }
+
+    pub fn scrub<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let places = self.places_in(text.as_bytes());
+        if places.is_empty() { Cow::Borrowed(text) } else { Cow::Owned(blank::in_text(text, &places)) }
+    }
+
+    /// Searches all of `text`, and gives what its first `bytes` bytes become. Marks that shorten those bring
+    /// nothing of the rest into view.
+    pub fn scrub_start(&self, text: &str, bytes: usize) -> String {
+        blank::in_text(prefix(text, bytes), &self.places_in(text.as_bytes()))
+    }
+
+    pub fn string(&self, text: &str) -> Redacted {
+        Redacted(Json::of(&self.scrub(text)))
+    }
+
+    pub fn json(&self, json: Json) -> Redacted {
+        let places = self.places_in(json.text().as_bytes());
+        Redacted(if places.is_empty() { json } else { blank::in_json(&json, &places) })
+    }
+}
+
+/// How much of a text that was broken off may be shown. Its last line may end in the start of a secret, which is
+/// too short to be found. That line is dropped whatever it holds, so that the result answers no guess.
+pub fn finished_bytes(text: &str) -> usize {
+    let after_last_line_end = text.rfind(['\n', '\r']).map_or(0, |at| at + 1);
+    after_last_line_end.max(text.len().saturating_sub(OVERLAP_BYTES))
+}
+
+/// Blanks exactly what `find` finds, also under escapes. It is for the owner's eyes only: since no word is widened,
+/// an agent could tell from it where a match ended.
+pub fn blank_exactly(text: &str, find: &dyn Fn(&[u8]) -> Vec<Range<usize>>) -> String {
+    blank::in_text(text, &layers::find_under_escapes(text.as_bytes(), find))
+}

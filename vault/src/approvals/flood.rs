@@ -1,0 +1,54 @@
+//! A flood of calls must not bury the owner in prompts.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use state::activity::{self, WaitingPrompt};
+use state::home::Home;
+use upstream::{Deadline, locked};
+
+use crate::failure::Failure;
+
+/// Across all servers.
+const MOST_OPEN_PROMPTS: usize = 5;
+/// Prompts that one session may open in a minute without getting a yes.
+const MOST_UNAPPROVED_A_MINUTE: usize = 10;
+
+#[derive(Default)]
+pub(super) struct PromptLimits {
+    /// When each prompt that got no yes stops counting.
+    unapproved: Mutex<VecDeque<Deadline>>,
+    /// Each open prompt holds a clone, from before other servers can see it.
+    open: Arc<()>,
+}
+
+/// A prompt counts as open until this is dropped.
+pub(super) struct Counted {
+    _open: Arc<()>,
+}
+
+impl PromptLimits {
+    pub fn admit(&self, home: &Home) -> Result<Counted, Failure> {
+        let open_here = Arc::strong_count(&self.open) - 1;
+        let open_anywhere = activity::alive::<WaitingPrompt>(home).len();
+        if open_here.max(open_anywhere) >= MOST_OPEN_PROMPTS {
+            return Err(Failure::refused(format!(
+                "{MOST_OPEN_PROMPTS} prompts are already waiting for the user. Call again once those are answered"
+            )));
+        }
+        let mut unapproved = locked(&self.unapproved);
+        unapproved.retain(|deadline| !deadline.has_passed());
+        if unapproved.len() >= MOST_UNAPPROVED_A_MINUTE {
+            return Err(Failure::refused(format!(
+                "{MOST_UNAPPROVED_A_MINUTE} prompts in the last minute got no approval. Wait a minute, and talk to the user"
+            )));
+        }
+        unapproved.push_back(Deadline::after(Duration::from_secs(60)));
+        Ok(Counted { _open: self.open.clone() })
+    }
+
+    pub fn note_approval(&self) {
+        locked(&self.unapproved).pop_back();
+    }
+}

@@ -1,0 +1,8 @@
+//! A session's open prompts, late answers and approval windows.
+
+mod flood;
+mod open_prompt;
+mod waiting;
+mod windows;
+
+pub(crate) use waiting::{Approvals, Question};

@@ -1,0 +1,101 @@
+//! A prompt that the owner has not answered, or whose answer no call has taken. It may outlive the call that opened it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use protocol::prompt::Prompt;
+use state::audit::Generation;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+use upstream::Deadline;
+
+use super::flood::Counted;
+use crate::authority::Yes;
+use crate::failure::{Failure, FailureKind};
+use crate::loaded_preset::LoadedPreset;
+use crate::owner;
+use crate::snapshot::Snapshot;
+use crate::vault::Vault;
+
+/// How often a wait looks at the log.
+pub(super) const TICK: Duration = Duration::from_millis(200);
+/// How long the owner's own answer waits for its call to come back.
+const LATE_ANSWER_LIFE: Duration = Duration::from_secs(300);
+/// After any other end, a new call asks anew.
+const OTHER_END_LIFE: Duration = Duration::from_secs(2);
+
+/// Dropping it closes the prompt.
+pub(super) struct OpenPrompt {
+    pub identity: [u8; 32],
+    pub asked_in: Generation,
+    pub forgotten_at: Deadline,
+    /// One task, which asks.
+    task: JoinSet<Ended>,
+}
+
+pub(super) struct Ended {
+    pub answer: Result<Yes, Failure>,
+    pub good_until: Deadline,
+}
+
+pub(super) struct Asking {
+    pub vault: Arc<Vault>,
+    pub snapshot: Arc<Snapshot>,
+    pub preset: Option<Arc<LoadedPreset>>,
+    pub prompt: Prompt,
+    pub counted: Counted,
+}
+
+impl OpenPrompt {
+    pub fn show(identity: [u8; 32], asking: Asking) -> Self {
+        let asked_in = asking.snapshot.generation;
+        let open_for = Duration::from_secs(asking.snapshot.keys.settings().approval.prompt_seconds());
+        let mut task = JoinSet::new();
+        task.spawn(asking.run());
+        Self { identity, asked_in, forgotten_at: Deadline::after(open_for + LATE_ANSWER_LIFE), task }
+    }
+
+    pub async fn ended(&mut self) -> Option<Ended> {
+        self.task.join_next().await?.ok()
+    }
+}
+
+impl Asking {
+    async fn run(self) -> Ended {
+        let Self { vault, snapshot, preset, prompt, counted } = self;
+        let keys = snapshot.keys.clone();
+        let asked_in = snapshot.generation;
+        // Its cached secrets must not live as long as a prompt may.
+        drop(snapshot);
+        let answer = tokio::select! {
+            answer = owner::ask(&vault.home, &vault.desk, &keys, prompt) => answer,
+            failure = overtaken(&vault, preset.as_deref(), asked_in) => Err(failure),
+        };
+        drop(counted);
+        let life = match &answer {
+            Ok(_) | Err(Failure { kind: FailureKind::Denied, .. }) => LATE_ANSWER_LIFE,
+            Err(_) => OTHER_END_LIFE,
+        };
+        Ended { answer, good_until: Deadline::after(life) }
+    }
+}
+
+/// Ends when a lock, a withdrawal or the preset's expiry makes the question pointless.
+async fn overtaken(vault: &Vault, preset: Option<&LoadedPreset>, asked_in: Generation) -> Failure {
+    loop {
+        sleep(TICK).await;
+        if matches!(vault.log.locked_since(asked_in), Ok(true)) {
+            return locked_meanwhile();
+        }
+        if let Some(preset) = preset
+            && let Ok(snapshot) = vault.snapshot().await
+            && let Err(failure) = snapshot.check_in_force(preset)
+        {
+            return failure;
+        }
+    }
+}
+
+pub(super) fn locked_meanwhile() -> Failure {
+    Failure::refused("mcp-warden was locked while this call waited for approval")
+}

@@ -1,0 +1,135 @@
+//! A call's wait for the owner.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use protocol::message::Progress;
+use protocol::prompt::Prompt;
+use tokio::sync::SetOnce;
+use tokio::time::{Instant, sleep};
+use upstream::locked;
+
+use super::flood::PromptLimits;
+use super::open_prompt::{Asking, OpenPrompt, TICK, locked_meanwhile};
+use super::windows::Windows;
+use crate::authority::{Authority, Yes};
+use crate::failure::{Failure, FailureKind};
+use crate::owner::Channel;
+use crate::snapshot::Snapshot;
+use crate::subject::Subject;
+use crate::vault::Vault;
+
+const REPORT_EVERY: Duration = Duration::from_secs(3);
+
+pub(crate) struct Question<'a> {
+    pub subject: Subject<'a>,
+    pub prompt: Prompt,
+    pub snapshot: Arc<Snapshot>,
+}
+
+#[derive(Default)]
+pub(crate) struct Approvals {
+    pub windows: Windows,
+    /// Prompts whose calls were told to come back.
+    unattended: Mutex<Vec<OpenPrompt>>,
+    limits: PromptLimits,
+    input_ended: SetOnce<()>,
+}
+
+impl Approvals {
+    /// Waits for the owner until the client would give up, and then leaves the prompt open for the identical call.
+    pub async fn obtain(
+        &self,
+        vault: &Arc<Vault>,
+        question: Question<'_>,
+        report: &(dyn Fn(Progress) + Sync),
+    ) -> Result<Authority, Failure> {
+        if self.input_ended.initialized() {
+            return Err(nobody_waits());
+        }
+        let keys = &question.snapshot.keys;
+        let patience = Duration::from_secs(keys.settings().approval.call_wait_seconds());
+        let mut prompt = match self.take_unattended(question.subject.identity()) {
+            Some(prompt) => prompt,
+            None => self.show(vault, &question)?,
+        };
+        let started = Instant::now();
+        let mut next_report = started;
+        while started.elapsed() < patience {
+            if Instant::now() >= next_report {
+                report(Progress::WaitingForOwner { seconds: started.elapsed().as_secs() });
+                next_report += REPORT_EVERY;
+            }
+            tokio::select! {
+                biased;
+                _ = self.input_ended.wait() => return Err(nobody_waits()),
+                Some(ended) = prompt.ended() => {
+                    if !ended.good_until.has_passed() {
+                        return self.accept(vault, &prompt, ended.answer?);
+                    }
+                    prompt = self.show(vault, &question)?;
+                }
+                () = sleep(TICK) => {}
+            }
+            if let Some(window) = self.window_opened_meanwhile(vault, question.subject).await {
+                self.limits.note_approval();
+                return Ok(window);
+            }
+        }
+        locked(&self.unattended).push(prompt);
+        let reason = format!(
+            "approval is pending: the user has not yet answered {}, and nothing was sent. \
+             The prompt stays open. Make the identical call again to get the answer",
+            Channel::in_force(keys)
+        );
+        Err(Failure::new(FailureKind::Pending, reason))
+    }
+
+    fn show(&self, vault: &Arc<Vault>, question: &Question<'_>) -> Result<OpenPrompt, Failure> {
+        let asking = Asking {
+            counted: self.limits.admit(&vault.home)?,
+            vault: vault.clone(),
+            snapshot: question.snapshot.clone(),
+            preset: question.subject.preset().cloned(),
+            prompt: question.prompt.clone(),
+        };
+        Ok(OpenPrompt::show(question.subject.identity(), asking))
+    }
+
+    /// A yes does not outlive a lock, even one that has ended.
+    fn accept(&self, vault: &Vault, prompt: &OpenPrompt, yes: Yes) -> Result<Authority, Failure> {
+        self.limits.note_approval();
+        if vault.log.locked_since(prompt.asked_in)? {
+            return Err(locked_meanwhile());
+        }
+        Ok(Authority::Owner(yes))
+    }
+
+    async fn window_opened_meanwhile(&self, vault: &Vault, subject: Subject<'_>) -> Option<Authority> {
+        let Subject::Call { preset, tool, .. } = subject else { return None };
+        let snapshot = vault.snapshot().await.ok()?;
+        self.windows.find(&vault.log, &snapshot, preset, tool)
+    }
+
+    fn take_unattended(&self, identity: [u8; 32]) -> Option<OpenPrompt> {
+        let mut unattended = locked(&self.unattended);
+        unattended.retain(|prompt| !prompt.forgotten_at.has_passed());
+        let index = unattended.iter().position(|prompt| prompt.identity == identity)?;
+        Some(unattended.remove(index))
+    }
+
+    /// The client's input has ended.
+    pub fn nobody_waits_any_more(&self) {
+        let _ = self.input_ended.set(());
+    }
+
+    pub async fn close_all(&self) {
+        locked(&self.unattended).clear();
+        // The tasks close their prompts as the runtime drops them.
+        tokio::task::yield_now().await;
+    }
+}
+
+fn nobody_waits() -> Failure {
+    Failure::new(FailureKind::Cancelled, "the client closed its input before the user approved")
+}

@@ -1,0 +1,164 @@
+//! The ways in. Each that needs a secret names its subject, and passes the gate.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use jiff::Timestamp;
+use policy::prompts;
+use protocol::limits::REASON_BYTES;
+use protocol::message::{Call, RefusalNote};
+use protocol::operation::{Action, Operation};
+use protocol::outline::Outline;
+use protocol::text::clip;
+use redact::Redacted;
+use state::home::Home;
+use state::lock::Locker;
+use upstream::{Reply, Secrets};
+
+use crate::catalog::Catalog;
+use crate::failure::Failure;
+use crate::gate::Gate;
+use crate::owner::DeskProcess;
+use crate::row::Heading;
+use crate::secrets::SecretReader;
+use crate::session::{Caller, Session};
+use crate::subject::{Confirmed, Subject};
+use crate::vault::{Prepared, Role, Vault};
+use crate::wrapped_server::WrappedServer;
+use crate::{dispatch, listing};
+
+/// What the audit log says of a call.
+pub(crate) fn heading_of_call(catalog: &Catalog, call: &Call) -> Heading {
+    let (preset, summary) = match &call.operation {
+        Operation::ListPresets => ("*".to_owned(), "list presets".to_owned()),
+        Operation::Status => ("*".to_owned(), "status".to_owned()),
+        Operation::Lock { .. } => ("*".to_owned(), "lock".to_owned()),
+        Operation::GetSecret { name } => (format!("__secret__/{name}"), format!("reveal {name}")),
+        Operation::Use { preset, action } => (preset.clone(), summary(catalog, preset, &Outline::of(action))),
+    };
+    Heading { client: Some(call.client.clone()), tool: call.operation.tool().to_owned(), preset, summary }
+}
+
+pub(crate) fn heading_of_note(catalog: &Catalog, note: &RefusalNote) -> Heading {
+    let summary = match &note.outline {
+        Some(outline) => summary(catalog, &note.preset, outline),
+        None => "unreadable call".to_owned(),
+    };
+    Heading { client: Some(note.client.clone()), tool: note.tool.clone(), preset: note.preset.clone(), summary }
+}
+
+fn summary(catalog: &Catalog, preset: &str, outline: &Outline) -> String {
+    prompts::summary(catalog.get(preset).map(|loaded| &loaded.preset), outline)
+}
+
+/// Takes a broker's call all the way. The error is the message for the agent.
+pub(crate) async fn answer_call(mut gate: Gate, call: &Call) -> Result<Redacted, Redacted> {
+    match run(&mut gate, call).await {
+        Ok(reply) => {
+            gate.succeeded(reply.status);
+            Ok(reply.result)
+        }
+        Err(failure) => Err(fail(gate, failure)),
+    }
+}
+
+/// Records what the broker refused, and gives the message for the agent. There is nothing in a note to run.
+pub(crate) async fn answer_note(mut gate: Gate, note: RefusalNote) -> Redacted {
+    let failure = match gate.catch_up().await {
+        Err(locked) => locked,
+        // Only the vault knows why a preset is not there.
+        Ok(_) => match gate.session().vault.catalog().find(&note.preset) {
+            Err(reason) if note.outline.is_some() => Failure::refused(reason),
+            _ => note.refusal.into(),
+        },
+    };
+    fail(gate, failure)
+}
+
+fn fail(gate: Gate, failure: Failure) -> Redacted {
+    let failure = Failure::new(failure.kind, clip(&failure.reason, REASON_BYTES));
+    gate.failed(&failure);
+    Redacted::clean_text(&failure.reason)
+}
+
+async fn run(gate: &mut Gate, call: &Call) -> Result<Reply, Failure> {
+    call.operation.check_size().map_err(Failure::refused)?;
+    let session = gate.session().clone();
+    let report = match &call.operation {
+        Operation::Use { preset, action } => return use_preset(gate, preset, action).await,
+        Operation::GetSecret { name } => return reveal(gate, name).await,
+        Operation::ListPresets => listing::presets(&session.vault, gate.catch_up().await?).await,
+        // These two work while locked, and never wait for the store.
+        Operation::Status => listing::status(&session.vault)?,
+        Operation::Lock { reason } => {
+            lock(&session, reason, &call.client).await?;
+            listing::status(&session.vault)?
+        }
+    };
+    gate.needs_no_record();
+    Ok(Reply::done(report))
+}
+
+async fn lock(session: &Session, reason: &str, client: &str) -> Result<()> {
+    let home = session.vault.home.clone();
+    let reason = reason.to_owned();
+    let by = Locker { client: client.to_owned(), uid: session.caller.uid };
+    // On another thread, since it waits for this one to end its calls.
+    tokio::task::spawn_blocking(move || state::lock::lock(&home, &reason, by)).await??;
+    Ok(())
+}
+
+async fn use_preset(gate: &mut Gate, name: &str, action: &Action) -> Result<Reply, Failure> {
+    let _ = gate.catch_up().await?;
+    let catalog = gate.session().vault.catalog();
+    let preset = catalog.find(name).map_err(Failure::refused)?;
+    // The broker has made the same check, and is not believed.
+    let checked = policy::check(&preset.preset.rules, action, Timestamp::now())?;
+    let permit = gate.pass(Subject::Call { preset, checked: &checked, tool: action.tool() }).await?;
+    Ok(dispatch::send(gate, &permit, preset, &checked).await?)
+}
+
+async fn reveal(gate: &mut Gate, name: &str) -> Result<Reply, Failure> {
+    let secrets = take_out(gate, Subject::Reveal { name }).await?;
+    let value = Redacted::revealed(secrets.get(name)?);
+    gate.session().vault.note_revealed(name);
+    Ok(Reply::done(Redacted::object([("value", Some(value))])))
+}
+
+/// For the two subjects whose secrets leave the vault.
+async fn take_out(gate: &mut Gate, subject: Subject<'_>) -> Result<Secrets, Failure> {
+    let permit = gate.pass(subject).await?;
+    let mut secrets = Secrets::default();
+    let reader = SecretReader { vault: &gate.session().vault, permit: &permit };
+    permit.clearance().guard(reader.read_all(&mut secrets)).await?;
+    // A secret's command may have taken a while.
+    gate.check_in_force(subject).await?;
+    Ok(secrets)
+}
+
+/// For `mcp-warden run`: the server's variables with their values, in the order of its `env`.
+pub fn secrets_for_server(
+    home: &Home,
+    wrapped: &WrappedServer<'_>,
+    confirmed: Confirmed,
+) -> Result<Vec<(String, secrecy::SecretString)>> {
+    let server = wrapped.server;
+    let summary = format!("run {}", wrapped.real_program.display());
+    let heading = Heading { client: None, tool: "run".to_owned(), preset: server.name.clone(), summary };
+    let prepared = Prepared::read(home, Role::Command)?;
+    let secrets = DeskProcess::for_a_moment(home, async |desk| {
+        let session = Session::open(&Vault::new(prepared, Arc::clone(desk)), Caller::default());
+        let mut gate = Gate::new(&session, heading, |_| {});
+        let taken = take_out(&mut gate, Subject::Server { wrapped, confirmed }).await;
+        match &taken {
+            Ok(_) => gate.succeeded(200),
+            Err(failure) => gate.failed(failure),
+        }
+        taken.map_err(|failure| anyhow!(failure.reason))
+    })??;
+    let mut variables = Vec::new();
+    for (variable, name) in server.env.iter().zip(server.secrets()) {
+        variables.push((variable.clone(), secrets.get(&name)?.expose().into()));
+    }
+    Ok(variables)
+}

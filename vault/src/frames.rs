@@ -1,0 +1,141 @@
+//! Reading one broker's frames, with a task for each of its calls. A broker that breaks the protocol is cut off.
+
+use std::collections::HashMap;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use channel::{Receiver, Sender};
+use policy::Rules;
+use protocol::limits::{CALLS_IN_FLIGHT, NAME_BYTES, NOTE_BYTES};
+use protocol::message::{Call, Hello, RefusalNote, Reply, ToBroker, ToVault};
+use redact::Redacted;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::{AbortHandle, JoinSet};
+
+use crate::calls;
+use crate::gate::Gate;
+use crate::row::Heading;
+use crate::session::{Caller, Session};
+use crate::vault::Vault;
+
+const BYTES_IN_FLIGHT: usize = 24 << 20;
+
+struct Connection {
+    session: Arc<Session>,
+    broker: Sender<ToBroker>,
+    tasks: JoinSet<()>,
+    /// By the broker's ids.
+    running: HashMap<u64, AbortHandle>,
+    /// A flood of large calls holds up its own session, and fills no memory.
+    call_bytes: Arc<Semaphore>,
+}
+
+/// Serves until the broker ends, breaks the protocol, or `told_to_end` completes. Every call is then on record.
+pub(crate) async fn serve(
+    vault: &Arc<Vault>,
+    caller: Caller,
+    socket: UnixStream,
+    told_to_end: impl Future<Output = ()>,
+) -> Result<()> {
+    let (broker, frames) = channel::open(socket)?;
+    let catalog = vault.catalog();
+    let rules: Vec<&Rules> = catalog.presets.iter().map(|loaded| &loaded.preset.rules).collect();
+    let presets = serde_json::value::to_raw_value(&rules)?;
+    broker.send(&ToBroker::Hello(Hello { presets, allow_missing_seccomp: catalog.allow_missing_seccomp }))?;
+
+    let mut connection = Connection {
+        session: Session::open(vault, caller),
+        broker,
+        tasks: JoinSet::new(),
+        running: HashMap::new(),
+        call_bytes: Arc::new(Semaphore::new(BYTES_IN_FLIGHT)),
+    };
+    let ended = tokio::select! {
+        ended = connection.read(frames) => ended,
+        () = told_to_end => Ok(()),
+    };
+    connection.close().await;
+    ended
+}
+
+impl Connection {
+    async fn read(&mut self, mut frames: Receiver<ToVault>) -> Result<()> {
+        while let Some(frame) = frames.receive().await? {
+            match frame {
+                ToVault::Call(call) => self.start_call(*call, frames.last_length()).await?,
+                ToVault::Refused(note) => self.start_note(*note, frames.last_length()).await?,
+                ToVault::Cancel { id } => {
+                    if let Some(task) = self.running.remove(&id) {
+                        task.abort();
+                    }
+                }
+                ToVault::InputEnded => self.session.approvals.nobody_waits_any_more(),
+            }
+            // A service's other sessions get their turn between frames.
+            if self.session.caller.uid.is_some() {
+                tokio::task::yield_now().await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn start_call(&mut self, call: Call, bytes: usize) -> Result<()> {
+        let held = self.admit(call.id, &call.client, bytes).await?;
+        let gate = self.gate(call.id, calls::heading_of_call(&self.session.vault.catalog(), &call));
+        self.spawn(call.id, held, async move { calls::answer_call(gate, &call).await });
+        Ok(())
+    }
+
+    async fn start_note(&mut self, note: RefusalNote, bytes: usize) -> Result<()> {
+        ensure!(bytes <= NOTE_BYTES, "the broker sent an overlong note");
+        let held = self.admit(note.id, &note.client, bytes).await?;
+        let gate = self.gate(note.id, calls::heading_of_note(&self.session.vault.catalog(), &note));
+        self.spawn(note.id, held, async move { Err(calls::answer_note(gate, note).await) });
+        Ok(())
+    }
+
+    async fn admit(&mut self, id: u64, client: &str, bytes: usize) -> Result<OwnedSemaphorePermit> {
+        while self.tasks.try_join_next().is_some() {}
+        self.running.retain(|_, task| !task.is_finished());
+        ensure!(self.running.len() < 2 * CALLS_IN_FLIGHT, "the broker has too many calls in flight");
+        ensure!(!self.running.contains_key(&id), "the broker used a call's id twice");
+        ensure!(client.len() <= NAME_BYTES, "the broker sent an overlong name");
+        Ok(self.call_bytes.clone().acquire_many_owned(bytes.try_into()?).await?)
+    }
+
+    /// Made before the call's task, so that a call that is cancelled before it starts is recorded too.
+    fn gate(&self, id: u64, heading: Heading) -> Gate {
+        let broker = self.broker.clone();
+        Gate::new(&self.session, heading, move |progress| drop(broker.send(&ToBroker::Progress { id, progress })))
+    }
+
+    fn spawn(
+        &mut self,
+        id: u64,
+        held: OwnedSemaphorePermit,
+        answer: impl Future<Output = Result<Redacted, Redacted>> + Send + 'static,
+    ) {
+        let session = self.session.clone();
+        let broker = self.broker.clone();
+        let task = self.tasks.spawn(async move {
+            let answer = answer.await;
+            let is_error = answer.is_err();
+            let result = answer.unwrap_or_else(|message| Redacted::object([("error", Some(message))]));
+            let _unwritten = session.reply_memory.unwritten(result.size());
+            let written = broker.send(&ToBroker::Reply { id, reply: Reply { is_error, result: result.into_raw() } });
+            written.expect("a result is smaller than a frame").wait().await;
+            drop(held);
+        });
+        self.running.insert(id, task);
+    }
+
+    async fn close(mut self) {
+        // Each call's row gets its outcome as its task is dropped.
+        self.tasks.shutdown().await;
+        self.session.approvals.close_all().await;
+        if let Some(desk) = &self.session.caller.desk {
+            desk.hang_up();
+        }
+    }
+}

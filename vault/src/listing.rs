@@ -1,0 +1,59 @@
+//! The answers that read no secret and send nothing: the list of presets, and the status.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use policy::listing;
+use policy::prompts::Seal;
+use protocol::json::Json;
+use redact::{Redacted, Redactor};
+use serde_json::{Value, json};
+use state::activity::{self, RunningServer, WaitingPrompt};
+
+use crate::loaded_preset::LoadedPreset;
+use crate::snapshot::Snapshot;
+use crate::vault::Vault;
+
+pub(crate) fn status(vault: &Vault) -> Result<Redacted> {
+    Ok(holds_no_secret(&json!({
+        "lock": vault.log.lock(None)?,
+        "sessions": activity::alive::<RunningServer>(&vault.home).len(),
+        "waiting_calls": activity::alive::<WaitingPrompt>(&vault.home).len(),
+    })))
+}
+
+/// A closed store is listed as each preset's problem.
+pub(crate) async fn presets(vault: &Vault, snapshot: Result<Arc<Snapshot>>) -> Redacted {
+    let catalog = vault.catalog();
+    let secrets = catalog.presets.iter().flat_map(|loaded| loaded.preset.secrets()).collect();
+    let missing = match &snapshot {
+        Ok(snapshot) => vault.missing_secrets(snapshot, secrets).await.map_err(|error| format!("{error:#}")),
+        Err(error) => Err(format!("{error:#}")),
+    };
+    let snapshot = snapshot.ok();
+    let tools = policy::exposed_tools(catalog.presets.iter().map(|loaded| &loaded.preset.rules));
+    let mut listed = Vec::new();
+    for loaded in &catalog.presets {
+        let has_expired = loaded.preset.rules.check_expiry(Timestamp::now()).is_err();
+        if has_expired || snapshot.as_ref().is_some_and(|snapshot| snapshot.is_withdrawn(loaded)) {
+            continue;
+        }
+        let seal = snapshot.as_ref().map_or(Seal::Missing, |snapshot| snapshot.seal_of(loaded.as_ref()));
+        listed.push(listing::entry(&loaded.preset, seal, problem_of(loaded, &missing), &tools));
+    }
+    holds_no_secret(&listing::result(listed, &catalog.disabled))
+}
+
+fn problem_of(loaded: &LoadedPreset, missing: &Result<Vec<&str>, String>) -> Option<String> {
+    match missing {
+        Ok(missing) => {
+            missing.iter().find(|name| loaded.preset.secrets().contains(name)).map(|name| policy::missing_secret(name))
+        }
+        Err(problem) => Some(problem.clone()),
+    }
+}
+
+fn holds_no_secret(report: &Value) -> Redacted {
+    Redactor::default().json(Json::of(report))
+}

@@ -1,0 +1,79 @@
+//! Putting a question to the owner, on the channel in force. Anything but a clear yes is a no.
+
+use std::time::Duration;
+
+use protocol::desk::Task;
+use protocol::prompt::{Choice, Prompt};
+use state::activity::{self, WaitingPrompt};
+use state::home::Home;
+use state::keys::Keys;
+use state::{crypto, terminal_answer};
+use tokio::time::{sleep, timeout};
+
+use super::channel::Channel;
+use super::desk::Desk;
+use crate::authority::Yes;
+use crate::failure::{Failure, FailureKind};
+
+const TERMINAL_POLL: Duration = Duration::from_millis(100);
+
+/// Keeps `prompt` open until it is answered, its time is up, or this future is dropped.
+pub async fn ask(home: &Home, desk: &Desk, keys: &Keys, prompt: Prompt) -> Result<Yes, Failure> {
+    let nonce = crypto::nonce();
+    let channel = Channel::in_force(keys);
+    let seconds = keys.settings().approval.prompt_seconds();
+    let on_terminal = !matches!(channel, Channel::Desk(_));
+    let waiting = WaitingPrompt { since: jiff::Timestamp::now(), prompt: prompt.clone(), on_terminal };
+    let _announced = activity::announce(home, &nonce, &waiting)?;
+
+    let time_limit = Duration::from_secs(seconds);
+    let timed_out = |_| {
+        let time = protocol::text::duration(seconds);
+        Failure::new(
+            FailureKind::TimedOut,
+            format!("approval timeout: the user did not answer {channel} within {time}"),
+        )
+    };
+    let Channel::Desk(surface) = channel else {
+        let choice = timeout(time_limit, on_a_terminal(home, keys, &nonce, &prompt)).await.map_err(timed_out)?;
+        return meaning_of(&prompt, choice);
+    };
+    let mut shown = desk.start(&nonce, Task::Ask { surface, prompt: prompt.clone(), seconds });
+    let answer = match timeout(time_limit, shown.press()).await {
+        Ok(Ok(choice)) => meaning_of(&prompt, choice),
+        Ok(Err(problem)) => Err(Failure::new(FailureKind::Fault, format!("the user could not be asked: {problem}"))),
+        Err(elapsed) => Err(timed_out(elapsed)),
+    };
+    shown.outcome = outcome_of(&answer);
+    answer
+}
+
+async fn on_a_terminal(home: &Home, keys: &Keys, nonce: &str, prompt: &Prompt) -> Choice {
+    log::warn!("a call is waiting for approval. Run `mcp-warden approve` in a terminal");
+    loop {
+        sleep(TERMINAL_POLL).await;
+        if let Some(choice) = terminal_answer::read(home, keys, nonce, prompt) {
+            return choice;
+        }
+    }
+}
+
+/// A button that the prompt never offered is a no.
+fn meaning_of(prompt: &Prompt, choice: Choice) -> Result<Yes, Failure> {
+    match prompt.choice(choice.key()) {
+        Choice::Approve => Ok(Yes::Once),
+        Choice::Window => Ok(Yes::AndOpenWindow),
+        Choice::Deny => Err(Failure::denied_by_owner()),
+    }
+}
+
+/// What a closed prompt shows.
+fn outcome_of(answer: &Result<Yes, Failure>) -> &'static str {
+    match answer {
+        Ok(Yes::Once) => "Approved",
+        Ok(Yes::AndOpenWindow) => "Approved for the window",
+        Err(Failure { kind: FailureKind::Denied, .. }) => "Denied",
+        Err(Failure { kind: FailureKind::TimedOut, .. }) => "Timed out",
+        Err(_) => "Failed",
+    }
+}

@@ -1,0 +1,105 @@
+//! Reading the secrets that a permit names. Nothing else in the vault reads a preset's or a server's.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use policy::Preset;
+use redact::Secret;
+use secrecy::SecretString;
+use state::crypto;
+use upstream::{Deadline, Renewal, Renewer, Secrets};
+
+use crate::gate::Permit;
+use crate::snapshot::CachedSecret;
+use crate::vault::Vault;
+
+/// Even in constant use, since a command's value can change with no record in the log.
+const LONGEST_CACHED: Duration = Duration::from_secs(300);
+
+pub(crate) struct SecretReader<'a> {
+    pub vault: &'a Arc<Vault>,
+    pub permit: &'a Permit,
+}
+
+impl SecretReader<'_> {
+    pub async fn read_all(&self, into: &mut Secrets) -> Result<()> {
+        for name in self.permit.secret_names() {
+            into.insert(name, self.read_permitted(name).await?);
+        }
+        Ok(())
+    }
+
+    /// Only if the preset's calls go through the proxy.
+    pub async fn read_proxy_password(&self, preset: &Preset, into: &mut Secrets) -> Result<()> {
+        let network = &self.permit.snapshot().keys.settings().network;
+        let is_proxied = preset.destination.origins().iter().any(|origin| network.proxy_for(origin).is_some());
+        if is_proxied && let Some(login) = &network.proxy_auth {
+            into.insert(&login.secret, self.read(&login.secret).await?);
+        }
+        Ok(())
+    }
+
+    /// The upstream refused them, so those that come from a command are fetched afresh for the next call.
+    pub fn forget_fetched(&self) {
+        let snapshot = self.permit.snapshot();
+        for name in self.permit.secret_names() {
+            if snapshot.keys.commands.contains_key(name) {
+                snapshot.secrets.forget_if(name, |_| true);
+            }
+        }
+    }
+
+    async fn read_permitted(&self, name: &str) -> Result<Arc<Secret>> {
+        ensure!(self.permit.secret_names().iter().any(|own| own == name), "the secret `{name}` is not this call's");
+        let is_reserved = self.permit.snapshot().keys.settings().secrets().any(|reserved| reserved == name);
+        ensure!(!is_reserved, "the secret `{name}` is the bot token or the proxy's password, which no preset may use");
+        self.read(name).await
+    }
+
+    async fn read(&self, name: &str) -> Result<Arc<Secret>> {
+        let cache = &self.permit.snapshot().secrets;
+        cache.forget_if(name, |cached| cached.stale_at.has_passed());
+        Ok(cache.get(name, self.read_uncached(name)).await?.secret)
+    }
+
+    async fn read_uncached(&self, name: &str) -> Result<CachedSecret> {
+        let value = match self.permit.snapshot().keys.commands.get(name) {
+            Some(command) => crate::owner::fetch_secret(&self.vault.desk, name, command).await?,
+            None => {
+                let name = name.to_owned();
+                self.vault.with_store(move |store| store.secret(&name)).await?
+            }
+        };
+        Ok(CachedSecret { secret: Arc::new(Secret::new(value)), stale_at: Deadline::after(LONGEST_CACHED) })
+    }
+
+    async fn begin_renewal(&self, name: &str) -> Result<Renewal> {
+        let home = self.vault.home.clone();
+        let lock_name = format!("rotate-{}", hex::encode(&crypto::digest(&[name.as_bytes()])[..8]));
+        let excludes_other_servers = tokio::task::spawn_blocking(move || home.lock(&lock_name)).await??;
+        // Another server may have replaced it.
+        self.permit.snapshot().secrets.forget_if(name, |_| true);
+        let current = self.read_permitted(name).await?;
+        let keeps_the_vault_running = self.vault.renewals.clone().read_owned().await;
+
+        let vault = self.vault.clone();
+        let name = name.to_owned();
+        let store_new = move |value: SecretString| {
+            let storing = async move {
+                let _held = (excludes_other_servers, keeps_the_vault_running);
+                vault.with_store(move |store| store.put(&name, Some(&value))).await
+            };
+            storing.boxed()
+        };
+        Ok(Renewal { current, store_new: Box::new(store_new) })
+    }
+}
+
+impl Renewer for SecretReader<'_> {
+    fn begin<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Renewal>> {
+        self.begin_renewal(name).boxed()
+    }
+}

@@ -1,0 +1,83 @@
+//! The store and the seals as they stood at one generation of the log. Any control record replaces it, and so drops
+//! the secrets and connections that are cached in it.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use policy::prompts::Seal;
+use redact::Secret;
+use state::audit::Generation;
+use state::keys::Keys;
+use state::seals::{Sealable, Seals, server_seal_name};
+use upstream::{Cache, Connections, Deadline};
+
+use crate::catalog::Catalog;
+use crate::failure::Failure;
+use crate::loaded_preset::LoadedPreset;
+
+pub struct Snapshot {
+    pub generation: Generation,
+    pub keys: Keys,
+    pub seals: Seals,
+    /// Presets that were taken away after this server read them.
+    pub withdrawn: HashSet<String>,
+    pub revoked_at: HashMap<String, Timestamp>,
+    pub confirmed_secrets: HashSet<String>,
+    pub(crate) secrets: Cache<CachedSecret>,
+    pub(crate) connections: Connections,
+}
+
+#[derive(Clone)]
+pub(crate) struct CachedSecret {
+    pub secret: Arc<Secret>,
+    pub stale_at: Deadline,
+}
+
+impl Snapshot {
+    pub fn seal_of(&self, subject: &impl Sealable) -> Seal {
+        if self.seals.holds(&self.keys, subject) { Seal::Holds } else { Seal::Missing }
+    }
+
+    /// Fails if the preset, or a bastion on its way, has expired or was taken away.
+    pub fn check_in_force(&self, loaded: &LoadedPreset) -> Result<(), Failure> {
+        for loaded in loaded.with_bastions() {
+            loaded.preset.rules.check_expiry(Timestamp::now()).map_err(Failure::refused)?;
+            if self.is_withdrawn(loaded) {
+                let name = loaded.name();
+                let reason =
+                    format!("the user revoked, denied or removed preset `{name}`. If it is back, restart this server");
+                return Err(Failure::refused(reason));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the owner took the preset away, and has not sealed the same again.
+    pub fn is_withdrawn(&self, loaded: &LoadedPreset) -> bool {
+        // `revoke` sets the expiry to the present, and setting the clock back must not undo that.
+        if let Some(expires_at) = loaded.preset.rules.expires_at
+            && self.revoked_at.get(loaded.name()).is_some_and(|revoked_at| expires_at <= *revoked_at)
+        {
+            return true;
+        }
+        self.withdrawn.contains(loaded.name()) && self.seal_of(loaded) == Seal::Missing
+    }
+}
+
+/// The secrets of all that the owner has confirmed. Only these are hidden from the owner: anyone can store a
+/// secret, and so could hide any text.
+pub fn confirmed_secrets(catalog: &Catalog, seals: &Seals, keys: &Keys) -> HashSet<String> {
+    let mut names: HashSet<String> = keys.settings().secrets().map(str::to_owned).collect();
+    for loaded in &catalog.presets {
+        if seals.holds(keys, loaded.as_ref()) {
+            names.extend(loaded.preset.secrets().into_iter().map(str::to_owned));
+        }
+    }
+    for server in &catalog.servers {
+        if seals.has(&server_seal_name(&server.name)) {
+            names.extend(server.secrets());
+        }
+    }
+    names
+}

@@ -1,0 +1,226 @@
+//! The running vault: what all its sessions share, and how that follows the log.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, Once};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use state::audit::{Generation, Log, Position};
+use state::home::Home;
+use state::seals::Seals;
+use state::store::Store;
+use upstream::{Deadline, LONGEST_UNUSED, Tokens, locked};
+
+use crate::catalog::{Callers, Catalog};
+use crate::loaded_preset::LoadedPreset;
+use crate::owner::{self, Desk};
+use crate::snapshot::{Snapshot, confirmed_secrets};
+
+/// Long enough to answer the keychain's own unlock prompt, and short of a client's time limit.
+const STORE_TIME_LIMIT: Duration = Duration::from_secs(25);
+const HOUSEKEEPING_EVERY: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// Behind `mcp-warden mcp`.
+    Server,
+    /// For the brokers of other users.
+    Service,
+    /// For the moment that a command needs. It asks nobody.
+    Command,
+}
+
+pub struct Vault {
+    pub(crate) home: Home,
+    pub(crate) log: Log,
+    pub(crate) desk: Arc<Desk>,
+    /// Held for reading while a refresh token is being replaced.
+    pub(crate) renewals: Arc<tokio::sync::RwLock<()>>,
+    role: Role,
+    catalog: Arc<Catalog>,
+    config_read_at: Position,
+    /// Presets that were taken away from this server. It remembers them even if the log is replaced.
+    withdrawn: Mutex<HashSet<String>>,
+    /// Secrets that the owner revealed to an agent of this server.
+    revealed: Mutex<HashSet<String>>,
+    snapshot: tokio::sync::Mutex<Option<CachedSnapshot>>,
+    /// Access tokens outlive an unused snapshot, but not its generation.
+    tokens: Mutex<Option<(Generation, Arc<Tokens>)>>,
+    warned: Once,
+}
+
+struct CachedSnapshot {
+    snapshot: Arc<Snapshot>,
+    unused_until: Deadline,
+}
+
+/// What a vault reads before it is confined.
+pub struct Prepared {
+    home: Home,
+    pub(crate) catalog: Catalog,
+    role: Role,
+    log: Log,
+    config_read_at: Position,
+}
+
+impl Prepared {
+    pub fn read(home: &Home, role: Role) -> Result<Self> {
+        let log = Log::new(home);
+        // Noted before the config is read, so that no narrowing falls between the two.
+        let config_read_at = log.position().unwrap_or_default();
+        let callers = if role == Role::Service { Callers::OtherUsers } else { Callers::ThisUser };
+        let catalog = Catalog::read_for(callers, home)?;
+        Ok(Self { home: home.clone(), catalog, role, log, config_read_at })
+    }
+}
+
+impl Vault {
+    pub fn new(prepared: Prepared, desk: Arc<Desk>) -> Arc<Self> {
+        Arc::new(Self {
+            home: prepared.home,
+            log: prepared.log,
+            desk,
+            renewals: Arc::default(),
+            role: prepared.role,
+            catalog: Arc::new(prepared.catalog),
+            config_read_at: prepared.config_read_at,
+            withdrawn: Mutex::default(),
+            revealed: Mutex::default(),
+            snapshot: tokio::sync::Mutex::default(),
+            tokens: Mutex::default(),
+            warned: Once::new(),
+        })
+    }
+
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.catalog.clone()
+    }
+
+    /// As of the log's latest control record.
+    pub(crate) async fn snapshot(&self) -> Result<Arc<Snapshot>> {
+        tokio::time::timeout(STORE_TIME_LIMIT, self.cached_or_new_snapshot()).await.map_err(|_| no_answer())?
+    }
+
+    async fn cached_or_new_snapshot(&self) -> Result<Arc<Snapshot>> {
+        let mut slot = self.snapshot.lock().await;
+        let generation = self.log.generation()?;
+        let snapshot = match slot.take() {
+            Some(cached) if cached.snapshot.generation == generation => cached.snapshot,
+            _ => Arc::new(self.take_snapshot(generation).await?),
+        };
+        *slot = Some(CachedSnapshot { snapshot: snapshot.clone(), unused_until: Deadline::after(LONGEST_UNUSED) });
+        Ok(snapshot)
+    }
+
+    async fn take_snapshot(&self, generation: Generation) -> Result<Snapshot> {
+        let asks_the_owner = self.role != Role::Command;
+        let read_keys_and_bot = move |store: &Store| {
+            let keys = store.keys()?;
+            let bot = asks_the_owner.then(|| owner::bot(store, keys.settings()));
+            Ok((keys, bot))
+        };
+        let (keys, bot) = self.with_store(read_keys_and_bot).await?;
+        if let Some(bot) = bot {
+            self.desk.use_bot(bot);
+            self.warned.call_once(|| {
+                for warning in owner::warnings(&keys, &self.catalog().settings) {
+                    log::warn!("{warning}");
+                }
+            });
+        }
+        let narrowings = self.log.narrowings(&keys, &self.config_read_at)?;
+        let seals = Seals::in_force(&self.home, &narrowings)?;
+        let mut withdrawn = locked(&self.withdrawn);
+        withdrawn.extend(narrowings.withdrawn);
+        Ok(Snapshot {
+            generation,
+            confirmed_secrets: confirmed_secrets(&self.catalog(), &seals, &keys),
+            keys,
+            seals,
+            withdrawn: withdrawn.clone(),
+            revoked_at: narrowings.revoked_at,
+            secrets: Default::default(),
+            connections: Default::default(),
+        })
+    }
+
+    pub(crate) fn tokens(&self, generation: Generation) -> Arc<Tokens> {
+        let mut slot = locked(&self.tokens);
+        slot.take_if(|(made_in, _)| *made_in != generation);
+        let (_, tokens) = slot.get_or_insert_with(|| (generation, Arc::default()));
+        tokens.clone()
+    }
+
+    /// Opens the store afresh each time, so a keychain that restarts or unlocks is found again.
+    pub(crate) async fn with_store<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Store) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let home = self.home.clone();
+        let task = tokio::task::spawn_blocking(move || work(&Store::open(&home)?));
+        tokio::time::timeout(STORE_TIME_LIMIT, task).await.map_err(|_| no_answer())??
+    }
+
+    /// Those of `names` that are not in the store. Reads no secret.
+    pub(crate) async fn missing_secrets<'a>(
+        &self,
+        snapshot: &Snapshot,
+        mut names: Vec<&'a str>,
+    ) -> Result<Vec<&'a str>> {
+        names.retain(|name| !snapshot.keys.knows(name));
+        if !names.is_empty() {
+            let stored = self.with_store(|store| store.backend.names()).await?;
+            names.retain(|name| !stored.iter().any(|stored| stored == name));
+        }
+        Ok(names)
+    }
+
+    pub(crate) fn note_revealed(&self, name: &str) {
+        locked(&self.revealed).insert(name.to_owned());
+    }
+
+    /// Takes secrets out of an agent's text for a prompt or the log. `called` is the preset that is being called.
+    pub(crate) fn scrub_for_owner(&self, snapshot: &Snapshot, called: Option<&LoadedPreset>, text: &str) -> String {
+        let of_this_call = called.map(|loaded| loaded.preset.secrets()).unwrap_or_default();
+        let revealed = locked(&self.revealed);
+        snapshot.keys.scrub_for_owner(text, |name| {
+            snapshot.confirmed_secrets.contains(name) || of_this_call.contains(&name) || revealed.contains(name)
+        })
+    }
+
+    /// Runs for the vault's life. It follows the log between calls, and drops what is unused or outdated.
+    pub(crate) async fn keep_house(&self) {
+        let mut seen = None;
+        loop {
+            let generation = self.log.generation().ok();
+            if generation != seen {
+                seen = generation;
+                let _ = self.snapshot().await;
+            }
+            self.drop_stale_tokens(generation);
+            self.drop_unused();
+            tokio::time::sleep(HOUSEKEEPING_EVERY).await;
+        }
+    }
+
+    fn drop_stale_tokens(&self, generation: Option<Generation>) {
+        let mut slot = locked(&self.tokens);
+        slot.take_if(|(made_in, _)| Some(*made_in) != generation);
+        if let Some((_, tokens)) = &*slot {
+            tokens.drop_expired();
+        }
+    }
+
+    fn drop_unused(&self) {
+        let Ok(mut slot) = self.snapshot.try_lock() else { return };
+        slot.take_if(|cached| cached.unused_until.has_passed());
+        if let Some(cached) = &*slot {
+            cached.snapshot.secrets.drop_unused();
+            cached.snapshot.connections.drop_unused();
+        }
+    }
+}
+
+fn no_answer() -> anyhow::Error {
+    anyhow!("the keychain does not answer. Unlock it in the desktop session, then try again")
+}

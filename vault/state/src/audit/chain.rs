@@ -1,0 +1,82 @@
+//! Linking records: each hash covers the one before, and the head's tag covers the newest MAC and the lock.
+
+use anyhow::{Result, ensure};
+use rusqlite::Connection;
+
+use super::record::Record;
+use super::words::Control;
+use crate::keys::Keys;
+
+/// The newest record that has a MAC, and the lock in force at that record.
+pub(super) struct Head {
+    pub seq: i64,
+    pub lock: Option<i64>,
+}
+
+/// A record, known by its hash too, so that it is not taken for one of a log that replaced its own.
+#[derive(Clone, Default)]
+pub struct Position {
+    pub seq: i64,
+    pub(super) hash: Vec<u8>,
+}
+
+impl Head {
+    /// With the directory's id, so that a log from another directory of the same keychain does not pass.
+    fn claim(&self, keys: &Keys) -> Vec<u8> {
+        format!("{} {} {}", keys.member.id, self.seq, self.lock.unwrap_or(0)).into_bytes()
+    }
+}
+
+/// The head, checked if `keys` are at hand. A log has none until `init` or `unlock` gives it one.
+pub(super) fn head(log: &Connection, keys: Option<&Keys>) -> Result<Option<Head>> {
+    let mut query = log.prepare_cached("SELECT head.seq, lock, tag, hash FROM head LEFT JOIN records USING (seq)")?;
+    let mut rows = query.query([])?;
+    let Some(row) = rows.next()? else { return Ok(None) };
+    let head = Head { seq: row.get(0)?, lock: row.get(1)? };
+    if let Some(keys) = keys {
+        let tag: Vec<u8> = row.get(2)?;
+        let hash: Option<Vec<u8>> = row.get(3)?;
+        let is_genuine = keys.verifies("audit head", &[&head.claim(keys), &hash.unwrap_or_default()], &tag);
+        ensure!(is_genuine, "record {}, the newest with a MAC, was edited or removed", head.seq);
+    }
+    Ok(Some(head))
+}
+
+/// The record of the lock in force: a newer one than the head knows of, or else the head's.
+pub(super) fn lock_record(log: &Connection, head: Option<&Head>) -> Result<Option<i64>> {
+    let mut query =
+        log.prepare_cached("SELECT max(seq) FROM records WHERE kind = 'control' AND action = 'lock' AND seq > ?")?;
+    let newer: Option<i64> = query.query_row([head.map_or(0, |head| head.seq)], |row| row.get(0))?;
+    Ok(newer.or(head.and_then(|head| head.lock)))
+}
+
+pub(super) fn last(log: &Connection) -> Result<Position> {
+    let mut query = log.prepare_cached("SELECT seq, hash FROM records ORDER BY seq DESC LIMIT 1")?;
+    match query.query([])?.next()? {
+        Some(row) => Ok(Position { seq: row.get(0)?, hash: row.get(1)? }),
+        None => Ok(Position::default()),
+    }
+}
+
+pub(super) fn has_genuine_mac(keys: &Keys, hash: &[u8], mac: &[u8]) -> bool {
+    keys.verifies("audit record", &[hash], mac)
+}
+
+/// Call it inside a write transaction.
+pub(super) fn append(log: &Connection, mut record: Record, keys: Option<&Keys>) -> Result<i64> {
+    let head = head(log, keys)?;
+    let last = last(log)?;
+    record.seq = last.seq + 1;
+    record.created_at = format!("{:.3}", jiff::Timestamp::now());
+    let hash = record.hash(&last.hash)?;
+    let mac = keys.map(|keys| keys.tag("audit record", &[&hash]));
+    record.insert(log, &hash, mac.as_deref())?;
+
+    // Anything else that started a head would make a replaced log look whole.
+    if let Some(keys) = keys.filter(|_| head.is_some() || record.starts_a_head()) {
+        let lock = if record.is_one_of(&[Control::Unlock]) { None } else { lock_record(log, head.as_ref())? };
+        let tag = keys.tag("audit head", &[&Head { seq: record.seq, lock }.claim(keys), &hash]);
+        log.prepare_cached("REPLACE INTO head VALUES (1, ?, ?, ?)")?.execute((record.seq, lock, tag))?;
+    }
+    Ok(record.seq)
+}

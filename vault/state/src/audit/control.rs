@@ -1,0 +1,146 @@
+//! What the log tells running servers: the lock, narrowed presets, and that the store has changed.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use rusqlite::OptionalExtension;
+
+use super::chain::{self, Position};
+use super::log::{LOG_MISSING, Log};
+use super::record::Record;
+use super::unrecorded;
+use super::words::Control;
+use crate::keys::Keys;
+
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+pub struct Lock {
+    pub since: String,
+    pub reason: String,
+}
+
+/// Changes with every control record, and with the log's file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Generation {
+    inode: u64,
+    seq: i64,
+}
+
+#[derive(Default)]
+pub struct Narrowings {
+    /// For each seal that the log knows of, the one nonce that counts. It is empty for a seal that was destroyed.
+    pub nonces: HashMap<String, String>,
+    /// Presets that were revoked, removed or denied after a server read its config.
+    pub withdrawn: HashSet<String>,
+    /// When each preset was last revoked, unless it was confirmed since.
+    pub revoked_at: HashMap<String, Timestamp>,
+}
+
+/// What ends calls that are under way.
+#[derive(Default)]
+pub struct Endings {
+    pub locked: bool,
+    pub withdrawn: Vec<String>,
+}
+
+impl Log {
+    pub fn generation(&self) -> Result<Generation> {
+        self.with(|open| {
+            let mut query =
+                open.connection.prepare_cached("SELECT coalesce(max(seq), 0) FROM records WHERE kind = 'control'")?;
+            Ok(Generation { inode: open.inode, seq: query.query_row([], |row| row.get(0))? })
+        })
+    }
+
+    /// Without `keys` the head is taken on trust, and no secret can be read then.
+    pub fn lock(&self, keys: Option<&Keys>) -> Result<Option<Lock>> {
+        self.recorded_lock(keys).or_else(|error| {
+            let waiting =
+                unrecorded::list(&self.home).into_iter().find(|waiting| waiting.record.is_one_of(&[Control::Lock]));
+            let reason = waiting.ok_or(error)?.record.summary.unwrap_or_default();
+            Ok(Some(Lock { since: "a time that the audit log could not record".to_owned(), reason }))
+        })
+    }
+
+    fn recorded_lock(&self, keys: Option<&Keys>) -> Result<Option<Lock>> {
+        self.with(|open| {
+            let log = open.connection.transaction()?;
+            let head = chain::head(&log, keys)?;
+            let unexplained = |reason: &str| Lock { since: "an unknown time".to_owned(), reason: reason.to_owned() };
+            let Some(seq) = chain::lock_record(&log, head.as_ref())? else {
+                return Ok((keys.is_some() && head.is_none()).then(|| unexplained(LOG_MISSING)));
+            };
+            let read = |row: &rusqlite::Row<'_>| Ok(Lock { since: row.get(0)?, reason: row.get(1)? });
+            let lock =
+                log.query_row("SELECT created_at, summary FROM records WHERE seq = ?", [seq], read).optional()?;
+            Ok(Some(lock.unwrap_or_else(|| unexplained("the lock's record was removed from the audit log"))))
+        })
+    }
+
+    /// Whether `lock` was run since `earlier`, even if `unlock` followed.
+    pub fn locked_since(&self, earlier: Generation) -> Result<bool> {
+        Ok(self.endings_since(earlier)?.locked)
+    }
+
+    pub fn endings_since(&self, earlier: Generation) -> Result<Endings> {
+        self.with(|open| {
+            // A log that was replaced starts locked.
+            let mut endings = Endings { locked: open.inode != earlier.inode, withdrawn: Vec::new() };
+            let mut query =
+                open.connection.prepare_cached("SELECT * FROM records WHERE kind = 'control' AND seq > ?")?;
+            for record in query.query_map([earlier.seq], Record::from_row)? {
+                let record = record?;
+                endings.locked |= record.is_one_of(&[Control::Lock]);
+                if record.is_one_of(&Control::WITHDRAWALS) {
+                    endings.withdrawn.extend(record.preset);
+                }
+            }
+            Ok(endings)
+        })
+    }
+
+    pub fn narrowings(&self, keys: &Keys, config_read_at: &Position) -> Result<Narrowings> {
+        self.with(|open| {
+            let log = open.connection.transaction()?;
+            let mut same_record = log.prepare("SELECT 1 FROM records WHERE seq = ? AND hash = ?")?;
+            let is_same_log = same_record.exists((config_read_at.seq, &config_read_at.hash))?;
+            let mut found = Narrowings::default();
+            let mut query = log.prepare(
+                "SELECT r.*, (SELECT hash FROM records WHERE seq = r.seq - 1) AS previous
+                 FROM records r WHERE kind = 'control' ORDER BY seq",
+            )?;
+            let mut rows = query.query([])?;
+            while let Some(row) = rows.next()? {
+                let record = Record::from_row(row)?;
+                let previous: Option<Vec<u8>> = row.get("previous")?;
+                let mac: Option<Vec<u8>> = row.get("mac")?;
+                let hash = record.hash(&previous.unwrap_or_default())?;
+                let is_genuine = mac.is_some_and(|mac| chain::has_genuine_mac(keys, &hash, &mac));
+                found.follow_seal(&record, is_genuine);
+                let preset = record.preset.clone().unwrap_or_default();
+                if record.is_one_of(&[Control::Revoke]) {
+                    found.revoked_at.extend(record.created_at.parse().ok().map(|time| (preset.clone(), time)));
+                }
+                if record.is_one_of(&Control::WITHDRAWALS) && (!is_same_log || record.seq > config_read_at.seq) {
+                    found.withdrawn.insert(preset);
+                }
+            }
+            Ok(found)
+        })
+    }
+}
+
+impl Narrowings {
+    /// A record with no MAC of its own can destroy a seal, and never bring one into force.
+    fn follow_seal(&mut self, record: &Record, is_genuine: bool) {
+        let Some(seal) = record.seal() else { return };
+        if is_genuine || seal.nonce.is_none() {
+            self.nonces.insert(seal.name.clone(), seal.nonce.unwrap_or_default());
+        } else if let Some(earlier) = self.nonces.get_mut(&seal.name) {
+            earlier.clear();
+        }
+        if is_genuine && record.is_one_of(&[Control::ConfirmPreset]) {
+            self.revoked_at.remove(seal.name.strip_prefix("preset/").unwrap_or_default());
+        }
+    }
+}

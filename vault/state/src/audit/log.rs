@@ -1,0 +1,215 @@
+//! Opening the log, and appending to it.
+
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use policy::RateLimit;
+use rusqlite::{Connection, TransactionBehavior};
+
+use super::chain::{self, Position};
+use super::record::Record;
+use super::words::Outcome;
+use super::{rate, unrecorded};
+use crate::home::Home;
+use crate::keys::Keys;
+use crate::store::StoreFile;
+
+pub(super) const LOG_MISSING: &str = "the audit log went missing or was replaced";
+const FORMAT: i64 = 1;
+/// How long to wait for another process that is writing.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// For `lock` and `revoke`, which have another way.
+const URGENT_PATIENCE: Duration = Duration::from_secs(2);
+const BRIEF_PATIENCE: Duration = Duration::from_millis(200);
+
+/// A call and its outcome as one row. The log has this as its view `events`.
+pub const EVENTS: &str = "SELECT c.seq AS id, c.created_at, c.preset, c.action, c.summary, c.decision,
+    coalesce(o.outcome_kind, c.outcome_kind) AS outcome_kind, coalesce(o.outcome_data, c.outcome_data) AS outcome_data,
+    c.client, c.session, c.via_event, c.uid
+    FROM records c LEFT JOIN records o ON o.call = c.seq AND o.session = c.session WHERE c.kind <> 'outcome'";
+
+pub fn path(home: &Home) -> PathBuf {
+    home.state("audit.db")
+}
+
+pub struct Log {
+    pub(super) home: Home,
+    open: Mutex<Option<Open>>,
+}
+
+pub(super) struct Open {
+    pub connection: Connection,
+    pub inode: u64,
+}
+
+pub enum Start {
+    /// With the record's number.
+    Recorded(i64),
+    /// With the refusal.
+    OverRateLimit(String),
+}
+
+impl Log {
+    pub fn new(home: &Home) -> Self {
+        Self { home: home.clone(), open: Mutex::default() }
+    }
+
+    /// Commits `record` and returns its number. With `keys`, it and all before it are covered by a MAC.
+    pub fn append(&self, record: Record, keys: Option<&Keys>) -> Result<i64> {
+        self.with(|open| open.append(record, keys, PATIENCE))
+    }
+
+    /// For a lock or a narrowing, which must hold even if the log cannot be written. Gives the log's error then.
+    pub(crate) fn append_urgently(&self, record: Record, keys: Option<&Keys>) -> Result<Option<anyhow::Error>> {
+        let Err(problem) = self.with(|open| open.append(record.clone(), keys, URGENT_PATIENCE)) else {
+            return Ok(None);
+        };
+        unrecorded::leave(&self.home, &record).with_context(|| format!("{problem:#}. Nor can state/ be written"))?;
+        Ok(Some(problem))
+    }
+
+    /// Appends a call's start unless that would exceed `limit`. One transaction, so servers cannot race past it.
+    pub fn start(&self, record: Record, keys: Option<&Keys>, limit: Option<RateLimit>) -> Result<Start> {
+        self.with(|open| {
+            let transaction = open.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            if let Some(refusal) = rate::refusal(&transaction, record.preset.as_deref().unwrap_or_default(), limit)? {
+                return Ok(Start::OverRateLimit(refusal));
+            }
+            let seq = chain::append(&transaction, record, keys)?;
+            transaction.commit()?;
+            Ok(Start::Recorded(seq))
+        })
+    }
+
+    pub fn rate_refusal(&self, preset: &str, limit: Option<RateLimit>) -> Result<Option<String>> {
+        self.with(|open| rate::refusal(&open.connection, preset, limit))
+    }
+
+    pub fn position(&self) -> Result<Position> {
+        self.with(|open| chain::last(&open.connection))
+    }
+
+    /// Gives an outcome to each call that a killed vault left without one.
+    pub fn settle(&self, session: &str, after_record: i64) -> Result<()> {
+        self.with(|open| {
+            let transaction = open.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let unsettled =
+                format!("SELECT id FROM ({EVENTS}) WHERE id > ?1 AND session = ?2 AND outcome_kind IS NULL");
+            let calls: Result<Vec<i64>, _> =
+                transaction.prepare(&unsettled)?.query_map((after_record, session), |row| row.get(0))?.collect();
+            for call in calls? {
+                let outcome = Outcome::Failed(
+                    "interrupted: the server was killed, and the request may have been sent".to_owned(),
+                );
+                chain::append(&transaction, Record::outcome(call, session, outcome), None)?;
+            }
+            Ok(transaction.commit()?)
+        })
+    }
+
+    /// Moves the log away whole. The next one starts locked.
+    pub fn archive(&self, to: &std::path::Path) -> Result<()> {
+        let _ = self.with(|open| Ok(open.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?));
+        self.open.lock().expect("a panic ends the process").take();
+        std::fs::rename(path(&self.home), to).context("cannot move the old audit log away")
+    }
+
+    /// Opens the file anew if it was replaced or failed last time, so that mending it needs no restart.
+    pub(super) fn with<T>(&self, work: impl FnOnce(&mut Open) -> Result<T>) -> Result<T> {
+        let path = path(&self.home);
+        let mut slot = self.open.lock().expect("a panic ends the process");
+        let inode = std::fs::metadata(&path).ok().filter(|metadata| metadata.len() > 0).map(|metadata| metadata.ino());
+        let current = slot.take().filter(|open| Some(open.inode) == inode);
+        let attempt = || {
+            let mut open = current.map_or_else(|| self.connect(), Ok)?;
+            self.record_the_unrecorded(&mut open)?;
+            let value = work(&mut open)?;
+            *slot = Some(open);
+            anyhow::Ok(value)
+        };
+        let result = attempt();
+        result.map_err(|error| {
+            anyhow::anyhow!(
+                "the audit log {} cannot be used ({error}). Free disk space, mend its permissions, or end a server \
+                 that is stopped; if it is damaged, move it away and run `mcp-warden unlock`",
+                path.display()
+            )
+        })
+    }
+
+    fn record_the_unrecorded(&self, open: &mut Open) -> Result<()> {
+        for unrecorded in unrecorded::list(&self.home) {
+            open.append(unrecorded.record, None, BRIEF_PATIENCE)?;
+            // Another process may have recorded it too, which does no harm.
+            match std::fs::remove_file(&unrecorded.path) {
+                Err(error) if error.kind() != std::io::ErrorKind::NotFound => return Err(error.into()),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn connect(&self) -> Result<Open> {
+        let path = path(&self.home);
+        let _creating = self.home.lock_within("audit", URGENT_PATIENCE)?;
+        if !std::fs::metadata(&path).is_ok_and(|metadata| metadata.len() > 0) {
+            // Servers that still have the lost log open must not share these with the new one.
+            for name in ["audit.db", "audit.db-wal", "audit.db-shm"] {
+                let _ = std::fs::remove_file(self.home.state(name));
+            }
+            std::fs::File::options().write(true).create_new(true).mode(0o600).open(&path)?;
+        }
+        let mut connection = Connection::open(&path)?;
+        connection.busy_timeout(PATIENCE)?;
+        let format: i64 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        ensure!(format <= FORMAT, "it has format {format}, from a newer mcp-warden");
+        if format == 0 {
+            self.create(&mut connection)?;
+        }
+        // A commit outlives a killed process without waiting for the disk.
+        connection.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8388608;
+             PRAGMA cache_size = -256; PRAGMA temp_store = MEMORY",
+        )?;
+        Ok(Open { connection, inode: std::fs::metadata(&path).context("it was moved")?.ino() })
+    }
+
+    fn create(&self, connection: &mut Connection) -> Result<()> {
+        let transaction = connection.transaction()?;
+        transaction.execute_batch(include_str!("schema.sql"))?;
+        transaction.execute_batch(&format!("CREATE VIEW events AS {EVENTS}"))?;
+        if StoreFile::path(&self.home).exists() {
+            chain::append(&transaction, Record::lock(LOG_MISSING), None)?;
+        }
+        Ok(transaction.commit()?)
+    }
+}
+
+impl Open {
+    /// After an error the connection is closed, so its settings need no restoring then.
+    fn append(&mut self, record: Record, keys: Option<&Keys>, patience: Duration) -> Result<i64> {
+        if !record.is_control() {
+            return self.commit(record, keys);
+        }
+        // Onto the disk, so that a power cut does not undo a lock.
+        self.connection.busy_timeout(patience)?;
+        self.connection.execute_batch("PRAGMA synchronous = FULL")?;
+        let seq = self.commit(record, keys)?;
+        // And into the main file, so that deleting the -wal file does not. A long reader can prevent only this step.
+        self.connection.busy_timeout(BRIEF_PATIENCE)?;
+        let _ = self.connection.execute_batch("PRAGMA wal_checkpoint(FULL)");
+        self.connection.execute_batch("PRAGMA synchronous = NORMAL")?;
+        self.connection.busy_timeout(PATIENCE)?;
+        Ok(seq)
+    }
+
+    fn commit(&mut self, record: Record, keys: Option<&Keys>) -> Result<i64> {
+        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let seq = chain::append(&transaction, record, keys)?;
+        transaction.commit()?;
+        Ok(seq)
+    }
+}

@@ -1,0 +1,17 @@
+//! The audit log: one SQLite file that many servers append to. It also carries the lock and narrowings to them.
+
+mod chain;
+mod control;
+mod log;
+mod rate;
+mod record;
+mod unrecorded;
+mod verify;
+mod words;
+
+pub use chain::Position;
+pub use control::{Endings, Generation, Lock, Narrowings};
+pub use log::{EVENTS, Log, Start, path};
+pub use record::{Record, SealChange};
+pub use verify::Verdict;
+pub use words::{Control, Decision, Outcome};

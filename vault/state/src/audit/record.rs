@@ -1,0 +1,160 @@
+//! One record. Its hash covers its JSON, so the order and names of the fields are part of the format.
+
+use serde::Serialize;
+
+use super::words::{Control, Decision, Outcome};
+use crate::crypto;
+
+const CONTROL: &str = "control";
+const LONGEST_REASON: usize = 500;
+
+/// A seal that a control record brings into force, or with no nonce destroys.
+pub struct SealChange {
+    pub name: String,
+    pub nonce: Option<String>,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct Record {
+    pub seq: i64,
+    pub created_at: String,
+    pub kind: String,
+    pub call: Option<i64>,
+    pub preset: Option<String>,
+    pub action: Option<String>,
+    pub summary: Option<String>,
+    pub decision: Option<String>,
+    pub outcome_kind: Option<String>,
+    pub outcome_data: Option<String>,
+    pub client: Option<String>,
+    pub session: Option<String>,
+    pub via_event: Option<i64>,
+    pub uid: Option<u32>,
+    pub detail: Option<String>,
+}
+
+impl Record {
+    pub fn call(action: &str, preset: &str, summary: &str) -> Self {
+        Self {
+            kind: "call".to_owned(),
+            action: Some(action.to_owned()),
+            preset: Some(preset.to_owned()),
+            summary: Some(summary.to_owned()),
+            ..Self::default()
+        }
+    }
+
+    pub fn control(action: Control, preset: &str, summary: &str) -> Self {
+        Self { kind: CONTROL.to_owned(), ..Self::call(action.word(), preset, summary) }.ended(Outcome::Done(200))
+    }
+
+    pub(crate) fn lock(reason: &str) -> Self {
+        let reason = if reason.trim().is_empty() { "no reason given" } else { reason.trim() };
+        Self::control(Control::Lock, "*", &protocol::text::clip(reason, LONGEST_REASON))
+    }
+
+    pub fn outcome(call: i64, session: &str, outcome: Outcome) -> Self {
+        let record = Self { kind: "outcome".to_owned(), call: Some(call), ..Self::default() };
+        Self { session: Some(session.to_owned()), ..record }.ended(outcome)
+    }
+
+    pub fn decided(self, decision: Decision) -> Self {
+        Self { decision: Some(decision.word().to_owned()), ..self }
+    }
+
+    pub fn ended(self, outcome: Outcome) -> Self {
+        let (kind, data) = match outcome {
+            Outcome::Done(status) => ("ok", status.to_string()),
+            Outcome::Failed(reason) => ("err", reason),
+        };
+        Self { outcome_kind: Some(kind.to_owned()), outcome_data: Some(data), ..self }
+    }
+
+    /// For a command that was not approved. It is no control record, since nothing has changed.
+    pub fn not_done(self, decision: Decision, reason: &str) -> Self {
+        Self { kind: "call".to_owned(), ..self }.decided(decision).ended(Outcome::Failed(reason.to_owned()))
+    }
+
+    pub fn with_seal(self, change: &SealChange) -> Self {
+        Self { detail: Some(format!("{} {}", change.nonce.as_deref().unwrap_or_default(), change.name)), ..self }
+    }
+
+    pub(super) fn seal(&self) -> Option<SealChange> {
+        let (nonce, name) = self.detail.as_deref()?.split_once(' ')?;
+        Some(SealChange { name: name.to_owned(), nonce: (!nonce.is_empty()).then(|| nonce.to_owned()) })
+    }
+
+    pub(super) fn is_control(&self) -> bool {
+        self.kind == CONTROL
+    }
+
+    pub(super) fn is_one_of(&self, controls: &[Control]) -> bool {
+        self.is_control() && controls.iter().any(|control| self.action.as_deref() == Some(control.word()))
+    }
+
+    pub(super) fn starts_a_head(&self) -> bool {
+        self.is_one_of(&[Control::Init, Control::Unlock])
+    }
+
+    /// Anyone who can write the file can add a record with no MAC. So one may only narrow, or tell of a failure.
+    pub(super) fn may_lack_a_mac(&self) -> bool {
+        if self.is_control() {
+            return self.is_one_of(&Control::NARROWINGS) && self.seal().is_none_or(|seal| seal.nonce.is_none());
+        }
+        let of_calls_that_ran = [Decision::Auto, Decision::Approved, Decision::Windowed].map(Decision::word);
+        let ran = self.decision.as_deref().is_some_and(|word| of_calls_that_ran.contains(&word));
+        !ran && self.outcome_kind.as_deref() == Some("err")
+    }
+
+    pub(super) fn hash(&self, previous: &[u8]) -> serde_json::Result<[u8; 32]> {
+        Ok(crypto::digest(&[previous, &serde_json::to_vec(self)?]))
+    }
+
+    pub(super) fn insert(
+        &self,
+        log: &rusqlite::Connection,
+        hash: &[u8],
+        mac: Option<&[u8]>,
+    ) -> rusqlite::Result<usize> {
+        let values = rusqlite::params![
+            self.seq,
+            self.created_at,
+            self.kind,
+            self.call,
+            self.preset,
+            self.action,
+            self.summary,
+            self.decision,
+            self.outcome_kind,
+            self.outcome_data,
+            self.client,
+            self.session,
+            self.via_event,
+            self.uid,
+            self.detail,
+            hash,
+            mac,
+        ];
+        log.prepare_cached("INSERT INTO records VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)")?.execute(values)
+    }
+
+    pub(super) fn from_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
+        Ok(Self {
+            seq: row.get(0)?,
+            created_at: row.get(1)?,
+            kind: row.get(2)?,
+            call: row.get(3)?,
+            preset: row.get(4)?,
+            action: row.get(5)?,
+            summary: row.get(6)?,
+            decision: row.get(7)?,
+            outcome_kind: row.get(8)?,
+            outcome_data: row.get(9)?,
+            client: row.get(10)?,
+            session: row.get(11)?,
+            via_event: row.get(12)?,
+            uid: row.get(13)?,
+            detail: row.get(14)?,
+        })
+    }
+}

@@ -1,0 +1,81 @@
+//! What a record can say. Only here do these become the words that the log stores.
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Decision {
+    Approved,
+    Denied,
+    Auto,
+    Timeout,
+    Windowed,
+    Refused,
+    Failed,
+    Pending,
+    Cancelled,
+}
+
+impl Decision {
+    pub const WORDS: [&str; 9] =
+        ["approved", "denied", "auto", "timeout", "windowed", "refused", "failed", "pending", "cancelled"];
+
+    pub fn word(self) -> &'static str {
+        Self::WORDS[self as usize]
+    }
+}
+
+/// How a call ended.
+#[derive(Debug, Clone)]
+pub enum Outcome {
+    /// With the HTTP status, the exit code, or else 200.
+    Done(i64),
+    Failed(String),
+}
+
+/// Something that a command did, and that running servers must notice.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Control {
+    Init,
+    Lock,
+    Unlock,
+    Revoke,
+    DenyPreset,
+    RemovePreset,
+    TightenPreset,
+    ConfirmPreset,
+    ConfirmSettings,
+    ConfirmServer,
+    RemoveServer,
+    SecretAdd,
+    SecretRemove,
+    SecretCommand,
+    StoreOpen,
+    StoreClose,
+}
+
+impl Control {
+    /// These take a preset away from running servers.
+    pub(super) const WITHDRAWALS: [Self; 3] = [Self::Revoke, Self::DenyPreset, Self::RemovePreset];
+    /// These only narrow, and so need neither the owner nor the store's key.
+    pub(super) const NARROWINGS: [Self; 6] =
+        [Self::Lock, Self::Revoke, Self::DenyPreset, Self::RemovePreset, Self::TightenPreset, Self::StoreClose];
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Init => "init",
+            Self::Lock => "lock",
+            Self::Unlock => "unlock",
+            Self::Revoke => "revoke",
+            Self::DenyPreset => "deny_preset",
+            Self::RemovePreset => "remove_preset",
+            Self::TightenPreset => "tighten_preset",
+            Self::ConfirmPreset => "confirm_preset",
+            Self::ConfirmSettings => "confirm_settings",
+            Self::ConfirmServer => "confirm_server",
+            Self::RemoveServer => "remove_server",
+            Self::SecretAdd => "secret_add",
+            Self::SecretRemove => "secret_remove",
+            Self::SecretCommand => "secret_command",
+            Self::StoreOpen => "store_open",
+            Self::StoreClose => "store_close",
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Careful access to files: private, bounded, replaced in one step, and with a format's version.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{ErrorKind, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+const LARGEST_TEXT_FILE: u64 = 64 << 20;
+
+pub fn private_directory(path: &Path) -> Result<()> {
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .with_context(|| format!("cannot create {}", path.display()))
+}
+
+/// A text file in UTF-8, or in the UTF-16 that its BOM names. `None` if there is no such file.
+pub fn read_text(path: &Path) -> Result<Option<String>> {
+    let context = || format!("cannot read {}", path.display());
+    let metadata = match fs::metadata(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        metadata => metadata.with_context(context)?,
+    };
+    ensure!(
+        metadata.is_file() && metadata.len() <= LARGEST_TEXT_FILE,
+        "{}: it is not a file of at most 64 MiB",
+        context()
+    );
+    let mut bytes = Vec::new();
+    File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)).with_context(context)?;
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!malformed, "{}: it is not UTF-8 text. Save it as UTF-8", context());
+    Ok(Some(text.into_owned()))
+}
+
+/// Replaces `path` with a 0600 file. A kill or a power cut leaves the old contents or the new.
+pub fn replace(path: &Path, contents: &[u8]) -> Result<()> {
+    let write = || {
+        let directory = path.parent().unwrap_or(path);
+        let mut file = tempfile::NamedTempFile::new_in(directory)?;
+        file.write_all(contents)?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        File::open(directory)?.sync_all()
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    contents: T,
+}
+
+/// Stored JSON of format `version`. Errors never quote it, as it may hold a key.
+pub(crate) fn from_versioned<T: DeserializeOwned>(text: &str, version: u32, what: &str) -> Result<T> {
+    let damaged = || format!("{what} is damaged. Restore it from a backup");
+    let found = serde_json::from_str::<Versioned<serde::de::IgnoredAny>>(text).ok().with_context(damaged)?.version;
+    ensure!(found <= version, "{what} has format {found}, from a newer mcp-warden. Upgrade this one");
+    serde_json::from_str(text).ok().with_context(damaged)
+}
+
+pub(crate) fn to_versioned(contents: &impl Serialize, version: u32) -> Result<String> {
+    Ok(serde_json::to_string(&Versioned { version, contents })?)
+}

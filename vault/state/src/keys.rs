@@ -1,0 +1,104 @@
+//! The store's root entry as one config directory sees it: the MAC key, and what the owner has confirmed.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::PathBuf;
+
+use policy::Settings;
+use protocol::desk::SecretCommand;
+use ring::hmac;
+use serde::{Deserialize, Serialize};
+
+use crate::crypto;
+
+/// A shorter secret would be found in ordinary words.
+const SHORTEST_RECOGNISED: usize = 8;
+
+/// A config directory that may use the store.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Member {
+    pub dir: PathBuf,
+    pub id: String,
+    /// Whether its prompts go to the desktop.
+    pub desktop: bool,
+    pub settings: Settings,
+}
+
+/// Enough to recognise a secret in a prompt or an audit row without reading it.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Fingerprint {
+    length: usize,
+    /// The bytes' sum, which rules out most places cheaply.
+    sum: u8,
+    #[serde(with = "hex")]
+    tag: Vec<u8>,
+}
+
+#[derive(Clone)]
+pub struct Keys {
+    pub(crate) mac: hmac::Key,
+    pub member: Member,
+    pub has_passphrase: bool,
+    pub(crate) fingerprints: BTreeMap<String, Fingerprint>,
+    /// The secrets that a command fetches.
+    pub commands: BTreeMap<String, SecretCommand>,
+}
+
+impl Keys {
+    /// `purpose` keeps a tag made for one use from passing for another.
+    pub fn tag(&self, purpose: &str, parts: &[&[u8]]) -> Vec<u8> {
+        hmac::sign(&self.mac, &message(purpose, parts)).as_ref().to_vec()
+    }
+
+    pub fn verifies(&self, purpose: &str, parts: &[&[u8]], tag: &[u8]) -> bool {
+        hmac::verify(&self.mac, &message(purpose, parts), tag).is_ok()
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.member.settings
+    }
+
+    /// Whether there is such a secret, as far as the root entry can tell.
+    pub fn knows(&self, name: &str) -> bool {
+        self.has_fingerprint(name) || self.commands.contains_key(name)
+    }
+
+    pub fn has_fingerprint(&self, name: &str) -> bool {
+        self.fingerprints.contains_key(name)
+    }
+
+    pub(crate) fn fingerprint(&self, secret: &[u8]) -> Fingerprint {
+        let sum = secret.iter().fold(0, |sum: u8, byte| sum.wrapping_add(*byte));
+        Fingerprint { length: secret.len(), sum, tag: self.tag("fingerprint", &[secret]) }
+    }
+
+    /// Takes the secrets of the chosen names out of `text`, by fingerprint and so without reading one.
+    /// It is for the owner's eyes only: sent to the agent, it would confirm guesses.
+    pub fn scrub_for_owner(&self, text: &str, is_chosen: impl Fn(&str) -> bool) -> String {
+        let mut prints = Vec::new();
+        for (name, print) in &self.fingerprints {
+            if (SHORTEST_RECOGNISED..=text.len()).contains(&print.length) && is_chosen(name) {
+                prints.push(print);
+            }
+        }
+        redact::blank_exactly(text, &|view| prints.iter().flat_map(|print| self.places_of(print, view)).collect())
+    }
+
+    fn places_of(&self, print: &Fingerprint, text: &[u8]) -> Vec<Range<usize>> {
+        let mut places = Vec::new();
+        let mut sum = 0u8;
+        for (index, byte) in text.iter().enumerate() {
+            sum = sum.wrapping_add(*byte);
+            let Some(start) = (index + 1).checked_sub(print.length) else { continue };
+            if sum == print.sum && self.verifies("fingerprint", &[&text[start..=index]], &print.tag) {
+                places.push(start..index + 1);
+            }
+            sum = sum.wrapping_sub(text[start]);
+        }
+        places
+    }
+}
+
+fn message(purpose: &str, parts: &[&[u8]]) -> Vec<u8> {
+    [purpose.as_bytes(), &crypto::digest(parts)].concat()
+}

@@ -1,0 +1,16 @@
+//! What is kept in `state/` and the keychain: secrets, seals, the lock and the audit log. It decides nothing about a
+//! call, and cannot reach the network.
+//!
+//! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
+
+pub mod activity;
+pub mod audit;
+pub mod crypto;
+pub mod files;
+pub mod home;
+pub mod keys;
+pub mod lock;
+pub mod seals;
+pub mod sending;
+pub mod store;
+pub mod terminal_answer;

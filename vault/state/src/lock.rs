@@ -1,0 +1,68 @@
+//! The lock and narrowings. They need no owner, no open store and no valid config, and hold once they return.
+
+use anyhow::{Result, anyhow};
+
+use crate::audit::{Control, Log, Record, SealChange};
+use crate::home::Home;
+use crate::keys::Keys;
+use crate::sending::{self, Calls};
+
+/// Who asked for the lock.
+pub struct Locker {
+    pub client: String,
+    /// For a caller of a service.
+    pub uid: Option<u32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Narrowing {
+    Revoke,
+    Deny,
+    Remove,
+    /// Less is allowed, and calls under way may go on.
+    Tighten,
+}
+
+pub fn lock(home: &Home, reason: &str, by: Locker) -> Result<InForce> {
+    let record = Record { client: Some(by.client), uid: by.uid, ..Record::lock(reason) };
+    let unrecorded = Log::new(home).append_urgently(record, None);
+    let unrecorded = unrecorded.map_err(|error| anyhow!("NOT locked: {error:#}. End the servers instead"))?;
+    Ok(InForce { unrecorded, calls: sending::wait_for_all(home) })
+}
+
+/// Tells running servers. `seal` says what has become of the preset's seal.
+pub fn narrow(home: &Home, keys: Option<&Keys>, preset: &str, how: Narrowing, seal: &SealChange) -> Result<InForce> {
+    let record = match how {
+        Narrowing::Revoke => Record::control(Control::Revoke, preset, "access ends now"),
+        Narrowing::Deny => Record::control(Control::DenyPreset, preset, "approval is deny"),
+        Narrowing::Remove => Record::control(Control::RemovePreset, preset, "preset removed"),
+        Narrowing::Tighten => Record::control(Control::TightenPreset, preset, "less is allowed"),
+    };
+    let unrecorded = Log::new(home).append_urgently(record.with_seal(seal), keys);
+    let unrecorded =
+        unrecorded.map_err(|error| anyhow!("running servers were NOT told: {error:#}. End them instead"))?;
+    let calls = if how == Narrowing::Tighten { Calls::Ended } else { sending::wait_for_preset(home, preset) };
+    Ok(InForce { unrecorded, calls })
+}
+
+/// A lock or a narrowing that holds.
+pub struct InForce {
+    /// Why the audit log does not have it yet.
+    unrecorded: Option<anyhow::Error>,
+    calls: Calls,
+}
+
+impl InForce {
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if let Some(problem) = &self.unrecorded {
+            warnings.push(format!("it holds, and is not yet on record. No call runs until it is: {problem:#}"));
+        }
+        if self.calls == Calls::Unconfirmed {
+            let warning = "a server with calls under way does not respond, and may be stopped. \
+                           It ends them as soon as it goes on";
+            warnings.push(warning.to_owned());
+        }
+        warnings
+    }
+}

@@ -1,0 +1,15 @@
+//! What the keychain and the file store have in common.
+
+use anyhow::Result;
+use secrecy::SecretString;
+
+pub trait Backend: Send {
+    fn get(&self, name: &str) -> Result<Option<SecretString>>;
+    /// `None` removes the entry.
+    fn set(&self, name: &str, value: Option<&SecretString>) -> Result<()>;
+    fn names(&self) -> Result<Vec<String>>;
+    /// Entries that version 0.7.0 wrote in a form that can ruin a keyring. Setting one again mends it.
+    fn harmful_entries(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+}

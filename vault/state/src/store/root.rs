@@ -1,0 +1,54 @@
+//! The store's one internal entry: the MAC key, and what the owner has confirmed. It is in the store
+//! so that deleting or restoring a file cannot bring back weaker settings.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use protocol::desk::SecretCommand;
+use ring::hmac;
+use secrecy::ExposeSecret;
+use serde::{Deserialize, Serialize};
+use zeroize::Zeroizing;
+
+use super::backend::Backend;
+use crate::keys::{Fingerprint, Keys, Member};
+use crate::{crypto, files};
+
+const ENTRY: &str = "internal/root";
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Root {
+    key: Zeroizing<String>,
+    /// The config directories that may use this store. The first one's owner admits the others.
+    pub members: Vec<Member>,
+    pub(super) fingerprints: BTreeMap<String, Fingerprint>,
+    pub(super) commands: BTreeMap<String, SecretCommand>,
+}
+
+impl Root {
+    pub fn new(first: Member) -> Self {
+        let key = Zeroizing::new(hex::encode(*Zeroizing::new(crypto::random::<32>())));
+        Self { key, members: vec![first], fingerprints: BTreeMap::new(), commands: BTreeMap::new() }
+    }
+
+    pub fn read(backend: &dyn Backend) -> Result<Option<Self>> {
+        let Some(text) = backend.get(ENTRY)? else { return Ok(None) };
+        files::from_versioned(text.expose_secret(), FORMAT, "the store's entry `internal/root`").map(Some)
+    }
+
+    pub fn write(&self, backend: &dyn Backend) -> Result<()> {
+        backend.set(ENTRY, Some(&files::to_versioned(self, FORMAT)?.into()))
+    }
+
+    /// For a store with no passphrase.
+    pub fn keys(&self, member: &Member) -> Keys {
+        Keys {
+            mac: hmac::Key::new(hmac::HMAC_SHA256, self.key.as_bytes()),
+            member: member.clone(),
+            has_passphrase: false,
+            fingerprints: self.fingerprints.clone(),
+            commands: self.commands.clone(),
+        }
+    }
+}

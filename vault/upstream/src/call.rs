@@ -1,0 +1,71 @@
+//! All that a protocol is given for one call, and what it gives back.
+
+use std::path::Path;
+use std::time::Duration;
+
+use policy::{Checked, Network};
+use protocol::message::Progress;
+use redact::Redacted;
+
+use crate::clearance::Clearance;
+use crate::connections::Connections;
+use crate::local_file::LocalFile;
+use crate::reply_memory::ReplyMemory;
+use crate::secrets::{Renewer, Secrets};
+use crate::target::Target;
+use crate::time_limit::{PROBE_TIME_LIMIT, TimeLimit};
+use crate::tokens::Tokens;
+
+pub struct Call<'a> {
+    pub checked: &'a Checked,
+    pub target: Target<'a>,
+    /// The preset's, its bastions', and the proxy's password if it goes through one.
+    pub secrets: &'a Secrets,
+    pub renewer: &'a dyn Renewer,
+    pub network: &'a Network,
+    /// The file that the request names, already open.
+    pub local_file: Option<&'a LocalFile>,
+    /// For work that outlives the call's own future.
+    pub clearance: &'a Clearance,
+    pub connections: &'a Connections,
+    pub tokens: &'a Tokens,
+    pub reply_memory: &'a ReplyMemory,
+    pub report_progress: &'a (dyn Fn(Progress) + Sync),
+    /// The working directory, in which sockets may be made.
+    pub scratch_directory: &'a Path,
+}
+
+pub struct Reply {
+    pub result: Redacted,
+    /// For the audit log: the HTTP status, the exit code, or else 200.
+    pub status: i64,
+    /// The upstream refused the credential, so a cached copy of it may be stale.
+    pub credential_was_refused: bool,
+}
+
+impl Call<'_> {
+    pub(crate) fn preset_name(&self) -> &str {
+        self.target.preset.name()
+    }
+
+    /// The preset's `timeout_seconds`, counted from now.
+    pub(crate) fn time_limit(&self, default: Duration) -> TimeLimit {
+        TimeLimit::from_now(self.target.preset.timeout.unwrap_or(default))
+    }
+
+    /// How long a cached connection has to show that it is alive. A short `timeout_seconds` must leave time to
+    /// connect anew, or a dead connection would never be replaced.
+    pub(crate) fn probe_time(&self) -> Duration {
+        self.target.preset.timeout.map_or(PROBE_TIME_LIMIT, |limit| PROBE_TIME_LIMIT.min(limit / 3))
+    }
+}
+
+impl Reply {
+    pub fn with_status(result: Redacted, status: i64) -> Self {
+        Self { result, status, credential_was_refused: false }
+    }
+
+    pub fn done(result: Redacted) -> Self {
+        Self::with_status(result, 200)
+    }
+}

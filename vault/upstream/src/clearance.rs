@@ -1,0 +1,55 @@
+//! Ending work as soon as the vault no longer allows it.
+//!
+//! A call waits in many places: for a secret, a connection, its turn, the next chunk. Rather than at each of
+//! them, the vault's check is made whenever the call is about to go on, so no protocol can forget it.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
+
+/// How often a call that waits is woken for the check.
+const TICK: Duration = Duration::from_millis(50);
+
+#[derive(Clone)]
+pub struct Clearance(Arc<dyn Fn() -> Result<()> + Send + Sync>);
+
+impl Clearance {
+    /// `check` fails once the call may not go on.
+    pub fn new(check: impl Fn() -> Result<()> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(check))
+    }
+
+    pub fn check(&self) -> Result<()> {
+        (self.0)()
+    }
+
+    /// Runs `work`, and drops it as soon as the check fails.
+    pub async fn guard<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.clone().guard_until(|| false, work).await
+    }
+
+    /// As `guard`, but from the moment that `is_past_recall`, the work runs to its end.
+    pub(crate) async fn guard_until<T>(
+        self,
+        is_past_recall: impl Fn() -> bool,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let mut work = pin!(work);
+        let mut ticks = interval_at(Instant::now() + TICK, TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut clearance = Some(self);
+        poll_fn(|context| {
+            clearance.take_if(|_| is_past_recall());
+            if let Some(clearance) = &clearance {
+                clearance.check()?;
+                while ticks.poll_tick(context).is_ready() {}
+            }
+            work.as_mut().poll(context)
+        })
+        .await
+    }
+}

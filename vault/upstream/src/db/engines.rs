@@ -1,0 +1,44 @@
+//! The table of databases.
+
+use anyhow::{Context, Result};
+use policy::{BoundQuery, Engine};
+
+use super::job::{Afterwards, Job};
+use super::rows::Rows;
+use super::{mysql, postgres, redis};
+use crate::tls;
+
+pub(super) enum Connection {
+    Postgres(postgres::connection::Connection),
+    Mysql(mysql::connection::Connection),
+    Redis(redis::connection::Connection),
+}
+
+impl Connection {
+    pub async fn open(job: &Job<'_>) -> Result<Self> {
+        let engine = job.destination.engine;
+        let connection = match engine {
+            Engine::Postgres => postgres::connection::Connection::open(job).await.map(Self::Postgres),
+            Engine::Mysql => mysql::connection::Connection::open(job).await.map(Self::Mysql),
+            Engine::Redis => redis::connection::Connection::open(job).await.map(Self::Redis),
+        };
+        let address = job.destination.login.address();
+        connection.map_err(tls::explain).with_context(|| format!("cannot connect to {} {address}", engine.name()))
+    }
+
+    pub async fn probe(&mut self) -> Result<()> {
+        match self {
+            Self::Postgres(connection) => connection.probe().await,
+            Self::Mysql(connection) => connection.probe().await,
+            Self::Redis(connection) => connection.probe().await,
+        }
+    }
+
+    pub async fn query(&mut self, job: &Job<'_>, bound: &BoundQuery, rows: &mut Rows<'_>) -> Result<Afterwards> {
+        match self {
+            Self::Postgres(connection) => connection.query(job, bound, rows).await,
+            Self::Mysql(connection) => connection.query(job, bound, rows).await,
+            Self::Redis(connection) => connection.query(job, bound, rows).await,
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! All that an engine needs for one call.
+
+use anyhow::Result;
+use policy::DbDestination;
+
+use crate::call::Call;
+use crate::ssh::connection::{Stream, dial};
+use crate::time_limit::TimeLimit;
+
+pub(super) struct Job<'a> {
+    pub call: &'a Call<'a>,
+    pub destination: &'a DbDestination,
+    pub time: TimeLimit,
+}
+
+/// What is left of a connection after a query.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Afterwards {
+    AsGoodAsNew,
+    /// It may carry state, or an open transaction, which closing rolls back.
+    MustClose,
+}
+
+impl Job<'_> {
+    pub fn password(&self) -> Result<&str> {
+        Ok(self.call.secrets.get(&self.destination.login.secret)?.expose())
+    }
+
+    pub async fn dial(&self) -> Result<Box<dyn Stream>> {
+        dial(self.call, &self.call.target, &self.destination.login).await
+    }
+
+    /// The authorities to trust beside the system's, as sqlx takes them.
+    pub fn extra_authorities(&self) -> Vec<u8> {
+        let pem = self.call.target.trust.ca_text.as_ref().or(self.call.network.ca_certificates.as_ref());
+        pem.cloned().unwrap_or_default().into_bytes()
+    }
+}
+
+impl Afterwards {
+    pub fn as_good_as_new_if(is_clean: bool) -> Self {
+        if is_clean { Self::AsGoodAsNew } else { Self::MustClose }
+    }
+}

@@ -1,0 +1,12 @@
+//! Databases. `engines.rs` is the table of them.
+
+mod engines;
+mod errors;
+mod job;
+mod mysql;
+mod postgres;
+pub mod query;
+mod redis;
+mod rows;
+mod tunnel;
+mod value;

@@ -1,0 +1,144 @@
+//! MySQL's and MariaDB's binary forms.
+
+use policy::ValueClass;
+use protocol::json::{Json, is_container};
+
+use crate::db::value;
+
+pub enum Input {
+    Null,
+    Signed(i64),
+    Unsigned(u64),
+    Float(f64),
+    Bytes(Vec<u8>),
+    /// Also a decimal, which keeps its digits this way.
+    Text(String),
+}
+
+/// A value that does not fit its declared type goes as text, for the server to judge.
+pub fn input(value: &Json, declared: &str) -> Input {
+    if value.text() == "null" {
+        return Input::Null;
+    }
+    let plain = value.plain_text();
+    let typed = match ValueClass::of(declared) {
+        ValueClass::Text => None,
+        ValueClass::Float => value.text().parse().ok().map(Input::Float),
+        ValueClass::Bytes => value::bytes(value).map(Input::Bytes),
+        ValueClass::Timestamp => utc_time_input(&plain),
+        _ if declared == "json" => Some(json_input(value, &plain)),
+        _ => whole_number_input(value.text()),
+    };
+    typed.unwrap_or(Input::Text(plain))
+}
+
+/// The session's zone is UTC, and not every server reads an offset.
+fn utc_time_input(text: &str) -> Option<Input> {
+    let time: jiff::Timestamp = text.parse().ok()?;
+    Some(Input::Text(time.to_string().replace('T', " ").replace('Z', "")))
+}
+
+/// An object or a list may have come as the string of its JSON.
+fn json_input(value: &Json, plain: &str) -> Input {
+    let is_structured = is_container(plain) && Json::parse(plain).is_some();
+    Input::Text(if is_structured { plain } else { value.text() }.to_owned())
+}
+
+fn whole_number_input(json: &str) -> Option<Input> {
+    if let Ok(flag) = json.parse::<bool>() {
+        return Some(Input::Signed(flag.into()));
+    }
+    if let Ok(number) = json.parse() {
+        return Some(Input::Signed(number));
+    }
+    json.parse().ok().map(Input::Unsigned)
+}
+
+pub struct ColumnType<'a> {
+    pub name: &'a str,
+    /// Whether it has a character set.
+    pub is_text: bool,
+}
+
+/// A value as the binary protocol carries it.
+pub fn output(bytes: &[u8], column: &ColumnType<'_>) -> Json {
+    let ColumnType { name: type_name, is_text } = *column;
+    let text = std::str::from_utf8(bytes).ok();
+    let converted = match type_name.split(' ').next().unwrap_or_default() {
+        "BOOLEAN" | "TINYINT" | "SMALLINT" | "MEDIUMINT" | "INT" | "BIGINT" | "YEAR" => {
+            Some(value::integer(little_endian_integer(bytes, type_name)))
+        }
+        "BIT" => Some(value::integer(append_bytes(0, bytes))),
+        "FLOAT" => bytes.try_into().ok().map(|bytes| Json::of(&f32::from_le_bytes(bytes))),
+        "DOUBLE" => bytes.try_into().ok().map(|bytes| Json::of(&f64::from_le_bytes(bytes))),
+        "DATE" => Some(Json::of(&TimeFields(bytes).date())),
+        "TIME" => Some(Json::of(&TimeFields(bytes).duration())),
+        "DATETIME" => Some(Json::of(&TimeFields(bytes).date_and_time())),
+        "TIMESTAMP" => Some(Json::of(&format!("{}+00:00", TimeFields(bytes).date_and_time()))),
+        "DECIMAL" | "ENUM" | "SET" => text.map(Json::of),
+        "JSON" => text.map(|text| Json::parse(text).unwrap_or_else(|| Json::of(text))),
+        // MariaDB's JSON is long text with a binary collation, and has no other mark.
+        "BLOB" | "LONGBLOB" if is_text => text.map(container_or_string),
+        _ if is_text => text.map(Json::of),
+        _ => None,
+    };
+    converted.unwrap_or_else(|| value::base64(bytes))
+}
+
+fn container_or_string(text: &str) -> Json {
+    match Json::parse(text) {
+        Some(json) if is_container(json.text()) => json,
+        _ => Json::of(text),
+    }
+}
+
+fn little_endian_integer(bytes: &[u8], type_name: &str) -> i128 {
+    let is_negative = !type_name.ends_with("UNSIGNED") && bytes.last().is_some_and(|byte| *byte >= 0x80);
+    // Starting from all ones extends the sign.
+    append_bytes(if is_negative { -1 } else { 0 }, bytes.iter().rev())
+}
+
+/// Shifts the bytes into `number` from the right, the most significant first.
+fn append_bytes<'a>(mut number: i128, bytes: impl IntoIterator<Item = &'a u8>) -> i128 {
+    for byte in bytes {
+        number = number << 8 | i128::from(*byte);
+    }
+    number
+}
+
+/// A date or a time. The first byte is a length, and fields that are zero at the end are left out.
+struct TimeFields<'a>(&'a [u8]);
+
+impl TimeFields<'_> {
+    fn field(&self, offset: usize, length: usize) -> i128 {
+        append_bytes(0, self.0.iter().skip(offset).take(length).rev())
+    }
+
+    fn date(&self) -> String {
+        let year = self.field(1, 2);
+        let month = self.field(3, 1);
+        let day = self.field(4, 1);
+        format!("{year:04}-{month:02}-{day:02}")
+    }
+
+    fn date_and_time(&self) -> String {
+        let hour = self.field(5, 1);
+        format!("{}T{hour:02}:{}", self.date(), self.minutes_onwards(6))
+    }
+
+    /// TIME is a length of time: it has a sign, and may be longer than a day.
+    fn duration(&self) -> String {
+        let sign = if self.field(1, 1) == 1 { "-" } else { "" };
+        let days = self.field(2, 4);
+        let hours = 24 * days + self.field(6, 1);
+        format!("{sign}{hours:02}:{}", self.minutes_onwards(7))
+    }
+
+    fn minutes_onwards(&self, offset: usize) -> String {
+        let minutes = self.field(offset, 1);
+        let seconds = self.field(offset + 1, 1);
+        let microseconds = self.field(offset + 2, 4);
+        let fraction = format!(".{microseconds:06}");
+        format!("{minutes:02}:{seconds:02}{}", fraction.trim_end_matches('0').trim_end_matches('.'))
+    }
+}

@@ -1,0 +1,5 @@
+//! PostgreSQL.
+
+pub mod connection;
+mod parameters;
+mod values;

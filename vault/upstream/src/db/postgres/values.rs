@@ -1,0 +1,166 @@
+//! PostgreSQL's text forms.
+
+use std::iter::Peekable;
+use std::str::Chars;
+
+use protocol::json::{Json, is_container};
+
+use crate::db::value;
+
+/// The built-in types that have a JSON form of their own.
+mod oid {
+    pub const BOOL: u32 = 16;
+    pub const BYTEA: u32 = 17;
+    pub const INT8: u32 = 20;
+    pub const INT2: u32 = 21;
+    pub const INT4: u32 = 23;
+    pub const OID: u32 = 26;
+    pub const JSON: u32 = 114;
+    pub const FLOAT4: u32 = 700;
+    pub const FLOAT8: u32 = 701;
+    pub const TIMESTAMP: u32 = 1114;
+    pub const TIMESTAMPTZ: u32 = 1184;
+    pub const TIMETZ: u32 = 1266;
+    pub const JSONB: u32 = 3802;
+}
+
+/// A column's type.
+#[derive(Debug, Clone, Copy)]
+pub struct Type {
+    pub oid: u32,
+    /// For an array.
+    pub element: Option<Element>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Element {
+    pub oid: u32,
+    pub separator: char,
+}
+
+/// The text from which the server reads `value` as the type of this name. `Ok(None)` is NULL.
+pub fn input(value: &Json, type_name: &str) -> Result<Option<String>, &'static str> {
+    if value.text() == "null" {
+        return Ok(None);
+    }
+    // An object or a list may have come as the string of its JSON.
+    let inside_string = value.as_string().and_then(|text| Json::parse(&text));
+    let structured = match &inside_string {
+        Some(inner) if is_container(inner.text()) => inner,
+        _ => value,
+    };
+    let text = match type_name {
+        "json" | "jsonb" => structured.text().to_owned(),
+        "bytea" => bytea_input(value)?,
+        _ => match type_name.strip_suffix("[]") {
+            Some(element_type) if structured.text().starts_with('[') => array_input(structured, element_type)?,
+            _ => value.plain_text(),
+        },
+    };
+    Ok(Some(text))
+}
+
+fn bytea_input(value: &Json) -> Result<String, &'static str> {
+    let mut text = "\\x".to_owned();
+    for byte in value::bytes(value).ok_or("it must be base64")? {
+        text += &format!("{byte:02x}");
+    }
+    Ok(text)
+}
+
+fn array_input(array: &Json, element_type: &str) -> Result<String, &'static str> {
+    let mut items = Vec::new();
+    for (_, item) in array.entries() {
+        // In an array of JSON, a list is an element and not another dimension.
+        if item.text().starts_with('[') && !element_type.starts_with("json") {
+            items.push(array_input(&item, element_type)?);
+            continue;
+        }
+        items.push(match input(&item, element_type)? {
+            Some(text) => format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"")),
+            None => "NULL".to_owned(),
+        });
+    }
+    let separator = if element_type == "box" { ";" } else { "," };
+    Ok(format!("{{{}}}", items.join(separator)))
+}
+
+/// Whatever does not fit a JSON form stays the server's own text.
+pub fn output(text: &str, column: Type) -> Json {
+    let converted = match column.element {
+        // An array whose bounds do not start at 1 opens with them, and so stays text.
+        Some(element) => array(&mut text.chars().peekable(), element.oid, element.separator),
+        None => scalar(text, column.oid),
+    };
+    converted.unwrap_or_else(|| Json::of(text))
+}
+
+fn scalar(text: &str, type_oid: u32) -> Option<Json> {
+    match type_oid {
+        oid::BOOL => Some(Json::of(&(text == "t"))),
+        oid::BYTEA => bytea_output(text),
+        oid::INT2 | oid::INT4 | oid::INT8 | oid::OID => text.parse().ok().map(value::integer),
+        // NaN and the infinities are not JSON, and so stay text.
+        oid::JSON | oid::JSONB | oid::FLOAT4 | oid::FLOAT8 => Json::parse(text),
+        oid::TIMESTAMP | oid::TIMESTAMPTZ | oid::TIMETZ if !text.ends_with("BC") => Some(Json::of(&iso_time(text))),
+        _ => None,
+    }
+}
+
+fn bytea_output(text: &str) -> Option<Json> {
+    let digits = text.strip_prefix("\\x")?;
+    let mut bytes = Vec::with_capacity(digits.len() / 2);
+    for start in (0..digits.len()).step_by(2) {
+        bytes.push(u8::from_str_radix(digits.get(start..start + 2)?, 16).ok()?);
+    }
+    Some(value::base64(&bytes))
+}
+
+/// The server writes a space for the `T`, and `+02` for `+02:00`.
+fn iso_time(text: &str) -> String {
+    let has_short_zone = text.len() > 3 && matches!(text.as_bytes()[text.len() - 3], b'+' | b'-') && text.contains(':');
+    let mut time = text.replacen(' ', "T", 1);
+    if has_short_zone {
+        time.push_str(":00");
+    }
+    time
+}
+
+fn array(text: &mut Peekable<Chars<'_>>, oid: u32, separator: char) -> Option<Json> {
+    text.next_if_eq(&'{')?;
+    let element = Type { oid, element: None };
+    let mut items = Vec::new();
+    while text.next_if_eq(&'}').is_none() {
+        let item = match text.peek()? {
+            '{' => array(text, oid, separator)?,
+            '"' => output(&quoted_item(text)?, element),
+            _ => match bare_item(text, separator).as_str() {
+                "NULL" => Json::of(&()),
+                item => output(item, element),
+            },
+        };
+        items.push(item);
+        text.next_if_eq(&separator);
+    }
+    Some(Json::array(items))
+}
+
+fn quoted_item(text: &mut Peekable<Chars<'_>>) -> Option<String> {
+    text.next_if_eq(&'"')?;
+    let mut item = String::new();
+    loop {
+        match text.next()? {
+            '"' => return Some(item),
+            '\\' => item.push(text.next()?),
+            character => item.push(character),
+        }
+    }
+}
+
+fn bare_item(text: &mut Peekable<Chars<'_>>, separator: char) -> String {
+    let mut item = String::new();
+    while let Some(character) = text.next_if(|next| *next != separator && *next != '}') {
+        item.push(character);
+    }
+    item
+}

@@ -1,0 +1,136 @@
+//! A connection to Redis.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Result, anyhow, bail, ensure};
+use policy::{BoundQuery, Query, statement};
+use protocol::json::Json;
+use protocol::limits::RESPONSE_BYTES;
+use redis::aio::MultiplexedConnection;
+use redis::{AsyncConnectionConfig, RedisConnectionInfo, Value};
+use tokio::io::AsyncReadExt;
+use tokio::task::JoinSet;
+use tokio_util::io::InspectReader;
+
+use super::hidden;
+use crate::db::job::{Afterwards, Job};
+use crate::db::rows::Rows;
+use crate::db::value;
+use crate::tls;
+
+/// The library reads a reply whole. So a connection may only ever read so much, and is retired long before.
+const RETIRED_AFTER: usize = 1 << 20;
+const READ_CAP: usize = RETIRED_AFTER + RESPONSE_BYTES;
+/// They change nothing, yet have no `readonly` flag, which is about keys.
+const HARMLESS: [&str; 4] = ["ping", "echo", "time", "info"];
+
+pub(in crate::db) struct Connection {
+    server: MultiplexedConnection,
+    bytes_read: Arc<AtomicUsize>,
+    /// Queries whose commands the server has called read-only.
+    only_read: HashSet<String>,
+    /// Dropping it closes the socket, which ends a blocking command.
+    _driver: JoinSet<()>,
+}
+
+impl Connection {
+    pub async fn open(job: &Job<'_>) -> Result<Self> {
+        let login = &job.destination.login;
+        let mut stream = job.dial().await?;
+        if job.destination.tls {
+            let config = tls::config(tls::roots(job.call.target.trust, job.call.network)?, None)?;
+            let connector = tokio_rustls::TlsConnector::from(Arc::new(config));
+            stream = Box::new(connector.connect(login.host.clone().try_into()?, stream).await?);
+        }
+        let (reading, writing) = tokio::io::split(stream);
+        let bytes_read = Arc::new(AtomicUsize::new(0));
+        let counter = bytes_read.clone();
+        let reading = InspectReader::new(reading.take(READ_CAP as u64), move |bytes| {
+            counter.fetch_add(bytes.len(), Ordering::Relaxed);
+        });
+        let mut info = RedisConnectionInfo::default()
+            .set_password(job.password()?)
+            .set_db(job.destination.database.parse()?)
+            .set_skip_set_lib_name();
+        if !login.user.is_empty() {
+            info = info.set_username(&login.user);
+        }
+        let config = AsyncConnectionConfig::new().set_response_timeout(None);
+        let connected = MultiplexedConnection::new_with_config(&info, tokio::io::join(reading, writing), config).await;
+        let (server, driver) = connected.map_err(|error| anyhow!("{error}"))?;
+        Ok(Self { server, bytes_read, only_read: HashSet::new(), _driver: JoinSet::from_iter([driver]) })
+    }
+
+    pub async fn probe(&mut self) -> Result<()> {
+        // Even a refusal shows that it is alive.
+        Ok(self.server.send_packed_command(&redis::cmd("PING")).await.map(drop)?)
+    }
+
+    pub async fn query(&mut self, job: &Job<'_>, bound: &BoundQuery, rows: &mut Rows<'_>) -> Result<Afterwards> {
+        let query = &bound.query;
+        let arguments = statement::redis::arguments(&query.template, &bound.values);
+        let exchange = async {
+            if query.readonly && !self.only_read.contains(&query.name) {
+                self.require_read_only(query, &arguments).await?;
+            }
+            self.send(&arguments).await
+        };
+        let reply = job.time.run("and the connection was closed", exchange).await?;
+        match hidden::hide(rows.hidden(), &arguments, reply) {
+            Some(reply) => rows.push(as_json(reply)),
+            None => rows.notices.push(hidden::WITHHELD.to_owned()),
+        }
+        rows.affected = Some(1);
+        let is_worn = self.bytes_read.load(Ordering::Relaxed) >= RETIRED_AFTER;
+        Ok(Afterwards::as_good_as_new_if(!is_worn && !statement::redis::is_stateful(&arguments[0])))
+    }
+
+    async fn require_read_only(&mut self, query: &Query, arguments: &[String]) -> Result<()> {
+        let command = arguments[0].to_ascii_lowercase();
+        // `OBJECT ENCODING` and its like have flags of their own.
+        let subcommand = statement::redis::words(&query.template).nth(1).unwrap_or_default();
+        let question = ["COMMAND".to_owned(), "INFO".to_owned(), format!("{command}|{subcommand}"), command.clone()];
+        let answer = self
+            .send(&question)
+            .await
+            .map_err(|error| error.context("`readonly` needs the right to run COMMAND INFO"))?;
+        let flags =
+            answer.as_sequence().unwrap_or_default().iter().find_map(|info| info.as_sequence()?.get(2)?.as_sequence());
+        let is_flagged = flags.unwrap_or_default().contains(&Value::SimpleString("readonly".to_owned()));
+        ensure!(
+            is_flagged || HARMLESS.contains(&command.as_str()),
+            "the query is `readonly`, and Redis does not flag {} as read-only",
+            arguments[0]
+        );
+        self.only_read.insert(query.name.clone());
+        Ok(())
+    }
+
+    async fn send(&mut self, arguments: &[String]) -> Result<Value> {
+        match self.server.send_packed_command(redis::Cmd::new().arg(arguments)).await {
+            Ok(Value::ServerError(error)) => bail!("{} {}", error.code(), error.details().unwrap_or_default()),
+            Ok(reply) => Ok(reply),
+            Err(_) if self.bytes_read.load(Ordering::Relaxed) >= READ_CAP => {
+                bail!("the command ran, and its reply is over the limit of {RESPONSE_BYTES} bytes")
+            }
+            Err(error) => {
+                bail!("the connection failed ({error}). Nothing is sent again, so check whether a write took effect")
+            }
+        }
+    }
+}
+
+/// These are all the kinds of reply in RESP2.
+fn as_json(value: Value) -> Json {
+    match value {
+        Value::Int(number) => value::integer(number.into()),
+        Value::BulkString(bytes) => std::str::from_utf8(&bytes).map_or_else(|_| value::base64(&bytes), Json::of),
+        Value::Array(items) => Json::array(items.into_iter().map(as_json)),
+        Value::SimpleString(text) => Json::of(&text),
+        Value::Okay => Json::of("OK"),
+        Value::ServerError(error) => Json::object([("error", Json::of(&error.to_string()))]),
+        _ => Json::of(&()),
+    }
+}

@@ -1,0 +1,4 @@
+//! Redis.
+
+pub mod connection;
+mod hidden;

@@ -1,0 +1,87 @@
+//! Reading a reply's body under a cap, with its content encoding undone.
+
+use std::io::Write;
+
+use anyhow::{Context, Result, bail};
+use flate2::write::MultiGzDecoder;
+use http::HeaderMap;
+use http::header::CONTENT_ENCODING;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use protocol::limits::RESPONSE_BYTES;
+
+use crate::reply_memory::Share;
+
+const DAMAGED: &str = "the body's gzip is damaged or ended early";
+
+enum Decoder {
+    Plain(Vec<u8>),
+    Gzip(Box<MultiGzDecoder<Vec<u8>>>),
+}
+
+/// `None` if the decoded body is over `limit`.
+pub(super) async fn read(
+    mut body: Incoming,
+    headers: &HeaderMap,
+    limit: usize,
+    share: &mut Share<'_>,
+) -> Result<Option<Vec<u8>>> {
+    // Made at the first byte, since an empty body may carry any label.
+    let mut decoder = None;
+    let mut received = 0;
+    while let Some(frame) = body.frame().await {
+        let mut data = frame.context("the body ended early")?.into_data().unwrap_or_default();
+        received += data.len();
+        while !data.is_empty() {
+            let decoder = match &mut decoder {
+                Some(decoder) => decoder,
+                None => decoder.insert(Decoder::for_encoding(&text_of(headers, CONTENT_ENCODING))?),
+            };
+            let used = decoder.take_some(&data)?;
+            if decoder.decoded_bytes() > limit || received > RESPONSE_BYTES {
+                return Ok(None);
+            }
+            data = data.slice(used..);
+            share.grow_to(decoder.decoded_bytes()).await?;
+        }
+    }
+    let decoded = match decoder {
+        None => Vec::new(),
+        Some(Decoder::Plain(bytes)) => bytes,
+        Some(Decoder::Gzip(gzip)) => gzip.finish().context(DAMAGED)?,
+    };
+    Ok((decoded.len() <= limit).then_some(decoded))
+}
+
+impl Decoder {
+    fn for_encoding(encoding: &str) -> Result<Self> {
+        match encoding {
+            "" | "identity" => Ok(Self::Plain(Vec::new())),
+            "gzip" | "x-gzip" => Ok(Self::Gzip(Box::new(MultiGzDecoder::new(Vec::new())))),
+            _ => bail!(
+                "the body has a content encoding other than the gzip that was asked for, so it cannot be redacted"
+            ),
+        }
+    }
+
+    /// Returns how many bytes it took. Of gzip that is one small buffer's worth, so a bomb is stopped as it unfolds.
+    fn take_some(&mut self, data: &[u8]) -> Result<usize> {
+        match self {
+            Self::Plain(bytes) => Ok(bytes.write(data)?),
+            Self::Gzip(gzip) => gzip.write(data).ok().filter(|used| *used > 0).context(DAMAGED),
+        }
+    }
+
+    fn decoded_bytes(&self) -> usize {
+        match self {
+            Self::Plain(bytes) => bytes.len(),
+            Self::Gzip(gzip) => gzip.get_ref().len(),
+        }
+    }
+}
+
+/// All of a header's values, in lower case.
+pub(super) fn text_of(headers: &HeaderMap, name: http::HeaderName) -> String {
+    let values: Vec<_> = headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
+    values.join(", ").to_ascii_lowercase()
+}

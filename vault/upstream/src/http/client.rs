@@ -1,0 +1,72 @@
+//! A preset's pool of HTTP connections, direct or through the configured proxy.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use http::{Request, Response};
+use http_body_util::Full;
+use hyper::body::{Bytes, Incoming};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::legacy::{self, Client as Pool};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use policy::{HttpDestination, Origin};
+
+use super::credential;
+use crate::cache::LONGEST_UNUSED;
+use crate::call::Call;
+use crate::tls::{self, Identity};
+
+pub(super) const OUR_NAME: &str = concat!("mcp-warden/", env!("CARGO_PKG_VERSION"));
+/// For each connection, and so also the most that a reply's headers may take.
+const READ_BUFFER_BYTES: usize = 64 << 10;
+
+pub(super) enum Client {
+    Direct(Pool<HttpsConnector<HttpConnector>, Full<Bytes>>),
+    Proxied(Pool<HttpsConnector<Tunnel<HttpConnector>>, Full<Bytes>>),
+}
+
+impl Client {
+    /// `origin` is the destination's own, or that of its token's issuer.
+    pub fn new(call: &Call<'_>, destination: &HttpDestination, origin: &Origin) -> Result<Self> {
+        let mut roots = Arc::new(rustls::RootCertStore::empty());
+        if origin.https {
+            roots = tls::roots(call.target.trust, call.network)?;
+        }
+        let mut identity = None;
+        if let Some(certificate) = &destination.client_certificate {
+            let chain = call.secrets.get(&certificate.chain_secret)?;
+            identity = Some(Identity { chain, key: call.secrets.get(&certificate.key_secret)? });
+        }
+        let config = tls::config(roots, identity)?;
+        let https = HttpsConnectorBuilder::new().with_tls_config(config).https_or_http().enable_http1();
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        let mut pool = Pool::builder(TokioExecutor::new());
+        pool.pool_idle_timeout(LONGEST_UNUSED).pool_timer(TokioTimer::new()).http1_max_buf_size(READ_BUFFER_BYTES);
+        let Some(proxy) = call.network.proxy_for(origin) else {
+            return Ok(Self::Direct(pool.build(https.wrap_connector(tcp))));
+        };
+        let mut tunnel = Tunnel::new(proxy.parse()?, tcp);
+        if let Some(login) = &call.network.proxy_auth {
+            let password = call.secrets.get(&login.secret)?;
+            tunnel = tunnel.with_auth(credential::basic(call.secrets, &login.username, password)?);
+        }
+        Ok(Self::Proxied(pool.build(https.wrap_connector(tunnel))))
+    }
+
+    /// Never follows a redirect, and never sends a request twice.
+    pub async fn send(&self, request: Request<Full<Bytes>>) -> Result<Response<Incoming>> {
+        let (response, route) = match self {
+            Self::Direct(pool) => (pool.request(request).await, "cannot connect"),
+            Self::Proxied(pool) => (pool.request(request).await, "cannot connect through the proxy"),
+        };
+        response.map_err(|error: legacy::Error| {
+            let stage = if error.is_connect() { route } else { "no reply, though the request may have arrived" };
+            let causes: Vec<String> = anyhow::Error::new(error).chain().skip(1).map(ToString::to_string).collect();
+            tls::explain(anyhow::anyhow!("{stage}: {}", causes.join(": ")))
+        })
+    }
+}

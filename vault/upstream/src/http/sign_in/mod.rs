@@ -1,0 +1,7 @@
+//! The ways to get a secret into a request. `schemes.rs` is the table of them.
+
+mod aws;
+mod github_app;
+mod oauth;
+pub mod schemes;
+mod token;

@@ -1,0 +1,65 @@
+//! The table of sign-in schemes.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use http::header::AUTHORIZATION;
+use http::{HeaderName, Request};
+use policy::{HttpDestination, HttpRequest, Scheme, url_encoded};
+use zeroize::Zeroizing;
+
+use super::{aws, github_app, oauth, token};
+use crate::call::Call;
+use crate::http::credential;
+use crate::secrets::Secrets;
+use crate::tokens::Token;
+
+/// The access token, for a scheme that has them. `rejected` is one that the upstream has just refused.
+pub(crate) async fn token(
+    call: &Call<'_>,
+    destination: &HttpDestination,
+    rejected: Option<&Arc<Token>>,
+) -> Result<Option<Arc<Token>>> {
+    let token = match &destination.auth.scheme {
+        Scheme::OAuth2(oauth) => token::current(call, destination, rejected, oauth::token_request(call, oauth)).await?,
+        Scheme::GithubApp(app) => {
+            token::current(call, destination, rejected, async { github_app::token_request(call.secrets, app) }).await?
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some(token))
+}
+
+/// Puts the credential into `request`, which was built from `checked`.
+pub(crate) fn sign<B>(
+    secrets: &Secrets,
+    scheme: &Scheme,
+    token: Option<&Token>,
+    checked: &HttpRequest,
+    request: &mut Request<B>,
+) -> Result<()> {
+    match scheme {
+        Scheme::None => {}
+        Scheme::Header { name, prefix, secret } => {
+            let value = credential::after_prefix(prefix, secrets.get(secret)?)?;
+            request.headers_mut().insert(HeaderName::try_from(name)?, value);
+        }
+        Scheme::Basic { username, secret } => {
+            request.headers_mut().insert(AUTHORIZATION, credential::basic(secrets, username, secrets.get(secret)?)?);
+        }
+        Scheme::Query { name, secret } => {
+            let separator = if checked.query.is_empty() { '?' } else { '&' };
+            let value = url_encoded(secrets.get(secret)?.expose().trim());
+            let url = Zeroizing::new(format!("{}{separator}{}={value}", request.uri(), url_encoded(name)));
+            *request.uri_mut() = url.parse()?;
+        }
+        Scheme::OAuth2(_) | Scheme::GithubApp(_) => {
+            let token = token.context("there is no access token")?;
+            request.headers_mut().insert(AUTHORIZATION, credential::bearer(&token.access)?);
+        }
+        Scheme::AwsSigV4(aws) => {
+            aws::sign(secrets, aws, checked.body.as_deref().unwrap_or_default().as_bytes(), request)?
+        }
+    }
+    Ok(())
+}

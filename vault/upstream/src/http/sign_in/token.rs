@@ -1,0 +1,143 @@
+//! Getting an access token. One is cached until it expires, and calls that need it at once share one request.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use http::header::{ACCEPT, CONTENT_LENGTH, USER_AGENT};
+use http::{HeaderMap, Request, StatusCode};
+use http_body_util::Full;
+use hyper::body::Bytes;
+use hyper_util::client::legacy::connect::capture_connection;
+use policy::HttpDestination;
+use redact::{Redactor, Secret};
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use zeroize::Zeroizing;
+
+use crate::cache::Deadline;
+use crate::call::Call;
+use crate::clearance::Clearance;
+use crate::http::body;
+use crate::http::client::{Client, OUR_NAME};
+use crate::reply_memory::ReplyMemory;
+use crate::secrets::Renewal;
+use crate::tokens::Token;
+
+const TIME_LIMIT: Duration = Duration::from_secs(20);
+const LARGEST_REPLY: usize = 1 << 20;
+/// GitHub's tokens last this long, and so do most that name no lifetime.
+const USUAL_SECONDS: u64 = 3600;
+const LONGEST_SECONDS: u64 = 30 * 86_400;
+
+/// A scheme's own part of the POST to the issuer.
+#[derive(Default)]
+pub(super) struct TokenRequest {
+    pub headers: HeaderMap,
+    pub body: Zeroizing<String>,
+    /// If it spends a refresh token.
+    pub renewal: Option<Renewal>,
+}
+
+#[derive(Default, Deserialize)]
+struct TokenReply {
+    access_token: Option<SecretString>,
+    /// GitHub's name for it.
+    token: Option<SecretString>,
+    refresh_token: Option<SecretString>,
+    /// A number, or from some servers its digits in quotes.
+    expires_in: Option<serde_json::Value>,
+}
+
+/// `make_request` runs only if there is no good token.
+pub(super) async fn current(
+    call: &Call<'_>,
+    destination: &HttpDestination,
+    rejected: Option<&Arc<Token>>,
+    make_request: impl Future<Output = Result<TokenRequest>>,
+) -> Result<Arc<Token>> {
+    let issuer = destination.auth.issuer.as_ref().context("this kind of authentication has no tokens")?;
+    let mut slot = call.tokens.slot(call.preset_name()).lock_owned().await;
+    let was_rejected = |token: &Arc<Token>| rejected.is_some_and(|rejected| Arc::ptr_eq(rejected, token));
+    let token = match slot.clone().filter(|token| !token.expires.has_passed() && !was_rejected(token)) {
+        Some(token) => token,
+        None => {
+            let client = Client::new(call, destination, &issuer.origin)?;
+            let TokenRequest { headers, body, renewal } = make_request.await?;
+            let mut request = Request::post(&issuer.url)
+                .header(ACCEPT, "application/json")
+                .header(USER_AGENT, OUR_NAME)
+                .header(CONTENT_LENGTH, body.len())
+                .body(Full::from(body.as_str().to_owned()))?;
+            request.headers_mut().extend(headers);
+            let exchange = exchange(client, request, call.clearance.clone());
+            let redactor = call.secrets.redactor();
+            // A task of its own: if the call were cancelled halfway, a rotated refresh token would be lost.
+            let task = tokio::spawn(async move {
+                let (status, body) = tokio::time::timeout(TIME_LIMIT, exchange).await.context("no answer")??;
+                let token = Arc::new(read_token(status, &body, renewal, redactor).await?);
+                *slot = Some(token.clone());
+                anyhow::Ok(token)
+            });
+            task.await?.with_context(|| format!("the token request to {} failed", issuer.origin.host))?
+        }
+    };
+    call.secrets.redact_all_of(&token.redactor);
+    Ok(token)
+}
+
+async fn exchange(
+    client: Client,
+    mut request: Request<Full<Bytes>>,
+    clearance: Clearance,
+) -> Result<(StatusCode, Zeroizing<Vec<u8>>)> {
+    // Once the request is out, its reply is awaited even under a lock: the old refresh token is spent.
+    let connection = capture_connection(&mut request);
+    let has_left = || connection.connection_metadata().is_some();
+    let (head, incoming) = clearance.guard_until(has_left, client.send(request)).await?.into_parts();
+    let bytes = body::read(incoming, &head.headers, LARGEST_REPLY, &mut ReplyMemory::default().share()).await?;
+    Ok((head.status, Zeroizing::new(bytes.unwrap_or_default())))
+}
+
+async fn read_token(
+    status: StatusCode,
+    body: &[u8],
+    renewal: Option<Renewal>,
+    mut redactor: Redactor,
+) -> Result<Token> {
+    let reply = serde_json::from_slice::<TokenReply>(body).ok().filter(|_| status.is_success()).unwrap_or_default();
+    let is_given = |token: &SecretString| !token.expose_secret().trim().is_empty();
+    if let Some(renewed) = reply.refresh_token.filter(is_given) {
+        redactor.add(Arc::new(Secret::new(renewed.clone())));
+        if let Some(renewal) = renewal.filter(|renewal| renewal.current.expose() != renewed.expose_secret()) {
+            (renewal.store_new)(renewed).await.context("cannot store the new refresh token")?;
+        }
+    }
+    let Some(access) = reply.access_token.or(reply.token).filter(is_given) else {
+        bail!(failure(status.as_u16(), body, &redactor));
+    };
+    let access = Arc::new(Secret::new(access));
+    redactor.add(access.clone());
+    Ok(Token { access, redactor, expires: Deadline::after(time_to_use(reply.expires_in)) })
+}
+
+/// A little less than the token lasts.
+fn time_to_use(expires_in: Option<serde_json::Value>) -> Duration {
+    let stated = expires_in.and_then(|seconds| seconds.to_string().trim_matches('"').parse::<f64>().ok());
+    let seconds = stated.map_or(USUAL_SECONDS, |seconds| seconds as u64).min(LONGEST_SECONDS);
+    Duration::from_secs(seconds - (seconds / 10).min(60))
+}
+
+/// Quotes only the fields that explain an error: a reply that we cannot use may still hold a token.
+fn failure(status: u16, body: &[u8], redactor: &Redactor) -> String {
+    let reply: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+    let said: Vec<&str> =
+        ["error", "error_description", "message"].iter().filter_map(|key| reply[key].as_str()).collect();
+    let cure = match status {
+        429 | 500.. => "Try again later",
+        400 | 401 | 403 => "Check the preset's `auth`, and store fresh credentials if they were revoked",
+        _ if said.is_empty() => "The reply is not JSON with an access token. Check `token_url` or `api_url`",
+        _ => "Check the preset's `auth`",
+    };
+    format!("status {status}, {:?}. {cure}", redactor.scrub(&said.join(": ")))
+}

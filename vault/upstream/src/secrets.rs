@@ -1,0 +1,68 @@
+//! One call's secrets. All that are put in, or made from them, are redacted from what comes back.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result};
+use futures_util::future::BoxFuture;
+use redact::{Redactor, Secret};
+use secrecy::SecretString;
+
+use crate::cache::locked;
+
+#[derive(Default)]
+pub struct Secrets {
+    by_name: HashMap<String, Arc<Secret>>,
+    redactor: Mutex<Redactor>,
+}
+
+/// For a secret that its upstream replaces with each use, such as a refresh token.
+pub trait Renewer: Sync {
+    /// Waits until no other server is renewing it.
+    fn begin<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Renewal>>;
+}
+
+/// No other server reads the secret while this is held.
+pub struct Renewal {
+    pub current: Arc<Secret>,
+    pub store_new: Box<dyn FnOnce(SecretString) -> BoxFuture<'static, Result<()>> + Send>,
+}
+
+impl Secrets {
+    pub fn insert(&mut self, name: &str, secret: Arc<Secret>) {
+        self.by_name.insert(name.to_owned(), self.redact(secret));
+    }
+
+    pub fn get(&self, name: &str) -> Result<&Arc<Secret>> {
+        self.by_name.get(name).with_context(|| format!("the secret `{name}` is not this call's"))
+    }
+
+    /// Knows all that this call has had so far.
+    pub fn redactor(&self) -> Redactor {
+        locked(&self.redactor).clone()
+    }
+
+    pub(crate) fn get_optional(&self, name: Option<&str>) -> Result<Option<&Arc<Secret>>> {
+        name.map(|name| self.get(name)).transpose()
+    }
+
+    /// For something made from a secret, which is redacted like one.
+    pub(crate) fn derived(&self, value: impl Into<SecretString>) -> Arc<Secret> {
+        self.redact(Arc::new(Secret::new(value.into())))
+    }
+
+    pub(crate) fn redact(&self, secret: Arc<Secret>) -> Arc<Secret> {
+        locked(&self.redactor).add(secret.clone());
+        secret
+    }
+
+    pub(crate) fn redact_all_of(&self, other: &Redactor) {
+        locked(&self.redactor).extend(other);
+    }
+}
+
+/// A name that nobody can guess.
+pub(crate) fn random_name() -> String {
+    let bytes = ring::rand::generate::<[u8; 16]>(&ring::rand::SystemRandom::new());
+    hex::encode(bytes.expect("the system gives random bytes").expose())
+}

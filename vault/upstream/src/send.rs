@@ -1,0 +1,41 @@
+//! The table of protocols.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use policy::{Destination, HttpRequest, Request};
+use redact::Redacted;
+
+use crate::call::{Call, Reply};
+use crate::{db, http, ssh};
+
+pub async fn send(call: &Call<'_>) -> Result<Reply> {
+    // Boxed, so that a call's task is only as large as its own protocol needs.
+    match (call.checked.request(), &call.target.preset.destination) {
+        (Request::Http(request), Destination::Http(to)) => Box::pin(http::exchange::run(call, to, request)).await,
+        (Request::Ssh(command), Destination::Ssh(_)) => Box::pin(ssh::exec::run(call, command)).await,
+        (Request::Transfer(transfer), Destination::Ssh(_)) => Box::pin(ssh::sftp::run(call, transfer)).await,
+        (Request::Query(query), Destination::Db(to)) => Box::pin(db::query::run(call, to, query)).await,
+        (Request::Probe { http, seconds }, _) => {
+            match tokio::time::timeout(Duration::from_secs(*seconds), Box::pin(probe(call, http.as_ref()))).await {
+                Ok(reply) => reply,
+                Err(_) => bail!("no answer within {seconds} s"),
+            }
+        }
+        _ => bail!("the request does not fit the preset"),
+    }
+}
+
+/// Signs in. Of an HTTP reply, only the status is passed on.
+async fn probe(call: &Call<'_>, request: Option<&HttpRequest>) -> Result<Reply> {
+    match (&call.target.preset.destination, request) {
+        (Destination::Http(to), Some(request)) => {
+            let reply = http::exchange::run(call, to, request).await?;
+            return Ok(Reply { result: Redacted::object([("status", Some(Redacted::number(reply.status)))]), ..reply });
+        }
+        (Destination::Ssh(_), _) => ssh::connection::probe(call).await?,
+        (Destination::Db(to), _) => db::query::probe(call, to).await?,
+        _ => bail!("the request does not fit the preset"),
+    }
+    Ok(Reply::done(Redacted::object([])))
+}

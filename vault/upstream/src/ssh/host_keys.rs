@@ -1,0 +1,129 @@
+//! A host's entries in `known_hosts`, and judging the key that it shows. There is no trust on first use.
+
+use anyhow::{Result, bail};
+use policy::{Login, matches_wildcards};
+use protocol::text::shell_word;
+use ring::hmac;
+use russh::keys::ssh_key::known_hosts::{Entry, HostPatterns, Marker};
+use russh::keys::ssh_key::public::KeyData;
+use russh::keys::{Algorithm, Certificate, HashAlg, PublicKeyOrCertificate};
+
+#[derive(Clone, Default)]
+pub(crate) struct HostKeys {
+    host: String,
+    trusted: Vec<KeyData>,
+    authorities: Vec<KeyData>,
+    revoked: Vec<KeyData>,
+    cure: String,
+}
+
+impl HostKeys {
+    /// Lines that cannot be read are passed over, as OpenSSH does.
+    pub fn recorded(known_hosts: &str, path: &str, login: &Login) -> Self {
+        let host = login.host.to_ascii_lowercase();
+        let name = if login.port == 22 { host.clone() } else { format!("[{host}]:{}", login.port) };
+        let cure = format!(
+            "Check that with the host's administrator, add the key with `ssh-keyscan -p {} {host} >> {}`, \
+             run `mcp-warden preset confirm` and restart the server",
+            login.port,
+            shell_word(path)
+        );
+        let mut keys = Self { host, cure, ..Self::default() };
+        for line in known_hosts.lines().map(str::trim).filter(|line| !line.starts_with('#')) {
+            let fields: Vec<&str> = line.split_whitespace().take(if line.starts_with('@') { 4 } else { 3 }).collect();
+            let Some(entry) =
+                fields.join(" ").parse::<Entry>().ok().filter(|entry| names(entry.host_patterns(), &name))
+            else {
+                continue;
+            };
+            let list = match entry.marker() {
+                None => &mut keys.trusted,
+                Some(Marker::CertAuthority) => &mut keys.authorities,
+                Some(Marker::Revoked) => &mut keys.revoked,
+            };
+            list.push(entry.public_key().key_data().clone());
+        }
+        keys
+    }
+
+    /// For the seal. The file's order and its other hosts do not matter.
+    pub fn fingerprints(&self) -> String {
+        let lists = [("key", &self.trusted), ("authority", &self.authorities), ("revoked", &self.revoked)];
+        let mut lines = std::collections::BTreeSet::new();
+        for (kind, keys) in lists {
+            lines.extend(keys.iter().map(|key| format!("{kind} {}\n", fingerprint(key))));
+        }
+        lines.into_iter().collect()
+    }
+
+    /// The recorded kinds of key come first, or the host might show one that we cannot judge. SHA-1 is never offered.
+    pub fn preferences(&self) -> russh::Preferred {
+        let mut kinds: Vec<Algorithm> = russh::Preferred::DEFAULT
+            .key
+            .iter()
+            .filter(|kind| **kind != Algorithm::Rsa { hash: None })
+            .cloned()
+            .collect();
+        kinds.sort_by_key(|kind| {
+            !self.trusted.iter().any(|key| key.algorithm() == *kind || (key.is_rsa() && kind.clone().is_rsa()))
+        });
+        let certified = if self.authorities.is_empty() { Vec::new() } else { kinds.clone() };
+        russh::Preferred { key: kinds.into(), host_key_certificates: certified.into(), ..russh::Preferred::DEFAULT }
+    }
+
+    pub fn verify(&self, shown: &PublicKeyOrCertificate) -> Result<()> {
+        let (key, certificate) = match shown {
+            PublicKeyOrCertificate::PublicKey { key, .. } => (key.key_data(), None),
+            PublicKeyOrCertificate::Certificate(certificate) => (certificate.public_key(), Some(certificate)),
+        };
+        let host = &self.host;
+        let shown = format!("{} {}", key.algorithm(), fingerprint(key));
+        if self.revoked.contains(key)
+            || certificate.is_some_and(|certificate| self.revoked.contains(certificate.signature_key()))
+        {
+            bail!(
+                "the host key of {host} ({shown}) or its authority is marked @revoked in known_hosts. The host needs a new key"
+            );
+        }
+        if self.trusted.contains(key) || certificate.is_some_and(|certificate| self.vouches_for(certificate)) {
+            return Ok(());
+        }
+        match (self.trusted.is_empty(), certificate) {
+            (_, Some(_)) => bail!(
+                "the host certificate of {host} has expired, names no host, or is for another name or authority. Its key is {shown}. {}",
+                self.cure
+            ),
+            (true, None) => bail!("the host key of {host} is unknown. It shows {shown}. {}", self.cure),
+            (false, None) => {
+                bail!("the host key of {host} has CHANGED, which may be an attack. It now shows {shown}. {}", self.cure)
+            }
+        }
+    }
+
+    fn vouches_for(&self, certificate: &Certificate) -> bool {
+        let authorities: Vec<_> = self.authorities.iter().map(fingerprint).collect();
+        let principals = certificate.valid_principals();
+        certificate.validate_at(jiff::Timestamp::now().as_second().unsigned_abs(), &authorities).is_ok()
+            && certificate.signature().algorithm() != Algorithm::Rsa { hash: None }
+            && certificate.cert_type().is_host()
+            && certificate.critical_options().is_empty()
+            && principals.iter().any(|principal| matches_wildcards(principal, &self.host))
+    }
+}
+
+fn fingerprint(key: &KeyData) -> russh::keys::ssh_key::Fingerprint {
+    key.fingerprint(HashAlg::Sha256)
+}
+
+fn names(patterns: &HostPatterns, name: &str) -> bool {
+    match patterns {
+        HostPatterns::HashedName { salt, hash } => {
+            hmac::verify(&hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, salt), name.as_bytes(), hash).is_ok()
+        }
+        HostPatterns::Patterns(patterns) => {
+            let excludes =
+                |pattern: &String| pattern.strip_prefix('!').is_some_and(|pattern| matches_wildcards(pattern, name));
+            patterns.iter().any(|pattern| matches_wildcards(pattern, name)) && !patterns.iter().any(excludes)
+        }
+    }
+}

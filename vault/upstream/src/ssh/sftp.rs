@@ -1,0 +1,166 @@
+//! File transfers. Each goes to a temporary name first, so one that fails leaves its destination as it was.
+
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use policy::CheckedTransfer;
+use protocol::message::Progress;
+use protocol::operation::Direction;
+use redact::Redacted;
+use russh_sftp::protocol::{FileAttributes, OpenFlags};
+use tokio::time::Instant;
+
+use super::sftp_session::{CHUNK, SftpSession};
+use crate::call::{Call, Reply};
+use crate::local_file::LocalFile;
+use crate::secrets::random_name;
+use crate::time_limit::PROBE_TIME_LIMIT;
+
+const USUAL_TIME_LIMIT: Duration = Duration::from_secs(600);
+const CHUNKS_IN_FLIGHT: usize = 32;
+const REPORT_EVERY: Duration = Duration::from_millis(500);
+
+struct Transfer<'a> {
+    call: &'a Call<'a>,
+    local: &'a LocalFile,
+    sftp: Arc<SftpSession>,
+    /// With its links resolved.
+    remote: String,
+}
+
+struct RemoteTemporary {
+    sftp: Arc<SftpSession>,
+    path: String,
+}
+
+/// Removes the temporary file that it still holds.
+struct Unfinished(Option<RemoteTemporary>);
+
+pub(crate) async fn run(call: &Call<'_>, checked: &CheckedTransfer) -> Result<Reply> {
+    let local = call.local_file.context("the desk sent no file")?;
+    let time = call.time_limit(USUAL_TIME_LIMIT);
+    let mut unfinished = Unfinished(None);
+    let work = async {
+        let sftp = Arc::new(SftpSession::start(call, time).await?);
+        let remote = sftp.resolve(checked).await.with_context(|| format!("remote {}", checked.remote))?;
+        let transfer = Transfer { call, local, sftp, remote };
+        let bytes = match checked.direction {
+            Direction::Get => transfer.download().await,
+            Direction::Put => transfer.upload(&mut unfinished).await,
+        };
+        bytes.with_context(|| format!("cannot {} {}", checked.direction.word(), checked.remote))
+    };
+    let bytes = time.run("and the destination is as it was", work).await;
+    if let Some(temporary) = unfinished.0.take() {
+        temporary.remove().await;
+    }
+    let redactor = call.secrets.redactor();
+    let members = [
+        ("bytes", Some(Redacted::number(bytes? as i64))),
+        ("direction", Some(Redacted::clean_text(checked.direction.word()))),
+        ("remote", Some(redactor.string(&checked.remote))),
+        ("local", Some(redactor.string(&checked.local))),
+    ];
+    Ok(Reply::done(Redacted::result(Vec::new(), members)))
+}
+
+impl Transfer<'_> {
+    async fn download(&self) -> Result<u64> {
+        let handle = self.sftp.raw.open(&self.remote, OpenFlags::READ, FileAttributes::empty()).await?.handle;
+        let mut meter = Meter::new(self.call, self.sftp.raw.fstat(&handle).await?.attrs.size);
+        let reads = stream::iter(0..).map(|index| self.sftp.read_chunk(&handle, index * CHUNK));
+        let mut chunks = reads.buffered(CHUNKS_IN_FLIGHT);
+        while let Some(chunk) = chunks.try_next().await? {
+            let offset = meter.done;
+            let length = chunk.len() as u64;
+            let writing = self.local.file.with(move |file| file.write_all_at(&chunk, offset));
+            writing.await.context("cannot write the local file")?;
+            meter.advance(length);
+            if length < CHUNK {
+                break;
+            }
+        }
+        Ok(meter.done)
+    }
+
+    async fn upload(&self, unfinished: &mut Unfinished) -> Result<u64> {
+        let raw = &self.sftp.raw;
+        let (directory, _) = self.remote.rsplit_once('/').unwrap_or_default();
+        let temporary = format!("{directory}/.mcp-warden-{}", random_name());
+        let existing = raw.stat(&self.remote).await.ok().map(|found| found.attrs);
+        let mode = existing.as_ref().and_then(|file| file.permissions).unwrap_or(self.local.metadata.mode()) & 0o777;
+        let with_mode = FileAttributes { permissions: Some(mode), ..FileAttributes::empty() };
+        unfinished.0 = Some(RemoteTemporary { sftp: self.sftp.clone(), path: temporary.clone() });
+        let flags = OpenFlags::WRITE | OpenFlags::CREATE | OpenFlags::EXCLUDE;
+        let handle = raw.open(&temporary, flags, with_mode.clone()).await?.handle;
+
+        let size = self.local.metadata.len();
+        let mut meter = Meter::new(self.call, Some(size));
+        let writes = stream::iter((0..size).step_by(CHUNK as usize)).map(|offset| self.upload_chunk(&handle, offset));
+        let mut written = writes.buffered(CHUNKS_IN_FLIGHT);
+        while let Some(length) = written.try_next().await? {
+            meter.advance(length);
+        }
+
+        if let Some(FileAttributes { uid, gid, .. }) = existing {
+            // Only root may give a file away.
+            let _ = raw.fsetstat(&handle, FileAttributes { uid, gid, ..FileAttributes::empty() }).await;
+            // The server's umask must not change the mode of a file that is replaced.
+            raw.fsetstat(&handle, with_mode).await?;
+            raw.close(&handle).await?;
+            self.sftp.replace(&temporary, &self.remote).await?;
+        } else {
+            raw.close(&handle).await?;
+            raw.rename(&temporary, &self.remote).await?;
+        }
+        unfinished.0 = None;
+        Ok(size)
+    }
+
+    async fn upload_chunk(&self, handle: &str, offset: u64) -> Result<u64> {
+        let length = CHUNK.min(self.local.metadata.len() - offset);
+        let mut chunk = vec![0; length as usize];
+        let reading = self.local.file.with(move |file| file.read_exact_at(&mut chunk, offset).map(|()| chunk));
+        let chunk = reading.await.context("the local file shrank, or cannot be read")?;
+        self.sftp.raw.write(handle, offset, chunk).await?;
+        Ok(length)
+    }
+}
+
+impl RemoteTemporary {
+    async fn remove(self) {
+        let _ = tokio::time::timeout(PROBE_TIME_LIMIT, self.sftp.raw.remove(self.path)).await;
+    }
+}
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        if let Some(temporary) = self.0.take() {
+            tokio::spawn(temporary.remove());
+        }
+    }
+}
+
+struct Meter<'a> {
+    call: &'a Call<'a>,
+    done: u64,
+    total: Option<u64>,
+    next_report: Instant,
+}
+
+impl<'a> Meter<'a> {
+    fn new(call: &'a Call<'a>, total: Option<u64>) -> Self {
+        Self { call, done: 0, total, next_report: Instant::now() }
+    }
+
+    fn advance(&mut self, bytes: u64) {
+        self.done += bytes;
+        if Instant::now() >= self.next_report {
+            self.next_report = Instant::now() + REPORT_EVERY;
+            (self.call.report_progress)(Progress::Transferred { bytes: self.done, total: self.total });
+        }
+    }
+}

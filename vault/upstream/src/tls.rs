@@ -1,0 +1,76 @@
+//! Whom a TLS connection trusts. Certificates are always verified.
+
+use std::sync::{Arc, LazyLock};
+
+use anyhow::{Context, Result};
+use policy::Network;
+use rustls::pki_types::PrivateKeyDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
+
+use redact::Secret;
+
+use crate::target::{Trust, certificates};
+
+static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    Arc::new(roots)
+});
+
+/// A client certificate and its private key, both in PEM form.
+pub(crate) struct Identity<'a> {
+    pub chain: &'a Secret,
+    pub key: &'a Secret,
+}
+
+/// The preset's `ca_file` alone, or else the system's authorities and those of `[network]`.
+pub(crate) fn roots(trust: &Trust, network: &Network) -> Result<Arc<RootCertStore>> {
+    let (mut roots, added) = match &network.ca_certificates {
+        _ if !trust.authorities.is_empty() => (RootCertStore::empty(), trust.authorities.clone()),
+        Some(pem) => (RootCertStore::clone(&SYSTEM_ROOTS), certificates(pem)?),
+        None => return Ok(SYSTEM_ROOTS.clone()),
+    };
+    for certificate in added {
+        roots.add(certificate).context("`ca_file` has a bad certificate")?;
+    }
+    Ok(Arc::new(roots))
+}
+
+pub(crate) fn config(roots: Arc<RootCertStore>, identity: Option<Identity<'_>>) -> Result<ClientConfig> {
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, and is the provider that builds with a C compiler alone"
+    )]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let builder = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots);
+    let Some(Identity { chain, key }) = identity else { return Ok(builder.with_no_client_auth()) };
+    let chain = certificates(chain.expose()).ok().context("`client_cert_secret` holds no certificate in PEM form")?;
+    let key = PrivateKeyDer::from_pem_slice(key.expose().as_bytes())
+        .ok()
+        .context("there is no unencrypted private key in PEM form in `client_key_secret` or, without it, in `client_cert_secret`")?;
+    builder
+        .with_client_auth_cert(chain, key)
+        .context("the client certificate must be X.509 version 3, and go with its private key")
+}
+
+/// Adds the cure to a failed handshake.
+pub(crate) fn explain(error: anyhow::Error) -> anyhow::Error {
+    const UNTRUSTED: &str = "The server's TLS certificate is not trusted.";
+    let text = format!("{error:#}");
+    let has = |words: &[&str]| words.iter().any(|word| text.contains(word));
+    let (cause, cure) = if has(&["CaUsedAsEndEntity"]) {
+        (UNTRUSTED, "Give the server a certificate of its own, without CA:TRUE")
+    } else if has(&["UnknownIssuer"]) {
+        (UNTRUSTED, "If a private authority issued it, name that authority's certificate in `ca_file`")
+    } else if has(&["alert: CertificateRequired", "alert: UnknownCA", "alert: BadCertificate"]) {
+        ("The server wants a client certificate that it trusts.", "An HTTP preset names one in `client_cert_secret`")
+    } else if has(&["InvalidContentType"]) {
+        ("The server does not speak TLS there.", "Check the scheme and the port")
+    } else {
+        return error;
+    };
+    anyhow::anyhow!("{text}. {cause} {cure}")
+}
