@@ -123,7 +123,7 @@ def test_one_clients_flood_bad_frame_or_death_disturbs_no_other(users):
     transfer = f'{{"Transfer":{{"direction":"Put","remote":"{users.remote}/f","local":"/tmp/x"}}}}'
     connection.sendall(frame(f'{{"Call":{{"id":1,"client":"c","operation":{{"Use":{{"preset":"box","action":{transfer}}}}}}}}}'))
     nonce = desk.recv(9999).split(b'"')[5].decode()
-    socket.send_fds(descriptors, [b"\0"], os.pipe()), desk.sendall(frame(f'{{"Opened":{{"nonce":"{nonce}"}}}}'))
+    socket.send_fds(descriptors, [b"\0"], os.pipe()), desk.sendall(frame(f'{{"nonce":"{nonce}","answer":{{"Ok":"Opened"}}}}'))
     eventually(lambda: b"not a regular file" in connection.recv(99999))
     assert session.http()["status"] == 200
 

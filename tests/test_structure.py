@@ -102,6 +102,8 @@ def paths_in(code):
 
 def imports_of(file, module, modules):
     code = re.sub(r"//.*", "", file.read_text().split("#[cfg(test)]")[0])
+    # Inside an inline module, `super` is the file itself.
+    code = code.replace("    use super::", "    use self::")
     for path in paths_in(code):
         if path[0] not in ("crate", "super", "self") and (*module, path[0]) not in modules:
             continue

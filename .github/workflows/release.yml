@@ -25,5 +25,5 @@ jobs:
       - uses: actions/upload-artifact@v5
         with:
           name: ${{ matrix.runner }}
-          path: target/dist/*.tar.gz*
+          path: target/archive/*.tar.gz*
           if-no-files-found: error

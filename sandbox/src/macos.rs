@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char, c_int};
 use anyhow::{Context, Result, ensure};
 use nix::sys::resource::{Resource, setrlimit};
 
-use crate::{FileWall, NoFilter, VaultAccess};
+use crate::walls::{FileWall, NoFilter, VaultAccess};
 
 /// Descriptors that are already open keep working under it.
 const BROKER_PROFILE: &CStr = c"(version 1)(deny default)";

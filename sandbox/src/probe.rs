@@ -5,7 +5,11 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use crate::VaultAccess;
+#[cfg(target_os = "linux")]
+use crate::linux as platform;
+#[cfg(target_os = "macos")]
+use crate::macos as platform;
+use crate::walls::VaultAccess;
 
 /// Exit codes of [`run`]. A process that the filter stops dies of a signal instead.
 pub const GOT_THROUGH: i32 = 10;
@@ -14,12 +18,14 @@ pub const REFUSED: i32 = 11;
 /// Puts up the walls of `role`, makes `attempt`, and ends the process. `file` is what the file attempts aim at.
 /// The roles `filter` and `files` are each one of the broker's two walls alone.
 pub fn run(role: &str, attempt: &str, file: &Path) -> Result<std::convert::Infallible> {
-    let seal = || crate::seal_broker().or_else(|missing| missing.unless_waived(false));
+    let seal = || platform::seal_broker().or_else(|missing| missing.unless_waived(false));
     match role {
-        "broker" => crate::prepare_broker().and_then(|_| seal())?,
-        "filter" => crate::harden().and_then(|()| seal())?,
-        "files" => drop(crate::prepare_broker()?),
-        "vault" => crate::confine_vault(&VaultAccess::default())?.1.or_else(|missing| missing.unless_waived(false))?,
+        "broker" => platform::prepare_broker().and_then(|_| seal())?,
+        "filter" => platform::harden().and_then(|()| seal())?,
+        "files" => drop(platform::prepare_broker()?),
+        "vault" => {
+            platform::confine_vault(&VaultAccess::default())?.1.or_else(|missing| missing.unless_waived(false))?
+        }
         _ => bail!("unknown role"),
     }
     let got_through = match attempt {
@@ -42,5 +48,5 @@ pub fn run(role: &str, attempt: &str, file: &Path) -> Result<std::convert::Infal
         "ptrace" => unsafe { libc::ptrace(libc::PTRACE_TRACEME, 0, 0, 0) == 0 },
         _ => bail!("unknown attempt"),
     };
-    crate::exit(if got_through { GOT_THROUGH } else { REFUSED })
+    crate::spawn::exit(if got_through { GOT_THROUGH } else { REFUSED })
 }

@@ -93,3 +93,9 @@ fn close_from(first: RawFd) {
         unsafe { libc::close(descriptor.as_raw_fd()) };
     }
 }
+
+/// Ends the process at once, with no handler that could make a forbidden call.
+pub fn exit(code: i32) -> ! {
+    // SAFETY: `_exit` takes any integer and never returns.
+    unsafe { libc::_exit(code) }
+}

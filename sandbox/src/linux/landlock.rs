@@ -8,7 +8,7 @@ use landlock::{
     make_bitflags, path_beneath_rules,
 };
 
-use crate::{FileWall, VaultAccess};
+use crate::walls::{FileWall, VaultAccess};
 
 const NEWEST: ABI = ABI::V10;
 

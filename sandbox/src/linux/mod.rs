@@ -8,7 +8,7 @@ use caps::CapSet;
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, setrlimit};
 
-use crate::{FileWall, NoFilter, VaultAccess};
+use crate::walls::{FileWall, NoFilter, VaultAccess};
 
 /// No debugger, no core file and no capability. Call it after the last exec, where root regains them.
 pub fn harden() -> Result<()> {

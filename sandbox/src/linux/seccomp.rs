@@ -7,7 +7,7 @@ use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
 
-use crate::NoFilter;
+use crate::walls::NoFilter;
 
 /// The broker dies of any call that is in none of its tables.
 const BROKER_MAY: &[c_long] = &[
