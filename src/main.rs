@@ -16,6 +16,7 @@ mod pair;
 mod scan;
 mod setup;
 mod status;
+mod suggest;
 mod templates;
 mod terminal;
 mod unconfirmed;

@@ -28,10 +28,10 @@ DIRECT_DEPENDENCIES = {
     """,
     "sandbox": "anyhow caps landlock libc nix passfd seccompiler",
     "vault": """
-        anyhow channel futures-util hex jiff log policy protocol redact sandbox secrecy serde_json state
-        tokio upstream zeroize
+        anyhow channel futures-util hex jiff log policy protocol redact sandbox secrecy serde_json state tokio
+        upstream zeroize
     """,
-    "vault/admin": "anyhow jiff policy protocol secrecy state tokio vault zeroize",
+    "vault/admin": "age anyhow jiff policy protocol secrecy serde state tokio vault zeroize",
     "vault/redact": "base64 hex memchr policy protocol secrecy serde_json zeroize",
     "vault/state": """
         anyhow apple-native-keyring-store argon2 base64 chacha20poly1305 encoding_rs hex jiff keyring-core

@@ -1,6 +1,6 @@
 //! For each tool that uses a preset: from its arguments to an action.
 
-use policy::{Allow, Rules};
+use policy::{Allow, Query, Rules};
 use protocol::json::Json;
 use protocol::limits;
 use protocol::operation::{Action, BodyFormat, Direction, HttpCall, Transfer};
@@ -88,6 +88,22 @@ fn query(arguments: &mut Arguments) -> Result<Action, String> {
         }
     }
     Ok(Action::Query { name: arguments.string("query_name")?, values })
+}
+
+/// The names of an exposed query's parameters, in their order.
+pub const QUERY_PARAMETERS: [&str; limits::QUERY_VALUES] = [
+    "p1", "p2", "p3", "p4", "p5", "p6", "p7", "p8", "p9", "p10", "p11", "p12", "p13", "p14", "p15", "p16", "p17",
+    "p18", "p19", "p20", "p21", "p22", "p23", "p24", "p25", "p26", "p27", "p28", "p29", "p30", "p31", "p32",
+];
+
+/// A parameter that is left out is an error, so NULL needs `db_query`.
+pub fn exposed_query(query: &Query, arguments: &mut Arguments) -> Result<Action, String> {
+    let mut values = Vec::new();
+    for name in QUERY_PARAMETERS.into_iter().take(query.types.len()) {
+        let missing = || format!("the argument `{name}` is missing. To pass NULL, call db_query");
+        values.push(raw(arguments.take(name).ok_or_else(missing)?, name)?);
+    }
+    Ok(Action::Query { name: query.name.clone(), values })
 }
 
 fn raw(value: Json, argument: &str) -> Result<Box<RawValue>, String> {

@@ -1,46 +1,69 @@
 //! The tools as `tools/list` describes them.
 
-use policy::{ExposedTool, Parameter};
+use policy::{Exposed, ExposedTool, NamedCommand, Parameter, Query, ValueClass};
 use rmcp::model::Tool;
 use serde_json::{Map, Value, json};
+
+use crate::actions::QUERY_PARAMETERS;
 
 /// Written by hand, since some clients reject what schema generators emit.
 const BUILT_IN: &str = include_str!("tools.json");
 
-pub fn all(command_tools: &[ExposedTool]) -> Vec<Tool> {
+pub fn all(exposed: &[ExposedTool]) -> Vec<Tool> {
     let mut tools: Vec<Tool> = serde_json::from_str(BUILT_IN).expect("tools.json is a list of tools");
-    tools.extend(command_tools.iter().map(definition));
-
-    // Every SSH tool has the same result, which tools.json describes once.
-    let ssh_output = tools.iter().find(|tool| tool.name == "ssh_exec").and_then(|tool| tool.output_schema.clone());
-    for tool in &mut tools {
-        if tool.name.starts_with("ssh_") {
-            tool.output_schema.clone_from(&ssh_output);
+    for tool in exposed {
+        tools.push(match &tool.runs {
+            Exposed::Command(command) => of_command(tool, command),
+            Exposed::Query(query) => of_query(tool, query),
+        });
+    }
+    // The tools of one protocol have the same result, which tools.json describes once.
+    for (prefix, described) in [("ssh_", "ssh_exec"), ("db_", "db_query")] {
+        let output = tools.iter().find(|tool| tool.name == described).and_then(|tool| tool.output_schema.clone());
+        for tool in tools.iter_mut().filter(|tool| tool.name.starts_with(prefix)) {
+            tool.output_schema.clone_from(&output);
         }
     }
     tools
 }
 
-fn definition(tool: &ExposedTool) -> Tool {
-    let command = &tool.command;
+fn of_command(tool: &ExposedTool, command: &NamedCommand) -> Tool {
     let mut properties = Map::new();
     for (name, parameter) in &command.parameters {
-        properties.insert(name.clone(), parameter_schema(parameter));
+        let schema = match parameter {
+            Parameter::Int { .. } => json!({"type": "integer", "description": parameter.describe()}),
+            Parameter::Enum { values } => json!({"type": "string", "enum": values}),
+            _ => json!({"type": "string", "description": parameter.describe()}),
+        };
+        properties.insert(name.clone(), schema);
     }
-    let mut input = Map::new();
-    input.insert("type".to_owned(), "object".into());
-    input.insert("properties".to_owned(), properties.into());
-    input.insert("required".to_owned(), command.parameters.keys().cloned().collect());
-
     let description =
         format!("{} Runs over SSH with preset {}: {}", command.description, tool.preset, command.template);
-    Tool::new(tool.name.clone(), description.trim().to_owned(), input)
+    with_all_required(tool, &description, properties)
 }
 
-fn parameter_schema(parameter: &Parameter) -> Value {
-    match parameter {
-        Parameter::Int { .. } => json!({"type": "integer", "description": parameter.describe()}),
-        Parameter::Enum { values } => json!({"type": "string", "enum": values}),
-        _ => json!({"type": "string", "description": parameter.describe()}),
+fn of_query(tool: &ExposedTool, query: &Query) -> Tool {
+    let mut properties = Map::new();
+    for (index, (name, declared)) in QUERY_PARAMETERS.iter().zip(&query.types).enumerate() {
+        let mut schema = json!({"description": format!("Parameter {}, of type {declared}.", index + 1)});
+        match ValueClass::of(declared) {
+            ValueClass::Integer => schema["type"] = "integer".into(),
+            ValueClass::Float => schema["type"] = "number".into(),
+            ValueClass::Boolean => schema["type"] = "boolean".into(),
+            ValueClass::Text | ValueClass::Bytes => schema["type"] = "string".into(),
+            _ => {}
+        }
+        properties.insert((*name).to_owned(), schema);
     }
+    let access = if query.readonly { "read-only query" } else { "query, which may write," };
+    let description = format!("{} Runs the {access} {} with preset {}.", query.description, query.name, tool.preset);
+    with_all_required(tool, &description, properties)
+}
+
+fn with_all_required(tool: &ExposedTool, description: &str, properties: Map<String, Value>) -> Tool {
+    let mut input = Map::new();
+    input.insert("type".to_owned(), "object".into());
+    input.insert("required".to_owned(), properties.keys().cloned().collect());
+    input.insert("properties".to_owned(), properties.into());
+    Tool::new(tool.name.clone(), description.trim().to_owned(), input)
 }

@@ -11,9 +11,11 @@ mod notice;
 mod outgoing;
 mod server;
 mod stdio;
+mod tool_changes;
 mod tools;
 mod transport;
 mod unknown;
+mod verdict;
 
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -26,6 +28,7 @@ use tokio::time::timeout;
 
 use crate::link::Link;
 use crate::server::Server;
+use crate::tools::Tools;
 use crate::transport::Transport;
 
 /// How long the last answers and the vault's last records may take once the other side has gone.
@@ -45,9 +48,9 @@ pub fn run(vault: UnixStream) -> Result<i32> {
         // A vault that cannot start has said why on standard error.
         let Some(ToBroker::Hello(hello)) = from_vault.receive().await? else { return Ok(1) };
         seccomp.or_else(|missing| missing.unless_waived(hello.allow_missing_seccomp))?;
-        let link = Arc::new(Link::new(to_vault));
+        let link = Arc::new(Link::new(to_vault, Tools::new(&hello.offer)?));
         let (input, output) = stdio.release();
-        let server = Server::new(serde_json::from_str(hello.presets.get())?, link.clone());
+        let server = Server::new(link.clone());
         let transport = Transport::new(input, output.clone(), link.clone());
         let mut session = std::pin::pin!(async {
             if let Ok(running) = server.serve(transport).await {

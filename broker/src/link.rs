@@ -1,19 +1,23 @@
 //! The broker's end of the socket to the vault.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 
+use anyhow::Result;
 use channel::{Receiver, Sender};
-use protocol::message::{Call, Progress, Refusal, RefusalNote, Reply, ToBroker, ToVault};
-use protocol::operation::Operation;
-use protocol::outline::Outline;
+use protocol::message::{Call, Offer, Progress, Reply, ToBroker, ToVault};
 use protocol::{limits, text};
-use tokio::sync::{SetOnce, mpsc};
+use tokio::sync::{SetOnce, mpsc, watch};
 
 use crate::stdio::Output;
+use crate::tools::Tools;
+use crate::verdict::Verdict;
 
 pub struct Link {
     state: Mutex<State>,
+    /// As the vault last offered them.
+    pub tools: watch::Sender<Arc<Tools>>,
+    input_ended: SetOnce<()>,
     gone: SetOnce<()>,
 }
 
@@ -27,21 +31,8 @@ struct State {
 pub enum Event {
     Progress(Progress),
     Reply(Reply),
-}
-
-/// What the vault hears of a call.
-pub enum Verdict {
-    Approved(Operation),
-    /// Only a note goes to the vault, for its log.
-    Refused(Refused),
-}
-
-pub struct Refused {
-    pub tool: String,
-    pub preset: String,
-    /// `None` if the call could not be read.
-    pub outline: Option<Outline>,
-    pub refusal: Refusal,
+    /// The tools are now up to date, and nothing else was done.
+    CaughtUp,
 }
 
 /// A call in the vault. Dropping it before its reply cancels it.
@@ -52,26 +43,42 @@ pub struct Pending<'a> {
 }
 
 impl Link {
-    pub fn new(vault: Sender<ToVault>) -> Self {
+    pub fn new(vault: Sender<ToVault>, tools: Tools) -> Self {
         let state = State { vault: Some(vault), calls: HashMap::new(), last_id: 0, last_client: String::new() };
-        Self { state: Mutex::new(state), gone: SetOnce::new() }
+        Self {
+            state: Mutex::new(state),
+            tools: watch::Sender::new(Arc::new(tools)),
+            input_ended: SetOnce::new(),
+            gone: SetOnce::new(),
+        }
     }
 
-    /// With no `client`, the call is put down to the last one seen.
-    pub fn call(&self, client: Option<String>, verdict: Verdict) -> Pending<'_> {
-        let mut state = self.state();
+    pub fn current_tools(&self) -> Arc<Tools> {
+        self.tools.borrow().clone()
+    }
+
+    /// With no `client`, the call is put down to the last one seen. `judged_by` is the version of the rules, if any.
+    pub fn call(&self, client: Option<&str>, verdict: Verdict, judged_by: Option<u64>) -> Pending<'_> {
         if let Some(client) = client {
-            text::prefix(&client, limits::NAME_BYTES).clone_into(&mut state.last_client);
+            text::prefix(client, limits::NAME_BYTES).clone_into(&mut self.state().last_client);
         }
+        let client = self.state().last_client.clone();
+        self.ask(|id| match verdict {
+            Verdict::Approved(operation) => ToVault::Call(Box::new(Call { id, client, operation })),
+            Verdict::Refused(refused) => ToVault::Refused(Box::new(refused.into_note(id, client, judged_by))),
+        })
+    }
+
+    pub async fn catch_up(&self) {
+        self.ask(|id| ToVault::CatchUp { id }).finish().await;
+    }
+
+    fn ask(&self, message_with_id: impl FnOnce(u64) -> ToVault) -> Pending<'_> {
+        let mut state = self.state();
         state.last_id += 1;
         let id = state.last_id;
-        let client = state.last_client.clone();
-        let message = match verdict {
-            Verdict::Approved(operation) => ToVault::Call(Box::new(Call { id, client, operation })),
-            Verdict::Refused(refused) => ToVault::Refused(Box::new(refused.into_note(id, client))),
-        };
         let (events, received) = mpsc::unbounded_channel();
-        if state.send(&message) {
+        if state.send(&message_with_id(id)) {
             state.calls.insert(id, events);
         }
         Pending { link: self, id, events: received }
@@ -85,7 +92,11 @@ impl Link {
                     (self.state().calls.get(&id).cloned(), Event::Progress(progress))
                 }
                 Ok(Some(ToBroker::Reply { id, reply })) => (self.state().calls.remove(&id), Event::Reply(reply)),
-                Ok(Some(ToBroker::Hello(_)) | None) | Err(_) => break,
+                Ok(Some(ToBroker::Current { id, offer })) if self.take_up(&offer).is_ok() => {
+                    (self.state().calls.remove(&id), Event::CaughtUp)
+                }
+                Ok(Some(ToBroker::Offer(offer))) if self.take_up(&offer).is_ok() => continue,
+                _ => break,
             };
             if let Some(call) = call {
                 let _ = call.send(event);
@@ -103,12 +114,24 @@ impl Link {
         let _ = self.gone.set(());
     }
 
+    fn take_up(&self, offer: &Offer) -> Result<()> {
+        if offer.version > self.tools.borrow().version {
+            self.tools.send_replace(Arc::new(Tools::new(offer)?));
+        }
+        Ok(())
+    }
+
     pub async fn gone(&self) {
         self.gone.wait().await;
     }
 
     pub fn end_input(&self) {
         self.state().send(&ToVault::InputEnded);
+        let _ = self.input_ended.set(());
+    }
+
+    pub async fn input_ended(&self) {
+        self.input_ended.wait().await;
     }
 
     pub fn hang_up(&self) {
@@ -117,24 +140,6 @@ impl Link {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().expect("a panic ends the process")
-    }
-}
-
-impl Refused {
-    pub fn unreadable(tool: &str, preset: &str, problem: String) -> Self {
-        Self { tool: tool.to_owned(), preset: preset.to_owned(), outline: None, refusal: problem.into() }
-    }
-
-    /// An outline is bounded already, since its call has passed the size check.
-    fn into_note(self, id: u64, client: String) -> RefusalNote {
-        RefusalNote {
-            id,
-            client,
-            tool: text::prefix(&self.tool, limits::NAME_BYTES).to_owned(),
-            preset: text::prefix(&self.preset, limits::NAME_BYTES).to_owned(),
-            outline: self.outline,
-            refusal: Refusal { reason: text::clip(&self.refusal.reason, limits::REASON_BYTES), ..self.refusal },
-        }
     }
 }
 

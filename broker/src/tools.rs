@@ -1,6 +1,7 @@
 //! The tools on offer, and turning a call of one into an operation.
 
-use policy::{ExposedTool, Rules, exposed_tools};
+use policy::{Exposed, ExposedTool, Rules, exposed_tools};
+use protocol::message::Offer;
 use protocol::operation::{Action, Operation};
 use protocol::outline::Outline;
 use protocol::text;
@@ -10,11 +11,12 @@ use crate::actions::{self, ReadAction};
 use crate::arguments::Arguments;
 use crate::definitions;
 use crate::incoming::RawArguments;
-use crate::link::{Refused, Verdict};
+use crate::verdict::{Refused, Verdict};
 
 pub struct Tools {
+    pub version: u64,
     presets: Vec<Rules>,
-    command_tools: Vec<ExposedTool>,
+    exposed: Vec<ExposedTool>,
 }
 
 /// A call as the broker understood it.
@@ -30,21 +32,22 @@ enum ToolKind<'a> {
     GetSecret,
     /// It takes `preset_name`, and this function reads its other arguments.
     UsePreset(ReadAction),
-    Command(&'a ExposedTool),
+    Exposed(&'a ExposedTool),
 }
 
 impl Tools {
-    pub fn new(presets: Vec<Rules>) -> Self {
-        let command_tools = exposed_tools(presets.iter());
-        Self { presets, command_tools }
+    pub fn new(offer: &Offer) -> serde_json::Result<Self> {
+        let presets: Vec<Rules> = serde_json::from_str(offer.presets.get())?;
+        let exposed = exposed_tools(presets.iter());
+        Ok(Self { version: offer.version, presets, exposed })
     }
 
     pub fn definitions(&self) -> Vec<Tool> {
-        definitions::all(&self.command_tools)
+        definitions::all(&self.exposed)
     }
 
     /// Fails only for an unknown tool. Bad arguments are a refusal like any other.
-    pub fn read_call(&self, tool: &str, raw: Option<RawArguments>) -> Result<ToolCall, String> {
+    pub fn read_call(&self, tool: &str, raw: Option<&RawArguments>) -> Result<ToolCall, String> {
         let Some(kind) = self.kind_of(tool) else {
             let known = self.definitions().into_iter().map(|tool| tool.name);
             return Err(format!("there is no such tool. The tools are: {}", text::some_of(known, 8)));
@@ -75,7 +78,7 @@ impl Tools {
             "list_presets" => Some(ToolKind::ListPresets),
             "get_secret_for_env" => Some(ToolKind::GetSecret),
             _ if let Some(read_action) = actions::reader_for(tool) => Some(ToolKind::UsePreset(read_action)),
-            _ => self.command_tools.iter().find(|command| command.name == tool).map(ToolKind::Command),
+            _ => self.exposed.iter().find(|exposed| exposed.name == tool).map(ToolKind::Exposed),
         }
     }
 
@@ -83,10 +86,10 @@ impl Tools {
     fn read_arguments(
         &self,
         kind: ToolKind<'_>,
-        raw: Option<RawArguments>,
+        raw: Option<&RawArguments>,
         preset: &mut String,
     ) -> Result<ToolCall, String> {
-        if let ToolKind::Command(tool) = kind {
+        if let ToolKind::Exposed(tool) = kind {
             preset.clone_from(&tool.preset);
         }
         let parsed = match raw {
@@ -105,8 +108,13 @@ impl Tools {
                 *preset = arguments.string("preset_name")?;
                 Operation::Use { preset: preset.clone(), action: read_action(&mut arguments)? }
             }
-            ToolKind::Command(tool) => {
-                let action = Action::Run { command: tool.command.name.clone(), values: arguments.all_as_pairs()? };
+            ToolKind::Exposed(tool) => {
+                let action = match &tool.runs {
+                    Exposed::Command(command) => {
+                        Action::Run { command: command.name.clone(), values: arguments.all_as_pairs()? }
+                    }
+                    Exposed::Query(query) => actions::exposed_query(query, &mut arguments)?,
+                };
                 Operation::Use { preset: preset.clone(), action }
             }
         };

@@ -13,9 +13,10 @@ use serde_json::Value;
 use tokio::sync::Notify;
 
 use crate::incoming::{self, Incoming};
-use crate::link::{Link, Refused, Verdict};
+use crate::link::Link;
 use crate::outgoing;
 use crate::stdio::{Input, Line, Output};
+use crate::verdict::{Refused, Verdict};
 
 const QUEUE_BYTES: usize = 8 << 20;
 /// What a queued call takes besides its text.
@@ -126,7 +127,7 @@ impl Transport {
         tokio::spawn(async move {
             if let Some(problem) = refused_call {
                 let refused = Refused::unreadable("unknown", "", problem);
-                shared.link.call(None, Verdict::Refused(refused)).finish().await;
+                shared.link.call(None, Verdict::Refused(refused), None).finish().await;
             }
             shared.output.write(outgoing::terminated(&error, 0)).await;
             shared.update(|open| open.errors -= 1);

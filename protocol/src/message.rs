@@ -14,6 +14,10 @@ pub enum ToVault {
     Call(Box<Call>),
     /// A call that the broker refused. The vault records it and answers it, and has nothing that it could run.
     Refused(Box<RefusalNote>),
+    /// Asks for the rules as they are now. It is answered with `Current`.
+    CatchUp {
+        id: u64,
+    },
     Cancel {
         id: u64,
     },
@@ -38,6 +42,8 @@ pub struct RefusalNote {
     /// `None` if the call could not be read.
     pub outline: Option<Outline>,
     pub refusal: Refusal,
+    /// The version of the rules that refused it. `None` if no rules could allow it.
+    pub judged_by: Option<u64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -45,6 +51,9 @@ pub struct Refusal {
     pub cause: RefusalCause,
     /// Names the cause and what would be allowed.
     pub reason: String,
+    /// The command that would allow the call. It holds the agent's text in a spelling that a secret could hide in,
+    /// so it goes to the agent and never into the log.
+    pub cure: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,15 +66,28 @@ pub enum RefusalCause {
 
 impl From<String> for Refusal {
     fn from(reason: String) -> Self {
-        Self { cause: RefusalCause::NotAllowed, reason }
+        Self { cause: RefusalCause::NotAllowed, reason, cure: None }
     }
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum ToBroker {
     Hello(Hello),
-    Progress { id: u64, progress: Progress },
-    Reply { id: u64, reply: Reply },
+    /// The rules have changed.
+    Offer(Offer),
+    /// Answers `CatchUp`, and a note that came from outdated rules: its call must be judged again.
+    Current {
+        id: u64,
+        offer: Offer,
+    },
+    Progress {
+        id: u64,
+        progress: Progress,
+    },
+    Reply {
+        id: u64,
+        reply: Reply,
+    },
 }
 
 /// A service's first byte, before any frame. A welcome may bring the socket for the caller's own desk.
@@ -76,11 +98,19 @@ pub enum Greeting {
     Brief,
 }
 
-/// The vault's first frame. It names no host and no secret.
-#[derive(Serialize, Deserialize)]
-pub struct Hello {
+/// What the presets allow. It names no host and no secret.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Offer {
+    /// It grows with each change.
+    pub version: u64,
     /// A list of the policy crate's `Rules`.
     pub presets: Box<RawValue>,
+}
+
+/// The vault's first frame.
+#[derive(Serialize, Deserialize)]
+pub struct Hello {
+    pub offer: Offer,
     pub allow_missing_seccomp: bool,
 }
 

@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::{duration, visible};
 
-const LABELS: [&str; 12] = [
-    "Remote", "Local", "Value", "Warning", "Client", "Request", "Header", "Body", "Host", "Command", "Query", "Outcome",
+const LABELS: [&str; 15] = [
+    "Remote", "Local", "Value", "Warning", "Client", "Request", "Header", "Body", "Host", "Command", "Query",
+    "Outcome", "Unlisted", "Widens", "Narrows",
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +34,9 @@ pub struct Prompt {
     fields: Vec<(String, String)>,
     /// The length in seconds of the window that the owner may open.
     window: Option<u64>,
+    /// It shows a secret, which must reach no argument list and stay in no chat.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_confidential: bool,
 }
 
 /// One line for a person: a label of ours, and a value that may come from anywhere.
@@ -50,7 +54,7 @@ impl Field {
 
 impl Prompt {
     pub fn new(title: &str) -> Self {
-        Self { title: visible(title), fields: Vec::new(), window: None }
+        Self { title: visible(title), fields: Vec::new(), window: None, is_confidential: false }
     }
 
     #[must_use]
@@ -76,6 +80,15 @@ impl Prompt {
     #[must_use]
     pub fn with_window(self, seconds: Option<u64>) -> Self {
         Self { window: seconds, ..self }
+    }
+
+    #[must_use]
+    pub fn confidential(self) -> Self {
+        Self { is_confidential: true, ..self }
+    }
+
+    pub fn is_confidential(&self) -> bool {
+        self.is_confidential
     }
 
     pub fn title(&self) -> &str {

@@ -3,7 +3,7 @@
 use rusqlite::types::Value;
 
 /// The store's own upkeep, which is on record but is not what agents did.
-const UPKEEP: &str = "'init', 'secret_add', 'secret_remove', 'store_open', 'store_close'";
+const UPKEEP: &str = "'init', 'secret_add', 'secret_remove', 'store_open', 'store_close', 'store_passphrase'";
 
 const SEARCHED_COLUMNS: [&str; 4] = ["summary", "preset", "client", "outcome_data"];
 

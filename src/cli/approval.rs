@@ -9,7 +9,7 @@ use protocol::prompt::Choice;
 use state::activity::{self, Found, WaitingPrompt};
 use state::lock::Narrowing;
 
-use super::preset::change::{self, require_confirm_auto};
+use super::preset::change::{self, Saving, require_confirm_auto};
 use super::values;
 use crate::context::Context;
 
@@ -72,9 +72,9 @@ impl Approval {
         };
         let done = format!("Preset `{name}` now has the policy {policy}.");
         if policy == policy::Approval::Deny {
-            return change::withdraw(context, name, Narrowing::Deny, &done, edit);
+            return change::withdraw(context, name, Narrowing::Deny, &done, &edit);
         }
-        change::adjust(context, name, &done, edit)
+        change::adjust(context, name, &done, Saving::AtOnce, &edit)
     }
 }
 
@@ -83,12 +83,7 @@ fn set_for_command(context: &Context, name: &str, command: &str, policy: policy:
         edit.set_in_member("preset", name, ("commands", command), "approval", policy.to_string())
     };
     let done = format!("Command `{command}` of preset `{name}` now has the policy {policy}.");
-    if policy == policy::Approval::Deny {
-        // A running server has only the old preset and must give all of it up, so a mistyped name is caught first.
-        edit(&mut crate::edit::ConfigEdit::begin(&context.home)?)?;
-        return change::withdraw(context, name, Narrowing::Deny, &done, edit);
-    }
-    change::adjust(context, name, &done, edit)
+    change::adjust(context, name, &done, Saving::AtOnce, &edit)
 }
 
 impl Approve {

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc;
 
-use admin::{Admin, Setup};
+use admin::{Admin, Proposal, Setup};
 use anyhow::{Result, ensure};
 use protocol::json::Json;
 use ring::rand::SystemRandom;
@@ -99,11 +99,10 @@ fn set_up(directory: &std::path::Path, url: &str, key: &str) -> Result<Home> {
         approval = "auto""#
     );
     state::files::replace(&home.config_file(), preset.as_bytes())?;
-    let admin = Admin::open(&home, &terminal)?;
+    let mut admin = Admin::open(&home, &terminal)?;
     admin.add_secret("tickets_key", &key.into())?;
-    for entry in &Catalog::read(&home)?.presets {
-        admin.confirm_preset(entry)?;
-    }
+    let catalog = Catalog::read(&home)?;
+    admin.confirm(Proposal { catalog: &catalog, presets: catalog.presets.clone(), settings: None })?;
     Ok(home)
 }
 

@@ -28,6 +28,9 @@ pub enum Store {
     /// Forget the store's key. Running servers drop their secrets before their next call
     #[command(after_help = "Example:\n  mcp-warden store close")]
     Close,
+    /// Change the passphrase
+    #[command(after_help = "Example:\n  mcp-warden store passphrase")]
+    Passphrase,
 }
 
 impl Init {
@@ -52,17 +55,19 @@ impl Init {
 
 impl Store {
     pub fn run(self, context: &Context) -> Result<()> {
-        let has_passphrase = match self {
-            Self::Open => admin::open_store(&context.home, &context.terminal)?,
-            Self::Close => admin::close_store(&context.home)?,
-        };
-        match self {
-            _ if !has_passphrase => {
-                eprintln!("This store has no passphrase, so it stays open. `mcp-warden lock` stops every call.");
+        let (home, terminal) = (&context.home, &context.terminal);
+        let done = match self {
+            Self::Open if admin::open_store(home, terminal)? => "The store is open until `store close` or a reboot.",
+            Self::Close if admin::close_store(home)? => "The store is closed.",
+            Self::Open | Self::Close => {
+                "This store has no passphrase, so it stays open. `mcp-warden lock` stops every call."
             }
-            Self::Open => eprintln!("The store is open until `store close` or a reboot."),
-            Self::Close => eprintln!("The store is closed."),
-        }
+            Self::Passphrase => {
+                admin::change_passphrase(home, terminal)?;
+                "The passphrase is changed, and the store is open. Older copies of state/store.json keep the old one."
+            }
+        };
+        eprintln!("{done}");
         Ok(())
     }
 }

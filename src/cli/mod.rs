@@ -2,6 +2,7 @@
 
 mod approval;
 mod audit;
+mod backup;
 mod call;
 mod demo;
 mod doctor;
@@ -48,9 +49,11 @@ enum Command {
     /// Add, list and remove secrets
     #[command(subcommand, after_help = "Example:\n  mcp-warden secret add gh_pat")]
     Secret(secret::Secret),
-    /// Open or close a store that has a passphrase
+    /// Open or close a store that has a passphrase, or change that
     #[command(subcommand, after_help = "Example:\n  mcp-warden store open")]
     Store(init::Store),
+    Backup(backup::Backup),
+    Restore(backup::Restore),
     /// Say what agents may do with each secret
     #[command(subcommand, after_help = "Example:\n  mcp-warden preset list")]
     Preset(preset::Preset),
@@ -151,6 +154,8 @@ impl Cli {
             Command::Init(init) => init.run(&context()?)?,
             Command::Secret(secret) => secret.run(&context()?)?,
             Command::Store(store) => store.run(&context()?)?,
+            Command::Backup(backup) => backup.run(&context()?)?,
+            Command::Restore(restore) => restore.run(&context()?)?,
             Command::Preset(preset) => return preset.run(&context()?),
             Command::Approval(approval) => approval.run(&context()?)?,
             Command::Approve(approve) => approve.run(&context()?)?,

@@ -1,11 +1,14 @@
 //! Choosing between a notification and a dialog.
 
 use anyhow::{Result, anyhow};
+use protocol::prompt::Choice;
 
 use super::dialog::Dialog;
 #[cfg(target_os = "linux")]
 use super::notification::Service;
 use super::question::Question;
+#[cfg(target_os = "linux")]
+use super::screen::{Press, Screen};
 
 /// Whether a prompt could be shown on a desktop now.
 pub fn has_desktop() -> bool {
@@ -21,16 +24,49 @@ pub fn has_desktop() -> bool {
 pub async fn ask(question: &Question) -> Result<()> {
     #[cfg(target_os = "linux")]
     let problem = match Service::find().await {
-        Ok(service) => return service.ask(question).await,
+        Ok(mut service) => {
+            let answered = question.wait_for(ask_by_notification(&mut service, question)).await;
+            service.close().await;
+            return answered;
+        }
         Err(problem) => problem,
     };
     #[cfg(not(target_os = "linux"))]
     let problem = "osascript is missing";
-    match Dialog::find() {
-        Some(dialog) => dialog.ask(question).await,
-        None => Err(anyhow!(
+    question.wait_for(ask_by_dialog(question, problem)).await
+}
+
+async fn ask_by_dialog(question: &Question, problem: impl std::fmt::Display) -> Result<Choice> {
+    let Some(dialog) = Dialog::find() else {
+        return Err(anyhow!(
             "no desktop can show the prompt ({problem:#}). Log in to the desktop, and have it run a notification \
              service with buttons or install zenity"
-        )),
+        ));
+    };
+    dialog.ask(&question.prompt, question.seconds).await
+}
+
+/// A text that does not fit is approved in a dialog, or where there is none, on the last of several notifications.
+#[cfg(target_os = "linux")]
+async fn ask_by_notification(service: &mut Service, question: &Question) -> Result<Choice> {
+    let prompt = &question.prompt;
+    let room = service.room().await;
+    // A notification may be kept in a history, and shown on a locked screen.
+    if !Screen::whole(prompt).fits(room) || prompt.is_confidential() {
+        if let Press::Answer(choice) = service.show(&Screen::gist(prompt, room)).await? {
+            return Ok(choice);
+        }
+        if let Some(dialog) = Dialog::find() {
+            match dialog.ask(prompt, question.seconds).await {
+                Ok(choice) => return Ok(choice),
+                Err(problem) => log::warn!("{problem:#}"),
+            }
+        }
     }
+    for page in Screen::pages(prompt, room) {
+        if let Press::Answer(choice) = service.show(&page).await? {
+            return Ok(choice);
+        }
+    }
+    Ok(Choice::Deny)
 }

@@ -3,14 +3,13 @@
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use protocol::prompt::Choice;
-use protocol::prompt::Prompt;
+use protocol::prompt::{Choice, Prompt};
 use tokio::io::AsyncWriteExt;
 
-use super::question::Question;
+use super::screen::{Press, Room, Screen};
 
 // Fixed places, since an agent can set PATH to a program that always approves.
 const OSASCRIPT: &str = "/usr/bin/osascript";
@@ -20,6 +19,10 @@ const ZENITY: [&str; 3] = ["/usr/bin/zenity", "/usr/local/bin/zenity", "/run/cur
 /// All that a dialog inherits. Others, such as ZENITY_CANCEL and GTK_MODULES, could change its answer.
 const INHERITED: [&str; 7] =
     ["HOME", "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "WSL_INTEROP", "WSL_DISTRO_NAME"];
+
+/// What a dialog that does not scroll shows on a small screen.
+const ZENITY_ROOM: Room = Room { columns: 76, rows: 8 };
+const MACOS_ROOM: Room = Room { columns: 50, rows: 20 };
 
 pub enum Dialog {
     MacOs,
@@ -40,22 +43,34 @@ impl Dialog {
         Some(Self::Zenity(ZENITY.into_iter().find(|path| exists(path))?, display()?))
     }
 
-    pub async fn ask(&self, question: &Question) -> Result<()> {
-        let (mut command, input) = self.command(&question.prompt, question.seconds);
+    pub async fn ask(&self, prompt: &Prompt, seconds: u64) -> Result<Choice> {
+        let screens = match self {
+            Self::MacOs => Screen::pages(prompt, MACOS_ROOM),
+            Self::Windows | Self::Zenity(..) => vec![Screen::whole(prompt)],
+        };
+        for screen in screens {
+            if let Press::Answer(choice) = self.show(&screen, seconds).await? {
+                return Ok(choice);
+            }
+        }
+        Ok(Choice::Deny)
+    }
+
+    async fn show(&self, screen: &Screen, seconds: u64) -> Result<Press> {
+        let (mut command, input) = self.command(screen, seconds);
         sandbox::spawn::ends_with_us(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()));
         let mut child =
             tokio::process::Command::from(command).kill_on_drop(true).spawn().context("cannot start the dialog")?;
-        let press = async {
-            let mut stdin = child.stdin.take().context("the dialog has no input")?;
-            let _ = stdin.write_all(input.as_bytes()).await;
-            drop(stdin);
-            self.choice(&question.prompt, &child.wait_with_output().await?)
-        };
-        question.wait_for(press).await
+        let mut stdin = child.stdin.take().context("the dialog has no input")?;
+        let written = stdin.write_all(input.as_bytes()).await;
+        drop(stdin);
+        let press = self.press(screen, &child.wait_with_output().await?)?;
+        ensure!(written.is_ok() || press == Press::DENY, "the dialog did not take the whole text");
+        Ok(press)
     }
 
-    /// The program, and what to write to its standard input.
-    fn command(&self, prompt: &Prompt, seconds: u64) -> (Command, String) {
+    /// The program, and what to write to its standard input. A confidential text is never an argument.
+    fn command(&self, screen: &Screen, seconds: u64) -> (Command, String) {
         let mut command = Command::new(match self {
             Self::MacOs => OSASCRIPT,
             Self::Windows => POWERSHELL,
@@ -65,57 +80,59 @@ impl Dialog {
             .env_clear()
             .env("LC_ALL", "C.UTF-8")
             .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-        let labels: Vec<String> = prompt.buttons().into_iter().map(|(_, label)| label).collect();
+        let labels: Vec<&str> = screen.buttons.iter().map(|(_, label)| label.as_str()).collect();
         // A little past the vault's own limit, which then reports the time-out as one.
         let seconds = seconds + 2;
         let mut input = String::new();
         match self {
             Self::MacOs => {
-                command
-                    .args([
-                        "-e",
-                        include_str!("dialog.applescript"),
-                        prompt.title(),
-                        &prompt.body(),
-                        &seconds.to_string(),
-                    ])
-                    .args(labels);
+                let mut body = screen.body.clone();
+                if screen.is_confidential {
+                    input = std::mem::take(&mut body);
+                }
+                command.args(["-e", include_str!("dialog.applescript"), &screen.title, &body, &seconds.to_string()]);
+                command.args(labels);
             }
             Self::Windows => {
                 let script: Vec<u8> = include_str!("dialog.ps1").encode_utf16().flat_map(u16::to_le_bytes).collect();
                 command.args(["-NoProfile", "-NonInteractive", "-EncodedCommand", &STANDARD.encode(script)]);
-                let body = prompt.body().replace('\n', "\r\n");
-                input = STANDARD.encode(
-                    serde_json::json!({"title": prompt.title(), "body": body, "buttons": labels, "seconds": seconds})
-                        .to_string(),
-                );
+                let body = screen.body.replace('\n', "\r\n");
+                let prompt =
+                    serde_json::json!({"title": screen.title, "body": body, "buttons": labels, "seconds": seconds});
+                input = STANDARD.encode(prompt.to_string());
             }
             Self::Zenity(_, display) => {
                 command.envs(display.iter().cloned());
-                command.args([
-                    "--question",
-                    "--no-markup",
-                    "--default-cancel",
-                    "--ok-label=Approve",
-                    "--cancel-label=Deny",
-                    "--width=640",
-                ]);
-                command.args(["--title=mcp-warden".to_owned(), format!("--timeout={seconds}")]);
-                command.arg(format!("--text={}\n\n{}", prompt.title(), broken_into_lines(&prompt.body())));
+                let text = format!("{}\n\n{}", screen.title, broken_into_lines(&screen.body));
+                if screen.fits(ZENITY_ROOM) && !screen.is_confidential {
+                    command.args([
+                        "--question",
+                        "--no-markup",
+                        "--default-cancel",
+                        "--width=640",
+                        &format!("--text={text}"),
+                    ]);
+                } else {
+                    // Until the box is ticked, Return approves nothing.
+                    command.args(["--text-info", "--checkbox=I have read all of it", "--width=720", "--height=520"]);
+                    input = text;
+                }
+                command.args(["--title=mcp-warden", "--ok-label=Approve", "--cancel-label=Deny"]);
+                command.arg(format!("--timeout={seconds}"));
                 command.args(labels.get(2).map(|window| format!("--extra-button={window}")));
             }
         }
         (command, input)
     }
 
-    fn choice(&self, prompt: &Prompt, output: &Output) -> Result<Choice> {
+    fn press(&self, screen: &Screen, output: &Output) -> Result<Press> {
         let (printed, complaint) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-        if let Some((choice, _)) = prompt.buttons().into_iter().find(|(_, label)| label == printed.trim()) {
-            return Ok(choice);
+        if let Some((press, _)) = screen.buttons.iter().find(|(_, label)| label == printed.trim()) {
+            return Ok(*press);
         }
         match (self, output.status.code()) {
-            (Self::Zenity(..), Some(0)) => Ok(Choice::Approve),
-            (Self::Zenity(..), Some(1 | 5)) if !complaint.contains("open display") => Ok(Choice::Deny),
+            (Self::Zenity(..), Some(0)) => Ok(Press::Answer(Choice::Approve)),
+            (Self::Zenity(..), Some(1 | 5)) if !complaint.contains("open display") => Ok(Press::DENY),
             _ => bail!("the dialog failed ({}): {}", output.status, complaint.trim()),
         }
     }
@@ -153,27 +170,36 @@ mod tests {
 
     #[test]
     fn agent_text_is_never_part_of_a_script() {
-        let prompt = Prompt::new("mcp-warden: allow?").field("Request", HOSTILE);
+        let prompt = Screen::whole(&Prompt::new("mcp-warden: allow?").field("Request", HOSTILE));
         let (command, _) = Dialog::MacOs.command(&prompt, 60);
         let arguments: Vec<_> = command.get_args().map(|argument| argument.to_str().unwrap()).collect();
         assert_eq!(arguments[1], include_str!("dialog.applescript"));
         assert_eq!(arguments[2..], ["mcp-warden: allow?", &format!("Request: {HOSTILE}"), "62", "Approve", "Deny"]);
 
         let (command, input) = Dialog::Windows.command(&prompt, 60);
-        assert!(command.get_args().eq(Dialog::Windows.command(&Prompt::new("other"), 1).0.get_args()));
+        assert!(command.get_args().eq(Dialog::Windows.command(&Screen::whole(&Prompt::new("other")), 1).0.get_args()));
         let sent: serde_json::Value = serde_json::from_slice(&STANDARD.decode(input).unwrap()).unwrap();
         assert_eq!(sent["body"], format!("Request: {HOSTILE}"));
+    }
+
+    #[test]
+    fn a_confidential_text_is_in_no_argument() {
+        let screen = Screen::whole(&Prompt::new("t").field("Passphrase", "hush").confidential());
+        for dialog in [Dialog::MacOs, Dialog::Windows, Dialog::Zenity("zenity", Vec::new())] {
+            let (command, input) = dialog.command(&screen, 60);
+            assert!(!input.is_empty() && !format!("{command:?}").contains("hush"));
+        }
     }
 
     #[test]
     fn only_a_button_that_was_offered_approves() {
         let said = |text: &str| {
             let output = Output { status: ExitStatus::from_raw(0), stdout: text.into(), stderr: Vec::new() };
-            Dialog::MacOs.choice(&Prompt::new("t"), &output).ok()
+            Dialog::MacOs.press(&Screen::whole(&Prompt::new("t")), &output).ok()
         };
         assert_eq!(
             ["Approve\n", "Deny\n", "", "Approve for 5m"].map(said),
-            [Some(Choice::Approve), Some(Choice::Deny), None, None]
+            [Some(Press::Answer(Choice::Approve)), Some(Press::DENY), None, None]
         );
     }
 }

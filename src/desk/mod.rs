@@ -7,6 +7,7 @@ pub mod files;
 #[cfg(target_os = "linux")]
 mod notification;
 mod question;
+mod screen;
 mod serve;
 mod telegram;
 

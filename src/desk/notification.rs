@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::StreamExt;
-use protocol::prompt::Choice;
 use tokio::time::timeout;
 use zbus::message::Type;
 use zbus::zvariant::{DynamicType, Value};
 use zbus::{Connection, Message, MessageStream};
 
-use super::question::Question;
+use super::screen::{Press, Room, Screen};
 
 const NAME: &str = "org.freedesktop.Notifications";
 const PATH: &str = "/org/freedesktop/Notifications";
@@ -21,12 +20,22 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const GRACE: Duration = Duration::from_millis(150);
 const CRITICAL: u8 = 2;
 const NEVER_EXPIRES: i32 = 0;
+/// For a question that only some services answer.
+const SHORT_PATIENCE: Duration = Duration::from_millis(300);
+
+/// GNOME shows six lines, in a proportional font.
+const USUAL_ROOM: Room = Room { columns: 44, rows: 5 };
+/// These two start with a box of 300 pixels and a monospace font.
+const MAKO_ROOM: Room = Room { columns: 30, rows: 3 };
+const DUNST_ROOM: Room = Room { columns: 32, rows: 10 };
 
 pub struct Service {
     connection: Connection,
     /// The service's own connection, which the bus stamps on its messages.
     owner: String,
     renders_markup: bool,
+    /// The id of the notification that is on show.
+    shown: Option<u32>,
 }
 
 impl Service {
@@ -39,47 +48,68 @@ impl Service {
             let has = |wanted: &str| capabilities.iter().any(|capability| capability == wanted);
             ensure!(has("actions") && has("body"), "the notification service has no buttons");
             let owner = reply.header().sender().context("the bus names no sender")?.to_string();
-            Ok(Self { renders_markup: has("body-markup"), connection, owner })
+            Ok(Self { renders_markup: has("body-markup"), connection, owner, shown: None })
         };
         timeout(PATIENCE, connect).await.ok().context("the notification service does not answer")?
     }
 
-    pub async fn ask(&self, question: &Question) -> Result<()> {
+    /// How much of a body is certain to be seen.
+    pub async fn room(&self) -> Room {
+        let reply = timeout(SHORT_PATIENCE, self.call("GetServerInformation", &())).await.ok().and_then(Result::ok);
+        let information: Option<(String, String, String, String)> =
+            reply.and_then(|reply| reply.body().deserialize().ok());
+        match information.map(|(name, ..)| name).as_deref() {
+            Some("mako") => MAKO_ROOM,
+            Some("dunst") => DUNST_ROOM,
+            _ => USUAL_ROOM,
+        }
+    }
+
+    /// Waits for a press. If the wait is given up, [`Self::close`] takes the notification away.
+    pub async fn show(&mut self, screen: &Screen) -> Result<Press> {
         let signals = format!("type='signal',sender='{}',interface='{NAME}'", self.owner);
         let departure = format!("type='signal',sender='{BUS}',member='NameOwnerChanged',arg0='{}'", self.owner);
         let subscribe = |rule| MessageStream::for_match_rule(rule, &self.connection, Some(256));
         let (signals, departure) = (subscribe(signals.as_str()).await?, subscribe(departure.as_str()).await?);
 
-        let actions: Vec<String> = question
-            .prompt
-            .buttons()
-            .into_iter()
-            .flat_map(|(choice, label)| [choice.key().to_owned(), label])
-            .collect();
-        let hints = HashMap::from([("urgency", Value::from(CRITICAL))]);
-        let (title, body) = (without_tags(question.prompt.title()), self.literal(&question.prompt.body()));
+        let mut actions = Vec::new();
+        for (press, label) in &screen.buttons {
+            actions.extend([press.key(), label]);
+        }
+        let hints =
+            HashMap::from([("urgency", Value::from(CRITICAL)), ("transient", Value::from(screen.is_confidential))]);
+        let (title, body) = (without_tags(&screen.title), self.literal(&screen.body));
         let notification = ("mcp-warden", 0u32, "dialog-password", title, body, actions, hints, NEVER_EXPIRES);
         let id: u32 = self.call("Notify", &notification).await?.body().deserialize()?;
+        self.shown = Some(id);
 
-        let answered =
-            question.wait_for(self.press(question, id, futures_util::stream::select(signals, departure))).await;
-        let _ = self.call("CloseNotification", &id).await;
-        answered
+        let press = self.wait_for_press(screen, id, futures_util::stream::select(signals, departure)).await?;
+        if press == Press::ReadOn {
+            self.close().await;
+        }
+        Ok(press)
     }
 
-    async fn press(
+    pub async fn close(&mut self) {
+        if let Some(id) = self.shown.take() {
+            let _ = self.call("CloseNotification", &id).await;
+        }
+    }
+
+    /// A key that this screen never offered is a no.
+    async fn wait_for_press(
         &self,
-        question: &Question,
+        screen: &Screen,
         id: u32,
         mut signals: impl StreamExt<Item = zbus::Result<Message>> + Unpin,
-    ) -> Result<Choice> {
+    ) -> Result<Press> {
         let mut dismissed = false;
         loop {
             let signal =
                 if dismissed { timeout(GRACE, signals.next()).await.unwrap_or(None) } else { signals.next().await };
             let Some(Ok(signal)) = signal else {
                 ensure!(dismissed, "the session bus ended while the prompt was open");
-                return Ok(Choice::Deny);
+                return Ok(Press::DENY);
             };
             let (header, body) = (signal.header(), signal.body());
             // Any program on the bus can send us a signal, but none can forge its sender.
@@ -91,7 +121,10 @@ impl Service {
                 }
                 _ if sender != Some(&self.owner) => {}
                 Some("ActionInvoked") => match body.deserialize::<(u32, String)>() {
-                    Ok((pressed, key)) if pressed == id => return Ok(question.prompt.choice(&key)),
+                    Ok((pressed, key)) if pressed == id => {
+                        let mut offered = screen.buttons.iter().map(|(press, _)| *press);
+                        return Ok(offered.find(|press| press.key() == key).unwrap_or(Press::DENY));
+                    }
                     _ => {}
                 },
                 Some("NotificationClosed") => {

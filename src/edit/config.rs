@@ -6,11 +6,14 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use anyhow::{Context, Result};
 use state::home::Home;
-use toml_edit::{ArrayOfTables, Document, DocumentMut, Item, Table, TableLike, Value};
+use toml_edit::{Array, ArrayOfTables, Document, DocumentMut, Item, Table, TableLike, Value};
 use vault::Catalog;
 
+use super::arrays;
 use super::spans::{remove_span, remove_tables, span_of_pair};
 use super::text_file::TextFile;
+
+pub const EMPTY_CONFIG: &str = include_str!("template.toml");
 
 /// Writes the commented, empty config if there is none. Returns whether it did.
 pub fn create_config(home: &Home) -> Result<bool> {
@@ -20,7 +23,7 @@ pub fn create_config(home: &Home) -> Result<bool> {
         Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => return Ok(false),
         opened => opened.with_context(cannot_write)?,
     };
-    file.write_all(include_bytes!("template.toml")).with_context(cannot_write)?;
+    file.write_all(EMPTY_CONFIG.as_bytes()).with_context(cannot_write)?;
     Ok(true)
 }
 
@@ -28,20 +31,30 @@ pub fn create_config(home: &Home) -> Result<bool> {
 /// Its methods name an entry by its list, such as `preset`, and its `name`.
 pub struct ConfigEdit {
     home: Home,
-    file: TextFile,
+    /// `None` for an edit of a text that is never saved.
+    file: Option<TextFile>,
     text: String,
     /// The config before the edit.
     pub before: Catalog,
-    _lock: File,
+    lock: Option<File>,
 }
 
 impl ConfigEdit {
     pub fn begin(home: &Home) -> Result<Self> {
-        let lock = home.lock_within("config", std::time::Duration::from_secs(10))?;
+        let lock = Some(lock_config(home)?);
         create_config(home)?;
         let file = TextFile::read(&home.config_file())?;
         let before = Catalog::parse(home, file.text())?;
-        Ok(Self { home: home.clone(), text: file.text_with_unix_line_ends(), file, before, _lock: lock })
+        Ok(Self { home: home.clone(), text: file.text_with_unix_line_ends(), file: Some(file), before, lock })
+    }
+
+    pub fn of_text(home: &Home, text: String) -> Result<Self> {
+        Ok(Self { home: home.clone(), before: Catalog::parse(home, &text)?, text, file: None, lock: None })
+    }
+
+    /// For the time that a prompt is open. Saving then fails if one of them has changed the file.
+    pub fn let_others_edit(&mut self) {
+        self.lock = None;
     }
 
     /// The config as it would be after the edit.
@@ -51,7 +64,9 @@ impl ConfigEdit {
 
     pub fn save(self) -> Result<()> {
         self.after()?;
-        if self.text == self.file.text_with_unix_line_ends() { Ok(()) } else { self.file.replace(&self.text) }
+        let file = self.file.context("this edit has no file")?;
+        let _lock = self.lock.map_or_else(|| lock_config(&self.home), Ok)?;
+        if self.text == file.text_with_unix_line_ends() { Ok(()) } else { file.replace(&self.text) }
     }
 
     pub fn has(&self, list: &str, name: &str) -> bool {
@@ -133,6 +148,42 @@ impl ConfigEdit {
         Ok(())
     }
 
+    /// Removes one item of one of the entry's own lists, and leaves the comments around it.
+    pub fn remove_item(&mut self, list: &str, name: &str, key: &str, index: usize) -> Result<()> {
+        let document = Document::parse(self.text.clone())?;
+        let items = tables(&document, list, name).next().and_then(|table| table.get(key));
+        if let Some(table) = items.and_then(Item::as_array_of_tables).and_then(|tables| tables.get(index)) {
+            remove_tables(&mut self.text, [table]);
+            return Ok(());
+        }
+        self.change(list, name, |table| {
+            if let Some(array) = table.get_mut(key).and_then(Item::as_array_mut) {
+                arrays::remove(array, index);
+            }
+            Ok(())
+        })
+    }
+
+    /// Adds an item to one of the entry's own lists, in the form that the list has.
+    pub fn add_item(&mut self, list: &str, name: &str, key: &str, item: Value) -> Result<()> {
+        self.change(list, name, |table| {
+            match table.entry(key).or_insert(Item::Value(Array::new().into())) {
+                Item::Value(Value::Array(array)) => arrays::push(array, item),
+                Item::ArrayOfTables(tables) if let Value::InlineTable(inline) = item => {
+                    tables.push(inline.into_table())
+                }
+                _ => anyhow::bail!("`{key}` of {list} `{name}` is not a list. Mend it in config.toml"),
+            }
+            Ok(())
+        })
+    }
+
+    /// Whether one of the entry's own lists is written as tables, each under a header.
+    pub fn has_tables(&self, list: &str, name: &str, key: &str) -> bool {
+        let Ok(document) = Document::parse(self.text.clone()) else { return false };
+        tables(&document, list, name).any(|table| table.get(key).is_some_and(Item::is_array_of_tables))
+    }
+
     /// Removes every entry of this name. Comments above it stay: they may speak of more than it.
     pub fn remove(&mut self, list: &str, name: &str) -> Result<()> {
         let mut document: DocumentMut = self.text.parse()?;
@@ -146,6 +197,10 @@ impl ConfigEdit {
         remove_tables(&mut self.text, tables(&document, list, name));
         Ok(())
     }
+}
+
+fn lock_config(home: &Home) -> Result<File> {
+    home.lock_within("config", std::time::Duration::from_secs(10))
 }
 
 pub fn set_keeping_comment(table: &mut dyn TableLike, key: &str, mut value: Value) {

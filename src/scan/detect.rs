@@ -92,7 +92,8 @@ pub fn detect(name: &str, value: &str) -> Option<Detected> {
         .or_else(|| secret_by_name(name, value))
 }
 
-fn known_key(value: &str) -> Option<Detected> {
+/// A key anywhere in `value` whose form tells its kind.
+pub fn known_key(value: &str) -> Option<Detected> {
     KNOWN_KINDS.iter().find_map(|kind| {
         let found = kind.pattern.captures(value)?;
         unless_placeholder(&found[1], &kind.label, Confidence::High)

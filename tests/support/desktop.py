@@ -1,6 +1,7 @@
 """A private session bus with a real gnome-keyring, a scripted notification service, and a real X display."""
 
 import os
+import re
 import subprocess
 import threading
 from types import SimpleNamespace
@@ -60,10 +61,15 @@ class Bus:
 
 
 class Notifications:
-    """Presses the button labelled `presses` on each prompt, or leaves it open if that is None."""
+    """Presses the button labelled `presses` on each prompt, or leaves it open if that is None.
+
+    It reads a long prompt through first, unless `reads` is off. `shown` has each prompt whole, and `screens` has
+    every single notification.
+    """
 
     def __init__(self, bus):
         self.bus, self.presses, self.shown = bus, "Approve", []
+        self.name, self.reads, self.screens, self.pages_read = "scripted", True, [], {}
         self.capabilities = ["actions", "body", "body-markup"]
         self.connection, self.sending = open_dbus_connection(bus.address), threading.Lock()
         self.connection.send_and_get_reply(jeepney.message_bus.RequestName(SERVICE))
@@ -108,19 +114,28 @@ class Notifications:
     def _handle(self, message, method):
         if method == "GetCapabilities":
             self._send(jeepney.new_method_return(message, "as", (self.capabilities,)))
+        elif method == "GetServerInformation":
+            self._send(jeepney.new_method_return(message, "ssss", (self.name, "tests", "1", "1.2")))
         elif method == "CloseNotification":
-            self.shown[message.body[0] - 1].closed = True
+            self.screens[message.body[0] - 1].closed = True
             self._send(jeepney.new_method_return(message))
         elif method == "Notify":
             title, body, actions = message.body[3:6]
-            prompt = SimpleNamespace(id=len(self.shown) + 1, title=title, body=body, closed=False,
+            screen = SimpleNamespace(id=len(self.screens) + 1, title=title, body=body, closed=False,
                                      buttons=dict(zip(actions[1::2], actions[::2])),
                                      asker=message.header.fields[jeepney.HeaderFields.sender])
             presses = self.presses
-            self.shown.append(prompt)
-            self._send(jeepney.new_method_return(message, "u", (prompt.id,)))
-            if presses:
-                self.press(prompt, presses)
+            self.screens.append(screen)
+            reading = next((label for label in screen.buttons if label.startswith("Read ")), None) if self.reads else None
+            if reading == "Read on to approve":
+                self.pages_read[screen.asker] = self.pages_read.get(screen.asker, "") + body
+            elif not reading:
+                screen.title = re.sub(r"^\(\d+/\d+\) ", "", title)
+                screen.last_page, screen.body = body, self.pages_read.pop(screen.asker, "") + body
+                self.shown.append(screen)
+            self._send(jeepney.new_method_return(message, "u", (screen.id,)))
+            if reading or presses:
+                self.press(screen, reading or presses)
 
     def leave(self):
         self.connection.sock.shutdown(2)

@@ -19,6 +19,7 @@ use crate::catalog::Catalog;
 use crate::failure::Failure;
 use crate::gate::Gate;
 use crate::owner::DeskProcess;
+use crate::preset_call::PresetCall;
 use crate::row::Heading;
 use crate::secrets::SecretReader;
 use crate::session::{Caller, Session};
@@ -52,7 +53,7 @@ fn summary(catalog: &Catalog, preset: &str, outline: &Outline) -> String {
 }
 
 /// Takes a broker's call all the way. The error is the message for the agent.
-pub(crate) async fn answer_call(mut gate: Gate, call: &Call) -> Result<Redacted, Redacted> {
+pub(crate) async fn answer_call(mut gate: Gate, call: Call) -> Result<Redacted, Redacted> {
     match run(&mut gate, call).await {
         Ok(reply) => {
             gate.succeeded(reply.status);
@@ -63,35 +64,48 @@ pub(crate) async fn answer_call(mut gate: Gate, call: &Call) -> Result<Redacted,
 }
 
 /// Records what the broker refused, and gives the message for the agent. There is nothing in a note to run.
-pub(crate) async fn answer_note(mut gate: Gate, note: RefusalNote) -> Redacted {
-    let failure = match gate.catch_up().await {
-        Err(locked) => locked,
-        // Only the vault knows why a preset is not there.
-        Ok(_) => match gate.session().vault.catalog().find(&note.preset) {
-            Err(reason) if note.outline.is_some() => Failure::refused(reason),
-            _ => note.refusal.into(),
-        },
+/// `None` if the broker's rules are outdated, so that it must judge the call again.
+pub(crate) async fn answer_note(mut gate: Gate, note: RefusalNote) -> Option<Redacted> {
+    let snapshot = match gate.catch_up().await {
+        Ok(snapshot) => snapshot.ok(),
+        Err(locked) => return Some(fail(gate, locked)),
     };
-    fail(gate, failure)
+    let vault = &gate.session().vault;
+    if note.judged_by.is_some_and(|version| version != vault.presets.offer.borrow().version) {
+        gate.needs_no_record();
+        return None;
+    }
+    // Only the vault knows why a preset is not on offer.
+    let absence = match (vault.catalog().find(&note.preset), snapshot) {
+        _ if note.outline.is_none() => None,
+        (Err(reason), _) => Some(Failure::refused(reason)),
+        (Ok(loaded), Some(snapshot)) => snapshot.check_not_taken_away(loaded).err(),
+        (Ok(_), None) => None,
+    };
+    Some(fail(gate, absence.unwrap_or_else(|| note.refusal.into())))
 }
 
 fn fail(gate: Gate, failure: Failure) -> Redacted {
-    let failure = Failure::new(failure.kind, clip(&failure.reason, REASON_BYTES));
+    let failure = Failure { reason: clip(&failure.reason, REASON_BYTES), ..failure };
     gate.failed(&failure);
-    Redacted::clean_text(&failure.reason)
+    // The command comes last, so that nothing else is copied with it.
+    match failure.cure {
+        Some(cure) => Redacted::clean_text(&format!("{}. To allow it, the user can run: {cure}", failure.reason)),
+        None => Redacted::clean_text(&failure.reason),
+    }
 }
 
-async fn run(gate: &mut Gate, call: &Call) -> Result<Reply, Failure> {
+async fn run(gate: &mut Gate, call: Call) -> Result<Reply, Failure> {
     call.operation.check_size().map_err(Failure::refused)?;
     let session = gate.session().clone();
-    let report = match &call.operation {
-        Operation::Use { preset, action } => return use_preset(gate, preset, action).await,
-        Operation::GetSecret { name } => return reveal(gate, name).await,
+    let report = match call.operation {
+        Operation::Use { preset, action } => return use_preset(gate, &preset, action).await,
+        Operation::GetSecret { name } => return reveal(gate, &name).await,
         Operation::ListPresets => listing::presets(&session.vault, gate.catch_up().await?).await,
         // These two work while locked, and never wait for the store.
         Operation::Status => listing::status(&session.vault)?,
         Operation::Lock { reason } => {
-            lock(&session, reason, &call.client).await?;
+            lock(&session, &reason, &call.client).await?;
             listing::status(&session.vault)?
         }
     };
@@ -108,14 +122,14 @@ async fn lock(session: &Session, reason: &str, client: &str) -> Result<()> {
     Ok(())
 }
 
-async fn use_preset(gate: &mut Gate, name: &str, action: &Action) -> Result<Reply, Failure> {
+async fn use_preset(gate: &mut Gate, name: &str, action: Action) -> Result<Reply, Failure> {
     let _ = gate.catch_up().await?;
-    let catalog = gate.session().vault.catalog();
-    let preset = catalog.find(name).map_err(Failure::refused)?;
+    let preset = gate.session().vault.catalog().find(name).map_err(Failure::refused)?.clone();
     // The broker has made the same check, and is not believed.
-    let checked = policy::check(&preset.preset.rules, action, Timestamp::now())?;
-    let permit = gate.pass(Subject::Call { preset, checked: &checked, tool: action.tool() }).await?;
-    Ok(dispatch::send(gate, &permit, preset, &checked).await?)
+    let checked = policy::check(&preset.preset.rules, &action, Timestamp::now())?;
+    let call = PresetCall { preset, action: Arc::new(action) };
+    let permit = gate.pass(Subject::Call { call: &call, checked: &checked }).await?;
+    Ok(dispatch::send(gate, &permit, &call.preset, &checked).await?)
 }
 
 async fn reveal(gate: &mut Gate, name: &str) -> Result<Reply, Failure> {

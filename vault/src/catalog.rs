@@ -1,18 +1,19 @@
 //! The config, with the files that its presets trust.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail};
-use policy::{Config, Disabled, Preset, Server, Settings};
+use anyhow::{Context, Result, anyhow, ensure};
+use policy::{Config, Disabled, Server, Settings};
 use protocol::text::{clip, some_of, visible};
 use state::files::read_text;
 use state::home::Home;
-use upstream::Trust;
+use state::published::Published;
 
 use crate::loaded_preset::LoadedPreset;
-use crate::local_places::fill_in_places;
+use crate::loader::{Callers, Loader};
 
+#[derive(Clone)]
 pub struct Catalog {
     pub presets: Vec<Arc<LoadedPreset>>,
     pub disabled: Vec<Disabled>,
@@ -21,15 +22,7 @@ pub struct Catalog {
     pub settings: Result<Settings, String>,
     pub allow_missing_seccomp: bool,
     pub warnings: Vec<String>,
-    callers: Callers,
-}
-
-/// Whose files a transfer reads and writes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Callers {
-    ThisUser,
-    /// Their own desks fill in their directories.
-    OtherUsers,
+    loader: Loader,
 }
 
 impl Catalog {
@@ -51,58 +44,46 @@ impl Catalog {
             Ok(settings) => with_certificates(home, settings).map_err(|error| format!("{error:#}")),
             Err(problem) => Err(problem),
         };
-        let mut catalog = Self {
-            presets: Vec::new(),
-            disabled: config.disabled,
+        let reserved_secrets = settings.iter().flat_map(Settings::secrets).map(str::to_owned).collect();
+        let loader = Loader { home: home.clone(), callers, reserved_secrets };
+        let loaded = loader.load_all(config.presets, &|file| read_text(&home.resolve(file)));
+        Ok(Self {
+            presets: loaded.presets,
+            disabled: [config.disabled, loaded.disabled].concat(),
             servers: config.servers,
             settings,
             allow_missing_seccomp: config.allow_missing_seccomp,
             warnings: config.warnings,
-            callers,
-        };
-        catalog.load_all(home, config.presets);
-        Ok(catalog)
+            loader,
+        })
     }
 
-    fn load_all(&mut self, home: &Home, mut waiting: Vec<Preset>) {
-        let order: HashMap<String, usize> = waiting.iter().map(|preset| preset.name().to_owned()).zip(0..).collect();
-        while !waiting.is_empty() {
-            let preset = waiting.remove(next_to_load(&waiting));
-            let name = preset.name().to_owned();
-            match self.load(home, preset) {
-                Ok(loaded) => self.presets.push(Arc::new(loaded)),
-                Err(error) => self.disabled.push(Disabled { name, problem: format!("{error:#}") }),
+    /// The version of a preset that a command last published. Anyone could have written it, so check its seal.
+    pub fn published(&self, name: &str) -> Result<Arc<LoadedPreset>> {
+        self.loader.load_published(&Published::read(&self.loader.home, name)?, name)
+    }
+
+    /// Leaves a preset where running servers find it, with the files that it trusts.
+    pub fn publish(&self, loaded: &LoadedPreset) -> Result<()> {
+        let home = &self.loader.home;
+        let mut published = Published { name: loaded.name().to_owned(), presets: Vec::new(), files: BTreeMap::new() };
+        for LoadedPreset { preset, .. } in loaded.with_bastions() {
+            published.presets.push(preset.canonical.clone());
+            for file in preset.trusted_files() {
+                published.files.extend(read_text(&home.resolve(file))?.map(|text| (file.to_owned(), text)));
             }
         }
-        self.presets.sort_by_key(|loaded| order[loaded.name()]);
+        let is_same = self.loader.load_published(&published, loaded.name())?.is_same_as(loaded);
+        ensure!(is_same, "a file that preset `{}` trusts changed meanwhile. Run the command again", loaded.name());
+        published.write(home)
     }
 
-    fn load(&self, home: &Home, mut preset: Preset) -> Result<LoadedPreset> {
-        let bastion = preset.bastion_name().map(|name| self.bastion(name)).transpose()?;
-        if let Some(bastion) = &bastion {
-            preset.pass_through(&bastion.preset);
-        }
-        for name in self.settings.iter().flat_map(Settings::secrets) {
-            if preset.secrets().contains(&name) {
-                bail!("the secret `{name}` is the bot token or the proxy's password, which no preset may use");
-            }
-        }
-        let trust = read_trust(home, &preset)?;
-        if let Some(rules) = preset.rules.allow.local_rules_mut()
-            && self.callers == Callers::ThisUser
-        {
-            fill_in_places(rules, Some(home))?;
-        }
-        Ok(LoadedPreset::new(preset, trust, bastion))
-    }
-
-    fn bastion(&self, name: &str) -> Result<Arc<LoadedPreset>> {
-        match self.get(name) {
-            Some(bastion) if bastion.preset.kind() == "ssh" => Ok(bastion.clone()),
-            _ => bail!(
-                "`jump` or `via` names `{}`, which is not a working SSH preset, or leads back here",
-                visible(name)
-            ),
+    /// Adds a preset, or puts it in the place of its earlier version.
+    pub(crate) fn take_up(&mut self, loaded: Arc<LoadedPreset>) {
+        self.disabled.retain(|disabled| disabled.name != loaded.name());
+        match self.presets.iter_mut().find(|earlier| earlier.name() == loaded.name()) {
+            Some(earlier) => *earlier = loaded,
+            None => self.presets.push(loaded),
         }
     }
 
@@ -117,12 +98,14 @@ impl Catalog {
         }
         if let Some(Disabled { problem, .. }) = self.disabled.iter().find(|disabled| disabled.name == name) {
             return Err(format!(
-                "preset `{name}` is disabled: {problem}. Mend it in config.toml, then restart the server"
+                "preset `{name}` is disabled: {problem}. Mend it in config.toml, then run `mcp-warden preset confirm`"
             ));
         }
         let known = some_of(self.presets.iter().map(|loaded| loaded.name()), 20);
         let name = visible(&clip(name, 60));
-        Err(format!("there is no preset `{name}`. Presets: {known}. A server reads them when it starts"))
+        Err(format!(
+            "there is no preset `{name}`. Presets: {known}. A new one appears once the user has run `mcp-warden preset confirm`"
+        ))
     }
 
     /// Everything in the config that its owner should hear about.
@@ -154,37 +137,14 @@ impl Catalog {
     }
 }
 
-/// A bastion is loaded before the presets that go through it. Where none is ready they form a circle, and all fail.
-fn next_to_load(waiting: &[Preset]) -> usize {
-    let is_waiting = |name: &str| waiting.iter().any(|preset| preset.name() == name);
-    waiting.iter().position(|preset| !preset.bastion_name().is_some_and(is_waiting)).unwrap_or(0)
-}
-
-fn read_trust(home: &Home, preset: &Preset) -> Result<Trust> {
-    let mut trust = Trust::default();
-    if let Some(file) = &preset.ca_file {
-        trust.set_authorities(read_ca_file(home, file)?)?;
-    }
-    if let Some(file) = preset.destination.known_hosts()
-        && let Some(login) = preset.login()
-    {
-        let path = home.resolve(file);
-        let known_hosts = read_text(&path).context("`known_hosts`")?.unwrap_or_default();
-        trust.set_host_keys(&known_hosts, &path.to_string_lossy(), login);
-    }
-    Ok(trust)
-}
-
 fn with_certificates(home: &Home, mut settings: Settings) -> Result<Settings> {
     if let Some(file) = &settings.network.ca_file {
-        let text = read_ca_file(home, file)?;
+        let path = home.resolve(file);
+        let text = read_text(&path)
+            .context("`ca_file`")?
+            .with_context(|| format!("`ca_file` {} does not exist", path.display()))?;
         upstream::check_certificates(&text)?;
         settings.network.ca_certificates = Some(text);
     }
     Ok(settings)
-}
-
-fn read_ca_file(home: &Home, file: &str) -> Result<String> {
-    let path = home.resolve(file);
-    read_text(&path).context("`ca_file`")?.with_context(|| format!("`ca_file` {} does not exist", path.display()))
 }

@@ -1,15 +1,16 @@
-//! What ends a call that was authorized: the lock, a withdrawal, or its preset's expiry.
+//! What ends a call that was authorized: the lock, a withdrawal, a change that forbids it, or its preset's expiry.
 
 use std::fs::File;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 use state::audit::Generation;
 use state::sending;
-use upstream::Clearance;
+use upstream::{Clearance, locked};
 
 use crate::loaded_preset::LoadedPreset;
+use crate::preset_call::PresetCall;
 use crate::vault::Vault;
 
 const ENDED: &str = "so this call was ended. What was already sent may have taken effect";
@@ -17,24 +18,23 @@ const ENDED: &str = "so this call was ended. What was already sent may have take
 struct CallUnderWay {
     vault: Arc<Vault>,
     authorized_in: Generation,
-    preset: Option<Arc<LoadedPreset>>,
+    call: Option<PresetCall>,
+    /// How many changes of presets it has been checked against.
+    changes_seen: Mutex<usize>,
     /// What `lock` and `revoke` wait for.
     sending: Vec<File>,
 }
 
-pub(crate) fn begin(
-    vault: &Arc<Vault>,
-    authorized_in: Generation,
-    preset: Option<&Arc<LoadedPreset>>,
-) -> Result<Clearance> {
-    let names: Vec<&str> = match preset {
-        Some(preset) => preset.with_bastions().map(LoadedPreset::name).collect(),
+pub(crate) fn begin(vault: &Arc<Vault>, authorized_in: Generation, call: Option<&PresetCall>) -> Result<Clearance> {
+    let names: Vec<&str> = match call {
+        Some(call) => call.preset.with_bastions().map(LoadedPreset::name).collect(),
         // No preset has this name, so only the lock waits for it.
         None => vec![""],
     };
     let sending = names.into_iter().map(|name| sending::begin(&vault.home, name)).collect::<Result<_>>()?;
-    let call = CallUnderWay { vault: vault.clone(), authorized_in, preset: preset.cloned(), sending };
-    Ok(Clearance::new(move || call.check()))
+    let under_way =
+        CallUnderWay { vault: vault.clone(), authorized_in, call: call.cloned(), changes_seen: Mutex::new(0), sending };
+    Ok(Clearance::new(move || under_way.check()))
 }
 
 impl CallUnderWay {
@@ -43,8 +43,8 @@ impl CallUnderWay {
         if endings.locked {
             bail!("mcp-warden was locked, {ENDED}");
         }
-        let Some(preset) = &self.preset else { return Ok(()) };
-        for loaded in preset.with_bastions() {
+        let Some(call) = &self.call else { return Ok(()) };
+        for loaded in call.preset.with_bastions() {
             let name = loaded.name();
             if endings.withdrawn.iter().any(|withdrawn| withdrawn == name) {
                 bail!("the user revoked, denied or removed preset `{name}`, {ENDED}");
@@ -53,6 +53,20 @@ impl CallUnderWay {
                 bail!("preset `{name}` expired, {ENDED}");
             }
         }
+        self.check_changes(call, &endings.changed)
+    }
+
+    /// No seal is needed here, since what is read can only end the call.
+    fn check_changes(&self, call: &PresetCall, changed: &[String]) -> Result<()> {
+        let name = call.preset.name();
+        let mut seen = locked(&self.changes_seen);
+        if changed.iter().skip(*seen).any(|changed| changed == name) {
+            let latest = self.vault.catalog().published(name);
+            if !latest.is_ok_and(|latest| call.check_still_allowed_by(&latest).is_ok()) {
+                bail!("the user changed preset `{name}`, which no longer allows it, {ENDED}");
+            }
+        }
+        *seen = changed.len();
         Ok(())
     }
 }

@@ -63,7 +63,7 @@ async fn read_and_send(
 }
 
 async fn open_local_file<'a>(gate: &'a Gate, loaded: &LoadedPreset, path: LocalPath) -> Result<OpenedFile<'a>> {
-    within_time_limit(loaded, OpenedFile::open(gate.session().desk_for_files(), path)).await
+    within_time_limit(loaded, OpenedFile::open(gate.session().desk_for_files()?, path)).await
 }
 
 /// A service's caller has a desk of its own, which may never answer.

@@ -8,6 +8,8 @@ pub struct Failure {
     pub kind: FailureKind,
     /// Names the cause and the cure.
     pub reason: String,
+    /// The command that would allow the call. It is for the agent, and never for the log.
+    pub cure: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,7 +29,7 @@ pub enum FailureKind {
 
 impl Failure {
     pub fn new(kind: FailureKind, reason: impl Into<String>) -> Self {
-        Self { kind, reason: reason.into() }
+        Self { kind, reason: reason.into(), cure: None }
     }
 
     pub fn refused(reason: impl Into<String>) -> Self {
@@ -63,6 +65,6 @@ impl From<Refusal> for Failure {
             RefusalCause::NotAllowed => FailureKind::Refused,
             RefusalCause::Denied => FailureKind::Denied,
         };
-        Self::new(kind, refusal.reason)
+        Self { kind, reason: refusal.reason, cure: refusal.cure }
     }
 }

@@ -6,11 +6,10 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use channel::{Receiver, Sender};
-use policy::Rules;
 use protocol::limits::{CALLS_IN_FLIGHT, NAME_BYTES, NOTE_BYTES};
-use protocol::message::{Call, Hello, RefusalNote, Reply, ToBroker, ToVault};
+use protocol::message::{Call, Hello, Offer, RefusalNote, Reply, ToBroker, ToVault};
 use redact::Redacted;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::{AbortHandle, JoinSet};
 
 use crate::calls;
@@ -39,10 +38,10 @@ pub(crate) async fn serve(
     told_to_end: impl Future<Output = ()>,
 ) -> Result<()> {
     let (broker, frames) = channel::open(socket)?;
-    let catalog = vault.catalog();
-    let rules: Vec<&Rules> = catalog.presets.iter().map(|loaded| &loaded.preset.rules).collect();
-    let presets = serde_json::value::to_raw_value(&rules)?;
-    broker.send(&ToBroker::Hello(Hello { presets, allow_missing_seccomp: catalog.allow_missing_seccomp }))?;
+    let mut offers = vault.presets.offer.subscribe();
+    let offer = offers.borrow_and_update().clone();
+    broker.send(&ToBroker::Hello(Hello { offer, allow_missing_seccomp: vault.catalog().allow_missing_seccomp }))?;
+    let telling_changes = tell_changes(offers, broker.clone());
 
     let mut connection = Connection {
         session: Session::open(vault, caller),
@@ -53,10 +52,19 @@ pub(crate) async fn serve(
     };
     let ended = tokio::select! {
         ended = connection.read(frames) => ended,
+        ended = telling_changes => ended,
         () = told_to_end => Ok(()),
     };
     connection.close().await;
     ended
+}
+
+async fn tell_changes(mut offers: watch::Receiver<Offer>, broker: Sender<ToBroker>) -> Result<()> {
+    loop {
+        offers.changed().await?;
+        let offer = offers.borrow_and_update().clone();
+        broker.send(&ToBroker::Offer(offer))?.wait().await;
+    }
 }
 
 impl Connection {
@@ -65,6 +73,7 @@ impl Connection {
             match frame {
                 ToVault::Call(call) => self.start_call(*call, frames.last_length()).await?,
                 ToVault::Refused(note) => self.start_note(*note, frames.last_length()).await?,
+                ToVault::CatchUp { id } => self.start_catching_up(id, frames.last_length()).await?,
                 ToVault::Cancel { id } => {
                     if let Some(task) = self.running.remove(&id) {
                         task.abort();
@@ -83,7 +92,7 @@ impl Connection {
     async fn start_call(&mut self, call: Call, bytes: usize) -> Result<()> {
         let held = self.admit(call.id, &call.client, bytes).await?;
         let gate = self.gate(call.id, calls::heading_of_call(&self.session.vault.catalog(), &call));
-        self.spawn(call.id, held, async move { calls::answer_call(gate, &call).await });
+        self.spawn(call.id, held, async move { Some(calls::answer_call(gate, call).await) });
         Ok(())
     }
 
@@ -91,7 +100,17 @@ impl Connection {
         ensure!(bytes <= NOTE_BYTES, "the broker sent an overlong note");
         let held = self.admit(note.id, &note.client, bytes).await?;
         let gate = self.gate(note.id, calls::heading_of_note(&self.session.vault.catalog(), &note));
-        self.spawn(note.id, held, async move { Err(calls::answer_note(gate, note).await) });
+        self.spawn(note.id, held, async move { calls::answer_note(gate, note).await.map(Err) });
+        Ok(())
+    }
+
+    async fn start_catching_up(&mut self, id: u64, bytes: usize) -> Result<()> {
+        let held = self.admit(id, "", bytes).await?;
+        let vault = self.session.vault.clone();
+        self.spawn(id, held, async move {
+            vault.follow_the_log().await;
+            None
+        });
         Ok(())
     }
 
@@ -110,21 +129,25 @@ impl Connection {
         Gate::new(&self.session, heading, move |progress| drop(broker.send(&ToBroker::Progress { id, progress })))
     }
 
+    /// `answer` gives the result or the error. Where it gives neither, the broker gets the current rules.
     fn spawn(
         &mut self,
         id: u64,
         held: OwnedSemaphorePermit,
-        answer: impl Future<Output = Result<Redacted, Redacted>> + Send + 'static,
+        answer: impl Future<Output = Option<Result<Redacted, Redacted>>> + Send + 'static,
     ) {
         let session = self.session.clone();
         let broker = self.broker.clone();
         let task = self.tasks.spawn(async move {
-            let answer = answer.await;
-            let is_error = answer.is_err();
-            let result = answer.unwrap_or_else(|message| Redacted::object([("error", Some(message))]));
-            let _unwritten = session.reply_memory.unwritten(result.size());
-            let written = broker.send(&ToBroker::Reply { id, reply: Reply { is_error, result: result.into_raw() } });
-            written.expect("a result is smaller than a frame").wait().await;
+            match answer.await {
+                Some(answer) => reply(&session, &broker, id, answer).await,
+                None => {
+                    let offer = session.vault.presets.offer.borrow().clone();
+                    if let Ok(written) = broker.send(&ToBroker::Current { id, offer }) {
+                        written.wait().await;
+                    }
+                }
+            }
             drop(held);
         });
         self.running.insert(id, task);
@@ -138,4 +161,12 @@ impl Connection {
             desk.hang_up();
         }
     }
+}
+
+async fn reply(session: &Session, broker: &Sender<ToBroker>, id: u64, answer: Result<Redacted, Redacted>) {
+    let is_error = answer.is_err();
+    let result = answer.unwrap_or_else(|message| Redacted::object([("error", Some(message))]));
+    let _unwritten = session.reply_memory.unwritten(result.size());
+    let written = broker.send(&ToBroker::Reply { id, reply: Reply { is_error, result: result.into_raw() } });
+    written.expect("a result is smaller than a frame").wait().await;
 }

@@ -55,24 +55,27 @@ impl Gate {
 
     pub async fn pass(&mut self, subject: Subject<'_>) -> Result<Permit, Failure> {
         let mut snapshot = self.check_in_force(subject).await?;
-        let authority = match subject.standing_authority(&snapshot).or_else(|| self.open_window(subject, &snapshot)) {
-            Some(authority) => authority,
-            None => {
-                let answer = self.ask_owner(subject, snapshot).await;
-                // Much can happen while a prompt is open. A lock counts before the answer.
-                let caught_up = self.catch_up().await?;
-                let authority = answer?;
-                snapshot = caught_up?;
-                subject.check_in_force(&self.session.vault.catalog(), &snapshot)?;
-                authority
-            }
-        };
+        let authority =
+            match subject.authority_without_prompt(&snapshot).or_else(|| self.find_window(subject, &snapshot)) {
+                Some(authority) => authority,
+                None => {
+                    let answer = self.ask_owner(subject, snapshot).await;
+                    // Much can happen while a prompt is open. A lock counts before the answer.
+                    let caught_up = self.catch_up().await?;
+                    let authority = answer?;
+                    snapshot = caught_up?;
+                    subject.check_in_force(&snapshot)?;
+                    authority
+                }
+            };
 
-        let clearance = clearance::begin(&self.session.vault, snapshot.generation, subject.preset())?;
+        let clearance = clearance::begin(&self.session.vault, snapshot.generation, subject.call())?;
         let rate_limit = subject.preset().and_then(|loaded| loaded.preset.rate_limit);
         let record = self.row.start(authority, rate_limit)?;
-        if let (Authority::Owner(Yes::AndOpenWindow), Subject::Call { preset, tool, .. }) = (authority, subject) {
-            self.session.approvals.windows.open(preset, tool, record, snapshot.generation);
+        if authority == Authority::Owner(Yes::AndOpenWindow)
+            && let Some(call) = subject.call_for_window()
+        {
+            self.session.approvals.windows.open(call, record, snapshot.generation);
         }
         Ok(Permit { authority, secrets: subject.secrets(), snapshot, clearance })
     }
@@ -89,13 +92,12 @@ impl Gate {
 
     pub(crate) async fn check_in_force(&mut self, subject: Subject<'_>) -> Result<Arc<Snapshot>, Failure> {
         let snapshot = self.catch_up().await??;
-        subject.check_in_force(&self.session.vault.catalog(), &snapshot)?;
+        subject.check_in_force(&snapshot)?;
         Ok(snapshot)
     }
 
-    fn open_window(&self, subject: Subject<'_>, snapshot: &Snapshot) -> Option<Authority> {
-        let Subject::Call { preset, tool, .. } = subject else { return None };
-        self.session.approvals.windows.find(&self.session.vault.log, snapshot, preset, tool)
+    fn find_window(&self, subject: Subject<'_>, snapshot: &Snapshot) -> Option<Authority> {
+        self.session.approvals.windows.find(&self.session.vault.log, snapshot, subject.call_for_window()?)
     }
 
     async fn ask_owner(&self, subject: Subject<'_>, snapshot: Arc<Snapshot>) -> Result<Authority, Failure> {
@@ -121,11 +123,11 @@ impl Gate {
     }
 
     fn prompt(&self, subject: Subject<'_>, snapshot: &Snapshot) -> Result<Prompt, Failure> {
-        let scrub = |text: &str| self.session.vault.scrub_for_owner(snapshot, subject.preset().map(Arc::as_ref), text);
+        let scrub = |text: &str| self.session.vault.scrub_for_owner(snapshot, subject.preset(), text);
         match subject {
-            Subject::Call { preset, checked, .. } => {
-                let seal = snapshot.seal_of(preset.as_ref());
-                Ok(prompts::for_call(&preset.preset, checked, seal, &self.client, &scrub))
+            Subject::Call { call, checked } => {
+                let seal = snapshot.seal_of(call.preset.as_ref());
+                Ok(prompts::for_call(&call.preset.preset, checked, seal, &self.client, &scrub))
             }
             Subject::Reveal { name } => Ok(prompts::for_secret(name, &self.client, &scrub)),
             Subject::Server { wrapped, .. } => Err(Failure::refused(wrapped.unconfirmed_reason())),

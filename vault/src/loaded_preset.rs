@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use policy::Preset;
+use policy::change::{Change, Effect};
 use state::crypto;
 use state::seals::{Sealable, preset_seal_name};
 use upstream::{Target, Trust};
@@ -14,6 +15,7 @@ pub struct LoadedPreset {
     bastion: Option<Arc<LoadedPreset>>,
     /// What a seal covers: the preset and all that it trusts.
     digest: [u8; 32],
+    cache_key: String,
 }
 
 impl LoadedPreset {
@@ -23,7 +25,7 @@ impl LoadedPreset {
         parts.extend(trusted.iter().map(Vec::as_slice));
         parts.extend(bastion.as_ref().map(|bastion| bastion.digest.as_slice()));
         let digest = crypto::digest(&parts);
-        Self { preset, trust, bastion, digest }
+        Self { preset, trust, bastion, digest, cache_key: hex::encode(digest) }
     }
 
     pub fn name(&self) -> &str {
@@ -31,24 +33,37 @@ impl LoadedPreset {
     }
 
     /// Itself, its bastion, that one's bastion, and so on.
-    pub(crate) fn with_bastions(&self) -> impl Iterator<Item = &Self> {
+    pub fn with_bastions(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |loaded| loaded.bastion.as_deref())
     }
 
-    /// Whether this allows no more than `before`, and trusts the same. The files may have changed between two reads.
+    /// Whether this allows no more than `before`, and trusts the same.
     pub fn only_narrows(&self, before: &Self) -> bool {
-        policy::change::only_narrows(&before.preset, &self.preset)
-            && self.trust.sealed_parts() == before.trust.sealed_parts()
-            && self.bastion_digest() == before.bastion_digest()
+        self.changes_since(before).iter().all(|change| change.effect == Effect::Narrows)
     }
 
-    fn bastion_digest(&self) -> Option<[u8; 32]> {
-        self.bastion.as_ref().map(|bastion| bastion.digest)
+    /// Every difference that a seal would notice.
+    pub fn changes_since(&self, before: &Self) -> Vec<Change> {
+        let mut changes = policy::change::changes(&before.preset, &self.preset);
+        if self.trust.sealed_parts() != before.trust.sealed_parts() {
+            let text = "the certificates or host keys that it trusts have changed".to_owned();
+            changes.push(Change { effect: Effect::Widens, text });
+        }
+        if let (Some(old), Some(new)) = (&before.bastion, &self.bastion) {
+            for change in new.changes_since(old) {
+                changes.push(Change { text: format!("in its bastion {}, {}", new.name(), change.text), ..change });
+            }
+        }
+        changes
+    }
+
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.digest == other.digest
     }
 
     pub(crate) fn target(&self) -> Target<'_> {
         let bastion = self.bastion.as_ref().map(|bastion| Box::new(bastion.target()));
-        Target { preset: &self.preset, trust: &self.trust, bastion }
+        Target { preset: &self.preset, cache_key: &self.cache_key, trust: &self.trust, bastion }
     }
 }
 

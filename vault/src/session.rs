@@ -53,8 +53,17 @@ impl Session {
         })
     }
 
-    pub(crate) fn desk_for_files(&self) -> &Desk {
-        self.caller.desk.as_ref().unwrap_or(&self.vault.desk)
+    /// A service's own desk never opens a file for a caller, who would so get the service's rights.
+    pub(crate) fn desk_for_files(&self) -> anyhow::Result<&Desk> {
+        match &self.caller {
+            Caller { desk: Some(desk), .. } => Ok(desk),
+            Caller { uid: None, .. } => Ok(&self.vault.desk),
+            Caller { uid: Some(_), .. } => {
+                anyhow::bail!(
+                    "no preset moved files when this session began, so it cannot open any. Restart this MCP server"
+                )
+            }
+        }
     }
 
     /// A session that has seen the lock stays locked.

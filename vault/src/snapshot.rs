@@ -15,9 +15,11 @@ use upstream::{Cache, Connections, Deadline};
 use crate::catalog::Catalog;
 use crate::failure::Failure;
 use crate::loaded_preset::LoadedPreset;
+use crate::preset_call::PresetCall;
 
 pub struct Snapshot {
     pub generation: Generation,
+    pub catalog: Arc<Catalog>,
     pub keys: Keys,
     pub seals: Seals,
     /// Presets that were taken away after this server read them.
@@ -39,16 +41,29 @@ impl Snapshot {
         if self.seals.holds(&self.keys, subject) { Seal::Holds } else { Seal::Missing }
     }
 
+    pub fn check_call(&self, call: &PresetCall) -> Result<(), Failure> {
+        self.check_in_force(&call.preset)?;
+        match self.catalog.get(call.preset.name()) {
+            Some(latest) => Ok(call.check_still_allowed_by(latest)?),
+            None => Ok(()),
+        }
+    }
+
     /// Fails if the preset, or a bastion on its way, has expired or was taken away.
     pub fn check_in_force(&self, loaded: &LoadedPreset) -> Result<(), Failure> {
         for loaded in loaded.with_bastions() {
             loaded.preset.rules.check_expiry(Timestamp::now()).map_err(Failure::refused)?;
             if self.is_withdrawn(loaded) {
-                let name = loaded.name();
-                let reason =
-                    format!("the user revoked, denied or removed preset `{name}`. If it is back, restart this server");
-                return Err(Failure::refused(reason));
+                return Err(withdrawal_of(loaded.name()));
             }
+        }
+        Ok(())
+    }
+
+    /// Fails if the preset was taken away while this server ran.
+    pub fn check_not_taken_away(&self, loaded: &LoadedPreset) -> Result<(), Failure> {
+        if self.withdrawn.contains(loaded.name()) && self.seal_of(loaded) == Seal::Missing {
+            return Err(withdrawal_of(loaded.name()));
         }
         Ok(())
     }
@@ -61,8 +76,14 @@ impl Snapshot {
         {
             return true;
         }
-        self.withdrawn.contains(loaded.name()) && self.seal_of(loaded) == Seal::Missing
+        self.check_not_taken_away(loaded).is_err()
     }
+}
+
+fn withdrawal_of(name: &str) -> Failure {
+    Failure::refused(format!(
+        "the user revoked, denied or removed preset `{name}`. Once it is back, `mcp-warden preset confirm` lets this server use it"
+    ))
 }
 
 /// The secrets of all that the owner has confirmed. Only these are hidden from the owner: anyone can store a

@@ -1,22 +1,21 @@
 //! The things that a secret can be used for, and what must hold for each.
 
-use std::sync::Arc;
-
 use policy::prompts::Seal;
 use policy::{Approval, Checked};
 use state::crypto;
+use state::seals::Sealable;
 
 use crate::authority::{Authority, Yes};
-use crate::catalog::Catalog;
 use crate::failure::Failure;
 use crate::loaded_preset::LoadedPreset;
+use crate::preset_call::PresetCall;
 use crate::snapshot::Snapshot;
 use crate::wrapped_server::WrappedServer;
 
 #[derive(Clone, Copy)]
 pub enum Subject<'a> {
-    /// A request that a preset allows, made with `tool`.
-    Call { preset: &'a Arc<LoadedPreset>, checked: &'a Checked, tool: &'a str },
+    /// A request that a preset allows.
+    Call { call: &'a PresetCall, checked: &'a Checked },
     /// Handing a secret to the agent.
     Reveal { name: &'a str },
     /// Starting a wrapped server with its secrets.
@@ -31,27 +30,39 @@ pub enum Confirmed {
 }
 
 impl<'a> Subject<'a> {
-    pub(crate) fn preset(self) -> Option<&'a Arc<LoadedPreset>> {
+    pub(crate) fn call(self) -> Option<&'a PresetCall> {
         match self {
-            Self::Call { preset, .. } => Some(preset),
+            Self::Call { call, .. } => Some(call),
             Self::Reveal { .. } | Self::Server { .. } => None,
+        }
+    }
+
+    pub(crate) fn preset(self) -> Option<&'a LoadedPreset> {
+        self.call().map(|call| call.preset.as_ref())
+    }
+
+    /// The call, if a window may cover it. None covers an unlisted call.
+    pub(crate) fn call_for_window(self) -> Option<&'a PresetCall> {
+        match self {
+            Self::Call { call, checked } if !checked.is_unlisted() => Some(call),
+            _ => None,
         }
     }
 
     /// The only secrets that its permit reads.
     pub(crate) fn secrets(self) -> Vec<String> {
         match self {
-            Self::Call { preset, .. } => preset.preset.secrets().into_iter().map(str::to_owned).collect(),
+            Self::Call { call, .. } => call.preset.preset.secrets().into_iter().map(str::to_owned).collect(),
             Self::Reveal { name } => vec![name.to_owned()],
             Self::Server { wrapped, .. } => wrapped.server.secrets().collect(),
         }
     }
 
     /// Checked before a prompt, and again after it.
-    pub(crate) fn check_in_force(self, catalog: &Catalog, snapshot: &Snapshot) -> Result<(), Failure> {
+    pub(crate) fn check_in_force(self, snapshot: &Snapshot) -> Result<(), Failure> {
         match self {
-            Self::Call { preset, .. } => snapshot.check_in_force(preset),
-            Self::Reveal { name } if is_in_use(name, catalog, snapshot) => Ok(()),
+            Self::Call { call, .. } => snapshot.check_call(call),
+            Self::Reveal { name } if is_in_use(name, snapshot) => Ok(()),
             Self::Reveal { .. } => {
                 Err(Failure::refused("only a secret that a current preset or a wrapped server uses can be asked for"))
             }
@@ -61,10 +72,10 @@ impl<'a> Subject<'a> {
     }
 
     /// What lets it through with no prompt, once it is known to be in force.
-    pub(crate) fn standing_authority(self, snapshot: &Snapshot) -> Option<Authority> {
+    pub(crate) fn authority_without_prompt(self, snapshot: &Snapshot) -> Option<Authority> {
         match self {
-            Self::Call { preset, checked, .. } => {
-                let is_sealed = snapshot.seal_of(preset.as_ref()) == Seal::Holds;
+            Self::Call { call, checked } => {
+                let is_sealed = snapshot.seal_of(call.preset.as_ref()) == Seal::Holds;
                 (is_sealed && checked.approval() == Approval::Auto).then_some(Authority::Seal)
             }
             Self::Reveal { .. } => None,
@@ -76,9 +87,9 @@ impl<'a> Subject<'a> {
     /// A digest of exactly what would be done. A late answer counts only for the same.
     pub(crate) fn identity(self) -> [u8; 32] {
         match self {
-            Self::Call { preset, checked, tool } => {
+            Self::Call { call, checked } => {
                 let request = serde_json::to_vec(checked.request()).expect("a request is plain data");
-                crypto::digest(&[b"call", tool.as_bytes(), preset.name().as_bytes(), &request])
+                crypto::digest(&[b"call", call.action.tool().as_bytes(), call.preset.digest(), &request])
             }
             Self::Reveal { name } => crypto::digest(&[b"reveal", name.as_bytes()]),
             Self::Server { wrapped, .. } => crypto::digest(&[b"server", wrapped.server.name.as_bytes()]),
@@ -86,7 +97,8 @@ impl<'a> Subject<'a> {
     }
 }
 
-fn is_in_use(secret: &str, catalog: &Catalog, snapshot: &Snapshot) -> bool {
+fn is_in_use(secret: &str, snapshot: &Snapshot) -> bool {
+    let catalog = &snapshot.catalog;
     let by_a_server = catalog.servers.iter().flat_map(|server| server.secrets()).any(|name| name == secret);
     let mut presets = catalog.presets.iter().filter(|loaded| loaded.preset.secrets().contains(&secret));
     by_a_server || presets.any(|loaded| snapshot.check_in_force(loaded).is_ok())

@@ -11,8 +11,10 @@ use state::seals::Seals;
 use state::store::Store;
 use upstream::{Deadline, LONGEST_UNUSED, Tokens, locked};
 
-use crate::catalog::{Callers, Catalog};
+use crate::catalog::Catalog;
+use crate::live_presets::LivePresets;
 use crate::loaded_preset::LoadedPreset;
+use crate::loader::Callers;
 use crate::owner::{self, Desk};
 use crate::snapshot::{Snapshot, confirmed_secrets};
 
@@ -37,10 +39,8 @@ pub struct Vault {
     /// Held for reading while a refresh token is being replaced.
     pub(crate) renewals: Arc<tokio::sync::RwLock<()>>,
     role: Role,
-    catalog: Arc<Catalog>,
+    pub(crate) presets: LivePresets,
     config_read_at: Position,
-    /// Presets that were taken away from this server. It remembers them even if the log is replaced.
-    withdrawn: Mutex<HashSet<String>>,
     /// Secrets that the owner revealed to an agent of this server.
     revealed: Mutex<HashSet<String>>,
     snapshot: tokio::sync::Mutex<Option<CachedSnapshot>>,
@@ -82,9 +82,8 @@ impl Vault {
             desk,
             renewals: Arc::default(),
             role: prepared.role,
-            catalog: Arc::new(prepared.catalog),
+            presets: LivePresets::new(prepared.catalog),
             config_read_at: prepared.config_read_at,
-            withdrawn: Mutex::default(),
             revealed: Mutex::default(),
             snapshot: tokio::sync::Mutex::default(),
             tokens: Mutex::default(),
@@ -93,12 +92,19 @@ impl Vault {
     }
 
     pub fn catalog(&self) -> Arc<Catalog> {
-        self.catalog.clone()
+        self.presets.catalog()
     }
 
     /// As of the log's latest control record.
     pub(crate) async fn snapshot(&self) -> Result<Arc<Snapshot>> {
         tokio::time::timeout(STORE_TIME_LIMIT, self.cached_or_new_snapshot()).await.map_err(|_| no_answer())?
+    }
+
+    /// Brings the brokers' rules up to date. It opens the store only if a command has run since the config was read.
+    pub(crate) async fn follow_the_log(&self) {
+        if self.log.generation().is_ok_and(|generation| generation.is_after(&self.config_read_at)) {
+            let _ = self.snapshot().await;
+        }
     }
 
     async fn cached_or_new_snapshot(&self) -> Result<Arc<Snapshot>> {
@@ -130,18 +136,21 @@ impl Vault {
         }
         let narrowings = self.log.narrowings(&keys, &self.config_read_at)?;
         let seals = Seals::in_force(&self.home, &narrowings)?;
-        let mut withdrawn = locked(&self.withdrawn);
-        withdrawn.extend(narrowings.withdrawn);
-        Ok(Snapshot {
+        self.presets.follow(&narrowings, &seals, &keys);
+        let catalog = self.catalog();
+        let snapshot = Snapshot {
             generation,
-            confirmed_secrets: confirmed_secrets(&self.catalog(), &seals, &keys),
+            confirmed_secrets: confirmed_secrets(&catalog, &seals, &keys),
+            catalog,
             keys,
             seals,
-            withdrawn: withdrawn.clone(),
+            withdrawn: self.presets.withdrawn(),
             revoked_at: narrowings.revoked_at,
             secrets: Default::default(),
             connections: Default::default(),
-        })
+        };
+        self.presets.update_offer(&snapshot);
+        Ok(snapshot)
     }
 
     pub(crate) fn tokens(&self, generation: Generation) -> Arc<Tokens> {

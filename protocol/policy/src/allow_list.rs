@@ -26,8 +26,8 @@ pub trait Listed {
     fn set_list(&mut self, key: &str, items: Vec<Value>);
     /// The approval in force for a rule that has `own` as its own.
     fn approval_of(&self, own: Option<Approval>) -> Approval;
-    /// The name of the tool that a named command is offered as.
-    fn tool_of(&self, command: &str) -> Option<String>;
+    /// The name of the tool that a named command or query is offered as.
+    fn tool_of(&self, name: &str) -> Option<String>;
 }
 
 pub trait DestinationFacts {
@@ -38,6 +38,14 @@ pub trait DestinationFacts {
     fn login(&self) -> Option<&Login>;
 }
 
+/// One entry of one of a preset's lists.
+#[derive(Debug, Clone)]
+pub struct Entry {
+    pub key: &'static str,
+    pub index: usize,
+    pub text: String,
+}
+
 /// What an allow-list found for a call that it lets through.
 pub struct Allowed<R> {
     /// Exactly as it will be sent.
@@ -46,11 +54,22 @@ pub struct Allowed<R> {
     pub approval: Option<Approval>,
     /// Which rule allowed it.
     pub because: String,
+    /// No rule lists it, and the preset has the owner asked about such calls.
+    pub is_unlisted: bool,
 }
 
 impl<R> Allowed<R> {
+    pub fn by_rule(request: R, approval: Option<Approval>, because: String) -> Self {
+        Self { request, approval, because, is_unlisted: false }
+    }
+
     pub fn map<S>(self, wrap: impl FnOnce(R) -> S) -> Allowed<S> {
-        Allowed { request: wrap(self.request), approval: self.approval, because: self.because }
+        Allowed {
+            request: wrap(self.request),
+            approval: self.approval,
+            because: self.because,
+            is_unlisted: self.is_unlisted,
+        }
     }
 }
 

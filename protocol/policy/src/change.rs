@@ -13,6 +13,7 @@ use crate::kinds::Allow;
 use crate::preset::Preset;
 use crate::ssh::command::NamedCommand;
 use crate::ssh::rules::SshRules;
+use crate::unlisted::Unlisted;
 
 #[derive(Debug)]
 pub struct Change {
@@ -77,7 +78,9 @@ impl Comparison<'_> {
                 | "queries",
                 ..,
             ) => self.compare_lists(key, old, new, Widens, Narrows),
-            ("denied_paths" | "hidden_fields", ..) => self.compare_lists(key, old, new, Narrows, Widens),
+            ("denied_paths" | "denied_commands" | "hidden_fields", ..) => {
+                self.compare_lists(key, old, new, Narrows, Widens)
+            }
             // A key may have been pasted here in place of a secret's name, so the value is not repeated.
             _ if key == "auth" || key.ends_with("secret") => self.note(Widens, format!("{key} has changed")),
             _ => {
@@ -108,6 +111,7 @@ impl Comparison<'_> {
                 (Some(old), Some(new)) => new.calls <= old.calls && new.seconds >= old.seconds,
             },
             "graphql" => matches!(&after.rules.allow, Allow::Http(http) if http.only_graphql_queries),
+            "unlisted" => after.rules.allow.unlisted() == Unlisted::Refuse,
             "allow_sftp" => new.as_bool() != Some(true),
             _ => false,
         }
@@ -135,9 +139,10 @@ impl Comparison<'_> {
             let is_replaced = after.rules.iter().any(|new| {
                 old.path == new.path && has_methods_of(new, old) && self.is_as_strict(new.approval, old.approval)
             });
-            // Its calls may now fall to a looser rule, or to the lists.
+            // Its calls may now fall to a looser rule, to the lists, or to a prompt as unlisted.
             let of_lists = (!after.methods.is_empty()).then_some(None);
-            let mut remaining = after.rules.iter().map(|rule| rule.approval).chain(of_lists);
+            let of_unlisted = (after.unlisted == Unlisted::Prompt).then_some(Some(Approval::Prompt));
+            let mut remaining = after.rules.iter().map(|rule| rule.approval).chain(of_lists).chain(of_unlisted);
             let guarded_nothing = remaining.all(|approval| self.is_as_strict(approval, old.approval));
             self.note(widens_if(!is_replaced && !guarded_nothing), format!("rules loses {old}"));
         }
@@ -152,7 +157,10 @@ impl Comparison<'_> {
         for old in before.commands.iter().filter(|old| !after.commands.contains(old)) {
             let is_replaced = after.commands.iter().any(|new| self.is_same_or_stricter(new, old));
             // Its approval also held for the same line as a plain command.
-            let guarded_nothing = after.patterns.is_empty() || self.is_as_strict(None, old.approval);
+            let of_patterns = (!after.patterns.is_empty()).then_some(None);
+            let of_unlisted = (after.unlisted == Unlisted::Prompt).then_some(Some(Approval::Prompt));
+            let mut remaining = of_patterns.into_iter().chain(of_unlisted);
+            let guarded_nothing = remaining.all(|approval| self.is_as_strict(approval, old.approval));
             self.note(widens_if(!is_replaced && !guarded_nothing), format!("commands loses {}", old.describe()));
         }
     }

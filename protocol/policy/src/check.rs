@@ -25,27 +25,36 @@ pub struct Checked {
     request: Request,
     approval: Approval,
     because: String,
+    is_unlisted: bool,
 }
 
 pub fn check(rules: &Rules, action: &Action, now: Timestamp) -> Result<Checked, Refusal> {
     action.check_size()?;
     rules.check_expiry(now)?;
-    let Some(allowed) = rules.allow.check(action, rules.approval)? else {
+    let with_cure = |reason: String| Refusal { cure: rules.cure_for(action), ..reason.into() };
+    let Some(allowed) = rules.allow.check(action, rules.approval).map_err(with_cure)? else {
         let list = rules.allow.list();
         return Err(format!("preset `{}` is of kind {}: call it with {}", rules.name, list.kind(), list.tools()).into());
     };
     let approval = rules.approval_of(allowed.approval);
     if approval == Approval::Deny {
         let reason = format!("approval denied: the policy of preset `{}` for this call is `deny`", rules.name);
-        return Err(Refusal { cause: RefusalCause::Denied, reason });
+        return Err(Refusal { cause: RefusalCause::Denied, reason, cure: None });
     }
-    Ok(Checked { request: allowed.request, approval, because: allowed.because })
+    Ok(Checked { request: allowed.request, approval, because: allowed.because, is_unlisted: allowed.is_unlisted })
 }
 
 impl Rules {
     /// For a rule that has `own` as its own. `deny` is how an owner switches a preset off, so nothing overrides that.
     pub(crate) fn approval_of(&self, own: Option<Approval>) -> Approval {
         if self.approval == Approval::Deny { Approval::Deny } else { own.unwrap_or(self.approval) }
+    }
+
+    fn cure_for(&self, action: &Action) -> Option<String> {
+        if self.approval == Approval::Deny {
+            return None;
+        }
+        self.allow.missing_rule(action)?.allow_line(&self.name)
     }
 
     pub fn check_expiry(&self, now: Timestamp) -> Result<(), String> {
@@ -68,6 +77,11 @@ impl Checked {
     /// `Auto` or `Prompt`, as configured. Whether `auto` holds is the vault's to decide.
     pub fn approval(&self) -> Approval {
         self.approval
+    }
+
+    /// No rule lists it. Only the owner's yes to this very call lets it through.
+    pub fn is_unlisted(&self) -> bool {
+        self.is_unlisted
     }
 
     /// Which rule allowed the call.

@@ -1,12 +1,12 @@
 //! The table of protocols. Outside its own folder, this is the only file of the crate that a new one touches.
 
 use protocol::desk::LocalPath;
-use protocol::operation::{Action, Transfer};
+use protocol::operation::{Action, HttpCall, Transfer};
 use protocol::outline::Outline;
 use protocol::prompt::Field;
 use serde::{Deserialize, Serialize};
 
-use crate::allow_list::{AllowList, Allowed, DestinationFacts, Scrub};
+use crate::allow_list::{AllowList, Allowed, DestinationFacts, Entry, Scrub};
 use crate::approval::Approval;
 use crate::db::config::DbDestination;
 use crate::db::engine::Engine;
@@ -15,6 +15,7 @@ use crate::http::config::HttpDestination;
 use crate::http::request::HttpRequest;
 use crate::http::rules::HttpRules;
 use crate::login::Login;
+use crate::missing_rule::MissingRule;
 use crate::origin::Origin;
 use crate::result_limits::ResultLimits;
 use crate::ssh::command::Command;
@@ -22,6 +23,7 @@ use crate::ssh::config::SshDestination;
 use crate::ssh::rules::SshRules;
 use crate::ssh::sftp::{CheckedTransfer, LocalRules};
 use crate::table::TableReader;
+use crate::unlisted::Unlisted;
 use crate::{db, http, ssh};
 
 const LONGEST_PROBE_SECONDS: u64 = 600;
@@ -122,10 +124,46 @@ impl Allow {
             (Self::Db(db), Action::Query { name, values }) => db.check(name, values)?.map(Request::Query),
             (_, Action::Probe { seconds }) => {
                 let request = Request::Probe { http: self.probe(usual)?, seconds: LONGEST_PROBE_SECONDS.min(*seconds) };
-                Allowed { request, approval: None, because: "a probe only signs in".to_owned() }
+                Allowed::by_rule(request, None, "a probe only signs in".to_owned())
             }
             _ => return Ok(None),
         }))
+    }
+
+    pub fn missing_rule(&self, action: &Action) -> Option<MissingRule> {
+        match (self, action) {
+            (Self::Http(http), Action::Http(call)) => http.missing_rule(call),
+            (Self::Ssh(ssh), Action::Exec { line }) => ssh.missing_rule(line),
+            _ => None,
+        }
+    }
+
+    /// The entries that allow none of these actions.
+    pub fn unused(&self, actions: &[Action]) -> Vec<Entry> {
+        let mut calls = Vec::new();
+        let mut lines = Vec::new();
+        let mut queries = Vec::new();
+        for action in actions {
+            match action {
+                Action::Http(call) => calls.push(call),
+                Action::Exec { line } => lines.push(line.as_str()),
+                Action::Query { name, .. } => queries.push(name.as_str()),
+                _ => {}
+            }
+        }
+        match self {
+            Self::Http(http) => http.unused(&calls),
+            Self::Ssh(ssh) => ssh.unused(&lines),
+            Self::Db(db) => db.unused(&queries),
+        }
+    }
+
+    pub fn unlisted(&self) -> Unlisted {
+        match self {
+            Self::Http(http) => http.unlisted,
+            Self::Ssh(ssh) => ssh.unlisted,
+            Self::Db(_) => Unlisted::Refuse,
+        }
     }
 
     pub(crate) fn probe(&self, usual: Approval) -> Result<Option<HttpRequest>, String> {
@@ -224,6 +262,24 @@ pub(crate) struct SummaryFacts<'a> {
     pub kind: &'a str,
     pub host: &'a str,
     pub base_url: &'a str,
+}
+
+/// The action that `summary` describes, as far as the log keeps it. `tool` is the one that was called.
+pub(crate) fn action_in_summary(facts: &SummaryFacts<'_>, tool: &str, summary: &str) -> Option<Action> {
+    let SummaryFacts { kind, host, base_url } = facts;
+    match tool {
+        "proxy_http" => {
+            let (method, url) = summary.split_once(' ')?;
+            let path = url.strip_prefix(base_url)?.to_owned();
+            Some(Action::Http(HttpCall { method: method.to_owned(), path, ..HttpCall::default() }))
+        }
+        "ssh_exec" => Some(Action::Exec { line: summary.strip_prefix(&format!("ssh {host} -- "))?.to_owned() }),
+        "db_query" => {
+            let (name, _count) = summary.strip_prefix(&format!("db {kind} {host} → "))?.rsplit_once(" (")?;
+            Some(Action::Query { name: name.to_owned(), values: Vec::new() })
+        }
+        _ => None,
+    }
 }
 
 pub(crate) fn summary(facts: &SummaryFacts<'_>, outline: &Outline) -> String {

@@ -61,8 +61,8 @@ impl Listed for Entry<'_> {
         if self.seal == Seal::Holds { configured } else { configured.max(Approval::Prompt) }
     }
 
-    fn tool_of(&self, command: &str) -> Option<String> {
-        let tool = self.tools.iter().find(|tool| tool.preset == self.preset.name() && tool.command.name == command)?;
+    fn tool_of(&self, name: &str) -> Option<String> {
+        let tool = self.tools.iter().find(|tool| tool.preset == self.preset.name() && tool.runs.name() == name)?;
         Some(tool.name.clone())
     }
 }

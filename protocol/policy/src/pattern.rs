@@ -57,6 +57,14 @@ impl Pattern {
         compiled.as_ref().is_some_and(|regex| regex.is_match(text))
     }
 
+    /// The one text that it matches, if it matches no other.
+    pub fn only_match(&self) -> Option<String> {
+        match regex_syntax::parse(&self.source).ok()?.into_kind() {
+            HirKind::Literal(literal) => String::from_utf8(literal.0.into_vec()).ok(),
+            _ => None,
+        }
+    }
+
     /// For a pattern that forbids. One that is too large to compile forbids everything.
     pub fn may_match_in_any_case(&self, text: &str) -> bool {
         let compiled = self.in_any_case.get_or_init(|| Regex::new(&format!(r"(?i)\A(?:{})\z", self.source)).ok());

@@ -85,6 +85,16 @@ impl Preset {
         Ok(preset)
     }
 
+    pub fn from_canonical(canonical: &str) -> Result<Self, String> {
+        Self::read(serde_json::from_str(canonical).map_err(|_| "it is not a preset's canonical form")?)
+    }
+
+    /// As a `[[preset]]` of config.toml, with its keys sorted.
+    pub fn to_toml(&self) -> String {
+        let table: toml::Value = serde_json::from_str(&self.canonical).expect("a canonical form is a table");
+        toml::Table::from_iter([("preset".to_owned(), toml::Value::Array(vec![table]))]).to_string()
+    }
+
     pub fn name(&self) -> &str {
         &self.rules.name
     }
@@ -105,6 +115,11 @@ impl Preset {
     /// Makes the bastion's secrets and host part of what this preset is said to use.
     pub fn pass_through(&mut self, bastion: &Self) {
         self.bastion = Some(Box::new(bastion.clone()));
+    }
+
+    /// The files whose contents its seal covers.
+    pub fn trusted_files(&self) -> impl Iterator<Item = &str> {
+        self.ca_file.as_deref().into_iter().chain(self.destination.known_hosts())
     }
 
     /// The names of all the secrets that a call uses.

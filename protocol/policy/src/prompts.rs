@@ -1,10 +1,12 @@
 //! What the owner is shown about a call or a preset, and what the audit log says of a call.
 
+use protocol::operation::Action;
 use protocol::outline::Outline;
 use protocol::prompt::{Field, Prompt};
-use protocol::text::{clip, duration, shell_word};
+use protocol::text::{clip, duration, shell_word, some_of};
 
 use crate::allow_list::Scrub;
+use crate::change::{Change, Effect};
 use crate::check::Checked;
 use crate::kinds::{self, SummaryFacts};
 use crate::preset::Preset;
@@ -25,7 +27,11 @@ pub enum Seal {
 /// What the agent wrote comes last, below all that the owner can rely on.
 pub fn for_call(preset: &Preset, checked: &Checked, seal: Seal, client: &str, scrub: Scrub<'_>) -> Prompt {
     let mut prompt = Prompt::new(&format!("mcp-warden: allow a call with {}?", preset.name()));
+    if checked.is_unlisted() {
+        prompt = prompt.field("Unlisted", "no rule allows it. A yes covers this call only");
+    }
     prompt = match seal {
+        Seal::Holds if checked.is_unlisted() => prompt,
         Seal::Holds => prompt.with_window(preset.window_seconds),
         Seal::Missing => {
             let cure = format!("mcp-warden preset confirm {}", shell_word(preset.name()));
@@ -46,17 +52,59 @@ pub fn for_secret(name: &str, client: &str, scrub: Scrub<'_>) -> Prompt {
         .with_fields([asked_by(client, scrub)])
 }
 
-/// For sealing a preset: all that it would allow. `trust` says which secret goes where.
-pub fn for_preset(preset: &Preset, trust: &str) -> Prompt {
+/// A preset that the owner is asked to confirm.
+pub struct Unconfirmed<'a> {
+    pub preset: &'a Preset,
+    /// Which secret goes where.
+    pub trust: String,
+    /// Since it was last confirmed. With `None`, all that it allows is shown.
+    pub changes: Option<Vec<Change>>,
+}
+
+/// One question for all of it, with what widens first. `settings` are the new settings, if those have changed.
+pub fn for_confirmation(presets: &[Unconfirmed<'_>], settings: Option<Vec<Field>>) -> Prompt {
+    let names = some_of(presets.iter().map(|unconfirmed| unconfirmed.preset.name()), 5);
+    let question = match (presets.len(), &settings) {
+        (0, _) => "use these approval and network settings".to_owned(),
+        (1, None) => format!("trust the preset {names}"),
+        (_, None) => format!("trust the presets {names}"),
+        (_, Some(_)) => format!("trust {names}, and use new approval and network settings"),
+    };
+    let is_alone = presets.len() == 1 && settings.is_none();
+    let mut widening = settings.unwrap_or_default();
+    let mut narrowing = Vec::new();
+    let mut unchanged = Vec::new();
+    for Unconfirmed { preset, trust, changes } in presets {
+        let of_preset = |text: &str| if is_alone { text.to_owned() } else { format!("in {}, {text}", preset.name()) };
+        let Some(changes) = changes else {
+            widening.extend((!is_alone).then(|| Field::new("New preset", preset.name())));
+            widening.extend(whole_preset(preset, trust));
+            continue;
+        };
+        for change in changes {
+            match change.effect {
+                Effect::Widens => widening.push(Field::new("Widens", of_preset(&change.text))),
+                Effect::Narrows => narrowing.push(Field::new("Narrows", of_preset(&change.text))),
+            }
+        }
+        let (label_of_trust, subject) =
+            if is_alone { ("It", String::new()) } else { ("Preset", format!("{} ", preset.name())) };
+        unchanged
+            .push(Field::new(label_of_trust, format!("{subject}{trust}, with the approval {}", preset.rules.approval)));
+    }
+    Prompt::new(&format!("mcp-warden: {question}?")).with_fields(widening).with_fields(narrowing).with_fields(unchanged)
+}
+
+/// All that a seal would cover.
+fn whole_preset(preset: &Preset, trust: &str) -> Vec<Field> {
     let approval = match preset.window_seconds {
         Some(seconds) => format!("{}, with a window of {}", preset.rules.approval, duration(seconds)),
         None => preset.rules.approval.to_string(),
     };
-    Prompt::new(&format!("mcp-warden: trust the preset {}?", preset.name()))
-        .field("It", trust)
-        .field("Approval", &approval)
-        .field("Expires", &preset.rules.expires_at.map_or("never".to_owned(), |at| at.to_string()))
-        .with_fields(preset.describe_reach())
+    let expiry = preset.rules.expires_at.map_or("never".to_owned(), |at| at.to_string());
+    let mut fields = vec![Field::new("It", trust), Field::new("Approval", approval), Field::new("Expires", expiry)];
+    fields.extend(preset.describe_reach());
+    fields
 }
 
 fn asked_by(client: &str, scrub: Scrub<'_>) -> Field {
@@ -74,6 +122,15 @@ pub fn summary(preset: Option<&Preset>, outline: &Outline) -> String {
     {
         return format!("GET {}", request.url(base_url));
     }
+    kinds::summary(&summary_facts(preset), outline)
+}
+
+/// Reads a [`summary`] back. `None` if it is of another destination, or of a tool that no pattern governs.
+pub fn action_in_summary(preset: &Preset, tool: &str, summary: &str) -> Option<Action> {
+    kinds::action_in_summary(&summary_facts(preset), tool, summary)
+}
+
+fn summary_facts(preset: &Preset) -> SummaryFacts<'_> {
     let host = preset.login().map_or("?", |login| &login.host);
-    kinds::summary(&SummaryFacts { kind: preset.kind(), host, base_url }, outline)
+    SummaryFacts { kind: preset.kind(), host, base_url: preset.destination.base_url() }
 }

@@ -12,12 +12,14 @@ enum Choices {
 }
 
 const APPROVAL: (&str, Choices) = ("approval", Choices::One(&[r#""auto""#, r#""prompt""#, r#""auto""#, r#""deny""#]));
+const UNLISTED: (&str, Choices) = ("unlisted", Choices::One(&["", "'refuse'", "'prompt'"]));
 const EXPIRY: (&str, Choices) =
     ("expires_at", Choices::One(&["", "", r#""2001-01-01T00:00:00Z""#, r#""2099-01-01T00:00:00Z""#]));
 
 const HTTP: &str = "type = 'http'\nbase_url = 'https://api.example'\nauth = { type = 'bearer', secret = 'key' }";
-const HTTP_KEYS: [(&str, Choices); 8] = [
+const HTTP_KEYS: [(&str, Choices); 9] = [
     APPROVAL,
+    UNLISTED,
     EXPIRY,
     ("allowed_methods", Choices::List(&["'GET'", "'HEAD'", "'POST'"])),
     ("allowed_paths", Choices::List(&["'/open'", "'/private'", "'/.*'"])),
@@ -39,8 +41,10 @@ const HTTP_KEYS: [(&str, Choices); 8] = [
 ];
 
 const SSH: &str = "type = 'ssh'\nhost = 'box.example'\nuser = 'me'\nsecret = 'key'";
-const SSH_KEYS: [(&str, Choices); 6] = [
+const SSH_KEYS: [(&str, Choices); 8] = [
     APPROVAL,
+    UNLISTED,
+    ("denied_commands", Choices::List(&["'halt .*'"])),
     EXPIRY,
     ("allowed_commands", Choices::List(&["'uptime'", "'.*'"])),
     ("allow_sftp", Choices::One(&["", "true", "false"])),
@@ -105,7 +109,7 @@ fn approval_for(preset: &Preset, call: &Action) -> Approval {
 fn try_changes(fixed: &str, keys: &[(&str, Choices)], calls: &[Action]) {
     let mut random = fastrand::Rng::with_seed(11);
     let mut narrowings_that_mattered = 0;
-    for _ in 0..120 {
+    for _ in 0..240 {
         let lines: Vec<String> = keys.iter().map(|(key, choices)| line(key, choices, &mut random)).collect();
         let before = preset(fixed, &lines);
         for _ in 0..12 {

@@ -1,17 +1,22 @@
 //! What follows an edit of a preset: widening needs the owner, and narrowing never does.
 
-use admin::Edited;
+use std::sync::Arc;
+
+use admin::{Admin, Proposal};
 use anyhow::{Context as _, Result, bail, ensure};
 use policy::{Approval, Preset, missing_secret};
 use protocol::text::shell_word;
 use state::lock::Narrowing;
 use toml_edit::Table;
-use vault::LoadedPreset;
 use vault::owner::Channel;
+use vault::{Catalog, LoadedPreset};
 
+use super::narrowing::{self, Change, Versions};
 use crate::context::Context;
 use crate::edit::ConfigEdit;
-use crate::output::warn;
+use crate::output::{warn, warn_of_each};
+
+const IN_FORCE: &str = "Running servers follow from their next call.";
 
 pub fn require_confirm_auto(approval: Approval, confirmed: bool) -> Result<()> {
     ensure!(
@@ -29,117 +34,147 @@ pub struct Adding {
     pub needs_secrets: bool,
 }
 
+/// When an edit that widens is written to config.toml.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Saving {
+    /// Then the owner is asked, if the preset can run a call without a prompt. After a no it is unconfirmed.
+    AtOnce,
+    /// The owner is always asked, and a no changes nothing.
+    AfterYes,
+}
+
 /// Writes nothing unless the preset is valid.
 pub fn add(context: &Context, name: &str, table: Table, how: Adding) -> Result<()> {
     let mut edit = ConfigEdit::begin(&context.home)?;
     if edit.has("preset", name) {
         ensure!(
             how.replace,
-            "there already is a preset `{name}`. Choose another name or remove it first. `scaffold` and `from-openapi` replace it with --force"
+            "there already is a preset `{name}`. Choose another name or remove it first. \
+             `scaffold` and `from-openapi` replace it with --force"
         );
         edit.remove("preset", name)?;
     }
     edit.append("preset", table)?;
-    let after = edit.after()?;
-    let loaded = valid(&after, name)?;
+    let versions = Versions::of(&edit)?;
+    let loaded = valid(&versions.after, name)?;
     for secret in missing_secrets(context, &loaded.preset)? {
         let cure = missing_secret(secret);
         ensure!(!how.needs_secrets, "{cure}, then add the preset");
         warn(cure);
     }
     edit.save()?;
-    eprintln!("Added preset `{name}`. Servers see it when they next start.");
-    loaded.preset.warnings.iter().for_each(|warning| warn(format!("preset `{name}`: {warning}")));
-    seal(context, loaded)
+    eprintln!("Added preset `{name}`.");
+    warn_of_each(loaded.preset.warnings.iter().map(|warning| format!("preset `{name}`: {warning}")));
+    confirm_saved(context, &versions, loaded)
 }
 
-/// Saves an edit that may go either way.
-pub fn adjust(
-    context: &Context,
-    name: &str,
-    done: &str,
-    change: impl FnOnce(&mut ConfigEdit) -> Result<()>,
-) -> Result<()> {
+/// Saves an edit that may go either way, and brings it into force. `done` says what it did.
+pub fn adjust(context: &Context, name: &str, done: &str, saving: Saving, change: Change<'_>) -> Result<()> {
     let mut edit = ConfigEdit::begin(&context.home)?;
     change(&mut edit)?;
-    let (before, after) = (edit.before.get(name).cloned(), edit.after()?);
-    let after = valid(&after, name)?;
-    edit.save()?;
-    eprintln!("{done} Restart running servers to apply it.");
-    match before.filter(|before| before.preset.canonical != after.preset.canonical && after.only_narrows(before)) {
-        Some(before) => admin::narrow(
-            &context.home,
-            context.admin().ok().as_ref(),
-            name,
-            Narrowing::Tighten,
-            Some(Edited { before: &before, after }),
-        )
-        .map(|narrowed| narrowed.warnings().into_iter().for_each(warn)),
-        None => seal(context, after),
+    let versions = Versions::of(&edit)?;
+    let after = valid(&versions.after, name)?;
+    let before = versions.before.get(name);
+    let is_new = |warning: &&String| before.is_none_or(|before| !before.preset.warnings.contains(warning));
+    warn_of_each(after.preset.warnings.iter().filter(is_new).map(|warning| format!("preset `{name}`: {warning}")));
+
+    if before.is_some_and(|before| !after.is_same_as(before) && after.only_narrows(before)) {
+        edit.save()?;
+        narrowing::tighten(context, name, &versions, change)?;
+        eprintln!("{done} {IN_FORCE}");
+        return Ok(());
     }
+    if saving == Saving::AtOnce {
+        edit.save()?;
+        eprintln!("{done}");
+        return confirm_saved(context, &versions, after);
+    }
+    edit.let_others_edit();
+    let mut admin = context.admin_with_store()?;
+    let proposal = proposal_for(&admin, &versions, after)?;
+    if proposal.presets.is_empty() {
+        edit.save()?;
+        eprintln!("Preset `{name}` is already confirmed like that.");
+        return Ok(());
+    }
+    let agreed = admin.ask_to_confirm(proposal).context("nothing was changed")?;
+    edit.save()?;
+    admin.bring_into_force(agreed)?;
+    eprintln!("{done} {IN_FORCE}");
+    Ok(())
 }
 
 /// Takes a preset away from running servers, even if the config cannot be read or written.
-pub fn withdraw(
-    context: &Context,
-    name: &str,
-    how: Narrowing,
-    done: &str,
-    change: impl FnOnce(&mut ConfigEdit) -> Result<()>,
-) -> Result<()> {
-    let mut entries = None;
+pub fn withdraw(context: &Context, name: &str, how: Narrowing, done: &str, change: Change<'_>) -> Result<()> {
     let saved = ConfigEdit::begin(&context.home).and_then(|mut edit| {
         change(&mut edit)?;
-        let both = edit.before.get(name).cloned().zip(edit.after()?.get(name).cloned());
-        edit.save().map(|()| entries = both)
+        let versions = Versions::of(&edit)?;
+        edit.save().map(|()| versions)
     });
-    let change = entries.as_ref().map(|(before, after)| Edited { before, after });
-    admin::narrow(&context.home, change.and_then(|_| context.admin().ok()).as_ref(), name, how, change)?
-        .warnings()
-        .into_iter()
-        .for_each(warn);
-    saved.map_err(|error| {
-        anyhow::anyhow!(
-            "{error:#}. config.toml is unchanged, but no running server will use a preset of exactly this name"
-        )
-    })?;
+    narrowing::withdraw(context, name, how, saved.as_ref().ok())?;
+    if let Err(error) = saved {
+        bail!("{error:#}. config.toml is unchanged, but no running server will use a preset of exactly this name");
+    }
     eprintln!("{done} Its calls under way have been ended, and running servers refuse new ones.");
     Ok(())
 }
 
-pub fn valid<'a>(catalog: &'a vault::Catalog, name: &str) -> Result<&'a LoadedPreset> {
+pub fn valid<'a>(catalog: &'a Catalog, name: &str) -> Result<&'a Arc<LoadedPreset>> {
     match catalog.disabled.iter().find(|disabled| disabled.name == name) {
         Some(disabled) => bail!("nothing was changed, as preset `{name}` would not be valid: {}", disabled.problem),
-        None => Ok(catalog.find(name).map_err(anyhow::Error::msg)?),
+        None => catalog.find(name).map_err(anyhow::Error::msg),
     }
 }
 
 /// None are reported while the store is closed, since that cannot be told.
 pub fn missing_secrets<'a>(context: &Context, preset: &'a Preset) -> Result<Vec<&'a str>> {
-    if state::store::store_kind(&context.home)?.is_none() {
+    if !context.has_store()? {
         return Ok(preset.secrets());
     }
     let Ok(admin) = context.admin() else { return Ok(Vec::new()) };
     Ok(preset.secrets().into_iter().filter(|secret| matches!(admin.has_secret(secret), Ok(false))).collect())
 }
 
-/// Asks the owner only for a preset that can run a call without a prompt.
-fn seal(context: &Context, loaded: &LoadedPreset) -> Result<()> {
-    let cure = format!("`mcp-warden preset confirm {}`", shell_word(loaded.preset.name()));
-    let admin = if loaded.preset.needs_seal() { context.admin_with_store() } else { context.admin() };
-    let confirm = || {
-        let admin = admin?;
-        if admin.seal_checker()?(loaded) {
-            return Ok(true);
+/// The edited preset unless its seal holds, and the confirmed ones that go through it.
+fn proposal_for<'a>(admin: &Admin<'_>, versions: &'a Versions, edited: &Arc<LoadedPreset>) -> Result<Proposal<'a>> {
+    let is_sealed = admin.seal_checker()?;
+    let mut presets = vec![edited.clone()];
+    for name in versions.dependents_of(edited.name()) {
+        if versions.before.get(name).is_some_and(|before| is_sealed(before)) {
+            presets.extend(versions.after.get(name).cloned());
         }
-        let asks = loaded.preset.needs_seal() || admin.channel() == Channel::Unguarded;
-        if asks { admin.confirm_preset(loaded).map(|()| true) } else { Ok(false) }
-    };
-    let sealed: Result<bool> = confirm();
-    if loaded.preset.needs_seal() {
-        sealed.with_context(|| format!("the preset is saved, but each call will ask you until {cure}"))?;
-    } else if !matches!(sealed, Ok(true)) && loaded.preset.rules.approval != Approval::Deny {
-        eprintln!("Its prompts will say that it is new or changed until you run {cure}.");
+    }
+    presets.retain(|loaded| !is_sealed(loaded));
+    Ok(Proposal { catalog: &versions.before, presets, settings: None })
+}
+
+/// Asks the owner only for a preset that can run a call without a prompt.
+fn confirm_saved(context: &Context, versions: &Versions, loaded: &Arc<LoadedPreset>) -> Result<()> {
+    let cure = format!("`mcp-warden preset confirm {}`", shell_word(loaded.name()));
+    let is_confirmed = confirm_if_due(context, versions, loaded);
+    if matches!(is_confirmed, Ok(true)) {
+        eprintln!("{IN_FORCE}");
+    } else if loaded.preset.needs_seal() {
+        is_confirmed.with_context(|| format!("the preset is saved, but each call will ask you until {cure}"))?;
+    } else if loaded.preset.rules.approval != Approval::Deny {
+        eprintln!(
+            "Its prompts will say that it is new or changed until you run {cure}. Running servers wait for that too."
+        );
     }
     Ok(())
+}
+
+/// Returns whether the preset is confirmed now.
+fn confirm_if_due(context: &Context, versions: &Versions, loaded: &Arc<LoadedPreset>) -> Result<bool> {
+    let needs_seal = loaded.preset.needs_seal();
+    let mut admin = if needs_seal { context.admin_with_store()? } else { context.admin()? };
+    let proposal = proposal_for(&admin, versions, loaded)?;
+    if proposal.presets.is_empty() {
+        return Ok(true);
+    }
+    let is_due = needs_seal || admin.channel() == Channel::Unguarded;
+    if is_due {
+        admin.confirm(proposal)?;
+    }
+    Ok(is_due)
 }

@@ -5,7 +5,13 @@ pub mod change;
 mod confirm;
 mod draft;
 mod generate;
+mod narrowing;
 mod query;
+mod rules;
+mod set;
+mod share;
+mod show;
+mod suggest;
 mod test;
 
 use std::process::ExitCode;
@@ -24,9 +30,22 @@ use crate::output::warn;
 #[derive(clap::Subcommand)]
 pub enum Preset {
     Add(Box<add::Add>),
+    Allow(rules::AllowCommand),
+    Deny(rules::DenyCommand),
+    Set(set::Set),
+    Suggest(suggest::Suggest),
     AddQuery(query::AddQuery),
+    RemoveQuery(query::RemoveQuery),
     Scaffold(generate::Scaffold),
     FromOpenapi(generate::FromOpenapi),
+    Export(share::Export),
+    Import(share::Import),
+    /// Say what a preset allows, and whether it is confirmed, revoked or expired
+    #[command(after_help = "Example:\n  mcp-warden preset show github")]
+    Show {
+        /// The preset
+        name: String,
+    },
     /// List the presets
     #[command(after_help = "Example:\n  mcp-warden preset list")]
     List,
@@ -67,13 +86,21 @@ impl Preset {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         match self {
             Self::Add(add) => add.run(context)?,
+            Self::Allow(allow) => allow.run(context)?,
+            Self::Deny(deny) => deny.run(context)?,
+            Self::Set(set) => set.run(context)?,
+            Self::Suggest(suggest) => suggest.run(context)?,
             Self::AddQuery(query) => query.run(context)?,
+            Self::RemoveQuery(query) => query.run(context)?,
+            Self::Export(export) => export.run(context)?,
+            Self::Import(import) => import.run(context)?,
+            Self::Show { name } => show::run(context, &name)?,
             Self::Scaffold(scaffold) => scaffold.run(context)?,
             Self::FromOpenapi(openapi) => openapi.run(context)?,
             Self::List => list(context)?,
             Self::Remove { name } => {
                 let done = format!("Removed preset `{name}`.");
-                change::withdraw(context, &name, Narrowing::Remove, &done, |edit| edit.remove("preset", &name))?;
+                change::withdraw(context, &name, Narrowing::Remove, &done, &|edit| edit.remove("preset", &name))?;
             }
             Self::Test(test) => return test.run(context),
             Self::Confirm { names } => confirm::run(context, &names)?,
@@ -85,7 +112,7 @@ impl Preset {
                     let end = ended.into_iter().fold(Timestamp::now(), Timestamp::min);
                     edit.set("preset", &name, "expires_at", format!("{end:.0}"))
                 };
-                change::withdraw(context, &name, Narrowing::Revoke, &format!("Revoked preset `{name}`."), revoke)?;
+                change::withdraw(context, &name, Narrowing::Revoke, &format!("Revoked preset `{name}`."), &revoke)?;
             }
         }
         Ok(ExitCode::SUCCESS)
@@ -102,7 +129,7 @@ fn grant(context: &Context, name: &str, seconds: Option<u64>) -> Result<()> {
         Some(end) => edit.set("preset", name, "expires_at", end),
         None => edit.unset("preset", name, "expires_at"),
     };
-    change::adjust(context, name, &done, edit)
+    change::adjust(context, name, &done, change::Saving::AtOnce, &edit)
 }
 
 fn list(context: &Context) -> Result<()> {

@@ -1,10 +1,13 @@
-//! `preset add-query`.
+//! `preset add-query` and `preset remove-query`.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
+use policy::Allow;
+use protocol::text::{some_of, visible};
 use toml_edit::{ArrayOfTables, Item, Table, TableLike, Value};
 
-use super::change;
+use super::change::{self, Saving};
 use super::draft::Draft;
+use super::rules::allow_list_of;
 use crate::context::Context;
 use crate::edit::ConfigEdit;
 
@@ -43,11 +46,35 @@ impl AddQuery {
             let kind = edit.before.get(&self.preset).map(|loaded| loaded.preset.kind());
             ensure!(!matches!(kind, Some("http" | "ssh")), "only a database preset has queries");
             edit.change("preset", &self.preset, |preset| {
-                append_query(preset, query.table);
+                append_query(preset, query.table.clone());
                 Ok(())
             })
         };
-        change::adjust(context, &self.preset, &format!("Added query `{}`.", self.query), edit)
+        change::adjust(context, &self.preset, &format!("Added query `{}`.", self.query), Saving::AtOnce, &edit)
+    }
+}
+
+/// Remove a named query from a database preset. Running servers follow at once
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  mcp-warden preset remove-query shop order")]
+pub struct RemoveQuery {
+    /// The preset
+    preset: String,
+    /// The query's name
+    query: String,
+}
+
+impl RemoveQuery {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let edit = |edit: &mut ConfigEdit| {
+            let Allow::Db(db) = allow_list_of(edit, &self.preset)? else { bail!("only a database preset has queries") };
+            let Some(index) = db.queries.iter().position(|query| query.name == self.query) else {
+                let names = some_of(db.queries.iter().map(|query| &query.name), 30);
+                bail!("preset `{}` has no query `{}`. It has: {names}", self.preset, visible(&self.query));
+            };
+            edit.remove_item("preset", &self.preset, "queries", index)
+        };
+        change::adjust(context, &self.preset, &format!("Removed query `{}`.", self.query), Saving::AtOnce, &edit)
     }
 }
 

@@ -76,7 +76,8 @@ impl Telegram {
         drop(mailbox);
 
         // An edit with no keyboard takes the buttons away.
-        let mut edit = self.message(&format!("{last_part}\n\nOutcome: {}", question.ticket.closed.wait().await));
+        let remaining = if question.prompt.is_confidential() { question.prompt.title() } else { &last_part };
+        let mut edit = self.message(&format!("{remaining}\n\nOutcome: {}", question.ticket.closed.wait().await));
         edit["message_id"] = message_id.into();
         if let Err(error) = self.api.call::<IgnoredAny>("editMessageText", &edit).await {
             log::warn!("{error:#}");

@@ -3,7 +3,10 @@
 //! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
 
 mod admin;
+mod backup;
+mod backup_file;
 mod bot_token;
+mod confirm;
 mod consent;
 mod lock;
 mod passphrase;
@@ -15,9 +18,11 @@ mod setup;
 mod terminal;
 
 pub use admin::Admin;
+pub use backup_file::Backup;
+pub use confirm::{Agreed, Proposal};
 pub use consent::AtTerminal;
 pub use lock::{lock, lock_on_record, settle_log};
-pub use passphrase::{close_store, open_store};
+pub use passphrase::{change_passphrase, close_store, open_store};
 pub use presets::{Edited, narrow};
 pub use secrets::Adopted;
 pub use setup::{Setup, StoreChoice, init};

@@ -1,6 +1,6 @@
-//! A store with a passphrase: choosing that, and opening and closing the store.
+//! A store with a passphrase: choosing and changing that, and opening and closing the store.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use secrecy::{ExposeSecret, SecretString};
 use state::audit::{Control, Log, Record};
 use state::home::Home;
@@ -52,4 +52,17 @@ pub fn close_store(home: &Home) -> Result<bool> {
     kernel::forget(&store.id)?;
     Log::new(home).append(Record::control(Control::StoreClose, "mcp-warden", "store closed"), keys.as_ref())?;
     Ok(true)
+}
+
+/// Asks for the old passphrase, which proves who the owner is, and then for the new one. It leaves the store open.
+pub fn change_passphrase(home: &Home, terminal: &dyn Terminal) -> Result<()> {
+    let store = passphrase_store(home)?.context(
+        "this store has no passphrase. To move to one that has, run `mcp-warden backup`, \
+         then `mcp-warden init --store file` and `mcp-warden restore` with a new --config-dir",
+    )?;
+    ensure!(terminal.is_present(), "changing the passphrase needs a terminal. Run it in one");
+    let old_key = store.encrypted.key_from(&terminal.read_hidden("Store passphrase: ")?)?;
+    let new = read_new_passphrase(terminal, "New store passphrase: ")?;
+    state::store::change_passphrase(home, &old_key, &new)?;
+    Admin::open(home, terminal)?.record(Record::control(Control::StorePassphrase, "mcp-warden", "passphrase changed"))
 }

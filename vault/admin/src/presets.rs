@@ -1,21 +1,25 @@
-//! Sealing presets, and narrowing them.
+//! What is known of a preset's seal, and narrowing a preset.
+
+use std::sync::Arc;
 
 use anyhow::Result;
-use policy::prompts;
-use state::audit::{Control, Record, SealChange};
+use jiff::Timestamp;
+use state::audit::{Position, SealChange};
 use state::home::Home;
 use state::lock::{InForce, Narrowing};
+use state::published::Published;
 use state::seals::{Seals, preset_seal_name};
-use vault::LoadedPreset;
+use vault::{Catalog, LoadedPreset};
 
 use crate::admin::Admin;
-use crate::consent::Presence;
 
 /// A preset on either side of an edit.
 #[derive(Clone, Copy)]
 pub struct Edited<'a> {
     pub before: &'a LoadedPreset,
     pub after: &'a LoadedPreset,
+    /// The one that `after` is from.
+    pub catalog: &'a Catalog,
 }
 
 impl Admin<'_> {
@@ -25,17 +29,21 @@ impl Admin<'_> {
         Ok(move |loaded: &LoadedPreset| seals.holds(&self.keys, loaded))
     }
 
-    pub fn confirm_preset(&self, loaded: &LoadedPreset) -> Result<()> {
-        let trust = loaded.preset.describe_trust_with(&|name| self.shown_name(name));
-        let record = Record::control(Control::ConfirmPreset, "mcp-warden", &format!("{} {trust}", loaded.name()));
-        let record = self.consent(record, prompts::for_preset(&loaded.preset, &trust), Presence::Optional)?;
-        self.record(record.with_seal(&Seals::seal(self.home(), &self.keys, loaded)?))
+    /// The version that the seal covers. It is not the catalog's own after an edit that nobody has confirmed.
+    pub fn confirmed_version(&self, catalog: &Catalog, name: &str) -> Result<Option<Arc<LoadedPreset>>> {
+        let is_sealed = self.seal_checker()?;
+        let mut versions = catalog.get(name).cloned().into_iter().chain(catalog.published(name).ok());
+        Ok(versions.find(|version| is_sealed(version)))
     }
 
-    /// A key may have been pasted where a secret's name belongs.
-    fn shown_name(&self, secret: &str) -> String {
-        let is_pasted_key = policy::looks_like_a_key(secret) && !self.keys.knows(secret);
-        if is_pasted_key { "(one that is not stored)".to_owned() } else { secret.to_owned() }
+    /// The presets that were once confirmed, and not taken away since.
+    pub fn once_confirmed(&self) -> Result<Vec<String>> {
+        Ok(self.seals()?.preset_names())
+    }
+
+    /// When the preset was last revoked, unless it was confirmed since.
+    pub fn revoked_at(&self, name: &str) -> Result<Option<Timestamp>> {
+        Ok(self.log.narrowings(&self.keys, &Position::default())?.revoked_at.remove(name))
     }
 
     /// A seal passes to a version that allows no more.
@@ -56,6 +64,10 @@ pub fn narrow(
     how: Narrowing,
     edited: Option<Edited<'_>>,
 ) -> Result<InForce> {
+    // A server that finds nothing published gives the whole preset up.
+    if edited.is_none_or(|edited| edited.catalog.publish(edited.after).is_err()) {
+        Published::remove(home, name);
+    }
     let passed_on = admin.zip(edited).and_then(|(admin, edited)| admin.pass_seal_on(edited));
     let seal = passed_on.unwrap_or_else(|| Seals::destroy(home, &preset_seal_name(name)));
     state::lock::narrow(home, admin.map(|admin| &admin.keys), name, how, &seal)

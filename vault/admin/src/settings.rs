@@ -6,8 +6,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use policy::Settings;
 use protocol::desk::{Answer, Bot, Surface, Task};
 use protocol::prompt::{Choice, Prompt};
-use state::audit::{Control, Record};
-use vault::owner;
+use state::audit::{Control, Decision, Record};
+use vault::{Failure, owner};
 
 use crate::admin::Admin;
 use crate::consent::Presence;
@@ -18,11 +18,21 @@ impl Admin<'_> {
     }
 
     /// Asks through the channel that is in force, never through the one that the new settings name.
-    pub fn confirm_settings(&mut self, settings: &Settings) -> Result<()> {
-        let prompt =
-            Prompt::new("mcp-warden: use these approval and network settings?").with_fields(settings.describe());
-        let record = Record::control(Control::ConfirmSettings, "mcp-warden", &prompt.body().replace('\n', "; "));
-        let record = self.consent_to_settings(record, prompt)?;
+    ///
+    /// A bot with a webhook can never carry a yes, so the question then goes where it would without Telegram.
+    /// An agent cannot bring that about: setting a webhook needs the bot's token.
+    pub(crate) fn ask_about_settings(&mut self, prompt: Prompt) -> Result<Decision, Failure> {
+        if self.keys.settings().approval.telegram.is_none() || !self.bot_has_webhook().unwrap_or(false) {
+            return self.ask(self.bot_in_force(), prompt, Presence::Optional);
+        }
+        self.terminal.tell("The Telegram bot has a webhook and cannot take your answer, so you are asked here.");
+        let telegram = self.keys.member.settings.approval.telegram.take();
+        let answer = self.ask(self.bot_in_force(), prompt, Presence::Required);
+        self.keys.member.settings.approval.telegram = telegram;
+        answer
+    }
+
+    pub(crate) fn adopt_settings(&mut self, settings: &Settings) -> Result<()> {
         if settings.approval.telegram.is_some() {
             // Once in force, only Telegram could undo them.
             self.announce(owner::bot(&self.store, settings), "mcp-warden will ask for approvals in this chat.")
@@ -30,20 +40,7 @@ impl Admin<'_> {
         }
         self.store.update_member(|member| member.settings = settings.clone())?;
         self.keys = self.store.keys()?;
-        self.record(record)
-    }
-
-    /// A bot with a webhook can never carry a yes, so the question goes where it would without Telegram.
-    /// An agent cannot bring that about: setting a webhook needs the bot's token.
-    fn consent_to_settings(&mut self, record: Record, prompt: Prompt) -> Result<Record> {
-        if self.keys.settings().approval.telegram.is_none() || !self.bot_has_webhook().unwrap_or(false) {
-            return self.consent(record, prompt, Presence::Optional);
-        }
-        self.terminal.tell("The Telegram bot has a webhook and cannot take your answer, so you are asked here.");
-        let telegram = self.keys.member.settings.approval.telegram.take();
-        let record = self.consent(record, prompt, Presence::Required);
-        self.keys.member.settings.approval.telegram = telegram;
-        record
+        Ok(())
     }
 
     pub(crate) fn adopt_desktop(&self) -> Result<()> {

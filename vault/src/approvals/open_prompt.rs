@@ -12,8 +12,8 @@ use upstream::Deadline;
 use super::flood::Counted;
 use crate::authority::Yes;
 use crate::failure::{Failure, FailureKind};
-use crate::loaded_preset::LoadedPreset;
 use crate::owner;
+use crate::preset_call::PresetCall;
 use crate::snapshot::Snapshot;
 use crate::vault::Vault;
 
@@ -41,7 +41,7 @@ pub(super) struct Ended {
 pub(super) struct Asking {
     pub vault: Arc<Vault>,
     pub snapshot: Arc<Snapshot>,
-    pub preset: Option<Arc<LoadedPreset>>,
+    pub call: Option<PresetCall>,
     pub prompt: Prompt,
     pub counted: Counted,
 }
@@ -62,14 +62,14 @@ impl OpenPrompt {
 
 impl Asking {
     async fn run(self) -> Ended {
-        let Self { vault, snapshot, preset, prompt, counted } = self;
+        let Self { vault, snapshot, call, prompt, counted } = self;
         let keys = snapshot.keys.clone();
         let asked_in = snapshot.generation;
         // Its cached secrets must not live as long as a prompt may.
         drop(snapshot);
         let answer = tokio::select! {
             answer = owner::ask(&vault.home, &vault.desk, &keys, prompt) => answer,
-            failure = overtaken(&vault, preset.as_deref(), asked_in) => Err(failure),
+            failure = overtaken(&vault, call.as_ref(), asked_in) => Err(failure),
         };
         drop(counted);
         let life = match &answer {
@@ -80,16 +80,16 @@ impl Asking {
     }
 }
 
-/// Ends when a lock, a withdrawal or the preset's expiry makes the question pointless.
-async fn overtaken(vault: &Vault, preset: Option<&LoadedPreset>, asked_in: Generation) -> Failure {
+/// Ends when a lock, a narrowing or the preset's expiry makes the question pointless.
+async fn overtaken(vault: &Vault, call: Option<&PresetCall>, asked_in: Generation) -> Failure {
     loop {
         sleep(TICK).await;
         if matches!(vault.log.locked_since(asked_in), Ok(true)) {
             return locked_meanwhile();
         }
-        if let Some(preset) = preset
+        if let Some(call) = call
             && let Ok(snapshot) = vault.snapshot().await
-            && let Err(failure) = snapshot.check_in_force(preset)
+            && let Err(failure) = snapshot.check_call(call)
         {
             return failure;
         }

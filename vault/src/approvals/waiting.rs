@@ -90,7 +90,7 @@ impl Approvals {
             counted: self.limits.admit(&vault.home)?,
             vault: vault.clone(),
             snapshot: question.snapshot.clone(),
-            preset: question.subject.preset().cloned(),
+            call: question.subject.call().cloned(),
             prompt: question.prompt.clone(),
         };
         Ok(OpenPrompt::show(question.subject.identity(), asking))
@@ -106,9 +106,9 @@ impl Approvals {
     }
 
     async fn window_opened_meanwhile(&self, vault: &Vault, subject: Subject<'_>) -> Option<Authority> {
-        let Subject::Call { preset, tool, .. } = subject else { return None };
+        let call = subject.call_for_window()?;
         let snapshot = vault.snapshot().await.ok()?;
-        self.windows.find(&vault.log, &snapshot, preset, tool)
+        self.windows.find(&vault.log, &snapshot, call)
     }
 
     fn take_unattended(&self, identity: [u8; 32]) -> Option<OpenPrompt> {

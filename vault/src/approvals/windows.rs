@@ -10,7 +10,7 @@ use state::seals::Sealable;
 use upstream::{Deadline, locked};
 
 use crate::authority::Authority;
-use crate::loaded_preset::LoadedPreset;
+use crate::preset_call::PresetCall;
 use crate::snapshot::Snapshot;
 
 #[derive(Default)]
@@ -19,7 +19,7 @@ pub(crate) struct Windows(Mutex<HashMap<Scope, Window>>);
 #[derive(PartialEq, Eq, Hash)]
 struct Scope {
     preset_digest: [u8; 32],
-    tool: String,
+    tool: &'static str,
 }
 
 struct Window {
@@ -30,18 +30,18 @@ struct Window {
 }
 
 impl Windows {
-    pub fn open(&self, loaded: &LoadedPreset, tool: &str, opened_by: i64, opened_in: Generation) {
-        let ends = Deadline::after(Duration::from_secs(loaded.preset.window_seconds.unwrap_or(0)));
-        locked(&self.0).insert(Scope::of(loaded, tool), Window { opened_by, opened_in, ends });
+    pub fn open(&self, call: &PresetCall, opened_by: i64, opened_in: Generation) {
+        let ends = Deadline::after(Duration::from_secs(call.preset.preset.window_seconds.unwrap_or(0)));
+        locked(&self.0).insert(Scope::of(call), Window { opened_by, opened_in, ends });
     }
 
     /// A window ends with its time, with the seal, and with any lock.
-    pub fn find(&self, log: &Log, snapshot: &Snapshot, loaded: &LoadedPreset, tool: &str) -> Option<Authority> {
-        let scope = Scope::of(loaded, tool);
+    pub fn find(&self, log: &Log, snapshot: &Snapshot, call: &PresetCall) -> Option<Authority> {
+        let scope = Scope::of(call);
         let mut windows = locked(&self.0);
         let window = windows.get(&scope)?;
         let is_open = !window.ends.has_passed()
-            && snapshot.seal_of(loaded) == Seal::Holds
+            && snapshot.seal_of(call.preset.as_ref()) == Seal::Holds
             && matches!(log.locked_since(window.opened_in), Ok(false));
         if is_open {
             return Some(Authority::Window { opened_by: window.opened_by });
@@ -52,7 +52,7 @@ impl Windows {
 }
 
 impl Scope {
-    fn of(loaded: &LoadedPreset, tool: &str) -> Self {
-        Self { preset_digest: *loaded.digest(), tool: tool.to_owned() }
+    fn of(call: &PresetCall) -> Self {
+        Self { preset_digest: *call.preset.digest(), tool: call.action.tool() }
     }
 }

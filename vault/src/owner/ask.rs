@@ -23,7 +23,9 @@ pub async fn ask(home: &Home, desk: &Desk, keys: &Keys, prompt: Prompt) -> Resul
     let channel = Channel::in_force(keys);
     let seconds = keys.settings().approval.prompt_seconds();
     let on_terminal = !matches!(channel, Channel::Desk(_));
-    let waiting = WaitingPrompt { since: jiff::Timestamp::now(), prompt: prompt.clone(), on_terminal };
+    // This is written to a file.
+    let for_anyone = if prompt.is_confidential() { Prompt::new(prompt.title()) } else { prompt.clone() };
+    let waiting = WaitingPrompt { since: jiff::Timestamp::now(), prompt: for_anyone, on_terminal };
     let _announced = activity::announce(home, &nonce, &waiting)?;
 
     let time_limit = Duration::from_secs(seconds);

@@ -59,13 +59,13 @@ struct Versioned<T> {
 }
 
 /// Stored JSON of format `version`. Errors never quote it, as it may hold a key.
-pub(crate) fn from_versioned<T: DeserializeOwned>(text: &str, version: u32, what: &str) -> Result<T> {
+pub fn from_versioned<T: DeserializeOwned>(text: &str, version: u32, what: &str) -> Result<T> {
     let damaged = || format!("{what} is damaged. Restore it from a backup");
     let found = serde_json::from_str::<Versioned<serde::de::IgnoredAny>>(text).ok().with_context(damaged)?.version;
     ensure!(found <= version, "{what} has format {found}, from a newer mcp-warden. Upgrade this one");
     serde_json::from_str(text).ok().with_context(damaged)
 }
 
-pub(crate) fn to_versioned(contents: &impl Serialize, version: u32) -> Result<String> {
+pub fn to_versioned(contents: &impl Serialize, version: u32) -> Result<String> {
     Ok(serde_json::to_string(&Versioned { version, contents })?)
 }

@@ -1,6 +1,7 @@
 //! The config directory.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -35,7 +36,15 @@ impl Home {
             ensure!(metadata.mode() & forbidden == 0, "other users can write to {path}. Run: chmod go-w '{path}'");
         }
         let _ = private_directory(&home.state(UNRECORDED));
+        home.keep_state_out_of_git();
         Ok(home)
+    }
+
+    /// People keep `~/.config` in git. A file of that name that is already there is theirs.
+    fn keep_state_out_of_git(&self) {
+        if let Ok(mut file) = File::options().write(true).create_new(true).mode(0o600).open(self.state(".gitignore")) {
+            let _ = file.write_all(b"*\n");
+        }
     }
 
     pub fn dir(&self) -> &Path {
@@ -56,6 +65,13 @@ impl Home {
             (Some(rest), Some(user_home)) => user_home.join(rest),
             _ => self.dir.join(path),
         }
+    }
+
+    /// Whether a path as the config gives it stays in this directory, and is none of our own files.
+    pub fn is_users_own_file(&self, path: &str) -> bool {
+        let mut parts = path.split('/').filter(|part| *part != ".").peekable();
+        let is_taken = |first: &&str| ["~", "state", "config.toml"].iter().any(|name| first.eq_ignore_ascii_case(name));
+        parts.peek().is_some_and(|first| !is_taken(first)) && parts.all(|part| !part.is_empty() && part != "..")
     }
 
     /// Waits for the lock of this name, and holds it until the file is dropped.

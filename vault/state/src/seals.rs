@@ -59,6 +59,11 @@ impl Seals {
         self.seals.contains_key(seal_name)
     }
 
+    /// The presets that have a seal, whether it still holds or not.
+    pub fn preset_names(&self) -> Vec<String> {
+        self.seals.keys().filter_map(|name| name.strip_prefix("preset/")).map(str::to_owned).collect()
+    }
+
     /// The seal is in force once a control record carries the change.
     pub fn seal(home: &Home, keys: &Keys, subject: &impl Sealable) -> Result<SealChange> {
         let nonce = crypto::nonce();

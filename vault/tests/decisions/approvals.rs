@@ -54,7 +54,6 @@ async fn a_yes_does_not_outlive_a_lock_or_a_revocation() {
 #[tokio::test]
 async fn a_late_yes_counts_for_the_identical_call_alone() {
     let world = World::with(&format!("{PROMPT}\n[approval]\nwait_seconds = 1"));
-    world.admin().confirm_settings(&Catalog::read(&world.home).unwrap().settings.unwrap()).unwrap();
     let agent = world.agent();
     assert_eq!(agent.get("/a").await.unwrap_err().kind, FailureKind::Pending);
     world.answer(&world.next_prompt().await, Choice::Approve);

@@ -8,7 +8,7 @@ use admin::{Admin, Setup, Terminal};
 use anyhow::Result;
 use mcp_warden_vault::owner::{Desk, DeskSockets};
 use mcp_warden_vault::{
-    Authority, Caller, Catalog, Failure, Gate, Heading, Permit, Prepared, Role, Session, Subject, Vault,
+    Authority, Caller, Catalog, Failure, Gate, Heading, Permit, Prepared, PresetCall, Role, Session, Subject, Vault,
 };
 use protocol::operation::{Action, HttpCall};
 use protocol::prompt::{Choice, Prompt};
@@ -60,8 +60,17 @@ impl World {
         let world = Self { home, _directory: directory };
         world.admin().add_secret("key", &"k3y-7Hq2xLr9VbN4mKd8".into()).unwrap();
         world.write_preset(keys);
-        world.admin().confirm_preset(&world.preset()).unwrap();
+        world.confirm();
         world
+    }
+
+    /// As `preset confirm` does.
+    pub fn confirm(&self) {
+        let catalog = Catalog::read(&self.home).unwrap();
+        let settings = catalog.settings.as_ref().ok();
+        self.admin()
+            .confirm(admin::Proposal { catalog: &catalog, presets: catalog.presets.clone(), settings })
+            .unwrap();
     }
 
     pub fn write_preset(&self, keys: &str) {
@@ -141,7 +150,8 @@ impl Agent {
         let preset = catalog.find("api").unwrap();
         let action = Action::Http(HttpCall { method: "GET".into(), path: path.into(), ..HttpCall::default() });
         let checked = policy::check(&preset.preset.rules, &action, jiff::Timestamp::now())?;
-        gate.pass(Subject::Call { preset, checked: &checked, tool: "proxy_http" }).await
+        let call = PresetCall { preset: preset.clone(), action: action.into() };
+        gate.pass(Subject::Call { call: &call, checked: &checked }).await
     }
 
     /// Passes the gate, and ends the call with nothing sent.

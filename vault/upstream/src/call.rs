@@ -44,10 +44,6 @@ pub struct Reply {
 }
 
 impl Call<'_> {
-    pub(crate) fn preset_name(&self) -> &str {
-        self.target.preset.name()
-    }
-
     /// The preset's `timeout_seconds`, counted from now.
     pub(crate) fn time_limit(&self, default: Duration) -> TimeLimit {
         TimeLimit::from_now(self.target.preset.timeout.unwrap_or(default))

@@ -7,23 +7,23 @@ use anyhow::{Context, Result};
 
 use crate::cache::Cache;
 
-/// By the preset's name.
+/// By the target's `cache_key`.
 #[derive(Default)]
 pub struct Connections(Cache<Arc<dyn Any + Send + Sync>>);
 
 impl Connections {
     pub(crate) async fn get<T: Any + Send + Sync>(
         &self,
-        preset: &str,
+        key: &str,
         open: impl Future<Output = Result<T>>,
     ) -> Result<Arc<T>> {
-        let cached = self.0.get(preset, async { Ok(Arc::new(open.await?) as Arc<dyn Any + Send + Sync>) }).await?;
+        let cached = self.0.get(key, async { Ok(Arc::new(open.await?) as Arc<dyn Any + Send + Sync>) }).await?;
         cached.downcast().ok().context("the preset has changed its type")
     }
 
     /// Unless another call has already replaced it.
-    pub(crate) fn forget<T>(&self, preset: &str, connection: &Arc<T>) {
-        self.0.forget_if(preset, |cached| std::ptr::addr_eq(Arc::as_ptr(cached), Arc::as_ptr(connection)));
+    pub(crate) fn forget<T>(&self, key: &str, connection: &Arc<T>) {
+        self.0.forget_if(key, |cached| std::ptr::addr_eq(Arc::as_ptr(cached), Arc::as_ptr(connection)));
     }
 
     pub fn drop_unused(&self) {

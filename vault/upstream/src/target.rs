@@ -9,6 +9,8 @@ use crate::ssh::host_keys::HostKeys;
 
 pub struct Target<'a> {
     pub preset: &'a Preset,
+    /// Names this very version of the preset, so that no other gets its connections or tokens.
+    pub cache_key: &'a str,
     pub trust: &'a Trust,
     /// The SSH preset that it tunnels through.
     pub bastion: Option<Box<Target<'a>>>,

@@ -7,7 +7,7 @@ use redact::{Redactor, Secret};
 
 use crate::cache::{Deadline, locked};
 
-/// By the preset's name.
+/// By the target's `cache_key`.
 #[derive(Default)]
 pub struct Tokens(Mutex<HashMap<String, TokenSlot>>);
 
@@ -22,8 +22,8 @@ pub(crate) struct Token {
 }
 
 impl Tokens {
-    pub(crate) fn slot(&self, preset: &str) -> TokenSlot {
-        locked(&self.0).entry(preset.to_owned()).or_default().clone()
+    pub(crate) fn slot(&self, key: &str) -> TokenSlot {
+        locked(&self.0).entry(key.to_owned()).or_default().clone()
     }
 
     pub fn drop_expired(&self) {

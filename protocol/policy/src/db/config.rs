@@ -7,7 +7,7 @@ use crate::login::{Login, LoginKeys};
 use crate::origin::is_loopback;
 use crate::table::TableReader;
 
-pub(crate) const KEYS: &[&str] = &["database", "queries", "via", "tls"];
+pub(crate) const KEYS: &[&str] = &["database", "queries", "expose_as_tools", "via", "tls"];
 
 #[derive(Debug, Clone)]
 pub struct DbDestination {
@@ -72,7 +72,7 @@ pub(crate) fn read_rules(
         let warning = "it has no queries, so it refuses every call. Add one with `mcp-warden preset add-query`";
         warnings.push(warning.to_owned());
     }
-    Ok(DbRules { engine, queries })
+    Ok(DbRules { engine, queries, expose_as_tools: table.or_default("expose_as_tools")? })
 }
 
 fn query(engine: Engine, name: String, mut table: TableReader) -> Result<Query, String> {

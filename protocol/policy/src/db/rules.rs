@@ -10,13 +10,14 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::engine::{Engine, ValueClass};
-use crate::allow_list::{AllowList, Allowed, Listed, Scrub, start_of};
+use crate::allow_list::{AllowList, Allowed, Entry, Listed, Scrub, start_of};
 use crate::approval::Approval;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct DbRules {
     pub engine: Engine,
     pub queries: Vec<Query>,
+    pub expose_as_tools: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -47,7 +48,18 @@ impl DbRules {
             values.push(value.map_err(|expected| format!("parameter {} ({declared}) must be {expected}", index + 1))?);
         }
         let because = format!("`{name}` is one of the preset's queries, and the parameters fit");
-        Ok(Allowed { request: BoundQuery { query: query.clone(), values }, approval: None, because })
+        Ok(Allowed::by_rule(BoundQuery { query: query.clone(), values }, None, because))
+    }
+
+    /// The queries that have none of these names.
+    pub(crate) fn unused(&self, called: &[&str]) -> Vec<Entry> {
+        let mut unused = Vec::new();
+        for (index, query) in self.queries.iter().enumerate() {
+            if !called.contains(&query.name.as_str()) {
+                unused.push(Entry { key: "queries", index, text: query.name.clone() });
+            }
+        }
+        unused
     }
 
     /// A number or a boolean that came as a string becomes itself. The server judges the types that we do not know.
@@ -124,14 +136,19 @@ impl AllowList for DbRules {
     }
 
     fn list(&self, listed: &mut dyn Listed) {
-        let entry = |query: &Query| {
-            json!({
+        let mut queries = Vec::new();
+        for query in &self.queries {
+            let mut entry = json!({
                 "name": query.name,
                 "description": query.description,
                 "param_types": query.types,
                 "readonly": query.readonly,
-            })
-        };
-        listed.set_list("queries", self.queries.iter().map(entry).collect());
+            });
+            if let Some(tool) = listed.tool_of(&query.name) {
+                entry["tool"] = tool.into();
+            }
+            queries.push(entry);
+        }
+        listed.set_list("queries", queries);
     }
 }

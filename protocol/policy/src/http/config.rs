@@ -14,6 +14,7 @@ use crate::login::Login;
 use crate::origin::Origin;
 use crate::pattern::Pattern;
 use crate::table::TableReader;
+use crate::unlisted::Unlisted;
 
 pub(crate) const KEYS: &[&str] = &[
     "base_url",
@@ -25,6 +26,7 @@ pub(crate) const KEYS: &[&str] = &[
     "body_format",
     "rules",
     "denied_paths",
+    "unlisted",
     "graphql",
     "client_cert_secret",
     "client_key_secret",
@@ -117,6 +119,7 @@ pub(crate) fn read_rules(
         paths: table.patterns("allowed_paths")?,
         rules: table.or_default::<Vec<toml::Value>>("rules")?.into_iter().map(read_rule).collect::<Result<_, _>>()?,
         denied_paths: table.patterns("denied_paths")?,
+        unlisted: Unlisted::read(table)?,
         only_graphql_queries: table.word("graphql", &[("queries", true), ("all", false)])?.unwrap_or_default(),
         headers: headers::HeaderRules {
             allowed: read_allowed_headers(table, auth)?,
@@ -127,7 +130,7 @@ pub(crate) fn read_rules(
         signed_spelling: auth.signed_spelling,
         body_format: table.word("body_format", &BODY_FORMATS)?.unwrap_or_default(),
     };
-    if rules.methods.is_empty() && rules.rules.is_empty() {
+    if rules.methods.is_empty() && rules.rules.is_empty() && rules.unlisted == Unlisted::Refuse {
         warnings.push("it has no `allowed_methods` or `rules`, so it refuses every call".to_owned());
     } else if rules.paths.is_empty() && !rules.methods.is_empty() {
         warnings.push(format!("it has no `allowed_paths`, so every path under {} is allowed", destination.base_url));

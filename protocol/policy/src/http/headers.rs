@@ -107,6 +107,17 @@ impl HeaderRules {
         Ok(sent)
     }
 
+    /// The first header that only `allowed_headers` is needed for.
+    pub fn first_unlisted(&self, asked: &[(String, String)]) -> Option<String> {
+        let is_unlisted = |name: &String| {
+            let is_known = self.allowed.contains(name)
+                || HARMLESS.contains(&name.as_str())
+                || self.fixed.iter().any(|(fixed, _)| fixed == name);
+            !is_known && !steers_request(name) && !is_credential(name, &self.credential)
+        };
+        asked.iter().filter_map(|(spelled, _)| name(spelled)).find(is_unlisted)
+    }
+
     fn check_one(&self, name: &str, value: &str) -> Result<(), String> {
         if is_method_override(name) {
             return Err("is a method override, which is never allowed".to_owned());

@@ -70,7 +70,8 @@ impl Path {
         self.matches(pattern) || readings.iter().any(in_any_ending)
     }
 
-    fn with_encoded_slashes(&self) -> String {
+    /// Decoded, but for the slashes inside a segment.
+    pub fn with_encoded_slashes(&self) -> String {
         let segments =
             self.sent.split('/').map(|segment| percent_decode_str(segment).decode_utf8_lossy().replace('/', "%2F"));
         segments.collect::<Vec<_>>().join("/")

@@ -12,9 +12,11 @@ use super::path::{self, Path};
 use super::request::{HttpRequest, url_encoded};
 use super::rule::{METHODS, Rule};
 use super::{body, graphql, headers};
-use crate::allow_list::{AllowList, Allowed, Listed, strings};
+use crate::allow_list::{AllowList, Allowed, Entry, Listed, strings};
 use crate::approval::Approval;
+use crate::missing_rule::MissingRule;
 use crate::pattern::{Pattern, nearest};
+use crate::unlisted::Unlisted;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct HttpRules {
@@ -23,6 +25,7 @@ pub struct HttpRules {
     pub paths: Vec<Pattern>,
     pub rules: Vec<Rule>,
     pub denied_paths: Vec<Pattern>,
+    pub unlisted: Unlisted,
     pub only_graphql_queries: bool,
     pub(super) headers: HeaderRules,
     pub(super) credential_parameters: Vec<String>,
@@ -34,6 +37,7 @@ pub struct HttpRules {
 struct Route {
     because: String,
     approval: Approval,
+    is_unlisted: bool,
 }
 
 impl HttpRules {
@@ -61,7 +65,7 @@ impl HttpRules {
         if self.only_graphql_queries {
             graphql::check(&request)?;
         }
-        Ok(Allowed { request, approval: Some(route.approval), because: route.because })
+        Ok(Allowed { request, approval: Some(route.approval), because: route.because, is_unlisted: route.is_unlisted })
     }
 
     /// Of several rules that match, the strictest approval holds. A rule comes before `allowed_paths`.
@@ -71,18 +75,65 @@ impl HttpRules {
         }
         let approval_of = |rule: &Rule| rule.approval.unwrap_or(usual);
         let matching = self.rules.iter().filter(|rule| rule.matches(method, path));
-        let (mut because, mut approval) = match matching.max_by_key(|rule| approval_of(rule)) {
-            Some(rule) => (format!("the call matches the rule `{rule}`"), approval_of(rule)),
-            None => (self.check_lists(method, path).map_err(|problem| self.no_route(path, problem))?, usual),
+        let mut route = match matching.max_by_key(|rule| approval_of(rule)) {
+            Some(rule) => Route {
+                because: format!("the call matches the rule `{rule}`"),
+                approval: approval_of(rule),
+                is_unlisted: false,
+            },
+            None => match self.check_lists(method, path) {
+                Ok(because) => Route { because, approval: usual, is_unlisted: false },
+                Err(_) if self.unlisted == Unlisted::Prompt && METHODS.contains(&method) => {
+                    Route { because: Unlisted::BECAUSE.to_owned(), approval: Approval::Prompt, is_unlisted: true }
+                }
+                Err(problem) => return Err(self.no_route(path, problem)),
+            },
         };
         // A stricter rule must not be dodged by another spelling of its path.
         for rule in &self.rules {
-            if approval_of(rule) > approval && rule.could_apply(method, path) {
-                because = format!("a server could read the call as matching the rule `{rule}`");
-                approval = approval_of(rule);
+            if approval_of(rule) > route.approval && rule.could_apply(method, path) {
+                route.because = format!("a server could read the call as matching the rule `{rule}`");
+                route.approval = approval_of(rule);
             }
         }
-        Ok(Route { because, approval })
+        Ok(route)
+    }
+
+    /// Those that an agent may set besides the harmless ones.
+    pub fn allowed_headers(&self) -> &[String] {
+        &self.headers.allowed
+    }
+
+    pub(crate) fn missing_rule(&self, call: &HttpCall) -> Option<MissingRule> {
+        let method = call.method.trim().to_ascii_uppercase();
+        let path = Path::parse(call.path.split('?').next()?).ok()?;
+        let is_denied = self.denied_paths.iter().any(|pattern| path.could_be(pattern))
+            || self.rules.iter().any(|rule| rule.approval == Some(Approval::Deny) && rule.could_apply(&method, &path));
+        if is_denied || !METHODS.contains(&method.as_str()) {
+            return None;
+        }
+        if self.rules.iter().any(|rule| rule.matches(&method, &path)) || self.check_lists(&method, &path).is_ok() {
+            return self.headers.first_unlisted(&call.headers).map(|name| MissingRule::Header { name });
+        }
+        Some(MissingRule::Route { method, path: path.with_encoded_slashes() })
+    }
+
+    /// The entries of `rules` and `allowed_paths` that match none of these calls. Those that deny are left out.
+    pub(crate) fn unused(&self, calls: &[&HttpCall]) -> Vec<Entry> {
+        let calls: Vec<(&str, Path)> =
+            calls.iter().filter_map(|call| Some((call.method.as_str(), Path::parse(&call.path).ok()?))).collect();
+        let mut unused = Vec::new();
+        for (index, rule) in self.rules.iter().enumerate() {
+            if rule.approval != Some(Approval::Deny) && !calls.iter().any(|(method, path)| rule.matches(method, path)) {
+                unused.push(Entry { key: "rules", index, text: rule.to_string() });
+            }
+        }
+        for (index, pattern) in self.paths.iter().enumerate() {
+            if !calls.iter().any(|(_, path)| path.matches(pattern)) {
+                unused.push(Entry { key: "allowed_paths", index, text: pattern.to_string() });
+            }
+        }
+        unused
     }
 
     fn no_route(&self, path: &Path, problem_with_lists: String) -> String {
@@ -202,6 +253,7 @@ impl AllowList for HttpRules {
         if !self.denied_paths.is_empty() {
             fields.push(Field::new("Never", all_of(self.denied_paths.iter().map(Pattern::as_str))));
         }
+        fields.extend(self.unlisted.describe());
         if self.only_graphql_queries {
             fields.push(Field::new("GraphQL", "queries only"));
         }
@@ -225,6 +277,7 @@ impl AllowList for HttpRules {
         if !self.denied_paths.is_empty() {
             listed.set_list("denied_paths", strings(&self.denied_paths));
         }
+        self.unlisted.list(listed);
         if self.only_graphql_queries {
             listed.set("graphql", "queries".into());
         }

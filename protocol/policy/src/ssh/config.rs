@@ -12,6 +12,7 @@ use crate::allow_list::DestinationFacts;
 use crate::approval::Approval;
 use crate::login::{Login, LoginKeys};
 use crate::table::TableReader;
+use crate::unlisted::Unlisted;
 
 pub(crate) const KEYS: &[&str] = &[
     "host",
@@ -22,6 +23,8 @@ pub(crate) const KEYS: &[&str] = &[
     "known_hosts",
     "jump",
     "allowed_commands",
+    "denied_commands",
+    "unlisted",
     "commands",
     "expose_as_tools",
     "max_output_bytes",
@@ -73,6 +76,8 @@ pub(crate) fn read_rules(table: &mut TableReader, warnings: &mut Vec<String>) ->
     }
     Ok(SshRules {
         patterns: table.patterns("allowed_commands")?,
+        denied: table.patterns("denied_commands")?,
+        unlisted: Unlisted::read(table)?,
         commands: table.named_tables("commands", command)?,
         expose_as_tools: table.or_default("expose_as_tools")?,
         max_output_bytes,

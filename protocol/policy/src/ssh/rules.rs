@@ -8,15 +8,19 @@ use serde_json::json;
 
 use super::command::{Command, NamedCommand};
 use super::sftp::{CheckedTransfer, SftpRules};
-use crate::allow_list::{AllowList, Allowed, Listed, strings};
+use crate::allow_list::{AllowList, Allowed, Entry, Listed, strings};
 use crate::approval::Approval;
+use crate::missing_rule::MissingRule;
 use crate::pattern::{Pattern, nearest};
+use crate::unlisted::Unlisted;
 
 const PLAIN_SIGNS: &str = "-_./:=@,+%";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct SshRules {
     pub patterns: Vec<Pattern>,
+    pub denied: Vec<Pattern>,
+    pub unlisted: Unlisted,
     pub commands: Vec<NamedCommand>,
     pub expose_as_tools: bool,
     pub max_output_bytes: Option<usize>,
@@ -25,36 +29,71 @@ pub struct SshRules {
 
 impl SshRules {
     pub(crate) fn check_line(&self, line: &str, usual: Approval) -> Result<Allowed<Command>, String> {
-        let is_plain = |word: &str| {
-            !word.is_empty()
-                && !word.starts_with(['=', '%'])
-                && word.chars().all(|sign| sign.is_ascii_alphanumeric() || PLAIN_SIGNS.contains(sign))
-        };
-        if !line.split(' ').all(is_plain) || line.split(' ').next().is_some_and(|program| program.contains('=')) {
+        if !has_no_shell_syntax(line) {
             return Err(format!(
                 "the command has shell syntax. It may hold only words of letters, digits and {PLAIN_SIGNS} between single spaces, \
                  none starting with = or %, and no leading assignment. Named commands, for ssh_run: {}",
                 self.command_names()
             ));
         }
-        let Some(pattern) = self.patterns.iter().find(|pattern| pattern.matches(line)) else {
-            let allowed = nearest(self.patterns.iter().map(Pattern::as_str), line);
-            return Err(format!(
-                "the command matches none of the preset's `allowed_commands`. Allowed: {allowed}. For ssh_run: {}",
-                self.command_names()
-            ));
-        };
+        self.check_not_denied(line)?;
         let request = Command { line: line.to_owned(), max_output_bytes: self.max_output_bytes };
-        let mut because = format!("the command matches `{}`", pattern.as_str());
-        let mut approval = usual;
+        let mut allowed = match self.patterns.iter().find(|pattern| pattern.matches(line)) {
+            Some(pattern) => Allowed::by_rule(request, Some(usual), format!("the command matches `{pattern}`")),
+            None if self.unlisted == Unlisted::Prompt => Allowed {
+                request,
+                approval: Some(Approval::Prompt),
+                because: Unlisted::BECAUSE.to_owned(),
+                is_unlisted: true,
+            },
+            None => {
+                let allowed = nearest(self.patterns.iter().map(Pattern::as_str), line);
+                return Err(format!(
+                    "the command matches none of the preset's `allowed_commands`. Allowed: {allowed}. For ssh_run: {}",
+                    self.command_names()
+                ));
+            }
+        };
         // A named command's stricter approval must not be dodged by writing its line out.
         for command in &self.commands {
-            if let Some(stricter) = command.approval.filter(|own| *own > approval && command.could_render(line)) {
-                because = format!("the command is the named command `{}`, written out", command.name);
-                approval = stricter;
+            if command.approval > allowed.approval && command.could_render(line) {
+                allowed.because = format!("the command is the named command `{}`, written out", command.name);
+                allowed.approval = command.approval;
             }
         }
-        Ok(Allowed { request, approval: Some(approval), because })
+        Ok(allowed)
+    }
+
+    /// The program also counts without its directory, so that `/bin/rm` is `rm`.
+    fn check_not_denied(&self, line: &str) -> Result<(), String> {
+        let program = line.split(' ').next().unwrap_or_default();
+        let bare = &line[program.rfind('/').map_or(0, |slash| slash + 1)..];
+        let is_hit = |pattern: &&Pattern| pattern.may_match_in_any_case(line) || pattern.may_match_in_any_case(bare);
+        match self.denied.iter().find(is_hit) {
+            Some(pattern) => Err(format!("the command matches `{pattern}` in the preset's `denied_commands`")),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn missing_rule(&self, line: &str) -> Option<MissingRule> {
+        let is_denied = self.check_not_denied(line).is_err()
+            || self
+                .commands
+                .iter()
+                .any(|command| command.approval == Some(Approval::Deny) && command.could_render(line));
+        let is_listed = self.patterns.iter().any(|pattern| pattern.matches(line));
+        (has_no_shell_syntax(line) && !is_denied && !is_listed).then(|| MissingRule::Command { line: line.to_owned() })
+    }
+
+    /// The entries of `allowed_commands` that match none of these lines.
+    pub(crate) fn unused(&self, lines: &[&str]) -> Vec<Entry> {
+        let mut unused = Vec::new();
+        for (index, pattern) in self.patterns.iter().enumerate() {
+            if !lines.iter().any(|line| pattern.matches(line)) {
+                unused.push(Entry { key: "allowed_commands", index, text: pattern.to_string() });
+            }
+        }
+        unused
     }
 
     pub(crate) fn check_named(&self, name: &str, values: &[(String, String)]) -> Result<Allowed<Command>, String> {
@@ -62,9 +101,10 @@ impl SshRules {
         let command =
             command.ok_or_else(|| format!("the preset has no such named command. It has: {}", self.command_names()))?;
         let line = command.render(values)?;
+        self.check_not_denied(&line)?;
         let because = format!("the values fit, and the command is: {line}");
         let max_output_bytes = command.max_output_bytes.or(self.max_output_bytes);
-        Ok(Allowed { request: Command { line, max_output_bytes }, approval: command.approval, because })
+        Ok(Allowed::by_rule(Command { line, max_output_bytes }, command.approval, because))
     }
 
     fn command_names(&self) -> String {
@@ -74,6 +114,17 @@ impl SshRules {
     pub(crate) fn check_transfer(&self, transfer: &Transfer) -> Result<Allowed<CheckedTransfer>, String> {
         self.sftp.as_ref().ok_or("the preset allows no transfers: `allow_sftp` is off")?.check(transfer)
     }
+}
+
+/// Whether every shell reads the line as these very words.
+fn has_no_shell_syntax(line: &str) -> bool {
+    let is_plain = |word: &str| {
+        !word.is_empty()
+            && !word.starts_with(['=', '%'])
+            && word.chars().all(|sign| sign.is_ascii_alphanumeric() || PLAIN_SIGNS.contains(sign))
+    };
+    let starts_with_assignment = line.split(' ').next().is_some_and(|program| program.contains('='));
+    line.split(' ').all(is_plain) && !starts_with_assignment
 }
 
 impl AllowList for SshRules {
@@ -92,6 +143,10 @@ impl AllowList for SshRules {
     fn describe(&self) -> Vec<Field> {
         let mut fields = vec![Field::new("Commands", all_of(self.patterns.iter().map(Pattern::as_str)))];
         fields.extend(self.commands.iter().map(|command| Field::new("Named", command.describe())));
+        if !self.denied.is_empty() {
+            fields.push(Field::new("Never", all_of(self.denied.iter().map(Pattern::as_str))));
+        }
+        fields.extend(self.unlisted.describe());
         if let Some(sftp) = &self.sftp {
             fields.push(Field::new("Remote files", all_of(&sftp.remote)));
             fields.push(Field::new("Local files", all_of(&sftp.local.roots)));
@@ -101,6 +156,10 @@ impl AllowList for SshRules {
 
     fn list(&self, listed: &mut dyn Listed) {
         listed.set_list("allowed_commands", strings(&self.patterns));
+        if !self.denied.is_empty() {
+            listed.set_list("denied_commands", strings(&self.denied));
+        }
+        self.unlisted.list(listed);
         let mut commands = Vec::new();
         for command in &self.commands {
             commands.push(json!({

@@ -80,11 +80,8 @@ impl SftpRules {
             remote_roots: self.remote.clone(),
             local_roots: self.local.roots.clone(),
         };
-        Ok(Allowed {
-            request,
-            approval: None,
-            because: "both paths are inside the allowed trees; links are resolved when it runs".to_owned(),
-        })
+        let because = "both paths are inside the allowed trees; links are resolved when it runs".to_owned();
+        Ok(Allowed::by_rule(request, None, because))
     }
 }
 

@@ -1,6 +1,6 @@
 //! What the log tells running servers: the lock, narrowed presets, and that the store has changed.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -32,8 +32,16 @@ pub struct Narrowings {
     pub nonces: HashMap<String, String>,
     /// Presets that were revoked, removed or denied after a server read its config.
     pub withdrawn: HashSet<String>,
+    /// The presets that were confirmed or narrowed since then, and not withdrawn afterwards.
+    pub changed: BTreeMap<String, Changed>,
     /// When each preset was last revoked, unless it was confirmed since.
     pub revoked_at: HashMap<String, Timestamp>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Changed {
+    Confirmed,
+    Narrowed,
 }
 
 /// What ends calls that are under way.
@@ -41,6 +49,14 @@ pub struct Narrowings {
 pub struct Endings {
     pub locked: bool,
     pub withdrawn: Vec<String>,
+    /// Presets whose rules have changed, and may now forbid a call.
+    pub changed: Vec<String>,
+}
+
+impl Generation {
+    pub fn is_after(self, position: &Position) -> bool {
+        self.seq > position.seq
+    }
 }
 
 impl Log {
@@ -85,12 +101,13 @@ impl Log {
     pub fn endings_since(&self, earlier: Generation) -> Result<Endings> {
         self.with(|open| {
             // A log that was replaced starts locked.
-            let mut endings = Endings { locked: open.inode != earlier.inode, withdrawn: Vec::new() };
+            let mut endings = Endings { locked: open.inode != earlier.inode, ..Endings::default() };
             let mut query =
                 open.connection.prepare_cached("SELECT * FROM records WHERE kind = 'control' AND seq > ?")?;
             for record in query.query_map([earlier.seq], Record::from_row)? {
                 let record = record?;
                 endings.locked |= record.is_one_of(&[Control::Lock]);
+                endings.changed.extend(record.changed_preset());
                 if record.is_one_of(&Control::WITHDRAWALS) {
                     endings.withdrawn.extend(record.preset);
                 }
@@ -121,8 +138,8 @@ impl Log {
                 if record.is_one_of(&[Control::Revoke]) {
                     found.revoked_at.extend(record.created_at.parse().ok().map(|time| (preset.clone(), time)));
                 }
-                if record.is_one_of(&Control::WITHDRAWALS) && (!is_same_log || record.seq > config_read_at.seq) {
-                    found.withdrawn.insert(preset);
+                if !is_same_log || record.seq > config_read_at.seq {
+                    found.follow_preset(&record, preset);
                 }
             }
             Ok(found)
@@ -131,6 +148,16 @@ impl Log {
 }
 
 impl Narrowings {
+    fn follow_preset(&mut self, record: &Record, preset: String) {
+        if record.is_one_of(&Control::WITHDRAWALS) {
+            self.changed.remove(&preset);
+            self.withdrawn.insert(preset);
+        } else if let Some(name) = record.changed_preset() {
+            let is_narrowing = record.is_one_of(&[Control::TightenPreset]);
+            self.changed.insert(name, if is_narrowing { Changed::Narrowed } else { Changed::Confirmed });
+        }
+    }
+
     /// A record with no MAC of its own can destroy a seal, and never bring one into force.
     fn follow_seal(&mut self, record: &Record, is_genuine: bool) {
         let Some(seal) = record.seal() else { return };

@@ -10,7 +10,7 @@ mod verify;
 mod words;
 
 pub use chain::Position;
-pub use control::{Endings, Generation, Lock, Narrowings};
+pub use control::{Changed, Endings, Generation, Lock, Narrowings};
 pub use log::{EVENTS, Log, Start, path};
 pub use record::{Record, SealChange};
 pub use verify::Verdict;

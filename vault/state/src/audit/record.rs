@@ -84,6 +84,12 @@ impl Record {
         Some(SealChange { name: name.to_owned(), nonce: (!nonce.is_empty()).then(|| nonce.to_owned()) })
     }
 
+    /// The preset that it confirms or narrows.
+    pub(super) fn changed_preset(&self) -> Option<String> {
+        let seal = self.seal().filter(|_| self.is_one_of(&[Control::ConfirmPreset, Control::TightenPreset]))?;
+        seal.name.strip_prefix("preset/").map(str::to_owned)
+    }
+
     pub(super) fn is_control(&self) -> bool {
         self.kind == CONTROL
     }

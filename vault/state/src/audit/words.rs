@@ -49,6 +49,8 @@ pub enum Control {
     SecretCommand,
     StoreOpen,
     StoreClose,
+    StorePassphrase,
+    Backup,
 }
 
 impl Control {
@@ -76,6 +78,8 @@ impl Control {
             Self::SecretCommand => "secret_command",
             Self::StoreOpen => "store_open",
             Self::StoreClose => "store_close",
+            Self::StorePassphrase => "store_passphrase",
+            Self::Backup => "backup",
         }
     }
 }

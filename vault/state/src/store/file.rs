@@ -7,7 +7,7 @@ use zeroize::Zeroizing;
 use super::backend::Backend;
 use super::encrypted::Encrypted;
 use super::kernel;
-use super::key::{Key, read_key_file};
+use super::key::{Key, KeySource, read_key_file};
 use super::store_file::StoreFile;
 use crate::home::Home;
 
@@ -30,6 +30,19 @@ impl FileStore {
     fn current(&self) -> Result<Encrypted> {
         StoreFile::require(&self.home)?.encrypted.context("state/store.json no longer holds a file store")
     }
+}
+
+/// Encrypts the store anew. After a kill at any step, the old passphrase or the new one opens it.
+pub fn change_passphrase(home: &Home, old_key: &Key, new: &SecretString) -> Result<()> {
+    let (source, new_key) = KeySource::new_passphrase(new)?;
+    let _lock = home.lock("store")?;
+    let StoreFile { id, encrypted } = StoreFile::require(home)?;
+    let entries = encrypted.context("state/store.json no longer holds a file store")?.decrypt(old_key)?;
+    let encrypted = Some(Encrypted::encrypt(source, &new_key, &entries)?);
+    // Closed meanwhile, since the old key beside the new file would look like damage.
+    kernel::forget(&id)?;
+    StoreFile { id: id.clone(), encrypted }.write(home)?;
+    kernel::keep(&id, &new_key)
 }
 
 impl Backend for FileStore {

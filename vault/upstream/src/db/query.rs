@@ -30,7 +30,7 @@ struct Idle {
 pub(crate) async fn run(call: &Call<'_>, destination: &DbDestination, bound: &BoundQuery) -> Result<Reply> {
     let job = Job { call, destination, time: call.time_limit(USUAL_TIME_LIMIT) };
     let new_pool = async { Ok(Pool { idle: Mutex::default(), turns: Semaphore::new(CONNECTIONS_AT_ONCE) }) };
-    let pool = call.connections.get(call.preset_name(), new_pool).await?;
+    let pool = call.connections.get(call.target.cache_key, new_pool).await?;
     let getting_ready = async {
         let turn = pool.turns.acquire().await?;
         call.reply_memory.wait_for_client().await;

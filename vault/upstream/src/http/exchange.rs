@@ -28,7 +28,7 @@ struct Exchange<'a> {
 
 pub(crate) async fn run(call: &Call<'_>, destination: &HttpDestination, checked: &HttpRequest) -> Result<Reply> {
     let new_client = async { Client::new(call, destination, &destination.origin) };
-    let client = call.connections.get(call.preset_name(), new_client).await?;
+    let client = call.connections.get(call.target.cache_key, new_client).await?;
     let mut exchange = Exchange { call, destination, checked, client, has_reply: false };
     let reply = call.time_limit(USUAL_TIME_LIMIT).run("and the request may have arrived", exchange.run()).await;
     exchange.has_reply = reply.is_ok();
@@ -59,7 +59,7 @@ impl Drop for Exchange<'_> {
     /// Whatever broke one of the preset's connections has most likely broken its idle ones too.
     fn drop(&mut self) {
         if !self.has_reply {
-            self.call.connections.forget(self.call.preset_name(), &self.client);
+            self.call.connections.forget(self.call.target.cache_key, &self.client);
         }
     }
 }

@@ -131,7 +131,7 @@ impl InUse {
         if let Ok(Ok(channel)) = tokio::time::timeout(call.probe_time(), opening).await {
             return Ok(Some(channel));
         }
-        call.connections.forget(target.preset.name(), &self.connection);
+        call.connections.forget(target.cache_key, &self.connection);
         Ok(None)
     }
 }
@@ -144,7 +144,7 @@ async fn connect(call: &Call<'_>, target: &Target<'_>) -> Result<InUse> {
         is_new = true;
         log_in(call, target, destination).await.with_context(|| format!("ssh {}", destination.login.address()))
     };
-    let connection = call.connections.get(name, logging_in).await?;
+    let connection = call.connections.get(target.cache_key, logging_in).await?;
     Ok(InUse { connection, is_new })
 }
 

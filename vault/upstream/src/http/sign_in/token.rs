@@ -57,7 +57,7 @@ pub(super) async fn current(
     make_request: impl Future<Output = Result<TokenRequest>>,
 ) -> Result<Arc<Token>> {
     let issuer = destination.auth.issuer.as_ref().context("this kind of authentication has no tokens")?;
-    let mut slot = call.tokens.slot(call.preset_name()).lock_owned().await;
+    let mut slot = call.tokens.slot(call.target.cache_key).lock_owned().await;
     let was_rejected = |token: &Arc<Token>| rejected.is_some_and(|rejected| Arc::ptr_eq(rejected, token));
     let token = match slot.clone().filter(|token| !token.expires.has_passed() && !was_rejected(token)) {
         Some(token) => token,

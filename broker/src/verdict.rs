@@ -1,0 +1,40 @@
+//! What the broker made of a call.
+
+use protocol::message::{Refusal, RefusalNote};
+use protocol::operation::Operation;
+use protocol::outline::Outline;
+use protocol::{limits, text};
+
+/// What the vault hears of a call.
+pub enum Verdict {
+    Approved(Operation),
+    /// Only a note goes to the vault, for its log.
+    Refused(Refused),
+}
+
+pub struct Refused {
+    pub tool: String,
+    pub preset: String,
+    /// `None` if the call could not be read.
+    pub outline: Option<Outline>,
+    pub refusal: Refusal,
+}
+
+impl Refused {
+    pub fn unreadable(tool: &str, preset: &str, problem: String) -> Self {
+        Self { tool: tool.to_owned(), preset: preset.to_owned(), outline: None, refusal: problem.into() }
+    }
+
+    /// An outline is bounded already, since its call has passed the size check.
+    pub fn into_note(self, id: u64, client: String, judged_by: Option<u64>) -> RefusalNote {
+        RefusalNote {
+            id,
+            client,
+            tool: text::prefix(&self.tool, limits::NAME_BYTES).to_owned(),
+            preset: text::prefix(&self.preset, limits::NAME_BYTES).to_owned(),
+            judged_by,
+            outline: self.outline,
+            refusal: Refusal { reason: text::clip(&self.refusal.reason, limits::REASON_BYTES), ..self.refusal },
+        }
+    }
+}

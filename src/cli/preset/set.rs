@@ -1,0 +1,72 @@
+//! `preset set`.
+
+use anyhow::{Context as _, Result, ensure};
+use protocol::text::visible;
+use toml_edit::{InlineTable, Item, Key, TableLike, Value};
+
+use super::change::{self, Saving};
+use crate::context::Context;
+use crate::edit::{ConfigEdit, set_keeping_comment};
+
+/// Change one key of a preset. What allows more needs the owner's approval. Running servers follow at once
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  mcp-warden preset set github unlisted prompt\n  \
+    mcp-warden preset set github allowed_methods '[\"GET\", \"HEAD\"]'\n  mcp-warden preset set github rate_limit --unset")]
+pub struct Set {
+    /// The preset
+    name: String,
+    /// The key, as config.toml has it. A dot leads into a table, as in auth.secret
+    key: String,
+    /// A TOML value. Text needs no quotes
+    #[arg(required_unless_present = "unset", allow_negative_numbers = true)]
+    value: Option<String>,
+    /// Remove the key
+    #[arg(long, conflicts_with = "value")]
+    unset: bool,
+}
+
+impl Set {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let path = Key::parse(&self.key).ok().context("write the key as in config.toml, such as auth.secret")?;
+        let path: Vec<&str> = path.iter().map(Key::get).collect();
+        ensure!(path != ["name"], "a preset cannot be renamed. Export it, and import it under the new name");
+        let verb = if self.unset { "Removed" } else { "Set" };
+        let done = format!("{verb} `{}` of preset `{}`.", visible(&self.key), self.name);
+        change::adjust(context, &self.name, &done, Saving::AfterYes, &|edit| self.apply(edit, &path))
+    }
+
+    fn apply(&self, edit: &mut ConfigEdit, path: &[&str]) -> Result<()> {
+        let name = &self.name;
+        let (key, parents) = path.split_last().context("the key is empty")?;
+        let Some(text) = &self.value else {
+            if parents.is_empty() {
+                return edit.unset("preset", name, key);
+            }
+            return edit
+                .change("preset", name, |preset| table_at(preset, parents).map(|table| drop(table.remove(key))));
+        };
+        let set = |edit: &mut ConfigEdit, value: Value| {
+            edit.change("preset", name, |preset| {
+                table_at(preset, parents).map(|table| set_keeping_comment(table, key, value))
+            })
+        };
+        let Ok(value) = text.parse::<Value>() else { return set(edit, text.into()) };
+        let is_scalar = !value.is_array() && !value.is_inline_table() && !value.is_str();
+        set(edit, value)?;
+        // A key that takes text may be given one that reads as a number or a date.
+        if is_scalar && let Err(problem) = change::valid(&edit.after()?, name) {
+            set(edit, text.into())?;
+            change::valid(&edit.after()?, name).map_err(|_| problem)?;
+        }
+        Ok(())
+    }
+}
+
+/// Makes the tables on the way that are missing.
+fn table_at<'a>(mut table: &'a mut dyn TableLike, path: &[&str]) -> Result<&'a mut dyn TableLike> {
+    for key in path {
+        let inner = table.entry(key).or_insert(Item::Value(InlineTable::new().into()));
+        table = inner.as_table_like_mut().with_context(|| format!("`{}` is not a table", visible(key)))?;
+    }
+    Ok(table)
+}

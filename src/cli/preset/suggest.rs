@@ -1,0 +1,170 @@
+//! `preset suggest`.
+
+use std::io::IsTerminal;
+
+use anyhow::{Context as _, Result};
+use policy::{Allow, Entry, MissingRule, Preset, prompts};
+use protocol::operation::Action;
+use protocol::text::{shell_word, visible};
+use state::audit::Decision;
+use vault::Catalog;
+
+use super::change::{self, Saving};
+use super::rules::{allow, allow_list_of};
+use crate::audit::event::Event;
+use crate::audit::filter::Filter;
+use crate::audit::reader::Reader;
+use crate::cli::values;
+use crate::context::Context;
+use crate::edit::ConfigEdit;
+use crate::suggest::{Suggestion, suggest};
+
+/// The newest calls that are read.
+const MOST_CALLS: u32 = 100_000;
+/// What the log has in place of a secret, and of the end of a long text.
+const MARKS: [&str; 2] = ["[REDACTED", "… [cut: "];
+
+/// Propose rules for the calls in the log that a preset does not list, and show the rules that nothing has used
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  mcp-warden preset suggest github\n  mcp-warden preset suggest github --apply 1,3")]
+pub struct Suggest {
+    /// The preset
+    name: String,
+    /// Read only the calls since this time, or for this long back, such as 7d
+    #[arg(long, value_name = "WHEN", value_parser = values::past_time)]
+    since: Option<jiff::Timestamp>,
+    /// Apply these: their numbers, `new` for every new rule, or `all` [default: ask on a terminal]
+    #[arg(long, value_name = "LIST")]
+    apply: Option<String>,
+}
+
+/// What the log says of a preset.
+#[derive(Default)]
+struct Usage {
+    missing: Vec<MissingRule>,
+    sent: Vec<Action>,
+}
+
+enum Item {
+    Add(Suggestion),
+    Remove(Entry),
+}
+
+impl Suggest {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let name = &self.name;
+        let catalog = Catalog::read(&context.home)?;
+        let preset = &catalog.find(name).map_err(anyhow::Error::msg)?.preset;
+        let filter =
+            Filter { preset: Some(name.clone()), since: self.since, limit: Some(MOST_CALLS), ..Filter::default() };
+        let mut usage = Usage::default();
+        for event in Reader::open(&context.home)?.list(&filter)?.iter().rev() {
+            usage.note(preset, event);
+        }
+        let mut items: Vec<Item> = suggest(&usage.missing).into_iter().map(Item::Add).collect();
+        items.extend(preset.rules.allow.unused(&usage.sent).into_iter().map(Item::Remove));
+        if items.is_empty() {
+            println!(
+                "Nothing to suggest: the log has no call that `{name}` does not list, and every rule has been used."
+            );
+            return Ok(());
+        }
+        print_items(&items);
+
+        let answer = match self.apply {
+            Some(answer) => answer.to_lowercase(),
+            None if std::io::stdin().is_terminal() => {
+                context.terminal.ask("Apply which? [numbers, new, all, or none] ")?
+            }
+            None => {
+                eprintln!("To apply some: mcp-warden preset suggest {} --apply 1,2", shell_word(name));
+                return Ok(());
+            }
+        };
+        let chosen = choose(&items, &answer)?;
+        if chosen.is_empty() {
+            eprintln!("Nothing was changed.");
+            return Ok(());
+        }
+        let done = format!("Applied {} of {}.", chosen.len(), items.len());
+        change::adjust(context, name, &done, Saving::AfterYes, &|edit| apply(edit, name, &chosen))
+    }
+}
+
+impl Usage {
+    fn note(&mut self, preset: &Preset, event: &Event) {
+        let Some(action) = prompts::action_in_summary(preset, &event.action, &event.summary) else { return };
+        let is_one_of =
+            |decisions: &[Decision]| decisions.iter().any(|it| event.decision.as_deref() == Some(it.word()));
+        // What the owner said no to is not proposed again.
+        if !is_one_of(&[Decision::Denied]) && !MARKS.iter().any(|mark| event.summary.contains(mark)) {
+            self.missing.extend(preset.rules.allow.missing_rule(&action));
+        }
+        if is_one_of(&[Decision::Auto, Decision::Approved, Decision::Windowed]) {
+            self.sent.push(action);
+        }
+    }
+}
+
+fn print_items(items: &[Item]) {
+    let mut last_heading = "";
+    for (number, item) in (1..).zip(items) {
+        let (heading, line) = match item {
+            Item::Add(new) => {
+                let calls = if new.calls == 1 { "1 call:".to_owned() } else { format!("{} calls, such as", new.calls) };
+                ("New rules, for calls that none lists:", format!("allow {}  ({calls} {})", new.rule(), new.example))
+            }
+            Item::Remove(entry) => {
+                ("Unused by any call in the log:", format!("remove {} from {}", entry.text, entry.key))
+            }
+        };
+        if std::mem::replace(&mut last_heading, heading) != heading {
+            println!("{heading}");
+        }
+        println!("{number:3}. {}", visible(&line));
+    }
+}
+
+fn choose<'a>(items: &'a [Item], answer: &str) -> Result<Vec<&'a Item>> {
+    let mut is_chosen = vec![false; items.len()];
+    for word in answer.split([',', ' ']).filter(|word| !word.is_empty()) {
+        match word {
+            "none" => {}
+            "all" => is_chosen.fill(true),
+            "new" => is_chosen[..items.iter().take_while(|item| matches!(item, Item::Add(_))).count()].fill(true),
+            _ => {
+                let place = word.parse::<usize>().ok().and_then(|number| is_chosen.get_mut(number.checked_sub(1)?));
+                let problem = || {
+                    format!("nothing was changed, as `{}` is not one of the numbers, new, all or none", visible(word))
+                };
+                *place.with_context(problem)? = true;
+            }
+        }
+    }
+    Ok(items.iter().zip(is_chosen).filter_map(|(item, is_chosen)| is_chosen.then_some(item)).collect())
+}
+
+fn apply(edit: &mut ConfigEdit, name: &str, chosen: &[&Item]) -> Result<()> {
+    for item in chosen {
+        match item {
+            Item::Add(new) => allow(edit, name, &new.rule())?,
+            Item::Remove(entry) => remove(edit, name, entry)?,
+        }
+    }
+    Ok(())
+}
+
+/// The entry is looked up afresh, since its list may have changed.
+fn remove(edit: &mut ConfigEdit, name: &str, entry: &Entry) -> Result<()> {
+    let allow_list = allow_list_of(edit, name)?;
+    let all = allow_list.unused(&[]);
+    let Some(found) = all.iter().find(|listed| listed.key == entry.key && listed.text == entry.text) else {
+        return Ok(());
+    };
+    edit.remove_item("preset", name, found.key, found.index)?;
+    // With no paths left, the methods would go with every path.
+    if found.key == "allowed_paths" && matches!(&allow_list, Allow::Http(http) if http.paths.len() == 1) {
+        edit.unset("preset", name, "allowed_methods")?;
+    }
+    Ok(())
+}

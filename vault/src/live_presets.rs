@@ -1,0 +1,79 @@
+//! The presets of a running vault: the config as it was at the start, and what was confirmed or narrowed since.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+
+use policy::Rules;
+use protocol::message::Offer;
+use serde_json::value::RawValue;
+use state::audit::{Changed, Narrowings};
+use state::keys::Keys;
+use state::seals::Seals;
+use tokio::sync::watch;
+use upstream::locked;
+
+use crate::catalog::Catalog;
+use crate::snapshot::Snapshot;
+
+pub(crate) struct LivePresets {
+    catalog: Mutex<Arc<Catalog>>,
+    /// Presets that were taken away from this server. It remembers them even if the log is replaced.
+    withdrawn: Mutex<HashSet<String>>,
+    /// What its brokers judge by.
+    pub offer: watch::Sender<Offer>,
+}
+
+impl LivePresets {
+    pub fn new(catalog: Catalog) -> Self {
+        let presets = rules_as_json(catalog.presets.iter().map(|loaded| &loaded.preset.rules));
+        Self {
+            catalog: Mutex::new(Arc::new(catalog)),
+            withdrawn: Mutex::default(),
+            offer: watch::Sender::new(Offer { version: 0, presets }),
+        }
+    }
+
+    pub fn catalog(&self) -> Arc<Catalog> {
+        locked(&self.catalog).clone()
+    }
+
+    pub fn withdrawn(&self) -> HashSet<String> {
+        locked(&self.withdrawn).clone()
+    }
+
+    /// Takes up each published preset whose seal holds, or that allows no more than the version that it replaces.
+    pub fn follow(&self, narrowings: &Narrowings, seals: &Seals, keys: &Keys) {
+        let mut withdrawn = locked(&self.withdrawn);
+        withdrawn.extend(narrowings.withdrawn.iter().cloned());
+        let mut slot = locked(&self.catalog);
+        for (name, how) in &narrowings.changed {
+            let current = slot.get(name).cloned();
+            let published = slot.published(name).ok().filter(|published| {
+                seals.holds(keys, published.as_ref()) || current.is_some_and(|current| published.only_narrows(&current))
+            });
+            match published {
+                Some(published) => Arc::make_mut(&mut slot).take_up(published),
+                // The owner wants less allowed, and it cannot be told what is left.
+                None if *how == Changed::Narrowed => drop(withdrawn.insert(name.clone())),
+                None => {}
+            }
+        }
+    }
+
+    /// Tells the brokers, if anything has changed for them.
+    pub fn update_offer(&self, snapshot: &Snapshot) {
+        let offered = snapshot.catalog.presets.iter().filter(|loaded| snapshot.check_not_taken_away(loaded).is_ok());
+        let presets = rules_as_json(offered.map(|loaded| &loaded.preset.rules));
+        self.offer.send_if_modified(|offer| {
+            let has_changed = offer.presets.get() != presets.get();
+            if has_changed {
+                *offer = Offer { version: offer.version + 1, presets };
+            }
+            has_changed
+        });
+    }
+}
+
+fn rules_as_json<'a>(rules: impl Iterator<Item = &'a Rules>) -> Box<RawValue> {
+    serde_json::value::to_raw_value(&rules.collect::<Vec<_>>()).expect("rules are plain data")
+}

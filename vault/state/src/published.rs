@@ -1,0 +1,45 @@
+//! Presets as they stood when they were last confirmed or narrowed, for running servers, which cannot read the config.
+//!
+//! Nothing here is believed. A reader takes a preset only if its seal holds, or if it allows no more than before.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::home::Home;
+use crate::{crypto, files};
+
+const FORMAT: u32 = 1;
+const DIRECTORY: &str = "published";
+
+#[derive(Serialize, Deserialize)]
+pub struct Published {
+    pub name: String,
+    /// The canonical forms of the preset and of its bastions.
+    pub presets: Vec<String>,
+    /// The text of each file that they trust, by the path that they give.
+    pub files: BTreeMap<String, String>,
+}
+
+impl Published {
+    pub fn read(home: &Home, name: &str) -> Result<Self> {
+        let path = path_of(home, name);
+        let text = files::read_text(&path)?.context("the preset was not published")?;
+        files::from_versioned(&text, FORMAT, &path.display().to_string())
+    }
+
+    pub fn write(&self, home: &Home) -> Result<()> {
+        files::private_directory(&home.state(DIRECTORY))?;
+        files::replace(&path_of(home, &self.name), files::to_versioned(self, FORMAT)?.as_bytes())
+    }
+
+    pub fn remove(home: &Home, name: &str) {
+        let _ = std::fs::remove_file(path_of(home, name));
+    }
+}
+
+fn path_of(home: &Home, name: &str) -> PathBuf {
+    home.state(DIRECTORY).join(format!("{}.json", hex::encode(&crypto::digest(&[name.as_bytes()])[..16])))
+}
