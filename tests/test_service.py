@@ -137,3 +137,12 @@ def test_the_unit_passes_systemd_analyze(warden):
     subprocess.run(["systemd-analyze", "security", "--offline=true", "--threshold=20", unit], check=True, capture_output=True)
     warden.run("service", "install", "--allow-user", "a\nExecStartPre=/bin/true", code=1)
     assert "could read its store" in warden.run("service", "install", "--allow-user", "a", "--user", "a", code=1).stderr
+
+
+def test_the_service_follows_what_its_owner_changes(users):
+    session = users.connect()
+    assert "mcp-warden preset allow api GET /new" in session.http("/new").error
+    users.owner.run("preset", "allow", "api", "GET", "/new")
+    assert session.http("/new")["status"] == 200 and users.connect().http("/new")["status"] == 200
+    users.owner.run("preset", "deny", "api", "/new")
+    assert session.http("/new").failed

@@ -61,8 +61,7 @@ pub fn withdraw(context: &Context, name: &str, how: Narrowing, versions: Option<
     let edited = versions.and_then(|versions| versions.edited(name));
     // With no seal to pass on, a keychain that hangs must not hold this up.
     let admin = edited.and_then(|_| context.admin().ok());
-    tell_servers(context, admin.as_ref(), name, how, edited)?;
-    versions.map_or(Ok(()), |versions| tighten_dependents(context, admin.as_ref(), name, versions))
+    tell_servers(context, admin.as_ref(), name, how, edited)
 }
 
 pub fn tell_servers(
@@ -98,8 +97,8 @@ fn narrow_confirmed_version(
 /// Their seals are passed on with the bastion's. One that is not confirmed as it stands is left as it is.
 fn tighten_dependents(context: &Context, admin: Option<&Admin<'_>>, name: &str, versions: &Versions) -> Result<()> {
     let Some(admin) = admin else { return Ok(()) };
-    let is_sealed = admin.seal_checker()?;
     for dependent in versions.dependents_of(name) {
+        let is_sealed = admin.seal_checker()?;
         let edited = versions.edited(dependent).filter(|edited| is_sealed(edited.before));
         if edited.is_some_and(|edited| !edited.after.is_same_as(edited.before)) {
             tell_servers(context, Some(admin), dependent, Narrowing::Tighten, edited)?;

@@ -1,10 +1,13 @@
 //! `preset set`.
 
 use anyhow::{Context as _, Result, ensure};
+use policy::Approval;
 use protocol::text::visible;
+use state::lock::Narrowing;
 use toml_edit::{InlineTable, Item, Key, TableLike, Value};
 
 use super::change::{self, Saving};
+use crate::cli::values;
 use crate::context::Context;
 use crate::edit::{ConfigEdit, set_keeping_comment};
 
@@ -32,7 +35,11 @@ impl Set {
         ensure!(path != ["name"], "a preset cannot be renamed. Export it, and import it under the new name");
         let verb = if self.unset { "Removed" } else { "Set" };
         let done = format!("{verb} `{}` of preset `{}`.", visible(&self.key), self.name);
-        change::adjust(context, &self.name, &done, Saving::AfterYes, &|edit| self.apply(edit, &path))
+        let edit = |edit: &mut ConfigEdit| self.apply(edit, &path);
+        if path == ["approval"] && self.value.as_deref().map(values::approval) == Some(Ok(Approval::Deny)) {
+            return change::withdraw(context, &self.name, Narrowing::Deny, &done, &edit);
+        }
+        change::adjust(context, &self.name, &done, Saving::AfterYes, &edit)
     }
 
     fn apply(&self, edit: &mut ConfigEdit, path: &[&str]) -> Result<()> {
@@ -50,10 +57,12 @@ impl Set {
                 table_at(preset, parents).map(|table| set_keeping_comment(table, key, value))
             })
         };
-        let Ok(value) = text.parse::<Value>() else { return set(edit, text.into()) };
+        let Some(value) = text.parse::<Value>().ok().filter(|value| !value.is_datetime()) else {
+            return set(edit, text.into());
+        };
         let is_scalar = !value.is_array() && !value.is_inline_table() && !value.is_str();
         set(edit, value)?;
-        // A key that takes text may be given one that reads as a number or a date.
+        // A key that takes text may be given one that reads as a number.
         if is_scalar && let Err(problem) = change::valid(&edit.after()?, name) {
             set(edit, text.into())?;
             change::valid(&edit.after()?, name).map_err(|_| problem)?;

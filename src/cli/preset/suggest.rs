@@ -22,7 +22,7 @@ use crate::suggest::{Suggestion, suggest};
 /// The newest calls that are read.
 const MOST_CALLS: u32 = 100_000;
 /// What the log has in place of a secret, and of the end of a long text.
-const MARKS: [&str; 2] = ["[REDACTED", "… [cut: "];
+const MARKS: [&str; 2] = [protocol::REDACTION_MARK, "… [cut: "];
 
 /// Propose rules for the calls in the log that a preset does not list, and show the rules that nothing has used
 #[derive(clap::Args)]

@@ -24,7 +24,7 @@ impl HostKeys {
         let name = if login.port == 22 { host.clone() } else { format!("[{host}]:{}", login.port) };
         let cure = format!(
             "Check that with the host's administrator, add the key with `ssh-keyscan -p {} {host} >> {}`, \
-             run `mcp-warden preset confirm` and restart the server",
+             and run `mcp-warden preset confirm`",
             login.port,
             shell_word(path)
         );
