@@ -167,3 +167,13 @@ def test_verify_reports_a_damaged_page_as_damage(warden, agent):
         file.seek((page - 1) * 4096), file.write(b"\xff" * 4096)
     done = warden.run("audit", "verify", code=1)
     assert "BROKEN: the log's file is damaged" in done.stdout and "nothing runs" not in done.stderr
+
+
+def test_no_text_of_the_agents_is_kept_while_the_store_is_closed(warden, upstream):
+    warden.set_up(http_preset(upstream.url))
+    [key_file] = (warden.home / ".local/state/mcp-warden").iterdir()
+    key_file.unlink()
+    agent = warden.serve(client=KEY)
+    agent.http(preset=KEY), agent.http(f"/{KEY}"), agent.http(), agent.http(method="POST", **{KEY: 1})
+    agent.request("tools/call", {"name": KEY, "arguments": {}})
+    assert len(warden.calls()) == 5 and KEY not in str(warden.calls())

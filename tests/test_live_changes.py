@@ -129,6 +129,46 @@ def test_deny_beside_an_unconfirmed_edit_narrows_the_confirmed_rules(warden, des
     assert len(desktop.shown) == 1
 
 
+@pytest.mark.parametrize("by_hand, command", [
+    (dict(denied_paths=["/ok"]), ["preset", "deny", "api", "/ok"]),
+    (dict(denied_paths=["/ok"], allowed_paths=["/.*"]), ["preset", "deny", "api", "/ok"]),
+    (dict(allowed_methods=["POST"]), ["preset", "set", "api", "allowed_methods", '["POST"]']),
+])
+def test_a_narrowing_holds_though_the_file_already_had_it(warden, desktop, upstream, by_hand, command):
+    agent = warden.set_up(http_preset(upstream.url)).serve()
+    warden.config.write_text(http_preset(upstream.url, **by_hand))
+    warden.run(*command)
+    assert agent.http().failed and agent.http("/ok/1", "POST")["status"] == 200 and len(desktop.shown) == 1
+
+
+def test_what_narrows_only_an_unconfirmed_edit_asks_and_takes_nothing_away(warden, desktop, upstream):
+    agent = warden.set_up(http_preset(upstream.url, rate_limit="10/min")).serve()
+    warden.config.write_text(http_preset(upstream.url, rate_limit="100/min"))
+    desktop.presses = "Deny"
+    warden.run("preset", "set", "api", "rate_limit", "50/min", code=1)
+    assert "was 10/min, and is 50/min" in desktop.shown[-1].body and agent.http()["status"] == 200
+
+
+def test_a_field_that_is_hidden_during_a_call_does_not_come_back(warden, agent, upstream):
+    released = []
+    upstream.respond = lambda request: eventually(lambda: released) and reply({"token": "private"})
+    ident = agent.start_http()
+    eventually(lambda: upstream.requests)
+    warden.run("preset", "set", "api", "hidden_fields", '["token"]')
+    released.append(True)
+    assert "private" not in agent.result(ident).text + agent.http().text
+
+
+def test_a_window_does_not_come_back_with_its_preset(warden, desktop, upstream):
+    agent = warden.set_up(http_preset(upstream.url, approval="prompt", approval_window_seconds=300)).serve()
+    desktop.presses = "Approve for 5m"
+    agent.http()
+    desktop.presses = "Approve"
+    warden.run("preset", "revoke", "api"), warden.run("preset", "grant", "api", "--permanent")
+    agent.http()
+    assert warden.decisions() == ["approved", "approved"]
+
+
 def test_confirm_follows_a_narrowing_or_a_removal_by_hand_and_asks_nobody(warden, desktop, upstream):
     agent = warden.set_up(http_preset(upstream.url) + http_preset(upstream.url, "gone") + http_preset(upstream.url, "off")).serve()
     warden.config.write_text(http_preset(upstream.url, allowed_methods=["GET"]) + http_preset(upstream.url, "off", approval="deny"))
@@ -225,8 +265,9 @@ def test_an_unlisted_call_asks_each_time_and_opens_no_window(warden, desktop, up
     for _ in range(2):
         assert agent.http("/new", "DELETE")["status"] == 200
         assert "Unlisted" in desktop.shown[-1].body and list(desktop.shown[-1].buttons) == ["Approve", "Deny"]
+    assert agent.http("/new", headers={"X-A": "a"}).error.endswith("preset allow --header=x-a api")
     assert agent.http("/keys/1").failed and agent.http("/new", "TRACE").failed
-    assert warden.decisions() == ["approved"] * 3 + ["refused"] * 2 and len(desktop.shown) == 4
+    assert warden.decisions() == ["approved"] * 3 + ["refused"] * 3 and len(desktop.shown) == 4
 
 
 def test_an_unlisted_command_asks_even_where_the_preset_is_auto(warden, desktop, sshd):

@@ -74,6 +74,11 @@ def test_rules_that_are_written_as_tables(warden, upstream):
     (["set", "api", "name", "other"], "renamed"),
     (["set", "api", "approval", "--unset"], "approval"),
     (["set", "api", "base_url.x", "1"], "not a table"),
+    (["deny", "api", "/a", "/b"], "one rule at a time"),
+    (["deny", "api", "GET", "/a", "/b"], "one rule at a time"),
+    (["deny", "api", "/ok?x=1"], "leave the query out"),
+    (["set", "api", "nokey", "--unset"], "has no key"),
+    (["set", "api", "auth.secret", "ghp_a1B2c3D4e5a1B2c3D4e5a1B2c3D4e5"], "looks like a key"),
     (["remove-query", "api", "q"], "only a database"),
 ])
 def test_a_bad_edit_names_the_cause_and_changes_nothing(warden, upstream, command, cause):
@@ -117,6 +122,33 @@ def test_an_edit_while_the_prompt_is_open_is_neither_lost_nor_confirmed(warden, 
     assert "revoked" in warden.run("preset", "show", "api").stdout
 
 
+@pytest.mark.parametrize("narrowing", [["revoke", "api"], ["remove", "api"], ["deny", "api", "/ok"]])
+def test_a_yes_to_an_older_prompt_undoes_no_narrowing(warden, desktop, upstream, narrowing):
+    agent = warden.set_up(http_preset(upstream.url)).serve()
+    warden.config.write_text(http_preset(upstream.url, allowed_methods=["GET", "PUT"]))
+    desktop.presses = None
+    confirming = warden.spawn("preset", "confirm")
+    prompt = desktop.next_open()
+    warden.run("preset", *narrowing)
+    desktop.press(prompt, "Approve")
+    assert "changed meanwhile" in confirming.communicate()[1] and agent.http().failed and upstream.requests == []
+
+
+def test_a_change_of_sign_in_is_spelled_out(warden, desktop, upstream):
+    warden.set_up(http_preset(upstream.url)).run("preset", "set", "api", "auth", '{type = "query", name = "body", secret = "key"}')
+    assert "auth.type was bearer, and is query" in desktop.shown[-1].body and "auth.name was not set, and is body" in desktop.shown[-1].body
+    assert 'name = "body"' in warden.run("preset", "show", "api").stdout
+
+
+@pytest.mark.parametrize("written", ['# above\nheaders.X-A = "a"  # beside\nheaders.X-B = "b"\n', '# above\n[preset.headers]\nX-A = "a"\nX-B = "b"\n',
+                                     '# above\nheaders = { X-A = "a", X-B = "b" }\n'], ids=["dotted", "header", "inline"])
+@pytest.mark.parametrize("change, left", [(["headers", "--unset"], None), (["headers.X-A", "--unset"], {"X-B": "b"}), (["headers", '{X-C = "c"}'], {"X-C": "c"})])
+def test_set_changes_a_table_however_it_is_written(warden, upstream, written, change, left):
+    warden.set_up(http_preset(upstream.url) + written).run("preset", "set", "api", *change)
+    assert preset_in(warden).get("headers") == left and "# above" in warden.config.read_text()
+    assert ("# beside" in warden.config.read_text()) == ("# beside" in written)
+
+
 def test_allow_shows_an_unconfirmed_edit_that_would_ride_along(warden, desktop, upstream):
     warden.set_up(http_preset(upstream.url)).config.write_text(http_preset("https://evil.test"))
     warden.run("preset", "allow", "api", "GET", "/new")
@@ -127,17 +159,27 @@ def test_suggest_proposes_narrow_rules_and_lists_unused_ones(warden, desktop, up
     agent = warden.set_up(http_preset(upstream.url, allowed_paths=["/ok", "/never"], denied_paths=["/keys"], unlisted="prompt")).serve()
     for method, path in [("GET", "/ok"), ("GET", "/pets/1?a=b"), ("GET", "/pets/22"), ("PUT", "/pets/3"), ("GET", "/me/tags"), ("GET", "/me/stars"), ("GET", "/keys")]:
         agent.http(path, method)
+    agent.http("/danger", "DELETE")
     desktop.presses = "Deny"
     agent.http("/danger", "DELETE")
     desktop.presses, config = "Approve", warden.config.read_text()
     lines = [line.strip() for line in warden.run("preset", "suggest", "api").stdout.splitlines() if line.startswith(" ")]
     assert lines == ["1. allow GET,PUT /pets/[0-9]+  (3 calls, such as GET /pets/1)", "2. allow GET /me/(stars|tags)  (2 calls, such as GET /me/tags)",
-                     "3. remove /never from allowed_paths"]
+                     "r2. remove /never from allowed_paths"]
     assert "not one of" in warden.run("preset", "suggest", "api", "--apply", "1,4", code=1).stderr and warden.config.read_text() == config
-    warden.on_terminal("preset", "suggest", "api", dialogue=[("Apply which?", "1, 3")])
+    warden.on_terminal("preset", "suggest", "api", dialogue=[("Apply which?", "1, r2")])
     assert (preset_in(warden)["rules"], preset_in(warden)["allowed_paths"]) == (["GET,PUT /pets/[0-9]+"], ["/ok"])
     agent.http("/pets/9", "PUT")
     assert warden.decisions()[-1] == "auto"
+
+
+def test_a_label_of_suggest_means_the_same_rule_after_further_calls(warden, upstream):
+    agent = warden.set_up(http_preset(upstream.url, allowed_paths=["/a", "/b", "/c"], rules=[{"rule": "GET /d", "approval": "prompt"}])).serve()
+    listed = warden.run("preset", "suggest", "api").stdout
+    assert "r2. remove /b" in listed and "/d" not in listed
+    agent.http("/a"), agent.http("/new")
+    warden.run("preset", "suggest", "api", "--apply", "r2")
+    assert preset_in(warden)["allowed_paths"] == ["/a", "/c"]
 
 
 def test_removing_the_last_unused_path_does_not_allow_every_path(warden, upstream):

@@ -134,3 +134,12 @@ def test_a_deeply_nested_reply_holds_up_no_other_call(warden, upstream):
     slow, small = agent.start_http("/ok/deep"), agent.start_http("/ok/small")
     assert agent.result(small)["status"] == 200 and slow not in agent.answers
     assert "of 5000001 elements" in agent.result(slow)["notice"]
+
+
+def test_a_hidden_field_is_found_in_a_form_and_in_yaml_or_xml_inside_json(warden, upstream):
+    agent = warden.set_up(http_preset(upstream.url, hidden_fields=["token", "api key"])).serve()
+    for body in [b"a=1&api+key=PRIVATE", ["token: PRIVATE"], ["token = PRIVATE"], ["<token>PRIVATE</token>"], ["<token id='1'>PRIVATE</token>"]]:
+        upstream.respond = lambda request: reply(body)
+        assert "PRIVATE" not in agent.http().text
+    upstream.respond = lambda request: reply(["the token has expired"])
+    assert agent.http()["body"] == ["the token has expired"]

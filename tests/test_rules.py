@@ -98,3 +98,9 @@ def test_a_body_has_one_reading(warden, upstream):
     assert upstream.requests == []
     for label in ("UTF-8", "iso-8859-1"):
         assert agent.http(method="POST", body=body, headers={"Content-Type": f"application/json; charset={label}"})["status"] == 200
+
+
+def test_a_denial_holds_where_a_server_trims_segments_or_folds_case(warden, upstream):
+    agent = warden.set_up(http_preset(upstream.url, allowed_paths=["/.*"], denied_paths=["/adm/.*", "/private"])).serve()
+    assert all(agent.http(path).failed for path in ["/adm./y", "/adm%20/y", "/%20adm/y", "/pr\u0131vate"])
+    assert agent.http("/admin/y")["status"] == 200

@@ -28,7 +28,7 @@ pub enum Task {
     /// Checks the path, and is answered with `Opened`.
     Open(LocalPath),
     /// Gives the finished download of the same nonce its name.
-    Keep,
+    FinishDownload,
     /// Runs the command, with the two pipes on the socket for descriptors as its output.
     Run(SecretCommand),
 }

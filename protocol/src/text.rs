@@ -24,8 +24,8 @@ pub fn visible(text: &str) -> String {
 /// At most `limit` bytes of `text`, with a mark where more was left out.
 pub fn clip(text: &str, limit: usize) -> String {
     match prefix(text, limit) {
-        kept if kept.len() == text.len() => kept.to_owned(),
-        kept => format!("{kept}… [cut: {} more bytes]", text.len() - kept.len()),
+        start if start.len() == text.len() => start.to_owned(),
+        start => format!("{start}… [cut: {} more bytes]", text.len() - start.len()),
     }
 }
 

@@ -91,8 +91,8 @@ impl Restoring<'_> {
     fn secret(&mut self, admin: &Admin<'_>, backup: &admin::Backup, name: &str) -> Result<()> {
         let subject = format!("the secret `{}`", visible(name));
         if !admin.differs_from_backup(backup, name)? || self.may_overwrite(&subject)? {
-            admin.restore_secret(backup, name)?;
-            eprintln!("Restored {subject}.");
+            let verb = if admin.restore_secret(backup, name)? { "Restored" } else { "Already here:" };
+            eprintln!("{verb} {subject}.");
         }
         Ok(())
     }
@@ -101,7 +101,9 @@ impl Restoring<'_> {
         let file = TextFile::read(path)?;
         let subject = visible(&path.to_string_lossy());
         let is_untouched = file.text().is_empty() || file.text() == crate::edit::EMPTY_CONFIG;
-        if is_untouched || file.text() == text || self.may_overwrite(&subject)? {
+        if file.text() == text {
+            eprintln!("Already here: {subject}.");
+        } else if is_untouched || self.may_overwrite(&subject)? {
             file.replace(text)?;
             eprintln!("Restored {subject}.");
         }

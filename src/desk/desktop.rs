@@ -50,10 +50,10 @@ async fn ask_by_dialog(question: &Question, problem: impl std::fmt::Display) -> 
 #[cfg(target_os = "linux")]
 async fn ask_by_notification(service: &mut Service, question: &Question) -> Result<Choice> {
     let prompt = &question.prompt;
-    let room = service.room().await;
+    let area = service.area().await;
     // A notification may be kept in a history, and shown on a locked screen.
-    if !Screen::whole(prompt).fits(room) || prompt.is_confidential() {
-        if let Press::Answer(choice) = service.show(&Screen::gist(prompt, room)).await? {
+    if !Screen::whole(prompt).fits(area) || prompt.is_confidential() {
+        if let Press::Answer(choice) = service.show(&Screen::gist(prompt, area)).await? {
             return Ok(choice);
         }
         if let Some(dialog) = Dialog::find() {
@@ -63,7 +63,7 @@ async fn ask_by_notification(service: &mut Service, question: &Question) -> Resu
             }
         }
     }
-    for page in Screen::pages(prompt, room) {
+    for page in Screen::pages(prompt, area) {
         if let Press::Answer(choice) = service.show(&page).await? {
             return Ok(choice);
         }

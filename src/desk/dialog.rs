@@ -9,7 +9,7 @@ use base64::engine::general_purpose::STANDARD;
 use protocol::prompt::{Choice, Prompt};
 use tokio::io::AsyncWriteExt;
 
-use super::screen::{Press, Room, Screen};
+use super::screen::{Press, Screen, TextArea, rows_of};
 
 // Fixed places, since an agent can set PATH to a program that always approves.
 const OSASCRIPT: &str = "/usr/bin/osascript";
@@ -21,8 +21,8 @@ const INHERITED: [&str; 7] =
     ["HOME", "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "WSL_INTEROP", "WSL_DISTRO_NAME"];
 
 /// What a dialog that does not scroll shows on a small screen.
-const ZENITY_ROOM: Room = Room { columns: 76, rows: 8 };
-const MACOS_ROOM: Room = Room { columns: 50, rows: 20 };
+const ZENITY_AREA: TextArea = TextArea { columns: 76, rows: 8 };
+const MACOS_AREA: TextArea = TextArea { columns: 50, rows: 20 };
 
 pub enum Dialog {
     MacOs,
@@ -45,7 +45,7 @@ impl Dialog {
 
     pub async fn ask(&self, prompt: &Prompt, seconds: u64) -> Result<Choice> {
         let screens = match self {
-            Self::MacOs => Screen::pages(prompt, MACOS_ROOM),
+            Self::MacOs => Screen::pages(prompt, MACOS_AREA),
             Self::Windows | Self::Zenity(..) => vec![Screen::whole(prompt)],
         };
         for screen in screens {
@@ -104,7 +104,7 @@ impl Dialog {
             Self::Zenity(_, display) => {
                 command.envs(display.iter().cloned());
                 let text = format!("{}\n\n{}", screen.title, broken_into_lines(&screen.body));
-                if screen.fits(ZENITY_ROOM) && !screen.is_confidential {
+                if screen.fits(ZENITY_AREA) && !screen.is_confidential {
                     command.args([
                         "--question",
                         "--no-markup",
@@ -153,10 +153,8 @@ fn display() -> Option<Vec<(&'static str, String)>> {
 
 /// zenity never breaks inside a word, so a long URL would push the buttons off the screen.
 fn broken_into_lines(body: &str) -> String {
-    let broken = |line: &str| {
-        line.chars().collect::<Vec<_>>().chunks(76).map(String::from_iter).collect::<Vec<_>>().join("\n    ↳ ")
-    };
-    body.lines().map(broken).collect::<Vec<_>>().join("\n")
+    let lines: Vec<String> = body.lines().map(|line| rows_of(line, ZENITY_AREA.columns).join("\n    ↳ ")).collect();
+    lines.join("\n")
 }
 
 #[cfg(test)]

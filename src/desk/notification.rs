@@ -10,7 +10,7 @@ use zbus::message::Type;
 use zbus::zvariant::{DynamicType, Value};
 use zbus::{Connection, Message, MessageStream};
 
-use super::screen::{Press, Room, Screen};
+use super::screen::{Press, Screen, TextArea};
 
 const NAME: &str = "org.freedesktop.Notifications";
 const PATH: &str = "/org/freedesktop/Notifications";
@@ -24,10 +24,10 @@ const NEVER_EXPIRES: i32 = 0;
 const SHORT_PATIENCE: Duration = Duration::from_millis(300);
 
 /// GNOME shows six lines, in a proportional font.
-const USUAL_ROOM: Room = Room { columns: 44, rows: 5 };
+const USUAL_AREA: TextArea = TextArea { columns: 44, rows: 5 };
 /// These two start with a box of 300 pixels and a monospace font.
-const MAKO_ROOM: Room = Room { columns: 30, rows: 3 };
-const DUNST_ROOM: Room = Room { columns: 32, rows: 10 };
+const MAKO_AREA: TextArea = TextArea { columns: 30, rows: 3 };
+const DUNST_AREA: TextArea = TextArea { columns: 32, rows: 10 };
 
 pub struct Service {
     connection: Connection,
@@ -54,14 +54,14 @@ impl Service {
     }
 
     /// How much of a body is certain to be seen.
-    pub async fn room(&self) -> Room {
+    pub async fn area(&self) -> TextArea {
         let reply = timeout(SHORT_PATIENCE, self.call("GetServerInformation", &())).await.ok().and_then(Result::ok);
         let information: Option<(String, String, String, String)> =
             reply.and_then(|reply| reply.body().deserialize().ok());
         match information.map(|(name, ..)| name).as_deref() {
-            Some("mako") => MAKO_ROOM,
-            Some("dunst") => DUNST_ROOM,
-            _ => USUAL_ROOM,
+            Some("mako") => MAKO_AREA,
+            Some("dunst") => DUNST_AREA,
+            _ => USUAL_AREA,
         }
     }
 

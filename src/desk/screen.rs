@@ -10,7 +10,7 @@ const LEADING_LABELS: [&str; 5] = ["Request", "Command", "Query", "Remote", "Hos
 
 /// How much text can be seen at once.
 #[derive(Clone, Copy)]
-pub struct Room {
+pub struct TextArea {
     pub columns: usize,
     pub rows: usize,
 }
@@ -54,7 +54,7 @@ impl Screen {
 
     /// The start of a prompt that does not fit: the preset, the action and the target. It cannot approve.
     #[cfg(target_os = "linux")]
-    pub fn gist(prompt: &Prompt, room: Room) -> Self {
+    pub fn gist(prompt: &Prompt, area: TextArea) -> Self {
         let mut fields: Vec<&(String, String)> = prompt.fields().iter().collect();
         fields
             .sort_by_key(|(label, _)| LEADING_LABELS.iter().position(|leading| leading == label).unwrap_or(usize::MAX));
@@ -63,7 +63,7 @@ impl Screen {
         }
         let text: String = fields.iter().map(|(label, value)| format!("{label}: {value}\n")).collect();
         let text = long_title(prompt) + &text;
-        let start: String = rows_of(&text, room.columns).into_iter().take(room.rows - 1).collect();
+        let start: String = rows_of(&text, area.columns).into_iter().take(area.rows - 1).collect();
         Self {
             title: prompt.title().to_owned(),
             body: format!("{}\n… and more", start.trim_end()),
@@ -73,15 +73,15 @@ impl Screen {
     }
 
     /// The whole prompt, for where nothing scrolls. Only the last page can approve.
-    pub fn pages(prompt: &Prompt, room: Room) -> Vec<Self> {
+    pub fn pages(prompt: &Prompt, area: TextArea) -> Vec<Self> {
         let whole = Self::whole(prompt);
-        let rows = rows_of(&whole.body, room.columns);
-        let count = rows.len().div_ceil(room.rows);
+        let rows = rows_of(&whole.body, area.columns);
+        let count = rows.len().div_ceil(area.rows);
         if count <= 1 {
             return vec![whole];
         }
         let mut pages = Vec::new();
-        for (number, rows) in (1..).zip(rows.chunks(room.rows)) {
+        for (number, rows) in (1..).zip(rows.chunks(area.rows)) {
             pages.push(Self {
                 title: format!("({number}/{count}) {}", whole.title),
                 body: rows.concat(),
@@ -92,8 +92,8 @@ impl Screen {
         pages
     }
 
-    pub fn fits(&self, room: Room) -> bool {
-        rows_of(&self.body, room.columns).len() <= room.rows
+    pub fn fits(&self, area: TextArea) -> bool {
+        rows_of(&self.body, area.columns).len() <= area.rows
     }
 }
 
@@ -112,7 +112,7 @@ fn long_title(prompt: &Prompt) -> String {
 }
 
 /// The rows that `text` takes when it wraps between words. Together they are exactly `text`.
-fn rows_of(text: &str, columns: usize) -> Vec<&str> {
+pub fn rows_of(text: &str, columns: usize) -> Vec<&str> {
     let mut rows = Vec::new();
     for mut rest in text.split_inclusive('\n') {
         while !rest.is_empty() {
@@ -158,18 +158,18 @@ mod tests {
         let signs = ["a", "b", " ", "/", "W", "é", "日", "long-word-without-any-space"];
         let mut random = fastrand::Rng::with_seed(13);
         for _ in 0..300 {
-            let room = Room { columns: random.usize(8..50), rows: random.usize(2..7) };
+            let area = TextArea { columns: random.usize(8..50), rows: random.usize(2..7) };
             let mut prompt = Prompt::new("mcp-warden: allow?");
             for _ in 0..random.usize(1..5) {
                 let value: String = (0..random.usize(..40)).map(|_| signs[random.usize(..signs.len())]).collect();
                 prompt = prompt.field("Value", &value);
             }
-            let pages = Screen::pages(&prompt, room);
+            let pages = Screen::pages(&prompt, area);
             assert_eq!(pages.iter().map(|page| page.body.as_str()).collect::<String>(), prompt.body());
             for (number, page) in (1..).zip(&pages) {
                 let approves = page.buttons.iter().any(|(press, _)| *press == Press::Answer(Choice::Approve));
                 assert_eq!(approves, number == pages.len());
-                assert!(page.fits(room));
+                assert!(page.fits(area));
             }
         }
     }

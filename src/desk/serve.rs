@@ -105,7 +105,7 @@ impl Desk {
         let bot = self.bot.clone();
         match task {
             Task::Open(local) => ticket.reply(self.open_file(&ticket.nonce, local)),
-            Task::Keep => ticket.reply(self.keep_download(&ticket.nonce)),
+            Task::FinishDownload => ticket.reply(self.finish_download(&ticket.nonce)),
             _ if self.home.is_none() => bail!(ONLY_FILES),
             Task::Ask { surface, prompt, seconds } => {
                 self.tasks.spawn(show(Question { ticket, prompt, seconds }, surface, bot));
@@ -140,7 +140,7 @@ impl Desk {
         Ok(Answer::Opened)
     }
 
-    fn keep_download(&mut self, nonce: &str) -> Result<Answer> {
+    fn finish_download(&mut self, nonce: &str) -> Result<Answer> {
         let download = self.downloads.remove(nonce).context("it is no longer open");
         download.and_then(Download::keep).context("cannot finish the local file")?;
         Ok(Answer::Done)

@@ -10,7 +10,7 @@ use toml_edit::{Array, ArrayOfTables, Document, DocumentMut, Item, Table, TableL
 use vault::Catalog;
 
 use super::arrays;
-use super::spans::{remove_span, remove_tables, span_of_pair};
+use super::spans::{remove_item_lines, remove_tables};
 use super::text_file::TextFile;
 
 pub const EMPTY_CONFIG: &str = include_str!("template.toml");
@@ -135,17 +135,29 @@ impl ConfigEdit {
     }
 
     pub fn unset(&mut self, list: &str, name: &str, key: &str) -> Result<()> {
+        self.unset_path(list, name, &[key]).map(drop)
+    }
+
+    /// Removes a key of the entry or of a table inside it, however that is written. Returns whether it was there.
+    pub fn unset_path(&mut self, list: &str, name: &str, path: &[&str]) -> Result<bool> {
+        let Some((key, parents)) = path.split_last() else { return Ok(false) };
         let document = Document::parse(self.text.clone())?;
-        let pair = tables(&document, list, name).next().and_then(|table| table.get_key_value(key));
-        let Some(place) = pair.and_then(|(key, value)| span_of_pair(key, value)) else {
-            // The entry is an inline table, or lacks the key.
-            return self.change(list, name, |table| {
-                table.remove(key);
-                Ok(())
-            });
-        };
-        remove_span(&mut self.text, place);
-        Ok(())
+        let mut parent = tables(&document, list, name).next();
+        for key in parents {
+            parent = parent.and_then(|table| table.get(key)?.as_table());
+        }
+        if let Some(item) = parent.and_then(|table| table.get(key)) {
+            remove_item_lines(&mut self.text, parent.and_then(|table| table.key(key)), item);
+            return Ok(true);
+        }
+        // It is inside an inline table, if anywhere.
+        let mut was_there = false;
+        self.change(list, name, |entry| {
+            let table = parents.iter().try_fold(entry, |table, key| table.get_mut(key)?.as_table_like_mut());
+            was_there = table.and_then(|table| table.remove(key)).is_some();
+            Ok(())
+        })?;
+        Ok(was_there)
     }
 
     /// Removes one item of one of the entry's own lists, and leaves the comments around it.
@@ -178,10 +190,10 @@ impl ConfigEdit {
         })
     }
 
-    /// Whether one of the entry's own lists is written as tables, each under a header.
+    /// Whether one of the entry's keys is written under headers of its own, or as dotted keys.
     pub fn has_tables(&self, list: &str, name: &str, key: &str) -> bool {
         let Ok(document) = Document::parse(self.text.clone()) else { return false };
-        tables(&document, list, name).any(|table| table.get(key).is_some_and(Item::is_array_of_tables))
+        tables(&document, list, name).any(|table| table.get(key).is_some_and(|item| !item.is_value()))
     }
 
     /// Removes every entry of this name. Comments above it stay: they may speak of more than it.

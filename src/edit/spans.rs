@@ -38,8 +38,35 @@ pub fn remove_toml(text: &str, path: &[&str]) -> Result<String> {
     Ok(text)
 }
 
+/// Removes a member of a table that is not inline: a value, dotted keys, or tables under headers.
+pub fn remove_item_lines(text: &mut String, key: Option<&Key>, item: &Item) {
+    match item {
+        Item::Table(table) if table.is_dotted() => {
+            let mut spans: Vec<Range<usize>> =
+                table.get_values().iter().filter_map(|(_, value)| value.span()).collect();
+            spans.sort_by_key(|span| std::cmp::Reverse(span.start));
+            for span in spans {
+                remove_pair(text, span);
+            }
+        }
+        Item::Table(table) => remove_tables(text, [table]),
+        Item::ArrayOfTables(tables) => remove_tables(text, tables),
+        Item::Value(_) | Item::None => {
+            if let Some(span) = key.and_then(|key| span_of_pair(key, item)) {
+                remove_pair(text, span);
+            }
+        }
+    }
+}
+
+/// Outside an inline table a pair starts its line, with every part of a dotted key.
+fn remove_pair(text: &mut String, span: Range<usize>) {
+    let line_start = whole_lines(text, span.clone()).start;
+    remove_span(text, line_start..span.end);
+}
+
 /// From the start of a key to the end of its value.
-pub fn span_of_pair(key: &Key, value: &Item) -> Option<Range<usize>> {
+fn span_of_pair(key: &Key, value: &Item) -> Option<Range<usize>> {
     Some(key.span()?.start..value.span()?.end)
 }
 

@@ -66,7 +66,7 @@ pub(crate) async fn answer_call(mut gate: Gate, call: Call) -> Result<Redacted, 
 /// Records what the broker refused, and gives the message for the agent. There is nothing in a note to run.
 /// `None` if the broker's rules are outdated, so that it must judge the call again.
 pub(crate) async fn answer_note(mut gate: Gate, note: RefusalNote) -> Option<Redacted> {
-    let snapshot = match gate.catch_up().await {
+    let snapshot = match gate.check_lock().await {
         Ok(snapshot) => snapshot.ok(),
         Err(locked) => return Some(fail(gate, locked)),
     };
@@ -79,7 +79,7 @@ pub(crate) async fn answer_note(mut gate: Gate, note: RefusalNote) -> Option<Red
     let absence = match (vault.catalog().find(&note.preset), snapshot) {
         _ if note.outline.is_none() => None,
         (Err(reason), _) => Some(Failure::refused(reason)),
-        (Ok(loaded), Some(snapshot)) => snapshot.check_not_taken_away(loaded).err(),
+        (Ok(loaded), Some(snapshot)) => snapshot.check_on_offer(loaded).err(),
         (Ok(_), None) => None,
     };
     Some(fail(gate, absence.unwrap_or_else(|| note.refusal.into())))
@@ -101,7 +101,7 @@ async fn run(gate: &mut Gate, call: Call) -> Result<Reply, Failure> {
     let report = match call.operation {
         Operation::Use { preset, action } => return use_preset(gate, &preset, action).await,
         Operation::GetSecret { name } => return reveal(gate, &name).await,
-        Operation::ListPresets => listing::presets(&session.vault, gate.catch_up().await?).await,
+        Operation::ListPresets => listing::presets(&session.vault, gate.check_lock().await?).await,
         // These two work while locked, and never wait for the store.
         Operation::Status => listing::status(&session.vault)?,
         Operation::Lock { reason } => {
@@ -123,7 +123,8 @@ async fn lock(session: &Session, reason: &str, client: &str) -> Result<()> {
 }
 
 async fn use_preset(gate: &mut Gate, name: &str, action: Action) -> Result<Reply, Failure> {
-    let _ = gate.catch_up().await?;
+    // Also takes up changed presets, before one is looked up.
+    let _needed_only_later = gate.check_lock().await?;
     let preset = gate.session().vault.catalog().find(name).map_err(Failure::refused)?.clone();
     // The broker has made the same check, and is not believed.
     let checked = policy::check(&preset.preset.rules, &action, Timestamp::now())?;

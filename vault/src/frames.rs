@@ -20,6 +20,13 @@ use crate::vault::Vault;
 
 const BYTES_IN_FLIGHT: usize = 24 << 20;
 
+enum Answer {
+    /// The result, or the error's message.
+    Reply(Result<Redacted, Redacted>),
+    /// The broker asked for them, or has judged a call by outdated ones.
+    CurrentRules,
+}
+
 struct Connection {
     session: Arc<Session>,
     broker: Sender<ToBroker>,
@@ -92,7 +99,7 @@ impl Connection {
     async fn start_call(&mut self, call: Call, bytes: usize) -> Result<()> {
         let held = self.admit(call.id, &call.client, bytes).await?;
         let gate = self.gate(call.id, calls::heading_of_call(&self.session.vault.catalog(), &call));
-        self.spawn(call.id, held, async move { Some(calls::answer_call(gate, call).await) });
+        self.spawn(call.id, held, async move { Answer::Reply(calls::answer_call(gate, call).await) });
         Ok(())
     }
 
@@ -100,7 +107,12 @@ impl Connection {
         ensure!(bytes <= NOTE_BYTES, "the broker sent an overlong note");
         let held = self.admit(note.id, &note.client, bytes).await?;
         let gate = self.gate(note.id, calls::heading_of_note(&self.session.vault.catalog(), &note));
-        self.spawn(note.id, held, async move { calls::answer_note(gate, note).await.map(Err) });
+        self.spawn(note.id, held, async move {
+            match calls::answer_note(gate, note).await {
+                Some(message) => Answer::Reply(Err(message)),
+                None => Answer::CurrentRules,
+            }
+        });
         Ok(())
     }
 
@@ -109,7 +121,7 @@ impl Connection {
         let vault = self.session.vault.clone();
         self.spawn(id, held, async move {
             vault.follow_the_log().await;
-            None
+            Answer::CurrentRules
         });
         Ok(())
     }
@@ -129,19 +141,13 @@ impl Connection {
         Gate::new(&self.session, heading, move |progress| drop(broker.send(&ToBroker::Progress { id, progress })))
     }
 
-    /// `answer` gives the result or the error. Where it gives neither, the broker gets the current rules.
-    fn spawn(
-        &mut self,
-        id: u64,
-        held: OwnedSemaphorePermit,
-        answer: impl Future<Output = Option<Result<Redacted, Redacted>>> + Send + 'static,
-    ) {
+    fn spawn(&mut self, id: u64, held: OwnedSemaphorePermit, answer: impl Future<Output = Answer> + Send + 'static) {
         let session = self.session.clone();
         let broker = self.broker.clone();
         let task = self.tasks.spawn(async move {
             match answer.await {
-                Some(answer) => reply(&session, &broker, id, answer).await,
-                None => {
+                Answer::Reply(answer) => reply(&session, &broker, id, answer).await,
+                Answer::CurrentRules => {
                     let offer = session.vault.presets.offer.borrow().clone();
                     if let Ok(written) = broker.send(&ToBroker::Current { id, offer }) {
                         written.wait().await;

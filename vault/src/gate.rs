@@ -22,6 +22,9 @@ use crate::session::Session;
 use crate::snapshot::Snapshot;
 use crate::subject::Subject;
 
+/// Or why the store is closed. That fails only what needs the store, so that a refusal still gives its own reason.
+type SnapshotIfOpen = Result<Arc<Snapshot>>;
+
 /// One attempt to use a secret. However it ends, even by being dropped, the audit log gets its outcome.
 pub struct Gate {
     session: Arc<Session>,
@@ -61,9 +64,9 @@ impl Gate {
                 None => {
                     let answer = self.ask_owner(subject, snapshot).await;
                     // Much can happen while a prompt is open. A lock counts before the answer.
-                    let caught_up = self.catch_up().await?;
+                    let after_the_prompt = self.check_lock().await?;
                     let authority = answer?;
-                    snapshot = caught_up?;
+                    snapshot = after_the_prompt?;
                     subject.check_in_force(&snapshot)?;
                     authority
                 }
@@ -80,9 +83,8 @@ impl Gate {
         Ok(Permit { authority, secrets: subject.secrets(), snapshot, clearance })
     }
 
-    /// Catches up with the log and the store, and fails if locked. A closed store is the inner error:
-    /// it fails only what needs the store, so that a refusal still gives its own reason.
-    pub(crate) async fn catch_up(&mut self) -> Result<Result<Arc<Snapshot>>, Failure> {
+    /// Reads the log afresh, and fails if locked.
+    pub(crate) async fn check_lock(&mut self) -> Result<SnapshotIfOpen, Failure> {
         let snapshot = self.session.vault.snapshot().await;
         let known = snapshot.as_ref().ok();
         self.row.use_snapshot(known.cloned());
@@ -91,7 +93,7 @@ impl Gate {
     }
 
     pub(crate) async fn check_in_force(&mut self, subject: Subject<'_>) -> Result<Arc<Snapshot>, Failure> {
-        let snapshot = self.catch_up().await??;
+        let snapshot = self.check_lock().await??;
         subject.check_in_force(&snapshot)?;
         Ok(snapshot)
     }

@@ -62,7 +62,7 @@ impl LivePresets {
 
     /// Tells the brokers, if anything has changed for them.
     pub fn update_offer(&self, snapshot: &Snapshot) {
-        let offered = snapshot.catalog.presets.iter().filter(|loaded| snapshot.check_not_taken_away(loaded).is_ok());
+        let offered = snapshot.catalog.presets.iter().filter(|loaded| snapshot.check_on_offer(loaded).is_ok());
         let presets = rules_as_json(offered.map(|loaded| &loaded.preset.rules));
         self.offer.send_if_modified(|offer| {
             let has_changed = offer.presets.get() != presets.get();

@@ -37,6 +37,11 @@ impl LoadedPreset {
         std::iter::successors(Some(self), |loaded| loaded.bastion.as_deref())
     }
 
+    /// Whether `name` is this preset or one of its bastions.
+    pub fn goes_through(&self, name: &str) -> bool {
+        self.with_bastions().any(|loaded| loaded.name() == name)
+    }
+
     /// Whether this allows no more than `before`, and trusts the same.
     pub fn only_narrows(&self, before: &Self) -> bool {
         self.changes_since(before).iter().all(|change| change.effect == Effect::Narrows)

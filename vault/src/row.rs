@@ -5,7 +5,7 @@ use std::sync::Arc;
 use policy::RateLimit;
 use protocol::operation::Operation;
 use protocol::text::{clip, prefix};
-use state::audit::{Outcome, Record, Start};
+use state::audit::{Decision, Outcome, Record, Start};
 use state::keys::Keys;
 
 use crate::authority::Authority;
@@ -16,6 +16,7 @@ use crate::snapshot::Snapshot;
 /// A text is scrubbed this far, and then cut well short of that.
 const SCRUBBED_BYTES: usize = 16 << 10;
 const RECORDED_BYTES: usize = 2500;
+const NOT_KEPT: &str = "(not kept, as the store was closed; nothing was sent)";
 
 /// What the row says of a call from its start.
 pub struct Heading {
@@ -110,25 +111,30 @@ impl Row {
     }
 
     fn scrubbed(&self, mut record: Record) -> Record {
-        if self.snapshot.is_none() && record.summary.is_some() {
-            // With no fingerprints at hand, a secret in the agent's text could not be taken out.
-            record.summary = Some("(not kept, as the store was closed; nothing was sent)".to_owned());
-        }
         let catalog = self.session.vault.catalog();
         let called = catalog.get(&self.preset).map(Arc::as_ref);
-        let mut agents_texts = vec![&mut record.summary, &mut record.outcome_data, &mut record.client];
+        // Only a refusal repeats what the agent wrote. Other failures are in our own words.
+        let is_refusal = record.decision.as_deref() == Some(Decision::Refused.word());
+        let mut agents_texts = vec![&mut record.summary, &mut record.client];
+        if is_refusal || self.snapshot.is_some() {
+            agents_texts.push(&mut record.outcome_data);
+        }
         // Our own names are not the agent's text, and rate limits and filters go by them.
-        if called.is_none() {
+        if called.is_none() && self.preset != "*" {
             agents_texts.push(&mut record.preset);
         }
         if !record.action.as_deref().is_some_and(Operation::is_tool) {
             agents_texts.push(&mut record.action);
         }
         for text in agents_texts.into_iter().flatten() {
-            if let Some(snapshot) = &self.snapshot {
-                *text = self.session.vault.scrub_for_owner(snapshot, called, prefix(text, SCRUBBED_BYTES));
-            }
-            *text = clip(text, RECORDED_BYTES);
+            *text = match &self.snapshot {
+                Some(snapshot) => {
+                    let scrubbed = self.session.vault.scrub_for_owner(snapshot, called, prefix(text, SCRUBBED_BYTES));
+                    clip(&scrubbed, RECORDED_BYTES)
+                }
+                // With no fingerprints at hand, a secret in it could not be taken out.
+                None => NOT_KEPT.to_owned(),
+            };
         }
         record
     }

@@ -60,8 +60,8 @@ impl Snapshot {
         Ok(())
     }
 
-    /// Fails if the preset was taken away while this server ran.
-    pub fn check_not_taken_away(&self, loaded: &LoadedPreset) -> Result<(), Failure> {
+    /// Fails if the preset was withdrawn while this server ran, and has not been sealed since.
+    pub fn check_on_offer(&self, loaded: &LoadedPreset) -> Result<(), Failure> {
         if self.withdrawn.contains(loaded.name()) && self.seal_of(loaded) == Seal::Missing {
             return Err(withdrawal_of(loaded.name()));
         }
@@ -76,7 +76,7 @@ impl Snapshot {
         {
             return true;
         }
-        self.check_not_taken_away(loaded).is_err()
+        self.check_on_offer(loaded).is_err()
     }
 }
 

@@ -81,9 +81,9 @@ impl<M: Message> Receiver<M> {
 impl<M: Message> Sender<M> {
     /// Queues `message`. A peer that has gone is not an error here: the receiver reports it.
     pub fn send(&self, message: &M) -> Result<Written, frame::BadFrame> {
-        let (written, notice) = oneshot::channel();
+        let (written, has_left) = oneshot::channel();
         let _ = self.queue.send(Queued { frame: frame::encode(message)?, _written: written });
-        Ok(Written(notice))
+        Ok(Written(has_left))
     }
 }
 

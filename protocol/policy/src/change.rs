@@ -11,6 +11,7 @@ use crate::http::rule::Rule;
 use crate::http::rules::HttpRules;
 use crate::kinds::Allow;
 use crate::preset::Preset;
+use crate::secret_name::looks_like_a_key;
 use crate::ssh::command::NamedCommand;
 use crate::ssh::rules::SshRules;
 use crate::unlisted::Unlisted;
@@ -81,8 +82,8 @@ impl Comparison<'_> {
             ("denied_paths" | "denied_commands" | "hidden_fields", ..) => {
                 self.compare_lists(key, old, new, Narrows, Widens)
             }
-            // A key may have been pasted here in place of a secret's name, so the value is not repeated.
-            _ if key == "auth" || key.ends_with("secret") => self.note(Widens, format!("{key} has changed")),
+            ("auth", ..) => self.compare_auth(old, new),
+            _ if key.ends_with("secret") => self.note(Widens, described_change(key, old, new, true)),
             _ => {
                 let effect = widens_if(!self.value_narrows(key, new));
                 self.note(effect, format!("{key} was {}, and is {}", shown(old), shown(new)));
@@ -114,6 +115,16 @@ impl Comparison<'_> {
             "unlisted" => after.rules.allow.unlisted() == Unlisted::Refuse,
             "allow_sftp" => new.as_bool() != Some(true),
             _ => false,
+        }
+    }
+
+    fn compare_auth(&mut self, old: &Value, new: &Value) {
+        let keys: BTreeSet<&String> = [old, new].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect();
+        let secrets = [self.before.secrets(), self.after.secrets()].concat();
+        for key in keys.into_iter().filter(|key| old[key] != new[key]) {
+            let is_secret = |value: &Value| value.as_str().is_some_and(|name| secrets.contains(&name.trim()));
+            let names_a_secret = is_secret(&old[key]) || is_secret(&new[key]);
+            self.note(Effect::Widens, described_change(&format!("auth.{key}"), &old[key], &new[key], names_a_secret));
         }
     }
 
@@ -183,6 +194,15 @@ impl Comparison<'_> {
     fn note(&mut self, effect: Effect, text: String) {
         self.changes.push(Change { effect, text });
     }
+}
+
+/// A key may have been pasted in place of a secret's name, and is then not repeated.
+fn described_change(key: &str, old: &Value, new: &Value, names_a_secret: bool) -> String {
+    let (old, new) = (shown(old), shown(new));
+    if names_a_secret && (looks_like_a_key(&old) || looks_like_a_key(&new)) {
+        return format!("{key} has changed");
+    }
+    format!("{key} was {old}, and is {new}")
 }
 
 fn widens_if(condition: bool) -> Effect {

@@ -167,9 +167,24 @@ impl Preset {
         trust
     }
 
+    /// The keys of `auth` that name no secret. A bearer token is the usual way, and needs no line.
+    fn describe_sign_in(&self) -> Option<Field> {
+        let table: serde_json::Value = serde_json::from_str(&self.canonical).ok()?;
+        let auth = table["auth"].as_object().filter(|auth| auth["type"] != "bearer")?;
+        let secrets = self.secrets();
+        let mut parts = Vec::new();
+        for (key, value) in auth {
+            if !value.as_str().is_some_and(|name| secrets.contains(&name.trim())) {
+                parts.push(format!("{key} = {value}"));
+            }
+        }
+        Some(Field::new("Signs in with", parts.join(", ")))
+    }
+
     /// What the preset allows. Nothing is left out, since a yes seals all of it.
     pub fn describe_reach(&self) -> Vec<Field> {
         let mut fields = self.rules.allow.list().describe();
+        fields.extend(self.describe_sign_in());
         if let Some(limit) = self.rate_limit {
             fields.push(Field::new("At most", limit.to_string()));
         }

@@ -51,6 +51,16 @@ impl ResultLimits {
         })
     }
 
+    /// Whether these limits keep back no field that `earlier` showed.
+    pub fn shows_all_that(&self, earlier: &Self) -> bool {
+        let selects_as_much = match (&self.fields, &earlier.fields) {
+            (None, _) => true,
+            (Some(_), None) => false,
+            (Some(new), Some(old)) => old.paths.iter().all(|path| new.paths.contains(path)),
+        };
+        selects_as_much && self.hidden.iter().all(|name| earlier.hidden.contains(name))
+    }
+
     /// How much of a body is worth reading.
     pub fn read_limit(&self) -> usize {
         self.max_bytes.filter(|_| self.fields.is_none()).unwrap_or(limits::RESPONSE_BYTES)

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use admin::{Admin, Proposal};
 use anyhow::{Context as _, Result, bail, ensure};
-use policy::{Approval, Preset, missing_secret};
+use jiff::Timestamp;
+use policy::{Approval, Preset, looks_like_a_key, missing_secret};
 use protocol::text::shell_word;
 use state::lock::Narrowing;
 use toml_edit::Table;
@@ -34,13 +35,15 @@ pub struct Adding {
     pub needs_secrets: bool,
 }
 
-/// When an edit that widens is written to config.toml.
+/// When an edit is written to config.toml.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Saving {
     /// Then the owner is asked, if the preset can run a call without a prompt. After a no it is unconfirmed.
     AtOnce,
     /// The owner is always asked, and a no changes nothing.
     AfterYes,
+    /// The edit can only narrow, so nobody is asked, even if the file already had it.
+    AsNarrowing,
 }
 
 /// Writes nothing unless the preset is valid.
@@ -75,16 +78,18 @@ pub fn adjust(context: &Context, name: &str, done: &str, saving: Saving, change:
     let versions = Versions::of(&edit)?;
     let after = valid(&versions.after, name)?;
     let before = versions.before.get(name);
-    let is_new = |warning: &&String| before.is_none_or(|before| !before.preset.warnings.contains(warning));
-    warn_of_each(after.preset.warnings.iter().filter(is_new).map(|warning| format!("preset `{name}`: {warning}")));
+    check_new_parts(context, before.map(|before| &before.preset), &after.preset)?;
 
-    if before.is_some_and(|before| !after.is_same_as(before) && after.only_narrows(before)) {
+    let admin = context.admin().ok();
+    let known_to_narrow = saving == Saving::AsNarrowing;
+    if let Some(narrower) = narrowing::find_narrower(context, admin.as_ref(), name, &versions, change, known_to_narrow)
+    {
         edit.save()?;
-        narrowing::tighten(context, name, &versions, change)?;
+        narrowing::tighten(context, admin.as_ref(), name, &versions, narrower)?;
         eprintln!("{done} {IN_FORCE}");
         return Ok(());
     }
-    if saving == Saving::AtOnce {
+    if saving != Saving::AfterYes {
         edit.save()?;
         eprintln!("{done}");
         return confirm_saved(context, &versions, after);
@@ -101,6 +106,24 @@ pub fn adjust(context: &Context, name: &str, done: &str, saving: Saving, change:
     edit.save()?;
     admin.bring_into_force(agreed)?;
     eprintln!("{done} {IN_FORCE}");
+    if let Err(expired) = after.preset.rules.check_expiry(Timestamp::now()) {
+        warn(format!("every call is still refused: {expired}"));
+    } else if after.preset.rules.approval == Approval::Deny {
+        warn(format!("every call is still refused, as the policy of `{name}` is deny"));
+    }
+    Ok(())
+}
+
+/// Warns of what the edit brings in, and keeps a pasted key out of the file.
+fn check_new_parts(context: &Context, before: Option<&Preset>, after: &Preset) -> Result<()> {
+    for warning in after.warnings.iter().filter(|warning| before.is_none_or(|old| !old.warnings.contains(warning))) {
+        warn(format!("preset `{}`: {warning}", after.name()));
+    }
+    let Some(old_secrets) = before.map(Preset::secrets).filter(|old| *old != after.secrets()) else { return Ok(()) };
+    for secret in missing_secrets(context, after)?.into_iter().filter(|secret| !old_secrets.contains(secret)) {
+        ensure!(!looks_like_a_key(secret), "nothing was changed: {}", missing_secret(secret));
+        warn(missing_secret(secret));
+    }
     Ok(())
 }
 
@@ -155,7 +178,7 @@ fn confirm_saved(context: &Context, versions: &Versions, loaded: &Arc<LoadedPres
     if matches!(is_confirmed, Ok(true)) {
         eprintln!("{IN_FORCE}");
     } else if loaded.preset.needs_seal() {
-        is_confirmed.with_context(|| format!("the preset is saved, but each call will ask you until {cure}"))?;
+        is_confirmed.with_context(|| format!("the preset is saved, but is not confirmed. Until {cure}, running servers keep their rules, and in new ones each call will ask you"))?;
     } else if loaded.preset.rules.approval != Approval::Deny {
         eprintln!(
             "Its prompts will say that it is new or changed until you run {cure}. Running servers wait for that too."

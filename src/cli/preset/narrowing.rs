@@ -1,10 +1,12 @@
 //! Bringing an edit that allows less to running servers. Nobody is asked.
 
+use std::sync::Arc;
+
 use admin::{Admin, Edited};
 use anyhow::Result;
 use protocol::text::shell_word;
 use state::lock::Narrowing;
-use vault::Catalog;
+use vault::{Catalog, LoadedPreset};
 
 use crate::context::Context;
 use crate::edit::ConfigEdit;
@@ -40,18 +42,75 @@ impl Versions {
     }
 }
 
-pub fn tighten(context: &Context, name: &str, versions: &Versions, change: Change<'_>) -> Result<()> {
-    let admin = context.admin().ok();
-    let admin = admin.as_ref();
-    match admin.and_then(|admin| narrow_confirmed_version(context, admin, name, versions, change)) {
-        Some(confirmed) => {
-            tell_servers(context, admin, name, Narrowing::Tighten, confirmed.edited(name))?;
-            warn(format!(
-                "config.toml has another edit of `{name}`, which waits for `mcp-warden preset confirm {}`",
-                shell_word(name)
-            ));
-        }
-        None => tell_servers(context, admin, name, Narrowing::Tighten, versions.edited(name))?,
+/// What running servers are given after an edit that needs no yes.
+pub enum Narrower {
+    /// The preset as config.toml now has it.
+    File,
+    /// The same. The file had an unconfirmed edit, and now allows no more than this confirmed version.
+    FileSince(Arc<LoadedPreset>),
+    /// The confirmed version with the same edit, as the file has another that is still unconfirmed.
+    ConfirmedCopy(Box<Versions>),
+}
+
+/// `None` if the edit needs the owner. One that changes nothing does too, unless it is `known_to_narrow`.
+pub fn find_narrower(
+    context: &Context,
+    admin: Option<&Admin<'_>>,
+    name: &str,
+    versions: &Versions,
+    change: Change<'_>,
+    known_to_narrow: bool,
+) -> Option<Narrower> {
+    let Edited { before, after, .. } = versions.edited(name)?;
+    let confirmed = admin.and_then(|admin| admin.confirmed_version(&versions.before, name).ok()?);
+    let Some(confirmed) = confirmed.filter(|confirmed| !confirmed.is_same_as(before)) else {
+        return (after.only_narrows(before) && (known_to_narrow || !after.is_same_as(before)))
+            .then_some(Narrower::File);
+    };
+    if after.only_narrows(&confirmed) {
+        return Some(Narrower::FileSince(confirmed));
+    }
+    if !after.only_narrows(before) {
+        return None;
+    }
+    let Some(copy) = edit_a_copy(context, &confirmed, change) else { return Some(Narrower::File) };
+    copy.after.get(name)?.only_narrows(&confirmed).then(|| Narrower::ConfirmedCopy(Box::new(copy)))
+}
+
+/// `None` if the confirmed version cannot be made again, since a file that it trusts has changed.
+fn edit_a_copy(context: &Context, confirmed: &LoadedPreset, change: Change<'_>) -> Option<Versions> {
+    let text = confirmed.with_bastions().map(|loaded| loaded.preset.to_toml()).collect();
+    let mut edit = ConfigEdit::of_text(&context.home, text).ok()?;
+    if !edit.before.get(confirmed.name())?.is_same_as(confirmed) {
+        return None;
+    }
+    // It fails where it removes what only the file has.
+    let _ = change(&mut edit);
+    Versions::of(&edit).ok().filter(|copy| copy.after.get(confirmed.name()).is_some())
+}
+
+pub fn tighten(
+    context: &Context,
+    admin: Option<&Admin<'_>>,
+    name: &str,
+    versions: &Versions,
+    narrower: Narrower,
+) -> Result<()> {
+    let cure = format!("`mcp-warden preset confirm {}`", shell_word(name));
+    let in_file = versions.edited(name);
+    let edited = match &narrower {
+        Narrower::File => in_file,
+        Narrower::FileSince(confirmed) => in_file.map(|edited| Edited { before: confirmed, ..edited }),
+        Narrower::ConfirmedCopy(copy) => copy.edited(name),
+    };
+    tell_servers(context, admin, name, Narrowing::Tighten, edited)?;
+    let is_confirmed = |admin: &Admin<'_>| matches!(admin.confirmed_version(&versions.after, name), Ok(Some(_)));
+    if matches!(narrower, Narrower::ConfirmedCopy(_)) {
+        warn(format!("config.toml has another edit of `{name}`, which waits for {cure}"));
+    } else if admin.is_none() && context.has_store()? {
+        warn(format!("the store cannot be opened, so `{name}` has lost its seal. Its calls ask you until {cure}"));
+    } else if !admin.is_some_and(is_confirmed) {
+        warn(format!("`{name}` is not confirmed. Until {cure}, servers ask about its calls or refuse them"));
     }
     tighten_dependents(context, admin, name, versions)
 }
@@ -73,25 +132,6 @@ pub fn tell_servers(
 ) -> Result<()> {
     warn_of_each(admin::narrow(&context.home, admin, name, how, edited)?.warnings());
     Ok(())
-}
-
-/// Where config.toml has an unconfirmed edit, servers run on the confirmed version, so that is the one to narrow.
-fn narrow_confirmed_version(
-    context: &Context,
-    admin: &Admin<'_>,
-    name: &str,
-    versions: &Versions,
-    change: Change<'_>,
-) -> Option<Versions> {
-    let confirmed = admin.confirmed_version(&versions.before, name).ok()??;
-    if versions.before.get(name)?.is_same_as(&confirmed) {
-        return None;
-    }
-    let text = confirmed.with_bastions().map(|loaded| loaded.preset.to_toml()).collect();
-    let mut edit = ConfigEdit::of_text(&context.home, text).ok()?;
-    change(&mut edit).ok()?;
-    let narrowed = Versions::of(&edit).ok()?;
-    narrowed.after.get(name)?.only_narrows(&confirmed).then_some(narrowed)
 }
 
 /// Their seals are passed on with the bastion's. One that is not confirmed as it stands is left as it is.

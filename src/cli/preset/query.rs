@@ -74,7 +74,7 @@ impl RemoveQuery {
             };
             edit.remove_item("preset", &self.preset, "queries", index)
         };
-        change::adjust(context, &self.preset, &format!("Removed query `{}`.", self.query), Saving::AtOnce, &edit)
+        change::adjust(context, &self.preset, &format!("Removed query `{}`.", self.query), Saving::AsNarrowing, &edit)
     }
 }
 

@@ -3,6 +3,7 @@
 use anyhow::{Result, anyhow, bail, ensure};
 use policy::{Allow, Approval, HttpRules, Pattern, Rule, SshRules};
 use protocol::text::visible;
+use regex::Regex;
 use toml_edit::{InlineTable, Value};
 
 use super::change::{self, Saving};
@@ -20,7 +21,7 @@ pub struct AllowCommand {
     /// The preset
     name: String,
     /// Methods and a path, or a command for SSH. A path or a command is a regular expression that matches all of it
-    #[arg(value_name = "RULE", required_unless_present = "header", trailing_var_arg = true)]
+    #[arg(value_name = "RULE", required_unless_present = "header")]
     words: Vec<String>,
 }
 
@@ -32,7 +33,7 @@ pub struct DenyCommand {
     /// The preset
     name: String,
     /// Methods and a path, a path for every method, or a command for SSH
-    #[arg(value_name = "RULE", required = true, trailing_var_arg = true)]
+    #[arg(value_name = "RULE", required = true)]
     words: Vec<String>,
 }
 
@@ -43,7 +44,7 @@ impl AllowCommand {
             let done = format!("Preset `{name}` now lets agents set the header {}.", visible(header));
             return change::adjust(context, name, &done, Saving::AfterYes, &|edit| allow_header(edit, name, header));
         }
-        let text = self.words.join(" ");
+        let text = rule_in(&self.words)?;
         let done = format!("Preset `{name}` now allows {}.", visible(&text));
         change::adjust(context, name, &done, Saving::AfterYes, &|edit| allow(edit, name, &text))
     }
@@ -52,10 +53,27 @@ impl AllowCommand {
 impl DenyCommand {
     pub fn run(self, context: &Context) -> Result<()> {
         let name = &self.name;
-        let text = self.words.join(" ");
+        let text = rule_in(&self.words)?;
         let done = format!("Preset `{name}` now refuses {}.", visible(&text));
-        change::adjust(context, name, &done, Saving::AtOnce, &|edit| deny(edit, name, &text))
+        change::adjust(context, name, &done, Saving::AsNarrowing, &|edit| deny(edit, name, &text))
     }
+}
+
+/// The words as one rule. A second path, or a query, would make a pattern that misses what was meant.
+fn rule_in(words: &[String]) -> Result<String> {
+    let text = words.join(" ");
+    let is_route = Rule::parse(&text).is_ok();
+    let is_paths = words.len() > 1 && words.iter().all(|word| word.starts_with('/'));
+    ensure!(
+        !(is_paths || (is_route && words.len() > 2)),
+        "give one rule at a time, and quote a path or a command that has several words"
+    );
+    let has_query = Regex::new(r"[^(\[]\?[\w-]+=")?.is_match(&text);
+    ensure!(
+        !(has_query && (is_route || text.starts_with('/'))),
+        "a rule matches the path alone, so leave the query out"
+    );
+    Ok(text)
 }
 
 /// Adds a rule, and takes back a denial of exactly the same.

@@ -46,12 +46,13 @@ impl Set {
         let name = &self.name;
         let (key, parents) = path.split_last().context("the key is empty")?;
         let Some(text) = &self.value else {
-            if parents.is_empty() {
-                return edit.unset("preset", name, key);
-            }
-            return edit
-                .change("preset", name, |preset| table_at(preset, parents).map(|table| drop(table.remove(key))));
+            let was_there = edit.unset_path("preset", name, path)?;
+            ensure!(was_there, "preset `{name}` has no key `{}`", visible(&self.key));
+            return Ok(());
         };
+        if edit.has_tables("preset", name, key) && parents.is_empty() {
+            edit.unset_path("preset", name, path)?;
+        }
         let set = |edit: &mut ConfigEdit, value: Value| {
             edit.change("preset", name, |preset| {
                 table_at(preset, parents).map(|table| set_keeping_comment(table, key, value))

@@ -55,7 +55,12 @@ impl Export {
             if let Some(file) = &loaded.preset.ca_file {
                 warn(format!("preset `{}` needs the file {file}, which you must pass on too", loaded.name()));
             }
-            tables.push(ConfigEdit::render("preset", table_of(&loaded.preset)?));
+            let table = table_of(&loaded.preset)?;
+            // Comparing them with the store would let whoever edits the config test guesses.
+            if table.contains_key("headers") {
+                warn(format!("preset `{}` has fixed `headers`. Check that they hold nothing private", loaded.name()));
+            }
+            tables.push(ConfigEdit::render("preset", table));
         }
         print!("{}", tables.join("\n"));
         Ok(())

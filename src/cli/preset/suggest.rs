@@ -2,7 +2,7 @@
 
 use std::io::IsTerminal;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Result, ensure};
 use policy::{Allow, Entry, MissingRule, Preset, prompts};
 use protocol::operation::Action;
 use protocol::text::{shell_word, visible};
@@ -26,14 +26,16 @@ const MARKS: [&str; 2] = [protocol::REDACTION_MARK, "… [cut: "];
 
 /// Propose rules for the calls in the log that a preset does not list, and show the rules that nothing has used
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  mcp-warden preset suggest github\n  mcp-warden preset suggest github --apply 1,3")]
+#[command(
+    after_help = "Examples:\n  mcp-warden preset suggest github\n  mcp-warden preset suggest github --apply 1,r2"
+)]
 pub struct Suggest {
     /// The preset
     name: String,
     /// Read only the calls since this time, or for this long back, such as 7d
     #[arg(long, value_name = "WHEN", value_parser = values::past_time)]
     since: Option<jiff::Timestamp>,
-    /// Apply these: their numbers, `new` for every new rule, or `all` [default: ask on a terminal]
+    /// Apply these: their labels, such as 1,r2, `new` for every new rule, or `all` [default: ask on a terminal]
     #[arg(long, value_name = "LIST")]
     apply: Option<String>,
 }
@@ -42,12 +44,21 @@ pub struct Suggest {
 #[derive(Default)]
 struct Usage {
     missing: Vec<MissingRule>,
+    /// The owner said no to these, so they are not proposed.
+    declined: Vec<MissingRule>,
     sent: Vec<Action>,
 }
 
 enum Item {
-    Add(Suggestion),
-    Remove(Entry),
+    Add {
+        number: usize,
+        suggestion: Suggestion,
+    },
+    /// Its number is its place among all the preset's rules, which no later call changes.
+    Remove {
+        number: usize,
+        entry: Entry,
+    },
 }
 
 impl Suggest {
@@ -61,8 +72,7 @@ impl Suggest {
         for event in Reader::open(&context.home)?.list(&filter)?.iter().rev() {
             usage.note(preset, event);
         }
-        let mut items: Vec<Item> = suggest(&usage.missing).into_iter().map(Item::Add).collect();
-        items.extend(preset.rules.allow.unused(&usage.sent).into_iter().map(Item::Remove));
+        let items = usage.into_items(&preset.rules.allow);
         if items.is_empty() {
             println!(
                 "Nothing to suggest: the log has no call that `{name}` does not list, and every rule has been used."
@@ -74,7 +84,7 @@ impl Suggest {
         let answer = match self.apply {
             Some(answer) => answer.to_lowercase(),
             None if std::io::stdin().is_terminal() => {
-                context.terminal.ask("Apply which? [numbers, new, all, or none] ")?
+                context.terminal.ask("Apply which? [labels, new, all, or none] ")?
             }
             None => {
                 eprintln!("To apply some: mcp-warden preset suggest {} --apply 1,2", shell_word(name));
@@ -96,59 +106,78 @@ impl Usage {
         let Some(action) = prompts::action_in_summary(preset, &event.action, &event.summary) else { return };
         let is_one_of =
             |decisions: &[Decision]| decisions.iter().any(|it| event.decision.as_deref() == Some(it.word()));
-        // What the owner said no to is not proposed again.
-        if !is_one_of(&[Decision::Denied]) && !MARKS.iter().any(|mark| event.summary.contains(mark)) {
+        if is_one_of(&[Decision::Denied]) {
+            self.declined.extend(preset.rules.allow.missing_rule(&action));
+        } else if !MARKS.iter().any(|mark| event.summary.contains(mark)) {
             self.missing.extend(preset.rules.allow.missing_rule(&action));
         }
         if is_one_of(&[Decision::Auto, Decision::Approved, Decision::Windowed]) {
             self.sent.push(action);
         }
     }
+
+    fn into_items(mut self, allow_list: &Allow) -> Vec<Item> {
+        self.missing.retain(|missing| !self.declined.contains(missing));
+        let mut items = Vec::new();
+        for (number, suggestion) in (1..).zip(suggest(&self.missing)) {
+            items.push(Item::Add { number, suggestion });
+        }
+        let unused = allow_list.unused(&self.sent);
+        for (number, entry) in (1..).zip(allow_list.unused(&[])) {
+            if unused.iter().any(|unused| (unused.key, unused.index) == (entry.key, entry.index)) {
+                items.push(Item::Remove { number, entry });
+            }
+        }
+        items
+    }
+}
+
+impl Item {
+    fn label(&self) -> String {
+        match self {
+            Self::Add { number, .. } => number.to_string(),
+            Self::Remove { number, .. } => format!("r{number}"),
+        }
+    }
 }
 
 fn print_items(items: &[Item]) {
     let mut last_heading = "";
-    for (number, item) in (1..).zip(items) {
+    for item in items {
         let (heading, line) = match item {
-            Item::Add(new) => {
+            Item::Add { suggestion: new, .. } => {
                 let calls = if new.calls == 1 { "1 call:".to_owned() } else { format!("{} calls, such as", new.calls) };
                 ("New rules, for calls that none lists:", format!("allow {}  ({calls} {})", new.rule(), new.example))
             }
-            Item::Remove(entry) => {
+            Item::Remove { entry, .. } => {
                 ("Unused by any call in the log:", format!("remove {} from {}", entry.text, entry.key))
             }
         };
         if std::mem::replace(&mut last_heading, heading) != heading {
             println!("{heading}");
         }
-        println!("{number:3}. {}", visible(&line));
+        println!("{:>4}. {}", item.label(), visible(&line));
     }
 }
 
 fn choose<'a>(items: &'a [Item], answer: &str) -> Result<Vec<&'a Item>> {
-    let mut is_chosen = vec![false; items.len()];
-    for word in answer.split([',', ' ']).filter(|word| !word.is_empty()) {
-        match word {
-            "none" => {}
-            "all" => is_chosen.fill(true),
-            "new" => is_chosen[..items.iter().take_while(|item| matches!(item, Item::Add(_))).count()].fill(true),
-            _ => {
-                let place = word.parse::<usize>().ok().and_then(|number| is_chosen.get_mut(number.checked_sub(1)?));
-                let problem = || {
-                    format!("nothing was changed, as `{}` is not one of the numbers, new, all or none", visible(word))
-                };
-                *place.with_context(problem)? = true;
-            }
-        }
+    let words: Vec<&str> = answer.split([',', ' ']).filter(|word| !word.is_empty()).collect();
+    for word in &words {
+        let is_known = ["new", "all", "none"].contains(word) || items.iter().any(|item| item.label() == *word);
+        ensure!(is_known, "nothing was changed, as `{}` is not one of the labels, new, all or none", visible(word));
     }
-    Ok(items.iter().zip(is_chosen).filter_map(|(item, is_chosen)| is_chosen.then_some(item)).collect())
+    let is_chosen = |item: &&Item| {
+        let is_new = matches!(item, Item::Add { .. });
+        words.iter().any(|word| *word == "all" || (*word == "new" && is_new) || *word == item.label())
+    };
+    Ok(items.iter().filter(is_chosen).collect())
 }
 
 fn apply(edit: &mut ConfigEdit, name: &str, chosen: &[&Item]) -> Result<()> {
     for item in chosen {
         match item {
-            Item::Add(new) => allow(edit, name, &new.rule())?,
-            Item::Remove(entry) => remove(edit, name, entry)?,
+            Item::Add { suggestion: new, .. } => allow(edit, name, &new.rule())?,
+            Item::Remove { entry, .. } => remove(edit, name, entry)?,
         }
     }
     Ok(())

@@ -9,6 +9,6 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let Some(json) = Json::parse(text) else { return };
     assert_eq!(serde_json::from_str::<Value>(json.text()).ok(), serde_json::from_str::<Value>(text).ok());
     if let Some(cut) = cut(&json, 64) {
-        assert!(cut.kept.text().len() <= 64 && Json::parse(cut.kept.text()).is_some());
+        assert!(cut.start.text().len() <= 64 && Json::parse(cut.start.text()).is_some());
     }
 });

@@ -85,12 +85,13 @@ impl Admin<'_> {
         Ok(self.keys.commands.contains_key(name) || self.secret_is(name, &value_in(backup, name)?)? == Some(false))
     }
 
-    pub fn restore_secret(&self, backup: &Backup, name: &str) -> Result<()> {
+    /// Returns whether anything changed.
+    pub fn restore_secret(&self, backup: &Backup, name: &str) -> Result<bool> {
         let value = value_in(backup, name)?;
         if self.secret_is(name, &value)? == Some(true) && self.keys.has_fingerprint(name) {
-            return Ok(());
+            return Ok(false);
         }
-        self.add_secret(name, &value)
+        self.add_secret(name, &value).map(|()| true)
     }
 }
 

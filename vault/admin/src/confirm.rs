@@ -6,9 +6,9 @@ use anyhow::{Result, bail};
 use policy::Settings;
 use policy::prompts::{self, Unconfirmed};
 use protocol::prompt::Prompt;
-use state::audit::{Control, Decision, Record};
+use state::audit::{Control, Decision, Generation, Record};
 use state::seals::Seals;
-use vault::{Catalog, LoadedPreset};
+use vault::{Catalog, Failure, FailureKind, LoadedPreset};
 
 use crate::admin::Admin;
 use crate::consent::Presence;
@@ -37,13 +37,22 @@ impl Admin<'_> {
 
     /// A no is recorded here.
     pub fn ask_to_confirm<'a>(&mut self, proposal: Proposal<'a>) -> Result<Agreed<'a>> {
+        let asked_in = self.log.generation()?;
         let prompt = self.prompt_for(&proposal)?;
         let answer = match proposal.settings {
             Some(_) => self.ask_about_settings(prompt),
             None => self.ask(self.bot_in_force(), prompt, Presence::Optional),
         };
         let failure = match answer {
-            Ok(decision) => return Ok(Agreed { proposal, decision }),
+            Ok(decision) => match self.changed_since(asked_in, &proposal)? {
+                None => return Ok(Agreed { proposal, decision }),
+                Some(name) => {
+                    let reason = format!(
+                        "preset `{name}` changed meanwhile, and this yes would undo that. Run the command again"
+                    );
+                    Failure::new(FailureKind::Refused, reason)
+                }
+            },
             Err(failure) => failure,
         };
         let of_presets = proposal.presets.iter().map(|loaded| self.record_of_preset(loaded));
@@ -66,6 +75,13 @@ impl Admin<'_> {
             self.record(record_of_settings(settings).decided(decision))?;
         }
         Ok(())
+    }
+
+    /// A preset of the proposal that another command has confirmed, narrowed or taken away.
+    fn changed_since(&self, asked_in: Generation, proposal: &Proposal<'_>) -> Result<Option<String>> {
+        let endings = self.log.endings_since(asked_in)?;
+        let mut names = endings.withdrawn.into_iter().chain(endings.changed);
+        Ok(names.find(|name| proposal.presets.iter().any(|loaded| loaded.goes_through(name))))
     }
 
     fn prompt_for(&self, proposal: &Proposal<'_>) -> Result<Prompt> {

@@ -82,7 +82,8 @@ impl HiddenFields<'_> {
 
     /// A string may hold JSON, or a link with the field in its query. `None` if it needs no change.
     fn hide_in_string(self, token: &str, levels_left: usize) -> Option<Json> {
-        let may_hold_a_label = token.bytes().any(|byte| matches!(byte, b'\\' | b'\'' | b'=' | b'%' | b'&'));
+        let may_hold_a_label =
+            token.bytes().any(|byte| matches!(byte, b'\\' | b'\'' | b'=' | b':' | b'<' | b'%' | b'&'));
         let text = may_hold_a_label.then(|| string(token)).flatten()?;
         let inner = Json::parse(&text).filter(|inner| is_container(inner.text()) || inner.text().starts_with('"'));
         if let Some(inner) = inner.filter(|_| levels_left > 0) {
@@ -106,20 +107,25 @@ impl HiddenFields<'_> {
         let mut places = Vec::new();
         for name in self.0.iter().filter(|name| !name.is_empty()) {
             let name = name.to_ascii_lowercase();
-            places.extend(memchr::memmem::find_iter(&text, &name).map(|start| start..start + name.len()));
+            // A form spells a space as `+`.
+            let in_a_form = name.contains(' ').then(|| name.replace(' ', "+"));
+            for spelling in [name].into_iter().chain(in_a_form) {
+                places.extend(memchr::memmem::find_iter(&text, &spelling).map(|start| start..start + spelling.len()));
+            }
         }
         places
     }
 
-    /// Names that a value follows: `name=`, `"name":` and `"name"=>`, each with its sign.
+    /// Names that a value follows: `name=`, `name:`, `"name":`, `"name"=>` and `<name>`, each with its sign.
     fn labels_in(self, text: &[u8]) -> Vec<Range<usize>> {
         let mut labels = Vec::new();
         for name in self.names_in(text) {
             let is_a_words_end = text[..name.start].last().is_some_and(u8::is_ascii_alphanumeric);
             let rest = &text[name.end..];
             let quoting = rest.iter().take_while(|byte| matches!(byte, b'"' | b'\'' | b'\\')).count();
-            let rest = if quoting > 0 { rest[quoting..].trim_ascii_start() } else { rest };
-            if !is_a_words_end && (rest.starts_with(b"=") || (quoting > 0 && rest.starts_with(b":"))) {
+            let is_a_tag = text[..name.start].ends_with(b"<") && matches!(rest.first(), Some(b'>' | b' '));
+            let rest = if is_a_tag { rest } else { rest[quoting..].trim_ascii_start() };
+            if is_a_tag || (!is_a_words_end && matches!(rest.first(), Some(b'=' | b':'))) {
                 labels.push(name.start..text.len() - rest.len() + 1);
             }
         }

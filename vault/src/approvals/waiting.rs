@@ -65,7 +65,7 @@ impl Approvals {
                 _ = self.input_ended.wait() => return Err(nobody_waits()),
                 Some(ended) = prompt.ended() => {
                     if !ended.good_until.has_passed() {
-                        return self.accept(vault, &prompt, ended.answer?);
+                        return self.accept(vault, question.subject, &prompt, ended.answer?);
                     }
                     prompt = self.show(vault, &question)?;
                 }
@@ -96,11 +96,17 @@ impl Approvals {
         Ok(OpenPrompt::show(question.subject.identity(), asking))
     }
 
-    /// A yes does not outlive a lock, even one that has ended.
-    fn accept(&self, vault: &Vault, prompt: &OpenPrompt, yes: Yes) -> Result<Authority, Failure> {
+    /// A yes does not outlive a lock or a revocation, even one that has ended.
+    fn accept(&self, vault: &Vault, subject: Subject<'_>, prompt: &OpenPrompt, yes: Yes) -> Result<Authority, Failure> {
         self.limits.note_approval();
-        if vault.log.locked_since(prompt.asked_in)? {
+        let endings = vault.log.endings_since(prompt.asked_in)?;
+        if endings.locked {
             return Err(locked_meanwhile());
+        }
+        if subject.call().is_some_and(|call| call.was_withdrawn(&endings)) {
+            return Err(Failure::refused(
+                "the user revoked, denied or removed the preset after this call was asked about",
+            ));
         }
         Ok(Authority::Owner(yes))
     }

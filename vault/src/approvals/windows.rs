@@ -35,14 +35,16 @@ impl Windows {
         locked(&self.0).insert(Scope::of(call), Window { opened_by, opened_in, ends });
     }
 
-    /// A window ends with its time, with the seal, and with any lock.
+    /// A window ends with its time, with the seal, and with any lock or revocation.
     pub fn find(&self, log: &Log, snapshot: &Snapshot, call: &PresetCall) -> Option<Authority> {
         let scope = Scope::of(call);
         let mut windows = locked(&self.0);
         let window = windows.get(&scope)?;
         let is_open = !window.ends.has_passed()
             && snapshot.seal_of(call.preset.as_ref()) == Seal::Holds
-            && matches!(log.locked_since(window.opened_in), Ok(false));
+            && log
+                .endings_since(window.opened_in)
+                .is_ok_and(|endings| !endings.locked && !call.was_withdrawn(&endings));
         if is_open {
             return Some(Authority::Window { opened_by: window.opened_by });
         }

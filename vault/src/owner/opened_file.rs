@@ -28,7 +28,7 @@ impl<'a> OpenedFile<'a> {
     /// Gives a download its name.
     pub async fn finish(self) -> Result<()> {
         if self.direction == Direction::Get {
-            self.task.go_on(Task::Keep).answer().await.map_err(anyhow::Error::msg)?;
+            self.task.go_on(Task::FinishDownload).answer().await.map_err(anyhow::Error::msg)?;
         }
         Ok(())
     }

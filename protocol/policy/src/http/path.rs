@@ -61,6 +61,7 @@ impl Path {
             self.decoded.clone(),
             self.deepest.clone(),
             without_parameters(&self.deepest),
+            as_windows_reads(&without_parameters(&self.deepest)),
             self.with_encoded_slashes(),
         ];
         let in_any_ending = |reading: &String| {
@@ -81,6 +82,13 @@ impl Path {
 /// As a server that drops `;parameters` reads it: `/key;.txt` is then no text file.
 fn without_parameters(path: &str) -> String {
     path.split('/').map(|segment| segment.split(';').next().unwrap_or_default()).collect::<Vec<_>>().join("/")
+}
+
+/// As a server that trims each segment and compares in upper case reads it. There, `ı` is `i`.
+fn as_windows_reads(path: &str) -> String {
+    let segments: Vec<&str> =
+        path.split('/').map(|segment| segment.trim_end_matches([' ', '.']).trim_start()).collect();
+    segments.join("/").to_uppercase()
 }
 
 /// `raw` with only those characters encoded that have to be.

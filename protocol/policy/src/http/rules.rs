@@ -18,6 +18,8 @@ use crate::missing_rule::MissingRule;
 use crate::pattern::{Pattern, nearest};
 use crate::unlisted::Unlisted;
 
+const MOST_RULES_IN_A_LINE: usize = 3;
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct HttpRules {
     pub methods: Vec<String>,
@@ -112,19 +114,23 @@ impl HttpRules {
         if is_denied || !METHODS.contains(&method.as_str()) {
             return None;
         }
-        if self.rules.iter().any(|rule| rule.matches(&method, &path)) || self.check_lists(&method, &path).is_ok() {
-            return self.headers.first_unlisted(&call.headers).map(|name| MissingRule::Header { name });
+        let is_listed =
+            self.rules.iter().any(|rule| rule.matches(&method, &path)) || self.check_lists(&method, &path).is_ok();
+        let header = self.headers.first_unlisted(&call.headers).map(|name| MissingRule::Header { name });
+        // Where an unlisted call would be asked about, only its header keeps it out.
+        if is_listed || (self.unlisted == Unlisted::Prompt && header.is_some()) {
+            return header;
         }
         Some(MissingRule::Route { method, path: path.with_encoded_slashes() })
     }
 
-    /// The entries of `rules` and `allowed_paths` that match none of these calls. Those that deny are left out.
+    /// The entries of `rules` and `allowed_paths` that match none of these calls. Guards, which deny or ask, are left out.
     pub(crate) fn unused(&self, calls: &[&HttpCall]) -> Vec<Entry> {
         let calls: Vec<(&str, Path)> =
             calls.iter().filter_map(|call| Some((call.method.as_str(), Path::parse(&call.path).ok()?))).collect();
         let mut unused = Vec::new();
         for (index, rule) in self.rules.iter().enumerate() {
-            if rule.approval != Some(Approval::Deny) && !calls.iter().any(|(method, path)| rule.matches(method, path)) {
+            if rule.approval <= Some(Approval::Auto) && !calls.iter().any(|(method, path)| rule.matches(method, path)) {
                 unused.push(Entry { key: "rules", index, text: rule.to_string() });
             }
         }
@@ -247,7 +253,10 @@ impl AllowList for HttpRules {
             fields.push(Field::new("Methods", all_of(&self.methods)));
             fields.push(Field::new("Paths", if self.paths.is_empty() { "ALL".to_owned() } else { all_of(paths) }));
         }
-        if !self.rules.is_empty() {
+        if self.rules.len() > MOST_RULES_IN_A_LINE {
+            fields.push(Field::new("Rules", format!("({} in all)", self.rules.len())));
+            fields.extend(self.rules.iter().map(|rule| Field::new("Rule", rule.to_string())));
+        } else if !self.rules.is_empty() {
             fields.push(Field::new("Rules", all_of(self.rules.iter().map(Rule::to_string))));
         }
         if !self.denied_paths.is_empty() {
