@@ -25,7 +25,8 @@ pub async fn ask(question: &Question) -> Result<()> {
     #[cfg(target_os = "linux")]
     let problem = match Service::find().await {
         Ok(mut service) => {
-            let answered = question.wait_for(ask_by_notification(&mut service, question)).await;
+            let choice = ask_by_notification(&mut service, question).await;
+            let answered = question.wait_for(std::future::ready(choice)).await;
             service.close().await;
             return answered;
         }
@@ -53,18 +54,18 @@ async fn ask_by_notification(service: &mut Service, question: &Question) -> Resu
     let area = service.area().await;
     // A notification may be kept in a history, and shown on a locked screen.
     if !Screen::whole(prompt).fits(area) || prompt.is_confidential() {
-        if let Press::Answer(choice) = service.show(&Screen::gist(prompt, area)).await? {
+        if let Press::Answer(choice) = service.show(&Screen::gist(prompt, area), question).await? {
             return Ok(choice);
         }
         if let Some(dialog) = Dialog::find() {
-            match dialog.ask(prompt, question.seconds).await {
-                Ok(choice) => return Ok(choice),
+            match question.unless_closed(dialog.ask(prompt, question.seconds)).await {
+                Ok(choice) => return Ok(choice.unwrap_or(Choice::Deny)),
                 Err(problem) => log::warn!("{problem:#}"),
             }
         }
     }
     for page in Screen::pages(prompt, area) {
-        if let Press::Answer(choice) = service.show(&page).await? {
+        if let Press::Answer(choice) = service.show(&page, question).await? {
             return Ok(choice);
         }
     }

@@ -10,6 +10,7 @@ use zbus::message::Type;
 use zbus::zvariant::{DynamicType, Value};
 use zbus::{Connection, Message, MessageStream};
 
+use super::question::Question;
 use super::screen::{Press, Screen, TextArea};
 
 const NAME: &str = "org.freedesktop.Notifications";
@@ -65,8 +66,9 @@ impl Service {
         }
     }
 
-    /// Waits for a press. If the wait is given up, [`Self::close`] takes the notification away.
-    pub async fn show(&mut self, screen: &Screen) -> Result<Press> {
+    /// Waits for a press. A question that is closed meanwhile counts as denied. Only the wait is ever given up, so
+    /// that the notification's id is known and [`Self::close`] can take it away.
+    pub async fn show(&mut self, screen: &Screen, question: &Question) -> Result<Press> {
         let signals = format!("type='signal',sender='{}',interface='{NAME}'", self.owner);
         let departure = format!("type='signal',sender='{BUS}',member='NameOwnerChanged',arg0='{}'", self.owner);
         let subscribe = |rule| MessageStream::for_match_rule(rule, &self.connection, Some(256));
@@ -83,7 +85,8 @@ impl Service {
         let id: u32 = self.call("Notify", &notification).await?.body().deserialize()?;
         self.shown = Some(id);
 
-        let press = self.wait_for_press(screen, id, futures_util::stream::select(signals, departure)).await?;
+        let waiting = self.wait_for_press(screen, id, futures_util::stream::select(signals, departure));
+        let press = question.unless_closed(waiting).await?.unwrap_or(Press::DENY);
         if press == Press::ReadOn {
             self.close().await;
         }

@@ -34,10 +34,17 @@ impl Ticket {
 impl Question {
     /// Passes on what `press` gives, unless the vault closes the question first.
     pub async fn wait_for(&self, press: impl Future<Output = Result<Choice>>) -> Result<()> {
-        tokio::select! {
-            choice = press => self.ticket.reply(Ok(Answer::Pressed(choice?))),
-            _ = self.ticket.closed.wait() => {}
+        if let Some(choice) = self.unless_closed(press).await? {
+            self.ticket.reply(Ok(Answer::Pressed(choice)));
         }
         Ok(())
+    }
+
+    /// `None` if the vault closes the question first.
+    pub async fn unless_closed<T>(&self, work: impl Future<Output = Result<T>>) -> Result<Option<T>> {
+        tokio::select! {
+            result = work => result.map(Some),
+            _ = self.ticket.closed.wait() => Ok(None),
+        }
     }
 }
