@@ -1,6 +1,7 @@
 //! Starting another process of this binary, joined to this one by a socket pair.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
@@ -28,6 +29,30 @@ pub fn peer_on(socket: OwnedFd, arguments: &[OsString]) -> Result<Child> {
         .stdout(Stdio::null())
         .spawn()
         .context("cannot start another mcp-warden process")
+}
+
+/// As [`peer`], where `run` is what those arguments would run, and starts by calling [`parent`].
+///
+/// On Linux the peer is a fork, since loading this binary again is most of a server's start. So call it only before
+/// any thread has started and any secret has been read. macOS's frameworks do not work after a fork.
+pub fn peer_running(arguments: &[OsString], run: impl FnOnce() -> Result<()>) -> Result<UnixStream> {
+    if !cfg!(target_os = "linux") {
+        return Ok(peer(arguments)?.1);
+    }
+    crate::environment::assert_single_threaded();
+    let (ours, theirs) = UnixStream::pair()?;
+    let nowhere = File::options().write(true).open("/dev/null")?;
+    // SAFETY: there is one thread, so the child has no lock that another thread holds.
+    if unsafe { nix::unistd::fork() }.context("cannot start another mcp-warden process")?.is_parent() {
+        return Ok(ours);
+    }
+    // The child never returns, so no value from before the fork closes a descriptor that `parent` has closed.
+    let placed = nix::unistd::dup2_stdin(&theirs).and_then(|()| nix::unistd::dup2_stdout(&nowhere));
+    if let Err(error) = placed.map_err(anyhow::Error::new).and_then(|()| run()) {
+        eprintln!("Error: {error:#}");
+        exit(1);
+    }
+    exit(0)
 }
 
 /// The socket that [`peer`] gave this process. Closes whatever else was inherited by accident.
@@ -89,7 +114,7 @@ fn close_from(first: RawFd) {
         Err(_) => (first..1024).collect(),
     };
     for descriptor in open.into_iter().filter(|descriptor| *descriptor >= first) {
-        // SAFETY: this runs at start-up on the only thread, when no Rust value owns a descriptor.
+        // SAFETY: this runs at start-up on the only thread, when no Rust value that is still in use owns a descriptor.
         unsafe { libc::close(descriptor.as_raw_fd()) };
     }
 }

@@ -16,8 +16,11 @@ use crate::logging;
 /// Starts the vault, and then becomes the broker. It reads none of the client's input.
 pub fn launch(home: &Home) -> Result<std::convert::Infallible> {
     crate::edit::create_config(home)?;
-    let (_vault, socket) = sandbox::spawn::peer(&["--config-dir".into(), home.dir().into(), "__vault".into()])?;
-    become_broker(socket)
+    become_broker(sandbox::spawn::peer_running(&arguments_of("__vault", home), || vault(home.clone()))?)
+}
+
+fn arguments_of(command: &str, home: &Home) -> [OsString; 3] {
+    ["--config-dir".into(), home.dir().into(), command.into()]
 }
 
 /// Becomes the broker of a service. Local files are opened by a desk on this side, with this user's rights.
@@ -44,8 +47,10 @@ pub fn broker(log_filter: &str) -> ! {
 }
 
 pub fn vault(home: Home) -> Result<()> {
+    let broker = sandbox::spawn::parent()?;
+    let desk = sandbox::spawn::peer_running(&arguments_of("__desk", &home), || desk(Some(home.clone())))?;
     logging::start("vault", std::env::var("RUST_LOG").ok().as_deref());
-    vault::serve(&home, sandbox::spawn::parent()?)
+    vault::serve(&home, broker, desk)
 }
 
 pub fn desk(home: Option<Home>) -> Result<()> {

@@ -11,7 +11,7 @@ use state::home::Home;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::confine::confine;
-use crate::owner::{self, Desk, DeskProcess};
+use crate::owner::{self, Desk, DeskProcess, DeskSockets};
 use crate::session::Caller;
 use crate::vault::{Prepared, Role, Vault};
 use crate::{frames, service};
@@ -20,10 +20,10 @@ use crate::{frames, service};
 type ToldToEnd = Pin<Box<dyn Future<Output = ()>>>;
 
 /// Confines this process and serves one broker until it, the desk or a signal ends the session.
-pub fn serve(home: &Home, broker: UnixStream) -> Result<()> {
+pub fn serve(home: &Home, broker: UnixStream, desk: UnixStream) -> Result<()> {
     // The broker takes the socket's end as the sign that all is on record.
     let _until_the_end = broker.try_clone()?;
-    run(home, Role::Server, async |vault, told_to_end| {
+    run(home, Role::Server, DeskSockets::on(desk)?, async |vault, told_to_end| {
         frames::serve(vault, Caller::default(), broker, told_to_end).await
     })
 }
@@ -31,11 +31,18 @@ pub fn serve(home: &Home, broker: UnixStream) -> Result<()> {
 /// Confines this process and serves the brokers of these users until the desk or a signal ends it.
 pub fn serve_users(home: &Home, socket: &Path, users: &[u32]) -> Result<()> {
     let listener = service::bind(socket)?;
-    run(home, Role::Service, async |vault, told_to_end| service::accept(vault, listener, users, told_to_end).await)
+    let desk = DeskProcess::spawn(home)?.sockets;
+    run(home, Role::Service, desk, async |vault, told_to_end| {
+        service::accept(vault, listener, users, told_to_end).await
+    })
 }
 
-fn run(home: &Home, role: Role, serve: impl AsyncFnOnce(&Arc<Vault>, ToldToEnd) -> Result<()>) -> Result<()> {
-    let desk = DeskProcess::spawn(home)?;
+fn run(
+    home: &Home,
+    role: Role,
+    desk: DeskSockets,
+    serve: impl AsyncFnOnce(&Arc<Vault>, ToldToEnd) -> Result<()>,
+) -> Result<()> {
     let prepared = Prepared::read(home, role)?;
     for warning in prepared.catalog.all_warnings() {
         log::warn!("{warning}");
@@ -47,7 +54,7 @@ fn run(home: &Home, role: Role, serve: impl AsyncFnOnce(&Arc<Vault>, ToldToEnd) 
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(async {
-        let vault = Vault::new(prepared, Desk::connect(desk.sockets)?);
+        let vault = Vault::new(prepared, Desk::connect(desk)?);
         let told_to_end = told_to_end(vault.clone())?;
         clear_up_after_the_dead(&vault.home, &vault.log);
         let served = serve(&vault, told_to_end).await;

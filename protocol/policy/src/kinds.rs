@@ -39,7 +39,7 @@ pub enum Allow {
 /// Where its calls go, and with which secrets.
 #[derive(Debug, Clone)]
 pub enum Destination {
-    Http(HttpDestination),
+    Http(Box<HttpDestination>),
     Ssh(SshDestination),
     Db(DbDestination),
 }
@@ -90,7 +90,7 @@ pub(crate) fn read(table: &mut TableReader, warnings: &mut Vec<String>) -> Resul
         Kind::Http => {
             let destination = HttpDestination::read(table)?;
             let allow = Allow::Http(http::config::read_rules(table, &destination, warnings)?);
-            Parts { allow, destination: Destination::Http(destination), result: ResultLimits::read(table)? }
+            Parts { allow, destination: Destination::Http(Box::new(destination)), result: ResultLimits::read(table)? }
         }
         Kind::Ssh => Parts {
             destination: Destination::Ssh(SshDestination::read(table)?),
@@ -189,7 +189,7 @@ impl Allow {
 impl Destination {
     pub(crate) fn facts(&self) -> &dyn DestinationFacts {
         match self {
-            Self::Http(http) => http,
+            Self::Http(http) => http.as_ref(),
             Self::Ssh(ssh) => ssh,
             Self::Db(db) => db,
         }

@@ -1,4 +1,4 @@
-use mcp_warden_vault::{Authority, Catalog, FailureKind, Yes};
+use mcp_warden_vault::{Authority, FailureKind, Yes};
 use protocol::prompt::Choice;
 
 use crate::world::{PROMPT, World};

@@ -24,7 +24,8 @@ fn a_seal_passes_only_to_a_version_that_allows_no_more() {
         let world = World::with(from);
         let before = world.preset();
         world.write_preset(to);
-        let edited = Edited { before: &before, after: &world.preset() };
+        let catalog = mcp_warden_vault::Catalog::read(&world.home).unwrap();
+        let edited = Edited { before: &before, after: &world.preset(), catalog: &catalog };
         admin::narrow(&world.home, Some(&world.admin()), "api", Narrowing::Tighten, Some(edited)).unwrap();
         assert_eq!(is_sealed(&world), passes);
     }
