@@ -35,11 +35,13 @@ impl Admin<'_> {
     /// Writes anew the entries that could ruin a keyring, with their values unchanged. Returns how many there were.
     pub fn mend_entries(&self) -> Result<usize> {
         let _lock = self.home().lock("root")?;
-        let harmful = self.store.backend.harmful_entries()?;
-        for name in &harmful {
-            if let Some(value) = self.store.backend.get(name)? {
-                self.store.backend.set(name, Some(&value))?;
-            }
+        // All are read first: after a write the daemon may read its file again, and so damage those that are left.
+        let mut harmful = Vec::new();
+        for name in self.store.backend.harmful_entries()? {
+            harmful.extend(self.store.backend.get(&name)?.map(|value| (name, value)));
+        }
+        for (name, value) in &harmful {
+            self.store.backend.set(name, Some(value))?;
         }
         Ok(harmful.len())
     }
