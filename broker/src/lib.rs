@@ -15,7 +15,6 @@ mod tool_changes;
 mod tools;
 mod transport;
 mod unknown;
-mod verdict;
 
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;

@@ -5,13 +5,13 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::Result;
 use channel::{Receiver, Sender};
-use protocol::message::{Call, Offer, Progress, Reply, ToBroker, ToVault};
+use protocol::verdict::Verdict;
+use protocol::message::{Offer, Progress, Reply, ToBroker, ToVault};
 use protocol::{limits, text};
 use tokio::sync::{SetOnce, mpsc, watch};
 
 use crate::stdio::Output;
 use crate::tools::Tools;
-use crate::verdict::Verdict;
 
 pub struct Link {
     state: Mutex<State>,
@@ -63,10 +63,7 @@ impl Link {
             text::prefix(client, limits::NAME_BYTES).clone_into(&mut self.state().last_client);
         }
         let client = self.state().last_client.clone();
-        self.ask(|id| match verdict {
-            Verdict::Approved(operation) => ToVault::Call(Box::new(Call { id, client, operation })),
-            Verdict::Refused(refused) => ToVault::Refused(Box::new(refused.into_note(id, client, judged_by))),
-        })
+        self.ask(|id| verdict.into_message(id, client, judged_by))
     }
 
     pub async fn catch_up(&self) {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use protocol::verdict::{Refused, Verdict};
 use protocol::REDACTION_MARK;
 use protocol::message::{Progress, Reply};
 use rmcp::model::{
@@ -17,7 +18,6 @@ use crate::link::{Event, Link, Pending};
 use crate::notice;
 use crate::tool_changes::ToolChanges;
 use crate::tools::ToolCall;
-use crate::verdict::{Refused, Verdict};
 
 pub struct Server {
     link: Arc<Link>,

@@ -1,6 +1,7 @@
 //! The tools on offer, and turning a call of one into an operation.
 
 use policy::{Exposed, ExposedTool, Rules, exposed_tools};
+use protocol::verdict::{Refused, Verdict};
 use protocol::message::Offer;
 use protocol::operation::{Action, Operation};
 use protocol::outline::Outline;
@@ -11,7 +12,6 @@ use crate::actions::{self, ReadAction};
 use crate::arguments::Arguments;
 use crate::definitions;
 use crate::incoming::RawArguments;
-use crate::verdict::{Refused, Verdict};
 
 pub struct Tools {
     pub version: u64,

@@ -4,6 +4,7 @@ use std::collections::{HashSet, VecDeque};
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
+use protocol::verdict::{Refused, Verdict};
 use protocol::limits::CALLS_IN_FLIGHT;
 use rmcp::RoleServer;
 use rmcp::model::{
@@ -16,7 +17,6 @@ use crate::incoming::{self, Incoming};
 use crate::link::Link;
 use crate::outgoing;
 use crate::stdio::{Input, Line, Output};
-use crate::verdict::{Refused, Verdict};
 
 const QUEUE_BYTES: usize = 8 << 20;
 /// What a queued call takes besides its text.

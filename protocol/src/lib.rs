@@ -3,14 +3,18 @@
 //! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
 
 pub mod desk;
+pub mod exec;
 pub mod frame;
+pub mod git;
 pub mod json;
 pub mod limits;
 pub mod message;
 pub mod operation;
 pub mod outline;
+pub mod program;
 pub mod prompt;
 pub mod text;
+pub mod verdict;
 
 /// What stands in a result where a secret stood.
 pub const REDACTION_MARK: &str = "[redacted by mcp-warden]";

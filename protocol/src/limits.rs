@@ -32,6 +32,23 @@ pub const REASON_BYTES: usize = 8 * KIB;
 pub const NOTE_BYTES: usize = 128 * KIB;
 
 pub const CALLS_IN_FLIGHT: usize = 128;
+/// The vault reads no further frame of a session while its calls take this much.
+pub const BYTES_IN_FLIGHT: usize = 24 * MIB;
+
+/// The path and query of a request under `exec`.
+pub const PROGRAM_TARGET_BYTES: usize = 16 * KIB;
+pub const PROGRAM_HEADER_COUNT: usize = 100;
+pub const PROGRAM_HEAD_BYTES: usize = 64 * KIB;
+/// The most of a program's body that is read for a check that needs all of it.
+pub const WHOLE_BODY_BYTES: usize = 4 * MIB;
+pub const REFS_IN_A_PUSH: usize = 1000;
+/// The lines before a push's pack.
+pub const REF_UPDATES_BYTES: usize = MIB;
+
+/// A body streams between broker and vault in chunks of at most this size.
+pub const CHUNK_BYTES: usize = 128 * KIB;
+/// How many chunks of one body may be on their way. A slow reader so holds back its own stream, and no other.
+pub const CHUNKS_IN_FLIGHT: usize = 4;
 
 /// Fails with a message that names the limit.
 pub fn at_most(what: &str, size: usize, limit: usize, unit: &str) -> Result<(), String> {

@@ -7,6 +7,7 @@ use crate::frame::Message;
 use crate::limits;
 use crate::operation::Operation;
 use crate::outline::Outline;
+use crate::program::ReplyHead;
 
 #[derive(Serialize, Deserialize)]
 pub enum ToVault {
@@ -19,6 +20,15 @@ pub enum ToVault {
         id: u64,
     },
     Cancel {
+        id: u64,
+    },
+    /// The next chunk of a program's body follows this frame, as raw bytes. An empty one ends the body.
+    Chunk {
+        id: u64,
+        length: usize,
+    },
+    /// There is room for one more chunk of the reply.
+    More {
         id: u64,
     },
     /// The client's input has ended, so nobody is left to wait for an approval.
@@ -84,6 +94,21 @@ pub enum ToBroker {
         id: u64,
         progress: Progress,
     },
+    /// There is room for one more chunk of a program's body. None may be sent before the first of these.
+    More {
+        id: u64,
+    },
+    /// The start of the reply to a program.
+    Head {
+        id: u64,
+        head: ReplyHead,
+    },
+    /// The next chunk of that reply follows this frame, as raw bytes.
+    Chunk {
+        id: u64,
+        length: usize,
+    },
+    /// Ends a call. After a `Head`, an error means that the reply was cut.
     Reply {
         id: u64,
         reply: Reply,
@@ -124,6 +149,9 @@ pub enum Progress {
 #[derive(Serialize, Deserialize)]
 pub struct Reply {
     pub is_error: bool,
+    /// The error is that something did not work, and not that it was not allowed.
+    #[serde(default)]
+    pub is_fault: bool,
     /// A JSON object, kept as text so that numbers keep their digits.
     pub result: Box<RawValue>,
 }

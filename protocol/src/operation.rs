@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::limits::{self, at_most};
+use crate::program::ProgramCall;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Operation {
@@ -26,6 +27,8 @@ pub enum Operation {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Action {
     Http(HttpCall),
+    /// From a program under `exec`.
+    Program(Box<ProgramCall>),
     Exec {
         line: String,
     },
@@ -98,12 +101,13 @@ impl Operation {
 
     /// Whether `tool` gives this name to any operation.
     pub fn is_tool(name: &str) -> bool {
-        const TOOLS: [&str; 10] = [
+        const TOOLS: [&str; 11] = [
             "list_presets",
             "lock",
             "status",
             "get_secret_for_env",
             "proxy_http",
+            "exec",
             "ssh_exec",
             "ssh_run",
             "sftp_transfer",
@@ -128,6 +132,7 @@ impl Action {
     pub fn tool(&self) -> &'static str {
         match self {
             Self::Http(_) => "proxy_http",
+            Self::Program(_) => "exec",
             Self::Exec { .. } => "ssh_exec",
             Self::Run { .. } => "ssh_run",
             Self::Transfer(_) => "sftp_transfer",
@@ -139,6 +144,7 @@ impl Action {
     pub fn check_size(&self) -> Result<(), String> {
         match self {
             Self::Http(call) => call.check_size(),
+            Self::Program(call) => call.check_size(),
             Self::Probe { .. } => Ok(()),
             Self::Exec { line } => at_most("the command", line.len(), limits::COMMAND_BYTES, "bytes"),
             Self::Run { command, values } => {

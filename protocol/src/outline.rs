@@ -2,14 +2,21 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::git::RefUpdate;
+use crate::limits::{NAME_BYTES, PATH_BYTES, REASON_BYTES};
 use crate::operation::{Action, Transfer};
-use crate::text::shell_word;
+use crate::text::{all_of, clip, shell_word};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Outline {
     Http {
         method: String,
         path: String,
+    },
+    /// A git push.
+    Push {
+        path: String,
+        refs: String,
     },
     /// A plain command, or a named one with its values.
     Command {
@@ -30,6 +37,11 @@ impl Outline {
                 method: call.method.trim().to_ascii_uppercase(),
                 path: call.path.split('?').next().unwrap_or_default().to_owned(),
             },
+            Action::Program(call) => {
+                let path = clip(call.path(), 2 * PATH_BYTES);
+                let Some(push) = &call.push else { return Self::Http { method: clip(&call.method, NAME_BYTES), path } };
+                Self::Push { path, refs: clip(&all_of(push.updates.iter().map(RefUpdate::describe)), REASON_BYTES) }
+            }
             Action::Exec { line } => Self::Command { line: line.clone() },
             Action::Run { command, values } => {
                 let mut line = command.clone();

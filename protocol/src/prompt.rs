@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::{duration, visible};
 
-const LABELS: [&str; 15] = [
+const LABELS: [&str; 17] = [
     "Remote", "Local", "Value", "Warning", "Client", "Request", "Header", "Body", "Host", "Command", "Query",
-    "Outcome", "Unlisted", "Widens", "Narrows",
+    "Outcome", "Unlisted", "Widens", "Narrows", "Repository", "Ref",
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

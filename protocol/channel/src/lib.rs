@@ -5,11 +5,14 @@
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use protocol::frame::{self, Message};
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, Interest};
+use protocol::limits::CHUNK_BYTES;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, BufWriter, Interest};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{mpsc, oneshot};
+
+const FRAMES_AT_ONCE: usize = 4;
 
 pub struct Receiver<M> {
     stream: BufReader<OwnedReadHalf>,
@@ -26,6 +29,7 @@ pub struct Sender<M> {
 
 struct Queued {
     frame: Vec<u8>,
+    chunk: Vec<u8>,
     /// Dropped once the frame is written, or never will be.
     _written: oneshot::Sender<()>,
 }
@@ -35,19 +39,25 @@ pub fn open<Out: Message, In: Message>(socket: std::os::unix::net::UnixStream) -
     socket.set_nonblocking(true)?;
     let (reading, writing) = tokio::net::UnixStream::from_std(socket)?.into_split();
     let (queue, queued) = mpsc::unbounded_channel();
-    tokio::spawn(write_all(writing, queued));
+    tokio::spawn(write_all(BufWriter::new(writing), queued));
     Ok((
         Sender { queue, message: PhantomData },
         Receiver { stream: BufReader::new(reading), last_length: 0, message: PhantomData },
     ))
 }
 
-async fn write_all(mut stream: OwnedWriteHalf, mut queued: mpsc::UnboundedReceiver<Queued>) {
-    while let Some(next) = queued.recv().await {
-        if stream.write_all(&next.frame).await.is_err() {
-            return;
+/// Small frames that are queued together leave together, and so wake the peer once.
+async fn write_all(mut stream: BufWriter<OwnedWriteHalf>, mut queued: mpsc::UnboundedReceiver<Queued>) -> Result<()> {
+    let mut batch = Vec::new();
+    while queued.recv_many(&mut batch, FRAMES_AT_ONCE).await > 0 {
+        for next in &batch {
+            stream.write_all(&next.frame).await?;
+            stream.write_all(&next.chunk).await?;
         }
+        stream.flush().await?;
+        batch.clear();
     }
+    Ok(())
 }
 
 impl<M: Message> Receiver<M> {
@@ -76,13 +86,29 @@ impl<M: Message> Receiver<M> {
         }
         Ok(Some(frame::decode(&body)?))
     }
+
+    /// The raw bytes that the latest message announced.
+    pub async fn receive_chunk(&mut self, length: usize) -> Result<Vec<u8>> {
+        ensure!(length <= CHUNK_BYTES, "a chunk of {length} bytes is over the limit of {CHUNK_BYTES}");
+        let mut chunk = Vec::with_capacity(length);
+        let mut unread = (&mut self.stream).take(length as u64);
+        while chunk.len() < length {
+            ensure!(unread.read_buf(&mut chunk).await? > 0, "a chunk ended early");
+        }
+        Ok(chunk)
+    }
 }
 
 impl<M: Message> Sender<M> {
     /// Queues `message`. A peer that has gone is not an error here: the receiver reports it.
     pub fn send(&self, message: &M) -> Result<Written, frame::BadFrame> {
+        self.send_with_chunk(message, Vec::new())
+    }
+
+    /// As `send`, for a message that announces `chunk`.
+    pub fn send_with_chunk(&self, message: &M, chunk: Vec<u8>) -> Result<Written, frame::BadFrame> {
         let (written, has_left) = oneshot::channel();
-        let _ = self.queue.send(Queued { frame: frame::encode(message)?, _written: written });
+        let _ = self.queue.send(Queued { frame: frame::encode(message)?, chunk, _written: written });
         Ok(Written(has_left))
     }
 }

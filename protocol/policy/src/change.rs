@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value};
 
 use crate::approval::Approval;
+use crate::http::git::rules::GIT_LISTS;
 use crate::http::rule::Rule;
 use crate::http::rules::HttpRules;
 use crate::kinds::Allow;
@@ -74,6 +75,7 @@ impl Comparison<'_> {
                 | "allowed_paths"
                 | "allowed_headers"
                 | "allowed_commands"
+                | "env"
                 | "sftp_allowed_paths"
                 | "allowed_local_paths"
                 | "queries",
@@ -82,6 +84,8 @@ impl Comparison<'_> {
             ("denied_paths" | "denied_commands" | "hidden_fields", ..) => {
                 self.compare_lists(key, old, new, Narrows, Widens)
             }
+            // Without `git`, other rules may reach git's paths, so losing the table widens too.
+            ("git", ..) if old.is_object() && new.is_object() => self.compare_git(old, new),
             ("auth", ..) => self.compare_auth(old, new),
             _ if key.ends_with("secret") => self.note(Widens, described_change(key, old, new, true)),
             _ => {
@@ -128,6 +132,18 @@ impl Comparison<'_> {
         }
     }
 
+    fn compare_git(&mut self, old: &Value, new: &Value) {
+        for key in GIT_LISTS {
+            self.compare_lists(&format!("git.{key}"), &old[key], &new[key], Effect::Widens, Effect::Narrows);
+        }
+        self.compare_lists("git.ssh_remotes", &old["ssh_remotes"], &new["ssh_remotes"], Effect::Widens, Effect::Narrows);
+        let (old, new) = (&old["push_approval"], &new["push_approval"]);
+        if old != new {
+            let is_as_strict = self.is_as_strict(push_approval(self.after), push_approval(self.before));
+            self.note(widens_if(!is_as_strict), described_change("git.push_approval", old, new, false));
+        }
+    }
+
     fn compare_lists(&mut self, key: &str, old: &Value, new: &Value, of_adding: Effect, of_removing: Effect) {
         for item in items(new).iter().filter(|item| !items(old).contains(item)) {
             self.note(of_adding, format!("{key} gains {}", shown(item)));
@@ -153,7 +169,9 @@ impl Comparison<'_> {
             // Its calls may now fall to a looser rule, to the lists, or to a prompt as unlisted.
             let of_lists = (!after.methods.is_empty()).then_some(None);
             let of_unlisted = (after.unlisted == Unlisted::Prompt).then_some(Some(Approval::Prompt));
-            let mut remaining = after.rules.iter().map(|rule| rule.approval).chain(of_lists).chain(of_unlisted);
+            let of_git = after.git.iter().flat_map(|git| [None, git.push_approval]);
+            let mut remaining =
+                after.rules.iter().map(|rule| rule.approval).chain(of_lists).chain(of_unlisted).chain(of_git);
             let guarded_nothing = remaining.all(|approval| self.is_as_strict(approval, old.approval));
             self.note(widens_if(!is_replaced && !guarded_nothing), format!("rules loses {old}"));
         }
@@ -203,6 +221,13 @@ fn described_change(key: &str, old: &Value, new: &Value, names_a_secret: bool) -
         return format!("{key} has changed");
     }
     format!("{key} was {old}, and is {new}")
+}
+
+fn push_approval(preset: &Preset) -> Option<Approval> {
+    match &preset.rules.allow {
+        Allow::Http(http) => http.git.as_ref()?.push_approval,
+        _ => None,
+    }
 }
 
 fn widens_if(condition: bool) -> Effect {

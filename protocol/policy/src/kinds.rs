@@ -12,6 +12,7 @@ use crate::db::config::DbDestination;
 use crate::db::engine::Engine;
 use crate::db::rules::{BoundQuery, DbRules};
 use crate::http::config::HttpDestination;
+use crate::http::program::request::ProgramRequest;
 use crate::http::request::HttpRequest;
 use crate::http::rules::HttpRules;
 use crate::login::Login;
@@ -48,6 +49,7 @@ pub enum Destination {
 #[derive(Debug, Serialize)]
 pub enum Request {
     Http(HttpRequest),
+    Program(Box<ProgramRequest>),
     Ssh(Command),
     Transfer(CheckedTransfer),
     Query(BoundQuery),
@@ -118,6 +120,7 @@ impl Allow {
     pub(crate) fn check(&self, action: &Action, usual: Approval) -> Result<Option<Allowed<Request>>, String> {
         Ok(Some(match (self, action) {
             (Self::Http(http), Action::Http(call)) => http.check(call, usual)?.map(Request::Http),
+            (Self::Http(http), Action::Program(call)) => http.check_program(call, usual)?.map(Box::new).map(Request::Program),
             (Self::Ssh(ssh), Action::Exec { line }) => ssh.check_line(line, usual)?.map(Request::Ssh),
             (Self::Ssh(ssh), Action::Run { command, values }) => ssh.check_named(command, values)?.map(Request::Ssh),
             (Self::Ssh(ssh), Action::Transfer(transfer)) => ssh.check_transfer(transfer)?.map(Request::Transfer),
@@ -133,6 +136,7 @@ impl Allow {
     pub fn missing_rule(&self, action: &Action) -> Option<MissingRule> {
         match (self, action) {
             (Self::Http(http), Action::Http(call)) => http.missing_rule(call),
+            (Self::Http(http), Action::Program(call)) => http.missing_rule_for_program(call),
             (Self::Ssh(ssh), Action::Exec { line }) => ssh.missing_rule(line),
             _ => None,
         }
@@ -227,6 +231,7 @@ impl Request {
             Vec::from_iter(destination.facts().login().map(Login::address).map(|at| Field::new("Host", at)));
         fields.extend(match self {
             Self::Http(request) => request.describe(destination.base_url(), scrub),
+            Self::Program(request) => request.describe(scrub),
             Self::Ssh(command) => vec![Field::new("Command", scrub(&command.line))],
             Self::Transfer(transfer) => transfer.describe(scrub),
             Self::Query(query) => query.describe(scrub),
@@ -242,6 +247,7 @@ impl Request {
     pub(crate) fn deed(&self) -> String {
         match self {
             Self::Http(request) => request.path.clone(),
+            Self::Program(request) => request.deed(),
             Self::Ssh(command) => command.line.clone(),
             Self::Transfer(transfer) => format!("{} {}", transfer.remote, transfer.local),
             Self::Query(_) | Self::Probe { .. } => String::new(),
@@ -268,7 +274,7 @@ pub(crate) struct SummaryFacts<'a> {
 pub(crate) fn action_in_summary(facts: &SummaryFacts<'_>, tool: &str, summary: &str) -> Option<Action> {
     let SummaryFacts { kind, host, base_url } = facts;
     match tool {
-        "proxy_http" => {
+        "proxy_http" | "exec" => {
             let (method, url) = summary.split_once(' ')?;
             let path = url.strip_prefix(base_url)?.to_owned();
             Some(Action::Http(HttpCall { method: method.to_owned(), path, ..HttpCall::default() }))
@@ -288,6 +294,10 @@ pub(crate) fn summary(facts: &SummaryFacts<'_>, outline: &Outline) -> String {
         Outline::Http { method, path } => {
             let joins_the_base = path.starts_with('/') || path.is_empty() || base_url.is_empty();
             format!("{method} {base_url}{}{path}", if joins_the_base { "" } else { " " })
+        }
+        Outline::Push { path, refs } => {
+            let place = path.trim_end_matches("/git-receive-pack");
+            format!("git push {base_url}{}: {refs}", place.strip_suffix(".git").unwrap_or(place))
         }
         Outline::Command { line } => format!("ssh {host} -- {line}"),
         Outline::Transfer(Transfer { direction, remote, local }) => {

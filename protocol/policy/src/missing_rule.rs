@@ -19,6 +19,11 @@ pub enum MissingRule {
     Header {
         name: String,
     },
+    /// A repository, a branch or a tag, and the list in `git` that lacks it.
+    Git {
+        key: &'static str,
+        name: String,
+    },
 }
 
 impl MissingRule {
@@ -30,6 +35,7 @@ impl MissingRule {
             }
             Self::Command { line } => (String::new(), vec![preset.to_owned(), literal_pattern(line)]),
             Self::Header { name } => (format!("--header={} ", shell_word(name)), vec![preset.to_owned()]),
+            Self::Git { key, name } => (format!("--git={key} "), vec![preset.to_owned(), literal_pattern(name)]),
         };
         let end_of_flags = if words.iter().any(|word| word.starts_with('-')) { "-- " } else { "" };
         let words: Vec<String> = words.iter().map(|word| shell_word(word)).collect();

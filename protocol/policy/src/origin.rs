@@ -6,6 +6,8 @@ use std::net::IpAddr;
 pub struct Origin {
     pub https: bool,
     pub host: String,
+    /// `None` for the scheme's usual one.
+    pub port: Option<u16>,
 }
 
 impl Origin {
@@ -36,7 +38,11 @@ impl Origin {
             Some("http") => false,
             _ => return Err(EXPECTED),
         };
-        Ok(Self { https, host: authority.host().trim_matches(['[', ']']).to_ascii_lowercase() })
+        Ok(Self { https, host: authority.host().trim_matches(['[', ']']).to_ascii_lowercase(), port: authority.port_u16() })
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        is_loopback(&self.host)
     }
 }
 

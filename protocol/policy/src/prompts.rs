@@ -49,6 +49,7 @@ pub fn for_call(preset: &Preset, checked: &Checked, seal: Seal, client: &str, sc
 pub fn for_secret(name: &str, client: &str, scrub: Scrub<'_>) -> Prompt {
     Prompt::new(&format!("mcp-warden: reveal the secret {name}?"))
         .field("Warning", "the value will enter the agent's context, and may reach its model provider and its logs")
+        .field("Safer", "a program that needs the key works without it under `mcp-warden exec`")
         .with_fields([asked_by(client, scrub)])
 }
 

@@ -6,6 +6,14 @@ use protocol::REDACTION_MARK;
 use protocol::json::Json;
 use protocol::json::string_end;
 
+/// What takes the place of a secret in bytes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fill {
+    Mark,
+    /// The mark if it fits, and then `*`. For a body whose length has been promised, or that has lengths inside.
+    SameLength,
+}
+
 /// Sorts places, and joins those that overlap.
 pub(crate) fn merged(mut places: Vec<Range<usize>>) -> Vec<Range<usize>> {
     places.sort_unstable_by_key(|place| place.start);
@@ -59,6 +67,28 @@ pub(crate) fn in_text(text: &str, places: &[Range<usize>]) -> String {
         copied = text.ceil_char_boundary(place.end);
     }
     clean + &text[copied..]
+}
+
+/// The part `shown` of `bytes`, with the sorted `places` blanked as far as they reach into it.
+pub(crate) fn in_bytes(bytes: &[u8], places: &[Range<usize>], shown: Range<usize>, fill: Fill) -> Vec<u8> {
+    let mut clean = Vec::with_capacity(shown.len());
+    let mut copied = shown.start;
+    for place in places.iter().filter(|place| place.end > shown.start && place.start < shown.end) {
+        clean.extend_from_slice(&bytes[copied..place.start.max(copied)]);
+        // Half of `\"` would end a JSON string.
+        let splits_an_escape = bytes[place.start..place.end].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
+        let end = (place.end + usize::from(splits_an_escape)).min(shown.end);
+        let length = end.saturating_sub(place.start.max(copied));
+        if fill == Fill::Mark || length >= REDACTION_MARK.len() {
+            clean.extend_from_slice(REDACTION_MARK.as_bytes());
+        }
+        if fill == Fill::SameLength {
+            clean.resize(end - shown.start, b'*');
+        }
+        copied = end;
+    }
+    clean.extend_from_slice(&bytes[copied..shown.end]);
+    clean
 }
 
 /// JSON stays JSON: brackets, commas and quotes are kept, and a number that is touched becomes the mark as a string.

@@ -8,9 +8,9 @@ use crate::hidden::HiddenFields;
 use crate::redactor::Redactor;
 use crate::select::select;
 
-const CANNOT_HIDE: &str = "The body is withheld: it may hold one of the preset's `hidden_fields`, and it is not \
+pub(crate) const CANNOT_HIDE: &str = "The body is withheld: it may hold one of the preset's `hidden_fields`, and it is not \
     JSON in which that can be hidden. Ask for the whole reply, as JSON.";
-const CANNOT_SELECT: &str =
+pub(crate) const CANNOT_SELECT: &str =
     "The body is withheld: the preset has `response_fields`, and it is no JSON object or array.";
 const NOTHING_SELECTED: &str = "The body has none of the preset's `response_fields`, and its others are withheld.";
 

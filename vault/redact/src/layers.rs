@@ -110,11 +110,16 @@ impl Layer {
             Self::LineBreak => (b'\n', b'\r'),
             Self::Nul => (0, 0),
         };
-        let mut end = 0;
-        memchr::memchr2_iter(opener, other_opener, text).filter_map(move |start| {
-            let (length, meaning) = self.read(Some(&text[start..]).filter(|_| start >= end)?)?;
-            end = start + length;
-            Some((start..end, meaning))
+        let mut searched = 0;
+        std::iter::from_fn(move || {
+            loop {
+                let start = searched + memchr::memchr2(opener, other_opener, &text[searched..])?;
+                searched = start + 1;
+                if let Some((length, meaning)) = self.read(&text[start..]) {
+                    searched = start + length;
+                    return Some((start..searched, meaning));
+                }
+            }
         })
     }
 
@@ -122,7 +127,7 @@ impl Layer {
     fn read(self, text: &[u8]) -> Option<(usize, Meaning)> {
         match (self, text.get(1)) {
             (Self::LineBreak, _) => Some((text.len() - text.trim_ascii_start().len(), Meaning::default())),
-            (Self::Nul, _) => Some((1, Meaning::default())),
+            (Self::Nul, _) => Some((text.iter().take_while(|byte| **byte == 0).count(), Meaning::default())),
             (Self::Percent, _) => Some((3, Meaning::byte(number(text.get(1..3)?, 16)? as u8))),
             (Self::Backslash, Some(b'x')) => Some((4, Meaning::byte(number(text.get(2..4)?, 16)? as u8))),
             (Self::Backslash, Some(b'u')) => {

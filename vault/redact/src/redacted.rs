@@ -1,4 +1,4 @@
-//! The type of everything that goes to the broker.
+//! The types of everything that goes to the broker.
 
 use protocol::REDACTION_MARK;
 use protocol::json::Json;
@@ -8,6 +8,19 @@ use crate::secret::Secret;
 
 /// JSON that has been through a `Redactor`, or that holds only numbers and our own words.
 pub struct Redacted(pub(crate) Json);
+
+/// A body, or a part of one, that has been through a `Redactor`.
+pub struct RedactedBytes(pub(crate) Vec<u8>);
+
+impl RedactedBytes {
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.0
+    }
+}
 
 impl Redacted {
     pub fn number(number: i64) -> Self {

@@ -8,6 +8,8 @@ use protocol::json::Json;
 use protocol::limits::SECRET_BYTES;
 use protocol::text::prefix;
 
+use crate::ascii::ascii_stretches;
+use crate::blank::Fill;
 use crate::redacted::Redacted;
 use crate::secret::Secret;
 use crate::{blank, layers};
@@ -33,6 +35,32 @@ impl Redactor {
     pub fn places_in(&self, text: &[u8]) -> Vec<Range<usize>> {
         let find = |view: &[u8]| self.0.iter().flat_map(|secret| secret.places_in(view)).collect();
         blank::whole_words(text, layers::find_under_escapes(text, &find))
+    }
+
+    /// As `places_in`, and far faster on binary data, which has few stretches that could hold a secret.
+    pub(crate) fn places_in_bytes(&self, bytes: &[u8]) -> Vec<Range<usize>> {
+        // `None` is the least of options.
+        let Some(shortest) = self.0.iter().map(|secret| secret.shortest_in_ascii()).min().flatten() else {
+            return self.places_in(bytes);
+        };
+        let mut places = Vec::new();
+        for stretch in ascii_stretches(bytes, shortest) {
+            let found = self.places_in(&bytes[stretch.clone()]);
+            places.extend(found.into_iter().map(|place| stretch.start + place.start..stretch.start + place.end));
+        }
+        places
+    }
+
+    pub(crate) fn bytes(&self, bytes: &[u8], fill: Fill) -> Vec<u8> {
+        blank::in_bytes(bytes, &self.places_in_bytes(bytes), 0..bytes.len(), fill)
+    }
+
+    pub(crate) fn is_in_any_case_in(&self, text: &[u8]) -> bool {
+        self.0.iter().any(|secret| secret.is_in_any_case_in(text))
+    }
+
+    pub(crate) fn longest_secret(&self) -> usize {
+        self.0.iter().map(|secret| secret.expose().len()).max().unwrap_or(0)
     }
 
     pub fn scrub<'a>(&self, text: &'a str) -> Cow<'a, str> {

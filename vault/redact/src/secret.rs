@@ -104,6 +104,18 @@ impl Secret {
         self.value.expose_secret()
     }
 
+    /// The fewest bytes of ASCII in a row that can hold it. `None` if it may be spelled with other bytes.
+    pub(crate) fn shortest_in_ascii(&self) -> Option<usize> {
+        let shortest = self.patterns.iter().map(|pattern| pattern.bytes.len()).min().unwrap_or(usize::MAX);
+        self.expose().is_ascii().then_some(shortest)
+    }
+
+    /// For text that has lost its letter case, as a header's name has.
+    pub(crate) fn is_in_any_case_in(&self, text: &[u8]) -> bool {
+        let is_found = |pattern: &Pattern| text.windows(pattern.bytes.len()).any(|part| part.eq_ignore_ascii_case(&pattern.bytes));
+        self.patterns.iter().any(is_found)
+    }
+
     pub(crate) fn places_in(&self, text: &[u8]) -> Vec<Range<usize>> {
         let mut places = Vec::new();
         for pattern in self.patterns.iter().filter(|pattern| pattern.bytes.len() <= text.len()) {

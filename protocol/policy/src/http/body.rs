@@ -9,6 +9,8 @@ use serde::de::IgnoredAny;
 
 use super::headers::is_method_override;
 
+pub(super) const METHOD_OVERRIDE: &str = "the body has a method override (such as `_method`), which is never allowed";
+
 pub(super) fn content_type(format: BodyFormat) -> &'static str {
     match format {
         BodyFormat::Json => "application/json",
@@ -109,7 +111,7 @@ fn has_override_in_broken_json(body: &str) -> bool {
     as_read.split(['"', '\'']).skip(1).any(is_method_override)
 }
 
-fn has_override_in_parts(body: &str) -> bool {
+pub(super) fn has_override_in_parts(body: &str) -> bool {
     let decoded = percent_encoding::percent_decode_str(body).decode_utf8_lossy().to_ascii_lowercase();
     // `name*=UTF-8''x` is `name=x`.
     for after_name in decoded.replace("''", " name=").split("name").skip(1) {
@@ -122,7 +124,7 @@ fn has_override_in_parts(body: &str) -> bool {
     false
 }
 
-fn with_ascii_escapes_undone(json: &str) -> String {
+pub(super) fn with_ascii_escapes_undone(json: &str) -> String {
     percent_encoding::percent_decode_str(&json.replace("\\u00", "%")).decode_utf8_lossy().into_owned()
 }
 
@@ -131,4 +133,20 @@ pub(super) fn form_keys(form: &str) -> impl Iterator<Item = String> {
     form.split(['&', ';'])
         .filter_map(|pair| form_urlencoded::parse(pair.as_bytes()).next())
         .map(|(key, _)| key.into_owned())
+}
+
+/// `form` is a query or a form. `reserved` are the parameters that carry a credential.
+pub(super) fn refuse_credential_parameters(form: &str, reserved: &[String]) -> Result<(), String> {
+    for name in reserved {
+        let reading = as_servers_read(name);
+        if form_keys(form).any(|key| as_servers_read(&key) == reading) {
+            return Err(format!("the parameter `{name}` carries the credential, which mcp-warden adds. Leave it out"));
+        }
+    }
+    Ok(())
+}
+
+/// Servers differ on letter case, and on dots, spaces and brackets in a parameter's name.
+fn as_servers_read(name: &str) -> String {
+    name.split('[').next().unwrap_or_default().trim().to_lowercase().replace(['.', ' ', '-'], "_")
 }

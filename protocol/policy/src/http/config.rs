@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use protocol::operation::BodyFormat;
 
 use super::auth::{Auth, Scheme};
+use super::git::rules::GitRules;
 use super::headers;
 use super::rule::{METHODS, Rule};
 use super::rules::HttpRules;
@@ -30,7 +31,13 @@ pub(crate) const KEYS: &[&str] = &[
     "graphql",
     "client_cert_secret",
     "client_key_secret",
+    "env",
+    "git",
 ];
+
+/// `exec` sets these itself, or no program would work with a placeholder in them.
+const RESERVED_VARIABLES: [&str; 4] = ["PATH", "HOME", "SHELL", "TMPDIR"];
+const RESERVED_VARIABLE_PARTS: [&str; 5] = ["GIT_CONFIG", "_CA_BUNDLE", "_CA_CERTS", "_CAINFO", "SSL_CERT"];
 
 const BODY_FORMATS: [(&str, BodyFormat); 3] =
     [("json", BodyFormat::Json), ("form", BodyFormat::Form), ("text", BodyFormat::Text)];
@@ -129,8 +136,10 @@ pub(crate) fn read_rules(
         credential_parameters: auth.parameters.clone(),
         signed_spelling: auth.signed_spelling,
         body_format: table.word("body_format", &BODY_FORMATS)?.unwrap_or_default(),
+        env: read_env(table)?,
+        git: table.table("git")?.map(|git| GitRules::read(git, warnings)).transpose()?,
     };
-    if rules.methods.is_empty() && rules.rules.is_empty() && rules.unlisted == Unlisted::Refuse {
+    if rules.methods.is_empty() && rules.rules.is_empty() && rules.git.is_none() && rules.unlisted == Unlisted::Refuse {
         warnings.push("it has no `allowed_methods` or `rules`, so it refuses every call".to_owned());
     } else if rules.paths.is_empty() && !rules.methods.is_empty() {
         warnings.push(format!("it has no `allowed_paths`, so every path under {} is allowed", destination.base_url));
@@ -144,6 +153,25 @@ pub(crate) fn read_rules(
         }
     }
     Ok(rules)
+}
+
+fn read_env(table: &mut TableReader) -> Result<Vec<String>, String> {
+    let names: Vec<String> = table.or_default("env")?;
+    for name in &names {
+        let is_name = name.starts_with(|first: char| !first.is_ascii_digit())
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        if !is_name || name.len() > 100 {
+            return Err(table.problem("env", "may hold only variables' names, never their values"));
+        }
+        let upper = name.to_ascii_uppercase();
+        let is_reserved = RESERVED_VARIABLES.contains(&upper.as_str())
+            || upper.ends_with("_PROXY")
+            || RESERVED_VARIABLE_PARTS.iter().any(|part| upper.contains(part));
+        if is_reserved {
+            return Err(table.problem("env", format!("cannot hold {name}, which is not a variable for a key")));
+        }
+    }
+    Ok(names)
 }
 
 fn read_methods(table: &mut TableReader) -> Result<Vec<String>, String> {

@@ -9,7 +9,7 @@ use super::request::HttpRequest;
 
 const ONLY_QUERIES: &str = "the preset allows GraphQL queries only";
 
-pub(super) fn check(request: &HttpRequest) -> Result<(), String> {
+pub(super) fn check(request: &HttpRequest, body: Option<&str>) -> Result<(), String> {
     let content_type = request.content_type();
     // Some servers split at `;` too, and would see another document.
     if request.query.contains(';') {
@@ -22,7 +22,7 @@ pub(super) fn check(request: &HttpRequest) -> Result<(), String> {
         form_urlencoded::parse(request.query.as_bytes()).map(|(key, value)| (key.into_owned(), Json::of(&value)));
     let mut fields: Vec<(String, Json)> = in_url.collect();
     let kind = content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
-    match (request.body.as_deref(), kind.as_str()) {
+    match (body, kind.as_str()) {
         (None, _) => {}
         (Some(document), "application/graphql") => fields.push(("query".to_owned(), Json::of(document))),
         (Some(body), "application/json") => {

@@ -52,7 +52,7 @@ pub(crate) fn is_value(value: &str) -> bool {
 }
 
 /// CGI and its heirs read `_` and `-` as the same.
-fn dashed(name: &str) -> String {
+pub(super) fn dashed(name: &str) -> String {
     name.replace('_', "-")
 }
 

@@ -71,6 +71,11 @@ impl Path {
         self.matches(pattern) || readings.iter().any(in_any_ending)
     }
 
+    /// As a server reads it that decodes until nothing changes, and drops `;parameters`.
+    pub fn plainest(&self) -> String {
+        without_parameters(&self.deepest)
+    }
+
     /// Decoded, but for the slashes inside a segment.
     pub fn with_encoded_slashes(&self) -> String {
         let segments =

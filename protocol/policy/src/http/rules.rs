@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::auth::SignedSpelling;
+use super::git::route::GitRoute;
+use super::git::rules::{GIT_LISTS, GitRules};
 use super::headers::HeaderRules;
 use super::path::{self, Path};
 use super::request::{HttpRequest, url_encoded};
@@ -33,13 +35,22 @@ pub struct HttpRules {
     pub(super) credential_parameters: Vec<String>,
     pub(super) signed_spelling: SignedSpelling,
     pub body_format: BodyFormat,
+    /// The variables in which `exec` puts a placeholder.
+    pub env: Vec<String>,
+    pub git: Option<GitRules>,
 }
 
 /// Why a method and path are allowed, and with which approval.
-struct Route {
-    because: String,
-    approval: Approval,
-    is_unlisted: bool,
+pub(super) struct Route {
+    pub because: String,
+    pub approval: Approval,
+    pub is_unlisted: bool,
+}
+
+impl Route {
+    pub fn allow<R>(self, request: R) -> Allowed<R> {
+        Allowed { request, approval: Some(self.approval), because: self.because, is_unlisted: self.is_unlisted }
+    }
 }
 
 impl HttpRules {
@@ -49,31 +60,41 @@ impl HttpRules {
         let (raw_path, inline_query) = call.path.split_once('?').unwrap_or((&call.path, ""));
         let path = Path::parse(raw_path)?;
         let route = self.check_route(&method, &path, usual)?;
-        let mut request = HttpRequest {
-            method,
-            path: path.sent,
-            query: query(inline_query, &call.query)?,
-            agent_headers: self.headers.check(&call.headers)?,
-            preset_headers: Vec::new(),
-            body: None,
-        };
-        request.preset_headers =
-            self.headers.fixed.iter().filter(|(name, _)| request.header(name).is_none()).cloned().collect();
+        let mut request = self.head(method, path, (inline_query, &call.query), self.headers.check(&call.headers)?)?;
         if let Some(body) = &call.body {
             add_body(&mut request, body.get(), call.body_format.unwrap_or(self.body_format))?;
         }
-        self.refuse_credential_parameters(&request)?;
-        self.spell_for_signing(&mut request);
-        if self.only_graphql_queries {
-            graphql::check(&request)?;
+        if request.content_type().to_ascii_lowercase().contains("urlencoded") {
+            body::refuse_credential_parameters(request.body.as_deref().unwrap_or_default(), &self.credential_parameters)?;
         }
-        Ok(Allowed { request, approval: Some(route.approval), because: route.because, is_unlisted: route.is_unlisted })
+        if self.only_graphql_queries {
+            graphql::check(&request, request.body.as_deref())?;
+        }
+        Ok(route.allow(request))
+    }
+
+    /// A request with no body yet. Its query is given as text, and as further pairs.
+    pub(super) fn head(
+        &self,
+        method: String,
+        path: Path,
+        (inline_query, pairs): (&str, &[(String, String)]),
+        agent_headers: Vec<(String, String)>,
+    ) -> Result<HttpRequest, String> {
+        let query = query(inline_query, pairs)?;
+        body::refuse_credential_parameters(&query, &self.credential_parameters)?;
+        let mut request = HttpRequest { method, path: path.sent, query, agent_headers, ..HttpRequest::default() };
+        request.preset_headers =
+            self.headers.fixed.iter().filter(|(name, _)| request.header(name).is_none()).cloned().collect();
+        self.spell_for_signing(&mut request);
+        Ok(request)
     }
 
     /// Of several rules that match, the strictest approval holds. A rule comes before `allowed_paths`.
-    fn check_route(&self, method: &str, path: &Path, usual: Approval) -> Result<Route, String> {
-        if let Some(denied) = self.denied_paths.iter().find(|pattern| path.could_be(pattern)) {
-            return Err(format!("the path matches `{}` in the preset's `denied_paths`", denied.as_str()));
+    pub(super) fn check_route(&self, method: &str, path: &Path, usual: Approval) -> Result<Route, String> {
+        self.check_not_denied(path)?;
+        if self.is_left_to_git(path) {
+            return Err("the preset has `git`, so such a path is only for git's own requests under `mcp-warden exec`".to_owned());
         }
         let approval_of = |rule: &Rule| rule.approval.unwrap_or(usual);
         let matching = self.rules.iter().filter(|rule| rule.matches(method, path));
@@ -91,14 +112,40 @@ impl HttpRules {
                 Err(problem) => return Err(self.no_route(path, problem)),
             },
         };
-        // A stricter rule must not be dodged by another spelling of its path.
+        self.apply_stricter_rules(&mut route, method, path, usual);
+        Ok(route)
+    }
+
+    pub(super) fn check_not_denied(&self, path: &Path) -> Result<(), String> {
+        match self.denied_paths.iter().find(|pattern| path.could_be(pattern)) {
+            Some(denied) => Err(format!("the path matches `{}` in the preset's `denied_paths`", denied.as_str())),
+            None => Ok(()),
+        }
+    }
+
+    /// A stricter rule must not be dodged by another spelling of its path.
+    pub(super) fn apply_stricter_rules(&self, route: &mut Route, method: &str, path: &Path, usual: Approval) {
         for rule in &self.rules {
-            if approval_of(rule) > route.approval && rule.could_apply(method, path) {
+            let approval = rule.approval.unwrap_or(usual);
+            if approval > route.approval && rule.could_apply(method, path) {
                 route.because = format!("a server could read the call as matching the rule `{rule}`");
-                route.approval = approval_of(rule);
+                route.approval = approval;
             }
         }
-        Ok(route)
+    }
+
+    /// Where a preset has `git`, no other rule lets a request past its checks of repositories and refs.
+    fn is_left_to_git(&self, path: &Path) -> bool {
+        self.git.is_some() && (GitRoute::is_suggested_by(&path.decoded) || GitRoute::is_suggested_by(&path.plainest()))
+    }
+
+    /// The header that carries the credential.
+    pub fn credential_header(&self) -> &str {
+        &self.headers.credential
+    }
+
+    pub fn credential_parameters(&self) -> &[String] {
+        &self.credential_parameters
     }
 
     /// Those that an agent may set besides the harmless ones.
@@ -109,7 +156,8 @@ impl HttpRules {
     pub(crate) fn missing_rule(&self, call: &HttpCall) -> Option<MissingRule> {
         let method = call.method.trim().to_ascii_uppercase();
         let path = Path::parse(call.path.split('?').next()?).ok()?;
-        let is_denied = self.denied_paths.iter().any(|pattern| path.could_be(pattern))
+        let is_denied = self.check_not_denied(&path).is_err()
+            || self.is_left_to_git(&path)
             || self.rules.iter().any(|rule| rule.approval == Some(Approval::Deny) && rule.could_apply(&method, &path));
         if is_denied || !METHODS.contains(&method.as_str()) {
             return None;
@@ -177,24 +225,6 @@ impl HttpRules {
         }
     }
 
-    fn refuse_credential_parameters(&self, request: &HttpRequest) -> Result<(), String> {
-        if self.credential_parameters.is_empty() {
-            return Ok(());
-        }
-        let mut names: Vec<String> = body::form_keys(&request.query).collect();
-        if request.content_type().to_ascii_lowercase().contains("urlencoded") {
-            names.extend(body::form_keys(request.body.as_deref().unwrap_or_default()));
-        }
-        for reserved in &self.credential_parameters {
-            if names.iter().any(|name| as_servers_read(name) == as_servers_read(reserved)) {
-                return Err(format!(
-                    "the parameter `{reserved}` carries the credential, which mcp-warden adds. Leave it out"
-                ));
-            }
-        }
-        Ok(())
-    }
-
     fn spell_for_signing(&self, request: &mut HttpRequest) {
         if self.signed_spelling != SignedSpelling::Nothing {
             let pairs = form_urlencoded::parse(request.query.as_bytes());
@@ -243,12 +273,13 @@ impl AllowList for HttpRules {
     }
 
     fn own_approvals(&self) -> Vec<Approval> {
-        self.rules.iter().filter_map(|rule| rule.approval).collect()
+        let of_a_push = self.git.as_ref().and_then(|git| git.push_approval);
+        self.rules.iter().filter_map(|rule| rule.approval).chain(of_a_push).collect()
     }
 
     fn describe(&self) -> Vec<Field> {
         let mut fields = Vec::new();
-        if !self.methods.is_empty() || self.rules.is_empty() {
+        if !self.methods.is_empty() || (self.rules.is_empty() && self.git.is_none()) {
             let paths = self.paths.iter().map(Pattern::as_str);
             fields.push(Field::new("Methods", all_of(&self.methods)));
             fields.push(Field::new("Paths", if self.paths.is_empty() { "ALL".to_owned() } else { all_of(paths) }));
@@ -261,6 +292,10 @@ impl AllowList for HttpRules {
         }
         if !self.denied_paths.is_empty() {
             fields.push(Field::new("Never", all_of(self.denied_paths.iter().map(Pattern::as_str))));
+        }
+        fields.extend(self.git.iter().flat_map(GitRules::describe));
+        if !self.env.is_empty() {
+            fields.push(Field::new("Placeholder in", all_of(&self.env)));
         }
         fields.extend(self.unlisted.describe());
         if self.only_graphql_queries {
@@ -293,13 +328,14 @@ impl AllowList for HttpRules {
         if !self.headers.allowed.is_empty() {
             listed.set_list("allowed_headers", strings(&self.headers.allowed));
         }
+        if !self.env.is_empty() {
+            listed.set_list("env", strings(&self.env));
+        }
+        if let Some(git) = &self.git {
+            listed.set("git", GIT_LISTS.into_iter().map(|key| (key, strings(git.list(key)))).collect());
+        }
         listed.set("body_format", json!(self.body_format));
     }
-}
-
-/// Servers differ on letter case, and on dots, spaces and brackets in a parameter's name.
-fn as_servers_read(name: &str) -> String {
-    name.split('[').next().unwrap_or_default().trim().to_lowercase().replace(['.', ' ', '-'], "_")
 }
 
 fn slash_hint(path: &Path) -> &'static str {
@@ -332,7 +368,7 @@ fn add_body(request: &mut HttpRequest, json: &str, format: BodyFormat) -> Result
     }
     body::check_charset(&encoded, request.content_type())?;
     if body::has_method_override(&encoded, format, request.content_type()) {
-        return Err("the body has a method override (such as `_method`), which is never allowed".to_owned());
+        return Err(body::METHOD_OVERRIDE.to_owned());
     }
     request.body = Some(encoded);
     Ok(())

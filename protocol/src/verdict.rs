@@ -1,9 +1,9 @@
-//! What the broker made of a call.
+//! What a broker made of a call.
 
-use protocol::message::{Refusal, RefusalNote};
-use protocol::operation::Operation;
-use protocol::outline::Outline;
-use protocol::{limits, text};
+use crate::message::{Call, Refusal, RefusalNote, ToVault};
+use crate::operation::Operation;
+use crate::outline::Outline;
+use crate::{limits, text};
 
 /// What the vault hears of a call.
 pub enum Verdict {
@@ -20,13 +20,23 @@ pub struct Refused {
     pub refusal: Refusal,
 }
 
+impl Verdict {
+    /// `judged_by` is the version of the rules, if any.
+    pub fn into_message(self, id: u64, client: String, judged_by: Option<u64>) -> ToVault {
+        match self {
+            Self::Approved(operation) => ToVault::Call(Box::new(Call { id, client, operation })),
+            Self::Refused(refused) => ToVault::Refused(Box::new(refused.into_note(id, client, judged_by))),
+        }
+    }
+}
+
 impl Refused {
     pub fn unreadable(tool: &str, preset: &str, problem: String) -> Self {
         Self { tool: tool.to_owned(), preset: preset.to_owned(), outline: None, refusal: problem.into() }
     }
 
     /// An outline is bounded already, since its call has passed the size check.
-    pub fn into_note(self, id: u64, client: String, judged_by: Option<u64>) -> RefusalNote {
+    fn into_note(self, id: u64, client: String, judged_by: Option<u64>) -> RefusalNote {
         RefusalNote {
             id,
             client,

@@ -1,0 +1,4 @@
+//! git over HTTP: which repositories a preset may fetch and push, and which refs.
+
+pub mod route;
+pub mod rules;

@@ -1,0 +1,196 @@
+//! A preset's `git` table.
+
+use protocol::git::{Push, RefUpdate};
+use protocol::json::Json;
+use protocol::program::ProgramCall;
+use protocol::prompt::Field;
+use protocol::text::{all_of, clip, some_of, visible};
+use serde::{Deserialize, Serialize};
+
+use super::route::{GitRoute, GitStep};
+use crate::approval::Approval;
+use crate::missing_rule::MissingRule;
+use crate::pattern::Pattern;
+use crate::table::TableReader;
+
+/// The keys that are lists of what is allowed.
+pub const GIT_LISTS: [&str; 5] = ["fetch", "push", "branches", "tags", "delete"];
+const LONGEST_REF: usize = 1024;
+const MOST_CAPABILITIES: usize = 32;
+const LONGEST_CAPABILITY: usize = 256;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct GitRules {
+    pub fetch: Vec<Pattern>,
+    pub push: Vec<Pattern>,
+    pub branches: Vec<Pattern>,
+    pub tags: Vec<Pattern>,
+    /// Those of `branches` and `tags` that may be deleted too.
+    pub delete: Vec<Pattern>,
+    /// For the request that changes refs. `None` is the preset's own.
+    pub push_approval: Option<Approval>,
+    /// Further starts of remotes' URLs that stand for the preset's base URL.
+    pub ssh_remotes: Vec<String>,
+}
+
+/// Why a request is refused, and the entry that would allow it, if one could.
+pub(crate) struct GitRefusal {
+    pub reason: String,
+    pub missing: Option<MissingRule>,
+}
+
+impl From<&str> for GitRefusal {
+    fn from(reason: &str) -> Self {
+        Self { reason: reason.to_owned(), missing: None }
+    }
+}
+
+impl GitRules {
+    pub(crate) fn read(mut table: TableReader, warnings: &mut Vec<String>) -> Result<Self, String> {
+        table.only(&[&GIT_LISTS[..], &["push_approval", "ssh_remotes"]].concat())?;
+        let rules = Self {
+            fetch: table.patterns("fetch")?,
+            push: table.patterns("push")?,
+            branches: table.patterns("branches")?,
+            tags: table.patterns("tags")?,
+            delete: table.patterns("delete")?,
+            push_approval: table.word("push_approval", &Approval::WORDS)?,
+            ssh_remotes: table.or_default("ssh_remotes")?,
+        };
+        if rules.ssh_remotes.iter().any(|start| !start.ends_with([':', '/']) || visible(start) != *start) {
+            return Err(table.problem("ssh_remotes", "may hold only starts of URLs, such as \"ssh://git@host:2222/\""));
+        }
+        for repository in rules.fetch.iter().chain(&rules.push).map(Pattern::as_str) {
+            if repository.ends_with(".git") || repository.ends_with("/*") || repository.starts_with('/') {
+                warnings.push(format!(
+                    "`{repository}` will not match what it seems to: write acme/shop for a repository, and acme/.* for several"
+                ));
+            }
+        }
+        if rules.branches.iter().chain(&rules.tags).any(|pattern| pattern.as_str().starts_with("refs/")) {
+            warnings.push("`git.branches` and `git.tags` take names without refs/heads/ or refs/tags/".to_owned());
+        }
+        Ok(rules)
+    }
+
+    /// `key` is one of [`GIT_LISTS`].
+    pub fn list(&self, key: &str) -> &[Pattern] {
+        match key {
+            "fetch" => &self.fetch,
+            "push" => &self.push,
+            "branches" => &self.branches,
+            "tags" => &self.tags,
+            "delete" => &self.delete,
+            _ => &[],
+        }
+    }
+
+    /// Whether a list of repositories has this one.
+    pub fn knows(&self, repository: &str) -> bool {
+        self.fetch.iter().chain(&self.push).any(|pattern| pattern.matches(repository))
+    }
+
+    /// Gives the key of the list that allows it.
+    pub(crate) fn check(&self, route: &GitRoute, call: &ProgramCall) -> Result<&'static str, GitRefusal> {
+        let stated_type = call.header("content-type").unwrap_or_default().split(';').next().unwrap_or_default();
+        if route.step.content_type().is_some_and(|own_type| own_type != stated_type) {
+            return Err("the request has not the content type that git sends".into());
+        }
+        if matches!(route.step, GitStep::Push | GitStep::LfsBatch) && call.header("content-encoding").is_some() {
+            return Err("the request has a content encoding, so it cannot be checked. Send it as it is".into());
+        }
+        let key = match route.step {
+            GitStep::ListToFetch | GitStep::Fetch | GitStep::LfsDownload => "fetch",
+            GitStep::LfsBatch if call.body.whole().is_some_and(only_downloads) => "fetch",
+            GitStep::ListToPush | GitStep::Push | GitStep::LfsBatch | GitStep::LfsUpload => "push",
+        };
+        self.check_listed(key, "repository", &route.repository)?;
+        if route.step == GitStep::Push {
+            self.check_push(call.push.as_ref().ok_or("the push's refs were not read")?)?;
+        }
+        Ok(key)
+    }
+
+    fn check_push(&self, push: &Push) -> Result<(), GitRefusal> {
+        let is_word = |word: &String| word.len() <= LONGEST_CAPABILITY && word.bytes().all(|byte| byte.is_ascii_graphic());
+        let is_well_formed = !push.updates.is_empty()
+            && push.shallow.iter().all(|commit| is_object_id(commit))
+            && push.updates.iter().all(|update| is_object_id(&update.old) && is_object_id(&update.new))
+            && push.capabilities.len() <= MOST_CAPABILITIES
+            && push.capabilities.iter().all(is_word);
+        if !is_well_formed {
+            return Err("the push's list of refs is malformed".into());
+        }
+        // Servers look for the word anywhere in the line.
+        if push.capabilities.iter().any(|capability| capability.contains("push-options")) {
+            return Err("push options can merge branches and change a repository's settings. Push without -o".into());
+        }
+        push.updates.iter().try_for_each(|update| self.check_update(update))
+    }
+
+    fn check_update(&self, update: &RefUpdate) -> Result<(), GitRefusal> {
+        if !is_ref_name(&update.name) {
+            return Err("the push has a ref whose name git would not accept".into());
+        }
+        let (key, kind, name) = if let Some(branch) = update.name.strip_prefix("refs/heads/") {
+            ("branches", "branch", branch)
+        } else if let Some(tag) = update.name.strip_prefix("refs/tags/") {
+            ("tags", "tag", tag)
+        } else {
+            return Err(format!("`{}` is no branch or tag, and only those can be pushed", update.name).as_str().into());
+        };
+        self.check_listed(key, kind, name)?;
+        if update.deletes() {
+            self.check_listed("delete", kind, name)?;
+        }
+        Ok(())
+    }
+
+    fn check_listed(&self, key: &'static str, kind: &str, name: &str) -> Result<(), GitRefusal> {
+        if self.list(key).iter().any(|pattern| pattern.matches(name)) {
+            return Ok(());
+        }
+        let allowed = some_of(self.list(key).iter().map(Pattern::as_str), 20);
+        Err(GitRefusal {
+            reason: format!("the {kind} `{}` is not in the preset's `git.{key}`. Allowed: {allowed}", clip(name, 200)),
+            missing: Some(MissingRule::Git { key, name: name.to_owned() }),
+        })
+    }
+
+    pub(crate) fn describe(&self) -> Vec<Field> {
+        let labels = ["git fetches", "git pushes to", "Branches", "Tags", "May delete"];
+        let mut fields = Vec::new();
+        for (label, key) in labels.into_iter().zip(GIT_LISTS).filter(|(_, key)| !self.list(key).is_empty()) {
+            fields.push(Field::new(label, all_of(self.list(key).iter().map(Pattern::as_str))));
+        }
+        fields.extend(self.push_approval.map(|approval| Field::new("Approval of a push", approval.to_string())));
+        if !self.ssh_remotes.is_empty() {
+            fields.push(Field::new("SSH remotes", all_of(&self.ssh_remotes)));
+        }
+        fields
+    }
+}
+
+/// Some servers take the last of two keys, and match keys in any letter case.
+fn only_downloads(batch: &[u8]) -> bool {
+    let Some(batch) = std::str::from_utf8(batch).ok().and_then(Json::parse) else { return false };
+    let operations: Vec<_> = batch.entries().filter(|(key, _)| key.eq_ignore_ascii_case("operation")).collect();
+    matches!(&operations[..], [(key, value)] if key == "operation" && value.text() == "\"download\"")
+}
+
+/// SHA-1 or SHA-256.
+fn is_object_id(id: &str) -> bool {
+    matches!(id.len(), 40 | 64) && id.bytes().all(|digit| digit.is_ascii_hexdigit())
+}
+
+/// As git-check-ref-format(1) has it, and with nothing that a prompt could not show.
+fn is_ref_name(name: &str) -> bool {
+    let is_component = |part: &str| !part.is_empty() && !part.starts_with('.') && !part.ends_with(".lock");
+    name.len() <= LONGEST_REF
+        && visible(name) == name
+        && !name.contains([' ', '~', '^', ':', '?', '*', '[', '\\'])
+        && !name.contains("..")
+        && !name.contains("@{")
+        && !name.ends_with('.')
+        && name.split('/').all(is_component)
+}

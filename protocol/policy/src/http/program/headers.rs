@@ -1,0 +1,73 @@
+//! A program's own headers. All pass but those that route, override the method or carry a credential.
+
+use crate::http::headers::{self, HeaderRules};
+
+/// With any of these, a request could go out as somebody else than the preset's key says.
+const OTHER_CREDENTIALS: [&str; 9] = [
+    "api-key",
+    "deploy-token",
+    "job-token",
+    "private-token",
+    "sudo",
+    "x-amz-security-token",
+    "x-api-key",
+    "x-auth-token",
+    "x-goog-api-key",
+];
+/// A check reads these, so a second one could say something else to the server.
+const ONLY_ONCE: [&str; 3] = ["content-encoding", "content-type", "x-amz-content-sha256"];
+
+/// The headers to send, less those that the preset's fixed ones replace.
+pub(super) fn check(rules: &HeaderRules, given: &[(String, String)]) -> Result<Vec<(String, String)>, String> {
+    let mut sent: Vec<(String, String)> = Vec::new();
+    for (name, value) in given {
+        if headers::name(name).as_ref() != Some(name) || !headers::is_value(&value.replace('\t', " ")) {
+            return Err("the request has a malformed header".to_owned());
+        }
+        if headers::is_method_override(name) {
+            return Err(format!("the header `{name}` is a method override, which is never allowed"));
+        }
+        if let Some(danger) = danger_of(rules, name) {
+            return Err(format!("the header `{name}` {danger}, and is not in the preset's `allowed_headers`"));
+        }
+        if ONLY_ONCE.contains(&name.as_str()) && sent.iter().any(|(earlier, _)| earlier == name) {
+            return Err(format!("the header `{name}` is given twice"));
+        }
+        if !is_left_out(rules, name) {
+            sent.push((name.clone(), value.clone()));
+        }
+    }
+    Ok(sent)
+}
+
+/// The first header that only `allowed_headers` is needed for.
+pub(super) fn first_unlisted(rules: &HeaderRules, given: &[(String, String)]) -> Option<String> {
+    given.iter().map(|(name, _)| name).find(|name| danger_of(rules, name).is_some()).cloned()
+}
+
+/// Leaving one of these out would change what the program gets without its knowing, so they are refused instead.
+fn danger_of(rules: &HeaderRules, name: &str) -> Option<&'static str> {
+    if rules.allowed.iter().any(|allowed| allowed == name) {
+        return None;
+    }
+    match headers::dashed(name).as_str() {
+        "content-range" | "if-range" => None,
+        "x-amz-copy-source" | "destination" => Some("names a second place, which no rule checks"),
+        name if name == "range" || name.ends_with("-range") => Some("could split a key that a reply repeats"),
+        _ => None,
+    }
+}
+
+fn is_left_out(rules: &HeaderRules, name: &str) -> bool {
+    if rules.allowed.iter().any(|allowed| allowed == name) {
+        return false;
+    }
+    let dashed = headers::dashed(name);
+    if ONLY_ONCE.contains(&dashed.as_str()) && dashed != name {
+        return true;
+    }
+    (headers::steers_request(name) && name != "content-encoding")
+        || headers::is_credential(name, &rules.credential)
+        || OTHER_CREDENTIALS.contains(&dashed.as_str())
+        || rules.fixed.iter().any(|(fixed, _)| headers::dashed(fixed) == dashed)
+}

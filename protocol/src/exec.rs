@@ -1,0 +1,109 @@
+//! Everything that `exec` and its broker can say to each other.
+//!
+//! Before any frame, one byte brings the broker four descriptors: the proxy's listening socket, the socket to the
+//! vault, the socket on which connections will arrive, and the file of trusted certificates.
+
+use serde::{Deserialize, Serialize};
+use zeroize::Zeroizing;
+
+use crate::frame::Message;
+
+#[derive(Serialize, Deserialize)]
+pub enum ToProxy {
+    Setup(Box<Setup>),
+    /// After an `Ok`, the connection is waiting on its socket.
+    Dialed { id: u64, result: Result<Route, String> },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Setup {
+    /// How the audit log and prompts name this run.
+    pub client: String,
+    /// `user:password`, which the proxy asks of every connection.
+    pub login: Zeroizing<String>,
+    pub only_presets: bool,
+    pub presets: Vec<ServedPreset>,
+    /// `None` if no preset has an https:// URL.
+    pub identity: Option<Identity>,
+}
+
+/// One certificate for all the presets' hosts, and its key. Both are DER.
+#[derive(Serialize, Deserialize)]
+pub struct Identity {
+    pub certificate: Vec<u8>,
+    pub key: Zeroizing<Vec<u8>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ServedPreset {
+    pub name: String,
+    pub base_url: String,
+    pub endpoint: Endpoint,
+    pub placeholders: Vec<String>,
+    /// Where its `auth` puts the key.
+    pub credential_header: String,
+    pub credential_parameters: Vec<String>,
+    /// The text of its `ca_file`.
+    pub authorities: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub https: bool,
+    /// In lower case, and without an IPv6 address's brackets.
+    pub host: String,
+    pub port: u16,
+}
+
+/// Asks for a connection that will carry no key.
+#[derive(Serialize, Deserialize)]
+pub struct Dial {
+    pub id: u64,
+    /// Without `https`, plain HTTP will be sent, which the user's own proxy takes with no tunnel.
+    pub to: Endpoint,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Route {
+    /// To the host, directly or through a tunnel.
+    Host,
+    /// To the user's own proxy, which wants whole URLs, and perhaps this `Proxy-Authorization`.
+    Proxy { authorization: Option<Zeroizing<String>> },
+}
+
+impl Endpoint {
+    pub fn new(https: bool, host: &str, port: Option<u16>) -> Self {
+        let host = host.trim_matches(['[', ']']).to_ascii_lowercase();
+        Self { https, host, port: port.unwrap_or(usual_port(https)) }
+    }
+
+    /// As a URL has it.
+    pub fn authority(&self) -> String {
+        let host = if self.host.contains(':') { format!("[{}]", self.host) } else { self.host.clone() };
+        if self.port == usual_port(self.https) { host } else { format!("{host}:{}", self.port) }
+    }
+
+    pub fn url(&self) -> String {
+        format!("{}://{}", if self.https { "https" } else { "http" }, self.authority())
+    }
+}
+
+impl ServedPreset {
+    /// The part of `base_url` after the host.
+    pub fn base_path(&self) -> &str {
+        let start = self.base_url.match_indices('/').nth(2).map_or(self.base_url.len(), |(at, _)| at);
+        &self.base_url[start..]
+    }
+}
+
+fn usual_port(https: bool) -> u16 {
+    if https { 443 } else { 80 }
+}
+
+impl Message for ToProxy {
+    const MAX_BYTES: usize = 16 << 20;
+}
+
+impl Message for Dial {
+    const MAX_BYTES: usize = 1024;
+}

@@ -1,0 +1,68 @@
+//! Redacting a body as it streams.
+//!
+//! The end of what has arrived may be the start of a secret, so it is held back: from the last line end on, and never
+//! more than a fixed number of bytes. How much that is depends on the text alone, and so answers no guess.
+
+use crate::blank::{self, Fill};
+use crate::redacted::RedactedBytes;
+use crate::redactor::Redactor;
+
+const LEAST_OVERLAP_BYTES: usize = 4096;
+/// How many times as long as itself a secret can get under escapes.
+const GROWTH: usize = 12;
+/// A line that ends in this much base64 may be a wrapped one, which goes on in the next.
+const WRAPPED_BYTES: usize = 16;
+
+pub struct StreamRedactor {
+    redactor: Redactor,
+    fill: Fill,
+    /// The most that is held back, and how much of what was released is searched again.
+    overlap: usize,
+    /// The end of what was released, as it arrived, and then what has not been.
+    text: Vec<u8>,
+    released: usize,
+}
+
+impl StreamRedactor {
+    pub fn new(redactor: Redactor, fill: Fill) -> Self {
+        let overlap = (GROWTH * redactor.longest_secret()).next_power_of_two().max(LEAST_OVERLAP_BYTES);
+        Self { redactor, fill, overlap, text: Vec::new(), released: 0 }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.text.extend_from_slice(bytes);
+    }
+
+    /// All but what must be held back.
+    pub fn release(&mut self) -> RedactedBytes {
+        let earliest = self.text.len().saturating_sub(self.overlap).max(self.released);
+        let after_line_end = (earliest..self.text.len()).rev().find(|at| self.ends_a_line(*at)).map(|at| at + 1);
+        self.release_up_to(after_line_end.unwrap_or(earliest))
+    }
+
+    /// Only for a body that has ended as it should. What is held of one that was cut is never shown.
+    pub fn finish(mut self) -> RedactedBytes {
+        self.release_up_to(self.text.len())
+    }
+
+    fn release_up_to(&mut self, end: usize) -> RedactedBytes {
+        if end == self.released {
+            return RedactedBytes(Vec::new());
+        }
+        let places = self.redactor.places_in_bytes(&self.text);
+        let clean = blank::in_bytes(&self.text, &places, self.released..end, self.fill);
+        self.released = end.min(self.overlap);
+        self.text.drain(..end - self.released);
+        RedactedBytes(clean)
+    }
+
+    fn ends_a_line(&self, at: usize) -> bool {
+        let line = match self.text[at] {
+            b'\n' => self.text[..at].strip_suffix(b"\r").unwrap_or(&self.text[..at]),
+            b'\r' => &self.text[..at],
+            _ => return false,
+        };
+        let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/-_".contains(byte);
+        !line.last_chunk::<WRAPPED_BYTES>().is_some_and(|end| end.iter().all(is_base64))
+    }
+}
