@@ -1,4 +1,4 @@
-//! The `mcp-warden` binary: the owner's commands, and the three processes behind `mcp`.
+//! The `mcp-warden` binary: the owner's commands, and the three processes behind `mcp` and `exec`.
 
 mod audit;
 mod cli;
@@ -8,6 +8,7 @@ mod desk;
 mod directories;
 mod doctor;
 mod edit;
+mod exec;
 mod logging;
 mod network;
 mod openapi;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use calls::{Event, Pending};
 use protocol::verdict::{Refused, Verdict};
 use protocol::REDACTION_MARK;
 use protocol::message::{Progress, Reply};
@@ -14,7 +15,7 @@ use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{RoleServer, ServerHandler};
 
 use crate::incoming::RawArguments;
-use crate::link::{Event, Link, Pending};
+use crate::link::Link;
 use crate::notice;
 use crate::tool_changes::ToolChanges;
 use crate::tools::ToolCall;
@@ -129,20 +130,20 @@ impl ServerHandler for Server {
     }
 }
 
-async fn wait_for(mut pending: Pending<'_>, context: &RequestContext<RoleServer>) -> Result<Answer, ErrorData> {
+async fn wait_for(mut pending: Pending, context: &RequestContext<RoleServer>) -> Result<Answer, ErrorData> {
     // Progress must grow, and a transfer's bytes follow the seconds spent waiting.
     let mut progress_so_far = 0.0;
     loop {
         let event = tokio::select! {
             biased;
             () = context.ct.cancelled() => return Err(ErrorData::internal_error("cancelled", None)),
-            event = pending.next() => event,
+            event = pending.events.recv() => event,
         };
         match event {
             Some(Event::Progress(progress)) => report(context, progress, &mut progress_so_far).await,
             Some(Event::Reply(reply)) => return Ok(Answer::Reply(reply)),
             Some(Event::CaughtUp) => return Ok(Answer::JudgeAgain),
-            None => return Ok(Answer::VaultEnded),
+            Some(Event::Head(_) | Event::Chunk(_)) | None => return Ok(Answer::VaultEnded),
         }
     }
 }

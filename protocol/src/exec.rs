@@ -55,6 +55,13 @@ pub struct Endpoint {
     pub port: u16,
 }
 
+#[derive(Serialize, Deserialize)]
+pub enum FromProxy {
+    /// The broker is confined, and the vault has greeted it.
+    Ready,
+    Dial(Dial),
+}
+
 /// Asks for a connection that will carry no key.
 #[derive(Serialize, Deserialize)]
 pub struct Dial {
@@ -104,6 +111,6 @@ impl Message for ToProxy {
     const MAX_BYTES: usize = 16 << 20;
 }
 
-impl Message for Dial {
+impl Message for FromProxy {
     const MAX_BYTES: usize = 1024;
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::git::Push;
 use crate::limits::{self, at_most};
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct ProgramCall {
     /// The preset's, as it was when the run began.
     pub base_url: String,

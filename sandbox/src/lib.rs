@@ -6,6 +6,7 @@ pub mod descriptors;
 pub mod environment;
 pub mod probe;
 pub mod spawn;
+pub mod stand_in;
 mod walls;
 
 #[cfg(target_os = "linux")]
@@ -14,8 +15,8 @@ mod linux;
 mod macos;
 
 #[cfg(target_os = "linux")]
-pub use linux::{confine_vault, harden, prepare_broker, seal_broker};
+pub use linux::{confine_vault, harden, prepare_broker, seal_broker, seal_proxy};
 #[cfg(target_os = "macos")]
-pub use macos::{confine_vault, harden, prepare_broker, seal_broker};
+pub use macos::{confine_vault, harden, prepare_broker, seal_broker, seal_proxy};
 pub use spawn::exit;
 pub use walls::{FileWall, NoFilter, VaultAccess};

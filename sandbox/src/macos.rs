@@ -9,6 +9,8 @@ use crate::walls::{FileWall, NoFilter, VaultAccess};
 
 /// Descriptors that are already open keep working under it.
 const BROKER_PROFILE: &CStr = c"(version 1)(deny default)";
+/// It may also take connections on the socket that it was given.
+const PROXY_PROFILE: &CStr = c"(version 1)(deny default)(allow network-inbound (local ip \"localhost:*\"))";
 
 unsafe extern "C" {
     fn sandbox_init(profile: *const c_char, flags: u64, error: *mut *mut c_char) -> c_int;
@@ -31,9 +33,17 @@ pub fn prepare_broker() -> Result<FileWall> {
 
 pub fn seal_broker() -> Result<(), NoFilter> {
     setrlimit(Resource::RLIMIT_NOFILE, 0, 0).map_err(|error| NoFilter(format!("resource limits: {error}")))?;
+    apply(BROKER_PROFILE)
+}
+
+pub fn seal_proxy() -> Result<(), NoFilter> {
+    apply(PROXY_PROFILE)
+}
+
+fn apply(profile: &CStr) -> Result<(), NoFilter> {
     let mut error = std::ptr::null_mut();
     // SAFETY: the profile is a C string, and `error` is a valid place for a pointer that is never read.
-    match unsafe { sandbox_init(BROKER_PROFILE.as_ptr(), 0, &raw mut error) } {
+    match unsafe { sandbox_init(profile.as_ptr(), 0, &raw mut error) } {
         0 => Ok(()),
         _ => Err(NoFilter("Seatbelt refused the profile".to_owned())),
     }

@@ -21,6 +21,10 @@ pub fn run(role: &str, attempt: &str, file: &Path) -> Result<std::convert::Infal
     let seal = || platform::seal_broker().or_else(|missing| missing.unless_waived(false));
     match role {
         "broker" => platform::prepare_broker().and_then(|_| seal())?,
+        "proxy" => {
+            platform::prepare_broker()?;
+            platform::seal_proxy().or_else(|missing| missing.unless_waived(false))?
+        }
         "filter" => platform::harden().and_then(|()| seal())?,
         "files" => drop(platform::prepare_broker()?),
         "vault" => {

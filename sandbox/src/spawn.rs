@@ -11,9 +11,11 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::stat::{SFlag, fstat};
+use nix::unistd::{ForkResult, Pid};
 
 /// Where the broker finds its socket to the vault.
 const BROKER_SOCKET: RawFd = 3;
+const CANNOT_START: &str = "cannot start another mcp-warden process";
 
 /// Starts this binary with the socket as its standard input. It gets neither of the client's streams.
 pub fn peer(arguments: &[OsString]) -> Result<(Child, UnixStream)> {
@@ -23,28 +25,38 @@ pub fn peer(arguments: &[OsString]) -> Result<(Child, UnixStream)> {
 
 /// As [`peer`], on a socket that is already there.
 pub fn peer_on(socket: OwnedFd, arguments: &[OsString]) -> Result<Child> {
-    Command::new(std::env::current_exe()?)
-        .args(arguments)
-        .stdin(socket)
-        .stdout(Stdio::null())
-        .spawn()
-        .context("cannot start another mcp-warden process")
+    peer_command(socket, arguments)?.spawn().context(CANNOT_START)
+}
+
+/// As [`peer`], with an empty environment: ours may hold keys, and a broker must find nothing worth taking.
+pub fn bare_peer(arguments: &[OsString]) -> Result<(Child, UnixStream)> {
+    let (ours, theirs) = UnixStream::pair()?;
+    let child = peer_command(theirs.into(), arguments)?.env_clear().current_dir("/").spawn();
+    Ok((child.context(CANNOT_START)?, ours))
+}
+
+fn peer_command(socket: OwnedFd, arguments: &[OsString]) -> Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(arguments).stdin(socket).stdout(Stdio::null());
+    Ok(command)
 }
 
 /// As [`peer`], where `run` is what those arguments would run, and starts by calling [`parent`].
 ///
 /// On Linux the peer is a fork, since loading this binary again is most of a server's start. So call it only before
 /// any thread has started and any secret has been read. macOS's frameworks do not work after a fork.
-pub fn peer_running(arguments: &[OsString], run: impl FnOnce() -> Result<()>) -> Result<UnixStream> {
+pub fn peer_running(arguments: &[OsString], run: impl FnOnce() -> Result<()>) -> Result<(Pid, UnixStream)> {
     if !cfg!(target_os = "linux") {
-        return Ok(peer(arguments)?.1);
+        let (child, socket) = peer(arguments)?;
+        return Ok((Pid::from_raw(child.id().try_into()?), socket));
     }
     crate::environment::assert_single_threaded();
     let (ours, theirs) = UnixStream::pair()?;
     let nowhere = File::options().write(true).open("/dev/null")?;
     // SAFETY: there is one thread, so the child has no lock that another thread holds.
-    if unsafe { nix::unistd::fork() }.context("cannot start another mcp-warden process")?.is_parent() {
-        return Ok(ours);
+    let forked = unsafe { nix::unistd::fork() }.context(CANNOT_START)?;
+    if let ForkResult::Parent { child } = forked {
+        return Ok((child, ours));
     }
     // The child never returns, so no value from before the fork closes a descriptor that `parent` has closed.
     let placed = nix::unistd::dup2_stdin(&theirs).and_then(|()| nix::unistd::dup2_stdout(&nowhere));

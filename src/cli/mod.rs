@@ -6,6 +6,7 @@ mod backup;
 mod call;
 mod demo;
 mod doctor;
+mod exec;
 mod init;
 mod install;
 mod lock;
@@ -71,6 +72,7 @@ enum Command {
         /// The server
         name: String,
     },
+    Exec(exec::Exec),
     Call(call::Call),
     Audit(audit::Audit),
     Status(status::Status),
@@ -115,8 +117,15 @@ enum Command {
         #[arg(long, default_value = "")]
         log: String,
     },
+    #[command(name = "__proxy", hide = true)]
+    Proxy {
+        #[arg(long, default_value = "")]
+        log: String,
+    },
     #[command(name = "__vault", hide = true)]
     Vault,
+    #[command(name = "__exec-vault", hide = true)]
+    ExecVault,
     #[command(name = "__desk", hide = true)]
     Desk {
         #[arg(long)]
@@ -140,11 +149,15 @@ impl Cli {
         if matches!(self.command, Command::Run { .. } | Command::Import(_)) {
             crate::wrap::remember_environment();
         }
+        let environment = crate::exec::Environment::of_this_process();
         sandbox::environment::forget_network_variables();
         match self.command {
             Command::Mcp { connect: None } => match pair::launch(&home()?)? {},
             Command::Mcp { connect: Some(service) } => match pair::launch_for(&service)? {},
             Command::Broker { log } => pair::broker(&log),
+            Command::Proxy { log } => pair::proxy(&log),
+            Command::ExecVault => pair::vault_of_exec(home()?)?,
+            Command::Exec(exec) => match exec.run(&home()?, environment)? {},
             Command::Vault => pair::vault(home()?)?,
             Command::Desk { files_only: true } => pair::desk(None)?,
             Command::Desk { files_only: false } => pair::desk(Some(home()?))?,

@@ -1,4 +1,4 @@
-//! The processes behind `mcp-warden mcp`, and a client for them.
+//! The processes behind `mcp-warden mcp` and `exec`, and a client for them.
 
 mod client;
 mod direct;
@@ -16,10 +16,11 @@ use crate::logging;
 /// Starts the vault, and then becomes the broker. It reads none of the client's input.
 pub fn launch(home: &Home) -> Result<std::convert::Infallible> {
     crate::edit::create_config(home)?;
-    become_broker(sandbox::spawn::peer_running(&arguments_of("__vault", home), || vault(home.clone()))?)
+    let (_, socket) = sandbox::spawn::peer_running(&arguments_of("__vault", home), || vault(home.clone()))?;
+    become_broker(socket)
 }
 
-fn arguments_of(command: &str, home: &Home) -> [OsString; 3] {
+pub fn arguments_of(command: &str, home: &Home) -> [OsString; 3] {
     ["--config-dir".into(), home.dir().into(), command.into()]
 }
 
@@ -33,14 +34,31 @@ pub fn launch_for(service: &std::path::Path) -> Result<std::convert::Infallible>
 }
 
 fn become_broker(socket: std::os::unix::net::UnixStream) -> Result<std::convert::Infallible> {
+    Err(sandbox::spawn::become_broker(&["__broker".into(), log_argument()], socket))
+}
+
+/// A broker has no environment, so it gets `RUST_LOG` in this way.
+pub fn log_argument() -> OsString {
     let mut filter = OsString::from("--log=");
     filter.push(std::env::var_os("RUST_LOG").unwrap_or_default());
-    Err(sandbox::spawn::become_broker(&["__broker".into(), filter], socket))
+    filter
 }
 
 pub fn broker(log_filter: &str) -> ! {
+    end_after(log_filter, || broker::run(sandbox::spawn::vault()?))
+}
+
+/// The broker of `exec`.
+pub fn proxy(log_filter: &str) -> ! {
+    end_after(log_filter, || {
+        sandbox::stand_in::leave_the_terminal()?;
+        proxy::serve(sandbox::spawn::parent()?)
+    })
+}
+
+fn end_after(log_filter: &str, serve: impl FnOnce() -> Result<i32>) -> ! {
     logging::start("broker", Some(log_filter));
-    sandbox::exit(sandbox::spawn::vault().and_then(broker::run).unwrap_or_else(|error| {
+    sandbox::exit(serve().unwrap_or_else(|error| {
         eprintln!("Error: {error:#}");
         1
     }))
@@ -48,9 +66,14 @@ pub fn broker(log_filter: &str) -> ! {
 
 pub fn vault(home: Home) -> Result<()> {
     let broker = sandbox::spawn::parent()?;
-    let desk = sandbox::spawn::peer_running(&arguments_of("__desk", &home), || desk(Some(home.clone())))?;
+    let (_, desk) = sandbox::spawn::peer_running(&arguments_of("__desk", &home), || desk(Some(home.clone())))?;
     logging::start("vault", std::env::var("RUST_LOG").ok().as_deref());
     vault::serve(&home, broker, desk)
+}
+
+pub fn vault_of_exec(home: Home) -> Result<()> {
+    sandbox::stand_in::leave_the_terminal()?;
+    vault(home)
 }
 
 pub fn desk(home: Option<Home>) -> Result<()> {

@@ -16,17 +16,24 @@ use state::lock::Locker;
 use upstream::{Reply, Secrets};
 
 use crate::catalog::Catalog;
-use crate::failure::Failure;
+use crate::failure::{Failure, FailureKind};
 use crate::gate::Gate;
 use crate::owner::DeskProcess;
 use crate::preset_call::PresetCall;
 use crate::row::Heading;
 use crate::secrets::SecretReader;
 use crate::session::{Caller, Session};
+use crate::streams::Streams;
 use crate::subject::{Confirmed, Subject};
 use crate::vault::{Prepared, Role, Vault};
 use crate::wrapped_server::WrappedServer;
 use crate::{dispatch, listing};
+
+/// What the agent hears of a failure.
+pub(crate) struct Failed {
+    pub message: Redacted,
+    pub is_fault: bool,
+}
 
 /// What the audit log says of a call.
 pub(crate) fn heading_of_call(catalog: &Catalog, call: &Call) -> Heading {
@@ -52,9 +59,9 @@ fn summary(catalog: &Catalog, preset: &str, outline: &Outline) -> String {
     prompts::summary(catalog.get(preset).map(|loaded| &loaded.preset), outline)
 }
 
-/// Takes a broker's call all the way. The error is the message for the agent.
-pub(crate) async fn answer_call(mut gate: Gate, call: Call) -> Result<Redacted, Redacted> {
-    match run(&mut gate, call).await {
+/// Takes a broker's call all the way. Only a program's call has `streams`.
+pub(crate) async fn answer_call(mut gate: Gate, call: Call, streams: Option<Streams>) -> Result<Redacted, Failed> {
+    match run(&mut gate, call, streams).await {
         Ok(reply) => {
             gate.succeeded(reply.status);
             Ok(reply.result)
@@ -65,7 +72,7 @@ pub(crate) async fn answer_call(mut gate: Gate, call: Call) -> Result<Redacted, 
 
 /// Records what the broker refused, and gives the message for the agent. There is nothing in a note to run.
 /// `None` if the broker's rules are outdated, so that it must judge the call again.
-pub(crate) async fn answer_note(mut gate: Gate, note: RefusalNote) -> Option<Redacted> {
+pub(crate) async fn answer_note(mut gate: Gate, note: RefusalNote) -> Option<Failed> {
     let snapshot = match gate.check_lock().await {
         Ok(snapshot) => snapshot.ok(),
         Err(locked) => return Some(fail(gate, locked)),
@@ -85,21 +92,22 @@ pub(crate) async fn answer_note(mut gate: Gate, note: RefusalNote) -> Option<Red
     Some(fail(gate, absence.unwrap_or_else(|| note.refusal.into())))
 }
 
-fn fail(gate: Gate, failure: Failure) -> Redacted {
+fn fail(gate: Gate, failure: Failure) -> Failed {
     let failure = Failure { reason: clip(&failure.reason, REASON_BYTES), ..failure };
     gate.failed(&failure);
     // The command comes last, so that nothing else is copied with it.
-    match failure.cure {
+    let message = match failure.cure {
         Some(cure) => Redacted::clean_text(&format!("{}. To allow it, the user can run: {cure}", failure.reason)),
         None => Redacted::clean_text(&failure.reason),
-    }
+    };
+    Failed { message, is_fault: failure.kind == FailureKind::Fault }
 }
 
-async fn run(gate: &mut Gate, call: Call) -> Result<Reply, Failure> {
+async fn run(gate: &mut Gate, call: Call, streams: Option<Streams>) -> Result<Reply, Failure> {
     call.operation.check_size().map_err(Failure::refused)?;
     let session = gate.session().clone();
     let report = match call.operation {
-        Operation::Use { preset, action } => return use_preset(gate, &preset, action).await,
+        Operation::Use { preset, action } => return use_preset(gate, &preset, action, streams).await,
         Operation::GetSecret { name } => return reveal(gate, &name).await,
         Operation::ListPresets => listing::presets(&session.vault, gate.check_lock().await?).await,
         // These two work while locked, and never wait for the store.
@@ -122,7 +130,7 @@ async fn lock(session: &Session, reason: &str, client: &str) -> Result<()> {
     Ok(())
 }
 
-async fn use_preset(gate: &mut Gate, name: &str, action: Action) -> Result<Reply, Failure> {
+async fn use_preset(gate: &mut Gate, name: &str, action: Action, streams: Option<Streams>) -> Result<Reply, Failure> {
     // Also takes up changed presets, before one is looked up.
     let _needed_only_later = gate.check_lock().await?;
     let preset = gate.session().vault.catalog().find(name).map_err(Failure::refused)?.clone();
@@ -130,7 +138,7 @@ async fn use_preset(gate: &mut Gate, name: &str, action: Action) -> Result<Reply
     let checked = policy::check(&preset.preset.rules, &action, Timestamp::now())?;
     let call = PresetCall { preset, action: Arc::new(action) };
     let permit = gate.pass(Subject::Call { call: &call, checked: &checked }).await?;
-    Ok(dispatch::send(gate, &permit, &call.preset, &checked).await?)
+    Ok(dispatch::send(gate, &permit, &call.preset, &checked, streams.as_ref()).await?)
 }
 
 async fn reveal(gate: &mut Gate, name: &str) -> Result<Reply, Failure> {

@@ -5,19 +5,20 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use policy::Checked;
 use protocol::desk::LocalPath;
-use upstream::{Call, Reply, Secrets};
+use upstream::{Call, Program, Reply, Secrets};
 
 use crate::gate::{Gate, Permit};
 use crate::loaded_preset::LoadedPreset;
 use crate::owner::OpenedFile;
 use crate::secrets::SecretReader;
+use crate::streams::Streams;
 
 const USUAL_FILE_TIME_LIMIT: Duration = Duration::from_secs(600);
 
 /// An error's text has been redacted too.
-pub(crate) async fn send(gate: &Gate, permit: &Permit, loaded: &LoadedPreset, checked: &Checked) -> Result<Reply> {
+pub(crate) async fn send(gate: &Gate, permit: &Permit, loaded: &LoadedPreset, checked: &Checked, streams: Option<&Streams>) -> Result<Reply> {
     let mut secrets = Secrets::default();
-    let sent = permit.clearance().guard(read_and_send(gate, permit, loaded, checked, &mut secrets)).await;
+    let sent = permit.clearance().guard(read_and_send(gate, permit, loaded, checked, streams, &mut secrets)).await;
     sent.map_err(|error| anyhow!(secrets.redactor().scrub(&format!("{error:#}")).into_owned()))
 }
 
@@ -26,6 +27,7 @@ async fn read_and_send(
     permit: &Permit,
     loaded: &LoadedPreset,
     checked: &Checked,
+    streams: Option<&Streams>,
     secrets: &mut Secrets,
 ) -> Result<Reply> {
     let session = gate.session();
@@ -45,6 +47,7 @@ async fn read_and_send(
         renewer: &reader,
         network: &snapshot.keys.settings().network,
         local_file: local_file.as_ref().map(|opened| &opened.file),
+        program: streams.map(|streams| streams as &dyn Program),
         clearance: permit.clearance(),
         connections: &snapshot.connections,
         tokens: &session.vault.tokens(snapshot.generation),

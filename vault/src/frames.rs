@@ -6,23 +6,22 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use channel::{Receiver, Sender};
-use protocol::limits::{CALLS_IN_FLIGHT, NAME_BYTES, NOTE_BYTES};
+use protocol::limits::{BYTES_IN_FLIGHT, CALLS_IN_FLIGHT, NAME_BYTES, NOTE_BYTES};
 use protocol::message::{Call, Hello, Offer, RefusalNote, Reply, ToBroker, ToVault};
+use protocol::operation::{Action, Operation};
 use redact::Redacted;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::{AbortHandle, JoinSet};
 
-use crate::calls;
+use crate::calls::{self, Failed};
 use crate::gate::Gate;
 use crate::row::Heading;
 use crate::session::{Caller, Session};
+use crate::streams::{self, Inlet};
 use crate::vault::Vault;
 
-const BYTES_IN_FLIGHT: usize = 24 << 20;
-
 enum Answer {
-    /// The result, or the error's message.
-    Reply(Result<Redacted, Redacted>),
+    Reply(Result<Redacted, Failed>),
     /// The broker asked for them, or has judged a call by outdated ones.
     CurrentRules,
 }
@@ -33,6 +32,8 @@ struct Connection {
     tasks: JoinSet<()>,
     /// By the broker's ids.
     running: HashMap<u64, AbortHandle>,
+    /// Of those that are programs' calls.
+    inlets: HashMap<u64, Inlet>,
     /// A flood of large calls holds up its own session, and fills no memory.
     call_bytes: Arc<Semaphore>,
 }
@@ -55,6 +56,7 @@ pub(crate) async fn serve(
         broker,
         tasks: JoinSet::new(),
         running: HashMap::new(),
+        inlets: HashMap::new(),
         call_bytes: Arc::new(Semaphore::new(BYTES_IN_FLIGHT)),
     };
     let ended = tokio::select! {
@@ -86,6 +88,12 @@ impl Connection {
                         task.abort();
                     }
                 }
+                // Either may cross the end of its call.
+                ToVault::Chunk { id, length } => {
+                    let chunk = frames.receive_chunk(length).await?;
+                    self.inlets.get(&id).map_or(Ok(()), |inlet| inlet.take_chunk(chunk))?;
+                }
+                ToVault::More { id } => self.inlets.get(&id).map_or(Ok(()), Inlet::make_room)?,
                 ToVault::InputEnded => self.session.approvals.nobody_waits_any_more(),
             }
             // A service's other sessions get their turn between frames.
@@ -99,7 +107,10 @@ impl Connection {
     async fn start_call(&mut self, call: Call, bytes: usize) -> Result<()> {
         let held = self.admit(call.id, &call.client, bytes).await?;
         let gate = self.gate(call.id, calls::heading_of_call(&self.session.vault.catalog(), &call));
-        self.spawn(call.id, held, async move { Answer::Reply(calls::answer_call(gate, call).await) });
+        let is_program = matches!(call.operation, Operation::Use { action: Action::Program(_), .. });
+        let (streams, inlet) = is_program.then(|| streams::open(call.id, self.broker.clone())).unzip();
+        self.inlets.extend(inlet.map(|inlet| (call.id, inlet)));
+        self.spawn(call.id, held, async move { Answer::Reply(calls::answer_call(gate, call, streams).await) });
         Ok(())
     }
 
@@ -109,7 +120,7 @@ impl Connection {
         let gate = self.gate(note.id, calls::heading_of_note(&self.session.vault.catalog(), &note));
         self.spawn(note.id, held, async move {
             match calls::answer_note(gate, note).await {
-                Some(message) => Answer::Reply(Err(message)),
+                Some(failed) => Answer::Reply(Err(failed)),
                 None => Answer::CurrentRules,
             }
         });
@@ -129,6 +140,7 @@ impl Connection {
     async fn admit(&mut self, id: u64, client: &str, bytes: usize) -> Result<OwnedSemaphorePermit> {
         while self.tasks.try_join_next().is_some() {}
         self.running.retain(|_, task| !task.is_finished());
+        self.inlets.retain(|id, _| self.running.contains_key(id));
         ensure!(self.running.len() < 2 * CALLS_IN_FLIGHT, "the broker has too many calls in flight");
         ensure!(!self.running.contains_key(&id), "the broker used a call's id twice");
         ensure!(client.len() <= NAME_BYTES, "the broker sent an overlong name");
@@ -169,10 +181,11 @@ impl Connection {
     }
 }
 
-async fn reply(session: &Session, broker: &Sender<ToBroker>, id: u64, answer: Result<Redacted, Redacted>) {
+async fn reply(session: &Session, broker: &Sender<ToBroker>, id: u64, answer: Result<Redacted, Failed>) {
     let is_error = answer.is_err();
-    let result = answer.unwrap_or_else(|message| Redacted::object([("error", Some(message))]));
+    let is_fault = answer.as_ref().is_err_and(|failed| failed.is_fault);
+    let result = answer.unwrap_or_else(|failed| Redacted::object([("error", Some(failed.message))]));
     let _unwritten = session.reply_memory.unwritten(result.size());
-    let written = broker.send(&ToBroker::Reply { id, reply: Reply { is_error, result: result.into_raw() } });
+    let written = broker.send(&ToBroker::Reply { id, reply: Reply { is_error, is_fault, result: result.into_raw() } });
     written.expect("a result is smaller than a frame").wait().await;
 }

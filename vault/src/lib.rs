@@ -28,6 +28,7 @@ mod serve;
 mod service;
 mod session;
 mod snapshot;
+mod streams;
 mod subject;
 mod vault;
 mod wrapped_server;

@@ -62,6 +62,11 @@ impl LoadedPreset {
         changes
     }
 
+    /// The text of its `ca_file`.
+    pub fn authorities(&self) -> Option<&str> {
+        self.trust.ca_text()
+    }
+
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.digest == other.digest
     }

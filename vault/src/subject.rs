@@ -2,6 +2,7 @@
 
 use policy::prompts::Seal;
 use policy::{Approval, Checked};
+use protocol::operation::Action;
 use state::crypto;
 use state::seals::Sealable;
 
@@ -47,6 +48,11 @@ impl<'a> Subject<'a> {
             Self::Call { call, checked } if !checked.is_unlisted() => Some(call),
             _ => None,
         }
+    }
+
+    /// Whether its caller can be told to make the same call again. A program waits for as long as the prompt is open.
+    pub(crate) fn can_come_back(self) -> bool {
+        !self.call().is_some_and(|call| matches!(*call.action, Action::Program(_)))
     }
 
     /// The only secrets that its permit reads.

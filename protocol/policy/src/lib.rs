@@ -45,6 +45,7 @@ pub use http::fields::FieldScan;
 pub use http::git::route::{GitRoute, GitStep};
 pub use http::git::rules::{GIT_LISTS, GitRules};
 pub use http::program::check::Reading;
+pub use http::program::headers::KEY_HEADERS;
 pub use http::program::request::ProgramRequest;
 pub use http::request::{HttpRequest, url_encoded};
 pub use http::rule::{METHODS, Rule};

@@ -61,6 +61,11 @@ impl ResultLimits {
         selects_as_much && self.hidden.iter().all(|name| earlier.hidden.contains(name))
     }
 
+    /// Whether any field is hidden or left out.
+    pub fn looks_at_fields(&self) -> bool {
+        self.fields.is_some() || !self.hidden.is_empty()
+    }
+
     /// How much of a body is worth reading.
     pub fn read_limit(&self) -> usize {
         self.max_bytes.filter(|_| self.fields.is_none()).unwrap_or(limits::RESPONSE_BYTES)

@@ -40,6 +40,11 @@ pub fn seal_broker() -> Result<(), NoFilter> {
     seccomp::broker()
 }
 
+/// As [`seal_broker`], for the broker that takes connections.
+pub fn seal_proxy() -> Result<(), NoFilter> {
+    seccomp::proxy()
+}
+
 pub fn confine_vault(access: &VaultAccess) -> Result<(FileWall, Result<(), NoFilter>)> {
     crate::environment::assert_single_threaded();
     harden()?;

@@ -43,6 +43,16 @@ const BROKER_MAY_IF: &[(c_long, u8, u64, u64)] = &[
     (libc::SYS_fcntl, 1, u32::MAX as u64, libc::F_GETFD as u64), // debug builds check a descriptor as they close it
 ];
 
+/// What the broker of `exec` may do besides. It still cannot make a socket or connect one.
+const PROXY_MAY: &[c_long] = &[
+    libc::SYS_accept4, // a program's connection, on the socket that `exec` has bound
+    libc::SYS_recvmsg, // a connection that `exec` has made, for a request with no key
+    libc::SYS_writev,  // a reply's head and its chunks at once
+];
+const PROXY_MAY_IF: &[(c_long, u8, u64, u64)] = &[
+    (libc::SYS_fcntl, 1, u32::MAX as u64, libc::F_GETFL as u64), // debug builds check that a socket does not block
+];
+
 /// The vault dies of these. It needs files, sockets and threads, which Landlock bounds instead.
 const VAULT_MAY_NOT: &[c_long] = &[
     libc::SYS_execve,            // running a program
@@ -65,10 +75,19 @@ const X32_BIT: c_long = 0x4000_0000;
 const X32_RENUMBERED: [c_long; 5] = [520, 521, 539, 540, 545];
 
 pub(super) fn broker() -> Result<(), NoFilter> {
-    let mut calls: BTreeMap<_, _> = BROKER_MAY.iter().map(|call| (*call, Vec::new())).collect();
-    for &(call, argument, mask, value) in BROKER_MAY_IF {
+    allow_only(BROKER_MAY, BROKER_MAY_IF)
+}
+
+pub(super) fn proxy() -> Result<(), NoFilter> {
+    allow_only(&[BROKER_MAY, PROXY_MAY].concat(), &[BROKER_MAY_IF, PROXY_MAY_IF].concat())
+}
+
+fn allow_only(always: &[c_long], with_argument: &[(c_long, u8, u64, u64)]) -> Result<(), NoFilter> {
+    let mut calls: BTreeMap<_, _> = always.iter().map(|call| (*call, Vec::new())).collect();
+    for &(call, argument, mask, value) in with_argument {
         let condition = SeccompCondition::new(argument, SeccompCmpArgLen::Dword, SeccompCmpOp::MaskedEq(mask), value);
-        calls.insert(call, vec![condition.and_then(|condition| SeccompRule::new(vec![condition])).map_err(failed)?]);
+        let rule = condition.and_then(|condition| SeccompRule::new(vec![condition])).map_err(failed)?;
+        calls.entry(call).or_default().push(rule);
     }
     install(calls, SeccompAction::Allow, SeccompAction::KillProcess)
 }

@@ -47,7 +47,7 @@ pub fn whole_body_for_program(
     limits: &ResultLimits,
 ) -> Result<RedactedBytes, &'static str> {
     let hidden = HiddenFields(&limits.hidden);
-    if hidden.is_empty() && limits.fields.is_none() && redactor.places_in_bytes(body).is_empty() {
+    if body.is_empty() || (!limits.looks_at_fields() && redactor.places_in_bytes(body).is_empty()) {
         return Ok(RedactedBytes(body.to_vec()));
     }
     let text = String::from_utf8_lossy(body);

@@ -48,7 +48,11 @@ impl Approvals {
             return Err(nobody_waits());
         }
         let keys = &question.snapshot.keys;
-        let patience = Duration::from_secs(keys.settings().approval.call_wait_seconds());
+        let patience = if question.subject.can_come_back() {
+            Duration::from_secs(keys.settings().approval.call_wait_seconds())
+        } else {
+            Duration::MAX
+        };
         let mut prompt = match self.take_unattended(question.subject.identity()) {
             Some(prompt) => prompt,
             None => self.show(vault, &question)?,

@@ -10,6 +10,7 @@ use redact::Redacted;
 use crate::clearance::Clearance;
 use crate::connections::Connections;
 use crate::local_file::LocalFile;
+use crate::program::Program;
 use crate::reply_memory::ReplyMemory;
 use crate::secrets::{Renewer, Secrets};
 use crate::target::Target;
@@ -25,6 +26,8 @@ pub struct Call<'a> {
     pub network: &'a Network,
     /// The file that the request names, already open.
     pub local_file: Option<&'a LocalFile>,
+    /// Who streams the request's body and takes its reply, under `exec`.
+    pub program: Option<&'a dyn Program>,
     /// For work that outlives the call's own future.
     pub clearance: &'a Clearance,
     pub connections: &'a Connections,

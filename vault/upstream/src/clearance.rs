@@ -13,6 +13,8 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 /// How often a call that waits is woken for the check.
 const TICK: Duration = Duration::from_millis(50);
+/// A stream goes on many times in this while, and each check reads the log. `lock` waits for calls to end either way.
+const CHECK_HOLDS_FOR: Duration = Duration::from_millis(1);
 
 #[derive(Clone)]
 pub struct Clearance(Arc<dyn Fn() -> Result<()> + Send + Sync>);
@@ -42,10 +44,14 @@ impl Clearance {
         let mut ticks = interval_at(Instant::now() + TICK, TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut clearance = Some(self);
+        let mut checked_at: Option<Instant> = None;
         poll_fn(|context| {
             clearance.take_if(|_| is_past_recall());
             if let Some(clearance) = &clearance {
-                clearance.check()?;
+                if checked_at.is_none_or(|checked_at| checked_at.elapsed() >= CHECK_HOLDS_FOR) {
+                    clearance.check()?;
+                    checked_at = Some(Instant::now());
+                }
                 while ticks.poll_tick(context).is_ready() {}
             }
             work.as_mut().poll(context)

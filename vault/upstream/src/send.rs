@@ -12,7 +12,8 @@ use crate::{db, http, ssh};
 pub async fn send(call: &Call<'_>) -> Result<Reply> {
     // Boxed, so that a call's task is only as large as its own protocol needs.
     match (call.checked.request(), &call.target.preset.destination) {
-        (Request::Http(request), Destination::Http(to)) => Box::pin(http::exchange::run(call, to, request)).await,
+        (Request::Http(request), Destination::Http(to)) => Box::pin(http::tool_call::run(call, to, request)).await,
+        (Request::Program(request), Destination::Http(to)) => Box::pin(http::relay::run(call, to, request)).await,
         (Request::Ssh(command), Destination::Ssh(_)) => Box::pin(ssh::exec::run(call, command)).await,
         (Request::Transfer(transfer), Destination::Ssh(_)) => Box::pin(ssh::sftp::run(call, transfer)).await,
         (Request::Query(query), Destination::Db(to)) => Box::pin(db::query::run(call, to, query)).await,
@@ -30,7 +31,7 @@ pub async fn send(call: &Call<'_>) -> Result<Reply> {
 async fn probe(call: &Call<'_>, request: Option<&HttpRequest>) -> Result<Reply> {
     match (&call.target.preset.destination, request) {
         (Destination::Http(to), Some(request)) => {
-            let reply = http::exchange::run(call, to, request).await?;
+            let reply = http::tool_call::run(call, to, request).await?;
             return Ok(Reply { result: Redacted::object([("status", Some(Redacted::number(reply.status)))]), ..reply });
         }
         (Destination::Ssh(_), _) => ssh::connection::probe(call).await?,

@@ -32,6 +32,10 @@ impl Trust {
         Ok(())
     }
 
+    pub fn ca_text(&self) -> Option<&str> {
+        self.ca_text.as_deref()
+    }
+
     /// `path` is where `known_hosts` was read, for messages.
     pub fn set_host_keys(&mut self, known_hosts: &str, path: &str, login: &Login) {
         self.host_keys = HostKeys::recorded(known_hosts, path, login);

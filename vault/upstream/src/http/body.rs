@@ -7,21 +7,22 @@ use flate2::write::MultiGzDecoder;
 use http::HeaderMap;
 use http::header::CONTENT_ENCODING;
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use hyper::body::{Body, Bytes};
 use protocol::limits::RESPONSE_BYTES;
 
 use crate::reply_memory::Share;
 
+pub(super) const ENDED_EARLY: &str = "the body ended early";
 const DAMAGED: &str = "the body's gzip is damaged or ended early";
 
-enum Decoder {
+pub(super) enum Decoder {
     Plain(Vec<u8>),
     Gzip(Box<MultiGzDecoder<Vec<u8>>>),
 }
 
 /// `None` if the decoded body is over `limit`.
 pub(super) async fn read(
-    mut body: Incoming,
+    mut body: impl Body<Data = Bytes, Error: Into<anyhow::Error>> + Unpin,
     headers: &HeaderMap,
     limit: usize,
     share: &mut Share<'_>,
@@ -30,12 +31,12 @@ pub(super) async fn read(
     let mut decoder = None;
     let mut received = 0;
     while let Some(frame) = body.frame().await {
-        let mut data = frame.context("the body ended early")?.into_data().unwrap_or_default();
+        let mut data = frame.map_err(Into::into).context(ENDED_EARLY)?.into_data().unwrap_or_default();
         received += data.len();
         while !data.is_empty() {
             let decoder = match &mut decoder {
                 Some(decoder) => decoder,
-                None => decoder.insert(Decoder::for_encoding(&text_of(headers, CONTENT_ENCODING))?),
+                None => decoder.insert(Decoder::for_reply(headers)?),
             };
             let used = decoder.take_some(&data)?;
             if decoder.decoded_bytes() > limit || received > RESPONSE_BYTES {
@@ -45,17 +46,13 @@ pub(super) async fn read(
             share.grow_to(decoder.decoded_bytes()).await?;
         }
     }
-    let decoded = match decoder {
-        None => Vec::new(),
-        Some(Decoder::Plain(bytes)) => bytes,
-        Some(Decoder::Gzip(gzip)) => gzip.finish().context(DAMAGED)?,
-    };
+    let decoded = decoder.map_or(Ok(Vec::new()), Decoder::finish)?;
     Ok((decoded.len() <= limit).then_some(decoded))
 }
 
 impl Decoder {
-    fn for_encoding(encoding: &str) -> Result<Self> {
-        match encoding {
+    pub fn for_reply(headers: &HeaderMap) -> Result<Self> {
+        match text_of(headers, CONTENT_ENCODING).as_str() {
             "" | "identity" => Ok(Self::Plain(Vec::new())),
             "gzip" | "x-gzip" => Ok(Self::Gzip(Box::new(MultiGzDecoder::new(Vec::new())))),
             _ => bail!(
@@ -65,10 +62,28 @@ impl Decoder {
     }
 
     /// Returns how many bytes it took. Of gzip that is one small buffer's worth, so a bomb is stopped as it unfolds.
-    fn take_some(&mut self, data: &[u8]) -> Result<usize> {
+    pub fn take_some(&mut self, data: &[u8]) -> Result<usize> {
         match self {
             Self::Plain(bytes) => Ok(bytes.write(data)?),
             Self::Gzip(gzip) => gzip.write(data).ok().filter(|used| *used > 0).context(DAMAGED),
+        }
+    }
+
+    /// Takes out what has been decoded so far.
+    pub fn drain(&mut self) -> Result<Vec<u8>> {
+        match self {
+            Self::Plain(bytes) => Ok(std::mem::take(bytes)),
+            Self::Gzip(gzip) => {
+                gzip.flush().context(DAMAGED)?;
+                Ok(std::mem::take(gzip.get_mut()))
+            }
+        }
+    }
+
+    pub fn finish(self) -> Result<Vec<u8>> {
+        match self {
+            Self::Plain(bytes) => Ok(bytes),
+            Self::Gzip(gzip) => gzip.finish().context(DAMAGED),
         }
     }
 
@@ -84,4 +99,10 @@ impl Decoder {
 pub(super) fn text_of(headers: &HeaderMap, name: http::HeaderName) -> String {
     let values: Vec<_> = headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
     values.join(", ").to_ascii_lowercase()
+}
+
+/// The encoding that a content type names.
+pub(super) fn charset_in(content_type: &str) -> &str {
+    let charset = content_type.split(';').find_map(|part| part.trim().strip_prefix("charset="));
+    charset.unwrap_or_default().trim_matches('"')
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use http::{Request, Response};
-use http_body_util::Full;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -22,9 +23,15 @@ pub(super) const OUR_NAME: &str = concat!("mcp-warden/", env!("CARGO_PKG_VERSION
 /// For each connection, and so also the most that a reply's headers may take.
 const READ_BUFFER_BYTES: usize = 64 << 10;
 
+pub(super) type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
+
+pub(super) fn whole_body(bytes: &[u8]) -> Body {
+    Full::new(Bytes::copy_from_slice(bytes)).map_err(Into::into).boxed_unsync()
+}
+
 pub(super) enum Client {
-    Direct(Pool<HttpsConnector<HttpConnector>, Full<Bytes>>),
-    Proxied(Pool<HttpsConnector<Tunnel<HttpConnector>>, Full<Bytes>>),
+    Direct(Pool<HttpsConnector<HttpConnector>, Body>),
+    Proxied(Pool<HttpsConnector<Tunnel<HttpConnector>>, Body>),
 }
 
 impl Client {
@@ -58,7 +65,7 @@ impl Client {
     }
 
     /// Never follows a redirect, and never sends a request twice.
-    pub async fn send(&self, request: Request<Full<Bytes>>) -> Result<Response<Incoming>> {
+    pub async fn send(&self, request: Request<Body>) -> Result<Response<Incoming>> {
         let (response, route) = match self {
             Self::Direct(pool) => (pool.request(request).await, "cannot connect"),
             Self::Proxied(pool) => (pool.request(request).await, "cannot connect through the proxy"),

@@ -1,8 +1,11 @@
-//! HTTP.
+//! HTTP. `tool_call.rs` answers `proxy_http`, and `relay/` a program under `exec`. Both send through `exchange.rs`.
 
 mod body;
 mod client;
 mod credential;
-pub mod exchange;
+mod exchange;
+mod outgoing;
+pub mod relay;
 mod reply;
 mod sign_in;
+pub mod tool_call;

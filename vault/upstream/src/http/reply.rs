@@ -12,7 +12,7 @@ use policy::ResultLimits;
 use protocol::json::Json;
 use redact::{BodyFacts, HiddenFields, Redacted, Redactor, Shown, show_body};
 
-use super::body::{self, text_of};
+use super::body::{self, charset_in, text_of};
 use crate::call::{Call, Reply};
 
 const ADVICE: &str = "Ask for less: a smaller page, a filter or fewer fields.";
@@ -52,8 +52,7 @@ fn show(head: &Parts, bytes: &[u8], redactor: &Redactor, limits: &ResultLimits, 
         return Shown::withheld(notice.to_owned());
     }
     let content_type = text_of(&head.headers, CONTENT_TYPE);
-    let charset = content_type.split(';').find_map(|part| part.trim().strip_prefix("charset=")).unwrap_or_default();
-    let labelled = Encoding::for_label(charset.trim_matches('"').as_bytes()).unwrap_or(UTF_8);
+    let labelled = Encoding::for_label(charset_in(&content_type).as_bytes()).unwrap_or(UTF_8);
     let (text, encoding, malformed) = labelled.decode(bytes);
     // Control characters other than those of a terminal's output would grow sixfold in JSON.
     let is_binary = text.bytes().any(|byte| matches!(byte, 0..=6 | 14..=26 | 28..=31));

@@ -106,7 +106,7 @@ impl GitRules {
         };
         self.check_listed(key, "repository", &route.repository)?;
         if route.step == GitStep::Push {
-            self.check_push(call.push.as_ref().ok_or("the push's refs were not read")?)?;
+            self.check_push(call.push.as_ref().ok_or_else(|| why_unread(&call.body.start))?)?;
         }
         Ok(key)
     }
@@ -169,6 +169,10 @@ impl GitRules {
         }
         fields
     }
+}
+
+fn why_unread(start_of_push: &[u8]) -> &'static str {
+    Push::parse(start_of_push).err().unwrap_or("the push's list of refs is cut short, or too long")
 }
 
 /// Some servers take the last of two keys, and match keys in any letter case.

@@ -23,8 +23,8 @@ const UNSIGNED_WITH_TRAILER: &str = "STREAMING-UNSIGNED-PAYLOAD-TRAILER";
 /// A body that no check reads is read ahead only for a prompt to show, and to be sent again with a fresh token.
 const SMALL_BODY_BYTES: usize = 64 << 10;
 
-/// How much of a body the broker reads before the request is checked.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// How much of a body the broker reads before the request is checked. Later ones take precedence.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reading {
     /// All of it, if the program states a length of at most this. Otherwise it streams.
     IfAtMost(usize),
@@ -70,7 +70,9 @@ impl HttpRules {
             body: call.body.clone(),
             scan: None,
             payload_hash: self.payload_hash(call)?,
-            accepts_gzip: call.header("accept-encoding").is_some_and(|accepted| accepted.contains("gzip")),
+            accepts_gzip: call.header("accept-encoding").is_some_and(|accepted| accepted.contains("gzip"))
+                // A part of a gzip stream cannot be decoded.
+                && call.header("range").is_none(),
             git: git.map(|(_, route)| route),
             updates: Vec::new(),
         };

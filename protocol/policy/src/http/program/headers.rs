@@ -2,8 +2,8 @@
 
 use crate::http::headers::{self, HeaderRules};
 
-/// With any of these, a request could go out as somebody else than the preset's key says.
-const OTHER_CREDENTIALS: [&str; 9] = [
+/// Where services usually take a key. With any of these, a request could go out as somebody else than the preset's key says.
+pub const KEY_HEADERS: [&str; 9] = [
     "api-key",
     "deploy-token",
     "job-token",
@@ -68,6 +68,6 @@ fn is_left_out(rules: &HeaderRules, name: &str) -> bool {
     }
     (headers::steers_request(name) && name != "content-encoding")
         || headers::is_credential(name, &rules.credential)
-        || OTHER_CREDENTIALS.contains(&dashed.as_str())
+        || KEY_HEADERS.contains(&dashed.as_str())
         || rules.fixed.iter().any(|(fixed, _)| headers::dashed(fixed) == dashed)
 }

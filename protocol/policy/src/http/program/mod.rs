@@ -1,5 +1,5 @@
 //! Requests from programs under `exec`. They pass the rules that `proxy_http` does, and bring their own headers and bodies.
 
 pub mod check;
-mod headers;
+pub mod headers;
 pub mod request;

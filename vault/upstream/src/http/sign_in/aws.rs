@@ -11,9 +11,10 @@ use aws_sigv4::sign::v4::SigningParams;
 use http::Request;
 use policy::AwsSigV4;
 
+use crate::http::outgoing::Outgoing;
 use crate::secrets::Secrets;
 
-pub(super) fn sign<B>(secrets: &Secrets, aws: &AwsSigV4, body: &[u8], request: &mut Request<B>) -> Result<()> {
+pub(super) fn sign<B>(secrets: &Secrets, aws: &AwsSigV4, outgoing: &Outgoing<'_>, request: &mut Request<B>) -> Result<()> {
     let id = secrets.get(&aws.access_key_id)?;
     let key = secrets.get(&aws.secret_access_key)?;
     let token = secrets.get_optional(aws.session_token.as_deref())?.map(|token| token.expose().trim().to_owned());
@@ -36,7 +37,11 @@ pub(super) fn sign<B>(secrets: &Secrets, aws: &AwsSigV4, body: &[u8], request: &
         .headers()
         .iter()
         .filter_map(|(name, value)| Some((name.as_str(), std::str::from_utf8(value.as_bytes()).ok()?)));
-    let signable = SignableRequest::new(request.method().as_str(), url, headers, SignableBody::Bytes(body))?;
+    let body = match outgoing.payload_hash {
+        Some(stated) => SignableBody::Precomputed(stated.to_owned()),
+        None => SignableBody::Bytes(outgoing.body),
+    };
+    let signable = SignableRequest::new(request.method().as_str(), url, headers, body)?;
     let (instructions, signature) = aws_sigv4::http_request::sign(signable, &parameters.into())?.into_parts();
     secrets.derived(signature);
     instructions.apply_to_request_http1x(request);

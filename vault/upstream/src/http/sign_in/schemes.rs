@@ -5,12 +5,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use http::header::AUTHORIZATION;
 use http::{HeaderName, Request};
-use policy::{HttpDestination, HttpRequest, Scheme, url_encoded};
+use policy::{HttpDestination, Scheme, url_encoded};
 use zeroize::Zeroizing;
 
 use super::{aws, github_app, oauth, token};
 use crate::call::Call;
 use crate::http::credential;
+use crate::http::outgoing::Outgoing;
 use crate::secrets::Secrets;
 use crate::tokens::Token;
 
@@ -30,12 +31,12 @@ pub(crate) async fn token(
     Ok(Some(token))
 }
 
-/// Puts the credential into `request`, which was built from `checked`.
-pub(crate) fn sign<B>(
+/// Puts the credential into `request`, which was built from `outgoing`.
+pub(in crate::http) fn sign<B>(
     secrets: &Secrets,
     scheme: &Scheme,
     token: Option<&Token>,
-    checked: &HttpRequest,
+    outgoing: &Outgoing<'_>,
     request: &mut Request<B>,
 ) -> Result<()> {
     match scheme {
@@ -48,18 +49,21 @@ pub(crate) fn sign<B>(
             request.headers_mut().insert(AUTHORIZATION, credential::basic(secrets, username, secrets.get(secret)?)?);
         }
         Scheme::Query { name, secret } => {
-            let separator = if checked.query.is_empty() { '?' } else { '&' };
+            let separator = if outgoing.head.query.is_empty() { '?' } else { '&' };
             let value = url_encoded(secrets.get(secret)?.expose().trim());
             let url = Zeroizing::new(format!("{}{separator}{}={value}", request.uri(), url_encoded(name)));
             *request.uri_mut() = url.parse()?;
         }
         Scheme::OAuth2(_) | Scheme::GithubApp(_) => {
             let token = token.context("there is no access token")?;
-            request.headers_mut().insert(AUTHORIZATION, credential::bearer(&token.access)?);
+            let value = match scheme {
+                // GitHub's git endpoints take a token only as a password.
+                Scheme::GithubApp(_) if outgoing.is_git => credential::basic(secrets, "x-access-token", &token.access)?,
+                _ => credential::bearer(&token.access)?,
+            };
+            request.headers_mut().insert(AUTHORIZATION, value);
         }
-        Scheme::AwsSigV4(aws) => {
-            aws::sign(secrets, aws, checked.body.as_deref().unwrap_or_default().as_bytes(), request)?
-        }
+        Scheme::AwsSigV4(aws) => aws::sign(secrets, aws, outgoing, request)?,
     }
     Ok(())
 }

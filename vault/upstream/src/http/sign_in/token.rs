@@ -6,8 +6,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use http::header::{ACCEPT, CONTENT_LENGTH, USER_AGENT};
 use http::{HeaderMap, Request, StatusCode};
-use http_body_util::Full;
-use hyper::body::Bytes;
 use hyper_util::client::legacy::connect::capture_connection;
 use policy::HttpDestination;
 use redact::{Redactor, Secret};
@@ -19,7 +17,7 @@ use crate::cache::Deadline;
 use crate::call::Call;
 use crate::clearance::Clearance;
 use crate::http::body;
-use crate::http::client::{Client, OUR_NAME};
+use crate::http::client::{Body, Client, OUR_NAME, whole_body};
 use crate::reply_memory::ReplyMemory;
 use crate::secrets::Renewal;
 use crate::tokens::Token;
@@ -68,7 +66,7 @@ pub(super) async fn current(
                 .header(ACCEPT, "application/json")
                 .header(USER_AGENT, OUR_NAME)
                 .header(CONTENT_LENGTH, body.len())
-                .body(Full::from(body.as_str().to_owned()))?;
+                .body(whole_body(body.as_bytes()))?;
             request.headers_mut().extend(headers);
             let exchange = exchange(client, request, call.clearance.clone());
             let redactor = call.secrets.redactor();
@@ -88,7 +86,7 @@ pub(super) async fn current(
 
 async fn exchange(
     client: Client,
-    mut request: Request<Full<Bytes>>,
+    mut request: Request<Body>,
     clearance: Clearance,
 ) -> Result<(StatusCode, Zeroizing<Vec<u8>>)> {
     // Once the request is out, its reply is awaited even under a lock: the old refresh token is spent.

@@ -1,0 +1,67 @@
+//! The proxy's own answers.
+
+use std::time::Duration;
+
+use http::header::{CONTENT_TYPE, EXPECT};
+use http::{HeaderMap, HeaderValue, StatusCode};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Body, Bytes, Incoming};
+
+/// Many programs send all of a body before they read, and would see a closed connection instead of the answer.
+const LINGER: Duration = Duration::from_secs(10);
+
+pub type Response = http::Response<UnsyncBoxBody<Bytes, anyhow::Error>>;
+
+/// Why a request goes no further.
+pub struct Rejection {
+    pub status: StatusCode,
+    pub reason: String,
+}
+
+impl Rejection {
+    pub fn new(status: StatusCode, reason: impl Into<String>) -> Self {
+        Self { status, reason: reason.into() }
+    }
+
+    pub fn malformed(reason: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, reason)
+    }
+
+    pub fn refused(reason: impl Into<String>) -> Self {
+        Self::new(StatusCode::FORBIDDEN, reason)
+    }
+
+    pub fn fault(reason: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_GATEWAY, reason)
+    }
+
+    pub fn text(&self) -> String {
+        format!("mcp-warden: {}\n", protocol::text::visible(&self.reason))
+    }
+
+    pub fn response(&self) -> Response {
+        let mut response = whole("text/plain; charset=utf-8", self.text().into_bytes());
+        *response.status_mut() = self.status;
+        response
+    }
+}
+
+/// A 200.
+pub fn whole(content_type: &'static str, bytes: Vec<u8>) -> Response {
+    let mut response = Response::new(Full::from(bytes).map_err(Into::into).boxed_unsync());
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}
+
+/// Drops what the program still sends, for a while, and without holding up the answer.
+pub fn linger(headers: &HeaderMap, body: Incoming) {
+    // A program that waits to be asked for its body would be asked by reading it.
+    if !headers.contains_key(EXPECT) && !body.is_end_stream() {
+        tokio::spawn(discard(body));
+    }
+}
+
+pub async fn discard(mut body: Incoming) {
+    let _ = tokio::time::timeout(LINGER, async { while let Some(Ok(_)) = body.frame().await {} }).await;
+}

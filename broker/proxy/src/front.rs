@@ -1,0 +1,186 @@
+//! The proxy's connections, and where each request on them goes.
+
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use http::header::{CONNECTION, HOST, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TRANSFER_ENCODING, UPGRADE};
+use http::request::Parts;
+use http::uri::Authority;
+use http::{HeaderValue, Method, Request, StatusCode};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use protocol::exec::Endpoint;
+use protocol::limits::PROGRAM_HEAD_BYTES;
+use subtle::ConstantTimeEq;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpListener;
+use tokio::time::{sleep, timeout};
+
+use crate::answer::{Rejection, Response, linger};
+use crate::head_watch::HeadWatch;
+use crate::keyless::{self, Keyless};
+use crate::run::Run;
+use crate::{keyed, placeholder};
+
+/// For a request's head, for a TLS handshake, and for a connection on which nothing is asked.
+const HEAD_TIME_LIMIT: Duration = Duration::from_secs(10);
+/// For a failure to accept, such as a lack of descriptors, to pass.
+const PAUSE: Duration = Duration::from_millis(50);
+
+struct Connection {
+    run: Arc<Run>,
+    /// The preset's host, if this connection is inside a tunnel to it.
+    inside: Option<Endpoint>,
+    heads: HeadWatch,
+    keyless: Keyless,
+}
+
+pub async fn accept(listener: TcpListener, run: Arc<Run>) {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => drop(tokio::spawn(serve(stream, run.clone(), None))),
+            Err(_) => sleep(PAUSE).await,
+        }
+    }
+}
+
+/// Boxed, since a tunnel's inside is served in the same way.
+fn serve(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    run: Arc<Run>,
+    inside: Option<Endpoint>,
+) -> Pin<Box<dyn Future<Output = ()> + Send>> {
+    let connection = Arc::new(Connection { run, inside, heads: HeadWatch::default(), keyless: Keyless::default() });
+    let stream = TokioIo::new(connection.heads.on(stream));
+    let service = service_fn(move |request| {
+        let connection = connection.clone();
+        async move { Ok::<_, Infallible>(connection.answer(request).await) }
+    });
+    Box::pin(async move {
+        let mut server = http1::Builder::new();
+        server.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME_LIMIT);
+        server.max_buf_size(PROGRAM_HEAD_BYTES).auto_date_header(false);
+        if let Err(error) = server.serve_connection(stream, service).with_upgrades().await {
+            log::debug!("a connection ended: {error}");
+        }
+    })
+}
+
+impl Connection {
+    async fn answer(&self, request: Request<Incoming>) -> Response {
+        let (mut head, body) = request.into_parts();
+        let endpoint = match self.check_login(&head).and_then(|()| self.destination(&head)) {
+            Ok(endpoint) => endpoint,
+            Err(rejection) => {
+                linger(&head.headers, body);
+                return turn_away(&rejection);
+            }
+        };
+        if let Some(upgrade) = head.extensions.remove::<OnUpgrade>().filter(|_| head.method == Method::CONNECT) {
+            return self.open_tunnel(upgrade, endpoint).await.unwrap_or_else(|rejection| rejection.response());
+        }
+        let presets = placeholder::presets_picked_by(&head, self.run.presets_at(&endpoint));
+        if presets.is_empty() {
+            self.keyless.answer(&self.run, endpoint, head, body).await
+        } else {
+            keyed::answer(&self.run, &presets, head, body).await
+        }
+    }
+
+    /// Any user of this machine can reach the port, and only this run's programs know the login.
+    fn check_login(&self, head: &Parts) -> Result<(), Rejection> {
+        let given = head.headers.get(PROXY_AUTHORIZATION).and_then(placeholder::basic_pair).unwrap_or_default();
+        if self.inside.is_some() || given.ct_eq(self.run.setup.login.as_bytes()).into() {
+            return Ok(());
+        }
+        Err(Rejection::new(StatusCode::PROXY_AUTHENTICATION_REQUIRED, "use the login that is in HTTPS_PROXY"))
+    }
+
+    /// Where the request is for, if it has only one reading.
+    fn destination(&self, head: &Parts) -> Result<Endpoint, Rejection> {
+        self.check_framing(head)?;
+        if head.method == Method::CONNECT {
+            let authority = head.uri.authority().filter(|authority| authority.port().is_some() && self.inside.is_none());
+            let endpoint = authority.and_then(|authority| endpoint_of(true, authority));
+            return endpoint.ok_or_else(|| Rejection::malformed("CONNECT takes a host and a port, and only once"));
+        }
+        // `h2c` is only an offer, which a server may ignore.
+        if head.headers.get_all(UPGRADE).iter().any(|protocol| protocol != "h2c") {
+            let reason = "`exec` does not carry WebSockets or other upgrades to this host";
+            return Err(Rejection::new(StatusCode::NOT_IMPLEMENTED, reason));
+        }
+        let in_url = match (head.uri.scheme_str(), head.uri.authority()) {
+            (Some(scheme @ ("http" | "https")), Some(authority)) => endpoint_of(scheme == "https", authority),
+            (None, None) if head.uri.path().starts_with('/') => self.inside.clone(),
+            _ => None,
+        };
+        let endpoint = in_url.ok_or_else(|| Rejection::malformed("a proxy needs a whole http:// or https:// URL"))?;
+        let names_endpoint = |host: &HeaderValue| {
+            let named = Authority::try_from(host.as_bytes()).ok().and_then(|host| endpoint_of(endpoint.https, &host));
+            named.as_ref() == Some(&endpoint)
+        };
+        let hosts = head.headers.get_all(HOST);
+        let has_two_readings = hosts.iter().count() > 1
+            || self.inside.as_ref().is_some_and(|inside| *inside != endpoint)
+            || (!self.run.presets_at(&endpoint).is_empty() && !hosts.iter().all(names_endpoint));
+        if has_two_readings {
+            return Err(Rejection::malformed("the request's URL, its `Host` and its tunnel must name one host"));
+        }
+        Ok(endpoint)
+    }
+
+    fn check_framing(&self, head: &Parts) -> Result<(), Rejection> {
+        match head.headers.get_all(TRANSFER_ENCODING).iter().collect::<Vec<_>>()[..] {
+            [] => Ok(()),
+            [_] if self.heads.saw_a_length(head.method.as_str()) => {
+                Err(Rejection::malformed("the request has both `Content-Length` and `Transfer-Encoding`"))
+            }
+            [only] if only.as_bytes().eq_ignore_ascii_case(b"chunked") => Ok(()),
+            _ => Err(Rejection::malformed("the only transfer encoding that a request may have is chunked")),
+        }
+    }
+
+    /// Only a tunnel to a preset's host is opened and read.
+    async fn open_tunnel(&self, upgrade: OnUpgrade, to: Endpoint) -> Result<Response, Rejection> {
+        match self.run.endpoint_behind(&to) {
+            Some(endpoint) => drop(tokio::spawn(serve_inside(upgrade, self.run.clone(), endpoint.clone()))),
+            None => keyless::tunnel(&self.run, upgrade, to).await?,
+        }
+        Ok(Response::default())
+    }
+}
+
+async fn serve_inside(upgrade: OnUpgrade, run: Arc<Run>, endpoint: Endpoint) -> Result<()> {
+    let stream = TokioIo::new(upgrade.await?);
+    if endpoint.https {
+        let stream = timeout(HEAD_TIME_LIMIT, run.tls.accept(stream)).await??;
+        serve(stream, run, Some(endpoint)).await;
+    } else {
+        serve(stream, run, Some(endpoint)).await;
+    }
+    Ok(())
+}
+
+/// `None` for an authority with a login or a malformed port.
+fn endpoint_of(https: bool, authority: &Authority) -> Option<Endpoint> {
+    let is_only_a_host = authority.as_str() == authority.host();
+    let is_plain = !authority.as_str().contains('@') && (is_only_a_host || authority.port_u16().is_some());
+    is_plain.then(|| Endpoint::new(https, authority.host(), authority.port_u16()))
+}
+
+fn turn_away(rejection: &Rejection) -> Response {
+    let mut response = rejection.response();
+    // Some programs send the login only when asked, on the same connection. After other faults nothing more is read.
+    let (name, value) = match rejection.status {
+        StatusCode::PROXY_AUTHENTICATION_REQUIRED => (PROXY_AUTHENTICATE, "Basic realm=\"mcp-warden\""),
+        _ => (CONNECTION, "close"),
+    };
+    response.headers_mut().insert(name, HeaderValue::from_static(value));
+    response
+}

@@ -1,0 +1,106 @@
+//! One request's way through the vault.
+
+use calls::{Event, Pending};
+use http::request::Parts;
+use hyper::body::Incoming;
+use protocol::exec::ServedPreset;
+use protocol::limits::PROGRAM_TARGET_BYTES;
+use protocol::program::{ProgramCall, ReplyHead, Rest};
+
+use super::judge::Judge;
+use super::request::{self, Ahead};
+use super::{git, reply, upload};
+use crate::answer::{Rejection, Response, discard, linger};
+use crate::run::Run;
+use crate::vault::Slot;
+
+struct Call<'a> {
+    run: &'a Run,
+    presets: &'a [&'a ServedPreset],
+    head: &'a Parts,
+    /// As much of the request as has been read.
+    read: ProgramCall,
+    /// The rest of its body, until the vault asks for it.
+    unread: Option<Incoming>,
+}
+
+/// `presets` are those that the request's placeholder picks.
+pub async fn answer(run: &Run, presets: &[&ServedPreset], head: Parts, body: Incoming) -> Response {
+    let mut call = Call { run, presets, head: &head, read: ProgramCall::default(), unread: Some(body) };
+    match call.run().await {
+        Ok(response) => response,
+        Err(rejection) => call.reject(&rejection).await,
+    }
+}
+
+impl Call<'_> {
+    async fn run(&mut self) -> Result<Response, Rejection> {
+        let slot = self.read_ahead().await?;
+        if let Some(response) = git::answer_to_probe(&self.read) {
+            return Ok(response);
+        }
+        let (reply_head, pending) = loop {
+            let offered = self.run.vault.offered();
+            let verdict = Judge { offered: &offered, presets: self.presets, head: self.head }.verdict(&self.read);
+            let client = self.run.setup.client.clone();
+            let mut pending = self.run.vault.calls.begin(|id| verdict.into_message(id, client, Some(offered.version)));
+            if let Some(reply_head) = self.wait_for_head(&mut pending).await? {
+                break (reply_head, pending);
+            }
+        };
+        let mut response = reply::response(reply_head, pending, slot);
+        if git::is_lfs_batch(self.head) {
+            response = async { git::with_placeholder_restored(self.head, response?).await }.await;
+        }
+        response.map_err(|error| Rejection::fault(format!("{error:#}")))
+    }
+
+    async fn read_ahead(&mut self) -> Result<Slot, Rejection> {
+        self.read = request::of_head(self.head)?;
+        let body = self.unread.as_mut().expect("the vault has not asked for the body yet");
+        let offered = self.run.vault.offered();
+        let reading = Judge { offered: &offered, presets: self.presets, head: self.head }.reading(&self.read);
+        let ahead = Ahead::for_reading(reading, self.head, body);
+        let mut slot = self.run.vault.slot(PROGRAM_TARGET_BYTES + self.read.size() + ahead.most_bytes()).await;
+        ahead.read(body, &mut self.read).await?;
+        slot.shrink_to(PROGRAM_TARGET_BYTES + self.read.size());
+        self.unread.take_if(|_| self.read.body.rest == Rest::Nothing);
+        Ok(slot)
+    }
+
+    /// `None` if the rules that refused the request were outdated, so that it must be judged again.
+    async fn wait_for_head(&mut self, pending: &mut Pending) -> Result<Option<ReplyHead>, Rejection> {
+        let upload = pending.upload();
+        loop {
+            let event = tokio::select! {
+                biased;
+                Ok(()) = upload.wanted(), if self.unread.is_some() => {
+                    tokio::spawn(upload::run(self.unread.take().expect("it was just there"), upload.clone()));
+                    continue;
+                }
+                event = pending.events.recv() => event,
+            };
+            match event {
+                Some(Event::Progress(_)) => {}
+                Some(Event::Head(head)) => return Ok(Some(head)),
+                Some(Event::CaughtUp) => return Ok(None),
+                Some(Event::Reply(reply)) => return Err(reply::rejection(Some(&reply))),
+                Some(Event::Chunk(_)) | None => return Err(reply::rejection(None)),
+            }
+        }
+    }
+
+    async fn reject(self, rejection: &Rejection) -> Response {
+        if let Some(report) = git::rejected_push(self.head, &self.read, rejection) {
+            // git reads no report before it has sent its pack.
+            if let Some(pack) = self.unread {
+                discard(pack).await;
+            }
+            return report;
+        }
+        if let Some(body) = self.unread {
+            linger(&self.head.headers, body);
+        }
+        if git::is_lfs_batch(self.head) { git::rejected_batch(rejection) } else { rejection.response() }
+    }
+}

@@ -1,0 +1,84 @@
+//! The broker's check. Where a placeholder picks several presets, the first that allows the request gets it.
+
+use http::request::Parts;
+use jiff::Timestamp;
+use policy::{Allow, GitRoute, HttpRules, Reading};
+use protocol::exec::ServedPreset;
+use protocol::message::Refusal;
+use protocol::operation::{Action, Operation};
+use protocol::outline::Outline;
+use protocol::program::ProgramCall;
+use protocol::verdict::{Refused, Verdict};
+
+use crate::placeholder::target_for;
+use crate::vault::Offered;
+
+pub struct Judge<'a> {
+    pub offered: &'a Offered,
+    /// Never empty.
+    pub presets: &'a [&'a ServedPreset],
+    pub head: &'a Parts,
+}
+
+impl Judge<'_> {
+    /// The most that any of the presets needs.
+    pub fn reading(&self, call: &ProgramCall) -> Reading {
+        let reading_for = |preset| Some(self.http_rules(preset)?.reading_for(&self.addressed(call, preset)?));
+        self.presets.iter().copied().filter_map(reading_for).max().unwrap_or(Reading::IfAtMost(0))
+    }
+
+    /// The vault checks again whatever is approved here.
+    pub fn verdict(&self, call: &ProgramCall) -> Verdict {
+        let mut refusals = Vec::new();
+        for preset in self.presets {
+            match self.check(call, preset) {
+                Ok(action) => return Verdict::Approved(Operation::Use { preset: preset.name.clone(), action }),
+                Err(refused) => refusals.push((self.nearness(call, preset, &refused.refusal), refused)),
+            }
+        }
+        // Of equals, this gives the first.
+        let (_, nearest) = refusals.into_iter().rev().max_by_key(|(nearness, _)| *nearness).expect("a preset was picked");
+        Verdict::Refused(*nearest)
+    }
+
+    fn check(&self, call: &ProgramCall, preset: &ServedPreset) -> Result<Action, Box<Refused>> {
+        let refused = |outline, refusal: Refusal| {
+            Box::new(Refused { tool: "exec".to_owned(), preset: preset.name.clone(), outline, refusal })
+        };
+        let Some(call) = self.addressed(call, preset) else {
+            return Err(refused(None, format!("the path is not below the preset's base URL, {}", preset.base_url).into()));
+        };
+        let action = Action::Program(Box::new(call));
+        let checked = match self.offered.rules_of(&preset.name) {
+            Some(rules) => policy::check(rules, &action, Timestamp::now()),
+            None => Err("there is no such preset".to_owned().into()),
+        };
+        match checked {
+            Ok(_) => Ok(action),
+            Err(refusal) => Err(refused(Some(Outline::of(&action)), refusal)),
+        }
+    }
+
+    /// How likely it is that the program meant this preset, so that its refusal is the one to give.
+    fn nearness(&self, call: &ProgramCall, preset: &ServedPreset, refusal: &Refusal) -> u8 {
+        let (Some(rules), Some(target)) = (self.http_rules(preset), target_for(self.head, preset)) else { return 0 };
+        match (&rules.git, GitRoute::of(&call.method, &target)) {
+            (Some(git), Some(route)) if git.knows(&route.repository) => 3,
+            // A rule has listed it, and something else is wrong.
+            _ if refusal.cure.is_none() => 2,
+            _ => 1,
+        }
+    }
+
+    /// `None` if the request's path is not below the preset's base URL.
+    fn addressed(&self, call: &ProgramCall, preset: &ServedPreset) -> Option<ProgramCall> {
+        Some(ProgramCall { base_url: preset.base_url.clone(), target: target_for(self.head, preset)?, ..call.clone() })
+    }
+
+    fn http_rules(&self, preset: &ServedPreset) -> Option<&HttpRules> {
+        match &self.offered.rules_of(&preset.name)?.allow {
+            Allow::Http(rules) => Some(rules),
+            _ => None,
+        }
+    }
+}

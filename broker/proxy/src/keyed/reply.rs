@@ -1,0 +1,70 @@
+//! The vault's reply, as an HTTP response.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use anyhow::{Result, anyhow};
+use calls::{Event, Pending};
+use http::header::CONTENT_LENGTH;
+use http_body_util::BodyExt;
+use hyper::body::{Body, Bytes, Frame};
+use protocol::message::Reply;
+use protocol::program::ReplyHead;
+
+use crate::answer::{Rejection, Response};
+use crate::vault::Slot;
+
+/// Dropping it cancels the call.
+struct Chunks {
+    pending: Pending,
+    _slot: Slot,
+    /// A cut waits for one turn, in which the server sends what it already has.
+    cut: Option<anyhow::Error>,
+}
+
+pub fn response(head: ReplyHead, pending: Pending, slot: Slot) -> Result<Response> {
+    let mut response = http::Response::builder().status(head.status);
+    for (name, value) in head.headers {
+        response = response.header(name, value.chars().map(|byte| byte as u8).collect::<Vec<u8>>());
+    }
+    if let Some(length) = head.length {
+        response = response.header(CONTENT_LENGTH, length);
+    }
+    Ok(response.body(Chunks { pending, _slot: slot, cut: None }.boxed_unsync())?)
+}
+
+/// For a call that ended with an error, or with no reply at all.
+pub fn rejection(reply: Option<&Reply>) -> Rejection {
+    let Some(reply) = reply else {
+        return Rejection::fault("the call was cut off, so the request may or may not have been sent");
+    };
+    let result: serde_json::Value = serde_json::from_str(reply.result.get()).unwrap_or_default();
+    let reason = result["error"].as_str().unwrap_or_default();
+    if reply.is_fault { Rejection::fault(reason) } else { Rejection::refused(reason) }
+}
+
+impl Body for Chunks {
+    type Data = Bytes;
+    type Error = anyhow::Error;
+
+    /// After an error the server drops the connection with the body unfinished, so a cut never looks complete.
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>>>> {
+        if let Some(cut) = self.cut.take() {
+            return Poll::Ready(Some(Err(cut)));
+        }
+        let rejection = match ready!(self.pending.events.poll_recv(context)) {
+            Some(Event::Chunk(chunk)) => {
+                self.pending.make_room();
+                return Poll::Ready(Some(Ok(Frame::data(chunk.into()))));
+            }
+            Some(Event::Reply(reply)) if !reply.is_error => return Poll::Ready(None),
+            Some(Event::Reply(reply)) => rejection(Some(&reply)),
+            _ => rejection(None),
+        };
+        // HTTP has no way to tell the program why.
+        log::warn!("a reply was cut: {}", rejection.reason);
+        self.cut = Some(anyhow!(rejection.reason));
+        context.waker().wake_by_ref();
+        Poll::Pending
+    }
+}

@@ -1,0 +1,28 @@
+//! What all the connections of one `exec` share.
+
+use std::sync::Arc;
+
+use protocol::exec::{Endpoint, ServedPreset, Setup};
+
+use crate::dialer::Dialer;
+use crate::tls::Tls;
+use crate::vault::Vault;
+
+pub struct Run {
+    pub setup: Setup,
+    pub tls: Tls,
+    pub vault: Arc<Vault>,
+    pub dialer: Dialer,
+}
+
+impl Run {
+    pub fn presets_at(&self, endpoint: &Endpoint) -> Vec<&ServedPreset> {
+        self.setup.presets.iter().filter(|preset| preset.endpoint == *endpoint).collect()
+    }
+
+    /// The endpoint that a tunnel to this host and port would reach, if it is a preset's.
+    pub fn endpoint_behind(&self, tunnel: &Endpoint) -> Option<&Endpoint> {
+        let mut endpoints = self.setup.presets.iter().map(|preset| &preset.endpoint);
+        endpoints.find(|endpoint| endpoint.host == tunnel.host && endpoint.port == tunnel.port)
+    }
+}

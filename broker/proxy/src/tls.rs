@@ -1,0 +1,75 @@
+//! TLS towards a program, as a preset's host, and towards a host, for a request that carries no key.
+
+use std::fs::File;
+use std::io::Read;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context, Result};
+use protocol::exec::Identity;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, ServerName};
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
+
+pub struct Tls {
+    acceptor: Option<TlsAcceptor>,
+    /// The certificates that programs were told to trust. Most runs never need them here.
+    bundle: File,
+    roots: OnceLock<RootCertStore>,
+}
+
+impl Tls {
+    pub fn new(identity: Option<Identity>, bundle: File) -> Result<Self> {
+        Ok(Self { acceptor: identity.map(acceptor_for).transpose()?, bundle, roots: OnceLock::new() })
+    }
+
+    pub async fn accept<T: AsyncRead + AsyncWrite + Unpin>(&self, stream: T) -> Result<server::TlsStream<T>> {
+        Ok(self.acceptor.as_ref().context("no preset has an https:// URL")?.accept(stream).await?)
+    }
+
+    /// `authorities` are further certificates to trust, as PEM.
+    pub async fn connect(
+        &self,
+        stream: TcpStream,
+        host: &str,
+        authorities: &[&str],
+    ) -> Result<client::TlsStream<TcpStream>> {
+        let mut roots = self.roots.get_or_init(|| self.read_bundle()).clone();
+        for pem in authorities {
+            roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten());
+        }
+        let config = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots)
+            .with_no_client_auth();
+        Ok(TlsConnector::from(Arc::new(config)).connect(ServerName::try_from(host.to_owned())?, stream).await?)
+    }
+
+    fn read_bundle(&self) -> RootCertStore {
+        let mut pem = Vec::new();
+        // A file's own `read_to_end` asks for its size, which the broker may not.
+        let _ = (&self.bundle).take(u64::MAX).read_to_end(&mut pem);
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&pem).flatten());
+        roots
+    }
+}
+
+fn acceptor_for(identity: Identity) -> Result<TlsAcceptor> {
+    let key = PrivatePkcs8KeyDer::from(identity.key.to_vec());
+    let mut config = ServerConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(vec![identity.certificate.into()], key.into())?;
+    // A program that insists on HTTP/2, as gRPC does, so fails in the handshake.
+    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    Ok(Arc::new(config).into())
+}
+
+#[expect(deprecated, reason = "ring is the provider that builds with a C compiler alone")]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}

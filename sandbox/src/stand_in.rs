@@ -1,0 +1,98 @@
+//! Standing in for a child: whoever started this process sees the child's signals, stops and end as ours.
+
+use std::ffi::{c_int, c_void};
+use std::process::Child;
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use anyhow::Result;
+use nix::errno::Errno;
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
+use nix::unistd::{Pid, getpid, getsid};
+
+const PASSED_ON: [Signal; 10] = [
+    Signal::SIGHUP,
+    Signal::SIGINT,
+    Signal::SIGQUIT,
+    Signal::SIGTERM,
+    Signal::SIGUSR1,
+    Signal::SIGUSR2,
+    Signal::SIGALRM,
+    Signal::SIGWINCH,
+    Signal::SIGTSTP,
+    Signal::SIGCONT,
+];
+
+/// 0 once it has ended, when its number may be another process's.
+static CHILD: AtomicI32 = AtomicI32::new(0);
+
+pub enum Ending {
+    Exited(c_int),
+    Killed(c_int),
+}
+
+/// Passes signals on and stops when the child does, until it ends.
+pub fn wait_for(child: &Child) -> Result<Ending> {
+    let child = i32::try_from(child.id())?;
+    CHILD.store(child, Ordering::SeqCst);
+    let action = SigAction::new(SigHandler::SigAction(pass_on), SaFlags::SA_RESTART, SigSet::empty());
+    for signal in PASSED_ON {
+        // SAFETY: the handler makes only calls that are safe in one.
+        unsafe { sigaction(signal, &action) }?;
+    }
+    loop {
+        let mut status = 0;
+        // SAFETY: `status` outlives the call. nix's own `waitpid` fails on a signal that it has no name for.
+        match Errno::result(unsafe { libc::waitpid(child, &raw mut status, libc::WUNTRACED) }) {
+            Err(Errno::EINTR) => continue,
+            waited => waited?,
+        };
+        if libc::WIFSTOPPED(status) {
+            raise(Signal::SIGSTOP)?;
+            continue;
+        }
+        CHILD.store(0, Ordering::SeqCst);
+        let is_killed = libc::WIFSIGNALED(status);
+        return Ok(if is_killed { Ending::Killed(libc::WTERMSIG(status)) } else { Ending::Exited(libc::WEXITSTATUS(status)) });
+    }
+}
+
+extern "C" fn pass_on(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
+    let errno = Errno::last_raw();
+    let child = CHILD.load(Ordering::SeqCst);
+    // SAFETY: the kernel gives a handler of this kind a valid `info`.
+    let sender = unsafe { (*info).si_pid() };
+    // A terminal signals the child as it does us, but for its hangup, which only a session's leader gets.
+    let is_hangup = signal == libc::SIGHUP && getsid(None) == Ok(getpid());
+    if child != 0 && sender != child && (sender != 0 || is_hangup) {
+        // SAFETY: `kill` takes any integers.
+        unsafe { libc::kill(child, signal) };
+    }
+    Errno::set_raw(errno);
+}
+
+impl Ending {
+    /// Ends this process in the same way.
+    pub fn repeat(self) -> ! {
+        match self {
+            Self::Exited(code) => crate::spawn::exit(code),
+            Self::Killed(signal) => {
+                // SAFETY: this restores the default action, installs no handler, and signals only this thread.
+                unsafe {
+                    libc::signal(signal, libc::SIG_DFL);
+                    libc::raise(signal);
+                }
+                crate::spawn::exit(128 + signal)
+            }
+        }
+    }
+}
+
+/// Takes one of our own processes out of the terminal's reach, so that Ctrl-C is the command's alone.
+pub fn leave_the_terminal() -> Result<Pid> {
+    Ok(nix::unistd::setsid()?)
+}
+
+/// Waits for a process that `peer_running` started.
+pub fn wait_for_peer(peer: Pid) {
+    while nix::sys::wait::waitpid(peer, None) == Err(Errno::EINTR) {}
+}

@@ -1,0 +1,95 @@
+//! The run's certificate authority, and the file that makes programs trust it.
+
+use std::collections::{BTreeSet, HashSet};
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use protocol::exec::{Identity, ServedPreset};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair, KeyUsagePurpose, date_time_ymd,
+};
+use tempfile::NamedTempFile;
+
+use super::environment::Environment;
+use super::placeholders::random_hex;
+
+const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
+const END: &str = "-----END CERTIFICATE-----";
+
+/// It signs one certificate, and its key is then dropped.
+pub struct Authority {
+    certificate: Vec<u8>,
+    pub identity: Identity,
+}
+
+impl Authority {
+    /// `None` if no preset has an https:// URL.
+    pub fn for_hosts_of(presets: &[ServedPreset]) -> Result<Option<Self>> {
+        let endpoints = presets.iter().map(|preset| &preset.endpoint).filter(|endpoint| endpoint.https);
+        let hosts: BTreeSet<String> = endpoints.map(|endpoint| endpoint.host.clone()).collect();
+        if hosts.is_empty() {
+            return Ok(None);
+        }
+        // A run inside another trusts both authorities, and tells them apart by name.
+        let mut authority = parameters(Vec::new(), &format!("mcp-warden exec {}", random_hex(8)))?;
+        authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        authority.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+        let issuer = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+
+        let mut server = parameters(hosts.into_iter().collect(), "mcp-warden exec")?;
+        server.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        server.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        // Python refuses a certificate without it.
+        server.use_authority_key_identifier_extension = true;
+        let key = KeyPair::generate()?;
+        let certificate = server.signed_by(&key, &issuer)?.der().to_vec();
+        let identity = Identity { certificate, key: key.serialize_der().into() };
+        Ok(Some(Self { certificate: issuer.der().to_vec(), identity }))
+    }
+}
+
+/// Valid for at least eleven months. macOS refuses a certificate that lasts much over two years.
+fn parameters(hosts: Vec<String>, name: &str) -> Result<CertificateParams> {
+    let yesterday = Timestamp::now().to_zoned(TimeZone::UTC).date().yesterday()?;
+    let (year, month) = (i32::from(yesterday.year()), yesterday.month().try_into()?);
+    let mut parameters = CertificateParams::new(hosts)?;
+    parameters.not_before = date_time_ymd(year, month, 1);
+    parameters.not_after = date_time_ymd(year + 1, month, 1);
+    parameters.distinguished_name = DistinguishedName::new();
+    parameters.distinguished_name.push(DnType::CommonName, name);
+    Ok(parameters)
+}
+
+/// Most trust variables replace the system's certificates, so the file has those too, and the user's own.
+/// It holds nothing secret, and is deleted when it is dropped.
+pub fn write_bundle(authority: Option<&Authority>, environment: &Environment) -> Result<NamedTempFile> {
+    let mut files: BTreeSet<PathBuf> = environment.trusted_files().into_iter().map(Into::into).collect();
+    files.extend(openssl_probe::probe().cert_file);
+    let texts: Vec<String> = files.iter().filter_map(|file| state::files::read_text(file).ok().flatten()).collect();
+
+    let mut bundle = authority.map(|authority| as_pem(&authority.certificate)).unwrap_or_default();
+    // Every program parses the whole file at its start, so nothing is in it twice.
+    let mut seen = HashSet::new();
+    for after_begin in texts.iter().flat_map(|text| text.split(BEGIN).skip(1)) {
+        if let Some((encoded, _)) = after_begin.split_once(END)
+            && seen.insert(encoded)
+        {
+            bundle.extend([BEGIN, encoded, END, "\n"]);
+        }
+    }
+    let file = tempfile::Builder::new().prefix("mcp-warden-trust-").suffix(".pem").tempfile();
+    let mut file = file.context("cannot write a temporary file. Set TMPDIR to a directory that takes one")?;
+    file.write_all(bundle.as_bytes())?;
+    Ok(file)
+}
+
+fn as_pem(certificate: &[u8]) -> String {
+    let lines: Vec<String> = certificate.chunks(48).map(|line| STANDARD.encode(line)).collect();
+    format!("{BEGIN}\n{}\n{END}\n", lines.join("\n"))
+}

@@ -1,0 +1,94 @@
+//! Connections for requests that carry no key: direct, or through the user's own proxy. The broker gets each as it is.
+
+use std::future::poll_fn;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use channel::{Receiver, Sender};
+use http::Uri;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
+use hyper_util::client::proxy::matcher::Matcher;
+use hyper_util::rt::TokioIo;
+use protocol::exec::{Dial, Endpoint, FromProxy, Route, ToProxy};
+use tokio::net::TcpStream;
+use tower_service::Service;
+
+use super::environment::Environment;
+
+pub struct Dialer {
+    pub to_broker: Sender<ToProxy>,
+    pub connections: UnixStream,
+    /// `None` under `--only-presets`, when not even a broker that was taken over gets a connection.
+    pub routes: Option<Routes>,
+}
+
+/// What the user's own proxy variables say.
+pub struct Routes(Matcher);
+
+impl Dialer {
+    pub async fn serve(self, mut broker: Receiver<FromProxy>) {
+        let dialer = Arc::new(self);
+        while let Ok(Some(FromProxy::Dial(Dial { id, to }))) = broker.receive().await {
+            let dialer = dialer.clone();
+            tokio::spawn(async move {
+                let result = dialer.hand_over(&to).await.map_err(|error| format!("{error:#}"));
+                // With no wait in between, so that connections and their frames arrive in the same order.
+                let _ = dialer.to_broker.send(&ToProxy::Dialed { id, result });
+            });
+        }
+    }
+
+    async fn hand_over(&self, to: &Endpoint) -> Result<Route> {
+        let (stream, route) = self.routes.as_ref().context("this run has --only-presets")?.connect(to).await?;
+        sandbox::descriptors::send_with_byte(&self.connections, 0, &[stream.into_std()?.into()])?;
+        Ok(route)
+    }
+}
+
+impl Routes {
+    pub fn of(environment: &Environment) -> Self {
+        let value = |name| environment.in_either_case(name).to_owned();
+        let proxies = Matcher::builder().all(value("all_proxy")).http(value("http_proxy")).https(value("https_proxy"));
+        Self(proxies.no(value("no_proxy")).build())
+    }
+
+    async fn connect(&self, to: &Endpoint) -> Result<(TcpStream, Route)> {
+        let url: Uri = to.url().parse()?;
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        let Some(proxy) = self.0.intercept(&url) else { return Ok((call(tcp, url).await?, Route::Host)) };
+        let connected = match proxy.uri().scheme_str() {
+            Some("http") if !to.https => {
+                let authorization = proxy.basic_auth().and_then(|value| Some(value.to_str().ok()?.to_owned().into()));
+                call(tcp, proxy.uri().clone()).await.map(|stream| (stream, Route::Proxy { authorization }))
+            }
+            Some("http") => {
+                let mut tunnel = Tunnel::new(proxy.uri().clone(), tcp);
+                if let Some(authorization) = proxy.basic_auth() {
+                    tunnel = tunnel.with_auth(authorization.clone());
+                }
+                call(tunnel, url).await.map(|stream| (stream, Route::Host))
+            }
+            Some(scheme @ ("socks5" | "socks5h")) => {
+                let mut socks = SocksV5::new(proxy.uri().clone(), tcp).local_dns(scheme == "socks5");
+                if let Some((user, password)) = proxy.raw_auth() {
+                    socks = socks.with_auth(user.to_owned(), password.to_owned());
+                }
+                call(socks, url).await.map(|stream| (stream, Route::Host))
+            }
+            _ => bail!("the proxy in your environment must start with http://, socks5:// or socks5h://"),
+        };
+        connected.context("through the proxy in your environment")
+    }
+}
+
+async fn call<S>(mut connector: S, url: Uri) -> Result<TcpStream>
+where
+    S: Service<Uri, Response = TokioIo<TcpStream>, Error: std::error::Error + Send + Sync + 'static>,
+{
+    poll_fn(|context| connector.poll_ready(context)).await?;
+    Ok(connector.call(url).await?.into_inner())
+}

@@ -1,0 +1,122 @@
+//! The presets of one run, and their placeholders.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Error, Result, bail, ensure};
+use policy::{Allow, Destination, HttpDestination, HttpRules};
+use protocol::exec::{Endpoint, ServedPreset};
+use protocol::text::shell_word;
+use vault::{Catalog, LoadedPreset};
+
+use super::git::GitHost;
+use super::placeholders;
+
+#[derive(Default)]
+pub struct Served {
+    pub presets: Vec<ServedPreset>,
+    /// Each with its placeholder. Presets that name the same variable share it.
+    pub variables: BTreeMap<String, String>,
+    pub git_hosts: Vec<GitHost>,
+}
+
+/// A preset that programs can use.
+struct Usable<'a> {
+    loaded: &'a LoadedPreset,
+    rules: &'a HttpRules,
+    destination: &'a HttpDestination,
+}
+
+impl Served {
+    /// With no `names`, every preset that has `env` or `git`.
+    pub fn choose(catalog: &Catalog, names: &[String]) -> Result<Self> {
+        let chosen = if names.is_empty() { all_usable(catalog)? } else { named(catalog, names)? };
+        let network_authorities = catalog.settings.as_ref().ok().and_then(|set| set.network.ca_certificates.as_deref());
+        let mut served = Self::default();
+        for (index, usable) in chosen.iter().enumerate() {
+            chosen[..index].iter().try_for_each(|earlier| earlier.check_told_apart_from(usable))?;
+            served.add(usable, network_authorities);
+        }
+        Ok(served)
+    }
+
+    fn add(&mut self, usable: &Usable<'_>, network_authorities: Option<&str>) {
+        let Usable { loaded, rules, destination } = usable;
+        let origin = &destination.origin;
+        let endpoint = Endpoint::new(origin.https, &origin.host, origin.port);
+        let mut own = Vec::new();
+        for name in &rules.env {
+            own.push(self.variables.entry(name.clone()).or_insert_with(|| placeholders::for_variable(name)).clone());
+        }
+        if let Some(git) = &rules.git {
+            // git has one password for a host, so there the repository picks the preset.
+            let shared = self.git_hosts.iter().find(|host| host.endpoint == endpoint).map(|host| host.placeholder.clone());
+            let placeholder = shared.unwrap_or_else(placeholders::plain);
+            own.push(placeholder.clone());
+            let (base_url, ssh_remotes) = (destination.base_url.clone(), git.ssh_remotes.clone());
+            self.git_hosts.push(GitHost { endpoint: endpoint.clone(), base_url, ssh_remotes, placeholder });
+        }
+        self.presets.push(ServedPreset {
+            name: loaded.name().to_owned(),
+            base_url: destination.base_url.clone(),
+            endpoint,
+            placeholders: own,
+            credential_header: rules.credential_header().to_owned(),
+            credential_parameters: rules.credential_parameters().to_vec(),
+            authorities: loaded.authorities().or(network_authorities).map(str::to_owned),
+        });
+    }
+}
+
+impl<'a> Usable<'a> {
+    fn of(loaded: &'a LoadedPreset) -> Option<Self> {
+        match (&loaded.preset.rules.allow, &loaded.preset.destination) {
+            (Allow::Http(rules), Destination::Http(destination)) if rules.is_for_programs() => {
+                Some(Self { loaded, rules, destination })
+            }
+            _ => None,
+        }
+    }
+
+    /// With one variable at one URL, nothing in a request would say whose key is meant.
+    fn check_told_apart_from(&self, other: &Self) -> Result<()> {
+        let is_ambiguous = self.destination.base_url == other.destination.base_url
+            && self.loaded.preset.secrets() != other.loaded.preset.secrets();
+        if let Some(variable) = self.rules.env.iter().find(|name| is_ambiguous && other.rules.env.contains(name)) {
+            bail!(
+                "presets `{}` and `{}` both put a placeholder in {variable}, for different keys at one URL. \
+                 Choose with --preset, or give one of them another variable",
+                self.loaded.name(),
+                other.loaded.name()
+            );
+        }
+        Ok(())
+    }
+}
+
+fn all_usable(catalog: &Catalog) -> Result<Vec<Usable<'_>>> {
+    let usable: Vec<_> = catalog.presets.iter().filter_map(|loaded| Usable::of(loaded)).collect();
+    if usable.is_empty() {
+        crate::output::warn_of_each(catalog.faults());
+        bail!(
+            "no preset has `env` or `git`, so there is nothing to serve. Add one with `mcp-warden preset scaffold`, \
+             or give one a variable: mcp-warden preset set NAME env '[\"API_KEY\"]'"
+        );
+    }
+    Ok(usable)
+}
+
+fn named<'a>(catalog: &'a Catalog, names: &[String]) -> Result<Vec<Usable<'a>>> {
+    let mut chosen = Vec::new();
+    for name in names {
+        let loaded = catalog.find(name).map_err(Error::msg)?;
+        ensure!(loaded.preset.kind() == "http", "preset `{name}` is not an HTTP preset, and `exec` serves only those");
+        let Some(usable) = Usable::of(loaded) else {
+            bail!(
+                "preset `{name}` has no `env` or `git`. Give it a variable: mcp-warden preset set {} env '[\"API_KEY\"]'",
+                shell_word(name)
+            );
+        };
+        chosen.push(usable);
+    }
+    Ok(chosen)
+}

@@ -1,0 +1,151 @@
+//! An upstream's reply on its way to a program: decoded, redacted, and framed anew.
+
+use anyhow::{Context, Error, Result, bail, ensure};
+use encoding_rs::Encoding;
+use futures_util::stream;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
+use http::response::Parts;
+use http::{Response, StatusCode};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::{Body, Bytes, Frame, Incoming};
+use policy::{GitStep, ProgramRequest, ResultLimits};
+use redact::{Fill, HiddenFields, StreamRedactor, head_for_program, whole_body_for_program};
+
+use super::silence::Silence;
+use crate::call::Call;
+use crate::http::body::{self, Decoder, ENDED_EARLY, charset_in, text_of};
+use crate::program::Program;
+
+/// A body that states at most this length is read whole, so that a mark may change its length and JSON stays JSON.
+const SMALL_BYTES: u64 = 64 << 10;
+
+/// These frame a message, lead a program past the proxy, or hand it a credential.
+const LEFT_OUT: [&str; 12] = [
+    "alt-svc",
+    "authentication-info",
+    "connection",
+    "content-encoding",
+    "content-length",
+    "keep-alive",
+    "proxy-authenticate",
+    "set-cookie",
+    "set-cookie2",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+];
+
+pub(super) struct Download<'a> {
+    pub call: &'a Call<'a>,
+    pub program: &'a dyn Program,
+    pub checked: &'a ProgramRequest,
+    pub silence: &'a Silence,
+}
+
+impl Download<'_> {
+    pub async fn run(&self, response: Response<Incoming>) -> Result<()> {
+        let (head, body) = response.into_parts();
+        let status = head.status;
+        self.pass_on(&head, body).await.with_context(|| format!("status {}", status.as_u16()))
+    }
+
+    async fn pass_on(&self, head: &Parts, body: Incoming) -> Result<()> {
+        ensure!(!head.status.is_informational(), "the upstream switched protocols, which `exec` does not carry");
+        if body.is_end_stream() {
+            // After HEAD, this is the length that a GET would have.
+            return self.send_head(head, text_of(&head.headers, CONTENT_LENGTH).parse().ok());
+        }
+        check_searchable(head)?;
+        let is_plain = !head.headers.contains_key(CONTENT_ENCODING);
+        let length = body.size_hint().exact().filter(|_| is_plain);
+        let is_part = head.status == StatusCode::PARTIAL_CONTENT;
+        let limits = &self.call.target.preset.result;
+        match self.checked.git.as_ref().map(|route| route.step) {
+            Some(GitStep::LfsBatch) => self.send_whole(head, body, &ResultLimits::default()).await,
+            // git's lines state their own lengths.
+            Some(_) => self.stream(head, body, length, Fill::SameLength).await,
+            None if is_part && limits.looks_at_fields() => {
+                bail!("the body is withheld: the preset's fields cannot be found in a part of a reply. Leave `Range` out")
+            }
+            None if limits.looks_at_fields() || limits.max_bytes.is_some() => self.send_whole(head, body, limits).await,
+            None => match length {
+                Some(..=SMALL_BYTES) if !is_part => self.send_whole(head, body, limits).await,
+                Some(_) => self.stream(head, body, length, Fill::SameLength).await,
+                None => self.stream(head, body, None, Fill::Mark).await,
+            },
+        }
+    }
+
+    fn send_head(&self, head: &Parts, length: Option<u64>) -> Result<()> {
+        let headers = head.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
+        let headers = headers.filter(|(name, _)| !LEFT_OUT.contains(name));
+        let hidden = HiddenFields(&self.call.target.preset.result.hidden);
+        let redactor = self.call.secrets.redactor();
+        self.program.send_head(head_for_program(head.status.as_u16(), headers, length, &redactor, hidden))
+    }
+
+    async fn send_whole(&self, head: &Parts, body: Incoming, limits: &ResultLimits) -> Result<()> {
+        let frames = stream::try_unfold(body, |mut body| async {
+            anyhow::Ok(self.next_data(&mut body).await?.map(|data| (Frame::data(data), body)))
+        });
+        let mut share = self.call.reply_memory.share();
+        let limit = limits.read_limit();
+        let bytes = body::read(StreamBody::new(Box::pin(frames)), &head.headers, limit, &mut share).await?;
+        let bytes = bytes.with_context(|| {
+            format!(
+                "the body is withheld: it is over {limit} bytes, and must be read whole for the preset's \
+                 `hidden_fields`, `response_fields` or `max_response_bytes`. Ask for less"
+            )
+        })?;
+        let is_json = text_of(&head.headers, CONTENT_TYPE).contains("json");
+        let clean = whole_body_for_program(&bytes, is_json, &self.call.secrets.redactor(), limits).map_err(Error::msg)?;
+        drop(bytes);
+        self.send_head(head, Some(clean.size() as u64))?;
+        self.program.send_bytes(clean).await
+    }
+
+    async fn stream(&self, head: &Parts, mut body: Incoming, length: Option<u64>, fill: Fill) -> Result<()> {
+        let mut decoder = Decoder::for_reply(&head.headers)?;
+        let mut redactor = StreamRedactor::new(self.call.secrets.redactor(), fill);
+        self.send_head(head, length)?;
+        while let Some(mut data) = self.next_data(&mut body).await? {
+            if matches!(decoder, Decoder::Plain(_)) {
+                redactor.push(&std::mem::take(&mut data));
+                self.program.send_bytes(redactor.release()).await?;
+            }
+            while !data.is_empty() {
+                data = data.slice(decoder.take_some(&data)?..);
+                redactor.push(&decoder.drain()?);
+                self.program.send_bytes(redactor.release()).await?;
+            }
+        }
+        redactor.push(&decoder.finish()?);
+        self.program.send_bytes(redactor.finish()).await
+    }
+
+    /// `None` at the body's end.
+    async fn next_data(&self, body: &mut Incoming) -> Result<Option<Bytes>> {
+        // A program that has its last byte may hang up at once, and its call must be on record as done by then.
+        if body.is_end_stream() {
+            return Ok(None);
+        }
+        let frame = self.silence.watch(async { body.frame().await.transpose().context(ENDED_EARLY) }).await?;
+        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+    }
+}
+
+/// A program gets the bytes as they came, and a key is found only where ASCII is spelled as ASCII.
+fn check_searchable(head: &Parts) -> Result<()> {
+    let content_type = text_of(&head.headers, CONTENT_TYPE);
+    let charset = charset_in(&content_type);
+    let is_wide = Encoding::for_label(charset.as_bytes()).is_some_and(|encoding| !encoding.is_ascii_compatible());
+    ensure!(
+        !is_wide && !charset.starts_with("utf-32"),
+        "the body is withheld: a key could not be found in its charset. Ask for UTF-8"
+    );
+    ensure!(
+        matches!(text_of(&head.headers, TRANSFER_ENCODING).as_str(), "" | "chunked"),
+        "the body has a transfer encoding other than chunked, so it cannot be redacted"
+    );
+    Ok(())
+}

@@ -1,0 +1,64 @@
+//! A program's request under `exec`. Its body streams up, and the reply streams back, redacted.
+
+mod download;
+mod silence;
+mod upload;
+
+use std::future::pending;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use http::StatusCode;
+use policy::{HttpDestination, ProgramRequest};
+use redact::Redacted;
+
+use self::download::Download;
+use self::silence::Silence;
+use self::upload::Upload;
+use super::exchange::Exchange;
+use super::outgoing::Outgoing;
+use crate::call::{Call, Reply};
+
+/// Programs have time limits of their own, and a model's answer that does not stream takes minutes.
+const USUAL_SILENCE_LIMIT: Duration = Duration::from_secs(600);
+
+pub(crate) async fn run(call: &Call<'_>, destination: &HttpDestination, checked: &ProgramRequest) -> Result<Reply> {
+    let program = call.program.context("only `exec` can make this request")?;
+    ensure!(
+        checked.base_url == destination.base_url,
+        "the preset's `base_url` has changed since this run began, so nothing was sent. Start `exec` again"
+    );
+    let outgoing = Outgoing {
+        head: &checked.head,
+        body: &checked.body.start,
+        length: checked.body.length(),
+        payload_hash: checked.payload_hash.as_deref(),
+        accepts_gzip: checked.accepts_gzip,
+        is_git: checked.git.is_some(),
+    };
+    let silence = Silence::up_to(call.target.preset.timeout.unwrap_or(USUAL_SILENCE_LIMIT));
+    let (upload, stream) = checked.body.whole().is_none().then(Upload::new).unzip();
+    let mut exchange = Exchange::open(call, destination).await?;
+
+    // An upstream may answer before it has the whole body, so both directions run at once.
+    let uploading = async {
+        if let Some(upload) = upload {
+            upload.run(program, checked, &silence).await?;
+        }
+        pending().await
+    };
+    let downloading = async {
+        let response = silence.watch(exchange.send(&outgoing, stream)).await?;
+        exchange.has_reply = true;
+        let status = response.status();
+        Download { call, program, checked, silence: &silence }.run(response).await?;
+        let credential_was_refused = status == StatusCode::UNAUTHORIZED;
+        anyhow::Ok(Reply { credential_was_refused, ..Reply::with_status(Redacted::object([]), status.as_u16().into()) })
+    };
+    let reply = tokio::select! {
+        biased;
+        failed = uploading => failed,
+        reply = downloading => reply,
+    };
+    reply.with_context(|| destination.origin.host.clone())
+}
