@@ -38,7 +38,8 @@ def test_demo_shows_the_story_and_leaves_nothing(warden):
     scratch = warden.home / "tmp"
     scratch.mkdir()
     shown = warden.run("demo", env={"TMPDIR": str(scratch)}).stdout
-    for part in ("with the real key", "upstream gets: nothing", f"Bearer {MARK}", " auto ", " refused "):
+    for part in ("with the real key", "upstream gets: nothing", f"Bearer {MARK}", " auto ", " refused ",
+                 'with the real key\n   curl gets:     {"id":7'):
         assert part in shown
     assert list(warden.home.rglob("*")) == [scratch]
 

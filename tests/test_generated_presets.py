@@ -13,6 +13,8 @@ TEMPLATES = sorted((PROJECT / "src/templates/data").glob("*.toml"))
 def as_arguments(example):
     verb, rest = example.split(" ", 1)
     target, _, body = rest.partition(" ")
+    if verb in ("FETCH", "PUSH"):
+        return [f"--{verb.lower()}", *rest.split()]
     if verb == "RUN":
         return ["--run", target, *(f"--param={pair}" for pair in body.split())]
     return ["--command", rest] if verb == "EXEC" else [verb, target, *(["--body", body] if body else [])]

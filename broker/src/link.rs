@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use calls::{Calls, Pending};
 use anyhow::Result;
+use calls::{Calls, Pending};
 use channel::{Receiver, Sender};
 use protocol::message::{Offer, ToBroker, ToVault};
 use protocol::verdict::Verdict;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use calls::{Event, Pending};
-use protocol::verdict::{Refused, Verdict};
 use protocol::REDACTION_MARK;
 use protocol::message::{Progress, Reply};
+use protocol::verdict::{Refused, Verdict};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ErrorData, Implementation, ListToolsResult,
     PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig, SubscriptionFilter,

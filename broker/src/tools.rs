@@ -1,11 +1,11 @@
 //! The tools on offer, and turning a call of one into an operation.
 
 use policy::{Exposed, ExposedTool, Rules, exposed_tools};
-use protocol::verdict::{Refused, Verdict};
 use protocol::message::Offer;
 use protocol::operation::{Action, Operation};
 use protocol::outline::Outline;
 use protocol::text;
+use protocol::verdict::{Refused, Verdict};
 use rmcp::model::Tool;
 
 use crate::actions::{self, ReadAction};

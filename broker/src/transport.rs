@@ -4,8 +4,8 @@ use std::collections::{HashSet, VecDeque};
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
-use protocol::verdict::{Refused, Verdict};
 use protocol::limits::CALLS_IN_FLIGHT;
+use protocol::verdict::{Refused, Verdict};
 use rmcp::RoleServer;
 use rmcp::model::{
     ClientJsonRpcMessage, ClientNotification, ClientRequest, ErrorData, JsonRpcRequest, RequestId, ServerJsonRpcMessage,

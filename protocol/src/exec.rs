@@ -12,7 +12,10 @@ use crate::frame::Message;
 pub enum ToProxy {
     Setup(Box<Setup>),
     /// After an `Ok`, the connection is waiting on its socket.
-    Dialed { id: u64, result: Result<Route, String> },
+    Dialed {
+        id: u64,
+        result: Result<Route, String>,
+    },
 }
 
 #[derive(Serialize, Deserialize)]

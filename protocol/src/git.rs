@@ -117,13 +117,22 @@ mod tests {
 
     #[test]
     fn a_push_is_read_only_once_all_its_refs_have_arrived() {
-        let sent = [&line(b"shallow c3\n")[..], &line(b"00 a1 refs/heads/a\0 atomic agent=git/2"), &line(b"b2 00 refs/tags/b\n"), FLUSH].concat();
+        let sent = [
+            &line(b"shallow c3\n")[..],
+            &line(b"00 a1 refs/heads/a\0 atomic agent=git/2"),
+            &line(b"b2 00 refs/tags/b\n"),
+            FLUSH,
+        ]
+        .concat();
         for end in 0..sent.len() {
             assert_eq!(Push::parse(&sent[..end]), Ok(None));
         }
         let (push, used) = Push::parse(&[&sent, &b"PACK"[..]].concat()).unwrap().unwrap();
         assert_eq!(used, sent.len());
-        assert_eq!(push.updates.iter().map(RefUpdate::describe).collect::<Vec<_>>(), ["create refs/heads/a", "delete refs/tags/b"]);
+        assert_eq!(
+            push.updates.iter().map(RefUpdate::describe).collect::<Vec<_>>(),
+            ["create refs/heads/a", "delete refs/tags/b"]
+        );
         assert!(push.asks_for("agent") && !push.asks_for("git"));
         assert_eq!(Push::parse(&push.encode()).unwrap().unwrap().0, push);
     }

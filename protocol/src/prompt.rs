@@ -5,8 +5,23 @@ use serde::{Deserialize, Serialize};
 use crate::text::{duration, visible};
 
 const LABELS: [&str; 17] = [
-    "Remote", "Local", "Value", "Warning", "Client", "Request", "Header", "Body", "Host", "Command", "Query",
-    "Outcome", "Unlisted", "Widens", "Narrows", "Repository", "Ref",
+    "Remote",
+    "Local",
+    "Value",
+    "Warning",
+    "Client",
+    "Request",
+    "Header",
+    "Body",
+    "Host",
+    "Command",
+    "Query",
+    "Outcome",
+    "Unlisted",
+    "Widens",
+    "Narrows",
+    "Repository",
+    "Ref",
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

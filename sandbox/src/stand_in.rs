@@ -52,7 +52,11 @@ pub fn wait_for(child: &Child) -> Result<Ending> {
         }
         CHILD.store(0, Ordering::SeqCst);
         let is_killed = libc::WIFSIGNALED(status);
-        return Ok(if is_killed { Ending::Killed(libc::WTERMSIG(status)) } else { Ending::Exited(libc::WEXITSTATUS(status)) });
+        return Ok(if is_killed {
+            Ending::Killed(libc::WTERMSIG(status))
+        } else {
+            Ending::Exited(libc::WEXITSTATUS(status))
+        });
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fmt::Write as _;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
+use std::process::Command;
 use std::sync::mpsc;
 
 use admin::{Admin, Proposal, Setup};
@@ -64,23 +65,50 @@ fn tell(directory: &std::path::Path) -> Result<String> {
             Err(message) => format!("refused: {message}"),
         };
         ensure!(!got.contains(&key), "the key reached the agent");
-        let upstream = match requests.try_recv() {
-            Ok(authorization) if authorization == format!("Bearer {key}") => "the request, with the real key",
-            Ok(_) => "the request, without the key",
-            Err(_) => "nothing",
-        };
+        let upstream = what_arrived(&requests, &key);
         writeln!(story, "\n{number}. {heading}")?;
         writeln!(story, "   agent sends:   GET {path}")?;
         writeln!(story, "   upstream gets: {upstream}")?;
         writeln!(story, "   agent gets:    {got}")?;
     }
     drop(client);
-    writeln!(story, "\n4. The audit log.\n{}", table::heading())?;
+    writeln!(story, "\n4. A program in the agent's shell, under `mcp-warden exec`.")?;
+    match run_curl(&home, &url)? {
+        Some((placeholder, got)) => {
+            ensure!(placeholder != key && !got.contains(&key), "the key reached curl");
+            writeln!(story, "   curl sends:    GET /tickets/7, with the placeholder {placeholder}")?;
+            writeln!(story, "   upstream gets: {}", what_arrived(&requests, &key))?;
+            writeln!(story, "   curl gets:     {got}")?;
+        }
+        None => writeln!(story, "   This step needs curl, which is not installed.")?,
+    }
+    writeln!(story, "\n5. The audit log.\n{}", table::heading())?;
     let calls = Reader::open(&home)?.list(&Filter { preset: Some("tickets".to_owned()), ..Filter::default() })?;
     for event in calls.iter().rev() {
         writeln!(story, "{}", table::row(event))?;
     }
     Ok(story)
+}
+
+fn what_arrived(requests: &mpsc::Receiver<String>, key: &str) -> &'static str {
+    match requests.try_recv() {
+        Ok(authorization) if authorization == format!("Bearer {key}") => "the request, with the real key",
+        Ok(_) => "the request, without the key",
+        Err(_) => "nothing",
+    }
+}
+
+/// The placeholder and the reply. `None` if there is no curl.
+fn run_curl(home: &Home, url: &str) -> Result<Option<(String, String)>> {
+    const NOT_FOUND: i32 = 127;
+    let script = r#"echo "$TICKETS_KEY"; curl -q -fsS -H "Authorization: Bearer $TICKETS_KEY" "$0/tickets/7""#;
+    let mut exec = Command::new(std::env::current_exe()?);
+    let done = exec.arg("--config-dir").arg(home.dir()).args(["exec", "--", "/bin/sh", "-c", script, url]).output()?;
+    if done.status.code() == Some(NOT_FOUND) {
+        return Ok(None);
+    }
+    ensure!(done.status.success(), "curl failed: {}", String::from_utf8_lossy(&done.stderr));
+    Ok(String::from_utf8(done.stdout)?.split_once('\n').map(|(placeholder, got)| (placeholder.into(), got.into())))
 }
 
 fn set_up(directory: &std::path::Path, url: &str, key: &str) -> Result<Home> {
@@ -94,6 +122,7 @@ fn set_up(directory: &std::path::Path, url: &str, key: &str) -> Result<Home> {
         type = "http"
         base_url = "{url}"
         auth = {{ type = "bearer", secret = "tickets_key" }}
+        env = ["TICKETS_KEY"]
         allowed_methods = ["GET"]
         allowed_paths = ["/tickets/[0-9]+", "/whoami"]
         approval = "auto""#

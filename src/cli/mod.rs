@@ -7,6 +7,7 @@ mod call;
 mod demo;
 mod doctor;
 mod exec;
+mod import_dotenv;
 mod init;
 mod install;
 mod lock;
@@ -43,7 +44,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show an allowed call, a refused one and a redacted key, with no account and leaving nothing behind
+    /// Show an allowed call, a refused one, a redacted key and curl with a placeholder, with no account and leaving nothing behind
     #[command(after_help = "Example:\n  mcp-warden demo")]
     Demo,
     Init(init::Init),

@@ -7,15 +7,18 @@ use admin::Terminal;
 use anyhow::{Result, ensure};
 use protocol::text::{some_of, visible};
 
+use super::import_dotenv::DotenvPlan;
 use super::server::{Secrets, after_wrapping};
 use super::values::Format;
 use crate::context::Context;
 use crate::output::{exit_code, warn};
-use crate::scan::findings::{self, Finding};
+use crate::scan::findings::{self, Finding, KNOWN_SERVICE_HINT};
 use crate::scan::import::{self, Move};
 use crate::scan::search::{Scope, Search};
 use crate::scan::source::Source;
 use crate::wrap;
+
+const DOTENV_WARNING: &str = "A program whose key leaves its .env file must then run under `mcp-warden exec`.";
 
 #[derive(clap::Args)]
 struct Places {
@@ -41,7 +44,7 @@ pub struct Scan {
     fail_on_findings: bool,
 }
 
-/// Move stdio servers' keys from clients' configs into the store
+/// Move keys into the store: stdio servers' from clients' configs, and known services' from .env files
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-warden import --dry-run")]
 pub struct Import {
@@ -53,6 +56,9 @@ pub struct Import {
     /// Do not ask. Needed without a terminal
     #[arg(long, short)]
     yes: bool,
+    /// With --yes, also turn keys in .env files into presets. Their programs then need `exec`
+    #[arg(long)]
+    dotenv: bool,
 }
 
 /// The servers of one file that have something to import.
@@ -120,21 +126,42 @@ impl Import {
                 plans.push(FilePlan { source, moves });
             }
         }
-        if plans.is_empty() {
+        let dotenv_plans: Vec<_> = search.sources.iter().filter_map(DotenvPlan::of).collect();
+        if plans.is_empty() && dotenv_plans.is_empty() {
             eprintln!("Nothing to import.");
             return Ok(());
         }
         print_plans(&plans);
+        dotenv_plans.iter().for_each(DotenvPlan::print);
         if self.dry_run {
             eprintln!("Nothing was changed.");
             return Ok(());
         }
-        if !self.yes {
-            ensure!(context.terminal.is_present(), "nothing was changed. Without a terminal, add --yes");
-            let answer = context.terminal.ask("Go ahead? [y/N] ")?;
-            ensure!(matches!(answer.as_str(), "y" | "yes"), "nothing was changed");
+        if plans.is_empty() && self.yes && !self.dotenv {
+            eprintln!("Nothing to import without --dotenv. {DOTENV_WARNING}");
+            return Ok(());
         }
-        carry_out(context, &plans)
+        let moves_servers = !plans.is_empty() && self.agrees(context, "Go ahead? [y/N] ")?;
+        let moves_dotenv = !dotenv_plans.is_empty() && self.agrees_for_dotenv(context)?;
+        ensure!(moves_servers || moves_dotenv, "nothing was changed");
+        carry_out(context, if moves_servers { &plans } else { &[] }, if moves_dotenv { &dotenv_plans } else { &[] })
+    }
+
+    fn agrees(&self, context: &Context, question: &str) -> Result<bool> {
+        if self.yes {
+            return Ok(true);
+        }
+        ensure!(context.terminal.is_present(), "nothing was changed. Without a terminal, add --yes");
+        Ok(matches!(context.terminal.ask(question)?.as_str(), "y" | "yes"))
+    }
+
+    /// `--yes` alone is not enough, since programs that read the file stop working until they run under `exec`.
+    fn agrees_for_dotenv(&self, context: &Context) -> Result<bool> {
+        if self.yes && !self.dotenv {
+            eprintln!("Keys in .env files stay unless you add --dotenv. {DOTENV_WARNING}");
+            return Ok(false);
+        }
+        self.agrees(context, &format!("{DOTENV_WARNING}\nTurn the keys in .env files into presets? [y/N] "))
     }
 }
 
@@ -142,7 +169,8 @@ fn warn_of_what_stays(search: &Search) {
     for unreadable in &search.unreadable {
         warn(format!("{} could not be checked: {}", unreadable.file, unreadable.problem));
     }
-    let staying = all_findings(search).iter().filter(|finding| finding.import.is_none()).count();
+    let stays = |finding: &&Finding| finding.import.is_none() && finding.hint != Some(KNOWN_SERVICE_HINT);
+    let staying = all_findings(search).iter().filter(stays).count();
     if staying > 0 {
         warn(format!("{staying} finding(s) cannot be imported. `mcp-warden scan` says what to do about each"));
     }
@@ -178,7 +206,7 @@ fn print_plans(plans: &[FilePlan<'_>]) {
 }
 
 /// A file that fails does not keep the others from being imported.
-fn carry_out(context: &Context, plans: &[FilePlan<'_>]) -> Result<()> {
+fn carry_out(context: &Context, plans: &[FilePlan<'_>], dotenv_plans: &[DotenvPlan<'_>]) -> Result<()> {
     let admin = context.admin_with_store()?;
     let mut failures = 0;
     for FilePlan { source, moves } in plans {
@@ -195,7 +223,14 @@ fn carry_out(context: &Context, plans: &[FilePlan<'_>]) -> Result<()> {
             }
         }
     }
+    for plan in dotenv_plans {
+        if let Err(error) = plan.carry_out(context, &admin) {
+            warn(format!("{} is unchanged: {error:#}", plan.source.path.display()));
+            failures += 1;
+        }
+    }
     ensure!(failures == 0, "{failures} file(s) still hold their keys");
-    eprintln!("Restart the clients. Keys that were ever committed or backed up should be replaced.");
+    let restart = if plans.is_empty() { "" } else { "Restart the clients. " };
+    eprintln!("{restart}Keys that were ever committed or backed up should be replaced.");
     Ok(())
 }

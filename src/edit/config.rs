@@ -178,8 +178,19 @@ impl ConfigEdit {
 
     /// Adds an item to one of the entry's own lists, in the form that the list has.
     pub fn add_item(&mut self, list: &str, name: &str, key: &str, item: Value) -> Result<()> {
-        self.change(list, name, |table| {
-            match table.entry(key).or_insert(Item::Value(Array::new().into())) {
+        self.add_item_inside(list, name, (&[], key), item)
+    }
+
+    /// As `add_item`, for a list in a table of the entry's.
+    pub fn add_item_inside(
+        &mut self,
+        list: &str,
+        name: &str,
+        (tables, key): (&[&str], &str),
+        item: Value,
+    ) -> Result<()> {
+        self.change(list, name, |entry| {
+            match table_at(entry, tables)?.entry(key).or_insert(Item::Value(Array::new().into())) {
                 Item::Value(Value::Array(array)) => arrays::push(array, item),
                 Item::ArrayOfTables(tables) if let Value::InlineTable(inline) = item => {
                     tables.push(inline.into_table())
@@ -255,4 +266,14 @@ fn entry<'a>(document: &'a mut DocumentMut, list: &str, name: &str) -> Result<&'
 fn tables<'a>(document: &'a Document<String>, list: &str, name: &'a str) -> impl Iterator<Item = &'a Table> + use<'a> {
     let all = document.get(list).and_then(Item::as_array_of_tables);
     all.into_iter().flatten().filter(move |table| is_named(*table, name))
+}
+
+/// Makes the tables on the way that are missing.
+pub fn table_at<'a>(mut table: &'a mut dyn TableLike, path: &[&str]) -> Result<&'a mut dyn TableLike> {
+    for key in path {
+        let inner = table.entry(key).or_insert(Item::Value(toml_edit::InlineTable::new().into()));
+        table =
+            inner.as_table_like_mut().with_context(|| format!("`{}` is not a table", protocol::text::visible(key)))?;
+    }
+    Ok(table)
 }

@@ -5,6 +5,6 @@ mod config;
 mod spans;
 mod text_file;
 
-pub use config::{ConfigEdit, EMPTY_CONFIG, create_config, set_keeping_comment};
+pub use config::{ConfigEdit, EMPTY_CONFIG, create_config, set_keeping_comment, table_at};
 pub use spans::{remove_span, remove_toml};
 pub use text_file::TextFile;

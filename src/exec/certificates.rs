@@ -56,7 +56,7 @@ impl Authority {
 
 /// Valid for at least eleven months. macOS refuses a certificate that lasts much over two years.
 fn parameters(hosts: Vec<String>, name: &str) -> Result<CertificateParams> {
-    let yesterday = Timestamp::now().to_zoned(TimeZone::UTC).date().yesterday()?;
+    let yesterday = TimeZone::UTC.to_datetime(Timestamp::now()).date().yesterday()?;
     let (year, month) = (i32::from(yesterday.year()), yesterday.month().try_into()?);
     let mut parameters = CertificateParams::new(hosts)?;
     parameters.not_before = date_time_ymd(year, month, 1);

@@ -104,5 +104,6 @@ fn could_cover(entry: &str, endpoint: &Endpoint) -> bool {
     let name = entry.strip_suffix(&format!(":{}", endpoint.port)).unwrap_or(entry);
     let ending = name.trim_start_matches(['*', '.']).trim_matches(['[', ']']).to_ascii_lowercase();
     let all_but_the_entry = Matcher::builder().all("http://proxy.invalid").no(entry).build();
-    endpoint.host.ends_with(&ending) || endpoint.url().parse().is_ok_and(|url| all_but_the_entry.intercept(&url).is_none())
+    endpoint.host.ends_with(&ending)
+        || endpoint.url().parse().is_ok_and(|url| all_but_the_entry.intercept(&url).is_none())
 }

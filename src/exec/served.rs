@@ -49,7 +49,8 @@ impl Served {
         }
         if let Some(git) = &rules.git {
             // git has one password for a host, so there the repository picks the preset.
-            let shared = self.git_hosts.iter().find(|host| host.endpoint == endpoint).map(|host| host.placeholder.clone());
+            let shared =
+                self.git_hosts.iter().find(|host| host.endpoint == endpoint).map(|host| host.placeholder.clone());
             let placeholder = shared.unwrap_or_else(placeholders::plain);
             own.push(placeholder.clone());
             let (base_url, ssh_remotes) = (destination.base_url.clone(), git.ssh_remotes.clone());

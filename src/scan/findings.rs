@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::detect::{Detected, detect};
 use super::entry::Entry;
+use super::known_services;
 use super::source::{Source, children};
 use crate::clients::document::Format;
 use crate::clients::known::Client;
@@ -13,6 +14,7 @@ use crate::clients::references::{has_reference, starts_at_home, with_braces};
 
 const DOTENV_HINT: &str =
     "store it with `mcp-warden secret add`, use it through a preset or `mcp-warden server add`, and delete the line";
+pub const KNOWN_SERVICE_HINT: &str = "run `mcp-warden import --dotenv`, and then your programs under `mcp-warden exec`";
 const USUAL_HINT: &str = "store it with `mcp-warden secret add`, and use it through a preset";
 
 #[derive(Serialize)]
@@ -47,8 +49,13 @@ struct Hit {
 pub fn in_source(source: &Source) -> Vec<Finding> {
     let mut findings = Vec::new();
     if source.format == Format::Dotenv {
+        let known = known_services::in_source(source);
         for hit in hits_in(&source.tree, None) {
-            findings.push(Finding { hint: Some(DOTENV_HINT), ..describe(source, &[], &hit) });
+            let is_known = known.iter().any(|key| hit.place == [key.variable]);
+            findings.push(Finding {
+                hint: Some(if is_known { KNOWN_SERVICE_HINT } else { DOTENV_HINT }),
+                ..describe(source, &[], &hit)
+            });
         }
     }
     for entry in source.servers() {

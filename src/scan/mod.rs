@@ -4,5 +4,6 @@ pub mod detect;
 pub mod entry;
 pub mod findings;
 pub mod import;
+pub mod known_services;
 pub mod search;
 pub mod source;

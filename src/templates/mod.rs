@@ -10,6 +10,7 @@ macro_rules! templates {
 const TEMPLATES: &[(&str, &str)] = templates!(
     "github-read" "github-write" "notion-read" "stripe-read" "openai-chat" "anthropic-messages" "gitea-read"
     "cloudflare-dns" "gitlab-read" "linear" "jira-read" "slack-read" "vercel-read" "ssh-deploy"
+    "github-git" "github-graphql" "gitlab-git" "gitea-write" "s3"
 );
 
 pub struct Template {
@@ -37,9 +38,23 @@ impl Template {
         self.preset["description"].as_str().unwrap_or_default()
     }
 
+    /// The keys that lead to the name of its secret. Of AWS's pair, that is the secret half.
+    pub fn path_to_secret(&self) -> &'static [&'static str] {
+        match self.preset.get("auth") {
+            None => &["secret"],
+            Some(auth) if auth.get("secret_access_key").is_some() => &["auth", "secret_access_key"],
+            Some(_) => &["auth", "secret"],
+        }
+    }
+
     pub fn secret_name(&self) -> &str {
-        // An SSH preset has it at the top, and an HTTP preset in its `auth`.
-        let secret = self.preset.get("secret").unwrap_or_else(|| &self.preset["auth"]["secret"]);
-        secret.as_str().unwrap_or_default()
+        let path = self.path_to_secret();
+        path[1..].iter().fold(&self.preset[path[0]], |table, key| &table[key]).as_str().unwrap_or_default()
+    }
+
+    /// Whether `exec` would put a placeholder in this variable.
+    pub fn has_variable(&self, name: &str) -> bool {
+        let variables = self.preset.get("env").and_then(|env| env.as_array());
+        variables.is_some_and(|variables| variables.iter().any(|variable| variable.as_str() == Some(name)))
     }
 }

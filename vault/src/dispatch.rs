@@ -16,7 +16,13 @@ use crate::streams::Streams;
 const USUAL_FILE_TIME_LIMIT: Duration = Duration::from_secs(600);
 
 /// An error's text has been redacted too.
-pub(crate) async fn send(gate: &Gate, permit: &Permit, loaded: &LoadedPreset, checked: &Checked, streams: Option<&Streams>) -> Result<Reply> {
+pub(crate) async fn send(
+    gate: &Gate,
+    permit: &Permit,
+    loaded: &LoadedPreset,
+    checked: &Checked,
+    streams: Option<&Streams>,
+) -> Result<Reply> {
     let mut secrets = Secrets::default();
     let sent = permit.clearance().guard(read_and_send(gate, permit, loaded, checked, streams, &mut secrets)).await;
     sent.map_err(|error| anyhow!(secrets.redactor().scrub(&format!("{error:#}")).into_owned()))

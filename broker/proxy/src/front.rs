@@ -106,7 +106,8 @@ impl Connection {
     fn destination(&self, head: &Parts) -> Result<Endpoint, Rejection> {
         self.check_framing(head)?;
         if head.method == Method::CONNECT {
-            let authority = head.uri.authority().filter(|authority| authority.port().is_some() && self.inside.is_none());
+            let authority =
+                head.uri.authority().filter(|authority| authority.port().is_some() && self.inside.is_none());
             let endpoint = authority.and_then(|authority| endpoint_of(true, authority));
             return endpoint.ok_or_else(|| Rejection::malformed("CONNECT takes a host and a port, and only once"));
         }

@@ -33,7 +33,8 @@ use crate::vault::Vault;
 /// Confines this process and serves until `exec` ends. Returns the exit code.
 pub fn serve(exec: UnixStream) -> Result<i32> {
     let landlock = sandbox::prepare_broker()?;
-    let Ok([listener, vault, connections, roots]) = <[_; 4]>::try_from(sandbox::descriptors::receive_with_byte(&exec)?.1)
+    let Ok([listener, vault, connections, roots]) =
+        <[_; 4]>::try_from(sandbox::descriptors::receive_with_byte(&exec)?.1)
     else {
         // It has failed, and says why itself.
         return Ok(1);

@@ -136,7 +136,13 @@ impl Comparison<'_> {
         for key in GIT_LISTS {
             self.compare_lists(&format!("git.{key}"), &old[key], &new[key], Effect::Widens, Effect::Narrows);
         }
-        self.compare_lists("git.ssh_remotes", &old["ssh_remotes"], &new["ssh_remotes"], Effect::Widens, Effect::Narrows);
+        self.compare_lists(
+            "git.ssh_remotes",
+            &old["ssh_remotes"],
+            &new["ssh_remotes"],
+            Effect::Widens,
+            Effect::Narrows,
+        );
         let (old, new) = (&old["push_approval"], &new["push_approval"]);
         if old != new {
             let is_as_strict = self.is_as_strict(push_approval(self.after), push_approval(self.before));

@@ -120,7 +120,9 @@ impl Allow {
     pub(crate) fn check(&self, action: &Action, usual: Approval) -> Result<Option<Allowed<Request>>, String> {
         Ok(Some(match (self, action) {
             (Self::Http(http), Action::Http(call)) => http.check(call, usual)?.map(Request::Http),
-            (Self::Http(http), Action::Program(call)) => http.check_program(call, usual)?.map(Box::new).map(Request::Program),
+            (Self::Http(http), Action::Program(call)) => {
+                http.check_program(call, usual)?.map(Box::new).map(Request::Program)
+            }
             (Self::Ssh(ssh), Action::Exec { line }) => ssh.check_line(line, usual)?.map(Request::Ssh),
             (Self::Ssh(ssh), Action::Run { command, values }) => ssh.check_named(command, values)?.map(Request::Ssh),
             (Self::Ssh(ssh), Action::Transfer(transfer)) => ssh.check_transfer(transfer)?.map(Request::Transfer),

@@ -38,7 +38,11 @@ impl Origin {
             Some("http") => false,
             _ => return Err(EXPECTED),
         };
-        Ok(Self { https, host: authority.host().trim_matches(['[', ']']).to_ascii_lowercase(), port: authority.port_u16() })
+        Ok(Self {
+            https,
+            host: authority.host().trim_matches(['[', ']']).to_ascii_lowercase(),
+            port: authority.port_u16(),
+        })
     }
 
     pub fn is_loopback(&self) -> bool {

@@ -142,6 +142,9 @@ struct Http {
     /// A header for every request, never a secret. Repeat it for several
     #[arg(long, value_name = "NAME: VALUE", value_parser = header)]
     header: Vec<(String, String)>,
+    /// Variables in which `exec` puts a placeholder, such as GH_TOKEN
+    #[arg(long, value_name = "LIST")]
+    env: Vec<String>,
     /// How bodies are encoded unless a call says otherwise [default: json]
     #[arg(long, value_name = "FORMAT", value_parser = ["json", "form", "text"])]
     body_format: Option<String>,
@@ -205,6 +208,7 @@ impl Http {
         if !self.header.is_empty() {
             draft.set("headers", Some(InlineTable::from_iter(self.header)));
         }
+        draft.list("env", &self.env);
         draft.set("body_format", self.body_format);
     }
 }

@@ -17,7 +17,7 @@ use crate::output::{warn, warn_of_each};
 use crate::templates::{self, Template};
 
 /// What templates have where the user's own server or name belongs.
-const PLACEHOLDERS: [&str; 3] = ["gitea.example.com", "you@example.com", "your-site"];
+const PLACEHOLDERS: [&str; 4] = ["gitea.example.com", "you@example.com", "your-site", "your-bucket"];
 
 #[derive(clap::Args)]
 struct Destination {
@@ -51,6 +51,9 @@ pub struct Scaffold {
     /// Your own server [env: MCP_WARDEN_GITEA_BASE_URL, MCP_WARDEN_JIRA_BASE_URL]
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
+    /// The bucket's region, for s3
+    #[arg(long)]
+    region: Option<String>,
     /// The host, for ssh-deploy
     #[arg(long)]
     host: Option<String>,
@@ -140,13 +143,14 @@ impl Scaffold {
         let has_login = self.host.is_some() && self.user.is_some();
         ensure!(!is_ssh || has_login || self.destination.dry_run, "{} needs --host and --user", template.name);
 
-        let secret_key: &[&str] = if is_ssh { &["secret"] } else { &["auth", "secret"] };
+        let secret_key = template.path_to_secret();
         let user_key: &[&str] = if is_ssh { &["user"] } else { &["auth", "username"] };
         let base_url = self.base_url.clone().or_else(|| from_environment(template, "BASE_URL"));
         let user = self.user.clone().or_else(|| from_environment(template, "EMAIL"));
         replace(template, &["name"], self.name.as_deref())?;
         replace(template, secret_key, self.secret_name.as_deref())?;
         replace(template, &["base_url"], base_url.as_deref())?;
+        replace(template, &["auth", "region"], self.region.as_deref())?;
         replace(template, &["host"], self.host.as_deref())?;
         replace(template, user_key, user.as_deref())
     }
@@ -170,7 +174,7 @@ fn print_templates_as_json() {
 
 fn from_environment(template: &Template, ending: &str) -> Option<String> {
     let service = match template.name {
-        "gitea-read" => "GITEA",
+        "gitea-read" | "gitea-write" => "GITEA",
         "jira-read" => "JIRA",
         _ => return None,
     };

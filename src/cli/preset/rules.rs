@@ -1,7 +1,7 @@
 //! `preset allow` and `preset deny`.
 
 use anyhow::{Result, anyhow, bail, ensure};
-use policy::{Allow, Approval, HttpRules, Pattern, Rule, SshRules};
+use policy::{Allow, Approval, GIT_LISTS, HttpRules, Pattern, Rule, SshRules};
 use protocol::text::visible;
 use regex::Regex;
 use toml_edit::{InlineTable, Value};
@@ -13,11 +13,15 @@ use crate::edit::ConfigEdit;
 /// Allow one more request or command, with the owner's approval. Running servers follow at once
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  mcp-warden preset allow github GET '/repos/[^/]+/[^/]+/tags'\n  \
-    mcp-warden preset allow prod 'systemctl status [a-z-]+'\n  mcp-warden preset allow --header=Range s3")]
+    mcp-warden preset allow prod 'systemctl status [a-z-]+'\n  mcp-warden preset allow --header=Range s3\n  \
+    mcp-warden preset allow --git=push github-git acme/shop")]
 pub struct AllowCommand {
     /// Let agents set this header
     #[arg(long, value_name = "NAME", conflicts_with = "words")]
     header: Option<String>,
+    /// Add a repository, a branch or a tag to this list of the preset's `git`
+    #[arg(long, value_name = "LIST", value_parser = GIT_LISTS, conflicts_with = "header")]
+    git: Option<String>,
     /// The preset
     name: String,
     /// Methods and a path, or a command for SSH. A path or a command is a regular expression that matches all of it
@@ -43,6 +47,13 @@ impl AllowCommand {
         if let Some(header) = &self.header {
             let done = format!("Preset `{name}` now lets agents set the header {}.", visible(header));
             return change::adjust(context, name, &done, Saving::AfterYes, &|edit| allow_header(edit, name, header));
+        }
+        if let Some(list) = &self.git {
+            let [pattern] = &self.words[..] else { bail!("give one repository, branch or tag at a time") };
+            let done = format!("Preset `{name}` now has {} in `git.{list}`.", visible(pattern));
+            return change::adjust(context, name, &done, Saving::AfterYes, &|edit| {
+                allow_git(edit, name, list, pattern)
+            });
         }
         let text = rule_in(&self.words)?;
         let done = format!("Preset `{name}` now allows {}.", visible(&text));
@@ -153,6 +164,14 @@ fn allow_header(edit: &mut ConfigEdit, name: &str, header: &str) -> Result<()> {
         return Ok(());
     }
     edit.add_item("preset", name, "allowed_headers", header.into())
+}
+
+fn allow_git(edit: &mut ConfigEdit, name: &str, list: &str, pattern: &str) -> Result<()> {
+    let Allow::Http(http) = allow_list_of(edit, name)? else { bail!("only an HTTP preset has `git`") };
+    if http.git.is_some_and(|git| git.list(list).iter().any(|listed| listed.as_str() == pattern)) {
+        return Ok(());
+    }
+    edit.add_item_inside("preset", name, (&["git"], list), pattern.into())
 }
 
 fn add_pattern(edit: &mut ConfigEdit, name: &str, key: &str, listed: &[Pattern], text: &str) -> Result<()> {

@@ -4,12 +4,12 @@ use anyhow::{Context as _, Result, ensure};
 use policy::Approval;
 use protocol::text::visible;
 use state::lock::Narrowing;
-use toml_edit::{InlineTable, Item, Key, TableLike, Value};
+use toml_edit::{Key, Value};
 
 use super::change::{self, Saving};
 use crate::cli::values;
 use crate::context::Context;
-use crate::edit::{ConfigEdit, set_keeping_comment};
+use crate::edit::{ConfigEdit, set_keeping_comment, table_at};
 
 /// Change one key of a preset. What allows more needs the owner's approval. Running servers follow at once
 #[derive(clap::Args)]
@@ -70,13 +70,4 @@ impl Set {
         }
         Ok(())
     }
-}
-
-/// Makes the tables on the way that are missing.
-fn table_at<'a>(mut table: &'a mut dyn TableLike, path: &[&str]) -> Result<&'a mut dyn TableLike> {
-    for key in path {
-        let inner = table.entry(key).or_insert(Item::Value(InlineTable::new().into()));
-        table = inner.as_table_like_mut().with_context(|| format!("`{}` is not a table", visible(key)))?;
-    }
-    Ok(table)
 }

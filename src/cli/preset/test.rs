@@ -6,7 +6,9 @@ use anyhow::Result;
 use jiff::Timestamp;
 use policy::Approval;
 use policy::{self, Allow, Request, SshRules};
+use protocol::git::{Push, RefUpdate};
 use protocol::operation::{Action, Direction, HttpCall, Transfer};
+use protocol::program::ProgramCall;
 use protocol::text::{shell_word, visible};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -31,6 +33,12 @@ pub struct Test {
     /// The HTTP body, as JSON or text
     #[arg(long, value_name = "BODY", requires = "method")]
     body: Option<String>,
+    /// A git fetch from this repository
+    #[arg(long, value_name = "REPOSITORY", group = "call")]
+    fetch: Option<String>,
+    /// A git push of this branch or refs/tags/NAME. With a colon first, it is deleted
+    #[arg(long, num_args = 2, value_names = ["REPOSITORY", "REF"], group = "call")]
+    push: Vec<String>,
     /// An SSH command
     #[arg(long, value_name = "LINE", group = "call")]
     command: Option<String>,
@@ -114,6 +122,12 @@ impl Test {
             let body: Option<Box<RawValue>> = self.body.as_ref().map(serde_json::value::to_raw_value).transpose()?;
             return Ok(Some(Action::Http(HttpCall { method, path, body, ..HttpCall::default() })));
         }
+        if let Some(repository) = &self.fetch {
+            return Ok(Some(git_call(repository, "git-upload-pack", None)));
+        }
+        if let [repository, name] = &self.push[..] {
+            return Ok(Some(git_call(repository, "git-receive-pack", Some(push_of(name)))));
+        }
         for (direction, paths) in [(Direction::Get, &self.get), (Direction::Put, &self.put)] {
             if let [remote, local] = paths.as_slice() {
                 return Ok(Some(Action::Transfer(Transfer {
@@ -136,6 +150,23 @@ impl Test {
         let count = usize::from(self.params.unwrap_or(0));
         Ok(Some(Action::Query { name, values: vec![any_value; count] }))
     }
+}
+
+fn git_call(repository: &str, service: &str, push: Option<Push>) -> Action {
+    Action::Program(Box::new(ProgramCall {
+        method: "POST".to_owned(),
+        target: format!("/{}.git/{service}", repository.strip_suffix(".git").unwrap_or(repository)),
+        headers: vec![("content-type".to_owned(), format!("application/x-{service}-request"))],
+        push,
+        ..ProgramCall::default()
+    }))
+}
+
+/// The commits are made up, since no rule looks at them.
+fn push_of(given: &str) -> Push {
+    let (name, new) = given.strip_prefix(':').map_or((given, "2"), |name| (name, "0"));
+    let name = if name.starts_with("refs/") { name.to_owned() } else { format!("refs/heads/{name}") };
+    Push { updates: vec![RefUpdate { old: "1".repeat(40), new: new.repeat(40), name }], ..Push::default() }
 }
 
 /// With no action, the preset itself is judged. The error is the reason for a refusal.

@@ -76,7 +76,8 @@ pub(crate) fn in_bytes(bytes: &[u8], places: &[Range<usize>], shown: Range<usize
     for place in places.iter().filter(|place| place.end > shown.start && place.start < shown.end) {
         clean.extend_from_slice(&bytes[copied..place.start.max(copied)]);
         // Half of `\"` would end a JSON string.
-        let splits_an_escape = bytes[place.start..place.end].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
+        let splits_an_escape =
+            bytes[place.start..place.end].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
         let end = (place.end + usize::from(splits_an_escape)).min(shown.end);
         let length = end.saturating_sub(place.start.max(copied));
         if fill == Fill::Mark || length >= REDACTION_MARK.len() {

@@ -112,7 +112,8 @@ impl Secret {
 
     /// For text that has lost its letter case, as a header's name has.
     pub(crate) fn is_in_any_case_in(&self, text: &[u8]) -> bool {
-        let is_found = |pattern: &Pattern| text.windows(pattern.bytes.len()).any(|part| part.eq_ignore_ascii_case(&pattern.bytes));
+        let is_found =
+            |pattern: &Pattern| text.windows(pattern.bytes.len()).any(|part| part.eq_ignore_ascii_case(&pattern.bytes));
         self.patterns.iter().any(is_found)
     }
 

@@ -38,10 +38,13 @@ fn no_part_of_a_secret_gets_through_wherever_the_chunks_end() {
         ];
         for (spelling, round) in spellings.iter().flat_map(|spelling| (0..12).map(move |round| (spelling, round))) {
             let is_binary = round % 2 == 0;
-            let mut filler = || -> Vec<u8> { (0..random.usize(..6000)).map(|_| if is_binary { random.u8(..) } else { b'.' }).collect() };
+            let mut filler = || -> Vec<u8> {
+                (0..random.usize(..6000)).map(|_| if is_binary { random.u8(..) } else { b'.' }).collect()
+            };
             let (before, after) = (filler(), filler());
             let body = [&before[..], b" ", spelling, b" ", &after].concat();
-            let size = if round < 4 { before.len() + 1 + random.usize(1..spelling.len()) } else { random.usize(1..900) };
+            let size =
+                if round < 4 { before.len() + 1 + random.usize(1..spelling.len()) } else { random.usize(1..900) };
 
             let shown = streamed(key, Fill::SameLength, body.chunks(size));
             assert!(shown.len() == body.len() && shown.starts_with(&before) && shown.ends_with(&after));

@@ -37,7 +37,8 @@ impl Judge<'_> {
             }
         }
         // Of equals, this gives the first.
-        let (_, nearest) = refusals.into_iter().rev().max_by_key(|(nearness, _)| *nearness).expect("a preset was picked");
+        let (_, nearest) =
+            refusals.into_iter().rev().max_by_key(|(nearness, _)| *nearness).expect("a preset was picked");
         Verdict::Refused(*nearest)
     }
 
@@ -46,7 +47,10 @@ impl Judge<'_> {
             Box::new(Refused { tool: "exec".to_owned(), preset: preset.name.clone(), outline, refusal })
         };
         let Some(call) = self.addressed(call, preset) else {
-            return Err(refused(None, format!("the path is not below the preset's base URL, {}", preset.base_url).into()));
+            return Err(refused(
+                None,
+                format!("the path is not below the preset's base URL, {}", preset.base_url).into(),
+            ));
         };
         let action = Action::Program(Box::new(call));
         let checked = match self.offered.rules_of(&preset.name) {

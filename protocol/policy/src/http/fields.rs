@@ -41,7 +41,9 @@ impl FieldScan {
         match content_encoding {
             None => {}
             Some("gzip") => self.check_whole(&gunzip(bytes)?, None)?,
-            Some(_) => return Err("the body has a content encoding other than gzip, so it cannot be checked".to_owned()),
+            Some(_) => {
+                return Err("the body has a content encoding other than gzip, so it cannot be checked".to_owned());
+            }
         }
         let text = String::from_utf8_lossy(bytes);
         body::check_charset(&text, &self.content_type)?;
@@ -130,7 +132,11 @@ mod tests {
             ("", format!("payment_method=card&a={padding}&b={padding}"), true),
             ("application/json", format!(r#"{{"a":"{padding}","\u005fmethod"{spaces}:"DELETE"}}"#), false),
             ("application/json", format!(r#"{{"payment_method":"{padding} {{\"_method\": 1}}"}}"#), true),
-            ("multipart/form-data", format!("{padding}\r\nContent-Disposition: form-data; name=\"_method\"\r\n"), false),
+            (
+                "multipart/form-data",
+                format!("{padding}\r\nContent-Disposition: form-data; name=\"_method\"\r\n"),
+                false,
+            ),
         ] {
             for size in [7, 100, 1031, 5000] {
                 let mut scan = FieldScan::for_body("POST", content_type, &["api_key".to_owned()]).unwrap();

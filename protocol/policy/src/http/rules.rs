@@ -65,7 +65,10 @@ impl HttpRules {
             add_body(&mut request, body.get(), call.body_format.unwrap_or(self.body_format))?;
         }
         if request.content_type().to_ascii_lowercase().contains("urlencoded") {
-            body::refuse_credential_parameters(request.body.as_deref().unwrap_or_default(), &self.credential_parameters)?;
+            body::refuse_credential_parameters(
+                request.body.as_deref().unwrap_or_default(),
+                &self.credential_parameters,
+            )?;
         }
         if self.only_graphql_queries {
             graphql::check(&request, request.body.as_deref())?;
@@ -94,7 +97,8 @@ impl HttpRules {
     pub(super) fn check_route(&self, method: &str, path: &Path, usual: Approval) -> Result<Route, String> {
         self.check_not_denied(path)?;
         if self.is_left_to_git(path) {
-            return Err("the preset has `git`, so such a path is only for git's own requests under `mcp-warden exec`".to_owned());
+            return Err("the preset has `git`, so such a path is only for git's own requests under `mcp-warden exec`"
+                .to_owned());
         }
         let approval_of = |rule: &Rule| rule.approval.unwrap_or(usual);
         let matching = self.rules.iter().filter(|rule| rule.matches(method, path));

@@ -7,7 +7,7 @@ use flate2::write::MultiGzDecoder;
 use http::HeaderMap;
 use http::header::CONTENT_ENCODING;
 use http_body_util::BodyExt;
-use hyper::body::{Body, Bytes};
+use hyper::body::Incoming;
 use protocol::limits::RESPONSE_BYTES;
 
 use crate::reply_memory::Share;
@@ -22,17 +22,19 @@ pub(super) enum Decoder {
 
 /// `None` if the decoded body is over `limit`.
 pub(super) async fn read(
-    mut body: impl Body<Data = Bytes, Error: Into<anyhow::Error>> + Unpin,
+    mut body: Incoming,
     headers: &HeaderMap,
     limit: usize,
     share: &mut Share<'_>,
+    on_progress: &(dyn Fn() + Sync),
 ) -> Result<Option<Vec<u8>>> {
     // Made at the first byte, since an empty body may carry any label.
     let mut decoder = None;
     let mut received = 0;
     while let Some(frame) = body.frame().await {
-        let mut data = frame.map_err(Into::into).context(ENDED_EARLY)?.into_data().unwrap_or_default();
+        let mut data = frame.context(ENDED_EARLY)?.into_data().unwrap_or_default();
         received += data.len();
+        on_progress();
         while !data.is_empty() {
             let decoder = match &mut decoder {
                 Some(decoder) => decoder,

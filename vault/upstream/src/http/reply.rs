@@ -25,7 +25,7 @@ pub(super) async fn read(call: &Call<'_>, response: Response<Incoming>) -> Resul
     let (head, incoming) = response.into_parts();
     let status = i64::from(head.status.as_u16());
     let mut share = call.reply_memory.share();
-    let bytes = body::read(incoming, &head.headers, limits.read_limit(), &mut share).await;
+    let bytes = body::read(incoming, &head.headers, limits.read_limit(), &mut share, &|| {}).await;
     let bytes = bytes.with_context(|| format!("status {status}"))?;
     let redactor = call.secrets.redactor();
     let headers = redactor.json(HiddenFields(&limits.hidden).hide_in_json(useful_headers(&head.headers)));

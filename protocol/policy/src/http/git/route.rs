@@ -76,7 +76,8 @@ fn lfs_step<'a>(method: &str, target: &'a str) -> Option<(&'a str, GitStep)> {
 
 /// A wide pattern must not reach a forge's API or pages, whose paths can end as git's do.
 fn is_repository(name: &str) -> bool {
-    let is_plain = name.replace("%20", "_").bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-~+@".contains(&byte));
+    let is_plain =
+        name.replace("%20", "_").bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-~+@".contains(&byte));
     let name = name.to_ascii_lowercase();
     let is_name = |segment: &str| !segment.is_empty() && segment != "-" && !segment.ends_with(".git");
     is_plain && !name.starts_with("api/") && name.split('/').all(is_name)

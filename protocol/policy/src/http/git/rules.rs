@@ -112,7 +112,8 @@ impl GitRules {
     }
 
     fn check_push(&self, push: &Push) -> Result<(), GitRefusal> {
-        let is_word = |word: &String| word.len() <= LONGEST_CAPABILITY && word.bytes().all(|byte| byte.is_ascii_graphic());
+        let is_word =
+            |word: &String| word.len() <= LONGEST_CAPABILITY && word.bytes().all(|byte| byte.is_ascii_graphic());
         let is_well_formed = !push.updates.is_empty()
             && push.shallow.iter().all(|commit| is_object_id(commit))
             && push.updates.iter().all(|update| is_object_id(&update.old) && is_object_id(&update.new))

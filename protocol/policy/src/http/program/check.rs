@@ -91,9 +91,14 @@ impl HttpRules {
     pub(crate) fn missing_rule_for_program(&self, call: &ProgramCall) -> Option<MissingRule> {
         let of_route = match self.git_route(call) {
             Some((rules, route)) => rules.check(&route, call).err().and_then(|refusal| refusal.missing),
-            None => self.missing_rule(&HttpCall { method: call.method.clone(), path: call.target.clone(), ..HttpCall::default() }),
+            None => self.missing_rule(&HttpCall {
+                method: call.method.clone(),
+                path: call.target.clone(),
+                ..HttpCall::default()
+            }),
         };
-        of_route.or_else(|| headers::first_unlisted(&self.headers, &call.headers).map(|name| MissingRule::Header { name }))
+        of_route
+            .or_else(|| headers::first_unlisted(&self.headers, &call.headers).map(|name| MissingRule::Header { name }))
     }
 
     fn git_route(&self, call: &ProgramCall) -> Option<(&GitRules, GitRoute)> {
@@ -101,10 +106,19 @@ impl HttpRules {
     }
 
     /// `denied_paths` and stricter `rules` hold for git too, under both of a repository's spellings.
-    fn check_git(&self, rules: &GitRules, git: &GitRoute, call: &ProgramCall, usual: Approval) -> Result<Route, String> {
+    fn check_git(
+        &self,
+        rules: &GitRules,
+        git: &GitRoute,
+        call: &ProgramCall,
+        usual: Approval,
+    ) -> Result<Route, String> {
         let after_name = &call.path()[1 + git.repository.len()..];
         let ending = after_name.strip_prefix(".git").unwrap_or(after_name);
-        let spellings = [Path::parse(&format!("/{}{ending}", git.repository))?, Path::parse(&format!("/{}.git{ending}", git.repository))?];
+        let spellings = [
+            Path::parse(&format!("/{}{ending}", git.repository))?,
+            Path::parse(&format!("/{}.git{ending}", git.repository))?,
+        ];
         spellings.iter().try_for_each(|path| self.check_not_denied(path))?;
         let key = rules.check(git, call).map_err(|refusal| refusal.reason)?;
         let own_approval = rules.push_approval.filter(|_| git.step == GitStep::Push);
@@ -123,7 +137,9 @@ impl HttpRules {
         let content_encoding = call.header("content-encoding");
         let Some(whole) = call.body.whole() else {
             if let Some(why) = self.why_whole(call) {
-                return Err(format!("{why}, so it is read whole, and it is over the limit of {WHOLE_BODY_BYTES} bytes"));
+                return Err(format!(
+                    "{why}, so it is read whole, and it is over the limit of {WHOLE_BODY_BYTES} bytes"
+                ));
             }
             request.scan = self.field_scan(call);
             return request.scan.as_mut().map_or(Ok(()), |scan| scan.check_chunk(&call.body.start));
@@ -174,7 +190,9 @@ impl HttpRules {
         match call.header(PAYLOAD_HASH) {
             None if call.body.whole().is_some() => Ok(None),
             None => Ok(Some(UNSIGNED.to_owned())),
-            Some(stated) if is_hash(stated) || [UNSIGNED, UNSIGNED_WITH_TRAILER].contains(&stated) => Ok(Some(stated.to_owned())),
+            Some(stated) if is_hash(stated) || [UNSIGNED, UNSIGNED_WITH_TRAILER].contains(&stated) => {
+                Ok(Some(stated.to_owned()))
+            }
             Some(_) => Err(format!(
                 "chunks that are signed with the placeholder cannot be signed anew. \
                  Have the program send {UNSIGNED} or the body's hash in `{PAYLOAD_HASH}`"

@@ -36,7 +36,9 @@ impl ProgramRequest {
     pub(crate) fn describe(&self, scrub: Scrub<'_>) -> Vec<Field> {
         let mut fields = match &self.git {
             Some(route) => self.describe_git(route, scrub),
-            None => vec![Field::new("Request", scrub(&format!("{} {}", self.head.method, self.head.url(&self.base_url))))],
+            None => {
+                vec![Field::new("Request", scrub(&format!("{} {}", self.head.method, self.head.url(&self.base_url))))]
+            }
         };
         for (name, value) in &self.head.agent_headers {
             let is_routine = ROUTINE.contains(&name.as_str())

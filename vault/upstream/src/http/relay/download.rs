@@ -2,12 +2,11 @@
 
 use anyhow::{Context, Error, Result, bail, ensure};
 use encoding_rs::Encoding;
-use futures_util::stream;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
 use http::response::Parts;
 use http::{Response, StatusCode};
-use http_body_util::{BodyExt, StreamBody};
-use hyper::body::{Body, Bytes, Frame, Incoming};
+use http_body_util::BodyExt;
+use hyper::body::{Body, Bytes, Incoming};
 use policy::{GitStep, ProgramRequest, ResultLimits};
 use redact::{Fill, HiddenFields, StreamRedactor, head_for_program, whole_body_for_program};
 
@@ -65,7 +64,9 @@ impl Download<'_> {
             // git's lines state their own lengths.
             Some(_) => self.stream(head, body, length, Fill::SameLength).await,
             None if is_part && limits.looks_at_fields() => {
-                bail!("the body is withheld: the preset's fields cannot be found in a part of a reply. Leave `Range` out")
+                bail!(
+                    "the body is withheld: the preset's fields cannot be found in a part of a reply. Leave `Range` out"
+                )
             }
             None if limits.looks_at_fields() || limits.max_bytes.is_some() => self.send_whole(head, body, limits).await,
             None => match length {
@@ -85,12 +86,10 @@ impl Download<'_> {
     }
 
     async fn send_whole(&self, head: &Parts, body: Incoming, limits: &ResultLimits) -> Result<()> {
-        let frames = stream::try_unfold(body, |mut body| async {
-            anyhow::Ok(self.next_data(&mut body).await?.map(|data| (Frame::data(data), body)))
-        });
         let mut share = self.call.reply_memory.share();
         let limit = limits.read_limit();
-        let bytes = body::read(StreamBody::new(Box::pin(frames)), &head.headers, limit, &mut share).await?;
+        let bytes =
+            self.silence.watch(body::read(body, &head.headers, limit, &mut share, &|| self.silence.restart())).await?;
         let bytes = bytes.with_context(|| {
             format!(
                 "the body is withheld: it is over {limit} bytes, and must be read whole for the preset's \
@@ -98,7 +97,8 @@ impl Download<'_> {
             )
         })?;
         let is_json = text_of(&head.headers, CONTENT_TYPE).contains("json");
-        let clean = whole_body_for_program(&bytes, is_json, &self.call.secrets.redactor(), limits).map_err(Error::msg)?;
+        let clean =
+            whole_body_for_program(&bytes, is_json, &self.call.secrets.redactor(), limits).map_err(Error::msg)?;
         drop(bytes);
         self.send_head(head, Some(clean.size() as u64))?;
         self.program.send_bytes(clean).await

@@ -14,7 +14,12 @@ use policy::AwsSigV4;
 use crate::http::outgoing::Outgoing;
 use crate::secrets::Secrets;
 
-pub(super) fn sign<B>(secrets: &Secrets, aws: &AwsSigV4, outgoing: &Outgoing<'_>, request: &mut Request<B>) -> Result<()> {
+pub(super) fn sign<B>(
+    secrets: &Secrets,
+    aws: &AwsSigV4,
+    outgoing: &Outgoing<'_>,
+    request: &mut Request<B>,
+) -> Result<()> {
     let id = secrets.get(&aws.access_key_id)?;
     let key = secrets.get(&aws.secret_access_key)?;
     let token = secrets.get_optional(aws.session_token.as_deref())?.map(|token| token.expose().trim().to_owned());

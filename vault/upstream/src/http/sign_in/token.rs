@@ -93,7 +93,7 @@ async fn exchange(
     let connection = capture_connection(&mut request);
     let has_left = || connection.connection_metadata().is_some();
     let (head, incoming) = clearance.guard_until(has_left, client.send(request)).await?.into_parts();
-    let bytes = body::read(incoming, &head.headers, LARGEST_REPLY, &mut ReplyMemory::default().share()).await?;
+    let bytes = body::read(incoming, &head.headers, LARGEST_REPLY, &mut ReplyMemory::default().share(), &|| {}).await?;
     Ok((head.status, Zeroizing::new(bytes.unwrap_or_default())))
 }
 
