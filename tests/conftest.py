@@ -10,7 +10,7 @@ from support import servers
 from support.common import http_preset
 from support.desktop import Bus, Display, Notifications
 from support.telegram import Telegram
-from support.upstream import Upstream
+from support.upstream import Proxy, Upstream
 from support.warden import PrivateKeyring, Warden
 
 
@@ -67,6 +67,12 @@ def upstream():
 def https(home):
     with closing(Upstream(home)) as upstream:
         yield upstream
+
+
+@pytest.fixture
+def proxy():
+    with closing(Proxy()) as proxy:
+        yield proxy
 
 
 @pytest.fixture

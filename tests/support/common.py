@@ -35,6 +35,14 @@ def is_running(pid):
         return False
 
 
+def peak_memory_mib(pids):
+    statuses = [Path(f"/proc/{pid}/status").read_text() for pid in pids]
+    def kib(status, field):
+        return int(status.split(f"{field}:")[1].split()[0])
+    # The binary's own pages are shared, and far larger in a debug build.
+    return sum(kib(status, "VmHWM") - kib(status, "RssFile") for status in statuses) / 1024
+
+
 def toml_value(value):
     if isinstance(value, dict):
         return "{" + ", ".join(f"{json.dumps(k)} = {toml_value(v)}" for k, v in value.items()) + "}"

@@ -51,6 +51,9 @@ class Upstream(Server):
     def answer(self, *arguments, **headers):
         self.respond = lambda request: reply(*arguments, **headers)
 
+    def read_body(self, request, stream):
+        return b"".join(body_parts(request, stream))
+
     @property
     def last(self):
         return self.requests[-1]
@@ -66,6 +69,32 @@ def read_head(stream):
         return SimpleNamespace(method=method, target=target, headers=headers)
 
 
+def body_parts(request, stream):
+    """Fails on a body that ends early, so that its request is never recorded."""
+    def exactly(length):
+        while length:
+            if not (part := stream.read(min(length, 1 << 20))):
+                raise EOFError
+            length -= len(part)
+            yield part
+    if request.headers.get("transfer-encoding") != "chunked":
+        yield from exactly(int(request.headers.get("content-length", 0)))
+        return
+    while length := int(stream.readline(), 16):
+        yield from exactly(length)
+        stream.readline()
+    stream.readline()
+
+
+def chunked(parts, status=200, ends=True, **headers):
+    """A reply whose parts are sent as they are made."""
+    yield reply(status=status, transfer_encoding="chunked", connection="close", **headers).replace(b"content-length: 0\r\n", b"")
+    for part in parts:
+        yield b"%x\r\n%s\r\n" % (len(part), part)
+    if ends:
+        yield b"0\r\n\r\n"
+
+
 class Exchange(socketserver.BaseRequestHandler):
     def handle(self):
         server, connection = self.server, self.request
@@ -75,7 +104,7 @@ class Exchange(socketserver.BaseRequestHandler):
             connection = server.tls.wrap_socket(connection, server_side=True)
         with connection, connection.makefile("rb") as stream:
             while request := read_head(stream):
-                request.body = stream.read(int(request.headers.get("content-length", 0)))
+                request.body = server.read_body(request, stream)
                 request.connection = connection
                 server.requests.append(request)
                 answer = server.respond(request)
@@ -85,8 +114,10 @@ class Exchange(socketserver.BaseRequestHandler):
 
 
 class Proxy(Server):
+    """Every host is this machine to it, and `ports` says which ports stand for others."""
+
     def __init__(self):
-        self.requests = []
+        self.requests, self.ports = [], {}
         super().__init__(Tunnel)
         self.url = f"http://127.0.0.1:{self.port}"
 
@@ -95,7 +126,10 @@ class Tunnel(socketserver.StreamRequestHandler):
     def handle(self):
         request = read_head(self.rfile)
         self.server.requests.append(request)
-        with socket.create_connection(("127.0.0.1", int(request.target.rpartition(":")[2]))) as far:
+        if request.method != "CONNECT":
+            return self.wfile.write(reply(b"from the proxy", connection="close"))
+        port = int(request.target.rpartition(":")[2])
+        with socket.create_connection(("127.0.0.1", self.server.ports.get(port, port))) as far:
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
             while True:
                 source = select.select([far, self.request], [], [])[0][0]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pexpect
 
-from .common import BINARY, KEY, eventually, is_running
+from .common import BINARY, KEY, eventually, is_running, peak_memory_mib
 
 
 class Result:
@@ -102,11 +102,7 @@ class Session:
         return {"broker": self.process.pid, "vault": vault, "desk": child(vault)}
 
     def peak_memory_mib(self):
-        statuses = [Path(f"/proc/{pid}/status").read_text() for pid in self.processes().values()]
-        def kib(status, field):
-            return int(status.split(f"{field}:")[1].split()[0])
-        # The binary's own pages are shared, and far larger in a debug build.
-        return sum(kib(status, "VmHWM") - kib(status, "RssFile") for status in statuses) / 1024
+        return peak_memory_mib(self.processes().values())
 
     def close(self):
         try:
