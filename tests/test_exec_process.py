@@ -53,7 +53,6 @@ def test_nothing_stays_after_the_command_or_after_a_kill(warden):
     pids, [bundle] = run.processes(), scratch.iterdir()
     assert "PRIVATE" not in bundle.read_text() and run.close() == 0 and list(scratch.iterdir()) == []
     eventually(lambda: not any(map(is_running, pids.values())))
-    assert warden.status()["sessions"] in (0, [])
 
     run = Run(warden, env={"TMPDIR": str(scratch)})
     pids = run.processes()

@@ -19,6 +19,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from support.common import KEY, MARK, eventually, http_preset
+from support.programs import Run
 from support.servers import Daemon
 from support.upstream import reply
 
@@ -72,9 +73,9 @@ def oauth(warden, https):
     authority = Authority()
     https.respond = authority.respond
 
-    def start(grant, **keys):
+    def start(grant, env=None, **keys):
         auth = dict(type="oauth2", grant=grant, token_url=f"{https.url}/token", client_id="my app", client_secret="key", scopes=["read", "write"], **keys)
-        warden.set_up(http_preset(https.url, auth=auth, ca_file=https.ca_file), key=KEY, refresh=authority.refresh)
+        warden.set_up(http_preset(https.url, auth=auth, ca_file=https.ca_file, env=env), key=KEY, refresh=authority.refresh)
         return authority, warden.serve()
     return start
 
@@ -91,6 +92,15 @@ def test_ten_calls_share_one_token_and_a_401_causes_one_refresh(warden, oauth, c
     assert agent.http()["status"] == 401 and authority.issued == 3
     warden.run("secret", "add", "key", input="a wrong secret")
     assert "invalid_client" in agent.http().error
+
+
+def test_a_program_gets_a_fresh_token_after_a_401(warden, https, oauth):
+    authority, _ = oauth("client_credentials", env=["API_KEY"])
+    run, url = Run(warden), f"{https.url}/ok"
+    for body, statuses in [(b"small", [200]), (b"small", [200]), (b"streamed" * 200_000, [401, 200])]:
+        answers = [run.request(url, "POST", body) for _ in statuses]
+        assert [answer.status for answer in answers] == statuses and f"Bearer {MARK}" in answers[-1].text and https.last.body == body
+        authority.access.clear()
 
 
 @pytest.mark.parametrize("has_keychain", [False, True])
@@ -163,6 +173,15 @@ def test_a_github_app_trades_its_key_for_a_token(warden, upstream, form):
     agent = warden.set_up(http_preset(upstream.url + "/api/v3", auth=dict(type="github_app", app_id=12, installation_id=99, private_key="key")), key=pem).serve()
     assert [agent.http().data["body"], agent.http()["status"]] == [[MARK, MARK], 200]
     assert len(claims) == 1 and claims[0][1]["exp"] - claims[0][1]["iat"] <= 600
+
+
+def test_git_gets_a_github_apps_token_as_a_password(warden, upstream):
+    pem = rsa.generate_private_key(65537, 2048).private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    upstream.answer({"token": "ghs_installation_token"})
+    auth = dict(type="github_app", app_id=12, installation_id=99, private_key="key")
+    run = Run(warden.set_up(http_preset(upstream.url, auth=auth, env=["API_KEY"], git={"fetch": ["a/b"]}), key=pem.decode()))
+    assert "ghs_" not in run.request(f"{upstream.url}/a/b.git/info/refs?service=git-upload-pack").text
+    assert base64.b64decode(upstream.last.headers["authorization"].removeprefix("Basic ")) == b"x-access-token:ghs_installation_token"
 
 
 def test_nginx_accepts_the_client_certificate(warden):

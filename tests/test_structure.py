@@ -15,15 +15,20 @@ from support.common import PROJECT
 DIRECT_DEPENDENCIES = {
     ".": """
         admin anyhow base64 broker channel clap clap_complete clap_mangen dotenvy encoding_rs env_filter
-        form_urlencoded futures-util hex http-body-util hyper hyper-util jiff jsonc-parser log nix
-        percent-encoding policy protocol regex reqwest ring rusqlite sandbox secrecy serde serde-saphyr
-        serde_json state tempfile tokio toml toml_edit unicode-normalization vault zbus zeroize
+        form_urlencoded futures-util hex http http-body-util hyper hyper-util jiff jsonc-parser log nix openssl-probe
+        percent-encoding policy protocol proxy rcgen regex reqwest ring rusqlite sandbox secrecy serde serde-saphyr
+        serde_json state tempfile tokio toml toml_edit tower-service unicode-normalization vault zbus zeroize
     """,
-    "broker": "anyhow channel jiff log memchr policy protocol rmcp sandbox serde serde_json strsim tokio",
-    "protocol": "memchr serde serde_json zeroize",
+    "broker": "anyhow calls channel jiff log memchr policy protocol rmcp sandbox serde serde_json strsim tokio",
+    "broker/calls": "anyhow channel protocol tokio",
+    "broker/proxy": """
+        anyhow base64 calls channel form_urlencoded http http-body-util hyper hyper-util jiff log policy protocol
+        rustls sandbox serde_json subtle tokio tokio-rustls
+    """,
+    "protocol": "base64 memchr serde serde_json zeroize",
     "protocol/channel": "anyhow protocol tokio",
     "protocol/policy": """
-        apollo-parser base64 form_urlencoded http jiff percent-encoding protocol regex regex-syntax serde
+        apollo-parser base64 flate2 form_urlencoded http jiff percent-encoding protocol regex regex-syntax serde
         serde_json strsim toml unicode-normalization
     """,
     "sandbox": "anyhow caps landlock libc nix passfd seccompiler",
@@ -69,8 +74,9 @@ STORAGE = {"mcp-warden-state", "mcp-warden-vault", "keyring-core", "zbus", "linu
 
 
 @pytest.mark.parametrize("crate, forbidden", [
-    ("vault", {"mcp-warden-broker", "rmcp", "clap", "teloxide", "teloxide-core", "axum", "actix-web", "warp", "rocket", "tiny_http"}),
+    ("vault", {"mcp-warden-broker", "mcp-warden-proxy", "rmcp", "clap", "teloxide", "teloxide-core", "axum", "actix-web", "warp", "rocket", "tiny_http"}),
     ("broker", {"mcp-warden-vault", "keyring-core", "zbus", "linux-keyutils", "rusqlite", "libsqlite3-sys", "rustls", "ring", "hyper"}),
+    ("proxy", STORAGE | {"mcp-warden-upstream", "mcp-warden-redact", "rmcp"}),
     ("protocol", {"tokio", "mio", "nix", "libc"}),
     ("policy", RUNTIME),
     ("redact", RUNTIME),

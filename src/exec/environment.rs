@@ -10,13 +10,14 @@ use protocol::exec::{Endpoint, ServedPreset};
 const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
 /// These come before the usual ones in their programs, so they are replaced where the user has them.
 const OWN_PROXY_VARIABLES: [&str; 4] = ["npm_config_proxy", "npm_config_https_proxy", "pip_proxy", "cargo_http_proxy"];
-const TRUST_VARIABLES: [&str; 9] = [
+const TRUST_VARIABLES: [&str; 10] = [
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
     "GIT_SSL_CAINFO",
     "REQUESTS_CA_BUNDLE",
     "PIP_CERT",
     "NODE_EXTRA_CA_CERTS",
+    "npm_config_cafile",
     "AWS_CA_BUNDLE",
     "CARGO_HTTP_CAINFO",
     "DENO_CERT",

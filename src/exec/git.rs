@@ -16,8 +16,13 @@ pub struct GitHost {
 }
 
 pub fn configure(environment: &mut Environment, hosts: &[GitHost], proxy_url: &str) -> Result<()> {
-    // Older versions first try a kind of login that the proxy does not offer.
-    let mut settings = vec![("http.proxyAuthMethod".to_owned(), "basic".to_owned())];
+    let proxy_address = proxy_url.rsplit('@').next().unwrap_or_default();
+    let mut settings = vec![
+        // Older versions first try a kind of login that the proxy does not offer.
+        ("http.proxyAuthMethod".to_owned(), "basic".to_owned()),
+        // Or the user's credential helper would store the proxy's login of every run.
+        (format!("credential.http://{proxy_address}.helper"), String::new()),
+    ];
     settings.extend(hosts.iter().flat_map(|host| host.settings(proxy_url)));
 
     // After those of whoever started us.

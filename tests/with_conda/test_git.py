@@ -113,6 +113,13 @@ def test_submodules_and_lfs(warden, git, gitea, repository):
     assert "preset allow --git=push" in git("cd library; git lfs track '*.bin'; cp ../large.bin .; git add -A; git commit -qm a; git lfs push origin main", code=2).stderr
 
 
+def test_a_key_that_the_server_refuses_ends_git_and_lfs(warden, git):
+    git("git lfs install --local; git lfs track '*.bin';" + commit(warden, "a.bin", 10))
+    warden.run("secret", "add", "key", input="0123456789abcdef0123456789abcdef01234567")
+    assert "Authentication failed" in git("git fetch", code=128).stderr
+    assert "401 to the preset's key" in git("git lfs push origin main", code=2).stderr
+
+
 def test_the_gitea_template_pushes_a_branch_and_opens_a_pull_request(warden, git, gitea, repository):
     warden.run("preset", "remove", "git")
     warden.run("preset", "scaffold", "gitea-write", "--base-url", gitea.url, "--secret-name", "key")

@@ -39,7 +39,7 @@ impl Call<'_> {
         if let Some(response) = git::answer_to_probe(&self.read) {
             return Ok(response);
         }
-        let (reply_head, pending) = loop {
+        let (mut reply_head, pending) = loop {
             let offered = self.run.vault.offered();
             let verdict = Judge { offered: &offered, presets: self.presets, head: self.head }.verdict(&self.read);
             let client = self.run.setup.client.clone();
@@ -48,6 +48,7 @@ impl Call<'_> {
                 break (reply_head, pending);
             }
         };
+        git::end_retries(self.head, &mut reply_head);
         let mut response = reply::response(reply_head, pending, slot);
         if git::is_lfs_batch(self.head) {
             response = async { git::with_placeholder_restored(self.head, response?).await }.await;

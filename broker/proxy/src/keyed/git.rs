@@ -1,12 +1,13 @@
 //! Answers that git and git-lfs need in forms of their own.
 
 use anyhow::Result;
+use http::StatusCode;
 use http::header::{AUTHORIZATION, CONTENT_LENGTH, USER_AGENT};
 use http::request::Parts;
 use http_body_util::{BodyExt, Full};
 use protocol::REDACTION_MARK;
 use protocol::git::{FLUSH, Push, line};
-use protocol::program::ProgramCall;
+use protocol::program::{ProgramCall, ReplyHead};
 use serde_json::{Value, json};
 
 use crate::answer::{self, Rejection, Response};
@@ -24,7 +25,7 @@ pub fn answer_to_probe(call: &ProgramCall) -> Option<Response> {
 
 /// git shows the text of a 403 only before a push begins. After that it shows a report in which every ref fails.
 pub fn rejected_push(head: &Parts, call: &ProgramCall, rejection: &Rejection) -> Option<Response> {
-    let is_git = head.headers.get(USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(b"git/"));
+    let is_git = is_from(head, "git/");
     let takes_report = |push: &&Push| push.asks_for("report-status") || push.asks_for("report-status-v2");
     let push = call.push.as_ref().filter(|push| is_git && push.asks_for("side-band-64k")).filter(takes_report)?;
 
@@ -40,6 +41,18 @@ pub fn rejected_push(head: &Parts, call: &ProgramCall, rejection: &Rejection) ->
 
 fn in_band(band: u8, bytes: &[u8]) -> Vec<u8> {
     bytes.chunks(BAND_BYTES).flat_map(|part| line(&[&[band], part].concat())).collect()
+}
+
+/// After a 401, git-lfs asks for the password again, gets the same placeholder, and never stops.
+pub fn end_retries(head: &Parts, reply: &mut ReplyHead) {
+    if reply.status == StatusCode::UNAUTHORIZED.as_u16() && is_from(head, "git-lfs/") {
+        log::warn!("the server answered 401 to the preset's key. Store a good one with `mcp-warden secret add`");
+        reply.status = StatusCode::FORBIDDEN.as_u16();
+    }
+}
+
+fn is_from(head: &Parts, program: &str) -> bool {
+    head.headers.get(USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(program.as_bytes()))
 }
 
 pub fn is_lfs_batch(head: &Parts) -> bool {
