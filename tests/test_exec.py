@@ -87,7 +87,7 @@ def test_two_presets_share_a_host_or_a_variable(warden, https):
     assert "API_KEY" not in Run(warden, "--preset", "admin").env
 
     warden.run("preset", "set", "admin", "env", '["API_KEY"]')
-    assert "Choose with --preset" in shell(warden, "true", code=1).stderr
+    assert "Choose with --preset" in shell(warden, 'test -z "$API_KEY"', env={"API_KEY": KEY}).stderr
 
 
 def test_a_run_with_nothing_to_serve_says_how_to_get_something(warden, https):

@@ -46,6 +46,14 @@ def test_ctrl_c_and_ctrl_z_act_on_the_command_and_the_proxy_goes_on(warden, http
     terminal.close()
 
 
+def test_a_command_that_is_stopped_and_continued_by_itself_ends_the_run(warden):
+    run = Run(warden)
+    command = run.processes()["command"]
+    os.kill(command, signal.SIGSTOP), eventually(lambda: ") T " in Path(f"/proc/{command}/stat").read_text())
+    os.kill(command, signal.SIGCONT)
+    assert run.close() == 0
+
+
 def test_nothing_stays_after_the_command_or_after_a_kill(warden):
     scratch = warden.home / "tmp"
     scratch.mkdir()

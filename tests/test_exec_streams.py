@@ -174,6 +174,16 @@ def test_memory_stays_flat_and_a_stalled_stream_holds_up_no_other(warden, upstre
     assert peak_memory_mib(pid for role, pid in run.processes().items() if role != "command") < 40
 
 
+def test_many_large_requests_with_long_replies_hold_up_no_other(warden, upstream):
+    run, url, done = Run(warden.set_up(program_preset(upstream))), f"{upstream.url}/ok", threading.Event()
+    upstream.respond = lambda seen: chunked(b"%d" % done.wait(60) for _ in seen.body[:1])
+    body = json.dumps({"text": "x" * 900_000})
+    open_replies = [run.open(url, "POST", body, more={"Content-Type": "application/json"}) for _ in range(16)]
+    assert run.request(url).status == 200
+    done.set()
+    assert {response.read() for response in open_replies} == {b"1"} and upstream.requests[-2].body == body.encode()
+
+
 def test_more_requests_than_the_vault_takes_at_once_wait_their_turn(warden, upstream):
     run = Run(warden.set_up(program_preset(upstream)))
     upstream.respond = lambda seen: time.sleep(1) or reply(seen.body)

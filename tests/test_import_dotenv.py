@@ -44,10 +44,16 @@ def test_another_key_gets_another_preset_and_the_same_key_shares_one(warden):
     assert found == {"github-read": ("gh_pat", "MINE"), "github-read-2": ("gh_pat_2", "GITHUB_TOKEN")}
 
 
+def test_a_server_that_a_neighbouring_file_names_counts(warden):
+    (warden.home / ".env").write_text(f"OPENAI_API_KEY={OPENAI}\n"), (warden.home / ".env.local").write_text("openai_base_url=https://a.test\n")
+    assert "Nothing to import" in warden.run("import", "--yes", "--dotenv").stderr
+
+
 @pytest.mark.parametrize("text", [
+    f"GH_ENTERPRISE_TOKEN={GITHUB}\n", f"BOT={GITHUB}\nCI_GITHUB_SERVER_URL=https://git.test\n",
     f"OPENAI_API_KEY={OPENAI}\nOPENAI_BASE_URL=https://models.test\n", f"GH_HOST=git.test\nGH_TOKEN={GITHUB}\n", f"DEEPSEEK_API_KEY={OPENAI}\n",
     f"GH_TOKEN={GITHUB}\nGH_TOKEN={GITHUB}x\n", f"REMOTE=https://{GITHUB}@github.com/a/b\n",
-], ids=["own server", "own host", "looks alike", "set twice", "inside a URL"])
+], ids=["enterprise", "own URL", "own server", "own host", "looks alike", "set twice", "inside a URL"])
 def test_a_key_whose_service_is_in_doubt_stays(warden, text):
     (warden.home / ".env").write_text(text)
     assert "Nothing to import" in warden.run("import", "--yes", "--dotenv").stderr and (warden.home / ".env").read_text() == text

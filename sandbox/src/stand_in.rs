@@ -47,7 +47,10 @@ pub fn wait_for(child: &Child) -> Result<Ending> {
             waited => waited?,
         };
         if libc::WIFSTOPPED(status) {
-            raise(Signal::SIGSTOP)?;
+            // A shell continues the whole job. Whoever sent SIGSTOP continues only the child, and we would stay stopped.
+            if libc::WSTOPSIG(status) != libc::SIGSTOP {
+                raise(Signal::SIGSTOP)?;
+            }
             continue;
         }
         CHILD.store(0, Ordering::SeqCst);

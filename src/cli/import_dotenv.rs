@@ -20,8 +20,8 @@ pub struct DotenvPlan<'a> {
 
 impl<'a> DotenvPlan<'a> {
     /// `None` if the file has no key of a known service.
-    pub fn of(source: &'a Source) -> Option<Self> {
-        let keys = known_services::in_source(source);
+    pub fn of(source: &'a Source, all: &[Source]) -> Option<Self> {
+        let keys = known_services::in_source(source, all);
         (!keys.is_empty()).then_some(Self { source, keys })
     }
 

@@ -93,7 +93,7 @@ impl Scan {
 }
 
 fn all_findings(search: &Search) -> Vec<Finding> {
-    search.sources.iter().flat_map(findings::in_source).collect()
+    search.sources.iter().flat_map(|source| findings::in_source(source, &search.sources)).collect()
 }
 
 fn print_report(search: &Search, findings: &[Finding]) {
@@ -126,7 +126,8 @@ impl Import {
                 plans.push(FilePlan { source, moves });
             }
         }
-        let dotenv_plans: Vec<_> = search.sources.iter().filter_map(DotenvPlan::of).collect();
+        let dotenv_plans: Vec<_> =
+            search.sources.iter().filter_map(|source| DotenvPlan::of(source, &search.sources)).collect();
         if plans.is_empty() && dotenv_plans.is_empty() {
             eprintln!("Nothing to import.");
             return Ok(());

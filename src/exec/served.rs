@@ -10,6 +10,7 @@ use vault::{Catalog, LoadedPreset};
 
 use super::git::GitHost;
 use super::placeholders;
+use crate::output::{warn, warn_of_each};
 
 #[derive(Default)]
 pub struct Served {
@@ -32,11 +33,28 @@ impl Served {
         let chosen = if names.is_empty() { all_usable(catalog)? } else { named(catalog, names)? };
         let network_authorities = catalog.settings.as_ref().ok().and_then(|set| set.network.ca_certificates.as_deref());
         let mut served = Self::default();
-        for (index, usable) in chosen.iter().enumerate() {
-            chosen[..index].iter().try_for_each(|earlier| earlier.check_told_apart_from(usable))?;
+        for usable in &chosen {
             served.add(usable, network_authorities);
         }
+        for (index, usable) in chosen.iter().enumerate() {
+            chosen[..index].iter().for_each(|earlier| served.empty_if_ambiguous(earlier, usable));
+        }
         Ok(served)
+    }
+
+    /// With one variable at one URL, nothing in a request would say whose key is meant. The rest of the run still works.
+    fn empty_if_ambiguous(&mut self, one: &Usable<'_>, other: &Usable<'_>) {
+        let is_ambiguous = one.destination.base_url == other.destination.base_url
+            && one.loaded.preset.secrets() != other.loaded.preset.secrets();
+        for variable in one.rules.env.iter().filter(|name| is_ambiguous && other.rules.env.contains(name)) {
+            self.variables.insert(variable.clone(), String::new());
+            warn(format!(
+                "{variable} is left empty, as presets `{}` and `{}` both have it, for different keys at one URL. \
+                 Choose with --preset, or give one of them another variable",
+                one.loaded.name(),
+                other.loaded.name()
+            ));
+        }
     }
 
     fn add(&mut self, usable: &Usable<'_>, network_authorities: Option<&str>) {
@@ -77,27 +95,12 @@ impl<'a> Usable<'a> {
             _ => None,
         }
     }
-
-    /// With one variable at one URL, nothing in a request would say whose key is meant.
-    fn check_told_apart_from(&self, other: &Self) -> Result<()> {
-        let is_ambiguous = self.destination.base_url == other.destination.base_url
-            && self.loaded.preset.secrets() != other.loaded.preset.secrets();
-        if let Some(variable) = self.rules.env.iter().find(|name| is_ambiguous && other.rules.env.contains(name)) {
-            bail!(
-                "presets `{}` and `{}` both put a placeholder in {variable}, for different keys at one URL. \
-                 Choose with --preset, or give one of them another variable",
-                self.loaded.name(),
-                other.loaded.name()
-            );
-        }
-        Ok(())
-    }
 }
 
 fn all_usable(catalog: &Catalog) -> Result<Vec<Usable<'_>>> {
     let usable: Vec<_> = catalog.presets.iter().filter_map(|loaded| Usable::of(loaded)).collect();
     if usable.is_empty() {
-        crate::output::warn_of_each(catalog.faults());
+        warn_of_each(catalog.faults());
         bail!(
             "no preset has `env` or `git`, so there is nothing to serve. Add one with `mcp-warden preset scaffold`, \
              or give one a variable: mcp-warden preset set NAME env '[\"API_KEY\"]'"

@@ -46,10 +46,11 @@ struct Hit {
     detected: Detected,
 }
 
-pub fn in_source(source: &Source) -> Vec<Finding> {
+/// `all` are the files that were found.
+pub fn in_source(source: &Source, all: &[Source]) -> Vec<Finding> {
     let mut findings = Vec::new();
     if source.format == Format::Dotenv {
-        let known = known_services::in_source(source);
+        let known = known_services::in_source(source, all);
         for hit in hits_in(&source.tree, None) {
             let is_known = known.iter().any(|key| hit.place == [key.variable]);
             findings.push(Finding {

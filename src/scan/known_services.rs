@@ -24,7 +24,8 @@ const SERVICES: [(&str, Option<&str>); 10] = [
     ("stripe-read", Some("Stripe key")),
     ("vercel-read", None),
 ];
-const ADDRESS_ENDINGS: [&str; 5] = ["_BASE_URL", "_API_URL", "_API_BASE", "_HOST", "_ENDPOINT"];
+/// In a variable's name, these suggest a server of the user's own.
+const ADDRESS_WORDS: [&str; 9] = ["URL", "URI", "BASE", "HOST", "HOSTNAME", "SERVER", "ENDPOINT", "ENTERPRISE", "GHE"];
 
 pub struct KnownKey<'a> {
     pub variable: &'a str,
@@ -32,16 +33,20 @@ pub struct KnownKey<'a> {
     pub template: Template,
 }
 
-pub fn in_source(source: &Source) -> Vec<KnownKey<'_>> {
+/// `all` are the files that were found. Programs read those of one directory together.
+pub fn in_source<'a>(source: &'a Source, all: &[Source]) -> Vec<KnownKey<'a>> {
     let Some(variables) = source.tree.as_object().filter(|_| source.format == Format::Dotenv) else {
         return Vec::new();
     };
+    let beside =
+        all.iter().filter(|other| other.format == Format::Dotenv && other.path.parent() == source.path.parent());
+    let names: Vec<&String> = beside.filter_map(|other| other.tree.as_object()).flat_map(|tree| tree.keys()).collect();
     let mut keys = Vec::new();
     for (variable, value) in variables {
         // A variable that is set twice has a list, and which value counts depends on the program.
         let Some(value) = value.as_str().filter(|value| is_only_a_key(value)) else { continue };
         if let Some(template) = template_for(variable, value)
-            && !variables.keys().any(|other| names_own_server(other, variable, &template))
+            && !names.iter().any(|other| names_own_server(other, variable, &template))
         {
             keys.push(KnownKey { variable, value, template });
         }
@@ -66,10 +71,12 @@ fn template_for(variable: &str, value: &str) -> Option<Template> {
 
 /// Whether `other` could say that the key is for another server than the template's.
 fn names_own_server(other: &str, variable: &str, template: &Template) -> bool {
-    let other = other.to_ascii_uppercase();
-    let first_words = [variable.split('_').next(), template.name.split('-').next()];
-    let is_of_service = first_words.into_iter().flatten().any(|word| other.starts_with(&word.to_ascii_uppercase()));
-    is_of_service && ADDRESS_ENDINGS.iter().any(|ending| other.ends_with(ending))
+    let words_of = |name: &str| name.split(['_', '-']).map(str::to_ascii_uppercase).collect::<Vec<_>>();
+    let other = words_of(other);
+    let mut service_words = vec![words_of(variable).remove(0), words_of(template.name).remove(0)];
+    service_words.extend(template.variables().map(|name| words_of(name).remove(0)));
+    other.iter().any(|word| service_words.contains(word))
+        && other.iter().any(|word| ADDRESS_WORDS.contains(&word.as_str()))
 }
 
 /// The file's text, with a comment in the place of each variable. `moved` has each with its preset.

@@ -52,9 +52,13 @@ impl Template {
         path[1..].iter().fold(&self.preset[path[0]], |table, key| &table[key]).as_str().unwrap_or_default()
     }
 
-    /// Whether `exec` would put a placeholder in this variable.
-    pub fn has_variable(&self, name: &str) -> bool {
+    /// Those in which `exec` puts a placeholder.
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
         let variables = self.preset.get("env").and_then(|env| env.as_array());
-        variables.is_some_and(|variables| variables.iter().any(|variable| variable.as_str() == Some(name)))
+        variables.into_iter().flatten().filter_map(|variable| variable.as_str())
+    }
+
+    pub fn has_variable(&self, name: &str) -> bool {
+        self.variables().any(|variable| variable == name)
     }
 }

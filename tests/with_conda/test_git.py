@@ -104,6 +104,13 @@ def test_a_public_clone_needs_no_rule_and_a_private_one_does(warden, git, gitea)
     assert len(warden.calls()) == before and "preset allow --git=fetch" in git("git fetch", code=128).stderr
 
 
+def test_a_login_of_gits_own_is_warned_of_and_refused_under_only_presets(warden, git, gitea):
+    (netrc := warden.home / ".netrc").write_text(f"machine git.test login acme password {gitea.token}\n")
+    assert "no preset applies" in git("git fetch").stderr
+    assert "no preset applies" not in git("git commit -q --allow-empty -m a; ! git push origin main", "--only-presets").stderr
+    netrc.unlink()
+
+
 def test_submodules_and_lfs(warden, git, gitea, repository):
     library = gitea.new_repository()
     git(f"git submodule add git@git.test:{library}.git library; git lfs install --local; git lfs track '*.bin'")

@@ -51,10 +51,12 @@ def test_the_server_really_checks_the_signature(warden, aws):
 
 
 def test_botocore_uploads_with_a_checksum_in_a_trailer(warden, aws, minio):
-    code = """import botocore.session, sys
+    code = """import botocore.session, gzip, sys
 s3 = botocore.session.get_session().create_client("s3", endpoint_url=sys.argv[1])
 s3.meta.events.register("before-send.s3.PutObject", lambda request, **_: print(request.headers["x-amz-content-sha256"].decode()))
 s3.put_object(Bucket="bucket", Key="trailed", Body=b"x" * 3_000_000)
-print(len(s3.get_object(Bucket="bucket", Key="trailed")["Body"].read()))"""
+print(len(s3.get_object(Bucket="bucket", Key="trailed")["Body"].read()))
+s3.put_object(Bucket="bucket", Key="packed", Body=gzip.compress(b"decoded"), ContentEncoding="gzip")
+print(s3.get_object(Bucket="bucket", Key="packed")["Body"].read().decode())"""
     shown = warden.run("exec", "--only-presets", sys.executable, "-c", code, minio.url).stdout
-    assert shown.split() == ["STREAMING-UNSIGNED-PAYLOAD-TRAILER", "3000000"]
+    assert shown.split() == ["STREAMING-UNSIGNED-PAYLOAD-TRAILER", "3000000", "STREAMING-UNSIGNED-PAYLOAD-TRAILER", "decoded"]

@@ -1,7 +1,7 @@
 //! Requests and tunnels with no placeholder. They go on as they are, and the vault never hears of them.
 
 use anyhow::{Context, Result};
-use http::header::{HOST, PROXY_AUTHORIZATION, USER_AGENT, WWW_AUTHENTICATE};
+use http::header::{AUTHORIZATION, HOST, PROXY_AUTHORIZATION, USER_AGENT, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Request, StatusCode, Version};
 use http_body_util::BodyExt;
@@ -51,6 +51,13 @@ impl Keyless {
         if run.setup.only_presets {
             linger(&head.headers, body);
             return refusal(run, &endpoint, &head);
+        }
+        if head.headers.contains_key(AUTHORIZATION) && is_start_of_git(&head) && !run.presets_at(&endpoint).is_empty() {
+            log::warn!(
+                "git signs in to {} by itself, so no preset applies. Take that login out of ~/.netrc, the remote's URL \
+                 or `http.extraHeader`",
+                endpoint.authority()
+            );
         }
         let sent = self.send(run, &endpoint, head, body).await;
         sent.unwrap_or_else(|error| unreachable_host(&endpoint, &error).response())
@@ -108,6 +115,10 @@ async fn speak_http(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static
     let (sender, connection) = client.max_buf_size(PROGRAM_HEAD_BYTES).handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection);
     Ok(sender)
+}
+
+fn is_start_of_git(head: &Parts) -> bool {
+    head.uri.path().ends_with("/info/refs")
 }
 
 fn leave_out_one_hop(headers: &mut HeaderMap) {

@@ -65,7 +65,7 @@ fn acceptor_for(identity: Identity) -> Result<TlsAcceptor> {
         .with_no_client_auth()
         .with_single_cert(vec![identity.certificate.into()], key.into())?;
     // A program that insists on HTTP/2, as gRPC does, so fails in the handshake.
-    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    config.alpn_protocols = vec![b"http/1.1".to_vec(), b"http/1.0".to_vec()];
     Ok(Arc::new(config).into())
 }
 

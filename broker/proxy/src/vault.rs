@@ -43,6 +43,11 @@ impl Vault {
         self.offered.borrow().clone()
     }
 
+    /// Whether a call of this size would leave half of the room to others.
+    pub fn can_spare(&self, call_bytes: usize) -> bool {
+        self.call_bytes.available_permits() >= frame_bytes(call_bytes) + BYTES_IN_FLIGHT / 2
+    }
+
     /// Waits for room for a call of at most this size.
     pub async fn slot(&self, call_bytes: usize) -> Slot {
         const OPEN: &str = "the semaphores are never closed";

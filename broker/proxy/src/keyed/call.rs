@@ -3,6 +3,7 @@
 use calls::{Event, Pending};
 use http::request::Parts;
 use hyper::body::Incoming;
+use policy::Reading;
 use protocol::exec::ServedPreset;
 use protocol::limits::PROGRAM_TARGET_BYTES;
 use protocol::program::{ProgramCall, ReplyHead, Rest};
@@ -61,7 +62,11 @@ impl Call<'_> {
         let body = self.unread.as_mut().expect("the vault has not asked for the body yet");
         let offered = self.run.vault.offered();
         let reading = Judge { offered: &offered, presets: self.presets, head: self.head }.reading(&self.read);
-        let ahead = Ahead::for_reading(reading, self.head, body);
+        let mut ahead = Ahead::for_reading(reading, self.head, body);
+        // What is read ahead takes room until its reply ends, which may be minutes. A body that can stream then does.
+        if matches!(reading, Reading::IfAtMost(_)) && !self.run.vault.can_spare(ahead.most_bytes()) {
+            ahead = Ahead::Nothing;
+        }
         let mut slot = self.run.vault.slot(PROGRAM_TARGET_BYTES + self.read.size() + ahead.most_bytes()).await;
         ahead.read(body, &mut self.read).await?;
         slot.shrink_to(PROGRAM_TARGET_BYTES + self.read.size());

@@ -12,3 +12,4 @@ pub mod program;
 pub mod request;
 pub mod rule;
 pub mod rules;
+mod s3;

@@ -61,6 +61,7 @@ impl HttpRules {
         let path = Path::parse(raw_path)?;
         let route = self.check_route(&method, &path, usual)?;
         let mut request = self.head(method, path, (inline_query, &call.query), self.headers.check(&call.headers)?)?;
+        let route = self.check_s3_query(&request, route, usual)?;
         if let Some(body) = &call.body {
             add_body(&mut request, body.get(), call.body_format.unwrap_or(self.body_format))?;
         }

@@ -76,6 +76,7 @@ impl HttpRules {
             git: git.map(|(_, route)| route),
             updates: Vec::new(),
         };
+        let route = self.check_s3_query(&request.head, route, usual)?;
         match (request.git.as_ref().map(|route| route.step), &call.push) {
             (Some(GitStep::Push), Some(push)) => {
                 request.body.start.splice(..0, push.encode());

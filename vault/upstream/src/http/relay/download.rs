@@ -80,6 +80,9 @@ impl Download<'_> {
     fn send_head(&self, head: &Parts, length: Option<u64>) -> Result<()> {
         let headers = head.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
         let headers = headers.filter(|(name, _)| !LEFT_OUT.contains(name));
+        // A checksum is of the body as it came, and the program gets it decoded.
+        let is_encoded = head.headers.contains_key(CONTENT_ENCODING);
+        let headers = headers.filter(|(name, _)| !(is_encoded && is_checksum(name)));
         let hidden = HiddenFields(&self.call.target.preset.result.hidden);
         let redactor = self.call.secrets.redactor();
         self.program.send_head(head_for_program(head.status.as_u16(), headers, length, &redactor, hidden))
@@ -132,6 +135,12 @@ impl Download<'_> {
         let frame = self.silence.watch(async { body.frame().await.transpose().context(ENDED_EARLY) }).await?;
         Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
     }
+}
+
+fn is_checksum(header: &str) -> bool {
+    header.starts_with("x-amz-checksum-")
+        || header.ends_with("digest")
+        || ["content-md5", "x-goog-hash"].contains(&header)
 }
 
 /// A program gets the bytes as they came, and a key is found only where ASCII is spelled as ASCII.
