@@ -25,12 +25,15 @@ pub(crate) fn assert_single_threaded() {
 }
 
 /// Keeps glibc to one arena. More would cost memory, and to size them it opens files that the broker may not.
-pub(crate) fn use_one_arena() {
+/// It also keeps as much freed memory as a stream's chunks take, which it would else get from the kernel anew for each.
+pub(crate) fn tune_allocator() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: `mallopt` only sets a tunable, under the allocator's own lock.
+    // SAFETY: `mallopt` only sets tunables, under the allocator's own lock.
     unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 1)
-    };
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
+    }
 }
 
 /// Lets `mcp-warden audit | head` end as other commands do, with no error.

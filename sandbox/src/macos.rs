@@ -17,7 +17,7 @@ unsafe extern "C" {
 }
 
 pub fn harden() -> Result<()> {
-    crate::environment::use_one_arena();
+    crate::environment::tune_allocator();
     // SAFETY: PT_DENY_ATTACH ignores its other arguments.
     ensure!(unsafe { libc::ptrace(libc::PT_DENY_ATTACH, 0, std::ptr::null_mut(), 0) } == 0, "cannot forbid debuggers");
     setrlimit(Resource::RLIMIT_CORE, 0, 0).context("cannot forbid core files")

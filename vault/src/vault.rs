@@ -20,6 +20,7 @@ use crate::snapshot::{Snapshot, confirmed_secrets};
 
 /// Long enough to answer the keychain's own unlock prompt, and short of a client's time limit.
 const STORE_TIME_LIMIT: Duration = Duration::from_secs(25);
+const START_TAKES: Duration = Duration::from_millis(100);
 const HOUSEKEEPING_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -199,6 +200,8 @@ impl Vault {
 
     /// Runs for the vault's life. It follows the log between calls, and drops what is unused or outdated.
     pub(crate) async fn keep_house(&self) {
+        // Opening a keychain takes more work than all the rest of a start. A call that comes sooner opens it itself.
+        tokio::time::sleep(START_TAKES).await;
         let mut seen = None;
         loop {
             let generation = self.log.generation().ok();

@@ -12,7 +12,7 @@ use crate::walls::{FileWall, NoFilter, VaultAccess};
 
 /// No debugger, no core file and no capability. Call it after the last exec, where root regains them.
 pub fn harden() -> Result<()> {
-    crate::environment::use_one_arena();
+    crate::environment::tune_allocator();
     prctl::set_dumpable(false).context("cannot forbid debuggers")?;
     setrlimit(Resource::RLIMIT_CORE, 0, 0).context("cannot forbid core files")?;
     if caps::has_cap(None, CapSet::Effective, caps::Capability::CAP_SETPCAP)? {

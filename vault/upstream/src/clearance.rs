@@ -14,7 +14,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at};
 /// How often a call that waits is woken for the check.
 const TICK: Duration = Duration::from_millis(50);
 /// A stream goes on many times in this while, and each check reads the log. `lock` waits for calls to end either way.
-const CHECK_HOLDS_FOR: Duration = Duration::from_millis(1);
+const CHECK_HOLDS_FOR: Duration = Duration::from_millis(5);
 
 #[derive(Clone)]
 pub struct Clearance(Arc<dyn Fn() -> Result<()> + Send + Sync>);
