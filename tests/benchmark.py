@@ -3,6 +3,7 @@
 import getpass
 import http.client
 import json
+import os
 import socket
 import sqlite3
 import statistics
@@ -11,15 +12,16 @@ import sys
 import tempfile
 import time
 import urllib.request
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pg8000.native
 
 from support import servers
-from support.common import KEY, http_preset
-from support.upstream import Upstream
+from support.common import KEY, http_preset, peak_memory_mib
+from support.programs import Run, program_preset
+from support.upstream import Upstream, body_parts, chunked, reply
 from support.warden import Session, Warden
 
 
@@ -85,6 +87,37 @@ def at_size(warden: Warden, upstream: Upstream, scale: int) -> dict[str, float]:
     return figures
 
 
+def gigabyte_under_exec(warden: Warden, upstream: Upstream) -> None:
+    blocks, url = [os.urandom(1 << 20)] * 1024, f"{upstream.url}/ok"
+    warden.set_up(program_preset(upstream))
+
+    def read_all(parts: Iterable[bytes], pause: float) -> None:
+        length = 0
+        for part in parts:
+            length += len(part)
+            time.sleep(pause * len(part) / (1 << 20))
+        assert length == 1 << 30
+
+    def download(run: Run, pause: float) -> None:
+        upstream.read_body, upstream.respond = lambda *_: b"", lambda _: chunked(blocks)
+        response = run.open(url)
+        read_all(iter(lambda: response.read(1 << 20), b""), pause)
+
+    def upload(run: Run, pause: float) -> None:
+        upstream.read_body, upstream.respond = lambda *sent: read_all(body_parts(*sent), pause), lambda _: reply()
+        assert run.request(url, "POST", iter(blocks), more={"Content-Type": "application/octet-stream"}).status == 200
+
+    print("\n| 1 GiB under `exec` | Seconds | Private memory at its peak, MiB |\n|---|---|---|")
+    for transfer in (download, upload):
+        for reader, pause in [("fast", 0.0), ("slow", 0.02)]:
+            run, start = Run(warden), time.perf_counter()
+            transfer(run, pause)
+            seconds = time.perf_counter() - start
+            memory = peak_memory_mib(pid for role, pid in run.processes().items() if role != "command")
+            print(f"| {transfer.__name__}, {reader} reader | {seconds:.1f} | {memory:.1f} |")
+            run.close()
+
+
 def main(binary: Path) -> None:
     with ExitStack() as stack:
         def new_warden() -> Warden:
@@ -95,9 +128,11 @@ def main(binary: Path) -> None:
         upstream = stack.enter_context(closing(Upstream()))
         beside_direct_calls(new_warden(), upstream, stack)
         usual, tenfold = (at_size(new_warden(), upstream, scale) for scale in (1, 10))
-    print("\n| | 50 presets, 100,000 rows, 1 MB | 500 presets, a million rows, 10 MB |\n|---|---|---|")
-    for name in usual:
-        print(f"| {name} | {usual[name]:.1f} | {tenfold[name]:.1f} |")
+        print("\n| | 50 presets, 100,000 rows, 1 MB | 500 presets, a million rows, 10 MB |\n|---|---|---|")
+        for name in usual:
+            print(f"| {name} | {usual[name]:.1f} | {tenfold[name]:.1f} |")
+        warden = new_warden()
+        gigabyte_under_exec(warden, stack.enter_context(closing(Upstream(warden.home))))
 
 
 if __name__ == "__main__":
