@@ -58,10 +58,15 @@ def test_every_command_has_an_example_a_man_page_and_completions(warden):
     for command in commands:
         text = warden.run(*command, "--help").stdout
         assert "Example" in text and (warden.home / "man" / ("-".join(["mcp-warden", *command]) + ".1")).exists(), command
-        listed = re.findall(r"^  (\S+)", text.partition("Commands:\n")[2].partition("\n\n")[0], re.M)
-        commands += [[*command, name] for name in listed if name != "help"]
+        listed = [line.split() for line in text.partition("Commands:\n")[2].partition("\n\n")[0].splitlines()]
+        assert [name for name, *summary in listed if not summary] == []
+        commands += [[*command, name] for name, *_ in listed if name != "help"]
     assert len(commands) > 35
     assert "--allowed-paths" in subprocess.check_output(["man", "-l", warden.home / "man/mcp-warden-preset-add.1"], text=True)
     script = warden.run("completions", "bash").stdout
-    press_tab = 'COMP_WORDS=(mcp-warden preset fr) COMP_CWORD=2; $(complete -p mcp-warden | grep -o "_mcp[^ ]*") mcp-warden fr preset; echo $COMPREPLY'
-    assert "__vault" not in script and subprocess.check_output(["bash"], input=script + press_tab, text=True) == "from-openapi\n"
+    assert "__vault" not in script
+    for line, completed in [("preset fr", "from-openapi"), ("help preset fr", "from-openapi"), ("exec --only", "--only-presets")]:
+        words = ["mcp-warden", *line.split()]
+        press_tab = f"""COMP_WORDS=({" ".join(words)}) COMP_CWORD={len(words) - 1}
+            $(complete -p mcp-warden | grep -o "_mcp[^ ]*") mcp-warden {words[-1]} {words[-2]}; echo $COMPREPLY"""
+        assert subprocess.check_output(["bash"], input=script + press_tab, text=True) == completed + "\n"

@@ -30,6 +30,11 @@ def test_a_confined_child_is_stopped(warden, role, attempt, outcome):
     assert warden.run("__probe", role, attempt, private, code=None).returncode == outcome
 
 
+def test_the_binary_is_position_independent_with_full_relro(warden):
+    headers = subprocess.check_output(["readelf", "--dynamic", "--segments", warden.binary], text=True)
+    assert "GNU_RELRO" in headers and "BIND_NOW" in headers and "NOW PIE" in headers
+
+
 def test_the_running_processes_are_confined(agent):
     assert agent.http()["status"] == 200
     pids = agent.processes()

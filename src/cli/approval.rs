@@ -13,7 +13,6 @@ use super::preset::change::{self, Saving, require_confirm_auto};
 use super::values;
 use crate::context::Context;
 
-/// Set whether a preset's calls run by themselves, ask you, or are denied
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  mcp-warden approval github prompt --window 300\n  mcp-warden approval telegram-test"
@@ -35,7 +34,6 @@ pub struct Approval {
     command: Option<String>,
 }
 
-/// Show the calls that wait for approval on a terminal, and answer them
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-warden approve --follow")]
 pub struct Approve {

@@ -13,7 +13,6 @@ use crate::audit::table;
 use crate::context::Context;
 use crate::output::exit_code;
 
-/// Show what agents did, newest first
 #[derive(clap::Args)]
 #[command(
     args_conflicts_with_subcommands = true,

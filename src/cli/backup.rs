@@ -11,7 +11,6 @@ use crate::edit::TextFile;
 use crate::output::warn;
 use crate::terminal::read_secret;
 
-/// Write the config and all secrets to one encrypted file, with the owner's approval
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-warden backup warden.age")]
 pub struct Backup {
@@ -19,7 +18,6 @@ pub struct Backup {
     file: PathBuf,
 }
 
-/// Bring a backup's config and secrets here. It asks before it overwrites anything
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-warden restore warden.age")]
 pub struct Restore {

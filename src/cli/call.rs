@@ -8,7 +8,6 @@ use protocol::text::visible;
 use crate::context::Context;
 use crate::pair::Client;
 
-/// Make one tool call through the real broker and vault, as an agent would
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  mcp-warden call list_presets\n  \
     mcp-warden call proxy_http preset_name=github method=GET path=/user/repos query='{\"per_page\": 5}'")]

@@ -11,7 +11,6 @@ use crate::doctor::probe::{self, Probe};
 use crate::doctor::{Level, Report, check_all};
 use crate::output::exit_code;
 
-/// Check the set-up, and give a cure for each fault. Exits 1 if something is broken
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-warden doctor --deep")]
 pub struct Doctor {

@@ -8,7 +8,6 @@ use state::home::Home;
 
 use crate::exec::{self, Environment, Options};
 
-/// Run a program, a shell or an agent with placeholders for keys. Its requests get the real ones in the vault
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  mcp-warden exec -- git push origin agent/fix\n  \
     mcp-warden exec --preset openai-chat --only-presets -- pytest")]

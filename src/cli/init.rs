@@ -8,7 +8,6 @@ use anyhow::Result;
 use crate::context::Context;
 use crate::setup::{self, StoreOptions};
 
-/// Create the config directory and choose where secrets are stored
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-warden init --store file")]
 pub struct Init {

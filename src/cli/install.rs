@@ -14,7 +14,6 @@ use crate::edit::TextFile;
 
 const ENTRY: &str = "mcp-warden";
 
-/// Add mcp-warden to an MCP client's config
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-warden install claude-code")]
 pub struct Install {

@@ -9,7 +9,6 @@ use super::service::USUAL_SOCKET;
 use crate::context::Context;
 use crate::output::{warn, warn_of_each};
 
-/// Stop every call in every server, at once. It needs no approval
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-warden lock --reason \"odd calls in the audit log\"")]
 pub struct Lock {

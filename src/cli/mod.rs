@@ -42,11 +42,14 @@ pub struct Cli {
     command: Command,
 }
 
+// Only the chosen command's arguments are built, so that a server starts sooner. Each summary must therefore stand here.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Show an allowed call, a refused one, a redacted key and curl with a placeholder, with no account and leaving nothing behind
     #[command(after_help = "Example:\n  mcp-warden demo")]
     Demo,
+    /// Create the config directory and choose where secrets are stored
     Init(init::Init),
     /// Add, list and remove secrets
     #[command(subcommand, after_help = "Example:\n  mcp-warden secret add gh_pat")]
@@ -54,15 +57,22 @@ enum Command {
     /// Open or close a store that has a passphrase, or change that
     #[command(subcommand, after_help = "Example:\n  mcp-warden store open")]
     Store(init::Store),
+    /// Write the config and all secrets to one encrypted file, with the owner's approval
     Backup(backup::Backup),
+    /// Bring a backup's config and secrets here. It asks before it overwrites anything
     Restore(backup::Restore),
     /// Say what agents may do with each secret
     #[command(subcommand, after_help = "Example:\n  mcp-warden preset list")]
     Preset(preset::Preset),
+    /// Set whether a preset's calls run by themselves, ask you, or are denied
     Approval(approval::Approval),
+    /// Show the calls that wait for approval on a terminal, and answer them
     Approve(approval::Approve),
+    /// Add mcp-warden to an MCP client's config
     Install(install::Install),
+    /// Find keys in MCP clients' configs and in .env files. No part of a key is shown
     Scan(scan::Scan),
+    /// Move keys into the store: stdio servers' from clients' configs, and known services' from .env files
     Import(scan::Import),
     /// Wrap other MCP servers, so that their secrets come from the store
     #[command(subcommand, after_help = "Example:\n  mcp-warden server list")]
@@ -73,10 +83,15 @@ enum Command {
         /// The server
         name: String,
     },
+    /// Run a program, a shell or an agent with placeholders for keys. Its requests get the real ones in the vault
     Exec(exec::Exec),
+    /// Make one tool call through the real broker and vault, as an agent would
     Call(call::Call),
+    /// Show what agents did, newest first
     Audit(audit::Audit),
+    /// Show the lock, the store, the approval channel, running servers, waiting calls and unconfirmed presets
     Status(status::Status),
+    /// Check the set-up, and give a cure for each fault. Exits 1 if something is broken
     Doctor(doctor::Doctor),
     /// Serve a read-only page on 127.0.0.1 with the lock, the presets and the audit log
     #[command(after_help = "Example:\n  mcp-warden web --port 7077")]
@@ -99,6 +114,7 @@ enum Command {
         /// Where to write them
         directory: PathBuf,
     },
+    /// Stop every call in every server, at once. It needs no approval
     Lock(lock::Lock),
     /// End the lock, with the owner's approval
     #[command(after_help = "Example:\n  mcp-warden unlock")]
@@ -133,11 +149,7 @@ enum Command {
         files_only: bool,
     },
     #[command(name = "__probe", hide = true)]
-    Probe {
-        role: String,
-        attempt: String,
-        file: PathBuf,
-    },
+    Probe { role: String, attempt: String, file: PathBuf },
 }
 
 impl Cli {
@@ -186,7 +198,7 @@ impl Cli {
             Command::Completions { shell } => print_completions(shell)?,
             Command::Man { directory } => {
                 std::fs::create_dir_all(&directory)?;
-                clap_mangen::generate_to(public_commands(), directory)?;
+                clap_mangen::generate_to(public_commands(&Cli::command()), directory)?;
             }
             Command::Lock(lock) => lock.run(context)?,
             Command::Unlock => lock::unlock(&context()?)?,
@@ -197,21 +209,23 @@ impl Cli {
 
 fn print_completions(shell: clap_complete::Shell) -> Result<()> {
     sandbox::environment::end_on_broken_pipe();
+    // `help` completes nested commands too, and deferred ones have theirs only once they are built.
+    let mut all = Cli::command();
+    all.build();
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut public_commands(), "mcp-warden", &mut script);
+    clap_complete::generate(shell, &mut public_commands(&all), "mcp-warden", &mut script);
     // For bash, clap_complete spells the hyphen in our name in two ways, which then never match.
     print!("{}", String::from_utf8(script)?.replace("mcp__subcmd__warden", "mcp__warden"));
     Ok(())
 }
 
 /// The command line without its hidden commands, which the completion generators would offer.
-fn public_commands() -> clap::Command {
-    let all = Cli::command();
-    let public = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+fn public_commands(all: &clap::Command) -> clap::Command {
+    let public = all.get_subcommands().filter(|command| !command.is_hide_set() && command.get_name() != "help");
     let about = all.get_about().cloned().unwrap_or_default();
     clap::Command::new("mcp-warden")
         .version(env!("CARGO_PKG_VERSION"))
         .about(about)
-        .args(all.get_arguments().cloned())
-        .subcommands(public)
+        .args(all.get_arguments().filter(|argument| argument.is_global_set()).cloned())
+        .subcommands(public.cloned())
 }

@@ -30,7 +30,6 @@ struct Places {
     no_home: bool,
 }
 
-/// Find keys in MCP clients' configs and in .env files. No part of a key is shown
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-warden scan --no-home --fail-on-findings")]
 pub struct Scan {
@@ -44,7 +43,6 @@ pub struct Scan {
     fail_on_findings: bool,
 }
 
-/// Move keys into the store: stdio servers' from clients' configs, and known services' from .env files
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-warden import --dry-run")]
 pub struct Import {

@@ -13,7 +13,6 @@ use crate::setup::describe_store;
 use crate::status::{counted, lock_line, servers, waiting_calls};
 use crate::unconfirmed::unconfirmed;
 
-/// Show the lock, the store, the approval channel, running servers, waiting calls and unconfirmed presets
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-warden status")]
 pub struct Status {

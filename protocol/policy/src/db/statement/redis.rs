@@ -2,12 +2,13 @@
 
 use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use regex::{Captures, Regex, bytes};
 
 use protocol::json::Json;
 
-static WORDS: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#""([^"]*)"|'([^']*)'|([^ \t\r\n]+)"#).expect("a valid pattern"));
+/// It reads bytes, since Unicode classes would slow every start.
+static WORDS: LazyLock<bytes::Regex> =
+    LazyLock::new(|| bytes::Regex::new(r#"(?-u)"([^"]*)"|'([^']*)'|([^ \t\r\n]+)"#).expect("a valid pattern"));
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$([1-9][0-9]?)").expect("a valid pattern"));
 
 /// Commands that change their connection.
@@ -31,9 +32,9 @@ const STATEFUL: [&str; 16] = [
 ];
 
 pub fn words(template: &str) -> impl Iterator<Item = &str> {
-    WORDS.captures_iter(template).map(|word| {
+    WORDS.captures_iter(template.as_bytes()).map(|word| {
         let (_, [without_quotes]) = word.extract();
-        without_quotes
+        str::from_utf8(without_quotes).expect("words are parted by ASCII")
     })
 }
 
