@@ -106,11 +106,19 @@ class Session:
 
     def close(self):
         try:
+            children = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children")
+            vaults = children.read_text().split() if self.process.poll() is None else []
+        except OSError:
+            vaults = []
+        try:
             self.process.stdin.close()
-            return self.process.wait(15)
+            code = self.process.wait(15)
         except (OSError, subprocess.TimeoutExpired):
             self.process.kill()
             return self.process.wait()
+        # A vault outlives its broker while it moves the log's last pages from the -wal file into the main one.
+        eventually(lambda: not any(map(is_running, vaults)))
+        return code
 
     def kill(self, role):
         pids = self.processes()
