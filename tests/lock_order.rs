@@ -140,12 +140,8 @@ fn answer_for(upstreams: &mut [Upstream], length: Duration) {
     }
 }
 
-/// Returns how many bytes were sent while that was allowed.
-fn try_one_order(random: &mut fastrand::Rng) -> usize {
-    let home = tempfile::tempdir().unwrap();
-    let mut upstreams = PRESETS.map(|_| Upstream::new());
-    set_up(home.path(), &upstreams);
-    let mut server = warden(home.path(), &["mcp"]).stderr(Stdio::null()).spawn().unwrap();
+fn serve(home: &Path) -> Child {
+    let mut server = warden(home, &["mcp"]).stderr(Stdio::null()).spawn().unwrap();
     let client = json!({"name": "test", "version": "1"});
     send(
         &mut server,
@@ -153,11 +149,25 @@ fn try_one_order(random: &mut fastrand::Rng) -> usize {
         "initialize",
         json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}),
     );
-    call(&mut server, 1, "redis");
-    while upstreams[0].received_bytes == 0 {
-        assert!(server.try_wait().unwrap().is_none(), "the server has ended");
-        answer_for(&mut upstreams, Duration::from_millis(5));
+    server
+}
+
+fn call_until_it_arrives(server: &mut Child, id: u32, preset: &str, upstream: &mut Upstream) {
+    call(server, id, preset);
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while upstream.received_bytes == 0 {
+        assert!(Instant::now() < deadline, "`{preset}` sent nothing");
+        answer_for(std::slice::from_mut(upstream), Duration::from_millis(5));
     }
+}
+
+/// Returns how many presets a command ended.
+fn try_one_order(random: &mut fastrand::Rng) -> usize {
+    let home = tempfile::tempdir().unwrap();
+    let mut upstreams = PRESETS.map(|_| Upstream::new());
+    set_up(home.path(), &upstreams);
+    let mut server = serve(home.path());
+    call_until_it_arrives(&mut server, 1, PRESETS[0], &mut upstreams[0]);
 
     let mut ids = 2..;
     let mut steps = Vec::new();
@@ -189,12 +199,26 @@ fn try_one_order(random: &mut fastrand::Rng) -> usize {
             assert_eq!(upstream.received_bytes, bytes, "`{preset}` sent more after {steps:?}");
         }
     }
-    upstreams.iter().filter_map(|upstream| upstream.bytes_at_the_end).sum()
+    upstreams.iter().filter(|upstream| upstream.bytes_at_the_end.is_some()).count()
 }
 
 #[test]
 fn nothing_is_sent_after_lock_or_revoke_has_returned() {
     let mut random = fastrand::Rng::with_seed(4);
-    let sent_in_time: usize = (0..16).map(|_| try_one_order(&mut random)).sum();
-    assert!(sent_in_time > 5000, "only {sent_in_time} bytes were sent before the commands");
+    let ended: usize = (0..16).map(|_| try_one_order(&mut random)).sum();
+    assert!(ended > 30, "this seed ends only {ended} presets");
+}
+
+/// Else silence after a command would prove nothing.
+#[test]
+fn each_preset_sends_until_then() {
+    let home = tempfile::tempdir().unwrap();
+    let mut upstreams = PRESETS.map(|_| Upstream::new());
+    set_up(home.path(), &upstreams);
+    let mut server = serve(home.path());
+    for (id, (preset, upstream)) in (1..).zip(PRESETS.iter().zip(&mut upstreams)) {
+        call_until_it_arrives(&mut server, id, preset, upstream);
+    }
+    server.kill().unwrap();
+    server.wait().unwrap();
 }
