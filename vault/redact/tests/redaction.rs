@@ -239,3 +239,19 @@ fn a_hidden_fields_value_never_appears() {
     }
     assert!(hidden_in_place > 1000, "only {hidden_in_place} replies were not withheld");
 }
+
+#[test]
+fn a_broken_escape_before_a_key_of_26_characters_does_not_hide_it() {
+    for (broken, start, slash) in [
+        (r"\", "tok12", r"\/"),
+        (r"\", "u0041", r"\/"),
+        (r"\u00", "ab123", r"\/"),
+        ("%", "ab123", "%2F"),
+        ("%4", "a1234", "%2F"),
+    ] {
+        let secret = format!("{start}9Zq7xW/k2LmN5pR8vB3Hs");
+        assert_eq!(secret.len(), 26);
+        let shown = redactor(&secret).scrub(&format!("see {broken}{} end", secret.replace('/', slash))).into_owned();
+        assert!(shown.contains(MARK) && !shown.contains("9Zq") && !shown.contains("B3Hs"), "{shown}");
+    }
+}
