@@ -156,6 +156,7 @@ fn call_until_it_arrives(server: &mut Child, id: u32, preset: &str, upstream: &m
     call(server, id, preset);
     let deadline = Instant::now() + Duration::from_secs(60);
     while upstream.received_bytes == 0 {
+        assert!(server.try_wait().unwrap().is_none(), "the server has ended");
         assert!(Instant::now() < deadline, "`{preset}` sent nothing");
         answer_for(std::slice::from_mut(upstream), Duration::from_millis(5));
     }

@@ -35,6 +35,13 @@ def is_running(pid):
         return False
 
 
+def children(pid):
+    try:
+        return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+    except OSError:
+        return []
+
+
 def peak_memory_mib(pids):
     statuses = [Path(f"/proc/{pid}/status").read_text() for pid in pids]
     def kib(status, field):

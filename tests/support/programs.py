@@ -7,10 +7,9 @@ import socket
 import ssl
 import subprocess
 import urllib.parse
-from pathlib import Path
 from types import SimpleNamespace
 
-from .common import http_preset
+from .common import children, http_preset
 
 TELL_ENVIRONMENT = "import json, os, sys; print(json.dumps(dict(os.environ)), flush=True); sys.stdin.read()"
 
@@ -65,8 +64,6 @@ class Run:
         return "\r\n".join([line, f"Proxy-Authorization: {self.login}", f"Authorization: {self.bearer['Authorization']}", *headers, "", ""]).encode()
 
     def processes(self):
-        def children(pid):
-            return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
         vault, broker, command = children(self.process.pid)
         return {"exec": self.process.pid, "vault": vault, "desk": children(vault)[0], "broker": broker, "command": command}
 

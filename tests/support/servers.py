@@ -11,7 +11,7 @@ from pathlib import Path
 
 import trustme
 
-from .common import eventually, free_port, table
+from .common import children, eventually, free_port, table
 
 PASSWORD = "db-pa55_Qx7/zW'e\"r"
 
@@ -82,7 +82,7 @@ class Sshd(Daemon):
     def drop_connections(self):
         pids = [self.process.pid]
         for pid in pids:
-            pids += map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+            pids += children(pid)
         subprocess.run(["kill", "-KILL", *map(str, pids[1:])], capture_output=True)
 
     def preset(self, name="box", **keys):

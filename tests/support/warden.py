@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pexpect
 
-from .common import BINARY, KEY, eventually, is_running, peak_memory_mib
+from .common import BINARY, KEY, children, eventually, is_running, peak_memory_mib
 
 
 class Result:
@@ -97,7 +97,7 @@ class Session:
     def processes(self):
         """The pids of the broker, the vault and the desk."""
         def child(pid):
-            return int(eventually(lambda: Path(f"/proc/{pid}/task/{pid}/children").read_text().split())[0])
+            return eventually(lambda: children(pid))[0]
         vault = child(self.process.pid)
         return {"broker": self.process.pid, "vault": vault, "desk": child(vault)}
 
@@ -105,11 +105,7 @@ class Session:
         return peak_memory_mib(self.processes().values())
 
     def close(self):
-        try:
-            children = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children")
-            vaults = children.read_text().split() if self.process.poll() is None else []
-        except OSError:
-            vaults = []
+        vaults = children(self.process.pid) if self.process.poll() is None else []
         try:
             self.process.stdin.close()
             code = self.process.wait(15)
