@@ -60,3 +60,13 @@ s3.put_object(Bucket="bucket", Key="packed", Body=gzip.compress(b"decoded"), Con
 print(s3.get_object(Bucket="bucket", Key="packed")["Body"].read().decode())"""
     shown = warden.run("exec", "--only-presets", sys.executable, "-c", code, minio.url).stdout
     assert shown.split() == ["STREAMING-UNSIGNED-PAYLOAD-TRAILER", "3000000", "STREAMING-UNSIGNED-PAYLOAD-TRAILER", "decoded"]
+
+
+def test_an_empty_upload_does_not_spoil_the_next_reply(warden, aws, minio):
+    # The AWS CLI's own botocore, which keeps the state of an `Expect` that got no `100 Continue`.
+    code = """import awscli, botocore.session, io, sys
+s3 = botocore.session.get_session().create_client("s3", endpoint_url=sys.argv[1])
+for body in [b"", b"text"]:
+    print(s3.put_object(Bucket="bucket", Key="in-turn", Body=io.BytesIO(body))["ETag"])"""
+    done = warden.run("exec", "--", "/usr/bin/python3", "-c", code, minio.url)
+    assert len(set(done.stdout.split())) == 2

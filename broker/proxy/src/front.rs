@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use http::header::{CONNECTION, HOST, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TRANSFER_ENCODING, UPGRADE};
+use http::header::{CONNECTION, EXPECT, HOST, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TRANSFER_ENCODING, UPGRADE};
 use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderValue, Method, Request, StatusCode};
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
@@ -58,9 +58,17 @@ fn serve(
 ) -> Pin<Box<dyn Future<Output = ()> + Send>> {
     let connection = Arc::new(Connection { run, inside, heads: HeadWatch::default(), keyless: Keyless::default() });
     let stream = TokioIo::new(connection.heads.on(stream));
-    let service = service_fn(move |request| {
+    let service = service_fn(move |request: Request<Incoming>| {
         let connection = connection.clone();
-        async move { Ok::<_, Infallible>(connection.answer(request).await) }
+        async move {
+            // hyper sends no `100 Continue` for an empty body. The AWS CLI then misreads the connection's next reply.
+            let must_close = request.headers().contains_key(EXPECT) && request.body().is_end_stream();
+            let mut response = connection.answer(request).await;
+            if must_close {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(response)
+        }
     });
     Box::pin(async move {
         let mut server = http1::Builder::new();
