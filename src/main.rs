@@ -7,6 +7,7 @@ mod context;
 mod desk;
 mod directories;
 mod doctor;
+mod door;
 mod edit;
 mod exec;
 mod logging;
@@ -23,6 +24,7 @@ mod terminal;
 mod unconfirmed;
 mod web;
 mod wrap;
+mod writable;
 
 use std::process::ExitCode;
 

@@ -1,8 +1,8 @@
-//! Which presets still need the owner's yes.
+//! Which presets and profiles still need the owner's yes.
 
 use admin::Admin;
 use anyhow::Result;
-use policy::Approval;
+use policy::{Approval, Profile};
 use vault::Catalog;
 
 /// The presets that could be called and whose seal does not hold.
@@ -15,4 +15,14 @@ pub fn unconfirmed(admin: &Admin<'_>, catalog: &Catalog) -> Result<Vec<String>> 
         }
     }
     Ok(names)
+}
+
+pub fn unconfirmed_profiles<'a>(admin: &Admin<'_>, catalog: &'a Catalog) -> Result<Vec<&'a Profile>> {
+    let mut profiles = Vec::new();
+    for profile in &catalog.profiles {
+        if !admin.is_profile_sealed(profile)? {
+            profiles.push(profile);
+        }
+    }
+    Ok(profiles)
 }

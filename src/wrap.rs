@@ -4,11 +4,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use nix::unistd::{AccessFlags, access};
 use policy::Server;
+use protocol::text::{some_of, visible};
 use toml_edit::{Array, Table, value};
-use vault::WrappedServer;
+use vault::{Catalog, WrappedServer};
 
 use crate::scan::detect::detect;
 
@@ -60,6 +61,18 @@ impl NewServer<'_> {
         }
         table
     }
+}
+
+pub fn find<'a>(catalog: &'a Catalog, name: &str) -> Result<&'a Server> {
+    if let Some(server) = catalog.servers.iter().find(|server| server.name == name) {
+        return Ok(server);
+    }
+    let about_this_server = format!("server `{name}`");
+    if let Some(problem) = catalog.warnings.iter().find(|warning| warning.starts_with(&about_this_server)) {
+        bail!("{problem}");
+    }
+    let names = some_of(catalog.servers.iter().map(|server| &server.name), 20);
+    bail!("there is no server `{}`. Servers: {names}", visible(name))
 }
 
 pub fn resolve(server: &Server) -> Result<WrappedServer<'_>> {

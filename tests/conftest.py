@@ -8,7 +8,9 @@ import pytest
 
 from support import servers
 from support.common import http_preset
+from support.confined import Owner, install_binary
 from support.desktop import Bus, Display, Notifications
+from support.programs import program_preset
 from support.telegram import Telegram
 from support.upstream import Proxy, Upstream
 from support.warden import PrivateKeyring, Warden
@@ -85,6 +87,19 @@ def telegram():
 def agent(warden, upstream):
     """A session whose preset `api` allows GET and POST below /ok with no prompt."""
     return warden.set_up(http_preset(upstream.url)).serve()
+
+
+@pytest.fixture(scope="session")
+def installed():
+    with tempfile.TemporaryDirectory(prefix="warden-bin-") as directory:
+        yield install_binary(Path(directory))
+
+
+@pytest.fixture
+def owner(home, installed, upstream):
+    """An ordinary user with a project, whose preset `api` gives programs API_KEY."""
+    with closing(Owner(home, installed)) as owner:
+        yield owner.set_up(program_preset(upstream))
 
 
 def shared(server):

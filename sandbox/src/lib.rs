@@ -4,6 +4,7 @@
 
 pub mod descriptors;
 pub mod environment;
+mod grants;
 pub mod probe;
 pub mod spawn;
 pub mod stand_in;
@@ -14,9 +15,10 @@ mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
 
+pub use grants::{Grants, Kernel};
 #[cfg(target_os = "linux")]
-pub use linux::{confine_vault, harden, prepare_broker, seal_broker, seal_proxy};
+pub use linux::{command, confine_vault, harden, prepare_broker, seal_broker, seal_proxy};
 #[cfg(target_os = "macos")]
-pub use macos::{confine_vault, harden, prepare_broker, seal_broker, seal_proxy};
+pub use macos::{command, confine_vault, harden, prepare_broker, seal_broker, seal_proxy};
 pub use spawn::exit;
 pub use walls::{FileWall, NoFilter, VaultAccess};

@@ -53,3 +53,44 @@ pub fn confine_vault(_access: &VaultAccess) -> Result<(FileWall, Result<(), NoFi
     harden()?;
     Ok((FileWall::Missing, Ok(())))
 }
+
+/// `exec --confine` is for Linux alone, so there are never any walls here.
+pub mod command {
+    use std::process::{Child, Command};
+
+    use anyhow::{Result, bail};
+    use nix::unistd::Pid;
+
+    use crate::grants::{Grants, Kernel};
+
+    const MISSING: &str = "macOS has no Landlock and no seccomp. Run the agent on Linux, or the vault as a service";
+
+    #[derive(Clone)]
+    pub enum Walls {}
+
+    impl Walls {
+        pub fn build(_: &Grants) -> Result<Self> {
+            bail!(MISSING)
+        }
+
+        pub fn spawn(&self, _: Command) -> std::io::Result<Child> {
+            match *self {}
+        }
+    }
+
+    pub fn check_kernel() -> Result<Kernel> {
+        bail!(MISSING)
+    }
+
+    pub fn listen_out_of_reach(_: &str) -> Result<std::os::unix::net::UnixListener> {
+        bail!(MISSING)
+    }
+
+    pub fn adopt_orphans() -> Result<()> {
+        bail!(MISSING)
+    }
+
+    pub fn end_leftovers(_: &[Pid]) -> Result<usize> {
+        bail!(MISSING)
+    }
+}

@@ -35,7 +35,8 @@ pub fn bare_peer(arguments: &[OsString]) -> Result<(Child, UnixStream)> {
     Ok((child.context(CANNOT_START)?, ours))
 }
 
-fn peer_command(socket: OwnedFd, arguments: &[OsString]) -> Result<Command> {
+/// What [`peer_on`] starts.
+pub fn peer_command(socket: OwnedFd, arguments: &[OsString]) -> Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
     command.args(arguments).stdin(socket).stdout(Stdio::null());
     Ok(command)
@@ -69,7 +70,13 @@ pub fn peer_running(arguments: &[OsString], run: impl FnOnce() -> Result<()>) ->
 
 /// The socket that [`peer`] gave this process. Closes whatever else was inherited by accident.
 pub fn parent() -> Result<UnixStream> {
-    close_from(3);
+    close_from(3, None);
+    socket(io::stdin().as_fd().try_clone_to_owned()?)
+}
+
+/// As [`parent`], for a fork that was meant to inherit `kept`.
+pub fn parent_keeping(kept: impl AsFd) -> Result<UnixStream> {
+    close_from(3, Some(kept.as_fd().as_raw_fd()));
     socket(io::stdin().as_fd().try_clone_to_owned()?)
 }
 
@@ -88,7 +95,7 @@ pub fn become_broker(arguments: &[OsString], vault: UnixStream) -> anyhow::Error
 
 /// The socket that [`become_broker`] left. Call it once, before anything is opened.
 pub fn vault() -> Result<UnixStream> {
-    close_from(BROKER_SOCKET + 1);
+    close_from(BROKER_SOCKET + 1, None);
     // SAFETY: `fcntl` only asks whether the descriptor is open.
     ensure!(unsafe { libc::fcntl(BROKER_SOCKET, libc::F_GETFD) } >= 0, "only `mcp-warden mcp` starts this process");
     // SAFETY: it is open, and was inherited, so nothing in this process owns it.
@@ -118,14 +125,14 @@ fn socket(descriptor: OwnedFd) -> Result<UnixStream> {
     Ok(descriptor.into())
 }
 
-fn close_from(first: RawFd) {
+fn close_from(first: RawFd, kept: Option<RawFd>) {
     crate::environment::assert_single_threaded();
     let listing = std::fs::read_dir(if cfg!(target_os = "linux") { "/proc/self/fd" } else { "/dev/fd" });
     let open: Vec<RawFd> = match listing {
         Ok(entries) => entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect(),
         Err(_) => (first..1024).collect(),
     };
-    for descriptor in open.into_iter().filter(|descriptor| *descriptor >= first) {
+    for descriptor in open.into_iter().filter(|descriptor| *descriptor >= first && Some(*descriptor) != kept) {
         // SAFETY: this runs at start-up on the only thread, when no Rust value that is still in use owns a descriptor.
         unsafe { libc::close(descriptor.as_raw_fd()) };
     }

@@ -1,7 +1,8 @@
 //! Standing in for a child: whoever started this process sees the child's signals, stops and end as ours.
 
 use std::ffi::{c_int, c_void};
-use std::process::Child;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
 use std::sync::atomic::{AtomicI32, Ordering};
 
 use anyhow::Result;
@@ -22,6 +23,12 @@ const PASSED_ON: [Signal; 10] = [
     Signal::SIGCONT,
 ];
 
+/// Other threads wait for their own children.
+#[cfg(target_os = "linux")]
+const OF_THIS_THREAD: c_int = libc::__WNOTHREAD;
+#[cfg(not(target_os = "linux"))]
+const OF_THIS_THREAD: c_int = 0;
+
 /// 0 once it has ended, when its number may be another process's.
 static CHILD: AtomicI32 = AtomicI32::new(0);
 
@@ -30,7 +37,7 @@ pub enum Ending {
     Killed(c_int),
 }
 
-/// Passes signals on and stops when the child does, until it ends.
+/// Passes signals on and stops when the child does, until it ends. This thread's other children are reaped meanwhile.
 pub fn wait_for(child: &Child) -> Result<Ending> {
     let child = i32::try_from(child.id())?;
     CHILD.store(child, Ordering::SeqCst);
@@ -42,8 +49,9 @@ pub fn wait_for(child: &Child) -> Result<Ending> {
     loop {
         let mut status = 0;
         // SAFETY: `status` outlives the call. nix's own `waitpid` fails on a signal that it has no name for.
-        match Errno::result(unsafe { libc::waitpid(child, &raw mut status, libc::WUNTRACED) }) {
+        match Errno::result(unsafe { libc::waitpid(-1, &raw mut status, libc::WUNTRACED | OF_THIS_THREAD) }) {
             Err(Errno::EINTR) => continue,
+            Ok(other) if other != child => continue,
             waited => waited?,
         };
         if libc::WIFSTOPPED(status) {
@@ -97,6 +105,12 @@ impl Ending {
 /// Takes one of our own processes out of the terminal's reach, so that Ctrl-C is the command's alone.
 pub fn leave_the_terminal() -> Result<Pid> {
     Ok(nix::unistd::setsid()?)
+}
+
+/// As [`leave_the_terminal`], for a program that we start.
+pub fn away_from_the_terminal(command: &mut Command) -> &mut Command {
+    // SAFETY: between fork and exec the closure makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) }
 }
 
 /// Waits for a process that `peer_running` started.

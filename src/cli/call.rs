@@ -6,6 +6,7 @@ use protocol::json::is_container;
 use protocol::text::visible;
 
 use crate::context::Context;
+use crate::door::Door;
 use crate::pair::Client;
 
 #[derive(clap::Args)]
@@ -23,12 +24,16 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn run(self, context: impl FnOnce() -> Result<Context>) -> Result<()> {
-        let mut client = match &self.connect {
-            Some(service) => {
+    pub fn run(self, door: Option<Door>, context: impl FnOnce() -> Result<Context>) -> Result<()> {
+        let mut client = match (&self.connect, door) {
+            (Some(service), _) => {
                 Client::start_with(["mcp".as_ref(), "--connect".as_ref(), service.as_os_str()], "mcp-warden call")?
             }
-            None => Client::start(&context()?.home, "mcp-warden call")?,
+            (None, Some(door)) => Client::start_with(
+                ["--config-dir".as_ref(), door.config_dir.as_os_str(), "mcp".as_ref()],
+                "mcp-warden call",
+            )?,
+            (None, None) => Client::start(&context()?.home, "mcp-warden call")?,
         };
         let answer = client.call(&self.tool, &Json::object(self.arguments))?;
         let result = answer.map_err(|message| anyhow::anyhow!(visible(&message)))?;

@@ -2,15 +2,17 @@
 
 use std::convert::Infallible;
 use std::ffi::OsString;
+use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use state::home::Home;
 
-use crate::exec::{self, Environment, Options};
+use crate::exec::{self, Environment, Options, Wishes};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  mcp-warden exec -- git push origin agent/fix\n  \
-    mcp-warden exec --preset openai-chat --only-presets -- pytest")]
+    mcp-warden exec --preset openai-chat --only-presets -- pytest\n  \
+    mcp-warden exec --confine -- claude")]
 pub struct Exec {
     /// Serve only this preset. Repeat it for several [default: every preset with `env` or `git`]
     #[arg(long, value_name = "NAME")]
@@ -18,6 +20,24 @@ pub struct Exec {
     /// Refuse other hosts, and requests with no placeholder
     #[arg(long)]
     only_presets: bool,
+    /// Keep the command from every key, and from writing outside the current directory. Linux only
+    #[arg(long)]
+    confine: bool,
+    /// Let it read this too. Repeat it for several
+    #[arg(long, value_name = "PATH", requires = "confine")]
+    allow_read: Vec<PathBuf>,
+    /// Let it read and write this too, or connect to this socket. Repeat it for several
+    #[arg(long, value_name = "PATH", requires = "confine")]
+    allow_write: Vec<PathBuf>,
+    /// claude, codex, gemini, or one from the config [default: by the command's name]
+    #[arg(long, value_name = "NAME", requires = "confine")]
+    profile: Option<String>,
+    /// Keep this variable although it looks like a secret. Repeat it for several
+    #[arg(long, value_name = "NAME", requires = "confine")]
+    pass_env: Vec<String>,
+    /// Print what it could read and write, and run nothing
+    #[arg(long, requires = "confine")]
+    dry_run: bool,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     words: Vec<OsString>,
@@ -26,7 +46,18 @@ pub struct Exec {
 impl Exec {
     /// `environment` is this process's, before anything was taken out of it.
     pub fn run(self, home: &Home, environment: Environment) -> Result<Infallible> {
-        let options = Options { presets: self.preset, only_presets: self.only_presets, words: self.words };
+        ensure!(
+            self.pass_env.iter().all(|name| !name.contains('=')),
+            "--pass-env takes a variable's name, never its value. Export the variable, and give its name"
+        );
+        let confine = self.confine.then_some(Wishes {
+            read: self.allow_read,
+            write: self.allow_write,
+            profile: self.profile,
+            pass_env: self.pass_env,
+            dry_run: self.dry_run,
+        });
+        let options = Options { presets: self.preset, only_presets: self.only_presets, words: self.words, confine };
         exec::run(home, &options, environment)
     }
 }

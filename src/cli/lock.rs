@@ -7,6 +7,7 @@ use state::store::store_kind;
 
 use super::service::USUAL_SOCKET;
 use crate::context::Context;
+use crate::door::Door;
 use crate::output::{warn, warn_of_each};
 
 #[derive(clap::Args)]
@@ -21,11 +22,12 @@ pub struct Lock {
 }
 
 impl Lock {
-    pub fn run(self, context: impl FnOnce() -> Result<Context>) -> Result<()> {
+    pub fn run(self, door: Option<Door>, context: impl FnOnce() -> Result<Context>) -> Result<()> {
         let reason = self.reason.unwrap_or_default();
-        match &self.connect {
-            Some(service) => drop(crate::pair::remote::ask(service, Operation::Lock { reason })?),
-            None => lock_here(&context()?.home, &reason)?,
+        match (&self.connect, door) {
+            (Some(service), _) => drop(crate::pair::remote::ask(service, Operation::Lock { reason })?),
+            (None, Some(door)) => drop(door.ask(Operation::Lock { reason })?),
+            (None, None) => lock_here(&context()?.home, &reason)?,
         }
         eprintln!(
             "Locked. Calls under way have been ended, and every server refuses new ones. `mcp-warden unlock` ends it."

@@ -22,14 +22,19 @@ mod values;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser, Subcommand};
 use state::home::Home;
 
 use crate::context::Context;
 use crate::directories::config_dir;
+use crate::door::Door;
 use crate::pair;
 use crate::terminal::Tty;
+use crate::writable::Writable;
+
+const NOT_INSIDE: &str = "this runs inside `mcp-warden exec --confine`, where only `mcp`, `run`, `call`, `status` and `lock` \
+    reach the vault. The user must run it in another terminal";
 
 /// A local credential broker: AI agents use your keys over MCP and never see them
 #[derive(Parser)]
@@ -154,7 +159,11 @@ enum Command {
 
 impl Cli {
     pub fn run(self) -> Result<ExitCode> {
-        let home = || Home::open(&config_dir(self.config_dir.clone())?);
+        let door = || config_dir(self.config_dir.clone()).ok().and_then(Door::find);
+        let home = || {
+            ensure!(door().is_none(), NOT_INSIDE);
+            Home::open(&config_dir(self.config_dir.clone())?)
+        };
         let context = || {
             sandbox::environment::end_on_broken_pipe();
             anyhow::Ok(Context { home: home()?, terminal: Tty::find() })
@@ -165,15 +174,18 @@ impl Cli {
         let environment = crate::exec::Environment::of_this_process();
         sandbox::environment::forget_network_variables();
         match self.command {
-            Command::Mcp { connect: None } => match pair::launch(&home()?)? {},
+            Command::Mcp { connect: None } => match door() {
+                Some(door) => match door.become_broker()? {},
+                None => match pair::launch(&home()?)? {},
+            },
             Command::Mcp { connect: Some(service) } => match pair::launch_for(&service)? {},
             Command::Broker { log } => pair::broker(&log),
             Command::Proxy { log } => pair::proxy(&log),
-            Command::ExecVault => pair::vault_of_exec(home()?)?,
+            Command::ExecVault => pair::vault_of_exec(home()?, None)?,
             Command::Exec(exec) => match exec.run(&home()?, environment)? {},
             Command::Vault => pair::vault(home()?)?,
-            Command::Desk { files_only: true } => pair::desk(None)?,
-            Command::Desk { files_only: false } => pair::desk(Some(home()?))?,
+            Command::Desk { files_only: true } => pair::desk(None, Writable::default())?,
+            Command::Desk { files_only: false } => pair::desk(Some(home()?), Writable::default())?,
             Command::Service(service) => service.run(home)?,
             Command::Probe { role, attempt, file } => match sandbox::probe::run(&role, &attempt, &file)? {},
             Command::Demo => demo::run()?,
@@ -189,10 +201,13 @@ impl Cli {
             Command::Scan(scan) => return scan.run(),
             Command::Import(import) => import.run(&context()?)?,
             Command::Server(server) => server.run(&context()?)?,
-            Command::Run { name } => server::run(&context()?, &name)?,
-            Command::Call(call) => call.run(context)?,
+            Command::Run { name } => match door() {
+                Some(door) => match door.stand_in_for_server(&name)? {},
+                None => server::run(&context()?, &name)?,
+            },
+            Command::Call(call) => call.run(door(), context)?,
             Command::Audit(audit) => return audit.run(&context()?),
-            Command::Status(status) => status.run(context)?,
+            Command::Status(status) => status.run(door(), context)?,
             Command::Doctor(doctor) => return doctor.run(&context()?),
             Command::Web { port } => crate::web::serve(home()?, port)?,
             Command::Completions { shell } => print_completions(shell)?,
@@ -200,7 +215,7 @@ impl Cli {
                 std::fs::create_dir_all(&directory)?;
                 clap_mangen::generate_to(public_commands(&Cli::command()), directory)?;
             }
-            Command::Lock(lock) => lock.run(context)?,
+            Command::Lock(lock) => lock.run(door(), context)?,
             Command::Unlock => lock::unlock(&context()?)?,
         }
         Ok(ExitCode::SUCCESS)

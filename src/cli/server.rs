@@ -3,8 +3,8 @@
 use std::io::{BufRead, IsTerminal};
 
 use admin::{Admin, Terminal};
-use anyhow::{Context as _, Result, bail, ensure};
-use protocol::text::{some_of, visible};
+use anyhow::{Context as _, Result, ensure};
+use protocol::text::visible;
 use secrecy::SecretString;
 use vault::Catalog;
 use vault::owner::Channel;
@@ -70,7 +70,7 @@ impl Server {
             Self::Confirm { name } => {
                 let catalog = Catalog::read(&context.home)?;
                 let admin = context.admin()?;
-                let wrapped = wrap::resolve(find(&catalog, &name)?)?;
+                let wrapped = wrap::resolve(wrap::find(&catalog, &name)?)?;
                 if !admin.is_server_sealed(&wrapped)? {
                     admin.confirm_server(&wrapped)?;
                 }
@@ -114,7 +114,7 @@ impl Add {
         let after = edit.after()?;
         let admin = context.admin_with_store()?;
         let mut secrets = Secrets::JustGiven;
-        for (variable, secret) in self.env.iter().zip(find(&after, &self.name)?.secrets()) {
+        for (variable, secret) in self.env.iter().zip(wrap::find(&after, &self.name)?.secrets()) {
             if admin.has_secret(&secret)? {
                 secrets = Secrets::AlreadyStored;
             } else {
@@ -150,7 +150,7 @@ pub enum Secrets {
 /// Where there is nobody to ask, a server whose secrets were only just handed over is sealed at once.
 pub fn after_wrapping(context: &Context, admin: &Admin<'_>, name: &str, secrets: Secrets) -> Result<()> {
     let catalog = Catalog::read(&context.home)?;
-    match wrap::resolve(find(&catalog, name)?) {
+    match wrap::resolve(wrap::find(&catalog, name)?) {
         Err(error) => warn(format!("{error:#}")),
         Ok(wrapped) if admin.is_server_sealed(&wrapped)? => {}
         Ok(wrapped) if secrets == Secrets::JustGiven && admin.channel() == Channel::Unguarded => {
@@ -163,18 +163,6 @@ pub fn after_wrapping(context: &Context, admin: &Admin<'_>, name: &str, secrets:
 
 pub fn run(context: &Context, name: &str) -> Result<()> {
     let catalog = Catalog::read(&context.home)?;
-    let server = find(&catalog, name)?;
+    let server = wrap::find(&catalog, name)?;
     match context.admin()?.run_server(&wrap::resolve(server)?, wrap::inherited(server))? {}
-}
-
-fn find<'a>(catalog: &'a Catalog, name: &str) -> Result<&'a policy::Server> {
-    if let Some(server) = catalog.servers.iter().find(|server| server.name == name) {
-        return Ok(server);
-    }
-    let about_this_server = format!("server `{name}`");
-    if let Some(problem) = catalog.warnings.iter().find(|warning| warning.starts_with(&about_this_server)) {
-        bail!("{problem}");
-    }
-    let names = some_of(catalog.servers.iter().map(|server| &server.name), 20);
-    bail!("there is no server `{}`. Servers: {names}", visible(name))
 }

@@ -1,13 +1,15 @@
 //! `status`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
+use protocol::operation::Operation;
 use serde_json::json;
 use vault::Catalog;
 
 use super::values::Format;
 use crate::context::Context;
+use crate::door::Door;
 use crate::output::{warn, warn_of_each};
 use crate::setup::describe_store;
 use crate::status::{counted, lock_line, servers, waiting_calls};
@@ -25,15 +27,16 @@ pub struct Status {
 }
 
 impl Status {
-    pub fn run(self, context: impl FnOnce() -> Result<Context>) -> Result<()> {
-        match &self.connect {
-            Some(service) => self.show_service(service),
-            None => self.show_local(&context()?),
+    pub fn run(self, door: Option<Door>, context: impl FnOnce() -> Result<Context>) -> Result<()> {
+        match (&self.connect, door) {
+            (Some(service), _) => self.show_answer(crate::pair::remote::ask(service, Operation::Status)?),
+            (None, Some(door)) => self.show_answer(door.ask(Operation::Status)?),
+            (None, None) => self.show_local(&context()?),
         }
     }
 
-    fn show_service(&self, service: &Path) -> Result<()> {
-        let mut status = crate::pair::remote::ask(service, protocol::operation::Operation::Status)?;
+    /// Of a vault whose files we cannot read.
+    fn show_answer(&self, mut status: serde_json::Value) -> Result<()> {
         status["locked"] = (!status["lock"].is_null()).into();
         match self.format {
             Format::Json => println!("{status:#}"),

@@ -19,6 +19,7 @@ use super::files::{self, Download};
 use super::question::{Question, Ticket};
 use super::telegram::Telegram;
 use super::{command, desktop};
+use crate::writable::Writable;
 
 /// How long closing the last prompts may take.
 const FAREWELL: Duration = Duration::from_millis(900);
@@ -30,6 +31,8 @@ type MaybeBot = Result<Arc<Telegram>, String>;
 struct Desk {
     /// `None` for the desk of a service's caller, which only opens files.
     home: Option<Home>,
+    /// By the confined command whose vault this is.
+    writable: Writable,
     vault: Sender<FromDesk>,
     descriptors: UnixStream,
     bot: MaybeBot,
@@ -41,22 +44,23 @@ struct Desk {
     downloads: HashMap<String, Download>,
 }
 
-pub fn serve(home: Option<Home>, socket: UnixStream) -> Result<()> {
+pub fn serve(home: Option<Home>, writable: Writable, socket: UnixStream) -> Result<()> {
     sandbox::harden()?;
     let descriptors = descriptors::receive(&socket)?.into();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(async {
         let (vault, messages) = channel::open(socket)?;
-        Desk::new(home, vault, descriptors).serve(messages).await
+        Desk::new(home, writable, vault, descriptors).serve(messages).await
     });
     runtime.shutdown_background();
     served
 }
 
 impl Desk {
-    fn new(home: Option<Home>, vault: Sender<FromDesk>, descriptors: UnixStream) -> Self {
+    fn new(home: Option<Home>, writable: Writable, vault: Sender<FromDesk>, descriptors: UnixStream) -> Self {
         Self {
             home,
+            writable,
             vault,
             descriptors,
             bot: Err("the vault has not yet read the bot's token".to_owned()),
@@ -118,8 +122,9 @@ impl Desk {
             }
             Task::Run(command) => {
                 let (_, pipes) = descriptors::receive_with_byte(&self.descriptors)?;
+                let writable = self.writable.clone();
                 self.tasks.spawn(async move {
-                    let ended = command::run(command, pipes, &ticket.closed).await;
+                    let ended = command::run(command, &writable, pipes, &ticket.closed).await;
                     ticket.reply(ended.map(|()| Answer::Done));
                 });
             }

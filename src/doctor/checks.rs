@@ -16,7 +16,7 @@ use super::report::{Level, Report};
 use super::walls;
 use crate::context::Context;
 use crate::setup::{UNGUARDED, describe_store};
-use crate::unconfirmed::unconfirmed;
+use crate::unconfirmed::{unconfirmed, unconfirmed_profiles};
 
 pub const GUESSABLE: &str = "is short or common enough to be guessed. It is redacted wherever it turns up in a result, \
     so the mark shows an agent what it is. Replace it with a long, random one";
@@ -52,6 +52,7 @@ pub fn check_all(context: &Context) -> Report {
     }
     let is_waived = catalog.is_some_and(|catalog| catalog.allow_missing_seccomp);
     walls::check(&mut report, home, if is_waived { Level::Warning } else { Level::Broken });
+    walls::check_confining(&mut report);
     report
 }
 
@@ -143,6 +144,9 @@ fn seals(report: &mut Report, admin: &Admin<'_>, catalog: &Catalog) {
                 .warn("seals", format!("server `{name}` is new or changed. Run `mcp-warden server confirm {name}`")),
             Err(error) => report.broken("config", format!("{error:#}")),
         }
+    }
+    for profile in unconfirmed_profiles(admin, catalog).unwrap_or_default() {
+        report.warn("seals", format!("profile `{}` is new or changed. Run `mcp-warden preset confirm`", profile.name));
     }
     for warning in admin.warnings(catalog) {
         report.warn("seals", warning);

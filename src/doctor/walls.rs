@@ -30,6 +30,17 @@ pub fn check(report: &mut Report, home: &Home, of_a_fault: Level) {
     }
 }
 
+/// Nothing else needs it, so its absence is no fault.
+pub fn check_confining(report: &mut Report) {
+    match sandbox::command::check_kernel() {
+        Ok(kernel) if kernel.guards_socket_paths => report.ok("confine", "`exec --confine` is available"),
+        Ok(_) => {
+            report.ok("confine", "`exec --confine` is available. Before Linux 7.1 its command has no Unix sockets")
+        }
+        Err(missing) => report.warn("confine", format!("`exec --confine` is not available: {missing}")),
+    }
+}
+
 fn attempt(home: &Home, word: &str) -> Option<ExitStatus> {
     let mut child = Command::new(std::env::current_exe().ok()?);
     child.args(["__probe", "broker", word]).arg(home.dir()).stderr(Stdio::null()).status().ok()

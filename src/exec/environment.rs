@@ -26,6 +26,7 @@ const TRUST_VARIABLES: [&str; 10] = [
 const OWN_TRUST_VARIABLES: [&str; 2] = ["npm_config_cafile", "nix_ssl_cert_file"];
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 
+#[derive(Clone)]
 pub struct Environment(BTreeMap<OsString, OsString>);
 
 impl Environment {
@@ -49,6 +50,16 @@ impl Environment {
 
     pub(super) fn set(&mut self, name: &str, value: impl Into<OsString>) {
         self.0.insert(name.into(), value.into());
+    }
+
+    /// npm reads its variables in any letter case.
+    pub(super) fn set_in_every_case(&mut self, name: &str, value: &OsStr) {
+        self.set(name, value);
+        self.replace(&[name], value);
+    }
+
+    pub(super) fn remove(&mut self, name: &OsStr) {
+        self.0.remove(name);
     }
 
     pub(super) fn use_proxy(&mut self, url: &str, presets: &[ServedPreset], only_presets: bool) {

@@ -4,6 +4,8 @@
 //! carry no key, and stands in for the command.
 
 mod certificates;
+mod confine;
+mod confined_run;
 mod dialer;
 mod environment;
 mod git;
@@ -11,5 +13,6 @@ mod placeholders;
 mod run;
 mod served;
 
+pub use confine::Wishes;
 pub use environment::Environment;
 pub use run::{Options, run};

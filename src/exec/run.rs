@@ -12,20 +12,25 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::socket::{setsockopt, sockopt};
+use nix::unistd::Pid;
 use protocol::exec::{FromProxy, Setup, ToProxy};
 use protocol::limits::NAME_BYTES;
 use protocol::text::{prefix, visible};
+use sandbox::command::Walls;
 use sandbox::stand_in::{self, Ending};
 use state::home::Home;
 use vault::Catalog;
 
 use super::certificates::{self, Authority};
+use super::confine::{self, Plan, Wishes};
+use super::confined_run::ConfinedRun;
 use super::dialer::{Dialer, Routes};
 use super::environment::Environment;
 use super::git;
 use super::placeholders::random_hex;
 use super::served::Served;
-use crate::pair;
+use crate::output::warn_of_each;
+use crate::pair::{self, ForConfined};
 
 /// As shells have them.
 const CANNOT_RUN: i32 = 126;
@@ -37,30 +42,69 @@ pub struct Options {
     pub only_presets: bool,
     /// The command and its arguments.
     pub words: Vec<OsString>,
+    pub confine: Option<Wishes>,
 }
 
-pub fn run(home: &Home, options: &Options, environment: Environment) -> Result<Infallible> {
-    let served = Served::choose(&Catalog::read(home)?, &options.presets)?;
+pub fn run(home: &Home, options: &Options, user: Environment) -> Result<Infallible> {
+    let catalog = Catalog::read(home)?;
+    let served = Served::choose(&catalog, &options.presets)?;
+    let Some(wishes) = &options.confine else {
+        served.check_not_empty(&catalog)?;
+        run_with_peers(home, options, served, &user, None)?.repeat();
+    };
+    let mut plan = Plan::make(home, &catalog, wishes, &options.words[0], &user)?;
+    // These get placeholders, which is no loss.
+    plan.dropped.retain(|name| !served.variables.contains_key(name));
+    if wishes.dry_run {
+        warn_of_each(&plan.warnings);
+        confine::print(&plan, options.only_presets);
+        drop(plan);
+        sandbox::exit(0);
+    }
+    let confined = ConfinedRun::prepare(home, plan, &user)?;
+    run_with_peers(home, options, served, &user, Some(confined))?.repeat()
+}
+
+fn run_with_peers(
+    home: &Home,
+    options: &Options,
+    served: Served,
+    user: &Environment,
+    confined: Option<(ConfinedRun, ForConfined)>,
+) -> Result<Ending> {
+    let (mut confined, for_vault) = confined.unzip();
     // The vault is forked first, so that it never holds the certificate's key or the proxy's login.
     let vault_arguments = pair::arguments_of("__exec-vault", home);
-    let (vault, to_vault) = sandbox::spawn::peer_running(&vault_arguments, || pair::vault_of_exec(home.clone()))?;
+    let (vault, to_vault) =
+        sandbox::spawn::peer_running(&vault_arguments, || pair::vault_of_exec(home.clone(), for_vault))?;
     let (mut broker, to_broker) = sandbox::spawn::bare_peer(&["__proxy".into(), pair::log_argument()])?;
-    let ending = set_up_and_run(options, served, environment, to_broker, to_vault);
+    let ending = set_up_and_run(options, served, user, confined.as_mut(), to_broker, to_vault);
+    if let Some(confined) = &confined {
+        confined.end_leftovers(&[vault, Pid::from_raw(broker.id().cast_signed())]);
+    }
     // It holds nothing. The vault sees it go, puts every open call on record, and ends.
-    let _ = broker.kill();
-    let _ = broker.wait();
+    if matches!(broker.try_wait(), Ok(None)) {
+        let _ = broker.kill();
+        let _ = broker.wait();
+    }
     stand_in::wait_for_peer(vault);
-    ending?.repeat()
+    if let Some(confined) = confined {
+        confined.report_changes();
+    }
+    ending
 }
 
 fn set_up_and_run(
     options: &Options,
     served: Served,
-    mut environment: Environment,
+    user: &Environment,
+    confined: Option<&mut ConfinedRun>,
     broker: UnixStream,
     vault: UnixStream,
 ) -> Result<Ending> {
+    let mut environment = confined.as_ref().map_or(user, |confined| &confined.plan.environment).clone();
     let listener = listen()?;
+    let port = listener.local_addr()?.port();
     let login = format!("warden:{}", random_hex(32));
     let proxy_url = format!("http://{login}@{}", listener.local_addr()?);
     let authority = Authority::for_hosts_of(&served.presets)?;
@@ -71,7 +115,7 @@ fn set_up_and_run(
     sandbox::descriptors::send_with_byte(&broker, 0, &descriptors)?;
     drop(descriptors);
 
-    let routes = (!options.only_presets).then(|| Routes::of(&environment));
+    let routes = (!options.only_presets).then(|| Routes::of(user));
     environment.use_proxy(&proxy_url, &served.presets, options.only_presets);
     environment.trust(bundle.path());
     git::configure(&mut environment, &served.git_hosts, &proxy_url)?;
@@ -85,8 +129,10 @@ fn set_up_and_run(
         presets: served.presets,
         identity: authority.map(|authority| authority.identity),
     };
+    let walls = confined.map(|run| run.raise_walls(port, options.only_presets, bundle.path(), &environment));
+    let walls = walls.transpose().context("the command cannot be confined, so it was not run")?;
     start_serving(broker, setup, connections, routes)?;
-    run_command(&options.words, &environment)
+    run_command(&options.words, &environment, walls.as_ref())
 }
 
 fn listen() -> Result<TcpListener> {
@@ -112,10 +158,15 @@ fn start_serving(broker: UnixStream, setup: Setup, connections: UnixStream, rout
     Ok(())
 }
 
-fn run_command(words: &[OsString], environment: &Environment) -> Result<Ending> {
+fn run_command(words: &[OsString], environment: &Environment, walls: Option<&Walls>) -> Result<Ending> {
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).env_clear().envs(environment.variables());
-    match sandbox::spawn::ends_with_us(&mut command).spawn() {
+    sandbox::spawn::ends_with_us(&mut command);
+    let started = match walls {
+        Some(walls) => walls.spawn(command),
+        None => command.spawn(),
+    };
+    match started {
         Ok(child) => {
             // Only now, since the command would inherit the limits.
             sandbox::harden()?;

@@ -30,7 +30,7 @@ struct Usable<'a> {
 impl Served {
     /// With no `names`, every preset that has `env` or `git`.
     pub fn choose(catalog: &Catalog, names: &[String]) -> Result<Self> {
-        let chosen = if names.is_empty() { all_usable(catalog)? } else { named(catalog, names)? };
+        let chosen = if names.is_empty() { all_usable(catalog) } else { named(catalog, names)? };
         let network_authorities = catalog.settings.as_ref().ok().and_then(|set| set.network.ca_certificates.as_deref());
         let mut served = Self::default();
         for usable in &chosen {
@@ -40,6 +40,18 @@ impl Served {
             chosen[..index].iter().for_each(|earlier| served.empty_if_ambiguous(earlier, usable));
         }
         Ok(served)
+    }
+
+    /// For a run that is not confined, and so would do nothing without a preset.
+    pub fn check_not_empty(&self, catalog: &Catalog) -> Result<()> {
+        if self.presets.is_empty() {
+            warn_of_each(catalog.faults());
+            bail!(
+                "no preset has `env` or `git`, so there is nothing to serve. Add one with `mcp-warden preset scaffold`, \
+                 or give one a variable: mcp-warden preset set NAME env '[\"API_KEY\"]'"
+            );
+        }
+        Ok(())
     }
 
     /// With one variable at one URL, nothing in a request would say whose key is meant. The rest of the run still works.
@@ -97,16 +109,8 @@ impl<'a> Usable<'a> {
     }
 }
 
-fn all_usable(catalog: &Catalog) -> Result<Vec<Usable<'_>>> {
-    let usable: Vec<_> = catalog.presets.iter().filter_map(|loaded| Usable::of(loaded)).collect();
-    if usable.is_empty() {
-        warn_of_each(catalog.faults());
-        bail!(
-            "no preset has `env` or `git`, so there is nothing to serve. Add one with `mcp-warden preset scaffold`, \
-             or give one a variable: mcp-warden preset set NAME env '[\"API_KEY\"]'"
-        );
-    }
-    Ok(usable)
+fn all_usable(catalog: &Catalog) -> Vec<Usable<'_>> {
+    catalog.presets.iter().filter_map(|loaded| Usable::of(loaded)).collect()
 }
 
 fn named<'a>(catalog: &'a Catalog, names: &[String]) -> Result<Vec<Usable<'a>>> {

@@ -5,6 +5,7 @@ mod direct;
 pub mod remote;
 
 use std::ffi::OsString;
+use std::os::unix::net::{UnixListener, UnixStream};
 
 use anyhow::Result;
 pub use client::Client;
@@ -12,6 +13,14 @@ pub use direct::VaultLink;
 use state::home::Home;
 
 use crate::logging;
+use crate::writable::Writable;
+
+/// What the vault of `exec --confine` and its desk need besides.
+pub struct ForConfined {
+    /// For the sessions that are opened from inside.
+    pub listener: UnixListener,
+    pub writable: Writable,
+}
 
 /// Starts the vault, and then becomes the broker. It reads none of the client's input.
 pub fn launch(home: &Home) -> Result<std::convert::Infallible> {
@@ -33,7 +42,7 @@ pub fn launch_for(service: &std::path::Path) -> Result<std::convert::Infallible>
     become_broker(welcome.socket)
 }
 
-fn become_broker(socket: std::os::unix::net::UnixStream) -> Result<std::convert::Infallible> {
+pub fn become_broker(socket: UnixStream) -> Result<std::convert::Infallible> {
     Err(sandbox::spawn::become_broker(&["__broker".into(), log_argument()], socket))
 }
 
@@ -66,17 +75,23 @@ fn end_after(log_filter: &str, serve: impl FnOnce() -> Result<i32>) -> ! {
 
 pub fn vault(home: Home) -> Result<()> {
     let broker = sandbox::spawn::parent()?;
-    let (_, desk) = sandbox::spawn::peer_running(&arguments_of("__desk", &home), || desk(Some(home.clone())))?;
-    logging::start("vault", std::env::var("RUST_LOG").ok().as_deref());
-    vault::serve(&home, broker, desk)
+    vault::serve(&home, broker, start_desk(&home, Writable::default())?)
 }
 
-pub fn vault_of_exec(home: Home) -> Result<()> {
+pub fn vault_of_exec(home: Home, confined: Option<ForConfined>) -> Result<()> {
     sandbox::stand_in::leave_the_terminal()?;
-    vault(home)
+    let Some(ForConfined { listener, writable }) = confined else { return vault(home) };
+    let broker = sandbox::spawn::parent_keeping(&listener)?;
+    vault::serve_confined(&home, broker, start_desk(&home, writable)?, listener, nix::unistd::geteuid().as_raw())
 }
 
-pub fn desk(home: Option<Home>) -> Result<()> {
+fn start_desk(home: &Home, writable: Writable) -> Result<UnixStream> {
+    let (_, desk) = sandbox::spawn::peer_running(&arguments_of("__desk", home), || desk(Some(home.clone()), writable))?;
+    logging::start("vault", std::env::var("RUST_LOG").ok().as_deref());
+    Ok(desk)
+}
+
+pub fn desk(home: Option<Home>, writable: Writable) -> Result<()> {
     logging::start("desk", std::env::var("RUST_LOG").ok().as_deref());
-    crate::desk::serve(home, sandbox::spawn::parent()?)
+    crate::desk::serve(home, writable, sandbox::spawn::parent()?)
 }

@@ -1,4 +1,4 @@
-//! Reaching a vault that runs as another user.
+//! Reaching a vault that listens: a service, or that of a confined run.
 
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -19,23 +19,36 @@ pub struct Welcome {
     is_brief: bool,
 }
 
+impl Welcome {
+    pub fn for_a_session(self) -> Result<Self> {
+        ensure!(
+            !self.is_brief,
+            "this user has all the sessions that the service allows. Close a client, then try again"
+        );
+        Ok(self)
+    }
+}
+
 pub fn connect(path: &Path) -> Result<Welcome> {
-    let welcome = knock(path)?;
-    ensure!(
-        !welcome.is_brief,
-        "this user has all the sessions that the service allows. Close a client, then try again"
-    );
-    Ok(welcome)
+    knock(path)?.for_a_session()
 }
 
 pub fn ask(path: &Path, operation: Operation) -> Result<serde_json::Value> {
+    ask_on(knock(path)?.socket, operation)
+}
+
+pub fn ask_on(socket: UnixStream, operation: Operation) -> Result<serde_json::Value> {
     let client = format!("mcp-warden {}", operation.tool());
-    VaultLink::on(knock(path)?.socket)?.call(&client, operation)?.map_err(anyhow::Error::msg)
+    VaultLink::on(socket)?.call(&client, operation)?.map_err(anyhow::Error::msg)
 }
 
 fn knock(path: &Path) -> Result<Welcome> {
     let socket = UnixStream::connect(path)
         .with_context(|| format!("cannot reach the service at {}. Is it running?", path.display()))?;
+    greeted(socket)
+}
+
+pub fn greeted(socket: UnixStream) -> Result<Welcome> {
     let (greeting, mut descriptors) = sandbox::descriptors::receive_with_byte(&socket)?;
     let is_brief = greeting == Some(Greeting::Brief as u8);
     if !is_brief && greeting != Some(Greeting::Welcome as u8) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use policy::{Config, Disabled, Server, Settings};
+use policy::{Config, Disabled, Profile, Server, Settings};
 use protocol::text::{clip, some_of, visible};
 use state::files::read_text;
 use state::home::Home;
@@ -18,6 +18,7 @@ pub struct Catalog {
     pub presets: Vec<Arc<LoadedPreset>>,
     pub disabled: Vec<Disabled>,
     pub servers: Vec<Server>,
+    pub profiles: Vec<Profile>,
     /// As they are written. The ones in force are those that the owner confirmed.
     pub settings: Result<Settings, String>,
     pub allow_missing_seccomp: bool,
@@ -51,6 +52,7 @@ impl Catalog {
             presets: loaded.presets,
             disabled: [config.disabled, loaded.disabled].concat(),
             servers: config.servers,
+            profiles: config.profiles,
             settings,
             allow_missing_seccomp: config.allow_missing_seccomp,
             warnings: config.warnings,

@@ -42,7 +42,7 @@ pub use loaded_preset::LoadedPreset;
 pub use local_places::fill_in_places;
 pub use preset_call::PresetCall;
 pub use row::Heading;
-pub use serve::{serve, serve_users};
+pub use serve::{serve, serve_confined, serve_users};
 pub use session::{Caller, Session};
 pub use snapshot::confirmed_secrets;
 pub use subject::{Confirmed, Subject};

@@ -1,6 +1,6 @@
 //! The vault process, from its start to its end.
 
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -25,6 +25,24 @@ pub fn serve(home: &Home, broker: UnixStream, desk: UnixStream) -> Result<()> {
     let _until_the_end = broker.try_clone()?;
     run(home, Role::Server, DeskSockets::on(desk)?, async |vault, told_to_end| {
         frames::serve(vault, Caller::default(), broker, told_to_end).await
+    })
+}
+
+/// As [`serve`], for `exec --confine`: `user` may open further sessions for as long as that broker's lasts.
+///
+/// They are served as a service's callers are, so none has a file opened with the rights of this vault's desk.
+pub fn serve_confined(home: &Home, broker: UnixStream, desk: UnixStream, door: UnixListener, user: u32) -> Result<()> {
+    let _until_the_end = broker.try_clone()?;
+    run(home, Role::Server, DeskSockets::on(desk)?, async |vault, told_to_end| {
+        let (while_it_runs, has_ended) = tokio::sync::oneshot::channel::<()>();
+        let of_the_run = async {
+            let _held = while_it_runs;
+            frames::serve(vault, Caller::default(), broker, told_to_end).await
+        };
+        let users = [user];
+        let from_inside = service::accept(vault, door, &users, async { drop(has_ended.await) });
+        let (of_the_run, from_inside) = tokio::join!(of_the_run, from_inside);
+        of_the_run.and(from_inside)
     })
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use crate::preset::Preset;
+use crate::profile::Profile;
 use crate::server::Server;
 use crate::settings::Settings;
 use crate::stray_character::stray_character;
@@ -12,6 +13,7 @@ pub struct Config {
     pub presets: Vec<Preset>,
     pub disabled: Vec<Disabled>,
     pub servers: Vec<Server>,
+    pub profiles: Vec<Profile>,
     /// `[approval]` and `[network]` as written. The ones in force are those that the owner confirmed.
     pub settings: Result<Settings, String>,
     pub allow_missing_seccomp: bool,
@@ -32,10 +34,11 @@ impl Config {
             presets: Vec::new(),
             disabled: Vec::new(),
             servers: Vec::new(),
+            profiles: Vec::new(),
             settings: Settings::read(&mut table),
             allow_missing_seccomp: false,
             warnings: table
-                .unknown(&["preset", "server", "sandbox"])
+                .unknown(&["preset", "server", "profile", "sandbox"])
                 .map(|problem| format!("{problem}; it is ignored"))
                 .collect(),
         };
@@ -44,23 +47,35 @@ impl Config {
             config.allow_missing_seccomp = sandbox.or_default("allow_missing_seccomp")?;
         }
         config.read_presets(table.or_default("preset")?);
-        config.read_servers(table.or_default("server")?);
+        config.servers = config.read_named("server", table.or_default("server")?, Server::read);
+        match table.or_default("profile") {
+            Ok(tables) => config.profiles = config.read_named("profile", tables, Profile::read),
+            Err(problem) => config.warnings.push(format!("{problem}; it is ignored")),
+        }
         Ok(config)
     }
 
-    fn read_servers(&mut self, tables: Vec<toml::Table>) {
+    /// One with a fault is left out, with a warning.
+    fn read_named<T>(
+        &mut self,
+        kind: &str,
+        tables: Vec<toml::Table>,
+        read: fn(toml::Table) -> Result<T, String>,
+    ) -> Vec<T> {
         let uses = count_names(&tables);
+        let mut usable = Vec::new();
         for table in tables {
             let name = name_of(&table).unwrap_or_default();
-            let server = match uses.get(&name) {
-                Some(2..) => Err("more than one server has this `name`".to_owned()),
-                _ => Server::read(table),
+            let item = match uses.get(&name) {
+                Some(2..) => Err(format!("more than one {kind} has this `name`")),
+                _ => read(table),
             };
-            match server {
-                Ok(server) => self.servers.push(server),
-                Err(problem) => self.warnings.push(format!("server `{name}` is disabled: {problem}")),
+            match item {
+                Ok(item) => usable.push(item),
+                Err(problem) => self.warnings.push(format!("{kind} `{name}` is disabled: {problem}")),
             }
         }
+        usable
     }
 
     fn read_presets(&mut self, tables: Vec<toml::Table>) {

@@ -10,13 +10,13 @@ use landlock::{
 
 use crate::walls::{FileWall, VaultAccess};
 
-const NEWEST: ABI = ABI::V10;
+pub(super) const NEWEST: ABI = ABI::V10;
 
 /// Libraries that the resolver loads, its configuration, and the system's certificates.
 const SYSTEM: &[&str] = &["/etc", "/usr", "/lib", "/lib64", "/nix/store", "/var/lib/ca-certificates", "/dev/urandom"];
 /// Files that often link to another directory, where they are replaced as the network changes.
 const RESOLVER_FILES: &[&str] = &["/etc/resolv.conf", "/etc/hosts"];
-const RESOLVER_SOCKETS: &[&str] = &["/run/systemd/resolve", "/run/nscd", "/run/avahi-daemon"];
+pub(super) const RESOLVER_SOCKETS: &[&str] = &["/run/systemd/resolve", "/run/nscd", "/run/avahi-daemon"];
 
 pub(super) fn deny_everything() -> Result<FileWall> {
     let ruleset = Ruleset::default()

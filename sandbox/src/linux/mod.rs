@@ -1,5 +1,6 @@
 //! Confinement on Linux: capabilities, Landlock and seccomp.
 
+pub mod command;
 mod landlock;
 mod seccomp;
 

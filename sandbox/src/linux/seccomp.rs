@@ -70,7 +70,7 @@ const VAULT_MAY_NOT: &[c_long] = &[
 ];
 
 /// x32 programs reach the same calls under other numbers: with this bit set, and some renumbered.
-const X32_BIT: c_long = 0x4000_0000;
+pub(super) const X32_BIT: c_long = 0x4000_0000;
 /// execve, ptrace, process_vm_readv, process_vm_writev and execveat.
 const X32_RENUMBERED: [c_long; 5] = [520, 521, 539, 540, 545];
 

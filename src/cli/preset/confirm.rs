@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use admin::{Admin, Edited, Proposal};
-use anyhow::{Result, bail};
+use anyhow::{Context as _, Result, bail};
 use policy::{Approval, Preset, missing_secret};
 use state::lock::Narrowing;
 use vault::{Catalog, LoadedPreset};
@@ -11,18 +11,20 @@ use vault::{Catalog, LoadedPreset};
 use super::narrowing::tell_servers;
 use crate::context::Context;
 use crate::output::{warn, warn_of_each};
+use crate::unconfirmed::unconfirmed_profiles;
 
 const SETTINGS: &str = "the approval and network settings";
 
-/// With no names, everything that is new or changed is confirmed, the settings too.
+/// With no names, everything that is new or changed is confirmed, the settings and the profiles too.
 pub fn run(context: &Context, names: &[String]) -> Result<()> {
     let catalog = Catalog::read(&context.home)?;
     warn_of_each(catalog.all_warnings());
     for name in names {
         catalog.find(name).map_err(anyhow::Error::msg)?;
     }
-    let is_blank =
-        catalog.presets.is_empty() && catalog.settings.as_ref().is_ok_and(|settings| *settings == Default::default());
+    let is_blank = catalog.presets.is_empty()
+        && catalog.profiles.is_empty()
+        && catalog.settings.as_ref().is_ok_and(|settings| *settings == Default::default());
     if is_blank && !context.has_store()? {
         eprintln!("Nothing to confirm.");
         return Ok(());
@@ -50,10 +52,15 @@ pub fn run(context: &Context, names: &[String]) -> Result<()> {
         _ => warn_of_each(admin.warnings(&catalog)),
     }
     let broken_settings = catalog.settings.as_ref().err().filter(|_| names.is_empty());
+    let profiles = if names.is_empty() { unconfirmed_profiles(&admin, &catalog)? } else { Vec::new() };
     if !proposal.presets.is_empty() || proposal.settings.is_some() {
         ask_once(&mut admin, proposal)?;
-    } else if !has_narrowed && broken_settings.is_none() {
+    } else if !has_narrowed && broken_settings.is_none() && profiles.is_empty() {
         eprintln!("Nothing to confirm.");
+    }
+    for profile in profiles {
+        admin.confirm_profile(profile).with_context(|| format!("Not confirmed: profile `{}`", profile.name))?;
+        eprintln!("Confirmed profile `{}`.", profile.name);
     }
     match broken_settings {
         Some(problem) => bail!("Not confirmed: {SETTINGS}: {problem}"),

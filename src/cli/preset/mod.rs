@@ -56,10 +56,10 @@ pub enum Preset {
         name: String,
     },
     Test(Box<test::Test>),
-    /// Agree to presets, and to the approval and network settings, as they now are in config.toml
+    /// Agree to presets, to profiles, and to the approval and network settings, as they now are in config.toml
     #[command(after_help = "Example:\n  mcp-warden preset confirm github")]
     Confirm {
-        /// The presets [default: all that are new or changed, and the settings]
+        /// The presets [default: all that are new or changed, the profiles and the settings]
         names: Vec<String>,
     },
     /// Let a preset be used for a time, or with no end

@@ -11,6 +11,7 @@ mod consent;
 mod lock;
 mod passphrase;
 mod presets;
+mod profiles;
 mod secrets;
 mod servers;
 mod settings;

@@ -1,9 +1,10 @@
-//! What is going on now: the servers that run, and the prompts that are open.
+//! What is going on now: the servers that run, the prompts that are open, and the confined commands.
 //!
 //! Each is a file in `state/` that its process keeps locked, so one that was killed shows as dead.
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -35,6 +36,18 @@ pub struct WaitingPrompt {
     pub since: Timestamp,
     pub prompt: Prompt,
     pub on_terminal: bool,
+}
+
+/// Where a confined command finds its run. It can read no other file in `state/`.
+#[derive(Serialize, Deserialize)]
+pub struct OpenDoor {
+    pub address: SocketAddr,
+    /// It keeps other users out. It gives this one nothing that `mcp-warden mcp` and `run` would not.
+    pub token: String,
+}
+
+impl Activity for OpenDoor {
+    const DIRECTORY: &'static str = "doors";
 }
 
 impl Activity for RunningServer {
@@ -85,6 +98,9 @@ pub fn clear_up_after_the_dead(home: &Home, log: &Log) {
     for dead in all::<WaitingPrompt>(home).filter(|found| !found.is_alive) {
         remove(&path_of::<WaitingPrompt>(home, &dead.name));
     }
+    for dead in all::<OpenDoor>(home).filter(|found| !found.is_alive) {
+        remove(&path_of::<OpenDoor>(home, &dead.name));
+    }
 }
 
 /// Where `mcp-warden approve` leaves its answer to a prompt.
@@ -112,6 +128,12 @@ fn read<A: Activity>(path: &Path) -> Option<Found<A>> {
 fn remove(path: &Path) {
     let _ = fs::remove_file(path.with_extension("answer"));
     let _ = fs::remove_file(path);
+}
+
+impl Announced {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
 }
 
 impl Drop for Announced {

@@ -1,4 +1,4 @@
-//! Seals: proof that the owner confirmed a preset or a wrapped server exactly as it is.
+//! Seals: proof that the owner confirmed a preset, a wrapped server or a profile exactly as it is.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -28,7 +28,7 @@ struct Seal {
 }
 
 pub trait Sealable {
-    /// From [`preset_seal_name`] or [`server_seal_name`].
+    /// From [`preset_seal_name`], [`server_seal_name`] or [`profile_seal_name`].
     fn seal_name(&self) -> String;
     /// Of all that the seal covers.
     fn digest(&self) -> &[u8; 32];
@@ -40,6 +40,10 @@ pub fn preset_seal_name(name: &str) -> String {
 
 pub fn server_seal_name(name: &str) -> String {
     format!("server/{name}")
+}
+
+pub fn profile_seal_name(name: &str) -> String {
+    format!("profile/{name}")
 }
 
 impl Seals {

@@ -1,0 +1,141 @@
+//! The command's seccomp filters: the ways round Landlock, each with its reason.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use libc::{c_int, c_long};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+    sock_filter,
+};
+
+use crate::grants::Kernel;
+use crate::linux::seccomp::X32_BIT;
+
+const REFUSED: &[c_long] = &[
+    libc::SYS_keyctl,            // the kernel keyring, which holds an open store's key
+    libc::SYS_add_key,           // the same
+    libc::SYS_request_key,       // the same
+    libc::SYS_io_uring_setup,    // work that no filter sees
+    libc::SYS_io_uring_enter,    // the same
+    libc::SYS_io_uring_register, // the same
+    libc::SYS_bpf,               // watching other processes
+    libc::SYS_perf_event_open,   // the same
+];
+/// The bits of a socket's type that are not flags.
+const SOCKET_TYPE: c_int = 0xf;
+/// The requests that change a virtual console's keyboard all start so.
+const KEYBOARD_REQUESTS: c_int = 0x4b00;
+
+/// A test of one argument. Only its low 32 bits count, as they do for the kernel.
+#[derive(Clone, Copy)]
+enum Argument {
+    Is(u8, c_int),
+    IsNot(u8, c_int),
+    /// The argument's index, a mask, and what the masked bits are.
+    HasBits(u8, c_int, c_int),
+}
+use Argument::{HasBits, Is, IsNot};
+
+/// A call, when all of these hold.
+type Case = (c_long, Vec<Argument>);
+
+/// What fails with "Operation not permitted".
+pub(super) fn refusals(kernel: Kernel, has_one_port: bool) -> Result<BpfProgram> {
+    let known_families = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
+    let mut cases: Vec<Case> = vec![
+        // Typing into the terminal, for the shell outside to read.
+        (libc::SYS_ioctl, vec![Is(1, libc::TIOCSTI as c_int)]),
+        (libc::SYS_ioctl, vec![Is(1, libc::TIOCLINUX as c_int)]),
+        (libc::SYS_ioctl, vec![HasBits(1, !0xff, KEYBOARD_REQUESTS)]),
+        // Another process's limits, by which it could end `exec` before the comparison.
+        (libc::SYS_prlimit64, vec![IsNot(0, 0)]),
+        // Such as vsock, which leads to a virtual machine's host.
+        (libc::SYS_socket, known_families.map(|family| IsNot(0, family)).into()),
+        (libc::SYS_socket, vec![Is(0, libc::AF_NETLINK), IsNot(2, libc::NETLINK_ROUTE)]),
+        (libc::SYS_socketpair, vec![IsNot(0, libc::AF_UNIX)]),
+    ];
+    cases.extend(REFUSED.iter().map(|call| (*call, Vec::new())));
+    if !kernel.guards_socket_paths {
+        cases.extend(unix_sockets());
+    }
+    if has_one_port {
+        cases.extend(all_but_plain_tcp());
+    }
+    Ok([without_x32(), compile(cases, SeccompAction::Errno(libc::EPERM as u32))?].concat())
+}
+
+/// A connected pair stays, which event loops need. One of datagrams could still send to any path.
+fn unix_sockets() -> Vec<Case> {
+    vec![
+        (libc::SYS_socket, vec![Is(0, libc::AF_UNIX)]),
+        (libc::SYS_socketpair, vec![HasBits(1, SOCKET_TYPE, libc::SOCK_DGRAM)]),
+        (libc::SYS_socketpair, vec![HasBits(1, SOCKET_TYPE, libc::SOCK_RAW)]),
+    ]
+}
+
+/// Landlock's rule on ports holds only for TCP, and only for `connect`.
+fn all_but_plain_tcp() -> Vec<Case> {
+    let connects_by_sending = |index| vec![HasBits(index, libc::MSG_FASTOPEN, libc::MSG_FASTOPEN)];
+    let mut cases = vec![
+        (libc::SYS_sendto, connects_by_sending(3)),
+        (libc::SYS_sendmsg, connects_by_sending(2)),
+        (libc::SYS_sendmmsg, connects_by_sending(3)),
+    ];
+    for family in [libc::AF_INET, libc::AF_INET6] {
+        cases.push((libc::SYS_socket, vec![Is(0, family), IsNot(2, 0), IsNot(2, libc::IPPROTO_TCP)]));
+        // SOCK_STREAM is 1, so every other type has one of these bits.
+        cases.extend([2, 4, 8].map(|bit| (libc::SYS_socket, vec![Is(0, family), HasBits(1, bit, bit)])));
+    }
+    cases
+}
+
+/// The calls that may open a new terminal, which `terminals.rs` answers.
+pub(super) fn terminal_requests() -> Result<BpfProgram> {
+    let as_a_terminal = |index| vec![HasBits(index, libc::O_ACCMODE | libc::O_NOCTTY, libc::O_RDWR | libc::O_NOCTTY)];
+    let cases = vec![
+        (libc::SYS_ioctl, vec![Is(1, libc::TIOCGPTPEER as c_int)]),
+        (libc::SYS_openat, as_a_terminal(2)),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_open, as_a_terminal(1)),
+    ];
+    // seccompiler has no action for asking a supervisor, so another stands in for it.
+    let mut program = compile(cases, SeccompAction::Trace(0))?;
+    for instruction in &mut program {
+        if u32::from(instruction.code) == libc::BPF_RET | libc::BPF_K && instruction.k == libc::SECCOMP_RET_TRACE {
+            instruction.k = libc::SECCOMP_RET_USER_NOTIF;
+        }
+    }
+    Ok(program)
+}
+
+/// Refuses every call by its x32 number, which the rules above would not know.
+fn without_x32() -> BpfProgram {
+    let instruction = |code: u32, jf, k| sock_filter { code: code as u16, jt: 0, jf, k };
+    vec![
+        instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        instruction(libc::BPF_JMP | libc::BPF_JSET | libc::BPF_K, 1, X32_BIT as u32),
+        instruction(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32),
+    ]
+}
+
+fn compile(cases: Vec<Case>, action: SeccompAction) -> Result<BpfProgram> {
+    let mut calls: BTreeMap<c_long, Vec<SeccompRule>> = BTreeMap::new();
+    for (call, arguments) in cases {
+        let rules = calls.entry(call).or_default();
+        if !arguments.is_empty() {
+            rules.push(SeccompRule::new(arguments.into_iter().map(condition).collect::<Result<_>>()?)?);
+        }
+    }
+    Ok(SeccompFilter::new(calls, SeccompAction::Allow, action, std::env::consts::ARCH.try_into()?)?.try_into()?)
+}
+
+fn condition(argument: Argument) -> Result<SeccompCondition> {
+    let widened = |number: c_int| u64::from(number.cast_unsigned());
+    let (index, comparison, value) = match argument {
+        Is(index, value) => (index, SeccompCmpOp::Eq, value),
+        IsNot(index, value) => (index, SeccompCmpOp::Ne, value),
+        HasBits(index, mask, value) => (index, SeccompCmpOp::MaskedEq(widened(mask)), value),
+    };
+    Ok(SeccompCondition::new(index, SeccompCmpArgLen::Dword, comparison, widened(value))?)
+}

@@ -1,0 +1,39 @@
+//! Whether this kernel can put up every wall.
+
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use nix::errno::Errno;
+
+use crate::grants::Kernel;
+
+/// Linux 6.12. Signals and abstract sockets are governed from here on.
+const OLDEST_LANDLOCK: i64 = 6;
+/// Linux 7.1.
+const LANDLOCK_WITH_SOCKET_PATHS: i64 = 9;
+const ASK_FOR_VERSION: u32 = 1;
+
+/// The error names what is missing.
+pub fn check_kernel() -> Result<Kernel> {
+    // SAFETY: with this flag the call reads no memory, and only returns a number.
+    let answer = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0_usize, 0_usize, ASK_FOR_VERSION) };
+    let version = match Errno::result(answer) {
+        Ok(version) => version,
+        Err(Errno::EOPNOTSUPP) => bail!("Landlock is switched off. Add `landlock` to the kernel's `lsm=` parameter"),
+        Err(_) => bail!("this kernel, or the container that we run in, has no Landlock. Use Linux 6.12 or later"),
+    };
+    ensure!(
+        version >= OLDEST_LANDLOCK,
+        "this kernel's Landlock (version {version}) cannot guard signals and abstract sockets. Use Linux 6.12 or later"
+    );
+
+    let action = libc::SECCOMP_RET_ERRNO;
+    // SAFETY: the kernel only reads `action`, which outlives the call.
+    let answer = unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_GET_ACTION_AVAIL, 0, &raw const action) };
+    ensure!(answer == 0, "this kernel has no seccomp filters. Use one built with CONFIG_SECCOMP_FILTER");
+    ensure!(
+        Path::new("/proc/thread-self/children").exists(),
+        "/proc does not list a process's children. Mount it, on a kernel built with CONFIG_PROC_CHILDREN"
+    );
+    Ok(Kernel { guards_socket_paths: version >= LANDLOCK_WITH_SOCKET_PATHS })
+}

@@ -1,0 +1,50 @@
+//! The git repository that the current directory is in, whose parts may lie outside it.
+
+use std::path::{Path, PathBuf};
+
+use crate::writable::resolve;
+
+pub struct Repository {
+    /// The top of the working tree.
+    pub top: PathBuf,
+    /// With the objects, the hooks and the config.
+    pub git_directory: PathBuf,
+}
+
+/// The error is a warning: the run goes on, without git.
+pub fn repository_of(directory: &Path) -> Result<Option<Repository>, String> {
+    let Some(top) = directory.ancestors().find(|top| top.join(".git").symlink_metadata().is_ok()) else {
+        return Ok(None);
+    };
+    let dot_git = top.join(".git");
+    let git_directory = if dot_git.is_dir() { Some(dot_git.clone()) } else { pointed_to_by(top) };
+    match git_directory {
+        Some(git_directory) => Ok(Some(Repository { top: top.to_owned(), git_directory })),
+        None => Err(format!(
+            "{} points to a repository that does not point back, so git cannot use it here. Run `git worktree repair`, \
+             or name the repository with --allow-write",
+            dot_git.display()
+        )),
+    }
+}
+
+/// A confined command can rewrite a `.git` file, so that counts only if the other side agrees.
+fn pointed_to_by(top: &Path) -> Option<PathBuf> {
+    let dot_git = top.join(".git");
+    let own = resolve(&top.join(text_of(&dot_git)?.strip_prefix("gitdir:")?.trim())).real;
+    let leads_to = |back: &str, expected: &Path| resolve(&own.join(back.trim())).real == expected;
+
+    let worktrees = own.parent().filter(|parent| parent.ends_with("worktrees"));
+    if let Some((worktrees, back)) = worktrees.zip(text_of(&own.join("gitdir"))) {
+        let shared = worktrees.parent()?;
+        return (leads_to(&back, &dot_git) && shared.join("HEAD").is_file()).then(|| shared.to_owned());
+    }
+    // A submodule.
+    let config = text_of(&own.join("config"))?;
+    let back = config.lines().find_map(|line| line.trim().strip_prefix("worktree = "))?;
+    leads_to(back, top).then_some(own)
+}
+
+fn text_of(file: &Path) -> Option<String> {
+    state::files::read_text(file).ok().flatten()
+}

@@ -1,0 +1,90 @@
+//! What `--confine` adds to a run: the walls, the door, and the comparison at the end.
+
+use std::os::unix::net::SocketAddr;
+use std::path::Path;
+
+use anyhow::Result;
+use nix::unistd::Pid;
+use protocol::text::{all_of, visible};
+use sandbox::command::{self, Walls};
+use state::activity::Announced;
+use state::home::Home;
+
+use super::confine::Plan;
+use super::environment::Environment;
+use crate::door::{Doorway, Keeper, Launcher};
+use crate::output::{warn, warn_of_each};
+use crate::pair::ForConfined;
+use crate::writable::Writable;
+
+pub struct ConfinedRun {
+    pub plan: Plan,
+    launcher: Launcher,
+    vault: SocketAddr,
+    door: Option<Announced>,
+}
+
+impl ConfinedRun {
+    /// `user` is the environment with its secrets still in it.
+    pub fn prepare(home: &Home, plan: Plan, user: &Environment) -> Result<(Self, ForConfined)> {
+        plan.prepare()?;
+        let listener = command::listen_out_of_reach(&state::crypto::nonce())?;
+        listener.set_nonblocking(true)?;
+        let writable = Writable(plan.grants.write.clone());
+        let launcher =
+            Launcher { home: home.clone(), environment: user.variables().clone(), writable: writable.clone() };
+        Ok((Self { plan, launcher, vault: listener.local_addr()?, door: None }, ForConfined { listener, writable }))
+    }
+
+    /// The last step before the command starts, with its final environment.
+    pub fn raise_walls(
+        &mut self,
+        port: u16,
+        only_presets: bool,
+        bundle: &Path,
+        environment: &Environment,
+    ) -> Result<Walls> {
+        let (doorway, door) = Doorway::open(&self.launcher.home, port)?;
+        let mut grants = self.plan.grants.clone();
+        grants.only_port = only_presets.then_some(port);
+        grants.read.extend([bundle.to_owned(), door.path().to_owned()]);
+        grants.list.extend(door.path().parent().map(Path::to_owned));
+        let walls = Walls::build(&grants)?;
+        command::adopt_orphans()?;
+        doorway.answer_with(Keeper {
+            vault: self.vault.clone(),
+            walls: walls.clone(),
+            launcher: self.launcher.clone(),
+        });
+
+        warn_of_each(&self.plan.warnings);
+        let dropped: Vec<&String> = self.plan.dropped.iter().filter(|name| environment.text(name).is_none()).collect();
+        if !dropped.is_empty() {
+            let names = visible(&all_of(dropped));
+            eprintln!("Dropped, since they look like secrets: {names}. --pass-env NAME keeps one.");
+        }
+        self.plan.watch.start(&door.path().metadata()?);
+        self.door = Some(door);
+        Ok(walls)
+    }
+
+    /// `ours` are the run's own processes.
+    pub fn end_leftovers(&self, ours: &[Pid]) {
+        match self.door.as_ref().map(|_| command::end_leftovers(ours)) {
+            None | Some(Ok(0)) => {}
+            Some(Ok(count)) => eprintln!("Ended what the command left running (processes: {count})."),
+            Some(Err(error)) => warn(format!("{error:#}. It may still change files")),
+        }
+    }
+
+    /// Call it once nothing inside can write any more.
+    pub fn report_changes(self) {
+        let changes = if self.door.is_some() { self.plan.watch.changes() } else { Default::default() };
+        if !changes.is_empty() {
+            warn("these changed during the run, and can run code outside it. Look at them before you go on:");
+            for (path, change) in changes {
+                eprintln!("  {change} {}", visible(&path.to_string_lossy()));
+            }
+        }
+    }
+}

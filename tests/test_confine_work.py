@@ -1,0 +1,198 @@
+"""Under `exec --confine` work goes on, grants are checked, and what runs later is reported."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pexpect
+import pytest
+
+from support.common import table
+from test_confine_keys import PRIZE, python, serve_prize
+
+GITCONFIG = "[user]\nname = Some One\nemail = one@example.test\n"
+COMMIT = "date +%N >file; git add file; git commit -qm work; git log -1 --format=%an"
+
+
+@pytest.fixture
+def repository(owner):
+    owner.write(".gitconfig", GITCONFIG)
+    assert owner.outside(f"git init -q; {COMMIT}").returncode == 0
+    return owner
+
+
+def reported(done):
+    return {line.strip() for line in done.stderr.splitlines() if line.startswith("  ")}
+
+
+def test_git_works_in_a_repository_a_subdirectory_a_worktree_and_a_submodule(repository, home):
+    owner = repository
+    made = owner.outside("mkdir sub; git worktree add -q ../tree; git clone -q . ../library; git -c protocol.file.allow=always submodule add -q ../library")
+    assert made.returncode == 0, made
+    for directory in ("project", "project/sub", "tree", "project/library"):
+        done = owner.inside(f"git status --short >/dev/null; {COMMIT}; git branch config-$$; git stash -q", cwd=home / directory)
+        assert (done.stdout, done.stderr) == ("Some One\n", "")
+    owner.inside("echo >../file", cwd=home / "project/sub", code=2)
+    owner.inside("cat ../project/file", cwd=home / "tree", code=1)
+
+
+def test_a_planted_git_file_or_link_opens_no_other_repository(repository, home):
+    repository.outside("git worktree add -q ../tree; mkdir ../planted")
+    for plant in (f"echo 'gitdir: {home}/project/.git' >.git", f"echo 'gitdir: {home}/project/.git/worktrees/tree' >.git", f"ln -s {home}/project/.git"):
+        repository.inside(f"rm -f .git; {plant}", cwd=home / "planted")
+        assert "git cannot use" in repository.inside(f"cat {home}/project/.git/HEAD", cwd=home / "planted", code=1).stderr
+
+
+@pytest.mark.parametrize("spell", [str.encode, lambda text: ("\ufeff" + text.replace("\n", "\r\n")).encode()], ids=["clean", "BOM and CRLF"])
+def test_settings_are_read_without_their_keys(owner, spell):
+    owner.write(".gitconfig", spell(f'[Include]\n\tPath = "sub/local"\n[core]\nexcludesFile = ~/ignored\n[url "https://me:{PRIZE}@git.test/"]\ninsteadOf = a:\n'))
+    owner.write("sub/local", spell(f"{GITCONFIG}[github]\ntoken = {PRIZE}\n")), owner.write("ignored", "*.log\n")
+    owner.write(".npmrc", spell(f"//registry.test/:_authToken={PRIZE}\nsave-prefix=~\n"))
+    owner.write(".bashrc", f"export A_TOKEN={PRIZE}\n"), owner.write(".profile", "echo profile\n")
+    done = owner.inside("git init -q; git config user.name; git check-ignore a.log; npm config get save-prefix; . ~/.profile; git config -l; "
+                        "cat ~/.gitconfig ~/sub/local ~/.npmrc ~/.bashrc $TMPDIR/settings-* || true")
+    assert done.stdout.startswith("Some One\na.log\n~\nprofile\n") and PRIZE not in done.stdout and "core.insteadof" not in done.stdout
+    assert ".bashrc seems to hold a key, so the command cannot read it" in done.stderr
+
+
+def test_a_key_in_the_project_is_pointed_out(owner):
+    owner.write("project/.env", f"SOME_TOKEN={PRIZE}\n")
+    said = owner.inside("true").stderr
+    assert "project/.env seems to hold a key, and the command can read it" in said and PRIZE not in said
+
+
+def test_cargo_fetches_builds_and_tests(warden, home):
+    toolchain = Path(subprocess.check_output(["rustc", "--print", "sysroot"], text=True).strip())
+    warden.env["PATH"] = f"{toolchain}/bin:/usr/bin:/bin"
+    (home / ".cargo").mkdir(), (home / ".cargo/credentials.toml").write_text(f'[registry]\ntoken = "{PRIZE}"\n')
+    (home / ".gitconfig").write_text(GITCONFIG), (home / "project").mkdir()
+    subprocess.run("cargo new -q --lib library; cd library; git add .; git commit -qm a", shell=True, cwd=home, env=warden.env, check=True)
+    script = f"cargo init -q; cargo add -q --git file://{home}/library library; cargo test -q >/dev/null; cargo run -q"
+    done = warden.run("exec", "--confine", "--allow-read", home / "library", "--", "sh", "-ec", script, cwd=home / "project")
+    assert done.stdout == "Hello, world!\n" and list((home / ".cargo/git/checkouts").iterdir())
+
+
+@pytest.mark.parametrize("landlock", [None, 6])
+def test_npm_and_python_work(owner, landlock):
+    if landlock:
+        owner.pretend_landlock(landlock)
+    owner.write("project/tool/package.json", json.dumps({"name": "tool", "version": "1.0.0", "bin": "run.js"}))
+    owner.write("project/tool/run.js", "#!/usr/bin/env node\nconsole.log(require('child_process').execSync('echo node').toString().trim())")
+    owner.write("project/work.py", "import asyncio, multiprocessing, tempfile\ntempfile.TemporaryFile()\nasyncio.run(asyncio.sleep(0))\n"
+                                   "print(multiprocessing.get_context('fork').Pool(2).map(abs, [-1]))")
+    done = owner.inside("(npm init -y; npm pack ./tool; npm install --offline --no-audit tool-1.0.0.tgz) >/dev/null; npx --offline tool; "
+                        "python3 -m venv .venv; .venv/bin/python work.py; echo $TMPDIR >/dev/stdout", env={"npm_config_update_notifier": "false"}, code=None)
+    node, pool, temporary = done.stdout.splitlines()
+    assert (node, pool) == ("node", "[1]") and not os.path.exists(temporary) and not (owner.home / ".npm").exists()
+
+
+def test_full_screen_programs_work_and_make_terminals_of_their_own(owner):
+    program, *rest = owner.command("exec", "--confine", "--", "tmux", "new-session", "vim.tiny -u NONE note; stty size >size")
+    screen = pexpect.spawn(program, rest, env={**owner.env, "TERM": "xterm", "SHELL": "/bin/sh"}, cwd=owner.project, encoding="utf-8", dimensions=(24, 80))
+    screen.expect("note.*New")
+    screen.setwinsize(41, 100)
+    screen.expect(r"\[1;41r")
+    screen.send("iwritten inside\x1b:wq\r")
+    screen.expect(pexpect.EOF)
+    assert (owner.project / "note").read_text() == "written inside\n" and (owner.project / "size").read_text() == "40 100\n"
+    by_name = "import os; m, s = os.openpty(); os.write(os.open(os.ttyname(s), os.O_RDWR | os.O_NOCTTY), b'hi'); print(os.read(m, 9))"
+    assert owner.inside(python(by_name)).stdout == "b'hi'\n"
+
+
+def test_flags_grant_reading_writing_and_a_socket(owner, home):
+    owner.write("docs/a", "text\n"), owner.write("out/a", "")
+    flags = ["--allow-read", "../docs", "--allow-write", home / "out"]
+    assert owner.inside("cat ~/docs/a; echo >~/out/b; ! (echo >~/docs/b)", *flags).stdout == "text\n" and (home / "out/b").exists()
+    with serve_prize(str(home / "db.sock")):
+        connect = python(f"import socket; s = socket.socket(socket.AF_UNIX); s.connect('{home}/db.sock'); print(s.recv(99))")
+        has_sockets = "none on this kernel" not in owner.inside("", "--dry-run").stdout
+        assert (PRIZE in owner.inside(connect, "--allow-write", home / "db.sock", code=None).stdout) == has_sockets
+
+
+def test_a_grant_that_holds_a_protected_path_is_refused_with_the_reason(owner, home):
+    owner.write(".ssh/id", PRIZE), owner.write("dotfiles/bashrc", ""), owner.write("keys/id", PRIZE), owner.write("private/a", "")
+    (home / ".bashrc").symlink_to("dotfiles/bashrc"), (home / ".ssh/linked").symlink_to("../keys/id"), (home / "alias").symlink_to(".ssh")
+    (owner.project / "out").symlink_to("../private")
+    for flag, path, reason in [
+        ("--allow-read", "..", "it is your home directory"), ("--allow-read", "/", "it contains"), ("--allow-read", "../.config", "mcp-warden's store or config"),
+        ("--allow-read", "../.ssh/id", ".ssh holds keys"), ("--allow-read", "../alias/", ".ssh holds keys"), ("--allow-read", "../keys", "linked, which holds keys"),
+        ("--allow-write", "../dotfiles", ".bashrc, which decides what runs outside"), ("--allow-write", owner.binary.parent, "is mcp-warden itself"),
+        ("--allow-write", "/run/docker.sock", "leads to programs outside"), ("--allow-write", "out", "a link that a confined command could have made"),
+        ("--allow-read", "absent", "does not exist"),
+    ]:
+        assert reason in owner.inside("touch ran", flag, path, code=1).stderr
+    assert "it is your home directory" in owner.inside("touch ran", cwd=home, code=1).stderr
+    assert "decides what runs outside" in owner.inside("touch ran", cwd=home / "dotfiles", code=1).stderr
+    assert not list(home.rglob("ran"))
+    assert "--confine" in owner.run("exec", "--allow-read", "/opt", "--", "true", code=2).stderr
+
+
+def test_path_and_the_command_open_nothing_that_is_protected_or_planted(owner, home):
+    owner.write("tools/hello", "#!/bin/sh\necho hello", 0o755), owner.write("tools/gnupg/key", PRIZE), owner.write("private/a", PRIZE)
+    (owner.project / "bin").symlink_to("../private")
+    owner.env.update(PATH=f"{home}/tools:{home}:{owner.project}/bin:/usr/bin:/bin", GNUPGHOME=str(home / "tools/gnupg"))
+    assert owner.inside("hello").stdout == "hello\n"
+    owner.assert_walled_off("cat ~/tools/gnupg/key", PRIZE), owner.assert_walled_off("cat ~/private/a", PRIZE)
+
+
+def test_dry_run_prints_the_grants_and_changes_nothing(owner, home):
+    owner.write(".claude.json", "{}")
+    before = set(home.rglob("*"))
+    printed = owner.run("exec", "--confine", "--dry-run", "--only-presets", "--", "/somewhere/claude", cwd=owner.project, env={"A_TOKEN": PRIZE}).stdout
+    written, _, rest = printed.partition("Can read:")
+    assert "Profile: claude" in written and f"  {owner.project}\n" in written and f"  {home}/.claude\n" in written
+    assert "  /usr\n" in rest and "A_TOKEN" in rest and "proxy's port alone" in rest and PRIZE not in printed and set(home.rglob("*")) == before
+    assert f"  {home}/.gemini\n" in owner.inside("", "--dry-run", "--profile", "gemini").stdout
+    assert "Profiles: claude, codex, gemini" in owner.inside("", "--profile", "Claude", code=1).stderr
+
+
+def test_the_owners_profile_counts_only_while_it_is_sealed(owner, home):
+    presets = owner.config.read_text()
+    owner.write("notes/a", "text\n"), owner.write("more/a", "")
+
+    def configure(**keys):
+        owner.config.write_text(presets + table("[[profile]]", name="mine", commands=["sh"], **keys))
+    configure(read=["~/notes"], write=["$STATE/"], watch=["$STATE/hook"], env={"STATE": "~/.mine"}, pass_env=["A_TOKEN"])
+    assert "mcp-warden preset confirm" in owner.inside("true", code=1).stderr and "profile `mine` is new" in owner.run("doctor", code=None).stdout
+    assert "Confirmed profile `mine`" in owner.run("preset", "confirm").stderr and owner.audit()[0]["action"] == "confirm_profile"
+    done = owner.inside("cat ~/notes/a; echo $A_TOKEN; echo >$STATE/hook", env={"A_TOKEN": PRIZE})
+    assert done.stdout == f"text\n{PRIZE}\n" and reported(done) == {f"created {home}/.mine/hook"}
+    configure(read=["~/notes", "~/more"])
+    assert "new or changed" in owner.inside("true", code=1).stderr
+    configure(read=["~/.aws"]), owner.run("preset", "confirm")
+    assert "~/.aws of profile `mine` is refused" in owner.inside("true", code=1).stderr
+    configure(reed=["~/notes"])
+    assert "did you mean `read`" in owner.inside("true", "--profile", "mine", code=1).stderr
+    assert "did you mean `read`" in owner.inside("true").stderr
+    owner.run("audit", "verify")
+
+
+def test_what_runs_later_is_compared_at_the_end(repository, home):
+    owner, project = repository, repository.project
+    owner.write("project/.mcp.json", "{}"), owner.write("project/.vscode/tasks.json", "{}"), owner.write("project/check.sh", "true")
+    owner.write("project/old/.envrc", "true"), owner.write(".claude/settings.json", "{}")
+    (project / ".git/hooks/pre-push").symlink_to("../../check.sh")
+    assert reported(owner.inside(COMMIT)) == set()
+    script = """echo >.git/hooks/pre-commit; git config core.fsmonitor x; touch -r .mcp.json time; echo -n [] >.mcp.json; touch -r time .mcp.json
+        rm .vscode/tasks.json; echo >>check.sh; mkdir -p a/b; git init -q --template= a/b; echo >a/.envrc; echo >~/.claude/settings.json
+        mkdir hidden; echo >hidden/.envrc; chmod 100 hidden; touch "$(printf '.git/hooks/\\033[2J')"; kill -9 $$"""
+    assert reported(owner.inside(script, "--profile", "claude", code=-9)) == {
+        f"created {project}/.git/hooks/pre-commit", f"changed {project}/.git/config", f"changed {project}/.mcp.json", f"removed {project}/.vscode/tasks.json",
+        f"changed {project}/.git/hooks/pre-push", f"written {project}/a/b/.git/config", f"written {project}/a/.envrc", f"changed {home}/.claude/settings.json",
+        f"unreadable {project}/hidden", f"created {project}/.git/hooks/\\u{{1b}}[2J"}
+    (project / "hidden").chmod(0o700), shutil.rmtree(project / "hidden")
+
+
+def test_claudes_state_is_copied_without_its_keys_when_it_changes(owner, home):
+    servers = {"a": {"env": {"A_TOKEN": PRIZE, "MODE": "fast"}, "args": ["--api-key", PRIZE, f"--token={PRIZE}", "--port", "1"]}}
+    owner.write(".claude.json", json.dumps({"primaryApiKey": "sk-ant-" + PRIZE, "mcpServers": servers}))
+
+    def seen(then="true"):
+        return owner.inside(f"cat $CLAUDE_CONFIG_DIR/.claude.json; {then}", "--profile", "claude").stdout
+    first = seen(then="echo '{\"inside\": 1}' >$CLAUDE_CONFIG_DIR/.claude.json")
+    assert PRIZE not in first and json.loads(first)["mcpServers"]["a"] == {"env": {"A_TOKEN": "", "MODE": "fast"}, "args": ["--api-key", "", "", "--port", "1"]}
+    assert "inside" in seen()
+    owner.write(".claude.json", '{"later": 1}')
+    assert "later" in seen() and PRIZE not in (home / ".claude/.claude.json").read_text()
