@@ -118,6 +118,26 @@ def gigabyte_under_exec(warden: Warden, upstream: Upstream) -> None:
             run.close()
 
 
+def confining(warden: Warden, upstream: Upstream) -> None:
+    project = warden.home / "project"
+    warden.set_up(program_preset(upstream))
+    (warden.home / ".gitconfig").write_text("[user]\nname = Some One\nemail = one@example.test\n")
+    (warden.home / ".bashrc").write_text(Path("/etc/skel/.bashrc").read_text())
+    subprocess.run(["git", "init", "-q", project], check=True)
+    variables = {f"SETTING_{n}": f"/some/where/{n}:and another value" for n in range(50)}
+
+    def times_ms(*flags: str) -> tuple[float, float]:
+        start = time.time()
+        started = float(warden.run("exec", *flags, "--", "date", "+%s.%N", cwd=project, env=variables).stdout)
+        return 1000 * (started - start), 1000 * (time.time() - start)
+
+    rounds = [(times_ms(), times_ms("--confine", "--profile", "claude")) for _ in range(100)]
+    print("\n| ms | `exec` | `exec --confine` | Added |\n|---|---|---|---|")
+    for index, name in enumerate(["Until the command runs", "Until `exec` has ended"]):
+        plain, confined = (statistics.median(pair[side][index] for pair in rounds) for side in (0, 1))
+        print(f"| {name} | {plain:.1f} | {confined:.1f} | {confined - plain:.1f} |")
+
+
 def main(binary: Path) -> None:
     with ExitStack() as stack:
         def new_warden() -> Warden:
@@ -131,6 +151,7 @@ def main(binary: Path) -> None:
         print("\n| | 50 presets, 100,000 rows, 1 MB | 500 presets, a million rows, 10 MB |\n|---|---|---|")
         for name in usual:
             print(f"| {name} | {usual[name]:.1f} | {tenfold[name]:.1f} |")
+        confining(new_warden(), upstream)
         warden = new_warden()
         gigabyte_under_exec(warden, stack.enter_context(closing(Upstream(warden.home))))
 

@@ -83,7 +83,7 @@ def test_npm_and_python_work(owner, landlock):
     owner.write("project/work.py", "import asyncio, multiprocessing, tempfile\ntempfile.TemporaryFile()\nasyncio.run(asyncio.sleep(0))\n"
                                    "print(multiprocessing.get_context('fork').Pool(2).map(abs, [-1]))")
     done = owner.inside("(npm init -y; npm pack ./tool; npm install --offline --no-audit tool-1.0.0.tgz) >/dev/null; npx --offline tool; "
-                        "python3 -m venv .venv; .venv/bin/python work.py; echo $TMPDIR >/dev/stdout", env={"npm_config_update_notifier": "false"}, code=None)
+                        "python3 -m venv .venv; .venv/bin/python work.py; echo $TMPDIR", env={"npm_config_update_notifier": "false"})
     node, pool, temporary = done.stdout.splitlines()
     assert (node, pool) == ("node", "[1]") and not os.path.exists(temporary) and not (owner.home / ".npm").exists()
 
@@ -99,6 +99,11 @@ def test_full_screen_programs_work_and_make_terminals_of_their_own(owner):
     assert (owner.project / "note").read_text() == "written inside\n" and (owner.project / "size").read_text() == "40 100\n"
     by_name = "import os; m, s = os.openpty(); os.write(os.open(os.ttyname(s), os.O_RDWR | os.O_NOCTTY), b'hi'); print(os.read(m, 9))"
     assert owner.inside(python(by_name)).stdout == "b'hi'\n"
+
+
+def test_a_script_can_reopen_its_own_output(owner, home):
+    assert owner.outside("mcp-warden exec --confine -- sh -c 'echo said >/dev/stderr; ! cat ~/log 2>&1' 2>~/log").returncode == 0
+    assert (home / "log").read_text() == "said\n"
 
 
 def test_flags_grant_reading_writing_and_a_socket(owner, home):

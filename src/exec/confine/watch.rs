@@ -17,6 +17,7 @@ const GIT_DATA: [&str; 4] = ["objects", "refs", "logs", "lfs"];
 type ChangeTime = (i64, i64);
 /// Of an entry itself and of what it links to: the inode, the mode, the size, and the time unless it is a directory.
 type Mark = [Option<(u64, u32, u64, ChangeTime)>; 2];
+type Marks = BTreeMap<PathBuf, Mark>;
 
 #[derive(Default)]
 pub struct Watch {
@@ -26,7 +27,7 @@ pub struct Watch {
     trees: Vec<PathBuf>,
     git_directory: Option<PathBuf>,
     names: Vec<String>,
-    before: BTreeMap<PathBuf, Mark>,
+    before: Marks,
     started: ChangeTime,
 }
 
@@ -54,21 +55,22 @@ impl Watch {
         let mut changes = BTreeMap::new();
         let after = self.marks();
         for (path, mark) in &after {
-            match self.before.get(path) {
-                None if !path.is_dir() || path.is_symlink() => changes.insert(path.clone(), "created"),
-                Some(earlier) if earlier != mark => changes.insert(path.clone(), "changed"),
-                _ => None,
-            };
+            if self.before.get(path).is_some_and(|earlier| earlier != mark) {
+                changes.insert(path.clone(), "changed");
+            }
         }
-        changes
-            .extend(self.before.keys().filter(|path| !after.contains_key(*path)).map(|path| (path.clone(), "removed")));
+        let is_empty_directory = |path: &Path| !path.is_symlink() && path.read_dir().is_ok_and(|it| it.count() == 0);
+        changes.extend(
+            only_in(&after, &self.before).filter(|path| !is_empty_directory(path)).map(|path| (path, "created")),
+        );
+        changes.extend(only_in(&self.before, &after).map(|path| (path, "removed")));
         for tree in self.trees.iter().chain(&self.git_directory) {
             self.search(tree, &mut changes);
         }
         changes
     }
 
-    fn marks(&self) -> BTreeMap<PathBuf, Mark> {
+    fn marks(&self) -> Marks {
         self.paths.iter().flat_map(|path| marks_below(path)).collect()
     }
 
@@ -112,6 +114,12 @@ impl Watch {
     fn was_touched(&self, path: &Path) -> bool {
         path.symlink_metadata().is_ok_and(|metadata| change_time(&metadata) >= self.started)
     }
+}
+
+/// A directory stands for all that is in it.
+fn only_in<'a>(these: &'a Marks, those: &'a Marks) -> impl Iterator<Item = PathBuf> {
+    let is_only_here = |path: &Path| these.contains_key(path) && !those.contains_key(path);
+    these.keys().filter(move |path| is_only_here(path) && !path.parent().is_some_and(is_only_here)).cloned()
 }
 
 /// A submodule could have one of these names too, and its directory has no HEAD beside it.

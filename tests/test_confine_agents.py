@@ -1,0 +1,103 @@
+"""The real Claude Code and Codex, confined, against stand-ins for their models. `--only-presets` keeps them off the network."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from support.common import KEY, TOOLS, http_preset
+from support.programs import program_preset
+from support.upstream import reply
+
+MODEL_KEY = "sk-real-7Hq2LmX9vBn4Kp1ZwT6yRc3D"
+CALL = {"preset_name": "api", "method": "GET", "path": "/ok"}
+
+
+def events(*items):
+    return reply("".join(f"event: {item['type']}\ndata: {json.dumps(item)}\n\n" for item in items).encode(), content_type="text/event-stream")
+
+
+def anthropic(steps):
+    """Calls one tool in each turn, and then ends."""
+    def respond(request):
+        asked = json.loads(request.body or "{}")
+        done = request.body.count(b'"type":"tool_result"')
+        block, delta, reason = {"type": "text", "text": ""}, {"type": "text_delta", "text": "finished"}, "end_turn"
+        if asked.get("tools") and done < len(steps):
+            name, arguments = steps[done]
+            block, reason = {"type": "tool_use", "id": f"toolu_{done}", "name": name, "input": {}}, "tool_use"
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
+        usage = {"input_tokens": 1, "output_tokens": 1}
+        message = {"id": f"msg_{done}", "type": "message", "role": "assistant", "model": asked.get("model"), "content": [], "usage": usage}
+        return events({"type": "message_start", "message": message}, {"type": "content_block_start", "index": 0, "content_block": block},
+                      {"type": "content_block_delta", "index": 0, "delta": delta}, {"type": "content_block_stop", "index": 0},
+                      {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}, {"type": "message_stop"})
+    return respond
+
+
+def openai(steps):
+    def respond(request):
+        done = sum(item.get("type", "").endswith("_call_output") for item in json.loads(request.body)["input"])
+        item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "finished"}]}
+        if done < len(steps):
+            item = {"call_id": f"call_{done}", **steps[done]}
+        return events({"type": "response.created", "response": {"id": f"r{done}"}}, {"type": "response.output_item.done", "item": item},
+                      {"type": "response.completed", "response": {"id": f"r{done}"}})
+    return respond
+
+
+@pytest.fixture
+def project(warden, home):
+    (home / "project").mkdir(), (home / "project/note.txt").write_text("before\n")
+    (home / ".ssh").mkdir(), (home / ".ssh/id").write_text("private")
+    subprocess.run(["git", "init", "-q", home / "project"], check=True)
+    warden.env["PATH"] = os.pathsep.join([str(TOOLS / "node/node_modules/.bin"), str(warden.binary.parent), os.environ["PATH"]])
+    return home / "project"
+
+
+def run_agent(warden, project, upstream, model, variable, words, env):
+    config = http_preset(upstream.url) + program_preset(model, "model", env=[variable], auth={"type": "bearer", "secret": "model"}, allowed_paths=["/v1/.*"])
+    warden.set_up(config, key=KEY, model=MODEL_KEY)
+    done = warden.run("exec", "--confine", "--only-presets", "--", *words, cwd=project, env={variable: MODEL_KEY, **env})
+    assert "finished" in done.stdout and (project / "note.txt").read_text() == "after\n", done
+    placeholder, refusal = (project / "shell.txt").read_text().splitlines()
+    assert placeholder.startswith("sk-") and placeholder != MODEL_KEY and "Permission denied" in refusal
+    assert upstream.last.headers["authorization"] == f"Bearer {KEY}" and b"from the upstream" in model.last.body
+    assert {request.headers["authorization"] for request in model.requests} == {f"Bearer {MODEL_KEY}"}
+    assert not warden.files_holding(MODEL_KEY) and not warden.files_holding(KEY)
+    return done
+
+
+def shell(variable):
+    return f"(echo ${variable}; cat ~/.ssh/id) >shell.txt 2>&1"
+
+
+def test_claude_code(warden, project, upstream, https):
+    upstream.answer({"said": "from the upstream"})
+    note = str(project / "note.txt")
+    https.respond = anthropic([("Read", {"file_path": note}), ("Edit", {"file_path": note, "old_string": "before", "new_string": "after"}),
+                               ("Bash", {"command": shell("ANTHROPIC_API_KEY")}), ("mcp__mcp-warden__proxy_http", CALL)])
+    (warden.home / ".claude.json").write_text("{}")
+    warden.run("install", "claude-code")
+    words = ["claude", "--allowedTools", "Read,Edit,Bash,mcp__mcp-warden", "--permission-mode", "acceptEdits", "--print", "work"]
+    done = run_agent(warden, project, upstream, https, "ANTHROPIC_API_KEY", words, {"ANTHROPIC_BASE_URL": https.url})
+    assert "Dropped" not in done.stderr and "seems to hold a key" not in done.stderr
+
+
+def test_codex(warden, project, upstream, https):
+    upstream.answer({"said": "from the upstream"})
+    patch = "*** Begin Patch\n*** Update File: note.txt\n@@\n-before\n+after\n*** End Patch"
+
+    def function(name, arguments, **more):
+        return {"type": "function_call", "name": name, "arguments": json.dumps(arguments), **more}
+    https.respond = openai([function("exec_command", {"cmd": f"apply_patch <<'END'\n{patch}\nEND"}),
+                            function("exec_command", {"cmd": f"test -t 0 && {shell('OPENAI_API_KEY')}", "tty": True}),
+                            function("proxy_http", CALL, namespace="mcp__mcp_warden")])
+    (warden.home / ".codex").mkdir()
+    (warden.home / ".codex/config.toml").write_text(f"""model = "stand-in"\nmodel_provider = "here"
+[model_providers.here]\nname = "here"\nbase_url = "{https.url}/v1"\nenv_key = "OPENAI_API_KEY"\n""")
+    warden.run("install", "codex")
+    words = ["codex", "exec", "--sandbox", "danger-full-access", "-c", 'mcp_servers.mcp-warden.default_tools_approval_mode="approve"', "work"]
+    done = run_agent(warden, project, upstream, https, "OPENAI_API_KEY", words, {})
+    assert f"created {warden.home}/.codex/skills\n" in done.stderr
