@@ -1,4 +1,3 @@
-import secrets
 import shutil
 import tempfile
 from contextlib import closing
@@ -123,20 +122,12 @@ def connect(warden):
         def query(name, *params, preset="db"):
             return agent.call("db_query", preset_name=preset, query_name=name, params=params)
         query.agent = agent
+        query.sql = lambda text, *params, preset="db", **more: agent.call("db_sql", preset_name=preset, sql=text, params=params, **more)
+        query.schema = lambda table=None, preset="db": agent.call("db_schema", preset_name=preset, table=table)
         return query
     return connect
 
 
 @pytest.fixture(params=["postgres", "mariadb"])
 def sql(request):
-    """A server with a fresh table of three rows. `write` spells a statement for it."""
-    server = request.getfixturevalue(request.param)
-    server.table, server.is_postgres = f"t{secrets.token_hex(4)}", request.param == "postgres"
-    server.sql(f"CREATE TABLE {server.table} (id int, word text); INSERT INTO {server.table} VALUES (1, 'a'), (2, 'b'), (3, 'b')")
-
-    def write(statement):
-        for number in (1, 2) if server.is_postgres else ():
-            statement = statement.replace("?", f"${number}", 1)
-        return statement.replace("TBL", server.table).replace("SLEEP", "pg_sleep" if server.is_postgres else "SLEEP")
-    server.write = write
-    return server
+    return servers.with_table(request.getfixturevalue(request.param))

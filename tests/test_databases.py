@@ -38,7 +38,7 @@ def test_postgres_binds_what_the_statement_needs(connect, postgres):
     assert query("bare", 5, True)["rows"] == [{"a": 5, "b": True}] and query("sum", 1, 2)["rows"] == [{"v": 3}]
     assert query("any", [1, 2])["rows"] == query("any", "[2]")["rows"] == [{"v": True, "w": "$2"}]
     assert query("call", 10**30 + 1)["rows"] == [{"n": str(2 * 10**30 + 2)}]
-    assert "multiple commands" in query("two").error and query("vacuum")["rows"] == []
+    assert query("two")["rows_affected"] == 2 and query("vacuum")["rows"] == []
 
 
 def test_the_server_enforces_readonly_and_counts_writes(connect, sql):

@@ -44,8 +44,8 @@ DIRECT_DEPENDENCIES = {
         tempfile zbus-secret-service-keyring-store zeroize
     """,
     "vault/upstream": """
-        anyhow aws-credential-types aws-sigv4 base64 encoding_rs flate2 futures-util hex http http-body-util
-        hyper hyper-rustls hyper-util jiff policy protocol redact redis ring russh russh-sftp rustls
+        aes anyhow aws-credential-types aws-sigv4 base64 bytes cbc encoding_rs fallible-iterator flate2 futures-util hex
+        http http-body-util hyper hyper-rustls hyper-util jiff md-5 policy postgres-protocol protocol redact redis ring russh russh-sftp rustls
         rustls-native-certs secrecy serde serde_json sqlx tempfile tokio tokio-rustls tokio-util zeroize
     """,
 }

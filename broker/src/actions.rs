@@ -1,9 +1,9 @@
 //! For each tool that uses a preset: from its arguments to an action.
 
-use policy::{Allow, Query, Rules};
+use policy::{Allow, FreeSql, Query, Rules};
 use protocol::json::Json;
 use protocol::limits;
-use protocol::operation::{Action, BodyFormat, Direction, HttpCall, Transfer};
+use protocol::operation::{Action, BodyFormat, Direction, HttpCall, SqlCall, Transfer};
 use serde_json::value::RawValue;
 
 use crate::arguments::{Arguments, Container};
@@ -19,6 +19,8 @@ pub fn reader_for(tool: &str) -> Option<ReadAction> {
         "ssh_run" => Some(run),
         "sftp_transfer" => Some(transfer),
         "db_query" => Some(query),
+        "db_sql" => Some(sql),
+        "db_schema" => Some(schema),
         _ => None,
     }
 }
@@ -30,6 +32,8 @@ pub fn only_reads(action: &Action, rules: Option<&Rules>) -> bool {
         (Action::Query { name, .. }, Some(Allow::Db(database))) => {
             database.queries.iter().any(|query| query.name == *name && query.readonly)
         }
+        (Action::Sql(_), Some(Allow::Db(database))) => database.sql == FreeSql::Readonly,
+        (Action::Schema { .. }, _) => true,
         _ => false,
     }
 }
@@ -80,30 +84,52 @@ fn transfer(arguments: &mut Arguments) -> Result<Action, String> {
 }
 
 fn query(arguments: &mut Arguments) -> Result<Action, String> {
-    let mut values = Vec::new();
-    if let Some(list) = arguments.container("params", Container::List)? {
-        // One more than the limit is enough for the size check to refuse it.
-        for (_, value) in list.entries().take(limits::QUERY_VALUES + 1) {
-            values.push(raw(value, "params")?);
-        }
+    let params = arguments.container("params", Container::Either)?;
+    let members = raw_members(params.iter().flat_map(Json::entries))?;
+    let name = arguments.string("query_name")?;
+    if params.is_some_and(|params| Container::Object.holds(&params)) {
+        return Ok(Action::Query { name, values: Vec::new(), by_name: members });
     }
-    Ok(Action::Query { name: arguments.string("query_name")?, values })
+    Ok(Action::Query { name, values: members.into_iter().map(|(_, value)| value).collect(), by_name: Vec::new() })
 }
 
-/// The names of an exposed query's parameters, in their order.
+fn sql(arguments: &mut Arguments) -> Result<Action, String> {
+    let members = raw_members(arguments.container("params", Container::List)?.iter().flat_map(Json::entries))?;
+    let write = arguments.take("write").map(|flag| flag.plain_text().to_ascii_lowercase().parse()).transpose();
+    Ok(Action::Sql(SqlCall {
+        sql: arguments.string("sql")?,
+        values: members.into_iter().map(|(_, value)| value).collect(),
+        write: write.map_err(|_| "`write` must be true or false")?.unwrap_or(false),
+    }))
+}
+
+fn schema(arguments: &mut Arguments) -> Result<Action, String> {
+    Ok(Action::Schema { table: arguments.optional_string("table")?.unwrap_or_default().trim().to_owned() })
+}
+
+/// One more than the limit is enough for the size check to refuse it.
+fn raw_members(members: impl Iterator<Item = (String, Json)>) -> Result<Vec<(String, Box<RawValue>)>, String> {
+    members.take(limits::QUERY_VALUES + 1).map(|(name, value)| Ok((name, raw(value, "params")?))).collect()
+}
+
+/// What an exposed query's parameters are called where they have no names.
 pub const QUERY_PARAMETERS: [&str; limits::QUERY_VALUES] = [
     "p1", "p2", "p3", "p4", "p5", "p6", "p7", "p8", "p9", "p10", "p11", "p12", "p13", "p14", "p15", "p16", "p17",
     "p18", "p19", "p20", "p21", "p22", "p23", "p24", "p25", "p26", "p27", "p28", "p29", "p30", "p31", "p32",
 ];
 
-/// A parameter that is left out is an error, so NULL needs `db_query`.
+/// An argument that is `null` counts as left out, so NULL needs `db_query` or a parameter that is not required.
 pub fn exposed_query(query: &Query, arguments: &mut Arguments) -> Result<Action, String> {
+    if !query.parameters.is_empty() {
+        let by_name = raw_members(arguments.take_all())?;
+        return Ok(Action::Query { name: query.name.clone(), values: Vec::new(), by_name });
+    }
     let mut values = Vec::new();
     for name in QUERY_PARAMETERS.into_iter().take(query.types.len()) {
         let missing = || format!("the argument `{name}` is missing. To pass NULL, call db_query");
         values.push(raw(arguments.take(name).ok_or_else(missing)?, name)?);
     }
-    Ok(Action::Query { name: query.name.clone(), values })
+    Ok(Action::Query { name: query.name.clone(), values, by_name: Vec::new() })
 }
 
 fn raw(value: Json, argument: &str) -> Result<Box<RawValue>, String> {

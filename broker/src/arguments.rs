@@ -29,6 +29,7 @@ struct Argument {
 pub enum Container {
     Object,
     List,
+    Either,
 }
 
 impl Arguments {
@@ -102,8 +103,11 @@ impl Arguments {
 
     /// Takes all the arguments, as [`Self::pairs`] reads one object.
     pub fn all_as_pairs(&mut self) -> Result<Vec<(String, String)>, String> {
-        let members = self.remaining.drain(..).map(|argument| (argument.name, argument.value));
-        text_pairs("params", members)
+        text_pairs("params", self.take_all())
+    }
+
+    pub fn take_all(&mut self) -> impl Iterator<Item = (String, Json)> {
+        self.remaining.drain(..).map(|argument| (argument.name, argument.value))
     }
 
     /// The arguments that the tool did not take, if there are any.
@@ -117,10 +121,11 @@ impl Arguments {
 }
 
 impl Container {
-    fn holds(self, value: &Json) -> bool {
+    pub fn holds(self, value: &Json) -> bool {
         match self {
             Self::Object => value.text().starts_with('{'),
             Self::List => value.text().starts_with('['),
+            Self::Either => is_container(value.text()),
         }
     }
 
@@ -128,6 +133,7 @@ impl Container {
         match self {
             Self::Object => "an object",
             Self::List => "a list",
+            Self::Either => "a list, or an object of named values",
         }
     }
 }

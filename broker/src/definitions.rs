@@ -9,8 +9,9 @@ use crate::actions::QUERY_PARAMETERS;
 /// Written by hand, since some clients reject what schema generators emit.
 const BUILT_IN: &str = include_str!("tools.json");
 
-pub fn all(exposed: &[ExposedTool]) -> Vec<Tool> {
+pub fn all(exposed: &[ExposedTool], has_free_sql: bool) -> Vec<Tool> {
     let mut tools: Vec<Tool> = serde_json::from_str(BUILT_IN).expect("tools.json is a list of tools");
+    tools.retain(|tool| has_free_sql || !matches!(tool.name.as_ref(), "db_sql" | "db_schema"));
     for tool in exposed {
         tools.push(match &tool.runs {
             Exposed::Command(command) => of_command(tool, command),
@@ -39,11 +40,11 @@ fn of_command(tool: &ExposedTool, command: &NamedCommand) -> Tool {
     }
     let description =
         format!("{} Runs over SSH with preset {}: {}", command.description, tool.preset, command.template);
-    with_all_required(tool, &description, properties)
+    tool_with(tool, &description, properties, &[])
 }
 
 fn of_query(tool: &ExposedTool, query: &Query) -> Tool {
-    let mut properties = Map::new();
+    let (mut properties, mut optional) = (Map::new(), Vec::new());
     for (index, (name, declared)) in QUERY_PARAMETERS.iter().zip(&query.types).enumerate() {
         let mut schema = json!({"description": format!("Parameter {}, of type {declared}.", index + 1)});
         match ValueClass::of(declared) {
@@ -51,19 +52,41 @@ fn of_query(tool: &ExposedTool, query: &Query) -> Tool {
             ValueClass::Float => schema["type"] = "number".into(),
             ValueClass::Boolean => schema["type"] = "boolean".into(),
             ValueClass::Text | ValueClass::Bytes => schema["type"] = "string".into(),
+            // A tool with plain parameters gives each a type, since some clients insist on one.
+            _ if !query.parameters.is_empty() && !["any", "json", "jsonb"].contains(&declared.as_str()) => {
+                schema["type"] = "string".into();
+                if declared.ends_with("[]") || declared == "array" {
+                    schema["type"] = "array".into();
+                    schema["items"] = json!({"description": "An element."});
+                }
+            }
             _ => {}
         }
-        properties.insert((*name).to_owned(), schema);
+        let Some(parameter) = query.parameters.get(index) else {
+            properties.insert((*name).to_owned(), schema);
+            continue;
+        };
+        schema["description"] = format!("{} Type: {declared}.", parameter.description).trim().into();
+        if let Some(default) = &parameter.default {
+            optional.push(parameter.name.as_str());
+            if default != "null" {
+                schema["default"] = serde_json::from_str(default).unwrap_or_default();
+            }
+        }
+        properties.insert(parameter.name.clone(), schema);
     }
     let access = if query.readonly { "read-only query" } else { "query, which may write," };
     let description = format!("{} Runs the {access} {} with preset {}.", query.description, query.name, tool.preset);
-    with_all_required(tool, &description, properties)
+    tool_with(tool, &description, properties, &optional)
 }
 
-fn with_all_required(tool: &ExposedTool, description: &str, properties: Map<String, Value>) -> Tool {
+fn tool_with(tool: &ExposedTool, description: &str, properties: Map<String, Value>, optional: &[&str]) -> Tool {
     let mut input = Map::new();
     input.insert("type".to_owned(), "object".into());
-    input.insert("required".to_owned(), properties.keys().cloned().collect());
+    input.insert(
+        "required".to_owned(),
+        properties.keys().filter(|name| !optional.contains(&name.as_str())).cloned().collect(),
+    );
     input.insert("properties".to_owned(), properties.into());
     Tool::new(tool.name.clone(), description.trim().to_owned(), input)
 }

@@ -1,6 +1,6 @@
 //! The tools on offer, and turning a call of one into an operation.
 
-use policy::{Exposed, ExposedTool, Rules, exposed_tools};
+use policy::{Allow, Exposed, ExposedTool, FreeSql, Rules, exposed_tools};
 use protocol::message::Offer;
 use protocol::operation::{Action, Operation};
 use protocol::outline::Outline;
@@ -43,7 +43,9 @@ impl Tools {
     }
 
     pub fn definitions(&self) -> Vec<Tool> {
-        definitions::all(&self.exposed)
+        let has_free_sql =
+            self.presets.iter().any(|rules| matches!(&rules.allow, Allow::Db(db) if db.sql != FreeSql::Off));
+        definitions::all(&self.exposed, has_free_sql)
     }
 
     /// Fails only for an unknown tool. Bad arguments are a refusal like any other.

@@ -17,6 +17,7 @@ pub const COMMAND_VALUE_BYTES: usize = 256;
 pub const TRANSFER_PATH_BYTES: usize = KIB;
 pub const QUERY_VALUES: usize = 32;
 pub const QUERY_VALUE_BYTES: usize = 16 * KIB;
+pub const SQL_BYTES: usize = 16 * KIB;
 pub const SECRET_BYTES: usize = 64 * KIB;
 
 /// The most that is read from an upstream, after decompression.

@@ -40,11 +40,24 @@ pub enum Action {
     Query {
         name: String,
         values: Vec<Box<RawValue>>,
+        by_name: Vec<(String, Box<RawValue>)>,
+    },
+    Sql(SqlCall),
+    Schema {
+        table: String,
     },
     /// For `doctor --deep`. No tool makes it.
     Probe {
         seconds: u64,
     },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SqlCall {
+    pub sql: String,
+    pub values: Vec<Box<RawValue>>,
+    /// The agent says that it writes, where its words do not.
+    pub write: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -101,7 +114,7 @@ impl Operation {
 
     /// Whether `tool` gives this name to any operation.
     pub fn is_tool(name: &str) -> bool {
-        const TOOLS: [&str; 11] = [
+        const TOOLS: [&str; 13] = [
             "list_presets",
             "lock",
             "status",
@@ -112,6 +125,8 @@ impl Operation {
             "ssh_run",
             "sftp_transfer",
             "db_query",
+            "db_sql",
+            "db_schema",
             "doctor_probe",
         ];
         TOOLS.contains(&name)
@@ -137,6 +152,8 @@ impl Action {
             Self::Run { .. } => "ssh_run",
             Self::Transfer(_) => "sftp_transfer",
             Self::Query { .. } => "db_query",
+            Self::Sql(_) => "db_sql",
+            Self::Schema { .. } => "db_schema",
             Self::Probe { .. } => "doctor_probe",
         }
     }
@@ -156,16 +173,29 @@ impl Action {
             Self::Transfer(Transfer { remote, local, .. }) => {
                 at_most("a path", remote.len().max(local.len()), limits::TRANSFER_PATH_BYTES, "bytes")
             }
-            Self::Query { name, values } => {
+            Self::Query { name, values, by_name } => {
                 at_most("`query_name`", name.len(), limits::NAME_BYTES, "bytes")?;
-                at_most("`params`", values.len(), limits::QUERY_VALUES, "values")?;
-                (1..).zip(values).try_for_each(|(number, value)| {
-                    let size = crate::json::string(value.get()).map_or(value.get().len(), |text| text.len());
-                    at_most(&format!("parameter {number}"), size, limits::QUERY_VALUE_BYTES, "bytes")
-                })
+                let longest_name = by_name.iter().map(|(name, _)| name.len()).max();
+                at_most("a parameter's name", longest_name.unwrap_or(0), limits::NAME_BYTES, "bytes")?;
+                check_size_of_values(
+                    values.iter().chain(by_name.iter().map(|(_, value)| value)).map(AsRef::as_ref).collect(),
+                )
             }
+            Self::Sql(SqlCall { sql, values, .. }) => {
+                at_most("`sql`", sql.len(), limits::SQL_BYTES, "bytes")?;
+                check_size_of_values(values.iter().map(AsRef::as_ref).collect())
+            }
+            Self::Schema { table } => at_most("`table`", table.len(), limits::NAME_BYTES, "bytes"),
         }
     }
+}
+
+fn check_size_of_values(values: Vec<&RawValue>) -> Result<(), String> {
+    at_most("`params`", values.len(), limits::QUERY_VALUES, "values")?;
+    (1..).zip(values).try_for_each(|(number, value)| {
+        let size = crate::json::string(value.get()).map_or(value.get().len(), |text| text.len());
+        at_most(&format!("parameter {number}"), size, limits::QUERY_VALUE_BYTES, "bytes")
+    })
 }
 
 impl HttpCall {

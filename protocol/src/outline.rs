@@ -27,6 +27,13 @@ pub enum Outline {
         name: String,
         value_count: usize,
     },
+    Sql {
+        statement: String,
+        value_count: usize,
+    },
+    Schema {
+        table: String,
+    },
     Probe,
 }
 
@@ -51,7 +58,11 @@ impl Outline {
                 Self::Command { line }
             }
             Action::Transfer(transfer) => Self::Transfer(transfer.clone()),
-            Action::Query { name, values } => Self::Query { name: name.clone(), value_count: values.len() },
+            Action::Query { name, values, by_name } => {
+                Self::Query { name: name.clone(), value_count: values.len() + by_name.len() }
+            }
+            Action::Sql(call) => Self::Sql { statement: call.sql.clone(), value_count: call.values.len() },
+            Action::Schema { table } => Self::Schema { table: table.clone() },
             Action::Probe { .. } => Self::Probe,
         }
     }

@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -51,7 +52,7 @@ class Daemon:
 
 
 class Sshd(Daemon):
-    def __init__(self, principals=("-n", "127.0.0.1")):
+    def __init__(self, principals=("-n", "127.0.0.1"), settings=""):
         super().__init__()
         if os.geteuid() == 0:
             os.makedirs("/run/sshd", exist_ok=True)
@@ -63,8 +64,11 @@ class Sshd(Daemon):
         (self.dir / "config").write_text(
             f"ListenAddress 127.0.0.1:{self.port}\nPidFile none\nStrictModes no\nSetEnv HOME={self.dir}\nSubsystem sftp internal-sftp\n"
             f"AuthorizedKeysFile {self.dir}/authorized\nHostCertificate {self.dir}/host-cert.pub\n"
-            + "".join(f"HostKey {self.dir}/{name}\n" for name in ("host", "host_ecdsa", "host_rsa")))
-        self.start("/usr/sbin/sshd", "-D", "-e", "-f", self.dir / "config")
+            + "".join(f"HostKey {self.dir}/{name}\n" for name in ("host", "host_ecdsa", "host_rsa")) + settings)
+        self.start(*self.prefix(), "/usr/sbin/sshd", "-D", "-e", "-f", self.dir / "config")
+
+    def prefix(self):
+        return []
 
     def public(self, name):
         return (self.dir / f"{name}.pub").read_text().strip()
@@ -89,6 +93,22 @@ class Sshd(Daemon):
         defaults = dict(type="ssh", host="127.0.0.1", port=self.port, user=getpass.getuser(), secret="ssh_key",
                         known_hosts=self.dir / "known_hosts", allowed_commands=[".*"], approval="auto")
         return table("[[preset]]", name=name, **{**defaults, **keys})
+
+
+class SshdWithPasswords(Sshd):
+    """It runs as root, and sees users and PAM rules of its own. `device` logs in with PASSWORD."""
+
+    def __init__(self, settings, pam="auth required pam_unix.so nodelay\n"):
+        self.pam = pam
+        super().__init__(settings=settings)
+
+    def prefix(self):
+        self.dir.chmod(0o755), (self.dir / "pam").mkdir()
+        (self.dir / "pam/sshd").write_text(self.pam + "account required pam_permit.so\nsession required pam_permit.so\n")
+        (self.dir / "passwd").write_text(Path("/etc/passwd").read_text() + "device:x:61030:61030::/:/bin/sh\n")
+        (self.dir / "shadow").write_text(f"device:{self.run('openssl', 'passwd', '-6', '-stdin', input=PASSWORD)}:20000::::::\n")
+        script = 'mkdir -p /run/sshd; mount --bind passwd /etc/passwd; mount --bind shadow /etc/shadow; mount --bind pam /etc/pam.d; exec "$@"'
+        return [*(["sudo"] if os.geteuid() else []), "unshare", "--mount", "sh", "-ec", script, "sh"]
 
 
 class Database(Daemon):
@@ -126,20 +146,33 @@ class Postgres(Database):
             self.sql(f"SELECT pg_terminate_backend({pid}, 5000)")
 
 
-class MariaDb(Database):
-    kind, database = "mysql", "shop"
+class PgBouncer(Database):
+    """In transaction mode, and otherwise as it comes. Its clients share two connections to `postgres`."""
 
-    def __init__(self):
+    kind, database, user = "postgres", "shop", Postgres.user
+
+    def __init__(self, postgres):
+        super().__init__()
+        (self.dir / "users").write_text('"app" "{}"\n'.format(PASSWORD.replace('"', '""')))
+        (self.dir / "config").write_text(f"""[databases]\n* = host=127.0.0.1 port={postgres.port}\n[pgbouncer]\npool_mode = transaction
+listen_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\nauth_type = scram-sha-256\nauth_file = users\ndefault_pool_size = 2\n""")
+        self.start("/usr/sbin/pgbouncer", "config")
+
+
+class MariaDb(Database):
+    kind, database, client = "mysql", "shop", ["mariadb", "--no-defaults"]
+
+    def __init__(self, *options):
         super().__init__()
         common = ["--no-defaults", f"--datadir={self.dir}/data", f"--user={getpass.getuser()}", "--innodb-log-file-size=8M"]
         self.run("mariadb-install-db", *common, "--skip-test-db")
         self.start("/usr/sbin/mariadbd", *common, "--bind-address=127.0.0.1", f"--port={self.port}", f"--socket={self.dir}/socket",
-                   "--skip-name-resolve", f"--ssl-cert={self.dir}/cert.pem", f"--ssl-key={self.dir}/key.pem", "--sql-mode=STRICT_TRANS_TABLES")
+                   "--skip-name-resolve", f"--ssl-cert={self.dir}/cert.pem", f"--ssl-key={self.dir}/key.pem", "--sql-mode=STRICT_TRANS_TABLES", *options)
         quoted = PASSWORD.replace("'", "''")
         self.sql(f"CREATE DATABASE shop CHARSET utf8mb4; GRANT ALL ON shop.* TO app@'127.0.0.1' IDENTIFIED BY '{quoted}'", "mysql")
 
     def sql(self, text, database="shop"):
-        return self.run("mariadb", "--no-defaults", "--default-character-set=utf8mb4", "-N", f"--socket={self.dir}/socket", database, input=text)
+        return self.run(*self.client, "--default-character-set=utf8mb4", "-N", f"--socket={self.dir}/socket", database, input=text)
 
     def sessions(self, condition="true"):
         return self.sql(f"SELECT id FROM information_schema.processlist WHERE user = 'app' AND {condition}").split()
@@ -151,11 +184,11 @@ class MariaDb(Database):
 class Redis(Database):
     kind, database = "redis", "2"
 
-    def __init__(self):
+    def __init__(self, *options):
         super().__init__()
         self.tls_port = free_port()
         self.start("redis-server", "--bind", "127.0.0.1", "--port", self.port, "--save", "", "--tls-port", self.tls_port,
-                   "--tls-cert-file", "cert.pem", "--tls-key-file", "key.pem", "--tls-auth-clients", "no")
+                   "--tls-cert-file", "cert.pem", "--tls-key-file", "key.pem", "--tls-auth-clients", "no", *options)
         self.command("ACL", "SETUSER", "app", "on", f">{PASSWORD}", "~*", "&*", "+@all")
 
     def command(self, *words):
@@ -163,3 +196,16 @@ class Redis(Database):
 
     def drop_connections(self):
         self.command("CLIENT", "KILL", "USER", "app")
+
+
+def with_table(server):
+    """The server, with a fresh table of three rows. `write` spells a statement for it."""
+    server.table, server.is_postgres = f"t{secrets.token_hex(4)}", server.kind == "postgres"
+    server.sql(f"CREATE TABLE {server.table} (id int, word text); INSERT INTO {server.table} VALUES (1, 'a'), (2, 'b'), (3, 'b')")
+
+    def write(statement):
+        for number in (1, 2) if server.is_postgres else ():
+            statement = statement.replace("?", f"${number}", 1)
+        return statement.replace("TBL", server.table).replace("SLEEP", "pg_sleep" if server.is_postgres else "SLEEP")
+    server.write = write
+    return server

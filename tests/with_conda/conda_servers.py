@@ -1,6 +1,7 @@
-"""Real Gitea and MinIO on loopback, with TLS from a home-made authority."""
+"""Real Gitea, MinIO and MySQL on loopback."""
 
 import base64
+import getpass
 import json
 import os
 import ssl
@@ -9,7 +10,8 @@ from pathlib import Path
 
 import trustme
 
-from support.servers import Daemon
+from support.common import eventually
+from support.servers import PASSWORD, Daemon, MariaDb
 
 PROGRAMS = Path(os.environ["MCP_WARDEN_TEST_SERVERS"]) / "bin"
 
@@ -75,3 +77,22 @@ class Minio(Daemon):
         (self.dir / "cert.pem").rename(self.dir / "certs/public.crt"), (self.dir / "key.pem").rename(self.dir / "certs/private.key")
         self.start("env", "-i", f"HOME={self.dir}", f"MINIO_ROOT_USER={self.key_id}", f"MINIO_ROOT_PASSWORD={self.secret_key}", "MINIO_UPDATE=off",
                    "MINIO_BROWSER=off", PROGRAMS / "minio", "server", "--certs-dir", "certs", "--address", f"127.0.0.1:{self.port}", "data")
+
+
+class Mysql(MariaDb):
+    """As it comes: with caching_sha2_password, and a certificate that it makes for itself."""
+
+    client = [PROGRAMS / "mysql", "--no-defaults", "--user=root"]
+
+    def __init__(self, *options):
+        Daemon.__init__(self)
+        common = [PROGRAMS / "mysqld", "--no-defaults", f"--datadir={self.dir}/data", f"--user={getpass.getuser()}", "--innodb-flush-log-at-trx-commit=0"]
+        self.run(*common, "--initialize-insecure")
+        self.start(*common, "--bind-address=127.0.0.1", f"--port={self.port}", f"--socket={self.dir}/socket", "--mysqlx=off", "--skip-name-resolve", "--skip-log-bin", *options)
+        eventually(lambda: "ready for connections" in (self.dir / "log").read_text())
+        quoted = PASSWORD.replace("'", "''")
+        self.sql(f"CREATE DATABASE shop; CREATE USER app@'127.0.0.1' IDENTIFIED BY '{quoted}'; GRANT ALL ON shop.* TO app@'127.0.0.1'", "mysql")
+
+    def drop_connections(self):
+        for session in self.sessions():
+            self.sql(f"KILL {session}")

@@ -42,10 +42,10 @@ impl<'a> Subject<'a> {
         self.call().map(|call| call.preset.as_ref())
     }
 
-    /// The call, if a window may cover it. None covers an unlisted call.
+    /// The call, if a window may cover it. None covers an unlisted call, or a write in free SQL.
     pub(crate) fn call_for_window(self) -> Option<&'a PresetCall> {
         match self {
-            Self::Call { call, checked } if !checked.is_unlisted() => Some(call),
+            Self::Call { call, checked } if !checked.needs_own_yes() => Some(call),
             _ => None,
         }
     }

@@ -116,6 +116,9 @@ impl Comparison<'_> {
                 (Some(old), Some(new)) => new.calls <= old.calls && new.seconds >= old.seconds,
             },
             "graphql" => matches!(&after.rules.allow, Allow::Http(http) if http.only_graphql_queries),
+            "sql" => {
+                matches!((&before.rules.allow, &after.rules.allow), (Allow::Db(old), Allow::Db(new)) if new.sql <= old.sql)
+            }
             "unlisted" => after.rules.allow.unlisted() == Unlisted::Refuse,
             "allow_sftp" => new.as_bool() != Some(true),
             _ => false,

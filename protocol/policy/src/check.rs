@@ -54,6 +54,9 @@ impl Rules {
         if self.approval == Approval::Deny {
             return None;
         }
+        if let Some(setting) = self.allow.missing_setting(action) {
+            return Some(format!("mcp-warden preset set {} {setting}", shell_word(&self.name)));
+        }
         self.allow.missing_rule(action)?.allow_line(&self.name)
     }
 
@@ -82,6 +85,11 @@ impl Checked {
     /// No rule lists it. Only the owner's yes to this very call lets it through.
     pub fn is_unlisted(&self) -> bool {
         self.is_unlisted
+    }
+
+    /// Whether no window may cover it, and a yes to it may open none.
+    pub fn needs_own_yes(&self) -> bool {
+        self.is_unlisted || matches!(&self.request, Request::Query(query) if query.is_free_write())
     }
 
     /// Which rule allowed the call.

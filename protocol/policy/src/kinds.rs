@@ -8,9 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::allow_list::{AllowList, Allowed, DestinationFacts, Entry, Scrub};
 use crate::approval::Approval;
+use crate::db::bound::BoundQuery;
 use crate::db::config::DbDestination;
 use crate::db::engine::Engine;
-use crate::db::rules::{BoundQuery, DbRules};
+use crate::db::free_sql::FreeSql;
+use crate::db::rules::DbRules;
 use crate::http::config::HttpDestination;
 use crate::http::program::request::ProgramRequest;
 use crate::http::request::HttpRequest;
@@ -53,6 +55,10 @@ pub enum Request {
     Ssh(Command),
     Transfer(CheckedTransfer),
     Query(BoundQuery),
+    /// Of the tables that a name or a pattern matches. Empty for all.
+    Schema {
+        table: String,
+    },
     /// Signs in and does nothing else. HTTP needs a request for that.
     Probe {
         http: Option<HttpRequest>,
@@ -126,7 +132,14 @@ impl Allow {
             (Self::Ssh(ssh), Action::Exec { line }) => ssh.check_line(line, usual)?.map(Request::Ssh),
             (Self::Ssh(ssh), Action::Run { command, values }) => ssh.check_named(command, values)?.map(Request::Ssh),
             (Self::Ssh(ssh), Action::Transfer(transfer)) => ssh.check_transfer(transfer)?.map(Request::Transfer),
-            (Self::Db(db), Action::Query { name, values }) => db.check(name, values)?.map(Request::Query),
+            (Self::Db(db), Action::Query { name, values, by_name }) => {
+                db.check(name, values, by_name)?.map(Request::Query)
+            }
+            (Self::Db(db), Action::Sql(call)) => db.sql.check(db.engine, call)?.map(Request::Query),
+            (Self::Db(db), Action::Schema { table }) => {
+                db.sql.check_is_on(db.engine)?;
+                Allowed::by_rule(Request::Schema { table: table.clone() }, None, "the preset has `sql`".to_owned())
+            }
             (_, Action::Probe { seconds }) => {
                 let request = Request::Probe { http: self.probe(usual)?, seconds: LONGEST_PROBE_SECONDS.min(*seconds) };
                 Allowed::by_rule(request, None, "a probe only signs in".to_owned())
@@ -140,6 +153,16 @@ impl Allow {
             (Self::Http(http), Action::Http(call)) => http.missing_rule(call),
             (Self::Http(http), Action::Program(call)) => http.missing_rule_for_program(call),
             (Self::Ssh(ssh), Action::Exec { line }) => ssh.missing_rule(line),
+            _ => None,
+        }
+    }
+
+    /// The key and the value that would allow an action which no list can.
+    pub(crate) fn missing_setting(&self, action: &Action) -> Option<&'static str> {
+        match (self, action) {
+            (Self::Db(DbRules { engine: Engine::Redis, .. }), _) => None,
+            (Self::Db(db), Action::Sql(call)) if call.write && db.sql < FreeSql::Prompt => Some("sql prompt"),
+            (Self::Db(db), Action::Sql(_) | Action::Schema { .. }) if db.sql == FreeSql::Off => Some("sql readonly"),
             _ => None,
         }
     }
@@ -237,6 +260,8 @@ impl Request {
             Self::Ssh(command) => vec![Field::new("Command", scrub(&command.line))],
             Self::Transfer(transfer) => transfer.describe(scrub),
             Self::Query(query) => query.describe(scrub),
+            Self::Schema { table } if table.is_empty() => vec![Field::new("Query", "list the tables")],
+            Self::Schema { table } => vec![Field::new("Query", format!("describe {}", scrub(table)))],
             Self::Probe { http: Some(request), .. } => {
                 vec![Field::new("Request", format!("GET {}, for its status only", request.url(destination.base_url())))]
             }
@@ -252,7 +277,8 @@ impl Request {
             Self::Program(request) => request.deed(),
             Self::Ssh(command) => command.line.clone(),
             Self::Transfer(transfer) => format!("{} {}", transfer.remote, transfer.local),
-            Self::Query(_) | Self::Probe { .. } => String::new(),
+            Self::Query(query) => query.deed(),
+            Self::Schema { .. } | Self::Probe { .. } => String::new(),
         }
     }
 
@@ -284,7 +310,7 @@ pub(crate) fn action_in_summary(facts: &SummaryFacts<'_>, tool: &str, summary: &
         "ssh_exec" => Some(Action::Exec { line: summary.strip_prefix(&format!("ssh {host} -- "))?.to_owned() }),
         "db_query" => {
             let (name, _count) = summary.strip_prefix(&format!("db {kind} {host} → "))?.rsplit_once(" (")?;
-            Some(Action::Query { name: name.to_owned(), values: Vec::new() })
+            Some(Action::Query { name: name.to_owned(), values: Vec::new(), by_name: Vec::new() })
         }
         _ => None,
     }
@@ -306,6 +332,8 @@ pub(crate) fn summary(facts: &SummaryFacts<'_>, outline: &Outline) -> String {
             format!("sftp {} {remote} ↔ {local}", direction.word())
         }
         Outline::Query { name, value_count } => format!("db {kind} {host} → {name} ({value_count} param)"),
+        Outline::Sql { statement, value_count } => format!("db {kind} {host} ({value_count} param) -- {statement}"),
+        Outline::Schema { table } => format!("db {kind} {host} schema {table}").trim_end().to_owned(),
         Outline::Probe => "sign in, and nothing else".to_owned(),
     }
 }

@@ -15,6 +15,7 @@ pub struct Login {
 /// How the protocols' logins differ.
 pub(crate) struct LoginKeys {
     pub default_port: u16,
+    pub secret_key: &'static str,
     /// The key that names a bastion.
     pub bastion_key: &'static str,
     pub takes_socket_directory: bool,
@@ -33,7 +34,7 @@ impl Login {
             host,
             port: table.optional("port")?.unwrap_or(keys.default_port),
             user: table.required("user")?,
-            secret: table.secret("secret")?,
+            secret: table.secret(keys.secret_key)?,
             bastion: table.optional(keys.bastion_key)?,
         })
     }

@@ -29,9 +29,12 @@ pub fn for_call(preset: &Preset, checked: &Checked, seal: Seal, client: &str, sc
     let mut prompt = Prompt::new(&format!("mcp-warden: allow a call with {}?", preset.name()));
     if checked.is_unlisted() {
         prompt = prompt.field("Unlisted", "no rule allows it. A yes covers this call only");
+    } else if checked.needs_own_yes() {
+        prompt =
+            prompt.field("Warning", "the agent wrote this statement, and it may write. A yes covers this call only");
     }
     prompt = match seal {
-        Seal::Holds if checked.is_unlisted() => prompt,
+        Seal::Holds if checked.needs_own_yes() => prompt,
         Seal::Holds => prompt.with_window(preset.window_seconds),
         Seal::Missing => {
             let cure = format!("mcp-warden preset confirm {}", shell_word(preset.name()));

@@ -139,6 +139,11 @@ impl TableReader {
         self.optional(key)?.map(Pattern::new).transpose().map_err(|problem| self.problem(key, problem))
     }
 
+    /// Any value, as the text of its JSON.
+    pub fn json(&mut self, key: &str) -> Option<String> {
+        self.table.remove(key).map(|value| as_json(&value).to_string())
+    }
+
     pub fn has(&self, key: &str) -> bool {
         self.table.contains_key(key)
     }
@@ -194,18 +199,19 @@ impl TableReader {
 
 /// A table as JSON with sorted keys.
 pub(crate) fn canonical(table: &toml::Table) -> String {
-    fn as_json(value: &toml::Value) -> serde_json::Value {
-        match value {
-            toml::Value::String(text) => text.as_str().into(),
-            toml::Value::Integer(number) => (*number).into(),
-            toml::Value::Float(number) => (*number).into(),
-            toml::Value::Boolean(flag) => (*flag).into(),
-            toml::Value::Datetime(time) => time.to_string().into(),
-            toml::Value::Array(items) => items.iter().map(as_json).collect(),
-            toml::Value::Table(table) => table.iter().map(|(key, value)| (key.as_str(), as_json(value))).collect(),
-        }
-    }
     let mut json: serde_json::Value = table.iter().map(|(key, value)| (key.as_str(), as_json(value))).collect();
     json.sort_all_objects();
     json.to_string()
+}
+
+fn as_json(value: &toml::Value) -> serde_json::Value {
+    match value {
+        toml::Value::String(text) => text.as_str().into(),
+        toml::Value::Integer(number) => (*number).into(),
+        toml::Value::Float(number) => (*number).into(),
+        toml::Value::Boolean(flag) => (*flag).into(),
+        toml::Value::Datetime(time) => time.to_string().into(),
+        toml::Value::Array(items) => items.iter().map(as_json).collect(),
+        toml::Value::Table(table) => table.iter().map(|(key, value)| (key.as_str(), as_json(value))).collect(),
+    }
 }

@@ -1,7 +1,7 @@
 //! Named commands and queries that are offered as tools of their own.
 
 use crate::check::Rules;
-use crate::db::rules::Query;
+use crate::db::query::Query;
 use crate::kinds::Allow;
 use crate::ssh::command::NamedCommand;
 

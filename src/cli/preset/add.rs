@@ -65,12 +65,15 @@ struct Login {
     /// Whom to log in as
     #[arg(long)]
     user: Option<String>,
-    /// The secret that holds the private key or the password
+    /// The secret that holds the private key, or a database's password
     #[arg(long)]
     secret: Option<String>,
     /// The secret that holds an encrypted key's passphrase
     #[arg(long, value_name = "SECRET")]
     passphrase_secret: Option<String>,
+    /// The secret that holds an SSH password
+    #[arg(long, value_name = "SECRET")]
+    password_secret: Option<String>,
     /// Regular expressions that match a whole command [default: none]
     #[arg(long, value_name = "LIST")]
     allowed_commands: Vec<String>,
@@ -92,6 +95,9 @@ struct Login {
     /// The database's name, or its number for Redis
     #[arg(long, value_name = "NAME")]
     database: Option<String>,
+    /// Let agents write their own SQL: reads only, or writes too, each with your approval
+    #[arg(long, value_name = "MODE", value_parser = ["readonly", "prompt"], ignore_case = true)]
+    sql: Option<String>,
     /// Reach a database through this SSH preset
     #[arg(long, value_name = "PRESET")]
     via: Option<String>,
@@ -220,7 +226,9 @@ impl Login {
         draft.set("user", self.user);
         draft.set("secret", self.secret);
         draft.set("passphrase_secret", self.passphrase_secret);
+        draft.set("password_secret", self.password_secret);
         draft.set("database", self.database);
+        draft.set("sql", self.sql);
         draft.set("jump", self.jump);
         draft.set("via", self.via);
         draft.list("allowed_commands", &self.allowed_commands);

@@ -1,9 +1,9 @@
 //! `preset add-query` and `preset remove-query`.
 
 use anyhow::{Result, bail, ensure};
-use policy::Allow;
+use policy::{Allow, ValueClass};
 use protocol::text::{some_of, visible};
-use toml_edit::{ArrayOfTables, Item, Table, TableLike, Value};
+use toml_edit::{Array, ArrayOfTables, InlineTable, Item, Table, TableLike, Value};
 
 use super::change::{self, Saving};
 use super::draft::Draft;
@@ -20,12 +20,15 @@ pub struct AddQuery {
     preset: String,
     /// The name that agents will use
     query: String,
-    /// The statement, with $1 (PostgreSQL, Redis) or ? (MySQL) for each parameter
+    /// The statement, or for a write several, with $1 (PostgreSQL, Redis) or ? (MySQL) for each parameter
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     template: String,
     /// Each parameter's type, such as int8,text
     #[arg(long, value_name = "LIST")]
     param_types: Vec<String>,
+    /// A named parameter, such as limit:int=20:"How many rows". Repeat it for each, in their order
+    #[arg(long, value_name = "NAME[:TYPE[=DEFAULT][:DESCRIPTION]]", conflicts_with = "param_types")]
+    param: Vec<String>,
     /// Have the server refuse any write
     #[arg(long)]
     readonly: bool,
@@ -41,6 +44,10 @@ impl AddQuery {
         query.set("description", self.description);
         query.set("template", Some(self.template));
         query.list("param_types", &self.param_types);
+        query.set(
+            "params",
+            (!self.param.is_empty()).then(|| Array::from_iter(self.param.iter().map(|it| parameter(it)))),
+        );
         query.set("readonly", self.readonly.then_some(true));
         let edit = |edit: &mut ConfigEdit| {
             let kind = edit.before.get(&self.preset).map(|loaded| loaded.preset.kind());
@@ -48,10 +55,36 @@ impl AddQuery {
             edit.change("preset", &self.preset, |preset| {
                 append_query(preset, query.table.clone());
                 Ok(())
-            })
+            })?;
+            if let Allow::Db(db) = &change::valid(&edit.after()?, &self.preset)?.preset.rules.allow
+                && let Some(Err(problem)) = db.queries.last().map(|added| added.statements(db.engine))
+            {
+                bail!("the query was not added, since no call of it could run: {problem}");
+            }
+            Ok(())
         };
         change::adjust(context, &self.preset, &format!("Added query `{}`.", self.query), Saving::AtOnce, &edit)
     }
+}
+
+/// A default with a colon in it, such as a time, stands in double quotes.
+fn parameter(spelled: &str) -> InlineTable {
+    let (name, rest) = spelled.split_once(':').unwrap_or((spelled, ""));
+    let (kind, rest) = rest.split_at(rest.find(['=', ':']).unwrap_or(rest.len()));
+    let after_quotes = if rest.starts_with("=\"") { rest[2..].find('"').map_or(0, |end| end + 3) } else { 0 };
+    let (default, description) =
+        rest.split_at(rest[after_quotes..].find(':').map_or(rest.len(), |at| after_quotes + at));
+    let is_text = ValueClass::of(&kind.to_ascii_lowercase()) == ValueClass::Text;
+    let as_value = |text: &str| match text.parse::<Value>() {
+        Ok(value) if value.is_str() || (!is_text && !value.is_datetime()) => value,
+        _ => text.into(),
+    };
+    let mut parameter = Draft::default();
+    parameter.set("name", Some(name));
+    parameter.set("type", Some(kind).filter(|kind| !kind.is_empty()));
+    parameter.set("default", default.strip_prefix('=').map(as_value));
+    parameter.set("description", description.strip_prefix(':'));
+    parameter.table.into_inline_table()
 }
 
 /// Remove a named query from a database preset. Running servers follow at once

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use policy::Approval;
 use policy::{self, Allow, Request, SshRules};
 use protocol::git::{Push, RefUpdate};
-use protocol::operation::{Action, Direction, HttpCall, Transfer};
+use protocol::operation::{Action, Direction, HttpCall, SqlCall, Transfer};
 use protocol::program::ProgramCall;
 use protocol::text::{shell_word, visible};
 use serde::Serialize;
@@ -55,10 +55,13 @@ pub struct Test {
     #[arg(long, num_args = 2, value_names = ["REMOTE", "LOCAL"], group = "call")]
     put: Vec<String>,
     /// A named query
-    #[arg(long, value_name = "NAME", group = "call")]
+    #[arg(long, value_name = "NAME", groups = ["call", "statement"])]
     query: Option<String>,
-    /// How many parameters --query is given [default: 0]
-    #[arg(long, value_name = "N", requires = "query")]
+    /// A statement for db_sql
+    #[arg(long, value_name = "STATEMENT", groups = ["call", "statement"], allow_hyphen_values = true)]
+    sql: Option<String>,
+    /// How many parameters --query or --sql is given [default: 0]
+    #[arg(long, value_name = "N", requires = "statement")]
     params: Option<u8>,
     /// The output's form
     #[arg(long, value_enum, default_value_t)]
@@ -143,12 +146,14 @@ impl Test {
         if let Some(command) = self.run.clone() {
             return Ok(Some(Action::Run { command, values: self.param.clone() }));
         }
-        let Some(name) = self.query.clone() else { return Ok(None) };
         // Only the count is known, so each value is one that every type takes.
         let is_redis = catalog.get(&self.name).is_some_and(|loaded| loaded.preset.kind() == "redis");
         let any_value = RawValue::from_string(if is_redis { "0" } else { "null" }.to_owned())?;
-        let count = usize::from(self.params.unwrap_or(0));
-        Ok(Some(Action::Query { name, values: vec![any_value; count] }))
+        let values = vec![any_value; self.params.unwrap_or(0).into()];
+        if let Some(sql) = self.sql.clone() {
+            return Ok(Some(Action::Sql(SqlCall { sql, values, write: false })));
+        }
+        Ok(self.query.clone().map(|name| Action::Query { name, values, by_name: Vec::new() }))
     }
 }
 

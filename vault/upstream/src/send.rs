@@ -17,6 +17,7 @@ pub async fn send(call: &Call<'_>) -> Result<Reply> {
         (Request::Ssh(command), Destination::Ssh(_)) => Box::pin(ssh::exec::run(call, command)).await,
         (Request::Transfer(transfer), Destination::Ssh(_)) => Box::pin(ssh::sftp::run(call, transfer)).await,
         (Request::Query(query), Destination::Db(to)) => Box::pin(db::query::run(call, to, query)).await,
+        (Request::Schema { table }, Destination::Db(to)) => Box::pin(db::query::describe_schema(call, to, table)).await,
         (Request::Probe { http, seconds }, _) => {
             match tokio::time::timeout(Duration::from_secs(*seconds), Box::pin(probe(call, http.as_ref()))).await {
                 Ok(reply) => reply,

@@ -4,8 +4,8 @@ use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result};
 use policy::Network;
-use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
 
 use redact::Secret;
@@ -26,11 +26,20 @@ pub(crate) struct Identity<'a> {
 
 /// The preset's `ca_file` alone, or else the system's authorities and those of `[network]`.
 pub(crate) fn roots(trust: &Trust, network: &Network) -> Result<Arc<RootCertStore>> {
-    let (mut roots, added) = match &network.ca_certificates {
-        _ if !trust.authorities.is_empty() => (RootCertStore::empty(), trust.authorities.clone()),
-        Some(pem) => (RootCertStore::clone(&SYSTEM_ROOTS), certificates(pem)?),
-        None => return Ok(SYSTEM_ROOTS.clone()),
-    };
+    if trust.authorities.is_empty() {
+        return system_roots_and(network.ca_certificates.as_deref());
+    }
+    with_added(RootCertStore::empty(), trust.authorities.clone())
+}
+
+pub(crate) fn system_roots_and(pem: Option<&str>) -> Result<Arc<RootCertStore>> {
+    match pem {
+        Some(pem) => with_added(RootCertStore::clone(&SYSTEM_ROOTS), certificates(pem)?),
+        None => Ok(SYSTEM_ROOTS.clone()),
+    }
+}
+
+fn with_added(mut roots: RootCertStore, added: Vec<CertificateDer<'static>>) -> Result<Arc<RootCertStore>> {
     for certificate in added {
         roots.add(certificate).context("`ca_file` has a bad certificate")?;
     }
@@ -65,6 +74,17 @@ pub(crate) fn explain(error: anyhow::Error) -> anyhow::Error {
         (UNTRUSTED, "Give the server a certificate of its own, without CA:TRUE")
     } else if has(&["UnknownIssuer"]) {
         (UNTRUSTED, "If a private authority issued it, name that authority's certificate in `ca_file`")
+    } else if has(&["not valid for any names", "UnsupportedCertVersion"]) {
+        (
+            "The server's TLS certificate names no host, as the one that MySQL makes for itself does not.",
+            "Give the server one whose subjectAltName has the preset's `host`. A database can also be reached through SSH, \
+             with `via` and `tls = false`",
+        )
+    } else if has(&["NotValidForName", "not valid for name"]) {
+        (
+            "The server's TLS certificate is for another name.",
+            "Use that name in the preset, or add this one to the certificate",
+        )
     } else if has(&["alert: CertificateRequired", "alert: UnknownCA", "alert: BadCertificate"]) {
         ("The server wants a client certificate that it trusts.", "An HTTP preset names one in `client_cert_secret`")
     } else if has(&["InvalidContentType"]) {

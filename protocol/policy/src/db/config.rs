@@ -1,13 +1,17 @@
 //! The keys of a database preset.
 
+use super::bound::fit;
 use super::engine::Engine;
-use super::rules::{DbRules, Query};
+use super::free_sql::FreeSql;
+use super::query::{Query, QueryParameter};
+use super::rules::DbRules;
+use super::statement::{Script, redis};
 use crate::allow_list::DestinationFacts;
 use crate::login::{Login, LoginKeys};
 use crate::origin::is_loopback;
 use crate::table::TableReader;
 
-pub(crate) const KEYS: &[&str] = &["database", "queries", "expose_as_tools", "via", "tls"];
+pub(crate) const KEYS: &[&str] = &["database", "queries", "expose_as_tools", "via", "tls", "sql"];
 
 #[derive(Debug, Clone)]
 pub struct DbDestination {
@@ -22,6 +26,7 @@ impl DbDestination {
     pub(crate) fn read(engine: Engine, table: &mut TableReader) -> Result<Self, String> {
         let login_keys = LoginKeys {
             default_port: engine.default_port(),
+            secret_key: "secret",
             bastion_key: "via",
             takes_socket_directory: engine == Engine::Postgres,
         };
@@ -68,30 +73,71 @@ pub(crate) fn read_rules(
     warnings: &mut Vec<String>,
 ) -> Result<DbRules, String> {
     let queries = table.named_tables("queries", |name, table| query(engine, name, table))?;
-    if queries.is_empty() {
+    let sql = free_sql(engine, table)?;
+    if queries.is_empty() && sql == FreeSql::Off {
         let warning = "it has no queries, so it refuses every call. Add one with `mcp-warden preset add-query`";
         warnings.push(warning.to_owned());
     }
-    Ok(DbRules { engine, queries, expose_as_tools: table.or_default("expose_as_tools")? })
+    // The preset's other queries still work.
+    for query in &queries {
+        warnings.extend(
+            query.statements(engine).err().map(|problem| format!("query `{}` cannot run: {problem}", query.name)),
+        );
+    }
+    Ok(DbRules { engine, queries, expose_as_tools: table.or_default("expose_as_tools")?, sql })
+}
+
+fn free_sql(engine: Engine, table: &mut TableReader) -> Result<FreeSql, String> {
+    let sql = table.word("sql", &FreeSql::WORDS)?.unwrap_or(FreeSql::Off);
+    if sql != FreeSql::Off && engine == Engine::Redis {
+        return Err(table.problem("sql", "is for PostgreSQL and MySQL"));
+    }
+    if sql != FreeSql::Off && table.unread().any(|key| key == "hidden_fields") {
+        let problem = "cannot go with `hidden_fields`, since a statement can give a column any name. Withhold columns in the \
+                       database instead, with column grants: GRANT SELECT (id, name) ON customers TO the_login";
+        return Err(table.problem("sql", problem));
+    }
+    Ok(sql)
 }
 
 fn query(engine: Engine, name: String, mut table: TableReader) -> Result<Query, String> {
-    table.only(&["description", "template", "param_types", "readonly"])?;
-    let template: String = table.required("template")?;
-    let mut types: Vec<String> = table.or_default("param_types")?;
-    let needed = engine.placeholders(&template).map_err(|problem| table.problem("template", problem))?;
+    table.only(&["description", "template", "param_types", "params", "readonly"])?;
+    let template = table.filled("template")?;
+    if table.has("params") && table.has("param_types") {
+        return Err(table.problem("params", "says all that `param_types` would. Keep one of them"));
+    }
+    let (parameters, mut types): (Vec<QueryParameter>, Vec<String>) =
+        table.named_tables("params", |name, table| parameter(engine, name, table))?.into_iter().unzip();
+    types.extend(table.or_default::<Vec<String>>("param_types")?.iter().map(|name| name.trim().to_ascii_lowercase()));
+    let needed = match engine {
+        Engine::Redis => redis::highest_placeholder(&template).map_err(|problem| table.problem("template", problem))?,
+        _ => Script::read(engine, &template).value_count(),
+    };
     if types.is_empty() {
         types = vec!["any".to_owned(); needed];
     } else if needed != types.len() && engine == Engine::Redis && needed > 0 {
-        return Err(
-            table.problem("param_types", format!("has {} entries, and the template takes {needed}", types.len()))
-        );
+        let key = if parameters.is_empty() { "param_types" } else { "params" };
+        return Err(table.problem(key, format!("has {} entries, and the template takes {needed}", types.len())));
     }
-    Ok(Query {
-        name,
-        description: table.or_default("description")?,
-        template,
-        types: types.iter().map(|name| name.trim().to_ascii_lowercase()).collect(),
-        readonly: table.or_default("readonly")?,
-    })
+    let (description, readonly) = (table.or_default("description")?, table.or_default("readonly")?);
+    Ok(Query { name, description, template, types, parameters, readonly })
+}
+
+/// With its type.
+fn parameter(engine: Engine, name: String, mut table: TableReader) -> Result<(QueryParameter, String), String> {
+    table.only(&["type", "description", "default", "required"])?;
+    // Some clients take no other name in a tool's schema.
+    if name.len() > 64 || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+        return Err(table.problem("name", "may hold only up to 64 letters, digits and `_`"));
+    }
+    let declared = table.optional::<String>("type")?.map_or("any".to_owned(), |name| name.trim().to_ascii_lowercase());
+    let default = match (table.json("default"), table.optional("required")?) {
+        (Some(_), Some(true)) => return Err(table.problem("required", "cannot be true beside a `default`")),
+        (None, Some(false)) => Some("null".to_owned()),
+        (default, _) => default,
+    };
+    if let Some(Err(expected)) = default.as_ref().map(|default| fit(engine, default, &declared)) {
+        return Err(table.problem("default", format!("must be {expected}")));
+    }
+    Ok((QueryParameter { name, description: table.or_default("description")?, default }, declared))
 }

@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::statement;
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Engine {
     Postgres,
@@ -37,16 +35,6 @@ impl Engine {
             Self::Postgres => 5432,
             Self::Mysql => 3306,
             Self::Redis => 6379,
-        }
-    }
-
-    /// How many values `template` has places for.
-    pub(super) fn placeholders(self, template: &str) -> Result<usize, String> {
-        match self {
-            _ if template.trim().is_empty() => Err("is empty".to_owned()),
-            Self::Postgres => Ok(statement::postgres::highest_placeholder(template)),
-            Self::Mysql => Ok(statement::mysql::count_placeholders(template)),
-            Self::Redis => statement::redis::highest_placeholder(template),
         }
     }
 }

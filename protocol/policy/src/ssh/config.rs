@@ -20,6 +20,7 @@ pub(crate) const KEYS: &[&str] = &[
     "user",
     "secret",
     "passphrase_secret",
+    "password_secret",
     "known_hosts",
     "jump",
     "allowed_commands",
@@ -33,32 +34,48 @@ pub(crate) const KEYS: &[&str] = &[
     "allowed_local_paths",
 ];
 
-const LOGIN_KEYS: LoginKeys = LoginKeys { default_port: 22, bastion_key: "jump", takes_socket_directory: false };
-
 #[derive(Debug, Clone)]
 pub struct SshDestination {
+    /// Its secret is the key, or the password where there is no key.
     pub login: Login,
+    pub key_secret: Option<String>,
     pub passphrase_secret: Option<String>,
+    pub password_secret: Option<String>,
     pub known_hosts: String,
 }
 
 impl SshDestination {
     pub(crate) fn read(table: &mut TableReader) -> Result<Self, String> {
+        let has_key = table.has("secret") || !table.has("password_secret");
+        let secret_key = if has_key { "secret" } else { "password_secret" };
+        let keys = LoginKeys { default_port: 22, secret_key, bastion_key: "jump", takes_socket_directory: false };
+        let login = Login::read(table, &keys)?;
         Ok(Self {
-            login: Login::read(table, &LOGIN_KEYS)?,
+            key_secret: has_key.then(|| login.secret.clone()),
             passphrase_secret: table.optional_secret("passphrase_secret")?,
+            password_secret: if has_key {
+                table.optional_secret("password_secret")?
+            } else {
+                Some(login.secret.clone())
+            },
             known_hosts: table.optional("known_hosts")?.unwrap_or_else(|| "~/.ssh/known_hosts".to_owned()),
+            login,
         })
     }
 }
 
 impl DestinationFacts for SshDestination {
     fn secrets(&self) -> Vec<&str> {
-        [self.login.secret.as_str()].into_iter().chain(self.passphrase_secret.as_deref()).collect()
+        [&self.key_secret, &self.passphrase_secret, &self.password_secret]
+            .into_iter()
+            .flatten()
+            .map(String::as_str)
+            .collect()
     }
 
     fn describe(&self) -> String {
-        format!("ssh {}, known by its keys in {}", self.login.address(), self.known_hosts)
+        let as_password = self.password_secret.as_ref().map_or("", |_| " with a password");
+        format!("ssh {}{as_password}, known by its keys in {}", self.login.address(), self.known_hosts)
     }
 
     fn login(&self) -> Option<&Login> {

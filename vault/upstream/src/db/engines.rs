@@ -1,12 +1,15 @@
 //! The table of databases.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use policy::{BoundQuery, Engine};
 
+use super::catalog::Catalog;
 use super::job::{Afterwards, Job};
 use super::rows::Rows;
 use super::{mysql, postgres, redis};
 use crate::tls;
+
+const NO_SQL: &str = "Redis has no SQL";
 
 pub(super) enum Connection {
     Postgres(postgres::connection::Connection),
@@ -31,6 +34,23 @@ impl Connection {
             Self::Postgres(connection) => connection.probe().await,
             Self::Mysql(connection) => connection.probe().await,
             Self::Redis(connection) => connection.probe().await,
+        }
+    }
+
+    pub fn catalog(&self) -> Result<&'static Catalog> {
+        match self {
+            Self::Postgres(_) => Ok(&postgres::catalog::CATALOG),
+            Self::Mysql(_) => Ok(&mysql::catalog::CATALOG),
+            Self::Redis(_) => bail!(NO_SQL),
+        }
+    }
+
+    /// The rows of a statement of our own, as text.
+    pub async fn fetch(&mut self, sql: &str, values: &[&str]) -> Result<Vec<Vec<String>>> {
+        match self {
+            Self::Postgres(connection) => connection.fetch(sql, values).await,
+            Self::Mysql(connection) => connection.fetch(sql, values).await,
+            Self::Redis(_) => bail!(NO_SQL),
         }
     }
 

@@ -1,15 +1,24 @@
 //! What a database's errors say to the agent.
 
+use policy::{BoundQuery, FreeSql};
+
+/// The SQLSTATE of a write in a read-only transaction.
+pub(super) const READ_ONLY: &str = "25006";
+
 /// What a database said about a statement.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct ServerError {
     pub message: String,
     pub state: String,
+    pub hint: String,
+    /// Where it happened. It may quote values, and is never shown.
+    pub context: String,
 }
 
 impl std::fmt::Display for ServerError {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "{} (SQLSTATE {})", self.message, self.state)
+        write!(formatter, "{} (SQLSTATE {})", self.message, self.state)?;
+        if self.hint.is_empty() { Ok(()) } else { write!(formatter, ". Hint: {}", self.hint) }
     }
 }
 
@@ -25,6 +34,7 @@ pub(super) fn without_data(mut error: anyhow::Error) -> anyhow::Error {
         said.message = "the query failed, and the server's message is withheld, as it may quote one of the preset's \
                         `hidden_fields`"
             .to_owned();
+        said.hint.clear();
     }
     error
 }
@@ -33,11 +43,10 @@ pub(super) fn without_data(mut error: anyhow::Error) -> anyhow::Error {
 pub(super) fn explain(error: sqlx::Error) -> anyhow::Error {
     match error {
         sqlx::Error::Database(error) => {
-            ServerError { message: error.message().to_owned(), state: error.code().unwrap_or_default().into() }.into()
+            let (message, state) = (error.message().to_owned(), error.code().unwrap_or_default().into());
+            ServerError { message, state, ..ServerError::default() }.into()
         }
-        sqlx::Error::Io(error) => anyhow::anyhow!(
-            "the connection failed ({error}). Nothing is sent again, so check whether a write took effect"
-        ),
+        sqlx::Error::Io(error) => connection_failed(error),
         other => anyhow::anyhow!("{other}"),
     }
 }
@@ -47,4 +56,29 @@ pub(super) fn explain_login(error: sqlx::Error) -> anyhow::Error {
         sqlx::Error::Io(error) => error.into(),
         other => explain(other),
     }
+}
+
+pub(super) fn connection_failed(cause: impl std::fmt::Display) -> anyhow::Error {
+    anyhow::anyhow!("the connection failed ({cause}). Nothing is sent again, so check whether a write took effect")
+}
+
+/// `power` is what the login can do, and `statements` make a better one.
+pub(super) fn unfit_login(power: &str, statements: &str) -> String {
+    format!(
+        "db_sql refuses this preset's login: it {power}, and a read-only transaction does not bind that. Nothing was run. \
+         The user can make a fitting one and give it to the preset: {statements}"
+    )
+}
+
+/// Says what would let a refused write through.
+pub(super) fn with_cure_for_write(error: anyhow::Error, bound: &BoundQuery, sql: FreeSql) -> anyhow::Error {
+    if !bound.query.readonly || error.downcast_ref::<ServerError>().is_none_or(|said| said.state != READ_ONLY) {
+        return error;
+    }
+    let cure = match sql {
+        _ if !bound.is_free => "The user can take `readonly` off the query",
+        FreeSql::Prompt => "To have the user asked, call again with `write` set to true",
+        _ => "The preset's `sql` is `readonly`. With `prompt`, the user is asked about each write",
+    };
+    anyhow::anyhow!("{error:#}. {cure}")
 }

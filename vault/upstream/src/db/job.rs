@@ -1,11 +1,15 @@
 //! All that an engine needs for one call.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use policy::DbDestination;
+use rustls::RootCertStore;
 
 use crate::call::Call;
 use crate::ssh::connection::{Stream, dial};
 use crate::time_limit::TimeLimit;
+use crate::tls;
 
 pub(super) struct Job<'a> {
     pub call: &'a Call<'a>,
@@ -30,10 +34,14 @@ impl Job<'_> {
         dial(self.call, &self.call.target, &self.destination.login).await
     }
 
-    /// The authorities to trust beside the system's, as sqlx takes them.
-    pub fn extra_authorities(&self) -> Vec<u8> {
-        let pem = self.call.target.trust.ca_text.as_ref().or(self.call.network.ca_certificates.as_ref());
-        pem.cloned().unwrap_or_default().into_bytes()
+    /// The authorities to trust beside the system's, in PEM form.
+    pub fn extra_authorities(&self) -> Option<&str> {
+        self.call.target.trust.ca_text.as_deref().or(self.call.network.ca_certificates.as_deref())
+    }
+
+    pub async fn secure(&self, stream: Box<dyn Stream>, roots: Arc<RootCertStore>) -> Result<Box<dyn Stream>> {
+        let connector = tokio_rustls::TlsConnector::from(Arc::new(tls::config(roots, None)?));
+        Ok(Box::new(connector.connect(self.destination.login.host.clone().try_into()?, stream).await?))
     }
 }
 

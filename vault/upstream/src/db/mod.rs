@@ -1,5 +1,6 @@
 //! Databases. `engines.rs` is the table of them.
 
+mod catalog;
 mod engines;
 mod errors;
 mod job;
@@ -8,5 +9,6 @@ mod postgres;
 pub mod query;
 mod redis;
 mod rows;
+mod schema;
 mod tunnel;
 mod value;

@@ -1,16 +1,17 @@
-//! A named query, on an idle connection if one is alive. Only a probe is ever tried twice, never the query.
+//! A query, on an idle connection if one is alive. Only a probe is ever tried twice, never the query.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
-use policy::{BoundQuery, DbDestination};
-use tokio::sync::Semaphore;
+use policy::{Allow, BoundQuery, DbDestination, FreeSql, ResultLimits};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::engines::Connection;
-use super::errors::without_data;
+use super::errors::{with_cure_for_write, without_data};
 use super::job::{Afterwards, Job};
 use super::rows::Rows;
+use super::schema;
 use crate::cache::{Deadline, LONGEST_UNUSED, locked};
 use crate::call::{Call, Reply};
 
@@ -29,25 +30,32 @@ struct Idle {
 
 pub(crate) async fn run(call: &Call<'_>, destination: &DbDestination, bound: &BoundQuery) -> Result<Reply> {
     let job = Job { call, destination, time: call.time_limit(USUAL_TIME_LIMIT) };
-    let new_pool = async { Ok(Pool { idle: Mutex::default(), turns: Semaphore::new(CONNECTIONS_AT_ONCE) }) };
-    let pool = call.connections.get(call.target.cache_key, new_pool).await?;
-    let getting_ready = async {
-        let turn = pool.turns.acquire().await?;
-        call.reply_memory.wait_for_client().await;
-        Ok((turn, pool.take(&job).await?))
-    };
-    let (_turn, mut connection) = job.time.run("before the query was sent", getting_ready).await?;
+    let pool = Pool::of(call).await?;
+    let (_turn, mut connection) = pool.wait_for_turn(&job).await?;
 
-    let mut rows = Rows::new(call.secrets.redactor(), &call.target.preset.result);
+    let preset = call.target.preset;
+    let mut rows = Rows::new(call.secrets.redactor(), &preset.result);
     // A connection whose query failed is closed, which rolls its transaction back.
-    let afterwards = match connection.query(&job, bound, &mut rows).await {
-        Ok(afterwards) => afterwards,
-        Err(error) if rows.hidden().is_empty() => return Err(error),
-        Err(error) => return Err(without_data(error)),
-    };
+    let afterwards = connection.query(&job, bound, &mut rows).await.map_err(|error| {
+        let error = if rows.hidden().is_empty() { error } else { without_data(error) };
+        let sql = if let Allow::Db(rules) = &preset.rules.allow { rules.sql } else { FreeSql::Off };
+        with_cure_for_write(error, bound, sql)
+    })?;
     if afterwards == Afterwards::AsGoodAsNew && !rows.had_huge_value {
         pool.give_back(connection);
     }
+    Ok(Reply::done(rows.into_result()))
+}
+
+pub(crate) async fn describe_schema(call: &Call<'_>, destination: &DbDestination, table: &str) -> Result<Reply> {
+    let job = Job { call, destination, time: call.time_limit(USUAL_TIME_LIMIT) };
+    let pool = Pool::of(call).await?;
+    let (_turn, mut connection) = pool.wait_for_turn(&job).await?;
+    // The preset's own limits speak of its tables' rows.
+    let limits = ResultLimits::default();
+    let mut rows = Rows::new(call.secrets.redactor(), &limits);
+    job.time.run("while the catalog was read", schema::describe(&mut connection, table, &mut rows)).await?;
+    pool.give_back(connection);
     Ok(Reply::done(rows.into_result()))
 }
 
@@ -56,6 +64,20 @@ pub(crate) async fn probe(call: &Call<'_>, destination: &DbDestination) -> Resul
 }
 
 impl Pool {
+    async fn of(call: &Call<'_>) -> Result<Arc<Self>> {
+        let new = async { Ok(Self { idle: Mutex::default(), turns: Semaphore::new(CONNECTIONS_AT_ONCE) }) };
+        call.connections.get(call.target.cache_key, new).await
+    }
+
+    async fn wait_for_turn(&self, job: &Job<'_>) -> Result<(SemaphorePermit<'_>, Connection)> {
+        let getting_ready = async {
+            let turn = self.turns.acquire().await?;
+            job.call.reply_memory.wait_for_client().await;
+            Ok((turn, self.take(job).await?))
+        };
+        job.time.run("before the query was sent", getting_ready).await
+    }
+
     async fn take(&self, job: &Job<'_>) -> Result<Connection> {
         let idle = locked(&self.idle).pop();
         if let Some(Idle { mut connection, .. }) = idle {

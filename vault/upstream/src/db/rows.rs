@@ -2,8 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use policy::statement::verb::is_for_rows;
-use policy::{Query, ResultLimits};
+use policy::{BoundQuery, ResultLimits};
 use protocol::json::Json;
 use protocol::text::{clip, visible};
 use protocol::{REDACTION_MARK, limits};
@@ -21,8 +20,11 @@ pub(super) struct Rows<'a> {
     is_full: bool,
     /// When to give up on a query whose further rows are only being counted.
     counting_until: Option<Instant>,
-    /// What the server says that the statement changed or returned. `None` if it was stopped first.
-    pub affected: Option<u64>,
+    /// The rows that the server says were changed, and those that it sent.
+    pub changed: u64,
+    pub returned: u64,
+    /// `None` if the query was stopped before its end.
+    affected: Option<u64>,
     pub notices: Vec<String>,
     /// The driver's buffer stays as large as its largest row, so the connection is not worth keeping.
     pub had_huge_value: bool,
@@ -44,6 +46,8 @@ impl<'a> Rows<'a> {
             shown_bytes: 1,
             is_full: false,
             counting_until: None,
+            changed: 0,
+            returned: 0,
             affected: None,
             notices: Vec::new(),
             had_huge_value: false,
@@ -113,9 +117,14 @@ impl<'a> Rows<'a> {
     }
 
     /// Asked once the result is full. Stopping rolls back, so whatever may write gets to finish.
-    pub fn should_stop(&mut self, query: &Query) -> bool {
+    pub fn should_stop(&mut self, bound: &BoundQuery) -> bool {
         let counting_until = *self.counting_until.get_or_insert_with(|| Instant::now() + Duration::from_secs(1));
-        query.readonly || (Instant::now() > counting_until && is_for_rows(&query.template))
+        let is_for_rows = matches!(bound.statements.as_slice(), [only] if only.is_for_rows());
+        bound.query.readonly || (is_for_rows && Instant::now() > counting_until)
+    }
+
+    pub fn ran_to_its_end(&mut self) {
+        self.affected = Some(if self.changed > 0 { self.changed } else { self.returned });
     }
 
     pub fn into_result(mut self) -> Redacted {

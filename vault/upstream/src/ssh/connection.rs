@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail};
 use futures_util::future::BoxFuture;
 use policy::{Destination, Login, SshDestination};
-use redact::Secret;
 use russh::Channel;
 use russh::client::{self, Handle, Msg};
-use russh::keys::{HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKeyOrCertificate};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, DuplexStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::algorithms;
 use super::host_keys::HostKeys;
+use super::proofs::Proofs;
 use crate::call::Call;
 use crate::target::Target;
 
@@ -40,14 +40,6 @@ struct InUse {
 pub(super) struct Turn {
     _connection: Arc<Connection>,
     _place: OwnedSemaphorePermit,
-}
-
-impl client::Handler for HostKeys {
-    type Error = anyhow::Error;
-
-    async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool> {
-        self.verify(shown).map(|()| true)
-    }
 }
 
 pub(crate) async fn probe(call: &Call<'_>) -> Result<()> {
@@ -149,35 +141,11 @@ async fn connect(call: &Call<'_>, target: &Target<'_>) -> Result<InUse> {
 }
 
 async fn log_in(call: &Call<'_>, target: &Target<'_>, destination: &SshDestination) -> Result<Connection> {
-    let login = &destination.login;
-    let text = call.secrets.get(&login.secret)?.clone();
-    let passphrase = call.secrets.get_optional(destination.passphrase_secret.as_deref())?.cloned();
-    let key = tokio::task::spawn_blocking(move || decode(&text, passphrase.as_deref())).await?;
-    let key = key.with_context(|| format!("the secret `{}`", login.secret))?;
-
+    let proofs = Proofs::of(call.secrets, destination).await?;
     let host_keys = target.trust.host_keys.clone();
-    let mut config = client::Config::default();
-    config.preferred = host_keys.preferences();
-    let mut handle = client::connect_stream(Arc::new(config), dial(call, target, login).await?, host_keys).await?;
-    let mut hash = None;
-    if key.algorithm().is_rsa() {
-        hash = Some(handle.best_supported_rsa_hash().await?.flatten().unwrap_or(HashAlg::Sha256));
-    }
-    let fingerprint = key.fingerprint(HashAlg::Sha256);
-    let verdict = handle.authenticate_publickey(&login.user, PrivateKeyWithHashAlg::new(Arc::new(key), hash)).await?;
-    ensure!(verdict.success(), "authentication failed: the key {fingerprint} is not among this user's authorized_keys");
+    let config = Arc::new(algorithms::config(&host_keys)?);
+    let connecting = client::connect_stream(config, dial(call, target, &destination.login).await?, host_keys);
+    let mut handle = connecting.await.map_err(algorithms::explain)?;
+    proofs.log_in(&mut handle, &destination.login.user).await?;
     Ok(Connection { handle, sessions: Arc::new(Semaphore::new(SESSIONS_AT_ONCE)) })
-}
-
-/// The library's own errors are not passed on, as they may quote the key.
-fn decode(text: &Secret, passphrase: Option<&Secret>) -> Result<PrivateKey> {
-    russh::keys::decode_secret_key(text.expose().trim(), passphrase.map(Secret::expose)).map_err(|error| match error {
-        _ if passphrase.is_some() => anyhow!("it is not a private key that `passphrase_secret` opens"),
-        _ if matches!(error, russh::keys::Error::KeyIsEncrypted) || text.expose().contains("ENCRYPTED") => {
-            anyhow!("the key is encrypted. Store its passphrase as a secret, and name that in `passphrase_secret`")
-        }
-        _ => anyhow!(
-            "it is not a private key in OpenSSH or PEM form. Store the whole file: mcp-warden secret add NAME < FILE"
-        ),
-    })
 }

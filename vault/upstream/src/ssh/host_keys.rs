@@ -14,6 +14,8 @@ pub(crate) struct HostKeys {
     trusted: Vec<KeyData>,
     authorities: Vec<KeyData>,
     revoked: Vec<KeyData>,
+    /// Another key is then unknown, and not changed: the other port may lead to another machine.
+    are_of_usual_port: bool,
     cure: String,
 }
 
@@ -28,22 +30,30 @@ impl HostKeys {
             login.port,
             shell_word(path)
         );
-        let mut keys = Self { host, cure, ..Self::default() };
+        let mut keys = Self { host: host.clone(), cure, ..Self::default() };
+        keys.add_entries(known_hosts, &name);
+        // As OpenSSH does, for a port that has no entry of its own.
+        if keys.trusted.is_empty() && keys.authorities.is_empty() && name != host {
+            keys.add_entries(known_hosts, &host);
+            keys.are_of_usual_port = true;
+        }
+        keys
+    }
+
+    fn add_entries(&mut self, known_hosts: &str, name: &str) {
         for line in known_hosts.lines().map(str::trim).filter(|line| !line.starts_with('#')) {
             let fields: Vec<&str> = line.split_whitespace().take(if line.starts_with('@') { 4 } else { 3 }).collect();
-            let Some(entry) =
-                fields.join(" ").parse::<Entry>().ok().filter(|entry| names(entry.host_patterns(), &name))
+            let Some(entry) = fields.join(" ").parse::<Entry>().ok().filter(|entry| names(entry.host_patterns(), name))
             else {
                 continue;
             };
             let list = match entry.marker() {
-                None => &mut keys.trusted,
-                Some(Marker::CertAuthority) => &mut keys.authorities,
-                Some(Marker::Revoked) => &mut keys.revoked,
+                None => &mut self.trusted,
+                Some(Marker::CertAuthority) => &mut self.authorities,
+                Some(Marker::Revoked) => &mut self.revoked,
             };
             list.push(entry.public_key().key_data().clone());
         }
-        keys
     }
 
     /// For the seal. The file's order and its other hosts do not matter.
@@ -88,7 +98,7 @@ impl HostKeys {
         if self.trusted.contains(key) || certificate.is_some_and(|certificate| self.vouches_for(certificate)) {
             return Ok(());
         }
-        match (self.trusted.is_empty(), certificate) {
+        match (self.trusted.is_empty() || self.are_of_usual_port, certificate) {
             (_, Some(_)) => bail!(
                 "the host certificate of {host} has expired, names no host, or is for another name or authority. Its key is {shown}. {}",
                 self.cure
@@ -108,6 +118,14 @@ impl HostKeys {
             && certificate.cert_type().is_host()
             && certificate.critical_options().is_empty()
             && principals.iter().any(|principal| matches_wildcards(principal, &self.host))
+    }
+}
+
+impl russh::client::Handler for HostKeys {
+    type Error = anyhow::Error;
+
+    async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool> {
+        self.verify(shown).map(|()| true)
     }
 }
 

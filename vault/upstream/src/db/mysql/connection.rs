@@ -1,20 +1,22 @@
 //! MySQL and MariaDB. sqlx cannot reset a session, so a connection is kept only if nothing was left on it.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use futures_util::TryStreamExt;
-use policy::statement::mysql::looks_stateless;
-use policy::statement::verb::verb;
-use policy::{BoundQuery, Query};
-use sqlx::mysql::{MySqlArguments, MySqlConnectOptions, MySqlConnection, MySqlRow, MySqlSslMode};
-use sqlx::{AssertSqlSafe, Column, ConnectOptions, Connection as _, Either, Executor, MySql, Row, TypeInfo};
+use policy::statement::Statement;
+use policy::{BoundQuery, ValueClass};
+use sqlx::mysql::{MySqlArguments, MySqlRow};
+use sqlx::{AssertSqlSafe, Column, Connection as _, Either, Executor, MySql, Row};
 
-use super::values::{self, ColumnType, Input};
-use crate::db::errors::{ServerError, explain, explain_login};
+use super::json_columns::JsonColumns;
+use super::mismatches::{self, Cause};
+use super::privileges;
+use super::server::Server;
+use super::transaction::Transaction;
+use super::values::{self, Input};
+use crate::db::errors::{READ_ONLY, ServerError, explain};
 use crate::db::job::{Afterwards, Job};
 use crate::db::rows::{Cell, Rows};
-use crate::db::tunnel;
 use crate::db::value::distinct_names;
-use crate::secrets::random_name;
 use crate::time_limit::PROBE_TIME_LIMIT;
 
 /// Counts of statements that leave something on a session. Those inside functions and triggers count too.
@@ -24,208 +26,249 @@ const TRACES: &str =
 /// MariaDB keeps each sequence's last value on the session, and counts nothing for it. A sequence is a table, though.
 const TABLES_OPENED: &str =
     "/*M! SHOW SESSION STATUS WHERE Variable_name IN ('Table_open_cache_hits', 'Table_open_cache_misses') */";
-/// The warnings that a value was cut or misread to fit a type.
-const MISMATCHES: [u32; 2] = [1292, 1366];
-/// So that other warnings cannot crowd those out.
-const KEEP_ALL_WARNINGS: &str = "SET SESSION max_error_count = 65535";
 const CLEAN_UP: &str = "DO RELEASE_ALL_LOCKS(), LAST_INSERT_ID(0)";
+const IN_SESSION_ZONE: &str = "SELECT CAST(CONVERT_TZ(CAST(? AS DATETIME(6)), '+00:00', @@time_zone) AS CHAR)";
 /// Whatever is not allowed inside an XA transaction.
 const XA_REFUSAL: &str = "XAE07";
+/// The warning that a table has no transactions.
+const INCOMPLETE_ROLLBACK: &str = "1196";
 
 pub(in crate::db) struct Connection {
-    server: MySqlConnection,
-    id: u64,
+    server: Server,
+    json_columns: JsonColumns,
 }
 
-/// The statements that begin and end a query's transaction.
-struct Transaction {
-    begin: String,
-    end: String,
-}
-
-impl Transaction {
-    fn for_query(query: &Query) -> Self {
-        if !query.readonly {
-            return Self {
-                begin: "SET SESSION TRANSACTION READ WRITE; START TRANSACTION".into(),
-                end: "COMMIT".into(),
-            };
-        }
-        let verbs_that_run_no_procedure = ["select", "with", "show", "explain", "describe", "values", "table"];
-        let hides_nothing = !query.template.contains("/*!") && !query.template.contains("/*M!");
-        if hides_nothing && verbs_that_run_no_procedure.contains(&verb(&query.template).as_str()) {
-            return Self {
-                begin: "SET SESSION TRANSACTION READ ONLY; START TRANSACTION".into(),
-                end: "ROLLBACK".into(),
-            };
-        }
-        // A procedure can end an ordinary transaction and start one that writes. It cannot end this one without its name.
-        let name = random_name();
-        Self {
-            begin: format!("SET SESSION TRANSACTION READ ONLY; XA START '{name}'"),
-            end: format!("XA END '{name}'; XA ROLLBACK '{name}'"),
-        }
-    }
+/// What is known of a result set's columns.
+struct Columns {
+    keys: Vec<String>,
+    is_json: Vec<bool>,
 }
 
 impl Connection {
     pub async fn open(job: &Job<'_>) -> Result<Self> {
-        let login = &job.destination.login;
-        let mut options = MySqlConnectOptions::new()
-            .host(&login.host)
-            .port(login.port)
-            .username(&login.user)
-            .password(job.password()?)
-            .database(&job.destination.database)
-            .ssl_mode(if job.destination.tls { MySqlSslMode::VerifyIdentity } else { MySqlSslMode::Disabled })
-            .ssl_ca_from_pem(job.extra_authorities())
-            // Count the rows that a write changed, not those that it matched.
-            .found_rows(false)
-            .disable_statement_logging();
-        let tunnel_socket = tunnel::open(job, "mysql").await?;
-        if let Some(tunnel_socket) = &tunnel_socket {
-            options = options.socket(tunnel_socket.directory.join("mysql"));
-        }
-        let mut server = options.connect().await.map_err(explain_login)?;
-        let id = server
-            .fetch_one("SELECT CONNECTION_ID()")
-            .await
-            .and_then(|row| row.try_get_unchecked(0))
-            .map_err(explain)?;
-        server.execute(KEEP_ALL_WARNINGS).await.map_err(explain)?;
-        Ok(Self { server, id })
+        Ok(Self { server: Server::log_in(job).await?, json_columns: JsonColumns::default() })
     }
 
     pub async fn probe(&mut self) -> Result<()> {
-        Ok(self.server.ping().await?)
+        Ok(self.server.connection.ping().await?)
+    }
+
+    pub async fn fetch(&mut self, sql: &str, values: &[&str]) -> Result<Vec<Vec<String>>> {
+        self.server.fetch(sql, values).await
     }
 
     pub async fn query(&mut self, job: &Job<'_>, bound: &BoundQuery, rows: &mut Rows<'_>) -> Result<Afterwards> {
         if let Ok(finished) = tokio::time::timeout_at(job.time.end, self.run(job, bound, rows)).await {
-            return finished.map_err(|error| in_our_words(error, &bound.query));
+            return finished;
         }
         // The server would otherwise run the query to its end.
-        let killing = tokio::time::timeout(PROBE_TIME_LIMIT, Self::kill(job, "CONNECTION", self.id));
+        let killing = tokio::time::timeout(PROBE_TIME_LIMIT, Server::kill(job, "CONNECTION", self.server.id));
         let fate = match killing.await {
             Ok(Ok(())) => "the server cancelled the query",
             _ => "the query may still be running",
         };
-        anyhow::bail!("{}, and {fate}", job.time.passed())
-    }
-
-    /// `what` is CONNECTION or QUERY.
-    async fn kill(job: &Job<'_>, what: &str, id: u64) -> Result<()> {
-        Self::open(job).await?.server.execute(AssertSqlSafe(format!("KILL {what} {id}"))).await.map_err(explain)?;
-        Ok(())
+        bail!("{}, and {fate}", job.time.passed())
     }
 
     async fn run(&mut self, job: &Job<'_>, bound: &BoundQuery, rows: &mut Rows<'_>) -> Result<Afterwards> {
-        let BoundQuery { query, values } = bound;
-        let transaction = Transaction::for_query(query);
+        if bound.is_free {
+            privileges::check(&mut self.server, &job.destination.database).await?;
+        }
+        let inputs = self.inputs(bound).await?;
+        let transaction = Transaction::for_query(bound);
         // A read-only transaction cannot advance a sequence.
-        let traces = if query.readonly { TRACES.to_owned() } else { format!("{TABLES_OPENED}; {TRACES}") };
-        let before = self.counts(format!("{}; {traces}", transaction.begin)).await?;
-        let mut results = self.server.fetch_many(with_values(bound));
-        let mut names = None;
-        let mut returned = 0;
-        let mut changed = 0;
-        while let Some(result) = results.try_next().await.map_err(explain)? {
-            match result {
-                Either::Left(done) => {
-                    changed += done.rows_affected();
-                    // A procedure may give another result set, with other columns.
-                    names = None;
+        let traces = if bound.query.readonly { TRACES.to_owned() } else { format!("{TABLES_OPENED}; {TRACES}") };
+        let before = self.server.run(&format!("{}; {traces}", transaction.begin)).await?;
+        for (index, statement) in bound.statements.iter().enumerate() {
+            let own = match bound.statements.len() {
+                1 => inputs.clone(),
+                _ => statement.values.iter().map(|value| inputs[*value].clone()).collect(),
+            };
+            match self.run_statement(job, bound, statement, &own, rows).await {
+                Ok(true) => {}
+                Ok(false) => {
+                    let stays = "What it wrote to a table with no transactions, such as MyISAM's, stays.";
+                    rows.notices.extend((!bound.query.readonly).then(|| stays.to_owned()));
+                    return Ok(Afterwards::MustClose);
                 }
-                Either::Right(row) => {
-                    let names = names.get_or_insert_with(|| distinct_names(row.columns().iter().map(Column::name)));
-                    if !rows.is_full() {
-                        push_row(rows, &row, names);
-                    }
-                    if rows.is_full() && rows.should_stop(query) {
-                        if !values.is_empty() {
-                            // The warnings come only once the statement has ended.
-                            Self::kill(job, "QUERY", self.id)
-                                .await
-                                .context("cannot stop the query to check its rows")?;
-                            while let Ok(Some(_)) = results.try_next().await {}
-                            drop(results);
-                            self.check_warnings().await?;
-                        }
-                        return Ok(Afterwards::MustClose);
-                    }
-                    returned += 1;
-                }
+                Err(error) => return Err(self.with_fate(in_our_words(error, bound, &own), bound, index).await),
+            }
+            // A change to a definition has committed, and the rest needs a transaction again.
+            if !statement.only_touches_rows() && index + 1 < bound.statements.len() {
+                self.server.run("SET autocommit = 0").await?;
             }
         }
-        drop(results);
-        rows.affected = Some(if changed > 0 { changed } else { returned });
-        if !values.is_empty() {
-            self.check_warnings().await?;
-        }
-        sqlx::raw_sql(AssertSqlSafe(transaction.end)).execute(&mut self.server).await.map_err(explain)?;
-        if !looks_stateless(&query.template) {
+        self.server.run(&transaction.end).await?;
+        rows.ran_to_its_end();
+        if !bound.statements.iter().all(Statement::looks_stateless) {
             return Ok(Afterwards::MustClose);
         }
-        let after = self.counts(format!("{CLEAN_UP}; {traces}")).await;
+        let after = self.server.run(&format!("{CLEAN_UP}; {traces}")).await;
         Ok(Afterwards::as_good_as_new_if(after.is_ok_and(|after| after == before)))
     }
 
-    /// MySQL finds the number 0 equal to any word, and only warns: the rows would be the wrong ones.
-    async fn check_warnings(&mut self) -> Result<()> {
-        let warnings = self.server.fetch_all("SHOW WARNINGS").await.map_err(explain)?;
-        for warning in &warnings {
-            ensure!(!MISMATCHES.contains(&warning.try_get_unchecked(1)?), MISMATCH);
+    /// Not every server reads a time's offset, so such a time is given in the session's own zone.
+    async fn inputs(&mut self, bound: &BoundQuery) -> Result<Vec<Input>> {
+        let mut inputs = Vec::new();
+        for (value, declared) in bound.values.iter().zip(&bound.query.types) {
+            let is_time = ValueClass::of(declared) == ValueClass::Timestamp;
+            inputs.push(match is_time.then(|| values::in_utc(value)).flatten() {
+                Some(utc) => Input::Text(self.server.fetch(IN_SESSION_ZONE, &[&utc]).await?.concat().concat()),
+                None => values::input(value, declared),
+            });
         }
+        Ok(inputs)
+    }
+
+    /// Returns whether it ran to its end.
+    async fn run_statement(
+        &mut self,
+        job: &Job<'_>,
+        bound: &BoundQuery,
+        statement: &Statement,
+        inputs: &[Input],
+        rows: &mut Rows<'_>,
+    ) -> Result<bool> {
+        let Server { connection, id, is_mariadb, offset } = &mut self.server;
+        let mut results = connection.fetch_many(with_values(statement, inputs));
+        let (mut columns, mut has_ended) = (None, true);
+        while let Some(result) = results.try_next().await.map_err(explain)? {
+            let row = match result {
+                Either::Right(row) => row,
+                Either::Left(done) => {
+                    rows.changed += done.rows_affected();
+                    // A procedure may give another result set, with other columns.
+                    columns = None;
+                    continue;
+                }
+            };
+            let columns = match &mut columns {
+                Some(known) => known,
+                None => columns.insert(Columns {
+                    keys: distinct_names(row.columns().iter().map(Column::name)),
+                    is_json: if *is_mariadb { self.json_columns.among(job, row.columns()).await? } else { Vec::new() },
+                }),
+            };
+            if !rows.is_full() {
+                push_row(rows, &row, columns, offset);
+            }
+            if rows.is_full() && rows.should_stop(bound) {
+                has_ended = false;
+                break;
+            }
+            rows.returned += 1;
+        }
+        if inputs.is_empty() {
+            return Ok(has_ended);
+        }
+        if !has_ended {
+            // The warnings come only once the statement has ended.
+            Server::kill(job, "QUERY", *id).await.context("cannot stop the query to check its rows")?;
+            while let Ok(Some(_)) = results.try_next().await {}
+        }
+        drop(results);
+        let can_run_again = has_ended && (bound.query.readonly || !statement.says_it_writes());
+        self.check_warnings(statement, inputs, can_run_again, rows).await?;
+        Ok(has_ended)
+    }
+
+    async fn check_warnings(
+        &mut self,
+        statement: &Statement,
+        inputs: &[Input],
+        can_run_again: bool,
+        rows: &mut Rows<'_>,
+    ) -> Result<()> {
+        let warnings = mismatches::warnings(&mut self.server).await?;
+        if warnings.is_empty() {
+            return Ok(());
+        }
+        let mut cause = mismatches::cause(&warnings, inputs);
+        if matches!(cause, Cause::Either)
+            && can_run_again
+            && let Ok(others) = self.warnings_with_text(statement, inputs).await
+        {
+            cause = if others == warnings { Cause::Statement } else { Cause::Parameter };
+        }
+        if !matches!(cause, Cause::Statement) {
+            bail!(cause.explanation());
+        }
+        rows.notices.push(format!("The server warned that {}.", cause.explanation()));
         Ok(())
     }
 
-    /// Runs statements whose rows are a name and a count, and gives the counts.
-    async fn counts(&mut self, statements: String) -> Result<Vec<Vec<u8>>> {
-        let rows = sqlx::raw_sql(AssertSqlSafe(statements)).fetch_all(&mut self.server).await.map_err(explain)?;
-        Ok(rows.iter().map(|row| row.try_get_unchecked(1)).collect::<Result<_, _>>()?)
+    /// Of a read, when its numbers are sent as text, which can have no column converted.
+    async fn warnings_with_text(&mut self, statement: &Statement, inputs: &[Input]) -> Result<Vec<String>> {
+        let as_text: Vec<Input> =
+            inputs.iter().map(|input| input.as_text().map_or(input.clone(), Input::Text)).collect();
+        self.server.run("SAVEPOINT comparing").await?;
+        let mut results = self.server.connection.fetch_many(with_values(statement, &as_text));
+        while results.try_next().await.map_err(explain)?.is_some() {}
+        drop(results);
+        let warnings = mismatches::warnings(&mut self.server).await?;
+        self.server.run("ROLLBACK TO comparing").await?;
+        Ok(warnings)
+    }
+
+    /// Rolls a failed write back, and says how far that went. `index` is of the statement that failed.
+    async fn with_fate(&mut self, error: anyhow::Error, bound: &BoundQuery, index: usize) -> anyhow::Error {
+        if bound.query.readonly {
+            return error;
+        }
+        let Ok(warnings) = self.server.run("ROLLBACK; SHOW WARNINGS").await else { return error };
+        let fate = if warnings.concat().iter().any(|cell| cell == INCOMPLETE_ROLLBACK) {
+            "what it wrote to a table with no transactions, such as MyISAM's, stays"
+        } else if !bound.statements[..=index].iter().all(Statement::only_touches_rows) {
+            "what a procedure or a change to a definition has committed stays"
+        } else if index == 0 {
+            "it was rolled back"
+        } else {
+            "all were rolled back"
+        };
+        match bound.statements.len() {
+            1 => error.context(format!("the statement failed, and {fate}")),
+            _ => error.context(format!("statement {} failed, and {fate}", index + 1)),
+        }
     }
 }
 
-/// The server's own message quotes the value that did not fit, which may be another row's.
-const MISMATCH: &str = "a parameter does not have its column's type, so the query was rolled back. \
-    Send text as a string, and a number as a number";
-
-fn in_our_words(error: anyhow::Error, query: &Query) -> anyhow::Error {
+fn in_our_words(error: anyhow::Error, bound: &BoundQuery, inputs: &[Input]) -> anyhow::Error {
     match error.downcast_ref::<ServerError>() {
         Some(said) if said.message.starts_with("Truncated incorrect") => {
-            anyhow!("{MISMATCH} (SQLSTATE {})", said.state)
+            let cause = mismatches::cause(std::slice::from_ref(&said.message), inputs);
+            anyhow!("{} (SQLSTATE {})", cause.explanation(), said.state)
         }
-        Some(said) if said.state == XA_REFUSAL && query.readonly => anyhow!(
-            "the query is `readonly`, and may not end its read-only transaction, as a commit or a change to a table's \
-             definition would (SQLSTATE 25006). The user can take `readonly` off the query"
-        ),
+        Some(said) if said.state == XA_REFUSAL && bound.query.readonly => {
+            let message =
+                "a read-only query may not end its transaction, as a commit or a change to a table's definition would";
+            ServerError { message: message.to_owned(), state: READ_ONLY.to_owned(), ..ServerError::default() }.into()
+        }
         _ => error,
     }
 }
 
-fn with_values(bound: &BoundQuery) -> sqlx::query::Query<'static, MySql, MySqlArguments> {
-    let mut statement = sqlx::query(AssertSqlSafe(bound.query.template.clone()));
-    for (value, declared) in bound.values.iter().zip(&bound.query.types) {
-        statement = match values::input(value, declared) {
-            Input::Null => statement.bind(None::<String>),
-            Input::Signed(number) => statement.bind(number),
-            Input::Unsigned(number) => statement.bind(number),
-            Input::Float(number) => statement.bind(number),
-            Input::Bytes(bytes) => statement.bind(bytes),
-            Input::Text(text) => statement.bind(text),
+fn with_values(statement: &Statement, inputs: &[Input]) -> sqlx::query::Query<'static, MySql, MySqlArguments> {
+    let mut query = sqlx::query(AssertSqlSafe(statement.text.clone()));
+    for input in inputs.iter().cloned() {
+        query = match input {
+            Input::Null => query.bind(None::<String>),
+            Input::Signed(number) => query.bind(number),
+            Input::Unsigned(number) => query.bind(number),
+            Input::Float(number) => query.bind(number),
+            Input::Bytes(bytes) => query.bind(bytes),
+            Input::Text(text) => query.bind(text),
         };
     }
-    statement
+    query
 }
 
-fn push_row(rows: &mut Rows<'_>, row: &MySqlRow, keys: &[String]) {
+fn push_row(rows: &mut Rows<'_>, row: &MySqlRow, columns: &Columns, offset: &str) {
     let mut cells = Vec::new();
     for column in row.columns() {
         // Read as bytes, since sqlx's own types take a zero date for NULL.
         cells.push(Cell { column: column.name(), bytes: row.try_get_unchecked(column.ordinal()).ok() });
     }
-    rows.push_row(keys, &cells, |index, bytes| {
-        let kind = row.column(index).type_info();
-        values::output(bytes, &ColumnType { name: kind.name(), is_text: <str as sqlx::Type<MySql>>::compatible(kind) })
+    rows.push_row(&columns.keys, &cells, |index, bytes| {
+        values::output(bytes, row.column(index), columns.is_json.get(index) == Some(&true), offset)
     });
 }

@@ -2,9 +2,12 @@
 
 use policy::ValueClass;
 use protocol::json::{Json, is_container};
+use sqlx::mysql::MySqlColumn;
+use sqlx::{Column, MySql, TypeInfo};
 
 use crate::db::value;
 
+#[derive(Clone)]
 pub enum Input {
     Null,
     Signed(i64),
@@ -15,6 +18,22 @@ pub enum Input {
     Text(String),
 }
 
+impl Input {
+    pub fn is_number(&self) -> bool {
+        matches!(self, Self::Signed(_) | Self::Unsigned(_) | Self::Float(_))
+    }
+
+    pub fn as_text(&self) -> Option<String> {
+        match self {
+            Self::Signed(number) => Some(number.to_string()),
+            Self::Unsigned(number) => Some(number.to_string()),
+            Self::Float(number) => Some(number.to_string()),
+            Self::Text(text) => Some(text.clone()),
+            Self::Null | Self::Bytes(_) => None,
+        }
+    }
+}
+
 /// A value that does not fit its declared type goes as text, for the server to judge.
 pub fn input(value: &Json, declared: &str) -> Input {
     if value.text() == "null" {
@@ -22,20 +41,19 @@ pub fn input(value: &Json, declared: &str) -> Input {
     }
     let plain = value.plain_text();
     let typed = match ValueClass::of(declared) {
-        ValueClass::Text => None,
+        ValueClass::Text | ValueClass::Timestamp => None,
         ValueClass::Float => value.text().parse().ok().map(Input::Float),
         ValueClass::Bytes => value::bytes(value).map(Input::Bytes),
-        ValueClass::Timestamp => utc_time_input(&plain),
         _ if declared == "json" => Some(json_input(value, &plain)),
         _ => whole_number_input(value.text()),
     };
     typed.unwrap_or(Input::Text(plain))
 }
 
-/// The session's zone is UTC, and not every server reads an offset.
-fn utc_time_input(text: &str) -> Option<Input> {
-    let time: jiff::Timestamp = text.parse().ok()?;
-    Some(Input::Text(time.to_string().replace('T', " ").replace('Z', "")))
+/// A time that has an offset, as MySQL spells it in UTC.
+pub fn in_utc(value: &Json) -> Option<String> {
+    let time: jiff::Timestamp = value.as_string()?.parse().ok()?;
+    Some(time.to_string().replace('T', " ").replace('Z', ""))
 }
 
 /// An object or a list may have come as the string of its JSON.
@@ -54,15 +72,14 @@ fn whole_number_input(json: &str) -> Option<Input> {
     json.parse().ok().map(Input::Unsigned)
 }
 
-pub struct ColumnType<'a> {
-    pub name: &'a str,
-    /// Whether it has a character set.
-    pub is_text: bool,
+/// Whether it has a character set.
+pub fn is_text(column: &MySqlColumn) -> bool {
+    <str as sqlx::Type<MySql>>::compatible(column.type_info())
 }
 
-/// A value as the binary protocol carries it.
-pub fn output(bytes: &[u8], column: &ColumnType<'_>) -> Json {
-    let ColumnType { name: type_name, is_text } = *column;
+/// A value as the binary protocol carries it. A TIMESTAMP is in the session's zone, which has `offset`.
+pub fn output(bytes: &[u8], column: &MySqlColumn, is_mariadb_json: bool, offset: &str) -> Json {
+    let type_name = column.type_info().name();
     let text = std::str::from_utf8(bytes).ok();
     let converted = match type_name.split(' ').next().unwrap_or_default() {
         "BOOLEAN" | "TINYINT" | "SMALLINT" | "MEDIUMINT" | "INT" | "BIGINT" | "YEAR" => {
@@ -74,12 +91,11 @@ pub fn output(bytes: &[u8], column: &ColumnType<'_>) -> Json {
         "DATE" => Some(Json::of(&TimeFields(bytes).date())),
         "TIME" => Some(Json::of(&TimeFields(bytes).duration())),
         "DATETIME" => Some(Json::of(&TimeFields(bytes).date_and_time())),
-        "TIMESTAMP" => Some(Json::of(&format!("{}+00:00", TimeFields(bytes).date_and_time()))),
+        "TIMESTAMP" => Some(Json::of(&format!("{}{offset}", TimeFields(bytes).date_and_time()))),
         "DECIMAL" | "ENUM" | "SET" => text.map(Json::of),
         "JSON" => text.map(|text| Json::parse(text).unwrap_or_else(|| Json::of(text))),
-        // MariaDB's JSON is long text with a binary collation, and has no other mark.
-        "BLOB" | "LONGBLOB" if is_text => text.map(container_or_string),
-        _ if is_text => text.map(Json::of),
+        _ if is_mariadb_json => text.map(container_or_string),
+        _ if is_text(column) => text.map(Json::of),
         _ => None,
     };
     converted.unwrap_or_else(|| value::base64(bytes))

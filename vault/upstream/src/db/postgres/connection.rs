@@ -1,25 +1,24 @@
-//! A connection to PostgreSQL.
+//! A connection to PostgreSQL. All that a call sets is local to its transaction.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use futures_util::TryStreamExt;
-use policy::statement::postgres::with_expressions;
-use policy::{BoundQuery, Query};
-use sqlx::postgres::types::Oid;
-use sqlx::postgres::{PgConnectOptions, PgConnection, PgRow, PgSslMode};
-use sqlx::{AssertSqlSafe, Column, ConnectOptions, Connection as _, Either, Row};
-use tokio::time::Instant;
+use anyhow::{Result, anyhow, bail, ensure};
+use policy::BoundQuery;
+use policy::statement::Statement;
+use postgres_protocol::message::backend::DataRowBody;
+use tokio::time::{Instant, timeout, timeout_at};
 
-use super::parameters::{self, Scope};
+use super::login::{self, CancelKey};
+use super::parameters::{self, Shape};
 use super::values::{self, Element, Type};
-use crate::db::errors::{ServerError, explain, explain_login};
+use super::wire::{self, BINARY, Binding, Column, Event, Wire};
+use super::{dates, privileges};
+use crate::db::errors::ServerError;
 use crate::db::job::{Afterwards, Job};
 use crate::db::rows::{Cell, Rows};
-use crate::db::tunnel;
 use crate::db::value::distinct_names;
-use crate::time_limit::TimeLimit;
+use crate::time_limit::PROBE_TIME_LIMIT;
 
 const QUERY_CANCELLED: &str = "57014";
 /// The server's own time-out should come first.
@@ -28,139 +27,203 @@ const GRACE: Duration = Duration::from_secs(1);
 const ARRAY_TYPES: &str = "SELECT t.oid, coalesce(nullif(e.typbasetype, 0), e.oid), e.typdelim::text
     FROM pg_catalog.pg_type t JOIN pg_catalog.pg_type e ON e.oid = t.typelem LEFT JOIN pg_catalog.pg_class c ON c.oid = e.typrelid
     WHERE t.typcategory = 'A' AND coalesce(c.relkind, 'c') = 'c'";
+/// In milliseconds, and 0 for none.
+const OWN_TIME_LIMIT: &str = "SELECT setting FROM pg_catalog.pg_settings WHERE name = 'statement_timeout'";
+/// A read-only transaction still lets some writes through, such as those to large objects.
+const HAS_WRITTEN: &str = "SELECT 1 WHERE pg_catalog.txid_current_if_assigned() IS NOT NULL";
+const ALWAYS_IN_A_TRANSACTION: [&str; 8] = ["select", "insert", "update", "delete", "merge", "values", "with", "table"];
 
 pub(in crate::db) struct Connection {
-    server: PgConnection,
-    /// Each query's parameter types, by name as SQL spells them.
-    parameters: HashMap<String, Vec<String>>,
+    wire: Wire,
+    cancel_key: CancelKey,
+    /// The server's `statement_timeout`, which stands where it is the stricter.
+    own_time_limit: Option<Duration>,
+    /// By the names of queries that are one statement.
+    shapes: HashMap<String, Shape>,
     elements: HashMap<u32, Element>,
 }
 
 impl Connection {
     pub async fn open(job: &Job<'_>) -> Result<Self> {
-        let login = &job.destination.login;
-        let mut options = PgConnectOptions::new_without_pgpass()
-            .host(&login.host)
-            .port(login.port)
-            .username(&login.user)
-            .password(job.password()?)
-            .database(&job.destination.database)
-            .ssl_mode(if job.destination.tls { PgSslMode::VerifyFull } else { PgSslMode::Disable })
-            .ssl_root_cert_from_pem(job.extra_authorities())
-            .application_name("mcp-warden")
-            // `DISCARD ALL` would pull cached statements from under sqlx.
-            .statement_cache_capacity(0)
-            .disable_statement_logging();
-        let tunnel_socket = tunnel::open(job, &format!(".s.PGSQL.{}", login.port)).await?;
-        if let Some(tunnel_socket) = &tunnel_socket {
-            options = options.socket(&tunnel_socket.directory);
-        }
-        let mut server = options.connect().await.map_err(explain_login)?;
-        let arrays: Vec<(Oid, Oid, String)> =
-            sqlx::query_as(ARRAY_TYPES).persistent(false).fetch_all(&mut server).await.map_err(explain)?;
+        let (mut wire, cancel_key) = login::log_in(job).await?;
         let mut elements = HashMap::new();
-        for (array, element, separator) in arrays {
-            elements.insert(array.0, Element { oid: element.0, separator: separator.chars().next().unwrap_or(',') });
+        for row in wire.fetch(ARRAY_TYPES, &[]).await? {
+            let [array, element, separator] = row.as_slice() else { bail!("the server's catalog is not PostgreSQL's") };
+            let separator = separator.chars().next().unwrap_or(',');
+            elements.insert(array.parse()?, Element { oid: element.parse()?, separator });
         }
-        Ok(Self { server, parameters: HashMap::new(), elements })
+        let milliseconds = wire.fetch(OWN_TIME_LIMIT, &[]).await?.concat().concat().parse().unwrap_or(0);
+        let own_time_limit = (milliseconds > 0).then(|| Duration::from_millis(milliseconds));
+        Ok(Self { wire, cancel_key, own_time_limit, shapes: HashMap::new(), elements })
     }
 
     pub async fn probe(&mut self) -> Result<()> {
-        Ok(self.server.ping().await?)
+        self.wire.sync();
+        self.wire.texts().await.map(drop)
+    }
+
+    pub async fn fetch(&mut self, sql: &str, values: &[&str]) -> Result<Vec<Vec<String>>> {
+        self.wire.fetch(sql, values).await
     }
 
     pub async fn query(&mut self, job: &Job<'_>, bound: &BoundQuery, rows: &mut Rows<'_>) -> Result<Afterwards> {
-        let time_left = job.time.end.saturating_duration_since(Instant::now());
-        let with_grace = TimeLimit { end: job.time.end + GRACE, ..job.time };
-        match with_grace.run("and the server does not answer", self.run(bound, time_left, rows)).await {
-            Ok(Afterwards::AsGoodAsNew) => {
-                let reset = with_grace.run("", self.execute("DISCARD ALL".to_owned())).await;
-                Ok(Afterwards::as_good_as_new_if(reset.is_ok()))
-            }
-            Err(error) if was_cancelled(&error) && Instant::now() >= job.time.end => {
-                bail!("{}, and the server cancelled the query", job.time.passed())
-            }
-            other => other,
-        }
-    }
-
-    async fn run(&mut self, bound: &BoundQuery, time_left: Duration, rows: &mut Rows<'_>) -> Result<Afterwards> {
-        let query = &bound.query;
-        let types = self.parameter_types(query).await?;
         // VACUUM, and a procedure that commits, cannot run in a transaction.
-        let in_transaction = query.readonly || parameters::is_preparable(query);
-        let scope = if in_transaction { Scope::Transaction } else { Scope::Session };
-        let (begin, set) = match scope {
-            Scope::Transaction if query.readonly => ("BEGIN READ ONLY;", "SET LOCAL"),
-            Scope::Transaction => ("BEGIN;", "SET LOCAL"),
-            Scope::Session => ("", "SET"),
+        let in_transaction = match bound.statements.as_slice() {
+            [only] => bound.query.readonly || only.has_verb(&ALWAYS_IN_A_TRANSACTION),
+            several => !several.iter().any(Statement::must_stand_alone),
         };
-        let milliseconds = time_left.as_millis() + 2;
-        self.execute(format!("{begin} {set} statement_timeout = {milliseconds}; {set} bytea_output = hex")).await?;
+        let end = job.time.end + if in_transaction { GRACE } else { Duration::ZERO };
+        let fate = match timeout_at(end, self.run(job, bound, in_transaction, rows)).await {
+            Ok(Err(error)) if was_cancelled(&error) && Instant::now() >= job.time.end => {
+                "the server cancelled the query"
+            }
+            Ok(finished) => return finished,
+            Err(_) => match timeout(PROBE_TIME_LIMIT, login::cancel(job, self.cancel_key)).await {
+                Ok(Ok(())) => "the server was told to cancel the query",
+                _ => "the server does not answer",
+            },
+        };
+        bail!("{}, and {fate}", job.time.passed())
+    }
 
-        let statement = self.bind(bound, &types, scope).await?;
-        let mut results = sqlx::raw_sql(AssertSqlSafe(statement)).fetch_many(&mut self.server);
-        let mut names = None;
-        while let Some(result) = results.try_next().await.map_err(explain)? {
-            match result {
-                Either::Left(done) => {
-                    rows.affected = Some(done.rows_affected()).filter(|count| *count > 0 || names.is_none())
-                }
-                Either::Right(row) => {
-                    let names = names.get_or_insert_with(|| distinct_names(row.columns().iter().map(Column::name)));
-                    if !rows.is_full() {
-                        push_row(rows, &row, names, &self.elements)?;
-                    }
-                    if rows.is_full() && rows.should_stop(query) {
-                        return Ok(Afterwards::MustClose);
-                    }
+    async fn run(
+        &mut self,
+        job: &Job<'_>,
+        bound: &BoundQuery,
+        in_transaction: bool,
+        rows: &mut Rows<'_>,
+    ) -> Result<Afterwards> {
+        if in_transaction {
+            self.begin(job, bound.query.readonly)?;
+        }
+        if bound.is_free {
+            privileges::check(&mut self.wire, &job.destination.database).await?;
+        }
+        let needs_commit = in_transaction && !bound.query.readonly;
+        for (index, statement) in bound.statements.iter().enumerate() {
+            let ends_the_call = index + 1 == bound.statements.len() && !needs_commit;
+            match self.run_statement(bound, statement, in_transaction, ends_the_call, rows).await {
+                Ok(true) => {}
+                Ok(false) => return Ok(Afterwards::MustClose),
+                Err(error) if bound.statements.len() == 1 => return Err(error),
+                Err(error) => {
+                    let earlier = if in_transaction { "all were rolled back" } else { "those before it stay" };
+                    return Err(error.context(format!("statement {} failed, and {earlier}", index + 1)));
                 }
             }
         }
-        drop(results);
-        if query.readonly {
-            self.roll_back(rows).await?;
-        } else if in_transaction {
-            self.execute("COMMIT".to_owned()).await?;
+        // Sent only now, so that a call which is cancelled or locked meanwhile commits nothing.
+        if needs_commit {
+            self.wire.queue_command("COMMIT")?;
+            self.sync_and_reset()?;
         }
-        Ok(Afterwards::AsGoodAsNew)
+        if in_transaction && !self.wire.texts().await?.is_empty() {
+            rows.notices.push("The query is read-only, so what it changed was rolled back.".to_owned());
+        }
+        rows.ran_to_its_end();
+        if !in_transaction {
+            self.wire.texts().await?;
+        }
+        let is_reset = self.wire.texts().await.is_ok();
+        // Behind a pooler, a reset also takes back the encoding that we asked for.
+        Ok(Afterwards::as_good_as_new_if(is_reset && self.wire.setting("client_encoding") == "UTF8"))
     }
 
-    /// A read-only transaction still lets some writes through, such as those to large objects. None is kept.
-    async fn roll_back(&mut self, rows: &mut Rows<'_>) -> Result<()> {
-        let ending = sqlx::raw_sql("SELECT 1 WHERE pg_catalog.txid_current_if_assigned() IS NOT NULL; ROLLBACK");
-        if !ending.fetch_all(&mut self.server).await.map_err(explain)?.is_empty() {
-            rows.notices.push("The query is `readonly`, so what it changed was rolled back.".to_owned());
+    fn begin(&mut self, job: &Job<'_>, readonly: bool) -> Result<()> {
+        self.wire.queue_command(if readonly { "BEGIN READ ONLY" } else { "BEGIN" })?;
+        let time_left = job.time.end.saturating_duration_since(Instant::now());
+        if self.own_time_limit.is_none_or(|own| own > time_left) {
+            self.wire.queue_command(&format!("SET LOCAL statement_timeout = {}", time_left.as_millis() + 2))?;
         }
         Ok(())
     }
 
-    /// Gives the statement that runs the query with its values.
-    async fn bind(&mut self, bound: &BoundQuery, types: &[String], scope: Scope) -> Result<String> {
-        let mut arguments = Vec::new();
-        for (index, (value, type_name)) in bound.values.iter().zip(types).enumerate() {
-            let number = index + 1;
-            let argument = parameters::bind(&mut self.server, number, value, type_name, scope).await;
-            arguments.push(argument.with_context(|| format!("parameter {number} is not a valid {type_name}"))?);
-        }
-        if arguments.is_empty() || !parameters::is_preparable(&bound.query) {
-            return Ok(with_expressions(&bound.query.template, &arguments));
-        }
-        self.execute(format!("PREPARE call ({}) AS {}", types.join(", "), bound.query.template)).await?;
-        Ok(format!("EXECUTE call ({})", arguments.join(", ")))
+    /// In one write, so that a pooler resets the very server that ran the call.
+    fn sync_and_reset(&mut self) -> Result<()> {
+        self.wire.sync();
+        self.wire.queue_command("DISCARD ALL")?;
+        self.wire.sync();
+        Ok(())
     }
 
-    async fn parameter_types(&mut self, query: &Query) -> Result<Vec<String>> {
-        if let Some(known) = self.parameters.get(&query.name) {
+    /// Returns whether it ran to its end. If it `ends_the_call`, what follows its own answer is left unread.
+    async fn run_statement(
+        &mut self,
+        bound: &BoundQuery,
+        statement: &Statement,
+        in_transaction: bool,
+        ends_the_call: bool,
+        rows: &mut Rows<'_>,
+    ) -> Result<bool> {
+        let shape = self.shape_of(bound, statement, in_transaction).await?;
+        let invalid = |index: usize| format!("{} is not a valid {}", bound.query.label(index), shape.type_names[index]);
+        let mut values = Vec::new();
+        for (index, (value, type_name)) in bound.values.iter().zip(&shape.type_names).enumerate() {
+            values.push(values::input(value, type_name).map_err(|problem| anyhow!(problem).context(invalid(index)))?);
+        }
+        let binding = Binding { types: &shape.types, values: &values, result_formats: &shape.result_formats };
+        self.wire.queue_statement(&statement.text, &binding)?;
+        if bound.query.readonly {
+            self.wire.queue_statement(HAS_WRITTEN, &Binding::default())?;
+            self.wire.queue_command("ROLLBACK")?;
+        }
+        if ends_the_call {
+            self.sync_and_reset()?
+        } else {
+            self.wire.sync()
+        }
+
+        let has_ended = self.read_rows(bound, rows).await.map_err(|error| match blamed_parameter(&error) {
+            Some(index) if index < values.len() => error.context(invalid(index)),
+            _ => error,
+        })?;
+        if has_ended && !ends_the_call {
+            self.wire.texts().await?;
+        }
+        Ok(has_ended)
+    }
+
+    async fn shape_of(&mut self, bound: &BoundQuery, statement: &Statement, in_transaction: bool) -> Result<Shape> {
+        let is_alone = bound.statements.len() == 1;
+        let can_be_kept = is_alone && !bound.is_free && parameters::has_iso_dates(&self.wire);
+        if let Some(known) = self.shapes.get(&bound.query.name).filter(|_| can_be_kept) {
             return Ok(known.clone());
         }
-        let types = parameters::types_of(&mut self.server, query).await?;
-        self.parameters.insert(query.name.clone(), types.clone());
-        Ok(types)
+        let count = if is_alone { bound.values.len() } else { statement.values_needed() };
+        let shape =
+            parameters::shape_of(&mut self.wire, statement, &bound.query.types[..count], in_transaction).await?;
+        if can_be_kept {
+            self.shapes.insert(bound.query.name.clone(), shape.clone());
+        }
+        Ok(shape)
     }
 
-    async fn execute(&mut self, statement: String) -> Result<()> {
-        sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut self.server).await.map(drop).map_err(explain)
+    async fn read_rows(&mut self, bound: &BoundQuery, rows: &mut Rows<'_>) -> Result<bool> {
+        let (mut columns, mut keys) = (None, Vec::new());
+        loop {
+            match self.wire.next().await? {
+                Event::Columns(described) => {
+                    keys = distinct_names(described.iter().map(|column| column.name.as_str()));
+                    columns = Some(described);
+                }
+                Event::Row(row) => {
+                    if !rows.is_full() {
+                        push_row(rows, &row, columns.as_deref().unwrap_or_default(), &keys, &self.elements)?;
+                    }
+                    if rows.is_full() && rows.should_stop(bound) {
+                        return Ok(false);
+                    }
+                    rows.returned += 1;
+                }
+                Event::Done(tag) => {
+                    if columns.is_none() || !tag.starts_with("SELECT") {
+                        rows.changed += tag.rsplit(' ').next().and_then(|count| count.parse().ok()).unwrap_or(0);
+                    }
+                    return Ok(true);
+                }
+                Event::ParameterTypes(_) | Event::Ready => bail!("the server's answer is out of order"),
+            }
+        }
     }
 }
 
@@ -168,15 +231,28 @@ fn was_cancelled(error: &anyhow::Error) -> bool {
     error.downcast_ref::<ServerError>().is_some_and(|said| said.state == QUERY_CANCELLED)
 }
 
-fn push_row(rows: &mut Rows<'_>, row: &PgRow, keys: &[String], elements: &HashMap<u32, Element>) -> Result<()> {
-    let mut cells = Vec::new();
-    for column in row.columns() {
-        let text: Option<&str> = row.try_get_unchecked(column.ordinal())?;
-        cells.push(Cell { column: column.name(), bytes: text.map(str::as_bytes) });
-    }
-    rows.push_row(keys, &cells, |index, bytes| {
-        let oid = row.column(index).type_info().oid().map_or(0, |oid| oid.0);
-        values::output(&String::from_utf8_lossy(bytes), Type { oid, element: elements.get(&oid).copied() })
+/// Its index, if the server could not read it.
+fn blamed_parameter(error: &anyhow::Error) -> Option<usize> {
+    let (_, after) = error.downcast_ref::<ServerError>()?.context.split_once("portal parameter $")?;
+    after.split(|sign: char| !sign.is_ascii_digit()).next()?.parse::<usize>().ok()?.checked_sub(1)
+}
+
+fn push_row(
+    rows: &mut Rows<'_>,
+    row: &DataRowBody,
+    columns: &[Column],
+    keys: &[String],
+    elements: &HashMap<u32, Element>,
+) -> Result<()> {
+    let values = wire::cells(row)?;
+    ensure!(values.len() == columns.len(), "the server sent a row that does not fit its columns");
+    let cells: Vec<Cell<'_>> =
+        columns.iter().zip(values).map(|(column, bytes)| Cell { column: &column.name, bytes }).collect();
+    rows.push_row(keys, &cells, |index, bytes| match columns[index] {
+        Column { oid, format: BINARY, .. } => dates::output(bytes, oid),
+        Column { oid, .. } => {
+            values::output(&String::from_utf8_lossy(bytes), Type { oid, element: elements.get(&oid).copied() })
+        }
     });
     Ok(())
 }

@@ -1,96 +1,112 @@
-//! Binding parameters. sqlx gets results as the server's text only from a statement with no parameters. So each value
-//! is bound into a setting, and the statement reads it back as the type that it needs. No value is ever part of the SQL.
+//! Finding the types that a statement's parameters need. Values then go as text, for the server to read as those.
 
 use anyhow::{Result, ensure};
-use policy::statement::verb::verb;
-use policy::{Query, ValueClass};
-use protocol::json::Json;
-use sqlx::postgres::types::Oid;
-use sqlx::postgres::{PgConnection, PgTypeInfo};
-use sqlx::{AssertSqlSafe, Either, Executor, SqlSafeStr, Statement};
+use policy::ValueClass;
+use policy::statement::Statement;
 
-use super::values;
-use crate::db::errors::explain;
+use super::dates::depends_on_date_style;
+use super::values::oid;
+use super::wire::{BINARY, Event, Wire};
+use crate::db::errors::ServerError;
 
-const PREPARABLE: [&str; 8] = ["select", "insert", "update", "delete", "merge", "values", "with", "table"];
-const PREPARED_TYPES: &str = "SELECT format_type(t, -1)
-    FROM pg_catalog.pg_prepared_statements, unnest(parameter_types) t WHERE name = 'described'";
+const TYPE_NAMES: &str = "SELECT pg_catalog.format_type(t, -1) FROM pg_catalog.unnest($1::pg_catalog.oid[]) t";
+const UNKNOWN: u32 = 0;
 
-/// How long a setting lasts.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Scope {
-    Transaction,
-    Session,
+#[derive(Clone, Default)]
+pub struct Shape {
+    pub types: Vec<u32>,
+    /// As SQL spells them.
+    pub type_names: Vec<String>,
+    /// Empty if every column comes as text.
+    pub result_formats: Vec<i16>,
 }
 
-/// Whether `PREPARE` takes the statement.
-pub(super) fn is_preparable(query: &Query) -> bool {
-    PREPARABLE.contains(&verb(&query.template).as_str())
+pub fn has_iso_dates(wire: &Wire) -> bool {
+    let style = wire.setting("DateStyle");
+    style.is_empty() || style.starts_with("ISO")
 }
 
-/// Gives the expression that reads the value back.
-pub(super) async fn bind(
-    server: &mut PgConnection,
-    number: usize,
-    value: &Json,
-    type_name: &str,
-    scope: Scope,
-) -> Result<String> {
-    let Some(text) = values::input(value, type_name).map_err(anyhow::Error::msg)? else {
-        return Ok(format!("NULL::{type_name}"));
-    };
-    let is_local = scope == Scope::Transaction;
-    let set = format!("SELECT set_config('mcp_warden.p{number}', $1, {is_local})::{type_name} IS NULL");
-    sqlx::query(AssertSqlSafe(set)).bind(text).persistent(false).execute(server).await.map_err(explain)?;
-    Ok(format!("current_setting('mcp_warden.p{number}')::{type_name}"))
-}
+/// The statement decides each type. Only where it cannot, as in `SELECT $1`, does the one that is `declared`.
+pub async fn shape_of(
+    wire: &mut Wire,
+    statement: &Statement,
+    declared: &[String],
+    in_transaction: bool,
+) -> Result<Shape> {
+    if declared.is_empty() && has_iso_dates(wire) {
+        return Ok(Shape::default());
+    }
+    // One of several statements may skip a number, whose type nothing would tell.
+    let is_skipped = |index| index < statement.values_needed() && !statement.values.contains(&index);
+    let open: Vec<u32> = (0..declared.len()).map(|index| if is_skipped(index) { oid::TEXT } else { UNKNOWN }).collect();
+    let inferred = describe(wire, statement, &open, in_transaction).await?;
 
-/// Each parameter's type, as SQL spells it. This also proves that the template is one statement.
-pub(super) async fn types_of(server: &mut PgConnection, query: &Query) -> Result<Vec<String>> {
-    let types = if is_preparable(query) {
-        types_of_preparable(server, query).await?
-    } else {
-        describe_utility(server, &query.template).await?
-    };
-    let declared = query.types.len();
-    ensure!(types.len() == declared, "the template has {} parameters, and `param_types` has {declared}", types.len());
-    Ok(types)
-}
-
-/// The statement decides each type. Only where it cannot, as in `SELECT $1`, does `param_types`.
-async fn types_of_preparable(server: &mut PgConnection, query: &Query) -> Result<Vec<String>> {
-    let inferred = describe(server, &query.template, "").await;
-    let found = inferred.as_deref().unwrap_or_default();
+    let found = inferred.as_ref().map_or(&[][..], |shape| &shape.types);
     let mut hints = Vec::new();
-    for (index, declared) in query.types.iter().enumerate() {
+    for (index, declared) in declared.iter().enumerate() {
         hints.push(match (found.get(index), ValueClass::of(declared)) {
-            (Some(name), _) if name != "text" => name,
-            (_, ValueClass::Integer) => "bigint",
-            (_, ValueClass::Float) => "double precision",
-            (_, ValueClass::Boolean) => "boolean",
-            _ => "text",
+            (Some(found), _) if *found != oid::TEXT => *found,
+            (_, ValueClass::Integer) => oid::INT8,
+            (_, ValueClass::Float) => oid::FLOAT8,
+            (_, ValueClass::Boolean) => oid::BOOL,
+            _ => oid::TEXT,
         });
     }
-    if hints == found || (inferred.is_ok() && hints.len() != found.len()) {
-        return inferred;
+    let mut shape = if hints == found {
+        inferred?
+    } else {
+        describe(wire, statement, &hints, in_transaction).await?.or(inferred)?
+    };
+    ensure!(
+        shape.types.len() == declared.len(),
+        "the statement has {} parameters, and got {}",
+        shape.types.len(),
+        declared.len()
+    );
+    let oids: Vec<String> = shape.types.iter().map(u32::to_string).collect();
+    shape.type_names = wire.fetch(TYPE_NAMES, &[&format!("{{{}}}", oids.join(","))]).await?.concat();
+    Ok(shape)
+}
+
+/// The inner error is the server's refusal, which the connection and its transaction survive.
+async fn describe(
+    wire: &mut Wire,
+    statement: &Statement,
+    types: &[u32],
+    in_transaction: bool,
+) -> Result<Result<Shape>> {
+    if in_transaction {
+        wire.queue_command("SAVEPOINT describing")?;
     }
-    let hints = format!("({})", hints.join(", "));
-    describe(server, &query.template, &hints).await.or(inferred)
+    wire.queue_description(&statement.text, types)?;
+    wire.sync();
+    let mut described = read_description(wire).await;
+    if let Err(error) = described {
+        if !error.is::<ServerError>() || wire.recover().await.is_err() {
+            return Err(error);
+        }
+        if in_transaction {
+            wire.queue_command("ROLLBACK TO describing")?;
+        }
+        described = Err(error);
+    }
+    if in_transaction {
+        wire.queue_command("RELEASE describing")?;
+    }
+    Ok(described)
 }
 
-/// Not sqlx's own `prepare`, which fails on kinds of type that it does not know, such as multiranges.
-async fn describe(server: &mut PgConnection, template: &str, hints: &str) -> Result<Vec<String>> {
-    let prepare = sqlx::query(AssertSqlSafe(format!("PREPARE described {hints} AS {template}")));
-    prepare.persistent(false).execute(&mut *server).await.map_err(explain)?;
-    let names = sqlx::query_scalar(PREPARED_TYPES).persistent(false).fetch_all(&mut *server).await.map_err(explain)?;
-    sqlx::raw_sql("DEALLOCATE described").execute(server).await.map_err(explain)?;
-    Ok(names)
-}
-
-async fn describe_utility(server: &mut PgConnection, template: &str) -> Result<Vec<String>> {
-    let statement = server.prepare(AssertSqlSafe(template.to_owned()).into_sql_str()).await.map_err(explain)?;
-    let types = statement.parameters().and_then(Either::left).unwrap_or_default();
-    let oids: Vec<Oid> = types.iter().filter_map(PgTypeInfo::oid).collect();
-    let names = sqlx::query_scalar("SELECT format_type(t, -1) FROM unnest($1) t").bind(oids).persistent(false);
-    names.fetch_all(server).await.map_err(explain)
+async fn read_description(wire: &mut Wire) -> Result<Shape> {
+    let mut shape = Shape::default();
+    loop {
+        match wire.next().await? {
+            Event::ParameterTypes(types) => shape.types = types,
+            Event::Columns(columns) if !has_iso_dates(wire) => {
+                let format = |oid| if depends_on_date_style(oid) { BINARY } else { 0 };
+                shape.result_formats = columns.iter().map(|column| format(column.oid)).collect();
+            }
+            Event::Ready => return Ok(shape),
+            _ => {}
+        }
+    }
 }

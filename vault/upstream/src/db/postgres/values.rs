@@ -7,17 +7,19 @@ use protocol::json::{Json, is_container};
 
 use crate::db::value;
 
-/// The built-in types that have a JSON form of their own.
-mod oid {
+/// Built-in types.
+pub mod oid {
     pub const BOOL: u32 = 16;
     pub const BYTEA: u32 = 17;
     pub const INT8: u32 = 20;
     pub const INT2: u32 = 21;
     pub const INT4: u32 = 23;
+    pub const TEXT: u32 = 25;
     pub const OID: u32 = 26;
     pub const JSON: u32 = 114;
     pub const FLOAT4: u32 = 700;
     pub const FLOAT8: u32 = 701;
+    pub const DATE: u32 = 1082;
     pub const TIMESTAMP: u32 = 1114;
     pub const TIMESTAMPTZ: u32 = 1184;
     pub const TIMETZ: u32 = 1266;
@@ -61,11 +63,7 @@ pub fn input(value: &Json, type_name: &str) -> Result<Option<String>, &'static s
 }
 
 fn bytea_input(value: &Json) -> Result<String, &'static str> {
-    let mut text = "\\x".to_owned();
-    for byte in value::bytes(value).ok_or("it must be base64")? {
-        text += &format!("{byte:02x}");
-    }
-    Ok(text)
+    Ok(format!("\\x{}", hex::encode(value::bytes(value).ok_or("it must be base64")?)))
 }
 
 fn array_input(array: &Json, element_type: &str) -> Result<String, &'static str> {
@@ -102,18 +100,35 @@ fn scalar(text: &str, type_oid: u32) -> Option<Json> {
         oid::INT2 | oid::INT4 | oid::INT8 | oid::OID => text.parse().ok().map(value::integer),
         // NaN and the infinities are not JSON, and so stay text.
         oid::JSON | oid::JSONB | oid::FLOAT4 | oid::FLOAT8 => Json::parse(text),
-        oid::TIMESTAMP | oid::TIMESTAMPTZ | oid::TIMETZ if !text.ends_with("BC") => Some(Json::of(&iso_time(text))),
+        // In an array, a time keeps the server's `DateStyle`.
+        oid::TIMESTAMP | oid::TIMESTAMPTZ
+            if text.ends_with("BC") || text.find('-').is_none_or(|at| !(4..=6).contains(&at)) =>
+        {
+            None
+        }
+        oid::TIMESTAMP | oid::TIMESTAMPTZ | oid::TIMETZ => Some(Json::of(&iso_time(text))),
         _ => None,
     }
 }
 
+/// In either form that the server's `bytea_output` may name. The text may have been cut anywhere.
 fn bytea_output(text: &str) -> Option<Json> {
-    let digits = text.strip_prefix("\\x")?;
-    let mut bytes = Vec::with_capacity(digits.len() / 2);
-    for start in (0..digits.len()).step_by(2) {
-        bytes.push(u8::from_str_radix(digits.get(start..start + 2)?, 16).ok()?);
+    if let Some(digits) = text.strip_prefix("\\x") {
+        return Some(value::base64(&hex::decode(digits.get(..digits.len() & !1)?).ok()?));
     }
-    Some(value::base64(&bytes))
+    let (mut bytes, mut rest) = (Vec::new(), text.as_bytes());
+    loop {
+        let (byte, length) = match rest {
+            [b'\\', b'\\', ..] => (b'\\', 2),
+            [b'\\', octal @ ..] if octal.len() >= 3 => {
+                (u8::from_str_radix(str::from_utf8(&octal[..3]).ok()?, 8).ok()?, 4)
+            }
+            [] | [b'\\', ..] => return Some(value::base64(&bytes)),
+            [plain, ..] => (*plain, 1),
+        };
+        bytes.push(byte);
+        rest = &rest[length..];
+    }
 }
 
 /// The server writes a space for the `T`, and `+02` for `+02:00`.

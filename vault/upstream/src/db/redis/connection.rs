@@ -40,9 +40,7 @@ impl Connection {
         let login = &job.destination.login;
         let mut stream = job.dial().await?;
         if job.destination.tls {
-            let config = tls::config(tls::roots(job.call.target.trust, job.call.network)?, None)?;
-            let connector = tokio_rustls::TlsConnector::from(Arc::new(config));
-            stream = Box::new(connector.connect(login.host.clone().try_into()?, stream).await?);
+            stream = job.secure(stream, tls::roots(job.call.target.trust, job.call.network)?).await?;
         }
         let (reading, writing) = tokio::io::split(stream);
         let bytes_read = Arc::new(AtomicUsize::new(0));
@@ -82,7 +80,8 @@ impl Connection {
             Some(reply) => rows.push(as_json(reply)),
             None => rows.notices.push(hidden::WITHHELD.to_owned()),
         }
-        rows.affected = Some(1);
+        rows.returned = 1;
+        rows.ran_to_its_end();
         let is_worn = self.bytes_read.load(Ordering::Relaxed) >= RETIRED_AFTER;
         Ok(Afterwards::as_good_as_new_if(!is_worn && !statement::redis::is_stateful(&arguments[0])))
     }
@@ -110,6 +109,12 @@ impl Connection {
 
     async fn send(&mut self, arguments: &[String]) -> Result<Value> {
         match self.server.send_packed_command(redis::Cmd::new().arg(arguments)).await {
+            // Following it would send the password to a host that the server names, and the owner never did.
+            Ok(Value::ServerError(error)) if ["MOVED", "ASK"].contains(&error.code()) => bail!(
+                "this is a Redis Cluster, and the key is on its node {}. Nothing was run. A preset reaches one node, so \
+                 the user can add a preset for that one, or point this one at a proxy for the cluster",
+                error.details().and_then(|details| details.split(' ').nth(1)).unwrap_or("?")
+            ),
             Ok(Value::ServerError(error)) => bail!("{} {}", error.code(), error.details().unwrap_or_default()),
             Ok(reply) => Ok(reply),
             Err(_) if self.bytes_read.load(Ordering::Relaxed) >= READ_CAP => {

@@ -1,0 +1,79 @@
+//! A query with its values, exactly as it is sent.
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use protocol::json::{Json, is_container};
+use protocol::prompt::Field;
+use serde::Serialize;
+
+use super::engine::{Engine, ValueClass};
+use super::query::Query;
+use super::statement::Statement;
+use crate::allow_list::{Scrub, start_of};
+
+#[derive(Debug, Serialize)]
+pub struct BoundQuery {
+    pub query: Query,
+    pub statements: Vec<Statement>,
+    pub values: Vec<Json>,
+    /// The agent wrote it, with `db_sql`.
+    pub is_free: bool,
+}
+
+impl BoundQuery {
+    pub fn is_free_write(&self) -> bool {
+        self.is_free && !self.query.readonly
+    }
+
+    pub(crate) fn describe(&self, scrub: Scrub<'_>) -> Vec<Field> {
+        let Query { name, template, .. } = &self.query;
+        let access = self.query.access();
+        // In the agent's own statement every line end stays, since one may end a comment.
+        let query = if self.is_free {
+            format!("({access}) {}", scrub(template))
+        } else {
+            format!("{name} ({access}) {}", template.split_whitespace().collect::<Vec<_>>().join(" "))
+        };
+        let mut fields = vec![Field::new("Query", query)];
+        for (index, value) in self.values.iter().enumerate() {
+            let name = self.query.parameters.get(index).map_or((index + 1).to_string(), |named| named.name.clone());
+            let value = if self.is_free_write() { scrub(value.text()) } else { start_of(value.text(), scrub) };
+            fields.push(Field::new("Value", format!("{name} = {value}")));
+        }
+        fields
+    }
+
+    /// What the owner must see to judge it, and the agent wrote.
+    pub(crate) fn deed(&self) -> String {
+        let values = self.values.iter().filter(|_| self.is_free_write()).map(Json::text);
+        let statement = self.is_free.then_some(self.query.template.as_str());
+        statement.into_iter().chain(values).collect::<Vec<_>>().join(" ")
+    }
+}
+
+/// A number or a boolean that came as a string becomes itself. The server judges the types that we do not know.
+/// The error is what the value should have been.
+pub(super) fn fit(engine: Engine, json: &str, declared: &str) -> Result<Json, &'static str> {
+    let value = Json::parse(json).ok_or("JSON that nests less deeply")?;
+    if engine == Engine::Redis {
+        let is_scalar = !is_container(value.text()) && value.text() != "null";
+        return if is_scalar { Ok(value) } else { Err("a string, a number or a boolean") };
+    }
+    let unquoted = value.as_string().and_then(|text| Json::parse(&text)).unwrap_or_else(|| value.clone());
+    let is_base64 = || value.as_string().is_some_and(|text| STANDARD.decode(text).is_ok());
+    match ValueClass::of(declared) {
+        _ if value.text() == "null" => Ok(value),
+        ValueClass::Integer => {
+            let number: i128 = unquoted.text().trim_end_matches(".0").parse().map_err(|_| "a whole number")?;
+            Ok(Json::of(&number))
+        }
+        ValueClass::Float if unquoted.text().parse::<f64>().is_ok() => Ok(unquoted),
+        ValueClass::Float if ["\"NaN\"", "\"Infinity\"", "\"-Infinity\""].contains(&value.text()) => Ok(value),
+        ValueClass::Float => Err("a number"),
+        ValueClass::Boolean if matches!(unquoted.text(), "true" | "false") => Ok(unquoted),
+        ValueClass::Boolean => Err("true or false"),
+        ValueClass::Text if is_container(value.text()) => Err("a string"),
+        ValueClass::Bytes if !is_base64() => Err("a string of base64"),
+        _ => Ok(value),
+    }
+}

@@ -1,0 +1,112 @@
+//! `sql`: statements that the agent writes itself.
+//!
+//! Words only decide whether the owner is asked. Whatever they are not asked about runs in a read-only transaction.
+
+use protocol::json::Json;
+use protocol::limits::{self, at_most};
+use protocol::operation::SqlCall;
+use serde::{Deserialize, Serialize};
+
+use super::bound::BoundQuery;
+use super::engine::Engine;
+use super::query::Query;
+use super::statement::{Script, Statement};
+use crate::allow_list::Allowed;
+use crate::approval::Approval;
+
+const ONE_STATEMENT: &str = "db_sql runs exactly one statement. Make a call for each";
+
+/// From the narrowest to the widest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum FreeSql {
+    Off,
+    Readonly,
+    Prompt,
+}
+
+impl FreeSql {
+    pub(super) const WORDS: [(&str, Self); 3] =
+        [("off", Self::Off), ("readonly", Self::Readonly), ("prompt", Self::Prompt)];
+
+    pub(super) fn word(self) -> &'static str {
+        Self::WORDS[self as usize].0
+    }
+
+    pub(super) fn describe(self) -> Option<&'static str> {
+        match self {
+            Self::Off => None,
+            Self::Readonly => Some("reads whatever its login can"),
+            Self::Prompt => Some("reads whatever its login can, and asks you about each write"),
+        }
+    }
+
+    pub(crate) fn check(self, engine: Engine, call: &SqlCall) -> Result<Allowed<BoundQuery>, String> {
+        self.check_is_on(engine)?;
+        if call.write && self == Self::Readonly {
+            return Err(
+                "the preset's `sql` is `readonly`, so it runs no write. With `prompt`, the user is asked about each"
+                    .to_owned(),
+            );
+        }
+        let script = Script::read(engine, &call.sql);
+        let needed = script.value_count();
+        let [statement] = <[Statement; 1]>::try_from(script.statements).map_err(|_| ONE_STATEMENT)?;
+        let is_write = self == Self::Prompt && (call.write || statement.says_it_writes());
+        check_stands_alone(engine, &statement, is_write)?;
+        if needed != call.values.len() && !script.is_uncertain {
+            let marks = if engine == Engine::Postgres { "$1, $2 and so on" } else { "?" };
+            return Err(format!(
+                "the statement has {needed} parameters, and `params` has {}. Write them as {marks}",
+                call.values.len()
+            ));
+        }
+        let values: Option<Vec<Json>> = call.values.iter().map(|value| Json::parse(value.get())).collect();
+        let values = values.ok_or("a parameter nests too deeply")?;
+        let types = values.iter().map(|value| type_of(engine, value).to_owned()).collect();
+        let query = Query { template: call.sql.clone(), types, readonly: !is_write, ..Query::default() };
+        let bound = BoundQuery { query, statements: vec![statement], values, is_free: true };
+        if !is_write {
+            return Ok(Allowed::by_rule(
+                bound,
+                None,
+                "it runs in a read-only transaction, where the server refuses any write".to_owned(),
+            ));
+        }
+        let shown = "a write, which the user must read whole with its values,";
+        at_most(shown, bound.deed().len(), limits::SQL_BYTES, "bytes")?;
+        Ok(Allowed::by_rule(bound, Some(Approval::Prompt), "it may write, so it needs a yes of its own".to_owned()))
+    }
+
+    pub(crate) fn check_is_on(self, engine: Engine) -> Result<(), String> {
+        match (self, engine) {
+            (_, Engine::Redis) => Err("Redis has no SQL. Call one of the preset's queries with db_query".to_owned()),
+            (Self::Off, _) => {
+                Err("the preset has no `sql`, so it runs only its named queries, with db_query".to_owned())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The server cannot refuse these for us: they act on the very transaction that holds a statement back.
+fn check_stands_alone(engine: Engine, statement: &Statement, is_write: bool) -> Result<(), String> {
+    if statement.controls_the_transaction() {
+        return Err("each call of db_sql is a transaction of its own, so it cannot begin or end one".to_owned());
+    }
+    let runs_others = statement.holds_statements() || statement.has_verb(&["execute", "prepare"]);
+    if engine == Engine::Mysql && !is_write && runs_others {
+        return Err(ONE_STATEMENT.to_owned());
+    }
+    Ok(())
+}
+
+/// For PostgreSQL, where the statement leaves it open. MySQL binds by the JSON type anyway.
+fn type_of(engine: Engine, value: &Json) -> &'static str {
+    match value.text() {
+        _ if engine != Engine::Postgres => "any",
+        "true" | "false" => "bool",
+        number if number.parse::<i64>().is_ok() => "int8",
+        number if number.parse::<f64>().is_ok() => "float8",
+        _ => "any",
+    }
+}

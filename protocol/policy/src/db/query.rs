@@ -1,0 +1,108 @@
+//! A named query, and what is wrong with one.
+
+use protocol::limits;
+use protocol::text::{clip, some_of, visible};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::engine::Engine;
+use super::statement::{Script, Statement};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Query {
+    pub name: String,
+    pub description: String,
+    pub template: String,
+    pub types: Vec<String>,
+    /// One for each of `types`, or none at all.
+    pub parameters: Vec<QueryParameter>,
+    pub readonly: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct QueryParameter {
+    pub name: String,
+    pub description: String,
+    /// As JSON. Without it, a call must give a value.
+    pub default: Option<String>,
+}
+
+impl Query {
+    pub(super) fn access(&self) -> &'static str {
+        if self.readonly { "read-only" } else { "may write" }
+    }
+
+    /// The error is why no call of it could run. Redis has no statements.
+    pub fn statements(&self, engine: Engine) -> Result<Vec<Statement>, String> {
+        let declared = self.types.len();
+        limits::at_most("it", declared, limits::QUERY_VALUES, "parameters")?;
+        if engine == Engine::Redis {
+            return Ok(Vec::new());
+        }
+        let script = Script::read(engine, &self.template);
+        let needed = script.value_count();
+        match script.statements.as_slice() {
+            [] => Err("its template holds no statement".to_owned()),
+            [_, _, ..] if self.readonly => {
+                Err("a `readonly` query is one statement. Make a query of each, or take `readonly` off".to_owned())
+            }
+            several @ [_, _, ..] if several.iter().any(Statement::controls_the_transaction) => {
+                Err("its statements run in one transaction by themselves. Leave out BEGIN and COMMIT".to_owned())
+            }
+            _ if needed != declared && !script.is_uncertain => {
+                let marks = if engine == Engine::Postgres { "$1, $2 and so on" } else { "?" };
+                Err(format!("the template has {needed} parameters, and {declared} are declared. Write them as {marks}"))
+            }
+            _ => Ok(script.statements),
+        }
+    }
+
+    /// One value for each parameter, as JSON: by its place, by its name, or its default.
+    pub(super) fn arrange<'a>(
+        &'a self,
+        in_order: &'a [Box<RawValue>],
+        by_name: &'a [(String, Box<RawValue>)],
+    ) -> Result<Vec<&'a str>, String> {
+        let wanted = self.types.len();
+        let wrong = |fault: String| {
+            let (takes, given) =
+                (some_of((0..wanted).map(|index| self.signature(index)), 32), in_order.len() + by_name.len());
+            format!("{fault}: query `{}` takes {wanted} ({takes}), and got {given}", self.name)
+        };
+        if in_order.len() > wanted {
+            return Err(wrong(format!("parameter {} is one too many", wanted + 1)));
+        }
+        let mut given: Vec<Option<&str>> = (0..wanted).map(|index| in_order.get(index).map(|it| it.get())).collect();
+        for (name, value) in by_name {
+            let shown = visible(&clip(name, 60));
+            let index = self.index_of(name).ok_or_else(|| wrong(format!("there is no parameter `{shown}`")))?;
+            if given[index].replace(value.get()).is_some() {
+                return Err(wrong(format!("{} is given twice", self.label(index))));
+            }
+        }
+        let default = |index: usize| self.parameters.get(index)?.default.as_deref();
+        let filled = given.into_iter().enumerate().map(|(index, value)| value.or(default(index)).ok_or(index));
+        filled.collect::<Result<_, _>>().map_err(|index| wrong(format!("{} is missing", self.label(index))))
+    }
+
+    /// `p1`, `p2` and so on hold beside the names.
+    fn index_of(&self, name: &str) -> Option<usize> {
+        let named = self.parameters.iter().position(|parameter| parameter.name == name);
+        named.or_else(|| (0..self.types.len()).find(|index| name == format!("p{}", index + 1)))
+    }
+
+    /// For a message.
+    pub fn label(&self, index: usize) -> String {
+        match self.parameters.get(index) {
+            Some(parameter) => format!("parameter `{}`", parameter.name),
+            None => format!("parameter {}", index + 1),
+        }
+    }
+
+    fn signature(&self, index: usize) -> String {
+        match self.parameters.get(index) {
+            Some(parameter) => format!("{} {}", parameter.name, self.types[index]),
+            None => self.types[index].clone(),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! MySQL finds the number 0 equal to any word, and only warns. Where a parameter causes that, the rows are the wrong ones.
+//!
+//! The server's own words quote the value that did not fit, which may be another row's, so they are never passed on.
+
+use anyhow::Result;
+use protocol::text::prefix;
+
+use super::server::Server;
+use super::values::Input;
+
+/// The warnings that a value was cut or misread to fit a type.
+const MISMATCHES: [&str; 2] = ["1292", "1366"];
+/// The server quotes at least this much of a value.
+const QUOTED_BYTES: usize = 32;
+
+const OF_A_PARAMETER: &str =
+    "a parameter does not have its column's type. Send text as a string, and a number as a number";
+const OF_EITHER: &str = "text was read as a number and is none: either a number parameter does not have its column's \
+    type, and must be sent as a string, or the statement itself converts a column's text";
+const OF_THE_STATEMENT: &str = "a value in the statement or in a row does not fit the type that it is read as";
+
+pub enum Cause {
+    Parameter,
+    /// A number parameter may have had a text column converted, or else the statement did.
+    Either,
+    Statement,
+}
+
+/// The messages of the last statement's mismatches.
+pub async fn warnings(server: &mut Server) -> Result<Vec<String>> {
+    let all = server.run("SHOW WARNINGS").await?.into_iter();
+    Ok(all
+        .filter(|row| row.get(1).is_some_and(|code| MISMATCHES.contains(&code.as_str())))
+        .flat_map(|row| row.into_iter().nth(2))
+        .collect())
+}
+
+pub fn cause(messages: &[String], inputs: &[Input]) -> Cause {
+    let is_quoted = |text: &str| {
+        let quoted = match prefix(text, QUOTED_BYTES) {
+            whole if whole.len() == text.len() => format!("'{whole}'"),
+            start => format!("'{start}"),
+        };
+        // The server escapes what it cannot print, so such a value cannot be told from another.
+        !text.bytes().all(|byte| (b' '..=b'~').contains(&byte))
+            || messages.iter().any(|message| message.contains(&quoted))
+    };
+    let is_blamed = |input: &Input| match input {
+        Input::Null => false,
+        Input::Bytes(_) => true,
+        other => other.as_text().is_some_and(|text| is_quoted(&text)),
+    };
+    let reads_text_as_number =
+        messages.iter().any(|message| message.contains(" DOUBLE ") || message.contains(" DECIMAL "));
+    if inputs.iter().any(is_blamed) {
+        Cause::Parameter
+    } else if reads_text_as_number && inputs.iter().any(Input::is_number) {
+        Cause::Either
+    } else {
+        Cause::Statement
+    }
+}
+
+impl Cause {
+    pub fn explanation(&self) -> &'static str {
+        match self {
+            Self::Parameter => OF_A_PARAMETER,
+            Self::Either => OF_EITHER,
+            Self::Statement => OF_THE_STATEMENT,
+        }
+    }
+}

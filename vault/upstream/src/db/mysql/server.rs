@@ -1,0 +1,88 @@
+//! Logging in so that the server's own settings stand, and our own statements.
+
+use anyhow::{Context, Result};
+use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlRow, MySqlSslMode};
+use sqlx::{AssertSqlSafe, ConnectOptions, Row};
+
+use crate::db::errors::{explain, explain_login};
+use crate::db::job::Job;
+use crate::db::tunnel;
+
+/// The first is so that other warnings cannot crowd out the ones that we look for.
+/// sqlx asks for IGNORE_SPACE as it logs in, which makes the names of functions reserved words.
+const SET_UP: &str =
+    "SET SESSION max_error_count = 65535, SESSION sql_mode = IF(FIND_IN_SET('IGNORE_SPACE', @@GLOBAL.sql_mode),
+        @@sql_mode, TRIM(BOTH ',' FROM REPLACE(CONCAT(',', @@sql_mode, ','), ',IGNORE_SPACE,', ',')));
+    SELECT CONNECTION_ID(), VERSION(), IF(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone)";
+
+pub struct Server {
+    pub connection: MySqlConnection,
+    pub id: u64,
+    pub is_mariadb: bool,
+    /// The session's offset, such as `-08:00`. Empty for a zone whose offset changes.
+    pub offset: String,
+}
+
+impl Server {
+    pub async fn log_in(job: &Job<'_>) -> Result<Self> {
+        let login = &job.destination.login;
+        let mut options = MySqlConnectOptions::new()
+            .host(&login.host)
+            .port(login.port)
+            .username(&login.user)
+            .password(job.password()?)
+            .database(&job.destination.database)
+            .ssl_mode(if job.destination.tls { MySqlSslMode::VerifyIdentity } else { MySqlSslMode::Disabled })
+            .ssl_ca_from_pem(job.extra_authorities().unwrap_or_default().into())
+            // Count the rows that a write changed, not those that it matched.
+            .found_rows(false)
+            .pipes_as_concat(false)
+            .no_engine_substitution(false)
+            .timezone(None)
+            .disable_statement_logging();
+        let tunnel_socket = tunnel::open(job, "mysql").await?;
+        if let Some(tunnel_socket) = &tunnel_socket {
+            options = options.socket(tunnel_socket.directory.join("mysql"));
+        }
+        let connection = options.connect().await.map_err(explain_login)?;
+        let mut server = Self { connection, id: 0, is_mariadb: false, offset: String::new() };
+        let facts: Option<[String; 3]> = server.run(SET_UP).await?.concat().try_into().ok();
+        let [id, version, zone] = facts.context("the server does not answer as MySQL does")?;
+        (server.id, server.is_mariadb) = (id.parse()?, version.contains("MariaDB"));
+        if ["UTC", "Etc/UTC"].contains(&zone.as_str()) {
+            server.offset = "+00:00".to_owned();
+        } else if zone.starts_with(['+', '-']) && zone.contains(':') {
+            server.offset = zone;
+        }
+        Ok(server)
+    }
+
+    /// One statement or several, with no values. NULL is empty.
+    pub async fn run(&mut self, statements: &str) -> Result<Vec<Vec<String>>> {
+        let rows = sqlx::raw_sql(AssertSqlSafe(statements.to_owned())).fetch_all(&mut self.connection).await;
+        Ok(rows.map_err(explain)?.iter().map(texts).collect())
+    }
+
+    /// Its columns must all be text.
+    pub async fn fetch(&mut self, statement: &str, values: &[&str]) -> Result<Vec<Vec<String>>> {
+        let mut query = sqlx::query(AssertSqlSafe(statement.to_owned()));
+        for value in values {
+            query = query.bind(*value);
+        }
+        Ok(query.fetch_all(&mut self.connection).await.map_err(explain)?.iter().map(texts).collect())
+    }
+
+    /// From a connection of its own. `what` is CONNECTION or QUERY.
+    pub async fn kill(job: &Job<'_>, what: &str, id: u64) -> Result<()> {
+        Self::log_in(job).await?.run(&format!("KILL {what} {id}")).await.map(drop)
+    }
+}
+
+fn texts(row: &MySqlRow) -> Vec<String> {
+    let text = |index| String::from_utf8_lossy(row.try_get_unchecked(index).unwrap_or_default()).into_owned();
+    (0..row.len()).map(text).collect()
+}
+
+pub fn quoted_name(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
