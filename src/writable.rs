@@ -19,7 +19,7 @@ pub struct Resolved {
 
 impl Writable {
     pub fn contains(&self, real: &Path) -> bool {
-        self.0.iter().any(|place| real.starts_with(place))
+        self.0.iter().any(|place| is_within(real, place))
     }
 
     /// Whether the command could change what is at `path`, or where it leads.
@@ -31,11 +31,10 @@ impl Writable {
         self.contains(&real) || links.iter().any(|link| self.contains(link))
     }
 
-    /// The first word that is such a path, or an option with one as its value.
-    pub fn first_among<'a>(&self, words: &'a [String]) -> Option<&'a str> {
-        let values = words.iter().map(|word| word.split_once('=').map_or(word.as_str(), |(_, value)| value));
-        let mut candidates = words.iter().map(String::as_str).chain(values);
-        candidates.find(|word| word.contains('/') && self.controls(word.as_ref()))
+    /// The first such path in a command's words. It is a guess, since a script can put a path together as it likes.
+    pub fn first_among(&self, words: &[String]) -> Option<PathBuf> {
+        let mut paths = words.iter().flat_map(|word| paths_in(word));
+        paths.find(|path| path.components().count() > 1 && self.controls(path))
     }
 
     /// A `PATH` without such directories.
@@ -43,6 +42,24 @@ impl Writable {
         let others = std::env::split_paths(search).filter(|directory| !self.controls(directory));
         std::env::join_paths(others).unwrap_or_default()
     }
+}
+
+/// What could be a path in an argument: all of it, an option's value, and each part of a shell's line.
+pub fn paths_in(word: &str) -> Vec<PathBuf> {
+    let is_separator = |sign: char| sign.is_whitespace() || ";&|:,=()<>`".contains(sign);
+    let bare = word.replace(['"', '\''], "");
+    let parts = [word].into_iter().chain(word.split(['"', '\'', '='])).chain(bare.split(is_separator));
+    let from_home = |part: &str| {
+        let rest = ["~/", "$HOME/", "${HOME}/"].iter().find_map(|start| part.strip_prefix(start))?;
+        Some(std::env::home_dir()?.join(rest))
+    };
+    parts.filter(|part| !part.is_empty()).map(|part| from_home(part).unwrap_or(part.into())).collect()
+}
+
+/// As `starts_with`, for paths that [`resolve`] gave. That one is too slow for every grant against every protected path.
+pub fn is_within(real: &Path, place: &Path) -> bool {
+    let rest = real.as_os_str().as_encoded_bytes().strip_prefix(place.as_os_str().as_encoded_bytes());
+    rest.is_some_and(|rest| rest.first().is_none_or(|next| *next == b'/' || place.as_os_str() == "/"))
 }
 
 /// A relative path starts at the root, as it does for all that we start outside.

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 
+import pexpect
 import pytest
 
 from support.common import KEY, TOOLS, http_preset
@@ -101,3 +102,18 @@ def test_codex(warden, project, upstream, https):
     words = ["codex", "exec", "--sandbox", "danger-full-access", "-c", 'mcp_servers.mcp-warden.default_tools_approval_mode="approve"', "work"]
     done = run_agent(warden, project, upstream, https, "OPENAI_API_KEY", words, {})
     assert f"created {warden.home}/.codex/skills\n" in done.stderr
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_the_full_screen_starts_with_no_question_of_ours(warden, project, https, agent):
+    https.respond = anthropic([]) if agent == "claude" else openai([])
+    warden.set_up(program_preset(https, env=["ANTHROPIC_API_KEY", "OPENAI_API_KEY"], allowed_paths=["/v1/.*"]))
+    (warden.home / ".claude.json").write_text(json.dumps({"hasCompletedOnboarding": True, "projects": {str(project): {"hasTrustDialogAccepted": True}}}))
+    (warden.home / ".codex").mkdir()
+    (warden.home / ".codex/config.toml").write_text(f"""model = "stand-in"\nmodel_provider = "here"\nsandbox_mode = "danger-full-access"
+[model_providers.here]\nname = "here"\nbase_url = "{https.url}/v1"\nenv_key = "OPENAI_API_KEY"\n[projects."{project}"]\ntrust_level = "trusted"\n""")
+    program, *rest = warden.command("exec", "--confine", "--only-presets", "--", agent, "work")
+    screen = pexpect.spawn(program, rest, env={**warden.env, "TERM": "xterm", "ANTHROPIC_BASE_URL": https.url}, cwd=project, encoding="utf-8", timeout=90)
+    screen.expect("finished")
+    assert "seems to hold a key" not in screen.before
+    screen.close(force=True)

@@ -99,6 +99,7 @@ def test_a_wrapped_server_runs_outside_with_its_key(owner, home):
 def test_a_server_that_the_command_could_change_is_refused(owner):
     script = owner.write("project/server.sh", "#!/bin/sh\necho $A\n", 0o755)
     for name, words, env in [("program", [script], {}), ("argument", ["sh", script], {}), ("option", ["true", f"--config={script}"], {}),
+                             ("line", ["sh", "-c", f"cd {owner.project} && sh server.sh"], {}), ("home", ["sh", "-c", 'exec "$HOME"/project/server.sh'], {}),
                              ("search", ["true"], {"PATH": f"{owner.project}/bin:/usr/bin"})]:
         owner.run("server", "add", name, "--env", "A", "--", *words, input=SERVER_KEY, env=env)
         refused = owner.inside(f"mcp-warden run {name}", code=1)

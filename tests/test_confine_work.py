@@ -33,7 +33,7 @@ def test_git_works_in_a_repository_a_subdirectory_a_worktree_and_a_submodule(rep
     assert made.returncode == 0, made
     for directory in ("project", "project/sub", "tree", "project/library"):
         done = owner.inside(f"git status --short >/dev/null; {COMMIT}; git branch config-$$; git stash -q", cwd=home / directory)
-        assert (done.stdout, done.stderr) == ("Some One\n", "")
+        assert done.stdout == "Some One\n" and ("would be half done" in done.stderr if directory.endswith("sub") else done.stderr == "")
     owner.inside("echo >../file", cwd=home / "project/sub", code=2)
     owner.inside("cat ../project/file", cwd=home / "tree", code=1)
 
@@ -57,10 +57,22 @@ def test_settings_are_read_without_their_keys(owner, spell):
     assert ".bashrc seems to hold a key, so the command cannot read it" in done.stderr
 
 
-def test_a_key_in_the_project_is_pointed_out(owner):
-    owner.write("project/.env", f"SOME_TOKEN={PRIZE}\n")
-    said = owner.inside("true").stderr
-    assert "project/.env seems to hold a key, and the command can read it" in said and PRIZE not in said
+def test_gits_settings_hold_in_every_spelling_and_through_an_edit(owner):
+    owner.write(".gitconfig", b"# caf\xe9\n[include] path = ~/name # work\n[includeIf \"gitdir:~/\"]\npath = mail ; home\n")
+    owner.write("name", "[user]\nname = Some One\n"), owner.write("mail", "[user] email = one@example.test\n")
+    owner.write(".pip/pip.conf", f"[global]\nextra-index-url = https://me:{PRIZE}@a.test/\n  https://b.test/\n")
+    script = "git init -q; echo; read edited; git config user.name; git config user.email; cat $PIP_CONFIG_FILE"
+    run = owner.start(owner.binary, "exec", "--confine", "--", "sh", "-ec", script, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    run.stdout.readline(), owner.outside("git config --global alias.st status")
+    assert run.communicate("\n")[0] == "Some One\none@example.test\n[global]\nextra-index-url =\n  https://b.test/\n"
+
+
+def test_a_key_in_the_project_is_pointed_out(repository, home):
+    repository.write("project/.env", f"SOME_TOKEN={PRIZE}\n")
+    repository.outside(f"mkdir sub; git worktree add -q ../tree; git remote add origin https://me:{PRIZE}@git.test/a")
+    for directory, file in [("project", ".env"), ("project/sub", ".env"), ("tree", ".git/config")]:
+        said = repository.inside("true", cwd=home / directory).stderr
+        assert f"project/{file} seems to hold a key, and the command can read it" in said and PRIZE not in said
 
 
 def test_cargo_fetches_builds_and_tests(warden, home):
@@ -83,7 +95,7 @@ def test_npm_and_python_work(owner, landlock):
     owner.write("project/work.py", "import asyncio, multiprocessing, tempfile\ntempfile.TemporaryFile()\nasyncio.run(asyncio.sleep(0))\n"
                                    "print(multiprocessing.get_context('fork').Pool(2).map(abs, [-1]))")
     done = owner.inside("(npm init -y; npm pack ./tool; npm install --offline --no-audit tool-1.0.0.tgz) >/dev/null; npx --offline tool; "
-                        "python3 -m venv .venv; .venv/bin/python work.py; echo $TMPDIR", env={"npm_config_update_notifier": "false"})
+                        "python3 -m venv .venv; .venv/bin/python work.py; mkdir -p $TMPDIR/a/b; chmod 500 $TMPDIR/a; echo $TMPDIR", env={"npm_config_update_notifier": "false"})
     node, pool, temporary = done.stdout.splitlines()
     assert (node, pool) == ("node", "[1]") and not os.path.exists(temporary) and not (owner.home / ".npm").exists()
 
@@ -161,7 +173,7 @@ def test_the_owners_profile_counts_only_while_it_is_sealed(owner, home):
         owner.config.write_text(presets + table("[[profile]]", name="mine", commands=["sh"], **keys))
     configure(read=["~/notes"], write=["$STATE/"], watch=["$STATE/hook"], env={"STATE": "~/.mine"}, pass_env=["A_TOKEN"])
     assert "mcp-warden preset confirm" in owner.inside("true", code=1).stderr and "profile `mine` is new" in owner.run("doctor", code=None).stdout
-    assert "Confirmed profile `mine`" in owner.run("preset", "confirm").stderr and owner.audit()[0]["action"] == "confirm_profile"
+    assert "Confirmed profile `mine`" in owner.run("preset", "confirm", "mine").stderr and owner.audit()[0]["action"] == "confirm_profile"
     done = owner.inside("cat ~/notes/a; echo $A_TOKEN; echo >$STATE/hook", env={"A_TOKEN": PRIZE})
     assert done.stdout == f"text\n{PRIZE}\n" and reported(done) == {f"created {home}/.mine/hook"}
     configure(read=["~/notes", "~/more"])
@@ -170,7 +182,7 @@ def test_the_owners_profile_counts_only_while_it_is_sealed(owner, home):
     assert "~/.aws of profile `mine` is refused" in owner.inside("true", code=1).stderr
     configure(reed=["~/notes"])
     assert "did you mean `read`" in owner.inside("true", "--profile", "mine", code=1).stderr
-    assert "did you mean `read`" in owner.inside("true").stderr
+    assert "did you mean `read`" in owner.inside("true", code=1).stderr
     owner.run("audit", "verify")
 
 
@@ -190,9 +202,26 @@ def test_what_runs_later_is_compared_at_the_end(repository, home):
     (project / "hidden").chmod(0o700), shutil.rmtree(project / "hidden")
 
 
+def test_what_a_setting_names_is_compared_too(repository, home):
+    owner, project = repository, repository.project
+    owner.outside("git config core.hooksPath scripts/hooks; git config include.path ../shared; mkdir -p scripts/hooks tools sub ~/own; touch shared lint.sh ~/own/line.sh")
+    owner.write("own/settings.json", json.dumps({"statusLine": {"command": "sh ~/own/line.sh"}, "hooks": [{"command": '"$CLAUDE_PROJECT_DIR"/lint.sh --fix'}]}))
+    owner.env.update(PATH=f"{project}/tools:{owner.env['PATH']}", CLAUDE_CONFIG_DIR=str(home / "own"))
+    assert reported(owner.inside("""git worktree add -q $TMPDIR/tree; echo '{"starts": 2}' >~/own/.claude.json""", "--profile", "claude")) == set()
+    script = """for file in scripts/hooks/pre-commit shared lint.sh tools/ls ~/own/line.sh; do echo >>$file; done
+        echo '{"mcpServers": {"a": {"command": "x"}}}' >~/own/.claude.json"""
+    assert reported(owner.inside(script, "--profile", "claude")) == {
+        f"created {project}/scripts/hooks/pre-commit", f"changed {project}/shared", f"changed {project}/lint.sh", f"created {project}/tools/ls",
+        f"changed {home}/own/line.sh", f"changed {home}/own/.claude.json"}
+    owner.config.write_text(table("[[profile]]", name="mine", watch=["./one", "two/"])), owner.run("preset", "confirm")
+    assert reported(owner.inside("mkdir sub/two; touch sub/one sub/two/a", "--profile", "mine")) == {f"written {project}/sub/one", f"written {project}/sub/two"}
+
+
 def test_claudes_state_is_copied_without_its_keys_when_it_changes(owner, home):
     servers = {"a": {"env": {"A_TOKEN": PRIZE, "MODE": "fast"}, "args": ["--api-key", PRIZE, f"--token={PRIZE}", "--port", "1"]}}
     owner.write(".claude.json", json.dumps({"primaryApiKey": "sk-ant-" + PRIZE, "mcpServers": servers}))
+
+    backup = owner.write(".claude/backups/.claude.json.backup.1", (home / ".claude.json").read_text())
 
     def seen(then="true"):
         return owner.inside(f"cat $CLAUDE_CONFIG_DIR/.claude.json; {then}", "--profile", "claude").stdout
@@ -201,3 +230,8 @@ def test_claudes_state_is_copied_without_its_keys_when_it_changes(owner, home):
     assert "inside" in seen()
     owner.write(".claude.json", '{"later": 1}')
     assert "later" in seen() and PRIZE not in (home / ".claude/.claude.json").read_text()
+    assert not backup.exists() and PRIZE in (home / backup.name).read_text()
+    # A link that a run leaves does not get its target copied in.
+    owner.write(".docker/config.json", json.dumps({"plain": PRIZE})), seen(then="ln -sf ~/.docker/config.json $CLAUDE_CONFIG_DIR/.claude.json")
+    owner.run("preset", "set", "api", "env", '["ANTHROPIC_API_KEY"]')
+    assert PRIZE not in owner.inside("cat $CLAUDE_CONFIG_DIR/.claude.json", "--profile", "claude", code=1).stdout

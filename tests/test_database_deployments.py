@@ -1,10 +1,10 @@
 """Databases as people run them: a statement means what it means in the database's own client."""
 
+import subprocess
 from contextlib import closing
 
 import pg8000.native
 import pytest
-import trustme
 
 from support import servers
 from support.common import eventually
@@ -124,9 +124,9 @@ def test_text_with_a_binary_collation_stays_text(connect, mariadb):
 
 
 def test_a_certificate_with_no_name_has_a_cure(connect, home):
-    authority = trustme.CA()
-    authority.cert_pem.write_to_path(home / "ca.pem")
-    authority.issue_cert("nobody@example.test", common_name="Auto_Generated").private_key_and_cert_chain_pem.write_to_path(home / "both.pem")
+    subprocess.run("""key="-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"; openssl req -x509 $key -subj /CN=ca -keyout ca.key -out ca.pem
+        openssl req -x509 $key -subj /CN=Auto_Generated -CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -keyout both.pem -out both.pem""",
+                   shell=True, cwd=home, check=True, capture_output=True)
     with closing(servers.MariaDb(f"--ssl-cert={home}/both.pem", f"--ssl-key={home}/both.pem")) as server:
         error = connect(server, {"q": "SELECT 1"}, ca_file=home / "ca.pem")("q").error
     assert "names no host" in error and "subjectAltName" in error and "`via`" in error

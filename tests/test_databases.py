@@ -83,7 +83,8 @@ def test_a_connection_is_kept_and_carries_no_state(connect, sql):
         dirtying = ["SELECT set_config('my.mark', 'left', false), pg_advisory_lock(77)", "SET my.mark = 'left'"]
         queries = {"id": "SELECT pg_backend_pid()", "mark": "SELECT coalesce(current_setting('my.mark', true), '') AS v, (SELECT count(*) FROM pg_locks WHERE objid = 77) AS l"}
     else:
-        sql.sql(sql.write("DELIMITER //\nCREATE FUNCTION TBL_f() RETURNS int BEGIN SELECT 'left' INTO @mark; RETURN 1; END//"))
+        setting = "SELECT 'left' INTO @mark" if "MariaDB" in sql.sql("SELECT VERSION()") else "SET @mark = 'left'"
+        sql.sql(sql.write(f"DELIMITER //\nCREATE FUNCTION TBL_f() RETURNS int BEGIN {setting}; RETURN 1; END//"))
         dirtying = ["SELECT @mark := 'left'", "SET @mark = 'left'", sql.write("SELECT TBL_f()"), "SELECT GET_LOCK('l', 0)"]
         queries = {"id": "SELECT CONNECTION_ID()", "mark": "SELECT CONVERT(coalesce(@mark, '') USING utf8mb4) AS v, 1 - IS_FREE_LOCK('l') AS l"}
     query = connect(sql, queries | {str(n): text for n, text in enumerate(dirtying)})

@@ -33,7 +33,7 @@ def test_reads_of_every_shape_give_what_the_own_client_gives(warden, connect, sq
 def test_the_limits_hold(connect, sql):
     query = connect(sql, {}, sql="readonly", timeout_seconds=2)
     digits = " UNION ".join(f"SELECT {n}" for n in range(10))
-    assert "was stopped" in query.sql("SELECT 1 AS n FROM " + ", ".join(f"({digits}) t{n}" for n in range(8)))["notice"]
+    assert "was stopped" in query.sql("SELECT 1 AS n FROM " + ", ".join(f"({digits}) t{n}" for n in range(5)))["notice"]
     assert "timed out after 2 s" in query.sql("SELECT set_config('statement_timeout', '0', false), pg_sleep(50)" if sql.is_postgres else "SELECT SLEEP(50)").error
 
 
@@ -73,11 +73,11 @@ def test_each_write_is_shown_whole_and_no_window_covers_it(warden, desktop, conn
     desktop.presses = "Approve"
     assert query.sql(write, "new")["rows_affected"] == 1 and sql.sql(sql.write("SELECT word FROM TBL WHERE id = 1")) == "new"
     assert long in desktop.shown[0].body.replace("\n", "") and "-- all\\nSET word" in desktop.shown[1].body and "A yes covers this call only" in desktop.shown[1].body
-    desktop.presses = "Approve for 10 min"
+    desktop.presses = "Approve for 10m"
     assert not query.sql("SELECT 1", preset="asks").failed and not query.sql("SELECT 2", preset="asks").failed
     desktop.presses = "Approve"
     assert not query.sql(write, "again", preset="asks").failed
-    assert warden.decisions() == ["auto", "denied", "approved", "approved", "windowed", "approved"] and "Approve for 10 min" not in desktop.shown[-1].buttons
+    assert warden.decisions() == ["auto", "denied", "approved", "approved", "windowed", "approved"] and "Approve for 10m" not in desktop.shown[-1].buttons
     assert "must read whole" in query.sql(write, "x" * 16384).error
 
 

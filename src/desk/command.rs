@@ -22,7 +22,7 @@ pub async fn run(
     let [stdout, stderr] = <[OwnedFd; 2]>::try_from(pipes).ok().context("the vault sent no pipes")?;
     let words = [&command.args[..], &[command.program.to_string_lossy().into_owned()]].concat();
     if let Some(place) = writable.first_among(&words) {
-        bail!("it would run outside, and the confined command can change {place}. Keep that elsewhere");
+        bail!("it would run outside, and the confined command can change {}. Keep that elsewhere", place.display());
     }
     let mut process = Command::new(&command.program);
     process

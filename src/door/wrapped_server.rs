@@ -52,8 +52,9 @@ impl Launcher {
         words.extend(server.path.iter().flat_map(|search| search.split(':')).map(str::to_owned));
         if let Some(place) = self.writable.first_among(&words) {
             bail!(
-                "server `{name}` would run outside with its keys, and its command or `path` has {place}, which the \
-                 confined command can change. Take that out, or install the server elsewhere"
+                "server `{name}` would run outside with its keys, and its command or `path` has {}, which the \
+                 confined command can change. Take that out, or install the server elsewhere",
+                place.display()
             );
         }
         Ok(())

@@ -27,7 +27,6 @@ pub struct ConfinedRun {
 impl ConfinedRun {
     /// `user` is the environment with its secrets still in it.
     pub fn prepare(home: &Home, plan: Plan, user: &Environment) -> Result<(Self, ForConfined)> {
-        plan.prepare()?;
         let listener = command::listen_out_of_reach(&state::crypto::nonce())?;
         listener.set_nonblocking(true)?;
         let writable = Writable(plan.grants.write.clone());
@@ -79,7 +78,13 @@ impl ConfinedRun {
 
     /// Call it once nothing inside can write any more.
     pub fn report_changes(self) {
-        let changes = if self.door.is_some() { self.plan.watch.changes() } else { Default::default() };
+        if self.door.is_none() {
+            return;
+        }
+        let mut changes = self.plan.watch.changes();
+        if let Some(claude) = self.plan.claude.as_ref().filter(|claude| claude.have_servers_changed()) {
+            changes.insert(claude.file.clone(), "changed");
+        }
         if !changes.is_empty() {
             warn("these changed during the run, and can run code outside it. Look at them before you go on:");
             for (path, change) in changes {

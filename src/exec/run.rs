@@ -57,10 +57,13 @@ pub fn run(home: &Home, options: &Options, user: Environment) -> Result<Infallib
     plan.dropped.retain(|name| !served.variables.contains_key(name));
     if wishes.dry_run {
         warn_of_each(&plan.warnings);
-        confine::print(&plan, options.only_presets);
+        let described = confine::describe(&plan, options.only_presets);
         drop(plan);
+        sandbox::environment::end_on_broken_pipe();
+        print!("{described}");
         sandbox::exit(0);
     }
+    plan.prepare(&served.variables)?;
     let confined = ConfinedRun::prepare(home, plan, &user)?;
     run_with_peers(home, options, served, &user, Some(confined))?.repeat()
 }
@@ -129,10 +132,12 @@ fn set_up_and_run(
         presets: served.presets,
         identity: authority.map(|authority| authority.identity),
     };
+    let mut words = options.words.clone();
+    words.splice(1..1, confined.iter().flat_map(|confined| &confined.plan.arguments).map(OsString::from));
     let walls = confined.map(|run| run.raise_walls(port, options.only_presets, bundle.path(), &environment));
     let walls = walls.transpose().context("the command cannot be confined, so it was not run")?;
     start_serving(broker, setup, connections, routes)?;
-    run_command(&options.words, &environment, walls.as_ref())
+    run_command(&words, &environment, walls.as_ref())
 }
 
 fn listen() -> Result<TcpListener> {

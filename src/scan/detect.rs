@@ -1,6 +1,6 @@
 //! Whether a value is a secret.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use regex::Regex;
 use serde::Deserialize;
@@ -19,30 +19,31 @@ const HEADER_SCHEMES: [&str; 3] = ["bearer ", "basic ", "token "];
 
 #[derive(Deserialize)]
 struct PatternFile {
-    kinds: Vec<KindEntry>,
+    kinds: Vec<KnownKind>,
 }
 
+/// A kind of key that can be told by its form.
 #[derive(Deserialize)]
-struct KindEntry {
-    label: String,
-    pattern: String,
-}
-
-/// A kind of key that can be told by its form. The pattern's first group is the key.
 struct KnownKind {
     label: String,
-    pattern: Regex,
+    pattern: String,
+    marks: Vec<String>,
+    #[serde(skip)]
+    compiled: OnceLock<Regex>,
+}
+
+impl KnownKind {
+    /// Compiling every pattern takes longer than all the rest of confining a command, so a mark must be there first.
+    fn key_in<'a>(&self, value: &'a str) -> Option<&'a str> {
+        self.marks.iter().find(|mark| value.contains(mark.as_str()))?;
+        // Unicode's `\w` is large, and slow to compile.
+        let compile = || regex(&format!("(?:^|[^A-Za-z0-9])({})", self.pattern.replace(r"\w", "[[:word:]]")));
+        Some(self.compiled.get_or_init(compile).captures(value)?.get(1)?.as_str())
+    }
 }
 
 static KNOWN_KINDS: LazyLock<Vec<KnownKind>> = LazyLock::new(|| {
-    let file: PatternFile = toml::from_str(include_str!("patterns.toml")).expect("patterns.toml is valid");
-    let mut kinds = Vec::new();
-    for KindEntry { label, pattern } in file.kinds {
-        // Unicode's `\w` is large, and slow to compile.
-        let key = pattern.replace(r"\w", "[[:word:]]");
-        kinds.push(KnownKind { label, pattern: regex(&format!("(?:^|[^A-Za-z0-9])({key})")) });
-    }
-    kinds
+    toml::from_str::<PatternFile>(include_str!("patterns.toml")).expect("patterns.toml is valid").kinds
 });
 static URL_PASSWORD: LazyLock<Regex> = LazyLock::new(|| regex(r"[a-zA-Z]://[^/:@ ]*:([^/ ]+)@"));
 /// In a URL's query, or in a connection string.
@@ -94,18 +95,17 @@ pub fn detect(name: &str, value: &str) -> Option<Detected> {
 
 /// A key anywhere in `value` whose form tells its kind.
 pub fn known_key(value: &str) -> Option<Detected> {
-    KNOWN_KINDS.iter().find_map(|kind| {
-        let found = kind.pattern.captures(value)?;
-        unless_placeholder(&found[1], &kind.label, Confidence::High)
-    })
+    KNOWN_KINDS.iter().find_map(|kind| unless_placeholder(kind.key_in(value)?, &kind.label, Confidence::High))
 }
 
 fn password_in_url(value: &str) -> Option<Detected> {
+    value.split_once("://")?.1.find('@')?;
     let found = URL_PASSWORD.captures(value)?;
     unless_placeholder(&found[1], "password in a URL", Confidence::High)
 }
 
 fn secret_parameter(text: &str) -> Option<Detected> {
+    text.find('=')?;
     for parameter in PARAMETER.captures_iter(text) {
         let (_, [name, value]) = parameter.extract();
         let is_password = name.eq_ignore_ascii_case("password") || name.eq_ignore_ascii_case("pwd");
@@ -165,7 +165,7 @@ fn is_path(value: &str) -> bool {
 }
 
 /// Judged by the value alone: a real key under the name EXAMPLE_KEY is still a key.
-fn is_placeholder(value: &str) -> bool {
+pub fn is_placeholder(value: &str) -> bool {
     let lower = value.to_ascii_lowercase();
     REFERENCE.is_match(value)
         || PLACEHOLDER_WORDS.iter().any(|word| lower.contains(word))

@@ -1,5 +1,7 @@
 //! Requests and tunnels with no placeholder. They go on as they are, and the vault never hears of them.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 use http::header::{AUTHORIZATION, HOST, PROXY_AUTHORIZATION, USER_AGENT, WWW_AUTHENTICATE};
 use http::request::Parts;
@@ -17,6 +19,8 @@ use tokio::sync::Mutex;
 use crate::answer::{Rejection, Response, linger};
 use crate::run::Run;
 
+const MOST_HOSTS_NAMED: usize = 1000;
+
 /// They are about one connection, and not about the message.
 const OF_ONE_HOP: [&str; 7] =
     ["connection", "http2-settings", "keep-alive", "proxy-authorization", "proxy-connection", "te", "upgrade"];
@@ -33,9 +37,13 @@ struct Onward {
 
 pub async fn tunnel(run: &Run, upgrade: OnUpgrade, to: Endpoint) -> Result<(), Rejection> {
     if run.setup.only_presets {
-        // Few programs show why a tunnel was refused.
+        // Few programs show why a tunnel was refused. Once for each host, since it lands in a full-screen program too.
+        static SAID: Mutex<BTreeSet<String>> = Mutex::const_new(BTreeSet::new());
         let rejection = not_a_presets_host(&to);
-        log::warn!("{}", rejection.reason);
+        let mut said = SAID.lock().await;
+        if said.len() < MOST_HOSTS_NAMED && said.insert(to.authority()) {
+            log::warn!("{}", rejection.reason);
+        }
         return Err(rejection);
     }
     let (mut far, _) = run.dialer.dial(&to).await.map_err(|error| unreachable_host(&to, &error))?;

@@ -9,13 +9,15 @@ use crate::secret_name::looks_like_a_key;
 use crate::server::Server;
 use crate::table::{TableReader, canonical};
 
-const KEYS: [&str; 7] = ["name", "commands", "read", "write", "watch", "env", "pass_env"];
+const KEYS: [&str; 8] = ["name", "commands", "args", "read", "write", "watch", "env", "pass_env"];
 
 #[derive(Debug, Clone)]
 pub struct Profile {
     pub name: String,
     /// The programs' names that choose it.
     pub commands: Vec<String>,
+    /// For those programs, before their own.
+    pub args: Vec<String>,
     pub read: Vec<String>,
     pub write: Vec<String>,
     /// What it can write and runs later, outside.
@@ -35,6 +37,7 @@ impl Profile {
         let profile = Self {
             name: table.required("name")?,
             commands: table.or_default("commands")?,
+            args: table.or_default("args")?,
             read: table.or_default("read")?,
             write: table.or_default("write")?,
             watch: table.or_default("watch")?,
@@ -70,6 +73,7 @@ impl Profile {
         let settings: Vec<String> = self.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let lists = [
             ("Commands", &self.commands),
+            ("With the arguments", &self.args),
             ("Reads", &self.read),
             ("Writes", &self.write),
             ("Watches", &self.watch),

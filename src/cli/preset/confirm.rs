@@ -19,7 +19,7 @@ const SETTINGS: &str = "the approval and network settings";
 pub fn run(context: &Context, names: &[String]) -> Result<()> {
     let catalog = Catalog::read(&context.home)?;
     warn_of_each(catalog.all_warnings());
-    for name in names {
+    for name in names.iter().filter(|name| catalog.profiles.iter().all(|profile| profile.name != **name)) {
         catalog.find(name).map_err(anyhow::Error::msg)?;
     }
     let is_blank = catalog.presets.is_empty()
@@ -52,7 +52,8 @@ pub fn run(context: &Context, names: &[String]) -> Result<()> {
         _ => warn_of_each(admin.warnings(&catalog)),
     }
     let broken_settings = catalog.settings.as_ref().err().filter(|_| names.is_empty());
-    let profiles = if names.is_empty() { unconfirmed_profiles(&admin, &catalog)? } else { Vec::new() };
+    let mut profiles = unconfirmed_profiles(&admin, &catalog)?;
+    profiles.retain(|profile| names.is_empty() || names.contains(&profile.name));
     if !proposal.presets.is_empty() || proposal.settings.is_some() {
         ask_once(&mut admin, proposal)?;
     } else if !has_narrowed && broken_settings.is_none() && profiles.is_empty() {

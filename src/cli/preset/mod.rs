@@ -59,7 +59,7 @@ pub enum Preset {
     /// Agree to presets, to profiles, and to the approval and network settings, as they now are in config.toml
     #[command(after_help = "Example:\n  mcp-warden preset confirm github")]
     Confirm {
-        /// The presets [default: all that are new or changed, the profiles and the settings]
+        /// The presets or profiles [default: all that are new or changed, and the settings]
         names: Vec<String>,
     },
     /// Let a preset be used for a time, or with no end

@@ -2,33 +2,35 @@
 
 use std::path::PathBuf;
 
-use protocol::text::visible;
+use protocol::text::{all_of, visible};
 
 use super::plan::Plan;
 
-pub fn print(plan: &Plan, only_presets: bool) {
-    sandbox::environment::end_on_broken_pipe();
-    println!("Profile: {}", plan.profile.as_deref().unwrap_or("none"));
-    print_section("Can read and write", shown(&plan.grants.write));
-    print_section("Can read", shown(&plan.grants.read));
-    print_section("Can see the names in", shown(&plan.grants.list));
-    print_section("Compared at the end", shown(&plan.watch.paths));
-    print_section("Dropped variables", plan.dropped.clone());
-    println!("Devices: /dev/null and the like, this terminal, new terminals, /dev/shm without its names");
+pub fn describe(plan: &Plan, only_presets: bool) -> String {
+    let is_a_piece = |path: &&PathBuf| plan.cut_out.keys().any(|whole| path.starts_with(whole));
+    let mut read = shown(plan.grants.read.iter().filter(|path| !is_a_piece(path)));
+    read.extend(plan.cut_out.iter().map(|(whole, cut)| format!("{}, but not {}", whole.display(), all_of(shown(cut)))));
     let network = if only_presets { "TCP to the proxy's port alone" } else { "open" };
     let sockets =
         if plan.kernel.guards_socket_paths { "its own, and those named above" } else { "none on this kernel" };
-    println!("Network: {network}\nUnix sockets: {sockets}");
+    [
+        format!("Profile: {}\n", plan.profile.as_deref().unwrap_or("none")),
+        section("Can read and write", shown(&plan.grants.write)),
+        section("Can read", read),
+        section("Compared at the end", shown(&plan.watch.paths)),
+        section("Dropped variables", plan.dropped.clone()),
+        "Devices: /dev/null and the like, this terminal, new terminals, /dev/shm without its names\n".to_owned(),
+        format!("Network: {network}\nUnix sockets: {sockets}\n"),
+    ]
+    .concat()
 }
 
-fn shown(paths: &[PathBuf]) -> Vec<String> {
-    paths.iter().map(|path| path.to_string_lossy().into_owned()).collect()
+fn shown<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<String> {
+    paths.into_iter().map(|path| path.to_string_lossy().into_owned()).collect()
 }
 
-fn print_section(title: &str, mut lines: Vec<String>) {
-    if !lines.is_empty() {
-        lines.sort();
-        println!("{title}:");
-        lines.iter().for_each(|line| println!("  {}", visible(line)));
-    }
+fn section(title: &str, mut lines: Vec<String>) -> String {
+    lines.sort();
+    let indented: String = lines.iter().map(|line| format!("  {}\n", visible(line))).collect();
+    if lines.is_empty() { indented } else { format!("{title}:\n{indented}") }
 }

@@ -1,10 +1,11 @@
 //! Whether a variable, or a line of a settings file, seems to hold a key.
 
-use crate::scan::detect::detect;
+use crate::scan::detect::{detect, is_placeholder};
 
 /// A short value counts too under a name that has one of these words: dropping it costs only a `--pass-env`.
 const SURE_WORDS: [&str; 8] =
     ["password", "passwd", "passphrase", "secret", "token", "apikey", "authtoken", "pgpassword"];
+const AROUND_A_VALUE: [char; 6] = [' ', '\t', '"', '\'', ',', ';'];
 const NO_SECRETS: [&str; 7] = ["true", "false", "yes", "no", "on", "off", "none"];
 
 pub fn is_secret(name: &str, value: &str) -> bool {
@@ -18,15 +19,20 @@ pub fn is_secret(name: &str, value: &str) -> bool {
 
 /// Of an INI, TOML or JSON file, or of a shell script.
 pub fn holds_key(line: &str) -> bool {
-    let bare = |text: &'_ str| text.trim_matches([' ', '\t', '"', '\'', ',', ';']).to_owned();
-    let Some((before, after)) = line.split_once("\":").or(line.split_once('=')) else {
-        return is_secret("", line);
-    };
-    let name = bare(before.split_whitespace().last().unwrap_or_default());
-    let value = bare(after);
+    // As in `alias db="PGPASSWORD=… psql"`.
+    let assignments = line.split([' ', '\t', '"', '\'']).filter_map(|word| word.split_once('='));
+    let mut settings = line.split_once("\":").or(line.split_once('=')).into_iter().chain(assignments);
+    settings.any(|(before, after)| sets_a_key(before, after)) || is_secret("", line)
+}
+
+fn sets_a_key(before: &str, after: &str) -> bool {
+    let name = before.split_whitespace().last().unwrap_or_default().trim_matches(AROUND_A_VALUE);
+    let value = after.trim_matches(AROUND_A_VALUE);
     // As in git's `extraHeader = Authorization: Bearer …`.
     let is_header = value.split_once(": ").is_some_and(|(header, value)| is_secret(header, value));
-    is_header || is_secret(&name, &value) || is_secret("", line)
+    // As in Codex's `env_key = "OPENAI_API_KEY"`.
+    let names_a_variable = value.contains('_') && value.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
+    is_header || (!names_a_variable && is_secret(name, value) && !is_placeholder(value))
 }
 
 #[cfg(test)]
@@ -38,6 +44,7 @@ mod tests {
         for line in [
             "//registry.test/:_authToken=abc123",
             "export PGPASSWORD='pw1'",
+            "alias db=\"PGPASSWORD=hunter2x psql\"",
             "  \"id_token\": \"eyJhbGciOi.eyJzdWIi.c2ln\",",
             "\textraHeader = Authorization: Basic dXNlcjpwYXNzd29yZA==",
             "[url \"https://me:s3cret@git.test/\"]",
@@ -51,6 +58,8 @@ mod tests {
             "export MAX_THINKING_TOKENS=10000",
             "signingkey = ~/.ssh/id_ed25519.pub",
             "always-auth=true",
+            "env_key = \"OPENAI_API_KEY\"",
+            "# export API_KEY=your-key-here",
             "alias ll='ls -l'",
         ] {
             assert!(!holds_key(line), "{line}");

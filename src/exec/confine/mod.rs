@@ -1,18 +1,21 @@
 //! `exec --confine`: deciding what the command can reach. The `sandbox` crate has the kernel enforce it.
 
-mod claude_state;
+mod claude;
 mod dry_run;
+mod git_config;
 mod key_lines;
 mod plan;
 mod profile;
 mod project;
 mod protected;
 mod reach;
+mod runs_later;
 mod settings;
 mod system;
+mod temporary;
 mod toolchains;
 mod variables;
 mod watch;
 
-pub use dry_run::print;
+pub use dry_run::describe;
 pub use plan::{Plan, Wishes};

@@ -1,24 +1,26 @@
 //! All that one confined run may do, decided before anything of it starts.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use policy::Profile;
 use sandbox::{Grants, Kernel};
-use state::files::{private_directory, read_text};
+use state::files::private_directory;
 use state::home::Home;
-use tempfile::TempDir;
 use vault::Catalog;
 
+use super::claude::ClaudeState;
 use super::key_lines::holds_key;
 use super::project::{Repository, repository_of};
 use super::protected::{Access, Protected};
 use super::reach::Reach;
-use super::settings::Settings;
+use super::settings::{Settings, lossy_text};
 use super::system::{System, expand, expand_all};
+use super::temporary::Temporary;
 use super::watch::Watch;
-use super::{claude_state, profile, toolchains, variables};
+use super::{profile, runs_later, toolchains, variables};
 use crate::exec::environment::Environment;
 use crate::writable::resolve;
 
@@ -40,11 +42,13 @@ pub struct Plan {
     pub dropped: Vec<String>,
     pub watch: Watch,
     pub warnings: Vec<String>,
-    /// Removed when the plan is dropped.
-    _temporary: TempDir,
+    /// The profile's, to go before the command's own.
+    pub arguments: Vec<String>,
+    /// For the owner: the directories that are read but for some paths in them.
+    pub cut_out: BTreeMap<PathBuf, Vec<PathBuf>>,
+    pub claude: Option<ClaudeState>,
     to_create: Vec<PathBuf>,
-    /// The user's home, if Claude Code's file there is to be copied.
-    claude_state_in: Option<PathBuf>,
+    _temporary: Temporary,
 }
 
 /// A plan in the making.
@@ -63,8 +67,7 @@ impl Plan {
         let profile = profile::choose(home, catalog, wishes.profile.as_deref(), command)?;
         let user_home = expand("~", user).context("HOME is not set. Set it to your home directory")?;
         let project = std::env::current_dir().context("the current directory is gone")?;
-        let temporary = tempfile::Builder::new().prefix("mcp-warden-").permissions(private()).tempdir();
-        let temporary = temporary.context("cannot make a temporary directory. Set TMPDIR to a place that takes one")?;
+        let temporary = Temporary::new()?;
 
         let system = System::read();
         let reach = Reach::new(Protected::find(&system, home, &user_home, user)?, &user_home);
@@ -74,11 +77,8 @@ impl Plan {
         let dropped = variables::drop_secrets(&mut planner.environment, &passed);
         planner.environment.set("MCP_WARDEN_CONFIG_DIR", home.dir());
 
-        planner.reach.grant(&project, Access::Write).map_err(|reason| {
-            anyhow!("cannot confine a command to {}: {reason}. Start in a project's directory", project.display())
-        })?;
-        planner.grant_named("--allow-write", &wishes.write, Access::Write)?;
-        let trees = planner.reach.writable.0.iter().filter(|tree| tree.is_dir()).cloned().collect();
+        // All that is written comes first: a link in those places counts for no later grant.
+        let trees = planner.grant_trees(&project, &wishes.write)?;
         let repository = planner.grant_repository(&project);
         planner.grant_scratch(temporary.path(), &user_home)?;
         if let Some(profile) = &profile {
@@ -86,34 +86,48 @@ impl Plan {
         }
         planner.grant_named("--allow-read", &wishes.read, Access::Read)?;
         planner.grant_usual_reading(command, repository.as_ref(), temporary.path())?;
-        planner.warn_of_keys_in_reach(&project);
+        planner.warn_of_keys_in_reach(&project, repository.as_ref());
 
-        let watched = [&planner.system.watch[..], profile.as_ref().map_or(&[], |profile| &profile.watch)].concat();
-        let watched = expand_all(&watched, &planner.environment);
-        let moves_claude_state = user.text("CLAUDE_CONFIG_DIR").is_none()
-            && expand("$CLAUDE_CONFIG_DIR", &planner.environment) == Some(user_home.join(".claude"));
+        let watch = planner.watch(&project, trees, repository, profile.as_ref());
+        let claude = ClaudeState::of(user, &planner.environment).filter(|state| {
+            profile.as_ref().is_some_and(|it| it.env.contains_key("CLAUDE_CONFIG_DIR"))
+                && planner.reach.writable.controls(&state.file)
+        });
+        let of_its_own_command = profile.as_ref().filter(|profile| profile::is_for(profile, command));
         Ok(Self {
             kernel,
+            arguments: of_its_own_command.map(|profile| profile.args.clone()).unwrap_or_default(),
             profile: profile.map(|profile| profile.name),
+            cut_out: planner.reach.cut_out.clone(),
             grants: planner.reach.into_grants(),
             environment: planner.environment,
             dropped,
-            watch: Watch::new(watched, trees, repository.map(|repository| repository.git_directory)),
+            watch,
             warnings: planner.warnings,
-            _temporary: temporary,
+            claude,
             to_create: planner.to_create,
-            claude_state_in: moves_claude_state.then_some(user_home),
+            _temporary: temporary,
         })
     }
 
-    /// Makes what the command is to find.
-    pub fn prepare(&self) -> Result<()> {
+    /// Makes what the command is to find. `placeholders` are by their variables.
+    pub fn prepare(&mut self, placeholders: &BTreeMap<String, String>) -> Result<()> {
         self.to_create.iter().try_for_each(|directory| private_directory(directory))?;
-        self.claude_state_in.as_deref().map_or(Ok(()), claude_state::refresh_copy)
+        let placeholder = placeholders.get("ANTHROPIC_API_KEY").map(String::as_str);
+        self.claude.as_mut().map_or(Ok(()), |claude| claude.prepare(placeholder))
     }
 }
 
 impl Planner {
+    /// The places of the work itself. Returns those that are directories.
+    fn grant_trees(&mut self, project: &Path, further: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        self.reach.grant(project, Access::Write).map_err(|reason| {
+            anyhow!("cannot confine a command to {}: {reason}. Start in a project's directory", project.display())
+        })?;
+        self.grant_named("--allow-write", further, Access::Write)?;
+        Ok(self.reach.writable.0.iter().filter(|tree| tree.is_dir()).cloned().collect())
+    }
+
     fn grant_named(&mut self, flag: &str, paths: &[PathBuf], access: Access) -> Result<()> {
         for path in paths {
             let refused = || format!("{flag} {} is refused", path.display());
@@ -132,7 +146,13 @@ impl Planner {
         let is_above = repository.top != project;
         let granted = if is_above { self.reach.check(&repository.top, Access::Read).map(drop) } else { Ok(()) };
         match granted.and_then(|()| self.reach.grant(&repository.git_directory, Access::Write)) {
-            Ok(()) => Some(repository),
+            Ok(()) => {
+                if !self.reach.writable.contains(&repository.top) {
+                    let top = repository.top.display();
+                    self.warnings.push(format!("the rest of {top} is read-only, so git checkout or pull would be half done. For those, start there"));
+                }
+                Some(repository)
+            }
             Err(reason) => {
                 self.warnings.push(format!("git cannot use the repository at {}: {reason}", repository.top.display()));
                 None
@@ -163,10 +183,8 @@ impl Planner {
 
     fn apply(&mut self, profile: &Profile) -> Result<()> {
         for (variable, spelled) in &profile.env {
-            if self.environment.text(variable).is_none()
-                && let Some(value) = expand(spelled, &self.environment)
-            {
-                self.environment.set(variable, value);
+            if self.environment.text(variable).is_none() {
+                self.environment.set(variable, expand(spelled, &self.environment).unwrap_or(spelled.into()));
             }
         }
         for (paths, access) in [(&profile.write, Access::Write), (&profile.read, Access::Read)] {
@@ -202,13 +220,33 @@ impl Planner {
         settings.share_those_of_git()
     }
 
-    fn warn_of_keys_in_reach(&mut self, project: &Path) {
+    fn watch(
+        &self,
+        project: &Path,
+        trees: Vec<PathBuf>,
+        repository: Option<Repository>,
+        profile: Option<&Profile>,
+    ) -> Watch {
+        let spelled = [&self.system.watch[..], profile.map_or(&[], |profile| &profile.watch)].concat();
+        let git_directory = repository.as_ref().map(|repository| repository.git_directory.clone());
+        let mut watch = Watch::new(expand_all(&spelled, &self.environment), trees, git_directory);
+        let search = runs_later::Search { project, environment: &self.environment, writable: &self.reach.writable };
+        watch.paths.extend(search.find(&watch.paths, repository.as_ref()));
+        watch
+    }
+
+    fn warn_of_keys_in_reach(&mut self, project: &Path, repository: Option<&Repository>) {
         let listed = expand_all(&self.system.may_hold_keys, &self.environment);
-        let mut files: Vec<PathBuf> = listed.iter().filter_map(|file| project.join(file).canonicalize().ok()).collect();
+        let mut files: Vec<PathBuf> = listed.iter().map(|file| project.join(file)).collect();
+        if let Some(Repository { top, git_directory }) = repository {
+            files.extend(listed.iter().map(|file| top.join(file)).chain([git_directory.join("config")]));
+        }
+        let mut files: Vec<PathBuf> =
+            files.iter().filter(|file| file.exists()).flat_map(|file| file.canonicalize()).collect();
         files.sort();
         files.dedup();
         for file in files.iter().filter(|file| self.reach.can_read(file)) {
-            if read_text(file).ok().flatten().is_some_and(|text| text.lines().any(holds_key)) {
+            if lossy_text(file).is_some_and(|text| text.lines().any(holds_key)) {
                 self.warnings.push(format!(
                     "{} seems to hold a key, and the command can read it. Move the key into the store",
                     file.display()
@@ -216,8 +254,4 @@ impl Planner {
             }
         }
     }
-}
-
-fn private() -> std::fs::Permissions {
-    std::os::unix::fs::PermissionsExt::from_mode(0o700)
 }

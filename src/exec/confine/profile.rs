@@ -19,10 +19,9 @@ const SEALED: &str = "sealed";
 
 /// By `name`, or else by the command's own. The owner's come first.
 pub fn choose(home: &Home, catalog: &Catalog, name: Option<&str>, command: &OsStr) -> Result<Option<Profile>> {
-    let program = Path::new(command).file_name().unwrap_or_default();
     let is_meant = |profile: &&Profile| match name {
         Some(name) => profile.name == name,
-        None => profile.commands.iter().any(|command| program == command.as_str()),
+        None => is_for(profile, command),
     };
     if let Some(own) = catalog.profiles.iter().find(is_meant) {
         check_seal(home, own)?;
@@ -32,14 +31,20 @@ pub fn choose(home: &Home, catalog: &Catalog, name: Option<&str>, command: &OsSt
         Profile::read(text.parse().expect("a built-in profile is TOML")).expect("a built-in profile is valid")
     });
     let found = built_in.iter().find(is_meant);
-    let Some(name) = name else { return Ok(found.cloned()) };
-    let about_it = format!("profile `{name}`");
+    // Which commands a faulty one was meant for is not known, so it stops any run that it could have been chosen for.
+    let about_it = name.map_or("profile `".to_owned(), |name| format!("profile `{name}`"));
     if let Some(problem) = catalog.warnings.iter().find(|warning| warning.starts_with(&about_it)) {
         bail!("{problem}");
     }
+    let Some(name) = name else { return Ok(found.cloned()) };
     let names = all_of(catalog.profiles.iter().chain(&built_in).map(|profile| &profile.name));
     ensure!(found.is_some(), "there is no profile `{}`. Profiles: {names}", visible(name));
     Ok(found.cloned())
+}
+
+pub fn is_for(profile: &Profile, command: &OsStr) -> bool {
+    let program = Path::new(command).file_name().unwrap_or_default();
+    profile.commands.iter().any(|name| program == name.as_str())
 }
 
 /// In a fork, so that this process never holds the store's key.

@@ -32,6 +32,9 @@ pub fn repository_of(directory: &Path) -> Result<Option<Repository>, String> {
 fn pointed_to_by(top: &Path) -> Option<PathBuf> {
     let dot_git = top.join(".git");
     let own = resolve(&top.join(text_of(&dot_git)?.strip_prefix("gitdir:")?.trim())).real;
+    if own.starts_with(top) {
+        return Some(own);
+    }
     let leads_to = |back: &str, expected: &Path| resolve(&own.join(back.trim())).real == expected;
 
     let worktrees = own.parent().filter(|parent| parent.ends_with("worktrees"));

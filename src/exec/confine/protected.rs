@@ -10,9 +10,7 @@ use state::store::{StoreKind, store_kind};
 use super::system::{System, expand_all};
 use crate::directories::default_config_dir;
 use crate::exec::environment::Environment;
-use crate::writable::{Resolved, resolve};
-
-const OURS: &str = "holds mcp-warden's store or config";
+use crate::writable::{Resolved, is_within, resolve};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -38,7 +36,7 @@ impl Protected {
         if let Some(StoreKind::KeyFile(path)) = store_kind(home)? {
             ours.push(path);
         }
-        protected.add(ours, OURS, false);
+        let count_of_ours = ours.len();
         for group in &system.protected {
             protected.add(expand_all(&group.paths, environment), &group.reason, group.can_be_read);
         }
@@ -50,7 +48,10 @@ impl Protected {
         // A variable that names the whole home, or /dev/null to switch a file off, protects nothing in particular.
         let real_home = resolve(user_home).real;
         let is_particular = |real: &Path| !real_home.starts_with(real) && real != "/dev/null" && real != "/tmp";
-        protected.0.retain(|place| place.reason == OURS || is_particular(&place.resolved.real));
+        protected.0.retain(|place| is_particular(&place.resolved.real));
+        protected.add(ours, "holds mcp-warden's store or config", false);
+        // Ours are named first in a refusal.
+        protected.0.rotate_right(count_of_ours);
         Ok(protected)
     }
 
@@ -62,14 +63,14 @@ impl Protected {
 
     /// A place that `real` is, or is in.
     pub fn around(&self, real: &Path, access: Access) -> Option<&Place> {
-        self.closed_to(access).find(|place| real.starts_with(&place.resolved.real))
+        self.closed_to(access).find(|place| is_within(real, &place.resolved.real))
     }
 
     /// The places below `real`, whether they exist yet or not. Whoever can write a link can make it lead elsewhere.
     pub fn below<'a>(&'a self, real: &'a Path, access: Access) -> impl Iterator<Item = &'a Place> {
         self.closed_to(access).filter(move |place| {
             let has_link_here = || place.resolved.links.iter().any(|link| link.starts_with(real));
-            place.resolved.real.starts_with(real) || (access == Access::Write && has_link_here())
+            is_within(&place.resolved.real, real) || (access == Access::Write && has_link_here())
         })
     }
 

@@ -3,6 +3,7 @@
 //! Landlock has no rule that denies. So a grant that somebody asked for is refused if it holds a protected path, and
 //! one of our own is cut into the pieces around that path.
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
@@ -11,7 +12,7 @@ use nix::unistd::{AccessFlags, access};
 use sandbox::Grants;
 
 use super::protected::{Access, Place, Protected};
-use crate::writable::{Resolved, Writable, resolve};
+use crate::writable::{Resolved, Writable, is_within, resolve};
 
 pub struct Reach {
     protected: Protected,
@@ -19,12 +20,21 @@ pub struct Reach {
     read: Vec<PathBuf>,
     list: Vec<PathBuf>,
     pub writable: Writable,
+    /// Each directory that was cut into pieces, with the protected paths in it.
+    pub cut_out: BTreeMap<PathBuf, Vec<PathBuf>>,
 }
 
 impl Reach {
     pub fn new(protected: Protected, user_home: &Path) -> Self {
         let real_home = resolve(user_home).real;
-        Self { protected, real_home, read: Vec::new(), list: Vec::new(), writable: Writable::default() }
+        Self {
+            protected,
+            real_home,
+            read: Vec::new(),
+            list: Vec::new(),
+            writable: Writable::default(),
+            cut_out: BTreeMap::new(),
+        }
     }
 
     /// Give what is written before what is read.
@@ -66,10 +76,18 @@ impl Reach {
         if self.can_read(&real) || self.protected.around(&real, Access::Read).is_some() {
             return;
         }
-        // What this user cannot open needs no cutting out. A piece's rule is lost when its file is replaced.
-        let is_open = |place: &Place| access(&place.path, AccessFlags::R_OK).is_ok();
-        if !self.protected.below(&real, Access::Read).any(is_open) {
+        // A piece's rule is lost when its file is replaced, so nothing is cut out that is empty, or closed to this user.
+        let is_open = |path: &PathBuf| {
+            access(path, AccessFlags::R_OK).is_ok()
+                && !(path.starts_with("/etc") && path.read_dir().is_ok_and(|it| it.count() == 0))
+        };
+        let open: Vec<PathBuf> =
+            self.protected.below(&real, Access::Read).map(|place| place.path.clone()).filter(is_open).collect();
+        if open.is_empty() {
             return self.read.push(real);
+        }
+        if !self.cut_out.keys().any(|above| real.starts_with(above)) {
+            self.cut_out.insert(real.clone(), open);
         }
         // A link's target has a rule of its own, or none.
         for entry in real.read_dir().into_iter().flatten().flatten() {
@@ -114,7 +132,7 @@ impl Reach {
     }
 
     pub fn can_read(&self, real: &Path) -> bool {
-        self.writable.contains(real) || self.read.iter().any(|place| real.starts_with(place))
+        self.writable.contains(real) || self.read.iter().any(|place| is_within(real, place))
     }
 
     pub fn into_grants(self) -> Grants {

@@ -3,17 +3,18 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use state::files::read_text;
 
+use super::git_config;
 use super::key_lines::holds_key;
 use super::reach::Reach;
 use super::system::{SettingsFiles, expand, expand_all};
 use crate::exec::environment::Environment;
 
+const LARGEST_FILE: u64 = 16 << 20;
 /// As git has it.
 const DEEPEST_INCLUDE: usize = 10;
 /// git's settings that name a file or a directory that it reads.
-const NAMES_A_PATH: [&str; 4] = ["excludesfile", "attributesfile", "template", "hookspath"];
+const NAMES_A_PATH: [&str; 4] = ["core.excludesfile", "core.attributesfile", "commit.template", "core.hookspath"];
 
 pub struct Settings<'a> {
     pub reach: &'a mut Reach,
@@ -28,11 +29,10 @@ impl Settings<'_> {
         // The first comes before the others, so its copy must be the last to take the variable.
         for file in expand_all(&files.paths, self.environment).into_iter().rev() {
             let Some(text) = self.text_of(&file) else { continue };
-            let clean: Vec<&str> = text.lines().filter(|line| !holds_key(line)).collect();
-            if clean.len() == text.lines().count() {
+            if !text.lines().any(holds_key) {
                 self.reach.read_checked_file(&file);
             } else if let Some(variable) = &files.variable {
-                let copy = self.write_copy(&clean.join("\n"))?;
+                let copy = self.write_copy(&without_keys(&text))?;
                 self.environment.set_in_every_case(variable, copy.as_os_str());
             } else {
                 let file = file.display();
@@ -51,61 +51,51 @@ impl Settings<'_> {
                 (None, None) => &["~/.config/git/config", "~/.gitconfig"],
             };
         let files: Vec<PathBuf> = spelled.iter().filter_map(|path| expand(path, self.environment)).collect();
-        let mut usable = Vec::new();
+        let mut includes = vec!["[include]".to_owned()];
         for file in &files {
-            usable.push(self.git_file_or_copy(file, 0)?);
+            includes.push(include_line(&self.copy_for_git(file, 0)?));
         }
-        if usable != files {
-            let includes: Vec<String> = usable.iter().map(|file| include_line(file)).collect();
-            let both = self.write_copy(&format!("[include]\n{}", includes.join("\n")))?;
-            self.environment.set("GIT_CONFIG_GLOBAL", both);
-        }
+        // Always a copy: `git config` replaces the file, and a Landlock rule on it would be lost in mid-run.
+        let both = self.write_copy(&includes.join("\n"))?;
+        self.environment.set("GIT_CONFIG_GLOBAL", both);
         Ok(())
     }
 
-    /// The file itself if it holds no key, and nor does any that it includes.
-    fn git_file_or_copy(&mut self, file: &Path, depth: usize) -> Result<PathBuf> {
-        let Some(text) = self.text_of(file).filter(|_| depth < DEEPEST_INCLUDE) else {
-            return Ok(if file.exists() { "/dev/null".into() } else { file.to_owned() });
-        };
-        let (mut lines, mut is_changed, mut is_include) = (Vec::new(), false, false);
-        for line in text.lines() {
-            let is_heading = line.trim_start().starts_with('[');
-            if is_heading {
-                is_include = line.trim_start().to_ascii_lowercase().starts_with("[include");
-            }
-            let (name, value) = line.split_once('=').unwrap_or_default();
-            let name = name.trim().to_ascii_lowercase();
-            let named = || expand(value.trim().trim_matches('"'), self.environment);
-            if holds_key(line) {
-                is_changed = true;
+    /// Without its keys, and with copies of what it includes.
+    fn copy_for_git(&mut self, file: &Path, depth: usize) -> Result<PathBuf> {
+        if self.reach.writable.controls(file) {
+            return Ok(file.to_owned());
+        }
+        let Some(text) = self.text_of(file).filter(|_| depth < DEEPEST_INCLUDE) else { return Ok("/dev/null".into()) };
+        let mut lines = Vec::new();
+        for line in git_config::lines(&text) {
+            let named = expand(&line.value, self.environment);
+            let heading = line.heading.unwrap_or_default();
+            if holds_key(line.text) {
                 // What is below a heading must not fall to the one before it.
-                lines.extend(is_heading.then(|| "[dropped]".to_owned()));
-            } else if let Some(named) = (is_include && name == "path").then(named).flatten() {
-                let included = file.with_file_name("").join(named);
-                let usable = self.git_file_or_copy(&included, depth + 1)?;
-                is_changed |= usable != included;
-                lines.push(include_line(&usable));
+                lines.push(if holds_key(heading) { "[dropped]" } else { heading }.to_owned());
+            } else if let Some(included) = named.as_ref().filter(|_| line.is_include()) {
+                let copy = self.copy_for_git(&file.with_file_name(included), depth + 1)?;
+                lines.push(format!("{heading}\n{}", include_line(&copy)));
             } else {
-                let read_by_git = NAMES_A_PATH.contains(&name.as_str()).then(named).flatten();
-                read_by_git
-                    .iter()
-                    .filter(|path| path.is_absolute())
-                    .for_each(|path| self.reach.read_around_protected(path));
-                lines.push(line.to_owned());
+                if let Some(path) = named.filter(|path| path.is_absolute() && NAMES_A_PATH.contains(&line.key.as_str()))
+                {
+                    self.reach.read_around_protected(&path);
+                }
+                lines.push(line.text.to_owned());
             }
         }
-        if is_changed {
-            return self.write_copy(&lines.join("\n"));
+        // For libgit2, which knows no variable.
+        if !text.lines().any(holds_key) {
+            self.reach.read_checked_file(file);
         }
-        self.reach.read_checked_file(file);
-        Ok(file.to_owned())
+        self.write_copy(&lines.join("\n"))
     }
 
     /// `None` also for one that the command can write: what that names, it could have chosen itself.
     fn text_of(&self, file: &Path) -> Option<String> {
         let is_trusted = file.exists() && self.reach.is_settings_file(file) && !self.reach.writable.controls(file);
-        is_trusted.then(|| read_text(file).ok().flatten())?
+        is_trusted.then(|| lossy_text(file))?
     }
 
     fn write_copy(&self, text: &str) -> Result<PathBuf> {
@@ -113,6 +103,26 @@ impl Settings<'_> {
         std::fs::write(&path, format!("{text}\n"))?;
         Ok(path)
     }
+}
+
+/// One byte that is not UTF-8 must not hide the rest. `None` unless it is a plain file of a settings file's size.
+pub fn lossy_text(file: &Path) -> Option<String> {
+    file.metadata().ok().filter(|metadata| metadata.is_file() && metadata.len() <= LARGEST_FILE)?;
+    Some(encoding_rs::UTF_8.decode(&std::fs::read(file).ok()?).0.into_owned())
+}
+
+/// A setting whose value goes on in indented lines keeps its name.
+fn without_keys(text: &str) -> String {
+    let (mut kept, mut lines) = (Vec::new(), text.lines().peekable());
+    while let Some(line) = lines.next() {
+        let is_indented = |line: &&str| line.starts_with([' ', '\t']);
+        if !holds_key(line) {
+            kept.push(line);
+        } else if !is_indented(&line) && lines.peek().is_some_and(is_indented) {
+            kept.extend(line.find('=').map(|sign| &line[..=sign]));
+        }
+    }
+    kept.join("\n")
 }
 
 fn include_line(file: &Path) -> String {

@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
+
+use super::settings::lossy_text;
 
 /// In a repository's own directory, and in those of its submodules and worktrees.
 const OF_GIT: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
@@ -34,7 +36,8 @@ pub struct Watch {
 impl Watch {
     /// Of `watched`, those that are not absolute count anywhere in `trees`.
     pub fn new(watched: Vec<PathBuf>, trees: Vec<PathBuf>, git_directory: Option<PathBuf>) -> Self {
-        let (mut paths, relative): (Vec<PathBuf>, Vec<PathBuf>) = watched.into_iter().partition(|it| it.is_absolute());
+        let plain = watched.iter().map(|path| path.components().filter(|part| *part != Component::CurDir).collect());
+        let (mut paths, relative): (Vec<PathBuf>, Vec<PathBuf>) = plain.partition(|path: &PathBuf| path.is_absolute());
         for tree in &trees {
             paths.extend(relative.iter().map(|name| tree.join(name)));
             paths.extend(Some(tree.join(".git")).filter(|dot_git| dot_git.is_file()));
@@ -91,7 +94,7 @@ impl Watch {
                 let (path, name) = (entry.path(), entry.file_name());
                 let is_directory = entry.file_type().is_ok_and(|kind| kind.is_dir());
                 let runs_later = if is_of_git {
-                    is_among(&name, &OF_GIT)
+                    is_among(&name, &OF_GIT) && !is_usual_commondir(&path)
                 } else {
                     (name == ".git" && !is_directory) || (!is_packages && self.has_watched_name(&path))
                 };
@@ -120,6 +123,12 @@ impl Watch {
 fn only_in<'a>(these: &'a Marks, those: &'a Marks) -> impl Iterator<Item = PathBuf> {
     let is_only_here = |path: &Path| these.contains_key(path) && !those.contains_key(path);
     these.keys().filter(move |path| is_only_here(path) && !path.parent().is_some_and(is_only_here)).cloned()
+}
+
+/// As `git worktree add` writes it. Another would have git take its config from elsewhere.
+fn is_usual_commondir(path: &Path) -> bool {
+    let is_of_a_worktree = path.ancestors().nth(2).is_some_and(|above| above.ends_with("worktrees"));
+    is_of_a_worktree && path.ends_with("commondir") && lossy_text(path).is_some_and(|text| text == "../..\n")
 }
 
 /// A submodule could have one of these names too, and its directory has no HEAD beside it.

@@ -83,7 +83,7 @@ pub(crate) fn explain(error: anyhow::Error) -> anyhow::Error {
     } else if has(&["NotValidForName", "not valid for name"]) {
         (
             "The server's TLS certificate is for another name.",
-            "Use that name in the preset, or add this one to the certificate",
+            "Use that name in the preset, or add this one to the certificate's subjectAltName",
         )
     } else if has(&["alert: CertificateRequired", "alert: UnknownCA", "alert: BadCertificate"]) {
         ("The server wants a client certificate that it trusts.", "An HTTP preset names one in `client_cert_secret`")

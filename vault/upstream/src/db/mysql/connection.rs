@@ -21,11 +21,12 @@ use crate::time_limit::PROBE_TIME_LIMIT;
 
 /// Counts of statements that leave something on a session. Those inside functions and triggers count too.
 const TRACES: &str =
-    "SHOW SESSION STATUS WHERE Variable_name IN ('Com_set_option', 'Com_create_table', 'Com_create_temporary_table');
-    /*M! SELECT 'variables', CAST(COUNT(*) AS CHAR) FROM information_schema.USER_VARIABLES */";
+    "SHOW SESSION STATUS WHERE Variable_name IN ('Com_set_option', 'Com_create_table', 'Com_create_temporary_table')";
+/// MySQL shows these to no ordinary login.
+const USER_VARIABLES: &str = "SELECT COUNT(*) FROM information_schema.USER_VARIABLES";
 /// MariaDB keeps each sequence's last value on the session, and counts nothing for it. A sequence is a table, though.
 const TABLES_OPENED: &str =
-    "/*M! SHOW SESSION STATUS WHERE Variable_name IN ('Table_open_cache_hits', 'Table_open_cache_misses') */";
+    "SHOW SESSION STATUS WHERE Variable_name IN ('Table_open_cache_hits', 'Table_open_cache_misses')";
 const CLEAN_UP: &str = "DO RELEASE_ALL_LOCKS(), LAST_INSERT_ID(0)";
 const IN_SESSION_ZONE: &str = "SELECT CAST(CONVERT_TZ(CAST(? AS DATETIME(6)), '+00:00', @@time_zone) AS CHAR)";
 /// Whatever is not allowed inside an XA transaction.
@@ -76,8 +77,12 @@ impl Connection {
         }
         let inputs = self.inputs(bound).await?;
         let transaction = Transaction::for_query(bound);
-        // A read-only transaction cannot advance a sequence.
-        let traces = if bound.query.readonly { TRACES.to_owned() } else { format!("{TABLES_OPENED}; {TRACES}") };
+        let traces = match (self.server.is_mariadb, bound.query.readonly) {
+            (false, _) => TRACES.to_owned(),
+            // A read-only transaction cannot advance a sequence.
+            (true, true) => format!("{TRACES}; {USER_VARIABLES}"),
+            (true, false) => format!("{TABLES_OPENED}; {TRACES}; {USER_VARIABLES}"),
+        };
         let before = self.server.run(&format!("{}; {traces}", transaction.begin)).await?;
         for (index, statement) in bound.statements.iter().enumerate() {
             let own = match bound.statements.len() {

@@ -2,7 +2,7 @@
 //!
 //! The server's own words quote the value that did not fit, which may be another row's, so they are never passed on.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use protocol::text::prefix;
 
 use super::server::Server;
@@ -28,11 +28,21 @@ pub enum Cause {
 
 /// The messages of the last statement's mismatches.
 pub async fn warnings(server: &mut Server) -> Result<Vec<String>> {
-    let all = server.run("SHOW WARNINGS").await?.into_iter();
-    Ok(all
-        .filter(|row| row.get(1).is_some_and(|code| MISMATCHES.contains(&code.as_str())))
-        .flat_map(|row| row.into_iter().nth(2))
-        .collect())
+    let mut shown = server.run("SHOW WARNINGS; SHOW COUNT(*) WARNINGS").await?;
+    let total: usize = shown.pop().unwrap_or_default().concat().parse()?;
+    let mut messages = Vec::new();
+    for warning in &shown {
+        if let [_, code, message] = warning.as_slice()
+            && MISMATCHES.contains(&code.as_str())
+        {
+            messages.push(message.clone());
+        }
+    }
+    ensure!(
+        total <= shown.len() || !messages.is_empty(),
+        "the statement gave {total} warnings, more than the server keeps, so its parameters cannot be checked. Mend their cause"
+    );
+    Ok(messages)
 }
 
 pub fn cause(messages: &[String], inputs: &[Input]) -> Cause {

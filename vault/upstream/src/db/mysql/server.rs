@@ -8,10 +8,10 @@ use crate::db::errors::{explain, explain_login};
 use crate::db::job::Job;
 use crate::db::tunnel;
 
-/// The first is so that other warnings cannot crowd out the ones that we look for.
+/// The first is so that other warnings cannot crowd out the ones that we look for. MySQL wants a privilege for it.
 /// sqlx asks for IGNORE_SPACE as it logs in, which makes the names of functions reserved words.
 const SET_UP: &str =
-    "SET SESSION max_error_count = 65535, SESSION sql_mode = IF(FIND_IN_SET('IGNORE_SPACE', @@GLOBAL.sql_mode),
+    "SET /*M! SESSION max_error_count = 65535, */ SESSION sql_mode = IF(FIND_IN_SET('IGNORE_SPACE', @@GLOBAL.sql_mode),
         @@sql_mode, TRIM(BOTH ',' FROM REPLACE(CONCAT(',', @@sql_mode, ','), ',IGNORE_SPACE,', ',')));
     SELECT CONNECTION_ID(), VERSION(), IF(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone)";
 

@@ -1,0 +1,143 @@
+//! Claude Code's `.claude.json`, which holds its MCP servers among much else. A profile cannot say what is done here.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use state::files::read_text;
+
+use super::key_lines::{holds_key, is_secret};
+use super::system::expand;
+use crate::exec::environment::Environment;
+use crate::output::warn;
+
+const FILE: &str = ".claude.json";
+/// Claude Code knows a key by this much of its end.
+const KEY_ENDING: usize = 20;
+const MOST_APPROVED_KEYS: usize = 20;
+
+pub struct ClaudeState {
+    /// The one that the confined command uses.
+    pub file: PathBuf,
+    /// The one in the home directory, if `file` is our copy of that.
+    original: Option<PathBuf>,
+    servers_at_start: Vec<Value>,
+}
+
+impl ClaudeState {
+    /// `None` unless the run is Claude Code's.
+    pub fn of(user: &Environment, confined: &Environment) -> Option<Self> {
+        let file = expand("$CLAUDE_CONFIG_DIR", confined)?.join(FILE);
+        let original =
+            expand("~", user).filter(|_| user.text("CLAUDE_CONFIG_DIR").is_none()).map(|home| home.join(FILE));
+        Some(Self { file, original, servers_at_start: Vec::new() })
+    }
+
+    /// What a confined run wrote in the copy stays until the original changes.
+    pub fn prepare(&mut self, placeholder: Option<&str>) -> Result<()> {
+        let Some(original) = &self.original else {
+            self.servers_at_start = self.servers();
+            return Ok(());
+        };
+        move_backups_with_keys(&self.file.with_file_name("backups"), original);
+        let stamp = self.file.with_file_name(".copied-by-mcp-warden");
+        let changed = |file: &Path| file.metadata().and_then(|metadata| metadata.modified()).ok();
+        let is_stale = changed(original).is_some() && (changed(original) >= changed(&stamp) || !self.file.exists());
+        if !is_stale && placeholder.is_none() {
+            return Ok(());
+        }
+        let Some(mut state) = read(if is_stale { original } else { &self.file })? else { return Ok(()) };
+        if is_stale {
+            blank_keys("", &mut state);
+        }
+        placeholder.inspect(|placeholder| approve(&mut state, placeholder));
+        write(&self.file, &format!("{state:#}"))?;
+        if is_stale { write(&stamp, "") } else { Ok(()) }
+    }
+
+    /// Those in a copy never run outside.
+    pub fn have_servers_changed(&self) -> bool {
+        self.original.is_none() && self.servers() != self.servers_at_start
+    }
+
+    fn servers(&self) -> Vec<Value> {
+        let state = read(&self.file).ok().flatten().unwrap_or_default();
+        let of_projects = state["projects"].as_object().into_iter().flat_map(|projects| projects.values());
+        let lists = of_projects.chain([&state]).map(|scope| &scope["mcpServers"]);
+        lists.filter(|list| list.as_object().is_some_and(|servers| !servers.is_empty())).cloned().collect()
+    }
+}
+
+fn read(file: &Path) -> Result<Option<Value>> {
+    let Some(text) = read_text(file)? else { return Ok(None) };
+    let state = serde_json::from_str::<Value>(&text)
+        .ok()
+        .filter(Value::is_object)
+        .filter(|_| !file.is_symlink() || is_at_home(file));
+    state.map(Some).with_context(|| format!("{} is not Claude Code's JSON. Mend it, or remove it", file.display()))
+}
+
+/// A link in the writable directory could lead to any file, which we would then copy into it.
+fn is_at_home(file: &Path) -> bool {
+    file.parent() == std::env::home_dir().as_deref()
+}
+
+/// In one step, and through no link that a confined run has left.
+fn write(file: &Path, text: &str) -> Result<()> {
+    let write = || {
+        let mut new = tempfile::NamedTempFile::new_in(file.with_file_name(""))?;
+        new.write_all(text.as_bytes())?;
+        anyhow::Ok(new.persist(file)?)
+    };
+    write().map(drop).with_context(|| format!("cannot write {}", file.display()))
+}
+
+/// Or it would ask at every start whether to use the key, since a placeholder is always new.
+fn approve(state: &mut Value, placeholder: &str) {
+    let earlier = state["customApiKeyResponses"]["approved"].as_array().cloned().unwrap_or_default();
+    let ending = Value::from(&placeholder[placeholder.len().saturating_sub(KEY_ENDING)..]);
+    let approved: Vec<Value> = [ending].into_iter().chain(earlier).take(MOST_APPROVED_KEYS).collect();
+    state["customApiKeyResponses"] = json!({"approved": approved, "rejected": []});
+}
+
+/// Unconfined, it keeps whole copies of the original in the directory that the command can read.
+fn move_backups_with_keys(backups: &Path, original: &Path) {
+    let entries = backups.read_dir().into_iter().flatten().flatten().filter(|_| !backups.is_symlink());
+    for entry in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(".claude.json.")) {
+        let (backup, safe) = (entry.path(), original.with_file_name(entry.file_name()));
+        if read(&backup).is_ok_and(|state| state.is_none_or(|mut state| !blank_keys("", &mut state))) {
+            continue;
+        }
+        let is_moved = safe.symlink_metadata().is_err() && std::fs::rename(&backup, &safe).is_ok();
+        let fate =
+            if is_moved { format!("was moved to {}", safe.display()) } else { "can be read by the command".to_owned() };
+        warn(format!("{} may hold a key, and {fate}", backup.display()));
+    }
+}
+
+/// Returns whether it found any.
+fn blank_keys(name: &str, value: &mut Value) -> bool {
+    let mut found = false;
+    match value {
+        Value::String(text) if is_secret(name, text) => {
+            text.clear();
+            found = true;
+        }
+        Value::Object(members) => members.iter_mut().for_each(|(name, member)| found |= blank_keys(name, member)),
+        Value::Array(items) => {
+            // In a command's arguments, a value is named by the word before it or by its own start.
+            let mut previous = String::new();
+            for item in items {
+                let word = item.as_str().unwrap_or_default().to_owned();
+                if holds_key(&word) {
+                    (*item, found) = ("".into(), true);
+                }
+                found |= blank_keys(if previous.starts_with('-') { &previous } else { "" }, item);
+                previous = word;
+            }
+        }
+        _ => {}
+    }
+    found
+}
