@@ -14,7 +14,7 @@ from support.servers import PASSWORD, with_table
 
 SHARED = {
     test_databases: """values_stay_values_and_a_wrong_one_is_named the_server_enforces_readonly_and_counts_writes a_time_out_cancels_the_query_on_the_server
-        a_connection_is_kept_and_carries_no_state a_write_that_may_have_been_sent_is_not_sent_again mysql_does_not_match_a_number_with_every_word""",
+        a_connection_is_kept_and_carries_no_state a_write_that_may_have_been_sent_is_not_sent_again""",
     test_database_deployments: """mysql_own_mode_and_zone_stand mysql_blames_a_parameter_only_for_its_own_mismatch mysql_says_what_a_rollback_left
         text_with_a_binary_collation_stays_text""",
     test_named_queries: "parameters_have_names_and_defaults_and_keep_their_places several_statements_run_in_one_transaction",
@@ -41,6 +41,13 @@ def test_every_column_type(connect, mariadb):
     mariadb.sql(f"SET time_zone = '+00:00', sql_mode = ''; CREATE TABLE every_type ({', '.join(f'c{n} {kind}' for n, (kind, _, _) in enumerate(types))});"
                 f"INSERT INTO every_type VALUES ({', '.join(literal for _, literal, _ in types)})")
     assert list(connect(mariadb, {"all": "SELECT * FROM every_type"})("all")["rows"][0].values()) == [value for _, _, value in types]
+
+
+def test_a_number_matches_no_word(connect, mariadb):
+    mariadb.sql("CREATE TABLE words (id int, a text, b varchar(9), flag bit(1)); INSERT INTO words VALUES (0, 'a', 'b', 1)")
+    query = connect(mariadb, {column: f"SELECT id + ? AS n FROM words WHERE {column} = ? LIMIT ?" for column in ("id", "a", "b", "flag")})
+    assert [query(column, 1, value, 5)["rows"] for column in ("a", "b") for value in (0, False)] == [[]] * 4
+    assert query("id", 1, 0, 5)["rows"] == query("flag", 1, True, 5)["rows"] == [{"n": 1}] and "column's type" in query("id", 1, "abc", 5).error
 
 
 def test_its_own_certificate_has_a_cure_that_works(connect, mariadb, sshd):

@@ -112,14 +112,20 @@ impl Connection {
         Ok(Afterwards::as_good_as_new_if(after.is_ok_and(|after| after == before)))
     }
 
-    /// Not every server reads a time's offset, so such a time is given in the session's own zone.
     async fn inputs(&mut self, bound: &BoundQuery) -> Result<Vec<Input>> {
         let mut inputs = Vec::new();
         for (value, declared) in bound.values.iter().zip(&bound.query.types) {
-            let is_time = ValueClass::of(declared) == ValueClass::Timestamp;
-            inputs.push(match is_time.then(|| values::in_utc(value)).flatten() {
-                Some(utc) => Input::Text(self.server.fetch(IN_SESSION_ZONE, &[&utc]).await?.concat().concat()),
-                None => values::input(value, declared),
+            let input = values::input(value, declared);
+            let is_undeclared_number =
+                input.is_number() && !bound.is_free && ValueClass::of(declared) == ValueClass::Other;
+            inputs.push(match (ValueClass::of(declared), values::in_utc(value)) {
+                // Not every server reads a time's offset.
+                (ValueClass::Timestamp, Some(utc)) => {
+                    Input::Text(self.server.fetch(IN_SESSION_ZONE, &[&utc]).await?.concat().concat())
+                }
+                // MySQL, unlike MariaDB, finds 0 equal to a TEXT with no warning. It reads text as the type that it needs.
+                _ if is_undeclared_number && !self.server.is_mariadb => input.into_text(),
+                _ => input,
             });
         }
         Ok(inputs)
@@ -135,7 +141,7 @@ impl Connection {
         rows: &mut Rows<'_>,
     ) -> Result<bool> {
         let Server { connection, id, is_mariadb, offset } = &mut self.server;
-        let mut results = connection.fetch_many(with_values(statement, inputs));
+        let mut results = connection.fetch_many(with_values(&statement.text, inputs).persistent(!bound.is_free));
         let (mut columns, mut has_ended) = (None, true);
         while let Some(result) = results.try_next().await.map_err(explain)? {
             let row = match result {
@@ -204,10 +210,11 @@ impl Connection {
 
     /// Of a read, when its numbers are sent as text, which can have no column converted.
     async fn warnings_with_text(&mut self, statement: &Statement, inputs: &[Input]) -> Result<Vec<String>> {
-        let as_text: Vec<Input> =
-            inputs.iter().map(|input| input.as_text().map_or(input.clone(), Input::Text)).collect();
+        let as_text: Vec<Input> = inputs.iter().cloned().map(Input::into_text).collect();
+        // With other text, so that it is prepared anew: MySQL remembers the types that a statement was last given.
+        let again = with_values(&format!("{}\n-- again", statement.text), &as_text).persistent(false);
         self.server.run("SAVEPOINT comparing").await?;
-        let mut results = self.server.connection.fetch_many(with_values(statement, &as_text));
+        let mut results = self.server.connection.fetch_many(again);
         while results.try_next().await.map_err(explain)?.is_some() {}
         drop(results);
         let warnings = mismatches::warnings(&mut self.server).await?;
@@ -252,8 +259,8 @@ fn in_our_words(error: anyhow::Error, bound: &BoundQuery, inputs: &[Input]) -> a
     }
 }
 
-fn with_values(statement: &Statement, inputs: &[Input]) -> sqlx::query::Query<'static, MySql, MySqlArguments> {
-    let mut query = sqlx::query(AssertSqlSafe(statement.text.clone()));
+fn with_values(statement: &str, inputs: &[Input]) -> sqlx::query::Query<'static, MySql, MySqlArguments> {
+    let mut query = sqlx::query(AssertSqlSafe(statement.to_owned()));
     for input in inputs.iter().cloned() {
         query = match input {
             Input::Null => query.bind(None::<String>),

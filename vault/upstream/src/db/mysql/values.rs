@@ -23,6 +23,10 @@ impl Input {
         matches!(self, Self::Signed(_) | Self::Unsigned(_) | Self::Float(_))
     }
 
+    pub fn into_text(self) -> Self {
+        self.as_text().map_or(self, Self::Text)
+    }
+
     pub fn as_text(&self) -> Option<String> {
         match self {
             Self::Signed(number) => Some(number.to_string()),
