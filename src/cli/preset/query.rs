@@ -71,7 +71,7 @@ impl AddQuery {
 fn parameter(spelled: &str) -> InlineTable {
     let (name, rest) = spelled.split_once(':').unwrap_or((spelled, ""));
     let (kind, rest) = rest.split_at(rest.find(['=', ':']).unwrap_or(rest.len()));
-    let after_quotes = if rest.starts_with("=\"") { rest[2..].find('"').map_or(0, |end| end + 3) } else { 0 };
+    let after_quotes = rest.strip_prefix("=\"").and_then(|quoted| quoted.find('"')).map_or(0, |end| end + 3);
     let (default, description) =
         rest.split_at(rest[after_quotes..].find(':').map_or(rest.len(), |at| after_quotes + at));
     let is_text = ValueClass::of(&kind.to_ascii_lowercase()) == ValueClass::Text;
