@@ -96,12 +96,12 @@ def test_mysql_own_mode_and_zone_stand(connect, mariadb):
 
 def test_mysql_blames_a_parameter_only_for_its_own_mismatch(connect, mariadb):
     mariadb.sql("CREATE TABLE sizes (id int, size varchar(9)); INSERT INTO sizes VALUES (1, '12cm'), (2, 'big')")
-    query = connect(mariadb, {"cast": "SELECT CAST(size AS SIGNED) AS n FROM sizes WHERE id = ?", "sum": "SELECT size + 0 AS n FROM sizes WHERE id = ? LIMIT ?",
-                              "both": {"template": "SELECT size + 0 FROM sizes WHERE size = ?", "param_types": ["int"]},
+    query = connect(mariadb, {"accent": "SELECT CAST(size AS SIGNED) AS n FROM sizes WHERE id = 1 AND length(?)", "cast": "SELECT CAST(size AS SIGNED) AS n FROM sizes WHERE id = ?", "sum": "SELECT size + 0 AS n FROM sizes WHERE id = ? LIMIT ?",
+                              "both": {"template": "SELECT size + 0 FROM sizes WHERE (size) = ?", "param_types": ["int"]},
                               "write": "UPDATE sizes SET id = CAST(size AS SIGNED) WHERE id = ?"})
-    for result in (query("cast", 1), query("cast", "1"), query("sum", 1, 5)):
+    for result in (query("cast", 1), query("cast", "1"), query("sum", 1, 5), query("accent", "é")):
         assert result["rows"] == [{"n": 12}] and "The server warned" in result["notice"] and "12cm" not in result.text
-    assert "a parameter does not" in query("both", 0).error and "a parameter does not" in query("cast", "1x").error
+    assert all("a parameter does not" in result.error for result in (query("both", 0), query("cast", "1x"), query("cast", "é"), query("cast", "x" * 300)))
     assert "parameter" not in query("write", 2).error and "big" not in query("write", 2).error
 
 

@@ -24,6 +24,7 @@ def test_reads_of_every_shape_give_what_the_own_client_gives(warden, connect, sq
     assert query.sql(sql.write("SELECT id FROM TBL WHERE word = ? ORDER BY id LIMIT ?"), "b", 1)["rows"] == [{"id": 2}]
     assert warden.calls()[-1]["summary"].startswith(f"db {sql.kind} 127.0.0.1 (2 param) -- SELECT id FROM") and warden.calls()[-1]["action"] == "db_sql"
     assert sql.table in query.sql(sql.write("EXPLAIN SELECT * FROM TBL WHERE id = ?"), 1).text and MARK in query.sql(sql.write("SELECT ? AS v"), PASSWORD).text
+    assert query.sql(sql.write("SELECT count(*) AS n FROM TBL WHERE id > ? AND id <> ?"), 1.5, 3_000_000_000)["rows"] == [{"n": 2}]
     for text, params, problem in [("SELECT 1; SELECT 2", [], "exactly one statement"), (" ", [], "exactly one statement"), (sql.write("SELECT ?"), [], "has 1 parameters"),
                                   ("SELECT 1 -- " + "x" * 16384, [], "16384"), ("SELECT nothing", [], "nothing"), ("SELECT 'open", [], "SQLSTATE 42")]:
         assert problem in query.sql(text, *params).error
@@ -47,7 +48,11 @@ def test_no_attempt_to_write_changes_anything(connect, sql):
         attempts += ["WITH d AS (DELETE FROM TBL RETURNING 1) TABLE d", "SELECT * INTO TBL_new FROM TBL", "SELECT nextval('TBL_s')", "SELECT setval('TBL_s', 9)", "SELECT lo_create(0)",
                      "DO $$BEGIN SET TRANSACTION READ WRITE; DELETE FROM TBL; END$$", "DO $$BEGIN RESET transaction_read_only; DELETE FROM TBL; COMMIT; END$$",
                      "SELECT set_config('transaction_read_only', 'off', false), TBL_f()", "SET default_transaction_read_only = off", "ALTER ROLE app PASSWORD 'mine'",
-                     "EXPLAIN ANALYZE CREATE TABLE TBL_new AS SELECT 1", "/* /* */ SELECT */ PREPARE TRANSACTION 'left'", "COPY TBL FROM STDIN", "COPY TBL TO PROGRAM 'true'"]
+                     "EXPLAIN ANALYZE CREATE TABLE TBL_new AS SELECT 1", "/* /* */ SELECT */ PREPARE TRANSACTION 'left'", "COPY TBL FROM STDIN",
+                     "SELECT set_config('transaction_read_only', NULL, false), setval('TBL_s', 7)", "DO $$BEGIN RESET transaction_read_only; PERFORM nextval('TBL_s'); END$$",
+                     "SELECT query_to_xml('SELECT set_' || 'config(''transaction_read_only'', NULL, false)', true, true, ''), setval('TBL_s', 7)",
+                     'SELECT U&"set\\005fconfig"(\'transaction_read_only\', NULL, false), setval(\'TBL_s\', 7)',
+                     "COPY TBL TO PROGRAM 'true'"]
     else:
         sql.sql(sql.write("CREATE TABLE TBL_m (n int) ENGINE MyISAM; INSERT INTO TBL_m VALUES (1);\nDELIMITER //\n"
                           "CREATE FUNCTION TBL_f() RETURNS int BEGIN DELETE FROM TBL_m; RETURN 1; END//"
@@ -61,6 +66,8 @@ def test_no_attempt_to_write_changes_anything(connect, sql):
         query.sql(sql.write(attempt))
         assert state_of(sql) == before and "25006" in query.sql(sql.write("DELETE FROM TBL")).error, attempt
     assert not (sql.dir / "out").exists()
+    for hidden in [] if sql.is_postgres else ["BEGIN NOT ATOMIC /*!999999 ' */ SELECT 1; /*!999999 ' */ END", "SET STATEMENT sql_mode = '' FOR EXECUTE IMMEDIATE 'SELECT 1'"]:
+        assert "could run others" in query.sql(hidden).error
 
 
 def test_each_write_is_shown_whole_and_no_window_covers_it(warden, desktop, connect, sql):
@@ -114,7 +121,10 @@ def test_a_login_that_no_transaction_binds_is_refused(connect, sql):
         assert "refuses this preset's login" in error and "GRANT SELECT" in error and not query("named").failed, give
         admin(take), end_sessions()
     if not sql.is_postgres:
-        admin(f"GRANT {name}_r TO {name}; SET DEFAULT ROLE {name}_r " + ("FOR" if "MariaDB" in sql.sql("SELECT VERSION()") else "TO") + f" {name}")
+        admin(f"GRANT {name}_r TO {name}")
+        assert query.sql("SELECT 1").failed == ("MariaDB" in sql.sql("SELECT VERSION()"))
+        end_sessions()
+        admin(f"SET DEFAULT ROLE {name}_r " + ("FOR" if "MariaDB" in sql.sql("SELECT VERSION()") else "TO") + f" {name}")
         assert "has FILE" in query.sql("SELECT 1").error
     # The statements that it prints make a login that it takes.
     admin(error.split("give it to the preset: ")[1].replace("agent", f"{name}_fit").replace("…", quoted))

@@ -38,9 +38,14 @@ def test_several_statements_run_in_one_transaction(connect, sql):
     assert not query("grow", 7).failed and sql.sql(sql.write("SELECT sum(extra) FROM TBL")) == "28"
 
 
+def test_a_statement_may_follow_a_body(connect, sql):
+    body = "CREATE PROCEDURE TBL_p() BEGIN %s DELETE FROM TBL WHERE id = 1; DELETE FROM TBL WHERE id = 2; END; CALL TBL_p()" % ("ATOMIC" * sql.is_postgres)
+    assert not connect(sql, {"q": sql.write(body)})("q").failed and sql.sql(sql.write("SELECT id FROM TBL")) == "3"
+
+
 def test_what_postgres_cannot_hold_in_a_transaction_runs_without_one(connect, postgres):
-    query = connect(postgres, {"q": "CREATE TABLE built (n int); CREATE INDEX CONCURRENTLY ON built (n); SELECT 1 / $1::int"})
-    assert "statement 3 failed, and those before it stay" in query("q", 0).error
+    query = connect(postgres, {"q": "CREATE TABLE built (n int); CREATE INDEX CONCURRENTLY ON built (n); CLUSTER; SELECT 1 / $1::int"})
+    assert "statement 4 failed, and those before it stay" in query("q", 0).error
     assert postgres.sql("SELECT count(*) FROM pg_indexes WHERE tablename = 'built'") == "1"
 
 

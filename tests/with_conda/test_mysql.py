@@ -17,7 +17,7 @@ SHARED = {
         a_connection_is_kept_and_carries_no_state a_write_that_may_have_been_sent_is_not_sent_again""",
     test_database_deployments: """mysql_own_mode_and_zone_stand mysql_blames_a_parameter_only_for_its_own_mismatch mysql_says_what_a_rollback_left
         text_with_a_binary_collation_stays_text""",
-    test_named_queries: "parameters_have_names_and_defaults_and_keep_their_places several_statements_run_in_one_transaction",
+    test_named_queries: "parameters_have_names_and_defaults_and_keep_their_places several_statements_run_in_one_transaction a_statement_may_follow_a_body",
     test_free_sql: """reads_of_every_shape_give_what_the_own_client_gives the_limits_hold no_attempt_to_write_changes_anything
         each_write_is_shown_whole_and_no_window_covers_it a_login_that_no_transaction_binds_is_refused a_tables_columns_keys_and_indexes
         the_overview_of_two_thousand_tables_fits_and_leads_to_each""",
@@ -45,7 +45,9 @@ def test_every_column_type(connect, mariadb):
 
 def test_a_number_matches_no_word(connect, mariadb):
     mariadb.sql("CREATE TABLE words (id int, a text, b varchar(9), flag bit(1)); INSERT INTO words VALUES (0, 'a', 'b', 1)")
-    query = connect(mariadb, {column: f"SELECT id + ? AS n FROM words WHERE {column} = ? LIMIT ?" for column in ("id", "a", "b", "flag")})
+    queries = {column: f"SELECT id + ? AS n FROM words WHERE {column} = ? LIMIT ?" for column in ("id", "a", "b", "flag")}
+    query = connect(mariadb, queries | {"listed": "SELECT id FROM words WHERE `a` IN (?, ?) OR ? = a", "numbers": "SELECT greatest(?, ?) AS a, json_object('n', ?) AS b"})
+    assert query("listed", 0, 0, 0)["rows"] == [] and query("numbers", 9, 10, 1)["rows"] == [{"a": 10, "b": {"n": 1}}]
     assert [query(column, 1, value, 5)["rows"] for column in ("a", "b") for value in (0, False)] == [[]] * 4
     assert query("id", 1, 0, 5)["rows"] == query("flag", 1, True, 5)["rows"] == [{"n": 1}] and "column's type" in query("id", 1, "abc", 5).error
 

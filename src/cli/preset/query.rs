@@ -3,6 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use policy::{Allow, ValueClass};
 use protocol::text::{some_of, visible};
+use regex::Regex;
 use toml_edit::{Array, ArrayOfTables, InlineTable, Item, Table, TableLike, Value};
 
 use super::change::{self, Saving};
@@ -69,21 +70,20 @@ impl AddQuery {
 
 /// A default with a colon in it, such as a time, stands in double quotes.
 fn parameter(spelled: &str) -> InlineTable {
-    let (name, rest) = spelled.split_once(':').unwrap_or((spelled, ""));
-    let (kind, rest) = rest.split_at(rest.find(['=', ':']).unwrap_or(rest.len()));
-    let after_quotes = rest.strip_prefix("=\"").and_then(|quoted| quoted.find('"')).map_or(0, |end| end + 3);
-    let (default, description) =
-        rest.split_at(rest[after_quotes..].find(':').map_or(rest.len(), |at| after_quotes + at));
+    let form = Regex::new(r#"(?s)^([^:]*):?([^:=]*)(?:=("[^"]*"|[^:]*))?:?(.+)?$"#).expect("a valid pattern");
+    let parts = form.captures(spelled).expect("every part may be empty");
+    let [name, kind, default, description] = [1, 2, 3, 4].map(|index| parts.get(index).map(|part| part.as_str()));
+    let kind = kind.unwrap_or_default();
     let is_text = ValueClass::of(&kind.to_ascii_lowercase()) == ValueClass::Text;
     let as_value = |text: &str| match text.parse::<Value>() {
         Ok(value) if value.is_str() || (!is_text && !value.is_datetime()) => value,
         _ => text.into(),
     };
     let mut parameter = Draft::default();
-    parameter.set("name", Some(name));
+    parameter.set("name", name);
     parameter.set("type", Some(kind).filter(|kind| !kind.is_empty()));
-    parameter.set("default", default.strip_prefix('=').map(as_value));
-    parameter.set("description", description.strip_prefix(':'));
+    parameter.set("default", default.map(as_value));
+    parameter.set("description", description);
     parameter.table.into_inline_table()
 }
 

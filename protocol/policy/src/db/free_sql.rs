@@ -93,9 +93,11 @@ fn check_stands_alone(engine: Engine, statement: &Statement, is_write: bool) -> 
     if statement.controls_the_transaction() {
         return Err("each call of db_sql is a transaction of its own, so it cannot begin or end one".to_owned());
     }
-    let runs_others = statement.holds_statements() || statement.has_verb(&["execute", "prepare"]);
-    if engine == Engine::Mysql && !is_write && runs_others {
-        return Err(ONE_STATEMENT.to_owned());
+    if engine == Engine::Mysql && !is_write && statement.could_hold_others() {
+        return Err(
+            "a statement that could run others, by a `;` in it or by EXECUTE, cannot run read-only. Send a plain one"
+                .to_owned(),
+        );
     }
     Ok(())
 }

@@ -25,6 +25,14 @@ pub(super) enum Afterwards {
     MustClose,
 }
 
+/// How far a statement ran.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Ran {
+    ToItsEnd,
+    /// Its connection must be closed.
+    UntilTheResultWasFull,
+}
+
 impl Job<'_> {
     pub fn password(&self) -> Result<&str> {
         Ok(self.call.secrets.get(&self.destination.login.secret)?.expose())

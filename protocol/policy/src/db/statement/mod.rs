@@ -1,8 +1,9 @@
 //! What can be told from a statement's words. It picks how a statement is run, and the server enforces the rest.
 
 pub mod redis;
+mod script;
 mod sql;
 mod tokens;
 
-pub(crate) use sql::Script;
+pub(crate) use script::Script;
 pub use sql::Statement;

@@ -1,94 +1,39 @@
-//! The statements in a text of SQL.
+//! One statement of SQL, and what its words say.
 
+use protocol::limits::QUERY_VALUES;
 use serde::Serialize;
 
-use super::tokens::{Kind, Token, tokens};
-use crate::db::engine::Engine;
+use super::tokens::{Kind, Token};
 
 const READING_VERBS: [&str; 8] = ["select", "with", "values", "table", "show", "explain", "describe", "desc"];
-/// MySQL's statements that hold others.
-const COMPOUND_VERBS: [&str; 7] = ["if", "case", "for", "loop", "while", "repeat", "declare"];
-const ROUTINES: [&str; 5] = ["procedure", "function", "trigger", "event", "package"];
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Statement {
     pub text: String,
     /// For each placeholder in it, the index of its value in the call.
     pub values: Vec<usize>,
+    /// Those of `values` that are compared with a column, or assigned to one.
+    #[serde(skip)]
+    pub against_columns: Vec<usize>,
     /// What is neither quoted nor a comment: its words in lower case, and its signs.
     #[serde(skip)]
     code: Vec<String>,
 }
 
-pub(crate) struct Script {
-    pub statements: Vec<Statement>,
-    /// A quote in it does not end as we read it, so it is left whole and its placeholders are a guess.
-    pub is_uncertain: bool,
-}
-
-impl Script {
-    pub fn read(engine: Engine, sql: &str) -> Self {
-        let all = tokens(engine, sql);
-        let is_uncertain = all.last().is_some_and(|token| token.kind == Kind::Unclosed);
-        let (mut statements, mut rest, mut start, mut earlier_marks) = (Vec::new(), all.as_slice(), 0, 0);
-        while !rest.is_empty() {
-            let length = if is_uncertain { rest.len() } else { length_of_first(engine, rest) };
-            let end = rest.get(length).map_or(sql.len(), |semicolon| semicolon.start);
-            if length > 0 {
-                let statement = Statement::new(&sql[start..end], &rest[..length], earlier_marks);
-                earlier_marks += statement.values.len();
-                statements.push(statement);
-            }
-            (rest, start) = (rest.get(length + 1..).unwrap_or_default(), end + 1);
-        }
-        Self { statements, is_uncertain }
-    }
-
-    /// How many values it takes.
-    pub fn value_count(&self) -> usize {
-        self.statements.iter().map(Statement::values_needed).max().unwrap_or(0)
-    }
-}
-
-/// In tokens, without its semicolon.
-fn length_of_first(engine: Engine, tokens: &[Token<'_>]) -> usize {
-    let is = |index: usize, words: &[&str]| {
-        tokens.get(index).is_some_and(|token| words.iter().any(|word| token.text.eq_ignore_ascii_case(word)))
-    };
-    let is_compound = is(0, &COMPOUND_VERBS) || (is(0, &["begin"]) && is(1, &["not"])) || is(1, &[":"]);
-    let mut has_body = engine == Engine::Mysql && is_compound;
-    let (mut depth, mut is_routine) = (0, false);
-    for (index, token) in tokens.iter().enumerate() {
-        is_routine |= is(0, &["create", "alter"]) && is(index, &ROUTINES);
-        let opens_body = match engine {
-            Engine::Mysql => is(index, &["begin"]) || (is(index, &["then", "do"]) && depth == 0),
-            _ => is(index, &["begin"]) && is(index + 1, &["atomic"]),
-        };
-        has_body |= is_routine && opens_body;
-        match token.text {
-            "(" => depth += 1,
-            ")" => depth -= 1,
-            // Finding a body's end takes a parser, so it runs to the end of the text.
-            ";" if depth <= 0 && (!has_body || index + 1 == tokens.len()) => return index,
-            _ => {}
-        }
-    }
-    tokens.len()
-}
-
 impl Statement {
-    fn new(text: &str, tokens: &[Token<'_>], earlier_marks: usize) -> Self {
-        let placeholders = tokens.iter().filter(|token| token.kind == Kind::Placeholder);
-        let values = placeholders.enumerate().map(|(index, token)| match token.text.strip_prefix('$') {
-            Some(number) => number.parse::<u16>().unwrap_or(u16::MAX).saturating_sub(1).into(),
-            None => earlier_marks + index,
-        });
-        let code = tokens.iter().filter(|token| matches!(token.kind, Kind::Word | Kind::Sign));
-        Self {
-            text: text.to_owned(),
-            values: values.collect(),
-            code: code.map(|token| token.text.to_ascii_lowercase()).collect(),
+    pub(super) fn new(text: &str, tokens: &[Token<'_>], earlier_marks: usize) -> Self {
+        let (mut values, mut against_columns) = (Vec::new(), Vec::new());
+        for (index, token) in tokens.iter().enumerate().filter(|(_, token)| token.kind == Kind::Placeholder) {
+            let value = match token.text.strip_prefix('$') {
+                Some(number) => number.parse::<u16>().unwrap_or(u16::MAX).saturating_sub(1).into(),
+                None => earlier_marks + values.len(),
+            };
+            values.push(value);
+            against_columns.extend((values.len() <= QUERY_VALUES && meets_a_column(tokens, index)).then_some(value));
         }
+        let code = tokens.iter().filter(|token| matches!(token.kind, Kind::Word | Kind::Sign));
+        let code = code.map(|token| token.text.to_ascii_lowercase()).collect();
+        Self { text: text.to_owned(), values, against_columns, code }
     }
 
     /// As many as reach its last one.
@@ -136,17 +81,33 @@ impl Statement {
         }
     }
 
-    pub(crate) fn holds_statements(&self) -> bool {
-        self.has_any(&[";"])
+    /// Whether MySQL could find further statements in it. Where a quote ends depends on the server's mode and version,
+    /// so the text is searched whole.
+    pub(crate) fn could_hold_others(&self) -> bool {
+        !self.has_reading_verb() && (self.text.contains(';') || self.mentions(&["execute"]))
+    }
+
+    /// Whether it could have PostgreSQL change a setting while it runs: by itself, or by SQL that it gives as text.
+    pub fn could_change_settings(&self) -> bool {
+        let by_a_function =
+            ["set_config", "_to_xml", "ts_stat", "ts_rewrite", "crosstab", "connectby", "xpath_table", "u&\""];
+        self.has_verb(&["do", "call"])
+            || self.mentions(&by_a_function)
+            || (self.mentions(&["pg_settings"]) && self.mentions(&["update"]))
+    }
+
+    /// Anywhere, quotes and comments included.
+    fn mentions(&self, pieces: &[&str]) -> bool {
+        let lower = self.text.to_ascii_lowercase();
+        pieces.iter().any(|piece| lower.contains(piece))
     }
 
     /// Whether PostgreSQL refuses it inside a transaction.
     pub fn must_stand_alone(&self) -> bool {
         let second = self.code.get(1).map_or("", String::as_str);
         match self.verb() {
-            "vacuum" => true,
-            "refresh" => false,
-            "create" | "drop" | "alter" | "reindex" => {
+            "vacuum" | "cluster" | "reindex" | "discard" => true,
+            "create" | "drop" | "alter" => {
                 let is_of_the_server = ["tablespace", "system", "subscription"].contains(&second);
                 is_of_the_server || (second == "database" && self.verb() != "alter") || self.has_any(&["concurrently"])
             }
@@ -154,9 +115,14 @@ impl Statement {
         }
     }
 
-    /// Whether MySQL can take it back. A change to a definition commits itself, and all before it.
-    pub fn only_touches_rows(&self) -> bool {
+    fn only_touches_rows(&self) -> bool {
         self.has_reading_verb() || self.has_verb(&["insert", "update", "delete", "replace"])
+    }
+
+    /// Whether MySQL may commit because of it, as it does at a change to a definition.
+    pub fn could_commit(&self) -> bool {
+        !self.only_touches_rows()
+            && !(self.has_verb(&["set", "do", "savepoint"]) && !self.has_any(&["autocommit", "password", "statement"]))
     }
 
     /// Whether, by its own words, it leaves nothing on a connection to MySQL. `@name` is a variable that would stay.
@@ -165,37 +131,18 @@ impl Statement {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// Whether the placeholder at `index` stands right against a column, as in `a = ?` or `a IN (?, ?)`.
+fn meets_a_column(tokens: &[Token<'_>], index: usize) -> bool {
+    let is_name = |token: Option<&Token<'_>>| token.is_some_and(|it| it.kind == Kind::Word || it.text.starts_with('`'));
+    let is_comparison = |token: &&Token<'_>| token.is_any(&["=", "<", ">", "!"]);
+    let is_in_a_list = |token: &&Token<'_>| token.kind == Kind::Placeholder || token.is_any(&[","]);
+    let (before, after) = (tokens[..index].iter().rev(), tokens[index + 1..].iter());
 
-    fn read(engine: Engine, sql: &str) -> (usize, usize) {
-        let script = Script::read(engine, sql);
-        (script.statements.len(), script.value_count())
-    }
-
-    #[test]
-    fn quotes_comments_and_bodies_hide_semicolons_and_placeholders() {
-        for (sql, expected) in [
-            (r"SELECT 'é$2;', E'\🔑\';$3''\';', $1 AS größe$5 -- ü; $4", (1, 1)),
-            ("SELECT $a$ $b$ ; $2 $b$ $a$, $$;$$ /* /* ; */ $3; */; -- done", (1, 0)),
-            (r"UPDATE a SET b = '\'; ; DELETE FROM a WHERE b = $3;", (2, 3)),
-            ("CREATE RULE r AS ON INSERT TO a DO (SELECT 1; SELECT 2); SELECT 3", (2, 0)),
-            ("CREATE FUNCTION f() RETURNS int BEGIN ATOMIC SELECT 1; END;", (1, 0)),
-            ("SELECT $", (1, 0)),
-            ("-- nothing", (0, 0)),
-        ] {
-            assert_eq!(read(Engine::Postgres, sql), expected, "{sql}");
-        }
-        for (sql, expected) in [
-            (r"SELECT '\é?\';', `🔑?;`, ? AS größe # ?;", (1, 1)),
-            ("SELECT 1--?; SELECT /* ? */ /*!50000 ? */ -- ?", (2, 2)),
-            ("CREATE PROCEDURE p() BEGIN SELECT 1; SELECT 2; END", (1, 0)),
-            ("BEGIN NOT ATOMIC SELECT 1; END", (1, 0)),
-            ("ALTER TABLE event ADD a int; SELECT 1", (2, 0)),
-            (r"SELECT '\'; SELECT 2", (1, 0)),
-        ] {
-            assert_eq!(read(Engine::Mysql, sql), expected, "{sql}");
-        }
-    }
+    let is_on_the_right = before.clone().next().is_some_and(|it| is_comparison(&it))
+        && is_name(before.clone().find(|it| !is_comparison(it)));
+    let is_on_the_left = after.clone().next().is_some_and(|it| is_comparison(&it))
+        && is_name(after.clone().find(|it| !is_comparison(it)));
+    let opening: Vec<&Token<'_>> = before.skip_while(is_in_a_list).take(3).collect();
+    let is_listed = matches!(opening[..], [bracket, word, name] if bracket.text == "(" && word.is_any(&["in"]) && is_name(Some(name)));
+    is_on_the_right || is_on_the_left || is_listed
 }

@@ -20,6 +20,12 @@ pub struct Token<'a> {
     pub start: usize,
 }
 
+impl Token<'_> {
+    pub fn is_any(&self, words: &[&str]) -> bool {
+        words.iter().any(|word| self.text.eq_ignore_ascii_case(word))
+    }
+}
+
 /// A token's kind and length. No kind is space or a comment, and no length means that it never ends.
 type Found = (Option<Kind>, Option<usize>);
 

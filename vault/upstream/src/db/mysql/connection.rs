@@ -14,7 +14,7 @@ use super::server::Server;
 use super::transaction::Transaction;
 use super::values::{self, Input};
 use crate::db::errors::{READ_ONLY, ServerError, explain};
-use crate::db::job::{Afterwards, Job};
+use crate::db::job::{Afterwards, Job, Ran};
 use crate::db::rows::{Cell, Rows};
 use crate::db::value::distinct_names;
 use crate::time_limit::PROBE_TIME_LIMIT;
@@ -90,8 +90,8 @@ impl Connection {
                 _ => statement.values.iter().map(|value| inputs[*value].clone()).collect(),
             };
             match self.run_statement(job, bound, statement, &own, rows).await {
-                Ok(true) => {}
-                Ok(false) => {
+                Ok(Ran::ToItsEnd) => {}
+                Ok(Ran::UntilTheResultWasFull) => {
                     let stays = "What it wrote to a table with no transactions, such as MyISAM's, stays.";
                     rows.notices.extend((!bound.query.readonly).then(|| stays.to_owned()));
                     return Ok(Afterwards::MustClose);
@@ -99,7 +99,7 @@ impl Connection {
                 Err(error) => return Err(self.with_fate(in_our_words(error, bound, &own), bound, index).await),
             }
             // A change to a definition has committed, and the rest needs a transaction again.
-            if !statement.only_touches_rows() && index + 1 < bound.statements.len() {
+            if statement.could_commit() && index + 1 < bound.statements.len() {
                 self.server.run("SET autocommit = 0").await?;
             }
         }
@@ -114,24 +114,22 @@ impl Connection {
 
     async fn inputs(&mut self, bound: &BoundQuery) -> Result<Vec<Input>> {
         let mut inputs = Vec::new();
-        for (value, declared) in bound.values.iter().zip(&bound.query.types) {
+        for (index, (value, declared)) in bound.values.iter().zip(&bound.query.types).enumerate() {
             let input = values::input(value, declared);
-            let is_undeclared_number =
-                input.is_number() && !bound.is_free && ValueClass::of(declared) == ValueClass::Other;
+            let meets_a_column = bound.statements.iter().any(|statement| statement.against_columns.contains(&index));
             inputs.push(match (ValueClass::of(declared), values::in_utc(value)) {
                 // Not every server reads a time's offset.
                 (ValueClass::Timestamp, Some(utc)) => {
                     Input::Text(self.server.fetch(IN_SESSION_ZONE, &[&utc]).await?.concat().concat())
                 }
-                // MySQL, unlike MariaDB, finds 0 equal to a TEXT with no warning. It reads text as the type that it needs.
-                _ if is_undeclared_number && !self.server.is_mariadb => input.into_text(),
+                // MySQL finds 0 equal to a TEXT with no warning, unlike MariaDB. It reads text as the column's own type.
+                _ if meets_a_column && !self.server.is_mariadb => input.into_text(),
                 _ => input,
             });
         }
         Ok(inputs)
     }
 
-    /// Returns whether it ran to its end.
     async fn run_statement(
         &mut self,
         job: &Job<'_>,
@@ -139,10 +137,17 @@ impl Connection {
         statement: &Statement,
         inputs: &[Input],
         rows: &mut Rows<'_>,
-    ) -> Result<bool> {
+    ) -> Result<Ran> {
+        // MySQL cannot prepare the definition of a routine or a trigger.
+        let defines = !bound.query.readonly && inputs.is_empty() && statement.has_verb(&["create", "alter", "drop"]);
         let Server { connection, id, is_mariadb, offset } = &mut self.server;
+        if defines && !*is_mariadb {
+            rows.changed +=
+                connection.execute(AssertSqlSafe(statement.text.clone())).await.map_err(explain)?.rows_affected();
+            return Ok(Ran::ToItsEnd);
+        }
         let mut results = connection.fetch_many(with_values(&statement.text, inputs).persistent(!bound.is_free));
-        let (mut columns, mut has_ended) = (None, true);
+        let (mut columns, mut ran) = (None, Ran::ToItsEnd);
         while let Some(result) = results.try_next().await.map_err(explain)? {
             let row = match result {
                 Either::Right(row) => row,
@@ -164,23 +169,23 @@ impl Connection {
                 push_row(rows, &row, columns, offset);
             }
             if rows.is_full() && rows.should_stop(bound) {
-                has_ended = false;
+                ran = Ran::UntilTheResultWasFull;
                 break;
             }
             rows.returned += 1;
         }
         if inputs.is_empty() {
-            return Ok(has_ended);
+            return Ok(ran);
         }
-        if !has_ended {
+        if ran != Ran::ToItsEnd {
             // The warnings come only once the statement has ended.
             Server::kill(job, "QUERY", *id).await.context("cannot stop the query to check its rows")?;
             while let Ok(Some(_)) = results.try_next().await {}
         }
         drop(results);
-        let can_run_again = has_ended && (bound.query.readonly || !statement.says_it_writes());
+        let can_run_again = ran == Ran::ToItsEnd && (bound.query.readonly || !statement.says_it_writes());
         self.check_warnings(statement, inputs, can_run_again, rows).await?;
-        Ok(has_ended)
+        Ok(ran)
     }
 
     async fn check_warnings(
@@ -230,7 +235,7 @@ impl Connection {
         let Ok(warnings) = self.server.run("ROLLBACK; SHOW WARNINGS").await else { return error };
         let fate = if warnings.concat().iter().any(|cell| cell == INCOMPLETE_ROLLBACK) {
             "what it wrote to a table with no transactions, such as MyISAM's, stays"
-        } else if !bound.statements[..=index].iter().all(Statement::only_touches_rows) {
+        } else if bound.statements[..=index].iter().any(Statement::could_commit) {
             "what a procedure or a change to a definition has committed stays"
         } else if index == 0 {
             "it was rolled back"

@@ -46,15 +46,7 @@ pub async fn warnings(server: &mut Server) -> Result<Vec<String>> {
 }
 
 pub fn cause(messages: &[String], inputs: &[Input]) -> Cause {
-    let is_quoted = |text: &str| {
-        let quoted = match prefix(text, QUOTED_BYTES) {
-            whole if whole.len() == text.len() => format!("'{whole}'"),
-            start => format!("'{start}"),
-        };
-        // The server escapes what it cannot print, so such a value cannot be told from another.
-        !text.bytes().all(|byte| (b' '..=b'~').contains(&byte))
-            || messages.iter().any(|message| message.contains(&quoted))
-    };
+    let is_quoted = |text: &str| messages.iter().any(|message| quotes(message, text));
     let is_blamed = |input: &Input| match input {
         Input::Null => false,
         Input::Bytes(_) => true,
@@ -69,6 +61,21 @@ pub fn cause(messages: &[String], inputs: &[Input]) -> Cause {
     } else {
         Cause::Statement
     }
+}
+
+/// The server cuts a long value, and may escape a character that is not plain, so only the plain start is compared.
+fn quotes(message: &str, value: &str) -> bool {
+    let is_plain = |character: char| (' '..='~').contains(&character);
+    let plain = &value[..value.find(|character| !is_plain(character)).unwrap_or(value.len())];
+    let start = prefix(plain, QUOTED_BYTES);
+    message.match_indices(&format!("'{start}")).any(|(at, quoted)| {
+        let next = message[at + quoted.len()..].chars().next().unwrap_or(' ');
+        match (start.len() < plain.len(), plain.len() < value.len()) {
+            (true, _) => true,
+            (false, true) => !is_plain(next) || matches!(next, '\\' | '?'),
+            (false, false) => next == '\'',
+        }
+    })
 }
 
 impl Cause {

@@ -35,18 +35,33 @@ const BOUND: [&str; 26] = [
     "SLAVE MONITOR",
 ];
 
-/// For each call, since a grant can change while a connection is kept. It lists the active roles' too, and one
-/// statement cannot both switch to another role and use it.
+/// One of MariaDB's statements can switch to such a role and use it. One of MySQL's cannot.
+const INACTIVE_ROLES: &str = "SELECT role_name FROM information_schema.applicable_roles
+    WHERE role_name NOT IN (SELECT role_name FROM information_schema.enabled_roles WHERE role_name IS NOT NULL)";
+
+/// For each call, since a grant can change while a connection is kept.
 pub async fn check(server: &mut Server, database: &str) -> Result<()> {
-    let grants = server.run("SHOW GRANTS").await.context("db_sql cannot see the login's privileges")?.concat();
-    let Some(privilege) = grants.iter().flat_map(|grant| global_privileges(grant)).find(|it| !BOUND.contains(it))
-    else {
+    let Some(power) = unbound_power(server).await.context("db_sql cannot see the login's privileges")? else {
         return Ok(());
     };
     let database = quoted_name(database);
     let statements =
         format!("CREATE USER 'agent'@'%' IDENTIFIED BY '…'; GRANT SELECT, SHOW VIEW ON {database}.* TO 'agent'@'%';");
-    bail!(unfit_login(&format!("has {privilege} on *.*"), &statements))
+    bail!(unfit_login(&power, &statements))
+}
+
+async fn unbound_power(server: &mut Server) -> Result<Option<String>> {
+    // With those of its active roles.
+    let mut grants = server.run("SHOW GRANTS").await?.concat();
+    let inactive_roles = if server.is_mariadb { server.run(INACTIVE_ROLES).await?.concat() } else { Vec::new() };
+    for role in inactive_roles {
+        match server.run(&format!("SHOW GRANTS FOR {}", quoted_name(&role))).await {
+            Ok(of_the_role) => grants.extend(of_the_role.concat()),
+            Err(_) => return Ok(Some(format!("can take the role {role}, whose privileges it may not look at"))),
+        }
+    }
+    let privilege = grants.iter().flat_map(|grant| global_privileges(grant)).find(|it| !BOUND.contains(it));
+    Ok(privilege.map(|privilege| format!("has {privilege} on *.*")))
 }
 
 /// Only these are ever repeated: the rest of the line may hold the password's hash.

@@ -15,7 +15,7 @@ use super::values::{self, Element, Type};
 use super::wire::{self, BINARY, Binding, Column, Event, Wire};
 use super::{dates, privileges};
 use crate::db::errors::ServerError;
-use crate::db::job::{Afterwards, Job};
+use crate::db::job::{Afterwards, Job, Ran};
 use crate::db::rows::{Cell, Rows};
 use crate::db::value::distinct_names;
 use crate::time_limit::PROBE_TIME_LIMIT;
@@ -97,14 +97,14 @@ impl Connection {
             self.begin(job, bound.query.readonly)?;
         }
         if bound.is_free {
-            privileges::check(&mut self.wire, &job.destination.database).await?;
+            privileges::check(&mut self.wire, &job.destination.database, bound).await?;
         }
         let needs_commit = in_transaction && !bound.query.readonly;
         for (index, statement) in bound.statements.iter().enumerate() {
             let ends_the_call = index + 1 == bound.statements.len() && !needs_commit;
             match self.run_statement(bound, statement, in_transaction, ends_the_call, rows).await {
-                Ok(true) => {}
-                Ok(false) => return Ok(Afterwards::MustClose),
+                Ok(Ran::ToItsEnd) => {}
+                Ok(Ran::UntilTheResultWasFull) => return Ok(Afterwards::MustClose),
                 Err(error) if bound.statements.len() == 1 => return Err(error),
                 Err(error) => {
                     let earlier = if in_transaction { "all were rolled back" } else { "those before it stay" };
@@ -116,14 +116,9 @@ impl Connection {
         if needs_commit {
             self.wire.queue_command("COMMIT")?;
             self.sync_and_reset()?;
-        }
-        if in_transaction && !self.wire.texts().await?.is_empty() {
-            rows.notices.push("The query is read-only, so what it changed was rolled back.".to_owned());
+            let _committed = self.wire.texts().await?;
         }
         rows.ran_to_its_end();
-        if !in_transaction {
-            self.wire.texts().await?;
-        }
         let is_reset = self.wire.texts().await.is_ok();
         // Behind a pooler, a reset also takes back the encoding that we asked for.
         Ok(Afterwards::as_good_as_new_if(is_reset && self.wire.setting("client_encoding") == "UTF8"))
@@ -146,7 +141,7 @@ impl Connection {
         Ok(())
     }
 
-    /// Returns whether it ran to its end. If it `ends_the_call`, what follows its own answer is left unread.
+    /// If it `ends_the_call`, the reset goes with it, and the answer to that is left unread.
     async fn run_statement(
         &mut self,
         bound: &BoundQuery,
@@ -154,7 +149,7 @@ impl Connection {
         in_transaction: bool,
         ends_the_call: bool,
         rows: &mut Rows<'_>,
-    ) -> Result<bool> {
+    ) -> Result<Ran> {
         let shape = self.shape_of(bound, statement, in_transaction).await?;
         let invalid = |index: usize| format!("{} is not a valid {}", bound.query.label(index), shape.type_names[index]);
         let mut values = Vec::new();
@@ -173,32 +168,37 @@ impl Connection {
             self.wire.sync()
         }
 
-        let has_ended = self.read_rows(bound, rows).await.map_err(|error| match blamed_parameter(&error) {
+        let ran = self.read_rows(bound, rows).await.map_err(|error| match blamed_parameter(&error) {
             Some(index) if index < values.len() => error.context(invalid(index)),
             _ => error,
         })?;
-        if has_ended && !ends_the_call {
-            self.wire.texts().await?;
+        if ran == Ran::ToItsEnd {
+            let has_written = !self.wire.texts().await?.is_empty();
+            let notice =
+                "The query is read-only, so what it changed was rolled back. Only a sequence would keep its value.";
+            rows.notices.extend(has_written.then(|| notice.to_owned()));
         }
-        Ok(has_ended)
+        Ok(ran)
     }
 
     async fn shape_of(&mut self, bound: &BoundQuery, statement: &Statement, in_transaction: bool) -> Result<Shape> {
         let is_alone = bound.statements.len() == 1;
         let can_be_kept = is_alone && !bound.is_free && parameters::has_iso_dates(&self.wire);
-        if let Some(known) = self.shapes.get(&bound.query.name).filter(|_| can_be_kept) {
+        if let Some(known) =
+            self.shapes.get(&bound.query.name).filter(|known| can_be_kept && known.holds(&bound.values))
+        {
             return Ok(known.clone());
         }
         let count = if is_alone { bound.values.len() } else { statement.values_needed() };
-        let shape =
-            parameters::shape_of(&mut self.wire, statement, &bound.query.types[..count], in_transaction).await?;
-        if can_be_kept {
+        let (declared, values) = (&bound.query.types[..count], &bound.values[..count]);
+        let shape = parameters::shape_of(&mut self.wire, statement, declared, values, in_transaction).await?;
+        if can_be_kept && !shape.is_widened {
             self.shapes.insert(bound.query.name.clone(), shape.clone());
         }
         Ok(shape)
     }
 
-    async fn read_rows(&mut self, bound: &BoundQuery, rows: &mut Rows<'_>) -> Result<bool> {
+    async fn read_rows(&mut self, bound: &BoundQuery, rows: &mut Rows<'_>) -> Result<Ran> {
         let (mut columns, mut keys) = (None, Vec::new());
         loop {
             match self.wire.next().await? {
@@ -211,7 +211,7 @@ impl Connection {
                         push_row(rows, &row, columns.as_deref().unwrap_or_default(), &keys, &self.elements)?;
                     }
                     if rows.is_full() && rows.should_stop(bound) {
-                        return Ok(false);
+                        return Ok(Ran::UntilTheResultWasFull);
                     }
                     rows.returned += 1;
                 }
@@ -219,7 +219,7 @@ impl Connection {
                     if columns.is_none() || !tag.starts_with("SELECT") {
                         rows.changed += tag.rsplit(' ').next().and_then(|count| count.parse().ok()).unwrap_or(0);
                     }
-                    return Ok(true);
+                    return Ok(Ran::ToItsEnd);
                 }
                 Event::ParameterTypes(_) | Event::Ready => bail!("the server's answer is out of order"),
             }

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use policy::ValueClass;
 use policy::statement::Statement;
+use protocol::json::Json;
 
 use super::dates::depends_on_date_style;
 use super::values::oid;
@@ -19,6 +20,27 @@ pub struct Shape {
     pub type_names: Vec<String>,
     /// Empty if every column comes as text.
     pub result_formats: Vec<i16>,
+    /// A type was chosen for these very values.
+    pub is_widened: bool,
+}
+
+impl Shape {
+    pub fn holds(&self, values: &[Json]) -> bool {
+        self.types.iter().zip(values).all(|(type_oid, value)| wider_type(*type_oid, value).is_none())
+    }
+}
+
+/// `price * 1.1` is no error in psql, although the server would take `$1` there for an integer.
+fn wider_type(type_oid: u32, value: &Json) -> Option<u32> {
+    let number = value.text();
+    let fits = match type_oid {
+        oid::INT2 => number.parse::<i16>().is_ok(),
+        oid::INT4 => number.parse::<i32>().is_ok(),
+        oid::INT8 => number.parse::<i64>().is_ok(),
+        _ => true,
+    };
+    let wider = if number.parse::<i64>().is_ok() { oid::INT8 } else { oid::NUMERIC };
+    (!fits && number.parse::<f64>().is_ok()).then_some(wider)
 }
 
 pub fn has_iso_dates(wire: &Wire) -> bool {
@@ -31,6 +53,7 @@ pub async fn shape_of(
     wire: &mut Wire,
     statement: &Statement,
     declared: &[String],
+    values: &[Json],
     in_transaction: bool,
 ) -> Result<Shape> {
     if declared.is_empty() && has_iso_dates(wire) {
@@ -45,13 +68,14 @@ pub async fn shape_of(
     let mut hints = Vec::new();
     for (index, declared) in declared.iter().enumerate() {
         hints.push(match (found.get(index), ValueClass::of(declared)) {
-            (Some(found), _) if *found != oid::TEXT => *found,
+            (Some(found), _) if *found != oid::TEXT => wider_type(*found, &values[index]).unwrap_or(*found),
             (_, ValueClass::Integer) => oid::INT8,
             (_, ValueClass::Float) => oid::FLOAT8,
             (_, ValueClass::Boolean) => oid::BOOL,
             _ => oid::TEXT,
         });
     }
+    let is_widened = inferred.as_ref().is_ok_and(|shape| !shape.holds(values));
     let mut shape = if hints == found {
         inferred?
     } else {
@@ -65,7 +89,7 @@ pub async fn shape_of(
     );
     let oids: Vec<String> = shape.types.iter().map(u32::to_string).collect();
     shape.type_names = wire.fetch(TYPE_NAMES, &[&format!("{{{}}}", oids.join(","))]).await?.concat();
-    Ok(shape)
+    Ok(Shape { is_widened, ..shape })
 }
 
 /// The inner error is the server's refusal, which the connection and its transaction survive.

@@ -23,6 +23,7 @@ pub mod oid {
     pub const TIMESTAMP: u32 = 1114;
     pub const TIMESTAMPTZ: u32 = 1184;
     pub const TIMETZ: u32 = 1266;
+    pub const NUMERIC: u32 = 1700;
     pub const JSONB: u32 = 3802;
 }
 
