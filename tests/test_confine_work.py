@@ -219,14 +219,14 @@ def test_what_a_setting_names_is_compared_too(repository, home):
 
 def test_claudes_state_is_copied_without_its_keys_when_it_changes(owner, home):
     servers = {"a": {"env": {"A_TOKEN": PRIZE, "MODE": "fast"}, "args": ["--api-key", PRIZE, f"--token={PRIZE}", "--port", "1"]}}
-    owner.write(".claude.json", json.dumps({"primaryApiKey": "sk-ant-" + PRIZE, "mcpServers": servers}))
+    owner.write(".claude.json", json.dumps({"primaryApiKey": "sk-ant-" + PRIZE, "mcpServers": servers, "firstTokenDate": "2026-01-02T03:04:05Z"}))
 
     backup = owner.write(".claude/backups/.claude.json.backup.1", (home / ".claude.json").read_text())
 
     def seen(then="true"):
         return owner.inside(f"cat $CLAUDE_CONFIG_DIR/.claude.json; {then}", "--profile", "claude").stdout
     first = seen(then="echo '{\"inside\": 1}' >$CLAUDE_CONFIG_DIR/.claude.json")
-    assert PRIZE not in first and json.loads(first)["mcpServers"]["a"] == {"env": {"A_TOKEN": "", "MODE": "fast"}, "args": ["--api-key", "", "", "--port", "1"]}
+    assert PRIZE not in first and "2026-01-02" in first and json.loads(first)["mcpServers"]["a"] == {"env": {"A_TOKEN": "", "MODE": "fast"}, "args": ["--api-key", "", "", "--port", "1"]}
     assert "inside" in seen()
     owner.write(".claude.json", '{"later": 1}')
     assert "later" in seen() and PRIZE not in (home / ".claude/.claude.json").read_text()

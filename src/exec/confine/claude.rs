@@ -13,6 +13,7 @@ use crate::exec::environment::Environment;
 use crate::output::warn;
 
 const FILE: &str = ".claude.json";
+const HOLD_KEYS: [&str; 3] = ["mcpServers", "env", "primaryApiKey"];
 /// Claude Code knows a key by this much of its end.
 const KEY_ENDING: usize = 20;
 const MOST_APPROVED_KEYS: usize = 20;
@@ -49,7 +50,7 @@ impl ClaudeState {
         }
         let Some(mut state) = read(if is_stale { original } else { &self.file })? else { return Ok(()) };
         if is_stale {
-            blank_keys("", &mut state);
+            blank_keys(&mut state);
         }
         placeholder.inspect(|placeholder| approve(&mut state, placeholder));
         write(&self.file, &format!("{state:#}"))?;
@@ -106,7 +107,7 @@ fn move_backups_with_keys(backups: &Path, original: &Path) {
     let entries = backups.read_dir().into_iter().flatten().flatten().filter(|_| !backups.is_symlink());
     for entry in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(".claude.json.")) {
         let (backup, safe) = (entry.path(), original.with_file_name(entry.file_name()));
-        if read(&backup).is_ok_and(|state| state.is_none_or(|mut state| !blank_keys("", &mut state))) {
+        if read(&backup).is_ok_and(|state| state.is_none_or(|mut state| !blank_keys(&mut state))) {
             continue;
         }
         let is_moved = safe.symlink_metadata().is_err() && std::fs::rename(&backup, &safe).is_ok();
@@ -116,15 +117,31 @@ fn move_backups_with_keys(backups: &Path, original: &Path) {
     }
 }
 
-/// Returns whether it found any.
-fn blank_keys(name: &str, value: &mut Value) -> bool {
+/// Returns whether it found any. Outside its servers and its own key only a value's form counts, since much that is
+/// harmless there has "token" in its name.
+fn blank_keys(value: &mut Value) -> bool {
+    let mut found = false;
+    match value {
+        Value::Object(members) => {
+            for (name, member) in members {
+                found |=
+                    if HOLD_KEYS.contains(&name.as_str()) { blank_by_name(name, member) } else { blank_keys(member) };
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| found |= blank_keys(item)),
+        text => found = blank_by_name("", text),
+    }
+    found
+}
+
+fn blank_by_name(name: &str, value: &mut Value) -> bool {
     let mut found = false;
     match value {
         Value::String(text) if is_secret(name, text) => {
             text.clear();
             found = true;
         }
-        Value::Object(members) => members.iter_mut().for_each(|(name, member)| found |= blank_keys(name, member)),
+        Value::Object(members) => members.iter_mut().for_each(|(name, member)| found |= blank_by_name(name, member)),
         Value::Array(items) => {
             // In a command's arguments, a value is named by the word before it or by its own start.
             let mut previous = String::new();
@@ -133,7 +150,7 @@ fn blank_keys(name: &str, value: &mut Value) -> bool {
                 if holds_key(&word) {
                     (*item, found) = ("".into(), true);
                 }
-                found |= blank_keys(if previous.starts_with('-') { &previous } else { "" }, item);
+                found |= blank_by_name(if previous.starts_with('-') { &previous } else { "" }, item);
                 previous = word;
             }
         }
