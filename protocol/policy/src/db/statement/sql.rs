@@ -121,8 +121,9 @@ impl Statement {
 
     /// Whether MySQL may commit because of it, as it does at a change to a definition.
     pub fn could_commit(&self) -> bool {
-        !self.only_touches_rows()
-            && !(self.has_verb(&["set", "do", "savepoint"]) && !self.has_any(&["autocommit", "password", "statement"]))
+        let is_of_the_session =
+            self.has_verb(&["set", "do", "savepoint"]) && !self.has_any(&["autocommit", "password", "statement"]);
+        !self.only_touches_rows() && !is_of_the_session
     }
 
     /// Whether, by its own words, it leaves nothing on a connection to MySQL. `@name` is a variable that would stay.
