@@ -105,6 +105,17 @@ def test_mysql_blames_a_parameter_only_for_its_own_mismatch(connect, mariadb):
     assert "parameter" not in query("write", 2).error and "big" not in query("write", 2).error
 
 
+def test_mysql_answers_a_right_guess_at_a_hidden_value_as_it_does_a_wrong_one(connect, mariadb):
+    mariadb.sql("CREATE TABLE pins (id int, note text, pin varchar(9)); INSERT INTO pins VALUES (1, 'a', '12xy')")
+    query = connect(mariadb, {"read": "SELECT id FROM pins WHERE CAST(pin AS SIGNED) > 0 AND note <> ?",
+                              "write": "UPDATE pins SET id = CAST(pin AS SIGNED) WHERE note <> ?",
+                              "plain": "SELECT id FROM pins WHERE note <> ?"}, hidden_fields=["pin"])
+    for name in ("read", "write"):
+        right, near, far = (query(name, guess) for guess in ("12xy", "12xz", "other"))
+        assert right.text == near.text == far.text and "hidden_fields" in right.error
+    assert query("plain", "12xy")["rows"] == [{"id": 1}]
+
+
 def test_mysql_says_what_a_rollback_left(connect, mariadb):
     for engine in ("MyISAM", "InnoDB"):
         mariadb.sql(f"CREATE TABLE in_{engine} (n int PRIMARY KEY) ENGINE {engine}")

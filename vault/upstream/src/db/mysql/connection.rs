@@ -4,6 +4,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use futures_util::TryStreamExt;
 use policy::statement::Statement;
 use policy::{BoundQuery, ValueClass};
+use redact::HiddenFields;
 use sqlx::mysql::{MySqlArguments, MySqlRow};
 use sqlx::{AssertSqlSafe, Column, Connection as _, Either, Executor, MySql, Row};
 
@@ -96,7 +97,10 @@ impl Connection {
                     rows.notices.extend((!bound.query.readonly).then(|| stays.to_owned()));
                     return Ok(Afterwards::MustClose);
                 }
-                Err(error) => return Err(self.with_fate(in_our_words(error, bound, &own), bound, index).await),
+                Err(error) => {
+                    let error = in_our_words(error, bound, &own, rows.hidden());
+                    return Err(self.with_fate(error, bound, index).await);
+                }
             }
             // A change to a definition has committed, and the rest needs a transaction again.
             if statement.could_commit() && index + 1 < bound.statements.len() {
@@ -199,7 +203,7 @@ impl Connection {
         if warnings.is_empty() {
             return Ok(());
         }
-        let mut cause = mismatches::cause(&warnings, inputs);
+        let mut cause = mismatches::cause(&warnings, inputs, rows.hidden());
         if matches!(cause, Cause::Either)
             && can_run_again
             && let Ok(others) = self.warnings_with_text(statement, inputs).await
@@ -249,10 +253,10 @@ impl Connection {
     }
 }
 
-fn in_our_words(error: anyhow::Error, bound: &BoundQuery, inputs: &[Input]) -> anyhow::Error {
+fn in_our_words(error: anyhow::Error, bound: &BoundQuery, inputs: &[Input], hidden: HiddenFields<'_>) -> anyhow::Error {
     match error.downcast_ref::<ServerError>() {
         Some(said) if said.message.starts_with("Truncated incorrect") => {
-            let cause = mismatches::cause(std::slice::from_ref(&said.message), inputs);
+            let cause = mismatches::cause(std::slice::from_ref(&said.message), inputs, hidden);
             anyhow!("{} (SQLSTATE {})", cause.explanation(), said.state)
         }
         Some(said) if said.state == XA_REFUSAL && bound.query.readonly => {

@@ -4,6 +4,7 @@
 
 use anyhow::{Result, ensure};
 use protocol::text::prefix;
+use redact::HiddenFields;
 
 use super::server::Server;
 use super::values::Input;
@@ -18,12 +19,17 @@ const OF_A_PARAMETER: &str =
 const OF_EITHER: &str = "text was read as a number and is none: either a number parameter does not have its column's \
     type, and must be sent as a string, or the statement itself converts a column's text";
 const OF_THE_STATEMENT: &str = "a value in the statement or in a row does not fit the type that it is read as";
+const WITHHELD: &str = "a parameter does not have its column's type, or the statement converts a value that does not \
+    fit. Which of them is withheld, as the preset has `hidden_fields`. Send text as a string and a number as a number, \
+    or ask the user to mend the query";
 
 pub enum Cause {
     Parameter,
     /// A number parameter may have had a text column converted, or else the statement did.
     Either,
     Statement,
+    /// To say whether the quoted value is a parameter would confirm a guess at a hidden one.
+    Withheld,
 }
 
 /// The messages of the last statement's mismatches.
@@ -45,7 +51,10 @@ pub async fn warnings(server: &mut Server) -> Result<Vec<String>> {
     Ok(messages)
 }
 
-pub fn cause(messages: &[String], inputs: &[Input]) -> Cause {
+pub fn cause(messages: &[String], inputs: &[Input], hidden: HiddenFields<'_>) -> Cause {
+    if !hidden.is_empty() {
+        return Cause::Withheld;
+    }
     let is_quoted = |text: &str| messages.iter().any(|message| quotes(message, text));
     let is_blamed = |input: &Input| match input {
         Input::Null => false,
@@ -84,6 +93,7 @@ impl Cause {
             Self::Parameter => OF_A_PARAMETER,
             Self::Either => OF_EITHER,
             Self::Statement => OF_THE_STATEMENT,
+            Self::Withheld => WITHHELD,
         }
     }
 }
