@@ -30,6 +30,11 @@ impl Engine {
         }
     }
 
+    /// How a statement writes its parameters, for a message.
+    pub(super) fn parameter_marks(self) -> &'static str {
+        if self == Self::Postgres { "$1, $2 and so on" } else { "?" }
+    }
+
     pub(super) fn default_port(self) -> u16 {
         match self {
             Self::Postgres => 5432,

@@ -54,7 +54,7 @@ impl FreeSql {
         let is_write = self == Self::Prompt && (call.write || statement.says_it_writes());
         check_stands_alone(engine, &statement, is_write)?;
         if needed != call.values.len() && !script.is_uncertain {
-            let marks = if engine == Engine::Postgres { "$1, $2 and so on" } else { "?" };
+            let marks = engine.parameter_marks();
             return Err(format!(
                 "the statement has {needed} parameters, and `params` has {}. Write them as {marks}",
                 call.values.len()

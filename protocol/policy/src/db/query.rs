@@ -50,7 +50,7 @@ impl Query {
                 Err("its statements run in one transaction by themselves. Leave out BEGIN and COMMIT".to_owned())
             }
             _ if needed != declared && !script.is_uncertain => {
-                let marks = if engine == Engine::Postgres { "$1, $2 and so on" } else { "?" };
+                let marks = engine.parameter_marks();
                 Err(format!("the template has {needed} parameters, and {declared} are declared. Write them as {marks}"))
             }
             _ => Ok(script.statements),
