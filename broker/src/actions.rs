@@ -3,10 +3,11 @@
 use policy::{Allow, FreeSql, Query, Rules};
 use protocol::json::Json;
 use protocol::limits;
-use protocol::operation::{Action, BodyFormat, Direction, HttpCall, SqlCall, Transfer};
+use protocol::operation::{Action, BodyFormat, Direction, FormFile, HttpCall, SqlCall, Transfer, WantedPart};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::arguments::{Arguments, Container};
+use crate::arguments::{Arguments, Container, items_of};
 
 const READING_METHODS: [&str; 3] = ["GET", "HEAD", "OPTIONS"];
 
@@ -28,6 +29,7 @@ pub fn reader_for(tool: &str) -> Option<ReadAction> {
 /// Whether the action is known to change nothing. `rules` are its preset's, if there is such a preset.
 pub fn only_reads(action: &Action, rules: Option<&Rules>) -> bool {
     match (action, rules.map(|rules| &rules.allow)) {
+        (Action::Http(call), _) if call.save_to.is_some() => false,
         (Action::Http(call), _) => READING_METHODS.iter().any(|method| method.eq_ignore_ascii_case(call.method.trim())),
         (Action::Query { name, .. }, Some(Allow::Db(database))) => {
             database.queries.iter().any(|query| query.name == *name && query.readonly)
@@ -48,7 +50,62 @@ fn http(arguments: &mut Arguments) -> Result<Action, String> {
         Some(body) => Some(raw(body, "body")?),
         None => None,
     };
-    Ok(Action::Http(HttpCall { method, path, query, headers, body, body_format }))
+    let wanted = WantedPart { offset: offset(arguments)?, fields: fields(arguments)? };
+    let body_file = local_path(arguments, "body_file")?;
+    let files = form_files(arguments)?;
+    let save_to = local_path(arguments, "save_to")?;
+    Ok(Action::Http(HttpCall { method, path, query, headers, body, body_format, body_file, files, save_to, wanted }))
+}
+
+/// Clients that send every argument write an absent one as an empty string.
+fn local_path(arguments: &mut Arguments, name: &'static str) -> Result<Option<String>, String> {
+    Ok(arguments.optional_string(name)?.filter(|path| !path.is_empty()))
+}
+
+fn offset(arguments: &mut Arguments) -> Result<Option<i64>, String> {
+    let text = arguments.take("offset").map(|offset| offset.plain_text()).filter(|text| !text.is_empty());
+    text.map(|text| text.trim().parse().map_err(|_| "`offset` must be a whole number of bytes".to_owned())).transpose()
+}
+
+/// A list, or one string with commas.
+fn fields(arguments: &mut Arguments) -> Result<Vec<String>, String> {
+    let Some(text) = arguments.take("fields").map(|fields| fields.plain_text()) else { return Ok(Vec::new()) };
+    if let Ok(list) = serde_json::from_str(&text) {
+        return Ok(list);
+    }
+    if Json::parse(&text).is_some() {
+        return Err("`fields` must be a list of names, such as [\"id\", \"user.login\"]".to_owned());
+    }
+    Ok(text.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect())
+}
+
+/// One more than the limit is enough for the size check to refuse it.
+fn form_files(arguments: &mut Arguments) -> Result<Vec<FormFile>, String> {
+    let mut files = Vec::new();
+    for (field, value) in arguments.container("files", Container::Object)?.iter().flat_map(Json::entries) {
+        for item in items_of(value) {
+            if files.len() <= limits::FORM_FILES {
+                files.push(form_file(&field, &item)?);
+            }
+        }
+    }
+    Ok(files)
+}
+
+fn form_file(field: &str, value: &Json) -> Result<FormFile, String> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Described {
+        path: String,
+        filename: Option<String>,
+        content_type: Option<String>,
+    }
+    let Described { path, filename, content_type } = match value.as_string() {
+        Some(path) => Described { path, filename: None, content_type: None },
+        None => serde_json::from_str(value.text())
+            .map_err(|_| "each value in `files` must be a path, or an object of path, filename and content_type")?,
+    };
+    Ok(FormFile { field: field.to_owned(), path, filename, content_type })
 }
 
 fn body_format(arguments: &mut Arguments) -> Result<Option<BodyFormat>, String> {

@@ -160,7 +160,7 @@ fn text_pairs(name: &str, members: impl Iterator<Item = (String, Json)>) -> Resu
 }
 
 /// The values that one key stands for. Of a list, only enough are read to tell that it is too long.
-fn items_of(value: Json) -> Vec<Json> {
+pub fn items_of(value: Json) -> Vec<Json> {
     if value.text() == "null" {
         Vec::new()
     } else if Container::List.holds(&value) {

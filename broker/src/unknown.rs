@@ -7,11 +7,14 @@ const MOST_NAMES: usize = 3;
 const NAME_BYTES: usize = 40;
 
 /// Our arguments, each with what other libraries call it.
-const OTHER_NAMES: [(&str, &[&str]); 4] = [
+const OTHER_NAMES: [(&str, &[&str]); 7] = [
     ("body", &["data", "json", "payload", "content", "form", "text", "request_body"]),
     ("query", &["params", "parameters", "query_params", "query_string", "qs", "search_params"]),
     ("params", &["args", "arguments", "parameters", "values"]),
     ("body_format", &["format", "encoding"]),
+    ("body_file", &["file", "file_path", "upload", "upload_file"]),
+    ("save_to", &["output", "output_file", "save_as", "download_to"]),
+    ("fields", &["select", "only"]),
 ];
 
 pub struct UnknownArguments {

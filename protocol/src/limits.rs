@@ -15,6 +15,7 @@ pub const COMMAND_BYTES: usize = KIB;
 pub const COMMAND_VALUES: usize = 16;
 pub const COMMAND_VALUE_BYTES: usize = 256;
 pub const TRANSFER_PATH_BYTES: usize = KIB;
+pub const FORM_FILES: usize = 16;
 pub const QUERY_VALUES: usize = 32;
 pub const QUERY_VALUE_BYTES: usize = 16 * KIB;
 pub const SQL_BYTES: usize = 16 * KIB;

@@ -90,6 +90,27 @@ pub struct HttpCall {
     pub headers: Vec<(String, String)>,
     pub body: Option<Box<RawValue>>,
     pub body_format: Option<BodyFormat>,
+    pub body_file: Option<String>,
+    /// With any of these, the body is a multipart form, and `body` has its other fields.
+    pub files: Vec<FormFile>,
+    pub save_to: Option<String>,
+    pub wanted: WantedPart,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct FormFile {
+    pub field: String,
+    pub path: String,
+    pub filename: Option<String>,
+    pub content_type: Option<String>,
+}
+
+/// Which part of a reply the agent asks for. It changes nothing in the request.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WantedPart {
+    /// In bytes of the redacted text, from its end if negative.
+    pub offset: Option<i64>,
+    pub fields: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -199,6 +220,11 @@ fn check_size_of_values(values: Vec<&RawValue>) -> Result<(), String> {
 }
 
 impl HttpCall {
+    /// The local files that it would send.
+    pub fn uploads(&self) -> impl Iterator<Item = &String> {
+        self.body_file.iter().chain(self.files.iter().map(|file| &file.path))
+    }
+
     fn check_size(&self) -> Result<(), String> {
         let bytes =
             |pairs: &[(String, String)]| pairs.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>();
@@ -210,6 +236,16 @@ impl HttpCall {
         at_most("the query", bytes(&self.query) + inline_query.len(), limits::QUERY_BYTES, "bytes")?;
         at_most("`headers`", self.headers.len(), limits::HEADER_COUNT, "entries")?;
         at_most("`headers`", bytes(&self.headers), limits::HEADER_BYTES, "bytes")?;
+        at_most("`fields`", self.wanted.fields.iter().map(String::len).sum(), limits::QUERY_BYTES, "bytes")?;
+        at_most("`files`", self.files.len(), limits::FORM_FILES, "entries")?;
+        for path in self.uploads().chain(&self.save_to) {
+            at_most("a local path", path.len(), limits::TRANSFER_PATH_BYTES, "bytes")?;
+        }
+        for file in &self.files {
+            for name in [&file.field].into_iter().chain(&file.filename).chain(&file.content_type) {
+                at_most("a name in `files`", name.len(), limits::NAME_BYTES, "bytes")?;
+            }
+        }
         // Escapes may shrink when the body is encoded, and it is measured again then.
         match self.body.as_ref().map(|body| body.get().len()) {
             Some(size) if size > 6 * limits::BODY_BYTES + 2 => at_most("the body", size, limits::BODY_BYTES, "bytes"),

@@ -13,6 +13,13 @@ pub enum Outline {
         method: String,
         path: String,
     },
+    /// One that reads or writes local files.
+    HttpWithFiles {
+        method: String,
+        path: String,
+        /// As "← sent → saved".
+        files: String,
+    },
     /// A git push.
     Push {
         path: String,
@@ -40,10 +47,16 @@ pub enum Outline {
 impl Outline {
     pub fn of(action: &Action) -> Self {
         match action {
-            Action::Http(call) => Self::Http {
-                method: call.method.trim().to_ascii_uppercase(),
-                path: call.path.split('?').next().unwrap_or_default().to_owned(),
-            },
+            Action::Http(call) => {
+                let method = call.method.trim().to_ascii_uppercase();
+                let path = call.path.split('?').next().unwrap_or_default().to_owned();
+                let sent = call.uploads().map(|file| format!("← {file}"));
+                let files: Vec<String> = sent.chain(call.save_to.iter().map(|file| format!("→ {file}"))).collect();
+                if files.is_empty() {
+                    return Self::Http { method, path };
+                }
+                Self::HttpWithFiles { method, path, files: clip(&files.join(" "), REASON_BYTES) }
+            }
             Action::Program(call) => {
                 let path = clip(call.path(), 2 * PATH_BYTES);
                 let Some(push) = &call.push else { return Self::Http { method: clip(&call.method, NAME_BYTES), path } };

@@ -1,19 +1,15 @@
 //! Handing a permitted request to its protocol, with its preset's secrets and nothing more.
 
-use std::time::Duration;
-
 use anyhow::{Result, anyhow};
 use policy::Checked;
 use protocol::desk::LocalPath;
-use upstream::{Call, Program, Reply, Secrets};
+use upstream::{Call, LocalFile, Program, Reply, Secrets, USUAL_FILE_TIME_LIMIT};
 
 use crate::gate::{Gate, Permit};
 use crate::loaded_preset::LoadedPreset;
 use crate::owner::OpenedFile;
 use crate::secrets::SecretReader;
 use crate::streams::Streams;
-
-const USUAL_FILE_TIME_LIMIT: Duration = Duration::from_secs(600);
 
 /// An error's text has been redacted too.
 pub(crate) async fn send(
@@ -38,10 +34,11 @@ async fn read_and_send(
 ) -> Result<Reply> {
     let session = gate.session();
     let snapshot = permit.snapshot();
-    let local_file = match checked.request().local_path() {
-        Some(path) => Some(open_local_file(gate, loaded, path).await?),
-        None => None,
-    };
+    let mut opened_files = Vec::new();
+    for path in checked.request().local_paths() {
+        opened_files.push(open_local_file(gate, loaded, path).await?);
+    }
+    let local_files: Vec<&LocalFile> = opened_files.iter().map(|opened| &opened.file).collect();
     let reader = SecretReader { vault: &session.vault, permit };
     reader.read_all(secrets).await?;
     reader.read_proxy_password(&loaded.preset, secrets).await?;
@@ -52,7 +49,7 @@ async fn read_and_send(
         secrets,
         renewer: &reader,
         network: &snapshot.keys.settings().network,
-        local_file: local_file.as_ref().map(|opened| &opened.file),
+        local_files: &local_files,
         program: streams.map(|streams| streams as &dyn Program),
         clearance: permit.clearance(),
         connections: &snapshot.connections,
@@ -65,7 +62,7 @@ async fn read_and_send(
     if reply.credential_was_refused {
         reader.forget_fetched();
     }
-    if let Some(opened) = local_file {
+    for opened in opened_files.into_iter().filter(|_| reply.has_saved) {
         within_time_limit(loaded, opened.finish()).await?;
     }
     Ok(reply)

@@ -78,6 +78,7 @@ impl Comparison<'_> {
                 | "env"
                 | "sftp_allowed_paths"
                 | "allowed_local_paths"
+                | "redirect_hosts"
                 | "queries",
                 ..,
             ) => self.compare_lists(key, old, new, Widens, Narrows),
@@ -120,7 +121,7 @@ impl Comparison<'_> {
                 matches!((&before.rules.allow, &after.rules.allow), (Allow::Db(old), Allow::Db(new)) if new.sql <= old.sql)
             }
             "unlisted" => after.rules.allow.unlisted() == Unlisted::Refuse,
-            "allow_sftp" => new.as_bool() != Some(true),
+            "allow_sftp" | "allow_files" => new.as_bool() != Some(true),
             _ => false,
         }
     }

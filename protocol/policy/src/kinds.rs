@@ -14,9 +14,11 @@ use crate::db::engine::Engine;
 use crate::db::free_sql::FreeSql;
 use crate::db::rules::DbRules;
 use crate::http::config::HttpDestination;
+use crate::http::files::names_a_file;
 use crate::http::program::request::ProgramRequest;
 use crate::http::request::HttpRequest;
 use crate::http::rules::HttpRules;
+use crate::local_rules::LocalRules;
 use crate::login::Login;
 use crate::missing_rule::MissingRule;
 use crate::origin::Origin;
@@ -24,7 +26,7 @@ use crate::result_limits::ResultLimits;
 use crate::ssh::command::Command;
 use crate::ssh::config::SshDestination;
 use crate::ssh::rules::SshRules;
-use crate::ssh::sftp::{CheckedTransfer, LocalRules};
+use crate::ssh::sftp::CheckedTransfer;
 use crate::table::TableReader;
 use crate::unlisted::Unlisted;
 use crate::{db, http, ssh};
@@ -160,6 +162,9 @@ impl Allow {
     /// The key and the value that would allow an action which no list can.
     pub(crate) fn missing_setting(&self, action: &Action) -> Option<&'static str> {
         match (self, action) {
+            (Self::Http(HttpRules { files: None, .. }), Action::Http(call)) if names_a_file(call) => {
+                Some("allow_files true")
+            }
             (Self::Db(DbRules { engine: Engine::Redis, .. }), _) => None,
             (Self::Db(db), Action::Sql(call)) if call.write && db.sql < FreeSql::Prompt => Some("sql prompt"),
             (Self::Db(db), Action::Sql(_) | Action::Schema { .. }) if db.sql == FreeSql::Off => Some("sql readonly"),
@@ -205,13 +210,14 @@ impl Allow {
     pub fn local_rules_mut(&mut self) -> Option<&mut LocalRules> {
         match self {
             Self::Ssh(SshRules { sftp: Some(sftp), .. }) => Some(&mut sftp.local),
+            Self::Http(http) => http.files.as_mut(),
             _ => None,
         }
     }
 
     /// Whether a call may need a file of the user's.
     pub fn moves_files(&self) -> bool {
-        matches!(self, Self::Ssh(SshRules { sftp: Some(_), .. }))
+        matches!(self, Self::Ssh(SshRules { sftp: Some(_), .. }) | Self::Http(HttpRules { files: Some(_), .. }))
     }
 }
 
@@ -273,7 +279,7 @@ impl Request {
     /// The agent's own words for what is to be done, without the data that goes with it.
     pub(crate) fn deed(&self) -> String {
         match self {
-            Self::Http(request) => request.path.clone(),
+            Self::Http(request) => request.deed(),
             Self::Program(request) => request.deed(),
             Self::Ssh(command) => command.line.clone(),
             Self::Transfer(transfer) => format!("{} {}", transfer.remote, transfer.local),
@@ -282,11 +288,12 @@ impl Request {
         }
     }
 
-    /// The file that the desk must open for it.
-    pub fn local_path(&self) -> Option<LocalPath> {
+    /// The files that the desk must open for it: those that are sent, in their order, and then one that is written.
+    pub fn local_paths(&self) -> Vec<LocalPath> {
         match self {
-            Self::Transfer(transfer) => Some(transfer.local_path()),
-            _ => None,
+            Self::Transfer(transfer) => vec![transfer.local_path()],
+            Self::Http(request) => request.files.local_paths(),
+            _ => Vec::new(),
         }
     }
 }
@@ -304,6 +311,7 @@ pub(crate) fn action_in_summary(facts: &SummaryFacts<'_>, tool: &str, summary: &
     match tool {
         "proxy_http" | "exec" => {
             let (method, url) = summary.split_once(' ')?;
+            let url = url.split(" ← ").next()?.split(" → ").next()?;
             let path = url.strip_prefix(base_url)?.to_owned();
             Some(Action::Http(HttpCall { method: method.to_owned(), path, ..HttpCall::default() }))
         }
@@ -322,6 +330,10 @@ pub(crate) fn summary(facts: &SummaryFacts<'_>, outline: &Outline) -> String {
         Outline::Http { method, path } => {
             let joins_the_base = path.starts_with('/') || path.is_empty() || base_url.is_empty();
             format!("{method} {base_url}{}{path}", if joins_the_base { "" } else { " " })
+        }
+        Outline::HttpWithFiles { method, path, files } => {
+            let request = summary(facts, &Outline::Http { method: method.clone(), path: path.clone() });
+            format!("{request} {files}")
         }
         Outline::Push { path, refs } => {
             let place = path.trim_end_matches("/git-receive-pack");

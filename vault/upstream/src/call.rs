@@ -24,8 +24,8 @@ pub struct Call<'a> {
     pub secrets: &'a Secrets,
     pub renewer: &'a dyn Renewer,
     pub network: &'a Network,
-    /// The file that the request names, already open.
-    pub local_file: Option<&'a LocalFile>,
+    /// The request's `local_paths`, already open.
+    pub local_files: &'a [&'a LocalFile],
     /// Who streams the request's body and takes its reply, under `exec`.
     pub program: Option<&'a dyn Program>,
     /// For work that outlives the call's own future.
@@ -44,6 +44,8 @@ pub struct Reply {
     pub status: i64,
     /// The upstream refused the credential, so a cached copy of it may be stale.
     pub credential_was_refused: bool,
+    /// A download is whole, and may take its name.
+    pub has_saved: bool,
 }
 
 impl Call<'_> {
@@ -61,7 +63,7 @@ impl Call<'_> {
 
 impl Reply {
     pub fn with_status(result: Redacted, status: i64) -> Self {
-        Self { result, status, credential_was_refused: false }
+        Self { result, status, credential_was_refused: false, has_saved: false }
     }
 
     pub fn done(result: Redacted) -> Self {

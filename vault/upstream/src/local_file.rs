@@ -2,6 +2,7 @@
 
 use std::fs::{File, Metadata};
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -11,7 +12,7 @@ pub struct UntrustedFile(Option<Arc<File>>);
 
 /// One that has proved to be a regular file.
 pub struct LocalFile {
-    pub(crate) file: UntrustedFile,
+    file: UntrustedFile,
     pub(crate) metadata: Metadata,
 }
 
@@ -26,12 +27,24 @@ impl UntrustedFile {
         Ok(LocalFile { file: self, metadata })
     }
 
-    pub(crate) async fn with<T: Send + 'static>(
+    async fn with<T: Send + 'static>(
         &self,
         work: impl FnOnce(&File) -> std::io::Result<T> + Send + 'static,
     ) -> Result<T> {
         let file = self.0.clone().context("the file is closed")?;
         Ok(tokio::task::spawn_blocking(move || work(&file)).await??)
+    }
+}
+
+impl LocalFile {
+    pub(crate) async fn read_at(&self, offset: u64, length: u64) -> Result<Vec<u8>> {
+        let mut chunk = vec![0; length as usize];
+        let reading = self.file.with(move |file| file.read_exact_at(&mut chunk, offset).map(|()| chunk));
+        reading.await.context("the local file shrank, or cannot be read")
+    }
+
+    pub(crate) async fn write_at(&self, offset: u64, chunk: Vec<u8>) -> Result<()> {
+        self.file.with(move |file| file.write_all_at(&chunk, offset)).await.context("cannot write the local file")
     }
 }
 

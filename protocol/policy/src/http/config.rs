@@ -6,11 +6,12 @@ use protocol::operation::BodyFormat;
 
 use super::auth::{Auth, Scheme};
 use super::git::rules::GitRules;
-use super::headers;
 use super::rule::{METHODS, Rule};
 use super::rules::HttpRules;
+use super::{headers, redirects};
 use crate::allow_list::DestinationFacts;
 use crate::approval::Approval;
+use crate::local_rules::LocalRules;
 use crate::login::Login;
 use crate::origin::Origin;
 use crate::pattern::Pattern;
@@ -33,6 +34,9 @@ pub(crate) const KEYS: &[&str] = &[
     "client_key_secret",
     "env",
     "git",
+    "allow_files",
+    "allowed_local_paths",
+    "redirect_hosts",
 ];
 
 /// `exec` sets these itself, or no program would work with a placeholder in them.
@@ -49,6 +53,8 @@ pub struct HttpDestination {
     pub origin: Origin,
     pub auth: Auth,
     pub client_certificate: Option<ClientCertificate>,
+    /// Where a redirect is followed, with no credential. A host may have wildcards.
+    pub redirect_hosts: Vec<Origin>,
 }
 
 /// The secrets that hold a client certificate and its key, which may be one and the same.
@@ -59,11 +65,17 @@ pub struct ClientCertificate {
 }
 
 impl HttpDestination {
-    /// Its own, and that of its tokens' issuer.
+    /// Its own, that of its tokens' issuer, and where it follows redirects.
     pub(crate) fn origins(&self) -> Vec<&Origin> {
         let mut origins = vec![&self.origin];
         origins.extend(self.auth.issuer.as_ref().map(|issuer| &issuer.origin));
+        origins.extend(&self.redirect_hosts);
         origins
+    }
+
+    /// Where `url` leads, if the preset follows a redirect there.
+    pub fn redirect_origin(&self, url: &str) -> Option<Origin> {
+        redirects::origin_if_named(&self.redirect_hosts, url)
     }
 
     pub(crate) fn read(table: &mut TableReader) -> Result<Self, String> {
@@ -75,7 +87,7 @@ impl HttpDestination {
             None if client_certificate.is_some() => Auth::new(Scheme::None, Vec::new()),
             None => return Err(table.problem("auth", "is missing")),
         };
-        Ok(Self { base_url, origin, auth, client_certificate })
+        Ok(Self { base_url, origin, auth, client_certificate, redirect_hosts: redirects::read(table)? })
     }
 }
 
@@ -90,10 +102,11 @@ impl DestinationFacts for HttpDestination {
     }
 
     fn describe(&self) -> String {
-        match &self.auth.issuer {
+        let destination = match &self.auth.issuer {
             Some(issuer) => format!("{}, and its tokens to {}", issuer.url, self.base_url),
             None => self.base_url.clone(),
-        }
+        };
+        destination + &redirects::describe(&self.redirect_hosts)
     }
 
     fn login(&self) -> Option<&Login> {
@@ -137,6 +150,7 @@ pub(crate) fn read_rules(
         signed_spelling: auth.signed_spelling,
         body_format: table.word("body_format", &BODY_FORMATS)?.unwrap_or_default(),
         env: read_env(table)?,
+        files: if table.or_default("allow_files")? { Some(LocalRules::read(table)?) } else { None },
         git: table.table("git")?.map(|git| GitRules::read(git, warnings)).transpose()?,
     };
     if rules.methods.is_empty() && rules.rules.is_empty() && rules.git.is_none() && rules.unlisted == Unlisted::Refuse {

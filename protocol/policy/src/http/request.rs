@@ -1,9 +1,11 @@
 //! An HTTP request that has passed the allow-list.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use protocol::operation::WantedPart;
 use protocol::prompt::Field;
 use serde::Serialize;
 
+use super::files::CheckedFiles;
 use crate::allow_list::{Scrub, start_of};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -18,6 +20,8 @@ pub struct HttpRequest {
     /// Fixed headers and the content type, where the agent's do not replace them.
     pub preset_headers: Vec<(String, String)>,
     pub body: Option<String>,
+    pub files: CheckedFiles,
+    pub wanted: WantedPart,
 }
 
 impl HttpRequest {
@@ -44,10 +48,16 @@ impl HttpRequest {
         for (name, value) in &self.agent_headers {
             fields.push(Field::new("Header", scrub(&format!("{name}: {value:?}"))));
         }
+        fields.extend(self.files.describe(scrub));
         if let Some(body) = &self.body {
             fields.push(Field::new("Body", start_of(body, scrub)));
         }
         fields
+    }
+
+    /// The agent's own words for what is to be done.
+    pub(crate) fn deed(&self) -> String {
+        self.files.local_paths().iter().fold(self.path.clone(), |deed, local| format!("{deed} {}", local.path))
     }
 }
 

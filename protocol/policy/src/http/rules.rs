@@ -1,12 +1,15 @@
 //! The HTTP allow-list.
 
-use protocol::operation::{BodyFormat, HttpCall};
+use protocol::limits::RESPONSE_BYTES;
+use protocol::operation::{BodyFormat, HttpCall, WantedPart};
 use protocol::prompt::Field;
 use protocol::text::{all_of, some_of};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::auth::SignedSpelling;
+use super::fields::FieldScan;
+use super::files::{ANY_BYTES, CheckedFiles, names_a_file};
 use super::git::route::GitRoute;
 use super::git::rules::{GIT_LISTS, GitRules};
 use super::headers::HeaderRules;
@@ -16,8 +19,10 @@ use super::rule::{METHODS, Rule};
 use super::{body, graphql, headers};
 use crate::allow_list::{AllowList, Allowed, Entry, Listed, strings};
 use crate::approval::Approval;
+use crate::local_rules::LocalRules;
 use crate::missing_rule::MissingRule;
 use crate::pattern::{Pattern, nearest};
+use crate::result_limits::Selection;
 use crate::unlisted::Unlisted;
 
 const MOST_RULES_IN_A_LINE: usize = 3;
@@ -38,6 +43,8 @@ pub struct HttpRules {
     /// The variables in which `exec` puts a placeholder.
     pub env: Vec<String>,
     pub git: Option<GitRules>,
+    /// With `allow_files`.
+    pub files: Option<LocalRules>,
 }
 
 /// Why a method and path are allowed, and with which approval.
@@ -62,7 +69,11 @@ impl HttpRules {
         let route = self.check_route(&method, &path, usual)?;
         let mut request = self.head(method, path, (inline_query, &call.query), self.headers.check(&call.headers)?)?;
         let route = self.check_s3_query(&request, route, usual)?;
-        if let Some(body) = &call.body {
+        request.wanted = check_wanted(&call.wanted)?;
+        if names_a_file(call) {
+            self.add_files(&mut request, call)?;
+        }
+        if let Some(body) = call.body.as_ref().filter(|_| request.files.upload.is_none()) {
             add_body(&mut request, body.get(), call.body_format.unwrap_or(self.body_format))?;
         }
         if request.content_type().to_ascii_lowercase().contains("urlencoded") {
@@ -75,6 +86,29 @@ impl HttpRules {
             graphql::check(&request, request.body.as_deref())?;
         }
         Ok(route.allow(request))
+    }
+
+    fn add_files(&self, request: &mut HttpRequest, call: &HttpCall) -> Result<(), String> {
+        let rules = self.files.as_ref().ok_or("the preset allows no local files: `allow_files` is off")?;
+        if self.only_graphql_queries && call.uploads().next().is_some() {
+            return Err("the preset allows GraphQL queries only, which must be given in `body`".to_owned());
+        }
+        if request.method == "HEAD" && call.save_to.is_some() {
+            return Err("a reply to HEAD has no body to save. Use GET".to_owned());
+        }
+        if !call.files.is_empty() {
+            if request.agent_headers.iter().any(|(name, _)| name == "content-type") {
+                return Err("`files` sets `Content-Type`, with the form's boundary. Leave the header out".to_owned());
+            }
+            request.preset_headers.retain(|(name, _)| name != "content-type");
+        } else if call.body_file.is_some() && request.header("content-type").is_none() {
+            request.preset_headers.push(("content-type".to_owned(), ANY_BYTES.to_owned()));
+        }
+        // S3 stores whatever it is sent.
+        let scan = FieldScan::for_body(&request.method, request.content_type(), &self.credential_parameters)
+            .filter(|_| self.signed_spelling != SignedSpelling::QueryAndPath);
+        request.files = CheckedFiles::check(call, rules, scan, &self.credential_parameters)?;
+        Ok(())
     }
 
     /// A request with no body yet. Its query is given as text, and as further pairs.
@@ -302,6 +336,11 @@ impl AllowList for HttpRules {
         if !self.env.is_empty() {
             fields.push(Field::new("Placeholder in", all_of(&self.env)));
         }
+        if let Some(LocalRules { roots, .. }) = &self.files {
+            let places =
+                if roots.is_empty() { "your home and temporary directories".to_owned() } else { all_of(roots) };
+            fields.push(Field::new("Sends and saves files in", places));
+        }
         fields.extend(self.unlisted.describe());
         if self.only_graphql_queries {
             fields.push(Field::new("GraphQL", "queries only"));
@@ -339,8 +378,20 @@ impl AllowList for HttpRules {
         if let Some(git) = &self.git {
             listed.set("git", GIT_LISTS.into_iter().map(|key| (key, strings(git.list(key)))).collect());
         }
+        if let Some(files) = &self.files {
+            listed.set("allow_files", true.into());
+            listed.set_list("allowed_local_paths", strings(&files.roots));
+        }
         listed.set("body_format", json!(self.body_format));
     }
+}
+
+fn check_wanted(wanted: &WantedPart) -> Result<WantedPart, String> {
+    Selection::parse(&wanted.fields).map_err(|problem| format!("`fields` {problem}"))?;
+    if wanted.offset.is_some_and(|offset| offset < -(RESPONSE_BYTES as i64)) {
+        return Err(format!("a negative `offset` reaches back at most {RESPONSE_BYTES} bytes. Count from the start"));
+    }
+    Ok(wanted.clone())
 }
 
 fn slash_hint(path: &Path) -> &'static str {

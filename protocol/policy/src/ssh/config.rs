@@ -7,9 +7,10 @@ use protocol::limits;
 use super::command::NamedCommand;
 use super::parameter::Parameter;
 use super::rules::SshRules;
-use super::sftp::{LocalRules, SftpRules};
+use super::sftp::SftpRules;
 use crate::allow_list::DestinationFacts;
 use crate::approval::Approval;
+use crate::local_rules::{LocalRules, read_roots};
 use crate::login::{Login, LoginKeys};
 use crate::table::TableReader;
 use crate::unlisted::Unlisted;
@@ -86,8 +87,8 @@ impl DestinationFacts for SshDestination {
 pub(crate) fn read_rules(table: &mut TableReader, warnings: &mut Vec<String>) -> Result<SshRules, String> {
     let max_output_bytes = output_limit(table)?;
     let allow_sftp: bool = table.or_default("allow_sftp")?;
-    let remote = roots(table, "sftp_allowed_paths")?;
-    let local = LocalRules { roots: roots(table, "allowed_local_paths")?, ..LocalRules::default() };
+    let remote = read_roots(table, "sftp_allowed_paths")?;
+    let local = LocalRules::read(table)?;
     if allow_sftp && remote.is_empty() {
         warnings.push("it has no `sftp_allowed_paths`, so it refuses every transfer".to_owned());
     }
@@ -104,15 +105,6 @@ pub(crate) fn read_rules(table: &mut TableReader, warnings: &mut Vec<String>) ->
 
 fn output_limit(table: &mut TableReader) -> Result<Option<usize>, String> {
     Ok(table.number("max_output_bytes", 1..=u64::MAX)?.map(|bytes| bytes.min(limits::OUTPUT_BYTES as u64) as usize))
-}
-
-fn roots(table: &mut TableReader, key: &str) -> Result<Vec<String>, String> {
-    let roots: Vec<String> = table.or_default(key)?;
-    let is_anchored = |root: &String| root.starts_with('/') || (key == "allowed_local_paths" && root.starts_with("~/"));
-    if !roots.iter().all(|root| is_anchored(root) && !root.split('/').any(|part| part == "..")) {
-        return Err(table.problem(key, "may hold only absolute paths, with no `..`"));
-    }
-    Ok(roots)
 }
 
 fn command(name: String, mut table: TableReader) -> Result<NamedCommand, String> {

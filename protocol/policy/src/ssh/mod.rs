@@ -3,7 +3,6 @@
 pub mod command;
 pub mod config;
 pub mod parameter;
-pub mod places;
 pub mod rules;
 pub mod sftp;
 mod template;

@@ -1,27 +1,23 @@
 //! File transfers. Each goes to a temporary name first, so one that fails leaves its destination as it was.
 
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use policy::CheckedTransfer;
-use protocol::message::Progress;
 use protocol::operation::Direction;
 use redact::Redacted;
 use russh_sftp::protocol::{FileAttributes, OpenFlags};
-use tokio::time::Instant;
 
 use super::sftp_session::{CHUNK, SftpSession};
 use crate::call::{Call, Reply};
 use crate::local_file::LocalFile;
+use crate::meter::Meter;
 use crate::secrets::random_name;
-use crate::time_limit::PROBE_TIME_LIMIT;
+use crate::time_limit::{PROBE_TIME_LIMIT, USUAL_FILE_TIME_LIMIT};
 
-const USUAL_TIME_LIMIT: Duration = Duration::from_secs(600);
 const CHUNKS_IN_FLIGHT: usize = 32;
-const REPORT_EVERY: Duration = Duration::from_millis(500);
 
 struct Transfer<'a> {
     call: &'a Call<'a>,
@@ -40,8 +36,8 @@ struct RemoteTemporary {
 struct Unfinished(Option<RemoteTemporary>);
 
 pub(crate) async fn run(call: &Call<'_>, checked: &CheckedTransfer) -> Result<Reply> {
-    let local = call.local_file.context("the desk sent no file")?;
-    let time = call.time_limit(USUAL_TIME_LIMIT);
+    let local = call.local_files.first().context("the desk sent no file")?;
+    let time = call.time_limit(USUAL_FILE_TIME_LIMIT);
     let mut unfinished = Unfinished(None);
     let work = async {
         let sftp = Arc::new(SftpSession::start(call, time).await?);
@@ -64,7 +60,7 @@ pub(crate) async fn run(call: &Call<'_>, checked: &CheckedTransfer) -> Result<Re
         ("remote", Some(redactor.string(&checked.remote))),
         ("local", Some(redactor.string(&checked.local))),
     ];
-    Ok(Reply::done(Redacted::result(Vec::new(), members)))
+    Ok(Reply { has_saved: checked.direction == Direction::Get, ..Reply::done(Redacted::result(Vec::new(), members)) })
 }
 
 impl Transfer<'_> {
@@ -76,8 +72,7 @@ impl Transfer<'_> {
         while let Some(chunk) = chunks.try_next().await? {
             let offset = meter.done;
             let length = chunk.len() as u64;
-            let writing = self.local.file.with(move |file| file.write_all_at(&chunk, offset));
-            writing.await.context("cannot write the local file")?;
+            self.local.write_at(offset, chunk).await?;
             meter.advance(length);
             if length < CHUNK {
                 break;
@@ -122,9 +117,7 @@ impl Transfer<'_> {
 
     async fn upload_chunk(&self, handle: &str, offset: u64) -> Result<u64> {
         let length = CHUNK.min(self.local.metadata.len() - offset);
-        let mut chunk = vec![0; length as usize];
-        let reading = self.local.file.with(move |file| file.read_exact_at(&mut chunk, offset).map(|()| chunk));
-        let chunk = reading.await.context("the local file shrank, or cannot be read")?;
+        let chunk = self.local.read_at(offset, length).await?;
         self.sftp.raw.write(handle, offset, chunk).await?;
         Ok(length)
     }
@@ -140,27 +133,6 @@ impl Drop for Unfinished {
     fn drop(&mut self) {
         if let Some(temporary) = self.0.take() {
             tokio::spawn(temporary.remove());
-        }
-    }
-}
-
-struct Meter<'a> {
-    call: &'a Call<'a>,
-    done: u64,
-    total: Option<u64>,
-    next_report: Instant,
-}
-
-impl<'a> Meter<'a> {
-    fn new(call: &'a Call<'a>, total: Option<u64>) -> Self {
-        Self { call, done: 0, total, next_report: Instant::now() }
-    }
-
-    fn advance(&mut self, bytes: u64) {
-        self.done += bytes;
-        if Instant::now() >= self.next_report {
-            self.next_report = Instant::now() + REPORT_EVERY;
-            (self.call.report_progress)(Progress::Transferred { bytes: self.done, total: self.total });
         }
     }
 }

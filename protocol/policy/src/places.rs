@@ -89,7 +89,7 @@ pub const SETTINGS_VARIABLES: [&str; 16] = [
     "ZDOTDIR",
 ];
 
-pub(super) fn has_guarded_name(path: &Path) -> bool {
+pub(crate) fn has_guarded_name(path: &Path) -> bool {
     let path = lower_case(path);
     // Windows drops dots and spaces at the end of a name.
     let names: Vec<&str> =
@@ -103,7 +103,7 @@ pub(super) fn has_guarded_name(path: &Path) -> bool {
 }
 
 /// The entry of `home` that `path` lies in, if programs keep their settings and start-up files there.
-pub(super) fn settings_in_home(path: &Path, home: &Path) -> Option<PathBuf> {
+pub(crate) fn settings_in_home(path: &Path, home: &Path) -> Option<PathBuf> {
     let (path, home) = (lower_case(path), lower_case(home));
     let entry = path.strip_prefix(&home).ok()?.iter().next()?.to_str()?;
     let holds_settings = entry.starts_with('.') || matches!(entry, "library" | "bin");
@@ -111,7 +111,7 @@ pub(super) fn settings_in_home(path: &Path, home: &Path) -> Option<PathBuf> {
 }
 
 /// macOS and WSL's drives ignore letter case.
-pub(super) fn lies_in(path: &Path, place: &Path) -> bool {
+pub(crate) fn lies_in(path: &Path, place: &Path) -> bool {
     lower_case(path).starts_with(lower_case(place))
 }
 
