@@ -86,6 +86,16 @@ def test_claude_code(warden, project, upstream, https):
     assert "Dropped" not in done.stderr and "seems to hold a key" not in done.stderr
 
 
+def test_claude_code_takes_a_full_result_whole(warden, project, upstream, https):
+    upstream.answer([{"id": number, "text": f"word{number} " * 20} for number in range(2000)])
+    https.respond = anthropic([("mcp__mcp-warden__proxy_http", CALL)])
+    (warden.home / ".claude.json").write_text("{}")
+    warden.set_up(http_preset(upstream.url) + program_preset(https, "model", env=["ANTHROPIC_API_KEY"], allowed_paths=["/v1/.*"])).run("install", "claude-code")
+    last = warden.serve().http()["body"][-1]["text"]
+    warden.run("exec", "--confine", "--only-presets", "--", "claude", "--allowedTools", "mcp__mcp-warden", "--print", "work", cwd=project, env={"ANTHROPIC_BASE_URL": https.url})
+    assert last.encode() in https.last.body
+
+
 def test_codex(warden, project, upstream, https):
     upstream.answer({"said": "from the upstream"})
     patch = "*** Begin Patch\n*** Update File: note.txt\n@@\n-before\n+after\n*** End Patch"

@@ -125,12 +125,12 @@ def test_replies_keep_their_meaning(agent, upstream):
     upstream.answer(b'"\\ud800"')
     assert agent.http()["body"] == '"\\ud800"'
     upstream.answer(b"\x89PNG\r\n\x1a\n\0\0", content_type="image/png")
-    assert agent.http().data == {"status": 200, "headers": {"content-type": "image/png"}, "body": None,
-                                 "notice": "The body is not shown: it is 10 bytes of binary data."}
+    assert agent.http().data == {"status": 200, "headers": {"content-type": "image/png", "content-length": "10"}, "body": None,
+                                 "notice": "The body is not shown: it is 10 bytes of binary data. A preset with `allow_files` can write it to a file, with `save_to`."}
     upstream.answer(b"", 302, Location="/ok/next", Link="<a>; rel=next", ETag='"1"', Retry_After=3, X_RateLimit_Remaining=0,
                     Set_Cookie="session=1", Server="x")
     assert agent.http().data == {"status": 302, "body": None, "headers": {
-        "location": "/ok/next", "link": "<a>; rel=next", "etag": '"1"', "retry-after": "3", "x-ratelimit-remaining": "0"}}
+        "content-length": "0", "location": "/ok/next", "link": "<a>; rel=next", "etag": '"1"', "retry-after": "3", "x-ratelimit-remaining": "0"}}
     assert len(upstream.requests) == 5 and upstream.connections == 1
 
 

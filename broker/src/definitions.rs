@@ -1,6 +1,9 @@
 //! The tools as `tools/list` describes them.
 
-use policy::{Exposed, ExposedTool, NamedCommand, Parameter, Query, ValueClass};
+use std::sync::Arc;
+
+use policy::{Allow, Approval, Exposed, ExposedTool, FreeSql, NamedCommand, Parameter, Query, Rules, ValueClass};
+use protocol::limits::{REASON_BYTES, RESULT_BYTES};
 use rmcp::model::Tool;
 use serde_json::{Map, Value, json};
 
@@ -9,9 +12,19 @@ use crate::actions::QUERY_PARAMETERS;
 /// Written by hand, since some clients reject what schema generators emit.
 const BUILT_IN: &str = include_str!("tools.json");
 
-pub fn all(exposed: &[ExposedTool], has_free_sql: bool) -> Vec<Tool> {
+/// Without this, Claude Code puts a short preview in place of a result of over 50,000 characters.
+const LARGEST_RESULT_KEY: &str = "anthropic/maxResultSizeChars";
+const FILE_ARGUMENTS: [&str; 3] = ["body_file", "files", "save_to"];
+
+pub fn all(presets: &[Rules], exposed: &[ExposedTool]) -> Vec<Tool> {
+    let usable = || presets.iter().filter(|rules| rules.approval != Approval::Deny).map(|rules| &rules.allow);
     let mut tools: Vec<Tool> = serde_json::from_str(BUILT_IN).expect("tools.json is a list of tools");
-    tools.retain(|tool| has_free_sql || !matches!(tool.name.as_ref(), "db_sql" | "db_schema"));
+    if !usable().any(|allow| matches!(allow, Allow::Db(db) if db.sql != FreeSql::Off)) {
+        tools.retain(|tool| !matches!(tool.name.as_ref(), "db_sql" | "db_schema"));
+    }
+    if !usable().any(|allow| matches!(allow, Allow::Http(http) if http.files.is_some())) {
+        tools.iter_mut().for_each(remove_file_arguments);
+    }
     for tool in exposed {
         tools.push(match &tool.runs {
             Exposed::Command(command) => of_command(tool, command),
@@ -25,7 +38,16 @@ pub fn all(exposed: &[ExposedTool], has_free_sql: bool) -> Vec<Tool> {
             tool.output_schema.clone_from(&output);
         }
     }
+    for tool in tools.iter_mut().filter(|tool| !matches!(tool.name.as_ref(), "sftp_transfer" | "get_secret_for_env")) {
+        tool.meta.get_or_insert_default().insert(LARGEST_RESULT_KEY.to_owned(), (RESULT_BYTES + REASON_BYTES).into());
+    }
     tools
+}
+
+fn remove_file_arguments(tool: &mut Tool) {
+    if let Some(Value::Object(properties)) = Arc::make_mut(&mut tool.input_schema).get_mut("properties") {
+        properties.retain(|name, _| !FILE_ARGUMENTS.contains(&name.as_str()));
+    }
 }
 
 fn of_command(tool: &ExposedTool, command: &NamedCommand) -> Tool {

@@ -1,6 +1,6 @@
 //! The tools on offer, and turning a call of one into an operation.
 
-use policy::{Allow, Exposed, ExposedTool, FreeSql, Rules, exposed_tools};
+use policy::{Exposed, ExposedTool, Rules, exposed_tools};
 use protocol::message::Offer;
 use protocol::operation::{Action, Operation};
 use protocol::outline::Outline;
@@ -43,9 +43,7 @@ impl Tools {
     }
 
     pub fn definitions(&self) -> Vec<Tool> {
-        let has_free_sql =
-            self.presets.iter().any(|rules| matches!(&rules.allow, Allow::Db(db) if db.sql != FreeSql::Off));
-        definitions::all(&self.exposed, has_free_sql)
+        definitions::all(&self.presets, &self.exposed)
     }
 
     /// Fails only for an unknown tool. Bad arguments are a refusal like any other.

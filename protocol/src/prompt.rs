@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::{duration, visible};
 
-const LABELS: [&str; 17] = [
+const LABELS: [&str; 22] = [
     "Remote",
     "Local",
     "Value",
@@ -22,6 +22,11 @@ const LABELS: [&str; 17] = [
     "Narrows",
     "Repository",
     "Ref",
+    "Sends the file",
+    "Saves to",
+    "Form",
+    "Tool",
+    "Argument",
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -19,7 +19,7 @@ PROGRAMS = Path(os.environ["MCP_WARDEN_TEST_SERVERS"]) / "bin"
 class Gitea(Daemon):
     """Its name is git.test, which only the tests' proxy knows. Go's programs send nothing for localhost to a proxy."""
 
-    def __init__(self):
+    def __init__(self, more_settings=""):
         super().__init__()
         authority = trustme.CA()
         authority.cert_pem.write_to_path(self.dir / "ca.pem")
@@ -45,6 +45,7 @@ class Gitea(Daemon):
             PASSWORD_HASH_ALGO = pbkdf2_v1
             [cron.update_checker]
             ENABLED = false
+            {more_settings}
         """)
         gitea = ["env", "-i", f"HOME={self.dir}", "PATH=/usr/bin:/bin", "USER=" + self.run("id", "-un"), PROGRAMS / "gitea", "--config", self.dir / "app.ini"]
         self.run(*gitea, "migrate")

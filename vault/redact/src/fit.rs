@@ -7,7 +7,7 @@ use crate::cut::cut;
 use crate::redacted::Redacted;
 
 /// Left free for the notice.
-const NOTICE_BYTES: usize = 1024;
+pub(crate) const NOTICE_BYTES: usize = 1024;
 
 /// A body as the agent gets it. The notice says what is missing.
 pub struct Shown {

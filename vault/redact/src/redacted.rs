@@ -17,6 +17,10 @@ impl RedactedBytes {
         self.0.len()
     }
 
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
     pub fn into_bytes(self) -> Vec<u8> {
         self.0
     }
@@ -52,7 +56,8 @@ impl Redacted {
     /// A tool's result, with a `notice` first if there is anything to say, the presence of a mark included.
     pub fn result<const N: usize>(mut notices: Vec<String>, members: [(&'static str, Option<Self>); N]) -> Self {
         let has_mark = |value: &Self| memchr::memmem::find(value.0.text().as_bytes(), REDACTION_MARK.as_bytes());
-        if members.iter().any(|(_, value)| value.as_ref().and_then(has_mark).is_some()) {
+        let is_said = notices.iter().any(|notice| notice == REDACTED_NOTICE);
+        if !is_said && members.iter().any(|(_, value)| value.as_ref().and_then(has_mark).is_some()) {
             notices.push(REDACTED_NOTICE.to_owned());
         }
         let notice = (!notices.is_empty()).then(|| ("notice", Json::of(&notices.join(" "))));
@@ -78,5 +83,5 @@ impl Redacted {
     }
 }
 
-const REDACTED_NOTICE: &str = "Something was redacted: the mark stands for a secret or a hidden field, not for what \
+pub const REDACTED_NOTICE: &str = "Something was redacted: the mark stands for a secret or a hidden field, not for what \
     the upstream sent.";

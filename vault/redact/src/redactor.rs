@@ -55,8 +55,13 @@ impl Redactor {
         blank::in_bytes(bytes, &self.places_in_bytes(bytes), 0..bytes.len(), fill)
     }
 
-    pub(crate) fn is_in_any_case_in(&self, text: &[u8]) -> bool {
+    pub fn is_in_any_case_in(&self, text: &[u8]) -> bool {
         self.0.iter().any(|secret| secret.is_in_any_case_in(text))
+    }
+
+    /// Whether every secret is spelled alike in all the charsets that keep ASCII.
+    pub fn is_all_ascii(&self) -> bool {
+        self.0.iter().all(|secret| secret.expose().is_ascii())
     }
 
     pub(crate) fn longest_secret(&self) -> usize {
@@ -86,8 +91,8 @@ impl Redactor {
 
 /// How much of a text that was broken off may be shown. Its last line may end in the start of a secret, which is
 /// too short to be found. That line is dropped whatever it holds, so that the result answers no guess.
-pub fn finished_bytes(text: &str) -> usize {
-    let after_last_line_end = text.rfind(['\n', '\r']).map_or(0, |at| at + 1);
+pub fn finished_bytes(text: &[u8]) -> usize {
+    let after_last_line_end = memchr::memrchr2(b'\n', b'\r', text).map_or(0, |at| at + 1);
     after_last_line_end.max(text.len().saturating_sub(OVERLAP_BYTES))
 }
 

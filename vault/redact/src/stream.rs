@@ -21,12 +21,13 @@ pub struct StreamRedactor {
     /// The end of what was released, as it arrived, and then what has not been.
     text: Vec<u8>,
     released: usize,
+    has_found: bool,
 }
 
 impl StreamRedactor {
     pub fn new(redactor: Redactor, fill: Fill) -> Self {
         let overlap = (GROWTH * redactor.longest_secret()).next_power_of_two().max(LEAST_OVERLAP_BYTES);
-        Self { redactor, fill, overlap, text: Vec::new(), released: 0 }
+        Self { redactor, fill, overlap, text: Vec::new(), released: 0, has_found: false }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -41,8 +42,13 @@ impl StreamRedactor {
     }
 
     /// Only for a body that has ended as it should. What is held of one that was cut is never shown.
-    pub fn finish(mut self) -> RedactedBytes {
+    pub fn finish(&mut self) -> RedactedBytes {
         self.release_up_to(self.text.len())
+    }
+
+    /// Whether anything was redacted.
+    pub fn has_found(&self) -> bool {
+        self.has_found
     }
 
     fn release_up_to(&mut self, end: usize) -> RedactedBytes {
@@ -50,6 +56,7 @@ impl StreamRedactor {
             return RedactedBytes(Vec::new());
         }
         let places = self.redactor.places_in_bytes(&self.text);
+        self.has_found |= !places.is_empty();
         let clean = blank::in_bytes(&self.text, &places, self.released..end, self.fill);
         self.released = end.min(self.overlap);
         self.text.drain(..end - self.released);

@@ -6,7 +6,7 @@ use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use mcp_warden_redact::{BodyFacts, Redacted, Redactor, Secret, Shown, finished_bytes, show_body};
+use mcp_warden_redact::{BodyFacts, Part, Redacted, Redactor, Secret, finished_bytes, show_body};
 use policy::ResultLimits;
 use protocol::REDACTION_MARK;
 use protocol::json::Json;
@@ -108,9 +108,8 @@ fn each_line_of_a_private_key_is_a_secret() {
 }
 
 fn shown(redactor: &Redactor, text: &str, limits: &ResultLimits) -> String {
-    let facts = BodyFacts { is_labelled_json: false, reserved_bytes: 0, advice: "" };
-    let Shown { body, notice } = show_body(text, redactor, limits, &facts);
-    Redacted::result(Vec::from_iter(notice), [("body", Some(body))]).text().to_owned()
+    let Part { body, notices, .. } = show_body(text, redactor, limits, &BodyFacts::default());
+    Redacted::result(notices, [("body", Some(body))]).text().to_owned()
 }
 
 #[test]
@@ -135,7 +134,7 @@ fn everything_shown(secret: &str, reply: &str) -> Vec<String> {
     for length in 0..=reply.len() {
         results.push(redactor.scrub_start(reply, length));
         let so_far = &reply[..length];
-        results.push(redactor.scrub_start(so_far, finished_bytes(so_far)));
+        results.push(redactor.scrub_start(so_far, finished_bytes(so_far.as_bytes())));
     }
     results
 }
@@ -183,7 +182,10 @@ fn output_that_is_broken_off_anywhere_shows_no_part_of_a_secret() {
         let secret = random_secret(&mut random);
         let output = format!("out\n{secret}");
         for (end, _) in output.char_indices().skip(4) {
-            assert_eq!(redactor(&secret).scrub_start(&output[..end], finished_bytes(&output[..end])), "out\n");
+            assert_eq!(
+                redactor(&secret).scrub_start(&output[..end], finished_bytes(&output.as_bytes()[..end])),
+                "out\n"
+            );
         }
     }
 }

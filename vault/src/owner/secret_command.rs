@@ -95,7 +95,7 @@ impl Output {
         let mut redactor = Redactor::default();
         redactor.add(Arc::new(Secret::new(self.value().into())));
         let text = String::from_utf8_lossy(&self.stderr);
-        let whole_bytes = if matches!(self.end, End::TimedOut) { finished_bytes(&text) } else { text.len() };
+        let whole_bytes = if matches!(self.end, End::TimedOut) { finished_bytes(text.as_bytes()) } else { text.len() };
         redactor.scrub_start(&text, whole_bytes.min(SHOWN_COMPLAINT_BYTES)).trim().to_owned()
     }
 }

@@ -1,11 +1,12 @@
 //! HTTP. `tool_call.rs` answers `proxy_http`, and `relay/` a program under `exec`. Both send through `exchange.rs`.
 
 mod body;
+mod body_feed;
 mod client;
 mod credential;
 mod exchange;
 mod outgoing;
 pub mod relay;
-mod reply;
 mod sign_in;
+mod tool;
 pub mod tool_call;

@@ -1,7 +1,7 @@
 //! A checked request as it goes out, before it is signed.
 
 use anyhow::Result;
-use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, TRANSFER_ENCODING, USER_AGENT};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING, USER_AGENT};
 use http::{HeaderValue, Request};
 use policy::HttpRequest;
 
@@ -13,6 +13,8 @@ pub(super) struct Outgoing<'a> {
     pub body: &'a [u8],
     /// `None` if only the body's end will tell.
     pub length: Option<u64>,
+    /// Of a body that is made here, such as a multipart form.
+    pub content_type: Option<&'a str>,
     /// What stands for the body in a signature. Without it, `body` is hashed.
     pub payload_hash: Option<&'a str>,
     pub accepts_gzip: bool,
@@ -24,6 +26,9 @@ impl Outgoing<'_> {
         let mut request = Request::builder().method(self.head.method.as_str()).uri(self.head.url(base_url));
         for (name, value) in self.head.headers() {
             request = request.header(name, value.as_bytes());
+        }
+        if let Some(content_type) = self.content_type {
+            request = request.header(CONTENT_TYPE, content_type);
         }
         let mut request = request.body(body)?;
         let headers = request.headers_mut();

@@ -132,7 +132,7 @@ impl Captured {
     /// How much is shown depends on the text alone, never on how it compares with a secret.
     fn clean(&self, name: &'static str, redactor: &Redactor, limit: usize, ending: Ending) -> Clean {
         let text = String::from_utf8_lossy(&self.start);
-        let safe_bytes = if ending == Ending::Finished { text.len() } else { finished_bytes(&text) };
+        let safe_bytes = if ending == Ending::Finished { text.len() } else { finished_bytes(text.as_bytes()) };
         let shown_bytes = safe_bytes.min(limit);
         let is_whole = shown_bytes == text.len();
         Clean { name, text: redactor.scrub_start(&text, shown_bytes), is_whole, total_bytes: self.total_bytes }

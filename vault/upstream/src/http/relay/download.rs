@@ -1,18 +1,16 @@
 //! An upstream's reply on its way to a program: decoded, redacted, and framed anew.
 
 use anyhow::{Context, Error, Result, bail, ensure};
-use encoding_rs::Encoding;
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http::response::Parts;
 use http::{Response, StatusCode};
-use http_body_util::BodyExt;
-use hyper::body::{Body, Bytes, Incoming};
+use hyper::body::{Body, Incoming};
 use policy::{GitStep, ProgramRequest, ResultLimits};
 use redact::{Fill, HiddenFields, StreamRedactor, head_for_program, whole_body_for_program};
 
 use super::silence::Silence;
 use crate::call::Call;
-use crate::http::body::{self, Decoder, ENDED_EARLY, charset_in, text_of};
+use crate::http::body::{self, Decoded, check_searchable, text_of};
 use crate::program::Program;
 
 /// A body that states at most this length is read whole, so that a mark may change its length and JSON stays JSON.
@@ -54,7 +52,7 @@ impl Download<'_> {
             // After HEAD, this is the length that a GET would have.
             return self.send_head(head, text_of(&head.headers, CONTENT_LENGTH).parse().ok());
         }
-        check_searchable(head)?;
+        check_searchable(&head.headers, &self.call.secrets.redactor())?;
         let is_plain = !head.headers.contains_key(CONTENT_ENCODING);
         let length = body.size_hint().exact().filter(|_| is_plain);
         let is_part = head.status == StatusCode::PARTIAL_CONTENT;
@@ -107,33 +105,17 @@ impl Download<'_> {
         self.program.send_bytes(clean).await
     }
 
-    async fn stream(&self, head: &Parts, mut body: Incoming, length: Option<u64>, fill: Fill) -> Result<()> {
-        let mut decoder = Decoder::for_reply(&head.headers)?;
+    async fn stream(&self, head: &Parts, body: Incoming, length: Option<u64>, fill: Fill) -> Result<()> {
+        // An encoding that cannot be undone is refused before the head goes out.
+        body::is_gzip(&head.headers)?;
+        let mut body = Decoded::new(body, &head.headers);
         let mut redactor = StreamRedactor::new(self.call.secrets.redactor(), fill);
         self.send_head(head, length)?;
-        while let Some(mut data) = self.next_data(&mut body).await? {
-            if matches!(decoder, Decoder::Plain(_)) {
-                redactor.push(&std::mem::take(&mut data));
-                self.program.send_bytes(redactor.release()).await?;
-            }
-            while !data.is_empty() {
-                data = data.slice(decoder.take_some(&data)?..);
-                redactor.push(&decoder.drain()?);
-                self.program.send_bytes(redactor.release()).await?;
-            }
+        while let Some(piece) = self.silence.watch(body.next()).await? {
+            redactor.push(&piece);
+            self.program.send_bytes(redactor.release()).await?;
         }
-        redactor.push(&decoder.finish()?);
         self.program.send_bytes(redactor.finish()).await
-    }
-
-    /// `None` at the body's end.
-    async fn next_data(&self, body: &mut Incoming) -> Result<Option<Bytes>> {
-        // A program that has its last byte may hang up at once, and its call must be on record as done by then.
-        if body.is_end_stream() {
-            return Ok(None);
-        }
-        let frame = self.silence.watch(async { body.frame().await.transpose().context(ENDED_EARLY) }).await?;
-        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
     }
 }
 
@@ -141,20 +123,4 @@ fn is_checksum(header: &str) -> bool {
     header.starts_with("x-amz-checksum-")
         || header.ends_with("digest")
         || ["content-md5", "x-goog-hash"].contains(&header)
-}
-
-/// A program gets the bytes as they came, and a key is found only where ASCII is spelled as ASCII.
-fn check_searchable(head: &Parts) -> Result<()> {
-    let content_type = text_of(&head.headers, CONTENT_TYPE);
-    let charset = charset_in(&content_type);
-    let is_wide = Encoding::for_label(charset.as_bytes()).is_some_and(|encoding| !encoding.is_ascii_compatible());
-    ensure!(
-        !is_wide && !charset.starts_with("utf-32"),
-        "the body is withheld: a key could not be found in its charset. Ask for UTF-8"
-    );
-    ensure!(
-        matches!(text_of(&head.headers, TRANSFER_ENCODING).as_str(), "" | "chunked"),
-        "the body has a transfer encoding other than chunked, so it cannot be redacted"
-    );
-    Ok(())
 }

@@ -14,7 +14,7 @@ use redact::Redacted;
 
 use self::download::Download;
 use self::silence::Silence;
-use self::upload::Upload;
+use super::body_feed::BodyFeed;
 use super::exchange::Exchange;
 use super::outgoing::Outgoing;
 use crate::call::{Call, Reply};
@@ -32,18 +32,19 @@ pub(crate) async fn run(call: &Call<'_>, destination: &HttpDestination, checked:
         head: &checked.head,
         body: &checked.body.start,
         length: checked.body.length(),
+        content_type: None,
         payload_hash: checked.payload_hash.as_deref(),
         accepts_gzip: checked.accepts_gzip,
         is_git: checked.git.is_some(),
     };
     let silence = Silence::up_to(call.target.preset.timeout.unwrap_or(USUAL_SILENCE_LIMIT));
-    let (upload, stream) = checked.body.whole().is_none().then(Upload::new).unzip();
+    let (feed, stream) = checked.body.whole().is_none().then(BodyFeed::new).unzip();
     let mut exchange = Exchange::open(call, destination).await?;
 
     // An upstream may answer before it has the whole body, so both directions run at once.
     let uploading = async {
-        if let Some(upload) = upload {
-            upload.run(program, checked, &silence).await?;
+        if let Some(feed) = feed {
+            upload::run(feed, program, checked, &silence).await?;
         }
         pending().await
     };

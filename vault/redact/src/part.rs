@@ -1,0 +1,103 @@
+//! One part of a redacted body that is too long for a result, and the notice that leads to the next.
+//!
+//! An offset always counts bytes of the redacted text, so that following `next_offset` from the start skips nothing.
+
+use policy::Selection;
+use protocol::json::Json;
+use protocol::limits::RESULT_BYTES;
+
+use crate::cut::fitting_prefix;
+use crate::fit::{NOTICE_BYTES, Shown};
+use crate::redacted::Redacted;
+
+/// What is known of a body besides its text, and what the agent wants of it.
+#[derive(Clone, Default)]
+pub struct BodyFacts {
+    pub is_labelled_json: bool,
+    /// How much of the result its other fields take.
+    pub reserved_bytes: usize,
+    pub offset: Option<i64>,
+    pub fields: Option<Selection>,
+    /// The request may change something, so asking for the rest may do that twice.
+    pub is_write: bool,
+    /// The body is not the one that `offset` was meant for, so it is shown whole if it is short.
+    pub is_error: bool,
+}
+
+pub struct Part {
+    pub body: Redacted,
+    pub notices: Vec<String>,
+    /// Where the rest starts, if there is any.
+    pub next_offset: Option<u64>,
+}
+
+impl From<Shown> for Part {
+    fn from(shown: Shown) -> Self {
+        Self { body: shown.body, notices: Vec::from_iter(shown.notice), next_offset: None }
+    }
+}
+
+impl BodyFacts {
+    /// How large the body may be, as JSON.
+    pub(crate) fn room(&self) -> usize {
+        RESULT_BYTES.saturating_sub(self.reserved_bytes + NOTICE_BYTES).max(NOTICE_BYTES)
+    }
+
+    /// Where the wanted part starts, in a text of `total` bytes.
+    pub(crate) fn start_in(&self, total: u64) -> u64 {
+        match self.offset.unwrap_or(0) {
+            _ if self.is_error && total <= self.room() as u64 / 2 => 0,
+            back @ ..0 => total.saturating_sub(back.unsigned_abs()),
+            ahead => total.min(ahead.unsigned_abs()),
+        }
+    }
+}
+
+impl Part {
+    pub fn with_notice(mut self, notice: &str) -> Self {
+        self.notices.push(notice.to_owned());
+        self
+    }
+
+    /// `extent` says how much of how much `body` is.
+    pub(crate) fn new(body: Json, extent: &str, next_offset: Option<u64>, facts: &BodyFacts) -> Self {
+        let Some(next) = next_offset else {
+            return Self {
+                body: Redacted(body),
+                notices: vec![format!("This is the last part ({extent}).")],
+                next_offset,
+            };
+        };
+        let way_on = if facts.is_write {
+            format!(
+                "Another call sends the request again. Only if that changes nothing, repeat it with `offset` {next}."
+            )
+        } else {
+            format!("For the rest, make the same call with `offset` {next}.")
+        };
+        let notice = format!("Incomplete: cut to fit 64 KiB ({extent}). {way_on}");
+        Self { body: Redacted(body), notices: vec![notice], next_offset }
+    }
+}
+
+/// `text` is all of a body, and has been redacted.
+pub(crate) fn of_text(text: &str, facts: &BodyFacts) -> Part {
+    let total = text.len() as u64;
+    let start = text.ceil_char_boundary(facts.start_in(total) as usize);
+    of_stretch(&text[start..], start as u64, total, facts)
+}
+
+/// As much of `stretch` as fits. It lies at `start` in a redacted text of `total` bytes.
+pub(crate) fn of_stretch(stretch: &str, start: u64, total: u64, facts: &BodyFacts) -> Part {
+    let shown = fitting_prefix(stretch, facts.room());
+    let end = start + shown.len() as u64;
+    if start == 0 && end == total {
+        return Shown::whole(Redacted(Json::of(shown))).into();
+    }
+    let extent = format!("it has {start} to {end} of {total} bytes");
+    let part = Part::new(Json::of(shown), &extent, (end < total).then_some(end), facts);
+    if facts.offset.is_none() && !facts.is_write {
+        return part.with_notice("A negative `offset` counts from the end.");
+    }
+    part
+}

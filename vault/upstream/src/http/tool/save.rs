@@ -1,0 +1,112 @@
+//! `save_to`: writing a reply to a local file, redacted.
+
+use anyhow::{Context, Error, Result, ensure};
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use http::response::Parts;
+use hyper::body::Incoming;
+use redact::{Fill, REDACTED_NOTICE, Redacted, RedactedBytes, StreamRedactor, whole_body_for_program};
+use ring::digest::{Context as Hash, SHA256};
+
+use super::headers;
+use crate::call::{Call, Reply};
+use crate::http::body::{self, Decoded, check_searchable, is_gzip, text_of};
+use crate::local_file::LocalFile;
+use crate::meter::Meter;
+
+const CHANGED: &str = "So the file differs from the upstream's, and so does its hash.";
+const UNPACKED: &str = "The reply had `Content-Encoding: gzip`, and was saved with that undone.";
+const ONLY_A_PART: &str = "The upstream sent only a part, and that is what was saved.";
+
+struct Saving<'a> {
+    call: &'a Call<'a>,
+    file: &'a LocalFile,
+    hash: Hash,
+    meter: Meter<'a>,
+}
+
+pub(in crate::http) async fn run(call: &Call<'_>, head: &Parts, body: Incoming, path: &str) -> Result<Reply> {
+    let redactor = call.secrets.redactor();
+    check_searchable(&head.headers, &redactor)?;
+    let body = Decoded::new(body, &head.headers);
+    let file = call.local_files.last().context("the desk sent no file")?;
+    let mut saving = Saving { call, file, hash: Hash::new(&SHA256), meter: Meter::new(call, body.stated_length()) };
+    let is_changed = if call.target.preset.result.looks_at_fields() {
+        saving.write_whole(head, body).await?
+    } else {
+        saving.stream(body).await?
+    };
+
+    let mut notices = Vec::new();
+    if is_changed {
+        notices.extend([REDACTED_NOTICE, CHANGED]);
+    }
+    if saving.meter.done > 0 && is_gzip(&head.headers)? {
+        notices.push(UNPACKED);
+    }
+    if head.status == StatusCode::PARTIAL_CONTENT {
+        notices.push(ONLY_A_PART);
+    }
+    let status = i64::from(head.status.as_u16());
+    let content_type = head.headers.get(CONTENT_TYPE).map(|value| String::from_utf8_lossy(value.as_bytes()));
+    let members = [
+        ("status", Some(Redacted::number(status))),
+        ("headers", Some(headers::shown(call, &head.headers, |_| true))),
+        ("saved_to", Some(redactor.string(path))),
+        ("bytes", Some(Redacted::number(saving.meter.done as i64))),
+        ("content_type", content_type.map(|text| redactor.string(&text))),
+        ("sha256", Some(Redacted::clean_text(&hex::encode(saving.hash.finish())))),
+    ];
+    let result = Redacted::result(notices.into_iter().map(str::to_owned).collect(), members);
+    Ok(Reply { has_saved: true, ..Reply::with_status(result, status) })
+}
+
+impl Saving<'_> {
+    /// Returns whether anything was redacted. A mark keeps the length, so that an archive still opens.
+    async fn stream(&mut self, mut body: Decoded<'_>) -> Result<bool> {
+        let mut redactor = StreamRedactor::new(self.call.secrets.redactor(), Fill::SameLength);
+        while let Some(piece) = body.next().await? {
+            redactor.push(&piece);
+            self.write(redactor.release()).await?;
+        }
+        self.write(redactor.finish()).await?;
+        Ok(redactor.has_found())
+    }
+
+    /// Fields can be found only in a body that is whole. Returns whether anything was taken out.
+    async fn write_whole(&mut self, head: &Parts, mut body: Decoded<'_>) -> Result<bool> {
+        let limits = &self.call.target.preset.result;
+        ensure!(
+            head.status != StatusCode::PARTIAL_CONTENT,
+            "the preset's fields cannot be found in a part of a reply. Leave `Range` out"
+        );
+        let mut bytes = Vec::new();
+        let mut share = self.call.reply_memory.share();
+        let held = body.read_into(&mut bytes, limits.read_limit(), &mut share, &|| {}).await?;
+        ensure!(
+            held == body::Held::Whole,
+            "the body is over {} bytes, and must be read whole for the preset's `hidden_fields` or `response_fields`. \
+             Use a preset without them",
+            limits.read_limit()
+        );
+        let is_json = text_of(&head.headers, CONTENT_TYPE).contains("json");
+        let clean =
+            whole_body_for_program(&bytes, is_json, &self.call.secrets.redactor(), limits).map_err(Error::msg)?;
+        let is_changed = clean.as_bytes() != bytes;
+        self.write(clean).await?;
+        Ok(is_changed)
+    }
+
+    async fn write(&mut self, clean: RedactedBytes) -> Result<()> {
+        let offset = self.meter.done;
+        self.meter.advance(clean.size() as u64);
+        if let Some(most) = self.call.target.preset.result.max_bytes {
+            ensure!(
+                self.meter.done <= most as u64,
+                "the body is larger than the preset's `max_response_bytes` ({most})"
+            );
+        }
+        self.hash.update(clean.as_bytes());
+        self.file.write_at(offset, clean.into_bytes()).await
+    }
+}
