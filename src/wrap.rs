@@ -110,7 +110,7 @@ pub fn remember_environment() {
     GIVEN_ENVIRONMENT.get_or_init(|| std::env::vars_os().collect());
 }
 
-fn given_environment() -> &'static [(OsString, OsString)] {
+pub fn given_environment() -> &'static [(OsString, OsString)] {
     GIVEN_ENVIRONMENT.get().map_or(&[], Vec::as_slice)
 }
 

@@ -202,7 +202,8 @@ def test_after_an_edit_run_gives_no_key_without_a_yes(warden, request, has_deskt
 @pytest.mark.parametrize("client, file, key", [
     ("claude-code", ".claude.json", "mcpServers"), ("claude-desktop", ".config/Claude/claude_desktop_config.json", "mcpServers"),
     ("cursor", ".cursor/mcp.json", "mcpServers"), ("codex", ".codex/config.toml", "mcp_servers"), ("vscode", ".config/Code/User/mcp.json", "servers"),
-    ("cline", ".config/Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json", "mcpServers"),
+    ("cline", ".cline/data/settings/cline_mcp_settings.json", "mcpServers"), ("vscode-insiders", ".config/Code - Insiders/User/mcp.json", "servers"),
+    ("copilot", ".copilot/mcp-config.json", "mcpServers"), ("devin", ".config/devin/mcp_config.json", "mcpServers"),
     ("continue", ".continue/mcpServers/mcp-warden.json", "mcpServers"), ("windsurf", ".codeium/windsurf/mcp_config.json", "mcpServers"),
     ("zed", ".config/zed/settings.json", "context_servers"), ("gemini", ".gemini/settings.json", "mcpServers"),
 ])

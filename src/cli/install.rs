@@ -1,18 +1,21 @@
 //! `install`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail, ensure};
+use protocol::text::{some_of, visible};
 use serde_json::{Value, json};
 
 use crate::clients::command::our_command;
 use crate::clients::document::{self, Format};
-use crate::clients::edit;
-use crate::clients::known::{CLIENTS, Client, Root};
+use crate::clients::known::{CLIENTS, Client, File, has_servers_at_the_top, nesting};
+use crate::clients::{edit, place, profiles};
 use crate::context::Context;
 use crate::edit::TextFile;
+use crate::output::warn;
 
 const ENTRY: &str = "mcp-warden";
+const DEFAULT_PROFILE: &str = "Default";
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-warden install claude-code")]
@@ -23,6 +26,9 @@ pub struct Install {
     /// Use the current project's config instead of your own
     #[arg(long)]
     project: bool,
+    /// Use this profile of VS Code instead of the default one
+    #[arg(long, value_name = "NAME", conflicts_with = "project")]
+    profile: Option<String>,
     /// Take the entry out again
     #[arg(long)]
     remove: bool,
@@ -45,13 +51,24 @@ impl Install {
             .iter()
             .find(|client| client.id.eq_ignore_ascii_case(&self.client))
             .context("there is no such client")?;
-        let path = self.file_of(client)?;
+        let mut path = self.file_of(client)?;
+        if let Some(name) = &self.profile {
+            ensure!(client.is_vs_code(), "--profile is only for vscode and vscode-insiders");
+            path = file_of_profile(&path, name)?;
+        } else if client.is_vs_code() && !self.project {
+            mention_other_profiles(&path);
+        }
         let left_alone = || format!("{} is left alone", path.display());
         let file = TextFile::read(&path)?;
-        let format = Format::of(&path).context("the file is of no known kind")?;
+        let format = Format::of(&path).unwrap_or(Format::Json);
         let tree = document::parse(file.text(), format).with_context(left_alone)?;
 
-        let entry_path = [client.keys[0], &[ENTRY]].concat();
+        let is_at_the_top = client.is_copilot() && has_servers_at_the_top(&path, &tree);
+        let mut entry_path = if is_at_the_top { vec![ENTRY] } else { [client.keys[0], &[ENTRY]].concat() };
+        if !self.remove {
+            // Where the client has nested our entry, it reads nothing beside that.
+            entry_path.extend(nesting(document::value_at(&tree, &entry_path)));
+        }
         let existing = document::value_at(&tree, &entry_path);
         let wanted = self.entry_for(client, context)?;
         let is_done =
@@ -100,19 +117,39 @@ impl Install {
     }
 
     fn file_of(&self, client: &Client) -> Result<PathBuf> {
-        let mut candidates = Vec::new();
-        for (root, name) in client.files {
-            let is_in_project = *root == Root::Project;
-            if is_in_project != self.project {
-                continue;
+        for file in client.files.iter().filter(|file| place::is_in_project(file.spelled()) == self.project) {
+            let Some(path) = place::expand(file.spelled(), &std::env::current_dir()?)?.pop() else { continue };
+            match file {
+                File::Main(spelled) if spelled.ends_with('/') => return Ok(path.join("mcp-warden.json")),
+                File::Main(_) => return Ok(path),
+                File::IfThere(_) if path.exists() => return Ok(path),
+                File::IfThere(_) | File::Other(_) => {}
             }
-            let path = root.directory(&std::env::current_dir()?)?.join(name);
-            if name.ends_with('/') {
-                return Ok(path.join("mcp-warden.json"));
-            }
-            candidates.push(path);
         }
-        let chosen = candidates.iter().find(|path| path.exists()).or(candidates.first());
-        chosen.cloned().with_context(|| format!("{} has no config for a project", client.label))
+        bail!("{} has no config for a project", client.label)
+    }
+}
+
+fn file_of_profile(default_file: &Path, name: &str) -> Result<PathBuf> {
+    let profiles = profiles::beside(default_file)?;
+    match profiles.iter().find(|profile| profile.name == name) {
+        Some(profile) => Ok(profile.file.clone()),
+        None if name == DEFAULT_PROFILE => Ok(default_file.to_owned()),
+        None => {
+            let names = profiles.iter().map(|profile| profile.name.as_str()).chain([DEFAULT_PROFILE]);
+            bail!("there is no profile `{}`. Profiles: {}", visible(name), visible(&some_of(names, usize::MAX)))
+        }
+    }
+}
+
+/// Someone who works in another profile would otherwise see success, and no server.
+fn mention_other_profiles(default_file: &Path) {
+    match profiles::beside(default_file) {
+        Ok(profiles) => {
+            for profile in profiles.iter().filter(|profile| profile.file != default_file) {
+                eprintln!("Profile `{}` has servers of its own. For it, add --profile.", visible(&profile.name));
+            }
+        }
+        Err(error) => warn(format!("{error:#}")),
     }
 }

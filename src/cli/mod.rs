@@ -75,7 +75,7 @@ enum Command {
     Approve(approval::Approve),
     /// Add mcp-warden to an MCP client's config
     Install(install::Install),
-    /// Find keys in MCP clients' configs and in .env files. No part of a key is shown
+    /// Find keys in the files of MCP clients and command-line tools, and in .env files. No part of a key is shown
     Scan(scan::Scan),
     /// Move keys into the store: stdio servers' from clients' configs, and known services' from .env files
     Import(scan::Import),
@@ -168,7 +168,7 @@ impl Cli {
             sandbox::environment::end_on_broken_pipe();
             anyhow::Ok(Context { home: home()?, terminal: Tty::find() })
         };
-        if matches!(self.command, Command::Run { .. } | Command::Import(_)) {
+        if matches!(self.command, Command::Run { .. } | Command::Import(_) | Command::Scan(_) | Command::Install(_)) {
             crate::wrap::remember_environment();
         }
         let environment = crate::exec::Environment::of_this_process();

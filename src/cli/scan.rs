@@ -12,7 +12,7 @@ use super::server::{Secrets, after_wrapping};
 use super::values::Format;
 use crate::context::Context;
 use crate::output::{exit_code, warn};
-use crate::scan::findings::{self, Finding, KNOWN_SERVICE_HINT};
+use crate::scan::findings::{Finding, KNOWN_SERVICE_HINT};
 use crate::scan::import::{self, Move};
 use crate::scan::search::{Scope, Search};
 use crate::scan::source::Source;
@@ -25,7 +25,7 @@ struct Places {
     /// A project directory, besides the current one. Repeat it for several
     #[arg(long, value_name = "DIR")]
     path: Vec<PathBuf>,
-    /// Leave out the clients' own files in your home directory
+    /// Leave out your own files: those in your home directory, and in a project's .git
     #[arg(long)]
     no_home: bool,
 }
@@ -75,11 +75,11 @@ impl Places {
 impl Scan {
     pub fn run(self) -> Result<ExitCode> {
         let search = self.places.search()?;
-        let findings = all_findings(&search);
+        let findings = search.findings();
         match self.format {
             Format::Json => {
                 let report = serde_json::json!({
-                    "files_checked": search.sources.len(), "findings": findings, "unreadable": search.unreadable,
+                    "files_checked": search.files_checked(), "findings": findings, "unreadable": search.unreadable,
                 });
                 println!("{report:#}");
             }
@@ -90,16 +90,14 @@ impl Scan {
     }
 }
 
-fn all_findings(search: &Search) -> Vec<Finding> {
-    search.sources.iter().flat_map(|source| findings::in_source(source, &search.sources)).collect()
-}
-
 fn print_report(search: &Search, findings: &[Finding]) {
     for in_one_file in findings.chunk_by(|left, right| left.file == right.file) {
         println!("{} ({})", visible(&in_one_file[0].file), in_one_file[0].client);
-        for Finding { location, kind, confidence, redacted, hint, .. } in in_one_file {
-            println!("  {}: {kind}, {redacted}, {confidence} confidence", visible(location));
-            println!("    To do: {}", hint.unwrap_or("run `mcp-warden import`"));
+        for with_one_cure in in_one_file.chunk_by(|left, right| left.hint == right.hint) {
+            for Finding { location, kind, confidence, redacted, .. } in with_one_cure {
+                println!("  {}: {kind}, {redacted}, {confidence} confidence", visible(location));
+            }
+            println!("    To do: {}", with_one_cure[0].hint.unwrap_or("run `mcp-warden import`"));
         }
     }
     for unreadable in &search.unreadable {
@@ -108,7 +106,7 @@ fn print_report(search: &Search, findings: &[Finding]) {
     println!(
         "Findings: {}. Files checked: {}. Files that could not be read: {}.",
         findings.len(),
-        search.sources.len(),
+        search.files_checked(),
         search.unreadable.len()
     );
 }
@@ -169,7 +167,7 @@ fn warn_of_what_stays(search: &Search) {
         warn(format!("{} could not be checked: {}", unreadable.file, unreadable.problem));
     }
     let stays = |finding: &&Finding| finding.import.is_none() && finding.hint != Some(KNOWN_SERVICE_HINT);
-    let staying = all_findings(search).iter().filter(stays).count();
+    let staying = search.findings().iter().filter(stays).count();
     if staying > 0 {
         warn(format!("{staying} finding(s) cannot be imported. `mcp-warden scan` says what to do about each"));
     }

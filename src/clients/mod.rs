@@ -5,5 +5,7 @@ pub mod document;
 mod dotenv;
 pub mod edit;
 pub mod known;
+pub mod place;
+pub mod profiles;
 pub mod references;
 mod syntax_error;

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 const SHORTEST_POSSIBLE: usize = 12;
 const SHORTEST_PASSWORD: usize = 9;
+const SHORTEST_SIGNATURE: usize = 16;
 const SECRET_WORDS: [&str; 7] = ["token", "secret", "key", "password", "passwd", "auth", "credential"];
 const PLACEHOLDER_WORDS: [&str; 7] = ["your", "example", "changeme", "placeholder", "redacted", "xxxx", "dummy"];
 
@@ -98,6 +99,11 @@ pub fn known_key(value: &str) -> Option<Detected> {
     KNOWN_KINDS.iter().find_map(|kind| unless_placeholder(kind.key_in(value)?, &kind.label, Confidence::High))
 }
 
+/// `value` is where a tool keeps its key, so it is one whatever its form and length.
+pub fn stored_key(value: &str) -> Option<Detected> {
+    known_key(value).or_else(|| unless_placeholder(value, "stored credential", Confidence::High))
+}
+
 fn password_in_url(value: &str) -> Option<Detected> {
     value.split_once("://")?.1.find('@')?;
     let found = URL_PASSWORD.captures(value)?;
@@ -108,6 +114,11 @@ fn secret_parameter(text: &str) -> Option<Detected> {
     text.find('=')?;
     for parameter in PARAMETER.captures_iter(text) {
         let (_, [name, value]) = parameter.extract();
+        if is_signature(name, value)
+            && let Some(detected) = unless_placeholder(value, "signed link", Confidence::High)
+        {
+            return Some(detected);
+        }
         let is_password = name.eq_ignore_ascii_case("password") || name.eq_ignore_ascii_case("pwd");
         if (is_password || could_be_secret(name, value))
             && let Some(detected) = possible_secret(value)
@@ -116,6 +127,12 @@ fn secret_parameter(text: &str) -> Option<Detected> {
         }
     }
     None
+}
+
+/// Azure calls it `sig`, and others `Signature` or `X-Goog-Signature`. Whoever has the link needs no other key.
+fn is_signature(name: &str, value: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    (name == "sig" || name.ends_with("signature")) && value.len() >= SHORTEST_SIGNATURE
 }
 
 fn secret_by_name(name: &str, value: &str) -> Option<Detected> {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::clients::known::Client;
+use crate::clients::known::{Client, nesting};
 use crate::wrap;
 
 pub struct Entry<'a> {
@@ -17,23 +17,28 @@ impl Entry<'_> {
         self.path.last().map_or("", String::as_str)
     }
 
+    /// The part that has its command and variables, or its URL.
+    pub fn launch(&self) -> &Value {
+        nesting(self.value).map_or(self.value, |key| &self.value[key])
+    }
+
     /// The key that holds its variables. OpenCode has its own word.
     pub fn env_key(&self) -> &'static str {
-        if self.value.get("environment").is_some() { "environment" } else { "env" }
+        if self.launch().get("environment").is_some() { "environment" } else { "env" }
     }
 
     pub fn variable(&self, name: &str) -> Option<&str> {
-        self.value[self.env_key()][name].as_str()
+        self.launch()[self.env_key()][name].as_str()
     }
 
     /// The command and its arguments, if they are all strings.
     pub fn command_line(&self) -> Option<Vec<String>> {
-        let command = &self.value["command"];
+        let command = &self.launch()["command"];
         // OpenCode's `command` is the whole list.
         let Some(program) = command.as_str() else { return strings(command) };
         let mut words = vec![program.to_owned()];
-        if !self.value["args"].is_null() {
-            words.extend(strings(&self.value["args"])?);
+        if !self.launch()["args"].is_null() {
+            words.extend(strings(&self.launch()["args"])?);
         }
         Some(words)
     }
@@ -41,7 +46,7 @@ impl Entry<'_> {
     /// The variables that the client goes on setting once `moved` are in the store, and that `run` might withhold.
     pub fn pass_env(&self, moved: &[String]) -> Vec<String> {
         let mut names = Vec::new();
-        if let Some(variables) = self.value[self.env_key()].as_object() {
+        if let Some(variables) = self.launch()[self.env_key()].as_object() {
             for (name, value) in variables {
                 let value = value.as_str().unwrap_or_default();
                 // What the client fills in may turn out to be a secret.
@@ -52,7 +57,7 @@ impl Entry<'_> {
             }
         }
         // Codex's list of the variables that it passes on.
-        if let Some(passed_on) = self.value["env_vars"].as_array() {
+        if let Some(passed_on) = self.launch()["env_vars"].as_array() {
             names.extend(passed_on.iter().filter_map(Value::as_str).map(str::to_owned));
         }
         names

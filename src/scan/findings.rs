@@ -1,5 +1,7 @@
 //! The keys in a file, and what can be done about each. A finding never holds any part of the value.
 
+use std::path::Path;
+
 use policy::Server;
 use serde::Serialize;
 use serde_json::Value;
@@ -9,7 +11,7 @@ use super::entry::Entry;
 use super::known_services;
 use super::source::{Source, children};
 use crate::clients::document::Format;
-use crate::clients::known::Client;
+use crate::clients::known::{Client, nesting};
 use crate::clients::references::{has_reference, starts_at_home, with_braces};
 
 const DOTENV_HINT: &str =
@@ -17,7 +19,7 @@ const DOTENV_HINT: &str =
 pub const KNOWN_SERVICE_HINT: &str = "run `mcp-warden import --dotenv`, and then your programs under `mcp-warden exec`";
 const USUAL_HINT: &str = "store it with `mcp-warden secret add`, and use it through a preset";
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Finding {
     pub file: String,
     pub client: String,
@@ -33,11 +35,27 @@ pub struct Finding {
     pub hint: Option<&'static str>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Importable {
     pub server_path: Vec<String>,
     pub server: String,
     pub var: String,
+}
+
+impl Finding {
+    /// With no advice yet.
+    pub fn new(file: &Path, client: &str, location: String, detected: &Detected) -> Self {
+        Self {
+            file: file.display().to_string(),
+            client: client.to_owned(),
+            location,
+            kind: detected.kind,
+            confidence: detected.confidence.word(),
+            redacted: format!("{} chars", detected.length),
+            import: None,
+            hint: None,
+        }
+    }
 }
 
 /// A secret, with the keys that lead to it from where the walk began.
@@ -85,16 +103,8 @@ pub fn in_entry(source: &Source, entry: &Entry<'_>) -> Vec<Finding> {
 }
 
 fn describe(source: &Source, server_path: &[String], hit: &Hit) -> Finding {
-    Finding {
-        file: source.path.display().to_string(),
-        client: source.label.clone(),
-        location: [server_path, &hit.place].concat().join(".").replace(".[", "["),
-        kind: hit.detected.kind,
-        confidence: hit.detected.confidence.word(),
-        redacted: format!("{} chars", hit.detected.length),
-        import: None,
-        hint: None,
-    }
+    let location = [server_path, &hit.place].concat().join(".").replace(".[", "[");
+    Finding::new(&source.path, &source.label, location, &hit.detected)
 }
 
 /// Why nothing can be imported from this entry, as advice. Wrapped as it is, it would keep a key or stop working.
@@ -106,10 +116,12 @@ fn obstacle_to_import(format: Format, entry: &Entry<'_>, hits: &[Hit]) -> Option
 
     let hint = if hits.iter().any(|hit| is_in_arguments(&hit.place)) {
         "the server has a key in its arguments: move that to `env` if it can read one there, then run `mcp-warden import`"
-    } else if entry.value["command"].is_null() {
+    } else if entry.launch()["command"].is_null() {
         "a remote server's key cannot be imported: use OAuth, a variable reference, or an HTTP preset"
     } else if format == Format::Yaml {
         "YAML is not edited: wrap the server with `mcp-warden server add`, and point the entry at `mcp-warden run NAME`"
+    } else if entry.name().starts_with('[') {
+        "a list is not edited: wrap the server with `mcp-warden server add`, and point the entry at `mcp-warden run NAME`"
     } else if words.is_empty() || words.iter().any(|word| is_filled_in(word)) {
         "the client fills in part of this command: write it out in full, then run `mcp-warden import`"
     } else if words[0].ends_with("mcp-warden") {
@@ -121,7 +133,7 @@ fn obstacle_to_import(format: Format, entry: &Entry<'_>, hits: &[Hit]) -> Option
          If the `$` belongs to the key, wrap the server with `mcp-warden server add`"
     } else if variable_is_filled_in("PATH") {
         "the client fills in part of this server's PATH: write it out in full, then run `mcp-warden import`"
-    } else if entry.value["envFile"].as_str().is_some_and(|file| !file.is_empty()) {
+    } else if entry.launch()["envFile"].as_str().is_some_and(|file| !file.is_empty()) {
         "`run` would withhold the keys in this server's `envFile`: move its variables to `env`, delete `envFile`, \
          then run `mcp-warden import`"
     } else {
@@ -132,6 +144,10 @@ fn obstacle_to_import(format: Format, entry: &Entry<'_>, hits: &[Hit]) -> Option
 
 /// The variable that `place` names, if it is one that a wrapped server can be given.
 fn variable_at<'a>(entry: &Entry<'_>, place: &'a [String]) -> Option<&'a str> {
+    let place = match nesting(entry.value) {
+        Some(nest) => place.split_first().filter(|(key, _)| *key == nest)?.1,
+        None => place,
+    };
     match place {
         [key, variable] if key == entry.env_key() && Server::is_name(variable) => Some(variable),
         _ => None,
@@ -139,7 +155,7 @@ fn variable_at<'a>(entry: &Entry<'_>, place: &'a [String]) -> Option<&'a str> {
 }
 
 fn is_in_arguments(place: &[String]) -> bool {
-    place.first().is_some_and(|key| key == "args" || key == "command")
+    place.iter().find(|key| *key != "transport").is_some_and(|key| key == "args" || key == "command")
 }
 
 fn hits_in(value: &Value, client: Option<&'static Client>) -> Vec<Hit> {

@@ -15,6 +15,7 @@ use super::source::Source;
 use crate::clients::command::our_command;
 use crate::clients::document::{self, Format};
 use crate::clients::edit;
+use crate::clients::known::nesting;
 use crate::edit::ConfigEdit;
 use crate::wrap::NewServer;
 
@@ -117,7 +118,7 @@ impl Move<'_> {
 
     /// The file's text, with `words` as the entry's command and without the variables that moved.
     fn rewrite_entry(&self, mut text: String, format: Format, words: &[String]) -> Result<String> {
-        if self.entry.value["command"].is_array() {
+        if self.entry.launch()["command"].is_array() {
             text = edit::set(&text, format, &self.path_to(&["command"]), &json!(words))?;
         } else {
             text = edit::set(&text, format, &self.path_to(&["command"]), &json!(words[0]))?;
@@ -134,9 +135,10 @@ impl Move<'_> {
         self.variables.iter().any(|variable| env.get(variable).is_some())
     }
 
-    /// The keys that lead from the top of the file to something inside the entry.
+    /// The keys that lead from the top of the file to the entry's command or variables.
     fn path_to<'a>(&'a self, inside: &[&'a str]) -> Vec<&'a str> {
         let mut path: Vec<&str> = self.entry.path.iter().map(String::as_str).collect();
+        path.extend(nesting(self.entry.value));
         path.extend(inside);
         path
     }

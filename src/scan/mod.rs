@@ -1,4 +1,4 @@
-//! Finding keys in MCP clients' files and in `.env` files, and moving them into the store.
+//! Finding keys in the files of MCP clients and tools and in `.env` files, and moving them into the store.
 
 pub mod detect;
 pub mod entry;
@@ -7,3 +7,4 @@ pub mod import;
 pub mod known_services;
 pub mod search;
 pub mod source;
+pub mod tools;

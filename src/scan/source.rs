@@ -7,8 +7,10 @@ use serde_json::Value;
 
 use super::entry::Entry;
 use crate::clients::document::{self, Format};
-use crate::clients::known::Client;
+use crate::clients::known::{CLIENTS, Client, has_servers_at_the_top};
 use crate::edit::TextFile;
+
+const AT_THE_TOP: &[&[&str]] = &[&[]];
 
 pub struct Source {
     pub path: PathBuf,
@@ -30,8 +32,12 @@ impl Source {
 
     pub fn servers(&self) -> Vec<Entry<'_>> {
         let Some(client) = self.client else { return Vec::new() };
+        let (client, lists) = match CLIENTS.iter().find(|client| client.is_copilot()) {
+            Some(copilot) if has_servers_at_the_top(&self.path, &self.tree) => (copilot, AT_THE_TOP),
+            _ => (client, client.keys),
+        };
         let mut servers: Vec<Entry<'_>> = Vec::new();
-        for keys in client.keys {
+        for keys in lists {
             let mut candidates = Vec::new();
             collect_below(Entry { client, path: Vec::new(), value: &self.tree }, keys, &mut candidates);
             // OpenCode's `mcp.servers` lies inside its `mcp`, and is not itself a server.

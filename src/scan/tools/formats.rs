@@ -1,0 +1,120 @@
+//! The forms of tools' files, and the keys in each.
+
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use regex::Regex;
+use serde_json::Value;
+
+use super::netrc;
+use super::stored::Stored;
+use crate::clients::document::{self, Format};
+use crate::scan::detect::{Detected, detect, known_key, stored_key};
+use crate::scan::source::children;
+
+/// `name = value` or `name: value`. npm puts a registry's address before the name.
+static SETTING: LazyLock<Regex> =
+    LazyLock::new(|| regex(r#"^"?(?:(?<registry>//[^=\s]*):)?(?<name>[[:word:]-]+)"?\s*[=:]\s*(?<value>.*)$"#));
+static FINAL_COMMENT: LazyLock<Regex> = LazyLock::new(|| regex(r"\s+[#;].*"));
+static URL_LOGIN: LazyLock<Regex> = LazyLock::new(|| regex(r"://(?<user>[^:/]*):(?<password>.*)@"));
+/// Host, port, database, user and password, in which `\:` is a colon.
+static PGPASS_LINE: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"^(?<host>(\\.|[^:\\])*):((\\.|[^:\\])*:){3}(?<password>.*)$"));
+
+fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("our own patterns are valid")
+}
+
+/// The lists name the settings that hold a key, in any letter case.
+#[derive(Clone, Copy)]
+pub enum Form {
+    Ini(&'static [&'static str]),
+    Tree(Format, &'static [&'static str]),
+    Netrc,
+    /// One URL with a login on each line.
+    Urls,
+    Pgpass,
+    /// The file is the key.
+    Whole,
+}
+
+impl Form {
+    pub fn keys_in(self, text: &str) -> Result<Vec<Stored>> {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        Ok(match self {
+            Self::Ini(names) => by_line(&text, |line| in_setting(line, names)),
+            Self::Urls => by_line(&text, in_url),
+            Self::Pgpass => by_line(&text, in_pgpass),
+            Self::Whole => by_line(&text, |line| Some(("", stored_key(line)?))),
+            Self::Netrc => netrc::read(&text),
+            Self::Tree(format, names) => {
+                // glab leaves this tag before a token that it has filled in, which would then read as no value.
+                let tree = document::parse(&text.replace(": !!null ", ": "), format)?;
+                let mut found = Vec::new();
+                in_tree(&tree, names, "", &mut found);
+                found
+            }
+        })
+    }
+}
+
+/// `key_in` gives a line's key, after the address that it is for.
+fn by_line(text: &str, key_in: impl Fn(&str) -> Option<(&str, Detected)>) -> Vec<Stored> {
+    let mut found = Vec::new();
+    for (number, line) in (1..).zip(text.lines().map(str::trim)) {
+        if line.starts_with(['#', ';']) {
+            continue;
+        }
+        if let Some((address, detected)) = key_in(line).or_else(|| anywhere_in(line)) {
+            found.push(Stored::on_line(number, address, detected));
+        }
+    }
+    found
+}
+
+/// A key that tells itself, as a password in a URL does.
+fn anywhere_in(line: &str) -> Option<(&str, Detected)> {
+    Some((if line.contains("://") { line } else { "" }, detect("", line)?))
+}
+
+fn in_setting<'a>(line: &'a str, names: &[&str]) -> Option<(&'a str, Detected)> {
+    let setting = SETTING.captures(line)?;
+    let value = FINAL_COMMENT.replace(&setting["value"], "");
+    let value = value.trim_matches(['"', '\'']);
+    let detected = if names.iter().any(|name| name.eq_ignore_ascii_case(&setting["name"])) {
+        stored_key(value)
+    } else {
+        // As in git's `extraHeader = Authorization: Bearer …`.
+        value.split_once(": ").and_then(|(header, value)| detect(header, value))
+    };
+    Some((setting.name("registry").map_or("", |registry| registry.as_str()), detected?))
+}
+
+fn in_url(line: &str) -> Option<(&str, Detected)> {
+    let login = URL_LOGIN.captures(line)?;
+    // Some services take their token as the user.
+    let is_filler = matches!(&login["password"], "" | "x-oauth-basic");
+    Some((line, stored_key(&login[if is_filler { "user" } else { "password" }])?))
+}
+
+fn in_pgpass(line: &str) -> Option<(&str, Detected)> {
+    let fields = PGPASS_LINE.captures(line)?;
+    Some((fields.name("host")?.as_str(), stored_key(&fields["password"])?))
+}
+
+/// `address` is the outermost key above `tree` that could be a host.
+fn in_tree(tree: &Value, names: &[&'static str], address: &str, found: &mut Vec<Stored>) {
+    for (key, child) in children(tree) {
+        let known_name = names.iter().find(|name| name.eq_ignore_ascii_case(&key));
+        let detected = match (known_name, child) {
+            (Some(_), Value::String(value)) => stored_key(value),
+            (Some(_), Value::Number(value)) => stored_key(&value.to_string()),
+            (None, Value::String(value)) => known_key(value),
+            _ => None,
+        };
+        if let Some(detected) = detected {
+            found.push(Stored::new(known_name.map_or("a setting", |name| name).to_owned(), address, detected));
+        }
+        in_tree(child, names, if address.is_empty() && key.contains('.') { &key } else { address }, found);
+    }
+}

@@ -1,0 +1,35 @@
+//! A key that a tool has stored. It holds no part of the value.
+
+use crate::scan::detect::{Detected, known_key};
+
+pub struct Stored {
+    /// A line's number or a setting's name, and never the file's own text.
+    pub place: String,
+    pub host: Option<String>,
+    pub detected: Detected,
+}
+
+impl Stored {
+    /// `address` is a host or a URL, and may be empty.
+    pub fn new(place: String, address: &str, detected: Detected) -> Self {
+        Self { place, host: host_in(address), detected }
+    }
+
+    pub fn on_line(number: usize, address: &str, detected: Detected) -> Self {
+        Self::new(format!("line {number}"), address, detected)
+    }
+}
+
+/// The host alone, since the rest of a URL may hold a key. So may a word that is out of place, which has no dot.
+fn host_in(address: &str) -> Option<String> {
+    let after_scheme = address.split_once("//").map_or(address, |(_, rest)| rest);
+    let (login, after_login) = after_scheme.rsplit_once('@').unwrap_or(("", after_scheme));
+    // The `@` may then be inside a key in the query.
+    if login.contains('?') {
+        return None;
+    }
+    let host = after_login.split(['/', ':', '?', '"', ' ']).next()?;
+    let ending = host.rsplit_once('.')?.1;
+    let is_name = host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte));
+    (is_name && !ending.is_empty() && known_key(host).is_none()).then(|| host.to_ascii_lowercase())
+}
