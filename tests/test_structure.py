@@ -22,11 +22,12 @@ DIRECT_DEPENDENCIES = {
     "broker": "anyhow calls channel jiff log memchr policy protocol rmcp sandbox serde serde_json strsim tokio",
     "broker/calls": "anyhow channel protocol tokio",
     "broker/proxy": """
-        anyhow base64 calls channel form_urlencoded http http-body-util hyper hyper-util jiff log policy protocol
+        anyhow base64 calls channel form_urlencoded http http-body-util hyper hyper-util jiff log pinning policy protocol
         rustls sandbox serde_json subtle tokio tokio-rustls
     """,
     "protocol": "base64 memchr serde serde_json zeroize",
     "protocol/channel": "anyhow protocol tokio",
+    "protocol/pinning": "rustls",
     "protocol/policy": """
         apollo-parser base64 flate2 form_urlencoded http jiff percent-encoding protocol regex regex-syntax serde
         serde_json strsim toml unicode-normalization
@@ -44,8 +45,8 @@ DIRECT_DEPENDENCIES = {
         tempfile zbus-secret-service-keyring-store zeroize
     """,
     "vault/upstream": """
-        aes anyhow aws-credential-types aws-sigv4 base64 bytes cbc encoding_rs fallible-iterator flate2 futures-util hex
-        http http-body-util hyper hyper-rustls hyper-util jiff md-5 policy postgres-protocol protocol redact redis ring russh russh-sftp rustls
+        aes anyhow aws-credential-types aws-sigv4 base64 bytes cbc encoding_rs fallible-iterator flate2 form_urlencoded futures-util hex
+        http http-body-util hyper hyper-rustls hyper-util jiff md-5 pinning policy postgres-protocol protocol redact redis ring russh russh-sftp rustls
         rustls-native-certs secrecy serde serde_json sqlx tempfile tokio tokio-rustls tokio-util zeroize
     """,
 }

@@ -46,8 +46,10 @@ pub struct ServedPreset {
     /// Where its `auth` puts the key.
     pub credential_header: String,
     pub credential_parameters: Vec<String>,
-    /// The text of its `ca_file`.
+    /// The text of its `ca_file`, or else of the one in `[network]`.
     pub authorities: Option<String>,
+    /// The text of its own `ca_file`, which may hold the server's very certificate.
+    pub pinned: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -94,6 +94,7 @@ impl Served {
             credential_header: rules.credential_header().to_owned(),
             credential_parameters: rules.credential_parameters().to_vec(),
             authorities: loaded.authorities().or(network_authorities).map(str::to_owned),
+            pinned: loaded.authorities().map(str::to_owned),
         });
     }
 }

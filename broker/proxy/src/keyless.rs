@@ -109,8 +109,7 @@ impl Onward {
         let (stream, route) = run.dialer.dial(endpoint).await?;
         let sender = if endpoint.https {
             let presets = run.presets_at(endpoint);
-            let authorities: Vec<&str> = presets.iter().filter_map(|preset| preset.authorities.as_deref()).collect();
-            speak_http(run.tls.connect(stream, &endpoint.host, &authorities).await.context("TLS")?).await?
+            speak_http(run.tls.connect(stream, &endpoint.host, &presets).await.context("TLS")?).await?
         } else {
             speak_http(stream).await?
         };

@@ -5,11 +5,11 @@ use std::io::Read;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
-use protocol::exec::Identity;
+use protocol::exec::{Identity, ServedPreset};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, ServerName};
-use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use rustls::{RootCertStore, ServerConfig};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
@@ -30,21 +30,20 @@ impl Tls {
         Ok(self.acceptor.as_ref().context("no preset has an https:// URL")?.accept(stream).await?)
     }
 
-    /// `authorities` are further certificates to trust, as PEM.
+    /// `presets` are those at the host. What they trust is trusted here too.
     pub async fn connect(
         &self,
         stream: TcpStream,
         host: &str,
-        authorities: &[&str],
+        presets: &[&ServedPreset],
     ) -> Result<client::TlsStream<TcpStream>> {
         let mut roots = self.roots.get_or_init(|| self.read_bundle()).clone();
-        for pem in authorities {
-            roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten());
+        let mut pinned = Vec::new();
+        for preset in presets {
+            roots.add_parsable_certificates(certificates_in(preset.authorities.as_deref()));
+            pinned.extend(certificates_in(preset.pinned.as_deref()));
         }
-        let config = ClientConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
+        let config = pinning::client(provider(), Arc::new(roots), pinned)?.with_no_client_auth();
         Ok(TlsConnector::from(Arc::new(config)).connect(ServerName::try_from(host.to_owned())?, stream).await?)
     }
 
@@ -56,6 +55,10 @@ impl Tls {
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&pem).flatten());
         roots
     }
+}
+
+fn certificates_in(pem: Option<&str>) -> Vec<CertificateDer<'static>> {
+    CertificateDer::pem_slice_iter(pem.unwrap_or_default().as_bytes()).flatten().collect()
 }
 
 fn acceptor_for(identity: Identity) -> Result<TlsAcceptor> {

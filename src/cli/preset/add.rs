@@ -38,7 +38,7 @@ pub struct Add {
     /// How long a call may take
     #[arg(long, value_name = "N")]
     timeout_seconds: Option<i64>,
-    /// Trust only the authorities in this PEM file
+    /// Trust only this PEM file: authorities, or the server's own certificate
     #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
     /// Withhold a larger result, instead of cutting results at 64 KiB

@@ -32,6 +32,7 @@ libfuzzer_sys::fuzz_target!(|input: (u8, &str, &str, &str, &[u8])| {
         credential_header: "authorization".to_owned(),
         credential_parameters: vec!["k".to_owned()],
         authorities: None,
+        pinned: None,
     };
     let request = http::Request::post(format!("/v1/{path}{}", ENDINGS[choice % 4]));
     let request = request.header("authorization", value).header("x-api-key", "MINE");

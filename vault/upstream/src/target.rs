@@ -21,6 +21,7 @@ pub struct Target<'a> {
 pub struct Trust {
     /// The text of `ca_file`.
     pub(crate) ca_text: Option<String>,
+    /// Its certificates. Each may issue the server's, or be the server's own.
     pub(crate) authorities: Vec<CertificateDer<'static>>,
     pub(crate) host_keys: HostKeys,
 }

@@ -46,15 +46,18 @@ fn with_added(mut roots: RootCertStore, added: Vec<CertificateDer<'static>>) -> 
     Ok(Arc::new(roots))
 }
 
-pub(crate) fn config(roots: Arc<RootCertStore>, identity: Option<Identity<'_>>) -> Result<ClientConfig> {
+/// A server may also present one of the certificates in the preset's `ca_file` as its own.
+pub(crate) fn config(
+    roots: Arc<RootCertStore>,
+    pinned: &[CertificateDer<'static>],
+    identity: Option<Identity<'_>>,
+) -> Result<ClientConfig> {
     #[expect(
         deprecated,
         reason = "ring has no post-quantum key exchange, and is the provider that builds with a C compiler alone"
     )]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let builder = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots);
+    let builder = pinning::client(provider, roots, pinned.to_vec())?;
     let Some(Identity { chain, key }) = identity else { return Ok(builder.with_no_client_auth()) };
     let chain = certificates(chain.expose()).ok().context("`client_cert_secret` holds no certificate in PEM form")?;
     let key = PrivateKeyDer::from_pem_slice(key.expose().as_bytes())
@@ -65,20 +68,44 @@ pub(crate) fn config(roots: Arc<RootCertStore>, identity: Option<Identity<'_>>) 
         .context("the client certificate must be X.509 version 3, and go with its private key")
 }
 
+/// Whether a driver lets us judge the server's certificate. MySQL's does not.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pinning {
+    Possible,
+    Impossible,
+}
+
 /// Adds the cure to a failed handshake.
-pub(crate) fn explain(error: anyhow::Error) -> anyhow::Error {
+pub(crate) fn explain(error: anyhow::Error, pinning: Pinning) -> anyhow::Error {
     const UNTRUSTED: &str = "The server's TLS certificate is not trusted.";
+    const PIN_IT: &str = "Copy that certificate from the server, or that of the private authority that issued it, and run \
+        `mcp-warden preset set NAME ca_file FILE`. If `ca_file` has an earlier one, replace it and run `mcp-warden preset confirm`";
+    const ISSUE_ANOTHER: &str = "Give the server one without CA:TRUE whose subjectAltName has the preset's `host`, and name \
+        it or its authority in `ca_file`. A database can also be reached through SSH, with `via` and `tls = false`";
     let text = format!("{error:#}");
     let has = |words: &[&str]| words.iter().any(|word| text.contains(word));
-    let (cause, cure) = if has(&["CaUsedAsEndEntity"]) {
-        (UNTRUSTED, "Give the server a certificate of its own, without CA:TRUE")
-    } else if has(&["UnknownIssuer"]) {
-        (UNTRUSTED, "If a private authority issued it, name that authority's certificate in `ca_file`")
-    } else if has(&["not valid for any names", "UnsupportedCertVersion"]) {
+    let (cause, cure) = if has(&["CaUsedAsEndEntity", "UnknownIssuer", "BadSignature"]) {
+        (UNTRUSTED, if pinning == Pinning::Possible { PIN_IT } else { ISSUE_ANOTHER })
+    } else if has(&["certificate expired", "certificate not valid yet"]) {
+        (
+            "The server's TLS certificate is outside its dates.",
+            "Check this machine's clock, or renew the certificate, and its copy in `ca_file` if there is one",
+        )
+    } else if has(&["UnsupportedCertVersion"]) {
+        (
+            "The server's TLS certificate is X.509 version 1, which names no host and cannot be checked.",
+            "Make another with `openssl req -x509 -addext subjectAltName=DNS:HOST`. A database can also be reached \
+             through SSH, with `via` and `tls = false`",
+        )
+    } else if has(&["not valid for any names"]) {
         (
             "The server's TLS certificate names no host, as the one that MySQL makes for itself does not.",
-            "Give the server one whose subjectAltName has the preset's `host`. A database can also be reached through SSH, \
-             with `via` and `tls = false`",
+            match pinning {
+                Pinning::Possible => {
+                    "Add the preset's host to its subjectAltName, or name that very certificate in `ca_file`"
+                }
+                Pinning::Impossible => ISSUE_ANOTHER,
+            },
         )
     } else if has(&["NotValidForName", "not valid for name"]) {
         (

@@ -48,7 +48,8 @@ impl Job<'_> {
     }
 
     pub async fn secure(&self, stream: Box<dyn Stream>, roots: Arc<RootCertStore>) -> Result<Box<dyn Stream>> {
-        let connector = tokio_rustls::TlsConnector::from(Arc::new(tls::config(roots, None)?));
+        let config = tls::config(roots, &self.call.target.trust.authorities, None)?;
+        let connector = tokio_rustls::TlsConnector::from(Arc::new(config));
         Ok(Box::new(connector.connect(self.destination.login.host.clone().try_into()?, stream).await?))
     }
 }

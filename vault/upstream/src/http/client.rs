@@ -17,7 +17,7 @@ use policy::{HttpDestination, Origin};
 use super::credential;
 use crate::cache::LONGEST_UNUSED;
 use crate::call::Call;
-use crate::tls::{self, Identity};
+use crate::tls::{self, Identity, Pinning};
 
 pub(super) const OUR_NAME: &str = concat!("mcp-warden/", env!("CARGO_PKG_VERSION"));
 /// For each connection, and so also the most that a reply's headers may take.
@@ -38,15 +38,17 @@ impl Client {
     /// `origin` is the destination's own, or that of its token's issuer.
     pub fn new(call: &Call<'_>, destination: &HttpDestination, origin: &Origin) -> Result<Self> {
         let mut roots = Arc::new(rustls::RootCertStore::empty());
+        let mut pinned: &[_] = &[];
         if origin.https {
             roots = tls::roots(call.target.trust, call.network)?;
+            pinned = &call.target.trust.authorities;
         }
         let mut identity = None;
         if let Some(certificate) = &destination.client_certificate {
             let chain = call.secrets.get(&certificate.chain_secret)?;
             identity = Some(Identity { chain, key: call.secrets.get(&certificate.key_secret)? });
         }
-        let config = tls::config(roots, identity)?;
+        let config = tls::config(roots, pinned, identity)?;
         let https = HttpsConnectorBuilder::new().with_tls_config(config).https_or_http().enable_http1();
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
@@ -73,7 +75,7 @@ impl Client {
         response.map_err(|error: legacy::Error| {
             let stage = if error.is_connect() { route } else { "no reply, though the request may have arrived" };
             let causes: Vec<String> = anyhow::Error::new(error).chain().skip(1).map(ToString::to_string).collect();
-            tls::explain(anyhow::anyhow!("{stage}: {}", causes.join(": ")))
+            tls::explain(anyhow::anyhow!("{stage}: {}", causes.join(": ")), Pinning::Possible)
         })
     }
 }
