@@ -52,6 +52,17 @@ def test_a_probe_takes_a_path_that_the_preset_allows_and_names_it(warden, upstre
     assert [seen.target for seen in upstream.requests] == ["/v1.0/me"] and warden.calls()[0]["summary"] == f"GET {upstream.url}/v1.0/me"
 
 
+def test_a_success_that_says_it_is_not_ok_is_not_ok(warden, desktop, upstream):
+    warden.run("preset", "scaffold", "slack-read", "--base-url", upstream.url, "--secret-name", "key"), warden.run("secret", "add", "key", input=KEY)
+    desktop.presses = "Approve"
+    for error, status, code in [(None, "ok", 0), ("invalid_auth", "auth_failed", 1), ("token_revoked", "auth_failed", 1),
+                                ("unknown_method", "auth_ok_endpoint_missing", 0), ("fatal_error", "network_error", 1)]:
+        upstream.answer({"ok": not error, "error": error, "team": "not for doctor"})
+        [probe] = json.loads(warden.run("doctor", "--deep", "--include-prompt", "--format", "json", code=code).stdout)
+        assert (probe["status"], '"ok": false' in probe["detail"]) == (status, bool(error)) and "not for doctor" not in probe["detail"]
+    assert upstream.last.target == "/api/auth.test"
+
+
 def test_every_command_has_an_example_a_man_page_and_completions(warden):
     warden.run("man", warden.home / "man")
     commands = [[]]

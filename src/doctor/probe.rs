@@ -109,25 +109,32 @@ fn probe(vault: &mut VaultLink, preset: &Preset, seconds: u64) -> Result<Probe> 
     loop {
         let operation = Operation::Use { preset: preset.name().to_owned(), action: Action::Probe { seconds } };
         match vault.call("mcp-warden doctor", operation)? {
-            Ok(result) => return Ok(judge_reply(preset, result["status"].as_u64())),
+            Ok(result) => return Ok(judge_reply(preset, &result)),
             Err(error) if error.starts_with("approval is pending") => {}
             Err(error) => return Ok(Probe::new(preset, judge_error(&error), error)),
         }
     }
 }
 
-fn judge_reply(preset: &Preset, http_status: Option<u64>) -> Probe {
-    let Some(code) = http_status else { return Probe::new(preset, Status::Ok, "connected and logged in") };
-    let (status, advice) = match code {
-        401 | 403 => {
+fn judge_reply(preset: &Preset, result: &serde_json::Value) -> Probe {
+    let Some(code) = result["status"].as_u64() else {
+        return Probe::new(preset, Status::Ok, "connected and logged in");
+    };
+    // What a success with `"ok": false` in its body finds fault with.
+    let not_ok = result["not_ok"].as_str().filter(|_| code < 300);
+    let (status, advice) = match (code, not_ok) {
+        (401 | 403, _) | (_, Some("key")) => {
             (Status::AuthFailed, ". Check the key and its rights, and replace it with `mcp-warden secret add`")
         }
-        404 => (Status::AuthOkEndpointMissing, ": the key was not refused, but there is nothing at that path"),
-        500.. => (Status::NetworkError, ". Try again later"),
+        (404, _) | (_, Some("request")) => {
+            (Status::AuthOkEndpointMissing, ": the key was not refused, but there is nothing at that path")
+        }
+        (500.., _) | (_, Some(_)) => (Status::NetworkError, ". Try again later"),
         _ => (Status::Ok, ""),
     };
     let sent = prompts::summary(Some(preset), &Outline::Probe);
-    Probe::new(preset, status, format!("HTTP {code} to {sent}{advice}"))
+    let but = if not_ok.is_some() { r#" with "ok": false"# } else { "" };
+    Probe::new(preset, status, format!("HTTP {code}{but} to {sent}{advice}"))
 }
 
 fn judge_error(error: &str) -> Status {

@@ -28,13 +28,10 @@ pub async fn send(call: &Call<'_>) -> Result<Reply> {
     }
 }
 
-/// Signs in. Of an HTTP reply, only the status is passed on.
+/// Signs in, and nothing else.
 async fn probe(call: &Call<'_>, request: Option<&HttpRequest>) -> Result<Reply> {
     match (&call.target.preset.destination, request) {
-        (Destination::Http(to), Some(request)) => {
-            let reply = http::tool_call::run(call, to, request).await?;
-            return Ok(Reply { result: Redacted::object([("status", Some(Redacted::number(reply.status)))]), ..reply });
-        }
+        (Destination::Http(to), Some(request)) => return http::probe::run(call, to, request).await,
         (Destination::Ssh(_), _) => ssh::connection::probe(call).await?,
         (Destination::Db(to), _) => db::query::probe(call, to).await?,
         _ => bail!("the request does not fit the preset"),

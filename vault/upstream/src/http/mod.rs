@@ -5,6 +5,7 @@ mod client;
 mod credential;
 mod exchange;
 mod outgoing;
+pub mod probe;
 pub mod relay;
 mod reply;
 mod sign_in;
