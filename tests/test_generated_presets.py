@@ -48,6 +48,7 @@ def test_scaffold_lists_renames_and_replaces(warden, upstream):
 @pytest.mark.parametrize("name, path, field", [
     ("stripe-read", "/payment_intents/pi_1", "next_action"), ("stripe-read", "/payment_intents/pi_1", "client_secret"),
     ("github-read", "/repos/a/b/contents/c", "download_url"), ("github-read", "/repos/a/b", "temp_clone_token"),
+    ("home-assistant-read", "/api/states", "access_token"), ("home-assistant-read", "/api/states", "entity_picture"),
 ])
 def test_a_read_template_hides_the_fields_that_hold_credentials(warden, desktop, upstream, name, path, field):
     warden.run("preset", "scaffold", name, "--base-url", upstream.url, "--secret-name", "key"), warden.run("secret", "add", "key", input=KEY)
@@ -55,6 +56,13 @@ def test_a_read_template_hides_the_fields_that_hold_credentials(warden, desktop,
     upstream.answer({"id": "shown", "data": [{field: "a stored credential"}]})
     answer = warden.run("call", "proxy_http", f"preset_name={name}", "method=GET", f"path={path}").stdout
     assert "shown" in answer and "a stored credential" not in answer
+
+
+def test_a_comparison_that_gitlab_cut_says_so(warden, desktop, upstream):
+    warden.run("preset", "scaffold", "gitlab-read", "--base-url", upstream.url, "--secret-name", "key"), warden.run("secret", "add", "key", input=KEY)
+    desktop.presses = "Approve"
+    upstream.answer(comparison := {"commits": [], "diffs": [], "compare_timeout": True, "compare_same_ref": False})
+    assert warden.serve().http("/projects/1/repository/compare", preset="gitlab-read")["body"] == comparison
 
 
 PETS = """

@@ -10,7 +10,7 @@ macro_rules! templates {
 const TEMPLATES: &[(&str, &str)] = templates!(
     "github-read" "github-write" "notion-read" "stripe-read" "openai-chat" "anthropic-messages" "gitea-read"
     "cloudflare-dns" "gitlab-read" "linear" "jira-read" "slack-read" "vercel-read" "ssh-deploy"
-    "github-git" "github-graphql" "gitlab-git" "gitea-write" "s3"
+    "github-git" "github-graphql" "gitlab-git" "gitea-write" "s3" "sentry-read" "home-assistant-read"
 );
 
 pub struct Template {

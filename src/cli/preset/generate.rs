@@ -17,7 +17,8 @@ use crate::output::{warn, warn_of_each};
 use crate::templates::{self, Template};
 
 /// What templates have where the user's own server or name belongs.
-const PLACEHOLDERS: [&str; 4] = ["gitea.example.com", "you@example.com", "your-site", "your-bucket"];
+const PLACEHOLDERS: [&str; 5] =
+    ["gitea.example.com", "home.example.com", "you@example.com", "your-site", "your-bucket"];
 
 #[derive(clap::Args)]
 struct Destination {
