@@ -1,6 +1,7 @@
 """The further kinds of authentication, each judged by an independent implementation."""
 
 import base64
+import hashlib
 import os
 import signal
 import time
@@ -128,7 +129,7 @@ def test_a_server_that_ends_during_a_refresh_stores_the_new_token_first(warden, 
 
 def test_odd_token_replies_lose_nothing_and_name_their_cure(https, oauth):
     authority, agent = oauth("refresh_token", refresh_token="refresh")
-    for answer, cure in [(reply(b"<html>", 404), "`token_url`"), (reply(b"", 503), "later"), (reply(b"access_token=x"), "not JSON"), (reply({"access_token": ""}), "not JSON")]:
+    for answer, cure in [(reply(b"<html>", 404), "`token_url`"), (reply(b"", 503), "later"), (reply(b'<a href="/?a=1&access_token=x">'), "not JSON"), (reply({"access_token": ""}), "not JSON")]:
         https.respond = lambda seen: answer
         assert cure in agent.http().error
     https.answer({"access_token": "an access token", "token": "the same", "refresh_token": "", "expires_in": 0.0})
@@ -138,7 +139,32 @@ def test_odd_token_replies_lose_nothing_and_name_their_cure(https, oauth):
     assert agent.http()["status"] == 200 and authority.issued == 1
 
 
-@pytest.mark.parametrize("service", ["execute-api", "s3"])
+def test_extra_parameters_reach_the_issuer(warden, https, oauth):
+    _, agent = oauth("client_credentials", env=["API_KEY"], audience="https://api.test/v2/", resource="urn:a b&c", token_params={"organization": "org_1"})
+    assert agent.http()["status"] == Run(warden).request(f"{https.url}/ok").status == 200
+    expected = dict(grant_type="client_credentials", scope="read write", audience="https://api.test/v2/", resource="urn:a b&c", organization="org_1")
+    assert [dict(urllib.parse.parse_qsl(seen.body.decode())) for seen in https.requests if seen.target == "/token"] == [expected] * 2
+    assert "cannot hold `client_secret`" in warden.run("preset", "set", "api", "auth.token_params", '{client_secret = "x"}', code=1).stderr
+
+
+def test_a_token_reply_may_be_a_form(https, oauth):
+    _, agent = oauth("refresh_token", refresh_token="refresh")
+    form = reply(b"access_token=an%2Faccess%2Btoken&expires_in=0&refresh_token=the+next+refresh+token\n", content_type="text/plain")
+    https.respond = lambda seen: form if seen.target == "/token" else reply([seen.headers["authorization"], "the next refresh token"])
+    assert [agent.http()["body"] for _ in range(2)] == [[f"Bearer {MARK}", MARK]] * 2 and https.last.headers["authorization"] == "Bearer an/access+token"
+    assert urllib.parse.parse_qs(https.requests[2].body.decode())["refresh_token"] == ["the next refresh token"]
+
+
+def test_an_issuers_error_is_quoted_in_any_shape_and_nothing_else_is(https, oauth):
+    _, agent = oauth("client_credentials")
+    for body, said in [({"error": {"message": f"Bad secret {KEY}", "type": "OAuthException", "code": 1, "token": "unquoted"}}, f"OAuthException: Bad secret {MARK}"),
+                       ({"errors": [{"message": "No such client"}], "id_token": "unquoted"}, "No such client"),
+                       (b"error=bad_client&error_description=No+such+client&id_token=unquoted", "bad_client: No such client"), (b'"unquoted"', "status 400")]:
+        https.answer(body, 400)
+        assert said in (error := agent.http().error) and "unquoted" not in error
+
+
+@pytest.mark.parametrize("service", ["execute-api", "aoss", "s3", "s3-object-lambda", "s3-outposts", "s3express"])
 def test_sigv4_equals_botocores(warden, upstream, service):
     auth = dict(type="aws_sigv4", region="eu-west-1", service=service, access_key_id="id", secret_access_key="key", session_token="session")
     agent = warden.set_up(http_preset(upstream.url, auth=auth), id="AKIDTESTTESTTEST", key=KEY, session="a/session+token=").serve()
@@ -147,14 +173,16 @@ def test_sigv4_equals_botocores(warden, upstream, service):
         shown = agent.http(path, "POST", query=query, body={"a": "é"}, headers={"Prefer": "a   b"})["body"]
         seen = upstream.last
         names = seen.headers["authorization"].partition("SignedHeaders=")[2].partition(",")[0].split(";")
-        signer = (botocore.auth.S3SigV4Auth if service == "s3" else botocore.auth.SigV4Auth)(Credentials("AKIDTESTTESTTEST", KEY), service, "eu-west-1")
+        signer = (botocore.auth.S3SigV4Auth if service.startswith("s3") else botocore.auth.SigV4Auth)(Credentials("AKIDTESTTESTTEST", KEY), service, "eu-west-1")
         same = AWSRequest("POST", upstream.url + seen.target, {name: seen.headers[name] for name in names}, seen.body)
         same.context["timestamp"] = seen.headers["x-amz-date"]
         assert seen.headers["authorization"].endswith("=" + signer.signature(signer.string_to_sign(same, signer.canonical_request(same)), same))
         assert {"host", "x-amz-security-token"} <= set(names) and shown["x-amz-security-token"] == MARK and shown["authorization"].endswith(MARK)
-        if service == "s3":
+        assert "accept-encoding" not in names and ("content-length" in names) == (service != "aoss")
+        if service.startswith("s3"):
             assert seen.target.partition("?")[0] == urllib.parse.quote(urllib.parse.unquote(path.partition("?")[0]), safe="/~")
-            assert seen.headers["x-amz-content-sha256"] == signer.payload(same)
+        if service != "execute-api":
+            assert seen.headers["x-amz-content-sha256"] == hashlib.sha256(seen.body).hexdigest() and "x-amz-content-sha256" in names
 
 
 @pytest.mark.parametrize("form", [serialization.PrivateFormat.TraditionalOpenSSL, serialization.PrivateFormat.PKCS8])

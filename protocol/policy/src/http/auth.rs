@@ -1,5 +1,7 @@
 //! A preset's `auth` table: how the secret gets into an HTTP request. `SCHEMES` is the table of ways.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::headers;
@@ -66,6 +68,8 @@ pub struct OAuth2 {
     pub refresh_token: Option<String>,
     pub scopes: Vec<String>,
     pub secret_in_body: bool,
+    /// Further fields of the token request, such as `audience`.
+    pub parameters: Vec<(String, String)>,
 }
 
 /// The last three are names of secrets.
@@ -76,6 +80,12 @@ pub struct AwsSigV4 {
     pub access_key_id: String,
     pub secret_access_key: String,
     pub session_token: Option<String>,
+}
+
+impl AwsSigV4 {
+    pub fn is_s3(&self) -> bool {
+        S3_SIGNING_NAMES.contains(&self.service.as_str())
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -91,8 +101,33 @@ struct Reader {
     read: fn(&mut TableReader, &str) -> Result<Auth, String>,
 }
 
-const OAUTH2_KEYS: &[&str] =
-    &["grant", "token_url", "client_id", "client_secret", "refresh_token", "scopes", "client_auth"];
+const OAUTH2_KEYS: &[&str] = &[
+    "grant",
+    "token_url",
+    "client_id",
+    "client_secret",
+    "refresh_token",
+    "scopes",
+    "client_auth",
+    "audience",
+    "resource",
+    "token_params",
+];
+/// Fields of a token request that other keys set, or that would put a credential in the config.
+const NOT_TOKEN_PARAMS: [&str; 10] = [
+    "grant_type",
+    "scope",
+    "audience",
+    "resource",
+    "client_id",
+    "client_secret",
+    "refresh_token",
+    "password",
+    "assertion",
+    "client_assertion",
+];
+/// S3 signs under each of these, always in its own way.
+const S3_SIGNING_NAMES: [&str; 4] = ["s3", "s3-object-lambda", "s3-outposts", "s3express"];
 const AWS_KEYS: &[&str] = &["region", "service", "access_key_id", "secret_access_key", "session_token"];
 
 const SCHEMES: &[(&str, Reader)] = &[
@@ -187,9 +222,27 @@ fn oauth2(table: &mut TableReader, _: &str) -> Result<Auth, String> {
         refresh_token: if refreshes { Some(table.secret("refresh_token")?) } else { None },
         scopes: table.or_default("scopes")?,
         secret_in_body: table.word("client_auth", &[("basic", false), ("body", true)])?.unwrap_or_default(),
+        parameters: token_parameters(table)?,
     };
     let secrets = oauth.client_secret.iter().chain(&oauth.refresh_token).cloned().collect();
     Ok(Auth { issuer: Some(issuer), ..Auth::new(Scheme::OAuth2(oauth), secrets) })
+}
+
+fn token_parameters(table: &mut TableReader) -> Result<Vec<(String, String)>, String> {
+    let mut parameters = Vec::new();
+    for key in ["audience", "resource"] {
+        if table.has(key) {
+            parameters.push((key.to_owned(), table.filled(key)?));
+        }
+    }
+    for (name, value) in table.or_default::<BTreeMap<String, String>>("token_params")? {
+        if NOT_TOKEN_PARAMS.contains(&name.as_str()) {
+            let problem = format!("cannot hold `{name}`, which is a credential or comes from another key of `auth`");
+            return Err(table.problem("token_params", problem));
+        }
+        parameters.push((name, value));
+    }
+    Ok(parameters)
 }
 
 fn aws_sigv4(table: &mut TableReader, _: &str) -> Result<Auth, String> {
@@ -204,7 +257,7 @@ fn aws_sigv4(table: &mut TableReader, _: &str) -> Result<Auth, String> {
     Ok(Auth {
         header: "x-amz-security-token".to_owned(),
         parameters: ["X-Amz-Credential", "X-Amz-Signature", "X-Amz-Security-Token"].map(str::to_owned).into(),
-        signed_spelling: if aws.service == "s3" { SignedSpelling::QueryAndPath } else { SignedSpelling::Query },
+        signed_spelling: if aws.is_s3() { SignedSpelling::QueryAndPath } else { SignedSpelling::Query },
         ..Auth::new(Scheme::AwsSigV4(aws), secrets)
     })
 }

@@ -5,3 +5,4 @@ mod github_app;
 mod oauth;
 pub mod schemes;
 mod token;
+mod token_reply;

@@ -26,6 +26,9 @@ pub(super) async fn token_request(call: &Call<'_>, oauth: &OAuth2) -> Result<Tok
     if !oauth.scopes.is_empty() {
         *request.body += &format!("&scope={}", url_encoded(&oauth.scopes.join(" ")));
     }
+    for (name, value) in &oauth.parameters {
+        *request.body += &format!("&{}={}", url_encoded(name), url_encoded(value));
+    }
     // RFC 6749 has both form-encoded, also inside a Basic pair.
     let id = url_encoded(&oauth.client_id).to_string();
     let Some(secret) = call.secrets.get_optional(oauth.client_secret.as_deref())? else {

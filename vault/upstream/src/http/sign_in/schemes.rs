@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use http::header::AUTHORIZATION;
-use http::{HeaderName, Request};
+use http::{HeaderMap, HeaderName, Request, StatusCode};
 use policy::{HttpDestination, Scheme, url_encoded};
 use zeroize::Zeroizing;
 
@@ -66,4 +66,15 @@ pub(in crate::http) fn sign<B>(
         Scheme::AwsSigV4(aws) => aws::sign(secrets, aws, outgoing, request)?,
     }
     Ok(())
+}
+
+/// Whether a reply refuses the credential. `body` is its text, or the start of that, where it is at hand.
+pub(in crate::http) fn was_refused(
+    scheme: &Scheme,
+    status: StatusCode,
+    headers: &HeaderMap,
+    body: Option<&str>,
+) -> bool {
+    status == StatusCode::UNAUTHORIZED
+        || matches!(scheme, Scheme::AwsSigV4(aws) if aws::was_refused(aws, status, headers, body))
 }

@@ -10,9 +10,9 @@ use hyper_util::client::legacy::connect::capture_connection;
 use policy::HttpDestination;
 use redact::{Redactor, Secret};
 use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
 use zeroize::Zeroizing;
 
+use super::token_reply::{TokenReply, failure};
 use crate::cache::Deadline;
 use crate::call::Call;
 use crate::clearance::Clearance;
@@ -35,16 +35,6 @@ pub(super) struct TokenRequest {
     pub body: Zeroizing<String>,
     /// If it spends a refresh token.
     pub renewal: Option<Renewal>,
-}
-
-#[derive(Default, Deserialize)]
-struct TokenReply {
-    access_token: Option<SecretString>,
-    /// GitHub's name for it.
-    token: Option<SecretString>,
-    refresh_token: Option<SecretString>,
-    /// A number, or from some servers its digits in quotes.
-    expires_in: Option<serde_json::Value>,
 }
 
 /// `make_request` runs only if there is no good token.
@@ -103,7 +93,7 @@ async fn read_token(
     renewal: Option<Renewal>,
     mut redactor: Redactor,
 ) -> Result<Token> {
-    let reply = serde_json::from_slice::<TokenReply>(body).ok().filter(|_| status.is_success()).unwrap_or_default();
+    let reply = if status.is_success() { TokenReply::parse(body) } else { TokenReply::default() };
     let is_given = |token: &SecretString| !token.expose_secret().trim().is_empty();
     if let Some(renewed) = reply.refresh_token.filter(is_given) {
         redactor.add(Arc::new(Secret::new(renewed.clone())));
@@ -124,18 +114,4 @@ fn time_to_use(expires_in: Option<serde_json::Value>) -> Duration {
     let stated = expires_in.and_then(|seconds| seconds.to_string().trim_matches('"').parse::<f64>().ok());
     let seconds = stated.map_or(USUAL_SECONDS, |seconds| seconds as u64).min(LONGEST_SECONDS);
     Duration::from_secs(seconds - (seconds / 10).min(60))
-}
-
-/// Quotes only the fields that explain an error: a reply that we cannot use may still hold a token.
-fn failure(status: u16, body: &[u8], redactor: &Redactor) -> String {
-    let reply: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
-    let said: Vec<&str> =
-        ["error", "error_description", "message"].iter().filter_map(|key| reply[key].as_str()).collect();
-    let cure = match status {
-        429 | 500.. => "Try again later",
-        400 | 401 | 403 => "Check the preset's `auth`, and store fresh credentials if they were revoked",
-        _ if said.is_empty() => "The reply is not JSON with an access token. Check `token_url` or `api_url`",
-        _ => "Check the preset's `auth`",
-    };
-    format!("status {status}, {:?}. {cure}", redactor.scrub(&said.join(": ")))
 }
