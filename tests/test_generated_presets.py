@@ -152,6 +152,13 @@ def test_the_scheme_that_operations_take_is_chosen(warden):
         assert (preset["auth"]["type"], "Check its `auth`" in said) == (kind, is_doubted) and "X-Org" in said
 
 
+def test_keys_that_operations_take_together_are_all_sent(warden):
+    schemes = {name: {"type": "apiKey", "in": "header", "name": f"DD-{name}"} for name in ("API", "APP")}
+    paths = {"/a": {"get": {}}, "/b": {"get": {}}, "/c": {"get": {"security": [{"API": []}]}}}
+    preset, said = converted(warden, described(paths, security=[{"API": [], "APP": []}], components={"securitySchemes": schemes}), "--secret-name", "my")
+    assert preset["auth"] == {"type": "headers", "secrets": {"DD-API": "my_dd_api", "DD-APP": "my_dd_app"}} and "secret add my_dd_app" in said
+
+
 def test_a_server_variable_with_no_default_is_not_guessed(warden):
     (warden.home / "api").write_text(json.dumps(described({"/a": {"get": {}}}, servers=[{"url": "https://{t}.a.test", "variables": {"t": {}}}])))
     assert "no default" in warden.run("preset", "from-openapi", "api", code=1).stderr

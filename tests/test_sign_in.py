@@ -185,6 +185,32 @@ def test_sigv4_equals_botocores(warden, upstream, service):
             assert seen.headers["x-amz-content-sha256"] == hashlib.sha256(seen.body).hexdigest() and "x-amz-content-sha256" in names
 
 
+def s3_error(code, status):
+    return reply(f"<Error><Code>{code}</Code></Error>".encode(), status, content_type="application/xml")
+
+
+@pytest.mark.parametrize("service, refusal, other_error", [
+    ("s3", s3_error("ExpiredToken", 400), s3_error("AccessDenied", 403)),
+    ("s3", reply(b"", 400), reply(b"", 403)),
+    ("sts", s3_error("ExpiredToken", 403), reply(b"", 404)),
+    ("dynamodb", reply({"__type": "com.amazon.coral.service#ExpiredTokenException"}, 400), reply({}, 400, x_amzn_errortype="ValidationException")),
+    ("lambda", reply({}, 403, x_amzn_errortype="ExpiredTokenException"), reply({}, 403, x_amzn_errortype="AccessDeniedException")),
+], ids=["s3", "no body", "sts", "dynamodb", "lambda"])
+def test_an_expired_session_is_fetched_afresh(warden, upstream, service, refusal, other_error):
+    value = warden.home / "value"
+    value.write_text("the first session")
+    auth = dict(type="aws_sigv4", region="eu-west-1", service=service, access_key_id="id", secret_access_key="key", session_token="session")
+    warden.set_up(http_preset(upstream.url, auth=auth, env=["API_KEY"]), id="AKIDTESTTESTTEST", key=KEY, session="to be replaced")
+    warden.run("secret", "add", "session", "--from-command", "--", "cat", value)
+    agent, run = warden.serve(), Run(warden)
+    for send in (agent.http, lambda: run.request(f"{upstream.url}/ok")):
+        old, sent = value.read_text(), []
+        for answer in (reply({}), other_error, refusal, reply({})):
+            upstream.respond = lambda seen: answer
+            send(), sent.append(upstream.last.headers["x-amz-security-token"]), value.write_text(f"after {old}")
+        assert sent == [old, old, old, f"after {old}"]
+
+
 @pytest.mark.parametrize("form", [serialization.PrivateFormat.TraditionalOpenSSL, serialization.PrivateFormat.PKCS8])
 def test_a_github_app_trades_its_key_for_a_token(warden, upstream, form):
     key, claims = rsa.generate_private_key(65537, 2048), []

@@ -44,8 +44,10 @@ pub struct ServedPreset {
     pub endpoint: Endpoint,
     pub placeholders: Vec<String>,
     /// Where its `auth` puts the key.
-    pub credential_header: String,
+    pub credential_headers: Vec<String>,
     pub credential_parameters: Vec<String>,
+    /// What comes between `base_url` and a key in the path.
+    pub credential_path_prefix: Option<String>,
     /// The text of its `ca_file`, or else of the one in `[network]`.
     pub authorities: Option<String>,
     /// The text of its own `ca_file`, which may hold the server's very certificate.

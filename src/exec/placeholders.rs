@@ -3,7 +3,7 @@
 use ring::rand::{SecureRandom, SystemRandom};
 
 /// For a variable whose name has the first text: how its keys start, and how many characters follow.
-const SHAPES: [(&str, &str, usize); 14] = [
+const SHAPES: [(&str, &str, usize); 16] = [
     ("ANTHROPIC", "sk-ant-api03-", 95),
     ("OPENAI", "sk-proj-", 48),
     ("GITHUB", "ghp_", 36),
@@ -19,6 +19,9 @@ const SHAPES: [(&str, &str, usize); 14] = [
     ("HF_", "hf_", 34),
     ("GOOGLE", "AIza", 35),
     ("GEMINI", "AIza", 35),
+    ("DD_API_KEY", "", 32),
+    // Libraries read the bot's number from it.
+    ("TELEGRAM", "1000000000:", 35),
 ];
 /// Those of Gitea, Cloudflare and AWS's secret keys are as long.
 const USUAL_LENGTH: usize = 40;

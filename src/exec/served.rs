@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Error, Result, bail, ensure};
-use policy::{Allow, Destination, HttpDestination, HttpRules};
+use policy::{Allow, Destination, HttpDestination, HttpRules, Scheme};
 use protocol::exec::{Endpoint, ServedPreset};
 use protocol::text::shell_word;
 use vault::{Catalog, LoadedPreset};
@@ -91,8 +91,12 @@ impl Served {
             base_url: destination.base_url.clone(),
             endpoint,
             placeholders: own,
-            credential_header: rules.credential_header().to_owned(),
+            credential_headers: rules.credential_headers().to_vec(),
             credential_parameters: rules.credential_parameters().to_vec(),
+            credential_path_prefix: match &destination.auth.scheme {
+                Scheme::Path { prefix, .. } => Some(prefix.clone()),
+                _ => None,
+            },
             authorities: loaded.authorities().or(network_authorities).map(str::to_owned),
             pinned: loaded.authorities().map(str::to_owned),
         });

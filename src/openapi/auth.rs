@@ -1,6 +1,7 @@
 //! Which of a description's security schemes the preset uses.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -29,11 +30,16 @@ enum Kind {
 pub fn choose(api: &Value, options: &Options<'_>, warnings: &mut Vec<String>) -> Result<InlineTable> {
     let requirements = requirements(api);
     let uses = |scheme: &Scheme<'_>| requirements.iter().filter(|required| required.get(scheme.name).is_some()).count();
-    let best = usable_schemes(api).into_iter().min_by_key(|scheme| (Reverse(uses(scheme)), scheme.kind.effort()));
+    let schemes = usable_schemes(api);
+    let best = schemes.iter().min_by_key(|scheme| (Reverse(uses(scheme)), scheme.kind.effort()));
     let Some(scheme) = best else {
         warnings.push("the description has no kind of authentication that a preset can use, so the secret is sent as a bearer token".to_owned());
         return Ok(InlineTable::from_iter([("type", "bearer"), ("secret", &options.secret)]));
     };
+
+    if let Some(headers) = headers_taken_together(scheme, &schemes, &requirements) {
+        return Ok(several_headers(&headers, options));
+    }
 
     let name = scheme.name;
     let needs_any = requirements.iter().any(|required| members(required).count() > 0);
@@ -64,6 +70,33 @@ pub fn choose(api: &Value, options: &Options<'_>, warnings: &mut Vec<String>) ->
     };
     keys.push(("secret", &options.secret));
     Ok(InlineTable::from_iter(keys))
+}
+
+/// The headers' names, if most operations that take `scheme` take it as one of several keys in headers.
+fn headers_taken_together<'a>(
+    scheme: &Scheme<'_>,
+    all: &[Scheme<'a>],
+    requirements: &[&Value],
+) -> Option<Vec<&'a str>> {
+    let header_of = |name: &str| {
+        let found = all.iter().find(|known| known.name == name && matches!(known.kind, Kind::Header))?;
+        found.details["name"].as_str()
+    };
+    let mut uses = BTreeMap::<Vec<&str>, usize>::new();
+    for required in requirements.iter().filter(|required| required.get(scheme.name).is_some()) {
+        if let Some(headers) = members(required).map(|(name, _)| header_of(name)).collect() {
+            *uses.entry(headers).or_default() += 1;
+        }
+    }
+    let (headers, _) = uses.into_iter().max_by_key(|(_, count)| *count)?;
+    (headers.len() > 1).then_some(headers)
+}
+
+/// Each secret is named after its header.
+fn several_headers(headers: &[&str], options: &Options<'_>) -> InlineTable {
+    let secret_for = |header: &str| format!("{}_{}", options.secret, header.to_ascii_lowercase().replace('-', "_"));
+    let secrets = InlineTable::from_iter(headers.iter().map(|header| (*header, secret_for(header))));
+    InlineTable::from_iter([("type", toml_edit::Value::from("headers")), ("secrets", secrets.into())])
 }
 
 /// Every operation's security requirements. Each names the schemes that one operation takes together.

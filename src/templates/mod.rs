@@ -10,7 +10,7 @@ macro_rules! templates {
 const TEMPLATES: &[(&str, &str)] = templates!(
     "github-read" "github-write" "notion-read" "stripe-read" "openai-chat" "anthropic-messages" "gitea-read"
     "cloudflare-dns" "gitlab-read" "linear" "jira-read" "slack-read" "vercel-read" "ssh-deploy"
-    "github-git" "github-graphql" "gitlab-git" "gitea-write" "s3" "sentry-read" "home-assistant-read"
+    "github-git" "github-graphql" "gitlab-git" "gitea-write" "s3" "datadog-read" "sentry-read" "home-assistant-read"
 );
 
 pub struct Template {
@@ -38,11 +38,12 @@ impl Template {
         self.preset["description"].as_str().unwrap_or_default()
     }
 
-    /// The keys that lead to the name of its secret. Of AWS's pair, that is the secret half.
+    /// The keys that lead to the name of its secret. Of AWS's pair, that is the secret half, and of Datadog's the application key.
     pub fn path_to_secret(&self) -> &'static [&'static str] {
         match self.preset.get("auth") {
             None => &["secret"],
             Some(auth) if auth.get("secret_access_key").is_some() => &["auth", "secret_access_key"],
+            Some(auth) if auth.get("secrets").is_some() => &["auth", "secrets", "DD-APPLICATION-KEY"],
             Some(_) => &["auth", "secret"],
         }
     }

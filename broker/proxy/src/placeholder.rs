@@ -9,13 +9,17 @@ use protocol::exec::ServedPreset;
 
 /// `presets` are those at the request's host. Several are picked if they share a variable.
 pub fn presets_picked_by<'a>(head: &Parts, mut presets: Vec<&'a ServedPreset>) -> Vec<&'a ServedPreset> {
-    presets.retain(|preset| is_in_a_header(head, preset) || query_pairs(head).any(|pair| is_credential(pair, preset)));
+    presets.retain(|preset| {
+        is_in_a_header(head, preset)
+            || path_after_placeholder(head, preset).is_some()
+            || query_pairs(head).any(|pair| is_credential(pair, preset))
+    });
     presets
 }
 
-/// The request's path below the preset's base URL, with its query less the placeholder. `None` if it is not below.
+/// The request's path below the preset's base URL, and its query, less the placeholder. `None` if it is not below.
 pub fn target_for(head: &Parts, preset: &ServedPreset) -> Option<String> {
-    let path = match head.uri.path().strip_prefix(preset.base_path())? {
+    let path = match path_after_placeholder(head, preset).or(head.uri.path().strip_prefix(preset.base_path()))? {
         "" => "/",
         below if below.starts_with('/') => below,
         _ => return None,
@@ -31,11 +35,20 @@ pub(crate) fn basic_pair(value: &HeaderValue) -> Option<Vec<u8>> {
 }
 
 fn is_in_a_header(head: &Parts, preset: &ServedPreset) -> bool {
-    let names = ["authorization", &preset.credential_header].into_iter().chain(KEY_HEADERS);
+    let names = preset.credential_headers.iter().map(String::as_str).chain(["authorization"]).chain(KEY_HEADERS);
     names.flat_map(|name| head.headers.get_all(name)).any(|value| {
         let credential = basic_pair(value).unwrap_or_else(|| value.as_bytes().to_vec());
         holds_placeholder(&String::from_utf8_lossy(&credential), preset)
     })
+}
+
+/// `None` unless the preset's key goes in the path, and the placeholder is in its place.
+fn path_after_placeholder<'a>(head: &'a Parts, preset: &ServedPreset) -> Option<&'a str> {
+    let below =
+        head.uri.path().strip_prefix(preset.base_path())?.strip_prefix(preset.credential_path_prefix.as_ref()?)?;
+    let (key, rest) = below.split_at(below.find('/').unwrap_or(below.len()));
+    // Some programs encode the colon of a bot's token.
+    preset.placeholders.contains(&key.replace("%3A", ":")).then_some(rest)
 }
 
 fn query_pairs(head: &Parts) -> impl Iterator<Item = &str> {

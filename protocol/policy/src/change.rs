@@ -131,7 +131,7 @@ impl Comparison<'_> {
         let secrets = [self.before.secrets(), self.after.secrets()].concat();
         for key in keys.into_iter().filter(|key| old[key] != new[key]) {
             let is_secret = |value: &Value| value.as_str().is_some_and(|name| secrets.contains(&name.trim()));
-            let names_a_secret = is_secret(&old[key]) || is_secret(&new[key]);
+            let names_a_secret = key == "secrets" || is_secret(&old[key]) || is_secret(&new[key]);
             self.note(Effect::Widens, described_change(&format!("auth.{key}"), &old[key], &new[key], names_a_secret));
         }
     }

@@ -45,7 +45,7 @@ pub use db::free_sql::FreeSql;
 pub use db::query::{Query, QueryParameter};
 pub use db::rules::DbRules;
 pub use db::statement;
-pub use http::auth::{Auth, AwsSigV4, GithubApp, Issuer, OAuth2, Scheme};
+pub use http::auth::{Auth, AwsSigV4, GithubApp, Issuer, OAuth2, Scheme, SecretHeader, is_plain_path};
 pub use http::config::{ClientCertificate, HttpDestination};
 pub use http::fields::FieldScan;
 pub use http::files::{CheckedFiles, FormPart, Upload};

@@ -174,7 +174,9 @@ impl Preset {
         let secrets = self.secrets();
         let mut parts = Vec::new();
         for (key, value) in auth {
-            if !value.as_str().is_some_and(|name| secrets.contains(&name.trim())) {
+            if let Some(by_header) = value.as_object().filter(|_| key == "secrets") {
+                parts.push(format!("secrets in {}", all_of(by_header.keys())));
+            } else if !value.as_str().is_some_and(|name| secrets.contains(&name.trim())) {
                 parts.push(format!("{key} = {value}"));
             }
         }

@@ -112,21 +112,27 @@ struct Http {
     /// Send this secret as a bearer token
     #[arg(long, value_name = "SECRET", group = "auth")]
     auth_bearer: Option<String>,
-    /// Send this secret in the header that --header-name names
+    /// Send this secret in the header that --header-name names. Repeat both for several
     #[arg(long, value_name = "SECRET", group = "auth", requires = "header_name")]
-    auth_header: Option<String>,
+    auth_header: Vec<String>,
     /// The header for --auth-header, such as X-Api-Key
     #[arg(long, value_name = "NAME", requires = "auth_header")]
-    header_name: Option<String>,
-    /// Text before the secret in that header, such as "token "
+    header_name: Vec<String>,
+    /// Text before the secret in that header, such as "token ". With several headers, give one for each
     #[arg(long, value_name = "TEXT", requires = "auth_header")]
-    header_prefix: Option<String>,
+    header_prefix: Vec<String>,
     /// Send this secret as the password of Basic authentication
     #[arg(long, value_name = "SECRET", group = "auth", requires = "username")]
     auth_basic: Option<String>,
     /// The user for --auth-basic
     #[arg(long, value_name = "NAME", requires = "auth_basic")]
     username: Option<String>,
+    /// Send this secret in the path, between the base URL and each call's path
+    #[arg(long, value_name = "SECRET", group = "auth")]
+    auth_path: Option<String>,
+    /// Text before the secret in the path, such as /bot [default: /]
+    #[arg(long, value_name = "TEXT", requires = "auth_path")]
+    path_prefix: Option<String>,
     /// Methods, such as GET,POST [default: none]
     #[arg(long, value_name = "LIST")]
     allowed_methods: Vec<String>,
@@ -164,12 +170,12 @@ impl Add {
         draft.set("name", Some(&self.name));
         draft.set("type", Some(&kind));
         draft.set("description", Some(self.description));
-        self.http.fill(&mut draft);
+        self.http.fill(&mut draft)?;
         self.login.fill(&mut draft)?;
         let has_basics = draft.table.contains_key("base_url") && draft.table.contains_key("auth");
         anyhow::ensure!(
             kind != "http" || has_basics,
-            "an http preset needs --base-url, and --auth-bearer, --auth-header or --auth-basic"
+            "an http preset needs --base-url, and --auth-bearer, --auth-header, --auth-basic or --auth-path"
         );
         draft.file("ca_file", self.ca_file)?;
         draft.set("rate_limit", self.rate_limit);
@@ -184,24 +190,44 @@ impl Add {
 }
 
 impl Http {
-    fn auth(&self) -> Option<InlineTable> {
-        let (kind, secret) = match (&self.auth_bearer, &self.auth_header, &self.auth_basic) {
-            (Some(secret), _, _) => ("bearer", secret),
-            (_, Some(secret), _) => ("header", secret),
-            (_, _, Some(secret)) => ("basic", secret),
-            (None, None, None) => return None,
+    fn auth(&self) -> Result<Option<InlineTable>> {
+        if self.auth_header.len() > 1 || self.header_name.len() > 1 || self.header_prefix.len() > 1 {
+            return self.several_headers().map(Some);
+        }
+        let (kind, secret) = match (&self.auth_bearer, self.auth_header.first(), &self.auth_basic, &self.auth_path) {
+            (Some(secret), _, _, _) => ("bearer", secret),
+            (_, Some(secret), _, _) => ("header", secret),
+            (_, _, Some(secret), _) => ("basic", secret),
+            (_, _, _, Some(secret)) => ("path", secret),
+            (None, None, None, None) => return Ok(None),
         };
         let mut auth = Draft::default();
         auth.set("type", Some(kind));
-        auth.set("name", self.header_name.as_ref());
-        auth.set("prefix", self.header_prefix.as_ref());
+        auth.set("name", self.header_name.first());
+        auth.set("prefix", self.header_prefix.first().or(self.path_prefix.as_ref()));
         auth.set("username", self.username.as_ref());
         auth.set("secret", Some(secret));
-        Some(auth.table.into_inline_table())
+        Ok(Some(auth.table.into_inline_table()))
     }
 
-    fn fill(self, draft: &mut Draft) {
-        let auth = self.auth();
+    /// The flags pair up in their order.
+    fn several_headers(&self) -> Result<InlineTable> {
+        let count = self.auth_header.len();
+        let secrets = InlineTable::from_iter(self.header_name.iter().zip(&self.auth_header));
+        anyhow::ensure!(
+            self.header_name.len() == count && secrets.len() == count && [0, count].contains(&self.header_prefix.len()),
+            "give each --auth-header a --header-name of its own, and --header-prefix for all (\"\" will do) or for none"
+        );
+        let prefixes = self.header_name.iter().zip(&self.header_prefix).filter(|(_, prefix)| !prefix.is_empty());
+        let mut auth = Draft::default();
+        auth.set("type", Some("headers"));
+        auth.set("secrets", Some(secrets));
+        auth.set("prefixes", Some(InlineTable::from_iter(prefixes)).filter(|prefixes| !prefixes.is_empty()));
+        Ok(auth.table.into_inline_table())
+    }
+
+    fn fill(self, draft: &mut Draft) -> Result<()> {
+        let auth = self.auth()?;
         draft.set("base_url", self.base_url);
         draft.set("auth", auth);
         let methods: Vec<String> = self.allowed_methods.iter().map(|list| list.to_ascii_uppercase()).collect();
@@ -216,6 +242,7 @@ impl Http {
         }
         draft.list("env", &self.env);
         draft.set("body_format", self.body_format);
+        Ok(())
     }
 }
 

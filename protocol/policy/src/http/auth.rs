@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::headers;
+use super::path::Path;
 use crate::origin::Origin;
 use crate::table::TableReader;
 
@@ -15,8 +16,8 @@ pub struct Auth {
     /// The names of all the secrets that it uses.
     pub secrets: Vec<String>,
     pub issuer: Option<Issuer>,
-    /// The header that carries the credential, which an agent may not send.
-    pub(super) header: String,
+    /// The headers that carry a credential, which an agent may not send.
+    pub(super) headers: Vec<String>,
     /// Parameters that carry a credential, likewise.
     pub(super) parameters: Vec<String>,
     pub(super) signed_spelling: SignedSpelling,
@@ -26,12 +27,8 @@ pub struct Auth {
 pub enum Scheme {
     /// A client certificate is the only credential.
     None,
-    /// `bearer` is this too, with the name `authorization` and the prefix `Bearer `.
-    Header {
-        name: String,
-        prefix: String,
-        secret: String,
-    },
+    /// `header` is one of these. So is `bearer`, with the name `authorization` and the prefix `Bearer `.
+    Headers(Vec<SecretHeader>),
     Basic {
         username: String,
         secret: String,
@@ -40,9 +37,21 @@ pub enum Scheme {
         name: String,
         secret: String,
     },
+    /// The prefix and the key go between the base URL and the call's path.
+    Path {
+        prefix: String,
+        secret: String,
+    },
     OAuth2(OAuth2),
     AwsSigV4(AwsSigV4),
     GithubApp(GithubApp),
+}
+
+#[derive(Debug, Clone)]
+pub struct SecretHeader {
+    pub name: String,
+    pub prefix: String,
+    pub secret: String,
 }
 
 /// A signature covers one spelling only, so these parts of a request are sent in it.
@@ -133,8 +142,10 @@ const AWS_KEYS: &[&str] = &["region", "service", "access_key_id", "secret_access
 const SCHEMES: &[(&str, Reader)] = &[
     ("bearer", Reader { keys: &["secret"], read: bearer }),
     ("header", Reader { keys: &["name", "prefix", "secret"], read: header }),
+    ("headers", Reader { keys: &["secrets", "prefixes"], read: several_headers }),
     ("basic", Reader { keys: &["username", "secret"], read: basic }),
     ("query", Reader { keys: &["name", "secret"], read: query }),
+    ("path", Reader { keys: &["prefix", "secret"], read: path }),
     ("oauth2", Reader { keys: OAUTH2_KEYS, read: oauth2 }),
     ("aws_sigv4", Reader { keys: AWS_KEYS, read: aws_sigv4 }),
     ("github_app", Reader { keys: &["app_id", "installation_id", "private_key", "api_url"], read: github_app }),
@@ -157,7 +168,7 @@ impl Auth {
             scheme,
             secrets,
             issuer: None,
-            header: "authorization".to_owned(),
+            headers: vec!["authorization".to_owned()],
             parameters: Vec::new(),
             signed_spelling: SignedSpelling::Nothing,
         }
@@ -165,22 +176,48 @@ impl Auth {
 }
 
 fn bearer(table: &mut TableReader, _: &str) -> Result<Auth, String> {
-    Ok(in_header("authorization".to_owned(), "Bearer ".to_owned(), table.secret("secret")?))
+    let (name, prefix) = ("authorization".to_owned(), "Bearer ".to_owned());
+    Ok(in_headers(vec![SecretHeader { name, prefix, secret: table.secret("secret")? }]))
 }
 
 fn header(table: &mut TableReader, _: &str) -> Result<Auth, String> {
-    let name = headers::name(&table.required::<String>("name")?).filter(|name| !headers::steers_request(name));
+    let name = name_for_a_key(&table.required::<String>("name")?);
     let name = name.ok_or_else(|| table.problem("name", "must be the name of a header that can carry a key"))?;
-    let prefix: String = table.or_default("prefix")?;
-    if !headers::is_value(&prefix) {
-        return Err(table.problem("prefix", "must not hold control characters"));
-    }
-    Ok(in_header(name, prefix, table.secret("secret")?))
+    let prefix = header_prefix(table, "prefix")?;
+    Ok(in_headers(vec![SecretHeader { name, prefix, secret: table.secret("secret")? }]))
 }
 
-fn in_header(name: String, prefix: String, secret: String) -> Auth {
-    let secrets = vec![secret.clone()];
-    Auth { header: name.clone(), ..Auth::new(Scheme::Header { name, prefix, secret }, secrets) }
+/// `secrets` and `prefixes` are tables, each by a header's name.
+fn several_headers(table: &mut TableReader, _: &str) -> Result<Auth, String> {
+    let secrets = table.table("secrets")?.filter(|secrets| !secrets.names().is_empty());
+    let mut secrets =
+        secrets.ok_or_else(|| table.problem("secrets", "must be like { X-Api-Key = \"a secret's name\" }"))?;
+    let mut prefixes = table.table("prefixes")?.unwrap_or_else(|| TableReader::new(toml::Table::new(), ""));
+    let mut all: Vec<SecretHeader> = Vec::new();
+    for key in secrets.names() {
+        let name = name_for_a_key(&key).filter(|name| all.iter().all(|earlier| earlier.name != *name));
+        let name =
+            name.ok_or_else(|| table.problem("secrets", "may name only headers that can carry a key, each once"))?;
+        all.push(SecretHeader { name, prefix: header_prefix(&mut prefixes, &key)?, secret: secrets.secret(&key)? });
+    }
+    if !prefixes.names().is_empty() {
+        return Err(table.problem("prefixes", "may name only headers of `secrets`, spelled as they are there"));
+    }
+    Ok(in_headers(all))
+}
+
+fn name_for_a_key(spelled: &str) -> Option<String> {
+    headers::name(spelled).filter(|name| !headers::steers_request(name))
+}
+
+fn header_prefix(table: &mut TableReader, key: &str) -> Result<String, String> {
+    let prefix: String = table.or_default(key)?;
+    if headers::is_value(&prefix) { Ok(prefix) } else { Err(table.problem(key, "must not hold control characters")) }
+}
+
+fn in_headers(all: Vec<SecretHeader>) -> Auth {
+    let (headers, secrets) = all.iter().map(|header| (header.name.clone(), header.secret.clone())).unzip();
+    Auth { headers, ..Auth::new(Scheme::Headers(all), secrets) }
 }
 
 fn basic(table: &mut TableReader, _: &str) -> Result<Auth, String> {
@@ -199,6 +236,20 @@ fn query(table: &mut TableReader, _: &str) -> Result<Auth, String> {
         parameters: vec![name.clone()],
         ..Auth::new(Scheme::Query { name, secret: secret.clone() }, vec![secret])
     })
+}
+
+fn path(table: &mut TableReader, _: &str) -> Result<Auth, String> {
+    let prefix = table.optional("prefix")?.unwrap_or_else(|| "/".to_owned());
+    if !is_plain_path(&format!("{prefix}key")) {
+        return Err(table.problem("prefix", "must be the plain start of a path, such as \"/bot\""));
+    }
+    let secret = table.secret("secret")?;
+    Ok(Auth::new(Scheme::Path { prefix, secret: secret.clone() }, vec![secret]))
+}
+
+/// Whether it can be sent as it is, with nothing to encode, decode or resolve.
+pub fn is_plain_path(path: &str) -> bool {
+    !path.contains(['?', '%']) && Path::parse(path).is_ok_and(|parsed| parsed.sent == path)
 }
 
 fn issuer(table: &TableReader, key: &str, url: String) -> Result<Issuer, String> {
@@ -255,7 +306,7 @@ fn aws_sigv4(table: &mut TableReader, _: &str) -> Result<Auth, String> {
     };
     let secrets = [&aws.access_key_id, &aws.secret_access_key].into_iter().chain(&aws.session_token).cloned().collect();
     Ok(Auth {
-        header: "x-amz-security-token".to_owned(),
+        headers: vec!["x-amz-security-token".to_owned()],
         parameters: ["X-Amz-Credential", "X-Amz-Signature", "X-Amz-Security-Token"].map(str::to_owned).into(),
         signed_spelling: if aws.is_s3() { SignedSpelling::QueryAndPath } else { SignedSpelling::Query },
         ..Auth::new(Scheme::AwsSigV4(aws), secrets)

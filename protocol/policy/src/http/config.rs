@@ -144,7 +144,7 @@ pub(crate) fn read_rules(
         headers: headers::HeaderRules {
             allowed: read_allowed_headers(table, auth)?,
             fixed: read_fixed_headers(table, auth)?,
-            credential: auth.header.clone(),
+            credentials: auth.headers.clone(),
         },
         credential_parameters: auth.parameters.clone(),
         signed_spelling: auth.signed_spelling,
@@ -228,7 +228,7 @@ fn read_fixed_headers(table: &mut TableReader, auth: &Auth) -> Result<Vec<(Strin
 
 fn settable(name: &str, auth: &Auth) -> Result<String, String> {
     let name = headers::name(name).ok_or("holds something that is not a header's name")?;
-    if headers::steers_request(&name) || headers::is_credential(&name, &auth.header) {
+    if headers::steers_request(&name) || headers::is_credential(&name, &auth.headers) {
         return Err(format!(
             "cannot hold `{name}`: credentials belong in `auth`, and routing is not for a preset to set"
         ));

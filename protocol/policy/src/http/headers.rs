@@ -64,8 +64,9 @@ pub(crate) fn steers_request(name: &str) -> bool {
         || is_method_override(&name)
 }
 
-pub(crate) fn is_credential(name: &str, credential_header: &str) -> bool {
-    ["authorization", "cookie", &dashed(credential_header)].contains(&dashed(name).as_str())
+pub(crate) fn is_credential(name: &str, credential_headers: &[String]) -> bool {
+    let name = dashed(name);
+    ["authorization", "cookie"].contains(&name.as_str()) || credential_headers.iter().any(|own| dashed(own) == name)
 }
 
 /// Whether a server could take this header, parameter or field for the request's method.
@@ -83,8 +84,8 @@ pub(super) struct HeaderRules {
     pub allowed: Vec<String>,
     /// `headers`, which every request gets.
     pub fixed: Vec<(String, String)>,
-    /// The name of the one that carries the credential.
-    pub credential: String,
+    /// The names of those that carry a credential.
+    pub credentials: Vec<String>,
 }
 
 impl HeaderRules {
@@ -113,7 +114,7 @@ impl HeaderRules {
             let is_known = self.allowed.contains(name)
                 || HARMLESS.contains(&name.as_str())
                 || self.fixed.iter().any(|(fixed, _)| fixed == name);
-            !is_known && !steers_request(name) && !is_credential(name, &self.credential)
+            !is_known && !steers_request(name) && !is_credential(name, &self.credentials)
         };
         asked.iter().filter_map(|(spelled, _)| name(spelled)).find(is_unlisted)
     }
@@ -122,7 +123,7 @@ impl HeaderRules {
         if is_method_override(name) {
             return Err("is a method override, which is never allowed".to_owned());
         }
-        if steers_request(name) || is_credential(name, &self.credential) {
+        if steers_request(name) || is_credential(name, &self.credentials) {
             return Err(
                 "is never taken from an agent: mcp-warden adds the credential and routes the request".to_owned()
             );

@@ -178,9 +178,9 @@ impl HttpRules {
         self.git.is_some() && (GitRoute::is_suggested_by(&path.decoded) || GitRoute::is_suggested_by(&path.plainest()))
     }
 
-    /// The header that carries the credential.
-    pub fn credential_header(&self) -> &str {
-        &self.headers.credential
+    /// The headers that carry a credential.
+    pub fn credential_headers(&self) -> &[String] {
+        &self.headers.credentials
     }
 
     pub fn credential_parameters(&self) -> &[String] {

@@ -1,11 +1,12 @@
-//! Header values that carry a secret.
+//! Header values and URLs that carry a secret.
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use http::HeaderValue;
+use http::{HeaderValue, Uri};
+use policy::{HttpRequest, is_plain_path};
 use redact::Secret;
 use zeroize::Zeroizing;
 
@@ -31,4 +32,17 @@ pub(super) fn after_prefix(prefix: &str, secret: &Secret) -> Result<HeaderValue>
     };
     value.set_sensitive(true);
     Ok(value)
+}
+
+/// For the path `/` the URL ends with the key, as a webhook's does.
+pub(super) fn in_path(base_url: &str, prefix: &str, secret: &Secret, head: &HttpRequest) -> Result<Uri> {
+    let start = Zeroizing::new([prefix, secret.expose().trim()].concat());
+    anyhow::ensure!(
+        is_plain_path(&start) && !start.ends_with('/'),
+        "the secret has a space, `?`, `#`, `%` or something else that cannot go in a path as it is. \
+         Store, or have its command print, the key alone"
+    );
+    let path = if head.path == "/" { "" } else { &head.path };
+    let separator = if head.query.is_empty() { "" } else { "?" };
+    Ok(Zeroizing::new([base_url, &start, path, separator, &head.query].concat()).parse()?)
 }

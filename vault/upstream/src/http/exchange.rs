@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use http::{Response, StatusCode};
+use http::{HeaderMap, Response, StatusCode};
 use hyper::body::Incoming;
-use policy::HttpDestination;
+use policy::{HttpDestination, Scheme};
 
 use super::client::{Body, Client, whole_body};
 use super::outgoing::Outgoing;
-use super::sign_in::schemes;
+use super::sign_in::{aws, schemes};
 use crate::call::Call;
 use crate::tokens::Token;
 
@@ -42,6 +42,12 @@ impl<'a> Exchange<'a> {
         if can_repeat { self.send_once(outgoing, None, fresh.as_deref()).await } else { Ok(response) }
     }
 
+    /// Whether a reply refuses the credential. `body` is text that holds its start, where that is at hand.
+    pub fn was_refused(&self, status: StatusCode, headers: &HeaderMap, body: Option<&str>) -> bool {
+        status == StatusCode::UNAUTHORIZED
+            || matches!(&self.destination.auth.scheme, Scheme::AwsSigV4(aws) if aws::was_refused(aws, status, headers, body))
+    }
+
     async fn send_once(
         &self,
         outgoing: &Outgoing<'_>,
@@ -50,7 +56,7 @@ impl<'a> Exchange<'a> {
     ) -> Result<Response<Incoming>> {
         let body = stream.unwrap_or_else(|| whole_body(outgoing.body));
         let mut request = outgoing.build(&self.destination.base_url, body)?;
-        schemes::sign(self.call.secrets, &self.destination.auth.scheme, token, outgoing, &mut request)?;
+        schemes::sign(self.call.secrets, self.destination, token, outgoing, &mut request)?;
         self.client.send(request).await
     }
 }

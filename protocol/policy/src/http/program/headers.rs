@@ -67,7 +67,7 @@ fn is_left_out(rules: &HeaderRules, name: &str) -> bool {
         return true;
     }
     (headers::steers_request(name) && name != "content-encoding")
-        || headers::is_credential(name, &rules.credential)
+        || headers::is_credential(name, &rules.credentials)
         || KEY_HEADERS.contains(&dashed.as_str())
         || rules.fixed.iter().any(|(fixed, _)| headers::dashed(fixed) == dashed)
 }

@@ -80,7 +80,12 @@ fn settings_for(aws: &AwsSigV4) -> SigningSettings {
 }
 
 /// AWS refuses a credential with 400 or 403, and gives its reason as a code in a header or in the body.
-pub(super) fn was_refused(aws: &AwsSigV4, status: StatusCode, headers: &HeaderMap, body: Option<&str>) -> bool {
+pub(in crate::http) fn was_refused(
+    aws: &AwsSigV4,
+    status: StatusCode,
+    headers: &HeaderMap,
+    body: Option<&str>,
+) -> bool {
     if !matches!(status, StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN) {
         return false;
     }

@@ -1,6 +1,6 @@
 //! The ways to get a secret into a request. `schemes.rs` is the table of them.
 
-mod aws;
+pub mod aws;
 mod github_app;
 mod oauth;
 pub mod schemes;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use http::header::AUTHORIZATION;
-use http::{HeaderMap, HeaderName, Request, StatusCode};
-use policy::{HttpDestination, Scheme, url_encoded};
+use http::{HeaderName, Request};
+use policy::{HttpDestination, Scheme, SecretHeader, url_encoded};
 use zeroize::Zeroizing;
 
 use super::{aws, github_app, oauth, token};
@@ -34,16 +34,19 @@ pub(crate) async fn token(
 /// Puts the credential into `request`, which was built from `outgoing`.
 pub(in crate::http) fn sign<B>(
     secrets: &Secrets,
-    scheme: &Scheme,
+    destination: &HttpDestination,
     token: Option<&Token>,
     outgoing: &Outgoing<'_>,
     request: &mut Request<B>,
 ) -> Result<()> {
+    let scheme = &destination.auth.scheme;
     match scheme {
         Scheme::None => {}
-        Scheme::Header { name, prefix, secret } => {
-            let value = credential::after_prefix(prefix, secrets.get(secret)?)?;
-            request.headers_mut().insert(HeaderName::try_from(name)?, value);
+        Scheme::Headers(all) => {
+            for SecretHeader { name, prefix, secret } in all {
+                let value = credential::after_prefix(prefix, secrets.get(secret)?)?;
+                request.headers_mut().insert(HeaderName::try_from(name)?, value);
+            }
         }
         Scheme::Basic { username, secret } => {
             request.headers_mut().insert(AUTHORIZATION, credential::basic(secrets, username, secrets.get(secret)?)?);
@@ -53,6 +56,10 @@ pub(in crate::http) fn sign<B>(
             let value = url_encoded(secrets.get(secret)?.expose().trim());
             let url = Zeroizing::new(format!("{}{separator}{}={value}", request.uri(), url_encoded(name)));
             *request.uri_mut() = url.parse()?;
+        }
+        Scheme::Path { prefix, secret } => {
+            *request.uri_mut() =
+                credential::in_path(&destination.base_url, prefix, secrets.get(secret)?, outgoing.head)?;
         }
         Scheme::OAuth2(_) | Scheme::GithubApp(_) => {
             let token = token.context("there is no access token")?;
@@ -66,15 +73,4 @@ pub(in crate::http) fn sign<B>(
         Scheme::AwsSigV4(aws) => aws::sign(secrets, aws, outgoing, request)?,
     }
     Ok(())
-}
-
-/// Whether a reply refuses the credential. `body` is its text, or the start of that, where it is at hand.
-pub(in crate::http) fn was_refused(
-    scheme: &Scheme,
-    status: StatusCode,
-    headers: &HeaderMap,
-    body: Option<&str>,
-) -> bool {
-    status == StatusCode::UNAUTHORIZED
-        || matches!(scheme, Scheme::AwsSigV4(aws) if aws::was_refused(aws, status, headers, body))
 }
