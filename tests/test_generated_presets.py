@@ -48,6 +48,7 @@ def test_scaffold_lists_renames_and_replaces(warden, upstream):
 @pytest.mark.parametrize("name, path, field", [
     ("stripe-read", "/payment_intents/pi_1", "next_action"), ("stripe-read", "/payment_intents/pi_1", "client_secret"),
     ("github-read", "/repos/a/b/contents/c", "download_url"), ("github-read", "/repos/a/b", "temp_clone_token"),
+    ("home-assistant-read", "/api/states", "access_token"), ("home-assistant-read", "/api/states", "entity_picture"),
 ])
 def test_a_read_template_hides_the_fields_that_hold_credentials(warden, desktop, upstream, name, path, field):
     warden.run("preset", "scaffold", name, "--base-url", upstream.url, "--secret-name", "key"), warden.run("secret", "add", "key", input=KEY)
@@ -55,6 +56,13 @@ def test_a_read_template_hides_the_fields_that_hold_credentials(warden, desktop,
     upstream.answer({"id": "shown", "data": [{field: "a stored credential"}]})
     answer = warden.run("call", "proxy_http", f"preset_name={name}", "method=GET", f"path={path}").stdout
     assert "shown" in answer and "a stored credential" not in answer
+
+
+def test_a_comparison_that_gitlab_cut_says_so(warden, desktop, upstream):
+    warden.run("preset", "scaffold", "gitlab-read", "--base-url", upstream.url, "--secret-name", "key"), warden.run("secret", "add", "key", input=KEY)
+    desktop.presses = "Approve"
+    upstream.answer(comparison := {"commits": [], "diffs": [], "compare_timeout": True, "compare_same_ref": False})
+    assert warden.serve().http("/projects/1/repository/compare", preset="gitlab-read")["body"] == comparison
 
 
 PETS = """
@@ -142,6 +150,13 @@ def test_the_scheme_that_operations_take_is_chosen(warden):
         operation = {"security": [dict.fromkeys(demand, [])], "servers": [{"url": "https://a.test/"}], "parameters": [{"in": "header", "name": "X-Org", "required": True}]}
         preset, said = converted(warden, described({"/a": {"get": operation}}, components={"securitySchemes": schemes}), "--username", "me")
         assert (preset["auth"]["type"], "Check its `auth`" in said) == (kind, is_doubted) and "X-Org" in said
+
+
+def test_keys_that_operations_take_together_are_all_sent(warden):
+    schemes = {name: {"type": "apiKey", "in": "header", "name": f"DD-{name}"} for name in ("API", "APP")}
+    paths = {"/a": {"get": {}}, "/b": {"get": {}}, "/c": {"get": {"security": [{"API": []}]}}}
+    preset, said = converted(warden, described(paths, security=[{"API": [], "APP": []}], components={"securitySchemes": schemes}), "--secret-name", "my")
+    assert preset["auth"] == {"type": "headers", "secrets": {"DD-API": "my_dd_api", "DD-APP": "my_dd_app"}} and "secret add my_dd_app" in said
 
 
 def test_a_server_variable_with_no_default_is_not_guessed(warden):

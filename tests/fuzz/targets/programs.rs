@@ -29,9 +29,11 @@ libfuzzer_sys::fuzz_target!(|input: (u8, &str, &str, &str, &[u8])| {
         base_url: "https://api.test/v1".to_owned(),
         endpoint: Endpoint::new(true, "api.test", None),
         placeholders: vec!["MINE".to_owned()],
-        credential_header: "authorization".to_owned(),
+        credential_headers: vec!["authorization".to_owned()],
         credential_parameters: vec!["k".to_owned()],
+        credential_path_prefix: None,
         authorities: None,
+        pinned: None,
     };
     let request = http::Request::post(format!("/v1/{path}{}", ENDINGS[choice % 4]));
     let request = request.header("authorization", value).header("x-api-key", "MINE");

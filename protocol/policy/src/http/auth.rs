@@ -1,8 +1,11 @@
 //! A preset's `auth` table: how the secret gets into an HTTP request. `SCHEMES` is the table of ways.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::headers;
+use super::path::Path;
 use crate::origin::Origin;
 use crate::table::TableReader;
 
@@ -13,8 +16,8 @@ pub struct Auth {
     /// The names of all the secrets that it uses.
     pub secrets: Vec<String>,
     pub issuer: Option<Issuer>,
-    /// The header that carries the credential, which an agent may not send.
-    pub(super) header: String,
+    /// The headers that carry a credential, which an agent may not send.
+    pub(super) headers: Vec<String>,
     /// Parameters that carry a credential, likewise.
     pub(super) parameters: Vec<String>,
     pub(super) signed_spelling: SignedSpelling,
@@ -24,12 +27,8 @@ pub struct Auth {
 pub enum Scheme {
     /// A client certificate is the only credential.
     None,
-    /// `bearer` is this too, with the name `authorization` and the prefix `Bearer `.
-    Header {
-        name: String,
-        prefix: String,
-        secret: String,
-    },
+    /// `header` is one of these. So is `bearer`, with the name `authorization` and the prefix `Bearer `.
+    Headers(Vec<SecretHeader>),
     Basic {
         username: String,
         secret: String,
@@ -38,9 +37,21 @@ pub enum Scheme {
         name: String,
         secret: String,
     },
+    /// The prefix and the key go between the base URL and the call's path.
+    Path {
+        prefix: String,
+        secret: String,
+    },
     OAuth2(OAuth2),
     AwsSigV4(AwsSigV4),
     GithubApp(GithubApp),
+}
+
+#[derive(Debug, Clone)]
+pub struct SecretHeader {
+    pub name: String,
+    pub prefix: String,
+    pub secret: String,
 }
 
 /// A signature covers one spelling only, so these parts of a request are sent in it.
@@ -66,6 +77,8 @@ pub struct OAuth2 {
     pub refresh_token: Option<String>,
     pub scopes: Vec<String>,
     pub secret_in_body: bool,
+    /// Further fields of the token request, such as `audience`.
+    pub parameters: Vec<(String, String)>,
 }
 
 /// The last three are names of secrets.
@@ -76,6 +89,12 @@ pub struct AwsSigV4 {
     pub access_key_id: String,
     pub secret_access_key: String,
     pub session_token: Option<String>,
+}
+
+impl AwsSigV4 {
+    pub fn is_s3(&self) -> bool {
+        S3_SIGNING_NAMES.contains(&self.service.as_str())
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -91,15 +110,42 @@ struct Reader {
     read: fn(&mut TableReader, &str) -> Result<Auth, String>,
 }
 
-const OAUTH2_KEYS: &[&str] =
-    &["grant", "token_url", "client_id", "client_secret", "refresh_token", "scopes", "client_auth"];
+const OAUTH2_KEYS: &[&str] = &[
+    "grant",
+    "token_url",
+    "client_id",
+    "client_secret",
+    "refresh_token",
+    "scopes",
+    "client_auth",
+    "audience",
+    "resource",
+    "token_params",
+];
+/// Fields of a token request that other keys set, or that would put a credential in the config.
+const NOT_TOKEN_PARAMS: [&str; 10] = [
+    "grant_type",
+    "scope",
+    "audience",
+    "resource",
+    "client_id",
+    "client_secret",
+    "refresh_token",
+    "password",
+    "assertion",
+    "client_assertion",
+];
+/// S3 signs under each of these, always in its own way.
+const S3_SIGNING_NAMES: [&str; 4] = ["s3", "s3-object-lambda", "s3-outposts", "s3express"];
 const AWS_KEYS: &[&str] = &["region", "service", "access_key_id", "secret_access_key", "session_token"];
 
 const SCHEMES: &[(&str, Reader)] = &[
     ("bearer", Reader { keys: &["secret"], read: bearer }),
     ("header", Reader { keys: &["name", "prefix", "secret"], read: header }),
+    ("headers", Reader { keys: &["secrets", "prefixes"], read: several_headers }),
     ("basic", Reader { keys: &["username", "secret"], read: basic }),
     ("query", Reader { keys: &["name", "secret"], read: query }),
+    ("path", Reader { keys: &["prefix", "secret"], read: path }),
     ("oauth2", Reader { keys: OAUTH2_KEYS, read: oauth2 }),
     ("aws_sigv4", Reader { keys: AWS_KEYS, read: aws_sigv4 }),
     ("github_app", Reader { keys: &["app_id", "installation_id", "private_key", "api_url"], read: github_app }),
@@ -122,7 +168,7 @@ impl Auth {
             scheme,
             secrets,
             issuer: None,
-            header: "authorization".to_owned(),
+            headers: vec!["authorization".to_owned()],
             parameters: Vec::new(),
             signed_spelling: SignedSpelling::Nothing,
         }
@@ -130,22 +176,48 @@ impl Auth {
 }
 
 fn bearer(table: &mut TableReader, _: &str) -> Result<Auth, String> {
-    Ok(in_header("authorization".to_owned(), "Bearer ".to_owned(), table.secret("secret")?))
+    let (name, prefix) = ("authorization".to_owned(), "Bearer ".to_owned());
+    Ok(in_headers(vec![SecretHeader { name, prefix, secret: table.secret("secret")? }]))
 }
 
 fn header(table: &mut TableReader, _: &str) -> Result<Auth, String> {
-    let name = headers::name(&table.required::<String>("name")?).filter(|name| !headers::steers_request(name));
+    let name = name_for_a_key(&table.required::<String>("name")?);
     let name = name.ok_or_else(|| table.problem("name", "must be the name of a header that can carry a key"))?;
-    let prefix: String = table.or_default("prefix")?;
-    if !headers::is_value(&prefix) {
-        return Err(table.problem("prefix", "must not hold control characters"));
-    }
-    Ok(in_header(name, prefix, table.secret("secret")?))
+    let prefix = header_prefix(table, "prefix")?;
+    Ok(in_headers(vec![SecretHeader { name, prefix, secret: table.secret("secret")? }]))
 }
 
-fn in_header(name: String, prefix: String, secret: String) -> Auth {
-    let secrets = vec![secret.clone()];
-    Auth { header: name.clone(), ..Auth::new(Scheme::Header { name, prefix, secret }, secrets) }
+/// `secrets` and `prefixes` are tables, each by a header's name.
+fn several_headers(table: &mut TableReader, _: &str) -> Result<Auth, String> {
+    let secrets = table.table("secrets")?.filter(|secrets| !secrets.names().is_empty());
+    let mut secrets =
+        secrets.ok_or_else(|| table.problem("secrets", "must be like { X-Api-Key = \"a secret's name\" }"))?;
+    let mut prefixes = table.table("prefixes")?.unwrap_or_else(|| TableReader::new(toml::Table::new(), ""));
+    let mut all: Vec<SecretHeader> = Vec::new();
+    for key in secrets.names() {
+        let name = name_for_a_key(&key).filter(|name| all.iter().all(|earlier| earlier.name != *name));
+        let name =
+            name.ok_or_else(|| table.problem("secrets", "may name only headers that can carry a key, each once"))?;
+        all.push(SecretHeader { name, prefix: header_prefix(&mut prefixes, &key)?, secret: secrets.secret(&key)? });
+    }
+    if !prefixes.names().is_empty() {
+        return Err(table.problem("prefixes", "may name only headers of `secrets`, spelled as they are there"));
+    }
+    Ok(in_headers(all))
+}
+
+fn name_for_a_key(spelled: &str) -> Option<String> {
+    headers::name(spelled).filter(|name| !headers::steers_request(name))
+}
+
+fn header_prefix(table: &mut TableReader, key: &str) -> Result<String, String> {
+    let prefix: String = table.or_default(key)?;
+    if headers::is_value(&prefix) { Ok(prefix) } else { Err(table.problem(key, "must not hold control characters")) }
+}
+
+fn in_headers(all: Vec<SecretHeader>) -> Auth {
+    let (headers, secrets) = all.iter().map(|header| (header.name.clone(), header.secret.clone())).unzip();
+    Auth { headers, ..Auth::new(Scheme::Headers(all), secrets) }
 }
 
 fn basic(table: &mut TableReader, _: &str) -> Result<Auth, String> {
@@ -164,6 +236,20 @@ fn query(table: &mut TableReader, _: &str) -> Result<Auth, String> {
         parameters: vec![name.clone()],
         ..Auth::new(Scheme::Query { name, secret: secret.clone() }, vec![secret])
     })
+}
+
+fn path(table: &mut TableReader, _: &str) -> Result<Auth, String> {
+    let prefix = table.optional("prefix")?.unwrap_or_else(|| "/".to_owned());
+    if !is_plain_path(&format!("{prefix}key")) {
+        return Err(table.problem("prefix", "must be the plain start of a path, such as \"/bot\""));
+    }
+    let secret = table.secret("secret")?;
+    Ok(Auth::new(Scheme::Path { prefix, secret: secret.clone() }, vec![secret]))
+}
+
+/// Whether it can be sent as it is, with nothing to encode, decode or resolve.
+pub fn is_plain_path(path: &str) -> bool {
+    !path.contains(['?', '%']) && Path::parse(path).is_ok_and(|parsed| parsed.sent == path)
 }
 
 fn issuer(table: &TableReader, key: &str, url: String) -> Result<Issuer, String> {
@@ -187,9 +273,27 @@ fn oauth2(table: &mut TableReader, _: &str) -> Result<Auth, String> {
         refresh_token: if refreshes { Some(table.secret("refresh_token")?) } else { None },
         scopes: table.or_default("scopes")?,
         secret_in_body: table.word("client_auth", &[("basic", false), ("body", true)])?.unwrap_or_default(),
+        parameters: token_parameters(table)?,
     };
     let secrets = oauth.client_secret.iter().chain(&oauth.refresh_token).cloned().collect();
     Ok(Auth { issuer: Some(issuer), ..Auth::new(Scheme::OAuth2(oauth), secrets) })
+}
+
+fn token_parameters(table: &mut TableReader) -> Result<Vec<(String, String)>, String> {
+    let mut parameters = Vec::new();
+    for key in ["audience", "resource"] {
+        if table.has(key) {
+            parameters.push((key.to_owned(), table.filled(key)?));
+        }
+    }
+    for (name, value) in table.or_default::<BTreeMap<String, String>>("token_params")? {
+        if NOT_TOKEN_PARAMS.contains(&name.as_str()) {
+            let problem = format!("cannot hold `{name}`, which is a credential or comes from another key of `auth`");
+            return Err(table.problem("token_params", problem));
+        }
+        parameters.push((name, value));
+    }
+    Ok(parameters)
 }
 
 fn aws_sigv4(table: &mut TableReader, _: &str) -> Result<Auth, String> {
@@ -202,9 +306,9 @@ fn aws_sigv4(table: &mut TableReader, _: &str) -> Result<Auth, String> {
     };
     let secrets = [&aws.access_key_id, &aws.secret_access_key].into_iter().chain(&aws.session_token).cloned().collect();
     Ok(Auth {
-        header: "x-amz-security-token".to_owned(),
+        headers: vec!["x-amz-security-token".to_owned()],
         parameters: ["X-Amz-Credential", "X-Amz-Signature", "X-Amz-Security-Token"].map(str::to_owned).into(),
-        signed_spelling: if aws.service == "s3" { SignedSpelling::QueryAndPath } else { SignedSpelling::Query },
+        signed_spelling: if aws.is_s3() { SignedSpelling::QueryAndPath } else { SignedSpelling::Query },
         ..Auth::new(Scheme::AwsSigV4(aws), secrets)
     })
 }

@@ -6,6 +6,7 @@ mod client;
 mod credential;
 mod exchange;
 mod outgoing;
+pub mod probe;
 pub mod relay;
 mod sign_in;
 mod tool;

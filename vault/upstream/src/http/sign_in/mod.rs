@@ -1,7 +1,8 @@
 //! The ways to get a secret into a request. `schemes.rs` is the table of them.
 
-mod aws;
+pub mod aws;
 mod github_app;
 mod oauth;
 pub mod schemes;
 mod token;
+mod token_reply;
