@@ -54,7 +54,18 @@ fn http(arguments: &mut Arguments) -> Result<Action, String> {
     let body_file = local_path(arguments, "body_file")?;
     let files = form_files(arguments)?;
     let save_to = local_path(arguments, "save_to")?;
-    Ok(Action::Http(HttpCall { method, path, query, headers, body, body_format, body_file, files, save_to, wanted }))
+    Ok(Action::Http(Box::new(HttpCall {
+        method,
+        path,
+        query,
+        headers,
+        body,
+        body_format,
+        body_file,
+        files,
+        save_to,
+        wanted,
+    })))
 }
 
 /// Clients that send every argument write an absent one as an empty string.

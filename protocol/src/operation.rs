@@ -26,7 +26,7 @@ pub enum Operation {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Action {
-    Http(HttpCall),
+    Http(Box<HttpCall>),
     /// From a program under `exec`.
     Program(Box<ProgramCall>),
     Exec {

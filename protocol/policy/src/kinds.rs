@@ -36,7 +36,7 @@ const LONGEST_PROBE_SECONDS: u64 = 600;
 /// What a preset allows.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Allow {
-    Http(HttpRules),
+    Http(Box<HttpRules>),
     Ssh(SshRules),
     Db(DbRules),
 }
@@ -99,7 +99,7 @@ pub(crate) fn read(table: &mut TableReader, warnings: &mut Vec<String>) -> Resul
     Ok(match table.required_word("type", &KINDS)? {
         Kind::Http => {
             let destination = HttpDestination::read(table)?;
-            let allow = Allow::Http(http::config::read_rules(table, &destination, warnings)?);
+            let allow = Allow::Http(Box::new(http::config::read_rules(table, &destination, warnings)?));
             Parts { allow, destination: Destination::Http(Box::new(destination)), result: ResultLimits::read(table)? }
         }
         Kind::Ssh => Parts {
@@ -118,7 +118,7 @@ pub(crate) fn read(table: &mut TableReader, warnings: &mut Vec<String>) -> Resul
 impl Allow {
     pub fn list(&self) -> &dyn AllowList {
         match self {
-            Self::Http(http) => http,
+            Self::Http(http) => http.as_ref(),
             Self::Ssh(ssh) => ssh,
             Self::Db(db) => db,
         }
@@ -162,7 +162,7 @@ impl Allow {
     /// The key and the value that would allow an action which no list can.
     pub(crate) fn missing_setting(&self, action: &Action) -> Option<&'static str> {
         match (self, action) {
-            (Self::Http(HttpRules { files: None, .. }), Action::Http(call)) if names_a_file(call) => {
+            (Self::Http(http), Action::Http(call)) if http.files.is_none() && names_a_file(call) => {
                 Some("allow_files true")
             }
             (Self::Db(DbRules { engine: Engine::Redis, .. }), _) => None,
@@ -179,7 +179,7 @@ impl Allow {
         let mut queries = Vec::new();
         for action in actions {
             match action {
-                Action::Http(call) => calls.push(call),
+                Action::Http(call) => calls.push(call.as_ref()),
                 Action::Exec { line } => lines.push(line.as_str()),
                 Action::Query { name, .. } => queries.push(name.as_str()),
                 _ => {}
@@ -217,7 +217,11 @@ impl Allow {
 
     /// Whether a call may need a file of the user's.
     pub fn moves_files(&self) -> bool {
-        matches!(self, Self::Ssh(SshRules { sftp: Some(_), .. }) | Self::Http(HttpRules { files: Some(_), .. }))
+        match self {
+            Self::Http(http) => http.files.is_some(),
+            Self::Ssh(ssh) => ssh.sftp.is_some(),
+            _ => false,
+        }
     }
 }
 
@@ -313,7 +317,7 @@ pub(crate) fn action_in_summary(facts: &SummaryFacts<'_>, tool: &str, summary: &
             let (method, url) = summary.split_once(' ')?;
             let url = url.split(" ← ").next()?.split(" → ").next()?;
             let path = url.strip_prefix(base_url)?.to_owned();
-            Some(Action::Http(HttpCall { method: method.to_owned(), path, ..HttpCall::default() }))
+            Some(Action::Http(Box::new(HttpCall { method: method.to_owned(), path, ..HttpCall::default() })))
         }
         "ssh_exec" => Some(Action::Exec { line: summary.strip_prefix(&format!("ssh {host} -- "))?.to_owned() }),
         "db_query" => {

@@ -81,11 +81,20 @@ fn http_calls() -> Vec<Action> {
     let mut calls = Vec::new();
     for method in ["GET", "HEAD", "POST"] {
         for path in ["/open", "/private", "/private/", "/Private", "/private;x", "/private/a", "/keys", "/other"] {
-            calls.push(Action::Http(HttpCall { method: method.into(), path: path.into(), ..HttpCall::default() }));
+            calls.push(Action::Http(Box::new(HttpCall {
+                method: method.into(),
+                path: path.into(),
+                ..HttpCall::default()
+            })));
         }
     }
     let headers = vec![("Range".to_owned(), "bytes=0-1".to_owned())];
-    calls.push(Action::Http(HttpCall { method: "GET".into(), path: "/open".into(), headers, ..HttpCall::default() }));
+    calls.push(Action::Http(Box::new(HttpCall {
+        method: "GET".into(),
+        path: "/open".into(),
+        headers,
+        ..HttpCall::default()
+    })));
     calls
 }
 

@@ -43,7 +43,9 @@ fn an_allowed_path_stays_where_the_pattern_put_it() {
         let mut part = || -> String { (0..random.usize(1..4)).map(|_| random.choice(PIECES).unwrap()).collect() };
         let path = format!("/open/{}/{}", part(), part());
         let call = HttpCall { method: "GET".to_owned(), path: path.clone(), ..HttpCall::default() };
-        let Ok(checked) = check(&preset.rules, &Action::Http(call), jiff::Timestamp::UNIX_EPOCH) else { continue };
+        let Ok(checked) = check(&preset.rules, &Action::Http(Box::new(call)), jiff::Timestamp::UNIX_EPOCH) else {
+            continue;
+        };
         let Request::Http(request) = checked.request() else { unreachable!() };
         let uri: http::Uri = request.url(preset.destination.base_url()).parse().unwrap();
         assert_eq!((uri.host(), uri.path()), (Some("api.example"), format!("/v1{}", request.path).as_str()));

@@ -123,7 +123,7 @@ impl Test {
     fn action(&self, catalog: &Catalog) -> Result<Option<Action>> {
         if let (Some(method), Some(path)) = (self.method.clone(), self.path.clone()) {
             let body: Option<Box<RawValue>> = self.body.as_ref().map(serde_json::value::to_raw_value).transpose()?;
-            return Ok(Some(Action::Http(HttpCall { method, path, body, ..HttpCall::default() })));
+            return Ok(Some(Action::Http(Box::new(HttpCall { method, path, body, ..HttpCall::default() }))));
         }
         if let Some(repository) = &self.fetch {
             return Ok(Some(git_call(repository, "git-upload-pack", None)));

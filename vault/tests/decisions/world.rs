@@ -148,7 +148,8 @@ impl Agent {
     pub async fn pass(&self, gate: &mut Gate, path: &str) -> Result<Permit, Failure> {
         let catalog = self.vault.catalog();
         let preset = catalog.find("api").unwrap();
-        let action = Action::Http(HttpCall { method: "GET".into(), path: path.into(), ..HttpCall::default() });
+        let action =
+            Action::Http(Box::new(HttpCall { method: "GET".into(), path: path.into(), ..HttpCall::default() }));
         let checked = policy::check(&preset.preset.rules, &action, jiff::Timestamp::now())?;
         let call = PresetCall { preset: preset.clone(), action: action.into() };
         gate.pass(Subject::Call { call: &call, checked: &checked }).await

@@ -4,7 +4,7 @@ use std::future::pending;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use http::{Response, StatusCode};
+use http::Response;
 use hyper::body::Incoming;
 use policy::{HttpDestination, HttpRequest, Scheme};
 
@@ -55,7 +55,7 @@ async fn send_and_read(
         }
     };
     let response = time.run(MAY_HAVE_ARRIVED, sending).await?;
-    let credential_was_refused = response.status() == StatusCode::UNAUTHORIZED;
+    let (first_status, first_headers) = (response.status(), response.headers().clone());
     let (response, about_redirect) =
         time.run(MAY_HAVE_ARRIVED, redirect::follow(call, destination, &outgoing, response)).await?;
     let (head, body) = response.into_parts();
@@ -69,7 +69,9 @@ async fn send_and_read(
             Reading { call, request: checked, head: &head, time }.run(body, notices.collect()).await
         }
     };
-    Ok(Reply { credential_was_refused, ..reply.with_context(|| format!("status {}", head.status.as_u16()))? })
+    let reply = reply.with_context(|| format!("status {}", head.status.as_u16()))?;
+    let credential_was_refused = exchange.was_refused(first_status, &first_headers, Some(reply.result.text()));
+    Ok(Reply { credential_was_refused, ..reply })
 }
 
 async fn send_files(

@@ -8,7 +8,6 @@ use std::future::pending;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use http::StatusCode;
 use policy::{HttpDestination, ProgramRequest};
 use redact::Redacted;
 
@@ -52,8 +51,8 @@ pub(crate) async fn run(call: &Call<'_>, destination: &HttpDestination, checked:
         let response = silence.watch(exchange.send(&outgoing, stream)).await?;
         exchange.has_reply = true;
         let status = response.status();
+        let credential_was_refused = exchange.was_refused(status, response.headers(), None);
         Download { call, program, checked, silence: &silence }.run(response).await?;
-        let credential_was_refused = status == StatusCode::UNAUTHORIZED;
         anyhow::Ok(Reply { credential_was_refused, ..Reply::with_status(Redacted::object([]), status.as_u16().into()) })
     };
     let reply = tokio::select! {
