@@ -15,6 +15,7 @@ mod network;
 mod openapi;
 mod output;
 mod pair;
+mod run;
 mod scan;
 mod setup;
 mod status;

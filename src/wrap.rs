@@ -75,10 +75,11 @@ pub fn find<'a>(catalog: &'a Catalog, name: &str) -> Result<&'a Server> {
     bail!("there is no server `{}`. Servers: {names}", visible(name))
 }
 
-pub fn resolve(server: &Server) -> Result<WrappedServer<'_>> {
-    let program = find_program(&server.command, server.path.as_deref())
-        .with_context(|| format!("server `{}` cannot start. Check its `command` and `path`", server.name))?;
-    WrappedServer::new(server, program)
+pub fn resolve<'a>(catalog: &'a Catalog, name: &str) -> Result<WrappedServer<'a>> {
+    let server = find(catalog, name)?;
+    let program = server.url.is_none().then(|| find_program(&server.command, server.path.as_deref())).transpose();
+    let program = program.with_context(|| format!("server `{name}` cannot start. Check its `command` and `path`"))?;
+    WrappedServer::new(server, program, catalog.guard_of(name).cloned())
 }
 
 /// The absolute path of `command`, looked for in `search` or else in our own `PATH`.

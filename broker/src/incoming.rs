@@ -163,9 +163,13 @@ fn not_json_rpc() -> ErrorData {
 
 /// A line that cannot be parsed whole, by its two ends: clients put the id first or last.
 fn unreadable(head: &[u8], tail: &[u8], error: ErrorData) -> Incoming {
-    let id = id_at_start(head).or_else(|| id_at_end(tail));
+    let id = id_at_either_end(head, tail);
     let mentions_call = |part: &[u8]| memchr::memmem::find(part, CALL.as_bytes()).is_some();
     Incoming::Bad { id, error, is_call: mentions_call(head) || mentions_call(tail) }
+}
+
+pub fn id_at_either_end(head: &[u8], tail: &[u8]) -> Option<RequestId> {
+    id_at_start(&head[..head.len().min(END_BYTES)]).or_else(|| id_at_end(&tail[tail.len().saturating_sub(END_BYTES)..]))
 }
 
 /// Closes the object at each of its first commas, until it parses and has an id.

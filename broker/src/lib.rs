@@ -1,10 +1,11 @@
-//! The MCP server. It reads the agent's bytes and holds nothing worth taking: no file, network or secret.
+//! The MCP server, and in `guard/` the go-between for another. It reads the agent's bytes and holds nothing worth taking: no file, network or secret.
 //!
 //! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
 
 mod actions;
 mod arguments;
 mod definitions;
+pub mod guard;
 mod incoming;
 mod link;
 mod notice;
@@ -39,7 +40,7 @@ pub fn run(vault: UnixStream) -> Result<i32> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let entered = runtime.enter();
     let (to_vault, mut from_vault) = channel::open(vault)?;
-    let stdio = stdio::Parked::start()?;
+    let stdio = stdio::Parked::start(std::io::stdin(), std::io::stdout())?;
     let seccomp = sandbox::seal_broker();
     log::debug!("the broker is confined; Landlock: {landlock:?}");
 

@@ -36,9 +36,9 @@ pub struct Parked {
 }
 
 impl Parked {
-    pub fn start() -> io::Result<Self> {
-        let stdin = blocking_copy(io::stdin())?;
-        let stdout = blocking_copy(io::stdout())?;
+    pub fn start(input: impl AsFd, output: impl AsFd) -> io::Result<Self> {
+        let stdin = blocking_copy(input)?;
+        let stdout = blocking_copy(output)?;
         let (lines, input) = mpsc::channel(1);
         let (output, jobs) = mpsc::channel(2);
         let started = Arc::new(Barrier::new(3));

@@ -6,13 +6,16 @@ pub mod desk;
 pub mod exec;
 pub mod frame;
 pub mod git;
+pub mod guard;
 pub mod json;
 pub mod limits;
+pub mod mcp;
 pub mod message;
 pub mod operation;
 pub mod outline;
 pub mod program;
 pub mod prompt;
+pub mod stored_login;
 pub mod text;
 pub mod verdict;
 

@@ -37,6 +37,11 @@ pub const CALLS_IN_FLIGHT: usize = 128;
 /// The vault reads no further frame of a session while its calls take this much.
 pub const BYTES_IN_FLIGHT: usize = 24 * MIB;
 
+/// A client's message to a guarded server. The server's own may be as large as `MESSAGE_BYTES`.
+pub const TO_SERVER_BYTES: usize = 6 * MIB;
+pub const SERVER_TOOLS: usize = 2000;
+pub const SERVER_TOOLS_BYTES: usize = 3 * MIB;
+
 /// The path and query of a request under `exec`.
 pub const PROGRAM_TARGET_BYTES: usize = 16 * KIB;
 pub const PROGRAM_HEADER_COUNT: usize = 100;

@@ -5,6 +5,7 @@ use serde_json::value::RawValue;
 
 use crate::frame::Message;
 use crate::limits;
+use crate::mcp::{Ending, FromServer};
 use crate::operation::Operation;
 use crate::outline::Outline;
 use crate::program::ReplyHead;
@@ -30,6 +31,12 @@ pub enum ToVault {
     /// There is room for one more chunk of the reply.
     More {
         id: u64,
+    },
+    /// Ends the wait for a guarded server's answer to the request of this id, which is given as JSON.
+    RequestEnded {
+        call: u64,
+        id: String,
+        ending: Ending,
     },
     /// The client's input has ended, so nobody is left to wait for an approval.
     InputEnded,
@@ -108,6 +115,7 @@ pub enum ToBroker {
         id: u64,
         length: usize,
     },
+    FromServer(FromServer),
     /// Ends a call. After a `Head`, an error means that the reply was cut.
     Reply {
         id: u64,

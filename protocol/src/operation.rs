@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::limits::{self, at_most};
+use crate::mcp::{self, CALL_TOOL, McpCall, ToolDefinition};
 use crate::program::ProgramCall;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -18,6 +19,8 @@ pub enum Operation {
     GetSecret {
         name: String,
     },
+    /// All of a guarded server's tools. The answer says which of them the client may have.
+    ToolsSeen(Vec<ToolDefinition>),
     Use {
         preset: String,
         action: Action,
@@ -29,6 +32,8 @@ pub enum Action {
     Http(Box<HttpCall>),
     /// From a program under `exec`.
     Program(Box<ProgramCall>),
+    /// For a guarded server.
+    Mcp(Box<McpCall>),
     Exec {
         line: String,
     },
@@ -129,13 +134,14 @@ impl Operation {
             Self::Lock { .. } => "lock",
             Self::Status => "status",
             Self::GetSecret { .. } => "get_secret_for_env",
+            Self::ToolsSeen(_) => "server_message",
             Self::Use { action, .. } => action.tool(),
         }
     }
 
     /// Whether `tool` gives this name to any operation.
     pub fn is_tool(name: &str) -> bool {
-        const TOOLS: [&str; 13] = [
+        const TOOLS: [&str; 15] = [
             "list_presets",
             "lock",
             "status",
@@ -149,6 +155,8 @@ impl Operation {
             "db_sql",
             "db_schema",
             "doctor_probe",
+            "server_tool",
+            "server_message",
         ];
         TOOLS.contains(&name)
     }
@@ -159,6 +167,7 @@ impl Operation {
         match self {
             Self::ListPresets | Self::Status | Self::Lock { .. } => Ok(()),
             Self::GetSecret { name: secret } => name("`name`", secret),
+            Self::ToolsSeen(tools) => mcp::check_size_of_tools(tools),
             Self::Use { preset, action } => name("`preset_name`", preset).and_then(|()| action.check_size()),
         }
     }
@@ -169,6 +178,8 @@ impl Action {
         match self {
             Self::Http(_) => "proxy_http",
             Self::Program(_) => "exec",
+            Self::Mcp(call) if call.method() == CALL_TOOL => "server_tool",
+            Self::Mcp(_) => "server_message",
             Self::Exec { .. } => "ssh_exec",
             Self::Run { .. } => "ssh_run",
             Self::Transfer(_) => "sftp_transfer",
@@ -183,6 +194,7 @@ impl Action {
         match self {
             Self::Http(call) => call.check_size(),
             Self::Program(call) => call.check_size(),
+            Self::Mcp(call) => call.check_size(),
             Self::Probe { .. } => Ok(()),
             Self::Exec { line } => at_most("the command", line.len(), limits::COMMAND_BYTES, "bytes"),
             Self::Run { command, values } => {

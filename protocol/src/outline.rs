@@ -25,6 +25,11 @@ pub enum Outline {
         path: String,
         refs: String,
     },
+    /// For a guarded server. `name` is the tool, prompt or resource, if there is one.
+    Mcp {
+        method: String,
+        name: String,
+    },
     /// A plain command, or a named one with its values.
     Command {
         line: String,
@@ -62,6 +67,10 @@ impl Outline {
                 let Some(push) = &call.push else { return Self::Http { method: clip(&call.method, NAME_BYTES), path } };
                 Self::Push { path, refs: clip(&all_of(push.updates.iter().map(RefUpdate::describe)), REASON_BYTES) }
             }
+            Action::Mcp(call) => Self::Mcp {
+                method: clip(call.method(), NAME_BYTES),
+                name: clip(call.name().unwrap_or_default().split('?').next().unwrap_or_default(), PATH_BYTES),
+            },
             Action::Exec { line } => Self::Command { line: line.clone() },
             Action::Run { command, values } => {
                 let mut line = command.clone();

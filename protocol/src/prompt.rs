@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::{duration, visible};
 
-const LABELS: [&str; 22] = [
+const LABELS: [&str; 26] = [
     "Remote",
     "Local",
     "Value",
@@ -27,6 +27,10 @@ const LABELS: [&str; 22] = [
     "Form",
     "Tool",
     "Argument",
+    "New tool",
+    "Changed tool",
+    "Was",
+    "Is",
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

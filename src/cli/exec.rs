@@ -38,6 +38,9 @@ pub struct Exec {
     /// Print what it could read and write, and run nothing
     #[arg(long, requires = "confine")]
     dry_run: bool,
+    /// For `run`
+    #[arg(long, hide = true)]
+    for_server: Option<String>,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     words: Vec<OsString>,
@@ -57,7 +60,13 @@ impl Exec {
             pass_env: self.pass_env,
             dry_run: self.dry_run,
         });
-        let options = Options { presets: self.preset, only_presets: self.only_presets, words: self.words, confine };
+        let options = Options {
+            presets: self.preset,
+            only_presets: self.only_presets,
+            words: self.words,
+            confine,
+            server: self.for_server,
+        };
         exec::run(home, &options, environment)
     }
 }

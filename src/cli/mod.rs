@@ -79,7 +79,7 @@ enum Command {
     Scan(scan::Scan),
     /// Move keys into the store: stdio servers' from clients' configs, and known services' from .env files
     Import(scan::Import),
-    /// Wrap other MCP servers, so that their secrets come from the store
+    /// Put other MCP servers behind the gate, with their secrets in the store
     #[command(subcommand, after_help = "Example:\n  mcp-warden server list")]
     Server(server::Server),
     /// Start a wrapped server with its secrets. This is the command that a client runs for it
@@ -144,6 +144,14 @@ enum Command {
         #[arg(long, default_value = "")]
         log: String,
     },
+    #[command(name = "__guard", hide = true)]
+    Guard {
+        #[arg(long, default_value = "")]
+        log: String,
+        server: String,
+    },
+    #[command(name = "__guard-vault", hide = true)]
+    GuardVault { server: String },
     #[command(name = "__vault", hide = true)]
     Vault,
     #[command(name = "__exec-vault", hide = true)]
@@ -181,6 +189,8 @@ impl Cli {
             Command::Mcp { connect: Some(service) } => match pair::launch_for(&service)? {},
             Command::Broker { log } => pair::broker(&log),
             Command::Proxy { log } => pair::proxy(&log),
+            Command::Guard { log, server } => pair::guard(&log, &server),
+            Command::GuardVault { server } => crate::run::vault(home()?, &server)?,
             Command::ExecVault => pair::vault_of_exec(home()?, None)?,
             Command::Exec(exec) => match exec.run(&home()?, environment)? {},
             Command::Vault => pair::vault(home()?)?,
@@ -203,7 +213,7 @@ impl Cli {
             Command::Server(server) => server.run(&context()?)?,
             Command::Run { name } => match door() {
                 Some(door) => match door.stand_in_for_server(&name)? {},
-                None => server::run(&context()?, &name)?,
+                None => match crate::run::run(&context()?, &name)? {},
             },
             Command::Call(call) => call.run(door(), context)?,
             Command::Audit(audit) => return audit.run(&context()?),

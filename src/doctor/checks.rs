@@ -115,7 +115,7 @@ fn needed_secrets(report: &mut Report, admin: &Admin<'_>, catalog: &Catalog) {
         needed.extend(loaded.preset.secrets().into_iter().map(str::to_owned));
     }
     for server in &catalog.servers {
-        needed.extend(server.secrets());
+        needed.extend(server.all_secrets());
     }
     for name in needed {
         if matches!(admin.has_secret(&name), Ok(false)) {
@@ -138,7 +138,7 @@ fn seals(report: &mut Report, admin: &Admin<'_>, catalog: &Catalog) {
     }
     for server in &catalog.servers {
         let name = &server.name;
-        match crate::wrap::resolve(server).and_then(|wrapped| admin.is_server_sealed(&wrapped)) {
+        match crate::wrap::resolve(catalog, name).and_then(|wrapped| admin.is_server_sealed(&wrapped)) {
             Ok(true) => {}
             Ok(false) => report
                 .warn("seals", format!("server `{name}` is new or changed. Run `mcp-warden server confirm {name}`")),

@@ -48,7 +48,7 @@ impl Launcher {
         let catalog = Catalog::read(&self.home)?;
         let server = wrap::find(&catalog, name)?;
         let mut words = server.args.clone();
-        words.push(wrap::resolve(server)?.program.to_string_lossy().into_owned());
+        words.extend(wrap::resolve(&catalog, name)?.program.map(|program| program.to_string_lossy().into_owned()));
         words.extend(server.path.iter().flat_map(|search| search.split(':')).map(str::to_owned));
         if let Some(place) = self.writable.first_among(&words) {
             bail!(

@@ -40,6 +40,7 @@ impl ConfinedRun {
         &mut self,
         port: u16,
         only_presets: bool,
+        has_door: bool,
         bundle: &Path,
         environment: &Environment,
     ) -> Result<Walls> {
@@ -50,11 +51,13 @@ impl ConfinedRun {
         grants.list.extend(door.path().parent().map(Path::to_owned));
         let walls = Walls::build(&grants)?;
         command::adopt_orphans()?;
-        doorway.answer_with(Keeper {
-            vault: self.vault.clone(),
-            walls: walls.clone(),
-            launcher: self.launcher.clone(),
-        });
+        if has_door {
+            doorway.answer_with(Keeper {
+                vault: self.vault.clone(),
+                walls: walls.clone(),
+                launcher: self.launcher.clone(),
+            });
+        }
 
         warn_of_each(&self.plan.warnings);
         let dropped: Vec<&String> = self.plan.dropped.iter().filter(|name| environment.text(name).is_none()).collect();

@@ -43,11 +43,14 @@ pub struct Options {
     /// The command and its arguments.
     pub words: Vec<OsString>,
     pub confine: Option<Wishes>,
+    /// The wrapped server that the command is. It gets only the presets that are named, and no door.
+    pub server: Option<String>,
 }
 
 pub fn run(home: &Home, options: &Options, user: Environment) -> Result<Infallible> {
     let catalog = Catalog::read(home)?;
-    let served = Served::choose(&catalog, &options.presets)?;
+    let gets_no_preset = options.server.is_some() && options.presets.is_empty();
+    let served = if gets_no_preset { Served::default() } else { Served::choose(&catalog, &options.presets)? };
     let Some(wishes) = &options.confine else {
         served.check_not_empty(&catalog)?;
         run_with_peers(home, options, served, &user, None)?.repeat();
@@ -126,7 +129,10 @@ fn set_up_and_run(
         environment.set(name, placeholder);
     }
     let setup = Setup {
-        client: client_name(&options.words),
+        client: options
+            .server
+            .as_ref()
+            .map_or_else(|| client_name(&options.words), |server| format!("server {server}")),
         login: login.into(),
         only_presets: options.only_presets,
         presets: served.presets,
@@ -134,7 +140,8 @@ fn set_up_and_run(
     };
     let mut words = options.words.clone();
     words.splice(1..1, confined.iter().flat_map(|confined| &confined.plan.arguments).map(OsString::from));
-    let walls = confined.map(|run| run.raise_walls(port, options.only_presets, bundle.path(), &environment));
+    let walls = confined
+        .map(|run| run.raise_walls(port, options.only_presets, options.server.is_none(), bundle.path(), &environment));
     let walls = walls.transpose().context("the command cannot be confined, so it was not run")?;
     start_serving(broker, setup, connections, routes)?;
     run_command(&words, &environment, walls.as_ref())

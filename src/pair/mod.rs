@@ -65,6 +65,11 @@ pub fn proxy(log_filter: &str) -> ! {
     })
 }
 
+/// The broker of a guarded server.
+pub fn guard(log_filter: &str, server: &str) -> ! {
+    end_after(log_filter, || broker::guard::serve(sandbox::spawn::parent()?, server))
+}
+
 fn end_after(log_filter: &str, serve: impl FnOnce() -> Result<i32>) -> ! {
     logging::start("broker", Some(log_filter));
     sandbox::exit(serve().unwrap_or_else(|error| {
@@ -85,7 +90,7 @@ pub fn vault_of_exec(home: Home, confined: Option<ForConfined>) -> Result<()> {
     vault::serve_confined(&home, broker, start_desk(&home, writable)?, listener, nix::unistd::geteuid().as_raw())
 }
 
-fn start_desk(home: &Home, writable: Writable) -> Result<UnixStream> {
+pub fn start_desk(home: &Home, writable: Writable) -> Result<UnixStream> {
     let (_, desk) = sandbox::spawn::peer_running(&arguments_of("__desk", home), || desk(Some(home.clone()), writable))?;
     logging::start("vault", std::env::var("RUST_LOG").ok().as_deref());
     Ok(desk)

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
-use policy::prompts;
+use policy::{guard_name, prompts};
 use protocol::limits::REASON_BYTES;
 use protocol::message::{Call, RefusalNote};
 use protocol::operation::{Action, Operation};
@@ -36,12 +36,14 @@ pub(crate) struct Failed {
 }
 
 /// What the audit log says of a call.
-pub(crate) fn heading_of_call(catalog: &Catalog, call: &Call) -> Heading {
+pub(crate) fn heading_of_call(vault: &Vault, call: &Call) -> Heading {
+    let catalog = &vault.catalog();
     let (preset, summary) = match &call.operation {
         Operation::ListPresets => ("*".to_owned(), "list presets".to_owned()),
         Operation::Status => ("*".to_owned(), "status".to_owned()),
         Operation::Lock { .. } => ("*".to_owned(), "lock".to_owned()),
         Operation::GetSecret { name } => (format!("__secret__/{name}"), format!("reveal {name}")),
+        Operation::ToolsSeen(_) => (guard_name(vault.guarded.as_deref().unwrap_or_default()), "tools/list".to_owned()),
         Operation::Use { preset, action } => (preset.clone(), summary(catalog, preset, &Outline::of(action))),
     };
     Heading { client: Some(call.client.clone()), tool: call.operation.tool().to_owned(), preset, summary }
@@ -106,7 +108,17 @@ fn fail(gate: Gate, failure: Failure) -> Failed {
 async fn run(gate: &mut Gate, call: Call, streams: Option<Streams>) -> Result<Reply, Failure> {
     call.operation.check_size().map_err(Failure::refused)?;
     let session = gate.session().clone();
+    // So that a server which took its broker over would gain nothing but its own tools.
+    let is_for_a_server =
+        matches!(call.operation, Operation::ToolsSeen(_) | Operation::Use { action: Action::Mcp(_), .. });
+    if is_for_a_server != session.server.get().is_some() {
+        return Err(Failure::refused("a guarded server's session has that server's calls, and no other session has"));
+    }
     let report = match call.operation {
+        Operation::ToolsSeen(tools) => {
+            gate.check_lock().await??;
+            session.server.get().context("there is no server")?.take_list(&session.vault, tools).await?
+        }
         Operation::Use { preset, action } => return use_preset(gate, &preset, action, streams).await,
         Operation::GetSecret { name } => return reveal(gate, &name).await,
         Operation::ListPresets => listing::presets(&session.vault, gate.check_lock().await?).await,
@@ -132,12 +144,23 @@ async fn lock(session: &Session, reason: &str, client: &str) -> Result<()> {
 
 async fn use_preset(gate: &mut Gate, name: &str, action: Action, streams: Option<Streams>) -> Result<Reply, Failure> {
     // Also takes up changed presets, before one is looked up.
-    let _needed_only_later = gate.check_lock().await?;
-    let preset = gate.session().vault.catalog().find(name).map_err(Failure::refused)?.clone();
+    let snapshot = gate.check_lock().await?;
+    let session = gate.session().clone();
+    let preset = session.vault.catalog().find(name).map_err(Failure::refused)?.clone();
     // The broker has made the same check, and is not believed.
     let checked = policy::check(&preset.preset.rules, &action, Timestamp::now())?;
+    if let Some(server) = session.server.get() {
+        let snapshot = snapshot?;
+        snapshot.check_in_force(&preset)?;
+        server.check_confirmed(&snapshot, &preset)?;
+        server.check_pinned(&snapshot, &checked)?;
+    }
     let call = PresetCall { preset, action: Arc::new(action) };
     let permit = gate.pass(Subject::Call { call: &call, checked: &checked }).await?;
+    if let Some(server) = session.server.get() {
+        // The tool may have changed while a prompt was open.
+        server.check_pinned(permit.snapshot(), &checked)?;
+    }
     Ok(dispatch::send(gate, &permit, &call.preset, &checked, streams.as_ref()).await?)
 }
 
@@ -166,7 +189,7 @@ pub fn secrets_for_server(
     confirmed: Confirmed,
 ) -> Result<Vec<(String, secrecy::SecretString)>> {
     let server = wrapped.server;
-    let summary = format!("run {}", wrapped.real_program.display());
+    let summary = format!("run {}", wrapped.what_runs());
     let heading = Heading { client: None, tool: "run".to_owned(), preset: server.name.clone(), summary };
     let prepared = Prepared::read(home, Role::Command)?;
     let secrets = DeskProcess::for_a_moment(home, async |desk| {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use policy::{Config, Disabled, Profile, Server, Settings};
+use policy::{Config, Disabled, Profile, Server, Settings, guard_name};
 use protocol::text::{clip, some_of, visible};
 use state::files::read_text;
 use state::home::Home;
@@ -18,6 +18,8 @@ pub struct Catalog {
     pub presets: Vec<Arc<LoadedPreset>>,
     pub disabled: Vec<Disabled>,
     pub servers: Vec<Server>,
+    /// The rules of the guarded ones. Only the vault behind such a server has them among its `presets`.
+    pub guards: Vec<Arc<LoadedPreset>>,
     pub profiles: Vec<Profile>,
     /// As they are written. The ones in force are those that the owner confirmed.
     pub settings: Result<Settings, String>,
@@ -48,16 +50,39 @@ impl Catalog {
         let reserved_secrets = settings.iter().flat_map(Settings::secrets).map(str::to_owned).collect();
         let loader = Loader { home: home.clone(), callers, reserved_secrets };
         let loaded = loader.load_all(config.presets, &|file| read_text(&home.resolve(file)));
-        Ok(Self {
+        let mut catalog = Self {
             presets: loaded.presets,
             disabled: [config.disabled, loaded.disabled].concat(),
-            servers: config.servers,
+            servers: Vec::new(),
+            guards: Vec::new(),
             profiles: config.profiles,
             settings,
             allow_missing_seccomp: config.allow_missing_seccomp,
             warnings: config.warnings,
             loader,
-        })
+        };
+        for server in config.servers {
+            match catalog.load_guard(&server) {
+                Ok(()) => catalog.servers.push(server),
+                Err(problem) => catalog.warnings.push(format!("server `{}` is disabled: {problem}", server.name)),
+            }
+        }
+        Ok(catalog)
+    }
+
+    fn load_guard(&mut self, server: &Server) -> Result<(), String> {
+        let Some(guard) = &server.guard else { return Ok(()) };
+        if self.get(guard.name()).is_some() {
+            return Err(format!("a preset has the name `{}`, which its rules need. Rename one", guard.name()));
+        }
+        let home = &self.loader.home;
+        let loaded = self.loader.load_all(vec![guard.clone()], &|file| read_text(&home.resolve(file)));
+        self.guards.extend(loaded.presets);
+        loaded.disabled.into_iter().next().map_or(Ok(()), |disabled| Err(disabled.problem))
+    }
+
+    pub fn guard_of(&self, server: &str) -> Option<&Arc<LoadedPreset>> {
+        self.guards.iter().find(|guard| guard.name() == guard_name(server))
     }
 
     /// The version of a preset that a command last published. Anyone could have written it, so check its seal.

@@ -51,6 +51,7 @@ async fn read_and_send(
         network: &snapshot.keys.settings().network,
         local_files: &local_files,
         program: streams.map(|streams| streams as &dyn Program),
+        server: session.server.get().map(|server| &server.link),
         clearance: permit.clearance(),
         connections: &snapshot.connections,
         tokens: &session.vault.tokens(snapshot.generation),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use channel::{Receiver, Sender};
 use protocol::limits::{BYTES_IN_FLIGHT, CALLS_IN_FLIGHT, NAME_BYTES, NOTE_BYTES};
+use protocol::mcp::Ending;
 use protocol::message::{Call, Hello, Offer, RefusalNote, Reply, ToBroker, ToVault};
 use protocol::operation::{Action, Operation};
 use redact::Redacted;
@@ -45,14 +46,22 @@ pub(crate) async fn serve(
     socket: UnixStream,
     told_to_end: impl Future<Output = ()>,
 ) -> Result<()> {
-    let (broker, frames) = channel::open(socket)?;
+    serve_session(Session::open(vault, caller), channel::open(socket)?, told_to_end).await
+}
+
+pub(crate) async fn serve_session(
+    session: Arc<Session>,
+    (broker, frames): (Sender<ToBroker>, Receiver<ToVault>),
+    told_to_end: impl Future<Output = ()>,
+) -> Result<()> {
+    let vault = &session.vault;
     let mut offers = vault.presets.offer.subscribe();
     let offer = offers.borrow_and_update().clone();
     broker.send(&ToBroker::Hello(Hello { offer, allow_missing_seccomp: vault.catalog().allow_missing_seccomp }))?;
     let telling_changes = tell_changes(offers, broker.clone());
 
     let mut connection = Connection {
-        session: Session::open(vault, caller),
+        session,
         broker,
         tasks: JoinSet::new(),
         running: HashMap::new(),
@@ -94,6 +103,7 @@ impl Connection {
                     self.inlets.get(&id).map_or(Ok(()), |inlet| inlet.take_chunk(chunk))?;
                 }
                 ToVault::More { id } => self.inlets.get(&id).map_or(Ok(()), Inlet::make_room)?,
+                ToVault::RequestEnded { call, id, ending } => self.end_request(call, &id, ending),
                 ToVault::InputEnded => self.session.approvals.nobody_waits_any_more(),
             }
             // A service's other sessions get their turn between frames.
@@ -106,7 +116,7 @@ impl Connection {
 
     async fn start_call(&mut self, call: Call, bytes: usize) -> Result<()> {
         let held = self.admit(call.id, &call.client, bytes).await?;
-        let gate = self.gate(call.id, calls::heading_of_call(&self.session.vault.catalog(), &call));
+        let gate = self.gate(call.id, calls::heading_of_call(&self.session.vault, &call));
         let is_program = matches!(call.operation, Operation::Use { action: Action::Program(_), .. });
         let (streams, inlet) = is_program.then(|| streams::open(call.id, self.broker.clone())).unzip();
         self.inlets.extend(inlet.map(|inlet| (call.id, inlet)));
@@ -135,6 +145,18 @@ impl Connection {
             Answer::CurrentRules
         });
         Ok(())
+    }
+
+    /// A request that has not been sent yet never will be.
+    fn end_request(&mut self, call: u64, id: &str, ending: Ending) {
+        let was_sent = self.session.server.get().is_some_and(|server| server.link.end_request(id, ending));
+        if !was_sent && let Some(task) = self.running.remove(&call) {
+            task.abort();
+            let result = Redacted::object([("error", Some(Redacted::clean_text(ending.cause())))]).into_raw();
+            let _ = self
+                .broker
+                .send(&ToBroker::Reply { id: call, reply: Reply { is_error: true, is_fault: true, result } });
+        }
     }
 
     async fn admit(&mut self, id: u64, client: &str, bytes: usize) -> Result<OwnedSemaphorePermit> {

@@ -73,6 +73,19 @@ impl Gate {
             };
 
         let clearance = clearance::begin(&self.session.vault, snapshot.generation, subject.call())?;
+        self.put_on_record(subject, authority, &snapshot)?;
+        Ok(Permit { authority, secrets: subject.secrets(), snapshot, clearance })
+    }
+
+    fn put_on_record(
+        &mut self,
+        subject: Subject<'_>,
+        authority: Authority,
+        snapshot: &Snapshot,
+    ) -> Result<(), Failure> {
+        if matches!(subject, Subject::Call { checked, .. } if checked.is_routine()) {
+            return self.row.start_routine(authority);
+        }
         let rate_limit = subject.preset().and_then(|loaded| loaded.preset.rate_limit);
         let record = self.row.start(authority, rate_limit)?;
         if authority == Authority::Owner(Yes::AndOpenWindow)
@@ -80,7 +93,7 @@ impl Gate {
         {
             self.session.approvals.windows.open(call, record, snapshot.generation);
         }
-        Ok(Permit { authority, secrets: subject.secrets(), snapshot, clearance })
+        Ok(())
     }
 
     /// Reads the log afresh, and fails if locked.

@@ -8,6 +8,7 @@ use protocol::message::Offer;
 use serde_json::value::RawValue;
 use state::audit::{Changed, Narrowings};
 use state::keys::Keys;
+use state::pins::Pins;
 use state::seals::Seals;
 use tokio::sync::watch;
 use upstream::locked;
@@ -19,6 +20,8 @@ pub(crate) struct LivePresets {
     catalog: Mutex<Arc<Catalog>>,
     /// Presets that were taken away from this server. It remembers them even if the log is replaced.
     withdrawn: Mutex<HashSet<String>>,
+    /// The digest of a guarded server's pins, which also decide what its client is offered.
+    pins: Mutex<Option<[u8; 32]>>,
     /// What its brokers judge by.
     pub offer: watch::Sender<Offer>,
 }
@@ -29,6 +32,7 @@ impl LivePresets {
         Self {
             catalog: Mutex::new(Arc::new(catalog)),
             withdrawn: Mutex::default(),
+            pins: Mutex::default(),
             offer: watch::Sender::new(Offer { version: 0, presets }),
         }
     }
@@ -48,7 +52,12 @@ impl LivePresets {
         let mut slot = locked(&self.catalog);
         for (name, how) in &narrowings.changed {
             let current = slot.get(name).cloned();
-            let published = slot.published(name).ok().filter(|published| {
+            let published = slot.published(name).ok();
+            // Another server's rules are no preset of this vault's.
+            if current.is_none() && published.as_ref().is_some_and(|published| published.preset.is_guard()) {
+                continue;
+            }
+            let published = published.filter(|published| {
                 seals.holds(keys, published.as_ref()) || current.is_some_and(|current| published.only_narrows(&current))
             });
             match published {
@@ -64,8 +73,11 @@ impl LivePresets {
     pub fn update_offer(&self, snapshot: &Snapshot) {
         let offered = snapshot.catalog.presets.iter().filter(|loaded| snapshot.check_on_offer(loaded).is_ok());
         let presets = rules_as_json(offered.map(|loaded| &loaded.preset.rules));
+        let pins = snapshot.pins.as_ref().map(Pins::digest);
+        let had_other_pins =
+            std::mem::replace(&mut *locked(&self.pins), pins).is_some_and(|earlier| Some(earlier) != pins);
         self.offer.send_if_modified(|offer| {
-            let has_changed = offer.presets.get() != presets.get();
+            let has_changed = had_other_pins || offer.presets.get() != presets.get();
             if has_changed {
                 *offer = Offer { version: offer.version + 1, presets };
             }

@@ -1,6 +1,7 @@
 //! One call's audit row. However the call ends, even by being dropped, the row gets its outcome.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use policy::RateLimit;
 use protocol::operation::Operation;
@@ -37,6 +38,8 @@ pub(crate) struct Row {
 
 enum Stage {
     Unrecorded(Box<Record>),
+    /// It only keeps a guarded server's session going, and gets a row if it fails.
+    Routine(Box<Record>),
     /// With the number of its first record.
     Started(i64),
     Ended,
@@ -80,6 +83,21 @@ impl Row {
         }
     }
 
+    /// One row, at the first of them, stands for all of a session's routine messages.
+    pub fn start_routine(&mut self, authority: Authority) -> Result<(), Failure> {
+        let Stage::Unrecorded(record) = &self.stage else {
+            return Err(Failure::refused("this call has already started"));
+        };
+        if !self.session.is_connection_recorded.load(Ordering::Relaxed) {
+            let connection = Record { summary: Some("connect".to_owned()), ..*record.clone() };
+            let connection = connection.decided(authority.decision()).ended(Outcome::Done(200));
+            self.session.vault.log.append(self.scrubbed(connection), self.keys())?;
+            self.session.is_connection_recorded.store(true, Ordering::Relaxed);
+        }
+        self.stage = Stage::Routine(record.clone());
+        Ok(())
+    }
+
     /// For a call that has started.
     pub fn end(&mut self, outcome: Outcome) {
         if let Stage::Started(number) = std::mem::replace(&mut self.stage, Stage::Ended) {
@@ -90,7 +108,7 @@ impl Row {
     /// A call that never started is one record.
     pub fn fail(&mut self, failure: &Failure) {
         let outcome = Outcome::Failed(failure.reason.clone());
-        if let Stage::Unrecorded(record) = &self.stage {
+        if let Stage::Unrecorded(record) | Stage::Routine(record) = &self.stage {
             self.append(record.clone().decided(failure.decision()).ended(outcome.clone()));
         }
         self.end(outcome);
@@ -147,7 +165,7 @@ impl Drop for Row {
             Stage::Started(_) => {
                 "interrupted: the call was cancelled or its session ended, and the request may have been sent"
             }
-            Stage::Ended => return,
+            Stage::Routine(_) | Stage::Ended => return,
         };
         self.fail(&Failure::new(FailureKind::Cancelled, reason));
     }

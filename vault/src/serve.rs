@@ -4,17 +4,23 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use state::activity::clear_up_after_the_dead;
 use state::home::Home;
 use tokio::signal::unix::{SignalKind, signal};
+use upstream::{LocalServer, ServerLink};
 
 use crate::confine::confine;
+use crate::guarded_server::{GuardedServer, ToItsBroker};
 use crate::owner::{self, Desk, DeskProcess, DeskSockets};
-use crate::session::Caller;
+use crate::session::{Caller, Session};
 use crate::vault::{Prepared, Role, Vault};
 use crate::{frames, service};
+
+/// How long a server whose input has closed may go on writing to its standard error.
+const LAST_WORDS: Duration = Duration::from_secs(5);
 
 /// Completes when the vault must end. It must be polled all the while, since it also keeps house.
 type ToldToEnd = Pin<Box<dyn Future<Output = ()>>>;
@@ -23,7 +29,7 @@ type ToldToEnd = Pin<Box<dyn Future<Output = ()>>>;
 pub fn serve(home: &Home, broker: UnixStream, desk: UnixStream) -> Result<()> {
     // The broker takes the socket's end as the sign that all is on record.
     let _until_the_end = broker.try_clone()?;
-    run(home, Role::Server, DeskSockets::on(desk)?, async |vault, told_to_end| {
+    run(Prepared::read(home, Role::Server)?, DeskSockets::on(desk)?, async |vault, told_to_end| {
         frames::serve(vault, Caller::default(), broker, told_to_end).await
     })
 }
@@ -33,7 +39,7 @@ pub fn serve(home: &Home, broker: UnixStream, desk: UnixStream) -> Result<()> {
 /// They are served as a service's callers are, so none has a file opened with the rights of this vault's desk.
 pub fn serve_confined(home: &Home, broker: UnixStream, desk: UnixStream, door: UnixListener, user: u32) -> Result<()> {
     let _until_the_end = broker.try_clone()?;
-    run(home, Role::Server, DeskSockets::on(desk)?, async |vault, told_to_end| {
+    run(Prepared::read(home, Role::Server)?, DeskSockets::on(desk)?, async |vault, told_to_end| {
         let (while_it_runs, has_ended) = tokio::sync::oneshot::channel::<()>();
         let of_the_run = async {
             let _held = while_it_runs;
@@ -46,29 +52,55 @@ pub fn serve_confined(home: &Home, broker: UnixStream, desk: UnixStream, door: U
     })
 }
 
+/// As [`serve`], for the broker of one guarded server. `local` is that server, unless it is remote.
+///
+/// Whoever starts this brings the local server and its keys, so no secret of such a server is read here.
+pub fn serve_guarded(
+    home: &Home,
+    name: &str,
+    local: Option<LocalServer>,
+    broker: UnixStream,
+    desk: UnixStream,
+) -> Result<()> {
+    let _until_the_end = broker.try_clone()?;
+    run(Prepared::read(home, Role::Server)?.guarding(name)?, DeskSockets::on(desk)?, async |vault, told_to_end| {
+        let (to_broker, frames) = channel::open(broker)?;
+        let listener = Arc::new(ToItsBroker { broker: to_broker.clone(), vault: vault.clone() });
+        let (link, passing_errors) = match local {
+            Some(local) => local.connect(listener).map(|(link, task)| (link, Some(task)))?,
+            None => (ServerLink::remote(listener), None),
+        };
+        let session = Session::open(vault, Caller::default());
+        let _ = session.server.set(GuardedServer::new(name, link));
+        let served = frames::serve_session(session, (to_broker, frames), told_to_end).await;
+        if let Some(passing_errors) = passing_errors {
+            let _ = tokio::time::timeout(LAST_WORDS, passing_errors).await;
+        }
+        served
+    })
+}
+
 /// Confines this process and serves the brokers of these users until the desk or a signal ends it.
 pub fn serve_users(home: &Home, socket: &Path, users: &[u32]) -> Result<()> {
     let listener = service::bind(socket)?;
     let desk = DeskProcess::spawn(home)?.sockets;
-    run(home, Role::Service, desk, async |vault, told_to_end| {
+    run(Prepared::read(home, Role::Service)?, desk, async |vault, told_to_end| {
         service::accept(vault, listener, users, told_to_end).await
     })
 }
 
 fn run(
-    home: &Home,
-    role: Role,
+    prepared: Prepared,
     desk: DeskSockets,
     serve: impl AsyncFnOnce(&Arc<Vault>, ToldToEnd) -> Result<()>,
 ) -> Result<()> {
-    let prepared = Prepared::read(home, role)?;
     for warning in prepared.catalog.all_warnings() {
         log::warn!("{warning}");
     }
     if let Ok(settings) = &prepared.catalog.settings {
         owner::check_transport_variable(settings)?;
     }
-    confine(home, &prepared.catalog)?;
+    confine(&prepared.home, &prepared.catalog)?;
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(async {

@@ -1,6 +1,7 @@
 //! One caller's session, and what it remembers between calls.
 
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use protocol::text::visible;
 use state::activity::{self, Announced, RunningServer};
@@ -11,6 +12,7 @@ use upstream::{ReplyMemory, locked};
 
 use crate::approvals::Approvals;
 use crate::failure::Failure;
+use crate::guarded_server::GuardedServer;
 use crate::owner::Desk;
 use crate::vault::Vault;
 
@@ -20,6 +22,9 @@ pub struct Session {
     pub(crate) caller: Caller,
     pub(crate) approvals: Approvals,
     pub(crate) reply_memory: ReplyMemory,
+    pub(crate) server: OnceLock<GuardedServer>,
+    /// Whether the log says yet that this session speaks with its server.
+    pub(crate) is_connection_recorded: AtomicBool,
     seen_lock: Mutex<Option<Lock>>,
     /// If this process is killed, the next one finds the session by this and gives its calls their outcome.
     _announced: Option<Announced>,
@@ -48,6 +53,8 @@ impl Session {
             caller,
             approvals: Approvals::default(),
             reply_memory: ReplyMemory::default(),
+            server: OnceLock::new(),
+            is_connection_recorded: AtomicBool::new(false),
             seen_lock: Mutex::default(),
             _announced: announced.ok(),
         })

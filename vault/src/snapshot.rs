@@ -9,6 +9,7 @@ use policy::prompts::Seal;
 use redact::Secret;
 use state::audit::Generation;
 use state::keys::Keys;
+use state::pins::Pins;
 use state::seals::{Sealable, Seals, server_seal_name};
 use upstream::{Cache, Connections, Deadline};
 
@@ -26,6 +27,8 @@ pub struct Snapshot {
     pub withdrawn: HashSet<String>,
     pub revoked_at: HashMap<String, Timestamp>,
     pub confirmed_secrets: HashSet<String>,
+    /// Of the guarded server, in a vault that has one.
+    pub(crate) pins: Option<Pins>,
     pub(crate) secrets: Cache<CachedSecret>,
     pub(crate) connections: Connections,
 }
@@ -97,7 +100,7 @@ pub fn confirmed_secrets(catalog: &Catalog, seals: &Seals, keys: &Keys) -> HashS
     }
     for server in &catalog.servers {
         if seals.has(&server_seal_name(&server.name)) {
-            names.extend(server.secrets());
+            names.extend(server.all_secrets());
         }
     }
     names

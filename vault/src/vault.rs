@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use state::audit::{Generation, Log, Position};
 use state::home::Home;
+use state::pins::Pins;
 use state::seals::Seals;
 use state::store::Store;
 use upstream::{Deadline, LONGEST_UNUSED, Tokens, locked};
@@ -41,6 +42,8 @@ pub struct Vault {
     pub(crate) renewals: Arc<tokio::sync::RwLock<()>>,
     role: Role,
     pub(crate) presets: LivePresets,
+    /// The name of the server that it guards, behind `run`.
+    pub(crate) guarded: Option<String>,
     config_read_at: Position,
     /// Secrets that the owner revealed to an agent of this server.
     revealed: Mutex<HashSet<String>>,
@@ -57,9 +60,10 @@ struct CachedSnapshot {
 
 /// What a vault reads before it is confined.
 pub struct Prepared {
-    home: Home,
+    pub(crate) home: Home,
     pub(crate) catalog: Catalog,
     role: Role,
+    guarded: Option<String>,
     log: Log,
     config_read_at: Position,
 }
@@ -71,7 +75,13 @@ impl Prepared {
         let config_read_at = log.position().unwrap_or_default();
         let callers = if role == Role::Service { Callers::OtherUsers } else { Callers::ThisUser };
         let catalog = Catalog::read_for(callers, home)?;
-        Ok(Self { home: home.clone(), catalog, role, log, config_read_at })
+        Ok(Self { home: home.clone(), catalog, role, guarded: None, log, config_read_at })
+    }
+
+    pub(crate) fn guarding(mut self, server: &str) -> Result<Self> {
+        let guard = self.catalog.guard_of(server).ok_or_else(|| anyhow!("there is no guarded server `{server}`"))?;
+        self.catalog.take_up(guard.clone());
+        Ok(Self { guarded: Some(server.to_owned()), ..self })
     }
 }
 
@@ -84,6 +94,7 @@ impl Vault {
             renewals: Arc::default(),
             role: prepared.role,
             presets: LivePresets::new(prepared.catalog),
+            guarded: prepared.guarded,
             config_read_at: prepared.config_read_at,
             revealed: Mutex::default(),
             snapshot: tokio::sync::Mutex::default(),
@@ -142,6 +153,7 @@ impl Vault {
         let snapshot = Snapshot {
             generation,
             confirmed_secrets: confirmed_secrets(&catalog, &seals, &keys),
+            pins: self.guarded.as_ref().and_then(|server| Pins::read(&self.home, server, &seals, &keys)),
             catalog,
             keys,
             seals,

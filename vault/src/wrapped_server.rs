@@ -1,29 +1,45 @@
 //! A wrapped server together with the program that its command resolves to. A seal covers both.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
 use policy::Server;
 use state::crypto;
 use state::seals::{Sealable, server_seal_name};
 
+use crate::loaded_preset::LoadedPreset;
+
 pub struct WrappedServer<'a> {
     pub server: &'a Server,
-    pub program: PathBuf,
+    /// `None` for a remote server.
+    pub program: Option<PathBuf>,
     /// Where the program's links lead.
-    pub real_program: PathBuf,
+    real_program: Option<PathBuf>,
+    /// Its rules, which have a seal of their own.
+    pub guard: Option<Arc<LoadedPreset>>,
     digest: [u8; 32],
 }
 
 impl<'a> WrappedServer<'a> {
-    pub fn new(server: &'a Server, program: PathBuf) -> Result<Self> {
-        let real_program = program.canonicalize()?;
-        let digest = crypto::digest(&[
-            server.canonical.as_bytes(),
-            program.as_os_str().as_encoded_bytes(),
-            real_program.as_os_str().as_encoded_bytes(),
-        ]);
-        Ok(Self { server, program, real_program, digest })
+    pub fn new(server: &'a Server, program: Option<PathBuf>, guard: Option<Arc<LoadedPreset>>) -> Result<Self> {
+        let real_program = program.as_ref().map(|program| program.canonicalize()).transpose()?;
+        let mut parts = vec![server.canonical.as_bytes()];
+        parts.extend(program.iter().chain(&real_program).map(|path| path.as_os_str().as_encoded_bytes()));
+        // Or else taking `approval` out would need no owner.
+        parts.extend(guard.as_ref().map(|_| &b"guarded"[..]));
+        let digest = crypto::digest(&parts);
+        Ok(Self { server, program, real_program, guard, digest })
+    }
+
+    /// The same server, as it would be without its rules.
+    pub fn unguarded(&self) -> Result<Self> {
+        Self::new(self.server, self.program.clone(), None)
+    }
+
+    /// The real program, or the URL.
+    pub fn what_runs(&self) -> String {
+        self.real_program.as_ref().map_or_else(|| self.server.command_line(), |program| program.display().to_string())
     }
 
     pub fn unconfirmed_reason(&self) -> String {

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Context, Result, bail};
 use channel::{Receiver, Sender};
+use protocol::mcp::{Ending, FromServer};
 use protocol::message::{Offer, Progress, Reply, ToBroker, ToVault};
 use protocol::program::ReplyHead;
 use tokio::sync::{Semaphore, mpsc};
@@ -70,20 +71,21 @@ impl Calls {
         self.state().send(message, Vec::new());
     }
 
-    /// Hands the vault's next message to its call. It fails once the vault has ended.
+    /// Hands the vault's next message to its call, or returns it if it is a guarded server's. It fails once the vault has ended.
     pub async fn deliver_next(
         &self,
         vault: &mut Receiver<ToBroker>,
         take_up: impl Fn(&Offer) -> Result<()>,
-    ) -> Result<()> {
+    ) -> Result<Option<FromServer>> {
         let (id, event) = match vault.receive().await?.context("the vault has ended")? {
             ToBroker::Hello(_) => bail!("the vault greeted twice"),
-            ToBroker::Offer(offer) => return take_up(&offer),
+            ToBroker::Offer(offer) => return take_up(&offer).map(|()| None),
+            ToBroker::FromServer(said) => return Ok(Some(said)),
             ToBroker::More { id } => {
                 if let Some(call) = self.state().waiting.get(&id) {
                     call.upload_room.add_permits(1);
                 }
-                return Ok(());
+                return Ok(None);
             }
             ToBroker::Current { id, offer } => take_up(&offer).map(|()| (id, Event::CaughtUp))?,
             ToBroker::Progress { id, progress } => (id, Event::Progress(progress)),
@@ -99,7 +101,7 @@ impl Calls {
         if is_last {
             state.waiting.remove(&id);
         }
-        Ok(())
+        Ok(None)
     }
 
     /// Nothing more is sent, and the vault then ends.
@@ -142,6 +144,12 @@ impl Pending {
         if state.waiting.contains_key(id) {
             state.send(&ToVault::More { id: *id }, Vec::new());
         }
+    }
+
+    /// Says what has become of a request to a guarded server.
+    pub fn end_request(&self, id: &str, ending: Ending) {
+        let Upload { calls, id: call, .. } = &self.upload;
+        calls.tell(&ToVault::RequestEnded { call: *call, id: id.to_owned(), ending });
     }
 
     pub async fn finish(mut self) {

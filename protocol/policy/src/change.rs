@@ -11,6 +11,7 @@ use crate::http::git::rules::GIT_LISTS;
 use crate::http::rule::Rule;
 use crate::http::rules::HttpRules;
 use crate::kinds::Allow;
+use crate::mcp::rules::{McpRules, ToolPattern};
 use crate::preset::Preset;
 use crate::secret_name::looks_like_a_key;
 use crate::ssh::command::NamedCommand;
@@ -65,6 +66,11 @@ impl Comparison<'_> {
         match (key, &self.before.rules.allow, &self.after.rules.allow) {
             ("rules", Allow::Http(before), Allow::Http(after)) => self.compare_rules(before, after),
             ("commands", Allow::Ssh(before), Allow::Ssh(after)) => self.compare_commands(before, after),
+            ("tool_approvals", Allow::Mcp(before), Allow::Mcp(after)) => self.compare_tool_approvals(before, after),
+            // Without the key, every tool is allowed.
+            ("allowed_tools", ..) if old.is_null() || new.is_null() => {
+                self.note(widens_if(new.is_null()), format!("{key} was {}, and is {}", shown(old), shown(new)));
+            }
             // For these two, an empty list means a wide default.
             ("allowed_paths" | "allowed_local_paths", ..) if items(old).is_empty() || items(new).is_empty() => {
                 let effect = widens_if(key == "allowed_local_paths" || !items(old).is_empty());
@@ -75,6 +81,7 @@ impl Comparison<'_> {
                 | "allowed_paths"
                 | "allowed_headers"
                 | "allowed_commands"
+                | "allowed_tools"
                 | "env"
                 | "sftp_allowed_paths"
                 | "allowed_local_paths"
@@ -82,7 +89,7 @@ impl Comparison<'_> {
                 | "queries",
                 ..,
             ) => self.compare_lists(key, old, new, Widens, Narrows),
-            ("denied_paths" | "denied_commands" | "hidden_fields", ..) => {
+            ("denied_paths" | "denied_commands" | "denied_tools" | "hidden_fields", ..) => {
                 self.compare_lists(key, old, new, Narrows, Widens)
             }
             // Without `git`, other rules may reach git's paths, so losing the table widens too.
@@ -121,7 +128,7 @@ impl Comparison<'_> {
                 matches!((&before.rules.allow, &after.rules.allow), (Allow::Db(old), Allow::Db(new)) if new.sql <= old.sql)
             }
             "unlisted" => after.rules.allow.unlisted() == Unlisted::Refuse,
-            "allow_sftp" | "allow_files" => new.as_bool() != Some(true),
+            "allow_sftp" | "allow_files" | "allow_sampling" | "allow_elicitation" => new.as_bool() != Some(true),
             _ => false,
         }
     }
@@ -201,6 +208,22 @@ impl Comparison<'_> {
             let mut remaining = of_patterns.into_iter().chain(of_unlisted);
             let guarded_nothing = remaining.all(|approval| self.is_as_strict(approval, old.approval));
             self.note(widens_if(!is_replaced && !guarded_nothing), format!("commands loses {}", old.describe()));
+        }
+    }
+
+    /// An entry takes the place of the server's approval for its tools, and of several the strictest holds.
+    fn compare_tool_approvals(&mut self, before: &McpRules, after: &McpRules) {
+        let approval_in = |rules: &McpRules, wanted: &ToolPattern| {
+            rules.approvals.iter().find(|(pattern, _)| pattern == wanted).map(|(_, approval)| *approval)
+        };
+        for (pattern, new) in after.approvals.iter().filter(|entry| !before.approvals.contains(entry)) {
+            let is_as_strict = self.is_as_strict(Some(*new), approval_in(before, pattern));
+            self.note(widens_if(!is_as_strict), format!("tool_approvals has {} as {new}", pattern.source));
+        }
+        for (pattern, old) in before.approvals.iter().filter(|(pattern, _)| approval_in(after, pattern).is_none()) {
+            let mut remaining = after.approvals.iter().map(|(_, approval)| Some(*approval)).chain([None]);
+            let guarded_nothing = remaining.all(|approval| self.is_as_strict(approval, Some(*old)));
+            self.note(widens_if(!guarded_nothing), format!("tool_approvals loses {} as {old}", pattern.source));
         }
     }
 

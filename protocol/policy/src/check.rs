@@ -1,6 +1,7 @@
 //! The one policy function.
 
 use jiff::Timestamp;
+use protocol::mcp::CALL_TOOL;
 use protocol::message::{Refusal, RefusalCause};
 use protocol::operation::Action;
 use protocol::text::shell_word;
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::approval::Approval;
 use crate::kinds::{Allow, Request};
+use crate::server_name::{is_name, server_of};
 
 /// What a preset allows. It names no host and no secret.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -54,6 +56,11 @@ impl Rules {
         if self.approval == Approval::Deny {
             return None;
         }
+        if let (Allow::Mcp(rules), Action::Mcp(call)) = (&self.allow, action) {
+            let tool = call.name().filter(|tool| call.method() == CALL_TOOL && !rules.offers(tool, self.approval))?;
+            let is_plain = is_name(&tool) && !tool.starts_with('-');
+            return is_plain.then(|| format!("mcp-warden server allow {} {tool}", server_of(&self.name)));
+        }
         if let Some(setting) = self.allow.missing_setting(action) {
             return Some(format!("mcp-warden preset set {} {setting}", shell_word(&self.name)));
         }
@@ -90,6 +97,11 @@ impl Checked {
     /// Whether no window may cover it, and a yes to it may open none.
     pub fn needs_own_yes(&self) -> bool {
         self.is_unlisted || matches!(&self.request, Request::Query(query) if query.is_free_write())
+    }
+
+    /// Whether it only keeps a guarded server's session going.
+    pub fn is_routine(&self) -> bool {
+        matches!(&self.request, Request::Mcp(request) if request.is_routine())
     }
 
     /// Which rule allowed the call.

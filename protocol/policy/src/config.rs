@@ -87,6 +87,9 @@ impl Config {
                 _ => Preset::read(table),
             };
             match preset {
+                Ok(preset) if preset.is_guard() => {
+                    self.disabled.push(Disabled { name, problem: "an MCP server belongs in a [[server]]".to_owned() });
+                }
                 Ok(preset) => self.presets.push(preset),
                 Err(problem) => self.disabled.push(Disabled { name, problem }),
             }

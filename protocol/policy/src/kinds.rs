@@ -20,6 +20,9 @@ use crate::http::request::HttpRequest;
 use crate::http::rules::HttpRules;
 use crate::local_rules::LocalRules;
 use crate::login::Login;
+use crate::mcp::config::McpDestination;
+use crate::mcp::request::McpRequest;
+use crate::mcp::rules::McpRules;
 use crate::missing_rule::MissingRule;
 use crate::origin::Origin;
 use crate::result_limits::ResultLimits;
@@ -29,7 +32,7 @@ use crate::ssh::rules::SshRules;
 use crate::ssh::sftp::CheckedTransfer;
 use crate::table::TableReader;
 use crate::unlisted::Unlisted;
-use crate::{db, http, ssh};
+use crate::{db, http, mcp, ssh};
 
 const LONGEST_PROBE_SECONDS: u64 = 600;
 
@@ -39,6 +42,7 @@ pub enum Allow {
     Http(Box<HttpRules>),
     Ssh(SshRules),
     Db(DbRules),
+    Mcp(McpRules),
 }
 
 /// Where its calls go, and with which secrets.
@@ -47,6 +51,7 @@ pub enum Destination {
     Http(Box<HttpDestination>),
     Ssh(SshDestination),
     Db(DbDestination),
+    Mcp(McpDestination),
 }
 
 /// What is sent.
@@ -57,6 +62,7 @@ pub enum Request {
     Ssh(Command),
     Transfer(CheckedTransfer),
     Query(BoundQuery),
+    Mcp(McpRequest),
     /// Of the tables that a name or a pattern matches. Empty for all.
     Schema {
         table: String,
@@ -84,7 +90,10 @@ const KINDS: [(&str, Kind); 6] = [
     ("redis", Kind::Db(Engine::Redis)),
 ];
 
-pub(crate) fn all_keys() -> Vec<&'static str> {
+pub(crate) fn keys_for(table: &TableReader) -> Vec<&'static str> {
+    if table.has_word("type", mcp::rules::KIND) {
+        return mcp::config::KEYS.to_vec();
+    }
     [http::config::KEYS, ssh::config::KEYS, db::config::KEYS].concat()
 }
 
@@ -95,7 +104,14 @@ pub(crate) struct Parts {
     pub result: ResultLimits,
 }
 
-pub(crate) fn read(table: &mut TableReader, warnings: &mut Vec<String>) -> Result<Parts, String> {
+pub(crate) fn read(table: &mut TableReader, name: &str, warnings: &mut Vec<String>) -> Result<Parts, String> {
+    // Not among `KINDS`, which are the types that a user can write.
+    if table.has_word("type", mcp::rules::KIND) {
+        table.required::<String>("type")?;
+        let destination = McpDestination::read(table, name)?;
+        let allow = Allow::Mcp(mcp::config::read_rules(table, &destination)?);
+        return Ok(Parts { allow, destination: Destination::Mcp(destination), result: ResultLimits::default() });
+    }
     Ok(match table.required_word("type", &KINDS)? {
         Kind::Http => {
             let destination = HttpDestination::read(table)?;
@@ -121,6 +137,7 @@ impl Allow {
             Self::Http(http) => http.as_ref(),
             Self::Ssh(ssh) => ssh,
             Self::Db(db) => db,
+            Self::Mcp(mcp) => mcp,
         }
     }
 
@@ -142,6 +159,8 @@ impl Allow {
                 db.sql.check_is_on(db.engine)?;
                 Allowed::by_rule(Request::Schema { table: table.clone() }, None, "the preset has `sql`".to_owned())
             }
+            (Self::Mcp(mcp), Action::Mcp(call)) => mcp.check(call, usual)?.map(Request::Mcp),
+            (Self::Mcp(_), _) => return Ok(None),
             (_, Action::Probe { seconds }) => {
                 let request = Request::Probe { http: self.probe(usual)?, seconds: LONGEST_PROBE_SECONDS.min(*seconds) };
                 Allowed::by_rule(request, None, "a probe only signs in".to_owned())
@@ -189,6 +208,7 @@ impl Allow {
             Self::Http(http) => http.unused(&calls),
             Self::Ssh(ssh) => ssh.unused(&lines),
             Self::Db(db) => db.unused(&queries),
+            Self::Mcp(_) => Vec::new(),
         }
     }
 
@@ -196,7 +216,7 @@ impl Allow {
         match self {
             Self::Http(http) => http.unlisted,
             Self::Ssh(ssh) => ssh.unlisted,
-            Self::Db(_) => Unlisted::Refuse,
+            Self::Db(_) | Self::Mcp(_) => Unlisted::Refuse,
         }
     }
 
@@ -231,6 +251,7 @@ impl Destination {
             Self::Http(http) => http.as_ref(),
             Self::Ssh(ssh) => ssh,
             Self::Db(db) => db,
+            Self::Mcp(mcp) => mcp,
         }
     }
 
@@ -238,6 +259,7 @@ impl Destination {
     pub fn origins(&self) -> Vec<&Origin> {
         match self {
             Self::Http(http) => http.origins(),
+            Self::Mcp(McpDestination::Remote(remote)) => remote.http.origins(),
             _ => Vec::new(),
         }
     }
@@ -270,6 +292,7 @@ impl Request {
             Self::Ssh(command) => vec![Field::new("Command", scrub(&command.line))],
             Self::Transfer(transfer) => transfer.describe(scrub),
             Self::Query(query) => query.describe(scrub),
+            Self::Mcp(request) => request.describe(scrub),
             Self::Schema { table } if table.is_empty() => vec![Field::new("Query", "list the tables")],
             Self::Schema { table } => vec![Field::new("Query", format!("describe {}", scrub(table)))],
             Self::Probe { http: Some(request), .. } => {
@@ -288,6 +311,7 @@ impl Request {
             Self::Ssh(command) => command.line.clone(),
             Self::Transfer(transfer) => format!("{} {}", transfer.remote, transfer.local),
             Self::Query(query) => query.deed(),
+            Self::Mcp(request) => request.name.clone(),
             Self::Schema { .. } | Self::Probe { .. } => String::new(),
         }
     }
@@ -343,6 +367,7 @@ pub(crate) fn summary(facts: &SummaryFacts<'_>, outline: &Outline) -> String {
             let place = path.trim_end_matches("/git-receive-pack");
             format!("git push {base_url}{}: {refs}", place.strip_suffix(".git").unwrap_or(place))
         }
+        Outline::Mcp { method, name } => format!("{method} {name}").trim_end().to_owned(),
         Outline::Command { line } => format!("ssh {host} -- {line}"),
         Outline::Transfer(Transfer { direction, remote, local }) => {
             format!("sftp {} {remote} ↔ {local}", direction.word())

@@ -52,13 +52,13 @@ impl Preset {
     pub(crate) fn read(table: toml::Table) -> Result<Self, String> {
         let canonical = canonical(&table);
         let mut table = TableReader::new(table, "");
-        table.only(&[COMMON_KEYS, &kinds::all_keys()].concat())?;
+        table.only(&[COMMON_KEYS, &kinds::keys_for(&table)].concat())?;
         let name: String = table.required("name")?;
         if name.trim().is_empty() || name.len() > limits::NAME_BYTES || visible(&name) != name {
             return Err(table.problem("name", format!("must be visible text of at most {} bytes", limits::NAME_BYTES)));
         }
         let mut warnings = Vec::new();
-        let parts = kinds::read(&mut table, &mut warnings)?;
+        let parts = kinds::read(&mut table, &name, &mut warnings)?;
         let rules = Rules {
             name,
             approval: table.required_word("approval", &Approval::WORDS)?,
@@ -101,6 +101,11 @@ impl Preset {
 
     pub fn kind(&self) -> &'static str {
         self.rules.allow.list().kind()
+    }
+
+    /// Whether these are the rules of a guarded server.
+    pub fn is_guard(&self) -> bool {
+        matches!(self.destination, Destination::Mcp(_))
     }
 
     pub fn login(&self) -> Option<&Login> {
@@ -157,7 +162,9 @@ impl Preset {
     pub fn describe_trust_with(&self, name_of: &dyn Fn(&str) -> String) -> String {
         let destination = self.destination.facts();
         let secrets: Vec<String> = destination.secrets().into_iter().map(name_of).collect();
-        let mut trust = format!("sends the secret {} to {}", secrets.join(" and "), destination.describe());
+        let what =
+            if secrets.is_empty() { "calls".to_owned() } else { format!("the secret {}", secrets.join(" and ")) };
+        let mut trust = format!("sends {what} to {}", destination.describe());
         if let Some(file) = &self.ca_file {
             trust += &format!(", trusting the certificates in {file}");
         }

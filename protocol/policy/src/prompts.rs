@@ -100,7 +100,7 @@ pub fn for_confirmation(presets: &[Unconfirmed<'_>], settings: Option<Vec<Field>
 }
 
 /// All that a seal would cover.
-fn whole_preset(preset: &Preset, trust: &str) -> Vec<Field> {
+pub fn whole_preset(preset: &Preset, trust: &str) -> Vec<Field> {
     let approval = match preset.window_seconds {
         Some(seconds) => format!("{}, with a window of {}", preset.rules.approval, duration(seconds)),
         None => preset.rules.approval.to_string(),

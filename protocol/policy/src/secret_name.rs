@@ -32,6 +32,11 @@ pub fn is_guessable(value: &str) -> bool {
 
 /// The message for a secret that is named but not stored.
 pub fn missing_secret(name: &str) -> String {
+    if let Some(server) = name.strip_prefix("server/").and_then(|rest| rest.strip_suffix("/oauth")) {
+        return format!(
+            "nobody has signed in to server `{server}`. The user must run `mcp-warden server login {server}`"
+        );
+    }
     if looks_like_a_key(name) {
         return "a secret is not in the store, and its name looks like a key. Store the key with `mcp-warden secret add NAME`, and put only NAME in the config".to_owned();
     }

@@ -1,13 +1,20 @@
-//! One `[[server]]`: another MCP server, which `run` starts with its secrets in its environment.
+//! One `[[server]]`: another MCP server, which `run` starts or connects to.
 
 use protocol::prompt::Field;
 use protocol::text::{all_of, shell_word};
 
+use crate::mcp;
+use crate::preset::Preset;
+use crate::server_name::{guard_name, is_name};
 use crate::table::{TableReader, canonical};
+
+const LOCAL_KEYS: &[&str] =
+    &["command", "args", "env", "path", "pass_env", "presets", "confine", "allow_read", "allow_write"];
 
 #[derive(Debug, Clone)]
 pub struct Server {
     pub name: String,
+    /// Empty for a remote server.
     pub command: String,
     pub args: Vec<String>,
     /// The variables whose values are in the store.
@@ -16,58 +23,120 @@ pub struct Server {
     pub path: Option<String>,
     /// Variables to pass on although they could load code or look like secrets.
     pub pass_env: Vec<String>,
+    /// The presets whose placeholders it gets.
+    pub presets: Vec<String>,
+    pub confine: bool,
+    pub allow_read: Vec<String>,
+    pub allow_write: Vec<String>,
+    pub url: Option<String>,
+    /// Its rules, if it has an `approval`. They have a seal of their own, so that they can change while it runs.
+    pub guard: Option<Preset>,
+    /// What is started, as sorted JSON. It has none of the keys that guard it.
     pub canonical: String,
 }
 
 impl Server {
-    pub(crate) fn read(table: toml::Table) -> Result<Self, String> {
+    pub(crate) fn read(mut table: toml::Table) -> Result<Self, String> {
+        TableReader::new(table.clone(), "").only(&[&["name"], LOCAL_KEYS, mcp::config::KEYS].concat())?;
+        let guarding: toml::Table = mcp::config::KEYS.iter().filter_map(|key| table.remove_entry(*key)).collect();
         let canonical = canonical(&table);
         let mut table = TableReader::new(table, "");
-        table.only(&["name", "command", "args", "env", "path", "pass_env"])?;
+        let name: String = table.required("name")?;
+        if !is_name(&name) {
+            return Err(table.problem("name", "may hold only letters, digits, `_`, `-` and `.`"));
+        }
+        let url = guarding.get("url").map(|url| url.as_str().unwrap_or_default().to_owned());
+        if let Some(key) = LOCAL_KEYS.iter().find(|key| url.is_some() && table.has(key)) {
+            return Err(table.problem(key, "is for a local server, and this one has a `url`"));
+        }
         let server = Self {
-            name: table.required("name")?,
-            command: table.required("command")?,
+            guard: read_guard(&name, guarding)?,
+            name,
+            command: if url.is_some() { String::new() } else { table.required("command")? },
             args: table.or_default("args")?,
             env: table.or_default("env")?,
             path: table.optional("path")?,
             pass_env: table.or_default("pass_env")?,
+            presets: table.or_default("presets")?,
+            confine: table.or_default("confine")?,
+            allow_read: read_paths(&mut table, "allow_read")?,
+            allow_write: read_paths(&mut table, "allow_write")?,
+            url,
             canonical,
         };
-        if !Self::is_name(&server.name) {
-            return Err(table.problem("name", "may hold only letters, digits, `_`, `-` and `.`"));
-        }
-        if !server.env.iter().all(|variable| Self::is_name(variable)) {
+        if !server.env.iter().all(|variable| is_name(variable)) {
             return Err(table.problem("env", "may hold only variables' names, never their values"));
+        }
+        if !(server.confine || server.allow_read.is_empty() && server.allow_write.is_empty()) {
+            return Err("`allow_read` and `allow_write` need `confine = true`".to_owned());
         }
         Ok(server)
     }
 
     pub fn is_name(name: &str) -> bool {
-        (1..=100).contains(&name.len())
-            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+        is_name(name)
     }
 
     pub fn secret_name(server: &str, variable: &str) -> String {
-        format!("server/{server}/{variable}")
+        format!("{}/{variable}", guard_name(server))
     }
 
+    /// Those that it is started with.
     pub fn secrets(&self) -> impl Iterator<Item = String> {
         self.env.iter().map(|variable| Self::secret_name(&self.name, variable))
     }
 
-    pub fn command_line(&self) -> String {
-        [&self.command].into_iter().chain(&self.args).map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
+    /// Those too that the vault adds to a remote server's requests.
+    pub fn all_secrets(&self) -> impl Iterator<Item = String> {
+        self.secrets().chain(self.guard.iter().flat_map(Preset::secrets).map(str::to_owned))
     }
 
-    /// Labelled lines for its owner.
+    /// Or a remote server's URL.
+    pub fn command_line(&self) -> String {
+        let words = [&self.command].into_iter().chain(&self.args).map(|word| shell_word(word));
+        self.url.clone().unwrap_or_else(|| words.collect::<Vec<_>>().join(" "))
+    }
+
+    /// Labelled lines for its owner, of what is started.
     pub fn describe(&self) -> Vec<Field> {
-        let mut fields = vec![Field::new("Gets", all_of(&self.env)), Field::new("Command", self.command_line())];
-        if let Some(path) = &self.path {
-            fields.push(Field::new("PATH", path));
+        if self.url.is_some() {
+            return Vec::new();
         }
-        if !self.pass_env.is_empty() {
-            fields.push(Field::new("Also inherits", all_of(&self.pass_env)));
+        let mut fields = vec![Field::new("Gets", all_of(&self.env)), Field::new("Command", self.command_line())];
+        fields.extend(self.path.iter().map(|path| Field::new("PATH", path)));
+        fields.extend(self.confine.then(|| Field::new("Confined", "yes")));
+        let lists = [
+            ("Also inherits", &self.pass_env),
+            ("Uses the presets", &self.presets),
+            ("Also reads", &self.allow_read),
+            ("Also writes", &self.allow_write),
+        ];
+        for (label, list) in lists.into_iter().filter(|(_, list)| !list.is_empty()) {
+            fields.push(Field::new(label, all_of(list)));
         }
         fields
+    }
+}
+
+fn read_guard(server: &str, mut keys: toml::Table) -> Result<Option<Preset>, String> {
+    if !keys.contains_key("approval") {
+        // Without it, a list of tools would look like a guard and be none.
+        return keys
+            .keys()
+            .next()
+            .map_or(Ok(None), |key| Err(format!("`{key}` needs `approval`, which guards the server")));
+    }
+    keys.insert("name".to_owned(), guard_name(server).into());
+    keys.insert("type".to_owned(), mcp::rules::KIND.into());
+    Preset::read(keys).map(Some)
+}
+
+/// A client starts a server in any directory, so a relative path could mean anything.
+fn read_paths(table: &mut TableReader, key: &str) -> Result<Vec<String>, String> {
+    let paths: Vec<String> = table.or_default(key)?;
+    if paths.iter().all(|path| path.starts_with('/') || path.starts_with("~/")) {
+        Ok(paths)
+    } else {
+        Err(table.problem(key, "may hold only paths that start with / or ~/"))
     }
 }

@@ -7,12 +7,14 @@ use serde::de::DeserializeOwned;
 use protocol::text::{clip, visible};
 
 use crate::pattern::Pattern;
-use crate::secret_name::check_secret_name;
+use crate::secret_name::{check_secret_name, check_stored_name};
 
 pub(crate) struct TableReader {
     table: toml::Table,
     /// The path to this table, such as `auth.`.
     prefix: String,
+    /// The start of the names of a server's own secrets, which only that server may use.
+    own_secrets: Option<String>,
 }
 
 /// A type that a key can have, in a user's words.
@@ -42,7 +44,11 @@ shapes! {
 
 impl TableReader {
     pub fn new(table: toml::Table, prefix: &str) -> Self {
-        Self { table, prefix: prefix.to_owned() }
+        Self { table, prefix: prefix.to_owned(), own_secrets: None }
+    }
+
+    pub fn with_own_secrets(self, start: &str) -> Self {
+        Self { own_secrets: Some(start.to_owned()), ..self }
     }
 
     pub fn problem(&self, key: &str, problem: impl std::fmt::Display) -> String {
@@ -92,7 +98,8 @@ impl TableReader {
     }
 
     pub fn table(&mut self, key: &str) -> Result<Option<Self>, String> {
-        Ok(self.optional(key)?.map(|table| Self::new(table, &format!("{}{key}.", self.prefix))))
+        let prefix = format!("{}{key}.", self.prefix);
+        Ok(self.optional(key)?.map(|table| Self { table, prefix, own_secrets: self.own_secrets.clone() }))
     }
 
     /// One of a few words, in any letter case.
@@ -122,7 +129,9 @@ impl TableReader {
 
     pub fn optional_secret(&mut self, key: &str) -> Result<Option<String>, String> {
         let Some(name) = self.optional::<String>(key)? else { return Ok(None) };
-        check_secret_name(&name).map_err(|problem| self.problem(key, format!("cannot be used: {problem}")))?;
+        let is_own = self.own_secrets.as_ref().is_some_and(|start| name.starts_with(start));
+        let checked = if is_own { check_stored_name(&name) } else { check_secret_name(&name) };
+        checked.map_err(|problem| self.problem(key, format!("cannot be used: {problem}")))?;
         Ok(Some(name))
     }
 
@@ -146,6 +155,16 @@ impl TableReader {
 
     pub fn has(&self, key: &str) -> bool {
         self.table.contains_key(key)
+    }
+
+    /// It leaves the key unread.
+    pub fn has_word(&self, key: &str, word: &str) -> bool {
+        self.table.get(key).and_then(toml::Value::as_str).is_some_and(|text| text.trim().eq_ignore_ascii_case(word))
+    }
+
+    /// It leaves the key unread.
+    pub fn peek_number(&self, key: &str) -> Option<u64> {
+        self.table.get(key)?.as_integer()?.try_into().ok()
     }
 
     /// The keys that are still unread.

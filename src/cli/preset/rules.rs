@@ -92,7 +92,9 @@ pub fn allow(edit: &mut ConfigEdit, name: &str, text: &str) -> Result<()> {
     match allow_list_of(edit, name)? {
         Allow::Http(http) => allow_route(edit, name, &http, route(text)?),
         Allow::Ssh(ssh) => allow_command(edit, name, &ssh, text),
-        Allow::Db(_) => bail!("a database preset has named queries. Add one with `mcp-warden preset add-query`"),
+        Allow::Db(_) | Allow::Mcp(_) => {
+            bail!("a database preset has named queries. Add one with `mcp-warden preset add-query`")
+        }
     }
 }
 
@@ -104,7 +106,9 @@ fn deny(edit: &mut ConfigEdit, name: &str, text: &str) -> Result<()> {
             if http.rules.contains(&rule) { Ok(()) } else { add_rule(edit, name, &rule) }
         }
         Allow::Ssh(ssh) => add_pattern(edit, name, "denied_commands", &ssh.denied, text),
-        Allow::Db(_) => bail!("a database preset has named queries. Remove one with `mcp-warden preset remove-query`"),
+        Allow::Db(_) | Allow::Mcp(_) => {
+            bail!("a database preset has named queries. Remove one with `mcp-warden preset remove-query`")
+        }
     }
 }
 

@@ -66,15 +66,19 @@ impl Admin<'_> {
     pub fn bring_into_force(&mut self, agreed: Agreed<'_>) -> Result<()> {
         let Agreed { proposal, decision } = agreed;
         for loaded in &proposal.presets {
-            proposal.catalog.publish(loaded)?;
-            let seal = Seals::seal(self.home(), &self.keys, loaded.as_ref())?;
-            self.record(self.record_of_preset(loaded).decided(decision).with_seal(&seal))?;
+            self.seal_preset(proposal.catalog, loaded, decision)?;
         }
         if let Some(settings) = proposal.settings {
             self.adopt_settings(settings)?;
             self.record(record_of_settings(settings).decided(decision))?;
         }
         Ok(())
+    }
+
+    pub(crate) fn seal_preset(&self, catalog: &Catalog, loaded: &LoadedPreset, decision: Decision) -> Result<()> {
+        catalog.publish(loaded)?;
+        let seal = Seals::seal(self.home(), &self.keys, loaded)?;
+        self.record(self.record_of_preset(loaded).decided(decision).with_seal(&seal))
     }
 
     /// A preset of the proposal that another command has confirmed, narrowed or taken away.

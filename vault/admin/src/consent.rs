@@ -34,8 +34,18 @@ impl Admin<'_> {
         prompt: Prompt,
         presence: Presence,
     ) -> Result<Record> {
-        match self.ask(bot, prompt, presence) {
-            Ok(decision) => Ok(record.decided(decision)),
+        let answer = self.ask(bot, prompt, presence);
+        Ok(record.clone().decided(self.unless_refused(record, answer)?))
+    }
+
+    /// As `consent`, for a yes that leads to several records.
+    pub(crate) fn consent_as_decision(&self, record: Record, prompt: Prompt, presence: Presence) -> Result<Decision> {
+        self.unless_refused(record, self.ask(self.bot_in_force(), prompt, presence))
+    }
+
+    fn unless_refused(&self, record: Record, answer: Result<Decision, Failure>) -> Result<Decision> {
+        match answer {
+            Ok(decision) => Ok(decision),
             Err(failure) => {
                 self.record(record.not_done(failure.decision(), &failure.reason))?;
                 bail!(failure.reason)

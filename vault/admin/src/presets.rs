@@ -32,7 +32,8 @@ impl Admin<'_> {
     /// The version that the seal covers. It is not the catalog's own after an edit that nobody has confirmed.
     pub fn confirmed_version(&self, catalog: &Catalog, name: &str) -> Result<Option<Arc<LoadedPreset>>> {
         let is_sealed = self.seal_checker()?;
-        let mut versions = catalog.get(name).cloned().into_iter().chain(catalog.published(name).ok());
+        let in_file = catalog.presets.iter().chain(&catalog.guards).find(|loaded| loaded.name() == name);
+        let mut versions = in_file.cloned().into_iter().chain(catalog.published(name).ok());
         Ok(versions.find(|version| is_sealed(version)))
     }
 

@@ -1,44 +1,124 @@
-//! Wrapped servers: sealing each with the program that its command resolves to, and starting it with its secrets.
+//! Wrapped servers: sealing each with its program, its rules and its tools, and getting the secrets that it starts with.
 
-use std::convert::Infallible;
-use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
-
-use anyhow::{Context, Result};
-use policy::Server;
-use policy::prompts::PARTLY_HIDDEN;
-use protocol::prompt::Prompt;
-use secrecy::ExposeSecret;
-use state::audit::{Control, Record};
-use state::seals::{Seals, server_seal_name};
-use vault::{Catalog, Confirmed, WrappedServer, confirmed_secrets};
+use anyhow::{Context, Result, ensure};
+use policy::change::Effect;
+use policy::prompts::{PARTLY_HIDDEN, whole_preset};
+use policy::{Server, guard_name};
+use protocol::prompt::{Field, Prompt};
+use secrecy::SecretString;
+use state::audit::{Control, Decision, Record};
+use state::lock::Narrowing;
+use state::pins::Pins;
+use state::seals::{Seals, preset_seal_name, server_seal_name};
+use vault::{Catalog, Confirmed, LoadedPreset, WrappedServer, confirmed_secrets};
 
 use crate::admin::Admin;
 use crate::consent::Presence;
+use crate::presets::{Edited, narrow};
+use crate::server_tools::NewPins;
 
 impl Admin<'_> {
+    /// What is started, and a guarded server's rules. Its tools have a seal of their own.
     pub fn is_server_sealed(&self, wrapped: &WrappedServer<'_>) -> Result<bool> {
-        Ok(self.seals()?.holds(&self.keys, wrapped))
+        let seals = self.seals()?;
+        Ok(seals.holds(&self.keys, wrapped)
+            && wrapped.guard.iter().all(|guard| seals.holds(&self.keys, guard.as_ref())))
     }
 
-    pub fn confirm_server(&self, wrapped: &WrappedServer<'_>) -> Result<()> {
-        self.seal_server(wrapped, Presence::Optional)
+    /// Asks about all that is new or changed, its tools too. With nothing, it does nothing.
+    pub fn confirm_server(&self, catalog: &Catalog, wrapped: &WrappedServer<'_>) -> Result<()> {
+        let is_sealed = self.take_up_narrowing(catalog, wrapped)?;
+        let pins = self.pins_as_last_listed(wrapped)?;
+        if is_sealed && pins.is_none() {
+            return Ok(());
+        }
+        self.ask_about_server(catalog, wrapped, pins, Presence::Optional)
     }
 
-    fn seal_server(&self, wrapped: &WrappedServer<'_>, presence: Presence) -> Result<()> {
-        let summary = format!("{} runs {}", wrapped.server.name, wrapped.real_program.display());
-        let record = Record::control(Control::ConfirmServer, "mcp-warden", &summary);
-        let record = self.consent(record, self.prompt_for_server(wrapped)?, presence)?;
-        self.record(record.with_seal(&Seals::seal(self.home(), &self.keys, wrapped)?))
+    /// Seals a server that has only gained a guard, or whose rules allow no more than the confirmed ones.
+    /// Returns whether it is sealed now.
+    pub fn take_up_narrowing(&self, catalog: &Catalog, wrapped: &WrappedServer<'_>) -> Result<bool> {
+        let seals = self.seals()?;
+        let Some(guard) = &wrapped.guard else { return Ok(seals.holds(&self.keys, wrapped)) };
+        if seals.holds(&self.keys, &wrapped.unguarded()?) {
+            self.seal_server(catalog, wrapped, self.first_pins(wrapped)?, Decision::Auto)?;
+        } else if let Some(before) = self.confirmed_version(catalog, guard.name())?
+            && !before.is_same_as(guard)
+            && guard.only_narrows(&before)
+        {
+            let edited = Edited { before: &before, after: guard, catalog };
+            narrow(self.home(), Some(self), guard.name(), Narrowing::Tighten, Some(edited))?;
+        }
+        self.is_server_sealed(wrapped)
     }
 
-    fn prompt_for_server(&self, wrapped: &WrappedServer<'_>) -> Result<Prompt> {
-        let mut hidden = confirmed_secrets(&Catalog::read(self.home())?, &self.seals()?, &self.keys);
-        hidden.extend(wrapped.server.secrets());
-        let title = format!("mcp-warden: give secrets to the new or changed server {}?", wrapped.server.name);
-        let mut prompt = Prompt::new(&title).field("Program", &wrapped.real_program.to_string_lossy());
-        for field in wrapped.server.describe() {
+    fn ask_about_server(
+        &self,
+        catalog: &Catalog,
+        wrapped: &WrappedServer<'_>,
+        pins: Option<NewPins>,
+        presence: Presence,
+    ) -> Result<()> {
+        let asked_in = self.log.generation()?;
+        let prompt = self.prompt_for_server(catalog, wrapped, pins.as_ref())?;
+        let decision = self.consent_as_decision(record_of(wrapped), prompt, presence)?;
+        let endings = self.log.endings_since(asked_in)?;
+        let guard = guard_name(&wrapped.server.name);
+        let was_changed = endings.withdrawn.contains(&guard) || endings.changed.contains(&guard);
+        // Two clients that start it at once both ask, and the second yes undoes nothing.
+        ensure!(
+            !was_changed || self.is_server_sealed(wrapped)?,
+            "the server changed meanwhile, and this yes would undo that. Run the command again"
+        );
+        self.seal_server(catalog, wrapped, pins, decision)
+    }
+
+    fn seal_server(
+        &self,
+        catalog: &Catalog,
+        wrapped: &WrappedServer<'_>,
+        pins: Option<NewPins>,
+        decision: Decision,
+    ) -> Result<()> {
+        let seals = self.seals()?;
+        if let Some(guard) = wrapped.guard.as_ref().filter(|guard| !seals.holds(&self.keys, guard.as_ref())) {
+            self.seal_preset(catalog, guard, decision)?;
+        }
+        if let Some(pins) = pins {
+            self.pin(&wrapped.server.name, pins, decision)?;
+        }
+        if seals.holds(&self.keys, wrapped) {
+            return Ok(());
+        }
+        self.record(record_of(wrapped).decided(decision).with_seal(&Seals::seal(self.home(), &self.keys, wrapped)?))
+    }
+
+    fn prompt_for_server(
+        &self,
+        catalog: &Catalog,
+        wrapped: &WrappedServer<'_>,
+        pins: Option<&NewPins>,
+    ) -> Result<Prompt> {
+        let (seals, name) = (self.seals()?, &wrapped.server.name);
+        let mut fields = Vec::new();
+        let mut question = format!("accept the changes to server {name}");
+        if !seals.holds(&self.keys, wrapped) {
+            question = format!("give secrets to the new or changed server {name}");
+            fields.extend(wrapped.program.as_ref().map(|_| Field::new("Program", wrapped.what_runs())));
+            if wrapped.guard.is_none() && seals.has(&preset_seal_name(&guard_name(name))) {
+                fields.push(Field::new("Widens", "it is no longer guarded"));
+            }
+            fields.extend(wrapped.server.describe());
+        }
+        if let Some(guard) = &wrapped.guard {
+            fields.extend(self.describe_rules(catalog, guard, fields.is_empty())?);
+        }
+        fields.extend(pins.iter().flat_map(|pins| pins.differences.clone()));
+
+        let mut hidden = confirmed_secrets(catalog, &seals, &self.keys);
+        hidden.extend(wrapped.server.all_secrets());
+        let mut prompt = Prompt::new(&format!("mcp-warden: {question}?"));
+        for field in fields {
             let shown = self.keys.scrub_for_owner(&field.value, |name| hidden.contains(name));
             if shown != field.value {
                 prompt = prompt.field("Warning", PARTLY_HIDDEN);
@@ -48,8 +128,26 @@ impl Admin<'_> {
         Ok(prompt)
     }
 
-    /// Deletes the server's secrets, and destroys its seal.
+    fn describe_rules(&self, catalog: &Catalog, guard: &LoadedPreset, only_changes: bool) -> Result<Vec<Field>> {
+        let Some(confirmed) = self.confirmed_version(catalog, guard.name())?.filter(|_| only_changes) else {
+            return Ok(whole_preset(&guard.preset, &self.describe_trust(guard)));
+        };
+        let label = |effect| if effect == Effect::Widens { "Widens" } else { "Narrows" };
+        Ok(guard
+            .changes_since(&confirmed)
+            .into_iter()
+            .map(|change| Field::new(label(change.effect), change.text))
+            .collect())
+    }
+
+    /// Deletes the server's secrets, destroys its seals, and takes it away from running sessions if it is guarded.
     pub fn forget_server(&self, name: &str) -> Result<()> {
+        let guard = guard_name(name);
+        if self.seals()?.has(&preset_seal_name(&guard)) {
+            narrow(self.home(), Some(self), &guard, Narrowing::Remove, None)?;
+            let pins = Pins::remove(self.home(), name);
+            self.record(Record::control(Control::PinTools, &guard, "the pins are removed").with_seal(&pins))?;
+        }
         for secret in self.secret_names()? {
             if secret.starts_with(&Server::secret_name(name, "")) {
                 self.remove_secret(&secret)?;
@@ -59,19 +157,23 @@ impl Admin<'_> {
         self.record(Record::control(Control::RemoveServer, "mcp-warden", name).with_seal(&seal))
     }
 
-    /// Becomes the server, with `inherited` and its own secrets as its environment. Returns only on failure.
-    pub fn run_server(&self, wrapped: &WrappedServer<'_>, inherited: Vec<(OsString, OsString)>) -> Result<Infallible> {
+    /// For `run`: the server's own variables. The owner is asked first if it is new or changed.
+    pub fn start_server(&self, catalog: &Catalog, wrapped: &WrappedServer<'_>) -> Result<Vec<(String, SecretString)>> {
         let mut confirmed = Confirmed::Earlier;
         // Under a lock the owner is not asked, and the gate refuses.
-        if self.lock_in_force()?.is_none() && !self.is_server_sealed(wrapped)? {
-            self.seal_server(wrapped, Presence::Required).with_context(|| wrapped.unconfirmed_reason())?;
+        if self.lock_in_force()?.is_none() && !self.take_up_narrowing(catalog, wrapped)? {
+            let asked = self.ask_about_server(catalog, wrapped, self.first_pins(wrapped)?, Presence::Required);
+            asked.with_context(|| wrapped.unconfirmed_reason())?;
             confirmed = Confirmed::ForThisStart;
         }
-        let mut command = Command::new(&wrapped.program);
-        command.args(&wrapped.server.args).env_clear().envs(inherited);
-        for (variable, value) in vault::secrets_for_server(self.home(), wrapped, confirmed)? {
-            command.env(variable, value.expose_secret());
-        }
-        Err(command.exec()).with_context(|| format!("cannot start {}", wrapped.program.display()))
+        vault::secrets_for_server(self.home(), wrapped, confirmed)
     }
+}
+
+fn record_of(wrapped: &WrappedServer<'_>) -> Record {
+    Record::control(
+        Control::ConfirmServer,
+        "mcp-warden",
+        &format!("{} runs {}", wrapped.server.name, wrapped.what_runs()),
+    )
 }

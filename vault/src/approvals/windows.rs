@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use policy::prompts::Seal;
+use protocol::operation::Action;
 use state::audit::{Generation, Log};
 use state::seals::Sealable;
 use upstream::{Deadline, locked};
@@ -19,7 +20,8 @@ pub(crate) struct Windows(Mutex<HashMap<Scope, Window>>);
 #[derive(PartialEq, Eq, Hash)]
 struct Scope {
     preset_digest: [u8; 32],
-    tool: &'static str,
+    /// Ours, or a guarded server's.
+    tool: String,
 }
 
 struct Window {
@@ -55,6 +57,10 @@ impl Windows {
 
 impl Scope {
     fn of(call: &PresetCall) -> Self {
-        Self { preset_digest: *call.preset.digest(), tool: call.action.tool() }
+        let tool = match call.action.as_ref() {
+            Action::Mcp(call) => call.name().unwrap_or_default(),
+            action => action.tool().to_owned(),
+        };
+        Self { preset_digest: *call.preset.digest(), tool }
     }
 }

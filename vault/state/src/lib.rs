@@ -10,6 +10,7 @@ pub mod files;
 pub mod home;
 pub mod keys;
 pub mod lock;
+pub mod pins;
 pub mod published;
 pub mod seals;
 pub mod sending;

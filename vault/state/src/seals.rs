@@ -65,7 +65,9 @@ impl Seals {
 
     /// The presets that have a seal, whether it still holds or not.
     pub fn preset_names(&self) -> Vec<String> {
-        self.seals.keys().filter_map(|name| name.strip_prefix("preset/")).map(str::to_owned).collect()
+        // A guarded server's rules are sealed as a preset, under the name of the server's own seal.
+        let names = self.seals.keys().filter_map(|name| name.strip_prefix("preset/"));
+        names.filter(|name| !(name.starts_with("server/") && self.has(name))).map(str::to_owned).collect()
     }
 
     /// The seal is in force once a control record carries the change.

@@ -10,6 +10,7 @@ use redact::Redacted;
 use crate::clearance::Clearance;
 use crate::connections::Connections;
 use crate::local_file::LocalFile;
+use crate::mcp::link::ServerLink;
 use crate::program::Program;
 use crate::reply_memory::ReplyMemory;
 use crate::secrets::{Renewer, Secrets};
@@ -28,6 +29,8 @@ pub struct Call<'a> {
     pub local_files: &'a [&'a LocalFile],
     /// Who streams the request's body and takes its reply, under `exec`.
     pub program: Option<&'a dyn Program>,
+    /// The session's guarded server, under `run`.
+    pub server: Option<&'a ServerLink>,
     /// For work that outlives the call's own future.
     pub clearance: &'a Clearance,
     pub connections: &'a Connections,

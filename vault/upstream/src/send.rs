@@ -7,7 +7,7 @@ use policy::{Destination, HttpRequest, Request};
 use redact::Redacted;
 
 use crate::call::{Call, Reply};
-use crate::{db, http, ssh};
+use crate::{db, http, mcp, ssh};
 
 pub async fn send(call: &Call<'_>) -> Result<Reply> {
     // Boxed, so that a call's task is only as large as its own protocol needs.
@@ -18,6 +18,7 @@ pub async fn send(call: &Call<'_>) -> Result<Reply> {
         (Request::Transfer(transfer), Destination::Ssh(_)) => Box::pin(ssh::sftp::run(call, transfer)).await,
         (Request::Query(query), Destination::Db(to)) => Box::pin(db::query::run(call, to, query)).await,
         (Request::Schema { table }, Destination::Db(to)) => Box::pin(db::query::describe_schema(call, to, table)).await,
+        (Request::Mcp(request), Destination::Mcp(to)) => Box::pin(mcp::request::run(call, to, request)).await,
         (Request::Probe { http, seconds }, _) => {
             match tokio::time::timeout(Duration::from_secs(*seconds), Box::pin(probe(call, http.as_ref()))).await {
                 Ok(reply) => reply,

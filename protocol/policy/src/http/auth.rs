@@ -45,6 +45,10 @@ pub enum Scheme {
     OAuth2(OAuth2),
     AwsSigV4(AwsSigV4),
     GithubApp(GithubApp),
+    /// A remote MCP server's own OAuth. The secret is what `server login` has stored.
+    Login {
+        secret: String,
+    },
 }
 
 #[derive(Debug, Clone)]
@@ -152,7 +156,7 @@ const SCHEMES: &[(&str, Reader)] = &[
 ];
 
 impl Auth {
-    pub(super) fn read(mut table: TableReader, base_url: &str) -> Result<Self, String> {
+    pub(crate) fn read(mut table: TableReader, base_url: &str) -> Result<Self, String> {
         // First against the keys of every scheme, so that a misspelt `type` is named as that.
         let mut any_key: Vec<&str> = SCHEMES.iter().flat_map(|(_, reader)| reader.keys).copied().collect();
         any_key.push("type");
@@ -163,7 +167,7 @@ impl Auth {
     }
 
     /// For a scheme that only sets `Authorization`.
-    pub(super) fn new(scheme: Scheme, secrets: Vec<String>) -> Self {
+    pub(crate) fn new(scheme: Scheme, secrets: Vec<String>) -> Self {
         Self {
             scheme,
             secrets,

@@ -214,7 +214,7 @@ fn read_allowed_headers(table: &mut TableReader, auth: &Auth) -> Result<Vec<Stri
     names.iter().map(|name| settable(name, auth).map_err(|problem| table.problem("allowed_headers", problem))).collect()
 }
 
-fn read_fixed_headers(table: &mut TableReader, auth: &Auth) -> Result<Vec<(String, String)>, String> {
+pub(crate) fn read_fixed_headers(table: &mut TableReader, auth: &Auth) -> Result<Vec<(String, String)>, String> {
     let mut fixed = Vec::new();
     for (name, value) in table.or_default::<BTreeMap<String, String>>("headers")? {
         let name = settable(&name, auth).map_err(|problem| table.problem("headers", problem))?;

@@ -7,7 +7,7 @@ pub mod fields;
 pub mod files;
 pub mod git;
 mod graphql;
-mod headers;
+pub(crate) mod headers;
 mod path;
 pub mod program;
 mod redirects;

@@ -61,7 +61,7 @@ pub(in crate::http) fn sign<B>(
             *request.uri_mut() =
                 credential::in_path(&destination.base_url, prefix, secrets.get(secret)?, outgoing.head)?;
         }
-        Scheme::OAuth2(_) | Scheme::GithubApp(_) => {
+        Scheme::OAuth2(_) | Scheme::GithubApp(_) | Scheme::Login { .. } => {
             let token = token.context("there is no access token")?;
             let value = match scheme {
                 // GitHub's git endpoints take a token only as a password.

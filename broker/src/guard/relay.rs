@@ -1,0 +1,278 @@
+//! What the broker's tasks share, and how one message gets to the server through the vault.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use anyhow::Result;
+use calls::{Calls, Event, Pending};
+use channel::Sender;
+use policy::{Allow, McpRules, Rules, guard_name};
+use protocol::json::Json;
+use protocol::mcp::{Ending, McpCall, McpMessage, Params};
+use protocol::message::{Offer, Reply, ToVault};
+use protocol::operation::{Action, Operation};
+use protocol::outline::Outline;
+use protocol::verdict::{Refused, Verdict};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
+
+use super::message::{Answer, Message, member, raw};
+use super::requests::{News, Requests};
+use super::tool_list::ToolList;
+use crate::stdio::Output;
+
+/// The start of the ids of our own requests, as JSON.
+pub const OWN_IDS: &str = "\"mcp-warden-";
+/// These are answered only when something else has happened.
+const UNTIMED: [&str; 2] = ["subscriptions/listen", "tasks/result"];
+/// The vault says this often that it still waits for the owner.
+const BETWEEN_REPORTS: Duration = Duration::from_secs(4);
+const VAULT_ENDED: &str =
+    "the vault has ended, so the call may or may not have been sent. Restart this server in the client";
+
+pub struct Relay {
+    /// The name of the server's rules.
+    guard: String,
+    pub calls: Calls,
+    pub requests: Requests,
+    pub offered: watch::Sender<Arc<Offered>>,
+    /// Held while the server's tools are being listed.
+    pub tools: tokio::sync::Mutex<Option<ToolList>>,
+    output: Output,
+    session: Mutex<Session>,
+}
+
+pub struct Offered {
+    version: u64,
+    /// `None` once the server has been taken away.
+    rules: Option<Rules>,
+}
+
+/// What has been said so far.
+#[derive(Default)]
+pub struct Session {
+    pub client: String,
+    pub version: Option<String>,
+    /// The client's `initialize`, for a remote server that forgets its session.
+    pub greeting: Option<Params>,
+    pub must_greet_again: bool,
+    pub is_initialized: bool,
+    /// The client's `subscriptions/listen`, if it wants to hear of changed tools.
+    pub subscription: Option<String>,
+    /// How often the server has said that its tools have changed.
+    pub tool_changes: u64,
+    /// The server's own requests that have no answer yet.
+    pub asked: HashSet<String>,
+    own_requests: u64,
+}
+
+/// Why a message got no further, in the vault's words.
+pub struct Failure {
+    pub message: String,
+    /// Something did not work, rather than that it was not allowed.
+    pub is_fault: bool,
+}
+
+impl Failure {
+    pub fn fault(message: impl Into<String>) -> Self {
+        Self { message: message.into(), is_fault: true }
+    }
+}
+
+impl Relay {
+    pub fn new(server: &str, vault: Sender<ToVault>, output: Output, offer: &Offer) -> Result<Self> {
+        let guard = guard_name(server);
+        Ok(Self {
+            offered: watch::Sender::new(Arc::new(Offered::read(offer, &guard)?)),
+            guard,
+            calls: Calls::new(vault),
+            requests: Requests::default(),
+            tools: tokio::sync::Mutex::default(),
+            output,
+            session: Mutex::new(Session { client: "unknown".to_owned(), ..Session::default() }),
+        })
+    }
+
+    pub fn session(&self) -> MutexGuard<'_, Session> {
+        self.session.lock().expect("a panic ends the process")
+    }
+
+    pub fn server(&self) -> &str {
+        policy::server_of(&self.guard)
+    }
+
+    pub fn take_up(&self, offer: &Offer) -> Result<()> {
+        if offer.version > self.offered.borrow().version {
+            self.offered.send_replace(Arc::new(Offered::read(offer, &self.guard)?));
+        }
+        Ok(())
+    }
+
+    /// False once the server has been taken away.
+    pub fn rules_say(&self, question: impl FnOnce(&McpRules) -> bool) -> bool {
+        self.offered.borrow().server_rules().is_some_and(question)
+    }
+
+    pub async fn tell_client(&self, message: &Message) {
+        self.output.write(message.line()).await;
+    }
+
+    pub async fn write_to_client(&self, line: Vec<u8>) {
+        self.output.write(line).await;
+    }
+
+    /// With the revision of MCP that is in use.
+    pub fn call_of(&self, message: McpMessage) -> McpCall {
+        McpCall { version: self.session().version.clone(), ..McpCall::of(message) }
+    }
+
+    /// A request that the client did not make.
+    pub fn own_request(&self, method: &str, params: Params) -> McpCall {
+        let number = {
+            let mut session = self.session();
+            session.own_requests += 1;
+            session.own_requests
+        };
+        self.call_of(McpMessage::Request {
+            id: format!("{OWN_IDS}{number}\""),
+            method: method.to_owned(),
+            params: Some(params),
+        })
+    }
+
+    /// For a message that has no answer.
+    pub async fn send(&self, call: &McpCall) -> Result<(), Failure> {
+        loop {
+            if let Some(reply) = reply_to(&mut self.begin(call)).await? {
+                return result_of(reply).map(drop);
+            }
+        }
+    }
+
+    /// For what the vault answers itself.
+    pub async fn ask_vault(&self, operation: Operation) -> Result<Box<RawValue>, Failure> {
+        let client = self.session().client.clone();
+        let mut pending = self.calls.begin(|id| Verdict::Approved(operation).into_message(id, client, None));
+        result_of(reply_to(&mut pending).await?.ok_or_else(|| Failure::fault(VAULT_ENDED))?)
+    }
+
+    /// The server's answer, once the vault has it on record.
+    pub async fn request(&self, call: &McpCall) -> Result<Answer, Failure> {
+        let McpMessage::Request { id, .. } = &call.message else { return Err(Failure::fault("this is no request")) };
+        if let Some(ending) = self.requests.cut_off() {
+            return Err(Failure::fault(ending.cause()));
+        }
+        let token = call.param("_meta").and_then(|meta| member(meta.get(), &["progressToken"]));
+        let mut waiting = self.requests.begin(id, token.map(str::to_owned));
+        let limit = self.offered.borrow().server_rules().map_or(BETWEEN_REPORTS, |rules| rules.silence_limit);
+        let mut deadline = Instant::now() + limit;
+        let mut pending = self.begin(call);
+        let outcome = loop {
+            tokio::select! {
+                event = pending.events.recv() => match event {
+                    Some(Event::CaughtUp) => pending = self.begin(call),
+                    Some(Event::Progress(_)) => deadline = Instant::now() + BETWEEN_REPORTS + limit,
+                    Some(Event::Reply(reply)) => return result_of(reply).and(Err(Failure::fault(Ending::Unanswered.cause()))),
+                    _ => return Err(Failure::fault(VAULT_ENDED)),
+                },
+                Some(news) = waiting.news.recv() => match news {
+                    News::Progress => deadline = Instant::now() + limit,
+                    News::Answer(answer) => break Ok(answer),
+                    News::Ended(ending) => break Err(ending),
+                },
+                () = sleep_until(deadline), if !UNTIMED.contains(&call.method()) => {
+                    // A server that waits for the client's answer does not hang.
+                    if self.session().asked.is_empty() {
+                        break Err(Ending::TimedOut);
+                    }
+                    deadline = Instant::now() + limit;
+                }
+            }
+        };
+        let ending = outcome.as_ref().map_or_else(|ending| *ending, ending_of);
+        pending.end_request(id, ending);
+        let reply = reply_to(&mut pending).await?;
+        if ending == Ending::TimedOut {
+            self.cancel(id).await;
+        }
+        result_of(reply.ok_or_else(|| Failure::fault(ending.cause()))?)?;
+        outcome.map_err(|ending| Failure::fault(ending.cause()))
+    }
+
+    /// A server that hangs may take this as little as anything else.
+    async fn cancel(&self, id: &str) {
+        let params = Some(vec![("requestId".to_owned(), raw(Json::from_edited(id.to_owned())))]);
+        let call = self.call_of(McpMessage::Notification { method: "notifications/cancelled".to_owned(), params });
+        let _ = tokio::time::timeout(Duration::from_secs(1), self.send(&call)).await;
+    }
+
+    /// The vault checks again whatever is approved here.
+    fn begin(&self, call: &McpCall) -> Pending {
+        let offered = self.offered.borrow().clone();
+        let action = Action::Mcp(Box::new(call.clone()));
+        let checked = match &offered.rules {
+            Some(rules) => policy::check(rules, &action, jiff::Timestamp::now()),
+            None => Err("the server has been taken away".to_owned().into()),
+        };
+        let preset = self.guard.clone();
+        let verdict = match checked {
+            Ok(_) => Verdict::Approved(Operation::Use { preset, action }),
+            Err(refusal) => Verdict::Refused(Refused {
+                tool: action.tool().to_owned(),
+                preset,
+                outline: Some(Outline::of(&action)),
+                refusal,
+            }),
+        };
+        let client = self.session().client.clone();
+        self.calls.begin(|id| verdict.into_message(id, client, Some(offered.version)))
+    }
+}
+
+impl Offered {
+    fn read(offer: &Offer, guard: &str) -> serde_json::Result<Self> {
+        let presets: Vec<Rules> = serde_json::from_str(offer.presets.get())?;
+        Ok(Self { version: offer.version, rules: presets.into_iter().find(|rules| rules.name == guard) })
+    }
+
+    fn server_rules(&self) -> Option<&McpRules> {
+        match &self.rules.as_ref()?.allow {
+            Allow::Mcp(rules) => Some(rules),
+            _ => None,
+        }
+    }
+}
+
+fn ending_of(answer: &Answer) -> Ending {
+    #[derive(Deserialize)]
+    struct ToolResult {
+        #[serde(rename = "isError")]
+        is_error: bool,
+    }
+    let has_failed =
+        answer.is_error || serde_json::from_str(answer.value.get()).is_ok_and(|result: ToolResult| result.is_error);
+    if has_failed { Ending::AnsweredWithError } else { Ending::Answered }
+}
+
+/// `None` if the rules that refused the call were outdated.
+async fn reply_to(pending: &mut Pending) -> Result<Option<Reply>, Failure> {
+    loop {
+        match pending.events.recv().await {
+            Some(Event::Progress(_)) => {}
+            Some(Event::CaughtUp) => return Ok(None),
+            Some(Event::Reply(reply)) => return Ok(Some(reply)),
+            _ => return Err(Failure::fault(VAULT_ENDED)),
+        }
+    }
+}
+
+fn result_of(reply: Reply) -> Result<Box<RawValue>, Failure> {
+    if !reply.is_error {
+        return Ok(reply.result);
+    }
+    let message = member(reply.result.get(), &["error"]).and_then(protocol::json::string);
+    Err(Failure { message: message.unwrap_or_default(), is_fault: reply.is_fault })
+}

@@ -1,0 +1,135 @@
+//! Listing and calling a guarded server's tools. The vault says which of them are allowed and pinned.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use protocol::json::Json;
+use protocol::limits::{SERVER_TOOLS, SERVER_TOOLS_BYTES};
+use protocol::mcp::{Ending, McpCall, Params};
+use protocol::operation::Operation;
+use serde::Deserialize;
+
+use super::message::{Answer, Message, member, raw, with_member};
+use super::relay::{Failure, Relay};
+use super::tool_list::{ToolList, mirrored_arguments};
+
+pub const LIST_CHANGED: &str = "notifications/tools/list_changed";
+const MOST_PAGES: usize = 500;
+
+#[derive(Deserialize)]
+struct Judged {
+    offered: HashSet<String>,
+    withheld: usize,
+}
+
+/// The client gets all the server's pages as one, since a list is pinned whole.
+pub async fn list(relay: &Relay, asked: &McpCall) -> Result<Answer, Failure> {
+    if asked.param("cursor").is_some_and(|cursor| cursor.get() != "null") {
+        return Err(Failure {
+            message: "the list of tools has one page, so leave `cursor` out".to_owned(),
+            is_fault: false,
+        });
+    }
+    list_anew(relay, asked, &mut *relay.tools.lock().await).await
+}
+
+/// A client may call a tool that it knows from an earlier session. Its pin is checked all the same.
+pub async fn call(relay: &Relay, mut call: McpCall) -> Result<Answer, Failure> {
+    let name = call.name().unwrap_or_default();
+    let mut known = relay.tools.lock().await;
+    let changes = relay.session().tool_changes;
+    if !known.as_ref().is_some_and(|list| list.after_changes == changes && list.get(&name).is_some()) {
+        let listed = list_anew(relay, &call, &mut known).await;
+        // The call is then refused too, and goes on record as such. Any other failure is the server's.
+        match listed {
+            Err(failure) if failure.is_fault => return Err(failure),
+            Ok(answer) if answer.is_error => return Ok(answer),
+            _ => {}
+        }
+    }
+    if relay.rules_say(|rules| rules.is_remote) {
+        call.mirrored = known.as_ref().and_then(|list| list.get(&name)).map(mirrored_arguments).unwrap_or_default();
+    }
+    drop(known);
+    relay.request(&call).await
+}
+
+async fn list_anew(relay: &Relay, cause: &McpCall, known: &mut Option<ToolList>) -> Result<Answer, Failure> {
+    *known = None;
+    let mut list = ToolList { after_changes: relay.session().tool_changes, ..ToolList::default() };
+    let mut params = params_like(cause, None);
+    let mut bytes = 0;
+    for _ in 0..MOST_PAGES {
+        let answer = relay.request(&relay.own_request("tools/list", params)).await?;
+        if answer.is_error {
+            return Ok(answer);
+        }
+        let page = Json::parse(answer.value.get()).ok_or_else(|| Failure::fault(Ending::Unreadable.cause()))?;
+        list.add_page(member(page.text(), &["tools"]).unwrap_or("[]"));
+        bytes += page.text().len();
+        if list.tools.len() > SERVER_TOOLS || bytes > SERVER_TOOLS_BYTES {
+            break;
+        }
+        match member(page.text(), &["nextCursor"]).filter(|cursor| !matches!(*cursor, "null" | "\"\"")) {
+            Some(cursor) => params = params_like(cause, Some(cursor)),
+            None => {
+                let offered = offered_of(relay, &list).await?;
+                *known = Some(list);
+                return Ok(Answer::result(as_one_page(&page, offered)));
+            }
+        }
+    }
+    Err(Failure::fault(format!(
+        "the server's list of tools is over the limit of {MOST_PAGES} pages, {SERVER_TOOLS} tools or {SERVER_TOOLS_BYTES} bytes"
+    )))
+}
+
+/// `_meta` may say who asks, and in which revision.
+fn params_like(cause: &McpCall, cursor: Option<&str>) -> Params {
+    let meta = cause.param("_meta").map(|meta| ("_meta", with_member(meta.get(), "progressToken", None)));
+    let cursor = cursor.map(|cursor| ("cursor", Json::from_edited(cursor.to_owned())));
+    meta.into_iter().chain(cursor).map(|(key, value)| (key.to_owned(), raw(value))).collect()
+}
+
+async fn offered_of(relay: &Relay, list: &ToolList) -> Result<Json, Failure> {
+    let judged = relay.ask_vault(Operation::ToolsSeen(list.definitions())).await?;
+    let judged: Judged = serde_json::from_str(judged.get()).map_err(|error| Failure::fault(error.to_string()))?;
+    if judged.withheld > 0 {
+        let (count, server) = (judged.withheld, relay.server());
+        log::warn!(
+            "new or changed tools are withheld ({count}). Look at them with `mcp-warden server confirm {server}`"
+        );
+    }
+    Ok(Json::array(list.tools.iter().filter(|(name, _)| judged.offered.contains(name)).map(|(_, tool)| tool.clone())))
+}
+
+/// Only known members are kept: a client that ignores letter case would find unchecked tools under `Tools`.
+fn as_one_page(last_page: &Json, tools: Json) -> Json {
+    let mut members = vec![("tools".to_owned(), tools)];
+    for (key, value) in last_page.entries() {
+        match key.as_str() {
+            "_meta" | "resultType" | "cacheScope" => members.push((key, value)),
+            // The rules can change at any time.
+            "ttlMs" => members.push((key, Json::of(&0))),
+            _ => {}
+        }
+    }
+    Json::object(members)
+}
+
+/// Tells the client whenever the owner has changed the rules or the pins.
+pub async fn announce_changes(relay: Arc<Relay>) {
+    let mut offers = relay.offered.subscribe();
+    while offers.changed().await.is_ok() {
+        let (is_initialized, subscription) = {
+            let session = relay.session();
+            (session.is_initialized, session.subscription.clone())
+        };
+        if is_initialized || subscription.is_some() {
+            let meta = subscription
+                .map(|id| Json::object([("io.modelcontextprotocol/subscriptionId", Json::from_edited(id))]));
+            let params = meta.map(|meta| raw(Json::object([("_meta", meta)])));
+            relay.tell_client(&Message::Notification { method: LIST_CHANGED.to_owned(), params }).await;
+        }
+    }
+}

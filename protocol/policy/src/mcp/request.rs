@@ -1,0 +1,173 @@
+//! A message for a guarded server, written anew from its checked parts.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use protocol::json::{Json, is_container};
+use protocol::limits::{self, at_most};
+use protocol::mcp::{McpCall, McpMessage, Mirrored};
+use protocol::prompt::Field;
+use protocol::text::{clip, visible};
+use serde::Serialize;
+
+use crate::allow_list::{Scrub, start_of};
+
+/// Some servers read keys in any letter case, and would take a `Name` for the tool. So a call has no others.
+const CALL_PARAMS: [&str; 6] = ["name", "arguments", "_meta", "task", "inputResponses", "requestState"];
+const MOST_ARGUMENTS_SHOWN: usize = 64;
+/// From this revision on, a request names its method in headers too.
+const FIRST_WITH_HEADERS: &str = "2026-07-28";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub enum McpKind {
+    Tool,
+    /// Of a resource or a prompt.
+    Read,
+    Routine,
+    Listen,
+    Close,
+}
+
+/// What differs between two attempts at one call is not serialized, so that the second gets the answer to the first.
+#[derive(Debug, Serialize)]
+pub struct McpRequest {
+    pub kind: McpKind,
+    /// The tool, prompt or resource. Empty if there is none.
+    pub name: String,
+    /// Of a tool call: all but its name and `_meta`.
+    given: Vec<(String, Json)>,
+    /// As JSON, if an answer is due.
+    #[serde(skip)]
+    pub id: Option<String>,
+    /// Empty where there is no message. It has no line end.
+    #[serde(skip)]
+    pub text: String,
+    /// For a remote server.
+    #[serde(skip)]
+    pub headers: Vec<(String, String)>,
+    #[serde(skip)]
+    pub starts_a_session: bool,
+}
+
+impl McpRequest {
+    pub(super) fn build(call: &McpCall, kind: McpKind) -> Result<Self, String> {
+        let params = checked_params(call, kind)?;
+        let name = match (call.name(), kind) {
+            (None, McpKind::Tool | McpKind::Read) => {
+                return Err("`params` must name what is meant, in a string".to_owned());
+            }
+            (name, _) => name.unwrap_or_default(),
+        };
+        if kind == McpKind::Tool {
+            at_most("the tool's name", name.len(), limits::NAME_BYTES, "bytes")?;
+        }
+        let mut members = vec![("jsonrpc", Json::of("2.0"))];
+        let mut request_id = None;
+        match &call.message {
+            McpMessage::Request { id, method, .. } => {
+                let id = checked_id(id)?;
+                request_id = Some(id.text().to_owned());
+                members.extend([("id", id), ("method", Json::of(method))]);
+            }
+            McpMessage::Notification { method, .. } => members.push(("method", Json::of(method))),
+            McpMessage::Response { id, is_error, value } => {
+                members.extend([
+                    ("id", checked_id(id)?),
+                    (if *is_error { "error" } else { "result" }, readable(value.get())?),
+                ]);
+            }
+            McpMessage::Listen | McpMessage::Close => members.clear(),
+        }
+        if let McpMessage::Request { params: Some(_), .. } | McpMessage::Notification { params: Some(_), .. } =
+            call.message
+        {
+            members.push(("params", Json::object(params.iter().cloned())));
+        }
+        let text = if members.is_empty() { String::new() } else { Json::object(members).into_text() };
+        let headers = headers(call, &name, &params)?;
+        let is_shown = |key: &str| kind == McpKind::Tool && !matches!(key, "name" | "_meta");
+        let given = params.into_iter().filter(|(key, _)| is_shown(key)).collect();
+        Ok(Self { kind, name, given, id: request_id, text, headers, starts_a_session: call.method() == "initialize" })
+    }
+
+    /// Whether it gets no row of its own in the audit log, unless it fails.
+    pub fn is_routine(&self) -> bool {
+        !matches!(self.kind, McpKind::Tool | McpKind::Read)
+    }
+
+    pub(crate) fn describe(&self, scrub: Scrub<'_>) -> Vec<Field> {
+        let mut fields = vec![Field::new("Tool", scrub(&self.name))];
+        for (key, value) in &self.given {
+            let is_listed = key == "arguments" && value.text().starts_with('{');
+            if !is_listed || value.entries().count() > MOST_ARGUMENTS_SHOWN {
+                fields.push(Field::new("Request", start_of(&format!("{key} = {}", value.text()), scrub)));
+                continue;
+            }
+            for (name, value) in value.entries() {
+                fields.push(Field::new("Argument", start_of(&format!("{name} = {}", value.text()), scrub)));
+            }
+        }
+        fields
+    }
+}
+
+fn readable(text: &str) -> Result<Json, String> {
+    Json::parse(text)
+        .ok_or_else(|| "the message nests more than 100 levels deep, or has a broken \\u escape".to_owned())
+}
+
+fn checked_id(id: &str) -> Result<Json, String> {
+    let is_plain = |json: &Json| json.text().starts_with('"') || json.text().parse::<i64>().is_ok();
+    let json = Json::parse(id).filter(|json| id.len() <= limits::NAME_BYTES && is_plain(json));
+    json.ok_or_else(|| "the id must be a short string or an integer".to_owned())
+}
+
+fn checked_params(call: &McpCall, kind: McpKind) -> Result<Vec<(String, Json)>, String> {
+    let mut params: Vec<(String, Json)> = Vec::new();
+    for (key, value) in call.params() {
+        let shown = visible(&clip(key, 60));
+        if params.iter().any(|(earlier, _)| earlier.eq_ignore_ascii_case(key)) {
+            return Err(format!("`params` has `{shown}` twice"));
+        }
+        if kind == McpKind::Tool && !CALL_PARAMS.contains(&key.as_str()) {
+            return Err(format!("a tool call cannot have `{shown}` beside `name` and `arguments`"));
+        }
+        params.push((key.clone(), readable(value.get())?));
+    }
+    Ok(params)
+}
+
+/// Each value comes from the checked message, so a server that goes by the headers runs the same call.
+fn headers(call: &McpCall, name: &str, params: &[(String, Json)]) -> Result<Vec<(String, String)>, String> {
+    let Some(version) = &call.version else { return Ok(Vec::new()) };
+    if version.len() > 32 || !version.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err("the protocol version must be a date, such as 2025-11-25".to_owned());
+    }
+    let mut headers = vec![("mcp-protocol-version".to_owned(), version.clone())];
+    let has_method = matches!(call.message, McpMessage::Request { .. } | McpMessage::Notification { .. });
+    if version.as_str() < FIRST_WITH_HEADERS || !has_method {
+        return Ok(headers);
+    }
+    headers.push(("mcp-method".to_owned(), header_value(call.method())));
+    headers.extend((!name.is_empty()).then(|| ("mcp-name".to_owned(), header_value(name))));
+    let Some((_, arguments)) = params.iter().find(|(key, _)| key == "arguments") else { return Ok(headers) };
+    for Mirrored { header, path } in &call.mirrored {
+        let member =
+            |value: Json, key: &String| value.entries().filter(|(name, _)| name == key).last().map(|(_, value)| value);
+        let value = path.iter().try_fold(arguments.clone(), member);
+        let value = value.filter(|value| !is_container(value.text()) && value.text() != "null");
+        if let Some((name, value)) = crate::http::headers::name(&format!("mcp-param-{header}")).zip(value) {
+            headers.push((name, header_value(&value.plain_text())));
+        }
+    }
+    Ok(headers)
+}
+
+/// MCP wraps in base64 whatever a header could not carry unchanged.
+fn header_value(text: &str) -> String {
+    let is_plain = text.bytes().all(|byte| matches!(byte, b' '..=b'~')) && text.trim() == text;
+    if is_plain && !text.starts_with("=?base64?") {
+        text.to_owned()
+    } else {
+        format!("=?base64?{}?=", STANDARD.encode(text))
+    }
+}

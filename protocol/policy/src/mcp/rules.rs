@@ -1,0 +1,169 @@
+//! What a client may send to a guarded server.
+
+use std::time::Duration;
+
+use protocol::mcp::{CALL_TOOL, McpCall, McpMessage};
+use protocol::prompt::Field;
+use protocol::text::{all_of, clip, visible};
+use serde::{Deserialize, Serialize};
+
+use super::request::{McpKind, McpRequest};
+use crate::allow_list::{AllowList, Allowed, Listed};
+use crate::approval::Approval;
+use crate::pattern::Pattern;
+
+pub(crate) const KIND: &str = "mcp";
+/// These fetch something with the server's keys. They need no approval, and are on record.
+const READS: [&str; 2] = ["resources/read", "prompts/get"];
+/// These only keep the session going, or follow up a call that has passed. Any other method could do anything.
+const ROUTINE: [&str; 17] = [
+    "completion/complete",
+    "initialize",
+    "logging/setLevel",
+    "ping",
+    "prompts/list",
+    "resources/list",
+    "resources/subscribe",
+    "resources/templates/list",
+    "resources/unsubscribe",
+    "server/discover",
+    "subscriptions/listen",
+    "tasks/cancel",
+    "tasks/get",
+    "tasks/list",
+    "tasks/result",
+    "tasks/update",
+    "tools/list",
+];
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct McpRules {
+    /// `None` allows every tool.
+    pub allowed: Option<Vec<ToolPattern>>,
+    pub denied: Vec<ToolPattern>,
+    pub approvals: Vec<(ToolPattern, Approval)>,
+    pub allows_sampling: bool,
+    pub allows_elicitation: bool,
+    pub is_remote: bool,
+    /// How long a request may go with no answer and no progress.
+    pub silence_limit: Duration,
+}
+
+/// A name, or a pattern for all of one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToolPattern {
+    pub source: String,
+    pattern: Pattern,
+}
+
+impl ToolPattern {
+    /// People write `write_*` as often as `write_.*`. Read strictly, the first would guard no tool.
+    pub fn new(source: String) -> Result<Self, String> {
+        let mut expression = String::new();
+        for character in source.trim().chars() {
+            if character == '*' && !expression.ends_with(['.', ')', ']']) && !expression.ends_with("\\w") {
+                expression.push('.');
+            }
+            expression.push(character);
+        }
+        Ok(Self { pattern: Pattern::new(expression)?, source })
+    }
+
+    pub fn matches(&self, tool: &str) -> bool {
+        self.source == tool || self.pattern.matches(tool)
+    }
+
+    /// For a pattern that forbids or asks.
+    pub fn could_match(&self, tool: &str) -> bool {
+        self.source == tool || self.pattern.may_match_in_any_case(tool)
+    }
+}
+
+impl McpRules {
+    /// `usual` is the server's own. Of several entries in `tool_approvals`, the strictest holds.
+    pub fn approval_of(&self, tool: &str, usual: Approval) -> Result<Approval, String> {
+        let shown = visible(&clip(tool, 100));
+        if self.denied.iter().any(|pattern| pattern.could_match(tool)) {
+            return Err(format!("the tool `{shown}` is in the server's `denied_tools`"));
+        }
+        if self.allowed.as_ref().is_some_and(|allowed| !allowed.iter().any(|pattern| pattern.matches(tool))) {
+            return Err(format!("the tool `{shown}` is not in the server's `allowed_tools`"));
+        }
+        let applies = |(pattern, approval): &&(ToolPattern, Approval)| {
+            if *approval > usual { pattern.could_match(tool) } else { pattern.matches(tool) }
+        };
+        let own = self.approvals.iter().filter(applies).map(|(_, approval)| *approval).max();
+        Ok(if usual == Approval::Deny { usual } else { own.unwrap_or(usual) })
+    }
+
+    /// Whether the client may have the tool, as far as the rules say.
+    pub fn offers(&self, tool: &str, usual: Approval) -> bool {
+        self.approval_of(tool, usual).is_ok_and(|approval| approval != Approval::Deny)
+    }
+
+    pub(crate) fn check(&self, call: &McpCall, usual: Approval) -> Result<Allowed<McpRequest>, String> {
+        let kind = kind_of(call)?;
+        let request = McpRequest::build(call, kind)?;
+        if kind != McpKind::Tool {
+            return Ok(Allowed::by_rule(request, Some(Approval::Auto), "it calls no tool".to_owned()));
+        }
+        let approval = self.approval_of(&request.name, usual)?;
+        Ok(Allowed::by_rule(request, Some(approval), "the tool is allowed".to_owned()))
+    }
+}
+
+fn kind_of(call: &McpCall) -> Result<McpKind, String> {
+    let method = call.method();
+    match &call.message {
+        McpMessage::Request { .. } if method == CALL_TOOL => Ok(McpKind::Tool),
+        McpMessage::Request { .. } if READS.contains(&method) => Ok(McpKind::Read),
+        McpMessage::Request { .. } if ROUTINE.contains(&method) => Ok(McpKind::Routine),
+        McpMessage::Notification { .. } if method.starts_with("notifications/") => Ok(McpKind::Routine),
+        McpMessage::Response { .. } => Ok(McpKind::Routine),
+        McpMessage::Listen => Ok(McpKind::Listen),
+        McpMessage::Close => Ok(McpKind::Close),
+        _ => Err(format!(
+            "mcp-warden does not know the method `{}`, and so passes it to no guarded server",
+            visible(method)
+        )),
+    }
+}
+
+fn sources(patterns: &[ToolPattern]) -> String {
+    all_of(patterns.iter().map(|pattern| &pattern.source))
+}
+
+impl AllowList for McpRules {
+    fn kind(&self) -> &'static str {
+        KIND
+    }
+
+    fn tools(&self) -> &'static str {
+        "`mcp-warden run`"
+    }
+
+    fn own_approvals(&self) -> Vec<Approval> {
+        self.approvals.iter().map(|(_, approval)| *approval).collect()
+    }
+
+    fn describe(&self) -> Vec<Field> {
+        let mut fields = vec![Field::new("Tools", self.allowed.as_deref().map_or("ALL".to_owned(), sources))];
+        if !self.denied.is_empty() {
+            fields.push(Field::new("Never", sources(&self.denied)));
+        }
+        if !self.approvals.is_empty() {
+            let entries = self.approvals.iter().map(|(pattern, approval)| format!("{} ({approval})", pattern.source));
+            fields.push(Field::new("Own approvals", all_of(entries)));
+        }
+        if self.allows_sampling {
+            fields.push(Field::new("Sampling", "it may send prompts to the client's model"));
+        }
+        if self.allows_elicitation {
+            fields.push(Field::new("Elicitation", "it may ask you questions through the client"));
+        }
+        fields
+    }
+
+    /// `list_presets` has no guarded servers.
+    fn list(&self, _: &mut dyn Listed) {}
+}

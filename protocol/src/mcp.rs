@@ -1,0 +1,163 @@
+//! What passes between the broker of a guarded server and its vault.
+//!
+//! The broker takes the client's messages apart, and the vault writes each anew from what it has checked. The server's
+//! messages go the other way as redacted text, and only the broker reads them.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::limits::{self, at_most};
+
+/// The members of `params`, in their order.
+pub type Params = Vec<(String, Box<RawValue>)>;
+
+pub const CALL_TOOL: &str = "tools/call";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct McpCall {
+    pub message: McpMessage,
+    /// The revision of MCP in use, which a remote server wants in a header.
+    pub version: Option<String>,
+    /// The arguments that a remote server's tool wants in headers too.
+    pub mirrored: Vec<Mirrored>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum McpMessage {
+    Request {
+        /// As JSON.
+        id: String,
+        method: String,
+        params: Option<Params>,
+    },
+    Notification {
+        method: String,
+        params: Option<Params>,
+    },
+    /// To a request of the server's.
+    Response {
+        id: String,
+        is_error: bool,
+        value: Box<RawValue>,
+    },
+    /// Opens the stream on which a remote server speaks unasked.
+    Listen,
+    /// Ends a remote server's session.
+    Close,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Mirrored {
+    /// What follows `Mcp-Param-`.
+    pub header: String,
+    /// The keys that lead to the value in the arguments.
+    pub path: Vec<String>,
+}
+
+/// A tool as the server describes it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ToolDefinition {
+    pub name: String,
+    /// What a pin covers, as JSON with sorted keys. The vault only compares it.
+    pub pinned_text: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum FromServer {
+    Message(Box<RawValue>),
+    /// A line that is not JSON as any client reads it.
+    Text(String),
+    /// A message was over the limit, and was dropped.
+    TooLong,
+    /// A remote server has said all that it will to the request of this id.
+    NoMore {
+        id: String,
+    },
+    /// A remote server no longer knows the session.
+    SessionEnded,
+    /// A local server has closed its output.
+    Ended,
+}
+
+/// What became of a request, as the broker saw it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    Answered,
+    AnsweredWithError,
+    Unanswered,
+    TimedOut,
+    Unreadable,
+    TooLong,
+    Flooded,
+    ServerEnded,
+}
+
+impl Ending {
+    /// Why there is no answer, and what to do.
+    pub fn cause(self) -> &'static str {
+        match self {
+            Self::Answered | Self::AnsweredWithError => "the server answered before it was asked",
+            Self::Unanswered => "the server's reply ended with no answer",
+            Self::TimedOut => "the server gave no answer and no progress within its `timeout_seconds`",
+            Self::Unreadable => "the server's answer is not a JSON-RPC message",
+            Self::TooLong => "the server sent a message of over 16 MiB, which was dropped. Ask for less",
+            Self::Flooded => "the server floods its client with messages, and was cut off. Restart it in the client",
+            Self::ServerEnded => "the server has ended. Its standard error may say why. Restart it in the client",
+        }
+    }
+}
+
+impl McpCall {
+    pub fn of(message: McpMessage) -> Self {
+        Self { message, version: None, mirrored: Vec::new() }
+    }
+
+    pub fn method(&self) -> &str {
+        match &self.message {
+            McpMessage::Request { method, .. } | McpMessage::Notification { method, .. } => method,
+            McpMessage::Response { .. } => "(an answer)",
+            McpMessage::Listen => "(listen)",
+            McpMessage::Close => "(close)",
+        }
+    }
+
+    pub fn params(&self) -> &[(String, Box<RawValue>)] {
+        match &self.message {
+            McpMessage::Request { params, .. } | McpMessage::Notification { params, .. } => {
+                params.as_deref().unwrap_or_default()
+            }
+            _ => &[],
+        }
+    }
+
+    pub fn param(&self, key: &str) -> Option<&RawValue> {
+        self.params().iter().find(|(name, _)| name == key).map(|(_, value)| value.as_ref())
+    }
+
+    /// The tool, prompt or resource that it is about.
+    pub fn name(&self) -> Option<String> {
+        let key = match self.method() {
+            CALL_TOOL | "prompts/get" => "name",
+            "resources/read" => "uri",
+            _ => return None,
+        };
+        crate::json::string(self.param(key)?.get())
+    }
+
+    pub(crate) fn check_size(&self) -> Result<(), String> {
+        at_most("the method", self.method().len(), limits::NAME_BYTES, "bytes")?;
+        at_most("`params`", self.params().len(), limits::HEADER_COUNT, "members")?;
+        at_most("the arguments for headers", self.mirrored.len(), limits::HEADER_COUNT, "entries")?;
+        let bytes = match &self.message {
+            McpMessage::Response { value, .. } => value.get().len(),
+            _ => self.params().iter().map(|(name, value)| name.len() + value.get().len()).sum(),
+        };
+        at_most("the message", bytes, limits::TO_SERVER_BYTES, "bytes")
+    }
+}
+
+pub(crate) fn check_size_of_tools(tools: &[ToolDefinition]) -> Result<(), String> {
+    at_most("the list of tools", tools.len(), limits::SERVER_TOOLS, "entries")?;
+    let bytes = tools.iter().map(|tool| tool.name.len() + tool.pinned_text.len()).sum();
+    at_most("the list of tools", bytes, limits::SERVER_TOOLS_BYTES, "bytes")
+}

@@ -1,0 +1,184 @@
+//! `server add`.
+
+use std::io::{BufRead, IsTerminal};
+use std::path::PathBuf;
+
+use admin::{Admin, Terminal};
+use anyhow::{Context as _, Result, ensure};
+use policy::{Approval, LOGIN_SECRET, Server};
+use secrecy::SecretString;
+use toml_edit::{Array, InlineTable, Table, value};
+use vault::Catalog;
+use vault::owner::Channel;
+
+use crate::cli::values;
+use crate::context::Context;
+use crate::edit::ConfigEdit;
+use crate::output::warn;
+use crate::scan::detect::detect;
+use crate::wrap::{self, NewServer};
+
+/// Wrap an MCP server, so that its secrets come from the store
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  mcp-warden server add wiki --approval prompt --env WIKI_TOKEN -- node /opt/wiki/server.js\n  \
+    mcp-warden server add docs --approval auto --confine -- npx -y @acme/docs-server\n  \
+    mcp-warden server add tracker --url https://mcp.example.com/mcp --oauth"
+)]
+pub struct Add {
+    /// The name that `run` will take
+    name: String,
+    /// A variable that holds a secret. Its value is asked for, or read as a line of input, unless it is stored
+    #[arg(long, value_name = "VAR")]
+    env: Vec<String>,
+    /// A variable to pass on although it could load code or looks like a secret
+    #[arg(long, value_name = "VAR")]
+    pass_env: Vec<String>,
+    /// Guard it: auto, prompt or deny [default: unguarded, and prompt with --url]
+    #[arg(long, value_parser = values::approval)]
+    approval: Option<Approval>,
+    /// Allow only these tools, by name or pattern. Repeat it for several [default: all]
+    #[arg(long, value_name = "TOOL")]
+    allow_tool: Vec<String>,
+    /// Give it this preset's placeholders, as `exec` would. Repeat it for several
+    #[arg(long, value_name = "NAME")]
+    preset: Vec<String>,
+    /// Keep it from your files and keys, as `exec --confine` would
+    #[arg(long)]
+    confine: bool,
+    /// Let it read this too. Repeat it for several
+    #[arg(long, value_name = "PATH", requires = "confine")]
+    allow_read: Vec<PathBuf>,
+    /// Let it read and write this too. Repeat it for several
+    #[arg(long, value_name = "PATH", requires = "confine")]
+    allow_write: Vec<PathBuf>,
+    /// A remote server's address, in place of a command
+    #[arg(long, conflicts_with_all = ["words", "env", "pass_env", "preset", "confine"])]
+    url: Option<String>,
+    /// It takes a bearer token, which is asked for, or read as a line of input, unless it is stored
+    #[arg(long, requires = "url")]
+    bearer: bool,
+    /// It takes MCP's OAuth. Sign in with `server login`
+    #[arg(long, requires = "url", conflicts_with = "bearer")]
+    oauth: bool,
+    /// Replace a server of this name
+    #[arg(long)]
+    force: bool,
+    /// The command and its arguments
+    #[arg(last = true, required_unless_present = "url", value_name = "COMMAND")]
+    words: Vec<String>,
+}
+
+impl Add {
+    pub fn run(self, context: &Context) -> Result<()> {
+        ensure!(
+            !self.env.iter().any(|name| name.contains('=')),
+            "--env takes a name only. The value is asked for, so that it stays out of your history"
+        );
+        ensure!(
+            self.words.iter().chain(&self.url).all(|word| detect("", word).is_none()),
+            "an argument holds a key, which would be stored in plain text. Use --env, or with --url --bearer"
+        );
+        let mut edit = ConfigEdit::begin(&context.home)?;
+        if edit.has("server", &self.name) {
+            ensure!(self.force, "there already is a server `{}`. Add --force to replace it", self.name);
+            edit.remove("server", &self.name)?;
+        }
+        edit.append("server", self.table()?)?;
+        let after = edit.after()?;
+        let admin = context.admin_with_store()?;
+        let mut secrets = Secrets::JustGiven;
+        for secret in wrap::find(&after, &self.name)?.all_secrets() {
+            let variable = secret.rsplit('/').next().unwrap_or_default();
+            if admin.has_secret(&secret)? {
+                secrets = Secrets::AlreadyStored;
+            } else if !(self.oauth && secret.ends_with(LOGIN_SECRET)) {
+                let value = read_value(context, variable)?;
+                admin.add_secret(&secret, &value).with_context(|| variable.to_owned())?;
+            }
+        }
+        edit.save()?;
+        eprintln!("Added server `{0}`. Have the client run `mcp-warden run {0}`.", self.name);
+        if self.oauth {
+            eprintln!("Sign in with `mcp-warden server login {}`.", self.name);
+        } else if self.approval.is_none() && self.url.is_none() {
+            eprintln!("It is not guarded. To log and check its calls: mcp-warden server approval {} auto", self.name);
+        }
+        after_wrapping(context, &admin, &self.name, secrets)
+    }
+
+    fn table(&self) -> Result<Table> {
+        let mut table = match &self.url {
+            Some(url) => self.remote_table(url),
+            None => {
+                let pass_env = self.pass_env.clone();
+                NewServer { name: &self.name, words: &self.words, env: &self.env, pass_env, path: None }.table()
+            }
+        };
+        if let Some(approval) = self.approval.or(self.url.as_ref().map(|_| Approval::Prompt)) {
+            table["approval"] = value(approval.to_string());
+        }
+        if self.confine {
+            table["confine"] = value(true);
+        }
+        let lists = [
+            ("allowed_tools", self.allow_tool.clone()),
+            ("presets", self.preset.clone()),
+            ("allow_read", absolute(&self.allow_read)?),
+            ("allow_write", absolute(&self.allow_write)?),
+        ];
+        for (key, list) in lists.into_iter().filter(|(_, list)| !list.is_empty()) {
+            table[key] = value(Array::from_iter(list));
+        }
+        Ok(table)
+    }
+
+    fn remote_table(&self, url: &str) -> Table {
+        let mut table = Table::from_iter([("name", self.name.as_str()), ("url", url)]);
+        if self.oauth {
+            table["auth"] = value(InlineTable::from_iter([("type", "oauth")]));
+        } else if self.bearer {
+            let secret = Server::secret_name(&self.name, "token");
+            table["auth"] = value(InlineTable::from_iter([("type", "bearer"), ("secret", &secret)]));
+        }
+        table
+    }
+}
+
+fn absolute(paths: &[PathBuf]) -> Result<Vec<String>> {
+    paths.iter().map(|path| Ok(std::path::absolute(path)?.to_string_lossy().into_owned())).collect()
+}
+
+fn read_value(context: &Context, variable: &str) -> Result<SecretString> {
+    if std::io::stdin().is_terminal() {
+        return context.terminal.read_hidden(&format!("Value of {variable}: "));
+    }
+    let line =
+        std::io::stdin().lock().lines().next().with_context(|| format!("the input has no line for {variable}"))?;
+    let line = zeroize::Zeroizing::new(line?);
+    Ok(line.trim_start_matches('\u{feff}').into())
+}
+
+/// Where a new server's secrets came from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Secrets {
+    /// Whoever ran the command had them all, and so gains nothing from the server.
+    JustGiven,
+    /// At least one was in the store before.
+    AlreadyStored,
+}
+
+/// Where there is nobody to ask, a server whose secrets were only just handed over is sealed at once.
+pub fn after_wrapping(context: &Context, admin: &Admin<'_>, name: &str, secrets: Secrets) -> Result<()> {
+    let catalog = Catalog::read(&context.home)?;
+    wrap::find(&catalog, name)?;
+    match wrap::resolve(&catalog, name) {
+        Err(error) => warn(format!("{error:#}")),
+        Ok(wrapped) if admin.take_up_narrowing(&catalog, &wrapped)? => {}
+        Ok(wrapped) if secrets == Secrets::JustGiven && admin.channel() == Channel::Unguarded => {
+            admin.confirm_server(&catalog, &wrapped)?
+        }
+        Ok(_) => eprintln!("Its first start will need your approval. To give it now: mcp-warden server confirm {name}"),
+    }
+    Ok(())
+}

@@ -1,0 +1,116 @@
+//! `server`.
+
+mod add;
+mod rules;
+mod tools;
+
+use anyhow::Result;
+use policy::Approval;
+use protocol::text::visible;
+use vault::Catalog;
+
+pub use self::add::{Secrets, after_wrapping};
+use super::values::{self, Format};
+use crate::context::Context;
+use crate::edit::ConfigEdit;
+use crate::output::warn_of_each;
+use crate::wrap;
+
+#[derive(clap::Subcommand)]
+pub enum Server {
+    Add(add::Add),
+    /// List the wrapped servers
+    #[command(after_help = "Example:\n  mcp-warden server list")]
+    List,
+    /// Delete a wrapped server and its secrets
+    #[command(after_help = "Example:\n  mcp-warden server remove wiki")]
+    Remove {
+        /// The server
+        name: String,
+    },
+    /// Agree to a server as it now is, and to its new or changed tools
+    #[command(after_help = "Example:\n  mcp-warden server confirm wiki")]
+    Confirm {
+        /// The server
+        name: String,
+    },
+    /// List a guarded server's tools, with the approval and the state of each
+    #[command(after_help = "Example:\n  mcp-warden server tools wiki")]
+    Tools {
+        /// The server
+        name: String,
+        /// How to print them
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+    /// Let the agent have more of a guarded server's tools. Running servers follow at once
+    #[command(after_help = "Examples:\n  mcp-warden server allow wiki search 'read_*' --approval auto\n  \
+        mcp-warden server allow wiki edit_page")]
+    Allow {
+        /// The server
+        name: String,
+        /// Names or patterns
+        #[arg(required = true, value_name = "TOOL")]
+        tools: Vec<String>,
+        /// Their own approval: auto or prompt [default: the server's]
+        #[arg(long, value_parser = values::approval)]
+        approval: Option<Approval>,
+    },
+    /// Take tools away from the agent. It needs no approval, and running servers follow at once
+    #[command(after_help = "Example:\n  mcp-warden server deny wiki 'delete_*'")]
+    Deny {
+        /// The server
+        name: String,
+        /// Names or patterns
+        #[arg(required = true, value_name = "TOOL")]
+        tools: Vec<String>,
+    },
+    /// Set whether a server's tools run by themselves, ask you, or are denied. This guards a server that was not
+    #[command(after_help = "Example:\n  mcp-warden server approval wiki prompt")]
+    Approval {
+        /// The server
+        name: String,
+        /// auto, prompt or deny
+        #[arg(value_parser = values::approval)]
+        approval: Approval,
+    },
+}
+
+impl Server {
+    pub fn run(self, context: &Context) -> Result<()> {
+        match self {
+            Self::Add(add) => add.run(context)?,
+            Self::List => list(context)?,
+            Self::Remove { name } => {
+                let mut edit = ConfigEdit::begin(&context.home)?;
+                edit.remove("server", &name)?;
+                context.admin_with_store()?.forget_server(&name)?;
+                edit.save()?;
+                eprintln!("Removed server `{name}` and its secrets.");
+            }
+            Self::Confirm { name } => {
+                let catalog = Catalog::read(&context.home)?;
+                context.admin()?.confirm_server(&catalog, &wrap::resolve(&catalog, &name)?)?;
+                eprintln!("Server `{name}` is confirmed.");
+            }
+            Self::Tools { name, format } => tools::list(context, &name, format)?,
+            Self::Allow { name, tools, approval } => rules::allow(context, &name, &tools, approval)?,
+            Self::Deny { name, tools } => rules::deny(context, &name, &tools)?,
+            Self::Approval { name, approval } => rules::set_approval(context, &name, approval)?,
+        }
+        Ok(())
+    }
+}
+
+fn list(context: &Context) -> Result<()> {
+    let catalog = Catalog::read(&context.home)?;
+    warn_of_each(&catalog.warnings);
+    if catalog.servers.is_empty() {
+        println!("(no servers)");
+    }
+    for server in &catalog.servers {
+        let guard = server.guard.as_ref().map_or("unguarded".to_owned(), |guard| guard.rules.approval.to_string());
+        println!("{:24} {}  [{}]  {guard}", server.name, visible(&server.command_line()), server.env.join(", "));
+    }
+    Ok(())
+}

@@ -1,0 +1,117 @@
+//! `server allow`, `server deny` and `server approval`.
+
+use admin::{Edited, Proposal};
+use anyhow::{Context as _, Result, bail, ensure};
+use policy::{Allow, Approval, McpRules, ToolPattern, guard_name};
+use protocol::text::visible;
+use state::lock::Narrowing;
+use vault::Catalog;
+
+use crate::context::Context;
+use crate::edit::{ConfigEdit, set_keeping_comment, table_at};
+use crate::output::{warn, warn_of_each};
+use crate::wrap;
+
+/// With the server's own approval.
+pub(super) fn rules_of(catalog: &Catalog, name: &str) -> Result<(McpRules, Approval)> {
+    match wrap::find(catalog, name)?.guard.as_ref().map(|guard| (&guard.rules.allow, guard.rules.approval)) {
+        Some((Allow::Mcp(rules), approval)) => Ok((rules.clone(), approval)),
+        _ => bail!(
+            "server `{name}` is not guarded. Guard it with `mcp-warden server approval {name} auto`, or with prompt"
+        ),
+    }
+}
+
+pub fn allow(context: &Context, name: &str, tools: &[String], approval: Option<Approval>) -> Result<()> {
+    ensure!(approval != Some(Approval::Deny), "to take a tool away, use `mcp-warden server deny`");
+    let mut edit = ConfigEdit::begin(&context.home)?;
+    for tool in tools {
+        let (rules, _) = rules_of(&edit.after()?, name)?;
+        remove_entry(&mut edit, name, "denied_tools", &rules.denied, tool)?;
+        if rules.allowed.as_ref().is_some_and(|allowed| !allowed.iter().any(|pattern| pattern.matches(tool))) {
+            edit.add_item("server", name, "allowed_tools", tool.into())?;
+        }
+        if let Some(approval) = approval {
+            edit.change("server", name, |server| {
+                table_at(server, &["tool_approvals"])
+                    .map(|table| set_keeping_comment(table, tool, approval.to_string().into()))
+            })?;
+        } else if rules.approvals.iter().any(|(pattern, own)| pattern.source == *tool && *own == Approval::Deny) {
+            edit.unset_path("server", name, &["tool_approvals", tool])?;
+        }
+        let (rules, usual) = rules_of(&edit.after()?, name)?;
+        let in_force = rules.approval_of(tool, usual).ok().filter(|approval| *approval != Approval::Deny);
+        let in_force = in_force.with_context(|| {
+            format!(
+                "`{}` would still be denied, by a pattern or by the server's approval. Change that first",
+                visible(tool)
+            )
+        })?;
+        if approval.is_some_and(|wanted| wanted != in_force) {
+            warn(format!("`{tool}` will ask all the same, by a stricter entry in `tool_approvals`"));
+        }
+    }
+    bring_into_force(context, name, edit)
+}
+
+pub fn deny(context: &Context, name: &str, tools: &[String]) -> Result<()> {
+    let mut edit = ConfigEdit::begin(&context.home)?;
+    for tool in tools {
+        let (rules, _) = rules_of(&edit.after()?, name)?;
+        if !rules.denied.iter().any(|pattern| pattern.source == *tool) {
+            edit.add_item("server", name, "denied_tools", tool.into())?;
+        }
+    }
+    bring_into_force(context, name, edit)
+}
+
+pub fn set_approval(context: &Context, name: &str, approval: Approval) -> Result<()> {
+    let mut edit = ConfigEdit::begin(&context.home)?;
+    edit.set("server", name, "approval", approval.to_string())?;
+    bring_into_force(context, name, edit)
+}
+
+fn remove_entry(edit: &mut ConfigEdit, name: &str, key: &str, entries: &[ToolPattern], tool: &str) -> Result<()> {
+    match entries.iter().position(|pattern| pattern.source == tool) {
+        Some(index) => edit.remove_item("server", name, key, index),
+        None => Ok(()),
+    }
+}
+
+fn bring_into_force(context: &Context, name: &str, mut edit: ConfigEdit) -> Result<()> {
+    let (before, after) = (edit.before.clone(), edit.after()?);
+    wrap::find(&after, name)?;
+    let new = after.guard_of(name).context("the server is not guarded")?;
+    let Some(old) = before.guard_of(name) else {
+        edit.save()?;
+        let is_sealed = context.admin()?.take_up_narrowing(&after, &wrap::resolve(&after, name)?)?;
+        eprintln!("Server `{name}` is guarded from its next start. Restart it in the client.");
+        if !is_sealed {
+            eprintln!("That start will need your approval. To give it now: mcp-warden server confirm {name}");
+        }
+        return Ok(());
+    };
+    if new.only_narrows(old) {
+        edit.save()?;
+        // This needs neither the owner nor an open store.
+        let admin = context.admin().ok();
+        let edited = Edited { before: old, after: new, catalog: &after };
+        warn_of_each(
+            admin::narrow(&context.home, admin.as_ref(), &guard_name(name), Narrowing::Tighten, Some(edited))?
+                .warnings(),
+        );
+        if !admin.is_some_and(|admin| admin.seal_checker().is_ok_and(|is_sealed| is_sealed(new))) {
+            warn(format!(
+                "`{name}` is not confirmed as it stands, and refuses every call until `mcp-warden server confirm {name}`"
+            ));
+        }
+    } else {
+        let mut admin = context.admin()?;
+        edit.let_others_edit();
+        let agreed = admin.ask_to_confirm(Proposal { catalog: &before, presets: vec![new.clone()], settings: None })?;
+        edit.save()?;
+        admin.bring_into_force(agreed)?;
+    }
+    eprintln!("Changed server `{name}`. Running servers follow from their next call.");
+    Ok(())
+}

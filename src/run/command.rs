@@ -1,0 +1,59 @@
+//! The command that starts a local server: its own, or that under `exec`.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use policy::Server;
+use secrecy::{ExposeSecret, SecretString};
+use state::files::private_directory;
+use state::home::Home;
+use vault::WrappedServer;
+
+use crate::wrap;
+
+/// `None` for a remote server.
+pub fn of_local_server(
+    home: &Home,
+    wrapped: &WrappedServer<'_>,
+    variables: &[(String, SecretString)],
+) -> Result<Option<Command>> {
+    let Some(program) = &wrapped.program else { return Ok(None) };
+    let server = wrapped.server;
+    let is_under_exec = server.confine || !server.presets.is_empty();
+    let mut command = Command::new(if is_under_exec { std::env::current_exe()? } else { program.clone() });
+    command.env_clear().envs(wrap::inherited(server));
+    if is_under_exec {
+        command.arg("--config-dir").arg(home.dir()).arg("exec").arg(format!("--for-server={}", server.name));
+        command.args(server.presets.iter().map(|preset| format!("--preset={preset}")));
+        if server.confine {
+            confine(&mut command, server)?;
+        }
+        command.arg("--").arg(program);
+    }
+    command.args(&server.args);
+    for (variable, value) in variables {
+        command.env(variable, value.expose_secret());
+    }
+    Ok(Some(command))
+}
+
+/// A client starts a server in the user's project or home directory, so a confined one is moved to a place of its own.
+/// Its caches are there too: one that a confined agent could write would have the server load that agent's code.
+fn confine(command: &mut Command, server: &Server) -> Result<()> {
+    let user_home = std::env::home_dir().context("HOME is not set")?;
+    let caches = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    // The ending keeps a server that is named `..` inside.
+    let own = caches.unwrap_or(user_home.join(".cache")).join(format!("mcp-warden/servers/{}.d", server.name));
+    private_directory(&own)?;
+    command.current_dir(&own).env("PWD", &own).env("XDG_CACHE_HOME", own.join("cache")).arg("--confine");
+    command.args(server.env.iter().chain(&server.pass_env).map(|variable| format!("--pass-env={variable}")));
+    for (flag, paths) in [("--allow-read", &server.allow_read), ("--allow-write", &server.allow_write)] {
+        for path in paths {
+            command
+                .arg(flag)
+                .arg(path.strip_prefix("~/").map_or(Path::new(path).to_owned(), |rest| user_home.join(rest)));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,201 @@
+//! A remote MCP server, over Streamable HTTP.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use http::header::CONTENT_TYPE;
+use http::{Response, StatusCode};
+use hyper::body::Incoming;
+use policy::{HttpRequest, McpKind, McpRequest, Remote, Scheme, server_of};
+use protocol::limits::RESPONSE_BYTES;
+use protocol::mcp::FromServer;
+use protocol::text::{clip, visible};
+use redact::Redactor;
+
+use super::body::{self, Decoded, text_of};
+use super::events::Events;
+use super::exchange::Exchange;
+use super::outgoing::Outgoing;
+use crate::cache::locked;
+use crate::call::Call;
+use crate::mcp::link::ServerLink;
+
+const SESSION_ID: &str = "mcp-session-id";
+const USUAL_PAUSE: Duration = Duration::from_secs(1);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+/// What the sender of a request and the reader of its reply know of each other.
+#[derive(Default)]
+pub(crate) struct Stream {
+    is_open: AtomicBool,
+    is_answered: AtomicBool,
+}
+
+impl Stream {
+    /// Says that the answer has come. Returns whether a reply is still being read.
+    pub fn expect_the_end(&self) -> bool {
+        self.is_answered.store(true, Ordering::Relaxed);
+        self.is_open.load(Ordering::Relaxed)
+    }
+}
+
+struct Talk<'a> {
+    call: &'a Call<'a>,
+    link: &'a ServerLink,
+    remote: &'a Remote,
+    request: &'a McpRequest,
+    exchange: Exchange<'a>,
+    events: Events,
+}
+
+/// Sends the message, and passes on all that comes in reply.
+pub(crate) async fn exchange(
+    call: &Call<'_>,
+    link: &ServerLink,
+    remote: &Remote,
+    request: &McpRequest,
+    stream: &Stream,
+) -> Result<()> {
+    if request.starts_a_session {
+        locked(&link.session_id).take();
+    }
+    let mut method = match request.kind {
+        McpKind::Listen => "GET",
+        McpKind::Close if locked(&link.session_id).is_none() => return Ok(()),
+        McpKind::Close => "DELETE",
+        _ => "POST",
+    };
+    let exchange = Exchange::open(call, &remote.http).await?;
+    let mut talk = Talk { call, link, remote, request, exchange, events: Events::default() };
+    loop {
+        let response = talk.send(method).await?;
+        // A server need offer neither, and says so with any of several statuses.
+        if matches!(request.kind, McpKind::Listen | McpKind::Close) && !response.status().is_success() {
+            return Ok(());
+        }
+        stream.is_open.store(true, Ordering::Relaxed);
+        let was_a_stream = talk.read(response).await?;
+        stream.is_open.store(false, Ordering::Relaxed);
+
+        // A server may close a stream before its end, and expects the client to come back for the rest.
+        let can_resume = request.id.is_some() && talk.events.last_id.is_some();
+        if !was_a_stream
+            || stream.is_answered.load(Ordering::Relaxed)
+            || !(can_resume || request.kind == McpKind::Listen)
+        {
+            return Ok(());
+        }
+        tokio::time::sleep(talk.events.retry.unwrap_or(USUAL_PAUSE).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+        talk.events.restart();
+        method = "GET";
+    }
+}
+
+impl Talk<'_> {
+    async fn send(&mut self, method: &str) -> Result<Response<Incoming>> {
+        let head = self.head(method);
+        let is_post = method == "POST";
+        let body = if is_post { self.request.text.as_bytes() } else { &[] };
+        let outgoing = Outgoing {
+            head: &head,
+            body,
+            length: Some(body.len() as u64),
+            content_type: is_post.then_some("application/json"),
+            payload_hash: None,
+            accepts_gzip: false,
+            is_git: false,
+        };
+        let response = self.exchange.send(&outgoing, None).await?;
+        self.exchange.has_reply = true;
+        *locked(&self.link.newest_keys) = self.call.secrets.redactor();
+        if let Some(id) = response.headers().get(SESSION_ID).filter(|_| self.request.starts_a_session) {
+            *locked(&self.link.session_id) = Some(id.clone());
+        }
+        let had_a_session = head.headers().any(|(name, _)| name == SESSION_ID);
+        if response.status() == StatusCode::NOT_FOUND && had_a_session && is_post {
+            self.link.tell(FromServer::SessionEnded).await;
+            bail!("the server had ended its session, so nothing was run. Make the call again, which starts a new one");
+        }
+        Ok(response)
+    }
+
+    fn head(&self, method: &str) -> HttpRequest {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let mut headers = self.request.headers.clone();
+        headers.push(("accept".to_owned(), "application/json, text/event-stream".to_owned()));
+        headers.extend(locked(&self.link.session_id).iter().map(|id| (SESSION_ID.to_owned(), text(id.as_bytes()))));
+        headers.extend(self.events.last_id.iter().map(|id| ("last-event-id".to_owned(), text(id))));
+        let is_ours = |name: &str| name == "content-type" || headers.iter().any(|(ours, _)| ours == name);
+        HttpRequest {
+            method: method.to_owned(),
+            path: self.remote.path.clone(),
+            query: self.remote.query.clone(),
+            preset_headers: self.remote.headers.iter().filter(|(name, _)| !is_ours(name)).cloned().collect(),
+            agent_headers: headers,
+            ..HttpRequest::default()
+        }
+    }
+
+    /// Returns whether it was a stream of events.
+    async fn read(&mut self, response: Response<Incoming>) -> Result<bool> {
+        let (head, incoming) = response.into_parts();
+        let content_type = text_of(&head.headers, CONTENT_TYPE);
+        if head.status.is_success() && content_type.contains("event-stream") {
+            self.read_events(Decoded::new(incoming, &head.headers)).await?;
+            return Ok(true);
+        }
+        let mut share = self.call.reply_memory.share();
+        let Some(bytes) = body::read(incoming, &head.headers, RESPONSE_BYTES, &mut share, &|| {}).await? else {
+            bail!("the reply is over {RESPONSE_BYTES} bytes. Ask for less");
+        };
+        // An error's body may be the answer too. The broker will tell.
+        if content_type.contains("json") && !bytes.is_empty() && head.status != StatusCode::UNAUTHORIZED {
+            self.link.pass_on(&bytes, &self.redactor()).await;
+        }
+        ensure!(head.status.is_success(), self.failure(head.status, &bytes));
+        Ok(false)
+    }
+
+    async fn read_events(&mut self, mut body: Decoded<'_>) -> Result<()> {
+        loop {
+            let piece = match body.next().await {
+                Ok(Some(piece)) => piece,
+                // Proxies cut streams that are idle.
+                Err(error) if self.events.last_id.is_none() && self.request.kind != McpKind::Listen => {
+                    return Err(error);
+                }
+                Ok(None) | Err(_) => return Ok(()),
+            };
+            for message in self.events.push(&piece)? {
+                self.link.pass_on(&message, &self.redactor()).await;
+            }
+        }
+    }
+
+    fn redactor(&self) -> Redactor {
+        let mut redactor = self.call.secrets.redactor();
+        redactor.extend(&locked(&self.link.newest_keys));
+        redactor
+    }
+
+    fn failure(&self, status: StatusCode, body: &[u8]) -> String {
+        let server = server_of(self.call.target.preset.name());
+        let cure = match (status.as_u16(), &self.remote.http.auth.scheme) {
+            (401 | 403, Scheme::Login { .. } | Scheme::None) => {
+                format!("The user must run `mcp-warden server login {server}`")
+            }
+            (401 | 403, _) => {
+                "The user must check the server's `auth`, and store a fresh key if it was revoked".to_owned()
+            }
+            (300..=399, _) => {
+                "A redirect is not followed. The user must put the final address in the server's `url`".to_owned()
+            }
+            (404 | 405, _) => "The user must check that `url` is the server's Streamable HTTP endpoint".to_owned(),
+            _ => "The call may have run".to_owned(),
+        };
+        let said = visible(&clip(&self.redactor().scrub(String::from_utf8_lossy(body).trim()), 300));
+        format!("status {}, {said:?}. {cure}", status.as_u16())
+    }
+}

@@ -1,0 +1,80 @@
+//! Sending one checked message, and waiting for the broker to see its answer.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use anyhow::{Context, Error, Result, anyhow};
+use policy::{McpDestination, McpKind, McpRequest};
+use protocol::mcp::Ending;
+use redact::Redacted;
+
+use super::link::ServerLink;
+use super::local;
+use crate::call::{Call, Reply};
+use crate::http::mcp::{self as remote, Stream};
+
+/// For a message that has no answer.
+const TIME_TO_TAKE: Duration = Duration::from_secs(30);
+/// A reply ends right after its answer. Waiting for that keeps the connection for the next call.
+const TIME_TO_END: Duration = Duration::from_millis(50);
+/// What the log says of an answer that is an error.
+const STATUS_OF_AN_ERROR: i64 = 500;
+
+pub(crate) async fn run(call: &Call<'_>, destination: &McpDestination, request: &McpRequest) -> Result<Reply> {
+    let link = call.server.context("only `mcp-warden run` can reach a guarded server")?;
+    let stream = Stream::default();
+    let mut sending = pin!(send(call, link, destination, request, &stream));
+    let Some(id) = &request.id else {
+        match request.kind {
+            McpKind::Listen => sending.await?,
+            _ => tokio::time::timeout(TIME_TO_TAKE, sending).await.context("the server takes no more messages")??,
+        }
+        return Ok(Reply::done(Redacted::object([])));
+    };
+
+    let mut awaited = link.await_answer(id)?;
+    let mut problem = None;
+    let ending = tokio::select! {
+        biased;
+        sent = &mut sending => {
+            if sent.is_err() || destination.remote().is_some() {
+                awaited.say_no_more_comes().await;
+            }
+            problem = sent.err();
+            awaited.ending().await
+        }
+        ending = awaited.ending() => {
+            if stream.expect_the_end() {
+                let _ = tokio::time::timeout(TIME_TO_END, sending).await;
+            }
+            ending
+        }
+    };
+    let status = status_of(ending, problem)?;
+    Ok(Reply::with_status(Redacted::object([]), status))
+}
+
+async fn send(
+    call: &Call<'_>,
+    link: &ServerLink,
+    to: &McpDestination,
+    request: &McpRequest,
+    stream: &Stream,
+) -> Result<()> {
+    match to.remote() {
+        Some(to) => {
+            remote::exchange(call, link, to, request, stream).await.with_context(|| to.http.origin.host.clone())
+        }
+        None if request.text.is_empty() => Ok(()),
+        None => local::send(link, &request.text).await,
+    }
+}
+
+fn status_of(ending: Ending, problem: Option<Error>) -> Result<i64> {
+    match ending {
+        Ending::Answered => Ok(200),
+        Ending::AnsweredWithError => Ok(STATUS_OF_AN_ERROR),
+        Ending::Unanswered if let Some(problem) = problem => Err(problem),
+        _ => Err(anyhow!("{}. The call may have run", ending.cause())),
+    }
+}
