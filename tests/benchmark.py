@@ -4,6 +4,7 @@ import getpass
 import http.client
 import json
 import os
+import shutil
 import socket
 import sqlite3
 import statistics
@@ -19,7 +20,7 @@ from pathlib import Path
 import pg8000.native
 
 from support import servers
-from support.common import KEY, http_preset, peak_memory_mib
+from support.common import KEY, TOOLS, http_preset, peak_memory_mib, table
 from support.programs import Run, program_preset
 from support.upstream import Upstream, body_parts, chunked, reply
 from support.warden import Session, Warden
@@ -60,6 +61,32 @@ def beside_direct_calls(warden: Warden, upstream: Upstream, stack: ExitStack) ->
         ("SSH", caller(session, "ssh_exec", preset_name="box", command="true"), lambda: subprocess.run(ssh, check=True)),
     ]:
         print(f"| {name} | {median_ms(ours, 100):.2f} | {median_ms(direct, 100):.2f} |")
+
+
+def guarding(warden: Warden) -> None:
+    words = [shutil.which("node") or "node", str(TOOLS / "node/node_modules/@modelcontextprotocol/server-everything/dist/index.js")]
+    warden.set_up(table("[[server]]", name="it", command=words[0], args=words[1:], env=["TOKEN"], approval="auto"), **{"server/it/TOKEN": KEY})
+    warden.run("server", "confirm", "it")
+    warden.sessions += [Session(command, warden.env, warden.log) for command in (warden.command("run", "it"), words)]
+
+    def echo(session: Session) -> float:
+        return median_ms(lambda: session.request("tools/call", {"name": "echo", "arguments": {"message": "hello"}})["result"]["content"], 200)
+
+    rounds = [[echo(session) for session in warden.sessions] for _ in range(10)]
+    guarded, direct = (statistics.median(times) for times in zip(*rounds))
+    print(f"\n| ms | Guarded | Direct | Added |\n|---|---|---|---|\n| A tool call | {guarded:.2f} | {direct:.2f} | {guarded - direct:.2f} |")
+
+
+def gigabyte_of_files(warden: Warden, upstream: Upstream) -> None:
+    file, blocks = warden.home / "large", [os.urandom(1 << 20)] * 1024
+    warden.set_up(http_preset(upstream.url, ca_file=upstream.ca_file, allow_files=True))
+    upstream.read_body = lambda *sent: sum(map(len, body_parts(*sent)))
+    upstream.respond = lambda request: chunked(blocks) if request.method == "GET" else reply()
+    print("\n| 1 GiB with `proxy_http` | Seconds | Private memory at its peak, MiB |\n|---|---|---|")
+    for method, argument in [("GET", "save_to"), ("POST", "body_file")]:
+        session, start = warden.serve(), time.perf_counter()
+        assert session.http(method=method, **{argument: str(file)})["status"] == 200 and file.stat().st_size == 1 << 30
+        print(f"| `{argument}` | {time.perf_counter() - start:.1f} | {session.peak_memory_mib():.1f} |")
 
 
 def at_size(warden: Warden, upstream: Upstream, scale: int) -> dict[str, float]:
@@ -147,13 +174,15 @@ def main(binary: Path) -> None:
 
         upstream = stack.enter_context(closing(Upstream()))
         beside_direct_calls(new_warden(), upstream, stack)
+        guarding(new_warden())
         usual, tenfold = (at_size(new_warden(), upstream, scale) for scale in (1, 10))
         print("\n| | 50 presets, 100,000 rows, 1 MB | 500 presets, a million rows, 10 MB |\n|---|---|---|")
         for name in usual:
             print(f"| {name} | {usual[name]:.1f} | {tenfold[name]:.1f} |")
         confining(new_warden(), upstream)
-        warden = new_warden()
-        gigabyte_under_exec(warden, stack.enter_context(closing(Upstream(warden.home))))
+        for gigabyte in (gigabyte_under_exec, gigabyte_of_files):
+            warden = new_warden()
+            gigabyte(warden, stack.enter_context(closing(Upstream(warden.home))))
 
 
 if __name__ == "__main__":

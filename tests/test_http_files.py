@@ -2,6 +2,7 @@
 
 import email
 import email.policy
+import gzip
 import hashlib
 import os
 import random
@@ -70,7 +71,7 @@ def test_what_cannot_be_checked_or_has_two_readings_is_refused(serve, upstream, 
         (dict(files={"_method": path}), "method override"), (dict(files={"a": path}, body={".method": "DELETE"}), "method override"),
         (dict(files={"a": path}, body={"Token": "mine"}), "carries the credential"), (dict(files={'a"; name="_method': path}), "quote"),
         (dict(files={"a": {"path": path, "filename": ""}}), "file's name"), (dict(files={"a": {"path": path, "filename": "../x"}}), "file's name"),
-        (dict(files={"a": {"path": path, "content_type": "a\r\nb: c"}}), "plain type"), (dict(files={"a": {"file": path}}), "must be a path"),
+        (dict(files={"a": {"path": path, "content_type": "a\r\nb: c"}}), "plain type"), (dict(files={"a": {"file": path}}), "must be a path"), (dict(files={"a": []}), "is empty"),
         (dict(files={"a": path}, headers={"Content-Type": "multipart/form-data"}), "Leave the header out"), (dict(files={"a": [path] * 17}), "limit is 16"),
         (dict(body_file=str(work)), "not a regular file"), (dict(body_file=str(work / "missing")), "No such file"), (dict(save_to=path, offset=-5), "whole reply"),
         (dict(file=path), "did you mean `body_file`"), (dict(method="GET", save_to=path, qeury={}), "did you mean `query`"), (dict(method="HEAD", save_to=path), "no body"),
@@ -129,7 +130,7 @@ def test_a_presets_limits_hold_for_a_saved_reply(serve, upstream, work):
     agent = serve(hidden_fields=["token"], max_response_bytes=100)
     upstream.answer({"id": 1, "token": "private"})
     assert "differs" in agent.http(save_to=str(work / "b"))["notice"] and (work / "b").read_text() == f'{{"id":1,"token":"{MARK}"}}'
-    for body in [b"token: private", b"x" * 101]:
+    for body in [b"token: private", b"x" * 101, gzip.compress(b'{"token": "private"}')]:
         upstream.answer(body)
         assert "nothing was saved" in agent.http(save_to=str(work / "c")).error
     assert names_in(work) == ["a.bin", "b"]
@@ -148,6 +149,22 @@ def test_a_failed_download_leaves_nothing_and_overwrites_nothing(warden, serve, 
     assert agent.result(ident).failed
     eventually(lambda: names_in(work) == ["a.bin"])
     assert (work / "a.bin").read_bytes() == BYTES
+
+
+def test_an_upstream_that_answers_early_still_gets_the_whole_file(serve, upstream, work):
+    agent, size, got = serve(), 30 << 20, []
+    with open(work / "large", "wb") as file:
+        file.truncate(size)
+    upstream.read_body = lambda request, stream: stream
+
+    def answers_first(request):
+        yield from chunked([b"started\n"], ends=False)
+        got.append(sum(map(len, body_parts(request, request.body))))
+        yield b"0\r\n\r\n"
+    upstream.respond = answers_first
+    assert agent.http(method="PUT", body_file=str(work / "large"))["body"] == "started\n" and got == [size]
+    upstream.respond = lambda request: [reply(b"ok", connection="close")]
+    assert agent.http(method="PUT", body_file=str(work / "large")).failed
 
 
 def test_large_files_pass_in_flat_memory(serve, upstream, work):
@@ -169,8 +186,8 @@ def storage():
 
 def test_a_redirect_to_a_named_host_is_followed_without_the_key(serve, upstream, storage, work):
     agent = serve(redirect_hosts=[storage.url], headers={"X-Tenant": "acme"})
-    upstream.answer(status=302, location=f"{storage.url}/first?sig=1")
-    storage.respond = lambda request: reply(b"the log") if request.target == "/second?sig=2" else reply(status=307, location="/second?sig=2")
+    upstream.answer(status=302, location=f"//127.0.0.1:{storage.port}/é first?sig=1")
+    storage.respond = lambda request: reply(b"the log") if request.target == "/second?sig=2" else reply(status=307, location="second?sig=2#end")
     assert agent.http(headers={"Accept": "text/plain"})["body"] == "the log" and agent.http(save_to=str(work / "log"))["bytes"] == 7
     assert set(storage.requests[0].headers) == {"host", "accept", "accept-encoding", "user-agent"} and storage.requests[0].headers["accept"] == "text/plain"
     upstream.answer(status=303, location=f"{storage.url}/second?sig=2")
@@ -181,11 +198,11 @@ def test_no_other_redirect_is_followed(serve, upstream, storage):
     agent = serve(redirect_hosts=[storage.url])
     port = storage.port
     for location in [f"http://localhost:{port}/", f"https://127.0.0.1:{port}/", f"http://127.0.0.1:{port}@localhost:{port}/", f"{upstream.url}/private",
-                     f"//127.0.0.1:{port}/", f"{storage.url}/?echo={KEY}", "not a link"]:
+                     f"{storage.url}/?echo={KEY}", "not a link"]:
         upstream.answer(status=302, location=location)
         assert agent.http()["status"] == 302
     upstream.answer(status=307, location=storage.url + "/")
-    assert agent.http(method="POST", body={})["status"] == 307 and storage.connections == 0 and len(upstream.requests) == 8
+    assert agent.http(method="POST", body={})["status"] == 307 and storage.connections == 0 and len(upstream.requests) == 7
     storage.answer(status=302, location=f"http://localhost:{port}/")
     assert "`redirect_hosts`" in agent.http()["notice"] and len(storage.requests) == 1
     storage.answer(status=302, location="/again")

@@ -67,6 +67,19 @@ def test_the_next_page_is_named_only_with_a_lists_last_part(agent, upstream):
     assert (last["body"]["next"], last["body"]["data"]["pageInfo"]["endCursor"]) == ("/ok?page=2", "abc")
 
 
+@pytest.mark.parametrize("pointer", [{"next_page": {"offset": "CUR"}}, {"links": {"next": {"href": "CUR"}}}, {"links": [{"rel": "next", "href": "CUR"}]},
+                                     {"offset": "CUR"}, {"LastEvaluatedKey": {"id": "CUR"}}])
+def test_a_cursor_of_any_shape_comes_last_even_after_a_huge_element(agent, upstream, pointer):
+    upstream.answer({**pointer, "markers": ["x" * 1000] * 100 + ["y" * 100_000]})
+    *cut, last = parts(agent)
+    assert not any("CUR" in result.text for result in cut) and last["body"] == {**pointer, "markers": []} and len(cut[0]["body"]["markers"]) > 50
+
+
+def test_a_stray_control_byte_does_not_make_a_log_binary(agent, upstream):
+    upstream.answer(b"line\n" * 50 + b"\x0f\0error\n", content_type="text/plain")
+    assert agent.http(offset=-6)["body"] == "error\n"
+
+
 def test_a_list_that_has_shifted_by_a_few_bytes_loses_no_element(agent, upstream):
     for took in [1, 100_000]:
         upstream.answer({"took": 100, "hits": ISSUES})
@@ -97,7 +110,9 @@ def test_fields_make_a_long_list_fit(agent, upstream):
     for fields in [["number", "user.login", "labels.name"], ["[].number", "[].user.login", "[].labels[].name"], "number, user.login,labels.name"]:
         result = agent.http(fields=fields)
         assert result["body"] == kept and "notice" not in result.data
-    assert "It has: number, title, user, labels, body" in agent.http(fields=["name"])["notice"] and "not a path" in agent.http(fields=["a..b"]).error
+    assert "Not in the body: user.nme. It has: number, title, user, labels, body" in agent.http(fields=["number", "user.nme"])["notice"] and "not a path" in agent.http(fields=["a..b"]).error
+    upstream.answer({"@odata.nextLink": "n", "value": [{"id": 1, "a": 2, "b": 3}], "other": 4})
+    assert agent.http(fields=["@odata.nextLink", "value[].id", "value.a"]).data["body"] == {"@odata.nextLink": "n", "value": [{"id": 1, "a": 2}]}
     upstream.answer({"message": "Not Found"}, 404)
     assert agent.http(fields=["number"], offset=60_000)["body"] == {"message": "Not Found"}
     upstream.answer(b"plain")
@@ -118,6 +133,9 @@ def test_an_event_stream_that_does_not_end_gives_what_came(warden, upstream):
     upstream.respond = stalls("text/event-stream")
     result = agent.http()
     assert result["body"] == f"data: {MARK}\n\ndata: 2\n\n" and result["unfinished"] and result["notice"].startswith("Unfinished")
+    upstream.respond = lambda request: b"".join(chunked([b"data: 0123456\n\n" * 9000], ends=False, content_type="text/event-stream"))
+    result = agent.http()
+    assert result["body"].endswith("\n") and "next_offset" not in result.data and "The rest is dropped" in result["notice"]
     upstream.respond = stalls("text/plain")
     assert "timed out" in agent.http().error
     upstream.answer(b"data: 1\n\n", content_type="text/event-stream")

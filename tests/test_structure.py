@@ -47,7 +47,7 @@ DIRECT_DEPENDENCIES = {
     "vault/upstream": """
         aes anyhow aws-credential-types aws-sigv4 base64 bytes cbc encoding_rs fallible-iterator flate2 form_urlencoded futures-util hex
         http http-body-util hyper hyper-rustls hyper-util jiff md-5 pinning policy postgres-protocol protocol redact redis ring russh russh-sftp rustls
-        rustls-native-certs secrecy serde serde_json sqlx tempfile tokio tokio-rustls tokio-util zeroize
+        rustls-native-certs secrecy serde serde_json sqlx tempfile tokio tokio-rustls tokio-util url zeroize
     """,
 }
 

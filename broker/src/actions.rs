@@ -94,6 +94,9 @@ fn fields(arguments: &mut Arguments) -> Result<Vec<String>, String> {
 fn form_files(arguments: &mut Arguments) -> Result<Vec<FormFile>, String> {
     let mut files = Vec::new();
     for (field, value) in arguments.container("files", Container::Object)?.iter().flat_map(Json::entries) {
+        if value.text() == "[]" {
+            return Err("a list in `files` is empty. Name a file, or leave the field out".to_owned());
+        }
         for item in items_of(value) {
             if files.len() <= limits::FORM_FILES {
                 files.push(form_file(&field, &item)?);

@@ -249,6 +249,7 @@ impl HttpCall {
         at_most("`headers`", self.headers.len(), limits::HEADER_COUNT, "entries")?;
         at_most("`headers`", bytes(&self.headers), limits::HEADER_BYTES, "bytes")?;
         at_most("`fields`", self.wanted.fields.iter().map(String::len).sum(), limits::QUERY_BYTES, "bytes")?;
+        at_most("`fields`", self.wanted.fields.len(), limits::QUERY_PAIRS, "entries")?;
         at_most("`files`", self.files.len(), limits::FORM_FILES, "entries")?;
         for path in self.uploads().chain(&self.save_to) {
             at_most("a local path", path.len(), limits::TRANSFER_PATH_BYTES, "bytes")?;

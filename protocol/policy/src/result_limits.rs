@@ -84,6 +84,12 @@ impl Selection {
         }
         Ok(Some(Self { paths: paths.to_vec(), root }))
     }
+
+    /// For an agent's `fields`, whose paths go into every list, so that `[]` says nothing more.
+    pub fn through_lists(paths: &[String]) -> Result<Option<Self>, String> {
+        let plain = paths.iter().map(|path| path.replace("[]", "").trim().trim_start_matches('.').to_owned());
+        Self::parse(&plain.collect::<Vec<_>>())
+    }
 }
 
 impl SelectionNode {

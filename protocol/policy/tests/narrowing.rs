@@ -3,6 +3,7 @@
 use mcp_warden_policy::change::only_narrows;
 use mcp_warden_policy::check;
 use mcp_warden_policy::{Approval, Config, Preset};
+use protocol::mcp::{McpCall, McpMessage};
 use protocol::operation::{Action, Direction, HttpCall, Transfer};
 
 /// Each key with the values that it may take. A list takes any few of its items.
@@ -62,6 +63,25 @@ const SSH_KEYS: [(&str, Choices); 8] = [
     ),
 ];
 
+const SERVER_KEYS: [(&str, Choices); 4] = [
+    APPROVAL,
+    ("allowed_tools", Choices::One(&["", "[]", "['read']", "['read', 'write']", "['*']"])),
+    ("denied_tools", Choices::List(&["'wr*'", "'drop'"])),
+    (
+        "tool_approvals",
+        Choices::One(&[
+            "",
+            "{ read = 'auto' }",
+            "{ write = 'prompt' }",
+            "{ write = 'deny' }",
+            "{ '*' = 'auto' }",
+            "{ '*' = 'auto', write = 'prompt' }",
+            "{ WRITE = 'prompt' }",
+            "{ '*' = 'auto', WRITE = 'prompt' }",
+        ]),
+    ),
+];
+
 fn line(key: &str, choices: &Choices, random: &mut fastrand::Rng) -> String {
     let value = match choices {
         Choices::One(values) => values[random.usize(..values.len())].to_owned(),
@@ -73,8 +93,14 @@ fn line(key: &str, choices: &Choices, random: &mut fastrand::Rng) -> String {
     if value.is_empty() { String::new() } else { format!("{key} = {value}") }
 }
 
+/// With nothing `fixed`, a guarded server's rules.
 fn preset(fixed: &str, lines: &[String]) -> Preset {
-    Config::parse(&format!("[[preset]]\nname = 'p'\n{fixed}\n{}", lines.join("\n"))).unwrap().presets.remove(0)
+    let lines = lines.join("\n");
+    if fixed.is_empty() {
+        let mut config = Config::parse(&format!("[[server]]\nname = 'p'\ncommand = 'c'\n{lines}")).unwrap();
+        return config.servers.remove(0).guard.unwrap();
+    }
+    Config::parse(&format!("[[preset]]\nname = 'p'\n{fixed}\n{lines}")).unwrap().presets.remove(0)
 }
 
 fn http_calls() -> Vec<Action> {
@@ -151,4 +177,13 @@ fn narrowing_an_http_preset_widens_nothing() {
 #[test]
 fn narrowing_an_ssh_preset_widens_nothing() {
     try_changes(SSH, &SSH_KEYS, &ssh_calls());
+}
+
+#[test]
+fn a_narrowing_of_a_guarded_server_lowers_no_tools_approval() {
+    let calls = ["read", "write", "WRITE", "drop"].map(|tool| {
+        let params = Some(vec![("name".to_owned(), serde_json::value::to_raw_value(tool).unwrap())]);
+        Action::Mcp(Box::new(McpCall::of(McpMessage::Request { id: "1".into(), method: "tools/call".into(), params })))
+    });
+    try_changes("", &SERVER_KEYS, &calls);
 }

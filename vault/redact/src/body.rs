@@ -1,8 +1,7 @@
 //! A reply's body on its way to the agent.
 
-use policy::{ResultLimits, Selection};
-use protocol::json::{Json, is_container, members};
-use protocol::text::{clip, some_of};
+use policy::ResultLimits;
+use protocol::json::{Json, is_container};
 
 use crate::fit::{Shown, fit};
 use crate::hidden::HiddenFields;
@@ -10,7 +9,8 @@ use crate::list_part;
 use crate::part::{self, BodyFacts, Part};
 use crate::redacted::Redacted;
 use crate::redactor::Redactor;
-use crate::select::{select, select_through_lists};
+use crate::select::select;
+use crate::wanted_fields;
 
 pub(crate) const CANNOT_HIDE: &str = "The body is withheld: it may hold one of the preset's `hidden_fields`, and it is not \
     JSON in which that can be hidden. Ask for the whole reply, as JSON.";
@@ -49,34 +49,21 @@ fn show_json(mut json: Json, redactor: &Redactor, limits: &ResultLimits, facts: 
         }
     }
     let mut json = redactor.json(json).0;
+    let mut about_fields = None;
     if let Some(selection) = facts.fields.as_ref().filter(|_| is_container(json.text())) {
-        match keep_fields(selection, &json) {
-            Ok(kept) => json = kept,
-            Err(notice) => return Shown::withheld(notice).into(),
-        }
+        (json, about_fields) = wanted_fields::keep(selection, &json);
     }
     let is_over_the_limit = limits.fields.is_some() && limits.max_bytes.is_some_and(|most| json.text().len() > most);
-    if is_never_cut(limits, facts) || is_over_the_limit {
-        return fit(Redacted(json), limits, 0, ASK_FOR_LESS).into();
-    }
-    list_part::of_json(json, facts)
+    let mut part = if is_never_cut(limits, facts) || is_over_the_limit {
+        fit(Redacted(json), limits, 0, ASK_FOR_LESS).into()
+    } else {
+        list_part::of_json(json, facts)
+    };
+    part.notices.extend(about_fields);
+    part
 }
 
 /// A preset with `max_response_bytes` gives a body whole or not at all, unless the agent asks for a part.
 fn is_never_cut(limits: &ResultLimits, facts: &BodyFacts) -> bool {
     limits.max_bytes.is_some() && facts.offset.is_none()
-}
-
-/// A list of empty objects would look like an answer, so the error says which fields there are.
-fn keep_fields(selection: &Selection, json: &Json) -> Result<Json, String> {
-    let kept = select_through_lists(selection, json);
-    let mut first = json.text();
-    while first.starts_with('[') {
-        first = members(first).next().map_or("", |item| item.value);
-    }
-    if kept.text().contains(':') || !first.starts_with("{\"") {
-        return Ok(kept);
-    }
-    let names = some_of(members(first).map(|member| clip(&member.name(), 40)), 40);
-    Err(format!("The body is not shown: it has none of `fields`. It has: {names}."))
 }

@@ -23,6 +23,7 @@ mod redactor;
 mod secret;
 mod select;
 mod stream;
+mod wanted_fields;
 
 pub use blank::Fill;
 pub use body::{ASK_FOR_LESS, show_body};

@@ -7,14 +7,13 @@ use protocol::text::clip;
 
 use crate::cut::cut;
 use crate::fit::Shown;
-use crate::next_page::without_next_page;
+use crate::next_page::{ELEMENTS_GO_HERE, without_next_page};
 use crate::part::{self, BodyFacts, Part};
 use crate::redacted::Redacted;
 
 /// Each level reads the body once more.
 const DEEPEST_LIST: usize = 6;
 const FEWER_FIELDS: &str = "With `fields`, more fits.";
-const NEXT_PAGE_LATER: &str = "Any link or cursor to the next page comes with the last part.";
 
 /// The list that takes up nearly all of a body.
 struct MainList<'a> {
@@ -44,8 +43,8 @@ pub(crate) fn of_json(json: Json, facts: &BodyFacts) -> Part {
         return part.with_notice("That gives all of its text, in parts.").with_notice(FEWER_FIELDS);
     }
     // It stops at the next element, from which whole elements may fit again.
-    let end = list.and_then(|list| list.spans().find(|span| span.start > start && span.start > list.first_start()));
-    let stretch = &text[start..end.map_or(text.len(), |span| span.start)];
+    let end = list.map_or(text.len(), |list| list.next_start_after(start));
+    let stretch = &text[start..end];
     part::of_stretch(stretch, start as u64, total, facts).with_notice("The body is a stretch of the JSON's text.")
 }
 
@@ -63,8 +62,10 @@ impl<'a> MainList<'a> {
         (value.starts_with('[') && body.len() - value.len() <= most_around).then_some(Self { body, list: value, place })
     }
 
-    fn first_start(&self) -> usize {
-        self.span_of(self.list).start + 1
+    /// Of the next element, or else of what follows the list.
+    fn next_start_after(&self, start: usize) -> usize {
+        let next = self.spans().skip(1).find(|span| span.start > start);
+        next.map_or(self.span_of(self.list).end, |span| span.start)
     }
 
     /// `value` borrows from the body, so its address gives its place there.
@@ -95,7 +96,8 @@ impl<'a> MainList<'a> {
                 taken += 1;
             }
         }
-        let shown = shown?;
+        // After a last element that came as text, what surrounds the list is still due.
+        let shown = shown.or((skipped == all).then_some(0..0))?;
         let later = if skipped > 0 { format!(", after the first {skipped}") } else { String::new() };
         let extent = format!("{} has {taken} of {all} elements{later}", self.place);
         let elements = &self.body[shown.clone()];
@@ -104,13 +106,12 @@ impl<'a> MainList<'a> {
         }
         let body = with_frame(elements, before, after);
         let part = Part::new(body, &extent, Some(shown.end as u64 + 1), facts);
-        Some(part.with_notice(NEXT_PAGE_LATER).with_notice(FEWER_FIELDS))
+        Some(part.with_notice(FEWER_FIELDS))
     }
 }
 
 /// The body with only these elements, and with no pointer to the next page outside of them.
 fn with_frame(elements: &str, before: &str, after: &str) -> Json {
-    // Compact JSON has no line end, so one can hold the elements' place.
-    let frame = without_next_page(Json::from_edited([before, "\n", after].concat()));
-    Json::from_edited(frame.text().replacen('\n', elements, 1))
+    let frame = without_next_page(Json::from_edited([before, ELEMENTS_GO_HERE, after].concat()));
+    Json::from_edited(frame.text().replacen(ELEMENTS_GO_HERE, elements, 1))
 }

@@ -4,15 +4,19 @@ use protocol::json::{Json, members, push_member};
 
 /// Not `null`, which would say that there is no next page.
 const IN_ITS_PLACE: &str = "\"(see notice)\"";
+const LONGEST_POINTER_BYTES: usize = 8 << 10;
+/// Compact JSON has no line end, so one can hold the place of a list's elements.
+pub(crate) const ELEMENTS_GO_HERE: &str = "\n";
 const WORDS: [&str; 6] = ["next", "cursor", "continuation", "pagetoken", "page_token", "marker"];
 
 /// For the name of a field or a header.
 pub fn names_next_page(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    WORDS.iter().any(|word| name.contains(word)) || ["link", "after", "last_id"].contains(&name.as_str())
+    WORDS.iter().any(|word| name.contains(word))
+        || ["link", "after", "last_id", "lastevaluatedkey"].contains(&name.as_str())
 }
 
-/// Lists are left as they are, since what their elements hold is data.
+/// It looks into no list, since what their elements hold is data.
 pub(crate) fn without_next_page(json: Json) -> Json {
     if json.text().starts_with('{') { Json::from_edited(in_object(json.text())) } else { json }
 }
@@ -20,14 +24,25 @@ pub(crate) fn without_next_page(json: Json) -> Json {
 fn in_object(object: &str) -> String {
     let mut text = String::from("{");
     for member in members(object) {
-        let may_point = member.value.starts_with(|first: char| first == '"' || first.is_ascii_digit());
-        if member.value.starts_with('{') {
-            push_member(&mut text, member.key, &in_object(member.value));
-        } else if may_point && member.value != "\"\"" && names_next_page(&member.name()) {
+        if points_to_next_page(&member.name(), member.value) {
             push_member(&mut text, member.key, IN_ITS_PLACE);
+        } else if member.value.starts_with('{') {
+            push_member(&mut text, member.key, &in_object(member.value));
         } else {
             push_member(&mut text, member.key, member.value);
         }
     }
     text + "}"
+}
+
+fn points_to_next_page(name: &str, value: &str) -> bool {
+    let is_data = value.len() > LONGEST_POINTER_BYTES || value.contains(ELEMENTS_GO_HERE);
+    match value.as_bytes() {
+        _ if is_data => false,
+        b"null" | b"true" | b"false" | b"\"\"" | b"{}" => false,
+        [b'[', ..] => name.eq_ignore_ascii_case("links") && value.contains("\"next\""),
+        // As a number, it says where this page starts.
+        [b'"', ..] if name == "offset" => true,
+        _ => names_next_page(name),
+    }
 }

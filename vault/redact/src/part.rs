@@ -22,6 +22,8 @@ pub struct BodyFacts {
     pub is_write: bool,
     /// The body is not the one that `offset` was meant for, so it is shown whole if it is short.
     pub is_error: bool,
+    /// It is the start of a live stream, so another call would not give the same again.
+    pub is_unfinished: bool,
 }
 
 pub struct Part {
@@ -73,7 +75,7 @@ impl Part {
                 "Another call sends the request again. Only if that changes nothing, repeat it with `offset` {next}."
             )
         } else {
-            format!("For the rest, make the same call with `offset` {next}.")
+            format!("For the rest, make the same call with `offset` {next}. Go to no next page before the last part.")
         };
         let notice = format!("Incomplete: cut to fit 64 KiB ({extent}). {way_on}");
         Self { body: Redacted(body), notices: vec![notice], next_offset }
@@ -93,6 +95,15 @@ pub(crate) fn of_stretch(stretch: &str, start: u64, total: u64, facts: &BodyFact
     let end = start + shown.len() as u64;
     if start == 0 && end == total {
         return Shown::whole(Redacted(Json::of(shown))).into();
+    }
+    if facts.is_unfinished && end < total {
+        let lines = &shown[..shown.rfind('\n').map_or(shown.len(), |at| at + 1)];
+        let notice = format!(
+            "Incomplete: cut to fit 64 KiB ({} of the {total} bytes that came). The rest is dropped, since another call \
+             gets other events. A negative `offset` gives the newest.",
+            lines.len()
+        );
+        return Part::from(Shown::whole(Redacted(Json::of(lines)))).with_notice(&notice);
     }
     let extent = format!("it has {start} to {end} of {total} bytes");
     let part = Part::new(Json::of(shown), &extent, (end < total).then_some(end), facts);

@@ -150,7 +150,7 @@ pub(crate) fn read_rules(
         signed_spelling: auth.signed_spelling,
         body_format: table.word("body_format", &BODY_FORMATS)?.unwrap_or_default(),
         env: read_env(table)?,
-        files: if table.or_default("allow_files")? { Some(LocalRules::read(table)?) } else { None },
+        files: read_files(table, warnings)?,
         git: table.table("git")?.map(|git| GitRules::read(git, warnings)).transpose()?,
     };
     if rules.methods.is_empty() && rules.rules.is_empty() && rules.git.is_none() && rules.unlisted == Unlisted::Refuse {
@@ -167,6 +167,14 @@ pub(crate) fn read_rules(
         }
     }
     Ok(rules)
+}
+
+fn read_files(table: &mut TableReader, warnings: &mut Vec<String>) -> Result<Option<LocalRules>, String> {
+    let (is_on, rules): (bool, _) = (table.or_default("allow_files")?, LocalRules::read(table)?);
+    if !is_on && !rules.roots.is_empty() {
+        warnings.push("`allowed_local_paths` has no effect without `allow_files`".to_owned());
+    }
+    Ok(is_on.then_some(rules))
 }
 
 fn read_env(table: &mut TableReader) -> Result<Vec<String>, String> {

@@ -20,7 +20,8 @@ fn parse(entry: &str) -> Result<Origin, &'static str> {
     }
     let origin = Origin::of(&url)?;
     // Otherwise `*example.com` would match a stranger's `badexample.com`.
-    if origin.host.rsplit('.').take(2).any(|label| label.is_empty() || label.contains('*')) {
+    let is_open_ended = origin.host.rsplit('.').take(2).any(|label| label.is_empty() || label.contains('*'));
+    if is_open_ended || (origin.host.contains('*') && origin.host.ends_with(|last: char| last.is_ascii_digit())) {
         return Err("may have `*` only before a whole domain, as in *.example.com");
     }
     Ok(origin)

@@ -387,7 +387,7 @@ impl AllowList for HttpRules {
 }
 
 fn check_wanted(wanted: &WantedPart) -> Result<WantedPart, String> {
-    Selection::parse(&wanted.fields).map_err(|problem| format!("`fields` {problem}"))?;
+    Selection::through_lists(&wanted.fields).map_err(|problem| format!("`fields` {problem}"))?;
     if wanted.offset.is_some_and(|offset| offset < -(RESPONSE_BYTES as i64)) {
         return Err(format!("a negative `offset` reaches back at most {RESPONSE_BYTES} bytes. Count from the start"));
     }

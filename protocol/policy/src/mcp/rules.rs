@@ -90,7 +90,7 @@ impl McpRules {
             return Err(format!("the tool `{shown}` is not in the server's `allowed_tools`"));
         }
         let applies = |(pattern, approval): &&(ToolPattern, Approval)| {
-            if *approval > usual { pattern.could_match(tool) } else { pattern.matches(tool) }
+            if *approval == Approval::Auto { pattern.matches(tool) } else { pattern.could_match(tool) }
         };
         let own = self.approvals.iter().filter(applies).map(|(_, approval)| *approval).max();
         Ok(if usual == Approval::Deny { usual } else { own.unwrap_or(usual) })

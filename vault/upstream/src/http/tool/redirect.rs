@@ -2,9 +2,10 @@
 
 use anyhow::{Context, Result};
 use http::header::{ACCEPT, ACCEPT_ENCODING, LOCATION, RANGE, USER_AGENT};
-use http::{Request, Response, Uri};
+use http::{Request, Response};
 use hyper::body::Incoming;
 use policy::HttpDestination;
+use url::Url;
 
 use crate::call::Call;
 use crate::http::client::{Client, whole_body};
@@ -19,24 +20,28 @@ pub(in crate::http) async fn follow(
     outgoing: &Outgoing<'_>,
     mut response: Response<Incoming>,
 ) -> Result<(Response<Incoming>, Option<String>)> {
-    let mut current: Option<Uri> = None;
-    for _ in 0..MOST_REDIRECTS {
-        let Some(url) = location(&outgoing.head.method, &response, current.as_ref()) else {
+    if !response.status().is_redirection() {
+        return Ok((response, None));
+    }
+    let mut current = Url::parse(&outgoing.head.url(&destination.base_url)).ok();
+    for followed in 0..MOST_REDIRECTS {
+        let only_reads = followed > 0 || matches!(outgoing.head.method.as_str(), "GET" | "HEAD");
+        let Some(url) = current.as_ref().and_then(|current| location(&response, current, only_reads)) else {
             return Ok((response, None));
         };
-        let Some(origin) = destination.redirect_origin(&url.to_string()) else {
-            let is_elsewhere = url.host().is_some_and(|host| !host.eq_ignore_ascii_case(&destination.origin.host));
+        let Some(origin) = destination.redirect_origin(url.as_str()) else {
+            let is_elsewhere = url.host_str().is_some_and(|host| !host.eq_ignore_ascii_case(&destination.origin.host));
             let notice = "The redirect was not followed: its host is not in the preset's `redirect_hosts`.";
             return Ok((response, is_elsewhere.then(|| notice.to_owned())));
         };
-        if !call.secrets.redactor().places_in(url.to_string().as_bytes()).is_empty() {
+        if !call.secrets.redactor().places_in(url.as_str().as_bytes()).is_empty() {
             return Ok((response, Some("The redirect was not followed: its link holds the preset's key.".to_owned())));
         }
         let keyless = HttpDestination { client_certificate: None, ..destination.clone() };
         let client = Client::new(call, &keyless, &origin)?;
         let first = outgoing.build(&destination.base_url, ())?;
         let method = if first.method() == "HEAD" { "HEAD" } else { "GET" };
-        let mut request = Request::builder().method(method).uri(&url).body(whole_body(&[]))?;
+        let mut request = Request::builder().method(method).uri(url.as_str()).body(whole_body(&[]))?;
         for name in [ACCEPT, ACCEPT_ENCODING, RANGE, USER_AGENT] {
             request.headers_mut().extend(first.headers().get(&name).map(|value| (name, value.clone())));
         }
@@ -47,18 +52,13 @@ pub(in crate::http) async fn follow(
     Ok((response, goes_on.then(|| format!("The redirect was not followed: there were {MOST_REDIRECTS} before it."))))
 }
 
-/// Where the reply says to look, unless that would mean sending a write again. `current` is a link that was followed.
-fn location(method: &str, response: &Response<Incoming>, current: Option<&Uri>) -> Option<Uri> {
-    let only_reads = current.is_some() || matches!(method, "GET" | "HEAD");
+/// Where the reply says to look, unless that would mean sending a write again.
+fn location(response: &Response<Incoming>, current: &Url, only_reads: bool) -> Option<Url> {
     let status = response.status().as_u16();
     if !(status == 303 || (only_reads && matches!(status, 301 | 302 | 307 | 308))) {
         return None;
     }
-    let stated = response.headers().get(LOCATION)?.to_str().ok()?;
-    match current {
-        Some(current) if stated.starts_with('/') && !stated.starts_with("//") => {
-            format!("{}://{}{stated}", current.scheme()?, current.authority()?).parse().ok()
-        }
-        _ => stated.parse().ok(),
-    }
+    let mut url = current.join(str::from_utf8(response.headers().get(LOCATION)?.as_bytes()).ok()?).ok()?;
+    url.set_fragment(None);
+    Some(url)
 }

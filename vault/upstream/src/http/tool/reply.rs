@@ -49,7 +49,7 @@ impl Reading<'_> {
                     time.passed()
                 ));
                 bytes.truncate(finished_bytes(&bytes));
-                self.show(bytes, facts).await?
+                self.show(bytes, BodyFacts { is_unfinished: true, ..facts }).await?
             }
             None => anyhow::bail!("{}, {MAY_HAVE_ARRIVED}", time.passed()),
         };
@@ -75,9 +75,10 @@ impl Reading<'_> {
             is_labelled_json: text_of(&self.head.headers, CONTENT_TYPE).contains("json"),
             reserved_bytes,
             offset: wanted.offset,
-            fields: Selection::parse(&wanted.fields).ok().flatten().filter(|_| is_success),
+            fields: Selection::through_lists(&wanted.fields).ok().flatten().filter(|_| is_success),
             is_write: !matches!(self.request.method.as_str(), "GET" | "HEAD" | "OPTIONS"),
             is_error: !is_success,
+            is_unfinished: false,
         }
     }
 

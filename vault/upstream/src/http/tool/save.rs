@@ -9,6 +9,7 @@ use redact::{Fill, REDACTED_NOTICE, Redacted, RedactedBytes, StreamRedactor, who
 use ring::digest::{Context as Hash, SHA256};
 
 use super::headers;
+use super::text::is_binary;
 use crate::call::{Call, Reply};
 use crate::http::body::{self, Decoded, check_searchable, is_gzip, text_of};
 use crate::local_file::LocalFile;
@@ -88,6 +89,10 @@ impl Saving<'_> {
             "the body is over {} bytes, and must be read whole for the preset's `hidden_fields` or `response_fields`. \
              Use a preset without them",
             limits.read_limit()
+        );
+        ensure!(
+            str::from_utf8(&bytes).is_ok() && !is_binary(&bytes),
+            "the preset's `hidden_fields` or `response_fields` cannot be found in binary data. Use a preset without them"
         );
         let is_json = text_of(&head.headers, CONTENT_TYPE).contains("json");
         let clean =

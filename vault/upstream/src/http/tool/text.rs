@@ -35,9 +35,9 @@ pub(super) fn show(head: &Parts, bytes: &[u8], redactor: &Redactor, limits: &Res
     show_body(&text, redactor, limits, facts)
 }
 
-/// Control characters other than those of a terminal's output would grow sixfold in JSON.
+/// By its control characters other than those of a terminal's output. A log may have a stray one.
 pub(super) fn is_binary(bytes: &[u8]) -> bool {
-    bytes.iter().any(|byte| matches!(byte, 0..=6 | 14..=26 | 28..=31))
+    bytes.iter().filter(|byte| matches!(byte, 0..=6 | 14..=26 | 28..=31)).count() * 100 > bytes.len()
 }
 
 /// `amount` is empty if it is not known.

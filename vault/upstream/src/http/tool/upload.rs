@@ -73,8 +73,8 @@ impl<'a> FileBody<'a> {
         Ok(hex::encode(hash.finish()))
     }
 
-    /// Also ends well if the upstream wants no more.
-    pub async fn send(&self, feed: BodyFeed, call: &Call<'_>) -> Result<()> {
+    /// Returns how many bytes went out before the end, or before the upstream wanted no more.
+    pub async fn send(&self, feed: BodyFeed, call: &Call<'_>) -> Result<u64> {
         let mut scan = self.scan.clone();
         let mut meter = Meter::new(call, Some(self.length()));
         let mut chunks = pin!(self.chunks());
@@ -82,13 +82,14 @@ impl<'a> FileBody<'a> {
             if let Some(scan) = &mut scan {
                 scan.check_chunk(&chunk).map_err(Error::msg)?;
             }
-            meter.advance(chunk.len() as u64);
+            let length = chunk.len() as u64;
             if !feed.send(chunk).await {
-                return Ok(());
+                return Ok(meter.done);
             }
+            meter.advance(length);
         }
         feed.end().await;
-        Ok(())
+        Ok(meter.done)
     }
 
     fn chunks(&self) -> impl Stream<Item = Result<Vec<u8>>> + Send {
