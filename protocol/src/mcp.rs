@@ -60,6 +60,8 @@ pub struct ToolDefinition {
     pub name: String,
     /// What a pin covers, as JSON with sorted keys. The vault only compares it.
     pub pinned_text: String,
+    /// Its `readOnlyHint`, which only the log goes by.
+    pub only_reads: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -82,8 +84,9 @@ pub enum FromServer {
 /// What became of a request, as the broker saw it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ending {
-    Answered,
-    AnsweredWithError,
+    /// With the answer's size.
+    Answered(u64),
+    AnsweredWithError(u64),
     Unanswered,
     TimedOut,
     Unreadable,
@@ -96,7 +99,7 @@ impl Ending {
     /// Why there is no answer, and what to do.
     pub fn cause(self) -> &'static str {
         match self {
-            Self::Answered | Self::AnsweredWithError => "the server answered before it was asked",
+            Self::Answered(_) | Self::AnsweredWithError(_) => "the server answered before it was asked",
             Self::Unanswered => "the server's reply ended with no answer",
             Self::TimedOut => "the server gave no answer and no progress within its `timeout_seconds`",
             Self::Unreadable => "the server's answer is not a JSON-RPC message",

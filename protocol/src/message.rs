@@ -69,7 +69,7 @@ pub struct Refusal {
     /// Names the cause and what would be allowed.
     pub reason: String,
     /// The command that would allow the call. It holds the agent's text in a spelling that a secret could hide in,
-    /// so it goes to the agent and never into the log.
+    /// so the log keeps it only if the call has none.
     pub cure: Option<String>,
 }
 

@@ -1,11 +1,15 @@
 //! Which rows of the log are wanted, and the SQL that selects them.
 
 use rusqlite::types::Value;
+use state::audit::Decision;
+
+use super::event::RAN;
 
 /// The store's own upkeep, which is on record but is not what agents did.
 const UPKEEP: &str = "'init', 'secret_add', 'secret_remove', 'store_open', 'store_close', 'store_passphrase'";
 
-const SEARCHED_COLUMNS: [&str; 4] = ["summary", "preset", "client", "outcome_data"];
+const SEARCHED_COLUMNS: [&str; 5] = ["summary", "preset", "client", "outcome_data", "action"];
+const MOST_WORDS: usize = 32;
 
 #[derive(Debug, Default, Clone)]
 pub struct Filter {
@@ -13,9 +17,13 @@ pub struct Filter {
     pub decisions: Vec<String>,
     pub preset: Option<String>,
     pub session: Option<String>,
+    pub run: Option<String>,
+    /// Only calls that ran, and could change something.
+    pub only_writes: bool,
+    pub only_failed: bool,
     /// An approval, and the calls inside the window that it opened. They come oldest first.
     pub window: Option<i64>,
-    /// Text in the summary, the outcome, the preset or the client.
+    /// Words that are all in the summary, the outcome, the preset, the client or the tool, in any letter case.
     pub search: Option<String>,
     /// Only rows older than this one.
     pub before: Option<i64>,
@@ -57,13 +65,24 @@ impl Filter {
         conditions.require("created_at >= ?", self.since.map(|since| format!("{since:.3}")));
         conditions.require("preset = ?", self.preset.clone());
         conditions.require("session = ?", self.session.clone());
+        conditions.require("run = ?", self.run.clone());
         conditions.require("(id = ? OR via_event = ?)", self.window);
         conditions.require("id < ?", self.before);
         // No call inside a window is older than its approval.
         conditions.require("id >= ?", self.from.max(self.window));
 
-        let in_any_column = SEARCHED_COLUMNS.map(|column| format!("{column} LIKE ? ESCAPE '!'")).join(" OR ");
-        conditions.require(&format!("({in_any_column})"), self.search.as_deref().map(like_pattern));
+        for word in self.search.iter().flat_map(|text| text.split_whitespace()).take(MOST_WORDS) {
+            conditions.require(&in_any_column("LIKE ? ESCAPE '!'"), Some(like_pattern(word)));
+            // LIKE is the faster, and knows letter case only in ASCII.
+            conditions.require(&in_any_column("GLOB ?"), (!word.is_ascii()).then(|| glob_pattern(word)));
+        }
+        if self.only_writes {
+            let ran = serde_json::json!(RAN.map(Decision::word)).to_string();
+            conditions.require("decision IN (SELECT value FROM json_each(?)) AND writes", Some(ran));
+        }
+        if self.only_failed {
+            conditions.sql += " AND failed";
+        }
         if !self.with_upkeep {
             // An agent can name a tool anything, but its calls always have a session.
             conditions.sql += &format!(" AND (session IS NOT NULL OR action NOT IN ({UPKEEP}))");
@@ -82,7 +101,28 @@ impl Conditions {
     }
 }
 
-/// The pattern that finds `text` anywhere, with `!` as its escape.
-fn like_pattern(text: &str) -> String {
-    format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_"))
+fn in_any_column(test: &str) -> String {
+    format!("({})", SEARCHED_COLUMNS.map(|column| format!("{column} {test}")).join(" OR "))
+}
+
+/// Finds `word` anywhere, with `!` as its escape, and with any character in place of one that is not ASCII.
+fn like_pattern(word: &str) -> String {
+    let escaped = word.replace('!', "!!").replace('%', "!%").replace('_', "!_");
+    format!("%{}%", escaped.replace(|character: char| !character.is_ascii(), "_"))
+}
+
+/// Finds `word` anywhere, with each letter in either case.
+fn glob_pattern(word: &str) -> String {
+    let mut pattern = String::from("*");
+    for character in word.chars() {
+        let cases = [character.to_lowercase().to_string(), character.to_uppercase().to_string()];
+        let others: String = cases.into_iter().filter(|case| case.chars().count() == 1).collect();
+        // Only in brackets is a wildcard itself, and only outside them are `]` and `^`.
+        pattern += &if matches!(character, ']' | '^' | '-') {
+            character.to_string()
+        } else {
+            format!("[{character}{others}]")
+        };
+    }
+    pattern + "*"
 }

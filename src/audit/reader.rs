@@ -83,6 +83,40 @@ impl Reader {
         Ok(events)
     }
 
+    pub fn get(&self, id: i64) -> Result<Option<Event>> {
+        let only_it =
+            Filter { from: Some(id), before: Some(id.saturating_add(1)), with_upkeep: true, ..Filter::default() };
+        Ok(self.list(&only_it)?.pop())
+    }
+
+    /// The number of the record that ended this row. Rows end in another order than they start in.
+    pub fn end_of(&self, id: i64) -> Result<i64> {
+        Ok(self.0.query_row("SELECT coalesce(max(seq), ?1) FROM records WHERE call = ?1", [id], |row| row.get(0))?)
+    }
+
+    /// Whether records after this one were pruned.
+    pub fn has_gap_after(&self, record: i64) -> Result<bool> {
+        Ok(self.0.prepare("SELECT 1 FROM gaps WHERE next > ? + 1")?.exists([record])?)
+    }
+
+    /// The rows that ended after one record and up to another, in the order of their ending.
+    pub fn ended_between(&self, after: i64, up_to: i64, filter: &Filter) -> Result<Vec<Event>> {
+        let mut conditions = filter.conditions();
+        let sql = format!(
+            "SELECT events.* FROM (SELECT seq AS ending, coalesce(call, seq) AS ended FROM records \
+                                   WHERE seq > ?{} AND seq <= ?{} AND outcome_kind IS NOT NULL) \
+             CROSS JOIN ({}) AS events ON id = ended WHERE {} ORDER BY ending",
+            conditions.values.len() + 1,
+            conditions.values.len() + 2,
+            state::audit::EVENTS,
+            conditions.sql
+        );
+        conditions.values.extend([after.into(), up_to.into()]);
+        let mut query = self.0.prepare_cached(&sql)?;
+        let events = query.query_map(rusqlite::params_from_iter(&conditions.values), Event::from_row)?;
+        events.collect::<Result<_, _>>().context("cannot read the audit log")
+    }
+
     /// The number of the last record.
     pub fn newest(&self) -> Result<i64> {
         Ok(self.0.query_row("SELECT coalesce(max(seq), 0) FROM records", [], |row| row.get(0))?)

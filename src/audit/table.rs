@@ -38,9 +38,8 @@ fn what_happened(event: &Event) -> String {
     if let Some(uid) = event.uid {
         text += &format!(" (uid {uid})");
     }
-    if event.outcome_kind.as_deref().is_some_and(|kind| kind != "ok") {
-        let error = event.outcome_data.as_deref().unwrap_or_default();
-        text += &format!(" -> {}", visible(&clip(error, 160)));
+    if let Some(reason) = event.reason() {
+        text += &format!(" -> {}", visible(reason));
     }
     text
 }

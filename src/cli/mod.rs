@@ -191,7 +191,7 @@ impl Cli {
             Command::Proxy { log } => pair::proxy(&log),
             Command::Guard { log, server } => pair::guard(&log, &server),
             Command::GuardVault { server } => crate::run::vault(home()?, &server)?,
-            Command::ExecVault => pair::vault_of_exec(home()?, None)?,
+            Command::ExecVault => pair::vault_of_exec(home()?, vault::Ancestor::Parent, None)?,
             Command::Exec(exec) => match exec.run(&home()?, environment)? {},
             Command::Vault => pair::vault(home()?)?,
             Command::Desk { files_only: true } => pair::desk(None, Writable::default())?,

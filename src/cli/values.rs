@@ -59,13 +59,15 @@ fn split_at_bare_commas(list: &str) -> Vec<String> {
 
 /// Seconds, from runs of digits and a unit such as `2h30m`.
 pub fn duration(text: &str) -> Result<u64, String> {
-    let parts = text.trim().split_inclusive(|character: char| !character.is_ascii_digit());
-    let total: Option<u64> = parts.map(seconds_in).sum();
-    match total {
+    match seconds_of(text) {
         None | Some(0) => Err("write a length such as 90s, 15m, 2h30m or 7d".to_owned()),
         Some(seconds) if seconds <= LONGEST_GRANT_SECONDS => Ok(seconds),
         Some(_) => Err("the longest grant is 30d; use --permanent for more".to_owned()),
     }
+}
+
+fn seconds_of(text: &str) -> Option<u64> {
+    text.trim().split_inclusive(|character: char| !character.is_ascii_digit()).map(seconds_in).sum()
 }
 
 /// One number with its unit, such as `30m`.
@@ -89,12 +91,9 @@ pub fn past_time(text: &str) -> Result<jiff::Timestamp, &'static str> {
     if let Ok(midnight) = format!("{text}T00:00:00Z").parse() {
         return Ok(midnight);
     }
-    match duration(text) {
-        Ok(seconds) => Ok(jiff::Timestamp::now() - std::time::Duration::from_secs(seconds)),
-        Err(_) => Err(
-            "write a time such as 2030-01-01T00:00:00Z, a date such as 2030-01-01, or a length up to 30d such as 2h",
-        ),
-    }
+    let ago = seconds_of(text).filter(|_| !text.trim().is_empty()).map(std::time::Duration::from_secs);
+    ago.and_then(|ago| jiff::Timestamp::now().checked_sub(ago).ok())
+        .ok_or("write a time such as 2030-01-01T00:00:00Z, a date such as 2030-01-01, or a length such as 2h or 90d")
 }
 
 #[cfg(test)]

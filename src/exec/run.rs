@@ -19,7 +19,7 @@ use protocol::text::{prefix, visible};
 use sandbox::command::Walls;
 use sandbox::stand_in::{self, Ending};
 use state::home::Home;
-use vault::Catalog;
+use vault::{Ancestor, Catalog};
 
 use super::certificates::{self, Authority};
 use super::confine::{self, Plan, Wishes};
@@ -81,8 +81,10 @@ fn run_with_peers(
     let (mut confined, for_vault) = confined.unzip();
     // The vault is forked first, so that it never holds the certificate's key or the proxy's login.
     let vault_arguments = pair::arguments_of("__exec-vault", home);
+    // A wrapped server belongs to the run of the client that started `run`.
+    let top = if options.server.is_some() { Ancestor::GreatGrandparent } else { Ancestor::Parent };
     let (vault, to_vault) =
-        sandbox::spawn::peer_running(&vault_arguments, || pair::vault_of_exec(home.clone(), for_vault))?;
+        sandbox::spawn::peer_running(&vault_arguments, || pair::vault_of_exec(home.clone(), top, for_vault))?;
     let (mut broker, to_broker) = sandbox::spawn::bare_peer(&["__proxy".into(), pair::log_argument()])?;
     let ending = set_up_and_run(options, served, user, confined.as_mut(), to_broker, to_vault);
     if let Some(confined) = &confined {

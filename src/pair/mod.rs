@@ -11,6 +11,7 @@ use anyhow::Result;
 pub use client::Client;
 pub use direct::VaultLink;
 use state::home::Home;
+use vault::Ancestor;
 
 use crate::logging;
 use crate::writable::Writable;
@@ -78,16 +79,21 @@ fn end_after(log_filter: &str, serve: impl FnOnce() -> Result<i32>) -> ! {
     }))
 }
 
+/// Its parent is the broker, and the client started that.
 pub fn vault(home: Home) -> Result<()> {
-    let broker = sandbox::spawn::parent()?;
-    vault::serve(&home, broker, start_desk(&home, Writable::default())?)
+    serve_one_broker(&home, Ancestor::Grandparent)
 }
 
-pub fn vault_of_exec(home: Home, confined: Option<ForConfined>) -> Result<()> {
+pub fn vault_of_exec(home: Home, top: Ancestor, confined: Option<ForConfined>) -> Result<()> {
     sandbox::stand_in::leave_the_terminal()?;
-    let Some(ForConfined { listener, writable }) = confined else { return vault(home) };
+    let Some(ForConfined { listener, writable }) = confined else { return serve_one_broker(&home, top) };
     let broker = sandbox::spawn::parent_keeping(&listener)?;
-    vault::serve_confined(&home, broker, start_desk(&home, writable)?, listener, nix::unistd::geteuid().as_raw())
+    vault::serve_confined(&home, top, broker, start_desk(&home, writable)?, listener, nix::unistd::geteuid().as_raw())
+}
+
+fn serve_one_broker(home: &Home, top: Ancestor) -> Result<()> {
+    let broker = sandbox::spawn::parent()?;
+    vault::serve(home, top, broker, start_desk(home, Writable::default())?)
 }
 
 pub fn start_desk(home: &Home, writable: Writable) -> Result<UnixStream> {

@@ -4,28 +4,26 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
-use policy::{guard_name, prompts};
+use policy::for_the_log;
 use protocol::limits::REASON_BYTES;
 use protocol::message::{Call, RefusalNote};
 use protocol::operation::{Action, Operation};
-use protocol::outline::Outline;
 use protocol::text::clip;
 use redact::Redacted;
 use state::home::Home;
 use state::lock::Locker;
 use upstream::{Reply, Secrets};
 
-use crate::catalog::Catalog;
 use crate::failure::{Failure, FailureKind};
 use crate::gate::Gate;
+use crate::heading::Heading;
 use crate::owner::DeskProcess;
 use crate::preset_call::PresetCall;
-use crate::row::Heading;
 use crate::secrets::SecretReader;
 use crate::session::{Caller, Session};
 use crate::streams::Streams;
 use crate::subject::{Confirmed, Subject};
-use crate::vault::{Prepared, Role, Vault};
+use crate::vault::{Ancestor, Prepared, Role, Vault};
 use crate::wrapped_server::WrappedServer;
 use crate::{dispatch, listing};
 
@@ -33,32 +31,6 @@ use crate::{dispatch, listing};
 pub(crate) struct Failed {
     pub message: Redacted,
     pub is_fault: bool,
-}
-
-/// What the audit log says of a call.
-pub(crate) fn heading_of_call(vault: &Vault, call: &Call) -> Heading {
-    let catalog = &vault.catalog();
-    let (preset, summary) = match &call.operation {
-        Operation::ListPresets => ("*".to_owned(), "list presets".to_owned()),
-        Operation::Status => ("*".to_owned(), "status".to_owned()),
-        Operation::Lock { .. } => ("*".to_owned(), "lock".to_owned()),
-        Operation::GetSecret { name } => (format!("__secret__/{name}"), format!("reveal {name}")),
-        Operation::ToolsSeen(_) => (guard_name(vault.guarded.as_deref().unwrap_or_default()), "tools/list".to_owned()),
-        Operation::Use { preset, action } => (preset.clone(), summary(catalog, preset, &Outline::of(action))),
-    };
-    Heading { client: Some(call.client.clone()), tool: call.operation.tool().to_owned(), preset, summary }
-}
-
-pub(crate) fn heading_of_note(catalog: &Catalog, note: &RefusalNote) -> Heading {
-    let summary = match &note.outline {
-        Some(outline) => summary(catalog, &note.preset, outline),
-        None => "unreadable call".to_owned(),
-    };
-    Heading { client: Some(note.client.clone()), tool: note.tool.clone(), preset: note.preset.clone(), summary }
-}
-
-fn summary(catalog: &Catalog, preset: &str, outline: &Outline) -> String {
-    prompts::summary(catalog.get(preset).map(|loaded| &loaded.preset), outline)
 }
 
 /// Takes a broker's call all the way. Only a program's call has `streams`.
@@ -155,6 +127,8 @@ async fn use_preset(gate: &mut Gate, name: &str, action: Action, streams: Option
         server.check_confirmed(&snapshot, &preset)?;
         server.check_pinned(&snapshot, &checked)?;
     }
+    let only_reads = session.server.get().is_some_and(|server| server.says_it_only_reads(&checked));
+    gate.describe(&preset.preset, &checked, for_the_log::may_write(&preset.preset, &checked) && !only_reads);
     let call = PresetCall { preset, action: Arc::new(action) };
     let permit = gate.pass(Subject::Call { call: &call, checked: &checked }).await?;
     if let Some(server) = session.server.get() {
@@ -190,8 +164,9 @@ pub fn secrets_for_server(
 ) -> Result<Vec<(String, secrecy::SecretString)>> {
     let server = wrapped.server;
     let summary = format!("run {}", wrapped.what_runs());
-    let heading = Heading { client: None, tool: "run".to_owned(), preset: server.name.clone(), summary };
-    let prepared = Prepared::read(home, Role::Command)?;
+    let heading =
+        Heading { client: None, tool: "run".to_owned(), preset: server.name.clone(), summary, ..Heading::default() };
+    let prepared = Prepared::read(home, Role::Command)?.in_run_of(Ancestor::Parent);
     let secrets = DeskProcess::for_a_moment(home, async |desk| {
         let session = Session::open(&Vault::new(prepared, Arc::clone(desk)), Caller::default());
         let mut gate = Gate::new(&session, heading, |_| {});

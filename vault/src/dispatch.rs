@@ -56,6 +56,7 @@ async fn read_and_send(
         connections: &snapshot.connections,
         tokens: &session.vault.tokens(snapshot.generation),
         reply_memory: &session.reply_memory,
+        traffic: gate.traffic(),
         report_progress: gate.report_progress(),
         scratch_directory: &session.vault.home.state(""),
     };

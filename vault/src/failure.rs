@@ -8,7 +8,7 @@ pub struct Failure {
     pub kind: FailureKind,
     /// Names the cause and the cure.
     pub reason: String,
-    /// The command that would allow the call. It is for the agent, and never for the log.
+    /// The command that would allow the call.
     pub cure: Option<String>,
 }
 

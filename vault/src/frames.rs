@@ -16,7 +16,7 @@ use tokio::task::{AbortHandle, JoinSet};
 
 use crate::calls::{self, Failed};
 use crate::gate::Gate;
-use crate::row::Heading;
+use crate::heading::Heading;
 use crate::session::{Caller, Session};
 use crate::streams::{self, Inlet};
 use crate::vault::Vault;
@@ -116,7 +116,7 @@ impl Connection {
 
     async fn start_call(&mut self, call: Call, bytes: usize) -> Result<()> {
         let held = self.admit(call.id, &call.client, bytes).await?;
-        let gate = self.gate(call.id, calls::heading_of_call(&self.session.vault, &call));
+        let gate = self.gate(call.id, Heading::of_call(&self.session.vault, &call));
         let is_program = matches!(call.operation, Operation::Use { action: Action::Program(_), .. });
         let (streams, inlet) = is_program.then(|| streams::open(call.id, self.broker.clone())).unzip();
         self.inlets.extend(inlet.map(|inlet| (call.id, inlet)));
@@ -127,7 +127,7 @@ impl Connection {
     async fn start_note(&mut self, note: RefusalNote, bytes: usize) -> Result<()> {
         ensure!(bytes <= NOTE_BYTES, "the broker sent an overlong note");
         let held = self.admit(note.id, &note.client, bytes).await?;
-        let gate = self.gate(note.id, calls::heading_of_note(&self.session.vault.catalog(), &note));
+        let gate = self.gate(note.id, Heading::of_note(&self.session.vault, &note));
         self.spawn(note.id, held, async move {
             match calls::answer_note(gate, note).await {
                 Some(failed) => Answer::Reply(Err(failed)),

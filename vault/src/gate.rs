@@ -7,20 +7,21 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use policy::prompts;
+use policy::{Checked, Preset, prompts};
 use protocol::message::Progress;
 use protocol::prompt::Prompt;
 use state::audit::Outcome;
-use upstream::Clearance;
+use upstream::{Clearance, Traffic};
 
 use crate::approvals::Question;
 use crate::authority::{Authority, Yes};
-use crate::clearance;
 use crate::failure::{Failure, FailureKind};
-use crate::row::{Heading, Row};
+use crate::heading::Heading;
+use crate::row::Row;
 use crate::session::Session;
 use crate::snapshot::Snapshot;
 use crate::subject::Subject;
+use crate::{clearance, contents};
 
 /// Or why the store is closed. That fails only what needs the store, so that a refusal still gives its own reason.
 type SnapshotIfOpen = Result<Arc<Snapshot>>;
@@ -54,6 +55,11 @@ impl Gate {
             row: Row::new(session, heading),
             report_progress: Box::new(report_progress),
         }
+    }
+
+    /// For the log, once the call has passed its allow-list.
+    pub(crate) fn describe(&mut self, preset: &Preset, checked: &Checked, writes: bool) {
+        self.row.describe(writes, preset.logs_contents.then(|| contents::of(preset, checked)).flatten());
     }
 
     pub async fn pass(&mut self, subject: Subject<'_>) -> Result<Permit, Failure> {
@@ -151,6 +157,10 @@ impl Gate {
 
     pub(crate) fn session(&self) -> &Arc<Session> {
         &self.session
+    }
+
+    pub(crate) fn traffic(&self) -> &Traffic {
+        &self.row.traffic
     }
 
     pub(crate) fn report_progress(&self) -> &(dyn Fn(Progress) + Sync) {

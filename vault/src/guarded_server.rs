@@ -1,5 +1,6 @@
 //! A session's guarded server: the way to it, and which of its tools the client may have.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
@@ -28,6 +29,8 @@ pub(crate) struct GuardedServer {
     pub link: ServerLink,
     /// As the server last listed them in this session.
     seen: Mutex<Tools>,
+    /// Those of them that say so.
+    only_read: Mutex<HashSet<String>>,
 }
 
 /// The broker, as the one who hears the server.
@@ -53,7 +56,7 @@ impl Listener for ToItsBroker {
 
 impl GuardedServer {
     pub fn new(name: &str, link: ServerLink) -> Self {
-        Self { name: name.to_owned(), link, seen: Mutex::default() }
+        Self { name: name.to_owned(), link, seen: Mutex::default(), only_read: Mutex::default() }
     }
 
     /// Where a preset without its seal would ask, a guarded server gets nothing: its lists and resources never ask.
@@ -86,10 +89,15 @@ impl GuardedServer {
         }
     }
 
+    pub fn says_it_only_reads(&self, checked: &Checked) -> bool {
+        matches!(checked.request(), Request::Mcp(request) if locked(&self.only_read).contains(&request.name))
+    }
+
     /// Takes note of the server's whole list, and gives the names of the tools that the client may have.
     pub async fn take_list(&self, vault: &Vault, listed: Vec<ToolDefinition>) -> Result<Redacted, Failure> {
         let mut tools = Tools::new();
-        for ToolDefinition { name, pinned_text } in listed {
+        *locked(&self.only_read) = listed.iter().filter(|tool| tool.only_reads).map(|tool| tool.name.clone()).collect();
+        for ToolDefinition { name, pinned_text, .. } in listed {
             // Two tools of one name are pinned as one, so neither can change unseen.
             tools.entry(name).and_modify(|earlier| *earlier += &format!("\n{pinned_text}")).or_insert(pinned_text);
         }

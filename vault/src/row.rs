@@ -4,33 +4,32 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use policy::RateLimit;
+use protocol::limits::REASON_BYTES;
 use protocol::operation::Operation;
-use protocol::text::{clip, prefix};
-use state::audit::{Decision, Outcome, Record, Start};
+use protocol::text::prefix;
+use state::audit::{Bytes, Decision, Facts, Outcome, Record, Start};
 use state::keys::Keys;
+use upstream::Traffic;
 
 use crate::authority::Authority;
 use crate::failure::{Failure, FailureKind};
+use crate::heading::Heading;
+use crate::owner::Channel;
 use crate::session::Session;
 use crate::snapshot::Snapshot;
 
-/// A text is scrubbed this far, and then cut well short of that.
-const SCRUBBED_BYTES: usize = 16 << 10;
-const RECORDED_BYTES: usize = 2500;
+const SCRUBBED_BYTES: usize = 32 << 10;
+/// A refusal's whole reason fits.
+const RECORDED_BYTES: usize = REASON_BYTES + 100;
+const SCRUBBED_CONTENTS_BYTES: usize = 128 << 10;
+const RECORDED_CONTENTS_BYTES: usize = 16 << 10;
 const NOT_KEPT: &str = "(not kept, as the store was closed; nothing was sent)";
-
-/// What the row says of a call from its start.
-pub struct Heading {
-    pub client: Option<String>,
-    pub tool: String,
-    /// Or the wrapped server.
-    pub preset: String,
-    pub summary: String,
-}
 
 pub(crate) struct Row {
     session: Arc<Session>,
     preset: String,
+    facts: Facts,
+    pub traffic: Traffic,
     /// Set as soon as the store has answered. It has the key for the MAC.
     snapshot: Option<Arc<Snapshot>>,
     stage: Stage,
@@ -56,6 +55,8 @@ impl Row {
         Self {
             session: session.clone(),
             preset: heading.preset,
+            facts: Facts { run: session.run.clone(), ..heading.facts },
+            traffic: Traffic::default(),
             snapshot: None,
             stage: Stage::Unrecorded(Box::new(record)),
         }
@@ -63,6 +64,11 @@ impl Row {
 
     pub fn use_snapshot(&mut self, snapshot: Option<Arc<Snapshot>>) {
         self.snapshot = snapshot;
+    }
+
+    pub fn describe(&mut self, writes: bool, sent: Option<String>) {
+        self.facts.writes = writes;
+        self.facts.sent = sent;
     }
 
     /// Commits the call's start unless that would exceed `limit`, and returns its number.
@@ -73,6 +79,9 @@ impl Row {
         let mut record = record.clone().decided(authority.decision());
         if let Authority::Window { opened_by } = authority {
             record.via_event = Some(opened_by);
+        }
+        if let Authority::Owner(_) = authority {
+            self.facts.approved_on = self.keys().map(|keys| Channel::in_force(keys).word());
         }
         match self.session.vault.log.start(self.scrubbed(record), self.keys(), limit)? {
             Start::OverRateLimit(reason) => Err(Failure::refused(reason)),
@@ -101,13 +110,15 @@ impl Row {
     /// For a call that has started.
     pub fn end(&mut self, outcome: Outcome) {
         if let Stage::Started(number) = std::mem::replace(&mut self.stage, Stage::Ended) {
-            self.append(Record::outcome(number, &self.session.id, outcome));
+            let bytes = Bytes { bytes_sent: self.traffic.sent(), bytes_received: self.traffic.received() };
+            self.append(Record::outcome(number, &self.session.id, outcome).with_detail(&bytes));
         }
     }
 
     /// A call that never started is one record.
     pub fn fail(&mut self, failure: &Failure) {
         let outcome = Outcome::Failed(failure.reason.clone());
+        self.facts.cure.clone_from(&failure.cure);
         if let Stage::Unrecorded(record) | Stage::Routine(record) = &self.stage {
             self.append(record.clone().decided(failure.decision()).ended(outcome.clone()));
         }
@@ -128,33 +139,61 @@ impl Row {
         self.snapshot.as_ref().map(|snapshot| &snapshot.keys)
     }
 
+    /// With the call's facts, unless it is an outcome.
     fn scrubbed(&self, mut record: Record) -> Record {
-        let catalog = self.session.vault.catalog();
-        let called = catalog.get(&self.preset).map(Arc::as_ref);
+        let is_own_preset = self.session.vault.catalog().get(&self.preset).is_some() || self.preset == "*";
         // Only a refusal repeats what the agent wrote. Other failures are in our own words.
         let is_refusal = record.decision.as_deref() == Some(Decision::Refused.word());
-        let mut agents_texts = vec![&mut record.summary, &mut record.client];
+        let is_outcome = record.call.is_some();
+        let mut facts = if is_outcome { Facts::default() } else { self.facts.clone() };
+        let mut agents_texts = vec![
+            &mut record.summary,
+            &mut record.client,
+            &mut facts.method,
+            &mut facts.path,
+            &mut facts.program,
+            &mut facts.cure,
+        ];
         if is_refusal || self.snapshot.is_some() {
             agents_texts.push(&mut record.outcome_data);
         }
         // Our own names are not the agent's text, and rate limits and filters go by them.
-        if called.is_none() && self.preset != "*" {
+        if !is_own_preset {
             agents_texts.push(&mut record.preset);
         }
         if !record.action.as_deref().is_some_and(Operation::is_tool) {
             agents_texts.push(&mut record.action);
         }
+        let mut is_changed = false;
         for text in agents_texts.into_iter().flatten() {
-            *text = match &self.snapshot {
-                Some(snapshot) => {
-                    let scrubbed = self.session.vault.scrub_for_owner(snapshot, called, prefix(text, SCRUBBED_BYTES));
-                    clip(&scrubbed, RECORDED_BYTES)
-                }
-                // With no fingerprints at hand, a secret in it could not be taken out.
-                None => NOT_KEPT.to_owned(),
-            };
+            let scrubbed = self.scrub(text, SCRUBBED_BYTES, RECORDED_BYTES);
+            is_changed |= scrubbed != *text;
+            *text = scrubbed;
         }
-        record
+        if is_outcome {
+            return record;
+        }
+        // It spells the agent's text as a pattern, in which a secret would not be recognised.
+        facts.cure = facts.cure.filter(|cure| !is_changed && cure.len() <= RECORDED_BYTES);
+        facts.sent = facts.sent.map(|sent| self.scrub(&sent, SCRUBBED_CONTENTS_BYTES, RECORDED_CONTENTS_BYTES));
+        if self.snapshot.is_none() {
+            facts = Facts { host: facts.host, run: facts.run, writes: facts.writes, ..Facts::default() };
+        }
+        record.with_detail(&facts)
+    }
+
+    /// It is searched well past its cut, which so cannot leave half of a secret.
+    fn scrub(&self, text: &str, searched_bytes: usize, kept_bytes: usize) -> String {
+        // With no fingerprints at hand, a secret in it could not be taken out.
+        let Some(snapshot) = &self.snapshot else { return NOT_KEPT.to_owned() };
+        let (vault, catalog) = (&self.session.vault, self.session.vault.catalog());
+        let called = catalog.get(&self.preset).map(Arc::as_ref);
+        let scrubbed = vault.scrub_for_owner(snapshot, called, prefix(text, searched_bytes));
+        let unsearched = text.len() - prefix(text, searched_bytes).len();
+        match prefix(&scrubbed, kept_bytes) {
+            start if start.len() == scrubbed.len() && unsearched == 0 => scrubbed,
+            start => format!("{start}… [cut: {} more bytes]", scrubbed.len() - start.len() + unsearched),
+        }
     }
 }
 

@@ -16,7 +16,7 @@ use crate::confine::confine;
 use crate::guarded_server::{GuardedServer, ToItsBroker};
 use crate::owner::{self, Desk, DeskProcess, DeskSockets};
 use crate::session::{Caller, Session};
-use crate::vault::{Prepared, Role, Vault};
+use crate::vault::{Ancestor, Prepared, Role, Vault};
 use crate::{frames, service};
 
 /// How long a server whose input has closed may go on writing to its standard error.
@@ -26,10 +26,10 @@ const LAST_WORDS: Duration = Duration::from_secs(5);
 type ToldToEnd = Pin<Box<dyn Future<Output = ()>>>;
 
 /// Confines this process and serves one broker until it, the desk or a signal ends the session.
-pub fn serve(home: &Home, broker: UnixStream, desk: UnixStream) -> Result<()> {
+pub fn serve(home: &Home, top: Ancestor, broker: UnixStream, desk: UnixStream) -> Result<()> {
     // The broker takes the socket's end as the sign that all is on record.
     let _until_the_end = broker.try_clone()?;
-    run(Prepared::read(home, Role::Server)?, DeskSockets::on(desk)?, async |vault, told_to_end| {
+    run(Prepared::read(home, Role::Server)?.in_run_of(top), DeskSockets::on(desk)?, async |vault, told_to_end| {
         frames::serve(vault, Caller::default(), broker, told_to_end).await
     })
 }
@@ -37,9 +37,16 @@ pub fn serve(home: &Home, broker: UnixStream, desk: UnixStream) -> Result<()> {
 /// As [`serve`], for `exec --confine`: `user` may open further sessions for as long as that broker's lasts.
 ///
 /// They are served as a service's callers are, so none has a file opened with the rights of this vault's desk.
-pub fn serve_confined(home: &Home, broker: UnixStream, desk: UnixStream, door: UnixListener, user: u32) -> Result<()> {
+pub fn serve_confined(
+    home: &Home,
+    top: Ancestor,
+    broker: UnixStream,
+    desk: UnixStream,
+    door: UnixListener,
+    user: u32,
+) -> Result<()> {
     let _until_the_end = broker.try_clone()?;
-    run(Prepared::read(home, Role::Server)?, DeskSockets::on(desk)?, async |vault, told_to_end| {
+    run(Prepared::read(home, Role::Server)?.in_run_of(top), DeskSockets::on(desk)?, async |vault, told_to_end| {
         let (while_it_runs, has_ended) = tokio::sync::oneshot::channel::<()>();
         let of_the_run = async {
             let _held = while_it_runs;
@@ -63,21 +70,25 @@ pub fn serve_guarded(
     desk: UnixStream,
 ) -> Result<()> {
     let _until_the_end = broker.try_clone()?;
-    run(Prepared::read(home, Role::Server)?.guarding(name)?, DeskSockets::on(desk)?, async |vault, told_to_end| {
-        let (to_broker, frames) = channel::open(broker)?;
-        let listener = Arc::new(ToItsBroker { broker: to_broker.clone(), vault: vault.clone() });
-        let (link, passing_errors) = match local {
-            Some(local) => local.connect(listener).map(|(link, task)| (link, Some(task)))?,
-            None => (ServerLink::remote(listener), None),
-        };
-        let session = Session::open(vault, Caller::default());
-        let _ = session.server.set(GuardedServer::new(name, link));
-        let served = frames::serve_session(session, (to_broker, frames), told_to_end).await;
-        if let Some(passing_errors) = passing_errors {
-            let _ = tokio::time::timeout(LAST_WORDS, passing_errors).await;
-        }
-        served
-    })
+    run(
+        Prepared::read(home, Role::Server)?.guarding(name)?.in_run_of(Ancestor::Grandparent),
+        DeskSockets::on(desk)?,
+        async |vault, told_to_end| {
+            let (to_broker, frames) = channel::open(broker)?;
+            let listener = Arc::new(ToItsBroker { broker: to_broker.clone(), vault: vault.clone() });
+            let (link, passing_errors) = match local {
+                Some(local) => local.connect(listener).map(|(link, task)| (link, Some(task)))?,
+                None => (ServerLink::remote(listener), None),
+            };
+            let session = Session::open(vault, Caller::default());
+            let _ = session.server.set(GuardedServer::new(name, link));
+            let served = frames::serve_session(session, (to_broker, frames), told_to_end).await;
+            if let Some(passing_errors) = passing_errors {
+                let _ = tokio::time::timeout(LAST_WORDS, passing_errors).await;
+            }
+            served
+        },
+    )
 }
 
 /// Confines this process and serves the brokers of these users until the desk or a signal ends it.

@@ -19,6 +19,7 @@ use crate::vault::Vault;
 pub struct Session {
     pub(crate) vault: Arc<Vault>,
     pub(crate) id: String,
+    pub(crate) run: String,
     pub(crate) caller: Caller,
     pub(crate) approvals: Approvals,
     pub(crate) reply_memory: ReplyMemory,
@@ -41,15 +42,18 @@ pub struct Caller {
 impl Session {
     pub fn open(vault: &Arc<Vault>, caller: Caller) -> Arc<Self> {
         let id = hex::encode(crypto::random::<6>());
+        let run = vault.run.clone().unwrap_or_else(|| id.clone());
         let running = RunningServer {
             pid: std::process::id(),
             since: jiff::Timestamp::now(),
             after_record: vault.log.position().unwrap_or_default().seq,
+            run: Some(run.clone()),
         };
         let announced = activity::announce(&vault.home, &id, &running).inspect_err(|error| log::warn!("{error:#}"));
         Arc::new(Self {
             vault: vault.clone(),
             id,
+            run,
             caller,
             approvals: Approvals::default(),
             reply_memory: ReplyMemory::default(),

@@ -34,6 +34,14 @@ pub enum Role {
     Command,
 }
 
+/// The process at the top of a new run, as seen from the vault's.
+#[derive(Clone, Copy)]
+pub enum Ancestor {
+    Parent = 1,
+    Grandparent,
+    GreatGrandparent,
+}
+
 pub struct Vault {
     pub(crate) home: Home,
     pub(crate) log: Log,
@@ -44,6 +52,8 @@ pub struct Vault {
     pub(crate) presets: LivePresets,
     /// The name of the server that it guards, behind `run`.
     pub(crate) guarded: Option<String>,
+    /// Without it, each session is a run of its own.
+    pub(crate) run: Option<String>,
     config_read_at: Position,
     /// Secrets that the owner revealed to an agent of this server.
     revealed: Mutex<HashSet<String>>,
@@ -64,6 +74,7 @@ pub struct Prepared {
     pub(crate) catalog: Catalog,
     role: Role,
     guarded: Option<String>,
+    run: Option<String>,
     log: Log,
     config_read_at: Position,
 }
@@ -75,7 +86,11 @@ impl Prepared {
         let config_read_at = log.position().unwrap_or_default();
         let callers = if role == Role::Service { Callers::OtherUsers } else { Callers::ThisUser };
         let catalog = Catalog::read_for(callers, home)?;
-        Ok(Self { home: home.clone(), catalog, role, guarded: None, log, config_read_at })
+        Ok(Self { home: home.clone(), catalog, role, guarded: None, run: None, log, config_read_at })
+    }
+
+    pub(crate) fn in_run_of(self, top: Ancestor) -> Self {
+        Self { run: state::run::find(&self.home, top as usize), ..self }
     }
 
     pub(crate) fn guarding(mut self, server: &str) -> Result<Self> {
@@ -95,6 +110,7 @@ impl Vault {
             role: prepared.role,
             presets: LivePresets::new(prepared.catalog),
             guarded: prepared.guarded,
+            run: prepared.run,
             config_read_at: prepared.config_read_at,
             revealed: Mutex::default(),
             snapshot: tokio::sync::Mutex::default(),

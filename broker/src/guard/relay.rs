@@ -254,7 +254,8 @@ fn ending_of(answer: &Answer) -> Ending {
     }
     let has_failed =
         answer.is_error || serde_json::from_str(answer.value.get()).is_ok_and(|result: ToolResult| result.is_error);
-    if has_failed { Ending::AnsweredWithError } else { Ending::Answered }
+    let bytes = answer.value.get().len() as u64;
+    if has_failed { Ending::AnsweredWithError(bytes) } else { Ending::Answered(bytes) }
 }
 
 /// `None` if the rules that refused the call were outdated.

@@ -36,7 +36,12 @@ impl ToolList {
         for (name, tool) in &self.tools {
             let is_pinned = |key: &str| PINNED_KEYS.iter().any(|pinned| pinned.eq_ignore_ascii_case(key));
             let pinned = Json::object(tool.entries().filter(|(key, _)| is_pinned(key)));
-            definitions.push(ToolDefinition { name: name.clone(), pinned_text: sorted(pinned).into_text() });
+            let only_reads = member(tool.text(), &["annotations", "readOnlyHint"]) == Some("true");
+            definitions.push(ToolDefinition {
+                name: name.clone(),
+                pinned_text: sorted(pinned).into_text(),
+                only_reads,
+            });
         }
         definitions
     }

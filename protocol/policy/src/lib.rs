@@ -11,6 +11,7 @@ pub mod change;
 mod check;
 mod config;
 mod db;
+pub mod for_the_log;
 mod http;
 mod kinds;
 pub mod listing;

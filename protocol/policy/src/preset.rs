@@ -27,6 +27,7 @@ const COMMON_KEYS: &[&str] = &[
     "ca_file",
     "hidden_fields",
     "rate_limit",
+    "audit_detail",
 ];
 const LONGEST_WINDOW_SECONDS: u64 = 365 * 86_400;
 const LONGEST_TIMEOUT_SECONDS: u64 = 7 * 86_400;
@@ -41,6 +42,8 @@ pub struct Preset {
     pub ca_file: Option<String>,
     pub rate_limit: Option<RateLimit>,
     pub result: ResultLimits,
+    /// With `audit_detail = "full"`.
+    pub logs_contents: bool,
     pub warnings: Vec<String>,
     /// The table as sorted JSON. A seal covers this, so it outlives comments, layout and new releases.
     pub canonical: String,
@@ -75,6 +78,7 @@ impl Preset {
             ca_file: table.optional("ca_file")?,
             rate_limit: read_rate_limit(&mut table)?,
             result: parts.result,
+            logs_contents: table.word("audit_detail", &[("summary", false), ("full", true)])?.unwrap_or_default(),
             warnings,
             canonical,
             bastion: None,
@@ -196,6 +200,9 @@ impl Preset {
         fields.extend(self.describe_sign_in());
         if let Some(limit) = self.rate_limit {
             fields.push(Field::new("At most", limit.to_string()));
+        }
+        if self.logs_contents {
+            fields.push(Field::new("Audit log", "keeps what is sent"));
         }
         if !self.result.hidden.is_empty() {
             fields.push(Field::new("Hidden fields", all_of(&self.result.hidden)));

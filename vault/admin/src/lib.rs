@@ -12,6 +12,7 @@ mod lock;
 mod passphrase;
 mod presets;
 mod profiles;
+mod prune;
 mod secrets;
 mod server_tools;
 mod servers;

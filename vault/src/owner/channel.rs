@@ -30,6 +30,16 @@ impl Channel {
             None => Self::Unguarded,
         }
     }
+
+    /// For the audit log.
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Self::Desk(Surface::Desktop) => "desktop",
+            Self::Desk(Surface::Telegram { desktop_fallback: false }) => "Telegram",
+            Self::Desk(Surface::Telegram { desktop_fallback: true }) => "Telegram or desktop",
+            Self::Terminal | Self::Unguarded => "terminal",
+        }
+    }
 }
 
 /// Where the owner answers, to follow a verb.

@@ -28,6 +28,8 @@ pub struct RunningServer {
     pub since: Timestamp,
     /// All its audit records come after this one.
     pub after_record: i64,
+    #[serde(default)]
+    pub run: Option<String>,
 }
 
 /// Its file is named after the prompt's nonce.

@@ -12,6 +12,7 @@ pub mod keys;
 pub mod lock;
 pub mod pins;
 pub mod published;
+pub mod run;
 pub mod seals;
 pub mod sending;
 pub mod store;

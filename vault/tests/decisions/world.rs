@@ -141,7 +141,13 @@ impl World {
 
 impl Agent {
     pub fn gate(&self) -> Gate {
-        let heading = Heading { client: None, tool: "proxy_http".into(), preset: "api".into(), summary: "GET".into() };
+        let heading = Heading {
+            client: None,
+            tool: "proxy_http".into(),
+            preset: "api".into(),
+            summary: "GET".into(),
+            ..Heading::default()
+        };
         Gate::new(&self.session, heading, |_| {})
     }
 

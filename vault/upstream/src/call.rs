@@ -17,6 +17,7 @@ use crate::secrets::{Renewer, Secrets};
 use crate::target::Target;
 use crate::time_limit::{PROBE_TIME_LIMIT, TimeLimit};
 use crate::tokens::Tokens;
+use crate::traffic::Traffic;
 
 pub struct Call<'a> {
     pub checked: &'a Checked,
@@ -36,6 +37,7 @@ pub struct Call<'a> {
     pub connections: &'a Connections,
     pub tokens: &'a Tokens,
     pub reply_memory: &'a ReplyMemory,
+    pub traffic: &'a Traffic,
     pub report_progress: &'a (dyn Fn(Progress) + Sync),
     /// The working directory, in which sockets may be made.
     pub scratch_directory: &'a Path,

@@ -23,6 +23,7 @@ mod target;
 mod time_limit;
 mod tls;
 mod tokens;
+mod traffic;
 
 pub use cache::{Cache, Deadline, LONGEST_UNUSED, locked};
 pub use call::{Call, Reply};
@@ -38,3 +39,4 @@ pub use send::send;
 pub use target::{Target, Trust, check_certificates};
 pub use time_limit::USUAL_FILE_TIME_LIMIT;
 pub use tokens::Tokens;
+pub use traffic::Traffic;

@@ -84,20 +84,27 @@ impl CheckedFiles {
         paths
     }
 
+    /// Those of a multipart form that are not files.
+    pub(crate) fn form_fields(&self) -> impl Iterator<Item = (&String, &String)> {
+        let parts = if let Some(Upload::Form(parts)) = &self.upload { parts.as_slice() } else { &[] };
+        parts
+            .iter()
+            .filter_map(|part| if let FormPart::Text { field, value } = part { Some((field, value)) } else { None })
+    }
+
     /// The files come first, so that no long field pushes one out of sight.
     pub(super) fn describe(&self, scrub: Scrub<'_>) -> Vec<Field> {
         let mut fields = Vec::new();
-        let mut texts = Vec::new();
+        let texts: Vec<String> = self.form_fields().map(|(field, value)| format!("{field}={value:?}")).collect();
         match &self.upload {
             Some(Upload::Body { path, .. }) => fields.push(Field::new("Sends the file", scrub(path))),
             Some(Upload::Form(parts)) => {
                 for part in parts {
-                    match part {
-                        FormPart::Text { field, value } => texts.push(format!("{field}={value:?}")),
-                        FormPart::File { field, path, filename, .. } => fields.push(Field::new(
+                    if let FormPart::File { field, path, filename, .. } = part {
+                        fields.push(Field::new(
                             "Sends the file",
                             scrub(&format!("{path}, as {filename:?} in {field:?}")),
-                        )),
+                        ));
                     }
                 }
             }

@@ -16,6 +16,7 @@ pub(crate) const KEYS: &[&str] = &[
     "approval",
     "approval_window_seconds",
     "rate_limit",
+    "audit_detail",
     "timeout_seconds",
     "allowed_tools",
     "denied_tools",

@@ -34,7 +34,7 @@ pub struct McpRequest {
     /// The tool, prompt or resource. Empty if there is none.
     pub name: String,
     /// Of a tool call: all but its name and `_meta`.
-    given: Vec<(String, Json)>,
+    pub(crate) given: Vec<(String, Json)>,
     /// As JSON, if an answer is due.
     #[serde(skip)]
     pub id: Option<String>,

@@ -119,11 +119,14 @@ impl Log {
     pub fn narrowings(&self, keys: &Keys, config_read_at: &Position) -> Result<Narrowings> {
         self.with(|open| {
             let log = open.connection.transaction()?;
-            let mut same_record = log.prepare("SELECT 1 FROM records WHERE seq = ? AND hash = ?")?;
+            let mut same_record = log.prepare(
+                "SELECT 1 FROM records WHERE seq = ?1 AND hash = ?2 UNION SELECT 1 FROM gaps WHERE ?1 >= first AND ?1 < next",
+            )?;
             let is_same_log = same_record.exists((config_read_at.seq, &config_read_at.hash))?;
             let mut found = Narrowings::default();
             let mut query = log.prepare(
-                "SELECT r.*, (SELECT hash FROM records WHERE seq = r.seq - 1) AS previous
+                "SELECT r.*, coalesce((SELECT hash FROM records WHERE seq = r.seq - 1),
+                                      (SELECT last_hash FROM gaps WHERE next = r.seq)) AS previous
                  FROM records r WHERE kind = 'control' ORDER BY seq",
             )?;
             let mut rows = query.query([])?;

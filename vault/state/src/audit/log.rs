@@ -18,7 +18,7 @@ use crate::keys::Keys;
 use crate::store::StoreFile;
 
 pub(super) const LOG_MISSING: &str = "the audit log went missing or was replaced";
-const FORMAT: i64 = 1;
+const FORMAT: i64 = 2;
 /// How long to wait for another process that is writing.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// For `lock` and `revoke`, which have another way.
@@ -26,10 +26,7 @@ const URGENT_PATIENCE: Duration = Duration::from_secs(2);
 const BRIEF_PATIENCE: Duration = Duration::from_millis(200);
 
 /// A call and its outcome as one row. The log has this as its view `events`.
-pub const EVENTS: &str = "SELECT c.seq AS id, c.created_at, c.preset, c.action, c.summary, c.decision,
-    coalesce(o.outcome_kind, c.outcome_kind) AS outcome_kind, coalesce(o.outcome_data, c.outcome_data) AS outcome_data,
-    c.client, c.session, c.via_event, c.uid
-    FROM records c LEFT JOIN records o ON o.call = c.seq AND o.session = c.session WHERE c.kind <> 'outcome'";
+pub const EVENTS: &str = include_str!("events.sql");
 
 pub fn path(home: &Home) -> PathBuf {
     home.state("audit.db")
@@ -164,24 +161,30 @@ impl Log {
         }
         let mut connection = Connection::open(&path)?;
         connection.busy_timeout(PATIENCE)?;
+        // The vault can write no temporary file outside of state/.
+        connection.execute_batch("PRAGMA temp_store = MEMORY")?;
         let format: i64 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
         ensure!(format <= FORMAT, "it has format {format}, from a newer mcp-warden");
-        if format == 0 {
-            self.create(&mut connection)?;
+        if format < FORMAT {
+            self.bring_up_to_date(&mut connection, format)?;
         }
         // A commit outlives a killed process without waiting for the disk.
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8388608;
-             PRAGMA cache_size = -256; PRAGMA temp_store = MEMORY",
+             PRAGMA cache_size = -256",
         )?;
         Ok(Open { connection, inode: std::fs::metadata(&path).context("it was moved")?.ino() })
     }
 
-    fn create(&self, connection: &mut Connection) -> Result<()> {
-        let transaction = connection.transaction()?;
-        transaction.execute_batch(include_str!("schema.sql"))?;
-        transaction.execute_batch(&format!("CREATE VIEW events AS {EVENTS}"))?;
-        if StoreFile::path(&self.home).exists() {
+    /// Format 0 is an empty file.
+    fn bring_up_to_date(&self, connection: &mut Connection, format: i64) -> Result<()> {
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        if format == 0 {
+            transaction.execute_batch(include_str!("schema.sql"))?;
+        }
+        transaction.execute_batch(include_str!("to_format_2.sql"))?;
+        transaction.execute_batch(&format!("CREATE VIEW events AS\n{EVENTS}"))?;
+        if format == 0 && StoreFile::path(&self.home).exists() {
             chain::append(&transaction, Record::lock(LOG_MISSING), None)?;
         }
         Ok(transaction.commit()?)

@@ -2,7 +2,10 @@
 
 mod chain;
 mod control;
+mod facts;
+mod gaps;
 mod log;
+mod prune;
 mod rate;
 mod record;
 mod unrecorded;
@@ -11,7 +14,9 @@ mod words;
 
 pub use chain::Position;
 pub use control::{Changed, Endings, Generation, Lock, Narrowings};
+pub use facts::{Bytes, Facts};
 pub use log::{EVENTS, Log, Start, path};
+pub use prune::Pruning;
 pub use record::{Record, SealChange};
 pub use verify::Verdict;
 pub use words::{Control, Decision, Outcome};

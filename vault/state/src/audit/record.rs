@@ -79,8 +79,13 @@ impl Record {
         Self { detail: Some(format!("{} {}", change.nonce.as_deref().unwrap_or_default(), change.name)), ..self }
     }
 
+    /// With a call's `Facts`, or an outcome's `Bytes`.
+    pub fn with_detail(self, detail: &impl Serialize) -> Self {
+        Self { detail: serde_json::to_string(detail).ok(), ..self }
+    }
+
     pub(super) fn seal(&self) -> Option<SealChange> {
-        let (nonce, name) = self.detail.as_deref()?.split_once(' ')?;
+        let (nonce, name) = self.detail.as_deref().filter(|_| self.is_control())?.split_once(' ')?;
         Some(SealChange { name: name.to_owned(), nonce: (!nonce.is_empty()).then(|| nonce.to_owned()) })
     }
 

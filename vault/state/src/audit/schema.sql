@@ -1,4 +1,5 @@
--- Rows are only ever appended. `hash` covers a row and the hash before it; `mac` is its tag under the store's key.
+-- Format 1, which to_format_2.sql then extends. Rows are never changed.
+-- `hash` covers a row and the hash before it; `mac` is its tag under the store's key.
 CREATE TABLE records (
     seq          INTEGER PRIMARY KEY,
     created_at   TEXT NOT NULL,

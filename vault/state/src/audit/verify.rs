@@ -4,13 +4,17 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::chain;
+use super::gaps::Gaps;
 use super::log::Log;
 use super::record::Record;
+use super::words::Control;
 use crate::keys::Keys;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Verdict {
     pub records: i64,
+    /// Those that `audit prune` has taken out.
+    pub pruned: i64,
     /// The newest records, written with no key at hand and not yet covered by a MAC.
     pub uncovered: i64,
     /// The first fault found.
@@ -22,7 +26,7 @@ impl Log {
         self.with(|open| {
             let mut verdict = Verdict::default();
             let log = open.connection.transaction()?;
-            verdict.problem = match find_problem(&log, keys, &mut verdict) {
+            verdict.problem = match find_problem(&log, keys, &mut verdict, &mut |_, _, _| {}) {
                 Err(error) if is_damage(&error) => Some(format!("the log's file is damaged ({error})")),
                 problem => problem?,
             };
@@ -36,8 +40,16 @@ fn is_damage(error: &anyhow::Error) -> bool {
     code == Some(rusqlite::ErrorCode::DatabaseCorrupt)
 }
 
-fn find_problem(log: &rusqlite::Connection, keys: &Keys, verdict: &mut Verdict) -> Result<Option<String>> {
-    if let Some(problem) = walk(log, keys, verdict)? {
+/// Gets each record that has passed, with the hash before it and its own.
+type Visit<'a> = &'a mut dyn FnMut(&Record, &[u8], &[u8]);
+
+pub(super) fn find_problem(
+    log: &rusqlite::Connection,
+    keys: &Keys,
+    verdict: &mut Verdict,
+    visit: Visit<'_>,
+) -> Result<Option<String>> {
+    if let Some(problem) = walk(log, keys, verdict, visit)? {
         return Ok(Some(problem));
     }
     // Servers find locks and narrowings through an index, which the walk does not read.
@@ -46,14 +58,16 @@ fn find_problem(log: &rusqlite::Connection, keys: &Keys, verdict: &mut Verdict) 
         return Ok(Some(format!("the log's file is damaged ({})", protocol::text::visible(&integrity))));
     }
     Ok(match chain::head(log, Some(keys)) {
-        Ok(Some(head)) if head.seq == verdict.records - verdict.uncovered => None,
+        Ok(Some(head)) if head.seq == verdict.records + verdict.pruned - verdict.uncovered => None,
         Ok(Some(_)) => Some("the log's head was set back".to_owned()),
         Ok(None) => Some("the log has no head: it went missing, or was replaced".to_owned()),
         Err(error) => Some(error.to_string()),
     })
 }
 
-fn walk(log: &rusqlite::Connection, keys: &Keys, verdict: &mut Verdict) -> Result<Option<String>> {
+fn walk(log: &rusqlite::Connection, keys: &Keys, verdict: &mut Verdict, visit: Visit<'_>) -> Result<Option<String>> {
+    let gaps = Gaps::read(log)?;
+    let mut vouched_gaps = None;
     let mut query = log.prepare("SELECT * FROM records ORDER BY seq")?;
     let mut rows = query.query([])?;
     let mut previous = Vec::new();
@@ -61,15 +75,24 @@ fn walk(log: &rusqlite::Connection, keys: &Keys, verdict: &mut Verdict) -> Resul
     let mut has_started = false;
     let mut unexplained = None;
     while let Some(row) = rows.next()? {
-        let seq = verdict.records + 1;
+        let seq = verdict.records + verdict.pruned + 1;
         let hash = row.get::<_, Vec<u8>>("hash");
         let mac = row.get::<_, Option<Vec<u8>>>("mac");
         let (Ok(record), Ok(hash), Ok(mac)) = (Record::from_row(row), hash, mac) else {
             return Ok(Some(format!("record {seq} was edited")));
         };
-        if record.seq != seq {
-            return Ok(Some(format!("record {seq} was removed or renumbered")));
+        match gaps.0.get(&record.seq) {
+            Some(gap) if gap.first == seq && gap.hash_before == previous => {
+                verdict.pruned += record.seq - seq;
+                previous.clone_from(&gap.last_hash);
+            }
+            Some(gap) if gap.first == seq => {
+                return Ok(Some(format!("record {}, or one before it, was edited", seq - 1)));
+            }
+            None if record.seq == seq => {}
+            _ => return Ok(Some(format!("record {seq} was removed or renumbered"))),
         }
+        let seq = record.seq;
         if record.hash(&previous)? != *hash {
             return Ok(Some(format!("record {seq} was edited or moved")));
         }
@@ -77,13 +100,20 @@ fn walk(log: &rusqlite::Connection, keys: &Keys, verdict: &mut Verdict) -> Resul
         if mac.is_none() && has_started && !record.may_lack_a_mac() {
             unexplained.get_or_insert(seq);
         }
+        if mac.is_some() && record.is_one_of(&[Control::Prune]) {
+            vouched_gaps.clone_from(&record.detail);
+        }
         match mac {
             None => verdict.uncovered += 1,
             Some(mac) if chain::has_genuine_mac(keys, &hash, &mac) => verdict.uncovered = 0,
             Some(_) => return Ok(Some(format!("record {seq}, or one before it, was forged: its MAC is wrong"))),
         }
-        verdict.records = seq;
+        verdict.records += 1;
+        visit(&record, &previous, &hash);
         previous = hash;
+    }
+    if vouched_gaps != gaps.digest() {
+        return Ok(Some("records were removed, and no prune accounts for them".to_owned()));
     }
     // With no head, every MAC may have been stripped, which says more.
     let has_head = log.prepare("SELECT 1 FROM head")?.exists([])?;

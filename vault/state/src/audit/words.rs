@@ -53,6 +53,7 @@ pub enum Control {
     StoreClose,
     StorePassphrase,
     Backup,
+    Prune,
 }
 
 impl Control {
@@ -84,6 +85,7 @@ impl Control {
             Self::StoreClose => "store_close",
             Self::StorePassphrase => "store_passphrase",
             Self::Backup => "backup",
+            Self::Prune => "prune",
         }
     }
 }

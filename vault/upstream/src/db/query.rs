@@ -35,6 +35,8 @@ pub(crate) async fn run(call: &Call<'_>, destination: &DbDestination, bound: &Bo
 
     let preset = call.target.preset;
     let mut rows = Rows::new(call.secrets.redactor(), &preset.result);
+    call.traffic
+        .add_sent(bound.query.template.len() + bound.values.iter().map(|value| value.text().len()).sum::<usize>());
     // A connection whose query failed is closed, which rolls its transaction back.
     let afterwards = connection.query(&job, bound, &mut rows).await.map_err(|error| {
         let error = if rows.hidden().is_empty() { error } else { without_data(error) };
@@ -44,7 +46,7 @@ pub(crate) async fn run(call: &Call<'_>, destination: &DbDestination, bound: &Bo
     if afterwards == Afterwards::AsGoodAsNew && !rows.had_huge_value {
         pool.give_back(connection);
     }
-    Ok(Reply::done(rows.into_result()))
+    Ok(reply_with(call, rows))
 }
 
 pub(crate) async fn describe_schema(call: &Call<'_>, destination: &DbDestination, table: &str) -> Result<Reply> {
@@ -56,7 +58,13 @@ pub(crate) async fn describe_schema(call: &Call<'_>, destination: &DbDestination
     let mut rows = Rows::new(call.secrets.redactor(), &limits);
     job.time.run("while the catalog was read", schema::describe(&mut connection, table, &mut rows)).await?;
     pool.give_back(connection);
-    Ok(Reply::done(rows.into_result()))
+    Ok(reply_with(call, rows))
+}
+
+fn reply_with(call: &Call<'_>, rows: Rows<'_>) -> Reply {
+    let result = rows.into_result();
+    call.traffic.add_received(result.size());
+    Reply::done(result)
 }
 
 pub(crate) async fn probe(call: &Call<'_>, destination: &DbDestination) -> Result<()> {

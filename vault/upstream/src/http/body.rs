@@ -13,6 +13,7 @@ use protocol::limits::RESPONSE_BYTES;
 use redact::Redactor;
 
 use crate::reply_memory::Share;
+use crate::traffic::Traffic;
 
 const ENDED_EARLY: &str = "the body ended early";
 const DAMAGED: &str = "the body's gzip is damaged or ended early";
@@ -26,6 +27,7 @@ pub(super) struct Decoded<'a> {
     undecoded: Bytes,
     /// As it came over the wire.
     received: usize,
+    traffic: Option<&'a Traffic>,
 }
 
 /// How reading a body into memory ended.
@@ -51,7 +53,11 @@ pub(super) async fn read(
 
 impl<'a> Decoded<'a> {
     pub fn new(body: Incoming, headers: &'a HeaderMap) -> Self {
-        Self { body, headers, gzip: None, undecoded: Bytes::new(), received: 0 }
+        Self { body, headers, gzip: None, undecoded: Bytes::new(), received: 0, traffic: None }
+    }
+
+    pub fn counted_in(self, traffic: &'a Traffic) -> Self {
+        Self { traffic: Some(traffic), ..self }
     }
 
     /// The decoded length, if the upstream has stated it. Only before anything is read.
@@ -69,6 +75,9 @@ impl<'a> Decoded<'a> {
             };
             self.undecoded = frame.context(ENDED_EARLY)?.into_data().unwrap_or_default();
             self.received += self.undecoded.len();
+            if let Some(traffic) = self.traffic {
+                traffic.add_received(self.undecoded.len());
+            }
         }
         if self.undecoded.is_empty() || !is_gzip(self.headers)? {
             return Ok(Some(std::mem::take(&mut self.undecoded)));

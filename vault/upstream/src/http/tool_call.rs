@@ -54,6 +54,7 @@ impl ToolCall<'_> {
         if let Some(upload) = &checked.files.upload {
             return self.send_files(&outgoing, &FileBody::new(upload, self.call.local_files)?).await;
         }
+        self.call.traffic.add_sent(body.len());
         let response = self.time.run(MAY_HAVE_ARRIVED, self.exchange.send(&outgoing, None)).await?;
         self.read(&outgoing, response).await
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow};
 use policy::{McpDestination, McpKind, McpRequest};
+use protocol::limits::MESSAGE_BYTES;
 use protocol::mcp::Ending;
 use redact::Redacted;
 
@@ -33,6 +34,7 @@ pub(crate) async fn run(call: &Call<'_>, destination: &McpDestination, request: 
     };
 
     let mut awaited = link.await_answer(id)?;
+    call.traffic.add_sent(request.text.len());
     let mut problem = None;
     let ending = tokio::select! {
         biased;
@@ -50,6 +52,9 @@ pub(crate) async fn run(call: &Call<'_>, destination: &McpDestination, request: 
             ending
         }
     };
+    if let Ending::Answered(bytes) | Ending::AnsweredWithError(bytes) = ending {
+        call.traffic.add_received(bytes.min(MESSAGE_BYTES as u64) as usize);
+    }
     let status = status_of(ending, problem)?;
     Ok(Reply::with_status(Redacted::object([]), status))
 }
@@ -72,8 +77,8 @@ async fn send(
 
 fn status_of(ending: Ending, problem: Option<Error>) -> Result<i64> {
     match ending {
-        Ending::Answered => Ok(200),
-        Ending::AnsweredWithError => Ok(STATUS_OF_AN_ERROR),
+        Ending::Answered(_) => Ok(200),
+        Ending::AnsweredWithError(_) => Ok(STATUS_OF_AN_ERROR),
         Ending::Unanswered if let Some(problem) = problem => Err(problem),
         _ => Err(anyhow!("{}. The call may have run", ending.cause())),
     }

@@ -64,6 +64,8 @@ pub(crate) async fn run(call: &Call<'_>, command: &Command) -> Result<Reply> {
     let mut output = Output::default();
     let collecting = output.collect(&mut reading, limit.unwrap_or(SHARED_BYTES) + OVERLAP_BYTES);
     let collected = tokio::time::timeout_at(time.end, collecting).await;
+    call.traffic.add_sent(command.line.len());
+    call.traffic.add_received(output.stdout.total_bytes + output.stderr.total_bytes);
     let channel = running.0.take();
     let mut notices = Vec::new();
     let ending = match collected {

@@ -74,6 +74,7 @@ impl Transfer<'_> {
             let length = chunk.len() as u64;
             self.local.write_at(offset, chunk).await?;
             meter.advance(length);
+            self.call.traffic.add_received(length as usize);
             if length < CHUNK {
                 break;
             }
@@ -98,6 +99,7 @@ impl Transfer<'_> {
         let mut written = writes.buffered(CHUNKS_IN_FLIGHT);
         while let Some(length) = written.try_next().await? {
             meter.advance(length);
+            self.call.traffic.add_sent(length as usize);
         }
 
         if let Some(FileAttributes { uid, gid, .. }) = existing {

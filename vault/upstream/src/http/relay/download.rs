@@ -10,7 +10,7 @@ use redact::{Fill, HiddenFields, StreamRedactor, head_for_program, whole_body_fo
 
 use super::silence::Silence;
 use crate::call::Call;
-use crate::http::body::{self, Decoded, check_searchable, text_of};
+use crate::http::body::{self, Decoded, Held, check_searchable, text_of};
 use crate::program::Program;
 
 /// A body that states at most this length is read whole, so that a mark may change its length and JSON stays JSON.
@@ -89,14 +89,15 @@ impl Download<'_> {
     async fn send_whole(&self, head: &Parts, body: Incoming, limits: &ResultLimits) -> Result<()> {
         let mut share = self.call.reply_memory.share();
         let limit = limits.read_limit();
-        let bytes =
-            self.silence.watch(body::read(body, &head.headers, limit, &mut share, &|| self.silence.restart())).await?;
-        let bytes = bytes.with_context(|| {
-            format!(
-                "the body is withheld: it is over {limit} bytes, and must be read whole for the preset's \
-                 `hidden_fields`, `response_fields` or `max_response_bytes`. Ask for less"
-            )
-        })?;
+        let mut body = Decoded::new(body, &head.headers).counted_in(self.call.traffic);
+        let mut bytes = Vec::new();
+        let held =
+            self.silence.watch(body.read_into(&mut bytes, limit, &mut share, &|| self.silence.restart())).await?;
+        ensure!(
+            held == Held::Whole,
+            "the body is withheld: it is over {limit} bytes, and must be read whole for the preset's \
+             `hidden_fields`, `response_fields` or `max_response_bytes`. Ask for less"
+        );
         let is_json = text_of(&head.headers, CONTENT_TYPE).contains("json");
         let clean =
             whole_body_for_program(&bytes, is_json, &self.call.secrets.redactor(), limits).map_err(Error::msg)?;
@@ -108,7 +109,7 @@ impl Download<'_> {
     async fn stream(&self, head: &Parts, body: Incoming, length: Option<u64>, fill: Fill) -> Result<()> {
         // An encoding that cannot be undone is refused before the head goes out.
         body::is_gzip(&head.headers)?;
-        let mut body = Decoded::new(body, &head.headers);
+        let mut body = Decoded::new(body, &head.headers).counted_in(self.call.traffic);
         let mut redactor = StreamRedactor::new(self.call.secrets.redactor(), fill);
         self.send_head(head, length)?;
         while let Some(piece) = self.silence.watch(body.next()).await? {

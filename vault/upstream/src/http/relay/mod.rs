@@ -43,7 +43,9 @@ pub(crate) async fn run(call: &Call<'_>, destination: &HttpDestination, checked:
     // An upstream may answer before it has the whole body, so both directions run at once.
     let uploading = async {
         if let Some(feed) = feed {
-            upload::run(feed, program, checked, &silence).await?;
+            upload::run(feed, program, checked, &silence, call.traffic).await?;
+        } else {
+            call.traffic.add_sent(checked.body.start.len());
         }
         pending().await
     };

@@ -6,6 +6,7 @@ use policy::ProgramRequest;
 use super::silence::Silence;
 use crate::http::body_feed::BodyFeed;
 use crate::program::Program;
+use crate::traffic::Traffic;
 
 /// Also ends well if the upstream wants no more.
 pub(super) async fn run(
@@ -13,6 +14,7 @@ pub(super) async fn run(
     program: &dyn Program,
     checked: &ProgramRequest,
     silence: &Silence,
+    traffic: &Traffic,
 ) -> Result<()> {
     let mut scan = checked.scan.clone();
     let mut chunk = checked.body.start.clone();
@@ -20,6 +22,7 @@ pub(super) async fn run(
     loop {
         length += chunk.len() as u64;
         ensure!(checked.body.length().is_none_or(|stated| length <= stated), "the body is longer than it said");
+        traffic.add_sent(chunk.len());
         if !feed.send(chunk).await {
             return Ok(());
         }

@@ -34,7 +34,7 @@ impl Reading<'_> {
         let Self { call, head, time, .. } = *self;
         let mut headers = headers::shown(call, &head.headers, |_| true);
         let facts = self.facts(headers.size());
-        let mut body = Decoded::new(body, &head.headers);
+        let mut body = Decoded::new(body, &head.headers).counted_in(call.traffic);
         let stated_length = body.stated_length();
         let mut bytes = Vec::new();
         let mut share = call.reply_memory.share();

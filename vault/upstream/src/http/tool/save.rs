@@ -29,7 +29,7 @@ struct Saving<'a> {
 pub(in crate::http) async fn run(call: &Call<'_>, head: &Parts, body: Incoming, path: &str) -> Result<Reply> {
     let redactor = call.secrets.redactor();
     check_searchable(&head.headers, &redactor)?;
-    let body = Decoded::new(body, &head.headers);
+    let body = Decoded::new(body, &head.headers).counted_in(call.traffic);
     let file = call.local_files.last().context("the desk sent no file")?;
     let mut saving = Saving { call, file, hash: Hash::new(&SHA256), meter: Meter::new(call, body.stated_length()) };
     let is_changed = if call.target.preset.result.looks_at_fields() {

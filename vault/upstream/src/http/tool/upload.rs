@@ -87,6 +87,7 @@ impl<'a> FileBody<'a> {
                 return Ok(meter.done);
             }
             meter.advance(length);
+            call.traffic.add_sent(length as usize);
         }
         feed.end().await;
         Ok(meter.done)

@@ -1,0 +1,36 @@
+//! What a call's two records say of it in fields of their own. Each is JSON in its record's `detail`.
+
+use serde::Serialize;
+
+/// Known before the call starts.
+#[derive(Clone, Default, Serialize)]
+pub struct Facts {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub method: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    /// Under `exec`, the name that the program gives itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub program: Option<String>,
+    pub run: String,
+    /// Whether it could change something.
+    pub writes: bool,
+    /// Where the owner said yes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approved_on: Option<&'static str>,
+    /// The command that would allow a refused call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cure: Option<String>,
+    /// With `audit_detail = "full"`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sent: Option<String>,
+}
+
+/// Known at its end.
+#[derive(Clone, Copy, Serialize)]
+pub struct Bytes {
+    pub bytes_sent: u64,
+    pub bytes_received: u64,
+}
