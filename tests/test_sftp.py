@@ -2,11 +2,12 @@
 
 import filecmp
 import os
+import re
 from pathlib import Path
 
 import pytest
 
-from support.common import eventually
+from support.common import KEY, PROJECT, eventually, http_preset
 
 
 @pytest.fixture
@@ -63,6 +64,40 @@ def test_local_paths_never_reach_what_is_guarded(warden, copy, remote):
     os.link(home / ".ssh/config", home / "hard")
     assert "hard links" in copy("put", remote / "stolen", home / "hard").error
     assert os.listdir(remote) == ["f"] and warden.files_holding("from outside") == [remote / "f"]
+
+
+def places_that_scan_reads():
+    tables = "".join((PROJECT / file).read_text() for file in ("src/scan/tools/known.rs", "src/clients/known.rs"))
+    return sorted(set(re.findall(r'"((?:[~.]/|\$\w|\{\w+\}/)[^"]*)"', tables)))
+
+
+def test_the_guarded_variables_are_in_step_with_scan():
+    guarded = (PROJECT / "protocol/policy/src/places.rs").read_text()
+    variables = {place.split("/")[0][1:] for place in places_that_scan_reads() if place.startswith("$")}
+    assert len(variables) > 30 and [name for name in variables if f'"{name}",' not in guarded] == []
+
+
+def test_no_file_that_scan_reads_is_sent_or_overwritten(warden, sshd, upstream, remote):
+    starts = {"~": warden.home, ".": warden.home / "project", "{xdg}": warden.home / ".config", "{settings}": warden.home / ".config"}
+    paths, moved = [], {}
+    # The process forgets PGPASSFILE as it starts, as it does every variable of libpq.
+    for place in set(places_that_scan_reads()) - {"$PGPASSFILE"}:
+        start, _, rest = place.partition("/")
+        if start.startswith("$"):
+            starts[start] = moved[start[1:]] = warden.home / f"moved/{start[1:]}"
+        paths.append(starts[start] / (rest.replace("*", "a") + ("a.json" if rest.endswith("/") else "")))
+    plain = warden.home / "project/notes.txt"
+    for path in [*paths, plain, remote / "f"]:
+        path.parent.mkdir(parents=True, exist_ok=True), path.write_text("")
+    config = sshd.preset(allow_sftp=True, sftp_allowed_paths=[remote]) + http_preset(upstream.url, allow_files=True, allowed_local_paths=["~/"])
+    agent = warden.set_up(config, ssh_key=sshd.key, key=KEY).serve("--config-dir", warden.dir, env=moved)
+
+    def refusals(path):
+        results = [agent.call("sftp_transfer", preset_name="box", direction=direction, remote=f"{remote}/f", local=str(path)) for direction in ("put", "get")]
+        results += [agent.http(method="POST", body_file=str(path)), agent.http(save_to=str(path))]
+        return sum(result.failed and "no transfer may touch" in result.error for result in results)
+    assert len(paths) > 100 and [path for path in paths if refusals(path) != 4] == [] and upstream.requests == []
+    assert refusals(plain) == 0 and len(upstream.requests) == 2
 
 
 def test_allowed_local_paths_replace_the_default(warden, sshd, remote):

@@ -13,10 +13,15 @@ const GUARDED_NAMES: &[&str] = &[
     ".bashrc",
     ".claude",
     ".claude.json",
+    ".cline",
+    ".codeium",
     ".codex",
     ".continue",
+    ".copilot",
     ".cshrc",
     ".cursor",
+    ".devcontainer",
+    ".devin",
     ".docker",
     ".env",
     ".envrc",
@@ -33,6 +38,7 @@ const GUARDED_NAMES: &[&str] = &[
     ".my.cnf",
     ".netrc",
     ".npmrc",
+    ".opencode",
     ".pam_environment",
     ".password-store",
     ".pgpass",
@@ -44,12 +50,14 @@ const GUARDED_NAMES: &[&str] = &[
     ".vscode",
     ".xinitrc",
     ".xprofile",
+    ".yarnrc.yml",
     ".zed",
     ".zlogin",
     ".zlogout",
     ".zprofile",
     ".zshenv",
     ".zshrc",
+    "_netrc",
     "administrators_authorized_keys",
     "authorized_keys",
     "authorized_keys2",
@@ -68,9 +76,17 @@ const GUARDED_NAMES: &[&str] = &[
     "kwalletd",
 ];
 const GUARDED_ENDINGS: [&str; 3] = [".env", ".keyring", ".kwl"];
+/// A directory and a name in it, where neither is guarded alone.
+const GUARDED_PAIRS: &[[&str; 2]] = &[
+    [".cargo", "config.toml"],
+    [".cargo", "credentials"],
+    [".cargo", "credentials.toml"],
+    [".github", "mcp.json"],
+    ["systemd", "user"],
+];
 
-/// Variables that move programs' settings out of home's dotfiles.
-pub const SETTINGS_VARIABLES: [&str; 16] = [
+/// Variables that move programs' settings out of home's dotfiles. A test checks that all those of `scan` are here.
+pub const SETTINGS_VARIABLES: [&str; 37] = [
     "XDG_CONFIG_HOME",
     "XDG_DATA_HOME",
     "XDG_STATE_HOME",
@@ -80,13 +96,34 @@ pub const SETTINGS_VARIABLES: [&str; 16] = [
     "AWS_SHARED_CREDENTIALS_FILE",
     "CARGO_HOME",
     "CLAUDE_CONFIG_DIR",
+    "CLINE_DATA_DIR",
+    "CLINE_DIR",
+    "CLINE_MCP_SETTINGS_PATH",
     "CODEX_HOME",
+    "CONTINUE_GLOBAL_DIR",
+    "COPILOT_HOME",
     "DOCKER_CONFIG",
+    "FLATPAK_XDG_CONFIG_HOME",
+    "GEMINI_CLI_HOME",
     "GH_CONFIG_DIR",
+    "GIT_CONFIG_GLOBAL",
+    "GLAB_CONFIG_DIR",
     "GNUPGHOME",
+    "HF_HOME",
+    "HF_TOKEN_PATH",
     "KUBECONFIG",
+    "NETRC",
+    "NPM_CONFIG_USERCONFIG",
+    "OPENCODE_CONFIG",
+    "OPENCODE_CONFIG_DIR",
     "PASSWORD_STORE_DIR",
+    "PGPASSFILE",
+    "PIP_CONFIG_FILE",
+    "REGISTRY_AUTH_FILE",
+    "VSCODE_APPDATA",
+    "VSCODE_PORTABLE",
     "ZDOTDIR",
+    "npm_config_userconfig",
 ];
 
 pub(crate) fn has_guarded_name(path: &Path) -> bool {
@@ -99,7 +136,7 @@ pub(crate) fn has_guarded_name(path: &Path) -> bool {
             || name.starts_with(".env.")
             || GUARDED_ENDINGS.iter().any(|ending| name.ends_with(ending))
     };
-    names.iter().any(is_guarded) || names.windows(2).any(|pair| pair == ["systemd", "user"])
+    names.iter().any(is_guarded) || names.windows(2).any(|pair| GUARDED_PAIRS.iter().any(|guarded| pair == guarded))
 }
 
 /// The entry of `home` that `path` lies in, if programs keep their settings and start-up files there.
