@@ -11,6 +11,9 @@ pub const GIT: &str = "run `mcp-warden secret add NAME`, \
     `mcp-warden preset set NAME auth.username USER` and `mcp-warden preset confirm NAME`, and delete the key here. \
     Then run git under `mcp-warden exec`";
 
+pub const GIT_MAIL: &str = "`exec` cannot replace it, since it carries no SMTP. Delete the setting, and \
+    `git send-email` asks for the password or takes it from a credential helper";
+
 pub const NETRC: &str = "run `mcp-warden secret add NAME`, `mcp-warden preset add NAME --type http --base-url URL \
     --auth-basic NAME --username USER --allowed-methods GET --env API_KEY` and `mcp-warden preset confirm NAME`, and \
     delete the entry here. Under `mcp-warden exec`, give $API_KEY as the password, as in `curl -u \"USER:$API_KEY\" URL`. \

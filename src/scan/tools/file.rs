@@ -11,8 +11,9 @@ use crate::scan::findings::Finding;
 
 pub fn findings_in(path: &Path, tool: &Tool, label: &str) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
-    for Stored { place, host, detected } in tool.form.keys_in(TextFile::read(path)?.text())? {
-        let hint = Some(tool.advice_for(host.as_deref()));
+    for stored in tool.form.keys_in(TextFile::read(path)?.text())? {
+        let hint = Some(tool.advice_for(&stored));
+        let Stored { place, host, detected, .. } = stored;
         let location = match host {
             Some(host) => format!("{place} ({host})"),
             None => place,

@@ -2,6 +2,7 @@
 
 use super::advice;
 use super::formats::Form;
+use super::stored::Stored;
 use crate::clients::document::Format::{Json, Toml, Yaml};
 
 pub struct Tool {
@@ -23,7 +24,7 @@ pub const TOOLS: [Tool; 18] = [
         files: &["$NETRC", "~/.netrc", "~/_netrc"] },
     Tool { label: "git", form: Form::Urls, advice: advice::GIT, advice_by_host: FORGES,
         files: &["~/.git-credentials", "{xdg}/git/credentials"] },
-    Tool { label: "git", form: Form::Ini(&["password"]), advice: advice::GIT, advice_by_host: FORGES,
+    Tool { label: "git", form: Form::GitConfig, advice: advice::GIT, advice_by_host: FORGES,
         files: &["$GIT_CONFIG_GLOBAL", "~/.gitconfig", "{xdg}/git/config", "./.git/config"] },
     Tool { label: "gh", form: Form::Tree(Yaml, &["oauth_token"]),
         advice: advice::GH_ENTERPRISE, advice_by_host: &[("github.com", advice::GH)],
@@ -39,7 +40,7 @@ pub const TOOLS: [Tool; 18] = [
         files: &["$NPM_CONFIG_USERCONFIG", "$npm_config_userconfig", "~/.npmrc", "./.npmrc"] },
     Tool { label: "Yarn", form: Form::Tree(Yaml, &["npmAuthToken", "npmAuthIdent"]), advice: advice::NPM, advice_by_host: &[],
         files: &["~/.yarnrc.yml", "./.yarnrc.yml"] },
-    Tool { label: "twine", form: Form::Ini(&["password"]), advice: advice::TWINE, advice_by_host: &[],
+    Tool { label: "twine", form: Form::PythonIni(&["password"]), advice: advice::TWINE, advice_by_host: &[],
         files: &["~/.pypirc"] },
     Tool { label: "pip", form: Form::Ini(&[]), advice: advice::PIP, advice_by_host: &[],
         files: &["$PIP_CONFIG_FILE", "{xdg}/pip/pip.conf", "{settings}/pip/pip.conf", "~/.pip/pip.conf"] },
@@ -55,7 +56,8 @@ pub const TOOLS: [Tool; 18] = [
     Tool { label: "Podman", form: REGISTRY_LOGINS, advice: advice::PODMAN, advice_by_host: &[],
         files: &["$REGISTRY_AUTH_FILE", "$XDG_RUNTIME_DIR/containers/auth.json", "{xdg}/containers/auth.json"] },
     Tool { label: "kubectl", advice: advice::KUBECTL, advice_by_host: &[],
-        form: Form::Tree(Yaml, &["token", "password", "client-key-data", "client-secret", "id-token", "refresh-token"]),
+        form: Form::Tree(Yaml, &["token", "password", "client-key-data", "client-secret",
+            "access-token", "id-token", "refresh-token"]),
         files: &["$KUBECONFIG", "~/.kube/config"] },
     Tool { label: "PostgreSQL", form: Form::Pgpass, advice: advice::DATABASE, advice_by_host: &[],
         files: &["$PGPASSFILE", "~/.pgpass"] },
@@ -64,7 +66,11 @@ pub const TOOLS: [Tool; 18] = [
 ];
 
 impl Tool {
-    pub fn advice_for(&self, host: Option<&str>) -> &'static str {
+    pub fn advice_for(&self, stored: &Stored) -> &'static str {
+        if let Some(advice) = stored.own_advice {
+            return advice;
+        }
+        let host = stored.host.as_deref();
         let for_host = self.advice_by_host.iter().find(|(known, _)| Some(*known) == host);
         for_host.map_or(self.advice, |(_, advice)| advice)
     }

@@ -7,16 +7,22 @@ pub struct Stored {
     pub place: String,
     pub host: Option<String>,
     pub detected: Detected,
+    /// Where the advice for its tool does not fit it.
+    pub own_advice: Option<&'static str>,
 }
 
 impl Stored {
     /// `address` is a host or a URL, and may be empty.
     pub fn new(place: String, address: &str, detected: Detected) -> Self {
-        Self { place, host: host_in(address), detected }
+        Self { place, host: host_in(address), detected, own_advice: None }
     }
 
     pub fn on_line(number: usize, address: &str, detected: Detected) -> Self {
-        Self::new(format!("line {number}"), address, detected)
+        Self::new(Self::line(number), address, detected)
+    }
+
+    pub fn line(number: usize) -> String {
+        format!("line {number}")
     }
 }
 
