@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail};
 use nix::unistd::{AccessFlags, access};
-use policy::Server;
+use policy::{Approval, Server};
 use protocol::text::{some_of, visible};
 use toml_edit::{Array, Table, value};
 use vault::{Catalog, WrappedServer};
@@ -61,6 +61,22 @@ impl NewServer<'_> {
         }
         table
     }
+}
+
+/// For a server that was in use: its calls are logged, locked and redacted, and none that worked is refused.
+pub fn guard_allowing_all(mut table: Table) -> Table {
+    table["approval"] = value(Approval::Auto.to_string());
+    table["allow_sampling"] = value(true);
+    table["allow_elicitation"] = value(true);
+    table
+}
+
+/// What to tell the owner of a server that has no `approval`.
+pub fn unguarded_notice(name: &str) -> String {
+    format!(
+        "server `{name}` is unguarded, so its calls are not logged, locked or redacted. \
+         Run `mcp-warden server approval {name} auto`"
+    )
 }
 
 pub fn find<'a>(catalog: &'a Catalog, name: &str) -> Result<&'a Server> {

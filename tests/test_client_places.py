@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from support.common import TOOLS
+from test_import import unguard
 from test_scan import ENTRY, GITHUB, OPAQUE, findings, write
 
 CLINE_3 = ".config/Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json"
@@ -100,7 +101,7 @@ def test_entries_that_are_nested_under_transport(warden):
     servers, ours = json.loads(path.read_text())["mcpServers"], {"type": "stdio", "command": str(warden.binary)}
     assert servers["wiki"] == {"transport": {**ours, "args": ["run", "wiki"], "env": {"LEVEL": "debug"}}, "disabled": False}
     assert servers["mcp-warden"] == {"transport": {**ours, "args": ["mcp"]}}
-    warden.run("server", "confirm", "wiki")
+    unguard(warden)
     assert f"T={GITHUB}" in warden.run("run", "wiki").stdout
     warden.run("install", "cline", "--remove")
     assert "mcp-warden" not in json.loads(path.read_text())["mcpServers"]

@@ -14,6 +14,7 @@ from support.clients import OFFICIAL
 from support.common import KEY, PROJECT, http_preset
 from test_scan import GITHUB, OPAQUE, findings, write
 
+GUARD = 'approval = "auto"\nallow_sampling = true\nallow_elicitation = true\n'
 JSONC = f"""// My servers
 {{
   "mcpServers": {{
@@ -46,6 +47,13 @@ env = {{ TOKEN = "{GITHUB}", A = "b" }}
 """
 
 
+def unguard(warden):
+    """Leaves the servers as earlier releases imported them. `run` then shows what a program such as `env` gets."""
+    warden.config.write_text(warden.config.read_text().replace(GUARD, ""))
+    for server in tomllib.loads(warden.config.read_text())["server"]:
+        warden.run("server", "confirm", server["name"])
+
+
 def test_an_imported_server_answers_a_real_client_with_its_key_in_no_file(warden, desktop):
     entry = {"command": sys.executable, "args": [str(PROJECT / "tests/clients/wrapped_server.py")], "env": {"WIKI_TOKEN": GITHUB, "LOG_LEVEL": "debug"}}
     path = write(warden, ".mcp.json", {"mcpServers": {"wiki": entry}})
@@ -56,6 +64,17 @@ def test_an_imported_server_answers_a_real_client_with_its_key_in_no_file(warden
         _, [result] = client([entry["command"], *entry["args"]], {**warden.env, **entry["env"]}, [("whoami", {})])
         assert result["content"][0]["text"] == hashlib.sha256(GITHUB.encode()).hexdigest() + " debug"
     assert len(desktop.shown) == 1 and warden.files_holding(GITHUB) == []
+    assert warden.config.read_text().endswith(GUARD) and "allowed_tools" not in tomllib.loads(warden.config.read_text())["server"][0]
+    assert [row["decision"] for row in warden.calls() if "whoami" in row["summary"]] == ["auto"] * len(OFFICIAL)
+
+
+def test_a_server_that_an_earlier_release_imported_is_the_same_one(warden):
+    write_server(warden, ".mcp.json")
+    assert "unguarded" not in warden.run("import", "--yes").stderr
+    unguard(warden)
+    config, path = warden.config.read_text(), write_server(warden, ".cursor/mcp.json")
+    assert "`mcp-warden server approval s auto`" in warden.run("import", "--yes").stderr
+    assert json.loads(path.read_text())["mcpServers"]["s"]["args"] == ["run", "s"] and warden.config.read_text() == config
 
 
 @pytest.mark.parametrize("encode", [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-16")], ids=["plain", "powershell"])
@@ -73,6 +92,7 @@ def test_import_changes_nothing_but_the_entry(warden, encode):
             .replace('"env"\n', f'"{warden.binary}"\n').replace(f' TOKEN = "{GITHUB}",', "") + 'args = ["run", "inline"]\n')
     assert real.stat().st_mode & 0o777 == 0o640 and (warden.home / ".mcp.json").is_symlink()
     assert len(warden.run("server", "list").stdout.splitlines()) == 3 and warden.files_holding(GITHUB) == []
+    unguard(warden)
     assert f"API_KEY={OPAQUE}" in warden.run("run", "my-wiki").stdout and OPAQUE not in warden.run("run", "wiki").stdout
 
 
@@ -80,7 +100,7 @@ def test_one_name_with_two_keys_becomes_two_servers(warden):
     for name, key in [(".mcp.json", GITHUB), (".cursor/mcp.json", OPAQUE), (".gemini/settings.json", GITHUB)]:
         write(warden, name, {"mcpServers": {"a": {"command": "env", "env": {"TOKEN": key, "NODE_OPTIONS": "--x"}}}})
     write(warden, "opencode.json", {"mcp": {"o": {"command": ["env", "-0"], "environment": {"TOKEN": GITHUB}}}})
-    warden.run("import", "--yes")
+    warden.run("import", "--yes"), unguard(warden)
     assert warden.run("secret", "list").stdout.split() == ["server/a-2/TOKEN", "server/a/TOKEN", "server/o/TOKEN"]
     assert {f"TOKEN={OPAQUE}", "NODE_OPTIONS=--x"} <= set(warden.run("run", "a-2", env={"NODE_OPTIONS": "--x"}).stdout.split())
     assert json.loads((warden.home / "opencode.json").read_text())["mcp"]["o"]["command"][1:] == ["run", "o"]
@@ -88,7 +108,7 @@ def test_one_name_with_two_keys_becomes_two_servers(warden):
 
 def test_variables_that_codex_passes_on_still_arrive(warden):
     write(warden, ".codex/config.toml", f'[mcp_servers.s]\ncommand = "env"\nenv_vars = ["WIKI_TOKEN"]\nenv = {{ TOKEN = "{GITHUB}" }}\n')
-    warden.run("import", "--yes")
+    warden.run("import", "--yes"), unguard(warden)
     shown = warden.run("run", "s", env={"WIKI_TOKEN": OPAQUE, "OTHER_TOKEN": OPAQUE}).stdout
     assert f"WIKI_TOKEN={OPAQUE}" in shown and "OTHER_TOKEN" not in shown
 
@@ -123,20 +143,20 @@ def test_an_entry_that_the_client_completes_is_left_alone(warden, file, entry, h
 @pytest.mark.parametrize("reference", ["$my_other_token", "$myOtherToken2", "Bearer $myOtherToken2", "postgres://me:$dbPassword@db/x"])
 def test_a_reference_stays_with_the_client_and_its_value_arrives(warden, reference):
     path = write_server(warden, GEMINI, env={"OTHER_TOKEN": reference})
-    warden.run("import", "--yes")
+    warden.run("import", "--yes"), unguard(warden)
     assert json.loads(path.read_text())["mcpServers"]["s"]["env"] == {"OTHER_TOKEN": reference}
     assert f"OTHER_TOKEN={OPAQUE}" in warden.run("run", "s", env={"OTHER_TOKEN": OPAQUE}).stdout
 
 
 def test_a_dollar_that_the_client_passes_on_is_no_obstacle(warden):
     write_server(warden, ".mcp.json", command="sh", args=["-c", "echo $PASSWORD"], env={"PASSWORD": "pa$$w0rd-1234567"})
-    warden.run("import", "--yes")
+    warden.run("import", "--yes"), unguard(warden)
     assert warden.run("run", "s").stdout == "pa$$w0rd-1234567\n"
 
 
 def test_vs_codes_path_is_added_to_the_inherited_one(warden):
     write_server(warden, VSCODE, env={"PATH": "/opt/tools"})
-    warden.run("import", "--yes")
+    warden.run("import", "--yes"), unguard(warden)
     assert "PATH=/usr/bin:/bin:/opt/tools" in warden.run("run", "s").stdout.splitlines()
 
 

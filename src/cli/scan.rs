@@ -6,13 +6,14 @@ use std::process::ExitCode;
 use admin::Terminal;
 use anyhow::{Result, ensure};
 use protocol::text::{some_of, visible};
+use vault::Catalog;
 
 use super::import_dotenv::DotenvPlan;
 use super::server::{Secrets, after_wrapping};
 use super::values::Format;
 use crate::context::Context;
 use crate::output::{exit_code, warn};
-use crate::scan::findings::{Finding, KNOWN_SERVICE_HINT};
+use crate::scan::findings::{self, Finding, KNOWN_SERVICE_HINT};
 use crate::scan::import::{self, Move};
 use crate::scan::search::{Scope, Search};
 use crate::scan::source::Source;
@@ -171,6 +172,15 @@ fn warn_of_what_stays(search: &Search) {
     if staying > 0 {
         warn(format!("{staying} finding(s) cannot be imported. `mcp-warden scan` says what to do about each"));
     }
+    for source in &search.sources {
+        for entry in source.servers() {
+            if let Some(hint) = findings::in_entry(source, &entry).first().and_then(|finding| finding.hint)
+                && entry.is_remote()
+            {
+                warn(format!("{} in {} stays: {hint}", visible(entry.name()), source.path.display()));
+            }
+        }
+    }
 }
 
 fn print_plans(plans: &[FilePlan<'_>]) {
@@ -180,10 +190,13 @@ fn print_plans(plans: &[FilePlan<'_>]) {
         println!("{} ({})", visible(&source.path.to_string_lossy()), source.label);
         for planned in moves {
             let place = visible(&planned.entry.path.join("."));
-            println!(
-                "  {place}: move {} to the store, and start it with `mcp-warden run`",
-                planned.variables.join(", ")
-            );
+            let moved = visible(&planned.variables.join(", "));
+            if let Some(remote) = &planned.remote {
+                let origin = visible(&remote.origin());
+                println!("  {place}: move {moved} to the store, and reach {origin} through `mcp-warden run`");
+                continue;
+            }
+            println!("  {place}: move {moved} to the store, and start it with `mcp-warden run`");
 
             let provided = [planned.variables.clone(), planned.entry.pass_env(&planned.variables)].concat();
             let withheld: Vec<&String> = withheld_from_all.iter().filter(|name| !provided.contains(name)).collect();
@@ -212,6 +225,9 @@ fn carry_out(context: &Context, plans: &[FilePlan<'_>], dotenv_plans: &[DotenvPl
                 for name in names {
                     eprintln!("Imported server `{name}`.");
                     after_wrapping(context, &admin, &name, Secrets::JustGiven)?;
+                    if Catalog::read(&context.home)?.guard_of(&name).is_none() {
+                        warn(wrap::unguarded_notice(&name));
+                    }
                 }
             }
             Err(error) => {

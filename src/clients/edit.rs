@@ -1,14 +1,15 @@
-//! Setting and removing one key in a client's file. The rest of its text stays as it is.
+//! Setting, renaming and removing one key in a client's file. The rest of its text stays as it is.
 
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail};
+use jsonc_parser::ast::ObjectProp;
 use jsonc_parser::common::Ranged;
 use jsonc_parser::cst::{CstInputValue, CstRootNode};
 use jsonc_parser::tokens::{Token, TokenAndRange};
-use jsonc_parser::{CollectOptions, ParseOptions};
+use jsonc_parser::{CollectOptions, CommentCollectionStrategy, ParseOptions, ParseResult};
 use serde_json::Value;
-use toml_edit::{DocumentMut, Item, TableLike};
+use toml_edit::{Document, DocumentMut, Item, TableLike};
 
 use super::document::Format;
 use crate::edit::{remove_span, remove_toml, set_keeping_comment};
@@ -25,6 +26,52 @@ pub fn set(text: &str, format: Format, path: &[&str], value: &Value) -> Result<S
 
 pub fn remove(text: &str, format: Format, path: &[&str]) -> Result<String> {
     if format == Format::Toml { remove_toml(text, path) } else { remove_from_json(text, path) }
+}
+
+/// `name` needs no escapes or, in TOML, quotes.
+pub fn rename(text: &str, format: Format, path: &[&str], name: &str) -> Result<String> {
+    let (span, spelled) = if format == Format::Toml {
+        (span_of_toml_key(&Document::parse(text)?, path), name.to_owned())
+    } else {
+        let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &ParseOptions::default())?;
+        (property_at(&parsed, path).map(|found| found.name.start()..found.name.end()), format!("\"{name}\""))
+    };
+    let mut text = text.to_owned();
+    text.replace_range(span.context("it has a key twice in one object. Delete one of them")?, &spelled);
+    Ok(text)
+}
+
+/// Copies the comments inside a JSON value to the lines above its key, so that they outlast the value.
+pub fn lift_comments(text: &str, format: Format, path: &[&str]) -> Result<String> {
+    if format != Format::Json {
+        return Ok(text.to_owned());
+    }
+    let with_comments = CollectOptions { tokens: true, comments: CommentCollectionStrategy::AsTokens };
+    let parsed = jsonc_parser::parse_to_ast(text, &with_comments, &ParseOptions::default())?;
+    let Some(property) = property_at(&parsed, path) else { return Ok(text.to_owned()) };
+    let (before, rest) = text.split_at(property.start());
+    let line = before.rsplit('\n').next().unwrap_or_default();
+    let indent = &line[..line.len() - line.trim_start().len()];
+    let mut comments = String::new();
+    for token in parsed.tokens.iter().flatten() {
+        let is_comment = matches!(token.token, Token::CommentLine(_) | Token::CommentBlock(_));
+        if is_comment && (property.start()..property.end()).contains(&token.start()) {
+            comments += &format!("{}\n{indent}", &text[token.start()..token.end()]);
+        }
+    }
+    Ok(format!("{before}{comments}{rest}"))
+}
+
+fn property_at<'a>(parsed: &'a ParseResult<'a>, path: &[&str]) -> Option<&'a ObjectProp<'a>> {
+    let (key, parents) = path.split_last()?;
+    let top = parsed.value.as_ref()?.as_object()?;
+    parents.iter().try_fold(top, |object, name| object.get_object(name))?.get(key)
+}
+
+fn span_of_toml_key(document: &Document<&str>, path: &[&str]) -> Option<Range<usize>> {
+    let (key, parents) = path.split_last()?;
+    let parent = parents.iter().try_fold(document.as_item(), |item, name| item.get(name))?;
+    parent.as_table_like()?.key(key)?.span()
 }
 
 fn set_in_json(text: &str, parents: &[&str], key: &str, value: &Value) -> Result<String> {
@@ -74,15 +121,10 @@ fn set_in_toml(text: &str, parents: &[&str], key: &str, value: &Value) -> Result
 
 /// By position, since the library's own removal takes the comments beside a key with it.
 fn remove_from_json(text: &str, path: &[&str]) -> Result<String> {
-    let (key, parents) = path.split_last().context("an empty path")?;
     let with_tokens = CollectOptions { tokens: true, ..Default::default() };
     let parsed = jsonc_parser::parse_to_ast(text, &with_tokens, &ParseOptions::default())?;
-    let mut object = parsed.value.as_ref().and_then(|value| value.as_object());
-    for name in parents {
-        object = object.and_then(|object| object.get_object(name));
-    }
     let mut text = text.to_owned();
-    let Some(property) = object.and_then(|object| object.get(key)) else { return Ok(text) };
+    let Some(property) = property_at(&parsed, path) else { return Ok(text) };
 
     let property = property.start()..property.end();
     let mut spans = Vec::from_iter(comma_beside(&property, parsed.tokens.as_deref().unwrap_or_default()));

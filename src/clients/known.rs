@@ -164,6 +164,15 @@ impl Client {
         self.is_vs_code() || matches!(self.id, "claude-code" | "copilot")
     }
 
+    /// Whether it takes, or once took, a `url` with no `type` for the old SSE transport.
+    pub fn defaults_to_sse(&self) -> bool {
+        matches!(self.id, "cline" | "gemini")
+    }
+
+    pub fn is_opencode(&self) -> bool {
+        self.id == "opencode"
+    }
+
     pub fn is_vs_code(&self) -> bool {
         matches!(self.id, "vscode" | "vscode-insiders")
     }

@@ -8,4 +8,5 @@ pub mod known;
 pub mod place;
 pub mod profiles;
 pub mod references;
+pub mod remote;
 mod syntax_error;

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::clients::known::{Client, nesting};
+use crate::clients::remote;
 use crate::wrap;
 
 pub struct Entry<'a> {
@@ -12,14 +13,23 @@ pub struct Entry<'a> {
     pub value: &'a Value,
 }
 
-impl Entry<'_> {
+impl<'a> Entry<'a> {
     pub fn name(&self) -> &str {
         self.path.last().map_or("", String::as_str)
     }
 
     /// The part that has its command and variables, or its URL.
-    pub fn launch(&self) -> &Value {
+    pub fn launch(&self) -> &'a Value {
         nesting(self.value).map_or(self.value, |key| &self.value[key])
+    }
+
+    /// The keys that lead there from the top of the file.
+    pub fn path_to_launch(&self) -> Vec<&str> {
+        self.path.iter().map(String::as_str).chain(nesting(self.value)).collect()
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.launch()["command"].is_null() && remote::url_key(self.launch()).is_some()
     }
 
     /// The key that holds its variables. OpenCode has its own word.

@@ -9,10 +9,12 @@ use serde_json::Value;
 use super::detect::{Detected, detect};
 use super::entry::Entry;
 use super::known_services;
+use super::remote::RemoteServer;
 use super::source::{Source, children};
 use crate::clients::document::Format;
 use crate::clients::known::{Client, nesting};
 use crate::clients::references::{has_reference, starts_at_home, with_braces};
+use crate::clients::remote::headers_key;
 
 const DOTENV_HINT: &str =
     "store it with `mcp-warden secret add`, use it through a preset or `mcp-warden server add`, and delete the line";
@@ -39,6 +41,7 @@ pub struct Finding {
 pub struct Importable {
     pub server_path: Vec<String>,
     pub server: String,
+    /// For a remote server, the header.
     pub var: String,
 }
 
@@ -85,7 +88,11 @@ pub fn in_source(source: &Source, all: &[Source]) -> Vec<Finding> {
 
 pub fn in_entry(source: &Source, entry: &Entry<'_>) -> Vec<Finding> {
     let hits = hits_in(entry.value, Some(entry.client));
-    let obstacle = obstacle_to_import(source.format, entry, &hits);
+    let obstacle = if entry.is_remote() {
+        obstacle_to_remote(source.format, entry, &hits)
+    } else {
+        obstacle_to_import(source.format, entry, &hits)
+    };
     let mut findings = Vec::new();
     for hit in &hits {
         let mut finding = describe(source, &entry.path, hit);
@@ -117,7 +124,7 @@ fn obstacle_to_import(format: Format, entry: &Entry<'_>, hits: &[Hit]) -> Option
     let hint = if hits.iter().any(|hit| is_in_arguments(&hit.place)) {
         "the server has a key in its arguments: move that to `env` if it can read one there, then run `mcp-warden import`"
     } else if entry.launch()["command"].is_null() {
-        "a remote server's key cannot be imported: use OAuth, a variable reference, or an HTTP preset"
+        USUAL_HINT
     } else if format == Format::Yaml {
         "YAML is not edited: wrap the server with `mcp-warden server add`, and point the entry at `mcp-warden run NAME`"
     } else if entry.name().starts_with('[') {
@@ -142,13 +149,31 @@ fn obstacle_to_import(format: Format, entry: &Entry<'_>, hits: &[Hit]) -> Option
     Some(hint)
 }
 
-/// The variable that `place` names, if it is one that a wrapped server can be given.
+fn obstacle_to_remote(format: Format, entry: &Entry<'_>, hits: &[Hit]) -> Option<&'static str> {
+    if format == Format::Yaml || entry.name().starts_with('[') {
+        return Some(
+            "YAML and lists are not edited: add the remote server with `mcp-warden server add NAME --url URL --bearer`, \
+             and point the entry at `mcp-warden run NAME`",
+        );
+    }
+    let headers: Vec<String> = hits.iter().filter_map(|hit| variable_at(entry, &hit.place)).map(Into::into).collect();
+    if headers.len() < hits.len() {
+        return Some(
+            "this remote server has a key outside its headers: move that to a header if the server takes one there, \
+             or else delete it and use OAuth. Then run `mcp-warden import`",
+        );
+    }
+    RemoteServer::read(entry, &headers).err()
+}
+
+/// The variable that `place` names, if it is one that a wrapped server can be given. For a remote server, the header.
 fn variable_at<'a>(entry: &Entry<'_>, place: &'a [String]) -> Option<&'a str> {
     let place = match nesting(entry.value) {
         Some(nest) => place.split_first().filter(|(key, _)| *key == nest)?.1,
         None => place,
     };
     match place {
+        [key, header] if entry.is_remote() => (key == headers_key(entry.launch())).then_some(header),
         [key, variable] if key == entry.env_key() && Server::is_name(variable) => Some(variable),
         _ => None,
     }

@@ -5,6 +5,8 @@ pub mod entry;
 pub mod findings;
 pub mod import;
 pub mod known_services;
+pub mod remote;
+mod rewrite;
 pub mod search;
 pub mod source;
 pub mod tools;
