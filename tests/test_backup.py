@@ -9,9 +9,10 @@ import subprocess
 import pexpect
 import pytest
 
-from support.common import BINARY, KEY, http_preset
+from support.common import BINARY, KEY, http_preset, table
 from support.telegram import TOKEN
 from support.warden import Warden
+from test_import_remote import listed_by, stand_in
 from test_store import NEW_STORE, PASSPHRASE, PROVE
 from test_walls import as_root
 
@@ -73,6 +74,20 @@ def test_a_file_store_is_restored_to_a_keychain(warden, desktop, upstream):
     assert "the system keychain" in warden.on_terminal("restore", file, dialogue=[("passphrase:", TYPED)])
     warden.run("preset", "confirm")
     assert warden.serve().http()["status"] == 200 and upstream.last.headers["authorization"] == f"Bearer {KEY}"
+
+
+def test_a_guarded_server_is_restored_whole_and_unconfirmed(warden, https):
+    (warden.home / "old").mkdir()
+    old, file = Warden(warden.home / "old"), warden.home / "all.age"
+    old.run("init"), shutil.copy(https.ca_file, old.dir / "ca.pem")
+    server = table("[[server]]", name="far", url=stand_in(https), auth={"type": "bearer", "secret": "server/far/token"}, ca_file="ca.pem", approval="auto")
+    old.set_up(server, **{"server/far/token": KEY}).run("server", "confirm", "far")
+    old.on_terminal("backup", file, dialogue=AT_TERMINAL)
+    assert "`mcp-warden server confirm far`" in warden.run("restore", file, input=TYPED).stderr
+    warden.run("preset", "confirm")
+    assert "server confirm far" in warden.run("run", "far", code=1).stderr and https.requests == []
+    warden.run("server", "confirm", "far")
+    assert listed_by(warden, "far") == ["headers"] and https.last.headers["authorization"] == f"Bearer {KEY}"
 
 
 def test_a_backup_needs_the_owner_and_no_lock_and_overwrites_nothing(warden, desktop, upstream):

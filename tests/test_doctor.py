@@ -8,6 +8,7 @@ from support.common import KEY, free_port, http_preset
 from support.servers import PASSWORD
 from support.upstream import reply
 from test_audit import sql
+from test_import_remote import listed_by, stand_in
 
 
 def broken(warden):
@@ -25,6 +26,35 @@ def test_each_fault_has_its_cure(warden, desktop, upstream):
     assert "preset confirm" in warden.run("doctor", code=1).stdout
     warden.config.write_text("[[")
     assert json.loads(warden.run("doctor", "--deep", "--format", "json", code=1).stdout) == []
+
+
+def test_unguarded_servers_and_withheld_tools_are_named(warden, upstream):
+    def about_servers():
+        return [line for line in warden.run("doctor").stdout.splitlines() if line.split()[:2] == ["warning", "servers"]]
+    warden.run("init"), warden.run("server", "add", "old", "--env", "A", "--", "env", input=KEY)
+    warden.run("server", "add", "far", "--url", stand_in(upstream, {"same": "a", "edited": "b"}), "--approval", "auto")
+    listed_by(warden, "far")
+    [line] = about_servers()
+    assert "`old` is unguarded" in line
+    warden.run(*re.search(r"`mcp-warden (server approval old auto)`", line)[1].split())
+    stand_in(upstream, {"same": "a", "edited": "c", "added": "d"})
+    assert listed_by(warden, "far") == ["same"]
+    [line] = about_servers()
+    assert "withheld: added, edited. Run `mcp-warden server confirm far`" in line
+    warden.run("server", "confirm", "far")
+    assert about_servers() == []
+
+
+def test_a_guarded_server_is_not_taken_for_a_preset(warden, upstream):
+    def views():
+        status = json.dumps(warden.status())
+        commands = [warden.run("preset", command) for command in ("confirm", "list")]
+        return [done.stdout + done.stderr for done in commands], warden.serve().call("list_presets").data, "server/" in status
+    warden.set_up(http_preset(upstream.url))
+    before = views()
+    warden.run("server", "add", "api", "--url", stand_in(upstream), "--bearer", "--approval", "auto", input=KEY)
+    assert views() == before and "Nothing to confirm" in before[0][0]
+    assert listed_by(warden, "api") == ["headers"] and warden.serve().http()["status"] == 405
 
 
 def test_deep_probes_through_the_vault(warden, desktop, upstream, https, sshd, postgres, mariadb, redis):

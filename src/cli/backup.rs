@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use admin::{Admin, Terminal};
 use anyhow::{Context as _, Result, ensure};
+use policy::Config;
 use protocol::text::{shell_word, visible};
 
 use crate::context::Context;
@@ -70,6 +71,9 @@ impl Restore {
             }
         }
         eprintln!("Next: `mcp-warden preset confirm`. A backup holds no confirmations.");
+        for server in Config::parse(&backup.config).map(|config| config.servers).unwrap_or_default() {
+            eprintln!("Then: `mcp-warden server confirm {}`.", server.name);
+        }
         ensure!(
             restoring.left_out == 0,
             "{} of the backup's items differ from what is here, and were not restored",

@@ -1,12 +1,12 @@
-//! The checks of the config, the store, the seals, the channel and the log.
+//! The checks of the config, the store, the seals, the servers, the channel and the log.
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 
-use admin::Admin;
+use admin::{Admin, ToolState};
 use anyhow::{Result, bail};
 use protocol::desk::{BOT_HAS_WEBHOOK, Surface};
-use protocol::text::some_of;
+use protocol::text::{clip, some_of, visible};
 use state::home::Home;
 use state::store::{StoreKind, original, store_kind};
 use vault::Catalog;
@@ -32,6 +32,7 @@ pub fn check_all(context: &Context) -> Report {
             if let Some(catalog) = &catalog {
                 needed_secrets(&mut report, &admin, catalog);
                 seals(&mut report, &admin, catalog);
+                servers(&mut report, &admin, catalog);
             }
             channel(&mut report, &admin);
             report.verdict("lock", lock(&admin));
@@ -151,6 +152,34 @@ fn seals(report: &mut Report, admin: &Admin<'_>, catalog: &Catalog) {
     for warning in admin.warnings(catalog) {
         report.warn("seals", warning);
     }
+}
+
+fn servers(report: &mut Report, admin: &Admin<'_>, catalog: &Catalog) {
+    for server in &catalog.servers {
+        let name = &server.name;
+        if server.guard.is_none() {
+            report.warn("servers", crate::wrap::unguarded_notice(name));
+            continue;
+        }
+        match withheld_tools(admin, name) {
+            Ok(tools) if tools.is_empty() => report.ok("servers", format!("server `{name}` is guarded")),
+            Ok(tools) => {
+                let (tools, cure) = (some_of(tools, 20), format!("Run `mcp-warden server confirm {name}`"));
+                report.warn(
+                    "servers",
+                    format!("server `{name}` has new or changed tools, which are withheld: {tools}. {cure}"),
+                );
+            }
+            Err(error) => report.broken("servers", format!("server `{name}`: {error:#}")),
+        }
+    }
+}
+
+/// Their names come from the server, and so are made safe to print.
+fn withheld_tools(admin: &Admin<'_>, server: &str) -> Result<Vec<String>> {
+    let mut tools = admin.tool_states(server)?;
+    tools.retain(|(_, state)| matches!(state, ToolState::New | ToolState::Changed));
+    Ok(tools.iter().map(|(tool, _)| visible(&clip(tool, 60))).collect())
 }
 
 fn channel(report: &mut Report, admin: &Admin<'_>) {
