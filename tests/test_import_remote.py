@@ -211,11 +211,15 @@ def test_headers_that_are_there_twice_lose_nothing(warden):
 
 
 @pytest.fixture
-def real_client(warden, proxy):
+def real_client(warden, proxy, https):
+    # What a client sends to its maker ends here.
+    proxy.ports[443] = https.port
+    env = {**warden.env, "PATH": os.environ["PATH"], "HTTPS_PROXY": proxy.url, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+
     def run(program, *arguments):
-        env = {**warden.env, "PATH": os.environ["PATH"], "HTTPS_PROXY": proxy.url, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
         command = [TOOLS / "node/node_modules/.bin" / program, "mcp", *arguments]
         return subprocess.run(command, env=env, cwd=warden.home, capture_output=True, text=True, timeout=90, check=True).stdout
+    run.env = env
     return run
 
 
@@ -227,11 +231,17 @@ def test_claude_code_connects_through_its_rewritten_entry(warden, upstream, real
     assert {seen.headers["authorization"] for seen in upstream.requests} == {f"Bearer {OPAQUE}"}
 
 
-def test_codex_accepts_its_rewritten_entry(warden, upstream, real_client):
+def test_codex_connects_through_its_rewritten_entry(warden, upstream, real_client):
     write(warden, ".codex/config.toml", f'[mcp_servers.far]\nurl = "{stand_in(upstream)}"\ntool_timeout_sec = 5\nenv_http_headers = {{}}\n'
                                         f'http_headers = {{ X-Key = "{OPAQUE}" }}\n')
     assert json.loads(real_client("codex", "get", "far", "--json"))["transport"]["type"] == "streamable_http"
     warden.run("import", "--yes")
     entry = json.loads(real_client("codex", "get", "far", "--json"))
     assert [entry["transport"][key] for key in ("type", "command", "args")] == ["stdio", str(warden.binary), ["run", "far"]]
-    assert entry["tool_timeout_sec"] == 5 and listed_by(warden, "far") == ["headers"]
+    assert entry["tool_timeout_sec"] == 5
+    upstream.requests.clear()
+    codex = Session([TOOLS / "node/node_modules/.bin/codex", "app-server"], real_client.env, warden.log, handshake=False, cwd=warden.home)
+    warden.sessions.append(codex)
+    codex.request("initialize", {"clientInfo": {"name": "tester", "version": "1"}}), codex.notify("initialized")
+    [server] = codex.request("mcpServerStatus/list", {})["result"]["data"]
+    assert list(server["tools"]) == ["headers"] and {seen.headers["x-key"] for seen in upstream.requests} == {OPAQUE}
