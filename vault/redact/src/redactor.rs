@@ -32,6 +32,15 @@ impl Redactor {
         self.0.extend_from_slice(&other.0);
     }
 
+    /// As `extend`, for a redactor that lives long: it has each value once, and forgets the oldest beyond `most`.
+    pub fn keep_newest(&mut self, newer: &Self, most: usize) {
+        for secret in &newer.0 {
+            self.0.retain(|known| known.expose() != secret.expose());
+            self.0.push(secret.clone());
+        }
+        self.0.drain(..self.0.len().saturating_sub(most));
+    }
+
     pub fn places_in(&self, text: &[u8]) -> Vec<Range<usize>> {
         let find = |view: &[u8]| self.0.iter().flat_map(|secret| secret.places_in(view)).collect();
         blank::whole_words(text, layers::find_under_escapes(text, &find))

@@ -109,7 +109,6 @@ impl Talk<'_> {
         };
         let response = self.exchange.send(&outgoing, None).await?;
         self.exchange.has_reply = true;
-        *locked(&self.link.newest_keys) = self.call.secrets.redactor();
         if let Some(id) = response.headers().get(SESSION_ID).filter(|_| self.request.starts_a_session) {
             *locked(&self.link.session_id) = Some(id.clone());
         }
@@ -175,9 +174,7 @@ impl Talk<'_> {
     }
 
     fn redactor(&self) -> Redactor {
-        let mut redactor = self.call.secrets.redactor();
-        redactor.extend(&locked(&self.link.newest_keys));
-        redactor
+        self.link.newest_keys_and(&self.call.secrets.redactor())
     }
 
     fn failure(&self, status: StatusCode, body: &[u8]) -> String {

@@ -13,6 +13,9 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::cache::locked;
 
+/// The tokens of several refreshes.
+const KEYS_REMEMBERED: usize = 24;
+
 /// Whoever is to hear the server.
 pub trait Listener: Send + Sync {
     /// Waits while the client is not reading, and so holds the server back.
@@ -27,8 +30,8 @@ pub struct ServerLink {
     waiting: Mutex<HashMap<String, oneshot::Sender<Ending>>>,
     /// A remote server's name for the session.
     pub(crate) session_id: Mutex<Option<HeaderValue>>,
-    /// Knows the newest token, which a stream that began earlier could repeat too.
-    pub(crate) newest_keys: Mutex<Redactor>,
+    /// What a remote server has been sent lately. It could repeat any of that, on any of its streams.
+    newest_keys: Mutex<Redactor>,
 }
 
 pub(super) struct Line {
@@ -66,6 +69,17 @@ impl ServerLink {
         ensure!(!waiting.contains_key(id), "a request with this id is still running");
         waiting.insert(id.to_owned(), sender);
         Ok(Awaited { link: self, id, ending })
+    }
+
+    /// Before they are sent, since a stream that is open could repeat them ahead of the reply.
+    pub(crate) fn note_keys(&self, keys: &Redactor) {
+        locked(&self.newest_keys).keep_newest(keys, KEYS_REMEMBERED);
+    }
+
+    pub(crate) fn newest_keys_and(&self, own: &Redactor) -> Redactor {
+        let mut keys = locked(&self.newest_keys).clone();
+        keys.keep_newest(own, usize::MAX);
+        keys
     }
 
     /// For our own words, which need no redaction.
