@@ -53,16 +53,30 @@ pub async fn greet(relay: &Relay, call: &McpCall) -> Result<Answer, Failure> {
 pub fn after_initialized(relay: &Arc<Relay>) {
     relay.session().is_initialized = true;
     if relay.rules_say(|rules| rules.is_remote) {
-        let relay = relay.clone();
-        tokio::spawn(async move { drop(relay.send(&relay.call_of(McpMessage::Listen)).await) });
+        listen(relay.clone());
     }
+}
+
+/// A stream that a fault has ended is opened again with the client's next request.
+fn listen(relay: Arc<Relay>) {
+    relay.session().must_listen_again = false;
+    tokio::spawn(async move {
+        if relay.send(&relay.call_of(McpMessage::Listen)).await.is_err_and(|failure| failure.is_fault) {
+            relay.session().must_listen_again = true;
+        }
+    });
 }
 
 /// A client on standard streams knows nothing of a remote session, so one that has ended is begun anew for it.
 pub async fn greet_again_if_due(relay: &Arc<Relay>) {
     let greeting =
         Some(relay.session()).filter(|session| session.must_greet_again).and_then(|session| session.greeting.clone());
-    let Some(greeting) = greeting else { return };
+    let Some(greeting) = greeting else {
+        if relay.session().must_listen_again {
+            listen(relay.clone());
+        }
+        return;
+    };
     let call = McpCall { version: None, ..relay.own_request(INITIALIZE, greeting) };
     if greet(relay, &call).await.is_ok_and(|answer| !answer.is_error) {
         relay.session().must_greet_again = false;

@@ -59,6 +59,7 @@ pub struct Session {
     /// The client's `initialize`, for a remote server that forgets its session.
     pub greeting: Option<Params>,
     pub must_greet_again: bool,
+    pub must_listen_again: bool,
     pub is_initialized: bool,
     /// The client's `subscriptions/listen`, if it wants to hear of changed tools.
     pub subscription: Option<String>,

@@ -48,6 +48,7 @@ impl Events {
 
     fn end_line(&mut self) -> Option<Vec<u8>> {
         let line = std::mem::take(&mut self.line);
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
         if let Some(data) = line.strip_prefix(b"data:") {
             self.data.extend_from_slice(data);
             self.data.push(b'\n');
@@ -56,7 +57,8 @@ impl Events {
         } else if let Some(retry) = line.strip_prefix(b"retry:") {
             self.retry = String::from_utf8_lossy(retry).trim().parse().ok().map(Duration::from_millis);
         } else if line.is_empty() {
-            self.last_id = self.id.take().or(self.last_id.take());
+            // An empty id takes the last one back.
+            self.last_id = self.id.take().or(self.last_id.take()).filter(|id| !id.is_empty());
             return Some(std::mem::take(&mut self.data)).filter(|data| !data.trim_ascii().is_empty());
         }
         None

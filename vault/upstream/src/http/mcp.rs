@@ -4,8 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use http::header::CONTENT_TYPE;
-use http::{Response, StatusCode};
+use http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
+use http::response::Parts;
+use http::{HeaderValue, Response, StatusCode};
 use hyper::body::Incoming;
 use policy::{HttpRequest, McpKind, McpRequest, Remote, Scheme, server_of};
 use protocol::limits::RESPONSE_BYTES;
@@ -47,6 +48,8 @@ struct Talk<'a> {
     remote: &'a Remote,
     request: &'a McpRequest,
     exchange: Exchange<'a>,
+    /// The one that it began in. A stream is never taken up in a later session.
+    session_id: Option<HeaderValue>,
     events: Events,
 }
 
@@ -61,20 +64,30 @@ pub(crate) async fn exchange(
     if request.starts_a_session {
         locked(&link.session_id).take();
     }
+    let session_id = locked(&link.session_id).clone();
     let mut method = match request.kind {
         McpKind::Listen => "GET",
-        McpKind::Close if locked(&link.session_id).is_none() => return Ok(()),
+        McpKind::Close if session_id.is_none() => return Ok(()),
         McpKind::Close => "DELETE",
         _ => "POST",
     };
     let exchange = Exchange::open(call, &remote.http).await?;
-    let mut talk = Talk { call, link, remote, request, exchange, events: Events::default() };
+    let mut talk = Talk { call, link, remote, request, exchange, session_id, events: Events::default() };
     loop {
         let response = talk.send(method).await?;
+        let status = response.status().as_u16();
+        // These may pass, and the broker tries again after a failure.
+        if request.kind == McpKind::Listen && matches!(status, 401 | 429 | 502..=504) {
+            bail!("the server's stream of notifications gave status {status}. It is opened again with the next call");
+        }
         // A server need offer neither, and says so with any of several statuses.
         if matches!(request.kind, McpKind::Listen | McpKind::Close) && !response.status().is_success() {
             return Ok(());
         }
+        ensure!(
+            method == "POST" || response.status().is_success(),
+            "the server broke off its reply, and gave status {status} when asked for the rest. The call may have run"
+        );
         stream.is_open.store(true, Ordering::Relaxed);
         let was_a_stream = talk.read(response).await?;
         stream.is_open.store(false, Ordering::Relaxed);
@@ -110,11 +123,15 @@ impl Talk<'_> {
         let response = self.exchange.send(&outgoing, None).await?;
         self.exchange.has_reply = true;
         if let Some(id) = response.headers().get(SESSION_ID).filter(|_| self.request.starts_a_session) {
-            *locked(&self.link.session_id) = Some(id.clone());
+            self.session_id = Some(id.clone());
+            locked(&self.link.session_id).clone_from(&self.session_id);
         }
         let had_a_session = head.headers().any(|(name, _)| name == SESSION_ID);
         if response.status() == StatusCode::NOT_FOUND && had_a_session && is_post {
-            self.link.tell(FromServer::SessionEnded).await;
+            // Another call may have found that out first, and a new session begun since.
+            if *locked(&self.link.session_id) == self.session_id {
+                self.link.tell(FromServer::SessionEnded).await;
+            }
             bail!("the server had ended its session, so nothing was run. Make the call again, which starts a new one");
         }
         Ok(response)
@@ -124,7 +141,7 @@ impl Talk<'_> {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let mut headers = self.request.headers.clone();
         headers.push(("accept".to_owned(), "application/json, text/event-stream".to_owned()));
-        headers.extend(locked(&self.link.session_id).iter().map(|id| (SESSION_ID.to_owned(), text(id.as_bytes()))));
+        headers.extend(self.session_id.iter().map(|id| (SESSION_ID.to_owned(), text(id.as_bytes()))));
         headers.extend(self.events.last_id.iter().map(|id| ("last-event-id".to_owned(), text(id))));
         let is_ours = |name: &str| name == "content-type" || headers.iter().any(|(ours, _)| ours == name);
         HttpRequest {
@@ -153,7 +170,7 @@ impl Talk<'_> {
         if content_type.contains("json") && !bytes.is_empty() && head.status != StatusCode::UNAUTHORIZED {
             self.link.pass_on(&bytes, &self.redactor()).await;
         }
-        ensure!(head.status.is_success(), self.failure(head.status, &bytes));
+        ensure!(head.status.is_success(), self.failure(&head, &bytes));
         Ok(false)
     }
 
@@ -177,9 +194,16 @@ impl Talk<'_> {
         self.link.newest_keys_and(&self.call.secrets.redactor())
     }
 
-    fn failure(&self, status: StatusCode, body: &[u8]) -> String {
+    fn failure(&self, head: &Parts, body: &[u8]) -> String {
+        let shown = |text: &str| visible(&clip(&self.redactor().scrub(text.trim()), 300));
+        let (status, challenge) = (head.status.as_u16(), text_of(&head.headers, WWW_AUTHENTICATE));
         let server = server_of(self.call.target.preset.name());
-        let cure = match (status.as_u16(), &self.remote.http.auth.scheme) {
+        let cure = match (status, &self.remote.http.auth.scheme) {
+            (403, Scheme::Login { .. }) if challenge.contains("insufficient_scope") => format!(
+                "It wants a wider scope ({}). The user must list all that are needed in the server's `auth.scopes`, \
+                 and run `mcp-warden server login {server}`",
+                shown(&challenge)
+            ),
             (401 | 403, Scheme::Login { .. } | Scheme::None) => {
                 format!("The user must run `mcp-warden server login {server}`")
             }
@@ -192,7 +216,6 @@ impl Talk<'_> {
             (404 | 405, _) => "The user must check that `url` is the server's Streamable HTTP endpoint".to_owned(),
             _ => "The call may have run".to_owned(),
         };
-        let said = visible(&clip(&self.redactor().scrub(String::from_utf8_lossy(body).trim()), 300));
-        format!("status {}, {said:?}. {cure}", status.as_u16())
+        format!("status {status}, {:?}. {cure}", shown(&String::from_utf8_lossy(body)))
     }
 }
