@@ -9,7 +9,6 @@ use futures_util::future::BoxFuture;
 use policy::Preset;
 use redact::Secret;
 use secrecy::SecretString;
-use state::crypto;
 use upstream::{Deadline, Renewal, Renewer, Secrets};
 
 use crate::gate::Permit;
@@ -32,11 +31,12 @@ impl SecretReader<'_> {
         Ok(())
     }
 
-    /// Only if the preset's calls go through the proxy.
+    /// Only if the preset's calls may go through the proxy.
     pub async fn read_proxy_password(&self, preset: &Preset, into: &mut Secrets) -> Result<()> {
         let network = &self.permit.snapshot().keys.settings().network;
-        let is_proxied = preset.destination.origins().iter().any(|origin| network.proxy_for(origin).is_some());
-        if is_proxied && let Some(login) = &network.proxy_auth {
+        if preset.destination.may_use_proxy(network)
+            && let Some(login) = &network.proxy_auth
+        {
             into.insert(&login.secret, self.read(&login.secret).await?);
         }
         Ok(())
@@ -78,8 +78,8 @@ impl SecretReader<'_> {
 
     async fn begin_renewal(&self, name: &str) -> Result<Renewal> {
         let home = self.vault.home.clone();
-        let lock_name = format!("rotate-{}", hex::encode(&crypto::digest(&[name.as_bytes()])[..8]));
-        let excludes_other_servers = tokio::task::spawn_blocking(move || home.lock(&lock_name)).await??;
+        let renewed = name.to_owned();
+        let excludes_other_servers = tokio::task::spawn_blocking(move || home.lock_renewal(&renewed)).await??;
         // Another server may have replaced it.
         self.permit.snapshot().secrets.forget_if(name, |_| true);
         let current = self.read_permitted(name).await?;

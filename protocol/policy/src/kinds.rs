@@ -26,6 +26,7 @@ use crate::mcp::rules::McpRules;
 use crate::missing_rule::MissingRule;
 use crate::origin::Origin;
 use crate::result_limits::ResultLimits;
+use crate::settings::Network;
 use crate::ssh::command::Command;
 use crate::ssh::config::SshDestination;
 use crate::ssh::rules::SshRules;
@@ -262,6 +263,13 @@ impl Destination {
             Self::Mcp(McpDestination::Remote(remote)) => remote.http.origins(),
             _ => Vec::new(),
         }
+    }
+
+    /// Where a login is refreshed is known only once it has been read, so that may be any host.
+    pub fn may_use_proxy(&self, network: &Network) -> bool {
+        let has_login = matches!(self, Self::Mcp(McpDestination::Remote(remote)) if remote.login.is_some());
+        (has_login && network.proxy.is_some())
+            || self.origins().iter().any(|origin| network.proxy_for(origin).is_some())
     }
 
     /// The file that records its host's keys.

@@ -81,6 +81,11 @@ impl Home {
         Ok(file)
     }
 
+    /// Held by whoever replaces a secret that rotates, such as a refresh token.
+    pub fn lock_renewal(&self, secret: &str) -> Result<File> {
+        self.lock(&format!("rotate-{}", hex::encode(&crate::crypto::digest(&[secret.as_bytes()])[..8])))
+    }
+
     /// As `lock`, for whatever `lock` and `revoke` need: a process that is stopped must not hold them up for ever.
     pub fn lock_within(&self, name: &str, patience: Duration) -> Result<File> {
         let file = self.lock_file(name)?;
