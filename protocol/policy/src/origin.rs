@@ -20,6 +20,15 @@ impl Origin {
         Ok(origin)
     }
 
+    /// For an address that the server at this origin has named. One elsewhere may not lead us to this machine.
+    pub fn of_referral(&self, url: &str) -> Result<Self, &'static str> {
+        let origin = Self::of(url.split_once('?').map_or(url, |(address, _)| address))?;
+        if origin.is_loopback() && !self.is_loopback() {
+            return Err("is on this machine, and the server is not");
+        }
+        Ok(origin)
+    }
+
     pub(crate) fn of_any(url: &str) -> Result<Self, &'static str> {
         const EXPECTED: &str = "must be a URL such as https://api.example.com/v1";
         let uri: http::Uri = url.parse().map_err(|_| EXPECTED)?;

@@ -9,10 +9,10 @@ use zeroize::Zeroizing;
 use super::token::TokenRequest;
 use crate::call::Call;
 use crate::http::credential;
+use crate::secrets::Secrets;
 
 pub(super) async fn token_request(call: &Call<'_>, oauth: &OAuth2) -> Result<TokenRequest> {
     let mut request = TokenRequest::default();
-    request.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"));
     match &oauth.refresh_token {
         Some(name) => {
             let renewal = call.renewer.begin(name).await?;
@@ -29,17 +29,31 @@ pub(super) async fn token_request(call: &Call<'_>, oauth: &OAuth2) -> Result<Tok
     for (name, value) in &oauth.parameters {
         *request.body += &format!("&{}={}", url_encoded(name), url_encoded(value));
     }
+    let secret = call.secrets.get_optional(oauth.client_secret.as_deref())?.map(|secret| secret.expose());
+    name_the_client(&mut request, call.secrets, &oauth.client_id, secret, oauth.secret_in_body)?;
+    Ok(request)
+}
+
+/// Ends the form, and adds the client's secret if it has one.
+pub(super) fn name_the_client(
+    request: &mut TokenRequest,
+    secrets: &Secrets,
+    id: &str,
+    secret: Option<&str>,
+    secret_in_body: bool,
+) -> Result<()> {
+    request.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"));
     // RFC 6749 has both form-encoded, also inside a Basic pair.
-    let id = url_encoded(&oauth.client_id).to_string();
-    let Some(secret) = call.secrets.get_optional(oauth.client_secret.as_deref())? else {
+    let id = url_encoded(id).to_string();
+    let Some(secret) = secret else {
         *request.body += &format!("&client_id={id}");
-        return Ok(request);
+        return Ok(());
     };
-    let secret = call.secrets.derived(url_encoded(secret.expose().trim()).to_string());
-    if oauth.secret_in_body {
+    let secret = secrets.derived(url_encoded(secret.trim()).to_string());
+    if secret_in_body {
         *request.body += &Zeroizing::new(format!("&client_id={id}&client_secret={}", secret.expose()));
     } else {
-        request.headers.insert(AUTHORIZATION, credential::basic(call.secrets, &id, &secret)?);
+        request.headers.insert(AUTHORIZATION, credential::basic(secrets, &id, &secret)?);
     }
-    Ok(request)
+    Ok(())
 }

@@ -8,7 +8,7 @@ use http::{HeaderName, Request};
 use policy::{HttpDestination, Scheme, SecretHeader, url_encoded};
 use zeroize::Zeroizing;
 
-use super::{aws, github_app, oauth, token};
+use super::{aws, github_app, login, oauth, token};
 use crate::call::Call;
 use crate::http::credential;
 use crate::http::outgoing::Outgoing;
@@ -26,6 +26,7 @@ pub(crate) async fn token(
         Scheme::GithubApp(app) => {
             token::current(call, destination, rejected, async { github_app::token_request(call.secrets, app) }).await?
         }
+        Scheme::Login { secret } => login::current(call, secret, rejected).await?,
         _ => return Ok(None),
     };
     Ok(Some(token))

@@ -7,9 +7,11 @@ use anyhow::{Context, Result, bail};
 use http::header::{ACCEPT, CONTENT_LENGTH, USER_AGENT};
 use http::{HeaderMap, Request, StatusCode};
 use hyper_util::client::legacy::connect::capture_connection;
-use policy::HttpDestination;
+use policy::{HttpDestination, Issuer};
+use protocol::stored_login::seconds_to_use;
 use redact::{Redactor, Secret};
 use secrecy::{ExposeSecret, SecretString};
+use tokio::sync::OwnedMutexGuard;
 use zeroize::Zeroizing;
 
 use super::token_reply::{TokenReply, failure};
@@ -24,9 +26,8 @@ use crate::tokens::Token;
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 const LARGEST_REPLY: usize = 1 << 20;
-/// GitHub's tokens last this long, and so do most that name no lifetime.
-const USUAL_SECONDS: u64 = 3600;
-const LONGEST_SECONDS: u64 = 30 * 86_400;
+/// GitHub's tokens last a minute longer, and so do most that name no lifetime.
+const USUAL_SECONDS: u32 = 3540;
 
 /// A scheme's own part of the POST to the issuer.
 #[derive(Default)]
@@ -37,6 +38,9 @@ pub(super) struct TokenRequest {
     pub renewal: Option<Renewal>,
 }
 
+/// While it is held, the preset's other calls wait for the token.
+pub(super) type Slot = OwnedMutexGuard<Option<Arc<Token>>>;
+
 /// `make_request` runs only if there is no good token.
 pub(super) async fn current(
     call: &Call<'_>,
@@ -45,33 +49,50 @@ pub(super) async fn current(
     make_request: impl Future<Output = Result<TokenRequest>>,
 ) -> Result<Arc<Token>> {
     let issuer = destination.auth.issuer.as_ref().context("this kind of authentication has no tokens")?;
-    let mut slot = call.tokens.slot(call.target.cache_key).lock_owned().await;
-    let was_rejected = |token: &Arc<Token>| rejected.is_some_and(|rejected| Arc::ptr_eq(rejected, token));
-    let token = match slot.clone().filter(|token| !token.expires.has_passed() && !was_rejected(token)) {
+    let slot = call.tokens.slot(call.target.cache_key).lock_owned().await;
+    let token = match good_token(&slot, rejected) {
         Some(token) => token,
         None => {
-            let client = Client::new(call, destination, &issuer.origin)?;
-            let TokenRequest { headers, body, renewal } = make_request.await?;
-            let mut request = Request::post(&issuer.url)
-                .header(ACCEPT, "application/json")
-                .header(USER_AGENT, OUR_NAME)
-                .header(CONTENT_LENGTH, body.len())
-                .body(whole_body(body.as_bytes()))?;
-            request.headers_mut().extend(headers);
-            let exchange = exchange(client, request, call.clearance.clone());
-            let redactor = call.secrets.redactor();
-            // A task of its own: if the call were cancelled halfway, a rotated refresh token would be lost.
-            let task = tokio::spawn(async move {
-                let (status, body) = tokio::time::timeout(TIME_LIMIT, exchange).await.context("no answer")??;
-                let token = Arc::new(read_token(status, &body, renewal, redactor).await?);
-                *slot = Some(token.clone());
-                anyhow::Ok(token)
-            });
-            task.await?.with_context(|| format!("the token request to {} failed", issuer.origin.host))?
+            let mut request = make_request.await?;
+            let (renewal, redactor) = (request.renewal.take(), call.secrets.redactor());
+            let read = move |status, body| read_token(status, body, renewal, redactor);
+            fetch(call, destination, issuer, request, slot, read).await?
         }
     };
     call.secrets.redact_all_of(&token.redactor);
     Ok(token)
+}
+
+pub(super) fn good_token(slot: &Slot, rejected: Option<&Arc<Token>>) -> Option<Arc<Token>> {
+    let was_rejected = |token: &Arc<Token>| rejected.is_some_and(|rejected| Arc::ptr_eq(rejected, token));
+    Option::clone(slot).filter(|token| !token.expires.has_passed() && !was_rejected(token))
+}
+
+/// Sends the request, and puts what `read` makes of the reply into the slot.
+pub(super) async fn fetch<Reading: Future<Output = Result<Token>> + Send>(
+    call: &Call<'_>,
+    destination: &HttpDestination,
+    issuer: &Issuer,
+    TokenRequest { headers, body, .. }: TokenRequest,
+    mut slot: Slot,
+    read: impl FnOnce(StatusCode, Zeroizing<Vec<u8>>) -> Reading + Send + 'static,
+) -> Result<Arc<Token>> {
+    let client = Client::new(call, destination, &issuer.origin)?;
+    let mut request = Request::post(&issuer.url)
+        .header(ACCEPT, "application/json")
+        .header(USER_AGENT, OUR_NAME)
+        .header(CONTENT_LENGTH, body.len())
+        .body(whole_body(body.as_bytes()))?;
+    request.headers_mut().extend(headers);
+    let exchange = exchange(client, request, call.clearance.clone());
+    // A task of its own: if the call were cancelled halfway, a rotated refresh token would be lost.
+    let task = tokio::spawn(async move {
+        let (status, body) = tokio::time::timeout(TIME_LIMIT, exchange).await.context("no answer")??;
+        let token = Arc::new(read(status, body).await?);
+        *slot = Some(token.clone());
+        anyhow::Ok(token)
+    });
+    task.await?.with_context(|| format!("the token request to {} failed", issuer.origin.host))
 }
 
 async fn exchange(
@@ -89,11 +110,11 @@ async fn exchange(
 
 async fn read_token(
     status: StatusCode,
-    body: &[u8],
+    body: Zeroizing<Vec<u8>>,
     renewal: Option<Renewal>,
     mut redactor: Redactor,
 ) -> Result<Token> {
-    let reply = if status.is_success() { TokenReply::parse(body) } else { TokenReply::default() };
+    let reply = if status.is_success() { TokenReply::parse(&body) } else { TokenReply::default() };
     let is_given = |token: &SecretString| !token.expose_secret().trim().is_empty();
     if let Some(renewed) = reply.refresh_token.filter(is_given) {
         redactor.add(Arc::new(Secret::new(renewed.clone())));
@@ -102,16 +123,14 @@ async fn read_token(
         }
     }
     let Some(access) = reply.access_token.or(reply.token).filter(is_given) else {
-        bail!(failure(status.as_u16(), body, &redactor));
+        bail!(failure(status.as_u16(), &body, &redactor));
     };
     let access = Arc::new(Secret::new(access));
     redactor.add(access.clone());
-    Ok(Token { access, redactor, expires: Deadline::after(time_to_use(reply.expires_in)) })
+    Ok(Token { access, redactor, expires: deadline(reply.expires_in.as_ref().and_then(seconds_to_use)) })
 }
 
-/// A little less than the token lasts.
-fn time_to_use(expires_in: Option<serde_json::Value>) -> Duration {
-    let stated = expires_in.and_then(|seconds| seconds.to_string().trim_matches('"').parse::<f64>().ok());
-    let seconds = stated.map_or(USUAL_SECONDS, |seconds| seconds as u64).min(LONGEST_SECONDS);
-    Duration::from_secs(seconds - (seconds / 10).min(60))
+/// For a token that lasts this many seconds more, if that is known.
+pub(super) fn deadline(seconds: Option<u32>) -> Deadline {
+    Deadline::after(Duration::from_secs(seconds.unwrap_or(USUAL_SECONDS).into()))
 }

@@ -28,16 +28,21 @@ impl TokenReply {
 
 /// Why there is no token, in the issuer's words, and the cure.
 pub(super) fn failure(status: u16, body: &[u8], redactor: &Redactor) -> String {
-    let reply = serde_json::from_slice(body).unwrap_or_else(|_| form_as_json(body));
-    // A bare string may be the token itself.
-    let said = if reply.is_object() { explanations(&reply) } else { Vec::new() };
+    let said = explanation(body, redactor);
     let cure = match status {
         429 | 500.. => "Try again later",
         400 | 401 | 403 => "Check the preset's `auth`, and store fresh credentials if they were revoked",
         _ if said.is_empty() => "The reply is not JSON or a form with an access token. Check `token_url` or `api_url`",
         _ => "Check the preset's `auth`",
     };
-    format!("status {status}, {:?}. {cure}", redactor.scrub(&said.join(": ")))
+    format!("status {status}, {said:?}. {cure}")
+}
+
+pub(super) fn explanation(body: &[u8], redactor: &Redactor) -> String {
+    let reply = serde_json::from_slice(body).unwrap_or_else(|_| form_as_json(body));
+    // A bare string may be the token itself.
+    let said = if reply.is_object() { explanations(&reply) } else { Vec::new() };
+    redactor.scrub(&said.join(": ")).into_owned()
 }
 
 fn explanations(value: &Value) -> Vec<String> {
