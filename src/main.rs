@@ -11,6 +11,7 @@ mod door;
 mod edit;
 mod exec;
 mod logging;
+mod login;
 mod network;
 mod openapi;
 mod output;

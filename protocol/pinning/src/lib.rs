@@ -1,4 +1,4 @@
-//! Trusting a server's own certificate, for the vault and for the proxy of `exec`.
+//! Trusting a server's own certificate, for the vault, the proxy of `exec`, and `server login`.
 //!
 //! A pinned certificate needs no issuer and no name, since it is compared byte for byte. It must still be within its
 //! dates, and the server must still sign the handshake with its key.

@@ -3,7 +3,9 @@
 use protocol::prompt::Field;
 use protocol::text::{all_of, shell_word};
 
+use crate::kinds::Destination;
 use crate::mcp;
+use crate::mcp::config::Remote;
 use crate::preset::Preset;
 use crate::server_name::{guard_name, is_name};
 use crate::table::{TableReader, canonical};
@@ -89,6 +91,13 @@ impl Server {
     /// Those too that the vault adds to a remote server's requests.
     pub fn all_secrets(&self) -> impl Iterator<Item = String> {
         self.secrets().chain(self.guard.iter().flat_map(Preset::secrets).map(str::to_owned))
+    }
+
+    pub fn remote(&self) -> Option<&Remote> {
+        match &self.guard.as_ref()?.destination {
+            Destination::Mcp(destination) => destination.remote(),
+            _ => None,
+        }
     }
 
     /// Or a remote server's URL.

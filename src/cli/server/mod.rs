@@ -1,6 +1,7 @@
 //! `server`.
 
 mod add;
+mod login;
 mod rules;
 mod tools;
 
@@ -31,6 +32,13 @@ pub enum Server {
     /// Agree to a server as it now is, and to its new or changed tools
     #[command(after_help = "Example:\n  mcp-warden server confirm wiki")]
     Confirm {
+        /// The server
+        name: String,
+    },
+    Login(login::Login),
+    /// Delete a remote server's tokens. Running servers follow at once
+    #[command(after_help = "Example:\n  mcp-warden server logout tracker")]
+    Logout {
         /// The server
         name: String,
     },
@@ -93,6 +101,8 @@ impl Server {
                 context.admin()?.confirm_server(&catalog, &wrap::resolve(&catalog, &name)?)?;
                 eprintln!("Server `{name}` is confirmed.");
             }
+            Self::Login(login) => login.run(context)?,
+            Self::Logout { name } => login::log_out(context, &name)?,
             Self::Tools { name, format } => tools::list(context, &name, format)?,
             Self::Allow { name, tools, approval } => rules::allow(context, &name, &tools, approval)?,
             Self::Deny { name, tools } => rules::deny(context, &name, &tools)?,

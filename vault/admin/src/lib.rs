@@ -13,6 +13,7 @@ mod passphrase;
 mod presets;
 mod profiles;
 mod secrets;
+mod server_login;
 mod server_tools;
 mod servers;
 mod settings;

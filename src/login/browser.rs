@@ -1,0 +1,20 @@
+//! Opening a link on the desktop, if there is one.
+
+use std::process::{Command, Stdio};
+
+use reqwest::Url;
+
+/// A failure is not reported, since the link has been printed.
+pub fn open(link: &Url) {
+    let has_display = ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| std::env::var_os(name).is_some());
+    let opener = match std::env::consts::OS {
+        "macos" => "open",
+        _ if has_display => "xdg-open",
+        // It would start a browser in this terminal.
+        _ => return,
+    };
+    let mut command = Command::new(opener);
+    command.arg(link.as_str()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    // So that Ctrl-C here does not close the browser.
+    let _ = sandbox::stand_in::away_from_the_terminal(&mut command).spawn();
+}

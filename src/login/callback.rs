@@ -1,0 +1,94 @@
+//! Waiting for the browser's answer, which comes to a loopback port or is pasted.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use hyper::body::Incoming;
+use hyper::header::CONTENT_TYPE;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Request, Response, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use subtle::ConstantTimeEq;
+use tokio::net::TcpListener;
+use tokio::sync::mpsc;
+
+const TIME_TO_SIGN_IN: Duration = Duration::from_secs(600);
+
+pub struct Callback {
+    listener: TcpListener,
+    pub url: String,
+}
+
+/// Takes only an answer that has our `state`, so that nobody else can end the wait.
+#[derive(Clone)]
+struct Inbox {
+    state: String,
+    answers: mpsc::UnboundedSender<HashMap<String, String>>,
+}
+
+impl Callback {
+    pub async fn listen(port: Option<u16>) -> Result<Self> {
+        let port = port.unwrap_or(0);
+        let listener = TcpListener::bind(("127.0.0.1", port))
+            .await
+            .with_context(|| format!("cannot listen on port {port}. Free it, or choose another with --port"))?;
+        Ok(Self { url: format!("http://{}/callback", listener.local_addr()?), listener })
+    }
+
+    /// The parameters of the address that the browser was sent to.
+    pub async fn answer(self, state: &str) -> Result<HashMap<String, String>> {
+        let (answers, mut received) = mpsc::unbounded_channel();
+        let inbox = Inbox { state: state.to_owned(), answers };
+        tokio::spawn(serve(self.listener, inbox.clone()));
+        // Not one of the runtime's threads, which it would wait for at its end.
+        std::thread::spawn(move || read_pasted(&inbox));
+        let answer = tokio::time::timeout(TIME_TO_SIGN_IN, received.recv()).await;
+        answer.ok().flatten().context("nobody signed in within ten minutes. Run the command again")
+    }
+}
+
+impl Inbox {
+    /// Returns whether it was taken.
+    fn offer(&self, address: &str) -> bool {
+        let query = address.trim().split(['?', '#']).nth(1).unwrap_or_default();
+        let answer: HashMap<String, String> = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
+        let is_ours = answer.get("state").is_some_and(|state| state.as_bytes().ct_eq(self.state.as_bytes()).into());
+        is_ours && self.answers.send(answer).is_ok()
+    }
+
+    /// It repeats nothing of the request.
+    fn page_for(&self, request: &Request<Incoming>) -> Response<String> {
+        let (status, text) = if self.offer(&request.uri().to_string()) {
+            (StatusCode::OK, "mcp-warden has the answer. Close this page, and see the terminal for the result.")
+        } else {
+            (
+                StatusCode::BAD_REQUEST,
+                "This is not the answer that mcp-warden waits for. Open the link that it printed.",
+            )
+        };
+        let page = Response::builder().status(status).header(CONTENT_TYPE, "text/plain; charset=utf-8");
+        page.body(text.to_owned()).expect("the header is valid")
+    }
+}
+
+async fn serve(listener: TcpListener, inbox: Inbox) {
+    loop {
+        let Ok((stream, _)) = listener.accept().await else { continue };
+        let inbox = inbox.clone();
+        let service = service_fn(move |request| std::future::ready(Ok::<_, Infallible>(inbox.page_for(&request))));
+        tokio::spawn(http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service));
+    }
+}
+
+fn read_pasted(inbox: &Inbox) {
+    for line in std::io::stdin().lines().map_while(Result::ok).filter(|line| !line.trim().is_empty()) {
+        // The link has our `state` too, and is what the clipboard held last.
+        if !line.contains("code_challenge=") && inbox.offer(&line) {
+            return;
+        }
+        eprintln!("That is not the answer to this link. Paste the whole address that starts with http://127.0.0.1");
+    }
+}
