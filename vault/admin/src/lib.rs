@@ -14,6 +14,7 @@ mod presets;
 mod profiles;
 mod prune;
 mod secrets;
+mod server_login;
 mod server_tools;
 mod servers;
 mod settings;
