@@ -24,7 +24,9 @@ def test_a_row_says_who_did_what(warden, agent, upstream):
     agent.http("/no")
     done, refused = warden.calls()
     assert re.fullmatch("[0-9a-f]{12}", done["session"]) and re.fullmatch(r"\d{4}-.*Z", done["created_at"])
-    assert {**done, "id": 0, "session": 0, "created_at": 0} == {
+    assert {**done, "id": 0, "session": 0, "created_at": 0, "ended_at": 0, "run": 0} == {
+        "method": "POST", "host": f"127.0.0.1:{upstream.port}", "path": "/ok/1", "status": 404, "bytes_sent": 13, "bytes_received": 2, "program": None,
+        "writes": True, "failed": True, "approved_on": None, "cure": None, "sent": None, "ended_at": 0, "run": 0,
         "id": 0, "session": 0, "created_at": 0, "preset": "api", "action": "proxy_http", "summary": f"POST {upstream.url}/ok/1",
         "decision": "auto", "outcome_kind": "ok", "outcome_data": "404", "client": "tester 1.2", "via_event": None, "uid": None}
     assert (refused["outcome_kind"], refused["session"]) == ("err", done["session"]) and "allowed_paths" in refused["outcome_data"]

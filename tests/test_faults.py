@@ -15,6 +15,7 @@ import pytest
 from support.common import KEY, eventually, http_preset
 from support.servers import PASSWORD
 from support.upstream import Relay, reply
+from test_import import unguard
 from test_scan import GITHUB, write
 
 
@@ -69,6 +70,7 @@ def test_a_killed_import_loses_no_key(warden):
     for _ in kill_at_random_moments(warden, ["import", "--yes"], before=reset):
         warden.run("import", "--yes"), warden.run("server", "confirm", "s")
         assert json.loads((warden.home / ".mcp.json").read_text())["mcpServers"]["s"]["args"] == ["run", "s"]
+        unguard(warden)
         assert GITHUB in warden.run("run", "s").stdout and warden.files_holding(GITHUB) == []
 
 

@@ -367,7 +367,6 @@ def test_a_login_that_has_ended_is_renewed_while_the_session_runs(warden, remote
     assert cause in error and LOGIN in error
     sign_in(warden)
     # The SDK ties a session to its client, and each login registers a new one.
-    assert "Make the call again" in call(agent, "add", a=1, b=2, fails=True)
     assert call(agent, "add", a=1, b=2) == "3"
     warden.run("server", "logout", "notes")
     assert LOGIN in call(agent, "add", a=1, b=2, fails=True)
@@ -449,7 +448,7 @@ def test_a_session_that_the_server_forgets_is_begun_anew(warden, remote):
     agent = with_key(warden, remote)
     first = call(agent, "header", name="mcp-session-id")
     remote.forget_sessions()
-    assert "nothing was run. Make the call again" in call(agent, "add", a=1, b=2, fails=True)
+    assert call(agent, "add", a=1, b=2) == "3"
     assert call(agent, "header", name="mcp-session-id") not in (first, "absent")
     eventually(lambda: len(remote.got("GET", status=200)) == 2)
     call(agent, "announce")

@@ -80,12 +80,12 @@ def test_the_guarded_variables_are_in_step_with_scan():
 def test_no_file_that_scan_reads_is_sent_or_overwritten(warden, sshd, upstream, remote):
     starts = {"~": warden.home, ".": warden.home / "project", "{xdg}": warden.home / ".config", "{settings}": warden.home / ".config"}
     paths, moved = [], {}
-    # The process forgets PGPASSFILE as it starts, as it does every variable of libpq.
-    for place in set(places_that_scan_reads()) - {"$PGPASSFILE"}:
+    for place in set(places_that_scan_reads()):
         start, _, rest = place.partition("/")
         if start.startswith("$"):
             starts[start] = moved[start[1:]] = warden.home / f"moved/{start[1:]}"
         paths.append(starts[start] / (rest.replace("*", "a") + ("a.json" if rest.endswith("/") else "")))
+    moved["KUBECONFIG"] = f"/missing:{moved['KUBECONFIG']}"
     plain = warden.home / "project/notes.txt"
     for path in [*paths, plain, remote / "f"]:
         path.parent.mkdir(parents=True, exist_ok=True), path.write_text("")

@@ -41,7 +41,8 @@ def test_a_releases_config_store_seals_and_log_open_whole(warden, kernel_keyring
     assert "Unconfirmed presets: 0" in status.stdout and "not locked" in status.stdout and status.stderr == ""
     assert [line.split()[0] for line in warden.run("preset", "list").stdout.splitlines()] == ["api", "box", "shop"]
     assert warden.run("audit", "verify").stdout.startswith("OK")
-    assert [row["decision"] for row in warden.calls()] == ["auto", "refused"]
+    rows = [(row["decision"], row["status"], row["writes"], row["failed"], bool(row["run"])) for row in warden.calls() if row["preset"] == "api"]
+    assert rows == [("auto", 200, False, False, True), ("refused", None, False, False, True)]
 
     agent = warden.serve()
     for name, value in [("key", KEY), ("fetched", "from a command")]:

@@ -12,6 +12,8 @@ use crate::limits::{self, at_most};
 pub type Params = Vec<(String, Box<RawValue>)>;
 
 pub const CALL_TOOL: &str = "tools/call";
+/// How the vault's error ends for a request that may be sent again, in a new session.
+pub const SESSION_ENDED: &str = "the server had ended its session, so nothing was run";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct McpCall {

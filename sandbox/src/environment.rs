@@ -11,7 +11,8 @@ pub fn forget_network_variables() {
         let upper = name.to_string_lossy().to_ascii_uppercase();
         let distrusted = DISTRUSTED_PREFIXES.iter().any(|prefix| upper.starts_with(prefix))
             || DISTRUSTED_SUFFIXES.iter().any(|suffix| upper.ends_with(suffix));
-        if distrusted && !upper.contains('=') {
+        // No library of ours reads this one, and transfers must know the place that it names.
+        if distrusted && !upper.contains('=') && name != "PGPASSFILE" {
             // SAFETY: there is no other thread to read the environment meanwhile.
             unsafe { std::env::remove_var(name) };
         }

@@ -24,8 +24,11 @@ pub fn fill_in_places(rules: &mut LocalRules, home: Option<&Home>) -> Result<()>
     ours.extend(std::env::current_exe().ok());
     rules.place(user_home, &temporary_directory(), ours);
 
-    let moved_settings = SETTINGS_VARIABLES.into_iter().filter_map(std::env::var_os).map(PathBuf::from);
-    rules.settings = moved_settings.filter(|path| path.is_absolute()).collect();
+    let moved_settings = SETTINGS_VARIABLES.into_iter().filter_map(std::env::var_os);
+    // Some hold a list, as KUBECONFIG does.
+    let places = moved_settings
+        .flat_map(|value| std::env::split_paths(&value).chain([value.clone().into()]).collect::<Vec<_>>());
+    rules.settings = places.filter(|path| path.is_absolute()).collect();
     Ok(())
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use protocol::json::Json;
 use protocol::limits::{CALLS_IN_FLIGHT, MESSAGE_BYTES};
-use protocol::mcp::{CALL_TOOL, McpCall, McpMessage, Params};
+use protocol::mcp::{CALL_TOOL, McpCall, McpMessage, Params, SESSION_ENDED};
 use protocol::message::ToVault;
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -163,12 +163,14 @@ impl Client<'_> {
 
 async fn answer(relay: Arc<Relay>, id: String, call: McpCall) {
     let (is_tool_call, has_no_handshake) = (call.method() == CALL_TOOL, handshake::has_no_handshake(&call));
-    let outcome = match call.method() {
-        INITIALIZE | "server/discover" => handshake::greet(&relay, &call).await,
-        "tools/list" => tools::list(&relay, &call).await,
-        CALL_TOOL => tools::call(&relay, call).await,
-        _ => relay.request(&call).await,
-    };
+    let again = relay.rules_say(|rules| rules.is_remote).then(|| call.clone());
+    let mut outcome = ask_server(&relay, call).await;
+    if let Some(call) =
+        again.filter(|_| outcome.as_ref().is_err_and(|failure| failure.message.ends_with(SESSION_ENDED)))
+    {
+        handshake::greet_again_if_due(&relay).await;
+        outcome = ask_server(&relay, call).await;
+    }
     let answer = match outcome.and_then(|answer| asking::check_answer(&relay, &answer).map(|()| answer)) {
         Ok(answer) => answer,
         Err(failure) if is_tool_call => failed_tool_call(&failure, has_no_handshake),
@@ -177,6 +179,15 @@ async fn answer(relay: Arc<Relay>, id: String, call: McpCall) {
         }
     };
     relay.tell_client(&Message::Response { id, answer }).await;
+}
+
+async fn ask_server(relay: &Relay, call: McpCall) -> Result<Answer, Failure> {
+    match call.method() {
+        INITIALIZE | "server/discover" => handshake::greet(relay, &call).await,
+        "tools/list" => tools::list(relay, &call).await,
+        CALL_TOOL => tools::call(relay, call).await,
+        _ => relay.request(&call).await,
+    }
 }
 
 /// A result, since only those reach the model in every client.

@@ -69,6 +69,7 @@ fn listen(relay: Arc<Relay>) {
 
 /// A client on standard streams knows nothing of a remote session, so one that has ended is begun anew for it.
 pub async fn greet_again_if_due(relay: &Arc<Relay>) {
+    let _one_at_a_time = relay.greeting_again.lock().await;
     let greeting =
         Some(relay.session()).filter(|session| session.must_greet_again).and_then(|session| session.greeting.clone());
     let Some(greeting) = greeting else {

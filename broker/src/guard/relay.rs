@@ -41,6 +41,8 @@ pub struct Relay {
     pub offered: watch::Sender<Arc<Offered>>,
     /// Held while the server's tools are being listed.
     pub tools: tokio::sync::Mutex<Option<ToolList>>,
+    /// Held while a remote session is being begun anew.
+    pub greeting_again: tokio::sync::Mutex<()>,
     output: Output,
     session: Mutex<Session>,
 }
@@ -92,6 +94,7 @@ impl Relay {
             calls: Calls::new(vault),
             requests: Requests::default(),
             tools: tokio::sync::Mutex::default(),
+            greeting_again: tokio::sync::Mutex::default(),
             output,
             session: Mutex::new(Session { client: "unknown".to_owned(), ..Session::default() }),
         })

@@ -10,7 +10,7 @@ use http::{HeaderValue, Response, StatusCode};
 use hyper::body::Incoming;
 use policy::{HttpRequest, McpKind, McpRequest, Remote, Scheme, server_of};
 use protocol::limits::RESPONSE_BYTES;
-use protocol::mcp::FromServer;
+use protocol::mcp::{FromServer, SESSION_ENDED};
 use protocol::text::{clip, visible};
 use redact::Redactor;
 
@@ -132,7 +132,7 @@ impl Talk<'_> {
             if *locked(&self.link.session_id) == self.session_id {
                 self.link.tell(FromServer::SessionEnded).await;
             }
-            bail!("the server had ended its session, so nothing was run. Make the call again, which starts a new one");
+            bail!(SESSION_ENDED);
         }
         Ok(response)
     }
