@@ -62,13 +62,17 @@ def test_no_row_is_lost_across_a_restart_of_any_part(warden, shipping, home):
         lines = collected.read_text().split("\n")[:-1] if collected.exists() else []
         return {row["id"]: row for row in map(json.loads, lines)} == {row["id"]: row for row in warden.audit("--all", "--last", 10**5)}
 
-    for names, how in [(["script"], signal.SIGKILL), (["shipper"], signal.SIGTERM), (["collector"], signal.SIGTERM), (["collector", "shipper", "script"], signal.SIGTERM)]:
-        work()
-        for name in names:
-            shipping[name].stop(how), work()
-        for name in reversed(names):
-            shipping[name].start()
+    for name, how in [("script", signal.SIGKILL), ("shipper", signal.SIGTERM), ("collector", signal.SIGTERM)]:
+        work(), shipping[name].stop(how), work(), shipping[name].start()
         work(), eventually(has_arrived, 90)
+
+    for name in ["collector", "shipper", "script"]:
+        shipping[name].stop(), work()
+    [state] = (home / "spool").glob("imfile-state:*")
+    state.unlink()
+    for name in ["script", "shipper", "collector"]:
+        shipping[name].start()
+    work(), eventually(has_arrived, 90)
 
     shipping["script"].stop(), work()
     (home / "logs/audit.jsonl").rename(home / "logs/audit.jsonl.1"), shipping["script"].start()
