@@ -25,6 +25,8 @@ pub struct Filter {
     pub window: Option<i64>,
     /// Words that are all in the summary, the outcome, the preset, the client or the tool, in any letter case.
     pub search: Option<String>,
+    /// Only the rows with these ids.
+    pub among: Option<Vec<i64>>,
     /// Only rows older than this one.
     pub before: Option<i64>,
     /// Only this row and newer ones.
@@ -67,6 +69,8 @@ impl Filter {
         conditions.require("session = ?", self.session.clone());
         conditions.require("run = ?", self.run.clone());
         conditions.require("(id = ? OR via_event = ?)", self.window);
+        let among = self.among.as_ref().map(|ids| serde_json::json!(ids).to_string());
+        conditions.require("id IN (SELECT value FROM json_each(?))", among);
         conditions.require("id < ?", self.before);
         // No call inside a window is older than its approval.
         conditions.require("id >= ?", self.from.max(self.window));

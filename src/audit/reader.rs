@@ -1,9 +1,11 @@
 //! Queries on the log.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rusqlite::{Connection, OpenFlags};
+use jiff::Timestamp;
+use rusqlite::{Connection, OpenFlags, OptionalExtension};
 use state::home::Home;
 
 use super::event::Event;
@@ -11,27 +13,39 @@ use super::filter::Filter;
 
 /// How many rows are read in one transaction.
 const PAGE_ROWS: u32 = 500;
-/// The length of `2030-01-01T00`.
-const HOUR_LENGTH: usize = 13;
 
 pub struct Reader(Connection);
 
-/// How many calls got one decision in one hour.
-pub struct HourCount {
-    /// As `2030-01-01T00`.
-    pub hour: String,
+/// What the web page counts and selects a row by. A name that the row lacks is empty.
+pub struct Brief {
+    pub id: i64,
+    pub created_at: String,
+    pub preset: String,
+    pub session: String,
+    pub run: String,
     pub decision: String,
-    pub calls: i64,
+    pub writes: bool,
+    pub failed: bool,
+    pub is_running: bool,
+}
+
+/// Of the log up to one record. It changes when the log is pruned or replaced, and not when it grows.
+#[derive(Default, PartialEq)]
+pub struct Mark {
+    hash: Option<Vec<u8>>,
+    pruned_records: f64,
 }
 
 impl Reader {
     pub fn open(home: &Home) -> Result<Self> {
         // A log that cannot be written to may still be readable, so this failure counts only if opening fails too.
         let settled = admin::settle_log(home);
-        let connection = match Connection::open_with_flags(state::audit::path(home), OpenFlags::SQLITE_OPEN_READ_ONLY) {
-            Ok(connection) => connection,
-            Err(error) => return Err(settled.err().unwrap_or(error.into())),
-        };
+        Self::open_as_it_is(home).map_err(|error| settled.err().unwrap_or(error))
+    }
+
+    /// Neither makes the log nor adds to it.
+    pub fn open_as_it_is(home: &Home) -> Result<Self> {
+        let connection = Connection::open_with_flags(state::audit::path(home), OpenFlags::SQLITE_OPEN_READ_ONLY)?;
         connection.busy_timeout(Duration::from_secs(10))?;
         Ok(Self(connection))
     }
@@ -122,24 +136,52 @@ impl Reader {
         Ok(self.0.query_row("SELECT coalesce(max(seq), 0) FROM records", [], |row| row.get(0))?)
     }
 
-    /// Agents' calls after one record and up to another.
-    pub fn count_by_hour(&self, after: i64, up_to: i64) -> Result<Vec<HourCount>> {
-        // Counted here, since GROUP BY would sort them all first.
-        let mut query = self.0.prepare(
-            "SELECT created_at, decision FROM records \
-             WHERE seq > ? AND seq <= ? AND decision IS NOT NULL AND session IS NOT NULL",
-        )?;
-        let mut rows = query.query((after, up_to))?;
-        let mut counts: Vec<HourCount> = Vec::new();
+    /// The number of the first record after this one.
+    pub fn record_after(&self, record: i64) -> Result<Option<i64>> {
+        Ok(self.0.query_row("SELECT min(seq) FROM records WHERE seq > ?", [record], |row| row.get(0))?)
+    }
+
+    pub fn mark(&self, record: i64) -> Result<Mark> {
+        let hash = self.0.query_row("SELECT hash FROM records WHERE seq = ?", [record], |row| row.get(0)).optional()?;
+        let pruned_records = self.0.query_row("SELECT total(next - first) FROM gaps", [], |row| row.get(0))?;
+        Ok(Mark { hash, pruned_records })
+    }
+
+    /// The rows that started or ended after one record and up to another, oldest first. Upkeep is left out.
+    pub fn briefs_between(&self, after: i64, up_to: i64) -> rusqlite::Result<Vec<Brief>> {
+        let sql = format!(
+            "SELECT id, created_at, preset, session, run, decision, writes, failed, outcome_kind IS NULL FROM ({}) \
+             WHERE id IN (SELECT coalesce(call, seq) FROM records WHERE seq > ? AND seq <= ?) AND {} ORDER BY id",
+            state::audit::EVENTS,
+            Filter::default().conditions().sql
+        );
+        let mut query = self.0.prepare_cached(&sql)?;
+        let briefs = query.query_map((after, up_to), |row| {
+            let text = |column| row.get::<_, Option<String>>(column).map(Option::unwrap_or_default);
+            Ok(Brief {
+                id: row.get(0)?,
+                created_at: text(1)?,
+                preset: text(2)?,
+                session: text(3)?,
+                run: text(4)?,
+                decision: text(5)?,
+                writes: row.get(6)?,
+                failed: row.get::<_, Option<bool>>(7)?.unwrap_or_default(),
+                is_running: row.get(8)?,
+            })
+        })?;
+        briefs.collect()
+    }
+
+    /// When each preset was last revoked. Unlike a seal, this can be read while the store is closed.
+    pub fn revocations(&self) -> Result<HashMap<String, Timestamp>> {
+        let sql = "SELECT preset, created_at FROM records WHERE kind = 'control' AND action = ? ORDER BY seq";
+        let mut query = self.0.prepare(sql)?;
+        let mut rows = query.query([state::audit::Control::Revoke.word()])?;
+        let mut revocations = HashMap::new();
         while let Some(row) = rows.next()? {
-            let hour = row.get_ref(0)?.as_str()?.get(..HOUR_LENGTH).unwrap_or_default();
-            let decision = row.get_ref(1)?.as_str()?;
-            let mut of_this_hour = counts.iter_mut().rev().take_while(|count| count.hour == hour);
-            match of_this_hour.find(|count| count.decision == decision) {
-                Some(count) => count.calls += 1,
-                None => counts.push(HourCount { hour: hour.to_owned(), decision: decision.to_owned(), calls: 1 }),
-            }
+            revocations.insert(row.get(0)?, row.get_ref(1)?.as_str()?.parse()?);
         }
-        Ok(counts)
+        Ok(revocations)
     }
 }

@@ -1,13 +1,12 @@
 //! Who may see the pages: whoever has the token that `web` printed.
 
 use anyhow::{Context, Result};
-use http_body_util::Full;
-use hyper::header::{self, HeaderName};
+use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::{Method, Request, StatusCode};
 use ring::hmac;
 use ring::rand::SystemRandom;
 
-use super::response::{Response, plain};
+use super::response::{Response, asset, plain, typed, with_status};
 
 pub struct Access {
     port: u16,
@@ -17,7 +16,7 @@ pub struct Access {
 
 pub enum Admission {
     Granted,
-    /// The request may not see a page, or has just brought the token. This is its answer.
+    /// The request may not see a page, has just brought the token, or needs none. This is its answer.
     Answered(Response),
 }
 
@@ -36,10 +35,12 @@ impl Access {
             plain(StatusCode::MISDIRECTED_REQUEST, "This page is only served as 127.0.0.1 or localhost.")
         } else if ![Method::GET, Method::HEAD].contains(request.method()) {
             plain(StatusCode::METHOD_NOT_ALLOWED, "This page is read-only.")
+        } else if let Some(asset) = asset(request.uri().path()) {
+            asset
         } else if let Some(token) = self.token_in_query(request) {
             self.move_token_to_cookie(token)
         } else if !self.has_token_in_cookie(request) {
-            plain(StatusCode::UNAUTHORIZED, "Open the URL that `mcp-warden web` printed.")
+            with_status(StatusCode::UNAUTHORIZED, typed("text/html", include_str!("assets/outside.html")))
         } else {
             return Admission::Granted;
         };
@@ -63,15 +64,13 @@ impl Access {
         cookies.filter_map(|cookie| cookie.trim().strip_prefix(&start)).any(|token| self.is_token(token))
     }
 
-    /// The redirect takes the token out of the address bar.
+    /// The page moves on, which takes the token out of the address bar. A redirect would not do: after a link on
+    /// another site it counts as coming from there, and the browser would keep the cookie back.
     fn move_token_to_cookie(&self, token: &str) -> Response {
         let cookie = format!("{}{token}; Path=/; HttpOnly; SameSite=Strict", self.cookie_start());
-        hyper::Response::builder()
-            .status(StatusCode::SEE_OTHER)
-            .header(header::LOCATION, "/")
-            .header(header::SET_COOKIE, cookie)
-            .body(Full::default())
-            .unwrap_or_default()
+        let mut response = typed("text/html", include_str!("assets/entering.html"));
+        response.headers_mut().extend(HeaderValue::try_from(cookie).ok().map(|cookie| (header::SET_COOKIE, cookie)));
+        response
     }
 
     /// Browsers share cookies between ports, so the name has ours in it.

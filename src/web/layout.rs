@@ -1,57 +1,95 @@
-//! The parts that several pages have.
+//! What is around every page.
 
-use policy::url_encoded;
-use protocol::text::clip;
-use state::home::Home;
+use hyper::StatusCode;
 
 use super::html::{Html, html};
-use crate::audit::event::Event;
+use super::visit::Visit;
 use crate::status;
 
-/// `live.js` keeps the parts with the class `live` up to date.
-pub fn frame(home: &Home, title: &str, content: Html) -> Html {
-    let lock = admin::lock_on_record(home);
-    let class = if matches!(lock, Ok(None)) { "open" } else { "locked" };
-    html!(
-        r#"<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-        <title>{} · mcp-warden</title><link rel="stylesheet" href="/style.css"><script src="/live.js" defer></script>
-        <nav><b>mcp-warden</b><a href="/">Overview</a><a href="/presets">Presets</a><a href="/audit">Audit log</a></nav>
-        <main><div class="live" id="state"><p class="lock {}">{} · running servers: {} · waiting calls: {}</p></div><h1>{}</h1>{}</main>"#,
-        title,
-        class,
-        status::lock_line(lock),
-        status::servers(home).len(),
-        status::waiting_calls(home).len(),
-        title,
-        content,
-    )
+const SECTIONS: [(&str, &str); 4] =
+    [("/", "Overview"), ("/runs", "Runs"), ("/presets", "Presets"), ("/audit", "Audit log")];
+
+pub struct Page {
+    pub status: StatusCode,
+    title: String,
+    content: Html,
 }
 
-pub fn event_table(events: &[Event]) -> Html {
-    if events.is_empty() {
-        return html!(r#"<p class="quiet">No events.</p>"#);
+impl Page {
+    pub fn new(title: impl Into<String>, content: Html) -> Self {
+        Self { status: StatusCode::OK, title: title.into(), content }
     }
-    let rows: Html = events.iter().map(event_row).collect();
-    html!("<table><thead><tr><th>Time (UTC)<th>Decision<th>Preset<th>Call<th>Client<tbody>{}</table>", rows)
+
+    pub fn problem(status: StatusCode, title: &str, text: &str) -> Self {
+        Self { status, ..Self::new(title, html!(r#"<p id="problem">{text}</p>"#, text)) }
+    }
+
+    pub fn not_found(text: &str) -> Self {
+        Self::problem(StatusCode::NOT_FOUND, "Not found", text)
+    }
 }
 
-fn event_row(event: &Event) -> Html {
-    let outcome = match &event.outcome_data {
-        Some(data) => clip(data, 200),
-        None => "running".to_owned(),
-    };
+/// `live.js` keeps all of `#page` up to date. It knows an element again by its `id`.
+pub fn frame(visit: &Visit<'_>, path: &str, page: &Page) -> Html {
     html!(
-        r#"<tr><td class="quiet">{}<td><span class="tag {}">{}</span><td><a href="/audit?preset={}">{}</a>
-            <td class="what"><code>{}</code><div class="quiet">{} · {}</div><td><a class="quiet" href="/audit?session={}">{}</a>"#,
-        event.time(),
-        event.decision.as_deref().unwrap_or_default(),
-        event.decision.as_ref().unwrap_or(&event.action),
-        url_encoded(&event.preset),
-        event.preset,
-        event.summary,
-        event.action,
-        outcome,
-        url_encoded(event.session.as_deref().unwrap_or_default()),
-        event.client.as_deref().unwrap_or_default(),
+        r##"<!doctype html>
+        <html lang="en">
+        <meta charset="utf-8">
+        <meta name="viewport" content="width=device-width, initial-scale=1">
+        <title>{plain_title} · mcp-warden</title>
+        <link rel="stylesheet" href="/style.css">
+        <script type="module" src="/live.js"></script>
+        <script type="module" src="/copy.js"></script>
+        <body>
+        <p id="connection" role="alert"></p>
+        <div id="page">
+          <a class="skip" href="#content">Skip to the content</a>
+          <nav aria-label="Pages"><b>mcp-warden</b>{navigation}</nav>
+          <main>
+            <div id="state" role="status">{lock}{notices}</div>
+            <h1 id="content" tabindex="-1">{title}</h1>
+            {content}
+          </main>
+        </div>"##,
+        plain_title = Html::plain(&page.title),
+        navigation = navigation(path),
+        lock = lock(visit),
+        notices = notices(visit),
+        title = page.title,
+        content = page.content,
     )
+}
+
+fn navigation(path: &str) -> Html {
+    let link = |(address, name): &(&str, &str)| {
+        let current = if *address == path { "page" } else { "false" };
+        html!(r#"<a href="{address}" aria-current="{current}">{name}</a>"#, address, current, name)
+    };
+    SECTIONS.iter().map(link).collect()
+}
+
+fn lock(visit: &Visit<'_>) -> Html {
+    let lock = admin::lock_on_record(visit.home);
+    html!(
+        r#"<p id="lock" class="notice lock {tone}">{line} · running servers: {servers} · waiting calls: {waiting}</p>"#,
+        tone = if matches!(lock, Ok(None)) { "open" } else { "locked" },
+        line = status::lock_line(lock),
+        servers = status::servers(visit.home).len(),
+        waiting = status::waiting_calls(visit.home).len(),
+    )
+}
+
+/// What makes any page incomplete.
+fn notices(visit: &Visit<'_>) -> Html {
+    let mut texts = Vec::new();
+    if let Err(error) = &visit.catalog {
+        texts.push(format!("The config cannot be used: {error:#}"));
+    }
+    if visit.is_behind {
+        texts.push("The log is still being read, so counts and lists lack its newest rows.".to_owned());
+    }
+    if visit.index().has_holes {
+        texts.push("The log is damaged, so counts and lists lack some rows. Run `mcp-warden audit verify`.".to_owned());
+    }
+    texts.iter().map(|text| html!(r#"<p class="notice bad">{text}</p>"#, text)).collect()
 }

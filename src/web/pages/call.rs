@@ -1,0 +1,52 @@
+//! One row of the log, whole.
+
+use anyhow::Result;
+
+use crate::audit::event::Event;
+use crate::audit::whole;
+use crate::web::html::{Html, html};
+use crate::web::layout::Page;
+use crate::web::parts::calls;
+use crate::web::parts::small::{command, definition, folded, link, preset_address, run_address, section};
+use crate::web::query::Query;
+use crate::web::visit::Visit;
+
+/// These fields have a place of their own, above the others.
+const SHOWN_ABOVE: [&str; 4] = ["ID", "Summary", "Reason", "To allow it"];
+
+pub fn page(visit: &Visit<'_>, id: &str) -> Result<Page> {
+    let Some(event) = id.parse().map_or(Ok(None), |id| visit.log()?.get(id))? else {
+        return Ok(Page::not_found("The log has no such row. It may have been pruned."));
+    };
+    let reason = event.reason().map(|reason| html!(r#"<p class="card">{reason}</p>"#, reason));
+    let content = html!(
+        r#"<p class="tags">{tags}</p>
+        <div id="summary" class="card summary">{summary}</div>
+        {reason}{cure}{details}"#,
+        tags = calls::tags(&event),
+        summary = folded(&event.summary),
+        reason = section("reason", "Reason", reason.unwrap_or_default()),
+        cure = section("cure", "To allow it", event.cure.as_deref().map(command).unwrap_or_default()),
+        details = section("details", "Details", details(&event)),
+    );
+    let kind = if event.session.is_some() { "Call" } else { "Record" };
+    Ok(Page::new(format!("{kind} {}", event.id), content))
+}
+
+fn details(event: &Event) -> Html {
+    let mut definitions = Html::default();
+    for field in whole::fields(event).iter().filter(|field| !SHOWN_ABOVE.contains(&field.label)) {
+        let text = &field.value;
+        let value = match (field.label, event.via_event) {
+            ("Preset", _) if event.session.is_some() && text.len() <= protocol::limits::NAME_BYTES => {
+                link(&preset_address(text), text)
+            }
+            ("Run", _) => link(&run_address(text), text),
+            ("Session", _) => link(&Query::of("session", text).address("/audit"), text),
+            ("Approved by", Some(approval)) => link(&format!("/calls/{approval}"), text),
+            _ => folded(text),
+        };
+        definitions.push(definition(field.label, value));
+    }
+    html!(r#"<dl class="card">{definitions}</dl>"#, definitions)
+}

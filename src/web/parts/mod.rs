@@ -1,0 +1,8 @@
+//! What pages are made of.
+
+pub mod calls;
+pub mod chart;
+pub mod concerns;
+pub mod policy_facts;
+pub mod runs;
+pub mod small;

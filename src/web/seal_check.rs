@@ -1,0 +1,131 @@
+//! Which presets and servers the owner has confirmed. Only the store's key can tell.
+//!
+//! The store is opened for one check and dropped, and only when something has changed. A locked keychain asks its
+//! owner to unlock it, which must neither hold up a page nor happen at every refresh.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use admin::{Admin, ToolState};
+use anyhow::Result;
+use policy::change::Change;
+use state::audit::{Generation, Log};
+use state::home::Home;
+use state::seals::Sealable;
+use vault::Catalog;
+
+use crate::terminal::Tty;
+use crate::unconfirmed::unconfirmed_profiles;
+use crate::wrap;
+
+const PATIENCE: Duration = Duration::from_millis(80);
+const NO_ANSWER: &str = "the store has not answered yet. If the keychain asks to be unlocked, unlock it";
+
+/// Servers go by `server/NAME` in all of these.
+#[derive(Default)]
+pub struct Sealed {
+    pub confirmed: HashSet<String>,
+    /// How those that were edited differ from what the owner confirmed.
+    pub changes: HashMap<String, Vec<Change>>,
+    pub tools: HashMap<String, Vec<(String, ToolState)>>,
+    pub unconfirmed_profiles: Vec<String>,
+}
+
+type Answer = Result<Arc<Sealed>, String>;
+
+#[derive(Default)]
+pub struct SealCheck(Mutex<Option<Check>>);
+
+struct Check {
+    inputs: Inputs,
+    awaited: Receiver<Answer>,
+    answer: Option<Answer>,
+}
+
+/// All that an answer depends on.
+#[derive(PartialEq)]
+struct Inputs {
+    generation: Option<Generation>,
+    digests: Vec<[u8; 32]>,
+    file_times: Vec<Option<SystemTime>>,
+}
+
+impl SealCheck {
+    pub fn current(&self, home: &Home, catalog: &Catalog, retry_a_failure: bool) -> Answer {
+        let inputs = Inputs::read(home, catalog);
+        let mut latest = self.0.lock().expect("a panic ends the process");
+        latest.take_if(|check| match check.answer_within(Duration::ZERO) {
+            Some(answer) => check.inputs != inputs || (answer.is_err() && retry_a_failure),
+            None => false,
+        });
+        let answer = match &mut *latest {
+            // One is under way, and another would only ask the keychain twice.
+            Some(check) if check.inputs != inputs => None,
+            Some(check) => check.answer_within(PATIENCE),
+            None => latest.insert(Check::start(inputs, home.clone(), catalog.clone())).answer_within(PATIENCE),
+        };
+        answer.unwrap_or_else(|| Err(NO_ANSWER.to_owned()))
+    }
+}
+
+impl Check {
+    fn start(inputs: Inputs, home: Home, catalog: Catalog) -> Self {
+        let (sender, awaited) = mpsc::channel();
+        std::thread::spawn(move || {
+            let _ = sender.send(ask_the_store(&home, &catalog).map(Arc::new).map_err(|error| format!("{error:#}")));
+        });
+        Self { inputs, awaited, answer: None }
+    }
+
+    fn answer_within(&mut self, patience: Duration) -> Option<Answer> {
+        if self.answer.is_none() {
+            self.answer = self.awaited.recv_timeout(patience).ok();
+        }
+        self.answer.clone()
+    }
+}
+
+impl Inputs {
+    fn read(home: &Home, catalog: &Catalog) -> Self {
+        let mut digests: Vec<_> = catalog.presets.iter().chain(&catalog.guards).map(|it| *it.digest()).collect();
+        let servers = catalog.servers.iter().filter_map(|server| wrap::resolve(catalog, &server.name).ok());
+        digests.extend(servers.map(|wrapped| *wrapped.digest()));
+
+        let mut files = vec![home.config_file(), home.state("seals.json"), home.state("store.json")];
+        files.extend(std::fs::read_dir(home.state("tools")).into_iter().flatten().flatten().map(|file| file.path()));
+        let file_times = files.iter().map(|file| file.metadata().and_then(|facts| facts.modified()).ok()).collect();
+        Self { generation: Log::new(home).generation().ok(), digests, file_times }
+    }
+}
+
+fn ask_the_store(home: &Home, catalog: &Catalog) -> Result<Sealed> {
+    let terminal = Tty::absent();
+    let admin = Admin::open(home, &terminal)?;
+    let is_sealed = admin.seal_checker()?;
+    let mut sealed = Sealed::default();
+    for loaded in catalog.presets.iter().chain(&catalog.guards) {
+        let name = loaded.name().to_owned();
+        if !is_sealed(loaded) {
+            let confirmed = catalog.published(&name).ok().filter(|published| is_sealed(published));
+            sealed.changes.extend(confirmed.map(|confirmed| (name, loaded.changes_since(&confirmed))));
+        } else if !loaded.preset.is_guard() {
+            sealed.confirmed.insert(name);
+        }
+    }
+    for server in &catalog.servers {
+        let name = policy::guard_name(&server.name);
+        if let Ok(wrapped) = wrap::resolve(catalog, &server.name)
+            && admin.is_server_sealed(&wrapped)?
+        {
+            sealed.confirmed.insert(name.clone());
+        }
+        if server.guard.is_some() {
+            sealed.tools.insert(name, admin.tool_states(&server.name)?);
+        }
+    }
+    let profiles = unconfirmed_profiles(&admin, catalog)?;
+    sealed.unconfirmed_profiles = profiles.iter().map(|profile| profile.name.clone()).collect();
+    Ok(sealed)
+}
