@@ -85,7 +85,7 @@ impl Index {
                 self.has_holes = true;
                 Vec::new()
             }
-            Err(error) => bail!("cannot read the audit log: {error}. Run `mcp-warden audit verify`"),
+            Err(error) => return Err(error.into()),
         };
         for brief in briefs {
             self.put(brief);

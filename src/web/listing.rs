@@ -10,7 +10,7 @@ use crate::audit::event::Event;
 use crate::audit::filter::Filter;
 
 /// A search has to read each row. After this long it shows what it has, and where it stopped.
-const SEARCH_TIME: Duration = Duration::from_millis(100);
+const SEARCH_TIME: Duration = Duration::from_millis(80);
 /// A refresh must get as far as its page did, or rows would vanish. Nobody waits for it.
 const REFRESH_SEARCH_TIME: Duration = Duration::from_secs(1);
 const STEP_ROWS: usize = 1000;
@@ -35,6 +35,7 @@ pub enum Rest {
 }
 
 pub fn list(visit: &Visit<'_>, query: &Query, most: usize) -> Result<Listing> {
+    let log = visit.log()?;
     let all: Vec<i64> = visit.index().select(query)?.map(|entry| entry.id).collect();
     let before = query.number("before").unwrap_or(i64::MAX);
     let from = query.number("from").unwrap_or(0);
@@ -45,7 +46,7 @@ pub fn list(visit: &Visit<'_>, query: &Query, most: usize) -> Result<Listing> {
     let mut events = Vec::new();
     let mut read = 0;
     for ids in wanted.chunks(STEP_ROWS) {
-        events.extend(visit.log()?.list(&Filter {
+        events.extend(log.list(&Filter {
             among: Some(ids.to_vec()),
             search: query.text("q").map(str::to_owned),
             // The extra row tells whether there is an older page.

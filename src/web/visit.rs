@@ -24,7 +24,7 @@ pub struct Visit<'a> {
 
 impl Visit<'_> {
     pub fn log(&self) -> Result<&Reader> {
-        self.log.as_ref().map_err(|error| anyhow!("{error:#}"))
+        self.log.as_ref().map_err(|error| anyhow!("the audit log cannot be read: {error:#}. Run `mcp-warden doctor`"))
     }
 
     pub fn index(&self) -> MutexGuard<'_, Index> {

@@ -78,8 +78,7 @@ function keyOf(node) {
  * @returns {Node[]} The children that the element should have: its own where possible.
  */
 function patchedChildren(element, fresh) {
-  const own = [...element.childNodes];
-  const unpaired = Map.groupBy(own, keyOf);
+  const unpaired = Map.groupBy(element.childNodes, keyOf);
   const children = [...fresh.childNodes].map((freshChild) => {
     const child = unpaired.get(keyOf(freshChild))?.shift();
     if (child) patch(child, freshChild);

@@ -1,13 +1,14 @@
 //! One row of the log, whole.
 
 use anyhow::Result;
+use protocol::limits::NAME_BYTES;
 
 use crate::audit::event::Event;
 use crate::audit::whole;
 use crate::web::html::{Html, html};
 use crate::web::layout::Page;
 use crate::web::parts::calls;
-use crate::web::parts::small::{command, definition, folded, link, preset_address, run_address, section};
+use crate::web::parts::small::{command, definition, folded, link, run_address, section};
 use crate::web::query::Query;
 use crate::web::visit::Visit;
 
@@ -18,7 +19,7 @@ pub fn page(visit: &Visit<'_>, id: &str) -> Result<Page> {
     let Some(event) = id.parse().map_or(Ok(None), |id| visit.log()?.get(id))? else {
         return Ok(Page::not_found("The log has no such row. It may have been pruned."));
     };
-    let reason = event.reason().map(|reason| html!(r#"<p class="card">{reason}</p>"#, reason));
+    let reason = event.reason().map(|reason| html!(r#"<p class="card summary">{reason}</p>"#, reason));
     let content = html!(
         r#"<p class="tags">{tags}</p>
         <div id="summary" class="card summary">{summary}</div>
@@ -38,8 +39,8 @@ fn details(event: &Event) -> Html {
     for field in whole::fields(event).iter().filter(|field| !SHOWN_ABOVE.contains(&field.label)) {
         let text = &field.value;
         let value = match (field.label, event.via_event) {
-            ("Preset", _) if event.session.is_some() && text.len() <= protocol::limits::NAME_BYTES => {
-                link(&preset_address(text), text)
+            ("Preset", _) if event.session.is_some() && (1..=NAME_BYTES).contains(&text.len()) => {
+                link(&calls::preset_address_of(event), text)
             }
             ("Run", _) => link(&run_address(text), text),
             ("Session", _) => link(&Query::of("session", text).address("/audit"), text),

@@ -31,7 +31,7 @@ pub fn page(visit: &Visit<'_>, name: &str) -> Result<Page> {
     };
     let calls = html!(
         r#"{list}<p id="all" class="paging">{all}</p>"#,
-        list = calls::list("latest", &latest.events),
+        list = if latest.total == 0 { quiet("There are none.") } else { calls::list("latest", &latest.events) },
         all = link(&rows.address("/audit"), "All its rows in the log"),
     );
     content.push(section("latest", "Latest calls", calls));

@@ -13,6 +13,8 @@ use crate::web::visit::Visit;
 const PAGE_ROWS: usize = 50;
 
 pub fn page(visit: &Visit<'_>, name: &str) -> Result<Page> {
+    // Or a log that cannot be read would look empty.
+    visit.log()?;
     let rows = Query::of("run", name);
     let Some(run) = runs::latest(&visit.index(), &rows, i64::MAX, 1)?.pop() else {
         return Ok(Page::not_found("The log has no such run. It may have been pruned."));

@@ -12,6 +12,8 @@ use crate::web::visit::Visit;
 const PAGE_RUNS: usize = 50;
 
 pub fn page(visit: &Visit<'_>) -> Result<Page> {
+    // Or a log that cannot be read would look empty.
+    visit.log()?;
     let before = visit.query.number("before");
     // The extra run tells whether there is an older page.
     let mut latest = runs::latest(&visit.index(), &Query::default(), before.unwrap_or(i64::MAX), PAGE_RUNS + 1)?;

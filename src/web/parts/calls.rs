@@ -1,6 +1,6 @@
 //! Rows of the log, as a list.
 
-use super::small::{LINE_CHARACTERS, NAME_CHARACTERS, link, preset_link, run_address, shortened, tag};
+use super::small::{LINE_CHARACTERS, NAME_CHARACTERS, link, preset_address, run_address, shortened, tag};
 use crate::audit::event::Event;
 use crate::web::html::{Html, html};
 
@@ -38,16 +38,19 @@ fn row(list: &str, event: &Event) -> Html {
 
 fn origin(event: &Event) -> Html {
     let tool = shortened(&event.action, NAME_CHARACTERS);
-    let Some(run) = &event.run else {
-        return html!("{tool} · {preset}", tool, preset = shortened(&event.preset, NAME_CHARACTERS));
-    };
+    let preset = shortened(&event.preset, NAME_CHARACTERS);
+    let Some(run) = &event.run else { return html!("{preset} · {tool}", preset, tool) };
+    let preset = if preset.trim().is_empty() { html!("no preset") } else { link(&preset_address_of(event), &preset) };
     let client = shortened(event.client.as_deref().unwrap_or("its run"), NAME_CHARACTERS);
-    html!(
-        "{preset} · {tool} · {run}",
-        preset = preset_link(&event.preset),
-        tool,
-        run = link(&run_address(run), &client)
-    )
+    html!("{preset} · {tool} · {run}", preset, tool, run = link(&run_address(run), &client))
+}
+
+/// The row of a server's start has the server's bare name.
+pub fn preset_address_of(event: &Event) -> String {
+    match event.action.as_str() {
+        "run" => preset_address(&policy::guard_name(&event.preset)),
+        _ => preset_address(&event.preset),
+    }
 }
 
 /// How it went. A decision has its colour only if the call has ended and did not fail.

@@ -8,7 +8,7 @@ use super::small::{counted, grouped};
 use crate::web::html::{Html, html};
 
 pub fn of_preset(preset: &Preset) -> Html {
-    let mut fields = vec![Field::new("It", trust(preset))];
+    let mut fields = vec![Field::new("What it does", trust(preset))];
     fields.extend(limits(preset));
     fields.extend(preset.describe_reach());
     fields.extend(preset.warnings.iter().map(|warning| Field::new("Warning", warning)));

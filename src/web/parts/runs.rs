@@ -1,5 +1,7 @@
 //! What each run did, in counts.
 
+use std::collections::VecDeque;
+
 use anyhow::Result;
 use jiff::Timestamp;
 use policy::url_encoded;
@@ -10,9 +12,13 @@ use crate::web::index::{Entry, Index};
 use crate::web::query::Query;
 use crate::web::visit::Visit;
 
+/// How many calls are looked at for the name of the client.
+const FIRST_CALLS: usize = 8;
+
 pub struct Run {
     pub name: String,
-    pub first_id: i64,
+    /// Of its first few calls, the latest first.
+    first_ids: VecDeque<i64>,
     pub last_id: i64,
     pub started: Timestamp,
     pub last_call: Timestamp,
@@ -26,7 +32,7 @@ impl Run {
     fn ending_with(index: &Index, last: &Entry) -> Self {
         Self {
             name: index.name(last.run).to_owned(),
-            first_id: last.id,
+            first_ids: VecDeque::new(),
             last_id: last.id,
             started: last.time(),
             last_call: last.time(),
@@ -38,16 +44,26 @@ impl Run {
     }
 
     fn add_earlier(&mut self, entry: &Entry) {
-        (self.first_id, self.started) = (entry.id, entry.time());
+        if self.first_ids.len() == FIRST_CALLS {
+            self.first_ids.pop_front();
+        }
+        self.first_ids.push_back(entry.id);
+        self.started = entry.time();
         self.calls += 1;
         self.writes += usize::from(entry.wrote);
         self.failures += usize::from(entry.failed);
         self.refusals += usize::from(entry.was_refused());
     }
 
-    /// The name of the client that made its first call.
+    /// The first client that gave its name. The start of a guarded server has none.
     pub fn client(&self, visit: &Visit<'_>) -> Result<String> {
-        let client = visit.log()?.get(self.first_id)?.and_then(|event| event.client);
+        let mut client = None;
+        for id in self.first_ids.iter().rev() {
+            client = visit.log()?.get(*id)?.and_then(|event| event.client);
+            if client.is_some() {
+                break;
+            }
+        }
         Ok(shortened(client.as_deref().unwrap_or("an unnamed client"), NAME_CHARACTERS))
     }
 
@@ -97,7 +113,7 @@ fn row(visit: &Visit<'_>, run: &Run) -> Result<Html> {
     Ok(html!(
         r#"<li id="run-{key}" class="row run">
           <time class="quiet">{last_call}</time>
-          <div class="what">{client} <span class="quiet">{calls} since {started}</span></div>
+          <div class="what">{client}<div class="quiet">{calls} since {started}</div></div>
           <div class="tags">{counts}</div>
         </li>"#,
         key = url_encoded(&run.name),

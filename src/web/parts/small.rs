@@ -25,9 +25,6 @@ pub fn count_link(tone: &str, label: &str, count: usize, rows: &Query) -> Html {
 }
 
 pub fn preset_link(name: &str) -> Html {
-    if name.is_empty() {
-        return html!("no preset");
-    }
     link(&preset_address(name), &shortened(name, NAME_CHARACTERS))
 }
 
