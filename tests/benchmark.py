@@ -89,6 +89,48 @@ def gigabyte_of_files(warden: Warden, upstream: Upstream) -> None:
         print(f"| `{argument}` | {time.perf_counter() - start:.1f} | {session.peak_memory_mib():.1f} |")
 
 
+def add_calls(warden: Warden, count: int) -> None:
+    """Over the last 40 hours. One run has 99 in 100 of them. One in 10 writes, one in 50 is refused, and one in 200 fails."""
+    with closing(sqlite3.connect(warden.state / "audit.db")) as log, log:
+        [last] = log.execute("SELECT max(seq) FROM records").fetchone()
+        log.execute("""WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < :count),
+            calls AS (SELECT :last + 2 * i - 1 AS seq, strftime('%Y-%m-%dT%H:%M:%fZ', 'now', ((i - :count) * 144000 / :count) || ' seconds') AS time,
+                'p' || (i % 7) AS preset, iif(i % 10 = 3, 'POST', 'GET') AS method, '/repos/acme/shop/issues/' || i || '/comments' AS path,
+                iif(i % 100 = 0, 'short-' || (i / 2000), 'long') AS run, i % 50 = 7 AS refused, iif(i % 200 = 9, '500', '200') AS status FROM n)
+            INSERT INTO records (seq, created_at, kind, call, preset, action, summary, decision, outcome_kind, outcome_data, client, session, detail, hash, mac)
+            SELECT seq, time, 'call', NULL, preset, 'proxy_http', method || ' ' || path, iif(refused, 'refused', 'auto'), iif(refused, 'err', NULL),
+                iif(refused, 'the path ' || path || ' is not in allowed_paths. Allowed: /ok/1/[^/]+, /ok', NULL), 'claude-code 2.1.0', 'of-' || run,
+                json_object('method', method, 'host', 'api.example.test', 'path', path, 'run', run, 'writes', json(iif(method = 'POST', 'true', 'false'))),
+                randomblob(32), randomblob(32) FROM calls
+            UNION ALL SELECT seq + 1, time, 'outcome', seq, NULL, NULL, NULL, NULL, 'ok', status, NULL, 'of-' || run,
+                json_object('bytes_sent', 210, 'bytes_received', 5120), randomblob(32), randomblob(32) FROM calls WHERE NOT refused
+            ORDER BY 1""", {"count": count, "last": last})
+
+
+def web_pages(warden: Warden) -> dict[str, float]:
+    browser = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor())
+    [refusal] = warden.audit("--decision", "refused", "--last", 1)
+    pages = {
+        "the overview": "", "the runs": "runs", "a run with 99% of the rows": "runs/long", "a call": f"calls/{refusal['id']}",
+        "the presets": "presets", "a preset": "presets/p1", "the log": "audit", "the failures": "audit?only=failed",
+        "a filter that finds nothing": "audit?decision=timeout", "a search that finds nothing": "audit?q=absent",
+    }
+    start, web = time.perf_counter(), warden.spawn("web", "--port", 0)
+    try:
+        url = web.stdout.readline().strip()
+        figures = {"web, start to its URL, ms": 1000 * (time.perf_counter() - start)}
+        site, start = url.partition("?")[0], time.perf_counter()
+        browser.open(url).read()
+        assert b"still being read" not in browser.open(site).read()
+        figures["web, the first load, ms"] = 1000 * (time.perf_counter() - start)
+        for name, path in pages.items():
+            figures[f"web, {name}, ms"] = median_ms(lambda: browser.open(site + path).read(), 5)
+        figures["web, private memory at its peak, MiB"] = peak_memory_mib([web.pid])
+        return figures
+    finally:
+        web.kill()
+
+
 def at_size(warden: Warden, upstream: Upstream, scale: int) -> dict[str, float]:
     presets = "".join(http_preset(upstream.url, f"p{n}", allowed_paths=[f"/ok/{n}/[^/]+", "/ok"]) for n in range(50 * scale))
     warden.set_up(presets + http_preset(upstream.url, max_response_bytes=10 << 20))
@@ -96,18 +138,11 @@ def at_size(warden: Warden, upstream: Upstream, scale: int) -> dict[str, float]:
     warden.close()
     session = warden.serve()
     call = caller(session, "proxy_http", preset_name="api", method="GET", path="/ok")
-    with closing(sqlite3.connect(warden.state / "audit.db")) as log, log:
-        log.execute("""WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)
-            INSERT INTO records (created_at, kind, preset, action, summary, decision, outcome_kind, outcome_data, session, hash)
-            SELECT strftime('%Y-%m-%dT%H:%M:%fZ'), 'call', 'p1', 'proxy_http', 'GET /row/' || i, 'auto', 'ok', '200', 's', randomblob(32) FROM n""", [100_000 * scale])
+    add_calls(warden, 100_000 * scale)
     upstream.answer({})
     figures["HTTP call, ms"] = median_ms(call, 100)
     figures["`audit`, ms"] = median_ms(lambda: warden.run("audit"), 5)
-    web, browser = warden.spawn("web", "--port", 0), urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor())
-    url = web.stdout.readline().strip()
-    figures["web, the overview, ms"] = median_ms(lambda: browser.open(url).read(), 5)
-    figures["web, a search that finds nothing, ms"] = median_ms(lambda: browser.open(url.partition("?")[0] + "audit?q=absent").read(), 3)
-    web.kill()
+    figures.update(web_pages(warden))
     upstream.answer(json.dumps(items(scale)).encode())
     figures["the large reply, ms"] = median_ms(call, 5)
     figures["private memory at its peak, MiB"] = session.peak_memory_mib()
