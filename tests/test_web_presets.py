@@ -92,3 +92,11 @@ def test_a_guarded_server_has_a_page_with_its_withheld_tools(warden, web):
     warden.config.write_text(warden.config.read_text().replace("pasted-here", "other"))
     expect(page.locator("#standing .tag")).to_have_text(["unconfirmed", "tools withheld", "configured: auto"])
     expect(page.locator("#tools .auto")).to_have_count(0)
+
+
+def test_a_remote_servers_query_is_not_shown(warden, agent, upstream, web):
+    warden.config.write_text(table("[[server]]", name="far", url=f"{upstream.url}/mcp?team=pasted-here", approval="auto"))
+    for path in ("/presets", "/presets/server/far"):
+        page = web.open(path)
+        expect(page.locator("main")).to_contain_text(f"{upstream.url}/mcp")
+        assert "pasted-here" not in page.content()

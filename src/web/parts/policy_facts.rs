@@ -24,9 +24,14 @@ pub fn of_server(server: &Server) -> Html {
     definitions(&fields, &[])
 }
 
-/// Which secret goes where. A key may have been pasted in the place of a secret's name.
+/// Which secret goes where. A key may have been pasted in the place of a secret's name, or in a server's URL.
 pub fn trust(preset: &Preset) -> String {
-    preset.describe_trust_with(&|name| if policy::looks_like_a_key(name) { "(not shown)" } else { name }.to_owned())
+    let unless_a_key = |name: &str| if policy::looks_like_a_key(name) { "(not shown)" } else { name }.to_owned();
+    let without_query = |word: &str| match word.split_once('?') {
+        Some((address, _)) => format!("{address}?(not shown)"),
+        None => word.to_owned(),
+    };
+    preset.describe_trust_with(&unless_a_key).split(' ').map(without_query).collect::<Vec<_>>().join(" ")
 }
 
 fn limits(preset: &Preset) -> Vec<Field> {
