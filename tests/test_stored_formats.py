@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from support.common import KEY, PROJECT, eventually
+from support.guarded import Client
 from test_store import PROVE, put_in_keychain
 
 
@@ -51,3 +52,19 @@ def test_a_releases_config_store_seals_and_log_open_whole(warden, kernel_keyring
         warden.on_terminal("approve", dialogue=[("Approve?", "y"), *PROVE])
         assert agent.result(ident)["value"] == value
     assert "TOKEN=the wiki token" in warden.run("run", "wiki").stdout
+
+
+@pytest.mark.parametrize("release", [name for name in RELEASES if not name.startswith("0.7.")])
+def test_a_releases_guarded_server_pins_and_pruned_log_open_whole(warden, kernel_keyring, release):
+    restore(warden, release)
+    warden.on_terminal("store", "open", dialogue=PROVE)
+    assert "Pruned with the owner's approval: 2" in warden.run("audit", "verify").stdout
+    call = next(row for row in warden.calls() if row["status"] == 200 and row["preset"] == "api")
+    assert (call["method"], call["path"]) == ("GET", "/ok") and "page=1" in warden.run("audit", "show", call["id"]).stdout
+    tools = json.loads(warden.run("server", "tools", "notes", "--format", "json").stdout)
+    assert {tool["name"]: tool["state"] for tool in tools} == {"search": "pinned", "delete_page": "pinned"}
+    assert "profile `mine` is new" not in warden.run("doctor", code=None).stdout
+
+    warden.sessions.append(client := Client(warden.command("run", "notes"), warden.env, warden.log))
+    assert client.tools() == ["search"] and client.use("search") == "done"
+    assert [row["action"] for row in warden.audit("--all", "--last", 100)].count("pin_tools") == 2

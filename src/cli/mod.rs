@@ -98,7 +98,7 @@ enum Command {
     Status(status::Status),
     /// Check the set-up, and give a cure for each fault. Exits 1 if something is broken
     Doctor(doctor::Doctor),
-    /// Serve a read-only page on 127.0.0.1 with the lock, the presets and the audit log
+    /// Serve a read-only page on 127.0.0.1 with what needs you, each run of an agent, the presets and the audit log
     #[command(after_help = "Example:\n  mcp-warden web --port 7077")]
     Web {
         /// The port. 0 takes a free one
