@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from support import servers
+from support.browser import browsing
 from support.common import http_preset
 from support.confined import Owner, install_binary
 from support.desktop import Bus, Display, Notifications
@@ -131,3 +132,9 @@ def connect(warden):
 @pytest.fixture(params=["postgres", "mariadb"])
 def sql(request):
     return servers.with_table(request.getfixturevalue(request.param))
+
+
+@pytest.fixture
+def web(warden):
+    with browsing(warden) as web:
+        yield web

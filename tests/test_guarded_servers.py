@@ -44,7 +44,7 @@ def test_a_call_has_one_reading(warden):
         answer = client.answer(number)
         assert "error" in answer or answer["result"]["isError"], params
     call = '"method":"tools/call","params":{"name":"delete_page"}'
-    for line in [f'{{{call}}}', f'[{{"id":200,{call}}}]', f'{{"id":201,"method":"ping",{call}}}', f'{{"id":202,"method":"ping","Method":"tools/call"}}', '{"id":9,"result":{}}']:
+    for line in [f'{{{call}}}', f'[{{"id":200,{call}}}]', f'{{"id":201,"method":"ping",{call}}}', '{"id":202,"method":"ping","Method":"tools/call"}', '{"id":9,"result":{}}']:
         client.write(line.encode())
     assert "error" in client.answer(200) and "error" in client.answer(201) and "result" in client.answer(202)
     assert "does not know the method" in client.request("Tools/Call", {"name": "delete_page"})["error"]["message"]

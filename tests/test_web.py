@@ -1,64 +1,16 @@
-"""The page, in Chromium: getting in, and staying up to date. The other test_web files use the fixture from here."""
+"""The page, in Chromium: getting in, and staying up to date."""
 
 import http.client
 import re
-import shutil
 import urllib.parse
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from support.common import KEY, free_port, http_preset
+from support.common import KEY, http_preset
 from support.upstream import reply
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'><script>alert(2)</script>"
-
-
-class Web:
-    """`mcp-warden web`, and a tab to open it in."""
-
-    def __init__(self, warden, page):
-        self.warden, self.page, self.server, self.port = warden, page, None, free_port()
-        self.origin = f"http://127.0.0.1:{self.port}"
-
-    def start(self):
-        self.server = self.warden.spawn("web", "--port", self.port)
-        return self.server.stdout.readline().strip()
-
-    def stop(self):
-        if self.server:
-            self.server.kill()
-            self.server.wait()
-
-    def open(self, path="/"):
-        if not self.server:
-            self.page.goto(self.start(), wait_until="commit")
-            self.page.wait_for_url(f"{self.origin}/")
-        self.page.goto(self.origin + path)
-        return self.page
-
-    def await_refreshes(self):
-        """The second is asked for only once the first is on the page."""
-        for _ in range(2):
-            self.page.wait_for_event("request", lambda request: "refresh=" in request.url)
-
-
-@pytest.fixture
-def web(warden):
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_context(permissions=["clipboard-read", "clipboard-write"]).new_page()
-        complaints = []
-        # Chromium logs each 401 and 404, and some tests ask for those.
-        page.on("console", lambda message: message.text.startswith("Failed to load") or complaints.append(message.text))
-        page.on("pageerror", lambda error: complaints.append(error.message))
-        page.on("dialog", lambda dialog: complaints.append(dialog.message))
-        page.on("request", lambda request: re.match(r"http://(127.0.0.1|localhost):", request.url) or complaints.append(request.url))
-        expect.set_options(timeout=30_000)
-        web = Web(warden, page)
-        yield web
-        web.stop()
-        assert complaints == []
 
 
 def test_only_the_token_and_our_own_host_get_in(agent, web):

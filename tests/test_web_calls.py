@@ -8,7 +8,6 @@ from playwright.sync_api import expect
 from support.common import eventually, http_preset
 from support.upstream import reply
 from test_audit import sql
-from test_web import web  # noqa: F401
 
 
 def add_old_refusals(warden, count, session="'s'"):

@@ -5,7 +5,6 @@ from playwright.sync_api import expect
 
 from support.common import http_preset
 from support.guarded import Scripted
-from test_web import web  # noqa: F401
 
 # The lowest contrast of any text, by WCAG's formula. A canvas blends the backgrounds behind it.
 LOWEST_CONTRAST = """() => {

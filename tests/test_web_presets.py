@@ -8,7 +8,6 @@ from playwright.sync_api import expect
 from support.common import KEY, http_preset, table
 from support.guarded import Scripted, tool
 from test_store import NEW_STORE, PROVE
-from test_web import web  # noqa: F401
 
 
 def from_now(**time):

@@ -15,7 +15,10 @@ static CONFIG: LazyLock<Config> = LazyLock::new(|| {
 
 libfuzzer_sys::fuzz_target!(|path: &str| {
     let call = HttpCall { method: "GET".to_owned(), path: path.to_owned(), ..HttpCall::default() };
-    let Ok(checked) = check(&CONFIG.presets[0].rules, &Action::Http(Box::new(call)), jiff::Timestamp::UNIX_EPOCH) else { return };
+    let Ok(checked) = check(&CONFIG.presets[0].rules, &Action::Http(Box::new(call)), jiff::Timestamp::UNIX_EPOCH)
+    else {
+        return;
+    };
     let Request::Http(request) = checked.request() else { unreachable!() };
     assert!(
         request
