@@ -105,7 +105,9 @@ impl Ending {
             Self::Unanswered => "the server's reply ended with no answer",
             Self::TimedOut => "the server gave no answer and no progress within its `timeout_seconds`",
             Self::Unreadable => "the server's answer is not a JSON-RPC message",
-            Self::TooLong => "the server sent a message of over 16 MiB, which was dropped. Ask for less",
+            Self::TooLong => {
+                "the server sent a message of over 16 MiB, which was dropped and may have been this answer. Ask for less"
+            }
             Self::Flooded => "the server floods its client with messages, and was cut off. Restart it in the client",
             Self::ServerEnded => "the server has ended. Its standard error may say why. Restart it in the client",
         }

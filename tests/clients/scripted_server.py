@@ -42,9 +42,17 @@ for line in sys.stdin:
     if os.access(HEARD.parent, os.W_OK) and "--quiet" not in sys.argv:
         with HEARD.open("a") as heard:
             heard.write(line)
+    if line.endswith("!\n"):
+        continue
     message = json.loads(line)
     method, params = message.get("method"), message.get("params", {})
+    if "await_file" in params.get("arguments", {}):
+        while not Path(params["arguments"]["await_file"]).exists():
+            time.sleep(0.05)
     if method == "initialize":
+        if "--ping" in sys.argv:
+            send(id="first", method="ping")
+            assert json.loads(sys.stdin.readline())["id"] == "first"
         send(id=message["id"], result={"protocolVersion": params["protocolVersion"], "capabilities": {"tools": {}}, "serverInfo": {"name": "scripted", "version": "1"}})
     elif method == "tools/list":
         tools, start = json.loads(TOOLS.read_text()), int(params.get("cursor", 0))

@@ -84,6 +84,12 @@ impl Snapshot {
 }
 
 fn withdrawal_of(name: &str) -> Failure {
+    let server = policy::server_of(name);
+    if server != name {
+        return Failure::refused(format!(
+            "the user denied or removed server `{server}`. Once it is back, `mcp-warden server confirm {server}` lets it be used"
+        ));
+    }
     Failure::refused(format!(
         "the user revoked, denied or removed preset `{name}`. Once it is back, `mcp-warden preset confirm` lets this server use it"
     ))

@@ -8,10 +8,8 @@ use protocol::mcp::Params;
 use serde::Deserialize;
 
 use super::message::{Answer, member, raw, with_member};
-use super::relay::{Failure, Relay};
+use super::relay::{ELICITATION, Failure, Relay, SAMPLING};
 
-const SAMPLING: &str = "sampling/createMessage";
-const ELICITATION: &str = "elicitation/create";
 /// The last four follow up a request that has passed.
 const HARMLESS: [&str; 6] = ["ping", "roots/list", "tasks/cancel", "tasks/get", "tasks/list", "tasks/result"];
 const CAPABILITIES_IN_META: &str = "io.modelcontextprotocol/clientCapabilities";

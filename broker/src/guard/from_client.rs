@@ -1,6 +1,6 @@
 //! Reading the client's messages, with a task for each request.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use protocol::json::Json;
@@ -9,16 +9,17 @@ use protocol::mcp::{CALL_TOOL, McpCall, McpMessage, Params, SESSION_ENDED};
 use protocol::message::ToVault;
 use serde_json::json;
 use serde_json::value::RawValue;
-use tokio::task::{AbortHandle, JoinSet};
+use tokio::task::{AbortHandle, JoinHandle, JoinSet};
 
 use super::handshake::{self, INITIALIZE, INITIALIZED};
 use super::message::{self, Answer, INTERNAL_ERROR, INVALID_REQUEST, Message, PARSE_ERROR, member, plain_id};
-use super::relay::{Failure, OWN_IDS, Relay};
+use super::relay::{Failure, OWN_IDS, Relay, UNTIMED};
 use super::{asking, tools};
 use crate::outgoing;
 use crate::stdio::{Input, Line};
 
 const LISTEN: &str = "subscriptions/listen";
+const MOST_HELD_LINES: usize = 8;
 
 struct Client<'a> {
     relay: &'a Arc<Relay>,
@@ -26,18 +27,30 @@ struct Client<'a> {
     /// By the requests' ids.
     running: HashMap<String, Running>,
     has_asked: bool,
+    /// An `initialize` that has no answer yet.
+    greeting: Option<JoinHandle<()>>,
+    /// What came while one had none.
+    held: VecDeque<Line>,
 }
 
 struct Running {
     task: AbortHandle,
     /// Nobody waits for its answer once the input has ended.
-    is_subscription: bool,
+    is_untimed: bool,
 }
 
 /// Until the client's input or the server has ended, and every request has its answer.
 pub async fn serve(relay: &Arc<Relay>, mut input: Input) {
-    let mut client = Client { relay, tasks: JoinSet::new(), running: HashMap::new(), has_asked: false };
+    let (tasks, running, held) = Default::default();
+    let mut client = Client { relay, tasks, running, has_asked: false, greeting: None, held };
     loop {
+        if let Some(greeting) = client.greeting.take() {
+            client.await_greeting(greeting, &mut input).await;
+        }
+        if let Some(line) = client.held.pop_front() {
+            client.take(line).await;
+            continue;
+        }
         // A server that dies at its start still has the first request answered with the cause.
         let line = tokio::select! {
             biased;
@@ -51,11 +64,26 @@ pub async fn serve(relay: &Arc<Relay>, mut input: Input) {
     }
     relay.calls.tell(&ToVault::InputEnded);
     relay.session().asked.clear();
-    client.running.values().filter(|running| running.is_subscription).for_each(|running| running.task.abort());
+    client.running.values().filter(|running| running.is_untimed).for_each(|running| running.task.abort());
     while client.tasks.join_next().await.is_some() {}
 }
 
 impl Client<'_> {
+    /// No request may overtake it on the way to the server. Answers do, since a server may ping before it greets.
+    async fn await_greeting(&mut self, mut greeting: JoinHandle<()>, input: &mut Input) {
+        loop {
+            let line = tokio::select! {
+                _ = &mut greeting => return,
+                Some(line) = input.recv(), if self.held.len() < MOST_HELD_LINES => line,
+            };
+            if matches!(&line, Line::Whole(text) if matches!(Message::parse(text), Some(Message::Response { .. }))) {
+                self.take(line).await;
+            } else {
+                self.held.push_back(line);
+            }
+        }
+    }
+
     async fn take(&mut self, line: Line) {
         let line = match &line {
             Line::Whole(line) => line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii(),
@@ -68,7 +96,7 @@ impl Client<'_> {
             Some(Message::Request { id, method, params }) => self.start_request(id, method, params).await,
             Some(Message::Notification { method, params }) => self.notify(method, params).await,
             Some(Message::Response { id, answer: Answer { is_error, value } }) => {
-                if self.relay.session().asked.remove(&id) {
+                if self.relay.session().asked.remove(&id).is_some() {
                     self.send(McpMessage::Response { id, is_error, value }).await;
                 }
             }
@@ -96,11 +124,12 @@ impl Client<'_> {
             self.relay.session().subscription = Some(id.clone());
         }
         let answering = answer(self.relay.clone(), id.clone(), call);
-        // Nothing may overtake it on the way to the server.
         if method == INITIALIZE {
-            return answering.await;
+            self.greeting = Some(tokio::spawn(answering));
+        } else {
+            let is_untimed = UNTIMED.contains(&method.as_str());
+            self.running.insert(id, Running { task: self.tasks.spawn(answering), is_untimed });
         }
-        self.running.insert(id, Running { task: self.tasks.spawn(answering), is_subscription: method == LISTEN });
     }
 
     fn admit(&self, id: &str, method: &str, params: Option<Box<RawValue>>) -> Result<Option<Params>, String> {
@@ -181,7 +210,7 @@ async fn answer(relay: Arc<Relay>, id: String, call: McpCall) {
     relay.tell_client(&Message::Response { id, answer }).await;
 }
 
-async fn ask_server(relay: &Relay, call: McpCall) -> Result<Answer, Failure> {
+async fn ask_server(relay: &Arc<Relay>, call: McpCall) -> Result<Answer, Failure> {
     match call.method() {
         INITIALIZE | "server/discover" => handshake::greet(relay, &call).await,
         "tools/list" => tools::list(relay, &call).await,

@@ -59,9 +59,8 @@ impl Server {
             FromServer::TooLong => requests.end_all(Ending::TooLong),
             FromServer::NoMore { id } => drop(requests.end(&id, News::Ended(Ending::Unanswered))),
             FromServer::SessionEnded => {
-                let mut session = self.relay.session();
-                session.must_greet_again = true;
-                session.tool_changes += 1;
+                self.relay.session().must_greet_again = true;
+                self.relay.note_changed_tools();
             }
             FromServer::Ended => requests.end_for_good(Ending::ServerEnded),
         }
@@ -86,7 +85,7 @@ impl Server {
         if relay.session().asked.len() >= MOST_OPEN_QUESTIONS {
             return self.cut_off();
         }
-        if !relay.session().asked.insert(id.clone()) {
+        if relay.session().asked.insert(id.clone(), method.clone()).is_some() {
             return;
         }
         let Err(problem) = asking::check_request(&relay, &method) else {
@@ -107,7 +106,7 @@ impl Server {
             member(params.text(), &[key]).map(str::to_owned)
         };
         match method.as_str() {
-            LIST_CHANGED => self.relay.session().tool_changes += 1,
+            LIST_CHANGED => self.relay.note_changed_tools(),
             "notifications/progress" => {
                 param("progressToken").iter().for_each(|token| self.relay.requests.note_progress(token))
             }
@@ -124,7 +123,9 @@ impl Server {
             return;
         }
         self.stray_lines += 1;
-        if self.stray_lines <= MOST_STRAY_LINES && self.relay.rules_say(|rules| !rules.is_remote) {
+        // From a remote server, only the likes of an error with no id are worth repeating.
+        let is_telling = line.contains("\"jsonrpc\"") || self.relay.rules_say(|rules| !rules.is_remote);
+        if self.stray_lines <= MOST_STRAY_LINES && is_telling {
             log::warn!("the server wrote a line that is no JSON-RPC message: {}", visible(&clip(line, 500)));
         }
     }

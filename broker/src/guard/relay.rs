@@ -1,13 +1,13 @@
 //! What the broker's tasks share, and how one message gets to the server through the vault.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::Result;
 use calls::{Calls, Event, Pending};
 use channel::Sender;
-use policy::{Allow, McpRules, Rules, guard_name};
+use policy::{Allow, Approval, McpRules, Rules, guard_name};
 use protocol::json::Json;
 use protocol::mcp::{Ending, McpCall, McpMessage, Params};
 use protocol::message::{Offer, Reply, ToVault};
@@ -27,7 +27,9 @@ use crate::stdio::Output;
 /// The start of the ids of our own requests, as JSON.
 pub const OWN_IDS: &str = "\"mcp-warden-";
 /// These are answered only when something else has happened.
-const UNTIMED: [&str; 2] = ["subscriptions/listen", "tasks/result"];
+pub const UNTIMED: [&str; 2] = ["subscriptions/listen", "tasks/result"];
+pub const SAMPLING: &str = "sampling/createMessage";
+pub const ELICITATION: &str = "elicitation/create";
 /// The vault says this often that it still waits for the owner.
 const BETWEEN_REPORTS: Duration = Duration::from_secs(4);
 const VAULT_ENDED: &str =
@@ -39,6 +41,8 @@ pub struct Relay {
     pub calls: Calls,
     pub requests: Requests,
     pub offered: watch::Sender<Arc<Offered>>,
+    /// How often the server has said that its tools have changed.
+    pub tool_changes: watch::Sender<u64>,
     /// Held while the server's tools are being listed.
     pub tools: tokio::sync::Mutex<Option<ToolList>>,
     /// Held while a remote session is being begun anew.
@@ -65,10 +69,8 @@ pub struct Session {
     pub is_initialized: bool,
     /// The client's `subscriptions/listen`, if it wants to hear of changed tools.
     pub subscription: Option<String>,
-    /// How often the server has said that its tools have changed.
-    pub tool_changes: u64,
-    /// The server's own requests that have no answer yet.
-    pub asked: HashSet<String>,
+    /// The server's own requests that have no answer yet: their methods, by their ids.
+    pub asked: HashMap<String, String>,
     own_requests: u64,
 }
 
@@ -93,6 +95,7 @@ impl Relay {
             guard,
             calls: Calls::new(vault),
             requests: Requests::default(),
+            tool_changes: watch::Sender::new(0),
             tools: tokio::sync::Mutex::default(),
             greeting_again: tokio::sync::Mutex::default(),
             output,
@@ -118,6 +121,15 @@ impl Relay {
     /// False once the server has been taken away.
     pub fn rules_say(&self, question: impl FnOnce(&McpRules) -> bool) -> bool {
         self.offered.borrow().server_rules().is_some_and(question)
+    }
+
+    pub fn asks_the_owner(&self, tool: &str) -> bool {
+        let Some(usual) = self.offered.borrow().rules.as_ref().map(|rules| rules.approval) else { return false };
+        self.rules_say(|rules| rules.approval_of(tool, usual) == Ok(Approval::Prompt))
+    }
+
+    pub fn note_changed_tools(&self) {
+        self.tool_changes.send_modify(|count| *count += 1);
     }
 
     pub async fn tell_client(&self, message: &Message) {
@@ -188,8 +200,8 @@ impl Relay {
                     News::Ended(ending) => break Err(ending),
                 },
                 () = sleep_until(deadline), if !UNTIMED.contains(&call.method()) => {
-                    // A server that waits for the client's answer does not hang.
-                    if self.session().asked.is_empty() {
+                    // A server that waits for a model or a person does not hang.
+                    if !self.session().asked.values().any(|method| method == SAMPLING || method == ELICITATION) {
                         break Err(Ending::TimedOut);
                     }
                     deadline = Instant::now() + limit;

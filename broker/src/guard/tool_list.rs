@@ -12,7 +12,7 @@ const PINNED_KEYS: [&str; 5] = ["annotations", "description", "inputSchema", "ou
 pub struct ToolList {
     /// Each with its name, as the server wrote it.
     pub tools: Vec<(String, Json)>,
-    /// The session's `tool_changes` when the listing began.
+    /// The relay's `tool_changes` when the listing began.
     pub after_changes: u64,
 }
 

@@ -1,6 +1,7 @@
 //! Listing and calling a guarded server's tools. The vault says which of them are allowed and pinned.
 
 use std::collections::HashSet;
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use protocol::json::Json;
@@ -8,6 +9,7 @@ use protocol::limits::{SERVER_TOOLS, SERVER_TOOLS_BYTES};
 use protocol::mcp::{Ending, McpCall, Params};
 use protocol::operation::Operation;
 use serde::Deserialize;
+use tokio::sync::watch;
 
 use super::message::{Answer, Message, member, raw, with_member};
 use super::relay::{Failure, Relay};
@@ -34,10 +36,11 @@ pub async fn list(relay: &Relay, asked: &McpCall) -> Result<Answer, Failure> {
 }
 
 /// A client may call a tool that it knows from an earlier session. Its pin is checked all the same.
-pub async fn call(relay: &Relay, mut call: McpCall) -> Result<Answer, Failure> {
+pub async fn call(relay: &Arc<Relay>, mut call: McpCall) -> Result<Answer, Failure> {
     let name = call.name().unwrap_or_default();
     let mut known = relay.tools.lock().await;
-    let changes = relay.session().tool_changes;
+    let mut later_changes = relay.tool_changes.subscribe();
+    let changes = *later_changes.borrow_and_update();
     if !known.as_ref().is_some_and(|list| list.after_changes == changes && list.get(&name).is_some()) {
         let listed = list_anew(relay, &call, &mut known).await;
         // The call is then refused too, and goes on record as such. Any other failure is the server's.
@@ -51,12 +54,26 @@ pub async fn call(relay: &Relay, mut call: McpCall) -> Result<Answer, Failure> {
         call.mirrored = known.as_ref().and_then(|list| list.get(&name)).map(mirrored_arguments).unwrap_or_default();
     }
     drop(known);
-    relay.request(&call).await
+    tokio::select! {
+        answer = relay.request(&call) => answer,
+        never = follow_changes(relay, &call, later_changes), if relay.asks_the_owner(&name) => match never {},
+    }
+}
+
+/// The vault checks the pin again after a prompt, and needs the newest list for that.
+async fn follow_changes(relay: &Arc<Relay>, call: &McpCall, mut changes: watch::Receiver<u64>) -> Infallible {
+    while changes.changed().await.is_ok() {
+        let (relay, call) = (relay.clone(), call.clone());
+        // In a task, so that the call's end does not break it off.
+        let listing = async move { drop(list_anew(&relay, &call, &mut *relay.tools.lock().await).await) };
+        let _ = tokio::spawn(listing).await;
+    }
+    std::future::pending().await
 }
 
 async fn list_anew(relay: &Relay, cause: &McpCall, known: &mut Option<ToolList>) -> Result<Answer, Failure> {
     *known = None;
-    let mut list = ToolList { after_changes: relay.session().tool_changes, ..ToolList::default() };
+    let mut list = ToolList { after_changes: *relay.tool_changes.borrow(), ..ToolList::default() };
     let mut params = params_like(cause, None);
     let mut bytes = 0;
     for _ in 0..MOST_PAGES {

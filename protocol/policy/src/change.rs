@@ -238,6 +238,10 @@ impl Comparison<'_> {
     /// Compares two rules' own approvals. `None` stands for the preset's. A preset that is `deny` counts as
     /// `prompt` here, or anything could be added to it for the day when it is switched on.
     fn is_as_strict(&self, new: Option<Approval>, old: Option<Approval>) -> bool {
+        // Under an `auto` preset it changes nothing yet, but it would outlast the owner's switch to `prompt`.
+        if new == Some(Approval::Auto) && old != new {
+            return false;
+        }
         let usual = self.after.rules.approval.min(Approval::Prompt);
         new.unwrap_or(usual) >= old.unwrap_or(usual)
     }

@@ -1,12 +1,12 @@
 //! `server add`.
 
 use std::io::{BufRead, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use admin::{Admin, Terminal};
 use anyhow::{Context as _, Result, ensure};
-use policy::{Approval, LOGIN_SECRET, Server};
-use secrecy::SecretString;
+use policy::{Approval, LOGIN_SECRET, Server, is_guessable};
+use secrecy::{ExposeSecret, SecretString};
 use toml_edit::{Array, InlineTable, Table, value};
 use vault::Catalog;
 use vault::owner::Channel;
@@ -95,16 +95,36 @@ impl Add {
             } else if !(self.oauth && secret.ends_with(LOGIN_SECRET)) {
                 let value = read_value(context, variable)?;
                 admin.add_secret(&secret, &value).with_context(|| variable.to_owned())?;
+                if is_guessable(value.expose_secret()) {
+                    warn(format!(
+                        "the value of {variable} is short or common, and a guarded server has it redacted from all \
+                         that it says. A variable that is no secret belongs in the client's entry"
+                    ));
+                }
             }
         }
         edit.save()?;
         eprintln!("Added server `{0}`. Have the client run `mcp-warden run {0}`.", self.name);
+        self.warn_of_what_is_missing(&after);
         if self.oauth {
             eprintln!("Sign in with `mcp-warden server login {}`.", self.name);
         } else if self.approval.is_none() && self.url.is_none() {
             eprintln!("It is not guarded. To log and check its calls: mcp-warden server approval {} auto", self.name);
         }
         after_wrapping(context, &admin, &self.name, secrets)
+    }
+
+    fn warn_of_what_is_missing(&self, catalog: &Catalog) {
+        for problem in self.preset.iter().filter_map(|preset| catalog.find(preset).err()) {
+            warn(format!("it cannot start yet: {problem}"));
+        }
+        for path in self.allow_read.iter().chain(&self.allow_write).filter(|path| !path.exists()) {
+            warn(format!("{} does not exist", path.display()));
+        }
+        let is_relative_file = |word: &&String| Path::new(word).is_relative() && Path::new(word).is_file();
+        if let Some(word) = self.words.iter().skip(1).find(is_relative_file).filter(|_| self.confine) {
+            warn(format!("a confined server does not start here. Give the whole path of {word}, and --allow-read"));
+        }
     }
 
     fn table(&self) -> Result<Table> {

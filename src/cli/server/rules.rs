@@ -3,7 +3,7 @@
 use admin::{Edited, Proposal};
 use anyhow::{Context as _, Result, bail, ensure};
 use policy::{Allow, Approval, McpRules, ToolPattern, guard_name};
-use protocol::text::visible;
+use protocol::text::{some_of, visible};
 use state::lock::Narrowing;
 use vault::Catalog;
 
@@ -11,6 +11,8 @@ use crate::context::Context;
 use crate::edit::{ConfigEdit, set_keeping_comment, table_at};
 use crate::output::{warn, warn_of_each};
 use crate::wrap;
+
+const MOST_NAMED: usize = 30;
 
 /// With the server's own approval.
 pub(super) fn rules_of(catalog: &Catalog, name: &str) -> Result<(McpRules, Approval)> {
@@ -27,6 +29,7 @@ pub fn allow(context: &Context, name: &str, tools: &[String], approval: Option<A
     let mut edit = ConfigEdit::begin(&context.home)?;
     for tool in tools {
         let (rules, _) = rules_of(&edit.after()?, name)?;
+        say_what_it_matches(context, name, tool, ToolPattern::matches)?;
         remove_entry(&mut edit, name, "denied_tools", &rules.denied, tool)?;
         if rules.allowed.as_ref().is_some_and(|allowed| !allowed.iter().any(|pattern| pattern.matches(tool))) {
             edit.add_item("server", name, "allowed_tools", tool.into())?;
@@ -58,6 +61,7 @@ pub fn deny(context: &Context, name: &str, tools: &[String]) -> Result<()> {
     let mut edit = ConfigEdit::begin(&context.home)?;
     for tool in tools {
         let (rules, _) = rules_of(&edit.after()?, name)?;
+        say_what_it_matches(context, name, tool, ToolPattern::could_match)?;
         if !rules.denied.iter().any(|pattern| pattern.source == *tool) {
             edit.add_item("server", name, "denied_tools", tool.into())?;
         }
@@ -68,7 +72,28 @@ pub fn deny(context: &Context, name: &str, tools: &[String]) -> Result<()> {
 pub fn set_approval(context: &Context, name: &str, approval: Approval) -> Result<()> {
     let mut edit = ConfigEdit::begin(&context.home)?;
     edit.set("server", name, "approval", approval.to_string())?;
-    bring_into_force(context, name, edit)
+    let (rules, _) = rules_of(&edit.after()?, name)?;
+    bring_into_force(context, name, edit)?;
+    let unasked: Vec<_> = rules.approvals.iter().filter(|(_, own)| *own == Approval::Auto).collect();
+    if approval == Approval::Prompt && !unasked.is_empty() {
+        let unasked = some_of(unasked.iter().map(|(pattern, _)| pattern.source.as_str()), MOST_NAMED);
+        warn(format!("these still run unasked, by `tool_approvals`: {}", visible(&unasked)));
+    }
+    Ok(())
+}
+
+/// A slip in a pattern would otherwise allow too much, or deny nothing, unseen.
+fn say_what_it_matches(context: &Context, name: &str, tool: &str, test: fn(&ToolPattern, &str) -> bool) -> Result<()> {
+    ensure!(!tool.trim().is_empty(), "a tool's name cannot be empty");
+    let pattern = ToolPattern::new(tool.to_owned()).map_err(anyhow::Error::msg)?;
+    let listed = state::pins::last_seen(&context.home, name);
+    let matched: Vec<&str> = listed.keys().map(String::as_str).filter(|listed| test(&pattern, listed)).collect();
+    if matched.is_empty() && !listed.is_empty() {
+        warn(format!("`{}` matches none of the tools in `mcp-warden server tools {name}`", visible(tool)));
+    } else if !matched.is_empty() && matched != [tool] {
+        eprintln!("`{}` matches: {}", visible(tool), visible(&some_of(matched, MOST_NAMED)));
+    }
+    Ok(())
 }
 
 fn remove_entry(edit: &mut ConfigEdit, name: &str, key: &str, entries: &[ToolPattern], tool: &str) -> Result<()> {

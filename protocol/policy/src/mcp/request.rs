@@ -1,8 +1,10 @@
 //! A message for a guarded server, written anew from its checked parts.
 
+use std::collections::HashSet;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use protocol::json::{Json, is_container};
+use protocol::json::{Json, is_container, members};
 use protocol::limits::{self, at_most};
 use protocol::mcp::{McpCall, McpMessage, Mirrored};
 use protocol::prompt::Field;
@@ -131,9 +133,28 @@ fn checked_params(call: &McpCall, kind: McpKind) -> Result<Vec<(String, Json)>, 
         if kind == McpKind::Tool && !CALL_PARAMS.contains(&key.as_str()) {
             return Err(format!("a tool call cannot have `{shown}` beside `name` and `arguments`"));
         }
-        params.push((key.clone(), readable(value.get())?));
+        let value = readable(value.get())?;
+        if key == "arguments" && !value.text().starts_with('{') && value.text() != "null" {
+            return Err("`arguments` must be an object".to_owned());
+        }
+        if let Some(repeated) = repeated_key(value.text()) {
+            return Err(format!("`{shown}` has the key `{}` twice", visible(&clip(&repeated, 60))));
+        }
+        params.push((key.clone(), value));
     }
     Ok(params)
+}
+
+/// Parsers differ on which of the two counts.
+fn repeated_key(value: &str) -> Option<String> {
+    if !is_container(value) {
+        return None;
+    }
+    let mut names = HashSet::new();
+    members(value).find_map(|member| {
+        let is_repeated = value.starts_with('{') && !names.insert(member.name());
+        if is_repeated { Some(member.name()) } else { repeated_key(member.value) }
+    })
 }
 
 /// Each value comes from the checked message, so a server that goes by the headers runs the same call.

@@ -60,11 +60,14 @@ impl ToolPattern {
     /// People write `write_*` as often as `write_.*`. Read strictly, the first would guard no tool.
     pub fn new(source: String) -> Result<Self, String> {
         let mut expression = String::new();
+        let (mut is_escaped, mut follows_a_class) = (false, false);
         for character in source.trim().chars() {
-            if character == '*' && !expression.ends_with(['.', ')', ']']) && !expression.ends_with("\\w") {
+            if character == '*' && !is_escaped && !follows_a_class {
                 expression.push('.');
             }
             expression.push(character);
+            follows_a_class = if is_escaped { character.is_alphabetic() } else { ".)]}".contains(character) };
+            is_escaped = !is_escaped && character == '\\';
         }
         Ok(Self { pattern: Pattern::new(expression)?, source })
     }

@@ -18,6 +18,8 @@ use zeroize::Zeroizing;
 use super::link::{Line, Listener, ServerLink, redacted};
 
 const BUFFER_BYTES: usize = 64 << 10;
+/// For a call that ends, by the lock for one, when a slow server has read only a part. No JSON ends like this.
+const SPOILED_LINE_END: &[u8] = b"!\n";
 /// More than this would fill the client's log, and is read and dropped.
 const MOST_ERROR_BYTES: usize = 64 << 20;
 
@@ -58,12 +60,21 @@ pub(super) async fn send(link: &ServerLink, text: &str) -> Result<()> {
     was_written.await.ok().context(ENDED)
 }
 
-/// A task of its own, so that a call which is cancelled never leaves half a line.
+/// A task of its own, so that a call which is cancelled never leaves a line open.
 async fn write_lines(mut input: pipe::Sender, mut lines: mpsc::Receiver<Line>) -> Result<()> {
-    while let Some(Line { text, written }) = lines.recv().await {
-        if !written.is_closed() {
-            input.write_all(text.as_bytes()).await?;
+    while let Some(Line { text, mut written }) = lines.recv().await {
+        let mut rest = text.as_bytes();
+        while !rest.is_empty() {
+            tokio::select! {
+                biased;
+                () = written.closed() => break,
+                length = input.write(rest) => rest = &rest[length?..],
+            }
+        }
+        if rest.is_empty() {
             let _ = written.send(());
+        } else if rest.len() < text.len() {
+            input.write_all(SPOILED_LINE_END).await?;
         }
     }
     Ok(())
