@@ -152,3 +152,28 @@ def test_follow_gives_each_row_once_it_has_ended(warden, agent, upstream):
     assert "--after 0" in warden.run("audit", "--after", 10**6, code=1).stderr and "jsonl" in warden.run("audit", "--follow", "--format", "json", code=1).stderr
     (warden.state / "audit.db").rename(warden.home / "moved.db")
     assert follower.wait(20) == 1 and "replaced" in follower.stderr.read()
+
+
+def test_resuming_in_another_log_is_an_error_and_in_a_pruned_one_is_not(desktop, warden, agent):
+    agent.http(), agent.http()
+    row = warden.calls()[0]
+    resume = ["audit", "--after", row["id"], "--created-at", row["created_at"]]
+    assert "/ok" in warden.run(*resume).stdout
+    assert "replaced" in warden.run(*resume[:-1], "2020-01-01T00:00:00.000Z", code=1).stderr
+    assert "replaced" in warden.run("audit", "--after", row["id"] + 1, *resume[3:], code=1).stderr
+    warden.run("audit", "prune", "--before", "0s")
+    assert "pruned" in warden.run(*resume).stderr
+
+
+@pytest.mark.parametrize("body", ["user[password]=hunter-two", "user%5Bpassword%5D=hunter-two"])
+def test_a_hidden_field_in_a_form_given_as_text_is_not_kept(warden, upstream, body):
+    agent = warden.set_up(http_preset(upstream.url, audit_detail="full", hidden_fields=["password"])).serve()
+    assert agent.http(method="POST", body=body, headers={"content-type": "application/x-www-form-urlencoded"})["status"] == 200
+    assert "not kept" in warden.calls()[0]["sent"] and warden.files_holding("hunter-two") == []
+
+
+def test_a_remote_servers_query_is_not_logged(desktop, warden, upstream):
+    warden.set_up(f'[[server]]\nname = "far"\nurl = "{upstream.url}/mcp?key=pasted-here"\napproval = "auto"\n')
+    warden.run("server", "confirm", "far"), warden.run("run", "far")
+    log = json.dumps(warden.audit("--all"))
+    assert "/mcp?(not shown)" in log and "pasted-here" not in log

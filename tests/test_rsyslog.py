@@ -30,6 +30,10 @@ class Daemon:
         self.process.wait(60)
 
 
+def whole(lines):
+    return [line for line in lines if not line.endswith("(cut short)")]
+
+
 def rsyslog(directory, config):
     (directory / "rsyslog.conf").write_text(config)
     return Daemon(["/usr/sbin/rsyslogd", "-n", "-f", directory / "rsyslog.conf", "-i", directory / "pid"])
@@ -60,7 +64,7 @@ def test_no_row_is_lost_across_a_restart_of_any_part(warden, shipping, home):
 
     def has_arrived():
         lines = collected.read_text().split("\n")[:-1] if collected.exists() else []
-        return {row["id"]: row for row in map(json.loads, lines)} == {row["id"]: row for row in warden.audit("--all", "--last", 10**5)}
+        return {row["id"]: row for row in map(json.loads, whole(lines))} == {row["id"]: row for row in warden.audit("--all", "--last", 10**5)}
 
     for name, how in [("script", signal.SIGKILL), ("shipper", signal.SIGTERM), ("collector", signal.SIGTERM)]:
         work(), shipping[name].stop(how), work(), shipping[name].start()
@@ -75,7 +79,12 @@ def test_no_row_is_lost_across_a_restart_of_any_part(warden, shipping, home):
     work(), eventually(has_arrived, 90)
 
     shipping["script"].stop(), work()
+    with (home / "logs/audit.jsonl").open("a") as file:
+        file.write(warden.run("audit", "--last", 1, "--format", "jsonl").stdout[:100])
+    shipping["script"].start(), eventually(has_arrived, 90)
+
+    shipping["script"].stop(), work()
     (home / "logs/audit.jsonl").rename(home / "logs/audit.jsonl.1"), shipping["script"].start()
     eventually(has_arrived, 90)
-    exported = [json.loads(line)["id"] for file in (home / "logs").iterdir() for line in file.read_text().splitlines()]
+    exported = [json.loads(line)["id"] for file in (home / "logs").iterdir() for line in whole(file.read_text().splitlines())]
     assert len(exported) == len(set(exported))

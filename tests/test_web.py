@@ -25,6 +25,7 @@ def test_only_the_token_and_our_own_host_get_in(agent, web):
     assert "HttpOnly" in cookie and "SameSite=Strict" in cookie
     mine = {"Cookie": cookie.partition(";")[0]}
     assert [get(path, **mine).status for path in ("/", "/presets", "/presets/api", "/audit?decision=auto", "/presets/none")] == [200] * 4 + [404]
+    assert [get(path, **mine).status for path in ("/audit?since=then", "/audit?only=some")] == [400] * 2
     assert [get("/audit").status, get("/?token=00").status, get("/", Host="evil.test", **mine).status, get("/", "POST", **mine).status] == [401, 401, 421, 405]
     assert [get(path, **mine).status for path in ("/runs", "/runs/none", "/calls/x", "/calls/99999", f"/calls/{2**63 - 1}")] == [200] + [404] * 4
     assert {get(path).status for path in ("/", "/runs", "/calls/1", "/presets/api")} == {401}

@@ -78,6 +78,15 @@ pub fn shell_word(word: &str) -> String {
     }
 }
 
+/// For what is kept or shown beyond a prompt: people put keys in a URL's query.
+pub fn without_queries(text: &str) -> String {
+    let without_query = |word: &str| match word.split_once('?') {
+        Some((address, _)) if address.contains("://") => format!("{address}?(not shown)"),
+        _ => word.to_owned(),
+    };
+    text.split(' ').map(without_query).collect::<Vec<_>>().join(" ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -108,6 +108,11 @@ impl Reader {
         Ok(self.0.query_row("SELECT coalesce(max(seq), ?1) FROM records WHERE call = ?1", [id], |row| row.get(0))?)
     }
 
+    pub fn was_pruned(&self, record: i64) -> Result<bool> {
+        let is_there = self.0.prepare("SELECT 1 FROM records WHERE seq = ?")?.exists([record])?;
+        Ok(!is_there && self.has_gap_after(record - 1)?)
+    }
+
     /// Whether records after this one were pruned.
     pub fn has_gap_after(&self, record: i64) -> Result<bool> {
         Ok(self.0.prepare("SELECT 1 FROM gaps WHERE next > ? + 1")?.exists([record])?)

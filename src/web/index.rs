@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use rusqlite::ErrorCode;
 use state::audit::Decision;
 
-use super::query::Query;
+use super::query::{BadAddress, Query};
 use crate::audit::event::RAN;
 use crate::audit::reader::{Brief, Mark, Reader};
 
@@ -149,7 +149,7 @@ impl Index {
             Some("writes") => |entry| entry.wrote,
             Some("failed") => |entry| entry.failed,
             Some("running") => |entry| entry.is_running,
-            Some(_) => bail!("`only` must be calls, writes, failed or running"),
+            Some(_) => bail!(BadAddress("`only` must be calls, writes, failed or running".to_owned())),
         };
         Ok(self.entries.iter().rev().filter(move |entry| {
             i64::from(entry.second) >= since

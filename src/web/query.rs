@@ -6,6 +6,16 @@ use jiff::Timestamp;
 /// These say where in a list a page is, and not which list it is.
 const POSITION: [&str; 3] = ["before", "from", "refresh"];
 
+/// An error for which the address is to blame, and not the log.
+#[derive(Debug)]
+pub struct BadAddress(pub String);
+
+impl std::fmt::Display for BadAddress {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Query(Vec<(String, String)>);
 
@@ -45,7 +55,7 @@ impl Query {
 
     pub fn time(&self, wanted: &str) -> Result<Option<Timestamp>> {
         let time = self.text(wanted).map(str::parse).transpose();
-        time.with_context(|| format!("`{wanted}` must be a time such as 2030-01-01T00:00:00Z"))
+        time.with_context(|| BadAddress(format!("`{wanted}` must be a time such as 2030-01-01T00:00:00Z")))
     }
 
     /// The name may be repeated, and each value may be a list with commas.

@@ -13,7 +13,7 @@ use super::access::{Access, Admission};
 use super::index::Index;
 use super::layout::{Page, frame};
 use super::pages;
-use super::query::Query;
+use super::query::{BadAddress, Query};
 use super::response::{Response, typed, with_status};
 use super::seal_check::SealCheck;
 use super::visit::Visit;
@@ -109,7 +109,9 @@ impl Site {
         };
         // Whatever goes wrong, the lock is shown above it.
         let page = route(&visit, path).unwrap_or_else(|error| {
-            Page::problem(StatusCode::INTERNAL_SERVER_ERROR, "This page cannot be shown", &format!("{error:#}"))
+            let status =
+                if error.is::<BadAddress>() { StatusCode::BAD_REQUEST } else { StatusCode::INTERNAL_SERVER_ERROR };
+            Page::problem(status, "This page cannot be shown", &format!("{error:#}"))
         });
         with_status(page.status, typed("text/html", frame(&visit, path, &page).into_text()))
     }

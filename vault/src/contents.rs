@@ -1,7 +1,7 @@
 //! What a call sends, as `audit_detail = "full"` keeps it.
 
 use policy::{Checked, Preset, for_the_log};
-use protocol::json::Json;
+use protocol::json::{Json, is_container};
 use redact::HiddenFields;
 
 const WITHHELD: &str = "(not kept: it names one of the preset's `hidden_fields`)";
@@ -14,7 +14,8 @@ pub(crate) fn of(preset: &Preset, checked: &Checked) -> Option<String> {
     let mut is_withheld = false;
     for (label, text) in for_the_log::contents(checked) {
         let names_one = !hidden.is_empty() && (hidden.is_named_in(&label) || hidden.is_named_in(&text));
-        let text = match Json::parse(&text) {
+        // A bare string may be a form or anything else, in which a field cannot be picked out.
+        let text = match Json::parse(&text).filter(|json| is_container(json.text())) {
             _ if is_withheld => WITHHELD.to_owned(),
             _ if !names_one => text,
             Some(json) if !hidden.is_named_in(&label) => hidden.hide_in_json(json).into_text(),

@@ -39,7 +39,10 @@ impl<'a> WrappedServer<'a> {
 
     /// The real program, or the URL.
     pub fn what_runs(&self) -> String {
-        self.real_program.as_ref().map_or_else(|| self.server.command_line(), |program| program.display().to_string())
+        match &self.real_program {
+            Some(program) => program.display().to_string(),
+            None => protocol::text::without_queries(&self.server.command_line()),
+        }
     }
 
     pub fn unconfirmed_reason(&self) -> String {

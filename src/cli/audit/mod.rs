@@ -57,6 +57,9 @@ pub struct Audit {
     /// All rows that ended after this one, in the order of their ending. 0 gives the whole log
     #[arg(long, value_name = "ID", conflicts_with_all = ["last", "window"], value_parser = clap::value_parser!(i64).range(0..))]
     after: Option<i64>,
+    /// That row's `created_at`. With it, a log that has been replaced is an error, and no row is skipped
+    #[arg(long, value_name = "TIME", requires = "after")]
+    created_at: Option<String>,
     /// Go on printing rows as they end
     #[arg(long, conflicts_with = "window")]
     follow: bool,
@@ -150,7 +153,15 @@ impl Audit {
             })?;
             return Ok(start);
         };
-        ensure!(id <= newest, "the log has no row {id}, so it was replaced. To read the new one whole, use --after 0");
+        let is_the_same_row = match (&self.created_at, log.get(id)?) {
+            (None, _) => id <= newest,
+            (Some(time), Some(row)) => row.created_at == *time,
+            (Some(_), None) => log.was_pruned(id)?,
+        };
+        ensure!(
+            is_the_same_row,
+            "the log has no such row {id}, and may have been replaced. To read it whole, use --after 0"
+        );
         let start = log.end_of(id)?;
         if id > 0 && log.has_gap_after(start)? {
             warn(format!("some rows after {id} have been pruned"));

@@ -2,7 +2,7 @@
 
 use policy::{Allow, Pattern, Preset, Server, ToolPattern};
 use protocol::prompt::Field;
-use protocol::text::{all_of, duration};
+use protocol::text::{all_of, duration, without_queries};
 
 use super::small::{counted, grouped};
 use crate::web::html::{Html, html};
@@ -27,11 +27,7 @@ pub fn of_server(server: &Server) -> Html {
 /// Which secret goes where. A key may have been pasted in the place of a secret's name, or in a server's URL.
 pub fn trust(preset: &Preset) -> String {
     let unless_a_key = |name: &str| if policy::looks_like_a_key(name) { "(not shown)" } else { name }.to_owned();
-    let without_query = |word: &str| match word.split_once('?') {
-        Some((address, _)) => format!("{address}?(not shown)"),
-        None => word.to_owned(),
-    };
-    preset.describe_trust_with(&unless_a_key).split(' ').map(without_query).collect::<Vec<_>>().join(" ")
+    without_queries(&preset.describe_trust_with(&unless_a_key))
 }
 
 fn limits(preset: &Preset) -> Vec<Field> {

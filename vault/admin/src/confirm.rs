@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use policy::Settings;
 use policy::prompts::{self, Unconfirmed};
 use protocol::prompt::Prompt;
+use protocol::text::without_queries;
 use state::audit::{Control, Decision, Generation, Record};
 use state::seals::Seals;
 use vault::{Catalog, Failure, FailureKind, LoadedPreset};
@@ -100,7 +101,7 @@ impl Admin<'_> {
     }
 
     fn record_of_preset(&self, loaded: &LoadedPreset) -> Record {
-        let summary = format!("{} {}", loaded.name(), self.describe_trust(loaded));
+        let summary = format!("{} {}", loaded.name(), without_queries(&self.describe_trust(loaded)));
         Record::control(Control::ConfirmPreset, "mcp-warden", &summary)
     }
 

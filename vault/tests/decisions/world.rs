@@ -134,7 +134,7 @@ impl World {
     /// Each call's decision and outcome, such as `auto ok`.
     pub fn rows(&self) -> Vec<String> {
         let log = self.log();
-        let query = "SELECT decision || ' ' || coalesce(outcome_kind, 'open') FROM events WHERE preset = 'api' AND session NOT NULL";
+        let query = "SELECT decision || ' ' || coalesce(outcome_kind, 'open') FROM events WHERE preset = 'api' AND session NOT NULL ORDER BY id";
         log.prepare(query).unwrap().query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
     }
 }
