@@ -119,7 +119,7 @@ class FalseBroker:
         self.send("Refused", tool="proxy_http", preset="api", outline=outline, refusal={"cause": "NotAllowed", "reason": reason})
 
     def http(self, refused_early=False, **call):
-        call = {"method": "GET", "path": "/ok", "query": [], "headers": [], **call}
+        call = {"method": "GET", "path": "/ok", "query": [], "headers": [], "files": [], "wanted": {"fields": []}, **call}
         if refused_early:
             self.note(call["path"])
             return self.receive()["Reply"]["reply"]
