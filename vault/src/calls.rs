@@ -121,16 +121,16 @@ async fn use_preset(gate: &mut Gate, name: &str, action: Action, streams: Option
     let preset = session.vault.catalog().find(name).map_err(Failure::refused)?.clone();
     // The broker has made the same check, and is not believed.
     let checked = policy::check(&preset.preset.rules, &action, Timestamp::now())?;
+    let only_reads = session.server.get().is_some_and(|server| server.says_it_only_reads(&checked));
+    gate.describe(&preset.preset, &checked, for_the_log::may_write(&preset.preset, &checked) && !only_reads);
+    let snapshot = snapshot?;
     if let Some(server) = session.server.get() {
-        let snapshot = snapshot?;
         snapshot.check_in_force(&preset)?;
         server.check_confirmed(&snapshot, &preset)?;
         server.check_pinned(&snapshot, &checked)?;
     }
-    let only_reads = session.server.get().is_some_and(|server| server.says_it_only_reads(&checked));
-    gate.describe(&preset.preset, &checked, for_the_log::may_write(&preset.preset, &checked) && !only_reads);
     let call = PresetCall { preset, action: Arc::new(action) };
-    let permit = gate.pass(Subject::Call { call: &call, checked: &checked }).await?;
+    let permit = gate.pass_as_of(snapshot, Subject::Call { call: &call, checked: &checked }).await?;
     if let Some(server) = session.server.get() {
         // The tool may have changed while a prompt was open.
         server.check_pinned(permit.snapshot(), &checked)?;

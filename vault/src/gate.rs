@@ -63,7 +63,17 @@ impl Gate {
     }
 
     pub async fn pass(&mut self, subject: Subject<'_>) -> Result<Permit, Failure> {
-        let mut snapshot = self.check_in_force(subject).await?;
+        let snapshot = self.check_lock().await??;
+        self.pass_as_of(snapshot, subject).await
+    }
+
+    /// `snapshot` is what [`Self::check_lock`] has just given. The clearance ends the call at any later lock or change.
+    pub(crate) async fn pass_as_of(
+        &mut self,
+        mut snapshot: Arc<Snapshot>,
+        subject: Subject<'_>,
+    ) -> Result<Permit, Failure> {
+        subject.check_in_force(&snapshot)?;
         let authority =
             match subject.authority_without_prompt(&snapshot).or_else(|| self.find_window(subject, &snapshot)) {
                 Some(authority) => authority,
