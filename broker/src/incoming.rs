@@ -9,7 +9,7 @@ use rmcp::model::{ClientJsonRpcMessage, ErrorData, GetExtensions, RequestId};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::stdio::{END_BYTES, Line};
+use crate::stdio::{END_BYTES, Line, trimmed};
 
 /// The most that a message may hold apart from a tool's arguments.
 const ENVELOPE_BYTES: usize = 256 << 10;
@@ -57,7 +57,7 @@ struct CallParams<'a> {
 
 pub fn parse(line: &Line) -> Incoming {
     let line = match line {
-        Line::Whole(line) => line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii(),
+        Line::Whole(line) => trimmed(line),
         Line::TooLong { head, tail } => {
             let problem = format!("the message is over the limit of {} bytes (16 MiB)", limits::MESSAGE_BYTES);
             return unreadable(head, tail, ErrorData::invalid_request(problem, None));

@@ -18,6 +18,11 @@ pub enum Line {
     TooLong { head: Vec<u8>, tail: Vec<u8> },
 }
 
+/// Without a BOM, a CR or other space around the message.
+pub fn trimmed(line: &[u8]) -> &[u8] {
+    line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii()
+}
+
 pub type Input = mpsc::Receiver<Line>;
 
 #[derive(Clone)]

@@ -2,7 +2,7 @@
 //!
 //! `Operation` → `Checked` → [`Authority`] → on record → [`Permit`] → secret read → sent → `Redacted`.
 //!
-//! `calls.rs` takes the first step and `dispatch.rs` the last three. [`Gate::pass`] takes those between.
+//! `calls.rs` takes the first step and `dispatch.rs` the last three. `Gate::pass_as_of` takes those between.
 
 use std::sync::Arc;
 

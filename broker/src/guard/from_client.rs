@@ -16,7 +16,7 @@ use super::message::{self, Answer, INTERNAL_ERROR, INVALID_REQUEST, Message, PAR
 use super::relay::{Failure, OWN_IDS, Relay, UNTIMED};
 use super::{asking, tools};
 use crate::outgoing;
-use crate::stdio::{Input, Line};
+use crate::stdio::{Input, Line, trimmed};
 
 const LISTEN: &str = "subscriptions/listen";
 const MOST_HELD_LINES: usize = 8;
@@ -76,7 +76,8 @@ impl Client<'_> {
                 _ = &mut greeting => return,
                 Some(line) = input.recv(), if self.held.len() < MOST_HELD_LINES => line,
             };
-            if matches!(&line, Line::Whole(text) if matches!(Message::parse(text), Some(Message::Response { .. }))) {
+            let is_answer = |text| matches!(Message::parse(trimmed(text)), Some(Message::Response { .. }));
+            if matches!(&line, Line::Whole(text) if is_answer(text)) {
                 self.take(line).await;
             } else {
                 self.held.push_back(line);
@@ -86,7 +87,7 @@ impl Client<'_> {
 
     async fn take(&mut self, line: Line) {
         let line = match &line {
-            Line::Whole(line) => line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii(),
+            Line::Whole(line) => trimmed(line),
             Line::TooLong { head, tail } => {
                 let problem = format!("the message is over the limit of {MESSAGE_BYTES} bytes");
                 return self.refuse(message::id_in_broken(head, tail), INVALID_REQUEST, &problem).await;

@@ -74,7 +74,9 @@ pub use preset::Preset;
 pub use profile::Profile;
 pub use rate_limit::RateLimit;
 pub use result_limits::{ResultLimits, Selection, SelectionNode};
-pub use secret_name::{check_secret_name, check_stored_name, is_guessable, looks_like_a_key, missing_secret};
+pub use secret_name::{
+    check_secret_name, check_stored_name, is_guessable, looks_like_a_key, missing_secret, name_unless_a_key,
+};
 pub use server::Server;
 pub use server_name::{guard_name, server_of};
 pub use settings::{ApprovalSettings, Network, ProxyLogin, Settings, Telegram};

@@ -19,6 +19,11 @@ pub fn looks_like_a_key(name: &str) -> bool {
     name.split(|sign: char| !sign.is_ascii_alphanumeric()).any(is_random)
 }
 
+/// A secret's name for the owner's eyes, in whose place a key may have been pasted.
+pub fn name_unless_a_key(name: &str) -> String {
+    if looks_like_a_key(name) { "(not shown)" } else { name }.to_owned()
+}
+
 /// Whether an agent could find this value by having an upstream repeat guesses, and watching for the mark.
 pub fn is_guessable(value: &str) -> bool {
     const COMMON_WORDS: [&str; 8] =

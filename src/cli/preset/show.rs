@@ -31,9 +31,7 @@ pub fn run(context: &Context, name: &str) -> Result<()> {
         Err(problem) => {
             lines.push(format!("Whether it is confirmed cannot be told: {problem:#}."));
             lines.push(describe_end(preset, None));
-            let unless_a_key =
-                |secret: &str| if policy::looks_like_a_key(secret) { "(not shown)" } else { secret }.to_owned();
-            lines.push(format!("It {}.", preset.describe_trust_with(&unless_a_key)));
+            lines.push(format!("It {}.", preset.describe_trust_with(&policy::name_unless_a_key)));
         }
     }
     lines.push(describe_approval(preset));

@@ -26,8 +26,7 @@ pub fn of_server(server: &Server) -> Html {
 
 /// Which secret goes where. A key may have been pasted in the place of a secret's name, or in a server's URL.
 pub fn trust(preset: &Preset) -> String {
-    let unless_a_key = |name: &str| if policy::looks_like_a_key(name) { "(not shown)" } else { name }.to_owned();
-    without_queries(&preset.describe_trust_with(&unless_a_key))
+    without_queries(&preset.describe_trust_with(&policy::name_unless_a_key))
 }
 
 fn limits(preset: &Preset) -> Vec<Field> {

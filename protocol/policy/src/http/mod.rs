@@ -8,6 +8,7 @@ pub mod files;
 pub mod git;
 mod graphql;
 pub(crate) mod headers;
+mod listing;
 mod path;
 pub mod program;
 mod redirects;
