@@ -141,7 +141,7 @@ def test_variables_that_look_like_secrets_are_dropped_and_named(owner):
     assert not [value for value in secrets.values() if value in done.stdout + done.stderr]
     assert "EDITOR=vi" in done.stdout and "MAX_TOKENS=4096" in done.stdout and done.stdout.endswith("Some Long Name\n")
     assert "secrets: ANYTHING, DATABASE_URL, GIT_CONFIG_KEY_0 with its value, MY_TOKEN, db_password." in done.stderr
-    assert PRIZE in owner.run("exec", "--", "env").stdout
+    assert PRIZE not in owner.run("exec", "--", "env").stdout
     passed = owner.inside("echo $MY_TOKEN $API_KEY", "--pass-env", "MY_TOKEN", "--pass-env", "API_KEY")
     assert PRIZE in passed.stdout and KEY not in passed.stdout and "MY_TOKEN" not in passed.stderr
     assert PRIZE not in owner.inside("true", "--pass-env", f"MY_TOKEN={PRIZE}", code=1).stderr

@@ -94,9 +94,7 @@ def test_a_run_with_nothing_to_serve_says_how_to_get_something(warden, https):
     warden.set_up(http_preset(https.url))
     assert "no preset has `env` or `git`" in shell(warden, "touch ran", code=1).stderr
     assert "there is no preset `nope`" in shell(warden, "touch ran", "--preset", "nope", code=1).stderr
-    cure = shell(warden, "touch ran", "--preset", "api", code=1).stderr.partition("mcp-warden ")[2]
     assert not (warden.home / "ran").exists()
-    warden.run(*shlex.split(cure)), shell(warden, 'test -n "$API_KEY"')
 
 
 def test_a_refusal_gives_the_line_that_allows_it_in_the_same_run(warden, run, https):

@@ -19,6 +19,13 @@ pub fn forget_network_variables() {
     }
 }
 
+/// For the processes that this one starts.
+pub fn set_variable(name: &str, value: &str) {
+    assert_single_threaded();
+    // SAFETY: there is no other thread to read the environment meanwhile.
+    unsafe { std::env::set_var(name, value) };
+}
+
 pub(crate) fn assert_single_threaded() {
     if let Ok(threads) = std::fs::read_dir("/proc/self/task") {
         assert_eq!(threads.count(), 1, "this step must run before any thread starts");

@@ -14,7 +14,7 @@ use crate::exec::{self, Environment, Options, Wishes};
     mcp-warden exec --preset openai-chat --only-presets -- pytest\n  \
     mcp-warden exec --confine -- claude")]
 pub struct Exec {
-    /// Serve only this preset. Repeat it for several [default: every preset with `env` or `git`]
+    /// Limit the run, with its MCP tools, to this preset or to server/NAME. Repeat it for several [default: all]
     #[arg(long, value_name = "NAME")]
     preset: Vec<String>,
     /// Refuse other hosts, and requests with no placeholder
@@ -30,10 +30,10 @@ pub struct Exec {
     #[arg(long, value_name = "PATH", requires = "confine")]
     allow_write: Vec<PathBuf>,
     /// claude, codex, gemini, or one from the config [default: by the command's name]
-    #[arg(long, value_name = "NAME", requires = "confine")]
+    #[arg(long, value_name = "NAME")]
     profile: Option<String>,
     /// Keep this variable although it looks like a secret. Repeat it for several
-    #[arg(long, value_name = "NAME", requires = "confine")]
+    #[arg(long, value_name = "NAME")]
     pass_env: Vec<String>,
     /// Print what it could read and write, and run nothing
     #[arg(long, requires = "confine")]
@@ -53,16 +53,13 @@ impl Exec {
             self.pass_env.iter().all(|name| !name.contains('=')),
             "--pass-env takes a variable's name, never its value. Export the variable, and give its name"
         );
-        let confine = self.confine.then_some(Wishes {
-            read: self.allow_read,
-            write: self.allow_write,
-            profile: self.profile,
-            pass_env: self.pass_env,
-            dry_run: self.dry_run,
-        });
+        let confine =
+            self.confine.then_some(Wishes { read: self.allow_read, write: self.allow_write, dry_run: self.dry_run });
         let options = Options {
             presets: self.preset,
             only_presets: self.only_presets,
+            profile: self.profile,
+            pass_env: self.pass_env,
             words: self.words,
             confine,
             server: self.for_server,

@@ -156,6 +156,8 @@ enum Command {
     Vault,
     #[command(name = "__exec-vault", hide = true)]
     ExecVault,
+    #[command(name = "__exec-check", hide = true)]
+    ExecCheck,
     #[command(name = "__desk", hide = true)]
     Desk {
         #[arg(long)]
@@ -192,6 +194,7 @@ impl Cli {
             Command::Guard { log, server } => pair::guard(&log, &server),
             Command::GuardVault { server } => crate::run::vault(home()?, &server)?,
             Command::ExecVault => pair::vault_of_exec(home()?, vault::Ancestor::Parent, None)?,
+            Command::ExecCheck => crate::exec::store_check::serve(&home()?)?,
             Command::Exec(exec) => match exec.run(&home()?, environment)? {},
             Command::Vault => pair::vault(home()?)?,
             Command::Desk { files_only: true } => pair::desk(None, Writable::default())?,

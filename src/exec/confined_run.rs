@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use nix::unistd::Pid;
-use protocol::text::{all_of, visible};
+use protocol::text::visible;
 use sandbox::command::{self, Walls};
 use state::activity::Announced;
 use state::home::Home;
@@ -35,15 +35,8 @@ impl ConfinedRun {
         Ok((Self { plan, launcher, vault: listener.local_addr()?, door: None }, ForConfined { listener, writable }))
     }
 
-    /// The last step before the command starts, with its final environment.
-    pub fn raise_walls(
-        &mut self,
-        port: u16,
-        only_presets: bool,
-        has_door: bool,
-        bundle: &Path,
-        environment: &Environment,
-    ) -> Result<Walls> {
+    /// The last step before the command starts.
+    pub fn raise_walls(&mut self, port: u16, only_presets: bool, has_door: bool, bundle: &Path) -> Result<Walls> {
         let (doorway, door) = Doorway::open(&self.launcher.home, port)?;
         let mut grants = self.plan.grants.clone();
         grants.only_port = only_presets.then_some(port);
@@ -60,11 +53,6 @@ impl ConfinedRun {
         }
 
         warn_of_each(&self.plan.warnings);
-        let dropped: Vec<&String> = self.plan.dropped.iter().filter(|name| environment.text(name).is_none()).collect();
-        if !dropped.is_empty() {
-            let names = visible(&all_of(dropped));
-            eprintln!("Dropped, since they look like secrets: {names}. --pass-env NAME keeps one.");
-        }
         self.plan.watch.start(&door.path().metadata()?);
         self.door = Some(door);
         Ok(walls)

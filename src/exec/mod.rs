@@ -12,6 +12,8 @@ mod git;
 mod placeholders;
 mod run;
 mod served;
+pub mod store_check;
+mod variables;
 
 pub use confine::Wishes;
 pub use environment::Environment;

@@ -1,5 +1,6 @@
 //! One run, from its set-up to its end.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::ffi::OsString;
 use std::fs::File;
@@ -13,22 +14,25 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use nix::sys::socket::{setsockopt, sockopt};
 use nix::unistd::Pid;
+use policy::Profile;
 use protocol::exec::{FromProxy, Setup, ToProxy};
 use protocol::limits::NAME_BYTES;
 use protocol::text::{prefix, visible};
 use sandbox::command::Walls;
 use sandbox::stand_in::{self, Ending};
+use state::activity::Announced;
 use state::home::Home;
+use state::scope::{self, Scope};
 use vault::{Ancestor, Catalog};
 
 use super::certificates::{self, Authority};
-use super::confine::{self, Plan, Wishes};
+use super::confine::{self, Plan, Wishes, profile};
 use super::confined_run::ConfinedRun;
 use super::dialer::{Dialer, Routes};
 use super::environment::Environment;
-use super::git;
 use super::placeholders::random_hex;
 use super::served::Served;
+use super::{git, store_check, variables};
 use crate::output::warn_of_each;
 use crate::pair::{self, ForConfined};
 
@@ -37,9 +41,11 @@ const CANNOT_RUN: i32 = 126;
 const NOT_FOUND: i32 = 127;
 
 pub struct Options {
-    /// Empty for all.
+    /// The run's scope: presets, and servers as `server/NAME`. Empty for all.
     pub presets: Vec<String>,
     pub only_presets: bool,
+    pub profile: Option<String>,
+    pub pass_env: Vec<String>,
     /// The command and its arguments.
     pub words: Vec<OsString>,
     pub confine: Option<Wishes>,
@@ -47,35 +53,104 @@ pub struct Options {
     pub server: Option<String>,
 }
 
+/// The variables of a run.
+struct Variables {
+    /// As `exec` got them.
+    user: Environment,
+    /// What the command's environment starts from.
+    kept: Environment,
+    dropped: Vec<String>,
+    /// The names of the user's variables that hold a stored secret, unless the command is a server.
+    stored: BTreeSet<String>,
+}
+
 pub fn run(home: &Home, options: &Options, user: Environment) -> Result<Infallible> {
-    let catalog = Catalog::read(home)?;
-    let gets_no_preset = options.server.is_some() && options.presets.is_empty();
-    let served = if gets_no_preset { Served::default() } else { Served::choose(&catalog, &options.presets)? };
-    let Some(wishes) = &options.confine else {
-        served.check_not_empty(&catalog)?;
-        run_with_peers(home, options, served, &user, None)?.repeat();
-    };
-    let mut plan = Plan::make(home, &catalog, wishes, &options.words[0], &user)?;
+    let mut catalog = Catalog::read(home)?;
+    catalog.scope = Scope::of_this_process(home)?;
+    let served = choose_presets(&catalog, options)?;
+    let profile = profile::choose(&catalog, options.profile.as_deref(), &options.words[0])?;
+    let mut variables = Variables::sort(home, &catalog, options, profile.as_ref(), user)?;
     // These get placeholders, which is no loss.
-    plan.dropped.retain(|name| !served.variables.contains_key(name));
-    if wishes.dry_run {
-        warn_of_each(&plan.warnings);
-        let described = confine::describe(&plan, options.only_presets);
-        drop(plan);
-        sandbox::environment::end_on_broken_pipe();
-        print!("{described}");
-        sandbox::exit(0);
+    variables.dropped.retain(|name| !served.variables.contains_key(name));
+
+    let mut confined = None;
+    if let Some(wishes) = &options.confine {
+        let mut plan = Plan::make(home, wishes, profile, &options.words[0], &variables.user, variables.kept)?;
+        if wishes.dry_run {
+            warn_of_each(&plan.warnings);
+            let described = confine::describe(&plan, variables.dropped, options.only_presets);
+            drop(plan);
+            sandbox::environment::end_on_broken_pipe();
+            print!("{described}");
+            sandbox::exit(0);
+        }
+        plan.prepare(&served.variables)?;
+        variables.kept = plan.environment.clone();
+        confined = Some(ConfinedRun::prepare(home, plan, &variables.user)?);
     }
-    plan.prepare(&served.variables)?;
-    let confined = ConfinedRun::prepare(home, plan, &user)?;
-    run_with_peers(home, options, served, &user, Some(confined))?.repeat()
+    let scope = enter_scope(home, &options.presets, &mut variables.kept)?;
+    let ending = run_with_peers(home, options, served, &variables, confined)?;
+    drop(scope);
+    ending.repeat()
+}
+
+fn choose_presets(catalog: &Catalog, options: &Options) -> Result<Served> {
+    if options.server.is_some() && options.presets.is_empty() {
+        return Ok(Served::default());
+    }
+    let served = Served::choose(catalog, &options.presets)?;
+    if options.server.is_some() {
+        served.check_has_all(&options.presets)?;
+    } else if options.presets.is_empty() && options.confine.is_none() {
+        served.check_not_empty(catalog)?;
+    }
+    Ok(served)
+}
+
+impl Variables {
+    fn sort(
+        home: &Home,
+        catalog: &Catalog,
+        options: &Options,
+        profile: Option<&Profile>,
+        user: Environment,
+    ) -> Result<Self> {
+        let own_profile = profile.filter(|chosen| catalog.profiles.iter().any(|own| own.name == chosen.name));
+        let stored = store_check::ask(home, own_profile, &user)?;
+        let mut kept = user.clone();
+        // `run` has chosen a server's variables, and its own keys are among them.
+        if options.server.is_some() && options.confine.is_none() {
+            return Ok(Self { user, kept, dropped: Vec::new(), stored: BTreeSet::new() });
+        }
+        let known = &stored | &variables::of_other_presets(catalog, &options.presets);
+        let passed = [&options.pass_env[..], profile.map_or(&[], |profile| &profile.pass_env)].concat();
+        let dropped = variables::drop_secrets(&mut kept, &known, &passed);
+        let stored = if options.server.is_some() { BTreeSet::new() } else { stored };
+        Ok(Self { user, kept, dropped, stored })
+    }
+}
+
+/// From here on, every vault that starts below this process has only the presets and servers in `names`.
+fn enter_scope(home: &Home, names: &[String], command: &mut Environment) -> Result<Option<Announced>> {
+    if names.is_empty() {
+        return Ok(None);
+    }
+    let listed = serde_json::to_string(names)?;
+    sandbox::environment::set_variable(scope::VARIABLE, &listed);
+    command.set(scope::VARIABLE, listed);
+    let announced = Scope::announce(home, names)?;
+    if announced.is_some() {
+        // Or a process would leave the scope when its parent ends.
+        sandbox::command::adopt_orphans()?;
+    }
+    Ok(announced)
 }
 
 fn run_with_peers(
     home: &Home,
     options: &Options,
     served: Served,
-    user: &Environment,
+    variables: &Variables,
     confined: Option<(ConfinedRun, ForConfined)>,
 ) -> Result<Ending> {
     let (mut confined, for_vault) = confined.unzip();
@@ -86,7 +161,7 @@ fn run_with_peers(
     let (vault, to_vault) =
         sandbox::spawn::peer_running(&vault_arguments, || pair::vault_of_exec(home.clone(), top, for_vault))?;
     let (mut broker, to_broker) = sandbox::spawn::bare_peer(&["__proxy".into(), pair::log_argument()])?;
-    let ending = set_up_and_run(options, served, user, confined.as_mut(), to_broker, to_vault);
+    let ending = set_up_and_run(options, served, variables, confined.as_mut(), to_broker, to_vault);
     if let Some(confined) = &confined {
         confined.end_leftovers(&[vault, Pid::from_raw(broker.id().cast_signed())]);
     }
@@ -105,12 +180,12 @@ fn run_with_peers(
 fn set_up_and_run(
     options: &Options,
     served: Served,
-    user: &Environment,
+    variables: &Variables,
     confined: Option<&mut ConfinedRun>,
     broker: UnixStream,
     vault: UnixStream,
 ) -> Result<Ending> {
-    let mut environment = confined.as_ref().map_or(user, |confined| &confined.plan.environment).clone();
+    let mut environment = variables.kept.clone();
     let listener = listen()?;
     let port = listener.local_addr()?.port();
     let login = format!("warden:{}", random_hex(32));
@@ -123,7 +198,7 @@ fn set_up_and_run(
     sandbox::descriptors::send_with_byte(&broker, 0, &descriptors)?;
     drop(descriptors);
 
-    let routes = (!options.only_presets).then(|| Routes::of(user));
+    let routes = (!options.only_presets).then(|| Routes::of(&variables.user));
     environment.use_proxy(&proxy_url, &served.presets, options.only_presets);
     environment.trust(bundle.path());
     git::configure(&mut environment, &served.git_hosts, &proxy_url)?;
@@ -142,9 +217,10 @@ fn set_up_and_run(
     };
     let mut words = options.words.clone();
     words.splice(1..1, confined.iter().flat_map(|confined| &confined.plan.arguments).map(OsString::from));
-    let walls = confined
-        .map(|run| run.raise_walls(port, options.only_presets, options.server.is_none(), bundle.path(), &environment));
+    let walls =
+        confined.map(|run| run.raise_walls(port, options.only_presets, options.server.is_none(), bundle.path()));
     let walls = walls.transpose().context("the command cannot be confined, so it was not run")?;
+    variables::report(&variables.dropped, &variables.stored, &variables.user, &environment);
     start_serving(broker, setup, connections, routes)?;
     run_command(&words, &environment, walls.as_ref())
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Error, Result, bail, ensure};
-use policy::{Allow, Destination, HttpDestination, HttpRules, Scheme};
+use anyhow::{Error, Result, bail};
+use policy::{Allow, Destination, HttpDestination, HttpRules, Scheme, guard_name};
 use protocol::exec::{Endpoint, ServedPreset};
 use protocol::text::shell_word;
 use vault::{Catalog, LoadedPreset};
@@ -28,7 +28,7 @@ struct Usable<'a> {
 }
 
 impl Served {
-    /// With no `names`, every preset that has `env` or `git`.
+    /// With no `names`, every preset that has `env` or `git`. Otherwise those of `names` that have.
     pub fn choose(catalog: &Catalog, names: &[String]) -> Result<Self> {
         let chosen = if names.is_empty() { all_usable(catalog) } else { named(catalog, names)? };
         let network_authorities = catalog.settings.as_ref().ok().and_then(|set| set.network.ca_certificates.as_deref());
@@ -42,7 +42,19 @@ impl Served {
         Ok(served)
     }
 
-    /// For a run that is not confined, and so would do nothing without a preset.
+    /// A wrapped server can use its presets only through their placeholders.
+    pub fn check_has_all(&self, names: &[String]) -> Result<()> {
+        match names.iter().find(|name| !self.presets.iter().any(|preset| preset.name == **name)) {
+            Some(name) => bail!(
+                "preset `{name}` has no `env` or `git`. If it is an HTTP preset, give it a variable: \
+                 mcp-warden preset set {} env '[\"API_KEY\"]'",
+                shell_word(name)
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// For a run that is not confined and has no `--preset`, and so would do little without a preset to serve.
     pub fn check_not_empty(&self, catalog: &Catalog) -> Result<()> {
         if self.presets.is_empty() {
             warn_of_each(catalog.faults());
@@ -115,21 +127,21 @@ impl<'a> Usable<'a> {
 }
 
 fn all_usable(catalog: &Catalog) -> Vec<Usable<'_>> {
-    catalog.presets.iter().filter_map(|loaded| Usable::of(loaded)).collect()
+    catalog.presets_in_scope().filter_map(|loaded| Usable::of(loaded)).collect()
 }
 
+/// The names of servers, and of presets that only MCP tools can use, are checked and left out.
 fn named<'a>(catalog: &'a Catalog, names: &[String]) -> Result<Vec<Usable<'a>>> {
+    let is_server = |name: &str| catalog.servers.iter().any(|server| guard_name(&server.name) == name);
     let mut chosen = Vec::new();
     for name in names {
-        let loaded = catalog.find(name).map_err(Error::msg)?;
-        ensure!(loaded.preset.kind() == "http", "preset `{name}` is not an HTTP preset, and `exec` serves only those");
-        let Some(usable) = Usable::of(loaded) else {
-            bail!(
-                "preset `{name}` has no `env` or `git`. Give it a variable: mcp-warden preset set {} env '[\"API_KEY\"]'",
-                shell_word(name)
-            );
-        };
-        chosen.push(usable);
+        if is_server(name) {
+            catalog.scope.check(name).map_err(Error::msg)?;
+        } else if catalog.get(name).is_none() && is_server(&guard_name(name)) {
+            bail!("`{name}` is a server. Name it as --preset {}", guard_name(name));
+        } else {
+            chosen.extend(Usable::of(catalog.find(name).map_err(Error::msg)?));
+        }
     }
     Ok(chosen)
 }

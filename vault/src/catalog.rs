@@ -9,6 +9,7 @@ use protocol::text::{clip, some_of, visible};
 use state::files::read_text;
 use state::home::Home;
 use state::published::Published;
+use state::scope::Scope;
 
 use crate::loaded_preset::LoadedPreset;
 use crate::loader::{Callers, Loader};
@@ -25,6 +26,8 @@ pub struct Catalog {
     pub settings: Result<Settings, String>,
     pub allow_missing_seccomp: bool,
     pub warnings: Vec<String>,
+    /// What a run leaves to its caller. The other entries stay here, as bastions and so that their keys are redacted.
+    pub scope: Scope,
     loader: Loader,
 }
 
@@ -59,6 +62,7 @@ impl Catalog {
             settings,
             allow_missing_seccomp: config.allow_missing_seccomp,
             warnings: config.warnings,
+            scope: Scope::Everything,
             loader,
         };
         for server in config.servers {
@@ -114,12 +118,17 @@ impl Catalog {
         }
     }
 
+    pub fn presets_in_scope(&self) -> impl Iterator<Item = &Arc<LoadedPreset>> {
+        self.presets.iter().filter(|loaded| self.scope.has(loaded.name()))
+    }
+
     pub fn get(&self, name: &str) -> Option<&Arc<LoadedPreset>> {
         self.presets.iter().find(|loaded| loaded.name() == name)
     }
 
     /// The error says why there is no such preset.
     pub fn find(&self, name: &str) -> Result<&Arc<LoadedPreset>, String> {
+        self.scope.check(name)?;
         if let Some(loaded) = self.get(name) {
             return Ok(loaded);
         }
@@ -128,7 +137,7 @@ impl Catalog {
                 "preset `{name}` is disabled: {problem}. Mend it in config.toml, then run `mcp-warden preset confirm`"
             ));
         }
-        let known = some_of(self.presets.iter().map(|loaded| loaded.name()), 20);
+        let known = some_of(self.presets_in_scope().map(|loaded| loaded.name()), 20);
         let name = visible(&clip(name, 60));
         Err(format!(
             "there is no preset `{name}`. Presets: {known}. A new one appears once the user has run `mcp-warden preset confirm`"

@@ -26,15 +26,15 @@ pub(crate) fn status(vault: &Vault) -> Result<Redacted> {
 /// A closed store is listed as each preset's problem.
 pub(crate) async fn presets(vault: &Vault, snapshot: Result<Arc<Snapshot>>) -> Redacted {
     let catalog = vault.catalog();
-    let secrets = catalog.presets.iter().flat_map(|loaded| loaded.preset.secrets()).collect();
+    let secrets = catalog.presets_in_scope().flat_map(|loaded| loaded.preset.secrets()).collect();
     let missing = match &snapshot {
         Ok(snapshot) => vault.missing_secrets(snapshot, secrets).await.map_err(|error| format!("{error:#}")),
         Err(error) => Err(format!("{error:#}")),
     };
     let snapshot = snapshot.ok();
-    let tools = policy::exposed_tools(catalog.presets.iter().map(|loaded| &loaded.preset.rules));
+    let tools = policy::exposed_tools(catalog.presets_in_scope().map(|loaded| &loaded.preset.rules));
     let mut listed = Vec::new();
-    for loaded in &catalog.presets {
+    for loaded in catalog.presets_in_scope() {
         let has_expired = loaded.preset.rules.check_expiry(Timestamp::now()).is_err();
         if has_expired || snapshot.as_ref().is_some_and(|snapshot| snapshot.is_withdrawn(loaded)) {
             continue;
@@ -42,7 +42,8 @@ pub(crate) async fn presets(vault: &Vault, snapshot: Result<Arc<Snapshot>>) -> R
         let seal = snapshot.as_ref().map_or(Seal::Missing, |snapshot| snapshot.seal_of(loaded.as_ref()));
         listed.push(listing::entry(&loaded.preset, seal, problem_of(loaded, &missing), &tools));
     }
-    holds_no_secret(&listing::result(listed, &catalog.disabled))
+    let disabled: Vec<_> = catalog.disabled.iter().filter(|it| catalog.scope.has(&it.name)).cloned().collect();
+    holds_no_secret(&listing::result(listed, &disabled))
 }
 
 fn problem_of(loaded: &LoadedPreset, missing: &Result<Vec<&str>, String>) -> Option<String> {

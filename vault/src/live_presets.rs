@@ -28,7 +28,7 @@ pub(crate) struct LivePresets {
 
 impl LivePresets {
     pub fn new(catalog: Catalog) -> Self {
-        let presets = rules_as_json(catalog.presets.iter().map(|loaded| &loaded.preset.rules));
+        let presets = rules_as_json(catalog.presets_in_scope().map(|loaded| &loaded.preset.rules));
         Self {
             catalog: Mutex::new(Arc::new(catalog)),
             withdrawn: Mutex::default(),
@@ -71,7 +71,7 @@ impl LivePresets {
 
     /// Tells the brokers, if anything has changed for them.
     pub fn update_offer(&self, snapshot: &Snapshot) {
-        let offered = snapshot.catalog.presets.iter().filter(|loaded| snapshot.check_on_offer(loaded).is_ok());
+        let offered = snapshot.catalog.presets_in_scope().filter(|loaded| snapshot.check_on_offer(loaded).is_ok());
         let presets = rules_as_json(offered.map(|loaded| &loaded.preset.rules));
         let pins = snapshot.pins.as_ref().map(Pins::digest);
         let had_other_pins =

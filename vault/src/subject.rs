@@ -1,7 +1,7 @@
 //! The things that a secret can be used for, and what must hold for each.
 
 use policy::prompts::Seal;
-use policy::{Approval, Checked};
+use policy::{Approval, Checked, guard_name};
 use protocol::operation::Action;
 use state::crypto;
 use state::seals::Sealable;
@@ -66,12 +66,15 @@ impl<'a> Subject<'a> {
 
     /// Checked before a prompt, and again after it.
     pub(crate) fn check_in_force(self, snapshot: &Snapshot) -> Result<(), Failure> {
+        if let Self::Server { wrapped, .. } = self {
+            snapshot.catalog.scope.check(&guard_name(&wrapped.server.name)).map_err(Failure::refused)?;
+        }
         match self {
             Self::Call { call, .. } => snapshot.check_call(call),
             Self::Reveal { name } if is_in_use(name, snapshot) => Ok(()),
-            Self::Reveal { .. } => {
-                Err(Failure::refused("only a secret that a current preset or a wrapped server uses can be asked for"))
-            }
+            Self::Reveal { .. } => Err(Failure::refused(
+                "only a secret that a current preset or a wrapped server uses can be asked for, and only within the run's --preset",
+            )),
             Self::Server { wrapped, .. } if snapshot.seal_of(wrapped) == Seal::Holds => Ok(()),
             Self::Server { wrapped, .. } => Err(Failure::refused(wrapped.unconfirmed_reason())),
         }
@@ -105,7 +108,8 @@ impl<'a> Subject<'a> {
 
 fn is_in_use(secret: &str, snapshot: &Snapshot) -> bool {
     let catalog = &snapshot.catalog;
-    let by_a_server = catalog.servers.iter().flat_map(|server| server.secrets()).any(|name| name == secret);
-    let mut presets = catalog.presets.iter().filter(|loaded| loaded.preset.secrets().contains(&secret));
+    let servers = catalog.servers.iter().filter(|server| catalog.scope.has(&guard_name(&server.name)));
+    let by_a_server = servers.flat_map(|server| server.secrets()).any(|name| name == secret);
+    let mut presets = catalog.presets_in_scope().filter(|loaded| loaded.preset.secrets().contains(&secret));
     by_a_server || presets.any(|loaded| snapshot.check_in_force(loaded).is_ok())
 }

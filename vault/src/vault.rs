@@ -8,6 +8,7 @@ use anyhow::{Result, anyhow};
 use state::audit::{Generation, Log, Position};
 use state::home::Home;
 use state::pins::Pins;
+use state::scope::Scope;
 use state::seals::Seals;
 use state::store::Store;
 use upstream::{Deadline, LONGEST_UNUSED, Tokens, locked};
@@ -85,7 +86,8 @@ impl Prepared {
         // Noted before the config is read, so that no narrowing falls between the two.
         let config_read_at = log.position().unwrap_or_default();
         let callers = if role == Role::Service { Callers::OtherUsers } else { Callers::ThisUser };
-        let catalog = Catalog::read_for(callers, home)?;
+        let mut catalog = Catalog::read_for(callers, home)?;
+        catalog.scope = Scope::of_this_process(home)?;
         Ok(Self { home: home.clone(), catalog, role, guarded: None, run: None, log, config_read_at })
     }
 

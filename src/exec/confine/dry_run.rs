@@ -6,7 +6,7 @@ use protocol::text::{all_of, visible};
 
 use super::plan::Plan;
 
-pub fn describe(plan: &Plan, only_presets: bool) -> String {
+pub fn describe(plan: &Plan, dropped: Vec<String>, only_presets: bool) -> String {
     let is_a_piece = |path: &&PathBuf| plan.cut_out.keys().any(|whole| path.starts_with(whole));
     let mut read = shown(plan.grants.read.iter().filter(|path| !is_a_piece(path)));
     read.extend(plan.cut_out.iter().map(|(whole, cut)| format!("{}, but not {}", whole.display(), all_of(shown(cut)))));
@@ -18,7 +18,7 @@ pub fn describe(plan: &Plan, only_presets: bool) -> String {
         section("Can read and write", shown(&plan.grants.write)),
         section("Can read", read),
         section("Compared at the end", shown(&plan.watch.paths)),
-        section("Dropped variables", plan.dropped.clone()),
+        section("Dropped variables", dropped),
         "Devices: /dev/null and the like, this terminal, new terminals, /dev/shm without its names\n".to_owned(),
         format!("Network: {network}\nUnix sockets: {sockets}\n"),
     ]

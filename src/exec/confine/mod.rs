@@ -5,7 +5,7 @@ mod dry_run;
 mod git_config;
 mod key_lines;
 mod plan;
-mod profile;
+pub mod profile;
 mod project;
 mod protected;
 mod reach;
@@ -14,8 +14,8 @@ mod settings;
 mod system;
 mod temporary;
 mod toolchains;
-mod variables;
 mod watch;
 
 pub use dry_run::describe;
+pub use key_lines::{holds_key, is_secret};
 pub use plan::{Plan, Wishes};

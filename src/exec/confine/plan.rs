@@ -9,7 +9,6 @@ use policy::Profile;
 use sandbox::{Grants, Kernel};
 use state::files::private_directory;
 use state::home::Home;
-use vault::Catalog;
 
 use super::claude::ClaudeState;
 use super::key_lines::holds_key;
@@ -20,7 +19,7 @@ use super::settings::{Settings, lossy_text};
 use super::system::{System, expand, expand_all};
 use super::temporary::Temporary;
 use super::watch::Watch;
-use super::{profile, runs_later, toolchains, variables};
+use super::{profile, runs_later, toolchains};
 use crate::exec::environment::Environment;
 use crate::writable::resolve;
 
@@ -28,8 +27,6 @@ use crate::writable::resolve;
 pub struct Wishes {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
-    pub profile: Option<String>,
-    pub pass_env: Vec<String>,
     pub dry_run: bool,
 }
 
@@ -39,7 +36,6 @@ pub struct Plan {
     pub grants: Grants,
     /// The command's, before the proxy and the placeholders are put in.
     pub environment: Environment,
-    pub dropped: Vec<String>,
     pub watch: Watch,
     pub warnings: Vec<String>,
     /// The profile's, to go before the command's own.
@@ -62,19 +58,23 @@ struct Planner {
 
 impl Plan {
     /// It changes nothing outside its own temporary directory.
-    pub fn make(home: &Home, catalog: &Catalog, wishes: &Wishes, command: &OsStr, user: &Environment) -> Result<Self> {
+    /// `kept` is the `user`'s environment without its secrets.
+    pub fn make(
+        home: &Home,
+        wishes: &Wishes,
+        profile: Option<Profile>,
+        command: &OsStr,
+        user: &Environment,
+        kept: Environment,
+    ) -> Result<Self> {
         let kernel = sandbox::command::check_kernel().context("--confine is not available here")?;
-        let profile = profile::choose(home, catalog, wishes.profile.as_deref(), command)?;
         let user_home = expand("~", user).context("HOME is not set. Set it to your home directory")?;
         let project = std::env::current_dir().context("the current directory is gone")?;
         let temporary = Temporary::new()?;
 
         let system = System::read();
         let reach = Reach::new(Protected::find(&system, home, &user_home, user)?, &user_home);
-        let mut planner =
-            Planner { system, reach, environment: user.clone(), warnings: Vec::new(), to_create: Vec::new() };
-        let passed = [&wishes.pass_env[..], profile.as_ref().map_or(&[], |profile| &profile.pass_env)].concat();
-        let dropped = variables::drop_secrets(&mut planner.environment, &passed);
+        let mut planner = Planner { system, reach, environment: kept, warnings: Vec::new(), to_create: Vec::new() };
         planner.environment.set("MCP_WARDEN_CONFIG_DIR", home.dir());
 
         // All that is written comes first: a link in those places counts for no later grant.
@@ -101,7 +101,6 @@ impl Plan {
             cut_out: planner.reach.cut_out.clone(),
             grants: planner.reach.into_grants(),
             environment: planner.environment,
-            dropped,
             watch,
             warnings: planner.warnings,
             claude,

@@ -1,30 +1,23 @@
 //! Choosing a run's profile: the owner's own, or one that is built in.
 
 use std::ffi::OsStr;
-use std::io::{Read, Write};
 use std::path::Path;
 
-use admin::Admin;
 use anyhow::{Result, bail, ensure};
 use policy::Profile;
 use protocol::text::{all_of, visible};
-use state::home::Home;
 use vault::Catalog;
-
-use crate::terminal::Tty;
 
 const BUILT_IN: [&str; 3] =
     [include_str!("profiles/claude.toml"), include_str!("profiles/codex.toml"), include_str!("profiles/gemini.toml")];
-const SEALED: &str = "sealed";
 
-/// By `name`, or else by the command's own. The owner's come first.
-pub fn choose(home: &Home, catalog: &Catalog, name: Option<&str>, command: &OsStr) -> Result<Option<Profile>> {
+/// By `name`, or else by the command's own. The owner's come first, and the caller checks their seals.
+pub fn choose(catalog: &Catalog, name: Option<&str>, command: &OsStr) -> Result<Option<Profile>> {
     let is_meant = |profile: &&Profile| match name {
         Some(name) => profile.name == name,
         None => is_for(profile, command),
     };
     if let Some(own) = catalog.profiles.iter().find(is_meant) {
-        check_seal(home, own)?;
         return Ok(Some(own.clone()));
     }
     let built_in = BUILT_IN.map(|text| {
@@ -45,23 +38,4 @@ pub fn choose(home: &Home, catalog: &Catalog, name: Option<&str>, command: &OsSt
 pub fn is_for(profile: &Profile, command: &OsStr) -> bool {
     let program = Path::new(command).file_name().unwrap_or_default();
     profile.commands.iter().any(|name| program == name.as_str())
-}
-
-/// In a fork, so that this process never holds the store's key.
-fn check_seal(home: &Home, profile: &Profile) -> Result<()> {
-    let (checker, mut socket) = sandbox::spawn::peer_running(&[], || {
-        let mut parent = sandbox::spawn::parent()?;
-        sandbox::harden()?;
-        let answer = match Admin::open(home, &Tty::find()).and_then(|admin| admin.is_profile_sealed(profile)) {
-            Ok(true) => SEALED.to_owned(),
-            Ok(false) => "it is new or changed. Run `mcp-warden preset confirm`".to_owned(),
-            Err(error) => format!("its seal cannot be checked: {error:#}"),
-        };
-        Ok(parent.write_all(answer.as_bytes())?)
-    })?;
-    let mut answer = String::new();
-    socket.read_to_string(&mut answer)?;
-    sandbox::stand_in::wait_for_peer(checker);
-    ensure!(answer == SEALED, "profile `{}` cannot be used: {answer}", profile.name);
-    Ok(())
 }

@@ -32,12 +32,17 @@ impl Sealable for Digested<'_> {
 }
 
 impl Admin<'_> {
+    /// For the variables of a command under `exec`. It reads no secret.
+    pub fn finds_a_secret_in(&self, value: &str) -> bool {
+        self.keys.finds_a_secret_in(value)
+    }
+
     pub fn is_profile_sealed(&self, profile: &Profile) -> Result<bool> {
         Ok(self.seals()?.holds(&self.keys, &Digested::of(profile)))
     }
 
     pub fn confirm_profile(&self, profile: &Profile) -> Result<()> {
-        let title = format!("mcp-warden: give confined commands the new or changed profile {}?", profile.name);
+        let title = format!("mcp-warden: give commands under exec the new or changed profile {}?", profile.name);
         let prompt = Prompt::new(&title).with_fields(profile.describe());
         let record = Record::control(Control::ConfirmProfile, "mcp-warden", &profile.name);
         let record = self.consent(record, prompt, Presence::Optional)?;

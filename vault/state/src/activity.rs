@@ -2,6 +2,7 @@
 //!
 //! Each is a file in `state/` that its process keeps locked, so one that was killed shows as dead.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Write;
 use std::net::SocketAddr;
@@ -48,6 +49,16 @@ pub struct OpenDoor {
     pub token: String,
 }
 
+/// What `--preset` named. Its file is named after the process of that `exec`.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct RunScope {
+    pub names: BTreeSet<String>,
+}
+
+impl Activity for RunScope {
+    const DIRECTORY: &'static str = "scopes";
+}
+
 impl Activity for OpenDoor {
     const DIRECTORY: &'static str = "doors";
 }
@@ -90,6 +101,16 @@ pub fn alive<A: Activity>(home: &Home) -> Vec<Found<A>> {
     all(home).filter(|found| found.is_alive).collect()
 }
 
+/// Fails if there may be such a file and it cannot be read.
+pub(crate) fn named<A: Activity>(home: &Home, name: &str) -> Result<Option<A>> {
+    let path = path_of::<A>(home, name);
+    let read = || match fs::read(&path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => anyhow::Ok(None),
+        bytes => Ok(Some(serde_json::from_slice(&bytes?)?)),
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
 /// Settles the audit rows of servers that were killed, and removes their files.
 pub fn clear_up_after_the_dead(home: &Home, log: &Log) {
     for dead in all::<RunningServer>(home).filter(|found| !found.is_alive) {
@@ -102,6 +123,9 @@ pub fn clear_up_after_the_dead(home: &Home, log: &Log) {
     }
     for dead in all::<OpenDoor>(home).filter(|found| !found.is_alive) {
         remove(&path_of::<OpenDoor>(home, &dead.name));
+    }
+    for dead in all::<RunScope>(home).filter(|found| !found.is_alive) {
+        remove(&path_of::<RunScope>(home, &dead.name));
     }
 }
 

@@ -13,6 +13,7 @@ pub mod lock;
 pub mod pins;
 pub mod published;
 pub mod run;
+pub mod scope;
 pub mod seals;
 pub mod sending;
 pub mod store;

@@ -9,31 +9,34 @@ use crate::activity::{self, RunningServer};
 use crate::crypto;
 use crate::home::Home;
 
-const MOST_ANCESTORS: usize = 32;
+/// A walk starts over if an ancestor ends during it.
+const MOST_WALKS: usize = 16;
 
 /// The run of an ancestor, if a session of that is open. Or else a new one, whose top is `generations` above this
 /// process. `None` where the system does not say who started a process.
 pub fn find(home: &Home, generations: usize) -> Option<String> {
-    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
     let open: Vec<String> =
         activity::alive::<RunningServer>(home).into_iter().filter_map(|found| found.activity.run).collect();
-    let mut pid = std::process::id().to_string();
-    let mut own = None;
-    for generation in 0..MOST_ANCESTORS {
-        let Some((parent, started)) = parent_and_start_of(&pid) else { break };
-        let run = hex::encode(&crypto::digest(&[boot.as_bytes(), pid.as_bytes(), started.as_bytes()])[..6]);
-        if generation >= generations {
-            if open.contains(&run) {
-                return Some(run);
-            }
-            own.get_or_insert(run);
+    let ancestors: Vec<String> = lineage().into_iter().skip(generations).collect();
+    ancestors.iter().find(|run| open.contains(run)).or(ancestors.first()).cloned()
+}
+
+/// A name for this process and then for each of its ancestors, which no later process gets.
+pub(crate) fn lineage() -> Vec<String> {
+    let Ok(boot) = fs::read_to_string("/proc/sys/kernel/random/boot_id") else { return Vec::new() };
+    let mut names = Vec::new();
+    for _ in 0..MOST_WALKS {
+        names.clear();
+        let mut pid = std::process::id().to_string();
+        while let Some((parent, started)) = parent_and_start_of(&pid) {
+            names.push(hex::encode(&crypto::digest(&[boot.as_bytes(), pid.as_bytes(), started.as_bytes()])[..6]));
+            pid = parent;
         }
-        if own.is_some() && open.is_empty() {
+        if pid == "0" {
             break;
         }
-        pid = parent;
     }
-    own
+    names
 }
 
 fn parent_and_start_of(pid: &str) -> Option<(String, String)> {
