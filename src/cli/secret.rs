@@ -6,6 +6,7 @@ use policy::{check_secret_name, check_stored_name, is_guessable};
 use protocol::desk::SecretCommand;
 use protocol::text::visible;
 use secrecy::ExposeSecret;
+use vault::Catalog;
 use zeroize::Zeroizing;
 
 use crate::context::Context;
@@ -60,11 +61,14 @@ pub enum Secret {
     /// Copy the secrets of the original mcp-warden into the store. Nothing is deleted
     #[command(after_help = "Example:\n  mcp-warden secret adopt")]
     Adopt,
-    /// Delete a secret
+    /// Delete a secret. It first says what would be lost or broken, and asks
     #[command(after_help = "Example:\n  mcp-warden secret remove gh_pat")]
     Remove {
         /// The secret's name
         name: String,
+        /// Do not ask. Needed without a terminal
+        #[arg(long, short)]
+        yes: bool,
     },
 }
 
@@ -85,7 +89,7 @@ impl Secret {
             }
             Self::Adopt => adopt(context),
             Self::List => list(context),
-            Self::Remove { name } => remove(context, &name),
+            Self::Remove { name, yes } => remove(context, &name, yes),
         }
     }
 }
@@ -118,13 +122,43 @@ fn list(context: &Context) -> Result<()> {
     Ok(())
 }
 
-fn remove(context: &Context, name: &str) -> Result<()> {
-    if context.has_store()? && context.admin()?.remove_secret(name)? {
-        eprintln!("Removed `{name}`.");
-    } else {
-        eprintln!("There is no secret `{}`.", visible(name));
+fn remove(context: &Context, name: &str, yes: bool) -> Result<()> {
+    check_stored_name(name).map_err(anyhow::Error::msg)?;
+    if !context.has_store()? || !context.admin()?.has_secret(name)? {
+        eprintln!("There is no secret `{name}`.");
+        return Ok(());
     }
+    context.terminal.confirm_losses(&losses_without(context, name)?, yes)?;
+    // Or else a token refresh that is under way would put the secret back.
+    let _no_refresh = context.home.lock_renewal(name)?;
+    context.admin()?.remove_secret(name)?;
+    eprintln!("Removed `{name}`.");
     Ok(())
+}
+
+/// What removing the secret would destroy or break.
+fn losses_without(context: &Context, name: &str) -> Result<Vec<String>> {
+    let admin = context.admin()?;
+    let mut losses = Vec::new();
+    if !admin.comes_from_command(name) {
+        losses.push(format!("The value of `{name}` will be destroyed. mcp-warden has no other copy of it."));
+    }
+    if admin.settings_in_force().secrets().any(|used| used == name) {
+        losses.push("The approval or network settings use it, and will stop working.".to_owned());
+    }
+    let Ok(catalog) = Catalog::read(&context.home) else {
+        losses.push("config.toml cannot be read, so presets and servers may depend on it.".to_owned());
+        return Ok(losses);
+    };
+    for loaded in &catalog.presets {
+        if loaded.with_bastions().any(|hop| hop.preset.secrets().contains(&name)) {
+            losses.push(format!("Preset `{}` uses it, and will stop working.", loaded.name()));
+        }
+    }
+    for server in catalog.servers.iter().filter(|server| server.all_secrets().any(|used| used == name)) {
+        losses.push(format!("Server `{}` uses it, and will stop working in every client that runs it.", server.name));
+    }
+    Ok(losses)
 }
 
 fn add(context: &Context, name: &str) -> Result<()> {

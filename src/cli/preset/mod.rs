@@ -19,6 +19,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use policy::Approval;
+use protocol::text::shell_word;
 use state::lock::Narrowing;
 use vault::Catalog;
 
@@ -54,6 +55,9 @@ pub enum Preset {
     Remove {
         /// The preset
         name: String,
+        /// Do not ask, although other presets or servers depend on it
+        #[arg(long, short)]
+        yes: bool,
     },
     Test(Box<test::Test>),
     /// Agree to presets, to profiles, and to the approval and network settings, as they now are in config.toml
@@ -98,10 +102,7 @@ impl Preset {
             Self::Scaffold(scaffold) => scaffold.run(context)?,
             Self::FromOpenapi(openapi) => openapi.run(context)?,
             Self::List => list(context)?,
-            Self::Remove { name } => {
-                let done = format!("Removed preset `{name}`.");
-                change::withdraw(context, &name, Narrowing::Remove, &done, &|edit| edit.remove("preset", &name))?;
-            }
+            Self::Remove { name, yes } => remove(context, &name, yes)?,
             Self::Test(test) => return test.run(context),
             Self::Confirm { names } => confirm::run(context, &names)?,
             Self::Grant { name, seconds, permanent: _ } => grant(context, &name, seconds)?,
@@ -117,6 +118,30 @@ impl Preset {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn remove(context: &Context, name: &str, yes: bool) -> Result<()> {
+    // A config that cannot be read must not keep the preset in running servers.
+    let mut losses = Catalog::read(&context.home).map(|catalog| losses_without(&catalog, name)).unwrap_or_default();
+    if !losses.is_empty() {
+        losses.push(format!("`mcp-warden preset revoke {}` ends its access and keeps it.", shell_word(name)));
+    }
+    context.terminal.confirm_losses(&losses, yes)?;
+    let done = format!("Removed preset `{name}`.");
+    change::withdraw(context, name, Narrowing::Remove, &done, &|edit| edit.remove("preset", name))
+}
+
+/// What removing the preset would break.
+fn losses_without(catalog: &Catalog, name: &str) -> Vec<String> {
+    let needs_it = |preset: &str| catalog.get(preset).is_some_and(|loaded| loaded.goes_through(name));
+    let mut losses = Vec::new();
+    for dependent in catalog.presets.iter().filter(|loaded| loaded.name() != name && loaded.goes_through(name)) {
+        losses.push(format!("Preset `{}` goes through `{name}`, and will stop working.", dependent.name()));
+    }
+    for server in catalog.servers.iter().filter(|server| server.presets.iter().any(|preset| needs_it(preset))) {
+        losses.push(format!("Server `{}` needs `{name}`, and will not start in any client.", server.name));
+    }
+    losses
 }
 
 fn grant(context: &Context, name: &str, seconds: Option<u64>) -> Result<()> {

@@ -65,6 +65,10 @@ impl Admin<'_> {
         self.store.holds(&self.keys, name)
     }
 
+    pub fn comes_from_command(&self, name: &str) -> bool {
+        self.keys.commands.contains_key(name)
+    }
+
     /// `None` if there is no such secret.
     pub fn secret_is(&self, name: &str, value: &SecretString) -> Result<Option<bool>> {
         check_stored_name(name).map_err(anyhow::Error::msg)?;
