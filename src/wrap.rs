@@ -2,14 +2,14 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail};
 use nix::unistd::{AccessFlags, access};
 use policy::{Approval, Server};
 use protocol::text::{some_of, visible};
 use toml_edit::{Array, Table, value};
-use vault::{Catalog, WrappedServer};
+use vault::{Catalog, LoadedPreset, WrappedServer};
 
 use crate::scan::detect::detect;
 
@@ -63,20 +63,12 @@ impl NewServer<'_> {
     }
 }
 
-/// For a server that was in use: its calls are logged, locked and redacted, and none that worked is refused.
+/// Writes out the rules that a server has with no `approval`: its calls are logged, locked and redacted, and none is refused.
 pub fn guard_allowing_all(mut table: Table) -> Table {
     table["approval"] = value(Approval::Auto.to_string());
     table["allow_sampling"] = value(true);
     table["allow_elicitation"] = value(true);
     table
-}
-
-/// What to tell the owner of a server that has no `approval`.
-pub fn unguarded_notice(name: &str) -> String {
-    format!(
-        "server `{name}` is unguarded, so its calls are not logged, locked or redacted. \
-         Run `mcp-warden server approval {name} auto`"
-    )
 }
 
 pub fn find<'a>(catalog: &'a Catalog, name: &str) -> Result<&'a Server> {
@@ -91,11 +83,16 @@ pub fn find<'a>(catalog: &'a Catalog, name: &str) -> Result<&'a Server> {
     bail!("there is no server `{}`. Servers: {names}", visible(name))
 }
 
+pub fn guard_of<'a>(catalog: &'a Catalog, name: &str) -> Result<&'a Arc<LoadedPreset>> {
+    find(catalog, name)?;
+    catalog.guard_of(name).with_context(|| format!("the rules of server `{name}` did not load"))
+}
+
 pub fn resolve<'a>(catalog: &'a Catalog, name: &str) -> Result<WrappedServer<'a>> {
     let server = find(catalog, name)?;
     let program = server.url.is_none().then(|| find_program(&server.command, server.path.as_deref())).transpose();
     let program = program.with_context(|| format!("server `{name}` cannot start. Check its `command` and `path`"))?;
-    WrappedServer::new(server, program, catalog.guard_of(name).cloned())
+    WrappedServer::new(server, program, guard_of(catalog, name)?.clone())
 }
 
 /// The absolute path of `command`, looked for in `search` or else in our own `PATH`.

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from support.common import TOOLS
-from test_import import unguard
+from support.guarded import SHOW_START, started_with
 from test_scan import ENTRY, GITHUB, OPAQUE, findings, write
 
 CLINE_3 = ".config/Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json"
@@ -89,7 +89,7 @@ def test_install_prefers_the_file_of_cline_4(warden, present, used):
 
 def test_entries_that_are_nested_under_transport(warden):
     path = write(warden, CLINE_4, {"mcpServers": {
-        "wiki": {"transport": {"type": "stdio", "command": "env", "env": {"T": GITHUB, "LEVEL": "debug"}}, "disabled": False},
+        "wiki": {"transport": {"type": "stdio", "command": SHOW_START, "env": {"T": GITHUB, "LEVEL": "debug"}}, "disabled": False},
         "flags": {"transport": {"type": "stdio", "command": "x", "args": [f"--token={OPAQUE}"]}},
         "remote": {"transport": {"type": "sse", "url": "https://a.test", "headers": {"X-Key": OPAQUE}}},
         "mcp-warden": {"transport": {"type": "stdio", "command": "/old/mcp-warden", "args": ["mcp"]}}}})
@@ -101,8 +101,7 @@ def test_entries_that_are_nested_under_transport(warden):
     servers, ours = json.loads(path.read_text())["mcpServers"], {"type": "stdio", "command": str(warden.binary)}
     assert servers["wiki"] == {"transport": {**ours, "args": ["run", "wiki"], "env": {"LEVEL": "debug"}}, "disabled": False}
     assert servers["mcp-warden"] == {"transport": {**ours, "args": ["mcp"]}}
-    unguard(warden)
-    assert f"T={GITHUB}" in warden.run("run", "wiki").stdout
+    assert started_with(warden, "wiki", env={"LEVEL": "debug"})["T"] == GITHUB
     warden.run("install", "cline", "--remove")
     assert "mcp-warden" not in json.loads(path.read_text())["mcpServers"]
 

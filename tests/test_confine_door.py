@@ -5,7 +5,7 @@ import socket
 import struct
 import subprocess
 
-from support.common import KEY, eventually, http_preset, is_running
+from support.common import KEY, MARK, eventually, http_preset, is_running
 from support.warden import Session
 
 SERVER_KEY = "srv_7Hq2LmX9vBn4Kp1Z"
@@ -82,14 +82,15 @@ def test_sftp_reaches_only_the_files_that_the_command_can(owner, sshd, home, tmp
 
 
 def test_a_wrapped_server_runs_outside_with_its_key(owner, home):
-    script = owner.write("servers/echo", '#!/bin/sh\necho ${#A} $PWD ${PLANTED-clean}; cat; echo complaint >&2; exit 7\n', 0o755)
+    script = owner.write("servers/echo", '#!/bin/sh\necho ${#A} $A $PWD ${PLANTED-clean} >&2; read request; exit 7\n', 0o755)
     owner.run("server", "add", "echo", "--env", "A", "--", script, input=SERVER_KEY)
-    done = owner.inside("seq 100000 | PLANTED=1 mcp-warden run echo", "--only-presets", code=7)
-    assert done.stdout == f"{len(SERVER_KEY)} / clean\n" + "".join(f"{n}\n" for n in range(1, 100001)) and done.stderr == "complaint\n"
-    assert owner.calls()[-1]["action"] == "run" and "there is no server `absent`" in owner.inside("mcp-warden run absent", code=1).stderr
+    done = owner.inside("""echo '{"id":1,"method":"ping"}' | PLANTED=1 mcp-warden run echo""", "--only-presets", code=7)
+    assert "has ended" in json.loads(done.stdout)["error"]["message"] and f"{len(SERVER_KEY)} {MARK} / clean\n" in done.stderr
+    assert "run" in [row["action"] for row in owner.calls()] and "there is no server `absent`" in owner.inside("mcp-warden run absent", code=1).stderr
 
-    owner.run("server", "add", "stays", "--env", "A", "--", "sh", "-c", "echo $$; exec sleep 99", input=SERVER_KEY)
-    peek = "mcp-warden run stays >pid & until test -s pid; do sleep 0.01; done; ! cat /proc/$(cat pid)/environ; kill $!; echo killed; read end || true"
+    owner.run("server", "add", "stays", "--env", "A", "--", "sh", "-c", "echo pid $$ >&2; exec sleep 99", input=SERVER_KEY)
+    peek = ("sleep 99 | mcp-warden run stays 2>said & until sed -n 's/^pid //p' said | grep . >pid; do sleep 0.01; done; "
+            "! cat /proc/$(cat pid)/environ; kill $!; echo killed; read end || true")
     run = subprocess.Popen(owner.command("exec", "--confine", "--", "sh", "-ec", peek), env=owner.env, cwd=owner.project, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     assert run.stdout.readline() == b"killed\n"
     eventually(lambda: not is_running(int((owner.project / "pid").read_text())))

@@ -28,15 +28,13 @@ def test_each_fault_has_its_cure(warden, desktop, upstream):
     assert json.loads(warden.run("doctor", "--deep", "--format", "json", code=1).stdout) == []
 
 
-def test_unguarded_servers_and_withheld_tools_are_named(warden, upstream):
+def test_withheld_tools_are_named(warden, upstream):
     def about_servers():
         return [line for line in warden.run("doctor").stdout.splitlines() if line.split()[:2] == ["warning", "servers"]]
     warden.run("init"), warden.run("server", "add", "old", "--env", "A", "--", "env", input=KEY)
     warden.run("server", "add", "far", "--url", stand_in(upstream, {"same": "a", "edited": "b"}), "--approval", "auto")
     listed_by(warden, "far")
-    [line] = about_servers()
-    assert "`old` is unguarded" in line
-    warden.run(*re.search(r"`mcp-warden (server approval old auto)`", line)[1].split())
+    assert about_servers() == []
     stand_in(upstream, {"same": "a", "edited": "c", "added": "d"})
     assert listed_by(warden, "far") == ["same"]
     [line] = about_servers()

@@ -15,7 +15,7 @@ import pytest
 from support.common import KEY, eventually, http_preset
 from support.servers import PASSWORD
 from support.upstream import Relay, reply
-from test_import import unguard
+from support.guarded import SHOW_START, started_with
 from test_scan import GITHUB, write
 
 
@@ -65,13 +65,12 @@ def test_a_killed_import_loses_no_key(warden):
 
     def reset():
         warden.run("server", "remove", "s", code=None)
-        write(warden, ".mcp.json", {"mcpServers": {"s": {"command": "env", "env": {"TOKEN": GITHUB}}}})
+        write(warden, ".mcp.json", {"mcpServers": {"s": {"command": SHOW_START, "env": {"TOKEN": GITHUB}}}})
 
     for _ in kill_at_random_moments(warden, ["import", "--yes"], before=reset):
         warden.run("import", "--yes"), warden.run("server", "confirm", "s")
         assert json.loads((warden.home / ".mcp.json").read_text())["mcpServers"]["s"]["args"] == ["run", "s"]
-        unguard(warden)
-        assert GITHUB in warden.run("run", "s").stdout and warden.files_holding(GITHUB) == []
+        assert started_with(warden, "s")["TOKEN"] == GITHUB and warden.files_holding(GITHUB) == []
 
 
 def test_a_killed_edit_loses_no_config(warden):

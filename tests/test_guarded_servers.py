@@ -164,13 +164,24 @@ def test_an_edit_by_hand_needs_the_owner_only_if_it_widens(warden, desktop, old,
     warden.run("run", "wiki", code=int(needs_owner))
 
 
-def test_guarding_a_server_needs_no_owner_and_its_rules_need_approval(warden, desktop):
-    server, desktop.presses = Scripted(warden, approval=None), "Deny"
-    assert "unguarded" in warden.run("server", "list").stdout and KEY in str(server.connect().request("resources/read", {"uri": "a:b"}))
-    warden.run("server", "approval", "wiki", "auto")
-    assert MARK in str(server.connect().request("resources/read", {"uri": "a:b"}))
-    warden.config.write_text(warden.config.read_text().replace('approval = "auto"', 'allowed_tools = ["search"]'))
-    assert "`allowed_tools` needs `approval`" in warden.run("run", "wiki", code=1).stderr
+@pytest.mark.parametrize("is_added_by_command", [False, True])
+def test_a_server_with_no_approval_allows_all_and_is_redacted_logged_and_locked(warden, is_added_by_command):
+    server = Scripted(warden, approval=None)
+    if is_added_by_command:
+        warden.run("server", "add", "wiki", "--force", "--env", "TOKEN", "--", "python3", server.dir / "scripted_server.py", server.file)
+        warden.run("server", "confirm", "wiki")
+    client, questions = server.connect(), ["sampling/createMessage", "elicitation/create"]
+    assert client.tools() == NAMES and client.use(run="echo $TOKEN") == MARK + "\n" and calls(warden) == [("tools/call search", "auto", "200")]
+    client.use(lines=[rpc(id=number, method=method) for number, method in enumerate(questions)])
+    assert all(map(client.heard, questions)) and warden.run("server", "list").stdout.endswith(" auto\n")
+    warden.run("lock")
+    assert "locked" in client.use()
+
+
+def test_rules_can_be_added_to_a_server_with_no_approval_unasked(warden, desktop):
+    server, desktop.presses = Scripted(warden, approval=None, denied_tools=["delete_*"]), "Deny"
+    warden.run("server", "deny", "wiki", "read_*"), warden.run("server", "approval", "wiki", "prompt")
+    assert server.connect().tools() == ["search", "write_page"] and "allow_sampling = true" in warden.config.read_text()
 
 
 def test_a_changed_or_new_tool_is_withheld_until_the_owner_has_seen_it(warden, desktop):

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-import signal
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -12,6 +12,7 @@ import pytest
 
 from support.clients import OFFICIAL
 from support.common import KEY, PROJECT, http_preset
+from support.guarded import SHOW_START, started_with
 from test_scan import GITHUB, OPAQUE, findings, write
 
 GUARD = 'approval = "auto"\nallow_sampling = true\nallow_elicitation = true\n'
@@ -19,7 +20,7 @@ JSONC = f"""// My servers
 {{
   "mcpServers": {{
     "my wiki": {{
-      "command": "sh", // the shell
+      "command": "{SHOW_START}", // the script
       "args": ["-c", "env"],
       "env": {{
         // From the settings page
@@ -33,7 +34,7 @@ JSONC = f"""// My servers
 """
 TOML = f"""# My servers
 [mcp_servers.wiki]
-command = "sh" # the shell
+command = "{SHOW_START}" # the script
 args = ["-c", "env"]
 
 [mcp_servers.wiki.env]
@@ -45,13 +46,6 @@ LOG_LEVEL = "debug"
 command = "env"
 env = {{ TOKEN = "{GITHUB}", A = "b" }}
 """
-
-
-def unguard(warden):
-    """Leaves the servers as earlier releases imported them. `run` then shows what a program such as `env` gets."""
-    warden.config.write_text(warden.config.read_text().replace(GUARD, ""))
-    for server in tomllib.loads(warden.config.read_text())["server"]:
-        warden.run("server", "confirm", server["name"])
 
 
 def test_an_imported_server_answers_a_real_client_with_its_key_in_no_file(warden, desktop):
@@ -70,10 +64,10 @@ def test_an_imported_server_answers_a_real_client_with_its_key_in_no_file(warden
 
 def test_a_server_that_an_earlier_release_imported_is_the_same_one(warden):
     write_server(warden, ".mcp.json")
-    assert "unguarded" not in warden.run("import", "--yes").stderr
-    unguard(warden)
+    warden.run("import", "--yes")
+    warden.config.write_text(warden.config.read_text().replace(GUARD, ""))
     config, path = warden.config.read_text(), write_server(warden, ".cursor/mcp.json")
-    assert "`mcp-warden server approval s auto`" in warden.run("import", "--yes").stderr
+    warden.run("import", "--yes")
     assert json.loads(path.read_text())["mcpServers"]["s"]["args"] == ["run", "s"] and warden.config.read_text() == config
 
 
@@ -85,39 +79,39 @@ def test_import_changes_nothing_but_the_entry(warden, encode):
     assert real.read_bytes() == encode(JSONC)
     for _ in range(2):
         warden.run("import", "--yes")
-        assert real.read_bytes() == encode(JSONC.replace('"sh"', f'"{warden.binary}"').replace('["-c", "env"]', '["run", "my-wiki"]')
+        assert real.read_bytes() == encode(JSONC.replace(f'"{SHOW_START}"', f'"{warden.binary}"').replace('["-c", "env"]', '["run", "my-wiki"]')
                                            .replace(f'"TOKEN": "{GITHUB}",', "").replace(f',\n        "API_KEY": "{OPAQUE}"', ""))
         assert codex.read_bytes() == encode(
-            TOML.replace('"sh"', f'"{warden.binary}"').replace('["-c", "env"]', '["run", "wiki"]').replace(f'TOKEN = "{GITHUB}"\n', "")
+            TOML.replace(f'"{SHOW_START}"', f'"{warden.binary}"').replace('["-c", "env"]', '["run", "wiki"]').replace(f'TOKEN = "{GITHUB}"\n', "")
             .replace('"env"\n', f'"{warden.binary}"\n').replace(f' TOKEN = "{GITHUB}",', "") + 'args = ["run", "inline"]\n')
     assert real.stat().st_mode & 0o777 == 0o640 and (warden.home / ".mcp.json").is_symlink()
     assert len(warden.run("server", "list").stdout.splitlines()) == 3 and warden.files_holding(GITHUB) == []
-    unguard(warden)
-    assert f"API_KEY={OPAQUE}" in warden.run("run", "my-wiki").stdout and OPAQUE not in warden.run("run", "wiki").stdout
+    env = {"LOG_LEVEL": "debug"}
+    assert started_with(warden, "my-wiki", env=env)["API_KEY"] == OPAQUE and OPAQUE not in started_with(warden, "wiki", env=env).values()
 
 
 def test_one_name_with_two_keys_becomes_two_servers(warden):
     for name, key in [(".mcp.json", GITHUB), (".cursor/mcp.json", OPAQUE), (".gemini/settings.json", GITHUB)]:
-        write(warden, name, {"mcpServers": {"a": {"command": "env", "env": {"TOKEN": key, "NODE_OPTIONS": "--x"}}}})
+        write(warden, name, {"mcpServers": {"a": {"command": SHOW_START, "env": {"TOKEN": key, "NODE_OPTIONS": "--x"}}}})
     write(warden, "opencode.json", {"mcp": {"o": {"command": ["env", "-0"], "environment": {"TOKEN": GITHUB}}}})
-    warden.run("import", "--yes"), unguard(warden)
+    warden.run("import", "--yes")
     assert warden.run("secret", "list").stdout.split() == ["server/a-2/TOKEN", "server/a/TOKEN", "server/o/TOKEN"]
-    assert {f"TOKEN={OPAQUE}", "NODE_OPTIONS=--x"} <= set(warden.run("run", "a-2", env={"NODE_OPTIONS": "--x"}).stdout.split())
+    assert {"TOKEN": OPAQUE, "NODE_OPTIONS": "--x"}.items() <= started_with(warden, "a-2", env={"NODE_OPTIONS": "--x"}).items()
     assert json.loads((warden.home / "opencode.json").read_text())["mcp"]["o"]["command"][1:] == ["run", "o"]
 
 
 def test_variables_that_codex_passes_on_still_arrive(warden):
-    write(warden, ".codex/config.toml", f'[mcp_servers.s]\ncommand = "env"\nenv_vars = ["WIKI_TOKEN"]\nenv = {{ TOKEN = "{GITHUB}" }}\n')
-    warden.run("import", "--yes"), unguard(warden)
-    shown = warden.run("run", "s", env={"WIKI_TOKEN": OPAQUE, "OTHER_TOKEN": OPAQUE}).stdout
-    assert f"WIKI_TOKEN={OPAQUE}" in shown and "OTHER_TOKEN" not in shown
+    write(warden, ".codex/config.toml", f'[mcp_servers.s]\ncommand = "{SHOW_START}"\nenv_vars = ["WIKI_TOKEN"]\nenv = {{ TOKEN = "{GITHUB}" }}\n')
+    warden.run("import", "--yes")
+    shown = started_with(warden, "s", env={"WIKI_TOKEN": OPAQUE, "OTHER_TOKEN": OPAQUE})
+    assert shown["WIKI_TOKEN"] == OPAQUE and "OTHER_TOKEN" not in shown
 
 
 GEMINI, VSCODE = ".gemini/settings.json", ".vscode/mcp.json"
 
 
 def write_server(warden, file, env=(), **entry):
-    entry = {"command": "env", "env": {"TOKEN": GITHUB, **dict(env)}, **entry}
+    entry = {"command": SHOW_START, "env": {"TOKEN": GITHUB, **dict(env)}, **entry}
     return write(warden, file, {"servers" if file == VSCODE else "mcpServers": {"s": entry}})
 
 
@@ -143,21 +137,21 @@ def test_an_entry_that_the_client_completes_is_left_alone(warden, file, entry, h
 @pytest.mark.parametrize("reference", ["$my_other_token", "$myOtherToken2", "Bearer $myOtherToken2", "postgres://me:$dbPassword@db/x"])
 def test_a_reference_stays_with_the_client_and_its_value_arrives(warden, reference):
     path = write_server(warden, GEMINI, env={"OTHER_TOKEN": reference})
-    warden.run("import", "--yes"), unguard(warden)
+    warden.run("import", "--yes")
     assert json.loads(path.read_text())["mcpServers"]["s"]["env"] == {"OTHER_TOKEN": reference}
-    assert f"OTHER_TOKEN={OPAQUE}" in warden.run("run", "s", env={"OTHER_TOKEN": OPAQUE}).stdout
+    assert started_with(warden, "s", env={"OTHER_TOKEN": OPAQUE})["OTHER_TOKEN"] == OPAQUE
 
 
 def test_a_dollar_that_the_client_passes_on_is_no_obstacle(warden):
-    write_server(warden, ".mcp.json", command="sh", args=["-c", "echo $PASSWORD"], env={"PASSWORD": "pa$$w0rd-1234567"})
-    warden.run("import", "--yes"), unguard(warden)
-    assert warden.run("run", "s").stdout == "pa$$w0rd-1234567\n"
+    write_server(warden, ".mcp.json", command="sh", args=["-c", f"COPY=$PASSWORD {SHOW_START}"], env={"PASSWORD": "pa$$w0rd-1234567"})
+    warden.run("import", "--yes")
+    assert started_with(warden, "s")["COPY"] == "pa$$w0rd-1234567"
 
 
 def test_vs_codes_path_is_added_to_the_inherited_one(warden):
     write_server(warden, VSCODE, env={"PATH": "/opt/tools"})
-    warden.run("import", "--yes"), unguard(warden)
-    assert "PATH=/usr/bin:/bin:/opt/tools" in warden.run("run", "s").stdout.splitlines()
+    warden.run("import", "--yes")
+    assert started_with(warden, "s")["PATH"] == "/usr/bin:/bin:/opt/tools"
 
 
 def test_import_names_the_variables_that_run_will_withhold(warden):
@@ -178,15 +172,12 @@ def test_a_file_that_changed_meanwhile_is_left_alone(warden):
     assert "changed meanwhile" in child.read() and path.read_text() == JSONC + "// more\n"
 
 
-def test_run_gives_its_own_secrets_and_passes_everything_through(warden):
+def test_run_gives_its_own_secrets_and_no_others(warden):
     warden.run("server", "add", "other", "--env", "OTHER", "--", "true", input=OPAQUE)
-    warden.run("server", "add", "s", "--env", "A", "--env", "B", "--", "sh", "-c", "env; cat; echo err >&2; exit 7", input=f"{KEY}\r\nsecond\n")
-    done = warden.run("run", "s", input="in", code=7, env={"PLAIN": "1", "LD_PRELOAD": "", "STRAY_TOKEN": GITHUB, "NODE_OPTIONS": "-r x"})
-    assert {f"A={KEY}", "B=second", "PLAIN=1", "in"} <= set(done.stdout.splitlines()) and done.stderr == "err\n"
-    assert not any(word in done.stdout for word in ("OTHER", "LD_PRELOAD", "STRAY", "NODE_OPTIONS"))
-    waiting = warden.spawn("run", "s")
-    waiting.stdout.readline(), waiting.send_signal(signal.SIGTERM)
-    assert waiting.wait() == -signal.SIGTERM and warden.audit("--last", 1)[0]["action"] == "run"
+    warden.run("server", "add", "s", "--env", "A", "--env", "B", "--", SHOW_START, input=f"{KEY}\r\nsecond\n")
+    shown = started_with(warden, "s", env={"LANG": "de_DE.UTF-8", "LD_PRELOAD": "", "STRAY_TOKEN": GITHUB, "NODE_OPTIONS": "-r x"})
+    assert {"A": KEY, "B": "second", "LANG": "de_DE.UTF-8"}.items() <= shown.items()
+    assert not {"OTHER", "LD_PRELOAD", "STRAY_TOKEN", "NODE_OPTIONS"} & set(shown) and warden.calls()[-1]["action"] == "run"
     warden.run("lock")
     assert "locked" in warden.run("run", "s", code=1).stderr
     warden.run("server", "remove", "s")
@@ -199,24 +190,24 @@ def test_run_gives_its_own_secrets_and_passes_everything_through(warden):
 def test_after_an_edit_run_gives_no_key_without_a_yes(warden, request, has_desktop):
     desktop = request.getfixturevalue("desktop") if has_desktop else None
     program = warden.home / "program"
-    program.symlink_to("/usr/bin/env")
+    program.symlink_to(SHOW_START)
     warden.run("server", "add", "s", "--env", "A", "--", program, input=KEY)
-    assert KEY in warden.run("run", "s").stdout
+    assert started_with(warden, "s")["A"] == KEY
     config = warden.config.read_text()
     if desktop:
         desktop.presses = "Deny"
     warden.config.write_text(config + 'args = ["-0"]\n')
     assert "server confirm s" in warden.run("run", "s", code=1).stderr
     warden.config.write_text(config)
-    assert KEY in warden.run("run", "s").stdout
-    program.unlink(), program.symlink_to("/usr/bin/printenv")
-    assert warden.run("run", "s", code=1).stdout == ""
+    assert started_with(warden, "s")["A"] == KEY
+    program.unlink(), program.symlink_to(shutil.copy(SHOW_START, warden.home / "other-program"))
+    assert started_with(warden, "s", code=1) == {}
     if desktop:
-        assert "printenv" in desktop.shown[-1].body
+        assert "other-program" in desktop.shown[-1].body
         desktop.presses = "Approve"
         assert warden.serve().call("get_secret_for_env", name="server/s/A")["value"] == KEY
     warden.run("server", "confirm", "s")
-    assert KEY in warden.run("run", "s").stdout
+    assert started_with(warden, "s")["A"] == KEY
 
 
 @pytest.mark.parametrize("client, file, key", [

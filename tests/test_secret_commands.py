@@ -3,6 +3,7 @@
 import subprocess
 
 from support.common import KEY, MARK, eventually, http_preset, is_running
+from support.guarded import SHOW_START, started_with
 from support.upstream import reply
 from test_walls import DUMP, as_root
 
@@ -26,7 +27,7 @@ def test_the_real_pass_supplies_the_key_to_the_vault_alone(warden, desktop, upst
         assert warden.files_holding(KEY) == warden.files_holding("show api") == []
         shell("pass rm -f api")
         assert "is not in the password store" in warden.serve().http().error
-        warden.run("secret", "remove", "key")
+        warden.run("secret", "remove", "key", "--yes")
         assert "secret add key" in agent.http().error
     finally:
         shell("gpgconf --kill all")
@@ -36,8 +37,8 @@ def test_a_command_that_fails_or_hangs_names_the_cause(warden, upstream):
     script, pid = warden.home / "script", warden.home / "pid"
     script.write_text(f"echo '{KEY}'")
     warden.run("secret", "add", "server/s/A", "--from-command", "--", "sh", script)
-    warden.run("server", "add", "s", "--env", "A", "--", "env"), warden.run("server", "confirm", "s")
-    assert f"A={KEY}\n" in warden.run("run", "s").stdout
+    warden.run("server", "add", "s", "--env", "A", "--", SHOW_START), warden.run("server", "confirm", "s")
+    assert started_with(warden, "s")["A"] == KEY
     warden.set_up(http_preset(upstream.url)).run("secret", "add", "key", "--from-command", "--timeout-seconds", 2, "--", "sh", script)
     agent = warden.serve()
     for text, cause in [(f"echo '{KEY}' | tee /dev/stderr; exit 3", f"exit status: 3. {MARK}"), ("true", "printed no text"),

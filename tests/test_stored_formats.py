@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support.common import KEY, PROJECT, eventually
+from support.common import KEY, MARK, PROJECT, eventually
 from support.guarded import Client
 from test_store import PROVE, put_in_keychain
 
@@ -51,7 +51,11 @@ def test_a_releases_config_store_seals_and_log_open_whole(warden, kernel_keyring
         eventually(lambda: warden.status()["waiting_calls"])
         warden.on_terminal("approve", dialogue=[("Approve?", "y"), *PROVE])
         assert agent.result(ident)["value"] == value
-    assert "TOKEN=the wiki token" in warden.run("run", "wiki").stdout
+    # Its command is `env`. Only the stored value is redacted, so the mark shows that the server got it.
+    assert "server `wiki` is new" not in warden.run("doctor", code=None).stdout
+    warden.sessions.append(Client(warden.command("run", "wiki"), warden.env, warden.log, handshake=False))
+    eventually(lambda: f"TOKEN={MARK}" in warden.log.read_text())
+    assert "the wiki token" not in warden.log.read_text()
 
 
 @pytest.mark.parametrize("release", [name for name in RELEASES if not name.startswith("0.7.")])

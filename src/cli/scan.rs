@@ -6,7 +6,6 @@ use std::process::ExitCode;
 use admin::Terminal;
 use anyhow::{Result, ensure};
 use protocol::text::{some_of, visible};
-use vault::Catalog;
 
 use super::import_dotenv::DotenvPlan;
 use super::server::{Secrets, after_wrapping};
@@ -225,9 +224,6 @@ fn carry_out(context: &Context, plans: &[FilePlan<'_>], dotenv_plans: &[DotenvPl
                 for name in names {
                     eprintln!("Imported server `{name}`.");
                     after_wrapping(context, &admin, &name, Secrets::JustGiven)?;
-                    if Catalog::read(&context.home)?.guard_of(&name).is_none() {
-                        warn(wrap::unguarded_notice(&name));
-                    }
                 }
             }
             Err(error) => {

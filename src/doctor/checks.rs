@@ -157,10 +157,6 @@ fn seals(report: &mut Report, admin: &Admin<'_>, catalog: &Catalog) {
 fn servers(report: &mut Report, admin: &Admin<'_>, catalog: &Catalog) {
     for server in &catalog.servers {
         let name = &server.name;
-        if server.guard.is_none() {
-            report.warn("servers", crate::wrap::unguarded_notice(name));
-            continue;
-        }
         match withheld_tools(admin, name) {
             Ok(tools) if tools.is_empty() => report.ok("servers", format!("server `{name}` is guarded")),
             Ok(tools) => {

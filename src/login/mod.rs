@@ -33,7 +33,7 @@ pub async fn sign_in(
     options: Options,
 ) -> Result<StoredLogin> {
     let client_secret = admin.clear_login(wrapped)?;
-    let authorities = wrapped.guard.as_ref().and_then(|guard| guard.authorities());
+    let authorities = wrapped.guard.authorities();
     let requests = Requests { admin, server: &remote.http.origin, authorities };
     let service = discovery::discover(&requests, remote).await?;
     let scopes = service.scopes_to_ask_for(&settings.scopes);

@@ -1,12 +1,11 @@
-//! `run`: starting a wrapped server for a client, behind a broker and a vault of its own if it is guarded.
+//! `run`: starting a wrapped server for a client, behind a broker and a vault of its own.
 
 mod command;
 mod guarded;
 
 use std::convert::Infallible;
-use std::os::unix::process::CommandExt;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, ensure};
 use policy::Approval;
 use vault::Catalog;
 
@@ -19,15 +18,10 @@ pub fn run(context: &Context, name: &str) -> Result<Infallible> {
     let catalog = Catalog::read(&context.home)?;
     let wrapped = wrap::resolve(&catalog, name)?;
     ensure!(
-        wrapped.guard.iter().all(|guard| guard.preset.rules.approval != Approval::Deny),
+        wrapped.guard.preset.rules.approval != Approval::Deny,
         "the approval of server `{name}` is deny. The user can change that with `mcp-warden server approval {name} prompt`"
     );
     let variables = context.admin()?.start_server(&catalog, &wrapped)?;
     let command = command::of_local_server(&context.home, &wrapped, &variables)?;
-    match command {
-        Some(mut command) if wrapped.guard.is_none() => {
-            Err(command.exec()).with_context(|| format!("cannot start {}", wrapped.what_runs()))
-        }
-        command => guarded::run(&context.home, &wrapped, command, variables)?.repeat(),
-    }
+    guarded::run(&context.home, &wrapped, command, variables)?.repeat()
 }

@@ -92,7 +92,7 @@ impl<'a> RemoteServer<'a> {
     /// Whether `other` sends the same to the same place. Its rules may have been changed since.
     pub fn is_same_as(&self, other: &Server) -> bool {
         let requests_of = |server: &Server| {
-            let guard: Value = serde_json::from_str(&server.guard.as_ref()?.canonical).ok()?;
+            let guard: Value = serde_json::from_str(&server.guard.canonical).ok()?;
             Some(["url", "auth", "headers"].map(|key| guard[key].clone()))
         };
         self.as_read(&other.name).is_some_and(|this| requests_of(&this) == requests_of(other))

@@ -121,9 +121,7 @@ fn ask_the_store(home: &Home, catalog: &Catalog) -> Result<Sealed> {
         {
             sealed.confirmed.insert(name.clone());
         }
-        if server.guard.is_some() {
-            sealed.tools.insert(name, admin.tool_states(&server.name)?);
-        }
+        sealed.tools.insert(name, admin.tool_states(&server.name)?);
     }
     let profiles = unconfirmed_profiles(&admin, catalog)?;
     sealed.unconfirmed_profiles = profiles.iter().map(|profile| profile.name.clone()).collect();

@@ -116,13 +116,6 @@ fn of_server<'a>(catalog: &'a Catalog, server: &'a Server, sealed: Option<&Seale
         let text = "It is new or changed, and gets no secret until you confirm it.".to_owned();
         concerns.push(Concern { word: "unconfirmed", text, cure: confirm.clone() });
     }
-    if server.guard.is_none() {
-        concerns.push(Concern {
-            word: "unguarded",
-            text: "Its calls are not logged, locked or redacted.".to_owned(),
-            cure: Some(format!("mcp-warden server approval {} auto", server.name)),
-        });
-    }
     let tools = sealed.and_then(|sealed| sealed.tools.get(&name)).into_iter().flatten();
     let withheld: Vec<_> = tools.filter(|(_, state)| matches!(state, ToolState::New | ToolState::Changed)).collect();
     if !withheld.is_empty() {

@@ -1,5 +1,6 @@
 """A scripted MCP server behind `run`."""
 
+import codecs
 import json
 import shutil
 
@@ -7,6 +8,14 @@ from .common import KEY, PROJECT, table
 from .warden import Session
 
 NAMES = ["read_page", "search", "write_page", "delete_page", "read_secret"]
+# As a server's command, it shows what it was started with.
+SHOW_START = str(PROJECT / "tests/clients/show_start")
+
+
+def started_with(warden, name, *arguments, **options):
+    """The variables that a server of SHOW_START gets. PWD is its directory."""
+    lines = codecs.decode(warden.run("run", name, *arguments, **options).stderr, "rot13").splitlines()
+    return dict(line.removeprefix("> ").split("=", 1) for line in lines if line.startswith("> ") and "=" in line)
 
 
 def tool(name, description="Does it"):

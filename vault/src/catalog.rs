@@ -19,7 +19,7 @@ pub struct Catalog {
     pub presets: Vec<Arc<LoadedPreset>>,
     pub disabled: Vec<Disabled>,
     pub servers: Vec<Server>,
-    /// The rules of the guarded ones. Only the vault behind such a server has them among its `presets`.
+    /// The servers' rules. Only the vault behind a server has them among its `presets`.
     pub guards: Vec<Arc<LoadedPreset>>,
     pub profiles: Vec<Profile>,
     /// As they are written. The ones in force are those that the owner confirmed.
@@ -75,7 +75,7 @@ impl Catalog {
     }
 
     fn load_guard(&mut self, server: &Server) -> Result<(), String> {
-        let Some(guard) = &server.guard else { return Ok(()) };
+        let guard = &server.guard;
         if self.get(guard.name()).is_some() {
             return Err(format!("a preset has the name `{}`, which its rules need. Rename one", guard.name()));
         }

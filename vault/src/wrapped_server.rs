@@ -17,24 +17,33 @@ pub struct WrappedServer<'a> {
     /// Where the program's links lead.
     real_program: Option<PathBuf>,
     /// Its rules, which have a seal of their own.
-    pub guard: Option<Arc<LoadedPreset>>,
+    pub guard: Arc<LoadedPreset>,
+    digest: [u8; 32],
+}
+
+/// What the seal covers that 0.7.0 and 0.8.0 gave to a server with no `approval`. Such a server had no rules.
+pub struct WithoutRules<'a> {
+    name: &'a str,
     digest: [u8; 32],
 }
 
 impl<'a> WrappedServer<'a> {
-    pub fn new(server: &'a Server, program: Option<PathBuf>, guard: Option<Arc<LoadedPreset>>) -> Result<Self> {
+    pub fn new(server: &'a Server, program: Option<PathBuf>, guard: Arc<LoadedPreset>) -> Result<Self> {
         let real_program = program.as_ref().map(|program| program.canonicalize()).transpose()?;
-        let mut parts = vec![server.canonical.as_bytes()];
-        parts.extend(program.iter().chain(&real_program).map(|path| path.as_os_str().as_encoded_bytes()));
-        // Or else taking `approval` out would need no owner.
-        parts.extend(guard.as_ref().map(|_| &b"guarded"[..]));
-        let digest = crypto::digest(&parts);
-        Ok(Self { server, program, real_program, guard, digest })
+        let mut wrapped = Self { server, program, real_program, guard, digest: [0; 32] };
+        // The word tells this seal from one `WithoutRules`, under which any rules would be taken up unasked.
+        wrapped.digest = crypto::digest(&[wrapped.sealed_parts(), vec![b"guarded"]].concat());
+        Ok(wrapped)
     }
 
-    /// The same server, as it would be without its rules.
-    pub fn unguarded(&self) -> Result<Self> {
-        Self::new(self.server, self.program.clone(), None)
+    pub fn without_rules(&self) -> WithoutRules<'_> {
+        WithoutRules { name: &self.server.name, digest: crypto::digest(&self.sealed_parts()) }
+    }
+
+    fn sealed_parts(&self) -> Vec<&[u8]> {
+        let mut parts = vec![self.server.canonical.as_bytes()];
+        parts.extend(self.program.iter().chain(&self.real_program).map(|path| path.as_os_str().as_encoded_bytes()));
+        parts
     }
 
     /// The real program, or the URL.
@@ -48,6 +57,16 @@ impl<'a> WrappedServer<'a> {
     pub fn unconfirmed_reason(&self) -> String {
         let name = &self.server.name;
         format!("server `{name}` is new or changed, and gets no secret until `mcp-warden server confirm {name}`")
+    }
+}
+
+impl Sealable for WithoutRules<'_> {
+    fn seal_name(&self) -> String {
+        server_seal_name(self.name)
+    }
+
+    fn digest(&self) -> &[u8; 32] {
+        &self.digest
     }
 }
 

@@ -3,6 +3,7 @@
 use protocol::prompt::Field;
 use protocol::text::{all_of, shell_word};
 
+use crate::approval::Approval;
 use crate::kinds::Destination;
 use crate::mcp;
 use crate::mcp::config::Remote;
@@ -31,8 +32,8 @@ pub struct Server {
     pub allow_read: Vec<String>,
     pub allow_write: Vec<String>,
     pub url: Option<String>,
-    /// Its rules, if it has an `approval`. They have a seal of their own, so that they can change while it runs.
-    pub guard: Option<Preset>,
+    /// Its rules. They have a seal of their own, so that they can change while it runs.
+    pub guard: Preset,
     /// What is started, as sorted JSON. It has none of the keys that guard it.
     pub canonical: String,
 }
@@ -90,11 +91,11 @@ impl Server {
 
     /// Those too that the vault adds to a remote server's requests.
     pub fn all_secrets(&self) -> impl Iterator<Item = String> {
-        self.secrets().chain(self.guard.iter().flat_map(Preset::secrets).map(str::to_owned))
+        self.secrets().chain(self.guard.secrets().into_iter().map(str::to_owned))
     }
 
     pub fn remote(&self) -> Option<&Remote> {
-        match &self.guard.as_ref()?.destination {
+        match &self.guard.destination {
             Destination::Mcp(destination) => destination.remote(),
             _ => None,
         }
@@ -127,17 +128,17 @@ impl Server {
     }
 }
 
-fn read_guard(server: &str, mut keys: toml::Table) -> Result<Option<Preset>, String> {
+/// With no `approval`, the rules allow all that the server could do without us.
+fn read_guard(server: &str, mut keys: toml::Table) -> Result<Preset, String> {
     if !keys.contains_key("approval") {
-        // Without it, a list of tools would look like a guard and be none.
-        return keys
-            .keys()
-            .next()
-            .map_or(Ok(None), |key| Err(format!("`{key}` needs `approval`, which guards the server")));
+        keys.insert("approval".to_owned(), Approval::Auto.to_string().into());
+        for key in ["allow_sampling", "allow_elicitation"] {
+            keys.entry(key).or_insert(true.into());
+        }
     }
     keys.insert("name".to_owned(), guard_name(server).into());
     keys.insert("type".to_owned(), mcp::rules::KIND.into());
-    Preset::read(keys).map(Some)
+    Preset::read(keys)
 }
 
 /// A client starts a server in any directory, so a relative path could mean anything.

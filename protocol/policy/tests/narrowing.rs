@@ -98,7 +98,7 @@ fn preset(fixed: &str, lines: &[String]) -> Preset {
     let lines = lines.join("\n");
     if fixed.is_empty() {
         let mut config = Config::parse(&format!("[[server]]\nname = 'p'\ncommand = 'c'\n{lines}")).unwrap();
-        return config.servers.remove(0).guard.unwrap();
+        return config.servers.remove(0).guard;
     }
     Config::parse(&format!("[[preset]]\nname = 'p'\n{fixed}\n{lines}")).unwrap().presets.remove(0)
 }

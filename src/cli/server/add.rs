@@ -34,7 +34,7 @@ pub struct Add {
     /// A variable to pass on although it could load code or looks like a secret
     #[arg(long, value_name = "VAR")]
     pass_env: Vec<String>,
-    /// Guard it: auto, prompt or deny [default: unguarded, and prompt with --url]
+    /// auto, prompt or deny [default: auto with sampling and elicitation allowed, and prompt with --url]
     #[arg(long, value_parser = values::approval)]
     approval: Option<Approval>,
     /// Allow only these tools, by name or pattern. Repeat it for several [default: all]
@@ -97,7 +97,7 @@ impl Add {
                 admin.add_secret(&secret, &value).with_context(|| variable.to_owned())?;
                 if is_guessable(value.expose_secret()) {
                     warn(format!(
-                        "the value of {variable} is short or common, and a guarded server has it redacted from all \
+                        "the value of {variable} is short or common, and the server has it redacted from all \
                          that it says. A variable that is no secret belongs in the client's entry"
                     ));
                 }
@@ -108,8 +108,6 @@ impl Add {
         self.warn_of_what_is_missing(&after);
         if self.oauth {
             eprintln!("Sign in with `mcp-warden server login {}`.", self.name);
-        } else if self.approval.is_none() && self.url.is_none() {
-            eprintln!("It is not guarded. To log and check its calls: mcp-warden server approval {} auto", self.name);
         }
         after_wrapping(context, &admin, &self.name, secrets)
     }
@@ -135,8 +133,9 @@ impl Add {
                 NewServer { name: &self.name, words: &self.words, env: &self.env, pass_env, path: None }.table()
             }
         };
-        if let Some(approval) = self.approval.or(self.url.as_ref().map(|_| Approval::Prompt)) {
-            table["approval"] = value(approval.to_string());
+        match self.approval.or(self.url.as_ref().map(|_| Approval::Prompt)) {
+            Some(approval) => table["approval"] = value(approval.to_string()),
+            None => table = wrap::guard_allowing_all(table),
         }
         if self.confine {
             table["confine"] = value(true);

@@ -73,7 +73,7 @@ pub enum Server {
         #[arg(required = true, value_name = "TOOL")]
         tools: Vec<String>,
     },
-    /// Set whether a server's tools run by themselves, ask you, or are denied. This guards a server that was not
+    /// Set whether a server's tools run by themselves, ask you, or are denied
     #[command(after_help = "Example:\n  mcp-warden server approval wiki prompt")]
     Approval {
         /// The server
@@ -119,8 +119,8 @@ fn list(context: &Context) -> Result<()> {
         println!("(no servers)");
     }
     for server in &catalog.servers {
-        let guard = server.guard.as_ref().map_or("unguarded".to_owned(), |guard| guard.rules.approval.to_string());
-        println!("{:24} {}  [{}]  {guard}", server.name, visible(&server.command_line()), server.env.join(", "));
+        let approval = server.guard.rules.approval;
+        println!("{:24} {}  [{}]  {approval}", server.name, visible(&server.command_line()), server.env.join(", "));
     }
     Ok(())
 }

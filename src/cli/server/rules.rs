@@ -16,12 +16,9 @@ const MOST_NAMED: usize = 30;
 
 /// With the server's own approval.
 pub(super) fn rules_of(catalog: &Catalog, name: &str) -> Result<(McpRules, Approval)> {
-    match wrap::find(catalog, name)?.guard.as_ref().map(|guard| (&guard.rules.allow, guard.rules.approval)) {
-        Some((Allow::Mcp(rules), approval)) => Ok((rules.clone(), approval)),
-        _ => bail!(
-            "server `{name}` is not guarded. Guard it with `mcp-warden server approval {name} auto`, or with prompt"
-        ),
-    }
+    let rules = &wrap::find(catalog, name)?.guard.rules;
+    let Allow::Mcp(allowed) = &rules.allow else { bail!("the rules of server `{name}` are not a server's") };
+    Ok((allowed.clone(), rules.approval))
 }
 
 pub fn allow(context: &Context, name: &str, tools: &[String], approval: Option<Approval>) -> Result<()> {
@@ -71,8 +68,16 @@ pub fn deny(context: &Context, name: &str, tools: &[String]) -> Result<()> {
 
 pub fn set_approval(context: &Context, name: &str, approval: Approval) -> Result<()> {
     let mut edit = ConfigEdit::begin(&context.home)?;
+    let (rules, _) = rules_of(&edit.before, name)?;
     edit.set("server", name, "approval", approval.to_string())?;
-    let (rules, _) = rules_of(&edit.after()?, name)?;
+    // With no `approval` these two were allowed unless the entry said otherwise.
+    for (key, is_allowed) in
+        [("allow_sampling", rules.allows_sampling), ("allow_elicitation", rules.allows_elicitation)]
+    {
+        if is_allowed {
+            edit.set("server", name, key, true)?;
+        }
+    }
     bring_into_force(context, name, edit)?;
     let unasked: Vec<_> = rules.approvals.iter().filter(|(_, own)| *own == Approval::Auto).collect();
     if approval == Approval::Prompt && !unasked.is_empty() {
@@ -105,17 +110,11 @@ fn remove_entry(edit: &mut ConfigEdit, name: &str, key: &str, entries: &[ToolPat
 
 fn bring_into_force(context: &Context, name: &str, mut edit: ConfigEdit) -> Result<()> {
     let (before, after) = (edit.before.clone(), edit.after()?);
-    wrap::find(&after, name)?;
-    let new = after.guard_of(name).context("the server is not guarded")?;
-    let Some(old) = before.guard_of(name) else {
-        edit.save()?;
-        let is_sealed = context.admin()?.take_up_narrowing(&after, &wrap::resolve(&after, name)?)?;
-        eprintln!("Server `{name}` is guarded from its next start. Restart it in the client.");
-        if !is_sealed {
-            eprintln!("That start will need your approval. To give it now: mcp-warden server confirm {name}");
-        }
-        return Ok(());
-    };
+    let (old, new) = (wrap::guard_of(&before, name)?, wrap::guard_of(&after, name)?);
+    // The rules of a server that was confirmed with none get their seal first, so that there is one to pass on.
+    if let (Ok(admin), Ok(wrapped)) = (context.admin(), wrap::resolve(&before, name)) {
+        let _ = admin.take_up_narrowing(&before, &wrapped);
+    }
     if new.only_narrows(old) {
         edit.save()?;
         // This needs neither the owner nor an open store.

@@ -40,9 +40,9 @@ impl Admin<'_> {
         Ok(states)
     }
 
-    /// `None` unless the server is guarded and has no pins yet.
+    /// `None` if the server has pins already.
     pub(crate) fn first_pins(&self, wrapped: &WrappedServer<'_>) -> Result<Option<NewPins>> {
-        let lacks_pins = wrapped.guard.is_some() && self.pinned(&wrapped.server.name)?.is_none();
+        let lacks_pins = self.pinned(&wrapped.server.name)?.is_none();
         let differences = vec![Field::new("Pins", "the first list of tools that it gives will be pinned")];
         Ok(lacks_pins.then_some(NewPins { pins: Pins::Awaited, differences }))
     }
@@ -51,7 +51,7 @@ impl Admin<'_> {
     pub(crate) fn pins_as_last_listed(&self, wrapped: &WrappedServer<'_>) -> Result<Option<NewPins>> {
         let server = &wrapped.server.name;
         let seen = pins::last_seen(self.home(), server);
-        if wrapped.guard.is_none() || seen.is_empty() {
+        if seen.is_empty() {
             return self.first_pins(wrapped);
         }
         let mut tools = self.pinned(server)?.unwrap_or_default();

@@ -18,11 +18,11 @@ use crate::presets::{Edited, narrow};
 use crate::server_tools::NewPins;
 
 impl Admin<'_> {
-    /// What is started, and a guarded server's rules. Its tools have a seal of their own.
+    /// What is started, and the server's rules. Its tools have a seal of their own.
     pub fn is_server_sealed(&self, wrapped: &WrappedServer<'_>) -> Result<bool> {
         let seals = self.seals()?;
-        Ok(seals.holds(&self.keys, wrapped)
-            && wrapped.guard.iter().all(|guard| seals.holds(&self.keys, guard.as_ref())))
+        Ok(seals.holds(&self.keys, &wrapped.without_rules())
+            || seals.holds(&self.keys, wrapped) && seals.holds(&self.keys, wrapped.guard.as_ref()))
     }
 
     /// Asks about all that is new or changed, its tools too. With nothing, it does nothing.
@@ -35,12 +35,12 @@ impl Admin<'_> {
         self.ask_about_server(catalog, wrapped, pins, Presence::Optional)
     }
 
-    /// Seals a server that has only gained a guard, or whose rules allow no more than the confirmed ones.
+    /// Seals a server whose rules allow no more than the confirmed ones, or that was confirmed with no rules at all.
     /// Returns whether it is sealed now.
     pub fn take_up_narrowing(&self, catalog: &Catalog, wrapped: &WrappedServer<'_>) -> Result<bool> {
         let seals = self.seals()?;
-        let Some(guard) = &wrapped.guard else { return Ok(seals.holds(&self.keys, wrapped)) };
-        if seals.holds(&self.keys, &wrapped.unguarded()?) {
+        let guard = &wrapped.guard;
+        if seals.holds(&self.keys, &wrapped.without_rules()) {
             self.seal_server(catalog, wrapped, self.first_pins(wrapped)?, Decision::Auto)?;
         } else if let Some(before) = self.confirmed_version(catalog, guard.name())?
             && !before.is_same_as(guard)
@@ -81,8 +81,8 @@ impl Admin<'_> {
         decision: Decision,
     ) -> Result<()> {
         let seals = self.seals()?;
-        if let Some(guard) = wrapped.guard.as_ref().filter(|guard| !seals.holds(&self.keys, guard.as_ref())) {
-            self.seal_preset(catalog, guard, decision)?;
+        if !seals.holds(&self.keys, wrapped.guard.as_ref()) {
+            self.seal_preset(catalog, &wrapped.guard, decision)?;
         }
         if let Some(pins) = pins {
             self.pin(&wrapped.server.name, pins, decision)?;
@@ -105,14 +105,9 @@ impl Admin<'_> {
         if !seals.holds(&self.keys, wrapped) {
             question = format!("give secrets to the new or changed server {name}");
             fields.extend(wrapped.program.as_ref().map(|_| Field::new("Program", wrapped.what_runs())));
-            if wrapped.guard.is_none() && seals.has(&preset_seal_name(&guard_name(name))) {
-                fields.push(Field::new("Widens", "it is no longer guarded"));
-            }
             fields.extend(wrapped.server.describe());
         }
-        if let Some(guard) = &wrapped.guard {
-            fields.extend(self.describe_rules(catalog, guard, fields.is_empty())?);
-        }
+        fields.extend(self.describe_rules(catalog, &wrapped.guard, fields.is_empty())?);
         fields.extend(pins.iter().flat_map(|pins| pins.differences.clone()));
 
         let mut hidden = confirmed_secrets(catalog, &seals, &self.keys);
@@ -140,7 +135,7 @@ impl Admin<'_> {
             .collect())
     }
 
-    /// Deletes the server's secrets, destroys its seals, and takes it away from running sessions if it is guarded.
+    /// Deletes the server's secrets, destroys its seals, and takes it away from running sessions.
     pub fn forget_server(&self, name: &str) -> Result<()> {
         let guard = guard_name(name);
         if self.seals()?.has(&preset_seal_name(&guard)) {
