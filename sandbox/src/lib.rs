@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
 
+pub mod binary;
 pub mod descriptors;
 pub mod environment;
 mod grants;

@@ -37,7 +37,7 @@ pub fn bare_peer(arguments: &[OsString]) -> Result<(Child, UnixStream)> {
 
 /// What [`peer_on`] starts.
 pub fn peer_command(socket: OwnedFd, arguments: &[OsString]) -> Result<Command> {
-    let mut command = Command::new(std::env::current_exe()?);
+    let mut command = crate::binary::command()?;
     command.args(arguments).stdin(socket).stdout(Stdio::null());
     Ok(command)
 }
@@ -85,8 +85,8 @@ pub fn become_broker(arguments: &[OsString], vault: UnixStream) -> anyhow::Error
     let source = vault.into_raw_fd();
     // SAFETY: `source` is ours. Whatever `dup2` closes is never used again: the process execs or exits.
     let placed = unsafe { libc::dup2(source, BROKER_SOCKET) >= 0 && libc::fcntl(BROKER_SOCKET, libc::F_SETFD, 0) == 0 };
-    let error = match std::env::current_exe() {
-        Ok(binary) if placed => Command::new(binary).args(arguments).env_clear().current_dir("/").exec(),
+    let error = match crate::binary::command() {
+        Ok(mut broker) if placed => broker.args(arguments).env_clear().current_dir("/").exec(),
         Ok(_) => io::Error::last_os_error(),
         Err(error) => error,
     };

@@ -3,7 +3,6 @@
 use std::fmt::Write as _;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
-use std::process::Command;
 use std::sync::mpsc;
 
 use admin::{Admin, Proposal, Setup};
@@ -102,7 +101,7 @@ fn what_arrived(requests: &mpsc::Receiver<String>, key: &str) -> &'static str {
 fn run_curl(home: &Home, url: &str) -> Result<Option<(String, String)>> {
     const NOT_FOUND: i32 = 127;
     let script = r#"echo "$TICKETS_KEY"; curl -q -fsS -H "Authorization: Bearer $TICKETS_KEY" "$0/tickets/7""#;
-    let mut exec = Command::new(std::env::current_exe()?);
+    let mut exec = sandbox::binary::command()?;
     let done = exec.arg("--config-dir").arg(home.dir()).args(["exec", "--", "/bin/sh", "-c", script, url]).output()?;
     if done.status.code() == Some(NOT_FOUND) {
         return Ok(None);

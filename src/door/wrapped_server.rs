@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, Read};
 use std::net::{Shutdown, TcpStream};
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
 use std::thread;
 use std::time::Duration;
@@ -32,7 +32,7 @@ pub struct Launcher {
 impl Launcher {
     pub(super) fn start(&self, name: &str) -> Result<Child> {
         self.check_out_of_reach(name)?;
-        let mut command = Command::new(std::env::current_exe()?);
+        let mut command = sandbox::binary::command()?;
         command.arg("--config-dir").arg(self.home.dir()).args(["run", "--", name]);
         // In the project, `npx` and `python -m` would load the command's own files.
         command.current_dir("/").env_clear().envs(&self.environment).env("PWD", "/");

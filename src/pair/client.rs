@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::process::{Child, Command};
+use std::process::Child;
 
 use anyhow::{Context, Result, bail};
 use protocol::json::Json;
@@ -49,7 +49,7 @@ impl Client {
     }
 
     pub fn start_with(arguments: [&std::ffi::OsStr; 3], name: &str) -> Result<Self> {
-        let mut command = Command::new(std::env::current_exe()?);
+        let mut command = sandbox::binary::command()?;
         command.args(arguments);
         let (ours, theirs) = UnixStream::pair()?;
         let server = command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs)).spawn()?;

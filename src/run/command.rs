@@ -21,7 +21,7 @@ pub fn of_local_server(
     let Some(program) = &wrapped.program else { return Ok(None) };
     let server = wrapped.server;
     let is_under_exec = server.confine || !server.presets.is_empty();
-    let mut command = Command::new(if is_under_exec { std::env::current_exe()? } else { program.clone() });
+    let mut command = if is_under_exec { sandbox::binary::command()? } else { Command::new(program) };
     command.env_clear().envs(wrap::inherited(server));
     if is_under_exec {
         command.arg("--config-dir").arg(home.dir()).arg("exec").arg(format!("--for-server={}", server.name));

@@ -21,7 +21,7 @@ pub fn fill_in_places(rules: &mut LocalRules, home: Option<&Home>) -> Result<()>
     }
     ours.extend(default_key_directory().ok());
     ours.push(user_home.join(USUAL_KEY_DIRECTORY));
-    ours.extend(std::env::current_exe().ok());
+    ours.extend(sandbox::binary::path().ok());
     rules.place(user_home, &temporary_directory(), ours);
 
     let moved_settings = SETTINGS_VARIABLES.into_iter().filter_map(std::env::var_os);

@@ -44,7 +44,7 @@ impl Protected {
         let in_ssh = user_home.join(".ssh").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         protected.add(in_ssh.filter(|path| path.is_symlink()).collect(), "holds keys", false);
         protected.add(sockets_in_addresses(environment), "leads to programs outside, or to their keys", false);
-        protected.add(vec![std::env::current_exe()?], "is mcp-warden itself", true);
+        protected.add(vec![sandbox::binary::path()?], "is mcp-warden itself", true);
         // A variable that names the whole home, or /dev/null to switch a file off, protects nothing in particular.
         let real_home = resolve(user_home).real;
         let is_particular = |real: &Path| !real_home.starts_with(real) && real != "/dev/null" && real != "/tmp";

@@ -20,7 +20,11 @@ pub fn installed(command: &OsStr, environment: &Environment) -> Vec<PathBuf> {
     if let Ok(program) = find_program(&command.to_string_lossy(), Some(search)) {
         places.extend(of_program(&program));
     }
-    places.extend(std::env::current_exe());
+    if let Ok(ours) = sandbox::binary::path() {
+        // A rule on the file alone would not cover the file that an upgrade puts in its place.
+        places.extend(ours.parent().filter(|directory| directory.ends_with("bin")).map(Path::to_owned));
+        places.push(ours);
+    }
     places
 }
 
