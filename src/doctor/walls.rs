@@ -1,7 +1,7 @@
 //! Starting children with the broker's walls, and having each try something.
 
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::Output;
 
 use sandbox::probe::{GOT_THROUGH, REFUSED};
 use state::home::Home;
@@ -13,12 +13,13 @@ const ATTEMPTS: [(&str, &str); 3] = [("read", "open a file"), ("socket", "use a 
 
 /// `of_a_fault` is lower where the config waives seccomp.
 pub fn check(report: &mut Report, home: &Home, of_a_fault: Level) {
-    if attempt(home, "nothing").and_then(|status| status.code()) != Some(GOT_THROUGH) {
-        let detail = "the broker cannot be confined here. Use a kernel with seccomp, or see `allow_missing_seccomp`";
-        return report.add("sandbox", of_a_fault, detail);
+    let start = attempt(home, "nothing");
+    if !start.as_ref().is_ok_and(|output| output.status.code() == Some(GOT_THROUGH)) {
+        let cause = start.map_or_else(|error| error.to_string(), |output| complaint(&output));
+        return report.add("sandbox", of_a_fault, format!("the broker cannot be confined here: {cause}"));
     }
     for (word, deed) in ATTEMPTS {
-        let status = attempt(home, word);
+        let status = attempt(home, word).ok().map(|output| output.status);
         if let Some(signal) = status.and_then(|status| status.signal()) {
             report.ok("sandbox", format!("a confined child tried to {deed}, and was killed (signal {signal})"));
         } else if status.and_then(|status| status.code()) == Some(REFUSED) {
@@ -41,7 +42,14 @@ pub fn check_confining(report: &mut Report) {
     }
 }
 
-fn attempt(home: &Home, word: &str) -> Option<ExitStatus> {
-    let mut child = Command::new(std::env::current_exe().ok()?);
-    child.args(["__probe", "broker", word]).arg(home.dir()).stderr(Stdio::null()).status().ok()
+fn attempt(home: &Home, word: &str) -> std::io::Result<Output> {
+    sandbox::binary::command()?.args(["__probe", "broker", word]).arg(home.dir()).output()
+}
+
+/// The child's own words, which name the wall that failed.
+fn complaint(output: &Output) -> String {
+    match String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("Error: ") {
+        "" => format!("a child ended with {}", output.status),
+        words => words.to_owned(),
+    }
 }

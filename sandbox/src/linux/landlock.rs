@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetStatus, Scope,
-    make_bitflags, path_beneath_rules,
+    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreated,
+    RulesetCreatedAttr, RulesetStatus, Scope, make_bitflags, path_beneath_rules,
 };
 
 use crate::walls::{FileWall, VaultAccess};
@@ -19,11 +19,9 @@ const RESOLVER_FILES: &[&str] = &["/etc/resolv.conf", "/etc/hosts"];
 pub(super) const RESOLVER_SOCKETS: &[&str] = &["/run/systemd/resolve", "/run/nscd", "/run/avahi-daemon"];
 
 pub(super) fn deny_everything() -> Result<FileWall> {
-    let ruleset = Ruleset::default()
-        .handle_access(AccessFs::from_all(NEWEST))?
-        .handle_access(AccessNet::from_all(NEWEST))?
-        .scope(Scope::from_all(NEWEST))?;
-    enforce(ruleset.create()?)
+    let ruleset =
+        Ruleset::default().handle_access(AccessFs::from_all(NEWEST))?.handle_access(AccessNet::from_all(NEWEST))?;
+    enforce(with_scopes(ruleset, Scope::from_all(NEWEST))?.create()?)
 }
 
 pub(super) fn vault(access: &VaultAccess) -> Result<FileWall> {
@@ -31,7 +29,8 @@ pub(super) fn vault(access: &VaultAccess) -> Result<FileWall> {
     let write = read
         | make_bitflags!(AccessFs::{WriteFile | Truncate | MakeReg | MakeDir | MakeSock | RemoveFile | RemoveDir | Refer | ResolveUnix});
     // Abstract sockets stay reachable: some session buses listen on one.
-    let ruleset = Ruleset::default().handle_access(AccessFs::from_all(NEWEST))?.scope(Scope::Signal)?.create()?;
+    let ruleset =
+        with_scopes(Ruleset::default().handle_access(AccessFs::from_all(NEWEST))?, Scope::Signal.into())?.create()?;
     enforce(
         ruleset
             .add_rules(path_beneath_rules(SYSTEM, read))?
@@ -41,6 +40,17 @@ pub(super) fn vault(access: &VaultAccess) -> Result<FileWall> {
             .add_rules(path_beneath_rules(RESOLVER_SOCKETS, AccessFs::ResolveUnix))?
             .add_rules(path_beneath_rules(&access.sockets, AccessFs::ResolveUnix))?,
     )
+}
+
+/// The version that a kernel reports does not tell: RHEL 9.7's reports 6, and rejects the signal scope.
+pub(super) fn has_scope(scope: Scope) -> bool {
+    let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement).scope(scope);
+    ruleset.and_then(Ruleset::create).is_ok()
+}
+
+/// Adds those of `wanted` that this kernel has.
+fn with_scopes(ruleset: Ruleset, wanted: BitFlags<Scope>) -> Result<Ruleset> {
+    Ok(wanted.iter().filter(|scope| has_scope(*scope)).try_fold(ruleset, Ruleset::scope)?)
 }
 
 fn real_directory(file: impl AsRef<Path>) -> Option<PathBuf> {

@@ -3,9 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
+use landlock::Scope;
 use nix::errno::Errno;
 
 use crate::grants::Kernel;
+use crate::linux::landlock::has_scope;
 
 /// Linux 6.12. Signals and abstract sockets are governed from here on.
 const OLDEST_LANDLOCK: i64 = 6;
@@ -25,6 +27,11 @@ pub fn check_kernel() -> Result<Kernel> {
     ensure!(
         version >= OLDEST_LANDLOCK,
         "this kernel's Landlock (version {version}) cannot guard signals and abstract sockets. Use Linux 6.12 or later"
+    );
+    ensure!(
+        has_scope(Scope::Signal) && has_scope(Scope::AbstractUnixSocket),
+        "this kernel reports Landlock version {version}, yet refuses to guard signals or abstract sockets. \
+         Use Linux 6.12 or later"
     );
 
     let action = libc::SECCOMP_RET_ERRNO;
