@@ -1,5 +1,9 @@
 //! The `mcp-warden` binary: the owner's commands, and the three processes behind `mcp` and `exec`.
 
+// First, since its macros are in force only from here on.
+#[macro_use]
+mod output;
+
 mod audit;
 mod cli;
 mod clients;
@@ -14,7 +18,6 @@ mod logging;
 mod login;
 mod network;
 mod openapi;
-mod output;
 mod pair;
 mod run;
 mod scan;
