@@ -145,7 +145,18 @@ impl McpCall {
     pub fn name(&self) -> Option<String> {
         let key = match self.method() {
             CALL_TOOL | "prompts/get" => "name",
-            "resources/read" => "uri",
+            "resources/read" | "resources/directory/read" | "skills/get" => "uri",
+            _ => return None,
+        };
+        crate::json::string(self.param(key)?.get())
+    }
+
+    /// What a remote server wants in the header `Mcp-Name`, by which gateways route the request.
+    pub fn name_for_header(&self) -> Option<String> {
+        let key = match self.method() {
+            CALL_TOOL | "prompts/get" => "name",
+            "resources/read" | "resources/subscribe" | "resources/unsubscribe" => "uri",
+            "tasks/get" | "tasks/update" | "tasks/cancel" => "taskId",
             _ => return None,
         };
         crate::json::string(self.param(key)?.get())

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
+use policy::McpRules;
 use protocol::json::Json;
 use protocol::limits::{CALLS_IN_FLIGHT, MESSAGE_BYTES};
 use protocol::mcp::{CALL_TOOL, McpCall, McpMessage, Params, SESSION_ENDED};
@@ -12,7 +13,9 @@ use serde_json::value::RawValue;
 use tokio::task::{AbortHandle, JoinHandle, JoinSet};
 
 use super::handshake::{self, INITIALIZE, INITIALIZED};
-use super::message::{self, Answer, INTERNAL_ERROR, INVALID_REQUEST, Message, PARSE_ERROR, member, plain_id};
+use super::message::{
+    self, Answer, INTERNAL_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, Message, PARSE_ERROR, member, plain_id,
+};
 use super::relay::{Failure, OWN_IDS, Relay, UNTIMED};
 use super::{asking, tools};
 use crate::outgoing;
@@ -193,6 +196,7 @@ impl Client<'_> {
 
 async fn answer(relay: Arc<Relay>, id: String, call: McpCall) {
     let (is_tool_call, has_no_handshake) = (call.method() == CALL_TOOL, handshake::has_no_handshake(&call));
+    let code_of_a_refusal = if McpRules::knows_method(call.method()) { INVALID_REQUEST } else { METHOD_NOT_FOUND };
     let again = relay.rules_say(|rules| rules.is_remote).then(|| call.clone());
     let mut outcome = ask_server(&relay, call).await;
     if let Some(call) =
@@ -205,7 +209,7 @@ async fn answer(relay: Arc<Relay>, id: String, call: McpCall) {
         Ok(answer) => answer,
         Err(failure) if is_tool_call => failed_tool_call(&failure, has_no_handshake),
         Err(Failure { message, is_fault }) => {
-            Answer::error(if is_fault { INTERNAL_ERROR } else { INVALID_REQUEST }, &message)
+            Answer::error(if is_fault { INTERNAL_ERROR } else { code_of_a_refusal }, &message)
         }
     };
     relay.tell_client(&Message::Response { id, answer }).await;

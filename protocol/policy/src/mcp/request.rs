@@ -85,7 +85,7 @@ impl McpRequest {
             members.push(("params", Json::object(params.iter().cloned())));
         }
         let text = if members.is_empty() { String::new() } else { Json::object(members).into_text() };
-        let headers = headers(call, &name, &params)?;
+        let headers = headers(call, &params)?;
         let is_shown = |key: &str| kind == McpKind::Tool && !matches!(key, "name" | "_meta");
         let given = params.into_iter().filter(|(key, _)| is_shown(key)).collect();
         Ok(Self { kind, name, given, id: request_id, text, headers, starts_a_session: call.method() == "initialize" })
@@ -158,7 +158,7 @@ fn repeated_key(value: &str) -> Option<String> {
 }
 
 /// Each value comes from the checked message, so a server that goes by the headers runs the same call.
-fn headers(call: &McpCall, name: &str, params: &[(String, Json)]) -> Result<Vec<(String, String)>, String> {
+fn headers(call: &McpCall, params: &[(String, Json)]) -> Result<Vec<(String, String)>, String> {
     let Some(version) = &call.version else { return Ok(Vec::new()) };
     if version.len() > 32 || !version.bytes().all(|byte| byte.is_ascii_graphic()) {
         return Err("the protocol version must be a date, such as 2025-11-25".to_owned());
@@ -169,7 +169,7 @@ fn headers(call: &McpCall, name: &str, params: &[(String, Json)]) -> Result<Vec<
         return Ok(headers);
     }
     headers.push(("mcp-method".to_owned(), header_value(call.method())));
-    headers.extend((!name.is_empty()).then(|| ("mcp-name".to_owned(), header_value(name))));
+    headers.extend(call.name_for_header().map(|name| ("mcp-name".to_owned(), header_value(&name))));
     let Some((_, arguments)) = params.iter().find(|(key, _)| key == "arguments") else { return Ok(headers) };
     for Mirrored { header, path } in &call.mirrored {
         let member =

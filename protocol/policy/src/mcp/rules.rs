@@ -14,9 +14,9 @@ use crate::pattern::Pattern;
 
 pub(crate) const KIND: &str = "mcp";
 /// These fetch something with the server's keys. They need no approval, and are on record.
-const READS: [&str; 2] = ["resources/read", "prompts/get"];
+const READS: [&str; 4] = ["resources/read", "resources/directory/read", "prompts/get", "skills/get"];
 /// These only keep the session going, or follow up a call that has passed. Any other method could do anything.
-const ROUTINE: [&str; 17] = [
+const ROUTINE: [&str; 18] = [
     "completion/complete",
     "initialize",
     "logging/setLevel",
@@ -27,6 +27,7 @@ const ROUTINE: [&str; 17] = [
     "resources/templates/list",
     "resources/unsubscribe",
     "server/discover",
+    "skills/list",
     "subscriptions/listen",
     "tasks/cancel",
     "tasks/get",
@@ -83,6 +84,11 @@ impl ToolPattern {
 }
 
 impl McpRules {
+    /// Whether a request of this method can pass to any server.
+    pub fn knows_method(method: &str) -> bool {
+        method == CALL_TOOL || READS.contains(&method) || ROUTINE.contains(&method)
+    }
+
     /// `usual` is the server's own. Of several entries in `tool_approvals`, the strictest holds.
     pub fn approval_of(&self, tool: &str, usual: Approval) -> Result<Approval, String> {
         let shown = visible(&clip(tool, 100));
