@@ -61,7 +61,7 @@ def test_a_key_is_found_across_chunks(run, https, packed):
     text = b"a " + KEY.encode() + b" b " + base64.b64encode(b"me:" + KEY.encode()) + b" c"
     https.respond = lambda seen: as_events(slowly(text[at:at + 3] for at in range(0, len(text), 3)), packed)
     answer = run.request(f"{https.url}/ok", more={"Accept-Encoding": "br, gzip"})
-    assert answer.text == f"a {MARK} b {MARK} c" and "content-encoding" not in answer.headers and https.last.headers["accept-encoding"] == "gzip"
+    assert answer.text == f"a {MARK} b {MARK} c" and "content-encoding" not in answer.headers and https.last.headers["accept-encoding"] == "identity"
 
 
 def test_a_large_body_keeps_its_length_and_all_but_the_key(run, https):

@@ -155,7 +155,8 @@ impl Reader {
     /// The rows that started or ended after one record and up to another, oldest first. Upkeep is left out.
     pub fn briefs_between(&self, after: i64, up_to: i64) -> rusqlite::Result<Vec<Brief>> {
         let sql = format!(
-            "SELECT id, created_at, preset, session, run, decision, writes, failed, outcome_kind IS NULL FROM ({}) \
+            "SELECT id, created_at, preset, session, run, decision, writes, failed, \
+                    outcome_kind IS NULL AND decision <> 'pending' FROM ({}) \
              WHERE id IN (SELECT coalesce(call, seq) FROM records WHERE seq > ? AND seq <= ?) AND {} ORDER BY id",
             state::audit::EVENTS,
             Filter::default().conditions().sql

@@ -37,7 +37,10 @@ pub(crate) struct Failed {
 pub(crate) async fn answer_call(mut gate: Gate, call: Call, streams: Option<Streams>) -> Result<Redacted, Failed> {
     match run(&mut gate, call, streams).await {
         Ok(reply) => {
-            gate.succeeded(reply.status);
+            match reply.reported_failure {
+                Some(reason) => gate.failed_upstream(reply.status, reason),
+                None => gate.succeeded(reply.status),
+            }
             Ok(reply.result)
         }
         Err(failure) => Err(fail(gate, failure)),

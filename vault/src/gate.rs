@@ -131,10 +131,10 @@ impl Gate {
         self.session.approvals.windows.find(&self.session.vault.log, snapshot, subject.call_for_window()?)
     }
 
-    async fn ask_owner(&self, subject: Subject<'_>, snapshot: Arc<Snapshot>) -> Result<Authority, Failure> {
+    async fn ask_owner(&mut self, subject: Subject<'_>, snapshot: Arc<Snapshot>) -> Result<Authority, Failure> {
         self.check_worth_asking(subject, &snapshot).await?;
         let question = Question { subject, prompt: self.prompt(subject, &snapshot)?, snapshot };
-        self.session.approvals.obtain(&self.session.vault, question, &*self.report_progress).await
+        self.session.approvals.obtain(&self.session.vault, question, &mut self.row, &*self.report_progress).await
     }
 
     /// The owner is not asked about a call that could only fail.
@@ -180,6 +180,11 @@ impl Gate {
     /// `status` is the HTTP status, the exit code, or else 200.
     pub fn succeeded(mut self, status: i64) {
         self.row.end(Outcome::Done(status));
+    }
+
+    /// The upstream answered with `status`, and its reply says that the request failed.
+    pub(crate) fn failed_upstream(mut self, status: i64, reason: String) {
+        self.row.end_with_status(Outcome::Failed(reason), Some(status));
     }
 
     pub fn failed(mut self, failure: &Failure) {

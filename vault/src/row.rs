@@ -41,6 +41,8 @@ enum Stage {
     Routine(Box<Record>),
     /// With the number of its first record.
     Started(i64),
+    /// Its caller was told to come back, and the owner has yet to answer. With the number of its record.
+    Pending(i64),
     Ended,
 }
 
@@ -107,11 +109,39 @@ impl Row {
         Ok(())
     }
 
-    /// For a call that has started.
+    /// Puts on record that the caller was told to come back. The row that it gives takes the owner's answer as its outcome.
+    pub fn leave_pending(&mut self) -> Result<Self, Failure> {
+        let Stage::Unrecorded(record) = &self.stage else {
+            return Err(Failure::refused("this call has already started"));
+        };
+        let number =
+            self.session.vault.log.append(self.scrubbed(record.clone().decided(Decision::Pending)), self.keys())?;
+        self.stage = Stage::Ended;
+        Ok(Self {
+            session: self.session.clone(),
+            preset: self.preset.clone(),
+            facts: Facts::default(),
+            traffic: Traffic::default(),
+            // Its cached secrets must not live as long as a prompt may.
+            snapshot: None,
+            stage: Stage::Pending(number),
+        })
+    }
+
+    /// For a call that has started or is pending.
     pub fn end(&mut self, outcome: Outcome) {
-        if let Stage::Started(number) = std::mem::replace(&mut self.stage, Stage::Ended) {
-            let bytes = Bytes { bytes_sent: self.traffic.sent(), bytes_received: self.traffic.received() };
-            self.append(Record::outcome(number, &self.session.id, outcome).with_detail(&bytes));
+        self.end_with_status(outcome, None);
+    }
+
+    /// `status` is that of a reply which reports a failure beside a status of success.
+    pub fn end_with_status(&mut self, outcome: Outcome, status: Option<i64>) {
+        match std::mem::replace(&mut self.stage, Stage::Ended) {
+            Stage::Started(number) => {
+                let bytes = Bytes { bytes_sent: self.traffic.sent(), bytes_received: self.traffic.received(), status };
+                self.append(Record::outcome(number, &self.session.id, outcome).with_detail(&bytes));
+            }
+            Stage::Pending(number) => self.append(Record::outcome(number, &self.session.id, outcome)),
+            Stage::Unrecorded(_) | Stage::Routine(_) | Stage::Ended => {}
         }
     }
 
@@ -204,6 +234,7 @@ impl Drop for Row {
             Stage::Started(_) => {
                 "interrupted: the call was cancelled or its session ended, and the request may have been sent"
             }
+            Stage::Pending(_) => "the prompt was closed before the user answered, and nothing was sent",
             Stage::Routine(_) | Stage::Ended => return,
         };
         self.fail(&Failure::new(FailureKind::Cancelled, reason));

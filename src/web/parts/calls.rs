@@ -59,7 +59,7 @@ pub fn tags(event: &Event) -> Html {
     let mut tags = match event.status {
         Some(status) if event.failed => tag("failed", &format!("failed {status}")),
         None if event.failed => tag("failed", "failed"),
-        _ if event.outcome_kind.is_none() => tag("running", "running"),
+        _ if event.outcome_kind.is_none() && event.ran() => tag("running", "running"),
         Some(status) if event.session.is_some() => tag(decision, &format!("{decision} {status}")),
         _ => tag(decision, decision),
     };

@@ -21,6 +21,10 @@ impl RedactedBytes {
         &self.0
     }
 
+    pub fn part(&self, range: std::ops::Range<usize>) -> Self {
+        Self(self.0[range].to_vec())
+    }
+
     pub fn into_bytes(self) -> Vec<u8> {
         self.0
     }

@@ -2,6 +2,7 @@
 
 mod flood;
 mod open_prompt;
+mod pending_rows;
 mod waiting;
 mod windows;
 

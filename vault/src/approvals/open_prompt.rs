@@ -1,6 +1,6 @@
 //! A prompt that the owner has not answered, or whose answer no call has taken. It may outlive the call that opened it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use protocol::prompt::Prompt;
@@ -10,6 +10,7 @@ use tokio::time::sleep;
 use upstream::Deadline;
 
 use super::flood::Counted;
+use super::pending_rows::PendingRows;
 use crate::authority::Yes;
 use crate::failure::{Failure, FailureKind};
 use crate::owner;
@@ -29,6 +30,7 @@ pub(super) struct OpenPrompt {
     pub identity: [u8; 32],
     pub asked_in: Generation,
     pub forgotten_at: Deadline,
+    pub pending_rows: Arc<PendingRows>,
     /// One task, which asks.
     task: JoinSet<Ended>,
 }
@@ -51,8 +53,9 @@ impl OpenPrompt {
         let asked_in = asking.snapshot.generation;
         let open_for = Duration::from_secs(asking.snapshot.keys.settings().approval.prompt_seconds());
         let mut task = JoinSet::new();
-        task.spawn(asking.run());
-        Self { identity, asked_in, forgotten_at: Deadline::after(open_for + LATE_ANSWER_LIFE), task }
+        let pending_rows = Arc::new(PendingRows::default());
+        task.spawn(asking.run(Arc::downgrade(&pending_rows)));
+        Self { identity, asked_in, forgotten_at: Deadline::after(open_for + LATE_ANSWER_LIFE), pending_rows, task }
     }
 
     pub async fn ended(&mut self) -> Option<Ended> {
@@ -61,7 +64,7 @@ impl OpenPrompt {
 }
 
 impl Asking {
-    async fn run(self) -> Ended {
+    async fn run(self, pending_rows: Weak<PendingRows>) -> Ended {
         let Self { vault, snapshot, call, prompt, counted } = self;
         let keys = snapshot.keys.clone();
         let asked_in = snapshot.generation;
@@ -72,6 +75,9 @@ impl Asking {
             failure = overtaken(&vault, call.as_ref(), asked_in) => Err(failure),
         };
         drop(counted);
+        if let Some(rows) = pending_rows.upgrade() {
+            rows.end(&answer);
+        }
         let life = match &answer {
             Ok(_) | Err(Failure { kind: FailureKind::Denied, .. }) => LATE_ANSWER_LIFE,
             Err(_) => OTHER_END_LIFE,

@@ -15,6 +15,7 @@ use super::windows::Windows;
 use crate::authority::{Authority, Yes};
 use crate::failure::{Failure, FailureKind};
 use crate::owner::Channel;
+use crate::row::Row;
 use crate::snapshot::Snapshot;
 use crate::subject::Subject;
 use crate::vault::Vault;
@@ -42,6 +43,7 @@ impl Approvals {
         &self,
         vault: &Arc<Vault>,
         question: Question<'_>,
+        row: &mut Row,
         report: &(dyn Fn(Progress) + Sync),
     ) -> Result<Authority, Failure> {
         if self.input_ended.initialized() {
@@ -80,6 +82,7 @@ impl Approvals {
                 return Ok(window);
             }
         }
+        prompt.pending_rows.add(row.leave_pending()?);
         locked(&self.unattended).push(prompt);
         let reason = format!(
             "approval is pending: the user has not yet answered {}, and nothing was sent. \

@@ -47,6 +47,8 @@ pub struct Reply {
     pub result: Redacted,
     /// For the audit log: the HTTP status, the exit code, or else 200.
     pub status: i64,
+    /// The status says success, and the reply itself says that the request failed. This is the reason for the log.
+    pub reported_failure: Option<String>,
     /// The upstream refused the credential, so a cached copy of it may be stale.
     pub credential_was_refused: bool,
     /// A download is whole, and may take its name.
@@ -68,7 +70,7 @@ impl Call<'_> {
 
 impl Reply {
     pub fn with_status(result: Redacted, status: i64) -> Self {
-        Self { result, status, credential_was_refused: false, has_saved: false }
+        Self { result, status, reported_failure: None, credential_was_refused: false, has_saved: false }
     }
 
     pub fn done(result: Redacted) -> Self {

@@ -7,7 +7,10 @@ SELECT
     iif(json_valid(c.detail), json_extract(c.detail, '$.method'), NULL) AS method,
     iif(json_valid(c.detail), json_extract(c.detail, '$.host'), NULL) AS host,
     iif(json_valid(c.detail), json_extract(c.detail, '$.path'), NULL) AS path,
-    iif(coalesce(o.outcome_kind, c.outcome_kind) = 'ok', CAST(coalesce(o.outcome_data, c.outcome_data) AS INTEGER), NULL) AS status,
+    CASE
+        WHEN coalesce(o.outcome_kind, c.outcome_kind) = 'ok' THEN CAST(coalesce(o.outcome_data, c.outcome_data) AS INTEGER)
+        WHEN json_valid(o.detail) THEN json_extract(o.detail, '$.status')
+    END AS status,
     iif(json_valid(o.detail), json_extract(o.detail, '$.bytes_sent'), NULL) AS bytes_sent,
     iif(json_valid(o.detail), json_extract(o.detail, '$.bytes_received'), NULL) AS bytes_received,
     iif(json_valid(c.detail), json_extract(c.detail, '$.program'), NULL) AS program,
@@ -23,7 +26,7 @@ SELECT
     -- It was let through and went wrong, or it could not be decided.
     CASE
         WHEN c.decision = 'failed' THEN 1
-        WHEN o.seq IS NULL THEN 0
+        WHEN o.seq IS NULL OR c.decision = 'pending' THEN 0
         WHEN o.outcome_kind = 'err' THEN 1
         WHEN c.action IN ('ssh_exec', 'ssh_run') THEN o.outcome_data <> '0'
         ELSE CAST(o.outcome_data AS INTEGER) >= 400

@@ -33,4 +33,7 @@ pub struct Facts {
 pub struct Bytes {
     pub bytes_sent: u64,
     pub bytes_received: u64,
+    /// Of a reply that reports a failure beside a status of success. Any other status is the outcome itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<i64>,
 }

@@ -18,7 +18,7 @@ use crate::keys::Keys;
 use crate::store::StoreFile;
 
 pub(super) const LOG_MISSING: &str = "the audit log went missing or was replaced";
-const FORMAT: i64 = 2;
+const FORMAT: i64 = 3;
 /// How long to wait for another process that is writing.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// For `lock` and `revoke`, which have another way.
@@ -93,14 +93,18 @@ impl Log {
     pub fn settle(&self, session: &str, after_record: i64) -> Result<()> {
         self.with(|open| {
             let transaction = open.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let unsettled =
-                format!("SELECT id FROM ({EVENTS}) WHERE id > ?1 AND session = ?2 AND outcome_kind IS NULL");
-            let calls: Result<Vec<i64>, _> =
-                transaction.prepare(&unsettled)?.query_map((after_record, session), |row| row.get(0))?.collect();
-            for call in calls? {
-                let outcome = Outcome::Failed(
-                    "interrupted: the server was killed, and the request may have been sent".to_owned(),
-                );
+            let unsettled = format!(
+                "SELECT id, decision = 'pending' FROM ({EVENTS}) WHERE id > ?1 AND session = ?2 AND outcome_kind IS NULL"
+            );
+            let read = |row: &rusqlite::Row<'_>| Ok((row.get(0)?, row.get(1)?));
+            let calls: Result<Vec<(i64, bool)>, _> =
+                transaction.prepare(&unsettled)?.query_map((after_record, session), read)?.collect();
+            for (call, is_pending) in calls? {
+                let outcome = Outcome::Failed(if is_pending {
+                    "the server was killed before the user answered, and nothing was sent".to_owned()
+                } else {
+                    "interrupted: the server was killed, and the request may have been sent".to_owned()
+                });
                 chain::append(&transaction, Record::outcome(call, session, outcome), None)?;
             }
             Ok(transaction.commit()?)
@@ -182,8 +186,12 @@ impl Log {
         if format == 0 {
             transaction.execute_batch(include_str!("schema.sql"))?;
         }
-        transaction.execute_batch(include_str!("to_format_2.sql"))?;
-        transaction.execute_batch(&format!("CREATE VIEW events AS\n{EVENTS}"))?;
+        if format < 2 {
+            transaction.execute_batch(include_str!("to_format_2.sql"))?;
+        }
+        // Format 3 differs only in its view, which knows a `pending` call's late answer and a failure beside a status.
+        transaction.execute_batch(&format!("DROP VIEW IF EXISTS events; CREATE VIEW events AS\n{EVENTS}"))?;
+        transaction.pragma_update(None, "user_version", FORMAT)?;
         if format == 0 && StoreFile::path(&self.home).exists() {
             chain::append(&transaction, Record::lock(LOG_MISSING), None)?;
         }

@@ -8,7 +8,8 @@ use rusqlite::{Connection, OptionalExtension};
 pub(super) fn refusal(log: &Connection, preset: &str, limit: Option<RateLimit>) -> Result<Option<String>> {
     let Some(limit) = limit else { return Ok(None) };
     let mut query = log.prepare_cached(
-        "SELECT seq, created_at FROM records WHERE preset = ? AND outcome_kind IS NULL ORDER BY seq DESC LIMIT 1 OFFSET ?",
+        "SELECT seq, created_at FROM records WHERE preset = ? AND outcome_kind IS NULL AND decision <> 'pending'
+         ORDER BY seq DESC LIMIT 1 OFFSET ?",
     )?;
     let oldest = query.query_row((preset, limit.calls - 1), |row| Ok((row.get(0)?, row.get(1)?))).optional()?;
     let Some((seq, started_at)): Option<(i64, String)> = oldest else { return Ok(None) };

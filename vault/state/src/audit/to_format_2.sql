@@ -1,5 +1,4 @@
 -- From format 1, with every record left as it is. A call's `detail` now holds JSON: see facts.rs.
-DROP VIEW IF EXISTS events;
 CREATE INDEX runs ON records (coalesce(iif(json_valid(detail), json_extract(detail, '$.run'), NULL), session))
     WHERE kind <> 'outcome';
 
@@ -10,5 +9,3 @@ CREATE TABLE gaps (
     hash_before BLOB NOT NULL,       -- of the record before the gap, or empty
     last_hash   BLOB NOT NULL        -- of the last that is missing
 ) STRICT;
-
-PRAGMA user_version = 2;

@@ -1,10 +1,7 @@
 //! Reading a reply's body under a cap, with its content encoding undone.
 
-use std::io::Write;
-
 use anyhow::{Context, Result, bail, ensure};
 use encoding_rs::{Encoding, UTF_8};
-use flate2::write::MultiGzDecoder;
 use http::HeaderMap;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, TRANSFER_ENCODING};
 use http_body_util::BodyExt;
@@ -12,19 +9,21 @@ use hyper::body::{Body, Bytes, Incoming};
 use protocol::limits::RESPONSE_BYTES;
 use redact::Redactor;
 
+use super::gunzip::Gunzip;
 use crate::reply_memory::Share;
 use crate::traffic::Traffic;
 
 const ENDED_EARLY: &str = "the body ended early";
-const DAMAGED: &str = "the body's gzip is damaged or ended early";
+/// Stops gzip that goes on and yields nothing. No real reply gets near it, so it answers no guess.
+const MOST_RECEIVED_BYTES: usize = 2 * RESPONSE_BYTES;
 
 /// A body as it arrives, decoded.
 pub(super) struct Decoded<'a> {
     body: Incoming,
     headers: &'a HeaderMap,
     /// Made at the first byte, since an empty body may carry any label.
-    gzip: Option<Box<MultiGzDecoder<Vec<u8>>>>,
-    undecoded: Bytes,
+    gzip: Option<Box<Gunzip>>,
+    keeps_encoding: bool,
     /// As it came over the wire.
     received: usize,
     traffic: Option<&'a Traffic>,
@@ -53,40 +52,56 @@ pub(super) async fn read(
 
 impl<'a> Decoded<'a> {
     pub fn new(body: Incoming, headers: &'a HeaderMap) -> Self {
-        Self { body, headers, gzip: None, undecoded: Bytes::new(), received: 0, traffic: None }
+        Self { body, headers, gzip: None, keeps_encoding: false, received: 0, traffic: None }
     }
 
     pub fn counted_in(self, traffic: &'a Traffic) -> Self {
         Self { traffic: Some(traffic), ..self }
     }
 
-    /// The decoded length, if the upstream has stated it. Only before anything is read.
-    pub fn stated_length(&self) -> Option<u64> {
-        self.body.size_hint().exact().filter(|_| !self.headers.contains_key(CONTENT_ENCODING))
+    /// For a stored object, whose bytes are wanted as they are.
+    pub fn keeping_its_encoding(self) -> Self {
+        Self { keeps_encoding: true, ..self }
     }
 
-    /// `None` at the body's end. Of gzip a piece is one small buffer's worth, so a bomb is stopped as it unfolds.
+    /// The length of all its pieces, if the upstream has stated it. Only before anything is read.
+    pub fn stated_length(&self) -> Option<u64> {
+        self.body.size_hint().exact().filter(|_| self.keeps_encoding || !is_encoded(self.headers))
+    }
+
+    /// Whether it is known, with no wait, that nothing more comes from the upstream.
+    pub fn has_all_arrived(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    /// `None` at the body's end. A piece may be empty.
     pub async fn next(&mut self) -> Result<Option<Bytes>> {
-        if self.undecoded.is_empty() {
-            // A program that has its last byte may hang up at once, and its call must be on record as done by then.
-            let frame = if self.body.is_end_stream() { None } else { self.body.frame().await };
-            let Some(frame) = frame else {
-                return self.gzip.take().map(|gzip| gzip.finish().map(Bytes::from).context(DAMAGED)).transpose();
-            };
-            self.undecoded = frame.context(ENDED_EARLY)?.into_data().unwrap_or_default();
-            self.received += self.undecoded.len();
-            if let Some(traffic) = self.traffic {
-                traffic.add_received(self.undecoded.len());
-            }
+        let piece = self.next_uncounted().await?;
+        // Decoded bytes are counted, since a compressed length would answer guesses.
+        if let (Some(traffic), Some(piece)) = (self.traffic, &piece) {
+            traffic.add_received(piece.len());
         }
-        if self.undecoded.is_empty() || !is_gzip(self.headers)? {
-            return Ok(Some(std::mem::take(&mut self.undecoded)));
+        Ok(piece)
+    }
+
+    async fn next_uncounted(&mut self) -> Result<Option<Bytes>> {
+        if let Some(gzip) = &mut self.gzip
+            && let Some(piece) = gzip.next_piece()?
+        {
+            return Ok(Some(piece));
         }
-        let gzip = self.gzip.get_or_insert_with(|| Box::new(MultiGzDecoder::new(Vec::new())));
-        let used = gzip.write(&self.undecoded).ok().filter(|used| *used > 0).context(DAMAGED)?;
-        self.undecoded = self.undecoded.slice(used..);
-        gzip.flush().context(DAMAGED)?;
-        Ok(Some(std::mem::take(gzip.get_mut()).into()))
+        // A program that has its last byte may hang up at once, and its call must be on record as done by then.
+        let frame = if self.body.is_end_stream() { None } else { self.body.frame().await };
+        let Some(frame) = frame else {
+            return self.gzip.take().map(|gzip| gzip.finish()).transpose();
+        };
+        let data = frame.context(ENDED_EARLY)?.into_data().unwrap_or_default();
+        self.received += data.len();
+        if data.is_empty() || self.keeps_encoding || !is_gzip(self.headers)? {
+            return Ok(Some(data));
+        }
+        self.gzip.get_or_insert_with(|| Box::new(Gunzip::new())).push(data);
+        Ok(Some(Bytes::new()))
     }
 
     /// If it is dropped halfway, `bytes` has all that came.
@@ -100,7 +115,7 @@ impl<'a> Decoded<'a> {
         while let Some(piece) = self.next().await? {
             on_progress();
             bytes.extend_from_slice(&piece);
-            if bytes.len() > limit || self.received > RESPONSE_BYTES {
+            if bytes.len() > limit || self.received > MOST_RECEIVED_BYTES {
                 return Ok(Held::Start);
             }
             share.grow_to(bytes.len()).await?;
@@ -113,8 +128,31 @@ pub(super) fn is_gzip(headers: &HeaderMap) -> Result<bool> {
     match text_of(headers, CONTENT_ENCODING).as_str() {
         "" | "identity" => Ok(false),
         "gzip" | "x-gzip" => Ok(true),
-        _ => bail!("the body has a content encoding other than the gzip that was asked for, so it cannot be redacted"),
+        _ => bail!("the body has a content encoding other than gzip, so it cannot be redacted"),
     }
+}
+
+pub(super) fn is_encoded(headers: &HeaderMap) -> bool {
+    !matches!(text_of(headers, CONTENT_ENCODING).as_str(), "" | "identity")
+}
+
+/// Whether a header of an encoded reply may tell of its encoded bytes. Those are fewer where an agent's guess repeats a
+/// secret, and many servers write the length into the ETag. `name` is in lower case.
+pub(super) fn describes_encoded_bytes(name: &str) -> bool {
+    const PARTS: [&str; 11] = [
+        "bytes",
+        "checksum",
+        "compress",
+        "content-encoding",
+        "digest",
+        "etag",
+        "hash",
+        "length",
+        "md5",
+        "range",
+        "size",
+    ];
+    PARTS.iter().any(|part| name.contains(part))
 }
 
 /// All of a header's values, in lower case.

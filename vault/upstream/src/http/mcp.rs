@@ -117,7 +117,6 @@ impl Talk<'_> {
             length: Some(body.len() as u64),
             content_type: is_post.then_some("application/json"),
             payload_hash: None,
-            accepts_gzip: false,
             is_git: false,
         };
         let response = self.exchange.send(&outgoing, None).await?;

@@ -17,7 +17,6 @@ pub(super) struct Outgoing<'a> {
     pub content_type: Option<&'a str>,
     /// What stands for the body in a signature. Without it, `body` is hashed.
     pub payload_hash: Option<&'a str>,
-    pub accepts_gzip: bool,
     pub is_git: bool,
 }
 
@@ -34,7 +33,9 @@ impl Outgoing<'_> {
         let headers = request.headers_mut();
         headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(OUR_NAME));
         headers.entry(ACCEPT).or_insert(HeaderValue::from_static("*/*"));
-        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static(if self.accepts_gzip { "gzip" } else { "identity" }));
+        // A compressed reply is shorter where an agent's guess repeats a secret in it. Even the machine's counters of
+        // network traffic would tell that, so compression is never asked for.
+        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         // Some servers answer 411 to a write that has no length.
         let is_write = matches!(self.head.method.as_str(), "POST" | "PUT" | "PATCH");
         match self.length {

@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use http::Response;
 use hyper::body::Incoming;
 use policy::{HttpDestination, HttpRequest, Scheme};
@@ -47,8 +47,6 @@ impl ToolCall<'_> {
             length: Some(body.len() as u64),
             content_type: None,
             payload_hash: None,
-            // These two want the body as it is stored, and its real length.
-            accepts_gzip: checked.files.save_to.is_none() && checked.method != "HEAD",
             is_git: false,
         };
         if let Some(upload) = &checked.files.upload {
@@ -86,12 +84,7 @@ impl ToolCall<'_> {
                 Some(sent) => sent,
                 None => uploading.await.context(BROKEN_OFF)?,
             };
-            ensure!(
-                sent == body.length(),
-                "the upstream reports success, yet took at most {sent} of {} bytes",
-                body.length()
-            );
-            Ok(())
+            sent.require_whole()
         };
         Ok(tokio::try_join!(sending_the_rest, self.read(bodiless, response))?.1)
     }

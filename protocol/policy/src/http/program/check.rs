@@ -70,9 +70,6 @@ impl HttpRules {
             body: call.body.clone(),
             scan: None,
             payload_hash: self.payload_hash(call)?,
-            accepts_gzip: call.header("accept-encoding").is_some_and(|accepted| accepted.contains("gzip"))
-                // A part of a gzip stream cannot be decoded.
-                && call.header("range").is_none(),
             git: git.map(|(_, route)| route),
             updates: Vec::new(),
         };

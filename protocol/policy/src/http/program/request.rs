@@ -27,7 +27,6 @@ pub struct ProgramRequest {
     pub scan: Option<FieldScan>,
     /// For SigV4: what stands for the body in the signature. With `None` the body is whole, and is hashed.
     pub payload_hash: Option<String>,
-    pub accepts_gzip: bool,
     pub git: Option<GitRoute>,
     pub updates: Vec<RefUpdate>,
 }

@@ -2,6 +2,7 @@
 
 mod download;
 mod silence;
+mod spool;
 mod upload;
 
 use std::future::pending;
@@ -10,10 +11,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use policy::{HttpDestination, ProgramRequest};
 use redact::Redacted;
+use tokio::sync::SetOnce;
 
 use self::download::Download;
 use self::silence::Silence;
-use super::body_feed::BodyFeed;
+use super::body_feed::{BodyFeed, Uploaded};
 use super::exchange::Exchange;
 use super::outgoing::Outgoing;
 use crate::call::{Call, Reply};
@@ -33,7 +35,6 @@ pub(crate) async fn run(call: &Call<'_>, destination: &HttpDestination, checked:
         length: checked.body.length(),
         content_type: None,
         payload_hash: checked.payload_hash.as_deref(),
-        accepts_gzip: checked.accepts_gzip,
         is_git: checked.git.is_some(),
     };
     let silence = Silence::up_to(call.target.preset.timeout.unwrap_or(USUAL_SILENCE_LIMIT));
@@ -41,12 +42,16 @@ pub(crate) async fn run(call: &Call<'_>, destination: &HttpDestination, checked:
     let mut exchange = Exchange::open(call, destination).await?;
 
     // An upstream may answer before it has the whole body, so both directions run at once.
+    let uploaded = SetOnce::new();
     let uploading = async {
-        if let Some(feed) = feed {
-            upload::run(feed, program, checked, &silence, call.traffic).await?;
-        } else {
-            call.traffic.add_sent(checked.body.start.len());
-        }
+        let ending = match feed {
+            Some(feed) => upload::run(feed, program, checked, &silence, call.traffic).await?,
+            None => {
+                call.traffic.add_sent(checked.body.start.len());
+                Uploaded::Whole
+            }
+        };
+        let _ = uploaded.set(ending);
         pending().await
     };
     let downloading = async {
@@ -54,8 +59,10 @@ pub(crate) async fn run(call: &Call<'_>, destination: &HttpDestination, checked:
         exchange.has_reply = true;
         let status = response.status();
         let credential_was_refused = exchange.was_refused(status, response.headers(), None);
-        Download { call, program, checked, silence: &silence }.run(response).await?;
-        anyhow::Ok(Reply { credential_was_refused, ..Reply::with_status(Redacted::object([]), status.as_u16().into()) })
+        let download = Download { call, program, checked, silence: &silence, uploaded: &uploaded };
+        let reported_failure = download.run(response).await?;
+        let reply = Reply::with_status(Redacted::object([]), status.as_u16().into());
+        anyhow::Ok(Reply { reported_failure, credential_was_refused, ..reply })
     };
     let reply = tokio::select! {
         biased;

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use http::HeaderMap;
-use http::header::CONTENT_ENCODING;
+use http::response::Parts;
 use protocol::json::Json;
 use redact::{HiddenFields, Redacted};
 
 use crate::call::Call;
+use crate::http::body::{describes_encoded_bytes, is_encoded};
+use crate::http::stored_object;
 
 const HEADERS_BYTES: usize = 16 << 10;
 
@@ -53,7 +54,8 @@ const USEFUL_PARTS: &[&str] = &[
 ];
 
 /// Those that help an agent to page, retry, cache or report a fault, as far as `is_wanted` agrees.
-pub(super) fn shown(call: &Call<'_>, headers: &HeaderMap, is_wanted: impl Fn(&str) -> bool) -> Redacted {
+pub(super) fn shown(call: &Call<'_>, head: &Parts, is_wanted: impl Fn(&str) -> bool) -> Redacted {
+    let headers = &head.headers;
     let mut useful = BTreeMap::<&str, String>::new();
     let mut free_bytes = HEADERS_BYTES;
     for (name, value) in headers.iter().filter(|(name, _)| is_useful(name.as_str()) && is_wanted(name.as_str())) {
@@ -64,9 +66,8 @@ pub(super) fn shown(call: &Call<'_>, headers: &HeaderMap, is_wanted: impl Fn(&st
         joined.push_str(if joined.is_empty() { "" } else { ", " });
         joined.push_str(&String::from_utf8_lossy(value.as_bytes()));
     }
-    // A compressed body is shorter where an agent's guess repeats a secret in it.
-    if headers.contains_key(CONTENT_ENCODING) {
-        useful.remove("content-length");
+    if is_encoded(headers) && !stored_object::passes_as_stored(call, head) {
+        useful.retain(|name, _| !describes_encoded_bytes(name));
     }
     let redactor = call.secrets.redactor();
     useful.retain(|name, _| !redactor.is_in_any_case_in(name.as_bytes()));

@@ -11,6 +11,7 @@ use tokio::time::timeout_at;
 use super::{headers, text};
 use crate::call::{Call, Reply};
 use crate::http::body::{Decoded, Held, check_searchable, text_of};
+use crate::http::reported_failure;
 use crate::time_limit::TimeLimit;
 
 pub(in crate::http) const MAY_HAVE_ARRIVED: &str = "and the request may have arrived";
@@ -32,7 +33,7 @@ impl Reading<'_> {
     /// `notices` are about how the reply came.
     pub async fn run(&self, body: Incoming, mut notices: Vec<String>) -> Result<Reply> {
         let Self { call, head, time, .. } = *self;
-        let mut headers = headers::shown(call, &head.headers, |_| true);
+        let mut headers = headers::shown(call, head, |_| true);
         let facts = self.facts(headers.size());
         let mut body = Decoded::new(body, &head.headers).counted_in(call.traffic);
         let stated_length = body.stated_length();
@@ -40,6 +41,12 @@ impl Reading<'_> {
         let mut share = call.reply_memory.share();
         let reading = body.read_into(&mut bytes, call.target.preset.result.read_limit(), &mut share, &|| {});
         let held = timeout_at(time.end, reading).await.ok().transpose()?;
+        let reported_failure = match held {
+            Some(Held::Whole) => {
+                reported_failure::in_body(&self.request.method, head.status, &bytes, &call.secrets.redactor())
+            }
+            _ => None,
+        };
         let part = match held {
             Some(Held::Whole) => self.show(bytes, facts).await?,
             Some(Held::Start) => time.run(MAY_HAVE_ARRIVED, self.show_long(bytes, body, stated_length, facts)).await?,
@@ -54,7 +61,7 @@ impl Reading<'_> {
             None => anyhow::bail!("{}, {MAY_HAVE_ARRIVED}", time.passed()),
         };
         if part.next_offset.is_some() {
-            headers = headers::shown(call, &head.headers, |name| !names_next_page(name));
+            headers = headers::shown(call, head, |name| !names_next_page(name));
         }
         notices.extend(part.notices);
         let status = i64::from(head.status.as_u16());
@@ -65,7 +72,7 @@ impl Reading<'_> {
             ("headers", Some(headers)),
             ("body", Some(part.body)),
         ];
-        Ok(Reply::with_status(Redacted::result(notices, members), status))
+        Ok(Reply { reported_failure, ..Reply::with_status(Redacted::result(notices, members), status) })
     }
 
     fn facts(&self, reserved_bytes: usize) -> BodyFacts {

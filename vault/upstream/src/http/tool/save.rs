@@ -5,13 +5,15 @@ use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use http::response::Parts;
 use hyper::body::Incoming;
-use redact::{Fill, REDACTED_NOTICE, Redacted, RedactedBytes, StreamRedactor, whole_body_for_program};
+use redact::{Fill, REDACTED_NOTICE, Redacted, RedactedBytes, whole_body_for_program};
 use ring::digest::{Context as Hash, SHA256};
 
 use super::headers;
 use super::text::is_binary;
 use crate::call::{Call, Reply};
-use crate::http::body::{self, Decoded, check_searchable, is_gzip, text_of};
+use crate::http::body::{self, Decoded, check_searchable, is_encoded, text_of};
+use crate::http::redacted_body::RedactedBody;
+use crate::http::stored_object::passes_as_stored;
 use crate::local_file::LocalFile;
 use crate::meter::Meter;
 
@@ -29,20 +31,22 @@ struct Saving<'a> {
 pub(in crate::http) async fn run(call: &Call<'_>, head: &Parts, body: Incoming, path: &str) -> Result<Reply> {
     let redactor = call.secrets.redactor();
     check_searchable(&head.headers, &redactor)?;
-    let body = Decoded::new(body, &head.headers).counted_in(call.traffic);
     let file = call.local_files.last().context("the desk sent no file")?;
-    let mut saving = Saving { call, file, hash: Hash::new(&SHA256), meter: Meter::new(call, body.stated_length()) };
+    let mut saving = Saving { call, file, hash: Hash::new(&SHA256), meter: Meter::new(call, None) };
     let is_changed = if call.target.preset.result.looks_at_fields() {
-        saving.write_whole(head, body).await?
+        saving.write_whole(head, Decoded::new(body, &head.headers).counted_in(call.traffic)).await?
     } else {
-        saving.stream(body).await?
+        // A mark keeps the length, so that an archive still opens.
+        saving
+            .stream(RedactedBody::new(call, head, body, Fill::SameLength, call.target.preset.result.max_bytes)?)
+            .await?
     };
 
     let mut notices = Vec::new();
     if is_changed {
         notices.extend([REDACTED_NOTICE, CHANGED]);
     }
-    if saving.meter.done > 0 && is_gzip(&head.headers)? {
+    if saving.meter.done > 0 && is_encoded(&head.headers) && !passes_as_stored(call, head) {
         notices.push(UNPACKED);
     }
     if head.status == StatusCode::PARTIAL_CONTENT {
@@ -52,7 +56,7 @@ pub(in crate::http) async fn run(call: &Call<'_>, head: &Parts, body: Incoming, 
     let content_type = head.headers.get(CONTENT_TYPE).map(|value| String::from_utf8_lossy(value.as_bytes()));
     let members = [
         ("status", Some(Redacted::number(status))),
-        ("headers", Some(headers::shown(call, &head.headers, |_| true))),
+        ("headers", Some(headers::shown(call, head, |_| true))),
         ("saved_to", Some(redactor.string(path))),
         ("bytes", Some(Redacted::number(saving.meter.done as i64))),
         ("content_type", content_type.map(|text| redactor.string(&text))),
@@ -63,15 +67,13 @@ pub(in crate::http) async fn run(call: &Call<'_>, head: &Parts, body: Incoming, 
 }
 
 impl Saving<'_> {
-    /// Returns whether anything was redacted. A mark keeps the length, so that an archive still opens.
-    async fn stream(&mut self, mut body: Decoded<'_>) -> Result<bool> {
-        let mut redactor = StreamRedactor::new(self.call.secrets.redactor(), Fill::SameLength);
-        while let Some(piece) = body.next().await? {
-            redactor.push(&piece);
-            self.write(redactor.release()).await?;
+    /// Returns whether anything was redacted.
+    async fn stream(&mut self, mut body: RedactedBody<'_>) -> Result<bool> {
+        self.meter = Meter::new(self.call, body.stated_length());
+        while let Some(clean) = body.next().await? {
+            self.write(clean).await?;
         }
-        self.write(redactor.finish()).await?;
-        Ok(redactor.has_found())
+        Ok(body.has_found())
     }
 
     /// Fields can be found only in a body that is whole. Returns whether anything was taken out.
@@ -97,6 +99,9 @@ impl Saving<'_> {
         let is_json = text_of(&head.headers, CONTENT_TYPE).contains("json");
         let clean =
             whole_body_for_program(&bytes, is_json, &self.call.secrets.redactor(), limits).map_err(Error::msg)?;
+        if let Some(most) = limits.max_bytes {
+            ensure!(clean.size() <= most, "the body is larger than the preset's `max_response_bytes` ({most})");
+        }
         let is_changed = clean.as_bytes() != bytes;
         self.write(clean).await?;
         Ok(is_changed)
@@ -105,12 +110,6 @@ impl Saving<'_> {
     async fn write(&mut self, clean: RedactedBytes) -> Result<()> {
         let offset = self.meter.done;
         self.meter.advance(clean.size() as u64);
-        if let Some(most) = self.call.target.preset.result.max_bytes {
-            ensure!(
-                self.meter.done <= most as u64,
-                "the body is larger than the preset's `max_response_bytes` ({most})"
-            );
-        }
         self.hash.update(clean.as_bytes());
         self.file.write_at(offset, clean.into_bytes()).await
     }

@@ -8,7 +8,7 @@ use policy::{FieldScan, FormPart, Upload};
 use ring::digest::{Context as Hash, SHA256};
 
 use crate::call::Call;
-use crate::http::body_feed::BodyFeed;
+use crate::http::body_feed::{BodyFeed, Uploaded};
 use crate::local_file::LocalFile;
 use crate::meter::Meter;
 use crate::secrets::random_name;
@@ -73,8 +73,7 @@ impl<'a> FileBody<'a> {
         Ok(hex::encode(hash.finish()))
     }
 
-    /// Returns how many bytes went out before the end, or before the upstream wanted no more.
-    pub async fn send(&self, feed: BodyFeed, call: &Call<'_>) -> Result<u64> {
+    pub async fn send(&self, mut feed: BodyFeed, call: &Call<'_>) -> Result<Uploaded> {
         let mut scan = self.scan.clone();
         let mut meter = Meter::new(call, Some(self.length()));
         let mut chunks = pin!(self.chunks());
@@ -84,13 +83,12 @@ impl<'a> FileBody<'a> {
             }
             let length = chunk.len() as u64;
             if !feed.send(chunk).await {
-                return Ok(meter.done);
+                break;
             }
             meter.advance(length);
             call.traffic.add_sent(length as usize);
         }
-        feed.end().await;
-        Ok(meter.done)
+        Ok(feed.end().await)
     }
 
     fn chunks(&self) -> impl Stream<Item = Result<Vec<u8>>> + Send {

@@ -1,0 +1,45 @@
+//! The audit rows of the calls that were told to come back for one prompt's answer. Each ends with that answer.
+
+use std::sync::Mutex;
+
+use state::audit::Outcome;
+use upstream::locked;
+
+use crate::authority::Yes;
+use crate::failure::Failure;
+use crate::row::Row;
+
+const LATE_YES: &str =
+    "the user said yes later. That sent nothing: if the call was made again, it has a row of its own";
+
+/// If it is dropped first, each row says that the prompt was closed.
+#[derive(Default)]
+pub(super) struct PendingRows(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    rows: Vec<Row>,
+    outcome: Option<Outcome>,
+}
+
+impl PendingRows {
+    pub fn add(&self, mut row: Row) {
+        let mut state = locked(&self.0);
+        match &state.outcome {
+            Some(outcome) => row.end(outcome.clone()),
+            None => state.rows.push(row),
+        }
+    }
+
+    pub fn end(&self, answer: &Result<Yes, Failure>) {
+        let outcome = Outcome::Failed(match answer {
+            Ok(_) => LATE_YES.to_owned(),
+            Err(failure) => failure.reason.clone(),
+        });
+        let mut state = locked(&self.0);
+        for mut row in std::mem::take(&mut state.rows) {
+            row.end(outcome.clone());
+        }
+        state.outcome = Some(outcome);
+    }
+}
