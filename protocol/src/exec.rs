@@ -43,6 +43,7 @@ pub struct ServedPreset {
     pub base_url: String,
     pub endpoint: Endpoint,
     pub placeholders: Vec<String>,
+    pub has_git: bool,
     /// Where its `auth` puts the key.
     pub credential_headers: Vec<String>,
     pub credential_parameters: Vec<String>,
@@ -67,6 +68,10 @@ pub enum FromProxy {
     /// The broker is confined, and the vault has greeted it.
     Ready,
     Dial(Dial),
+    /// Nobody waits for that connection any more.
+    Cancel {
+        id: u64,
+    },
 }
 
 /// Asks for a connection that will carry no key.

@@ -1,14 +1,25 @@
-//! Passing open descriptors between our processes.
+//! Passing open descriptors between our processes, and how many one may have.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
 use passfd::FdPassingExt;
 
 /// The most that the kernel lets one message carry. With room for all, none can arrive unseen and stay open.
 const MOST_DESCRIPTORS: usize = 253;
+
+/// Raises this process's limit on open descriptors as far as it may, within reason. Returns the limit.
+pub fn raise_limit() -> usize {
+    /// macOS takes no more, whatever its hard limit says.
+    const ENOUGH: u64 = 10240;
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).expect("every system has this limit");
+    let wanted = hard.min(ENOUGH).max(soft);
+    let limit = if setrlimit(Resource::RLIMIT_NOFILE, wanted, hard).is_ok() { wanted } else { soft };
+    usize::try_from(limit).unwrap_or(usize::MAX)
+}
 
 /// From the vault to its desk.
 pub fn send(socket: &UnixStream, descriptor: impl AsFd) -> io::Result<()> {
@@ -22,7 +33,7 @@ pub fn receive(socket: &UnixStream) -> io::Result<OwnedFd> {
     Ok(unsafe { OwnedFd::from_raw_fd(descriptor) })
 }
 
-pub fn send_with_byte(socket: &UnixStream, byte: u8, descriptors: &[OwnedFd]) -> io::Result<()> {
+pub fn send_with_byte(socket: &impl AsRawFd, byte: u8, descriptors: &[OwnedFd]) -> io::Result<()> {
     let raw: Vec<RawFd> = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
     let rights = [ControlMessage::ScmRights(&raw)];
     sendmsg::<()>(

@@ -198,7 +198,7 @@ fn set_up_and_run(
     sandbox::descriptors::send_with_byte(&broker, 0, &descriptors)?;
     drop(descriptors);
 
-    let routes = (!options.only_presets).then(|| Routes::of(&variables.user));
+    let routes = (!options.only_presets).then(|| Routes::of(&variables.user, served.proxied));
     environment.use_proxy(&proxy_url, &served.presets, options.only_presets);
     environment.trust(bundle.path());
     git::configure(&mut environment, &served.git_hosts, &proxy_url)?;
@@ -243,6 +243,8 @@ fn start_serving(broker: UnixStream, setup: Setup, connections: UnixStream, rout
         ensure!(is_ready, "the broker or the vault could not start, so the command was not run");
         Ok((to_broker, from_broker))
     })?;
+    connections.set_nonblocking(true)?;
+    let connections = runtime.block_on(async { tokio::net::UnixStream::from_std(connections) })?;
     let dialer = Dialer { to_broker, connections, routes };
     std::thread::spawn(move || runtime.block_on(dialer.serve(from_broker)));
     Ok(())
@@ -260,6 +262,7 @@ fn run_command(words: &[OsString], environment: &Environment, walls: Option<&Wal
         Ok(child) => {
             // Only now, since the command would inherit the limits.
             sandbox::harden()?;
+            sandbox::descriptors::raise_limit();
             stand_in::wait_for(&child)
         }
         Err(error) => {

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Error, Result, bail};
-use policy::{Allow, Destination, HttpDestination, HttpRules, Scheme, guard_name};
+use policy::{Allow, Destination, HttpDestination, HttpRules, Network, Scheme, guard_name};
 use protocol::exec::{Endpoint, ServedPreset};
 use protocol::text::shell_word;
 use vault::{Catalog, LoadedPreset};
 
+use super::dialer::Proxied;
 use super::git::GitHost;
 use super::placeholders;
 use crate::output::{warn, warn_of_each};
@@ -18,6 +19,8 @@ pub struct Served {
     /// Each with its placeholder. Presets that name the same variable share it.
     pub variables: BTreeMap<String, String>,
     pub git_hosts: Vec<GitHost>,
+    /// The presets' hosts that the vault reaches through the proxy in `[network]`.
+    pub proxied: Vec<Proxied>,
 }
 
 /// A preset that programs can use.
@@ -31,10 +34,10 @@ impl Served {
     /// With no `names`, every preset that has `env` or `git`. Otherwise those of `names` that have.
     pub fn choose(catalog: &Catalog, names: &[String]) -> Result<Self> {
         let chosen = if names.is_empty() { all_usable(catalog) } else { named(catalog, names)? };
-        let network_authorities = catalog.settings.as_ref().ok().and_then(|set| set.network.ca_certificates.as_deref());
+        let network = catalog.settings.as_ref().ok().map(|settings| &settings.network);
         let mut served = Self::default();
         for usable in &chosen {
-            served.add(usable, network_authorities);
+            served.add(usable, network);
         }
         for (index, usable) in chosen.iter().enumerate() {
             chosen[..index].iter().for_each(|earlier| served.empty_if_ambiguous(earlier, usable));
@@ -81,10 +84,17 @@ impl Served {
         }
     }
 
-    fn add(&mut self, usable: &Usable<'_>, network_authorities: Option<&str>) {
+    fn add(&mut self, usable: &Usable<'_>, network: Option<&Network>) {
         let Usable { loaded, rules, destination } = usable;
         let origin = &destination.origin;
         let endpoint = Endpoint::new(origin.https, &origin.host, origin.port);
+        if let Some(network) = network
+            && let Some(proxy) = network.proxy_for(origin)
+        {
+            let needs_login = network.proxy_auth.is_some();
+            self.proxied.push(Proxied { endpoint: endpoint.clone(), proxy: proxy.to_owned(), needs_login });
+        }
+        let network_authorities = network.and_then(|network| network.ca_certificates.as_deref());
         let mut own = Vec::new();
         for name in &rules.env {
             own.push(self.variables.entry(name.clone()).or_insert_with(|| placeholders::for_variable(name)).clone());
@@ -103,6 +113,7 @@ impl Served {
             base_url: destination.base_url.clone(),
             endpoint,
             placeholders: own,
+            has_git: rules.git.is_some(),
             credential_headers: rules.credential_headers().to_vec(),
             credential_parameters: rules.credential_parameters().to_vec(),
             credential_path_prefix: match &destination.auth.scheme {

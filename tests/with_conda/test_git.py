@@ -104,11 +104,25 @@ def test_a_public_clone_needs_no_rule_and_a_private_one_does(warden, git, gitea)
     assert len(warden.calls()) == before and "preset allow --git=fetch" in git("git fetch", code=128).stderr
 
 
-def test_a_login_of_gits_own_is_warned_of_and_refused_under_only_presets(warden, git, gitea):
-    (netrc := warden.home / ".netrc").write_text(f"machine git.test login acme password {gitea.token}\n")
-    assert "no preset applies" in git("git fetch").stderr
-    assert "no preset applies" not in git("git commit -q --allow-empty -m a; ! git push origin main", "--only-presets").stderr
+@pytest.mark.parametrize("way", ["netrc", "URL", "header", "token header", "query"])
+def test_a_login_of_gits_own_is_refused_with_the_fix(warden, git, gitea, repository, way):
+    url, netrc = f"{gitea.url}/{repository}.git", warden.home / ".netrc"
+    netrc.write_text(f"machine git.test login acme password {gitea.token}\n" if way == "netrc" else "")
+    command = {
+        "netrc": "git push origin main",
+        "URL": f"git push {url.replace('://', f'://acme:{gitea.token}@')} main",
+        "header": f"git -c 'http.extraHeader=Authorization: token {gitea.token}' push origin main",
+        "token header": f"git -c 'http.extraHeader=Private-Token: {gitea.token}' push origin main",
+        "query": f"curl -sS --fail-with-body '{url}/info/ref%73?service=git-receive-pack&token={gitea.token}' >&2",
+    }[way]
+    before = gitea.api(f"/repos/{repository}/branches/main")["commit"]["id"]
+    refused = git(f"git commit -q --allow-empty -m a; ! {command}").stderr
+    assert "a login of its own" in refused and "~/.netrc" in refused and gitea.token not in refused
+    assert (warden.calls()[-1]["preset"], warden.decisions()[-1]) == ("git", "refused")
+    warden.run("lock")
+    git(f"! {command}")
     netrc.unlink()
+    assert gitea.api(f"/repos/{repository}/branches/main")["commit"]["id"] == before
 
 
 def test_submodules_and_lfs(warden, git, gitea, repository):

@@ -7,6 +7,7 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Bytes, Incoming};
+use protocol::exec::Endpoint;
 
 /// Many programs send all of a body before they read, and would see a closed connection instead of the answer.
 const LINGER: Duration = Duration::from_secs(10);
@@ -34,6 +35,14 @@ impl Rejection {
 
     pub fn fault(reason: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_GATEWAY, reason)
+    }
+
+    pub fn not_a_presets_host(to: &Endpoint) -> Self {
+        Self::refused(format!("{} is no preset's host, and this run has --only-presets", to.authority()))
+    }
+
+    pub fn unreachable_host(to: &Endpoint, error: &anyhow::Error) -> Self {
+        Self::fault(format!("cannot reach {}: {error:#}", to.authority()))
     }
 
     pub fn text(&self) -> String {

@@ -15,7 +15,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use protocol::exec::Endpoint;
+use protocol::exec::{Endpoint, ServedPreset};
 use protocol::limits::PROGRAM_HEAD_BYTES;
 use subtle::ConstantTimeEq;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -24,9 +24,9 @@ use tokio::time::{sleep, timeout};
 
 use crate::answer::{Rejection, Response, linger};
 use crate::head_watch::HeadWatch;
-use crate::keyless::{self, Keyless};
+use crate::keyless::Keyless;
 use crate::run::Run;
-use crate::{keyed, placeholder};
+use crate::{keyed, note, placeholder, tunnel};
 
 /// For a request's head, for a TLS handshake, and for a connection on which nothing is asked.
 const HEAD_TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -83,15 +83,22 @@ fn serve(
 impl Connection {
     async fn answer(&self, request: Request<Incoming>) -> Response {
         let (mut head, body) = request.into_parts();
-        let endpoint = match self.check_login(&head).and_then(|()| self.destination(&head)) {
+        if let Err(rejection) = self.check_login(&head) {
+            linger(&head.headers, body);
+            return turn_away(&rejection);
+        }
+        let endpoint = match self.destination(&head) {
             Ok(endpoint) => endpoint,
             Err(rejection) => {
+                if let Some(preset) = self.preset_meant_by(&head) {
+                    note::record(&self.run, preset, &head, &rejection).await;
+                }
                 linger(&head.headers, body);
                 return turn_away(&rejection);
             }
         };
         if let Some(upgrade) = head.extensions.remove::<OnUpgrade>().filter(|_| head.method == Method::CONNECT) {
-            return self.open_tunnel(upgrade, endpoint).await.unwrap_or_else(|rejection| rejection.response());
+            return self.open_tunnel(upgrade, endpoint).await.unwrap_or_else(|rejection| turn_away(&rejection));
         }
         let presets = placeholder::presets_picked_by(&head, self.run.presets_at(&endpoint));
         if presets.is_empty() {
@@ -124,12 +131,9 @@ impl Connection {
             let reason = "`exec` does not carry WebSockets or other upgrades to this host";
             return Err(Rejection::new(StatusCode::NOT_IMPLEMENTED, reason));
         }
-        let in_url = match (head.uri.scheme_str(), head.uri.authority()) {
-            (Some(scheme @ ("http" | "https")), Some(authority)) => endpoint_of(scheme == "https", authority),
-            (None, None) if head.uri.path().starts_with('/') => self.inside.clone(),
-            _ => None,
-        };
-        let endpoint = in_url.ok_or_else(|| Rejection::malformed("a proxy needs a whole http:// or https:// URL"))?;
+        let endpoint = self
+            .endpoint_in_url(head)
+            .ok_or_else(|| Rejection::malformed("a proxy needs a whole http:// or https:// URL"))?;
         let names_endpoint = |host: &HeaderValue| {
             let named = Authority::try_from(host.as_bytes()).ok().and_then(|host| endpoint_of(endpoint.https, &host));
             named.as_ref() == Some(&endpoint)
@@ -142,6 +146,20 @@ impl Connection {
             return Err(Rejection::malformed("the request's URL, its `Host` and its tunnel must name one host"));
         }
         Ok(endpoint)
+    }
+
+    fn endpoint_in_url(&self, head: &Parts) -> Option<Endpoint> {
+        match (head.uri.scheme_str(), head.uri.authority()) {
+            (Some(scheme @ ("http" | "https")), Some(authority)) => endpoint_of(scheme == "https", authority),
+            (None, None) if head.uri.path().starts_with('/') => self.inside.clone(),
+            _ => None,
+        }
+    }
+
+    /// The preset under which the log files a request that has no single destination.
+    fn preset_meant_by(&self, head: &Parts) -> Option<&ServedPreset> {
+        let at_host = self.run.presets_at(&self.inside.clone().or_else(|| self.endpoint_in_url(head))?);
+        placeholder::presets_picked_by(head, at_host.clone()).first().or(at_host.first()).copied()
     }
 
     fn check_framing(&self, head: &Parts) -> Result<(), Rejection> {
@@ -159,7 +177,7 @@ impl Connection {
     async fn open_tunnel(&self, upgrade: OnUpgrade, to: Endpoint) -> Result<Response, Rejection> {
         match self.run.endpoint_behind(&to) {
             Some(endpoint) => drop(tokio::spawn(serve_inside(upgrade, self.run.clone(), endpoint.clone()))),
-            None => keyless::tunnel(&self.run, upgrade, to).await?,
+            None => tunnel::open(&self.run, upgrade, to).await?,
         }
         Ok(Response::default())
     }

@@ -1,25 +1,25 @@
-//! Requests and tunnels with no placeholder. They go on as they are, and the vault never hears of them.
-
-use std::collections::BTreeSet;
+//! Requests with no placeholder. They go on as they are, and the vault hears only of a git login that is refused.
 
 use anyhow::{Context, Result};
-use http::header::{AUTHORIZATION, HOST, PROXY_AUTHORIZATION, USER_AGENT, WWW_AUTHENTICATE};
+use http::header::{HOST, PROXY_AUTHORIZATION, USER_AGENT, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Request, StatusCode, Version};
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use http_body_util::{BodyExt, Either, Empty};
+use hyper::body::{Body, Bytes, Incoming};
 use hyper::client::conn::http1::{self, SendRequest};
-use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use protocol::exec::{Endpoint, Route};
-use protocol::limits::{CHUNK_BYTES, PROGRAM_HEAD_BYTES};
-use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional_with_sizes};
-use tokio::sync::Mutex;
+use protocol::limits::PROGRAM_HEAD_BYTES;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::{Mutex, OwnedSemaphorePermit};
 
 use crate::answer::{Rejection, Response, linger};
+use crate::dialer::Connected;
+use crate::note;
+use crate::own_login::{self, KeylessGit};
 use crate::run::Run;
 
-const MOST_HOSTS_NAMED: usize = 1000;
+type RequestBody = Either<Incoming, Empty<Bytes>>;
 
 /// They are about one connection, and not about the message.
 const OF_ONE_HOP: [&str; 7] =
@@ -32,100 +32,105 @@ pub struct Keyless(Mutex<Option<Onward>>);
 struct Onward {
     endpoint: Endpoint,
     route: Route,
-    sender: SendRequest<Incoming>,
+    sender: SendRequest<RequestBody>,
 }
 
-pub async fn tunnel(run: &Run, upgrade: OnUpgrade, to: Endpoint) -> Result<(), Rejection> {
-    if run.setup.only_presets {
-        // Few programs show why a tunnel was refused. Once for each host, since it lands in a full-screen program too.
-        static SAID: Mutex<BTreeSet<String>> = Mutex::const_new(BTreeSet::new());
-        let rejection = not_a_presets_host(&to);
-        let mut said = SAID.lock().await;
-        if said.len() < MOST_HOSTS_NAMED && said.insert(to.authority()) {
-            log::warn!("{}", rejection.reason);
-        }
-        return Err(rejection);
-    }
-    let (mut far, _) = run.dialer.dial(&to).await.map_err(|error| unreachable_host(&to, &error))?;
-    tokio::spawn(async move {
-        let mut near = TokioIo::new(upgrade.await?);
-        anyhow::Ok(copy_bidirectional_with_sizes(&mut near, &mut far, CHUNK_BYTES / 4, CHUNK_BYTES / 4).await?)
-    });
-    Ok(())
+/// Why a request has no reply.
+struct Unanswered {
+    error: anyhow::Error,
+    /// The request's body, if sending the request again could do no harm.
+    to_repeat: Option<RequestBody>,
 }
 
 impl Keyless {
     pub async fn answer(&self, run: &Run, endpoint: Endpoint, head: Parts, body: Incoming) -> Response {
-        if run.setup.only_presets {
+        if let Some(refusal) = refusal(run, &endpoint, &head).await {
             linger(&head.headers, body);
-            return refusal(run, &endpoint, &head);
+            return refusal;
         }
-        if head.headers.contains_key(AUTHORIZATION) && is_start_of_git(&head) && !run.presets_at(&endpoint).is_empty() {
-            log::warn!(
-                "git signs in to {} by itself, so no preset applies. Take that login out of ~/.netrc, the remote's URL \
-                 or `http.extraHeader`",
-                endpoint.authority()
-            );
-        }
-        let sent = self.send(run, &endpoint, head, body).await;
-        sent.unwrap_or_else(|error| unreachable_host(&endpoint, &error).response())
+        self.send(run, &endpoint, &head, body).await.unwrap_or_else(|rejection| rejection.response())
     }
 
-    async fn send(&self, run: &Run, endpoint: &Endpoint, mut head: Parts, body: Incoming) -> Result<Response> {
+    async fn send(&self, run: &Run, endpoint: &Endpoint, head: &Parts, body: Incoming) -> Result<Response, Rejection> {
         let mut kept = self.0.lock().await;
+        let mut body = Either::Left(body);
         if let Some(onward) = kept.as_mut()
-            && (onward.endpoint != *endpoint || onward.sender.ready().await.is_err())
+            && onward.endpoint == *endpoint
+            && onward.sender.ready().await.is_ok()
         {
-            *kept = None;
+            // A host may close an idle connection just as a request arrives.
+            match onward.send(head, body).await {
+                Ok(response) => return Ok(response),
+                Err(Unanswered { to_repeat: Some(again), .. }) => body = again,
+                Err(Unanswered { error, .. }) => return Err(Rejection::unreachable_host(endpoint, &error)),
+            }
         }
-        let onward = match kept.as_mut() {
-            Some(onward) => onward,
-            None => kept.insert(Onward::open(run, endpoint).await?),
-        };
+        *kept = None;
+        let onward = kept.insert(Onward::open(run, endpoint).await?);
+        onward.send(head, body).await.map_err(|unanswered| Rejection::unreachable_host(endpoint, &unanswered.error))
+    }
+}
 
-        leave_out_one_hop(&mut head.headers);
-        head.headers.entry(HOST).or_insert(endpoint.authority().try_into()?);
-        head.version = Version::HTTP_11;
-        let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
-        head.uri = match &onward.route {
-            Route::Host => target.parse()?,
-            Route::Proxy { authorization } => {
-                if let Some(authorization) = authorization {
-                    head.headers.insert(PROXY_AUTHORIZATION, authorization.as_str().try_into()?);
-                }
-                format!("{}{target}", endpoint.url()).parse()?
+impl Onward {
+    async fn open(run: &Run, endpoint: &Endpoint) -> Result<Self, Rejection> {
+        let Connected { stream, route, permit } = run.dialer.dial(endpoint).await?;
+        let opening = async {
+            if endpoint.https {
+                let presets = run.presets_at(endpoint);
+                speak_http(run.tls.connect(stream, &endpoint.host, &presets).await.context("TLS")?, permit).await
+            } else {
+                speak_http(stream, permit).await
             }
         };
-        let mut response = onward.sender.send_request(Request::from_parts(head, body)).await?;
+        let sender = opening.await.map_err(|error| Rejection::unreachable_host(endpoint, &error))?;
+        Ok(Self { endpoint: endpoint.clone(), route, sender })
+    }
+
+    async fn send(&mut self, head: &Parts, body: RequestBody) -> Result<Response, Unanswered> {
+        let can_repeat = head.method.is_idempotent() && body.is_end_stream();
+        let head = self.addressed(head.clone()).map_err(|error| Unanswered { error, to_repeat: None })?;
+        let mut response =
+            self.sender.try_send_request(Request::from_parts(head, body)).await.map_err(|mut failed| {
+                let unsent = failed.take_message().map(Request::into_body);
+                let error = failed.into_error();
+                let empty = (can_repeat && !error.is_parse()).then(|| Either::Right(Empty::new()));
+                Unanswered { error: error.into(), to_repeat: unsent.or(empty) }
+            })?;
         leave_out_one_hop(response.headers_mut());
         // It could lead a program past the proxy.
         response.headers_mut().remove("alt-svc");
         Ok(response.map(|body| body.map_err(Into::into).boxed_unsync()))
     }
-}
 
-impl Onward {
-    async fn open(run: &Run, endpoint: &Endpoint) -> Result<Self> {
-        let (stream, route) = run.dialer.dial(endpoint).await?;
-        let sender = if endpoint.https {
-            let presets = run.presets_at(endpoint);
-            speak_http(run.tls.connect(stream, &endpoint.host, &presets).await.context("TLS")?).await?
-        } else {
-            speak_http(stream).await?
+    fn addressed(&self, mut head: Parts) -> Result<Parts> {
+        leave_out_one_hop(&mut head.headers);
+        head.headers.entry(HOST).or_insert(self.endpoint.authority().try_into()?);
+        head.version = Version::HTTP_11;
+        let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
+        head.uri = match &self.route {
+            Route::Host => target.parse()?,
+            Route::Proxy { authorization } => {
+                if let Some(authorization) = authorization {
+                    head.headers.insert(PROXY_AUTHORIZATION, authorization.as_str().try_into()?);
+                }
+                format!("{}{target}", self.endpoint.url()).parse()?
+            }
         };
-        Ok(Self { endpoint: endpoint.clone(), route, sender })
+        Ok(head)
     }
 }
 
-async fn speak_http(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> Result<SendRequest<Incoming>> {
+async fn speak_http(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    permit: OwnedSemaphorePermit,
+) -> Result<SendRequest<RequestBody>> {
     let mut client = http1::Builder::new();
     let (sender, connection) = client.max_buf_size(PROGRAM_HEAD_BYTES).handshake(TokioIo::new(stream)).await?;
-    tokio::spawn(connection);
+    tokio::spawn(async move {
+        let _ = connection.await;
+        drop(permit);
+    });
     Ok(sender)
-}
-
-fn is_start_of_git(head: &Parts) -> bool {
-    head.uri.path().ends_with("/info/refs")
 }
 
 fn leave_out_one_hop(headers: &mut HeaderMap) {
@@ -134,24 +139,36 @@ fn leave_out_one_hop(headers: &mut HeaderMap) {
     }
 }
 
-/// Under `--only-presets`.
-fn refusal(run: &Run, endpoint: &Endpoint, head: &Parts) -> Response {
-    if run.presets_at(endpoint).is_empty() {
-        return not_a_presets_host(endpoint).response();
+/// `None` if the request may go on.
+async fn refusal(run: &Run, endpoint: &Endpoint, head: &Parts) -> Option<Response> {
+    let presets = run.presets_at(endpoint);
+    if let Some(preset) = presets.iter().find(|preset| preset.has_git) {
+        match own_login::judge(head, preset) {
+            KeylessGit::GoesOn => {}
+            KeylessGit::NeedsPlaceholder => {
+                return Some(asking_for_password(&Rejection::refused("a push to this host needs the placeholder")));
+            }
+            KeylessGit::Refused(rejection) => {
+                note::record(run, preset, head, &rejection).await;
+                return Some(rejection.response());
+            }
+        }
     }
-    let mut response = Rejection::refused("the request has no placeholder, and this run has --only-presets").response();
-    // git sends its placeholder only when it is asked for a password.
-    if head.headers.get(USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(b"git")) {
-        *response.status_mut() = StatusCode::UNAUTHORIZED;
-        response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"mcp-warden\""));
+    if !run.setup.only_presets {
+        return None;
     }
+    if presets.is_empty() {
+        return Some(Rejection::not_a_presets_host(endpoint).response());
+    }
+    let rejection = Rejection::refused("the request has no placeholder, and this run has --only-presets");
+    let is_git = head.headers.get(USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(b"git"));
+    Some(if is_git { asking_for_password(&rejection) } else { rejection.response() })
+}
+
+/// git sends its placeholder only when it is asked for a password.
+fn asking_for_password(rejection: &Rejection) -> Response {
+    let mut response = rejection.response();
+    *response.status_mut() = StatusCode::UNAUTHORIZED;
+    response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"mcp-warden\""));
     response
-}
-
-fn not_a_presets_host(to: &Endpoint) -> Rejection {
-    Rejection::refused(format!("{} is no preset's host, and this run has --only-presets", to.authority()))
-}
-
-fn unreachable_host(to: &Endpoint, error: &anyhow::Error) -> Rejection {
-    Rejection::fault(format!("cannot reach {}: {error:#}", to.authority()))
 }

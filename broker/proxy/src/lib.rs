@@ -1,7 +1,7 @@
 //! The broker behind `exec`: an HTTP proxy. It reads what programs send, and can open no file and no connection.
 //!
 //! `front.rs` sorts each request. One with a placeholder goes to the vault (`keyed/`), and any other goes on without
-//! a key (`keyless.rs`), over a connection that `exec` has made (`dialer.rs`).
+//! a key (`keyless.rs`, `tunnel.rs`), over a connection that `exec` has made (`dialer.rs`).
 //!
 //! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
 
@@ -11,9 +11,12 @@ mod front;
 mod head_watch;
 mod keyed;
 mod keyless;
+mod note;
+mod own_login;
 pub mod placeholder;
 mod run;
 mod tls;
+mod tunnel;
 mod vault;
 
 use std::fs::File;
@@ -32,6 +35,7 @@ use crate::vault::Vault;
 
 /// Confines this process and serves until `exec` ends. Returns the exit code.
 pub fn serve(exec: UnixStream) -> Result<i32> {
+    let descriptor_limit = sandbox::descriptors::raise_limit();
     let landlock = sandbox::prepare_broker()?;
     let Ok([listener, vault, connections, roots]) =
         <[_; 4]>::try_from(sandbox::descriptors::receive_with_byte(&exec)?.1)
@@ -55,7 +59,7 @@ pub fn serve(exec: UnixStream) -> Result<i32> {
         seccomp.or_else(|missing| missing.unless_waived(hello.allow_missing_seccomp))?;
         let vault = Arc::new(Vault::new(to_vault, &hello.offer)?);
         to_exec.send(&FromProxy::Ready)?;
-        let run = Arc::new(Run { setup: *setup, tls, vault, dialer: Dialer::new(to_exec) });
+        let run = Arc::new(Run { setup: *setup, tls, vault, dialer: Dialer::new(to_exec, descriptor_limit) });
         tokio::spawn(front::accept(listener, run.clone()));
         tokio::spawn(run.vault.clone().deliver(from_vault));
         run.dialer.deliver(from_exec, connections.into()).await.map(|()| 0)

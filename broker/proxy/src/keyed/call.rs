@@ -12,6 +12,7 @@ use super::judge::Judge;
 use super::request::{self, Ahead};
 use super::{git, reply, upload};
 use crate::answer::{Rejection, Response, discard, linger};
+use crate::note;
 use crate::run::Run;
 use crate::vault::Slot;
 
@@ -36,7 +37,11 @@ pub async fn answer(run: &Run, presets: &[&ServedPreset], head: Parts, body: Inc
 
 impl Call<'_> {
     async fn run(&mut self) -> Result<Response, Rejection> {
-        let slot = self.read_ahead().await?;
+        let slot = self.read_ahead().await;
+        if let Err(rejection) = &slot {
+            note::record(self.run, self.presets[0], self.head, rejection).await;
+        }
+        let slot = slot?;
         if let Some(response) = git::answer_to_probe(&self.read) {
             return Ok(response);
         }

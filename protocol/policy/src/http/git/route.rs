@@ -1,5 +1,7 @@
 //! The requests of git's smart HTTP protocol and of git-lfs, told by their method and URL.
 
+use percent_encoding::percent_decode_str;
+
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
 pub struct GitRoute {
     /// Without `.git`.
@@ -30,6 +32,16 @@ impl GitRoute {
         is_repository(repository).then(|| Self { repository: repository.to_owned(), step })
     }
 
+    /// Whether a server might hand this path, as it is sent, to git.
+    pub fn could_be_at(path: &str) -> bool {
+        Self::is_suggested_by(&plainly(path))
+    }
+
+    /// Whether a server might take this path and query, as they are sent, for a step of a push.
+    pub fn could_be_push(target: &str) -> bool {
+        plainly(target).contains("git-receive-pack")
+    }
+
     /// Whether a server might hand this path, which is decoded, to git.
     pub(crate) fn is_suggested_by(path: &str) -> bool {
         let path = path.to_uppercase().to_lowercase();
@@ -47,6 +59,12 @@ impl GitStep {
             Self::ListToFetch | Self::ListToPush | Self::LfsDownload | Self::LfsUpload => None,
         }
     }
+}
+
+/// Decoded as by a front server and then by the one behind it, and in lower case.
+fn plainly(sent: &str) -> String {
+    let once = percent_decode_str(sent).decode_utf8_lossy();
+    percent_decode_str(&once).decode_utf8_lossy().to_lowercase()
 }
 
 fn git_step<'a>(method: &str, target: &'a str) -> Option<(&'a str, GitStep)> {

@@ -1,0 +1,82 @@
+//! A tunnel to a host that is no preset's. Its bytes are passed on unread.
+
+use std::collections::BTreeSet;
+use std::future::pending;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use protocol::exec::Endpoint;
+use protocol::limits::CHUNK_BYTES;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::sync::{Mutex, SetOnce};
+use tokio::time::timeout;
+
+use crate::answer::Rejection;
+use crate::dialer::{Connected, Pressure};
+use crate::run::Run;
+
+const MOST_HOSTS_NAMED: usize = 1000;
+/// A program that has closed its side may have gone, or may wait for an answer. TCP does not say which.
+const SILENCE_AFTER_CLOSE: Duration = Duration::from_secs(5);
+/// A program's close cannot be seen behind bytes that the host does not take.
+const LONGEST_STALL: Duration = Duration::from_secs(600);
+
+pub async fn open(run: &Run, upgrade: OnUpgrade, to: Endpoint) -> Result<(), Rejection> {
+    if run.setup.only_presets {
+        // Few programs show why a tunnel was refused. Once for each host, since it lands in a full-screen program too.
+        static SAID: Mutex<BTreeSet<String>> = Mutex::const_new(BTreeSet::new());
+        let rejection = Rejection::not_a_presets_host(&to);
+        let mut said = SAID.lock().await;
+        if said.len() < MOST_HOSTS_NAMED && said.insert(to.authority()) {
+            log::warn!("{}", rejection.reason);
+        }
+        return Err(rejection);
+    }
+    let Connected { stream, permit, .. } = run.dialer.dial(&to).await?;
+    let pressure = run.dialer.pressure();
+    tokio::spawn(async move {
+        let _ = carry(upgrade, stream, pressure).await;
+        drop(permit);
+    });
+    Ok(())
+}
+
+async fn carry(upgrade: OnUpgrade, mut host: TcpStream, pressure: Pressure) -> Result<()> {
+    let (from_program, to_program) = tokio::io::split(TokioIo::new(upgrade.await?));
+    let (from_host, to_host) = host.split();
+    let program_has_closed = SetOnce::new();
+    let up = async {
+        copy(from_program, to_host, LONGEST_STALL, pending).await?;
+        let _ = program_has_closed.set(());
+        anyhow::Ok(())
+    };
+    let patience = || async {
+        program_has_closed.wait().await;
+        let _ = timeout(SILENCE_AFTER_CLOSE, pressure.rises()).await;
+    };
+    tokio::try_join!(up, copy(from_host, to_program, Duration::MAX, patience)).map(drop)
+}
+
+/// Passes the end of `from` on too. It fails if `patience` ends while it waits for bytes.
+async fn copy<Patience: Future<Output = ()>>(
+    mut from: impl AsyncRead + Unpin,
+    mut to: impl AsyncWrite + Unpin,
+    longest_stall: Duration,
+    patience: impl Fn() -> Patience,
+) -> Result<()> {
+    let mut buffer = vec![0; CHUNK_BYTES / 4];
+    loop {
+        let length = tokio::select! {
+            biased;
+            length = from.read(&mut buffer) => length?,
+            () = patience() => bail!("the other side is silent"),
+        };
+        if length == 0 {
+            return Ok(to.shutdown().await?);
+        }
+        timeout(longest_stall, to.write_all(&buffer[..length])).await??;
+    }
+}
