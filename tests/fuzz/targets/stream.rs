@@ -9,7 +9,7 @@ const SPELLINGS: [&str; 3] = [KEY, r"tok\/9Zq\u002b7xW=k2LmN5pR8vB3", "tok%2F9Zq
 libfuzzer_sys::fuzz_target!(|input: (u8, u8, &[u8], &[u8])| {
     let (spelling, chunk_size, before, after) = input;
     let spelling = SPELLINGS[usize::from(spelling) % SPELLINGS.len()].as_bytes();
-    let text = [before, b" ", spelling, after].concat();
+    let text = [before, spelling, after].concat();
     let mut redactor = Redactor::default();
     redactor.add(Secret::new(KEY.into()).into());
     let mut stream = StreamRedactor::new(redactor, Fill::SameLength);
@@ -20,7 +20,7 @@ libfuzzer_sys::fuzz_target!(|input: (u8, u8, &[u8], &[u8])| {
     }
     shown.extend(stream.finish().into_bytes());
     assert_eq!(shown.len(), text.len());
-    // Only this copy: another may follow a broken escape, which docs/tools.md lists as a limit.
-    let mut planted = shown[before.len() + 1..][..spelling.len()].windows(4).zip(spelling.windows(4));
+    assert!(!shown.windows(spelling.len()).any(|part| part == spelling));
+    let mut planted = shown[before.len()..][..spelling.len()].windows(4).zip(spelling.windows(4));
     assert!(planted.all(|(shown, sent)| shown != sent));
 });

@@ -32,6 +32,44 @@ pub(crate) fn find_under_escapes(text: &[u8], find: Finder<'_>) -> Vec<Range<usi
     search(text, find, Layer::Backslash.inner(), DEEPEST)
 }
 
+/// As `find_under_escapes`, and also right after a broken escape, such as a lone `%`, which reads as one escape with the
+/// start of what is looked for. `ends` are the sorted places where the rest of that may stand.
+pub(crate) fn find_after_broken_escapes(text: &[u8], ends: &[Range<usize>], find: Finder<'_>) -> Vec<Range<usize>> {
+    /// How far what an escape swallows can reach, when that is itself spelled with escapes.
+    const REACH_BEFORE: usize = 128;
+    /// Room for base64's padding.
+    const REACH_AFTER: usize = 16;
+    let found = find_under_escapes(text, find);
+    let mut places = found.clone();
+    for end in ends {
+        let next = found.get(found.partition_point(|place| place.end <= end.start));
+        if next.is_some_and(|place| place.start < end.start && place.end >= end.end) {
+            continue;
+        }
+        let earliest = end.start.saturating_sub(REACH_BEFORE);
+        for opener in memchr::memchr3_iter(b'\\', b'%', b'&', &text[earliest..end.start]) {
+            let start = earliest + opener + 1;
+            let after_it = find_under_escapes(&text[start..text.len().min(end.end + REACH_AFTER)], find);
+            places.extend(after_it.into_iter().map(|place| start + place.start..start + place.end));
+        }
+    }
+    merged(places)
+}
+
+/// How many of the first bytes of `text` a broken escape before it could take for its own.
+pub(crate) fn swallowable_bytes(text: &[u8]) -> usize {
+    let hex_digits = |from: usize| text.iter().skip(from).take(4).take_while(|byte| byte.is_ascii_hexdigit()).count();
+    let of_a_code = if matches!(text.first(), Some(b'u' | b'x')) { 1 + hex_digits(1) } else { hex_digits(0) };
+    let of_an_entity = text.iter().take(9).position(|byte| *byte == b';').map_or(0, |at| at + 1);
+    // The first may be spelled as an escape, whose backslash a lone one takes.
+    of_a_code.max(of_an_entity).max(1)
+}
+
+/// `None` if `text` has no percent escape, or they spell no text.
+pub(crate) fn percent_decoded(text: &str) -> Option<String> {
+    String::from_utf8(Layer::Percent.decode(text.as_bytes())?).ok()
+}
+
 /// `text` with escapes undone until none is left. `None` if they go deeper than anyone writes them.
 pub(crate) fn fully_unescaped(text: &[u8]) -> Option<Vec<u8>> {
     const MOST_ROUNDS: usize = 8;

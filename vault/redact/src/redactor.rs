@@ -10,6 +10,7 @@ use protocol::text::prefix;
 
 use crate::ascii::ascii_stretches;
 use crate::blank::Fill;
+use crate::other_secrets::OtherSecrets;
 use crate::redacted::Redacted;
 use crate::secret::Secret;
 use crate::{blank, layers};
@@ -17,39 +18,72 @@ use crate::{blank, layers};
 /// How far a text is read past the place where it is cut, so that a secret that straddles the cut is seen whole.
 pub const OVERLAP_BYTES: usize = 2 * SECRET_BYTES;
 
-/// Knows the secrets that one call has read or derived.
+/// Knows the secrets that one call has read or derived, and the other stored ones.
 #[derive(Default, Clone)]
-pub struct Redactor(Vec<Arc<Secret>>);
+pub struct Redactor {
+    own: Vec<Arc<Secret>>,
+    /// Sets of them, from the most trusted to the least.
+    others: Vec<Arc<OtherSecrets>>,
+}
 
 impl Redactor {
     pub fn add(&mut self, secret: Arc<Secret>) {
-        if !self.0.iter().any(|known| Arc::ptr_eq(known, &secret)) {
-            self.0.push(secret);
+        if !self.own.iter().any(|known| Arc::ptr_eq(known, &secret)) {
+            self.own.push(secret);
         }
     }
 
+    /// Of two sets, the one whose values an agent could more easily have chosen comes later.
+    pub fn set_others(&mut self, others: &[Arc<OtherSecrets>]) {
+        self.others = others.iter().filter(|set| !set.is_empty()).cloned().collect();
+    }
+
     pub fn extend(&mut self, other: &Self) {
-        self.0.extend_from_slice(&other.0);
+        self.own.extend_from_slice(&other.own);
     }
 
     /// As `extend`, for a redactor that lives long: it has each value once, and forgets the oldest beyond `most`.
     pub fn keep_newest(&mut self, newer: &Self, most: usize) {
-        for secret in &newer.0 {
-            self.0.retain(|known| known.expose() != secret.expose());
-            self.0.push(secret.clone());
+        for secret in &newer.own {
+            self.own.retain(|known| known.expose() != secret.expose());
+            self.own.push(secret.clone());
         }
-        self.0.drain(..self.0.len().saturating_sub(most));
+        self.own.drain(..self.own.len().saturating_sub(most));
+        if !newer.others.is_empty() {
+            self.others.clone_from(&newer.others);
+        }
     }
 
     pub fn places_in(&self, text: &[u8]) -> Vec<Range<usize>> {
-        let find = |view: &[u8]| self.0.iter().flat_map(|secret| secret.places_in(view)).collect();
-        blank::whole_words(text, layers::find_under_escapes(text, &find))
+        // Most texts hold no secret, and need only this search.
+        let ends = layers::find_under_escapes(text, &|view| {
+            let of_own = self.own.iter().flat_map(|secret| secret.ends_in(view));
+            of_own.chain(self.others.iter().flat_map(|set| set.ends_in(view))).collect()
+        });
+        if ends.is_empty() {
+            return Vec::new();
+        }
+        let find_own = |view: &[u8]| self.own.iter().flat_map(|secret| secret.places_in(view)).collect();
+        let mut places = layers::find_after_broken_escapes(text, &ends, &find_own);
+        for set in &self.others {
+            // Whoever can store a secret could make it some known text and a guess at how the key after that starts.
+            // So a find that overlaps a more trusted one counts for nothing.
+            let mut found = layers::find_after_broken_escapes(text, &ends, &|view| set.places_in(view));
+            found.retain(|find| {
+                let next = places.get(places.partition_point(|place| place.end <= find.start));
+                next.is_none_or(|place| place.start >= find.end)
+            });
+            places.extend(found);
+            places = blank::merged(places);
+        }
+        blank::whole_words(text, places)
     }
 
     /// As `places_in`, and far faster on binary data, which has few stretches that could hold a secret.
     pub(crate) fn places_in_bytes(&self, bytes: &[u8]) -> Vec<Range<usize>> {
+        let of_own = self.own.iter().map(|secret| secret.shortest_in_ascii());
         // `None` is the least of options.
-        let Some(shortest) = self.0.iter().map(|secret| secret.shortest_in_ascii()).min().flatten() else {
+        let Some(shortest) = of_own.chain(self.others.iter().map(|set| set.shortest_in_ascii())).min().flatten() else {
             return self.places_in(bytes);
         };
         let mut places = Vec::new();
@@ -65,16 +99,17 @@ impl Redactor {
     }
 
     pub fn is_in_any_case_in(&self, text: &[u8]) -> bool {
-        self.0.iter().any(|secret| secret.is_in_any_case_in(text))
+        self.own.iter().any(|secret| secret.is_in_any_case_in(text))
     }
 
-    /// Whether every secret is spelled alike in all the charsets that keep ASCII.
+    /// Whether each of the call's own secrets is spelled alike in all the charsets that keep ASCII.
     pub fn is_all_ascii(&self) -> bool {
-        self.0.iter().all(|secret| secret.expose().is_ascii())
+        self.own.iter().all(|secret| secret.expose().is_ascii())
     }
 
     pub(crate) fn longest_secret(&self) -> usize {
-        self.0.iter().map(|secret| secret.expose().len()).max().unwrap_or(0)
+        let of_own = self.own.iter().map(|secret| secret.expose().len());
+        of_own.chain(self.others.iter().map(|set| set.longest_piece())).max().unwrap_or(0)
     }
 
     pub fn scrub<'a>(&self, text: &'a str) -> Cow<'a, str> {

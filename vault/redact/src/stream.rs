@@ -16,7 +16,7 @@ const WRAPPED_BYTES: usize = 16;
 pub struct StreamRedactor {
     redactor: Redactor,
     fill: Fill,
-    /// The most that is held back, and how much of what was released is searched again.
+    /// How much of an unfinished line is held back at least.
     overlap: usize,
     /// The end of what was released, as it arrived, and then what has not been.
     text: Vec<u8>,
@@ -37,13 +37,18 @@ impl StreamRedactor {
     /// All but what must be held back.
     pub fn release(&mut self) -> RedactedBytes {
         let earliest = self.text.len().saturating_sub(self.overlap).max(self.released);
-        let after_line_end = (earliest..self.text.len()).rev().find(|at| self.ends_a_line(*at)).map(|at| at + 1);
-        self.release_up_to(after_line_end.unwrap_or(earliest))
+        if let Some(line_end) = (earliest..self.text.len()).rev().find(|at| self.ends_a_line(*at)) {
+            // A secret rarely runs across a line end, so a long one need not slow a stream of short events.
+            return self.release_up_to(line_end + 1, LEAST_OVERLAP_BYTES);
+        }
+        // Each release searches twice the overlap again, so under a long one it waits until that is worth while.
+        let is_worth_while = earliest - self.released >= self.overlap - LEAST_OVERLAP_BYTES;
+        self.release_up_to(if is_worth_while { earliest } else { self.released }, self.overlap)
     }
 
     /// Only for a body that has ended as it should. What is held of one that was cut is never shown.
     pub fn finish(&mut self) -> RedactedBytes {
-        self.release_up_to(self.text.len())
+        self.release_up_to(self.text.len(), 0)
     }
 
     /// Whether anything was redacted.
@@ -51,14 +56,16 @@ impl StreamRedactor {
         self.has_found
     }
 
-    fn release_up_to(&mut self, end: usize) -> RedactedBytes {
+    /// `searched_again` is how much of what has been released stays for the next search.
+    fn release_up_to(&mut self, end: usize, searched_again: usize) -> RedactedBytes {
         if end == self.released {
             return RedactedBytes(Vec::new());
         }
         let places = self.redactor.places_in_bytes(&self.text);
         self.has_found |= !places.is_empty();
         let clean = blank::in_bytes(&self.text, &places, self.released..end, self.fill);
-        self.released = end.min(self.overlap);
+        let cuts_a_secret = places.iter().any(|place| place.start < end && place.end > end);
+        self.released = end.min(if cuts_a_secret { self.overlap } else { searched_again });
         self.text.drain(..end - self.released);
         RedactedBytes(clean)
     }

@@ -6,7 +6,7 @@ use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use mcp_warden_redact::{BodyFacts, Part, Redacted, Redactor, Secret, finished_bytes, show_body};
+use mcp_warden_redact::{BodyFacts, OtherSecrets, Part, Redacted, Redactor, Secret, finished_bytes, show_body};
 use policy::ResultLimits;
 use protocol::REDACTION_MARK;
 use protocol::json::Json;
@@ -243,17 +243,102 @@ fn a_hidden_fields_value_never_appears() {
 }
 
 #[test]
-fn a_broken_escape_before_a_key_of_26_characters_does_not_hide_it() {
-    for (broken, start, slash) in [
-        (r"\", "tok12", r"\/"),
-        (r"\", "u0041", r"\/"),
-        (r"\u00", "ab123", r"\/"),
-        ("%", "ab123", "%2F"),
-        ("%4", "a1234", "%2F"),
-    ] {
-        let secret = format!("{start}9Zq7xW/k2LmN5pR8vB3Hs");
-        assert_eq!(secret.len(), 26);
-        let shown = redactor(&secret).scrub(&format!("see {broken}{} end", secret.replace('/', slash))).into_owned();
-        assert!(shown.contains(MARK) && !shown.contains("9Zq") && !shown.contains("B3Hs"), "{shown}");
+fn a_broken_escape_before_a_key_does_not_hide_it() {
+    let broken_escapes =
+        [r"\", r"\\\", r"\u", r"\u00", r"\x", r"\ud83d\", "%", "%4", "%25", "%41%", "&#", "&amp", r"%5C"];
+    let mut random = fastrand::Rng::with_seed(11);
+    for start in ["tok12", "u0041", "ab123", "x41zz", "n/a12", "65;ab", "/ab12"] {
+        for rest in ["9Zq7/W+k2", "9Zq7xW/k2LmN5pR8vB3Hs"] {
+            let secret = format!("{start}{rest}");
+            let json = secret.replace('/', r"\/");
+            let url = secret.replace('/', "%2F");
+            let twice = url.replace('%', "%25");
+            let spellings = [json, url, twice, secret.replace('/', "&sol;"), json_escaped(&secret, &mut random)];
+            for (broken, spelling) in broken_escapes.iter().flat_map(|one| spellings.iter().map(move |it| (one, it))) {
+                for redactor in [redactor(&secret), with_others("unrelated-key-7", &[&[&secret]])] {
+                    let shown = redactor.scrub(&format!("see {broken}{spelling} end")).into_owned();
+                    let before = shown.strip_suffix(&format!("{MARK} end"));
+                    assert!(
+                        before.is_some_and(|before| before.len() <= 4 + broken.len()),
+                        "{broken}{spelling}: {shown}"
+                    );
+                }
+            }
+        }
+    }
+}
+
+fn with_others(own: &str, sets: &[&[&str]]) -> Redactor {
+    let set_of = |values: &&[&str]| {
+        let values: Vec<_> = values.iter().map(|value| (*value).into()).collect();
+        Arc::new(OtherSecrets::new(&values))
+    };
+    let mut redactor = redactor(own);
+    redactor.set_others(&sets.iter().map(set_of).collect::<Vec<_>>());
+    redactor
+}
+
+#[test]
+fn a_key_inside_a_secret_is_found_by_itself() {
+    const KEY: &str = "ntn_4aB7cD1eF3gH5iJ9kL2mN0pQ";
+    let holders = [
+        format!("postgres://app:{KEY}@db.example.com/shop"),
+        format!(r#"{{"Authorization": "Bearer {KEY}", "Notion-Version": "2022-06-28"}}"#),
+        format!(r#"{{"private_key": "-----BEGIN PRIVATE KEY-----\n{KEY}\n-----END PRIVATE KEY-----\n"}}"#),
+        Json::of(&[format!(r#"{{"password": "{KEY}"}}"#)]).into_text(),
+    ];
+    for holder in &holders {
+        for redactor in [redactor(holder), with_others("unrelated-key-7", &[&[holder]])] {
+            let text = format!("app at db.example.com 2022-06-28 {KEY} {}", STANDARD.encode(KEY));
+            assert_eq!(redactor.scrub(&text), format!("app at db.example.com 2022-06-28 {MARK} {MARK}"), "{holder}");
+        }
+    }
+}
+
+#[test]
+fn the_public_part_of_a_url_gives_no_shorter_guess_at_its_password() {
+    let url = |password: &str| format!("postgres://application@a-long-host-name.example.com/shop?password={password}");
+    let guess = url("Zq7xW2L");
+    assert_eq!(redactor(&url("Zq7xW2LmN5pR8vB3")).scrub(&guess), guess);
+}
+
+#[test]
+fn a_long_key_is_found_in_one_letter_case() {
+    let key = "sk_live_0aB1cD2eF3gH4iJ5kL6mN7oP8q";
+    let text = format!("{} {}", key.to_lowercase(), key.to_uppercase());
+    assert_eq!(redactor(key).scrub(&text), format!("{MARK} {MARK}"));
+}
+
+#[test]
+fn other_secrets_are_found_in_every_spelling_and_settings_are_not() {
+    let mut random = fastrand::Rng::with_seed(15);
+    let keys: Vec<String> = (0..300).map(|number| format!("ghp_1{}", letters(&mut random, 8 + number % 40))).collect();
+    let certificate = "-----BEGIN CERTIFICATE-----\nMIIB4aB7cD1eF3gH5iJ9kL2mN0pQ\n-----END CERTIFICATE-----";
+    let settings = [
+        "postgres",
+        "https://wiki.example.com/api",
+        "wiki.example.com",
+        "/home/ada/notes",
+        "AKIAIOSFODNN7EXAMPLE",
+        certificate,
+    ];
+    let stored: Vec<&str> = keys.iter().map(String::as_str).chain(settings).collect();
+    let redactor = with_others("unrelated-key-7", &[&stored]);
+    for key in &keys {
+        for spelling in [key.clone(), hex::encode(key), STANDARD.encode(key), percent(key, &mut random)] {
+            assert_eq!(redactor.scrub(&format!("a {spelling} b")), format!("a {MARK} b"));
+        }
+    }
+    assert!(matches!(redactor.scrub(&settings.join("\n")), Cow::Borrowed(_)));
+}
+
+#[test]
+fn a_secret_that_an_agent_stores_answers_no_guess_at_a_more_trusted_one() {
+    let key = "Zq7xW2LmN5pR8vB3";
+    let reply = format!("The key number 1 is: {key}");
+    for planted in ["The key number 1 is: Zq", "The key number 1 is: Ab", "1 is: Zq7xW2", "1 is: Zq7xW9"] {
+        let expected = format!("The key number 1 is: {MARK}");
+        assert_eq!(with_others(key, &[&[planted]]).scrub(&reply), expected);
+        assert_eq!(with_others("unrelated-key-7", &[&[key], &[planted]]).scrub(&reply), expected);
     }
 }

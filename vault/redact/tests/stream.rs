@@ -71,3 +71,19 @@ fn json_stays_json() {
     let body = format!(r#"{{"a":"{}\"b"}}"#, &KEY[..26]);
     assert_eq!(streamed(KEY, Fill::Mark, [body.as_bytes()]), br#"{"a":"[redacted by mcp-warden]b"}"#);
 }
+
+#[test]
+fn a_long_key_is_found_among_short_events_and_in_a_long_line() {
+    let mut random = fastrand::Rng::with_seed(16);
+    let key: String = (0..8000).map(|_| random.alphanumeric()).collect();
+    let events = "data: 1\n\n".repeat(20_000);
+    let mut stream = stream_for(&key, Fill::Mark);
+    for events in events.as_bytes().chunks(9000) {
+        stream.push(events);
+        assert_eq!(stream.release().as_bytes(), events);
+    }
+    let dots = ".".repeat(300_000);
+    let body = format!("{events}data: {key}\n\n{dots} {key} {dots}");
+    let shown = streamed(&key, Fill::Mark, body.as_bytes().chunks(5000));
+    assert!(shown == body.replace(&key, protocol::REDACTION_MARK).into_bytes());
+}
