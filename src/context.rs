@@ -23,7 +23,7 @@ impl Context {
 
     /// As `admin`, and chooses a store first if there is none.
     pub fn admin_with_store(&self) -> Result<Admin<'_>> {
-        if !self.has_store()? {
+        if admin::needs_init(&self.home)? {
             setup::run(&self.home, &self.terminal, StoreOptions::default())?;
         }
         self.admin()

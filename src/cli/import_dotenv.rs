@@ -70,7 +70,7 @@ fn preset_for(context: &Context, admin: &Admin<'_>, key: &KnownKey<'_>) -> Resul
         }
         (name, secret) = (format!("{}-{number}", template.name), format!("{}_{number}", template.secret_name()));
     }
-    admin.add_secret(&secret, &secret_value)?;
+    admin.import_secret(&secret, &secret_value)?;
 
     match catalog.get(&name).map(|loaded| &loaded.preset.rules.allow) {
         Some(Allow::Http(rules)) if rules.env.iter().any(|known| known == variable) => {}

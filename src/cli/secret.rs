@@ -1,6 +1,6 @@
 //! `secret`.
 
-use admin::Adopted;
+use admin::{Admin, Adopted, Terminal};
 use anyhow::Result;
 use policy::{check_secret_name, check_stored_name, is_guessable};
 use protocol::desk::SecretCommand;
@@ -51,6 +51,9 @@ pub enum Secret {
         /// How long the command may take
         #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..=300))]
         timeout_seconds: u64,
+        /// Do not ask before a stored value is replaced
+        #[arg(long, short)]
+        yes: bool,
         /// The command and its arguments
         #[arg(last = true, requires = "from_command")]
         command: Vec<String>,
@@ -75,15 +78,17 @@ pub enum Secret {
 impl Secret {
     pub fn run(self, context: &Context) -> Result<()> {
         match self {
-            Self::Add { name, from_command: false, .. } => add(context, &name),
-            Self::Add { name, env, timeout_seconds, command, .. } => {
+            Self::Add { name, from_command: false, yes, .. } => add(context, &name, yes),
+            Self::Add { name, env, timeout_seconds, command, yes, .. } => {
                 let command = SecretCommand {
                     environment: recorded_environment(&env)?,
                     program: crate::wrap::find_program(&command[0], None)?,
                     args: command[1..].to_vec(),
                     seconds: timeout_seconds,
                 };
-                context.admin_with_store()?.add_command(&name, command)?;
+                let admin = context.admin_with_store()?;
+                confirm_replacing(context, &admin, &name, yes)?;
+                admin.add_command(&name, command)?;
                 eprintln!("`{name}` now comes from the command, which worked.");
                 Ok(())
             }
@@ -141,7 +146,7 @@ fn losses_without(context: &Context, name: &str) -> Result<Vec<String>> {
     let admin = context.admin()?;
     let mut losses = Vec::new();
     if !admin.comes_from_command(name) {
-        losses.push(format!("The value of `{name}` will be destroyed. mcp-warden has no other copy of it."));
+        losses.push(only_copy(name));
     }
     if admin.settings_in_force().secrets().any(|used| used == name) {
         losses.push("The approval or network settings use it, and will stop working.".to_owned());
@@ -161,10 +166,27 @@ fn losses_without(context: &Context, name: &str) -> Result<Vec<String>> {
     Ok(losses)
 }
 
-fn add(context: &Context, name: &str) -> Result<()> {
+/// A script that rotates a key of its own is not asked. It is refused only a key that `import` has moved here.
+fn confirm_replacing(context: &Context, admin: &Admin<'_>, name: &str, yes: bool) -> Result<()> {
+    let destroys_a_value = admin.has_secret(name)? && !admin.comes_from_command(name);
+    if destroys_a_value && (context.terminal.is_present() || admin.is_imported(name)?) {
+        return context.terminal.confirm_losses(&[only_copy(name)], yes);
+    }
+    Ok(())
+}
+
+fn only_copy(name: &str) -> String {
+    format!("The stored value of `{name}` will be destroyed. mcp-warden has no other copy of it.")
+}
+
+fn add(context: &Context, name: &str, yes: bool) -> Result<()> {
     check_stored_name(name).map_err(anyhow::Error::msg)?;
     let admin = context.admin_with_store()?;
     let value = read_secret(&context.terminal, &format!("Value of {name}: "))?;
+    if admin.secret_is(name, &value)? == Some(false) {
+        confirm_replacing(context, &admin, name, yes)?;
+    }
+    let _no_refresh = context.home.lock_renewal(name)?;
     admin.add_secret(name, &value)?;
     eprintln!("Stored `{name}`.");
     if is_guessable(value.expose_secret()) && check_secret_name(name).is_ok() {

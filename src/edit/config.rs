@@ -1,8 +1,6 @@
 //! Editing `config.toml` so that its comments and order stay.
 
 use std::fs::File;
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
 
 use anyhow::{Context, Result};
 use state::home::Home;
@@ -17,14 +15,7 @@ pub const EMPTY_CONFIG: &str = include_str!("template.toml");
 
 /// Writes the commented, empty config if there is none. Returns whether it did.
 pub fn create_config(home: &Home) -> Result<bool> {
-    let path = home.config_file();
-    let cannot_write = || format!("cannot write {}", path.display());
-    let mut file = match File::options().write(true).create_new(true).mode(0o600).open(&path) {
-        Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => return Ok(false),
-        opened => opened.with_context(cannot_write)?,
-    };
-    file.write_all(EMPTY_CONFIG.as_bytes()).with_context(cannot_write)?;
-    Ok(true)
+    state::files::create(&home.config_file(), EMPTY_CONFIG.as_bytes())
 }
 
 /// An edit in progress. Other commands that edit the config wait for it.

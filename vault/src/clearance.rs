@@ -1,15 +1,14 @@
-//! What ends a call that was authorized: the lock, a withdrawal, a change that forbids it, or its preset's expiry.
+//! What ends a call that was authorized: the lock, a withdrawal, the removal of its secret, a change that forbids it, or its preset's expiry.
 
 use std::fs::File;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
-use state::audit::Generation;
+use state::audit::{Generation, secret_subject};
 use state::sending;
 use upstream::{Clearance, locked};
 
-use crate::loaded_preset::LoadedPreset;
 use crate::preset_call::PresetCall;
 use crate::vault::Vault;
 
@@ -26,12 +25,16 @@ struct CallUnderWay {
 }
 
 pub(crate) fn begin(vault: &Arc<Vault>, authorized_in: Generation, call: Option<&PresetCall>) -> Result<Clearance> {
-    let names: Vec<&str> = match call {
-        Some(call) => call.preset.with_bastions().map(LoadedPreset::name).collect(),
+    let mut names = Vec::new();
+    for loaded in call.iter().flat_map(|call| call.preset.with_bastions()) {
+        names.push(loaded.name().to_owned());
+        names.extend(loaded.preset.secrets().into_iter().map(secret_subject));
+    }
+    if call.is_none() {
         // No preset has this name, so only the lock waits for it.
-        None => vec![""],
-    };
-    let sending = names.into_iter().map(|name| sending::begin(&vault.home, name)).collect::<Result<_>>()?;
+        names.push(String::new());
+    }
+    let sending = names.iter().map(|name| sending::begin(&vault.home, name)).collect::<Result<_>>()?;
     let under_way =
         CallUnderWay { vault: vault.clone(), authorized_in, call: call.cloned(), changes_seen: Mutex::new(0), sending };
     Ok(Clearance::new(move || under_way.check()))
@@ -48,6 +51,9 @@ impl CallUnderWay {
             let name = loaded.name();
             if endings.withdrawn.iter().any(|withdrawn| withdrawn == name) {
                 bail!("the user revoked, denied or removed preset `{name}`, {ENDED}");
+            }
+            if endings.removed_secrets.iter().any(|removed| loaded.preset.secrets().contains(&removed.as_str())) {
+                bail!("the user removed a secret of preset `{name}`, {ENDED}");
             }
             if loaded.preset.rules.check_expiry(Timestamp::now()).is_err() {
                 bail!("preset `{name}` expired, {ENDED}");

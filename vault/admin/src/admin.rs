@@ -45,6 +45,15 @@ impl<'a> Admin<'a> {
         self.log.append(record, Some(&self.keys)).map(drop)
     }
 
+    /// Running servers notice `change` whatever becomes of `record`.
+    pub(crate) fn change_store(&self, record: Record, change: impl FnOnce(&Store) -> Result<()>) -> Result<()> {
+        let in_force = state::lock::change_store(self.home(), Some(&self.keys), record, || change(&self.store))?;
+        for warning in in_force.warnings() {
+            self.terminal.tell(&format!("warning: {warning}"));
+        }
+        Ok(())
+    }
+
     pub(crate) fn home(&self) -> &Home {
         &self.store.home
     }

@@ -82,7 +82,7 @@ impl Admin<'_> {
 
     /// Whether the store has another secret under this name of the backup's.
     pub fn differs_from_backup(&self, backup: &Backup, name: &str) -> Result<bool> {
-        Ok(self.keys.commands.contains_key(name) || self.secret_is(name, &value_in(backup, name)?)? == Some(false))
+        Ok(self.secret_is(name, &value_in(backup, name)?)? == Some(false))
     }
 
     /// Returns whether anything changed.

@@ -70,8 +70,7 @@ impl Admin<'_> {
             self.seal_preset(proposal.catalog, loaded, decision)?;
         }
         if let Some(settings) = proposal.settings {
-            self.adopt_settings(settings)?;
-            self.record(record_of_settings(settings).decided(decision))?;
+            self.adopt_settings(settings, record_of_settings(settings).decided(decision))?;
         }
         Ok(())
     }

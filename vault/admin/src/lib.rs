@@ -30,5 +30,5 @@ pub use passphrase::{change_passphrase, close_store, open_store};
 pub use presets::{Edited, narrow};
 pub use secrets::Adopted;
 pub use server_tools::ToolState;
-pub use setup::{Setup, StoreChoice, init};
+pub use setup::{Setup, StoreChoice, init, needs_init};
 pub use terminal::Terminal;

@@ -1,8 +1,8 @@
 //! A store with a passphrase: choosing and changing that, and opening and closing the store.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use secrecy::{ExposeSecret, SecretString};
-use state::audit::{Control, Log, Record};
+use state::audit::{Control, Record};
 use state::home::Home;
 use state::store::{Encrypted, Store, StoreFile, kernel};
 
@@ -34,13 +34,12 @@ pub(crate) fn read_new_passphrase(terminal: &dyn Terminal, label: &str) -> Resul
 
 /// Returns whether the store has a passphrase.
 pub fn open_store(home: &Home, terminal: &dyn Terminal) -> Result<bool> {
-    let Some(store) = passphrase_store(home)? else {
+    if passphrase_store(home)?.is_none() {
         Store::open(home)?.keys()?;
         return Ok(false);
-    };
+    }
     ensure!(terminal.is_present(), "opening the store needs its passphrase. Run `mcp-warden store open` in a terminal");
-    let key = store.encrypted.key_from(&terminal.read_hidden("Store passphrase: ")?)?;
-    kernel::keep(&store.id, &key)?;
+    state::store::open_with_passphrase(home, &terminal.read_hidden("Store passphrase: ")?)?;
     Admin::open(home, terminal)?.record(Record::control(Control::StoreOpen, "mcp-warden", "store opened"))?;
     Ok(true)
 }
@@ -49,8 +48,11 @@ pub fn open_store(home: &Home, terminal: &dyn Terminal) -> Result<bool> {
 pub fn close_store(home: &Home) -> Result<bool> {
     let Some(store) = passphrase_store(home)? else { return Ok(false) };
     let keys = Store::open(home).and_then(|store| store.keys()).ok();
-    kernel::forget(&store.id)?;
-    Log::new(home).append(Record::control(Control::StoreClose, "mcp-warden", "store closed"), keys.as_ref())?;
+    let record = Record::control(Control::StoreClose, "mcp-warden", "store closed");
+    if let Err(error) = state::lock::change_store(home, keys.as_ref(), record, || kernel::forget(&store.id)) {
+        kernel::forget(&store.id)?;
+        bail!("the store is closed, but running servers were NOT told ({}). End them", error.root_cause());
+    }
     Ok(true)
 }
 

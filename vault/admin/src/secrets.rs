@@ -7,7 +7,7 @@ use protocol::limits::{self, at_most};
 use protocol::prompt::Prompt;
 use protocol::text::{all_of, shell_word};
 use secrecy::{ExposeSecret, SecretString};
-use state::audit::{Control, Record};
+use state::audit::{Control, Record, secret_subject};
 use state::store::original;
 use vault::owner::{DeskProcess, try_secret_command};
 
@@ -69,9 +69,16 @@ impl Admin<'_> {
         self.keys.commands.contains_key(name)
     }
 
-    /// `None` if there is no such secret.
+    pub fn is_imported(&self, name: &str) -> Result<bool> {
+        self.store.is_imported(name)
+    }
+
+    /// `None` if there is no such secret. One that comes from a command counts as another value.
     pub fn secret_is(&self, name: &str, value: &SecretString) -> Result<Option<bool>> {
         check_stored_name(name).map_err(anyhow::Error::msg)?;
+        if self.comes_from_command(name) {
+            return Ok(Some(false));
+        }
         Ok(self.store.backend.get(name)?.map(|stored| stored.expose_secret() == value.expose_secret()))
     }
 
@@ -107,6 +114,12 @@ impl Admin<'_> {
         Ok(())
     }
 
+    /// As [`Self::add_secret`], for a value that is about to be taken out of the user's file.
+    pub fn import_secret(&self, name: &str, value: &SecretString) -> Result<()> {
+        self.add_secret(name, value)?;
+        self.store.mark_imported(name)
+    }
+
     /// Asks the owner, and tries the command once. The name then stands for what it prints.
     pub fn add_command(&self, name: &str, command: SecretCommand) -> Result<()> {
         check_stored_name(name).map_err(anyhow::Error::msg)?;
@@ -115,11 +128,10 @@ impl Admin<'_> {
             "the bot token and the proxy's password must be stored as values"
         );
         let program = shell_word(&command.program.to_string_lossy());
-        let record = Record::control(Control::SecretCommand, &format!("__secret__/{name}"), &program);
+        let record = Record::control(Control::SecretCommand, &secret_subject(name), &program);
         let record = self.consent(record, prompt_for_command(name, &command), Presence::Optional)?;
         DeskProcess::for_a_moment(self.home(), async |desk| try_secret_command(desk, name, &command).await)??;
-        self.store.put_command(name, command)?;
-        self.record(record)
+        self.change_store(record, |store| store.put_command(name, command))
     }
 
     /// Returns whether there was such a secret.
@@ -135,7 +147,7 @@ impl Admin<'_> {
     /// `None` removes it.
     fn change_secret(&self, name: &str, value: Option<&SecretString>) -> Result<()> {
         check_stored_name(name).map_err(anyhow::Error::msg)?;
-        let subject = format!("__secret__/{name}");
+        let subject = secret_subject(name);
         let mut record = match value {
             Some(_) => Record::control(Control::SecretAdd, &subject, &format!("secret add {name}")),
             None => Record::control(Control::SecretRemove, &subject, &format!("secret remove {name}")),
@@ -143,8 +155,7 @@ impl Admin<'_> {
         if self.is_bot_token(name) {
             record = self.consent_to_bot_token(record, value)?;
         }
-        self.store.put(name, value)?;
-        self.record(record)
+        self.change_store(record, |store| store.put(name, value))
     }
 }
 

@@ -32,13 +32,13 @@ impl Admin<'_> {
         answer
     }
 
-    pub(crate) fn adopt_settings(&mut self, settings: &Settings) -> Result<()> {
+    pub(crate) fn adopt_settings(&mut self, settings: &Settings, record: Record) -> Result<()> {
         if settings.approval.telegram.is_some() {
             // Once in force, only Telegram could undo them.
             self.announce(owner::bot(&self.store, settings), "mcp-warden will ask for approvals in this chat.")
                 .context("the settings are not in force, as they would lock you out")?;
         }
-        self.store.update_member(|member| member.settings = settings.clone())?;
+        self.change_store(record, |store| store.update_member(|member| member.settings = settings.clone()))?;
         self.keys = self.store.keys()?;
         Ok(())
     }
@@ -47,8 +47,7 @@ impl Admin<'_> {
         let record = Record::control(Control::ConfirmSettings, "mcp-warden", "approvals move to the desktop");
         let prompt = Prompt::new("mcp-warden: ask for approvals on this desktop from now on?");
         let record = self.consent(record, prompt, Presence::Optional)?;
-        self.store.update_member(|member| member.desktop = true)?;
-        self.record(record)
+        self.change_store(record, |store| store.update_member(|member| member.desktop = true))
     }
 
     pub fn bot_has_webhook(&self) -> Result<bool> {

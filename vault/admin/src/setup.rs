@@ -70,17 +70,40 @@ pub fn init(home: &Home, setup: &Setup, terminal: &dyn Terminal) -> Result<()> {
     let desktop = setup.desktop && !owner::wants_terminal();
     let member =
         Member { dir: home.dir().to_owned(), id: store.file.id.clone(), desktop, settings: Settings::default() };
-    match Root::read(&*store.backend)? {
+    let root = Root::read(&*store.backend)?;
+    let is_new_keychain = existing.is_none() && store.file.kind() == StoreKind::Keychain;
+    // Before the root entry names this directory's id, or a kill would leave a keychain that belongs to nobody.
+    if is_new_keychain && root.is_none() {
+        store.file.write(home)?;
+    }
+    match root {
+        Some(root) if store.is_member_of(&root) && root.is_init_unfinished(&store.file.id) => {}
         Some(root) if store.is_member_of(&root) => {
             return bring_up_to_date(&Admin { keys: store.keys()?, store, log, terminal }, &member);
         }
-        Some(root) => join(home, &root, member, terminal)?,
+        Some(root) => {
+            join(home, &root, member, terminal)?;
+            if is_new_keychain {
+                store.file.write(home)?;
+            }
+        }
         None => Root::new(member).write(&*store.backend)?,
     }
-    if existing.is_none() && store.file.kind() == StoreKind::Keychain {
-        store.file.write(home)?;
-    }
-    start_log(home, &log, &store.keys()?)
+    start_log(home, &log, &store.keys()?)?;
+    store.finish_init()
+}
+
+/// Whether there is no store yet, or [`init`] was cut short.
+pub fn needs_init(home: &Home) -> Result<bool> {
+    let Some(kind) = state::store::store_kind(home)? else { return Ok(true) };
+    // What keeps the store from opening is for the command itself to report.
+    let Ok(store) = Store::open(home) else { return Ok(false) };
+    Ok(match Root::read(&*store.backend) {
+        Ok(Some(root)) => root.is_init_unfinished(&store.file.id),
+        // A keychain may have lost its entries, and only the user's own `init` starts it afresh.
+        Ok(None) => kind != StoreKind::Keychain,
+        Err(_) => false,
+    })
 }
 
 /// `as_of_now` is what this directory's entry would be if it were made today.
@@ -155,8 +178,7 @@ fn join(home: &Home, root: &Root, member: Member, terminal: &dyn Terminal) -> Re
         );
     }
     let mut root = Root::read(&*admin.store.backend)?.context("the keychain has lost mcp-warden's entries")?;
-    root.members.retain(|other| other.dir != member.dir);
-    root.members.push(Member { desktop: first.desktop || member.desktop, settings: first.settings.clone(), ..member });
+    root.admit(Member { desktop: first.desktop || member.desktop, settings: first.settings.clone(), ..member });
     root.write(&*admin.store.backend)
 }
 

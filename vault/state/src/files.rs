@@ -3,7 +3,7 @@
 use std::fs::{self, DirBuilder, File};
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
@@ -36,6 +36,57 @@ pub fn read_text(path: &Path) -> Result<Option<String>> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(!malformed, "{}: it is not UTF-8 text. Save it as UTF-8", context());
     Ok(Some(text.into_owned()))
+}
+
+/// What a directory holds. One that is missing is empty, and one that cannot be read is an error.
+pub fn entries(directory: &Path) -> Result<Vec<PathBuf>> {
+    let listed = match fs::read_dir(directory) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        listed => listed.and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect()),
+    };
+    listed.with_context(|| format!("cannot read {}", directory.display()))
+}
+
+pub fn remove_if_there(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed.with_context(|| format!("cannot remove {}", path.display())),
+    }
+}
+
+/// Makes a 0600 file unless there is one, and returns whether it did. A kill leaves it whole or absent.
+pub fn create(path: &Path, contents: &[u8]) -> Result<bool> {
+    if path.symlink_metadata().is_ok() {
+        return Ok(false);
+    }
+    let write = || {
+        let directory = path.parent().unwrap_or(path);
+        let mut file = tempfile::NamedTempFile::new_in(directory)?;
+        file.write_all(contents)?;
+        file.as_file().sync_all()?;
+        file.persist_noclobber(path)?;
+        File::open(directory)?.sync_all()
+    };
+    match write() {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+        written => written.map(|()| true).with_context(|| format!("cannot write {}", path.display())),
+    }
+}
+
+/// As [`replace`], for a caller that holds a lock on `path`. The draft has a fixed name, so one that a kill has left
+/// is gone after the next try.
+pub fn replace_exclusively(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+    let directory = path.parent().unwrap_or(path);
+    let name = format!(".{}.partial", path.file_name().unwrap_or_default().to_string_lossy());
+    let attempt = || {
+        remove_if_there(&directory.join(&name))?;
+        let mut file = tempfile::Builder::new().prefix(&name).rand_bytes(0).tempfile_in(directory)?;
+        write(file.as_file_mut())?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        anyhow::Ok(File::open(directory)?.sync_all()?)
+    };
+    attempt().with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Replaces `path` with a 0600 file. A kill or a power cut leaves the old contents or the new.

@@ -1,17 +1,18 @@
 //! The config directory.
 
 use std::fs::{self, File};
-use std::io::Write;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::files::private_directory;
+use crate::files::{self, private_directory};
 
 /// The directory for what the audit log could not take. It is made in advance, since a full disk would refuse it.
 pub(crate) const UNRECORDED: &str = "unrecorded";
+/// The directory of the files that calls hold while they may send.
+pub(crate) const SENDING: &str = "sending";
 
 #[derive(Debug, Clone)]
 pub struct Home {
@@ -21,30 +22,47 @@ pub struct Home {
 impl Home {
     /// Creates the directory if need be, and refuses one that another user could write to.
     pub fn open(dir: &Path) -> Result<Self> {
-        private_directory(dir)?;
-        let home = Self { dir: dir.canonicalize()? };
-        private_directory(&home.state(""))?;
+        let home = Self::create(dir)?;
         for path in [home.dir.clone(), home.state(""), home.config_file()] {
             let Ok(metadata) = fs::metadata(&path) else { continue };
-            let path = path.display();
-            let user = nix::unistd::geteuid().as_raw();
-            // Root owns what a package manager links here, and can write anywhere anyway.
-            let is_ours = metadata.uid() == user || (metadata.is_file() && metadata.uid() == 0);
-            ensure!(is_ours, "{path} belongs to another user. Run mcp-warden as that user, or change its owner");
+            require_own(&path, &metadata)?;
             // The directory's mode already keeps the group from a file, unless the user opened it.
             let forbidden = if metadata.is_dir() { 0o022 } else { 0o002 };
+            let path = path.display();
             ensure!(metadata.mode() & forbidden == 0, "other users can write to {path}. Run: chmod go-w '{path}'");
         }
         let _ = private_directory(&home.state(UNRECORDED));
-        home.keep_state_out_of_git();
+        // People keep `~/.config` in git. A file of that name that is already there is theirs.
+        let _ = files::create(&home.state(".gitignore"), b"*\n");
         Ok(home)
     }
 
-    /// People keep `~/.config` in git. A file of that name that is already there is theirs.
-    fn keep_state_out_of_git(&self) {
-        if let Ok(mut file) = File::options().write(true).create_new(true).mode(0o600).open(self.state(".gitignore")) {
-            let _ = file.write_all(b"*\n");
+    /// For `lock`, which trusts nothing in the directory, and so must work whatever its modes are.
+    pub fn open_to_lock(dir: &Path) -> Result<Self> {
+        give_owner_access(dir);
+        let home = Self::create(dir)?;
+        require_own(&home.state(""), &fs::metadata(home.state(""))?)?;
+        Ok(home)
+    }
+
+    fn create(dir: &Path) -> Result<Self> {
+        private_directory(dir)?;
+        let home = Self { dir: dir.canonicalize()? };
+        private_directory(&home.state(""))?;
+        Ok(home)
+    }
+
+    /// Undoes a `chmod` that would keep a lock or a narrowing from running servers. Even a confined command can make
+    /// one, since Landlock does not govern modes.
+    pub(crate) fn restore_access(&self) {
+        give_owner_access(&self.dir);
+        for name in ["", UNRECORDED, SENDING, "audit.lock", "audit.db", "audit.db-wal", "audit.db-shm"] {
+            give_owner_access(&self.state(name));
         }
+        for file in files::entries(&self.state(SENDING)).unwrap_or_default() {
+            give_owner_access(&file);
+        }
+        let _ = private_directory(&self.state(UNRECORDED));
     }
 
     pub fn dir(&self) -> &Path {
@@ -89,11 +107,14 @@ impl Home {
     /// As `lock`, for whatever `lock` and `revoke` need: a process that is stopped must not hold them up for ever.
     pub fn lock_within(&self, name: &str, patience: Duration) -> Result<File> {
         let file = self.lock_file(name)?;
-        let deadline = Instant::now() + patience;
-        while file.try_lock().is_err() {
-            ensure!(Instant::now() < deadline, "another mcp-warden process holds state/{name}.lock. End or resume it");
-            std::thread::sleep(Duration::from_millis(2));
-        }
+        wait_for_lock(name, patience, || file.try_lock().is_ok())?;
+        Ok(file)
+    }
+
+    /// For a reader, who waits only for whoever holds the lock through [`Self::lock_within`].
+    pub fn share_lock_within(&self, name: &str, patience: Duration) -> Result<File> {
+        let file = File::open(self.state(&format!("{name}.lock"))).or_else(|_| self.lock_file(name))?;
+        wait_for_lock(name, patience, || file.try_lock_shared().is_ok())?;
         Ok(file)
     }
 
@@ -101,5 +122,30 @@ impl Home {
         let path = self.state(&format!("{name}.lock"));
         let file = File::options().append(true).create(true).mode(0o600).open(&path);
         file.with_context(|| format!("cannot lock {}", path.display()))
+    }
+}
+
+fn wait_for_lock(name: &str, patience: Duration, try_lock: impl Fn() -> bool) -> Result<()> {
+    let deadline = Instant::now() + patience;
+    while !try_lock() {
+        ensure!(Instant::now() < deadline, "another mcp-warden process holds state/{name}.lock. End or resume it");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    Ok(())
+}
+
+fn require_own(path: &Path, metadata: &fs::Metadata) -> Result<()> {
+    // Root owns what a package manager links here, and can write anywhere anyway.
+    let is_ours = metadata.uid() == nix::unistd::geteuid().as_raw() || (metadata.is_file() && metadata.uid() == 0);
+    ensure!(is_ours, "{} belongs to another user. Run mcp-warden as that user, or change its owner", path.display());
+    Ok(())
+}
+
+/// If this fails, so does what needs the file, and that says why.
+fn give_owner_access(path: &Path) {
+    let Ok(metadata) = fs::metadata(path) else { return };
+    let needed = if metadata.is_dir() { 0o700 } else { 0o600 };
+    if metadata.mode() & needed != needed {
+        let _ = fs::set_permissions(path, fs::Permissions::from_mode(metadata.mode() | needed));
     }
 }

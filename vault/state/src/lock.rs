@@ -24,6 +24,7 @@ pub enum Narrowing {
 }
 
 pub fn lock(home: &Home, reason: &str, by: Locker) -> Result<InForce> {
+    home.restore_access();
     let record = Record { client: Some(by.client), uid: by.uid, ..Record::lock(reason) };
     let unrecorded = Log::new(home).append_urgently(record, None);
     let unrecorded = unrecorded.map_err(|error| anyhow!("NOT locked: {error:#}. End the servers instead"))?;
@@ -32,6 +33,7 @@ pub fn lock(home: &Home, reason: &str, by: Locker) -> Result<InForce> {
 
 /// Tells running servers. `seal` says what has become of the preset's seal.
 pub fn narrow(home: &Home, keys: Option<&Keys>, preset: &str, how: Narrowing, seal: &SealChange) -> Result<InForce> {
+    home.restore_access();
     let record = match how {
         Narrowing::Revoke => Record::control(Control::Revoke, preset, "access ends now"),
         Narrowing::Deny => Record::control(Control::DenyPreset, preset, "approval is deny"),
@@ -45,7 +47,21 @@ pub fn narrow(home: &Home, keys: Option<&Keys>, preset: &str, how: Narrowing, se
     Ok(InForce { unrecorded, calls })
 }
 
-/// A lock or a narrowing that holds.
+/// Makes a change to the store that running servers must notice, even if the log cannot take `record` afterwards or
+/// this process is killed. Nothing is changed unless that is sure.
+pub fn change_store(
+    home: &Home,
+    keys: Option<&Keys>,
+    record: Record,
+    change: impl FnOnce() -> Result<()>,
+) -> Result<InForce> {
+    let removed_secret = record.preset.clone().filter(|_| record.removed_secret().is_some());
+    let unrecorded = Log::new(home).append_after(change, record, keys)?;
+    let calls = removed_secret.map_or(Calls::Ended, |subject| sending::wait_for_preset(home, &subject));
+    Ok(InForce { unrecorded, calls })
+}
+
+/// A lock, a narrowing or a change of the store that holds.
 pub struct InForce {
     /// Why the audit log does not have it yet.
     unrecorded: Option<anyhow::Error>,
@@ -53,6 +69,10 @@ pub struct InForce {
 }
 
 impl InForce {
+    pub fn have_calls_ended(&self) -> bool {
+        self.calls == Calls::Ended
+    }
+
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         if let Some(problem) = &self.unrecorded {

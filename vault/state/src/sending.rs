@@ -1,26 +1,26 @@
 //! Lets `lock` and `revoke` wait until the calls that they end have ended.
 //!
-//! From before its first byte to its end, a call holds a shared lock on a file for each preset that it uses.
+//! From before its first byte to its end, a call holds a shared lock on a file for each preset and secret that it uses.
 //! The command first puts itself on record, which ends those calls, and then waits for their files.
 
 use std::fs::File;
+use std::io::ErrorKind;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use crate::files::private_directory;
-use crate::home::Home;
+use crate::files::{self, private_directory};
+use crate::home::{Home, SENDING};
 
-const DIRECTORY: &str = "sending";
 /// A running server needs a twentieth of a second. One that is stopped may never answer.
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Calls {
     Ended,
-    /// A server is stopped or stuck. It ends its calls before their next step, whenever it goes on.
+    /// A server is stopped or stuck, or its files cannot be read. It ends its calls before their next step, whenever it goes on.
     Unconfirmed,
 }
 
@@ -29,7 +29,7 @@ pub fn begin(home: &Home, preset: &str) -> Result<File> {
     let path = file_of(home, preset);
     let open = || File::options().read(true).append(true).create(true).mode(0o600).open(&path);
     let file = open().or_else(|_| {
-        private_directory(&home.state(DIRECTORY))?;
+        private_directory(&home.state(SENDING))?;
         anyhow::Ok(open()?)
     });
     let file = file.with_context(|| format!("cannot write {}. Free disk space", path.display()))?;
@@ -43,14 +43,19 @@ pub(crate) fn wait_for_preset(home: &Home, preset: &str) -> Calls {
 }
 
 pub(crate) fn wait_for_all(home: &Home) -> Calls {
-    let entries = home.state(DIRECTORY).read_dir().into_iter().flatten().flatten();
-    wait_for(&entries.map(|entry| entry.path()).collect::<Vec<_>>())
+    match files::entries(&home.state(SENDING)) {
+        Ok(files) => wait_for(&files),
+        Err(_) => {
+            std::thread::sleep(LONGEST_WAIT);
+            Calls::Unconfirmed
+        }
+    }
 }
 
 fn wait_for(files: &[PathBuf]) -> Calls {
     let deadline = Instant::now() + LONGEST_WAIT;
     for file in files {
-        while is_held(file) {
+        while may_be_held(file) {
             if Instant::now() > deadline {
                 return Calls::Unconfirmed;
             }
@@ -60,10 +65,13 @@ fn wait_for(files: &[PathBuf]) -> Calls {
     Calls::Ended
 }
 
-fn is_held(path: &Path) -> bool {
-    File::open(path).is_ok_and(|file| file.try_lock().is_err())
+fn may_be_held(path: &Path) -> bool {
+    match File::open(path) {
+        Ok(file) => file.try_lock().is_err(),
+        Err(error) => error.kind() != ErrorKind::NotFound,
+    }
 }
 
 fn file_of(home: &Home, preset: &str) -> PathBuf {
-    home.state(DIRECTORY).join(hex::encode(&crate::crypto::digest(&[preset.as_bytes()])[..8]))
+    home.state(SENDING).join(hex::encode(&crate::crypto::digest(&[preset.as_bytes()])[..8]))
 }

@@ -36,6 +36,8 @@ pub struct Narrowings {
     pub changed: BTreeMap<String, Changed>,
     /// When each preset was last revoked, unless it was confirmed since.
     pub revoked_at: HashMap<String, Timestamp>,
+    /// Secrets that were removed after a server read its config.
+    pub removed_secrets: HashSet<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,6 +53,7 @@ pub struct Endings {
     pub withdrawn: Vec<String>,
     /// Presets whose rules have changed, and may now forbid a call.
     pub changed: Vec<String>,
+    pub removed_secrets: Vec<String>,
 }
 
 impl Generation {
@@ -71,8 +74,8 @@ impl Log {
     /// Without `keys` the head is taken on trust, and no secret can be read then.
     pub fn lock(&self, keys: Option<&Keys>) -> Result<Option<Lock>> {
         self.recorded_lock(keys).or_else(|error| {
-            let waiting =
-                unrecorded::list(&self.home).into_iter().find(|waiting| waiting.record.is_one_of(&[Control::Lock]));
+            let Ok(waiting) = unrecorded::list(&self.home) else { return Err(error) };
+            let waiting = waiting.into_iter().find(|waiting| waiting.record.is_one_of(&[Control::Lock]));
             let reason = waiting.ok_or(error)?.record.summary.unwrap_or_default();
             Ok(Some(Lock { since: "a time that the audit log could not record".to_owned(), reason }))
         })
@@ -108,6 +111,7 @@ impl Log {
                 let record = record?;
                 endings.locked |= record.is_one_of(&[Control::Lock]);
                 endings.changed.extend(record.changed_preset());
+                endings.removed_secrets.extend(record.removed_secret().map(str::to_owned));
                 if record.is_one_of(&Control::WITHDRAWALS) {
                     endings.withdrawn.extend(record.preset);
                 }
@@ -143,6 +147,7 @@ impl Log {
                 }
                 if !is_same_log || record.seq > config_read_at.seq {
                     found.follow_preset(&record, preset);
+                    found.removed_secrets.extend(record.removed_secret().map(str::to_owned));
                 }
             }
             Ok(found)

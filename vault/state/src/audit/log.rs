@@ -13,6 +13,7 @@ use super::chain::{self, Position};
 use super::record::Record;
 use super::words::Outcome;
 use super::{rate, unrecorded};
+use crate::files;
 use crate::home::Home;
 use crate::keys::Keys;
 use crate::store::StoreFile;
@@ -66,6 +67,20 @@ impl Log {
         };
         unrecorded::leave(&self.home, &record).with_context(|| format!("{problem:#}. Nor can state/ be written"))?;
         Ok(Some(problem))
+    }
+
+    /// For a change that takes effect outside the log. Gives the log's error if `record` has to wait.
+    pub(crate) fn append_after(
+        &self,
+        change: impl FnOnce() -> Result<()>,
+        record: Record,
+        keys: Option<&Keys>,
+    ) -> Result<Option<anyhow::Error>> {
+        let intent = unrecorded::leave_in_advance(&self.home, &record).context(
+            "nothing was changed, as state/unrecorded cannot be written. Free disk space, or mend its permissions",
+        )?;
+        change()?;
+        Ok(self.append(record, keys).map(|_| intent.withdraw()).err())
     }
 
     /// Appends a call's start unless that would exceed `limit`. One transaction, so servers cannot race past it.
@@ -134,7 +149,7 @@ impl Log {
         let result = attempt();
         result.map_err(|error| {
             anyhow::anyhow!(
-                "the audit log {} cannot be used ({error}). Free disk space, mend its permissions, or end a server \
+                "the audit log {} cannot be used ({error:#}). Free disk space, mend its permissions, or end a server \
                  that is stopped; if it is damaged, move it away and run `mcp-warden unlock`",
                 path.display()
             )
@@ -142,13 +157,10 @@ impl Log {
     }
 
     fn record_the_unrecorded(&self, open: &mut Open) -> Result<()> {
-        for unrecorded in unrecorded::list(&self.home) {
+        for unrecorded in unrecorded::list(&self.home)? {
             open.append(unrecorded.record, None, BRIEF_PATIENCE)?;
             // Another process may have recorded it too, which does no harm.
-            match std::fs::remove_file(&unrecorded.path) {
-                Err(error) if error.kind() != std::io::ErrorKind::NotFound => return Err(error.into()),
-                _ => {}
-            }
+            files::remove_if_there(&unrecorded.path)?;
         }
         Ok(())
     }
@@ -156,7 +168,8 @@ impl Log {
     fn connect(&self) -> Result<Open> {
         let path = path(&self.home);
         let _creating = self.home.lock_within("audit", URGENT_PATIENCE)?;
-        if !std::fs::metadata(&path).is_ok_and(|metadata| metadata.len() > 0) {
+        // A log that cannot be looked at may well be there, and must not be replaced.
+        if !path.try_exists()? || std::fs::metadata(&path)?.len() == 0 {
             // Servers that still have the lost log open must not share these with the new one.
             for name in ["audit.db", "audit.db-wal", "audit.db-shm"] {
                 let _ = std::fs::remove_file(self.home.state(name));
@@ -192,7 +205,7 @@ impl Log {
         // Format 3 differs only in its view, which knows a `pending` call's late answer and a failure beside a status.
         transaction.execute_batch(&format!("DROP VIEW IF EXISTS events; CREATE VIEW events AS\n{EVENTS}"))?;
         transaction.pragma_update(None, "user_version", FORMAT)?;
-        if format == 0 && StoreFile::path(&self.home).exists() {
+        if format == 0 && StoreFile::path(&self.home).try_exists()? {
             chain::append(&transaction, Record::lock(LOG_MISSING), None)?;
         }
         Ok(transaction.commit()?)

@@ -17,6 +17,6 @@ pub use control::{Changed, Endings, Generation, Lock, Narrowings};
 pub use facts::{Bytes, Facts};
 pub use log::{EVENTS, Log, Start, path};
 pub use prune::Pruning;
-pub use record::{Record, SealChange};
+pub use record::{Record, SealChange, secret_subject};
 pub use verify::Verdict;
 pub use words::{Control, Decision, Outcome};

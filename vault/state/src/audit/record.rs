@@ -7,6 +7,12 @@ use crate::crypto;
 
 const CONTROL: &str = "control";
 const LONGEST_REASON: usize = 500;
+const SECRET_PREFIX: &str = "__secret__/";
+
+/// What a record about this secret has in place of a preset's name.
+pub fn secret_subject(name: &str) -> String {
+    format!("{SECRET_PREFIX}{name}")
+}
 
 /// A seal that a control record brings into force, or with no nonce destroys.
 pub struct SealChange {
@@ -95,6 +101,10 @@ impl Record {
         seal.name.strip_prefix("preset/").map(str::to_owned)
     }
 
+    pub(crate) fn removed_secret(&self) -> Option<&str> {
+        self.preset.as_deref().filter(|_| self.is_one_of(&[Control::SecretRemove]))?.strip_prefix(SECRET_PREFIX)
+    }
+
     pub(super) fn is_control(&self) -> bool {
         self.kind == CONTROL
     }
@@ -110,7 +120,9 @@ impl Record {
     /// Anyone who can write the file can add a record with no MAC. So one may only narrow, or tell of a failure.
     pub(super) fn may_lack_a_mac(&self) -> bool {
         if self.is_control() {
-            return self.is_one_of(&Control::NARROWINGS) && self.seal().is_none_or(|seal| seal.nonce.is_none());
+            let was_cut_short = self.is_one_of(&Control::STORE_CHANGES) && self.outcome_kind.as_deref() == Some("err");
+            return (was_cut_short || self.is_one_of(&Control::NARROWINGS))
+                && self.seal().is_none_or(|seal| seal.nonce.is_none());
         }
         let of_calls_that_ran = [Decision::Auto, Decision::Approved, Decision::Windowed].map(Decision::word);
         let ran = self.decision.as_deref().is_some_and(|word| of_calls_that_ran.contains(&word));

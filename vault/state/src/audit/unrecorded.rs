@@ -1,17 +1,18 @@
-//! A lock or a narrowing that the log could not take: the disk was full, or a stopped server held it.
+//! A control record that the log could not take: the disk was full, a stopped server held it, or its command was killed.
 //!
 //! It is left as a file whose name says all that matters, since a full disk still takes an empty file. Whoever uses
 //! the log next must first record it, so nothing runs in between.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::record::{Record, SealChange};
-use super::words::Control;
+use super::words::{Control, Outcome};
+use crate::files;
 use crate::home::{Home, UNRECORDED};
 
 /// File systems take 255 bytes.
@@ -22,37 +23,81 @@ pub(super) struct Unrecorded {
     pub record: Record,
 }
 
-pub(super) fn leave(home: &Home, record: &Record) -> Result<()> {
-    let action = record.action.as_deref().unwrap_or_default();
-    let preset = utf8_percent_encode(record.preset.as_deref().unwrap_or_default(), NON_ALPHANUMERIC);
-    let unique = hex::encode(crate::crypto::random::<4>());
-    let mut name = format!("{action}.{preset}.{unique}");
-    if name.len() > LONGEST_NAME {
-        name = format!("lock..{unique}");
+/// The file of a change that is being made. It counts from the moment when its command lets go of it.
+pub(super) struct Intent {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Intent {
+    /// For a change that the log now has. A file that stays only adds a second record.
+    pub fn withdraw(self) {
+        let _ = files::remove_if_there(&self.path);
     }
-    let directory = home.state(UNRECORDED);
-    let mut file = File::create_new(directory.join(name))?;
-    // Neither is needed for it to hold until a reboot, and a full disk may refuse both.
-    let _ = file.write_all(record.summary.as_deref().unwrap_or_default().as_bytes());
-    let _ = File::open(directory).and_then(|directory| directory.sync_all());
+}
+
+/// For a lock or a narrowing.
+pub(super) fn leave(home: &Home, record: &Record) -> Result<()> {
+    let path = path_of(home, record).or_else(|| path_of(home, &Record::lock(""))).expect("a lock's name is short");
+    describe(&mut File::create_new(path)?, home, record);
     Ok(())
 }
 
-pub(super) fn list(home: &Home) -> Vec<Unrecorded> {
-    let entries = fs::read_dir(home.state(UNRECORDED)).into_iter().flatten().flatten();
-    entries.filter_map(|entry| read(entry.path())).collect()
+/// For a change to the store, before it is made.
+pub(super) fn leave_in_advance(home: &Home, record: &Record) -> Result<Intent> {
+    let unnamed = || path_of(home, &Record { preset: None, ..record.clone() });
+    let path = path_of(home, record).or_else(unnamed).expect("an action's name is short");
+    files::private_directory(&home.state(UNRECORDED))?;
+    // Locked before it has its name, or it would count at once.
+    let file = tempfile::NamedTempFile::new_in(home.state(UNRECORDED))?;
+    file.as_file().lock()?;
+    let mut file = file.persist(&path)?;
+    describe(&mut file, home, record);
+    Ok(Intent { path, _lock: file })
+}
+
+/// `None` if the preset's name is too long for a file's.
+fn path_of(home: &Home, record: &Record) -> Option<PathBuf> {
+    let action = record.action.as_deref().unwrap_or_default();
+    let preset = utf8_percent_encode(record.preset.as_deref().unwrap_or_default(), NON_ALPHANUMERIC);
+    let name = format!("{action}.{preset}.{}", hex::encode(crate::crypto::random::<4>()));
+    (name.len() <= LONGEST_NAME).then(|| home.state(UNRECORDED).join(name))
+}
+
+/// Neither step is needed for the file to hold until a reboot, and a full disk may refuse both.
+fn describe(file: &mut File, home: &Home, record: &Record) {
+    let _ = file.write_all(record.summary.as_deref().unwrap_or_default().as_bytes());
+    let _ = File::open(home.state(UNRECORDED)).and_then(|directory| directory.sync_all());
+}
+
+/// Fails if the directory cannot be read, since it may hold a lock.
+pub(super) fn list(home: &Home) -> Result<Vec<Unrecorded>> {
+    Ok(files::entries(&home.state(UNRECORDED))?.into_iter().filter_map(read).collect())
 }
 
 fn read(path: PathBuf) -> Option<Unrecorded> {
     let mut parts = path.file_name()?.to_str()?.split('.');
     let word = parts.next()?;
-    let action = Control::NARROWINGS.into_iter().find(|control| control.word() == word)?;
+    let mut actions = Control::NARROWINGS.into_iter().chain(Control::STORE_CHANGES);
+    let action = actions.find(|control| control.word() == word)?;
     let preset = percent_decode_str(parts.next()?).decode_utf8_lossy();
-    let summary = crate::files::read_text(&path).ok().flatten().unwrap_or_default();
-    let mut record = Record::lock(&summary);
-    if action != Control::Lock {
-        let destroyed = SealChange { name: format!("preset/{preset}"), nonce: None };
-        record = Record::control(action, &preset, &protocol::text::clip(&summary, 500)).with_seal(&destroyed);
-    }
+    let summary = files::read_text(&path).ok().flatten().unwrap_or_default();
+    let control = Record::control(action, &preset, &protocol::text::clip(&summary, 500));
+    let record = if action == Control::Lock {
+        Record::lock(&summary)
+    } else if !Control::STORE_CHANGES.contains(&action) {
+        control.with_seal(&SealChange { name: format!("preset/{preset}"), nonce: None })
+    } else if has_ended_unrecorded(&path) {
+        control
+            .ended(Outcome::Failed("the command ended before it was on record, and may have taken effect".to_owned()))
+    } else {
+        return None;
+    };
     Some(Unrecorded { path, record })
+}
+
+/// A command that succeeds removes its file before it lets go of it.
+fn has_ended_unrecorded(path: &Path) -> bool {
+    let is_held = File::open(path).is_ok_and(|file| file.try_lock_shared().is_err());
+    !is_held && path.try_exists().unwrap_or(true)
 }

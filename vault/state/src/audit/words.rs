@@ -63,6 +63,10 @@ impl Control {
     pub(super) const NARROWINGS: [Self; 6] =
         [Self::Lock, Self::Revoke, Self::DenyPreset, Self::RemovePreset, Self::TightenPreset, Self::StoreClose];
 
+    /// These take effect in the store, before the log has them.
+    pub(super) const STORE_CHANGES: [Self; 5] =
+        [Self::SecretAdd, Self::SecretRemove, Self::SecretCommand, Self::StoreClose, Self::ConfirmSettings];
+
     pub fn word(self) -> &'static str {
         match self {
             Self::Init => "init",

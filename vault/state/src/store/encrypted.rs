@@ -12,7 +12,7 @@ use zeroize::Zeroizing;
 
 use super::key::{Key, KeySource};
 
-type Entries = BTreeMap<String, Zeroizing<String>>;
+pub(super) type Entries = BTreeMap<String, Zeroizing<String>>;
 
 #[derive(Serialize, Deserialize)]
 pub struct Encrypted {

@@ -1,7 +1,6 @@
 //! The file store's key, which comes from a passphrase or a key file.
 
-use std::io::Write;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -11,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
 use crate::crypto;
-use crate::files::private_directory;
+use crate::files::{self, private_directory};
 
 /// From the user's home.
 pub const USUAL_KEY_DIRECTORY: &str = ".local/state/mcp-warden";
@@ -37,15 +36,9 @@ impl KeySource {
     /// Makes the key file, or uses the key that is already in it.
     pub fn new_file(path: &Path) -> Result<(Self, Key)> {
         let path = std::path::absolute(path)?;
-        if !path.exists() {
-            private_directory(path.parent().unwrap_or(&path))?;
-            let write = |mut file: std::fs::File| {
-                file.write_all(Zeroizing::new(hex::encode(*Zeroizing::new(crypto::random::<32>()))).as_bytes())?;
-                file.sync_all()
-            };
-            let file = std::fs::File::options().write(true).create_new(true).mode(0o600).open(&path);
-            file.and_then(write).with_context(|| format!("cannot write the key file {}", path.display()))?;
-        }
+        private_directory(path.parent().unwrap_or(&path))?;
+        let new_key = Zeroizing::new(hex::encode(*Zeroizing::new(crypto::random::<32>())));
+        files::create(&path, new_key.as_bytes()).context("cannot make the key file")?;
         let key = read_key_file(&path)?;
         Ok((Self::File(path), key))
     }

@@ -14,7 +14,7 @@ mod store_file;
 
 pub use backend::Backend;
 pub use encrypted::Encrypted;
-pub use file::change_passphrase;
+pub use file::{change_passphrase, open_with_passphrase};
 pub use open::Store;
 pub use root::Root;
 pub use store_file::{StoreFile, StoreKind, store_kind};

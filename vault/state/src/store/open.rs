@@ -57,6 +57,7 @@ impl Store {
                 root.fingerprints.insert(name.to_owned(), keys.fingerprint(value.expose_secret().trim().as_bytes()));
             }
             root.commands.remove(name);
+            root.imported.remove(name);
             Ok(())
         })
     }
@@ -65,10 +66,30 @@ impl Store {
     pub fn put_command(&self, name: &str, command: SecretCommand) -> Result<()> {
         self.update_root(|root| {
             root.fingerprints.remove(name);
+            root.imported.remove(name);
             root.commands.insert(name.to_owned(), command);
             Ok(())
         })?;
         self.backend.set(name, None)
+    }
+
+    /// It holds until the secret is replaced or removed.
+    pub fn mark_imported(&self, name: &str) -> Result<()> {
+        self.update_root(|root| {
+            root.imported.insert(name.to_owned());
+            Ok(())
+        })
+    }
+
+    pub fn is_imported(&self, name: &str) -> Result<bool> {
+        Ok(self.root()?.imported.contains(name))
+    }
+
+    pub fn finish_init(&self) -> Result<()> {
+        self.update_root(|root| {
+            root.finish_init(&self.file.id);
+            Ok(())
+        })
     }
 
     /// Changes this directory's own part of the root entry.

@@ -1,7 +1,7 @@
 //! The store's one internal entry: the MAC key, and what the owner has confirmed. It is in the store
 //! so that deleting or restoring a file cannot bring back weaker settings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use protocol::desk::SecretCommand;
@@ -24,12 +24,40 @@ pub struct Root {
     pub members: Vec<Member>,
     pub(super) fingerprints: BTreeMap<String, Fingerprint>,
     pub(super) commands: BTreeMap<String, SecretCommand>,
+    /// The secrets that `import` took out of the user's files, so that the store has their only copy.
+    #[serde(default)]
+    pub(super) imported: BTreeSet<String>,
+    /// The ids of members whose `init` has not yet given their log its first record.
+    #[serde(default)]
+    unfinished: BTreeSet<String>,
 }
 
 impl Root {
     pub fn new(first: Member) -> Self {
         let key = Zeroizing::new(hex::encode(*Zeroizing::new(crypto::random::<32>())));
-        Self { key, members: vec![first], fingerprints: BTreeMap::new(), commands: BTreeMap::new() }
+        Self {
+            key,
+            unfinished: BTreeSet::from([first.id.clone()]),
+            members: vec![first],
+            fingerprints: BTreeMap::new(),
+            commands: BTreeMap::new(),
+            imported: BTreeSet::new(),
+        }
+    }
+
+    /// Adds a directory, in place of an earlier one at its path.
+    pub fn admit(&mut self, member: Member) {
+        self.members.retain(|other| other.dir != member.dir);
+        self.unfinished.insert(member.id.clone());
+        self.members.push(member);
+    }
+
+    pub fn is_init_unfinished(&self, id: &str) -> bool {
+        self.unfinished.contains(id)
+    }
+
+    pub(super) fn finish_init(&mut self, id: &str) {
+        self.unfinished.remove(id);
     }
 
     pub fn read(backend: &dyn Backend) -> Result<Option<Self>> {

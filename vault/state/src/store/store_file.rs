@@ -1,5 +1,6 @@
 //! `state/store.json`. It says which store is in use, and for the file store it is the store.
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -43,8 +44,10 @@ impl StoreFile {
             .context("there is no secret store yet. Run `mcp-warden init`, then `mcp-warden secret add NAME`")
     }
 
+    /// The caller holds the lock `store`, or `init` for a new store. No draft stays behind with a removed secret in it.
     pub fn write(&self, home: &Home) -> Result<()> {
-        files::replace(&Self::path(home), files::to_versioned(self, FORMAT)?.as_bytes())
+        let text = files::to_versioned(self, FORMAT)?;
+        files::replace_exclusively(&Self::path(home), |file| Ok(file.write_all(text.as_bytes())?))
     }
 
     pub fn kind(&self) -> StoreKind {
