@@ -120,7 +120,7 @@ def test_the_passphrase_does_not_stay_in_the_chat(warden, telegram):
 def test_a_restore_overwrites_only_what_the_owner_agrees_to(warden, upstream):
     file, config = warden.home / "all.age", http_preset(upstream.url)
     warden.set_up(config, key=KEY, spare="a spare secret").on_terminal("backup", file, dialogue=AT_TERMINAL)
-    warden.set_up("# newer\n" + config, key="a newer key, long enough").run("secret", "remove", "spare")
+    warden.set_up("# newer\n" + config, key="a newer key, long enough").run("secret", "remove", "spare", "--yes")
 
     def key_in_use():
         warden.serve().http()

@@ -140,11 +140,9 @@ def test_a_stopped_writer_does_not_keep_a_lock_from_holding(warden, agent, upstr
 
 
 def test_a_lock_that_cannot_hold_says_so(warden):
-    # File modes do not bind root.
-    warden.prefix = ["/usr/bin/unshare", "--user", "--map-user=1000", "--map-group=1000"]
     warden.run("init")
-    for path in [*warden.state.iterdir(), warden.state]:
-        path.chmod(0o500)
+    read_only = f'mount --bind {warden.state} {warden.state} && mount -o remount,bind,ro {warden.state} && exec "$@"'
+    warden.prefix = ["/usr/bin/unshare", "--user", "--map-root-user", "--mount", "sh", "-c", read_only, "sh"]
     assert "NOT locked" in warden.run("lock", code=1).stderr and "NOT told" in warden.run("preset", "revoke", "api", code=1).stderr
 
 

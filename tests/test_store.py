@@ -34,7 +34,7 @@ def test_add_list_and_remove(either):
     assert "Store: " in either.run("secret", "add", "b", input=KEY).stderr
     either.run("secret", "add", "a b/c", input=KEY)
     assert either.run("secret", "list").stdout == "a b/c\nb\n"
-    either.run("secret", "remove", "b")
+    either.run("secret", "remove", "b", "--yes")
     either.run("secret", "remove", "never there")
     assert either.run("secret", "list").stdout == "a b/c\n"
     assert either.files_holding(KEY) == []
@@ -70,7 +70,7 @@ def test_a_running_server_follows_the_store(either, upstream):
     agent.http()
     assert [seen.headers["authorization"] for seen in upstream.requests] == [f"Bearer {KEY}", "Bearer the replacement"]
     assert upstream.connections == 2
-    either.run("secret", "remove", "key")
+    either.run("secret", "remove", "key", "--yes")
     assert "mcp-warden secret add key" in agent.http().error
     assert "`key`" in agent.call("list_presets")["presets"][0]["unavailable"]
 

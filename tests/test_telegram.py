@@ -178,7 +178,7 @@ def test_settings_that_cannot_work_do_not_come_into_force(warden, telegram):
 def test_the_token_is_the_owners_alone(warden, chatting, telegram, upstream):
     chatting().close()
     warden.config.write_text(http_preset(upstream.url, auth={"type": "bearer", "secret": "bot"}))
-    warden.run("secret", "remove", "bot", code=1)
+    warden.run("secret", "remove", "bot", "--yes", code=1)
     for command, typed, label, code in [(["secret", "add", "bot"], "1:another", "Deny", 1), (["preset", "confirm", "api"], "", "Approve", 0)]:
         process = warden.spawn(*command)
         process.stdin.write(typed), process.stdin.close()
