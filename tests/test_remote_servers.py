@@ -7,13 +7,14 @@ import socket
 import ssl
 import subprocess
 from contextlib import ExitStack, closing
+from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from starlette.responses import JSONResponse, Response
 
 from support.clients import OFFICIAL
-from support.common import KEY, MARK, TOOLS, eventually, free_port, table
+from support.common import KEY, MARK, TOOLS, children, eventually, free_port, table
 from support.remote_server import Events, RemoteServer, SignIn, directly, visit
 from support.upstream import reply
 from support.warden import Session
@@ -199,6 +200,16 @@ def test_a_registered_client_signs_in_and_refreshes_with_its_secret(warden, remo
     assert remote.issuer.refreshes == 1 and warden.files_holding(KEY) == []
 
 
+def test_server_add_asks_for_a_clients_secret(warden, remote):
+    port = free_port()
+    remote.issuer.add_client("app", KEY, "client_secret_basic", port)
+    warden.run("init")
+    warden.run("server", "add", "notes", "--url", remote.url, "--oauth", "--approval", "auto", "--client-id", "app", "--client-secret",
+               "--issuer", remote.origin, "--scope", "notes", input=KEY + "\n")
+    sign_in(warden, "--port", port)
+    assert call(connect(warden), "add", a=1, b=2) == "3" and warden.files_holding(KEY) == []
+
+
 def test_a_clients_secret_goes_only_to_a_server_that_the_owner_confirmed(warden, desktop, remote):
     warden.run("init")
     warden.run("secret", "add", "other_key", input=KEY)
@@ -207,6 +218,87 @@ def test_a_clients_secret_goes_only_to_a_server_that_the_owner_confirmed(warden,
     desktop.presses = "Deny"
     warden.run("server", "login", "notes", code=1)
     assert remote.requests == [] and "other_key" in desktop.shown[-1].body and remote.url in desktop.shown[-1].body
+
+
+def test_a_login_is_on_record_and_only_a_confined_vault_has_the_clients_secret(warden, remote):
+    port = free_port()
+    remote.issuer.add_client("app", KEY, "client_secret_basic", port)
+    configure(warden, remote.url, {**OAUTH, "client_id": "app", "client_secret": "key"})
+    login = SignIn(warden, "--port", port)
+    [row] = warden.calls()
+    assert (row["preset"], row["summary"], row["decision"]) == ("server/notes", "sign in", "auto")
+    [vault] = children(login.process.pid)
+    assert "Seccomp:\t2" in Path(f"/proc/{vault}/status").read_text()
+    login.end(login.agree())
+    assert [row["outcome_kind"] for row in warden.calls()] == ["ok"]
+
+    remote.requests.clear()
+    warden.run("lock")
+    warden.run("server", "login", "notes", code=1)
+    assert warden.decisions() == ["auto", "refused"] and remote.requests == []
+
+
+def test_a_login_that_waits_gets_no_token_once_the_server_is_denied(warden, remote):
+    configure(warden, remote.url)
+    login = SignIn(warden)
+    warden.run("server", "approval", "notes", "deny")
+    assert "server confirm notes" in login.end(login.agree(), code=1) and remote.got("POST", "/token") == []
+
+
+def test_logout_revokes_the_tokens_and_deletes_them_even_where_it_cannot(warden, remote):
+    port = free_port()
+    remote.issuer.add_client("app", KEY, "client_secret_post", port)
+    change_metadata(remote, ABOUT_ISSUER, token_endpoint_auth_methods_supported=["client_secret_post"])
+    configure(warden, remote.url, {**OAUTH, "client_id": "app", "client_secret": "key"})
+    sign_in(warden, "--port", port)
+    assert "Revoked" in warden.run("server", "logout", "notes").stderr
+    assert (remote.issuer.access, remote.issuer.refresh) == ({}, {}) and warden.calls()[-1]["summary"] == "revoke the login"
+
+    sign_in(warden, "--port", port)
+    token = remote.issuer.issued[-1]
+    remote.canned["/revoke"] = JSONResponse({"error": "invalid_request", "error_description": f"not {token}"}, 400)
+    said = warden.run("server", "logout", "notes").stderr
+    assert "not revoked" in said and "invalid_request" in said and token not in said
+
+    sign_in(warden, "--port", port)
+    warden.run("lock")
+    remote.requests.clear()
+    assert "not revoked" in warden.run("server", "logout", "notes").stderr and remote.requests == []
+    assert "oauth" not in warden.run("secret", "list").stdout
+
+
+def test_an_issuer_like_entra_id_works_once_the_owner_names_it(warden, remote):
+    issuer = f"{remote.origin}/organizations/v2.0"
+    change_metadata(remote, ABOUT_ISSUER, "/organizations/v2.0/.well-known/openid-configuration",
+                    issuer=remote.origin + "/{tenantid}/v2.0", code_challenge_methods_supported=None)
+    change_metadata(remote, ABOUT_SERVER, authorization_servers=[issuer])
+    configure(warden, remote.url)
+    assert f'issuer = "{issuer}"' in warden.run("server", "login", "notes", code=1).stderr
+
+    # The owner's choice holds, whomever the server names.
+    change_metadata(remote, ABOUT_SERVER, authorization_servers=[f"{remote.origin}/other"])
+    remote.issuer.url = None
+    configure(warden, remote.url, {**OAUTH, "issuer": issuer})
+    sign_in(warden)
+    assert call(connect(warden), "add", a=1, b=2) == "3" and form_of(remote.got("POST", "/token")[0])["code_verifier"]
+
+
+def test_a_named_issuer_that_lists_other_kinds_of_pkce_is_refused(warden, remote):
+    change_metadata(remote, ABOUT_ISSUER, code_challenge_methods_supported=["plain"])
+    configure(warden, remote.url, {**OAUTH, "issuer": remote.origin})
+    assert "S256" in warden.run("server", "login", "notes", code=1).stderr
+
+
+def test_an_issuer_that_refuses_the_resource_parameter_is_sent_none(warden, remote):
+    configure(warden, remote.url, {**OAUTH, "resource": "", "scopes": ["notes"]})
+    login = SignIn(warden)
+    login.end(login.agree())
+    remote.issuer.access.clear()
+    greeting_error(warden)
+    assert len(remote.got("POST", "/token")) >= 2 and "resource" not in login.link
+    assert not any(b"resource" in request.body for request in remote.got("POST", "/token"))
+    warden.config.write_text(table("[[server]]", name="notes", url=remote.url, auth={**OAUTH, "resource": ""}, approval="auto"))
+    assert "only with `scopes`" in warden.run("server", "login", "notes", code=1).stderr
 
 
 def test_an_issuers_error_does_not_show_the_clients_secret(warden, remote):
@@ -243,6 +335,7 @@ def test_metadata_is_found_at_each_of_its_places(warden, remote, about_server, i
 @pytest.mark.parametrize("document, changes, cause", [
     (ABOUT_SERVER, lambda origin: {"resource": f"{origin}/mc"}, "another resource"),
     (ABOUT_SERVER, lambda origin: {"resource": origin.replace("127.0.0.1", "localhost") + "/mcp"}, "another resource"),
+    (ABOUT_SERVER, lambda origin: {"resource": origin}, "another resource"),
     (ABOUT_SERVER, lambda origin: {"authorization_servers": []}, "names nobody"),
     (ABOUT_ISSUER, lambda origin: {"issuer": f"{origin}/\x1b[2J"}, "another issuer"),
     (ABOUT_ISSUER, lambda origin: {"code_challenge_methods_supported": ["plain"]}, "S256"),
@@ -442,6 +535,23 @@ def test_a_cancelled_call_is_cancelled_at_the_server(warden, remote, has_handsha
     agent.notify("notifications/cancelled", requestId=ident)
     eventually(lambda: not remote.hanging)
     assert agent.close() == 0 and ident not in agent.answers and warden.log.read_text() == ""
+
+
+@pytest.mark.parametrize("method, params, name", [
+    ("tasks/get", {"taskId": "task-7"}, "task-7"), ("tasks/update", {"taskId": "task-7"}, "task-7"), ("tasks/cancel", {"taskId": "task-7"}, "task-7"),
+    ("skills/list", {}, None), ("skills/get", {"uri": "skill://a/SKILL.md"}, None), ("resources/directory/read", {"uri": "skill://a"}, None),
+])
+def test_the_requests_of_extensions_reach_the_server_with_their_headers(warden, upstream, method, params, name):
+    upstream.answer({"jsonrpc": "2.0", "id": 1, "result": {"from": "the server"}})
+    configure(warden, f"{upstream.url}/mcp", auth=None)
+    assert connect(warden, handshake=False).request(method, {**params, "_meta": WITHOUT_HANDSHAKE})["result"] == {"from": "the server"}
+    assert (upstream.last.headers["mcp-method"], upstream.last.headers.get("mcp-name")) == (method, name)
+
+
+def test_an_unknown_method_is_not_found_and_reaches_no_server(warden, remote):
+    agent = with_key(warden, remote)
+    assert agent.request("admin/wipe")["error"]["code"] == -32601 and not any(b"wipe" in request.body for request in remote.requests)
+    assert warden.serve().request("admin/wipe")["error"]["code"] == -32601
 
 
 def test_a_session_that_the_server_forgets_is_begun_anew(warden, remote):

@@ -9,6 +9,7 @@ pub mod git;
 pub mod guard;
 pub mod json;
 pub mod limits;
+pub mod login;
 pub mod mcp;
 pub mod message;
 pub mod operation;

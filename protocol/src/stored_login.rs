@@ -13,9 +13,11 @@ pub struct StoredLogin {
     pub format: u32,
     /// The server's `url`. The tokens go to no other.
     pub url: String,
-    /// What the tokens were asked for, as RFC 8707 has it.
+    /// What the tokens were asked for, as RFC 8707 has it. Empty if the issuer is not told.
     pub resource: String,
     pub token_url: String,
+    /// Absent where the issuer names none, and in the logins of 0.8.0.
+    pub revocation_url: Option<String>,
     pub client_id: String,
     pub client_secret: Option<Zeroizing<String>>,
     /// Or else in a Basic pair.

@@ -152,6 +152,8 @@ enum Command {
     },
     #[command(name = "__guard-vault", hide = true)]
     GuardVault { server: String },
+    #[command(name = "__login-vault", hide = true)]
+    LoginVault { server: String },
     #[command(name = "__vault", hide = true)]
     Vault,
     #[command(name = "__exec-vault", hide = true)]
@@ -193,6 +195,7 @@ impl Cli {
             Command::Proxy { log } => pair::proxy(&log),
             Command::Guard { log, server } => pair::guard(&log, &server),
             Command::GuardVault { server } => crate::run::vault(home()?, &server)?,
+            Command::LoginVault { server } => crate::login::vault(home()?, &server)?,
             Command::ExecVault => pair::vault_of_exec(home()?, vault::Ancestor::Parent, None)?,
             Command::ExecCheck => crate::exec::store_check::serve(&home()?)?,
             Command::Exec(exec) => match exec.run(&home()?, environment)? {},

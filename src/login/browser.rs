@@ -2,10 +2,8 @@
 
 use std::process::{Command, Stdio};
 
-use reqwest::Url;
-
 /// A failure is not reported, since the link has been printed.
-pub fn open(link: &Url) {
+pub fn open(link: &str) {
     let has_display = ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| std::env::var_os(name).is_some());
     let opener = match std::env::consts::OS {
         "macos" => "open",
@@ -14,7 +12,7 @@ pub fn open(link: &Url) {
         _ => return,
     };
     let mut command = Command::new(opener);
-    command.arg(link.as_str()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    command.arg(link).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     // So that Ctrl-C here does not close the browser.
     let _ = sandbox::stand_in::away_from_the_terminal(&mut command).spawn();
 }

@@ -1,6 +1,5 @@
 //! Waiting for the browser's answer, which comes to a loopback port or is pasted.
 
-use std::collections::HashMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -11,6 +10,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use protocol::login::AuthorizationResponse;
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
@@ -19,14 +19,14 @@ const TIME_TO_SIGN_IN: Duration = Duration::from_secs(600);
 
 pub struct Callback {
     listener: TcpListener,
-    pub url: String,
+    pub port: u16,
 }
 
 /// Takes only an answer that has our `state`, so that nobody else can end the wait.
 #[derive(Clone)]
 struct Inbox {
     state: String,
-    answers: mpsc::UnboundedSender<HashMap<String, String>>,
+    answers: mpsc::UnboundedSender<AuthorizationResponse>,
 }
 
 impl Callback {
@@ -35,11 +35,10 @@ impl Callback {
         let listener = TcpListener::bind(("127.0.0.1", port))
             .await
             .with_context(|| format!("cannot listen on port {port}. Free it, or choose another with --port"))?;
-        Ok(Self { url: format!("http://{}/callback", listener.local_addr()?), listener })
+        Ok(Self { port: listener.local_addr()?.port(), listener })
     }
 
-    /// The parameters of the address that the browser was sent to.
-    pub async fn answer(self, state: &str) -> Result<HashMap<String, String>> {
+    pub async fn answer(self, state: &str) -> Result<AuthorizationResponse> {
         let (answers, mut received) = mpsc::unbounded_channel();
         let inbox = Inbox { state: state.to_owned(), answers };
         tokio::spawn(serve(self.listener, inbox.clone()));
@@ -54,7 +53,7 @@ impl Inbox {
     /// Returns whether it was taken.
     fn offer(&self, address: &str) -> bool {
         let query = address.trim().split(['?', '#']).nth(1).unwrap_or_default();
-        let answer: HashMap<String, String> = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
+        let answer: AuthorizationResponse = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
         let is_ours = answer.get("state").is_some_and(|state| state.as_bytes().ct_eq(self.state.as_bytes()).into());
         is_ours && self.answers.send(answer).is_ok()
     }

@@ -1,59 +1,101 @@
-//! MCP's OAuth, from a server's URL to its first tokens. The vault refreshes them from then on.
+//! The user's side of MCP's OAuth: the link, the browser and its way back. A vault makes every request.
 
-mod authorization;
 mod browser;
 mod callback;
-mod client;
-mod discovery;
-mod requests;
-mod tokens;
 
-use admin::Admin;
-use anyhow::Result;
-use policy::{LoginSettings, Remote};
-use protocol::stored_login::StoredLogin;
-use protocol::text::{all_of, visible};
-use vault::WrappedServer;
+use std::os::unix::net::UnixStream;
 
-use self::authorization::Authorization;
+use anyhow::{Context, Result, bail};
+use channel::{Receiver, Sender};
+use protocol::login::{FromLoginVault, Link, ToLoginVault};
+use protocol::text::all_of;
+use state::home::Home;
+
 use self::callback::Callback;
-use self::client::Client;
-use self::requests::Requests;
+use crate::pair;
+use crate::writable::Writable;
+
+const OUT_OF_TURN: &str = "the vault spoke out of turn";
 
 pub struct Options {
     pub port: Option<u16>,
     pub opens_browser: bool,
 }
 
-pub async fn sign_in(
-    admin: &Admin<'_>,
-    wrapped: &WrappedServer<'_>,
-    remote: &Remote,
-    settings: &LoginSettings,
-    options: Options,
-) -> Result<StoredLogin> {
-    let client_secret = admin.clear_login(wrapped)?;
-    let authorities = wrapped.guard.authorities();
-    let requests = Requests { admin, server: &remote.http.origin, authorities };
-    let service = discovery::discover(&requests, remote).await?;
-    let scopes = service.scopes_to_ask_for(&settings.scopes);
-    let callback = Callback::listen(options.port).await?;
-    let client = match &settings.client_id {
-        Some(id) => Client::configured(&service.metadata, id, client_secret),
-        None => Client::register(&requests, &service.metadata, &callback.url, &scopes).await?,
-    };
+pub struct LoggedIn {
+    pub has_refresh_token: bool,
+}
 
-    let authorization = Authorization::new(&service, &callback.url);
-    let link = authorization.link(&requests, &client.id, &scopes)?;
-    eprintln!("Open this link in a browser, and sign in (scopes: {}):", visible(&all_of(&scopes)));
-    println!("{link}");
+struct LoginVault {
+    sender: Sender<ToLoginVault>,
+    receiver: Receiver<FromLoginVault>,
+}
+
+pub fn log_in(home: &Home, server: &str, options: Options) -> Result<LoggedIn> {
+    with_vault(home, server, async |mut vault| {
+        let callback = Callback::listen(options.port).await?;
+        vault.sender.send(&ToLoginVault::LogIn { port: callback.port })?;
+        let FromLoginVault::Link(link) = vault.receive().await? else { bail!(OUT_OF_TURN) };
+        show(&link, options.opens_browser);
+        let last_word = tokio::select! {
+            // A lock ends the wait.
+            last_word = vault.receive() => last_word?,
+            response = callback.answer(&link.state) => {
+                vault.sender.send(&ToLoginVault::Response(response?))?;
+                vault.receive().await?
+            }
+        };
+        let FromLoginVault::LoggedIn { has_refresh_token } = last_word else { bail!(OUT_OF_TURN) };
+        Ok(LoggedIn { has_refresh_token })
+    })
+}
+
+/// Has the issuer revoke the server's tokens. They stay in the store.
+pub fn revoke(home: &Home, server: &str) -> Result<()> {
+    with_vault(home, server, async |mut vault| {
+        vault.sender.send(&ToLoginVault::Revoke)?;
+        let FromLoginVault::Revoked = vault.receive().await? else { bail!(OUT_OF_TURN) };
+        Ok(())
+    })
+}
+
+/// The start of the process that [`with_vault`] runs.
+pub fn vault(home: Home, server: &str) -> Result<()> {
+    let command = sandbox::spawn::parent()?;
+    let desk = pair::start_desk(&home, Writable::default())?;
+    vault::serve_login(&home, server, command, desk)
+}
+
+fn show(link: &Link, opens_browser: bool) {
+    eprintln!("Open this link in a browser, and sign in (scopes: {}):", all_of(&link.scopes));
+    println!("{}", link.url);
     eprintln!("A browser on another machine ends on a page that does not load. Paste that page's address here.");
-    if options.opens_browser {
-        browser::open(&link);
+    if opens_browser {
+        browser::open(&link.url);
     }
-    let code = authorization.code_in(&callback.answer(&authorization.state).await?)?;
+}
 
-    // The wait may have been long.
-    admin.clear_login(wrapped)?;
-    tokens::redeem(&requests, &remote.url, &authorization, client, &code).await
+fn with_vault<T>(home: &Home, server: &str, work: impl AsyncFnOnce(LoginVault) -> Result<T>) -> Result<T> {
+    let arguments = [&pair::arguments_of("__login-vault", home)[..], &["--".into(), server.into()]].concat();
+    let (mut process, socket) = sandbox::spawn::peer(&arguments)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(async { work(LoginVault::on(socket)?).await });
+    // This closes the socket, and the vault ends once its row has an outcome.
+    drop(runtime);
+    process.wait()?;
+    outcome
+}
+
+impl LoginVault {
+    fn on(socket: UnixStream) -> Result<Self> {
+        let (sender, receiver) = channel::open(socket)?;
+        Ok(Self { sender, receiver })
+    }
+
+    async fn receive(&mut self) -> Result<FromLoginVault> {
+        match self.receiver.receive().await?.context("the vault ended before it answered")? {
+            FromLoginVault::Failed { reason } => bail!(reason),
+            message => Ok(message),
+        }
+    }
 }

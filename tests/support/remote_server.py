@@ -14,7 +14,7 @@ import trustme
 import uvicorn
 from mcp.client.streamable_http import streamable_http_client
 from mcp.server.auth.provider import AccessToken, AuthorizationCode, RefreshToken, construct_redirect_uri
-from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions
+from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions, RevocationOptions
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.server.streamable_http import EventMessage, EventStore
@@ -76,6 +76,9 @@ class Issuer:
 
     async def load_access_token(self, token):
         return self.access.get(token)
+
+    async def revoke_token(self, token):
+        self.access.pop(token.token, None)
 
 
 class Events(EventStore):
@@ -157,7 +160,7 @@ class RemoteServer:
             authority.cert_pem.write_to_path(self.ca_file)
             authority.issue_cert(host).private_key_and_cert_chain_pem.write_to_path(tls["ssl_certfile"])
         auth = AuthSettings(issuer_url=self.origin, resource_server_url=self.url, validate_token_resource=True, required_scopes=["notes"],
-                            client_registration_options=ClientRegistrationOptions(enabled=True))
+                            client_registration_options=ClientRegistrationOptions(enabled=True), revocation_options=RevocationOptions(enabled=True))
         self.sdk = MCPServer("notes", auth_server_provider=self.issuer, auth=auth, log_level="CRITICAL")
         add_tools(self.sdk, self.issuer, self.hanging)
         any_host = TransportSecuritySettings(enable_dns_rebinding_protection=False)

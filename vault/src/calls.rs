@@ -129,7 +129,7 @@ async fn use_preset(gate: &mut Gate, name: &str, action: Action, streams: Option
     let snapshot = snapshot?;
     if let Some(server) = session.server.get() {
         snapshot.check_in_force(&preset)?;
-        server.check_confirmed(&snapshot, &preset)?;
+        snapshot.check_confirmed(&preset)?;
         server.check_pinned(&snapshot, &checked)?;
     }
     let call = PresetCall { preset, action: Arc::new(action) };

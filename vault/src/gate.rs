@@ -162,6 +162,7 @@ impl Gate {
             }
             Subject::Reveal { name } => Ok(prompts::for_secret(name, &self.client, &scrub)),
             Subject::Server { wrapped, .. } => Err(Failure::refused(wrapped.unconfirmed_reason())),
+            Subject::Login { .. } => Err(Failure::refused("only the server's seal allows a login")),
         }
     }
 

@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use channel::Sender;
 use futures_util::future::BoxFuture;
-use policy::prompts::Seal;
 use policy::{Allow, Checked, McpKind, Request, guard_name};
 use protocol::mcp::{FromServer, ToolDefinition};
 use protocol::message::ToBroker;
@@ -20,7 +19,6 @@ use state::seals::Seals;
 use upstream::{Listener, ServerLink, locked};
 
 use crate::failure::Failure;
-use crate::loaded_preset::LoadedPreset;
 use crate::snapshot::Snapshot;
 use crate::vault::Vault;
 
@@ -59,17 +57,6 @@ impl GuardedServer {
         Self { name: name.to_owned(), link, seen: Mutex::default(), only_read: Mutex::default() }
     }
 
-    /// Where a preset without its seal would ask, a guarded server gets nothing: its lists and resources never ask.
-    pub fn check_confirmed(&self, snapshot: &Snapshot, guard: &LoadedPreset) -> Result<(), Failure> {
-        if snapshot.seal_of(guard) == Seal::Holds {
-            return Ok(());
-        }
-        let name = &self.name;
-        Err(Failure::refused(format!(
-            "server `{name}` is new or changed. The user must run `mcp-warden server confirm {name}`"
-        )))
-    }
-
     /// A tool can be called only while the server describes it as it was pinned.
     pub fn check_pinned(&self, snapshot: &Snapshot, checked: &Checked) -> Result<(), Failure> {
         let tool = match checked.request() {
@@ -104,7 +91,7 @@ impl GuardedServer {
         let mut snapshot = vault.snapshot().await?;
         let guard = snapshot.catalog.find(&guard_name(&self.name)).map_err(Failure::refused)?.clone();
         snapshot.check_in_force(&guard)?;
-        self.check_confirmed(&snapshot, &guard)?;
+        snapshot.check_confirmed(&guard)?;
         let (home, name, keys, seen) = (vault.home.clone(), self.name.clone(), snapshot.keys.clone(), tools.clone());
         let is_first = snapshot.pins == Some(Pins::Awaited) && !tools.is_empty();
         let storing = move || {

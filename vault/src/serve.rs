@@ -17,7 +17,7 @@ use crate::guarded_server::{GuardedServer, ToItsBroker};
 use crate::owner::{self, Desk, DeskProcess, DeskSockets};
 use crate::session::{Caller, Session};
 use crate::vault::{Ancestor, Prepared, Role, Vault};
-use crate::{frames, service};
+use crate::{frames, login, service};
 
 /// How long a server whose input has closed may go on writing to its standard error.
 const LAST_WORDS: Duration = Duration::from_secs(5);
@@ -89,6 +89,17 @@ pub fn serve_guarded(
             served
         },
     )
+}
+
+/// Confines this process, and signs in to a remote server or revokes its login, as the command on `socket` asks.
+pub fn serve_login(home: &Home, server: &str, socket: UnixStream, desk: UnixStream) -> Result<()> {
+    let prepared = Prepared::read(home, Role::Command)?.guarding(server)?.in_run_of(Ancestor::Parent);
+    run(prepared, DeskSockets::on(desk)?, async |vault, told_to_end| {
+        tokio::select! {
+            served = login::serve(vault, server, socket) => served,
+            () = told_to_end => Ok(()),
+        }
+    })
 }
 
 /// Confines this process and serves the brokers of these users until the desk or a signal ends it.

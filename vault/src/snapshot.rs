@@ -63,6 +63,17 @@ impl Snapshot {
         Ok(())
     }
 
+    /// For a server's rules. Where a preset without its seal would ask the owner, a server gets nothing.
+    pub fn check_confirmed(&self, guard: &LoadedPreset) -> Result<(), Failure> {
+        if self.seal_of(guard) == Seal::Holds {
+            return Ok(());
+        }
+        let name = policy::server_of(guard.name());
+        Err(Failure::refused(format!(
+            "server `{name}` is new or changed. The user must run `mcp-warden server confirm {name}`"
+        )))
+    }
+
     /// Fails if the preset was withdrawn while this server ran, and has not been sealed since.
     pub fn check_on_offer(&self, loaded: &LoadedPreset) -> Result<(), Failure> {
         if self.withdrawn.contains(loaded.name()) && self.seal_of(loaded) == Seal::Missing {

@@ -21,6 +21,8 @@ pub enum Subject<'a> {
     Reveal { name: &'a str },
     /// Starting a wrapped server with its secrets.
     Server { wrapped: &'a WrappedServer<'a>, confirmed: Confirmed },
+    /// Signing in to a remote server, or revoking that. `secret` is the client's, or the stored login.
+    Login { guard: &'a LoadedPreset, secret: Option<&'a str> },
 }
 
 /// When the owner confirmed a wrapped server. Its seal is checked either way.
@@ -34,7 +36,7 @@ impl<'a> Subject<'a> {
     pub(crate) fn call(self) -> Option<&'a PresetCall> {
         match self {
             Self::Call { call, .. } => Some(call),
-            Self::Reveal { .. } | Self::Server { .. } => None,
+            Self::Reveal { .. } | Self::Server { .. } | Self::Login { .. } => None,
         }
     }
 
@@ -61,6 +63,7 @@ impl<'a> Subject<'a> {
             Self::Call { call, .. } => call.preset.preset.secrets().into_iter().map(str::to_owned).collect(),
             Self::Reveal { name } => vec![name.to_owned()],
             Self::Server { wrapped, .. } => wrapped.server.secrets().collect(),
+            Self::Login { secret, .. } => secret.map(str::to_owned).into_iter().collect(),
         }
     }
 
@@ -77,6 +80,7 @@ impl<'a> Subject<'a> {
             )),
             Self::Server { wrapped, .. } if snapshot.seal_of(wrapped) == Seal::Holds => Ok(()),
             Self::Server { wrapped, .. } => Err(Failure::refused(wrapped.unconfirmed_reason())),
+            Self::Login { guard, .. } => snapshot.check_in_force(guard).and_then(|()| snapshot.check_confirmed(guard)),
         }
     }
 
@@ -88,7 +92,7 @@ impl<'a> Subject<'a> {
                 (is_sealed && checked.approval() == Approval::Auto).then_some(Authority::Seal)
             }
             Self::Reveal { .. } => None,
-            Self::Server { confirmed: Confirmed::Earlier, .. } => Some(Authority::Seal),
+            Self::Server { confirmed: Confirmed::Earlier, .. } | Self::Login { .. } => Some(Authority::Seal),
             Self::Server { confirmed: Confirmed::ForThisStart, .. } => Some(Authority::Owner(Yes::Once)),
         }
     }
@@ -102,6 +106,7 @@ impl<'a> Subject<'a> {
             }
             Self::Reveal { name } => crypto::digest(&[b"reveal", name.as_bytes()]),
             Self::Server { wrapped, .. } => crypto::digest(&[b"server", wrapped.server.name.as_bytes()]),
+            Self::Login { guard, .. } => crypto::digest(&[b"login", guard.digest()]),
         }
     }
 }

@@ -46,7 +46,7 @@ pub fn place(preset: Option<&Preset>, outline: &Outline) -> Place {
     }
 }
 
-fn host_of(preset: &Preset) -> Option<String> {
+pub fn host_of(preset: &Preset) -> Option<String> {
     let with_port = |origin: &Origin| origin.port.map_or(origin.host.clone(), |port| format!("{}:{port}", origin.host));
     match &preset.destination {
         Destination::Http(http) => Some(with_port(&http.origin)),

@@ -89,9 +89,10 @@ impl Server {
         self.env.iter().map(|variable| Self::secret_name(&self.name, variable))
     }
 
-    /// Those too that the vault adds to a remote server's requests.
+    /// Those too that the vault adds to a remote server's requests, or signs in with.
     pub fn all_secrets(&self) -> impl Iterator<Item = String> {
-        self.secrets().chain(self.guard.secrets().into_iter().map(str::to_owned))
+        let client_secret = self.remote().and_then(|remote| remote.login.as_ref()?.client_secret.clone());
+        self.secrets().chain(self.guard.secrets().into_iter().map(str::to_owned)).chain(client_secret)
     }
 
     pub fn remote(&self) -> Option<&Remote> {

@@ -61,6 +61,18 @@ pub struct Add {
     /// It takes MCP's OAuth. Sign in with `server login`
     #[arg(long, requires = "url", conflicts_with = "bearer")]
     oauth: bool,
+    /// The id of a client that you have registered with the issuer [default: each login registers one]
+    #[arg(long, value_name = "ID", requires = "oauth")]
+    client_id: Option<String>,
+    /// That client has a secret, which is asked for, or read as a line of input, unless it is stored
+    #[arg(long, requires = "client_id")]
+    client_secret: bool,
+    /// Who issues its tokens [default: whom the server names]
+    #[arg(long, value_name = "URL", requires = "oauth")]
+    issuer: Option<String>,
+    /// A scope to ask for. Repeat it for several [default: those that the server asks for]
+    #[arg(long, requires = "oauth")]
+    scope: Vec<String>,
     /// Replace a server of this name
     #[arg(long)]
     force: bool,
@@ -155,12 +167,24 @@ impl Add {
     fn remote_table(&self, url: &str) -> Table {
         let mut table = Table::from_iter([("name", self.name.as_str()), ("url", url)]);
         if self.oauth {
-            table["auth"] = value(InlineTable::from_iter([("type", "oauth")]));
+            table["auth"] = value(self.oauth_table());
         } else if self.bearer {
             let secret = Server::secret_name(&self.name, "token");
             table["auth"] = value(InlineTable::from_iter([("type", "bearer"), ("secret", &secret)]));
         }
         table
+    }
+
+    fn oauth_table(&self) -> InlineTable {
+        let secret = self.client_secret.then(|| Server::secret_name(&self.name, "client_secret"));
+        let mut auth = InlineTable::from_iter([("type", "oauth")]);
+        for (key, text) in [("client_id", &self.client_id), ("client_secret", &secret), ("issuer", &self.issuer)] {
+            auth.extend(text.as_ref().map(|text| (key, text)));
+        }
+        if !self.scope.is_empty() {
+            auth.insert("scopes", Array::from_iter(&self.scope).into());
+        }
+        auth
     }
 }
 

@@ -1,10 +1,12 @@
 //! `server login` and `server logout`.
 
 use anyhow::{Context as _, Result};
+use policy::{LOGIN_SECRET, guard_name};
 use vault::Catalog;
 
 use crate::context::Context;
 use crate::login::{self, Options};
+use crate::output::warn;
 use crate::wrap;
 
 /// Sign in to a remote server with OAuth. The browser may be on another machine
@@ -29,31 +31,38 @@ impl Login {
         let remote = wrap::find(&catalog, name)?.remote();
         let remote =
             remote.with_context(|| format!("server `{name}` has no `url`, and only a remote one has a login"))?;
-        let settings = remote.login.as_ref().with_context(|| {
+        remote.login.as_ref().with_context(|| {
             format!("server `{name}` does not use OAuth. Give it `auth = {{ type = \"oauth\" }}` in config.toml first")
         })?;
         let wrapped = wrap::resolve(&catalog, name)?;
-        let admin = context.admin_with_store()?;
-        admin.confirm_server(&catalog, &wrapped)?;
+        context.admin_with_store()?.confirm_server(&catalog, &wrapped)?;
 
         let options = Options { port: self.port, opens_browser: !self.no_browser };
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let login = runtime.block_on(login::sign_in(&admin, &wrapped, remote, settings, options))?;
-        admin.store_login(name, &login)?;
+        let logged_in = login::log_in(&context.home, name, options)?;
         eprintln!("Signed in to server `{name}`.");
-        if login.refresh_token.is_none() {
+        if !logged_in.has_refresh_token {
             eprintln!("It gave no refresh token, so you will have to sign in again when its token expires.");
         }
         Ok(())
     }
 }
 
+/// The tokens are deleted even where they cannot be revoked, as under the lock.
 pub fn log_out(context: &Context, name: &str) -> Result<()> {
     wrap::find(&Catalog::read(&context.home)?, name)?;
-    if context.admin()?.remove_login(name)? {
-        eprintln!("Deleted the tokens of server `{name}`. To revoke them too, use the service's own settings.");
-    } else {
+    let admin = context.admin()?;
+    if !admin.has_secret(&(guard_name(name) + LOGIN_SECRET))? {
         eprintln!("Nobody is signed in to server `{name}`.");
+        return Ok(());
+    }
+    let revoked = login::revoke(&context.home, name);
+    admin.remove_login(name)?;
+    match revoked {
+        Ok(()) => eprintln!("Revoked and deleted the tokens of server `{name}`."),
+        Err(error) => {
+            eprintln!("Deleted the tokens of server `{name}`.");
+            warn(format!("they are not revoked: {error:#}. To revoke them, use the service's own settings"));
+        }
     }
     Ok(())
 }

@@ -24,7 +24,7 @@ pub fn bot(store: &Store, settings: &Settings) -> Result<Bot> {
 }
 
 /// With its login, for a client outside the vault.
-pub fn proxy_url(store: &Store, network: &Network, origin: &Origin) -> Result<Option<Zeroizing<String>>> {
+fn proxy_url(store: &Store, network: &Network, origin: &Origin) -> Result<Option<Zeroizing<String>>> {
     let Some(url) = network.proxy_for(origin) else { return Ok(None) };
     let Some(login) = &network.proxy_auth else { return Ok(Some(Zeroizing::new(url.to_owned()))) };
     let password = store.secret(&login.secret)?;

@@ -9,7 +9,7 @@ mod opened_file;
 mod secret_command;
 
 pub use self::ask::ask;
-pub use self::bot::{bot, proxy_url};
+pub use self::bot::bot;
 pub(crate) use self::channel::check_transport_variable;
 pub use self::channel::{Channel, wants_terminal, warnings};
 pub use self::desk::{Desk, DeskSockets};

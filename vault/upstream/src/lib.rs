@@ -29,6 +29,7 @@ pub use cache::{Cache, Deadline, LONGEST_UNUSED, locked};
 pub use call::{Call, Reply};
 pub use clearance::Clearance;
 pub use connections::Connections;
+pub use http::sign_in::login;
 pub use local_file::{LocalFile, UntrustedFile};
 pub use mcp::link::{Listener, ServerLink};
 pub use mcp::local::LocalServer;

@@ -51,6 +51,10 @@ pub struct LoginSettings {
     /// The name of a secret.
     pub client_secret: Option<String>,
     pub scopes: Vec<String>,
+    /// The owner's choice, in place of the one that the server names.
+    pub issuer: Option<String>,
+    /// What to ask tokens for, in place of what the server calls itself. Empty to name no resource.
+    pub resource: Option<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -100,12 +104,21 @@ fn read_auth(table: &mut TableReader, name: &str, base_url: &str) -> Result<(Aut
     if !auth.has_word("type", "oauth") {
         return Ok((Auth::read(auth, base_url)?, None));
     }
-    auth.only(&["type", "client_id", "client_secret", "scopes"])?;
+    auth.only(&["type", "client_id", "client_secret", "scopes", "issuer", "resource"])?;
     let login = LoginSettings {
         client_id: auth.optional("client_id")?,
         client_secret: auth.optional_secret("client_secret")?,
         scopes: auth.or_default("scopes")?,
+        issuer: auth.optional::<String>("issuer")?.map(|issuer| issuer.trim().to_owned()),
+        resource: auth.optional::<String>("resource")?.map(|resource| resource.trim().to_owned()),
     };
+    if let Some(issuer) = &login.issuer {
+        Origin::of(issuer).map_err(|problem| auth.problem("issuer", problem))?;
+    }
+    // With no resource, the scopes alone say where a token is good, so the server must not choose them.
+    if login.resource.as_deref() == Some("") && login.scopes.is_empty() {
+        return Err(auth.problem("resource", "can be empty only with `scopes`"));
+    }
     if login.client_secret.is_some() && login.client_id.is_none() {
         return Err(auth.problem("client_secret", "needs `client_id`"));
     }

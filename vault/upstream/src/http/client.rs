@@ -12,11 +12,13 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::legacy::{self, Client as Pool};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use policy::{HttpDestination, Origin};
+use policy::{HttpDestination, Network, Origin};
 
 use super::credential;
 use crate::cache::LONGEST_UNUSED;
 use crate::call::Call;
+use crate::secrets::Secrets;
+use crate::target::Trust;
 use crate::tls::{self, Identity, Pinning};
 
 pub(super) const OUR_NAME: &str = concat!("mcp-warden/", env!("CARGO_PKG_VERSION"));
@@ -37,16 +39,26 @@ pub(super) enum Client {
 impl Client {
     /// `origin` is the destination's own, or that of its token's issuer.
     pub fn new(call: &Call<'_>, destination: &HttpDestination, origin: &Origin) -> Result<Self> {
+        Self::trusting(call.target.trust, call.network, call.secrets, destination, origin)
+    }
+
+    pub fn trusting(
+        trust: &Trust,
+        network: &Network,
+        secrets: &Secrets,
+        destination: &HttpDestination,
+        origin: &Origin,
+    ) -> Result<Self> {
         let mut roots = Arc::new(rustls::RootCertStore::empty());
         let mut pinned: &[_] = &[];
         if origin.https {
-            roots = tls::roots(call.target.trust, call.network)?;
-            pinned = &call.target.trust.authorities;
+            roots = tls::roots(trust, network)?;
+            pinned = &trust.authorities;
         }
         let mut identity = None;
         if let Some(certificate) = &destination.client_certificate {
-            let chain = call.secrets.get(&certificate.chain_secret)?;
-            identity = Some(Identity { chain, key: call.secrets.get(&certificate.key_secret)? });
+            let chain = secrets.get(&certificate.chain_secret)?;
+            identity = Some(Identity { chain, key: secrets.get(&certificate.key_secret)? });
         }
         let config = tls::config(roots, pinned, identity)?;
         let https = HttpsConnectorBuilder::new().with_tls_config(config).https_or_http().enable_http1();
@@ -55,13 +67,13 @@ impl Client {
         tcp.set_nodelay(true);
         let mut pool = Pool::builder(TokioExecutor::new());
         pool.pool_idle_timeout(LONGEST_UNUSED).pool_timer(TokioTimer::new()).http1_max_buf_size(READ_BUFFER_BYTES);
-        let Some(proxy) = call.network.proxy_for(origin) else {
+        let Some(proxy) = network.proxy_for(origin) else {
             return Ok(Self::Direct(pool.build(https.wrap_connector(tcp))));
         };
         let mut tunnel = Tunnel::new(proxy.parse()?, tcp);
-        if let Some(login) = &call.network.proxy_auth {
-            let password = call.secrets.get(&login.secret)?;
-            tunnel = tunnel.with_auth(credential::basic(call.secrets, &login.username, password)?);
+        if let Some(login) = &network.proxy_auth {
+            let password = secrets.get(&login.secret)?;
+            tunnel = tunnel.with_auth(credential::basic(secrets, &login.username, password)?);
         }
         Ok(Self::Proxied(pool.build(https.wrap_connector(tunnel))))
     }

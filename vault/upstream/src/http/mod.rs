@@ -13,7 +13,7 @@ pub mod probe;
 mod redacted_body;
 pub mod relay;
 mod reported_failure;
-mod sign_in;
+pub mod sign_in;
 mod stored_object;
 mod tool;
 pub mod tool_call;

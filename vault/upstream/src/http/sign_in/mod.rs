@@ -2,7 +2,7 @@
 
 pub mod aws;
 mod github_app;
-mod login;
+pub mod login;
 mod oauth;
 pub mod schemes;
 mod token;

@@ -26,7 +26,7 @@ pub(crate) async fn token(
         Scheme::GithubApp(app) => {
             token::current(call, destination, rejected, async { github_app::token_request(call.secrets, app) }).await?
         }
-        Scheme::Login { secret } => login::current(call, secret, rejected).await?,
+        Scheme::Login { secret } => login::refresh::current(call, secret, rejected).await?,
         _ => return Ok(None),
     };
     Ok(Some(token))

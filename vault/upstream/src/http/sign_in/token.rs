@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use http::header::{ACCEPT, CONTENT_LENGTH, USER_AGENT};
-use http::{HeaderMap, Request, StatusCode};
+use http::{HeaderMap, Request, Response, StatusCode};
+use hyper::body::Incoming;
 use hyper_util::client::legacy::connect::capture_connection;
 use policy::{HttpDestination, Issuer};
 use protocol::stored_login::seconds_to_use;
@@ -19,7 +20,7 @@ use crate::cache::Deadline;
 use crate::call::Call;
 use crate::clearance::Clearance;
 use crate::http::body;
-use crate::http::client::{Body, Client, OUR_NAME, whole_body};
+use crate::http::client::{Client, OUR_NAME, whole_body};
 use crate::reply_memory::ReplyMemory;
 use crate::secrets::Renewal;
 use crate::tokens::Token;
@@ -73,21 +74,15 @@ pub(super) async fn fetch<Reading: Future<Output = Result<Token>> + Send>(
     call: &Call<'_>,
     destination: &HttpDestination,
     issuer: &Issuer,
-    TokenRequest { headers, body, .. }: TokenRequest,
+    request: TokenRequest,
     mut slot: Slot,
     read: impl FnOnce(StatusCode, Zeroizing<Vec<u8>>) -> Reading + Send + 'static,
 ) -> Result<Arc<Token>> {
     let client = Client::new(call, destination, &issuer.origin)?;
-    let mut request = Request::post(&issuer.url)
-        .header(ACCEPT, "application/json")
-        .header(USER_AGENT, OUR_NAME)
-        .header(CONTENT_LENGTH, body.len())
-        .body(whole_body(body.as_bytes()))?;
-    request.headers_mut().extend(headers);
-    let exchange = exchange(client, request, call.clearance.clone());
+    let reply = post(client, &issuer.url, request, call.clearance.clone())?;
     // A task of its own: if the call were cancelled halfway, a rotated refresh token would be lost.
     let task = tokio::spawn(async move {
-        let (status, body) = tokio::time::timeout(TIME_LIMIT, exchange).await.context("no answer")??;
+        let (status, body) = reply.await?;
         let token = Arc::new(read(status, body).await?);
         *slot = Some(token.clone());
         anyhow::Ok(token)
@@ -95,15 +90,31 @@ pub(super) async fn fetch<Reading: Future<Output = Result<Token>> + Send>(
     task.await?.with_context(|| format!("the token request to {} failed", issuer.origin.host))
 }
 
-async fn exchange(
+/// The one token request, for every grant. Nothing is sent before the future is awaited.
+pub(super) fn post(
     client: Client,
-    mut request: Request<Body>,
+    url: &str,
+    TokenRequest { headers, body, .. }: TokenRequest,
     clearance: Clearance,
-) -> Result<(StatusCode, Zeroizing<Vec<u8>>)> {
-    // Once the request is out, its reply is awaited even under a lock: the old refresh token is spent.
-    let connection = capture_connection(&mut request);
-    let has_left = || connection.connection_metadata().is_some();
-    let (head, incoming) = clearance.guard_until(has_left, client.send(request)).await?.into_parts();
+) -> Result<impl Future<Output = Result<(StatusCode, Zeroizing<Vec<u8>>)>> + use<>> {
+    let mut request = Request::post(url)
+        .header(ACCEPT, "application/json")
+        .header(USER_AGENT, OUR_NAME)
+        .header(CONTENT_LENGTH, body.len())
+        .body(whole_body(body.as_bytes()))?;
+    request.headers_mut().extend(headers);
+    let exchange = async move {
+        // Once the request is out, its reply is awaited even under a lock: the old refresh token is spent.
+        let connection = capture_connection(&mut request);
+        let has_left = || connection.connection_metadata().is_some();
+        read_reply(clearance.guard_until(has_left, client.send(request)).await?).await
+    };
+    Ok(async { tokio::time::timeout(TIME_LIMIT, exchange).await.context("no answer")? })
+}
+
+/// The body is empty if it is too large to be an issuer's.
+pub(super) async fn read_reply(response: Response<Incoming>) -> Result<(StatusCode, Zeroizing<Vec<u8>>)> {
+    let (head, incoming) = response.into_parts();
     let bytes = body::read(incoming, &head.headers, LARGEST_REPLY, &mut ReplyMemory::default().share(), &|| {}).await?;
     Ok((head.status, Zeroizing::new(bytes.unwrap_or_default())))
 }

@@ -14,6 +14,7 @@ pub(super) struct TokenReply {
     pub access_token: Option<SecretString>,
     /// GitHub's name for it.
     pub token: Option<SecretString>,
+    pub token_type: Option<String>,
     pub refresh_token: Option<SecretString>,
     /// A number, or from some servers its digits in quotes.
     pub expires_in: Option<Value>,

@@ -1,14 +1,12 @@
 //! Who we are to the issuer: a client that the user has registered, or one that registers itself (RFC 7591).
 
 use anyhow::{Context, Result};
-use reqwest::Method;
-use reqwest::header::CONTENT_TYPE;
 use serde::Deserialize;
 use serde_json::json;
 use zeroize::Zeroizing;
 
 use super::discovery::IssuerMetadata;
-use super::requests::{Requests, fetch};
+use super::requests::LoginCall;
 
 const NO_SECRET: &str = "none";
 const SECRET_IN_HEADER: &str = "client_secret_basic";
@@ -16,7 +14,7 @@ const SECRET_IN_BODY: &str = "client_secret_post";
 const CURE: &str = "Register an application with the service, with the redirect http://127.0.0.1:PORT/callback. \
     Put its id in the server's `auth.client_id`, and sign in with --port PORT";
 
-pub struct Client {
+pub(super) struct OAuthClient {
     pub id: String,
     pub secret: Option<Zeroizing<String>>,
     pub secret_in_body: bool,
@@ -29,14 +27,16 @@ struct Registered {
     token_endpoint_auth_method: Option<String>,
 }
 
-impl Client {
-    pub fn configured(issuer: &IssuerMetadata, id: &str, secret: Option<Zeroizing<String>>) -> Self {
+impl OAuthClient {
+    pub fn configured(call: &LoginCall<'_>, issuer: &IssuerMetadata, id: &str) -> Result<Self> {
+        let secret = call.secrets.get_optional(call.settings.client_secret.as_deref())?;
+        let secret = secret.map(|secret| Zeroizing::new(secret.expose().trim().to_owned()));
         let method = first_offered(issuer, &[SECRET_IN_HEADER, SECRET_IN_BODY]);
-        Self { id: id.to_owned(), secret, secret_in_body: method == SECRET_IN_BODY }
+        Ok(Self { id: id.to_owned(), secret, secret_in_body: method == SECRET_IN_BODY })
     }
 
     pub async fn register(
-        requests: &Requests<'_>,
+        call: &LoginCall<'_>,
         issuer: &IssuerMetadata,
         redirect: &str,
         scopes: &[String],
@@ -55,10 +55,10 @@ impl Client {
         if !scopes.is_empty() {
             about_us["scope"] = scopes.join(" ").into();
         }
-        let request = requests.begin(Method::POST, endpoint)?.header(CONTENT_TYPE, "application/json");
-        let reply = fetch(request.body(about_us.to_string())).await?;
-        let registered: Registered =
-            reply.parse().with_context(|| format!("the service registered no client ({}). {CURE}", reply.refusal()))?;
+        let reply = call.post_json(endpoint, &about_us.to_string()).await?;
+        let registered: Registered = reply
+            .parse()
+            .with_context(|| format!("the service registered no client ({}). {CURE}", call.refusal_in(&reply)))?;
         // The issuer has the last word on the method.
         let method = registered.token_endpoint_auth_method.as_deref();
         Ok(Self {
