@@ -136,7 +136,9 @@ impl Pieces {
 
 /// People also store settings, such as a server's address. To blank those in every reply would spoil unrelated results.
 fn could_only_be_a_key(text: &str) -> bool {
-    let is_address = text.contains("://") || text.starts_with("~/") || (text.starts_with('/') && !is_token(text));
+    // A key in base64 can start with a slash too.
+    let is_path = text.starts_with("~/") || (text.starts_with('/') && !is_token(text) && !text.contains(['+', '=']));
+    let is_address = is_path || text.contains("://");
     let is_host_or_mailbox = text.contains('.')
         && !is_token(text)
         && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b".-_@:".contains(&byte));
