@@ -1,5 +1,7 @@
 //! git's settings for one run. They go in the environment, so no file changes.
 
+use std::process::{Command, Stdio};
+
 use anyhow::{Context, Result};
 use protocol::exec::Endpoint;
 
@@ -15,7 +17,29 @@ pub struct GitHost {
     pub placeholder: String,
 }
 
-pub fn configure(environment: &mut Environment, hosts: &[GitHost], proxy_url: &str) -> Result<()> {
+/// One of the user's `url.BASE.insteadOf` or `url.BASE.pushInsteadOf`.
+pub struct Rewrite {
+    base: String,
+    key: &'static str,
+    start: String,
+}
+
+/// It runs git unconfined, so it is not for a run whose command could have planted one. Without git there are none.
+pub fn own_rewrites(environment: &Environment) -> Vec<Rewrite> {
+    let mut git = Command::new("git");
+    git.args(["config", "--null", "--get-regexp", r"^url\..*\.(push)?insteadof$"]);
+    let listed = git.env_clear().envs(environment.variables()).stdin(Stdio::null()).output();
+    let listed = listed.map(|output| output.stdout).unwrap_or_default();
+    let rewrite_in = |entry: &str| {
+        let (name, start) = entry.split_once('\n')?;
+        let (base, key) = name.strip_prefix("url.")?.rsplit_once('.')?;
+        let key = if key == "insteadof" { "insteadOf" } else { "pushInsteadOf" };
+        Some(Rewrite { base: base.to_owned(), key, start: start.to_owned() })
+    };
+    String::from_utf8_lossy(&listed).split('\0').filter_map(rewrite_in).collect()
+}
+
+pub fn configure(environment: &mut Environment, hosts: &[GitHost], own: &[Rewrite], proxy_url: &str) -> Result<()> {
     let proxy_address = proxy_url.rsplit('@').next().unwrap_or_default();
     let mut settings = vec![
         // Older versions first try a kind of login that the proxy does not offer.
@@ -24,6 +48,9 @@ pub fn configure(environment: &mut Environment, hosts: &[GitHost], proxy_url: &s
         (format!("credential.http://{proxy_address}.helper"), String::new()),
     ];
     settings.extend(hosts.iter().flat_map(|host| host.settings(proxy_url)));
+    for rewrite in own {
+        settings.extend(hosts.iter().flat_map(|host| host.overriding(rewrite)));
+    }
 
     // After those of whoever started us.
     let inherited = environment.text(COUNT).map(str::parse::<usize>).transpose();
@@ -49,10 +76,32 @@ impl GitHost {
             // The user's `http.proxy` would come before the variable.
             (format!("http.{url}.proxy"), proxy_url.to_owned()),
         ];
-        let host = &endpoint.host;
+        for start in self.ssh_starts() {
+            settings.push((format!("url.{base_url}/.insteadOf"), start));
+        }
+        settings
+    }
+
+    fn ssh_starts(&self) -> Vec<String> {
+        let host = &self.endpoint.host;
         let usual = [format!("git@{host}:"), format!("ssh://git@{host}/"), format!("ssh://git@{host}:22/")];
-        for start in usual.iter().chain(&self.ssh_remotes) {
-            settings.push((format!("url.{base_url}/.insteadOf"), start.clone()));
+        [&usual[..], &self.ssh_remotes].concat()
+    }
+
+    /// Keeps a rewrite from taking git to this host over SSH, where the user's own key would be used.
+    ///
+    /// git rewrites a URL once, by the longest start that fits, and no setting removes a rewrite. So these are longer.
+    fn overriding(&self, Rewrite { base, key, start }: &Rewrite) -> Vec<(String, String)> {
+        let base_url = &self.base_url;
+        let mut settings = Vec::new();
+        for ssh_start in self.ssh_starts() {
+            if let Some(path) = base.strip_prefix(&ssh_start) {
+                for next in ('0'..='9').chain('a'..='z').chain('A'..='Z').chain("-_.~/".chars()) {
+                    settings.push((format!("url.{base_url}/{path}{next}.{key}"), format!("{start}{next}")));
+                }
+            } else if let Some(rest) = ssh_start.strip_prefix(base) {
+                settings.push((format!("url.{base_url}/.{key}"), format!("{start}{rest}")));
+            }
         }
         settings
     }

@@ -201,7 +201,10 @@ fn set_up_and_run(
     let routes = (!options.only_presets).then(|| Routes::of(&variables.user, served.proxied));
     environment.use_proxy(&proxy_url, &served.presets, options.only_presets);
     environment.trust(bundle.path());
-    git::configure(&mut environment, &served.git_hosts, &proxy_url)?;
+    // A confined command has no SSH key that a rewrite could lead to.
+    let could_use_ssh = confined.is_none() && !served.git_hosts.is_empty();
+    let rewrites = if could_use_ssh { git::own_rewrites(&variables.kept) } else { Vec::new() };
+    git::configure(&mut environment, &served.git_hosts, &rewrites, &proxy_url)?;
     for (name, placeholder) in &served.variables {
         environment.set(name, placeholder);
     }

@@ -125,6 +125,13 @@ def test_a_login_of_gits_own_is_refused_with_the_fix(warden, git, gitea, reposit
     assert gitea.api(f"/repos/{repository}/branches/main")["commit"]["id"] == before
 
 
+@pytest.mark.parametrize("key, base, start", [("insteadOf", "git@git.test:", "/"), ("pushInsteadOf", "ssh://git@git.test", ""), ("pushInsteadOf", "git@git.test:acme/", "/acme/")])
+def test_an_own_rewrite_to_ssh_does_not_get_past_the_preset(warden, git, gitea, repository, key, base, start):
+    (warden.home / ".gitconfig").write_text(f'{GITCONFIG}[url "{base}"]\n{key} = {gitea.url}{start}\n')
+    git("git fetch; git push origin HEAD:refs/heads/agent/fix", env={"GIT_SSH_COMMAND": "false"})
+    assert "refs/heads/agent/fix" in gitea.refs(repository)
+
+
 def test_submodules_and_lfs(warden, git, gitea, repository):
     library = gitea.new_repository()
     git(f"git submodule add git@git.test:{library}.git library; git lfs install --local; git lfs track '*.bin'")
