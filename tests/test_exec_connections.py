@@ -49,7 +49,7 @@ def close_at_the_second_request(upstream):
     upstream.respond = respond
 
 
-@pytest.mark.parametrize("keyed", [False], ids=["keyless"])
+@pytest.mark.parametrize("keyed", [False, True], ids=["keyless", "keyed"])
 def test_a_read_that_meets_a_closing_connection_is_sent_again_and_a_write_is_not(warden, upstream, keyed):
     run = Run(warden.set_up(program_preset(upstream)))
     close_at_the_second_request(upstream)
@@ -61,6 +61,11 @@ def test_a_read_that_meets_a_closing_connection_is_sent_again_and_a_write_is_not
             return response.status
         assert [status("GET"), status("GET"), status("GET"), status("POST", b"once")] == [200, 200, 200, 502]
     assert [seen.method for seen in upstream.requests].count("POST") == 1
+
+
+def test_a_tool_call_that_meets_a_closing_connection_is_sent_again(agent, upstream):
+    close_at_the_second_request(upstream)
+    assert [agent.http()["status"] for _ in range(3)] == [200, 200, 200]
 
 
 def test_more_tunnels_than_descriptors_leave_the_proxy_working(warden, upstream, hung):

@@ -31,6 +31,16 @@ pub(super) fn whole_body(bytes: &[u8]) -> Body {
     Full::new(Bytes::copy_from_slice(bytes)).map_err(Into::into).boxed_unsync()
 }
 
+/// The connection ended after the request was handed to it, and before any reply.
+#[derive(Debug)]
+pub(super) struct ConnectionLost(String);
+
+impl std::fmt::Display for ConnectionLost {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
 pub(super) enum Client {
     Direct(Pool<HttpsConnector<HttpConnector>, Body>),
     Proxied(Pool<HttpsConnector<Tunnel<HttpConnector>>, Body>),
@@ -86,8 +96,11 @@ impl Client {
         };
         response.map_err(|error: legacy::Error| {
             let stage = if error.is_connect() { route } else { "no reply, though the request may have arrived" };
+            let cause = std::error::Error::source(&error).and_then(|cause| cause.downcast_ref::<hyper::Error>());
+            let is_lost = !error.is_connect() && cause.is_some_and(|cause| !cause.is_parse());
             let causes: Vec<String> = anyhow::Error::new(error).chain().skip(1).map(ToString::to_string).collect();
-            tls::explain(anyhow::anyhow!("{stage}: {}", causes.join(": ")), Pinning::Possible)
+            let explained = tls::explain(anyhow::anyhow!("{stage}: {}", causes.join(": ")), Pinning::Possible);
+            if is_lost { anyhow::Error::msg(ConnectionLost(format!("{explained:#}"))) } else { explained }
         })
     }
 }

@@ -7,7 +7,7 @@ use http::{HeaderMap, Response, StatusCode};
 use hyper::body::Incoming;
 use policy::{HttpDestination, Scheme};
 
-use super::client::{Body, Client, whole_body};
+use super::client::{Body, Client, ConnectionLost, whole_body};
 use super::outgoing::Outgoing;
 use super::sign_in::{aws, schemes};
 use crate::call::Call;
@@ -17,15 +17,21 @@ pub(super) struct Exchange<'a> {
     call: &'a Call<'a>,
     destination: &'a HttpDestination,
     client: Arc<Client>,
+    /// Earlier calls have used the client, so it may have idle connections.
+    is_reused: bool,
     /// Unless this is set in the end, the preset's connections are dropped.
     pub has_reply: bool,
 }
 
 impl<'a> Exchange<'a> {
     pub async fn open(call: &'a Call<'a>, destination: &'a HttpDestination) -> Result<Self> {
-        let new_client = async { Client::new(call, destination, &destination.origin) };
+        let mut is_reused = true;
+        let new_client = async {
+            is_reused = false;
+            Client::new(call, destination, &destination.origin)
+        };
         let client = call.connections.get(call.target.cache_key, new_client).await?;
-        Ok(Self { call, destination, client, has_reply: false })
+        Ok(Self { call, destination, client, is_reused, has_reply: false })
     }
 
     /// `stream` is the body, if `outgoing` does not hold all of it.
@@ -54,13 +60,37 @@ impl<'a> Exchange<'a> {
         stream: Option<Body>,
         token: Option<&Token>,
     ) -> Result<Response<Incoming>> {
+        let only_reads = matches!(outgoing.head.method.as_str(), "GET" | "HEAD" | "OPTIONS")
+            || (outgoing.is_git && outgoing.head.path.ends_with("/git-upload-pack"));
+        let can_repeat = only_reads && stream.is_none() && self.is_reused;
+        match self.send_with(&self.client, outgoing, stream, token).await {
+            // A host may close an idle connection just as a request arrives, and the pool's others may be as old.
+            // A PUT or a DELETE is not repeated: if the first had arrived, the second's answer would deny that.
+            Err(error) if can_repeat && error.is::<ConnectionLost>() => {
+                let Self { call, destination, .. } = self;
+                call.connections.forget(call.target.cache_key, &self.client);
+                let new_client = async { Client::new(call, destination, &destination.origin) };
+                let client = call.connections.get(call.target.cache_key, new_client).await?;
+                self.send_with(&client, outgoing, None, token).await
+            }
+            sent => sent,
+        }
+    }
+
+    async fn send_with(
+        &self,
+        client: &Client,
+        outgoing: &Outgoing<'_>,
+        stream: Option<Body>,
+        token: Option<&Token>,
+    ) -> Result<Response<Incoming>> {
         let body = stream.unwrap_or_else(|| whole_body(outgoing.body));
         let mut request = outgoing.build(&self.destination.base_url, body)?;
         schemes::sign(self.call.secrets, self.destination, token, outgoing, &mut request)?;
         if let Some(link) = self.call.server {
             link.note_keys(&self.call.secrets.redactor());
         }
-        self.client.send(request).await
+        client.send(request).await
     }
 }
 
