@@ -1,4 +1,4 @@
-//! Wrapped servers: their entry, their program, and what they inherit.
+//! Wrapped servers: their entry, their program, and the variables that need `pass_env`.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -44,6 +44,7 @@ pub struct NewServer<'a> {
     pub pass_env: Vec<String>,
     /// By default our own, so that the command means the same whichever client starts it.
     pub path: Option<&'a str>,
+    pub cwd: Option<String>,
 }
 
 impl NewServer<'_> {
@@ -58,6 +59,9 @@ impl NewServer<'_> {
         }
         if let Some(path) = self.path.map(str::to_owned).or(std::env::var("PATH").ok()) {
             table["path"] = value(path);
+        }
+        if let Some(cwd) = &self.cwd {
+            table["cwd"] = value(cwd);
         }
         table
     }
@@ -90,9 +94,22 @@ pub fn guard_of<'a>(catalog: &'a Catalog, name: &str) -> Result<&'a Arc<LoadedPr
 
 pub fn resolve<'a>(catalog: &'a Catalog, name: &str) -> Result<WrappedServer<'a>> {
     let server = find(catalog, name)?;
-    let program = server.url.is_none().then(|| find_program(&server.command, server.path.as_deref())).transpose();
+    let command = match fixed_directory(server).filter(|_| server.command.contains('/')) {
+        Some(directory) => directory.join(&server.command).to_string_lossy().into_owned(),
+        None => server.command.clone(),
+    };
+    let program = server.url.is_none().then(|| find_program(&command, server.path.as_deref())).transpose();
     let program = program.with_context(|| format!("server `{name}` cannot start. Check its `command` and `path`"))?;
     WrappedServer::new(server, program, guard_of(catalog, name)?.clone())
+}
+
+/// The directory that the entry's `cwd` names, unless that is its client's.
+pub fn fixed_directory(server: &Server) -> Option<PathBuf> {
+    let cwd = server.cwd.as_deref().filter(|cwd| *cwd != Server::CLIENTS_DIRECTORY)?;
+    match cwd.strip_prefix("~/").zip(std::env::home_dir()) {
+        Some((rest, user_home)) => Some(user_home.join(rest)),
+        None => Some(cwd.into()),
+    }
 }
 
 /// The absolute path of `command`, looked for in `search` or else in our own `PATH`.
@@ -128,19 +145,38 @@ pub fn given_environment() -> &'static [(OsString, OsString)] {
     GIVEN_ENVIRONMENT.get().map_or(&[], Vec::as_slice)
 }
 
-/// Everything but other secrets and what could load code, unless `pass_env` names it.
-pub fn inherited(server: &Server) -> Vec<(OsString, OsString)> {
-    let mut variables = Vec::new();
-    for (name, value) in given_environment() {
-        let is_named = server.pass_env.iter().any(|passed| name == passed.as_str());
-        if is_named || !is_withheld(&name.to_string_lossy(), &value.to_string_lossy()) {
-            variables.push((name.clone(), value.clone()));
-        }
-    }
-    if let Some(path) = &server.path {
-        variables.push(("PATH".into(), path.into()));
-    }
-    variables
+/// Whether a word of a command names a file in `directory`, or that directory. A bare word such as `stdio`, or a
+/// module's name, does not count: whoever makes a file of that name must not draw the server into their directory.
+pub fn has_relative_path<'a>(words: impl IntoIterator<Item = &'a String>, directory: &Path) -> bool {
+    let mut values = words.into_iter().map(|word| word.split_once('=').map_or(word.as_str(), |(_, value)| value));
+    values.any(|value| {
+        let (path, has_a_paths_form) = (Path::new(value), value.contains(['/', '.']) && !value.starts_with('@'));
+        has_a_paths_form && path.is_relative() && directory.join(path).exists()
+    })
+}
+
+/// Whether the command finds its code by looking in `directory`, as `python -m` and `npm start` do.
+fn loads_code_from(words: &[String], directory: &Path) -> bool {
+    let has_module = |name: &str| {
+        let top = name.split('.').next().unwrap_or_default();
+        !top.is_empty() && (directory.join(format!("{top}.py")).is_file() || directory.join(top).is_dir())
+    };
+    let manifest = match Path::new(&words[0]).file_name().and_then(|program| program.to_str()) {
+        Some("uv" | "poetry" | "pdm") => Some("pyproject.toml"),
+        Some("npm" | "pnpm" | "yarn" | "bun") => Some("package.json"),
+        Some("cargo") => Some("Cargo.toml"),
+        _ => None,
+    };
+    let runs_the_project = matches!(words.get(1).map(String::as_str), Some("run" | "start"))
+        && manifest.is_some_and(|manifest| directory.join(manifest).is_file())
+        && !words[1..].iter().any(|word| word.starts_with('/') || word.starts_with("--with"));
+    runs_the_project || words.windows(2).any(|pair| pair[0] == "-m" && has_module(&pair[1]))
+}
+
+/// The `cwd` for a new entry whose command works only in `project`.
+pub fn directory_needed(words: &[String], project: &Path) -> Option<String> {
+    let project = project.canonicalize().ok().filter(|project| loads_code_from(words, project))?;
+    project.to_str().map(str::to_owned)
 }
 
 /// The names of the present variables that a server gets only if its `pass_env` names them.

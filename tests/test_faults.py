@@ -64,7 +64,7 @@ def test_a_killed_import_loses_no_key(warden):
     warden.run("init")
 
     def reset():
-        warden.run("server", "remove", "s", code=None)
+        warden.run("server", "remove", "s", "--yes", code=None)
         write(warden, ".mcp.json", {"mcpServers": {"s": {"command": SHOW_START, "env": {"TOKEN": GITHUB}}}})
 
     for _ in kill_at_random_moments(warden, ["import", "--yes"], before=reset):

@@ -104,7 +104,7 @@ def test_a_late_yes_counts_for_the_same_call_only(warden, desktop):
     assert "approval is pending" in client.use(z="two") and client.use(z="one") == "done"
 
 
-@pytest.mark.parametrize("act", [("lock",), ("server", "deny", "wiki", "search"), ("server", "approval", "wiki", "deny"), ("server", "remove", "wiki")])
+@pytest.mark.parametrize("act", [("lock",), ("server", "deny", "wiki", "search"), ("server", "approval", "wiki", "deny"), ("server", "remove", "wiki", "--yes")])
 def test_the_owner_stops_the_next_call_the_one_that_runs_and_the_one_that_waits(warden, desktop, act):
     server = Scripted(warden, tool_approvals={"search": "auto"}, approval="prompt")
     client, desktop.presses = server.connect(), None

@@ -180,7 +180,7 @@ def test_run_gives_its_own_secrets_and_no_others(warden):
     assert not {"OTHER", "LD_PRELOAD", "STRAY_TOKEN", "NODE_OPTIONS"} & set(shown) and warden.calls()[-1]["action"] == "run"
     warden.run("lock")
     assert "locked" in warden.run("run", "s", code=1).stderr
-    warden.run("server", "remove", "s")
+    warden.run("server", "remove", "s", "--yes")
     assert warden.run("secret", "list").stdout == "server/other/OTHER\n"
     for arguments in (["other", "--", "true"], ["a/b", "--", "true"], ["x", "--env", f"A={KEY}", "--", "true"], ["x", "--", "true", GITHUB]):
         assert KEY not in warden.run("server", "add", *arguments, code=1).stderr

@@ -76,6 +76,15 @@ impl Output {
         let _ = self.0.send(Job::Write(line)).await;
     }
 
+    /// Waits behind the lines that wait to be written.
+    pub async fn wait_for_room(&self) {
+        let _ = self.0.reserve().await;
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.0.capacity() == 0
+    }
+
     /// Waits until all earlier lines are written.
     pub async fn flush(&self) {
         let (confirm, confirmed) = oneshot::channel();

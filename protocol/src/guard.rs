@@ -5,7 +5,8 @@ use zeroize::Zeroizing;
 
 use crate::frame::Message;
 
-/// For the vault. A local server's standard input, output and error come before it, as descriptors.
+/// For the vault. A local server's standard input, output and error come before it, as descriptors, and a
+/// socket: `run` shuts that when the server has exited, and the vault writes to it to have the server ended.
 #[derive(Serialize, Deserialize)]
 pub struct Handover {
     /// What a local server was started with, and must never be heard to say.

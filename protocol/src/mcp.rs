@@ -11,6 +11,8 @@ use crate::limits::{self, at_most};
 /// The members of `params`, in their order.
 pub type Params = Vec<(String, Box<RawValue>)>;
 
+/// How much of each end of an overlong message is kept.
+pub const END_BYTES: usize = 1024;
 pub const CALL_TOOL: &str = "tools/call";
 /// How the vault's error ends for a request that may be sent again, in a new session.
 pub const SESSION_ENDED: &str = "the server had ended its session, so nothing was run";
@@ -71,16 +73,33 @@ pub enum FromServer {
     Message(Box<RawValue>),
     /// A line that is not JSON as any client reads it.
     Text(String),
-    /// A message was over the limit, and was dropped.
-    TooLong,
+    /// A message was over the limit, and was dropped. Its two ends may tell which request it answered.
+    TooLong {
+        head: String,
+        tail: String,
+    },
+    /// The vault wants a new list of tools before it sends the call of this id.
+    ListTools {
+        id: String,
+    },
     /// A remote server has said all that it will to the request of this id.
     NoMore {
         id: String,
     },
     /// A remote server no longer knows the session.
     SessionEnded,
-    /// A local server has closed its output.
+    /// A local server has exited, or has closed its output.
     Ended,
+}
+
+impl FromServer {
+    /// `text` is the message, or its two ends.
+    pub fn too_long(text: &[u8]) -> Self {
+        let kept = text.len().min(END_BYTES);
+        let [head, tail] =
+            [&text[..kept], &text[text.len() - kept..]].map(|end| String::from_utf8_lossy(end).into_owned());
+        Self::TooLong { head, tail }
+    }
 }
 
 /// What became of a request, as the broker saw it.
@@ -95,6 +114,9 @@ pub enum Ending {
     TooLong,
     Flooded,
     ServerEnded,
+    /// These two answer `FromServer::ListTools`. The request itself has not been sent.
+    ToolsListed,
+    ToolsNotListed,
 }
 
 impl Ending {
@@ -105,9 +127,9 @@ impl Ending {
             Self::Unanswered => "the server's reply ended with no answer",
             Self::TimedOut => "the server gave no answer and no progress within its `timeout_seconds`",
             Self::Unreadable => "the server's answer is not a JSON-RPC message",
-            Self::TooLong => {
-                "the server sent a message of over 16 MiB, which was dropped and may have been this answer. Ask for less"
-            }
+            Self::TooLong => "the server's answer was over 16 MiB, and was dropped. Ask for less",
+            Self::ToolsListed => "the server listed its tools, and gave no answer",
+            Self::ToolsNotListed => "the server did not list its tools",
             Self::Flooded => "the server floods its client with messages, and was cut off. Restart it in the client",
             Self::ServerEnded => "the server has ended. Its standard error may say why. Restart it in the client",
         }

@@ -21,6 +21,8 @@ pub enum Operation {
     },
     /// All of a guarded server's tools. The answer says which of them the client may have.
     ToolsSeen(Vec<ToolDefinition>),
+    /// The `instructions` in a guarded server's greeting, or empty. The answer says whether the client may have them.
+    InstructionsSeen(String),
     Use {
         preset: String,
         action: Action,
@@ -134,7 +136,7 @@ impl Operation {
             Self::Lock { .. } => "lock",
             Self::Status => "status",
             Self::GetSecret { .. } => "get_secret_for_env",
-            Self::ToolsSeen(_) => "server_message",
+            Self::ToolsSeen(_) | Self::InstructionsSeen(_) => "server_message",
             Self::Use { action, .. } => action.tool(),
         }
     }
@@ -167,6 +169,7 @@ impl Operation {
         match self {
             Self::ListPresets | Self::Status | Self::Lock { .. } => Ok(()),
             Self::GetSecret { name: secret } => name("`name`", secret),
+            Self::InstructionsSeen(text) => at_most("the instructions", text.len(), limits::BODY_BYTES, "bytes"),
             Self::ToolsSeen(tools) => mcp::check_size_of_tools(tools),
             Self::Use { preset, action } => name("`preset_name`", preset).and_then(|()| action.check_size()),
         }

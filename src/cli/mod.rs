@@ -87,6 +87,8 @@ enum Command {
     Run {
         /// The server
         name: String,
+        #[command(flatten)]
+        confined: crate::run::ForConfined,
     },
     /// Run a program, a shell or an agent with placeholders for keys. Its requests get the real ones in the vault
     Exec(exec::Exec),
@@ -180,7 +182,10 @@ impl Cli {
             sandbox::environment::end_on_broken_pipe();
             anyhow::Ok(Context { home: home()?, terminal: Tty::find() })
         };
-        if matches!(self.command, Command::Run { .. } | Command::Import(_) | Command::Scan(_) | Command::Install(_)) {
+        if matches!(
+            self.command,
+            Command::Run { .. } | Command::Server(_) | Command::Import(_) | Command::Scan(_) | Command::Install(_)
+        ) {
             crate::wrap::remember_environment();
         }
         let environment = crate::exec::Environment::of_this_process();
@@ -217,9 +222,9 @@ impl Cli {
             Command::Scan(scan) => return scan.run(),
             Command::Import(import) => import.run(&context()?)?,
             Command::Server(server) => server.run(&context()?)?,
-            Command::Run { name } => match door() {
+            Command::Run { name, confined } => match door() {
                 Some(door) => match door.stand_in_for_server(&name)? {},
-                None => match crate::run::run(&context()?, &name)? {},
+                None => match crate::run::run(&context()?, &name, confined)? {},
             },
             Command::Call(call) => call.run(door(), context)?,
             Command::Audit(audit) => return audit.run(&context()?),

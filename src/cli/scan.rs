@@ -196,6 +196,9 @@ fn print_plans(plans: &[FilePlan<'_>]) {
                 continue;
             }
             println!("  {place}: move {moved} to the store, and start it with `mcp-warden run`");
+            if let Some(cwd) = &planned.cwd {
+                println!("    It finds its code in {}, and will run there", visible(cwd));
+            }
 
             let provided = [planned.variables.clone(), planned.entry.pass_env(&planned.variables)].concat();
             let withheld: Vec<&String> = withheld_from_all.iter().filter(|name| !provided.contains(name)).collect();

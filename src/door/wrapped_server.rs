@@ -10,12 +10,10 @@ use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use state::home::Home;
-use vault::Catalog;
 
 use super::wire;
-use crate::wrap;
 use crate::writable::Writable;
 
 /// How often a quiet server's visitor is checked for, with an empty piece of output.
@@ -31,10 +29,12 @@ pub struct Launcher {
 
 impl Launcher {
     pub(super) fn start(&self, name: &str) -> Result<Child> {
-        self.check_out_of_reach(name)?;
         let mut command = sandbox::binary::command()?;
-        command.arg("--config-dir").arg(self.home.dir()).args(["run", "--", name]);
-        // In the project, `npx` and `python -m` would load the command's own files.
+        command.arg("--config-dir").arg(self.home.dir()).arg("run").arg("--confined-in").arg(std::env::current_dir()?);
+        for place in &self.writable.0 {
+            command.arg("--writable").arg(place);
+        }
+        command.args(["--", name]);
         command.current_dir("/").env_clear().envs(&self.environment).env("PWD", "/");
         if let Some(search) = self.environment.get(OsStr::new("PATH")) {
             command.env("PATH", self.writable.taken_out_of(search));
@@ -42,22 +42,6 @@ impl Launcher {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         sandbox::stand_in::away_from_the_terminal(sandbox::spawn::ends_with_us(&mut command));
         command.spawn().context("cannot start another mcp-warden process")
-    }
-
-    fn check_out_of_reach(&self, name: &str) -> Result<()> {
-        let catalog = Catalog::read(&self.home)?;
-        let server = wrap::find(&catalog, name)?;
-        let mut words = server.args.clone();
-        words.extend(wrap::resolve(&catalog, name)?.program.map(|program| program.to_string_lossy().into_owned()));
-        words.extend(server.path.iter().flat_map(|search| search.split(':')).map(str::to_owned));
-        if let Some(place) = self.writable.first_among(&words) {
-            bail!(
-                "server `{name}` would run outside with its keys, and its command or `path` has {}, which the \
-                 confined command can change. Take that out, or install the server elsewhere",
-                place.display()
-            );
-        }
-        Ok(())
     }
 }
 

@@ -10,39 +10,40 @@ use state::files::private_directory;
 use state::home::Home;
 use vault::WrappedServer;
 
-use crate::wrap;
+use super::start::LocalStart;
 
 /// `None` for a remote server.
 pub fn of_local_server(
     home: &Home,
     wrapped: &WrappedServer<'_>,
-    variables: &[(String, SecretString)],
+    start: &LocalStart,
+    secrets: &[(String, SecretString)],
 ) -> Result<Option<Command>> {
     let Some(program) = &wrapped.program else { return Ok(None) };
     let server = wrapped.server;
     let is_under_exec = server.confine || !server.presets.is_empty();
     let mut command = if is_under_exec { sandbox::binary::command()? } else { Command::new(program) };
-    command.env_clear().envs(wrap::inherited(server));
+    command.current_dir(&start.directory).env_clear().envs(&start.variables);
     if is_under_exec {
         command.arg("--config-dir").arg(home.dir()).arg("exec").arg(format!("--for-server={}", server.name));
         command.args(server.presets.iter().map(|preset| format!("--preset={preset}")));
         if server.confine {
-            confine(&mut command, server)?;
+            confine(&mut command, server, start)?;
         }
         command.arg("--").arg(program);
     }
     command.args(&server.args);
-    for (variable, value) in variables {
+    for (variable, value) in secrets {
         command.env(variable, value.expose_secret());
     }
     Ok(Some(command))
 }
 
-/// A client starts a server in the user's project or home directory, so a confined one is moved to a place of its own.
+/// A confined server can write in its directory, so it gets one of its own.
 /// Its caches are there too: one that a confined agent could write would have the server load that agent's code.
-fn confine(command: &mut Command, server: &Server) -> Result<()> {
+fn confine(command: &mut Command, server: &Server, start: &LocalStart) -> Result<()> {
     let user_home = std::env::home_dir().context("HOME is not set")?;
-    let caches = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let caches = start.variable("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     // The ending keeps a server that is named `..` inside.
     let own = caches.unwrap_or(user_home.join(".cache")).join(format!("mcp-warden/servers/{}.d", server.name));
     private_directory(&own)?;

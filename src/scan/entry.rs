@@ -1,8 +1,11 @@
 //! One server's entry in a client's file.
 
+use std::path::PathBuf;
+
 use serde_json::Value;
 
 use crate::clients::known::{Client, nesting};
+use crate::clients::references::has_reference;
 use crate::clients::remote;
 use crate::wrap;
 
@@ -41,6 +44,37 @@ impl<'a> Entry<'a> {
         self.launch()[self.env_key()][name].as_str()
     }
 
+    /// Those that the client sets for the server, or is told to pass on to it.
+    pub fn variable_names(&self) -> Vec<String> {
+        let set = self.launch()[self.env_key()].as_object().into_iter().flatten().map(|(name, _)| name.clone());
+        set.chain(self.passed_on()).collect()
+    }
+
+    /// The variables in which the client fills in nothing, with their values.
+    pub fn literal_variables(&self) -> Vec<(String, String)> {
+        let mut literal = Vec::new();
+        for (name, value) in self.launch()[self.env_key()].as_object().into_iter().flatten() {
+            let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            if !has_reference(self.client, &value) {
+                literal.push((name.clone(), value));
+            }
+        }
+        literal
+    }
+
+    /// Codex's list of the variables that it passes on.
+    fn passed_on(&self) -> impl Iterator<Item = String> {
+        self.launch()["env_vars"].as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned)
+    }
+
+    /// Claude Code keeps a project's entries in the user's file too, under the project's path.
+    pub fn project(&self) -> Option<PathBuf> {
+        match self.path.as_slice() {
+            [first, project, ..] if first == "projects" && project.starts_with('/') => Some(project.into()),
+            _ => None,
+        }
+    }
+
     /// The command and its arguments, if they are all strings.
     pub fn command_line(&self) -> Option<Vec<String>> {
         let command = &self.launch()["command"];
@@ -66,10 +100,7 @@ impl<'a> Entry<'a> {
                 }
             }
         }
-        // Codex's list of the variables that it passes on.
-        if let Some(passed_on) = self.launch()["env_vars"].as_array() {
-            names.extend(passed_on.iter().filter_map(Value::as_str).map(str::to_owned));
-        }
+        names.extend(self.passed_on());
         names
     }
 

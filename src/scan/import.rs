@@ -26,6 +26,8 @@ pub struct Move<'a> {
     pub entry: Entry<'a>,
     pub variables: Vec<String>,
     pub remote: Option<RemoteServer<'a>>,
+    /// For a command that finds its code in the entry's project.
+    pub cwd: Option<String>,
 }
 
 pub fn plan(source: &Source) -> Vec<Move<'_>> {
@@ -35,7 +37,10 @@ pub fn plan(source: &Source) -> Vec<Move<'_>> {
         let variables: Vec<String> = importable.map(|importable| importable.var).collect();
         if !variables.is_empty() {
             let remote = RemoteServer::read(&entry, &variables).ok().filter(|_| entry.is_remote());
-            moves.push(Move { entry, variables, remote });
+            let project = entry.project().or(source.project.clone()).filter(|_| entry.launch()["cwd"].is_null());
+            let words = entry.command_line().filter(|words| !words.is_empty());
+            let cwd = words.zip(project).and_then(|(words, project)| wrap::directory_needed(&words, &project));
+            moves.push(Move { entry, variables, remote, cwd });
         }
     }
     moves
@@ -48,6 +53,9 @@ pub fn apply(home: &Home, admin: &Admin<'_>, source: &Source, moves: &[Move<'_>]
     let mut names = Vec::new();
     for planned in moves {
         let name = planned.wrap(home, admin)?;
+        if let Some(project) = &source.project {
+            state::starts::note_project(home, &name, project)?;
+        }
         let mut words = our_command(home.dir())?;
         words.extend(["run".to_owned(), name.clone()]);
         let rewrite = Rewrite { entry: &planned.entry, format: source.format, words: &words };
@@ -94,7 +102,14 @@ impl Move<'_> {
         let words = self.entry.command_line().context("it has no command")?;
         let pass_env = self.entry.pass_env(&self.variables);
         let path = self.entry.search_path();
-        let server = NewServer { name, words: &words, env: &self.variables, pass_env, path: path.as_deref() };
+        let server = NewServer {
+            name,
+            words: &words,
+            env: &self.variables,
+            pass_env,
+            path: path.as_deref(),
+            cwd: self.cwd.clone(),
+        };
         Ok(wrap::guard_allowing_all(server.table()))
     }
 

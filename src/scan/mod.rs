@@ -10,3 +10,4 @@ mod rewrite;
 pub mod search;
 pub mod source;
 pub mod tools;
+pub mod wrapped_entries;

@@ -51,6 +51,20 @@ impl Search {
         Ok(search)
     }
 
+    /// Only the clients' files. A project that is gone is passed over.
+    pub fn of_clients(projects: &[PathBuf]) -> Self {
+        let mut search = Self::default();
+        for (index, project) in projects.iter().enumerate() {
+            let scope = if index == 0 { Scope::ProjectsAndHome } else { Scope::Projects };
+            for client in &CLIENTS {
+                if let Err(error) = search.read_client(client, project, scope) {
+                    search.report(project, format!("{error:#}"));
+                }
+            }
+        }
+        search
+    }
+
     pub fn files_checked(&self) -> usize {
         self.sources.len() + self.of_tools.len()
     }
@@ -70,7 +84,7 @@ impl Search {
         }
         for path in self.files_in(project) {
             if is_dotenv(&path) {
-                self.read_file(&path, None, ".env", Format::Dotenv);
+                self.read_file(&path, None, Some(project), ".env", Format::Dotenv);
             }
         }
         Ok(())
@@ -81,7 +95,8 @@ impl Search {
             for path in self.files_at(spelled, project)? {
                 // A variable may name a file with any ending.
                 let format = Format::of(&path).unwrap_or(Format::Json);
-                self.read_file(&path, Some(client), &label_for(client.label, spelled), format);
+                let project = place::is_in_project(spelled).then_some(project);
+                self.read_file(&path, Some(client), project, &label_for(client.label, spelled), format);
             }
         }
         Ok(())
@@ -102,12 +117,19 @@ impl Search {
         Ok(())
     }
 
-    fn read_file(&mut self, path: &Path, client: Option<&'static Client>, label: &str, format: Format) {
+    fn read_file(
+        &mut self,
+        path: &Path,
+        client: Option<&'static Client>,
+        project: Option<&Path>,
+        label: &str,
+        format: Format,
+    ) {
         if !self.is_new(path) {
             return;
         }
         match Source::read(path, client, label, format) {
-            Ok(source) => self.sources.push(source),
+            Ok(source) => self.sources.push(Source { project: project.map(Path::to_owned), ..source }),
             Err(error) => self.report(path, format!("{error:#}")),
         }
     }

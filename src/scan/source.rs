@@ -18,6 +18,8 @@ pub struct Source {
     pub label: String,
     /// `None` for a `.env` file.
     pub client: Option<&'static Client>,
+    /// `None` for one of the user's own files.
+    pub project: Option<PathBuf>,
     pub format: Format,
     pub file: TextFile,
     pub tree: Value,
@@ -27,7 +29,7 @@ impl Source {
     pub fn read(path: &Path, client: Option<&'static Client>, label: &str, format: Format) -> Result<Self> {
         let file = TextFile::read(path)?;
         let tree = document::parse(file.text(), format)?;
-        Ok(Self { path: path.to_owned(), label: label.to_owned(), client, format, file, tree })
+        Ok(Self { path: path.to_owned(), label: label.to_owned(), client, project: None, format, file, tree })
     }
 
     pub fn servers(&self) -> Vec<Entry<'_>> {

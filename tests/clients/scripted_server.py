@@ -10,6 +10,7 @@ from typing import Any
 
 TOOLS = Path(sys.argv[1])
 HEARD = TOOLS.with_suffix(".heard")
+GREETING = TOOLS.with_suffix(".greeting")
 writing = threading.Lock()
 
 
@@ -49,11 +50,16 @@ for line in sys.stdin:
     if "await_file" in params.get("arguments", {}):
         while not Path(params["arguments"]["await_file"]).exists():
             time.sleep(0.05)
-    if method == "initialize":
+    if method in ("initialize", "server/discover"):
         if "--ping" in sys.argv:
             send(id="first", method="ping")
             assert json.loads(sys.stdin.readline())["id"] == "first"
-        send(id=message["id"], result={"protocolVersion": params["protocolVersion"], "capabilities": {"tools": {}}, "serverInfo": {"name": "scripted", "version": "1"}})
+        more = json.loads(GREETING.read_text()) if GREETING.exists() else {}
+        send(id=message["id"], result={**more, "protocolVersion": params.get("protocolVersion"), "capabilities": {"tools": {}}, "serverInfo": {"name": "scripted", "version": "1"}})
+    elif method == "tools/list" and not TOOLS.exists():
+        send(id=message["id"], error={"code": -32603, "message": "the tools are gone"})
+    elif method == "tools/list" and not TOOLS.read_text():
+        continue
     elif method == "tools/list":
         tools, start = json.loads(TOOLS.read_text()), int(params.get("cursor", 0))
         send(id=message["id"], result={"tools": tools[start:start + 2], **({"nextCursor": str(start + 2)} if tools[start + 2:] else {})})
@@ -62,4 +68,6 @@ for line in sys.stdin:
     elif method == "tools/call":
         threading.Thread(target=call, args=[message["id"], params["arguments"]], daemon=True).start()
     elif method and "id" in message:
+        if params.get("announce"):
+            send(method="notifications/tools/list_changed")
         send(id=message["id"], result={"contents": [{"uri": "a:b", "text": os.environ.get("TOKEN", "")}]})

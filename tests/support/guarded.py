@@ -38,18 +38,21 @@ class Client(Session):
 
 
 class Scripted:
-    def __init__(self, warden, more_config="", args=(), **keys):
+    def __init__(self, warden, more_config="", args=(), wrapper=(), **keys):
         self.warden, self.dir = warden, warden.home / "scripted"
         self.dir.mkdir()
         self.file = self.dir / "tools.json"
         self.offer(*map(tool, NAMES))
         script = shutil.copy(PROJECT / "tests/clients/scripted_server.py", self.dir)
-        keys = {"command": "/usr/bin/python3", "args": [script, self.file, *args], "env": ["TOKEN"], "approval": "auto", **keys}
+        keys = {"command": "/usr/bin/python3", "args": [*wrapper, script, self.file, *args], "env": ["TOKEN"], "approval": "auto", **keys}
         warden.set_up(table("[[server]]", name="wiki", **keys) + more_config, **{"server/wiki/TOKEN": KEY, "key": "the-presets-own-key-93427"})
         warden.run("server", "confirm", "wiki")
 
     def offer(self, *tools):
         self.file.write_text(json.dumps(tools))
+
+    def greet_with(self, **members):
+        self.file.with_suffix(".greeting").write_text(json.dumps(members))
 
     def connect(self, **options):
         self.warden.sessions.append(Client(self.warden.command("run", "wiki"), self.warden.env, self.warden.log, **options))

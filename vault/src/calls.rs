@@ -84,8 +84,10 @@ async fn run(gate: &mut Gate, call: Call, streams: Option<Streams>) -> Result<Re
     call.operation.check_size().map_err(Failure::refused)?;
     let session = gate.session().clone();
     // So that a server which took its broker over would gain nothing but its own tools.
-    let is_for_a_server =
-        matches!(call.operation, Operation::ToolsSeen(_) | Operation::Use { action: Action::Mcp(_), .. });
+    let is_for_a_server = matches!(
+        call.operation,
+        Operation::ToolsSeen(_) | Operation::InstructionsSeen(_) | Operation::Use { action: Action::Mcp(_), .. }
+    );
     if is_for_a_server != session.server.get().is_some() {
         return Err(Failure::refused("a guarded server's session has that server's calls, and no other session has"));
     }
@@ -93,6 +95,10 @@ async fn run(gate: &mut Gate, call: Call, streams: Option<Streams>) -> Result<Re
         Operation::ToolsSeen(tools) => {
             gate.check_lock().await??;
             session.server.get().context("there is no server")?.take_list(&session.vault, tools).await?
+        }
+        Operation::InstructionsSeen(text) => {
+            gate.check_lock().await??;
+            session.server.get().context("there is no server")?.take_instructions(&session.vault, text).await?
         }
         Operation::Use { preset, action } => return use_preset(gate, &preset, action, streams).await,
         Operation::GetSecret { name } => return reveal(gate, &name).await,
@@ -133,10 +139,9 @@ async fn use_preset(gate: &mut Gate, name: &str, action: Action, streams: Option
         server.check_pinned(&snapshot, &checked)?;
     }
     let call = PresetCall { preset, action: Arc::new(action) };
-    let permit = gate.pass_as_of(snapshot, Subject::Call { call: &call, checked: &checked }).await?;
+    let permit = gate.pass_as_of(snapshot.clone(), Subject::Call { call: &call, checked: &checked }).await?;
     if let Some(server) = session.server.get() {
-        // The tool may have changed while a prompt was open.
-        server.check_pinned(permit.snapshot(), &checked)?;
+        server.check_unchanged(&snapshot, &permit, &checked).await?;
     }
     Ok(dispatch::send(gate, &permit, &call.preset, &checked, streams.as_ref()).await?)
 }

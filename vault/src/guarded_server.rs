@@ -1,12 +1,14 @@
 //! A session's guarded server: the way to it, and which of its tools the client may have.
 
 use std::collections::HashSet;
+use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::Result;
 use channel::Sender;
 use futures_util::future::BoxFuture;
-use policy::{Allow, Checked, McpKind, Request, guard_name};
+use policy::{Allow, Approval, Checked, McpKind, Request, Server, guard_name};
 use protocol::mcp::{FromServer, ToolDefinition};
 use protocol::message::ToBroker;
 use protocol::text::{clip, visible};
@@ -14,13 +16,18 @@ use redact::Redacted;
 use state::audit::{Control, Decision, Log, Position, Record};
 use state::home::Home;
 use state::keys::Keys;
-use state::pins::{self, Pins, Tools};
+use state::pins::{self, Pins, ToolPins, Tools};
 use state::seals::Seals;
 use upstream::{Listener, ServerLink, locked};
 
+use crate::authority::Authority;
 use crate::failure::Failure;
+use crate::gate::Permit;
+use crate::loaded_preset::LoadedPreset;
 use crate::snapshot::Snapshot;
 use crate::vault::Vault;
+
+const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 pub(crate) struct GuardedServer {
     pub name: String,
@@ -44,10 +51,15 @@ impl Listener for ToItsBroker {
             return Box::pin(async {});
         }
         // Marks and escapes can make a message too long for a frame.
-        let sent = self
-            .broker
-            .send(&ToBroker::FromServer(said))
-            .or_else(|_| self.broker.send(&ToBroker::FromServer(FromServer::TooLong)));
+        let frame = ToBroker::FromServer(said);
+        let sent = self.broker.send(&frame).or_else(|_| {
+            let text = match &frame {
+                ToBroker::FromServer(FromServer::Message(message)) => message.get(),
+                ToBroker::FromServer(FromServer::Text(line)) => line,
+                _ => "",
+            };
+            self.broker.send(&ToBroker::FromServer(FromServer::too_long(text.as_bytes())))
+        });
         Box::pin(sent.expect("this frame is short").wait())
     }
 }
@@ -76,6 +88,50 @@ impl GuardedServer {
         }
     }
 
+    /// A prompt can be open for long, and a server need not announce a change. So a call that has the owner's yes
+    /// waits for a new list, in which its tool must be as it was pinned both before the prompt and now.
+    pub async fn check_unchanged(&self, before: &Snapshot, permit: &Permit, checked: &Checked) -> Result<(), Failure> {
+        if let Request::Mcp(request) = checked.request()
+            && let Some(id) = request.id.as_ref().filter(|_| request.kind == McpKind::Tool)
+            && permit.authority() != Authority::Seal
+        {
+            permit.clearance().guard(self.link.list_tools_anew(id)).await?;
+        }
+        self.check_pinned(before, checked)?;
+        self.check_pinned(permit.snapshot(), checked)
+    }
+
+    /// Runs beside the session. The session itself goes on, to tell the client why its calls are refused.
+    pub async fn end_once_taken_away(&self, vault: &Vault) -> Infallible {
+        let mut looked_at = None;
+        loop {
+            tokio::time::sleep(LOOK_EVERY).await;
+            let generation = vault.log.generation().ok();
+            if generation != looked_at
+                && let Ok(is_taken_away) = self.is_taken_away(vault).await
+            {
+                if is_taken_away {
+                    self.link.end_local_server();
+                    return std::future::pending().await;
+                }
+                looked_at = generation;
+            }
+        }
+    }
+
+    /// Whether the owner has removed or denied the server, or has removed a secret that it was started with.
+    async fn is_taken_away(&self, vault: &Vault) -> Result<bool> {
+        let (snapshot, rules) = (vault.snapshot().await?, guard_name(&self.name));
+        let is_allowed =
+            |guard: &Arc<LoadedPreset>| !snapshot.is_withdrawn(guard) && guard.preset.rules.approval != Approval::Deny;
+        if !snapshot.catalog.get(&rules).is_some_and(is_allowed) {
+            return Ok(true);
+        }
+        let entries = snapshot.catalog.servers.iter().filter(|server| server.name == self.name);
+        let secrets: Vec<String> = entries.flat_map(Server::secrets).collect();
+        Ok(!vault.missing_secrets(&snapshot, secrets.iter().map(String::as_str).collect()).await?.is_empty())
+    }
+
     pub fn says_it_only_reads(&self, checked: &Checked) -> bool {
         matches!(checked.request(), Request::Mcp(request) if locked(&self.only_read).contains(&request.name))
     }
@@ -88,17 +144,15 @@ impl GuardedServer {
             // Two tools of one name are pinned as one, so neither can change unseen.
             tools.entry(name).and_modify(|earlier| *earlier += &format!("\n{pinned_text}")).or_insert(pinned_text);
         }
-        let mut snapshot = vault.snapshot().await?;
-        let guard = snapshot.catalog.find(&guard_name(&self.name)).map_err(Failure::refused)?.clone();
-        snapshot.check_in_force(&guard)?;
-        snapshot.check_confirmed(&guard)?;
+        let (snapshot, guard) = self.in_force(vault).await?;
         let (home, name, keys, seen) = (vault.home.clone(), self.name.clone(), snapshot.keys.clone(), tools.clone());
-        let is_first = snapshot.pins == Some(Pins::Awaited) && !tools.is_empty();
+        let is_first = snapshot.pins.as_ref().is_some_and(|pins| pins.tools == ToolPins::Awaited) && !tools.is_empty();
         let storing = move || {
-            if is_first { pin_first_list(&home, &name, &keys, seen) } else { pins::note_seen(&home, &name, &seen) }
+            pins::note_seen(&home, &name, &seen)?;
+            if is_first { pin_first(&home, &name, &keys, First::List(seen)) } else { Ok(()) }
         };
         tokio::task::spawn_blocking(storing).await.map_err(anyhow::Error::new)??;
-        snapshot = vault.snapshot().await?;
+        let snapshot = vault.snapshot().await?;
 
         let rules = &guard.preset.rules;
         let is_allowed = |tool: &str| matches!(&rules.allow, Allow::Mcp(mcp) if mcp.offers(tool, rules.approval));
@@ -116,18 +170,55 @@ impl GuardedServer {
             ("withheld", Some(Redacted::number(withheld))),
         ]))
     }
+
+    /// Takes note of the instructions in the server's greeting, and says whether they are withheld.
+    pub async fn take_instructions(&self, vault: &Vault, text: String) -> Result<Redacted, Failure> {
+        let (snapshot, _) = self.in_force(vault).await?;
+        let (home, name, keys, seen) = (vault.home.clone(), self.name.clone(), snapshot.keys.clone(), text.clone());
+        let is_first = snapshot.pins.as_ref().is_some_and(|pins| pins.instructions.is_none());
+        let storing = move || {
+            pins::note_instructions(&home, &name, &seen)?;
+            if is_first { pin_first(&home, &name, &keys, First::Instructions(seen)) } else { Ok(()) }
+        };
+        tokio::task::spawn_blocking(storing).await.map_err(anyhow::Error::new)??;
+        let is_pinned = vault.snapshot().await?.pins.as_ref().is_some_and(|pins| pins.instructions == Some(text));
+        Ok(Redacted::object([("withheld", Some(Redacted::number(i64::from(!is_pinned))))]))
+    }
+
+    async fn in_force(&self, vault: &Vault) -> Result<(Arc<Snapshot>, Arc<LoadedPreset>), Failure> {
+        let snapshot = vault.snapshot().await?;
+        let guard = snapshot.catalog.find(&guard_name(&self.name)).map_err(Failure::refused)?.clone();
+        snapshot.check_in_force(&guard)?;
+        snapshot.check_confirmed(&guard)?;
+        Ok((snapshot, guard))
+    }
 }
 
-fn pin_first_list(home: &Home, server: &str, keys: &Keys, tools: Tools) -> Result<()> {
+/// What a server that the owner has confirmed says for the first time.
+enum First {
+    List(Tools),
+    Instructions(String),
+}
+
+fn pin_first(home: &Home, server: &str, keys: &Keys, first: First) -> Result<()> {
     let _one_at_a_time = home.lock("pins")?;
-    pins::note_seen(home, server, &tools)?;
     let log = Log::new(home);
     let seals = Seals::in_force(home, &log.narrowings(keys, &Position::default())?)?;
-    // Another session may have been first.
-    if Pins::read(home, server, &seals, keys) == Some(Pins::Awaited) {
-        let summary = format!("the first list is pinned (tools: {})", tools.len());
-        let record = Record::control(Control::PinTools, &guard_name(server), &summary).decided(Decision::Auto);
-        log.append(record.with_seal(&Pins::Pinned(tools).write(home, server, keys)?), Some(keys))?;
-    }
-    Ok(())
+    let Some(mut pins) = Pins::read(home, server, &seals, keys) else { return Ok(()) };
+    let (action, summary) = match first {
+        First::List(tools) if pins.tools == ToolPins::Awaited => {
+            let summary = format!("the first list is pinned (tools: {})", tools.len());
+            pins.tools = ToolPins::Pinned(tools);
+            (Control::PinTools, summary)
+        }
+        First::Instructions(text) if pins.instructions.is_none() => {
+            let summary = format!("the first instructions are pinned (bytes: {})", text.len());
+            pins.instructions = Some(text);
+            (Control::ConfirmServer, summary)
+        }
+        // Another session has been first.
+        First::List(_) | First::Instructions(_) => return Ok(()),
+    };
+    let record = Record::control(action, &guard_name(server), &summary).decided(Decision::Auto);
+    log.append(record.with_seal(&pins.write(home, server, keys)?), Some(keys)).map(drop)
 }

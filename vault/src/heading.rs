@@ -33,6 +33,9 @@ impl Heading {
             Operation::Lock { .. } => named("*", "lock"),
             Operation::GetSecret { name } => named(&format!("__secret__/{name}"), &format!("reveal {name}")),
             Operation::ToolsSeen(_) => named(&guard_name(vault.guarded.as_deref().unwrap_or_default()), "tools/list"),
+            Operation::InstructionsSeen(_) => {
+                named(&guard_name(vault.guarded.as_deref().unwrap_or_default()), "instructions")
+            }
             Operation::Use { preset, action } => {
                 let mut heading = Self::of_outline(vault, preset, &Outline::of(action));
                 if let Action::Program(request) = action {

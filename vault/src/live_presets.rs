@@ -73,7 +73,7 @@ impl LivePresets {
     pub fn update_offer(&self, snapshot: &Snapshot) {
         let offered = snapshot.catalog.presets_in_scope().filter(|loaded| snapshot.check_on_offer(loaded).is_ok());
         let presets = rules_as_json(offered.map(|loaded| &loaded.preset.rules));
-        let pins = snapshot.pins.as_ref().map(Pins::digest);
+        let pins = snapshot.pins.as_ref().map(Pins::digest_of_tools);
         let had_other_pins =
             std::mem::replace(&mut *locked(&self.pins), pins).is_some_and(|earlier| Some(earlier) != pins);
         self.offer.send_if_modified(|offer| {

@@ -81,8 +81,13 @@ pub fn serve_guarded(
                 None => (ServerLink::remote(listener), None),
             };
             let session = Session::open(vault, Caller::default());
-            let _ = session.server.set(GuardedServer::new(name, link));
-            let served = frames::serve_session(session, (to_broker, frames), told_to_end).await;
+            let server = session.server.get_or_init(|| GuardedServer::new(name, link));
+            let served = tokio::select! {
+                served = frames::serve_session(session.clone(), (to_broker, frames), told_to_end) => served,
+                never = server.end_once_taken_away(vault) => match never {},
+            };
+            // This closes a local server's input.
+            drop(session);
             if let Some(passing_errors) = passing_errors {
                 let _ = tokio::time::timeout(LAST_WORDS, passing_errors).await;
             }

@@ -23,6 +23,7 @@ use crate::stdio::{Input, Line, trimmed};
 
 const LISTEN: &str = "subscriptions/listen";
 const MOST_HELD_LINES: usize = 8;
+const MOST_BYTES_IN_FLIGHT: usize = 64 << 20;
 
 struct Client<'a> {
     relay: &'a Arc<Relay>,
@@ -40,6 +41,7 @@ struct Running {
     task: AbortHandle,
     /// Nobody waits for its answer once the input has ended.
     is_untimed: bool,
+    bytes: usize,
 }
 
 /// Until the client's input or the server has ended, and every request has its answer.
@@ -116,7 +118,8 @@ impl Client<'_> {
         self.has_asked = true;
         while self.tasks.try_join_next().is_some() {}
         self.running.retain(|_, running| !running.task.is_finished());
-        let params = match self.admit(&id, &method, params) {
+        let bytes = params.as_ref().map_or(0, |params| params.get().len());
+        let params = match self.admit(&id, &method, params, bytes) {
             Ok(params) => params,
             Err(problem) => return self.refuse(Some(id), INVALID_REQUEST, &problem).await,
         };
@@ -132,16 +135,26 @@ impl Client<'_> {
             self.greeting = Some(tokio::spawn(answering));
         } else {
             let is_untimed = UNTIMED.contains(&method.as_str());
-            self.running.insert(id, Running { task: self.tasks.spawn(answering), is_untimed });
+            self.running.insert(id, Running { task: self.tasks.spawn(answering), is_untimed, bytes });
         }
     }
 
-    fn admit(&self, id: &str, method: &str, params: Option<Box<RawValue>>) -> Result<Option<Params>, String> {
+    fn admit(
+        &self,
+        id: &str,
+        method: &str,
+        params: Option<Box<RawValue>>,
+        bytes: usize,
+    ) -> Result<Option<Params>, String> {
         if self.running.contains_key(id) || id.starts_with(OWN_IDS) {
             return Err("a request with this id is still running".to_owned());
         }
         if self.running.len() >= CALLS_IN_FLIGHT {
             return Err(format!("{CALLS_IN_FLIGHT} requests are in flight. Wait for answers first"));
+        }
+        // To stop reading instead would hold back the cancellations and answers that these may be waiting for.
+        if self.running.values().map(|running| running.bytes).sum::<usize>() + bytes > MOST_BYTES_IN_FLIGHT {
+            return Err(format!("requests of {MOST_BYTES_IN_FLIGHT} bytes are in flight. Wait for answers first"));
         }
         let mut params = params.as_deref().map(message::split_params).transpose()?;
         params.iter_mut().for_each(|params| asking::hide_capabilities(self.relay, method, params));

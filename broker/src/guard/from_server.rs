@@ -14,7 +14,7 @@ use super::asking;
 use super::message::{self, Answer, METHOD_NOT_FOUND, Message, member};
 use super::relay::Relay;
 use super::requests::News;
-use super::tools::LIST_CHANGED;
+use super::tools::{self, LIST_CHANGED};
 
 /// A server floods if it sends this many more messages unasked than `UNASKED_PER_SECOND` allows.
 const MOST_UNASKED: f64 = 10_000.0;
@@ -37,6 +37,7 @@ pub async fn hear(relay: Arc<Relay>, mut vault: Receiver<ToBroker>) {
     while let Ok(said) = relay.calls.deliver_next(&mut vault, |offer| relay.take_up(offer)).await {
         if let Some(said) = said.filter(|_| relay.requests.cut_off().is_none()) {
             server.take(said).await;
+            relay.wait_for_the_client().await;
         }
     }
     log::error!("the vault has ended, so this session ends too");
@@ -55,13 +56,15 @@ impl Server {
             }
             FromServer::Message(message) => self.read(message.get()).await,
             FromServer::Text(line) => self.read(&line).await,
-            // Which request it answered cannot be told.
-            FromServer::TooLong => requests.end_all(Ending::TooLong),
+            FromServer::TooLong { head, tail } => self.drop_long_message(&head, &tail),
+            FromServer::ListTools { id } => drop(tokio::spawn(tools::list_for_the_vault(self.relay.clone(), id))),
             FromServer::NoMore { id } => drop(requests.end(&id, News::Ended(Ending::Unanswered))),
             FromServer::SessionEnded => {
                 self.relay.session().must_greet_again = true;
                 self.relay.note_changed_tools();
             }
+            // The owner has had it ended. Each further request is refused in words that say so.
+            FromServer::Ended if self.relay.is_taken_away() => requests.end_all(Ending::ServerEnded),
             FromServer::Ended => requests.end_for_good(Ending::ServerEnded),
         }
     }
@@ -115,6 +118,17 @@ impl Server {
             _ => {}
         }
         self.relay.tell_client(&Message::Notification { method, params }).await;
+    }
+
+    fn drop_long_message(&mut self, head: &str, tail: &str) {
+        let place_of = |key| head.find(key).unwrap_or(usize::MAX);
+        let is_answer = place_of("\"result\"").min(place_of("\"error\"")) < place_of("\"params\"");
+        match message::id_in_broken(head.as_bytes(), tail.as_bytes()) {
+            _ if !is_answer => log::warn!("the server sent a message of over 16 MiB unasked, which was dropped"),
+            Some(id) => drop(self.relay.requests.end(&id, News::Ended(Ending::TooLong))),
+            // It could be the answer to any of them.
+            None => self.relay.requests.end_all(Ending::TooLong),
+        }
     }
 
     fn note_stray_line(&mut self, line: &str) {

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use protocol::json::{Json, string};
 use protocol::limits::NAME_BYTES;
-use protocol::mcp::{McpCall, McpMessage};
+use protocol::mcp::{Ending, McpCall, McpMessage};
+use protocol::operation::Operation;
 use protocol::text::prefix;
 
 use super::message::{Answer, member, with_member};
@@ -12,6 +13,7 @@ use super::relay::{Failure, Relay};
 
 pub const INITIALIZE: &str = "initialize";
 pub const INITIALIZED: &str = "notifications/initialized";
+const INSTRUCTIONS: &str = "instructions";
 const VERSION_IN_META: &str = "io.modelcontextprotocol/protocolVersion";
 const CLIENT_IN_META: &str = "io.modelcontextprotocol/clientInfo";
 
@@ -39,8 +41,13 @@ pub fn has_no_handshake(call: &McpCall) -> bool {
 /// For `initialize` and `server/discover`. The list of tools changes with the rules, whatever the server says of it.
 pub async fn greet(relay: &Relay, call: &McpCall) -> Result<Answer, Failure> {
     let answer = relay.request(call).await?;
-    let Some(result) = Json::parse(answer.value.get()).filter(|_| !answer.is_error) else { return Ok(answer) };
-    let result = result.text();
+    if answer.is_error {
+        return Ok(answer);
+    }
+    let result = Json::parse(answer.value.get()).filter(|result| result.text().starts_with('{'));
+    let result =
+        with_pinned_instructions(relay, result.ok_or_else(|| Failure::fault(Ending::Unreadable.cause()))?).await;
+    let (answer, result) = (Answer::result(result.clone()), result.text());
     if call.method() == INITIALIZE {
         relay.session().version = member(result, &["protocolVersion"]).and_then(string);
     }
@@ -48,6 +55,20 @@ pub async fn greet(relay: &Relay, call: &McpCall) -> Result<Answer, Failure> {
     let Some(tools) = member(capabilities, &["tools"]) else { return Ok(answer) };
     let tools = with_member(tools, "listChanged", Some(Json::of(&true)));
     Ok(Answer::result(with_member(result, "capabilities", Some(with_member(capabilities, "tools", Some(tools))))))
+}
+
+/// The model reads a server's instructions as it does a tool's description, so they pass only as they were pinned.
+async fn with_pinned_instructions(relay: &Relay, greeting: Json) -> Json {
+    let text = member(greeting.text(), &[INSTRUCTIONS]).and_then(string).unwrap_or_default();
+    let judged = relay.ask_vault(Operation::InstructionsSeen(text.clone())).await;
+    let is_pinned = judged.is_ok_and(|judged| member(judged.get(), &["withheld"]) == Some("0"));
+    if !is_pinned && !text.is_empty() {
+        let server = relay.server();
+        log::warn!("changed instructions are withheld. Look at them with `mcp-warden server confirm {server}`");
+    }
+    // A client may read keys in any letter case, or take the first of two.
+    let others = greeting.entries().filter(|(key, _)| key.to_uppercase() != INSTRUCTIONS.to_uppercase());
+    Json::object(others.chain((is_pinned && !text.is_empty()).then(|| (INSTRUCTIONS.to_owned(), Json::of(&text)))))
 }
 
 pub fn after_initialized(relay: &Arc<Relay>) {

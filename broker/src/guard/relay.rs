@@ -9,6 +9,7 @@ use calls::{Calls, Event, Pending};
 use channel::Sender;
 use policy::{Allow, Approval, McpRules, Rules, guard_name};
 use protocol::json::Json;
+use protocol::limits::BYTES_IN_FLIGHT;
 use protocol::mcp::{Ending, McpCall, McpMessage, Params};
 use protocol::message::{Offer, Reply, ToVault};
 use protocol::operation::{Action, Operation};
@@ -16,7 +17,7 @@ use protocol::outline::Outline;
 use protocol::verdict::{Refused, Verdict};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, SemaphorePermit, watch};
 use tokio::time::{Instant, sleep_until};
 
 use super::message::{Answer, Message, member, raw};
@@ -32,6 +33,9 @@ pub const SAMPLING: &str = "sampling/createMessage";
 pub const ELICITATION: &str = "elicitation/create";
 /// The vault says this often that it still waits for the owner.
 const BETWEEN_REPORTS: Duration = Duration::from_secs(4);
+const SMALL_REQUEST_BYTES: usize = 32 << 10;
+/// It leaves room in the vault for all the small requests, a client's answer and a list of tools.
+const LARGE_REQUESTS_BYTES: usize = BYTES_IN_FLIGHT / 3;
 const VAULT_ENDED: &str =
     "the vault has ended, so the call may or may not have been sent. Restart this server in the client";
 
@@ -47,6 +51,8 @@ pub struct Relay {
     pub tools: tokio::sync::Mutex<Option<ToolList>>,
     /// Held while a remote session is being begun anew.
     pub greeting_again: tokio::sync::Mutex<()>,
+    /// Bytes for large requests.
+    room: Semaphore,
     output: Output,
     session: Mutex<Session>,
 }
@@ -98,6 +104,7 @@ impl Relay {
             tool_changes: watch::Sender::new(0),
             tools: tokio::sync::Mutex::default(),
             greeting_again: tokio::sync::Mutex::default(),
+            room: Semaphore::new(LARGE_REQUESTS_BYTES),
             output,
             session: Mutex::new(Session { client: "unknown".to_owned(), ..Session::default() }),
         })
@@ -123,6 +130,11 @@ impl Relay {
         self.offered.borrow().server_rules().is_some_and(question)
     }
 
+    /// Whether the owner has removed the server, or denied it whole.
+    pub fn is_taken_away(&self) -> bool {
+        self.offered.borrow().rules.as_ref().is_none_or(|rules| rules.approval == Approval::Deny)
+    }
+
     pub fn asks_the_owner(&self, tool: &str) -> bool {
         let Some(usual) = self.offered.borrow().rules.as_ref().map(|rules| rules.approval) else { return false };
         self.rules_say(|rules| rules.approval_of(tool, usual) == Ok(Approval::Prompt))
@@ -134,6 +146,11 @@ impl Relay {
 
     pub async fn tell_client(&self, message: &Message) {
         self.output.write(message.line()).await;
+    }
+
+    /// While the client is not reading, neither are we, and so the server is held back.
+    pub async fn wait_for_the_client(&self) {
+        self.output.wait_for_room().await;
     }
 
     pub async fn write_to_client(&self, line: Vec<u8>) {
@@ -178,11 +195,11 @@ impl Relay {
     /// The server's answer, once the vault has it on record.
     pub async fn request(&self, call: &McpCall) -> Result<Answer, Failure> {
         let McpMessage::Request { id, .. } = &call.message else { return Err(Failure::fault("this is no request")) };
+        let _room = self.room_for(call).await;
         if let Some(ending) = self.requests.cut_off() {
             return Err(Failure::fault(ending.cause()));
         }
-        let token = call.param("_meta").and_then(|meta| member(meta.get(), &["progressToken"]));
-        let mut waiting = self.requests.begin(id, token.map(str::to_owned));
+        let mut waiting = self.requests.begin(id, call.param("_meta"));
         let limit = self.offered.borrow().server_rules().map_or(BETWEEN_REPORTS, |rules| rules.silence_limit);
         let mut deadline = Instant::now() + limit;
         let mut pending = self.begin(call);
@@ -196,12 +213,17 @@ impl Relay {
                 },
                 Some(news) = waiting.news.recv() => match news {
                     News::Progress => deadline = Instant::now() + limit,
+                    News::Listing(ending) => {
+                        pending.end_request(id, ending);
+                        deadline = Instant::now() + limit;
+                    }
                     News::Answer(answer) => break Ok(answer),
                     News::Ended(ending) => break Err(ending),
                 },
                 () = sleep_until(deadline), if !UNTIMED.contains(&call.method()) => {
-                    // A server that waits for a model or a person does not hang.
-                    if !self.session().asked.values().any(|method| method == SAMPLING || method == ELICITATION) {
+                    // A server that waits for a model, a person or a client that is not reading does not hang.
+                    let is_asking = self.session().asked.values().any(|method| method == SAMPLING || method == ELICITATION);
+                    if !is_asking && !self.output.is_full() {
                         break Err(Ending::TimedOut);
                     }
                     deadline = Instant::now() + limit;
@@ -216,6 +238,16 @@ impl Relay {
         }
         result_of(reply.ok_or_else(|| Failure::fault(ending.cause()))?)?;
         outcome.map_err(|ending| Failure::fault(ending.cause()))
+    }
+
+    /// The vault reads no frame while its calls take `BYTES_IN_FLIGHT`, not even one that would end a request.
+    /// So large requests wait here. Small ones never do, since a large one may be waiting for them.
+    async fn room_for(&self, call: &McpCall) -> Option<SemaphorePermit<'_>> {
+        let bytes: usize = call.params().iter().map(|(_, value)| value.get().len()).sum();
+        if bytes <= SMALL_REQUEST_BYTES {
+            return None;
+        }
+        self.room.acquire_many(bytes.min(LARGE_REQUESTS_BYTES) as u32).await.ok()
     }
 
     /// A server that hangs may take this as little as anything else.

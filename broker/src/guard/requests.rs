@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard};
 
 use protocol::mcp::Ending;
+use serde_json::value::RawValue;
 use tokio::sync::{SetOnce, mpsc};
 
-use super::message::Answer;
+use super::message::{Answer, member};
 
 #[derive(Default)]
 pub struct Requests {
@@ -18,11 +19,15 @@ pub struct Requests {
 
 struct Open {
     news: mpsc::UnboundedSender<News>,
+    /// Its `_meta`.
+    meta: Option<Box<RawValue>>,
     progress_token: Option<String>,
 }
 
 pub enum News {
     Progress,
+    /// What came of the list that the vault has asked for.
+    Listing(Ending),
     Answer(Answer),
     Ended(Ending),
 }
@@ -35,15 +40,26 @@ pub struct Waiting<'a> {
 }
 
 impl Requests {
-    pub fn begin<'a>(&'a self, id: &'a str, progress_token: Option<String>) -> Waiting<'a> {
+    pub fn begin<'a>(&'a self, id: &'a str, meta: Option<&RawValue>) -> Waiting<'a> {
+        let progress_token = meta.and_then(|meta| member(meta.get(), &["progressToken"])).map(str::to_owned);
         let (sender, news) = mpsc::unbounded_channel();
-        self.open().insert(id.to_owned(), Open { news: sender, progress_token });
+        self.open().insert(id.to_owned(), Open { news: sender, meta: meta.map(RawValue::to_owned), progress_token });
         Waiting { requests: self, id, news }
     }
 
     /// Returns whether there was such a request.
     pub fn end(&self, id: &str, news: News) -> bool {
         self.open().remove(id).is_some_and(|open| open.news.send(news).is_ok())
+    }
+
+    pub fn tell(&self, id: &str, news: News) {
+        if let Some(open) = self.open().get(id) {
+            let _ = open.news.send(news);
+        }
+    }
+
+    pub fn meta_of(&self, id: &str) -> Option<Box<RawValue>> {
+        self.open().get(id)?.meta.clone()
     }
 
     pub fn end_all(&self, ending: Ending) {

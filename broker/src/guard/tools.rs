@@ -9,10 +9,13 @@ use protocol::limits::{SERVER_TOOLS, SERVER_TOOLS_BYTES};
 use protocol::mcp::{Ending, McpCall, Params};
 use protocol::operation::Operation;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use tokio::sync::watch;
 
+use super::handshake;
 use super::message::{Answer, Message, member, raw, with_member};
 use super::relay::{Failure, Relay};
+use super::requests::News;
 use super::tool_list::{ToolList, mirrored_arguments};
 
 pub const LIST_CHANGED: &str = "notifications/tools/list_changed";
@@ -32,7 +35,7 @@ pub async fn list(relay: &Relay, asked: &McpCall) -> Result<Answer, Failure> {
             is_fault: false,
         });
     }
-    list_anew(relay, asked, &mut *relay.tools.lock().await).await
+    list_anew(relay, asked.param("_meta"), &mut *relay.tools.lock().await).await
 }
 
 /// A client may call a tool that it knows from an earlier session. Its pin is checked all the same.
@@ -42,7 +45,7 @@ pub async fn call(relay: &Arc<Relay>, mut call: McpCall) -> Result<Answer, Failu
     let mut later_changes = relay.tool_changes.subscribe();
     let changes = *later_changes.borrow_and_update();
     if !known.as_ref().is_some_and(|list| list.after_changes == changes && list.get(&name).is_some()) {
-        let listed = list_anew(relay, &call, &mut known).await;
+        let listed = list_anew(relay, call.param("_meta"), &mut known).await;
         // The call is then refused too, and goes on record as such. Any other failure is the server's.
         match listed {
             Err(failure) if failure.is_fault => return Err(failure),
@@ -60,21 +63,34 @@ pub async fn call(relay: &Arc<Relay>, mut call: McpCall) -> Result<Answer, Failu
     }
 }
 
-/// The vault checks the pin again after a prompt, and needs the newest list for that.
+/// After a yes, the call of this id is sent only once the server has described its tool anew.
+pub async fn list_for_the_vault(relay: Arc<Relay>, id: String) {
+    let meta = relay.requests.meta_of(&id);
+    let mut listed = list_anew(&relay, meta.as_deref(), &mut *relay.tools.lock().await).await;
+    // A remote server may have forgotten the session while the prompt was open.
+    if listed.is_err() && relay.session().must_greet_again {
+        handshake::greet_again_if_due(&relay).await;
+        listed = list_anew(&relay, meta.as_deref(), &mut *relay.tools.lock().await).await;
+    }
+    let is_listed = listed.is_ok_and(|answer| !answer.is_error);
+    relay.requests.tell(&id, News::Listing(if is_listed { Ending::ToolsListed } else { Ending::ToolsNotListed }));
+}
+
+/// So that `server tools` and `server confirm` show a change while the owner is still deciding.
 async fn follow_changes(relay: &Arc<Relay>, call: &McpCall, mut changes: watch::Receiver<u64>) -> Infallible {
     while changes.changed().await.is_ok() {
         let (relay, call) = (relay.clone(), call.clone());
         // In a task, so that the call's end does not break it off.
-        let listing = async move { drop(list_anew(&relay, &call, &mut *relay.tools.lock().await).await) };
+        let listing = async move { drop(list_anew(&relay, call.param("_meta"), &mut *relay.tools.lock().await).await) };
         let _ = tokio::spawn(listing).await;
     }
     std::future::pending().await
 }
 
-async fn list_anew(relay: &Relay, cause: &McpCall, known: &mut Option<ToolList>) -> Result<Answer, Failure> {
+async fn list_anew(relay: &Relay, meta: Option<&RawValue>, known: &mut Option<ToolList>) -> Result<Answer, Failure> {
     *known = None;
     let mut list = ToolList { after_changes: *relay.tool_changes.borrow(), ..ToolList::default() };
-    let mut params = params_like(cause, None);
+    let mut params = params_like(meta, None);
     let mut bytes = 0;
     for _ in 0..MOST_PAGES {
         let answer = relay.request(&relay.own_request("tools/list", params)).await?;
@@ -88,7 +104,7 @@ async fn list_anew(relay: &Relay, cause: &McpCall, known: &mut Option<ToolList>)
             break;
         }
         match member(page.text(), &["nextCursor"]).filter(|cursor| !matches!(*cursor, "null" | "\"\"")) {
-            Some(cursor) => params = params_like(cause, Some(cursor)),
+            Some(cursor) => params = params_like(meta, Some(cursor)),
             None => {
                 let offered = offered_of(relay, &list).await?;
                 *known = Some(list);
@@ -102,8 +118,8 @@ async fn list_anew(relay: &Relay, cause: &McpCall, known: &mut Option<ToolList>)
 }
 
 /// `_meta` may say who asks, and in which revision.
-fn params_like(cause: &McpCall, cursor: Option<&str>) -> Params {
-    let meta = cause.param("_meta").map(|meta| ("_meta", with_member(meta.get(), "progressToken", None)));
+fn params_like(meta: Option<&RawValue>, cursor: Option<&str>) -> Params {
+    let meta = meta.map(|meta| ("_meta", with_member(meta.get(), "progressToken", None)));
     let cursor = cursor.map(|cursor| ("cursor", Json::from_edited(cursor.to_owned())));
     meta.into_iter().chain(cursor).map(|(key, value)| (key.to_owned(), raw(value))).collect()
 }

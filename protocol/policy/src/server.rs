@@ -12,7 +12,7 @@ use crate::server_name::{guard_name, is_name};
 use crate::table::{TableReader, canonical};
 
 const LOCAL_KEYS: &[&str] =
-    &["command", "args", "env", "path", "pass_env", "presets", "confine", "allow_read", "allow_write"];
+    &["command", "args", "env", "path", "cwd", "pass_env", "presets", "confine", "allow_read", "allow_write"];
 
 #[derive(Debug, Clone)]
 pub struct Server {
@@ -24,7 +24,9 @@ pub struct Server {
     pub env: Vec<String>,
     /// The `PATH` to find the command in, and to give it.
     pub path: Option<String>,
-    /// Variables to pass on although they could load code or look like secrets.
+    /// Its working directory: absolute, from `~/`, or `CLIENTS_DIRECTORY`.
+    pub cwd: Option<String>,
+    /// Variables of its starter that it gets, whatever their names and values.
     pub pass_env: Vec<String>,
     /// The presets whose placeholders it gets.
     pub presets: Vec<String>,
@@ -39,6 +41,9 @@ pub struct Server {
 }
 
 impl Server {
+    /// The `cwd` of a server that runs wherever its client starts it.
+    pub const CLIENTS_DIRECTORY: &str = ".";
+
     pub(crate) fn read(mut table: toml::Table) -> Result<Self, String> {
         TableReader::new(table.clone(), "").only(&[&["name"], LOCAL_KEYS, mcp::config::KEYS].concat())?;
         let guarding: toml::Table = mcp::config::KEYS.iter().filter_map(|key| table.remove_entry(*key)).collect();
@@ -59,6 +64,7 @@ impl Server {
             args: table.or_default("args")?,
             env: table.or_default("env")?,
             path: table.optional("path")?,
+            cwd: table.optional("cwd")?,
             pass_env: table.or_default("pass_env")?,
             presets: table.or_default("presets")?,
             confine: table.or_default("confine")?,
@@ -73,7 +79,15 @@ impl Server {
         if !(server.confine || server.allow_read.is_empty() && server.allow_write.is_empty()) {
             return Err("`allow_read` and `allow_write` need `confine = true`".to_owned());
         }
-        Ok(server)
+        match server.cwd.as_deref() {
+            Some(_) if server.confine => {
+                Err(table.problem("cwd", "cannot go with `confine`, which has a directory of its own"))
+            }
+            Some(cwd) if cwd != Self::CLIENTS_DIRECTORY && !is_from_root_or_home(cwd) => {
+                Err(table.problem("cwd", "must start with / or ~/, or be \".\" for the client's directory"))
+            }
+            _ => Ok(server),
+        }
     }
 
     pub fn is_name(name: &str) -> bool {
@@ -115,6 +129,9 @@ impl Server {
         }
         let mut fields = vec![Field::new("Gets", all_of(&self.env)), Field::new("Command", self.command_line())];
         fields.extend(self.path.iter().map(|path| Field::new("PATH", path)));
+        fields.extend(self.cwd.as_deref().map(|cwd| {
+            Field::new("Runs in", if cwd == Self::CLIENTS_DIRECTORY { "its client's directory" } else { cwd })
+        }));
         fields.extend(self.confine.then(|| Field::new("Confined", "yes")));
         let lists = [
             ("Also inherits", &self.pass_env),
@@ -142,10 +159,14 @@ fn read_guard(server: &str, mut keys: toml::Table) -> Result<Preset, String> {
     Preset::read(keys)
 }
 
+fn is_from_root_or_home(path: &str) -> bool {
+    path.starts_with('/') || path.starts_with("~/")
+}
+
 /// A client starts a server in any directory, so a relative path could mean anything.
 fn read_paths(table: &mut TableReader, key: &str) -> Result<Vec<String>, String> {
     let paths: Vec<String> = table.or_default(key)?;
-    if paths.iter().all(|path| path.starts_with('/') || path.starts_with("~/")) {
+    if paths.iter().all(|path| is_from_root_or_home(path)) {
         Ok(paths)
     } else {
         Err(table.problem(key, "may hold only paths that start with / or ~/"))

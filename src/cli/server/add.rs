@@ -15,6 +15,7 @@ use crate::cli::values;
 use crate::context::Context;
 use crate::edit::ConfigEdit;
 use crate::output::warn;
+use crate::run::Planner;
 use crate::scan::detect::detect;
 use crate::wrap::{self, NewServer};
 
@@ -31,9 +32,12 @@ pub struct Add {
     /// A variable that holds a secret. Its value is asked for, or read as a line of input, unless it is stored
     #[arg(long, value_name = "VAR")]
     env: Vec<String>,
-    /// A variable to pass on although it could load code or looks like a secret
+    /// A variable of the client's to pass on. Each new value needs your approval, unless it is a key
     #[arg(long, value_name = "VAR")]
     pass_env: Vec<String>,
+    /// Its working directory, or . for whichever its client starts it in [default: /, unless its command needs this one]
+    #[arg(long, value_name = "DIR", conflicts_with = "confine")]
+    cwd: Option<PathBuf>,
     /// auto, prompt or deny [default: auto with sampling and elicitation allowed, and prompt with --url]
     #[arg(long, value_parser = values::approval)]
     approval: Option<Approval>,
@@ -53,7 +57,7 @@ pub struct Add {
     #[arg(long, value_name = "PATH", requires = "confine")]
     allow_write: Vec<PathBuf>,
     /// A remote server's address, in place of a command
-    #[arg(long, conflicts_with_all = ["words", "env", "pass_env", "preset", "confine"])]
+    #[arg(long, conflicts_with_all = ["words", "env", "pass_env", "cwd", "preset", "confine"])]
     url: Option<String>,
     /// It takes a bearer token, which is asked for, or read as a line of input, unless it is stored
     #[arg(long, requires = "url")]
@@ -142,7 +146,15 @@ impl Add {
             Some(url) => self.remote_table(url),
             None => {
                 let pass_env = self.pass_env.clone();
-                NewServer { name: &self.name, words: &self.words, env: &self.env, pass_env, path: None }.table()
+                NewServer {
+                    name: &self.name,
+                    words: &self.words,
+                    env: &self.env,
+                    pass_env,
+                    path: None,
+                    cwd: self.directory()?,
+                }
+                .table()
             }
         };
         match self.approval.or(self.url.as_ref().map(|_| Approval::Prompt)) {
@@ -162,6 +174,15 @@ impl Add {
             table[key] = value(Array::from_iter(list));
         }
         Ok(table)
+    }
+
+    fn directory(&self) -> Result<Option<String>> {
+        match &self.cwd {
+            Some(cwd) if cwd == Path::new(Server::CLIENTS_DIRECTORY) => Ok(Some(Server::CLIENTS_DIRECTORY.to_owned())),
+            Some(cwd) => Ok(absolute(std::slice::from_ref(cwd))?.pop()),
+            None if self.confine => Ok(None),
+            None => Ok(wrap::directory_needed(&self.words, Path::new("."))),
+        }
     }
 
     fn remote_table(&self, url: &str) -> Table {
@@ -215,13 +236,21 @@ pub enum Secrets {
 pub fn after_wrapping(context: &Context, admin: &Admin<'_>, name: &str, secrets: Secrets) -> Result<()> {
     let catalog = Catalog::read(&context.home)?;
     wrap::find(&catalog, name)?;
-    match wrap::resolve(&catalog, name) {
-        Err(error) => warn(format!("{error:#}")),
-        Ok(wrapped) if admin.take_up_narrowing(&catalog, &wrapped)? => {}
-        Ok(wrapped) if secrets == Secrets::JustGiven && admin.channel() == Channel::Unguarded => {
-            admin.confirm_server(&catalog, &wrapped)?
+    let wrapped = match wrap::resolve(&catalog, name) {
+        Ok(wrapped) => wrapped,
+        Err(error) => {
+            warn(format!("{error:#}"));
+            return Ok(());
         }
-        Ok(_) => eprintln!("Its first start will need your approval. To give it now: mcp-warden server confirm {name}"),
+    };
+    state::starts::forget_refused(&context.home, name);
+    let expected = Planner::new(&context.home, admin, &wrapped, None).expected()?;
+    if admin.take_up_narrowing(&catalog, &wrapped)? && admin.new_starts(&wrapped, &expected)?.is_empty() {
+        return Ok(());
     }
+    if secrets == Secrets::JustGiven && admin.channel() == Channel::Unguarded {
+        return admin.confirm_server(&catalog, &wrapped, &expected);
+    }
+    eprintln!("Its first start will need your approval. To give it now: mcp-warden server confirm {name}");
     Ok(())
 }

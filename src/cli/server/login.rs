@@ -35,7 +35,7 @@ impl Login {
             format!("server `{name}` does not use OAuth. Give it `auth = {{ type = \"oauth\" }}` in config.toml first")
         })?;
         let wrapped = wrap::resolve(&catalog, name)?;
-        context.admin_with_store()?.confirm_server(&catalog, &wrapped)?;
+        context.admin_with_store()?.confirm_server(&catalog, &wrapped, &[])?;
 
         let options = Options { port: self.port, opens_browser: !self.no_browser };
         let logged_in = login::log_in(&context.home, name, options)?;

@@ -2,6 +2,7 @@
 
 mod add;
 mod login;
+mod remove;
 mod rules;
 mod tools;
 
@@ -13,8 +14,8 @@ use vault::Catalog;
 pub use self::add::{Secrets, after_wrapping};
 use super::values::{self, Format};
 use crate::context::Context;
-use crate::edit::ConfigEdit;
 use crate::output::warn_of_each;
+use crate::run::Planner;
 use crate::wrap;
 
 #[derive(clap::Subcommand)]
@@ -23,13 +24,8 @@ pub enum Server {
     /// List the wrapped servers
     #[command(after_help = "Example:\n  mcp-warden server list")]
     List,
-    /// Delete a wrapped server and its secrets
-    #[command(after_help = "Example:\n  mcp-warden server remove wiki")]
-    Remove {
-        /// The server
-        name: String,
-    },
-    /// Agree to a server as it now is, and to its new or changed tools
+    Remove(remove::Remove),
+    /// Agree to a server as it now is, to how clients start it, and to its new or changed tools
     #[command(after_help = "Example:\n  mcp-warden server confirm wiki")]
     Confirm {
         /// The server
@@ -89,18 +85,8 @@ impl Server {
         match self {
             Self::Add(add) => add.run(context)?,
             Self::List => list(context)?,
-            Self::Remove { name } => {
-                let mut edit = ConfigEdit::begin(&context.home)?;
-                edit.remove("server", &name)?;
-                context.admin_with_store()?.forget_server(&name)?;
-                edit.save()?;
-                eprintln!("Removed server `{name}` and its secrets.");
-            }
-            Self::Confirm { name } => {
-                let catalog = Catalog::read(&context.home)?;
-                context.admin()?.confirm_server(&catalog, &wrap::resolve(&catalog, &name)?)?;
-                eprintln!("Server `{name}` is confirmed.");
-            }
+            Self::Remove(remove) => remove.run(context)?,
+            Self::Confirm { name } => confirm(context, &name)?,
             Self::Login(login) => login.run(context)?,
             Self::Logout { name } => login::log_out(context, &name)?,
             Self::Tools { name, format } => tools::list(context, &name, format)?,
@@ -110,6 +96,15 @@ impl Server {
         }
         Ok(())
     }
+}
+
+fn confirm(context: &Context, name: &str) -> Result<()> {
+    let (catalog, admin) = (Catalog::read(&context.home)?, context.admin()?);
+    let wrapped = wrap::resolve(&catalog, name)?;
+    let expected = Planner::new(&context.home, &admin, &wrapped, None).expected()?;
+    admin.confirm_server(&catalog, &wrapped, &expected)?;
+    eprintln!("Server `{name}` is confirmed.");
+    Ok(())
 }
 
 fn list(context: &Context) -> Result<()> {

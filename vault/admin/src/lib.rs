@@ -15,6 +15,7 @@ mod profiles;
 mod prune;
 mod secrets;
 mod server_login;
+mod server_starts;
 mod server_tools;
 mod servers;
 mod settings;

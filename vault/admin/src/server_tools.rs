@@ -1,14 +1,17 @@
-//! A guarded server's pinned tools, and how those that it last listed differ.
+//! A guarded server's pinned tools and instructions, and how those that it last gave differ.
 
 use anyhow::Result;
 use policy::guard_name;
 use protocol::json::Json;
 use protocol::prompt::Field;
 use state::audit::{Control, Decision, Record};
-use state::pins::{self, Pins, Tools};
+use state::pins::{self, Pins, ToolPins, Tools};
 use vault::WrappedServer;
 
 use crate::admin::Admin;
+
+/// Changed instructions are listed among the tools, under this name.
+const INSTRUCTIONS: &str = "(instructions)";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ToolState {
@@ -19,16 +22,18 @@ pub enum ToolState {
     Absent,
 }
 
-/// What the owner is asked to pin.
+/// What the owner is asked to pin. With `None`, the pin stays as it is, or is awaited if there is none.
+#[derive(Default)]
 pub(crate) struct NewPins {
-    pins: Pins,
+    tools: Option<Tools>,
+    instructions: Option<String>,
     pub differences: Vec<Field>,
 }
 
 impl Admin<'_> {
     /// By the tools' names. Empty until a client has listed them.
     pub fn tool_states(&self, server: &str) -> Result<Vec<(String, ToolState)>> {
-        let (pinned, seen) = (self.pinned(server)?.unwrap_or_default(), pins::last_seen(self.home(), server));
+        let (pinned, seen) = (self.pinned_tools(server)?, pins::last_seen(self.home(), server));
         let mut states = Vec::new();
         for (name, text) in &seen {
             let state =
@@ -36,54 +41,77 @@ impl Admin<'_> {
             states.push((name.clone(), state.unwrap_or(ToolState::New)));
         }
         states.extend(pinned.into_keys().filter(|name| !seen.contains_key(name)).map(|name| (name, ToolState::Absent)));
+        states.extend(self.changed_instructions(server)?.map(|_| (INSTRUCTIONS.to_owned(), ToolState::Changed)));
         states.sort_by(|(one, _), (other, _)| one.cmp(other));
         Ok(states)
     }
 
     /// `None` if the server has pins already.
     pub(crate) fn first_pins(&self, wrapped: &WrappedServer<'_>) -> Result<Option<NewPins>> {
-        let lacks_pins = self.pinned(&wrapped.server.name)?.is_none();
-        let differences = vec![Field::new("Pins", "the first list of tools that it gives will be pinned")];
-        Ok(lacks_pins.then_some(NewPins { pins: Pins::Awaited, differences }))
+        let lacks_pins = self.pins(&wrapped.server.name)?.is_none();
+        let differences = vec![Field::new("Pins", "the first tools and instructions that it gives will be pinned")];
+        Ok(lacks_pins.then_some(NewPins { differences, ..NewPins::default() }))
     }
 
-    /// `None` if every tool of the last list is pinned as it is.
+    /// `None` if the last instructions, and every tool of the last list, are pinned as they are.
     pub(crate) fn pins_as_last_listed(&self, wrapped: &WrappedServer<'_>) -> Result<Option<NewPins>> {
         let server = &wrapped.server.name;
-        let seen = pins::last_seen(self.home(), server);
-        if seen.is_empty() {
-            return self.first_pins(wrapped);
-        }
-        let mut tools = self.pinned(server)?.unwrap_or_default();
+        let mut tools = self.pinned_tools(server)?;
         let mut differences = Vec::new();
-        for (name, text) in seen {
+        for (name, text) in pins::last_seen(self.home(), server) {
             match tools.insert(name.clone(), text.clone()) {
                 None => differences.extend(describe_new(&name, &text)),
                 Some(earlier) if earlier != text => differences.extend(describe_change(&name, &earlier, &text)),
                 Some(_) => {}
             }
         }
-        Ok((!differences.is_empty()).then_some(NewPins { pins: Pins::Pinned(tools), differences }))
+        let mut new = NewPins { tools: (!differences.is_empty()).then_some(tools), instructions: None, differences };
+        if let Some((earlier, text)) = self.changed_instructions(server)? {
+            new.differences.push(Field::new("Changed", "its instructions to the model"));
+            new.differences.extend((!earlier.is_empty()).then(|| Field::new("Was", earlier)));
+            new.differences.push(Field::new("Is", &text));
+            new.instructions = Some(text);
+        }
+        if new.differences.is_empty() { self.first_pins(wrapped) } else { Ok(Some(new)) }
     }
 
     pub(crate) fn pin(&self, server: &str, new: NewPins, decision: Decision) -> Result<()> {
         let _one_at_a_time = self.home().lock("pins")?;
-        let summary = match &new.pins {
-            // Another start may have been first, and have pinned a list since.
-            Pins::Awaited if self.pinned(server)?.is_some() => return Ok(()),
-            Pins::Awaited => "the first list will be pinned".to_owned(),
-            Pins::Pinned(tools) => format!("new or changed tools are pinned (tools: {})", tools.len()),
+        // A session may have pinned its first list or instructions since the owner was asked.
+        let earlier = self.pins(server)?;
+        let summary = match (&new.tools, &new.instructions) {
+            (None, None) if earlier.is_some() => return Ok(()),
+            (None, None) => "the first list will be pinned".to_owned(),
+            (None, Some(_)) => "changed instructions are pinned".to_owned(),
+            (Some(tools), None) => format!("new or changed tools are pinned (tools: {})", tools.len()),
+            (Some(tools), Some(_)) => format!("changed instructions and tools are pinned (tools: {})", tools.len()),
+        };
+        let earlier = earlier.unwrap_or_default();
+        let pins = Pins {
+            tools: new.tools.map_or(earlier.tools, ToolPins::Pinned),
+            instructions: new.instructions.or(earlier.instructions),
         };
         let record = Record::control(Control::PinTools, &guard_name(server), &summary).decided(decision);
-        self.record(record.with_seal(&new.pins.write(self.home(), server, &self.keys)?))
+        self.record(record.with_seal(&pins.write(self.home(), server, &self.keys)?))
     }
 
-    /// `None` if no pins are sealed, and empty while the first list is awaited.
-    fn pinned(&self, server: &str) -> Result<Option<Tools>> {
-        Ok(Pins::read(self.home(), server, &self.seals()?, &self.keys).map(|pins| match pins {
-            Pins::Awaited => Tools::new(),
-            Pins::Pinned(tools) => tools,
-        }))
+    /// `None` if no pins are sealed.
+    fn pins(&self, server: &str) -> Result<Option<Pins>> {
+        Ok(Pins::read(self.home(), server, &self.seals()?, &self.keys))
+    }
+
+    fn pinned_tools(&self, server: &str) -> Result<Tools> {
+        Ok(match self.pins(server)?.unwrap_or_default().tools {
+            ToolPins::Awaited => Tools::new(),
+            ToolPins::Pinned(tools) => tools,
+        })
+    }
+
+    /// As they are pinned, and as the server last gave them. `None` if nothing is withheld.
+    fn changed_instructions(&self, server: &str) -> Result<Option<(String, String)>> {
+        let pinned = self.pins(server)?.and_then(|pins| pins.instructions).unwrap_or_default();
+        let seen = pins::last_instructions(self.home(), server);
+        Ok((!seen.is_empty() && seen != pinned).then_some((pinned, seen)))
     }
 }
 

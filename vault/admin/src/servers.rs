@@ -5,17 +5,26 @@ use policy::change::Effect;
 use policy::prompts::{PARTLY_HIDDEN, whole_preset};
 use policy::{Server, guard_name};
 use protocol::prompt::{Field, Prompt};
+use protocol::text::visible;
 use secrecy::SecretString;
 use state::audit::{Control, Decision, Record};
 use state::lock::Narrowing;
 use state::pins::Pins;
 use state::seals::{Seals, preset_seal_name, server_seal_name};
+use state::starts::{self, Start};
 use vault::{Catalog, Confirmed, LoadedPreset, WrappedServer, confirmed_secrets};
 
 use crate::admin::Admin;
 use crate::consent::Presence;
 use crate::presets::{Edited, narrow};
+use crate::server_starts;
 use crate::server_tools::NewPins;
+
+/// What a yes seals beside the entry and its rules.
+struct New {
+    pins: Option<NewPins>,
+    starts: Vec<Start>,
+}
 
 impl Admin<'_> {
     /// What is started, and the server's rules. Its tools have a seal of their own.
@@ -25,14 +34,28 @@ impl Admin<'_> {
             || seals.holds(&self.keys, wrapped) && seals.holds(&self.keys, wrapped.guard.as_ref()))
     }
 
-    /// Asks about all that is new or changed, its tools too. With nothing, it does nothing.
-    pub fn confirm_server(&self, catalog: &Catalog, wrapped: &WrappedServer<'_>) -> Result<()> {
+    /// Asks about all that is new or changed: its tools too, and the `expected` starts. With nothing, it does nothing.
+    pub fn confirm_server(&self, catalog: &Catalog, wrapped: &WrappedServer<'_>, expected: &[Start]) -> Result<()> {
         let is_sealed = self.take_up_narrowing(catalog, wrapped)?;
-        let pins = self.pins_as_last_listed(wrapped)?;
-        if is_sealed && pins.is_none() {
+        let new = New { pins: self.pins_as_last_listed(wrapped)?, starts: self.new_starts(wrapped, expected)? };
+        // Whatever the answer, so that a start which the owner does not want is not in the way of the next yes.
+        starts::forget_refused(self.home(), &wrapped.server.name);
+        if is_sealed && new.pins.is_none() && new.starts.is_empty() {
             return Ok(());
         }
-        self.ask_about_server(catalog, wrapped, pins, Presence::Optional)
+        // Starts come from outside config.toml, so the owner may never have seen them.
+        let is_worth_a_look = !new.starts.is_empty() && self.terminal.is_present();
+        let shown = server_starts::describe(&new.starts);
+        self.ask_about_server(
+            catalog,
+            wrapped,
+            new,
+            if is_worth_a_look { Presence::Required } else { Presence::Optional },
+        )?;
+        for field in shown.iter().filter(|_| !is_worth_a_look) {
+            self.terminal.tell(&format!("{}: {}", field.label, visible(&field.value)));
+        }
+        Ok(())
     }
 
     /// Seals a server whose rules allow no more than the confirmed ones, or that was confirmed with no rules at all.
@@ -41,7 +64,12 @@ impl Admin<'_> {
         let seals = self.seals()?;
         let guard = &wrapped.guard;
         if seals.holds(&self.keys, &wrapped.without_rules()) {
-            self.seal_server(catalog, wrapped, self.first_pins(wrapped)?, Decision::Auto)?;
+            self.seal_server(
+                catalog,
+                wrapped,
+                New { pins: self.first_pins(wrapped)?, starts: Vec::new() },
+                Decision::Auto,
+            )?;
         } else if let Some(before) = self.confirmed_version(catalog, guard.name())?
             && !before.is_same_as(guard)
             && guard.only_narrows(&before)
@@ -56,11 +84,11 @@ impl Admin<'_> {
         &self,
         catalog: &Catalog,
         wrapped: &WrappedServer<'_>,
-        pins: Option<NewPins>,
+        new: New,
         presence: Presence,
     ) -> Result<()> {
         let asked_in = self.log.generation()?;
-        let prompt = self.prompt_for_server(catalog, wrapped, pins.as_ref())?;
+        let prompt = self.prompt_for_server(catalog, wrapped, &new)?;
         let decision = self.consent_as_decision(record_of(wrapped), prompt, presence)?;
         let endings = self.log.endings_since(asked_in)?;
         let guard = guard_name(&wrapped.server.name);
@@ -70,35 +98,25 @@ impl Admin<'_> {
             !was_changed || self.is_server_sealed(wrapped)?,
             "the server changed meanwhile, and this yes would undo that. Run the command again"
         );
-        self.seal_server(catalog, wrapped, pins, decision)
+        self.seal_server(catalog, wrapped, new, decision)
     }
 
-    fn seal_server(
-        &self,
-        catalog: &Catalog,
-        wrapped: &WrappedServer<'_>,
-        pins: Option<NewPins>,
-        decision: Decision,
-    ) -> Result<()> {
+    fn seal_server(&self, catalog: &Catalog, wrapped: &WrappedServer<'_>, new: New, decision: Decision) -> Result<()> {
         let seals = self.seals()?;
         if !seals.holds(&self.keys, wrapped.guard.as_ref()) {
             self.seal_preset(catalog, &wrapped.guard, decision)?;
         }
-        if let Some(pins) = pins {
+        if let Some(pins) = new.pins {
             self.pin(&wrapped.server.name, pins, decision)?;
         }
+        self.seal_starts(wrapped, &new.starts, decision)?;
         if seals.holds(&self.keys, wrapped) {
             return Ok(());
         }
         self.record(record_of(wrapped).decided(decision).with_seal(&Seals::seal(self.home(), &self.keys, wrapped)?))
     }
 
-    fn prompt_for_server(
-        &self,
-        catalog: &Catalog,
-        wrapped: &WrappedServer<'_>,
-        pins: Option<&NewPins>,
-    ) -> Result<Prompt> {
+    fn prompt_for_server(&self, catalog: &Catalog, wrapped: &WrappedServer<'_>, new: &New) -> Result<Prompt> {
         let (seals, name) = (self.seals()?, &wrapped.server.name);
         let mut fields = Vec::new();
         let mut question = format!("accept the changes to server {name}");
@@ -108,7 +126,8 @@ impl Admin<'_> {
             fields.extend(wrapped.server.describe());
         }
         fields.extend(self.describe_rules(catalog, &wrapped.guard, fields.is_empty())?);
-        fields.extend(pins.iter().flat_map(|pins| pins.differences.clone()));
+        fields.extend(server_starts::describe(&new.starts));
+        fields.extend(new.pins.iter().flat_map(|pins| pins.differences.clone()));
 
         let mut hidden = confirmed_secrets(catalog, &seals, &self.keys);
         hidden.extend(wrapped.server.all_secrets());
@@ -148,21 +167,58 @@ impl Admin<'_> {
                 self.remove_secret(&secret)?;
             }
         }
+        if let Some(seal) = starts::remove(self.home(), name, &self.seals()?) {
+            let summary = format!("the starts of {name} are forgotten");
+            self.record(Record::control(Control::RemoveServer, "mcp-warden", &summary).with_seal(&seal))?;
+        }
         let seal = Seals::destroy(self.home(), &server_seal_name(name));
         self.record(Record::control(Control::RemoveServer, "mcp-warden", name).with_seal(&seal))
     }
 
-    /// For `run`: the server's own variables. The owner is asked first if it is new or changed.
-    pub fn start_server(&self, catalog: &Catalog, wrapped: &WrappedServer<'_>) -> Result<Vec<(String, SecretString)>> {
+    /// For `run`: the server's own variables. The owner is asked first if it, or this start of it, is new or changed.
+    pub fn start_server(
+        &self,
+        catalog: &Catalog,
+        wrapped: &WrappedServer<'_>,
+        start: &Start,
+    ) -> Result<Vec<(String, SecretString)>> {
         let mut confirmed = Confirmed::Earlier;
         // Under a lock the owner is not asked, and the gate refuses.
-        if self.lock_in_force()?.is_none() && !self.take_up_narrowing(catalog, wrapped)? {
-            let asked = self.ask_about_server(catalog, wrapped, self.first_pins(wrapped)?, Presence::Required);
-            asked.with_context(|| wrapped.unconfirmed_reason())?;
-            confirmed = Confirmed::ForThisStart;
+        if self.lock_in_force()?.is_none() {
+            let is_sealed = self.take_up_narrowing(catalog, wrapped)?;
+            if !is_sealed || !self.is_start_confirmed(wrapped, start)? {
+                let asked = self.ask_about_start(catalog, wrapped, start);
+                asked.with_context(|| {
+                    if is_sealed { unconfirmed_start(wrapped, start) } else { wrapped.unconfirmed_reason() }
+                })?;
+                confirmed = Confirmed::ForThisStart;
+            }
         }
-        vault::secrets_for_server(self.home(), wrapped, confirmed)
+        let secrets = vault::secrets_for_server(self.home(), wrapped, confirmed)?;
+        // The lock may have been lifted between the look above and the gate's.
+        ensure!(self.is_start_confirmed(wrapped, start)?, unconfirmed_start(wrapped, start));
+        Ok(secrets)
     }
+
+    fn ask_about_start(&self, catalog: &Catalog, wrapped: &WrappedServer<'_>, start: &Start) -> Result<()> {
+        let name = &wrapped.server.name;
+        let new =
+            New { pins: self.first_pins(wrapped)?, starts: self.new_starts(wrapped, std::slice::from_ref(start))? };
+        if !new.starts.is_empty() {
+            starts::note_refused(self.home(), name, start)?;
+        }
+        self.ask_about_server(catalog, wrapped, new, Presence::Required)?;
+        starts::forget_refused(self.home(), name);
+        Ok(())
+    }
+}
+
+fn unconfirmed_start(wrapped: &WrappedServer<'_>, start: &Start) -> String {
+    let (name, what) = (&wrapped.server.name, visible(&server_starts::names_in(start)));
+    format!(
+        "server `{name}` was started with {what}, in a way that the user has not confirmed. \
+         It gets no secret that way until `mcp-warden server confirm {name}`"
+    )
 }
 
 fn record_of(wrapped: &WrappedServer<'_>) -> Record {

@@ -16,5 +16,7 @@ pub mod run;
 pub mod scope;
 pub mod seals;
 pub mod sending;
+mod server_files;
+pub mod starts;
 pub mod store;
 pub mod terminal_answer;

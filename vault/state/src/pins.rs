@@ -1,29 +1,35 @@
-//! A guarded server's tools: as they were pinned, under a seal, and as the server last listed them.
+//! A guarded server's tools and instructions: as they were pinned, under a seal, and as the server last gave them.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use anyhow::Result;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::audit::SealChange;
 use crate::home::Home;
 use crate::keys::Keys;
 use crate::seals::{Sealable, Seals};
-use crate::{crypto, files};
-
-const FORMAT: u32 = 1;
-const DIRECTORY: &str = "tools";
+use crate::server_files::{read, write};
+use crate::{crypto, server_files};
 
 /// What a pin covers of each tool, by its name.
 pub type Tools = BTreeMap<String, String>;
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pins {
+    #[serde(flatten)]
+    pub tools: ToolPins,
+    /// `None` until the first greeting, and empty if that had no instructions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<String>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", tag = "state", content = "tools")]
-pub enum Pins {
+pub enum ToolPins {
     /// The owner has confirmed the server, and its first list will be pinned. This is sealed too, or removing the
     /// file would have the next list pinned unseen.
+    #[default]
     Awaited,
     Pinned(Tools),
 }
@@ -32,6 +38,11 @@ pub enum Pins {
 #[derive(Serialize, Deserialize)]
 struct Seen {
     tools: Tools,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SeenInstructions {
+    instructions: String,
 }
 
 struct Sealed<'a> {
@@ -52,25 +63,23 @@ impl Pins {
     }
 
     pub fn remove(home: &Home, server: &str) -> SealChange {
-        for what in ["pinned", "seen"] {
-            let _ = std::fs::remove_file(path_of(home, server, what));
-        }
+        server_files::remove(home, server, &["pinned", "seen", "instructions"]);
         Seals::destroy(home, &seal_name(server))
     }
 
     pub fn get(&self, tool: &str) -> Option<&String> {
-        match self {
-            Self::Awaited => None,
-            Self::Pinned(tools) => tools.get(tool),
+        match &self.tools {
+            ToolPins::Awaited => None,
+            ToolPins::Pinned(tools) => tools.get(tool),
         }
     }
 
-    pub fn digest(&self) -> [u8; 32] {
-        crypto::digest(&[&serde_json::to_vec(self).expect("pins are plain data")])
+    pub fn digest_of_tools(&self) -> [u8; 32] {
+        digest_of(&self.tools)
     }
 
     fn sealed<'a>(&self, server: &'a str) -> Sealed<'a> {
-        Sealed { server, digest: crypto::digest(&[b"tools", server.as_bytes(), &self.digest()]) }
+        Sealed { server, digest: crypto::digest(&[b"tools", server.as_bytes(), &digest_of(self)]) }
     }
 }
 
@@ -92,20 +101,22 @@ pub fn note_seen(home: &Home, server: &str, tools: &Tools) -> Result<()> {
     if last_seen(home, server) == *tools { Ok(()) } else { write(home, server, "seen", &Seen { tools: tools.clone() }) }
 }
 
-fn read<T: DeserializeOwned>(home: &Home, server: &str, what: &str) -> Option<T> {
-    files::from_versioned(&files::read_text(&path_of(home, server, what)).ok()??, FORMAT, what).ok()
+/// Empty if the server has given none. Anyone could have written them, as the tools that were last seen.
+pub fn last_instructions(home: &Home, server: &str) -> String {
+    read(home, server, "instructions").map(|seen: SeenInstructions| seen.instructions).unwrap_or_default()
 }
 
-fn write(home: &Home, server: &str, what: &str, value: &impl Serialize) -> Result<()> {
-    files::private_directory(&home.state(DIRECTORY))?;
-    files::replace(&path_of(home, server, what), files::to_versioned(value, FORMAT)?.as_bytes())
+pub fn note_instructions(home: &Home, server: &str, instructions: &str) -> Result<()> {
+    if last_instructions(home, server) == instructions {
+        return Ok(());
+    }
+    write(home, server, "instructions", &SeenInstructions { instructions: instructions.to_owned() })
+}
+
+fn digest_of(pins: &impl Serialize) -> [u8; 32] {
+    crypto::digest(&[&serde_json::to_vec(pins).expect("pins are plain data")])
 }
 
 fn seal_name(server: &str) -> String {
     format!("tools/{server}")
-}
-
-/// By a digest, since some file systems take two names that differ in case for one.
-fn path_of(home: &Home, server: &str, what: &str) -> PathBuf {
-    home.state(DIRECTORY).join(format!("{}.{what}.json", hex::encode(&crypto::digest(&[server.as_bytes()])[..16])))
 }

@@ -33,12 +33,14 @@ impl Events {
                 }
                 text => self.line.extend_from_slice(text),
             }
-            ensure!(
-                self.line.len() + self.data.len() <= MESSAGE_BYTES,
-                "a message is over {MESSAGE_BYTES} bytes. Ask for less"
-            );
+            ensure!(self.held_bytes() <= MESSAGE_BYTES, "a message is over {MESSAGE_BYTES} bytes. Ask for less");
         }
         Ok(whole)
+    }
+
+    /// Of the event that is not yet whole.
+    pub fn held_bytes(&self) -> usize {
+        self.line.len() + self.data.len()
     }
 
     /// For a new stream, after one that may have been cut in the middle of an event.

@@ -174,6 +174,7 @@ impl Talk<'_> {
     }
 
     async fn read_events(&mut self, mut body: Decoded<'_>) -> Result<()> {
+        let mut share = self.call.reply_memory.share();
         loop {
             let piece = match body.next().await {
                 Ok(Some(piece)) => piece,
@@ -183,8 +184,10 @@ impl Talk<'_> {
                 }
                 Ok(None) | Err(_) => return Ok(()),
             };
+            share.grow_to(self.events.held_bytes() + piece.len()).await?;
             for message in self.events.push(&piece)? {
                 self.link.pass_on(&message, &self.redactor()).await;
+                share = self.call.reply_memory.share();
             }
         }
     }

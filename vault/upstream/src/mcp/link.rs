@@ -1,6 +1,8 @@
 //! One session's tie to its guarded server.
 
 use std::collections::HashMap;
+use std::io::Write;
+use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
@@ -26,6 +28,8 @@ pub struct ServerLink {
     listener: Arc<dyn Listener>,
     /// A local server's.
     pub(super) input: Option<mpsc::Sender<Line>>,
+    /// To the process that started a local server.
+    pub(super) starter: Option<UnixStream>,
     /// By the requests' ids.
     waiting: Mutex<HashMap<String, oneshot::Sender<Ending>>>,
     /// A remote server's name for the session.
@@ -52,15 +56,34 @@ impl ServerLink {
         Self {
             listener,
             input: None,
+            starter: None,
             waiting: Mutex::default(),
             session_id: Mutex::default(),
             newest_keys: Mutex::default(),
         }
     }
 
+    /// Has a local server's processes ended. They hold its keys, whether or not a call reaches them.
+    pub fn end_local_server(&self) {
+        if let Some(mut starter) = self.starter.as_ref() {
+            let _ = starter.write_all(&[0]);
+        }
+    }
+
     /// The broker's word on a request. False if no such request has been sent.
     pub fn end_request(&self, id: &str, ending: Ending) -> bool {
         locked(&self.waiting).remove(id).is_some_and(|waiting| waiting.send(ending).is_ok())
+    }
+
+    /// Has the broker list the server's tools anew, for the call of this id, and waits until it has.
+    pub async fn list_tools_anew(&self, id: &str) -> Result<()> {
+        let mut awaited = self.await_answer(id)?;
+        self.tell(FromServer::ListTools { id: id.to_owned() }).await;
+        ensure!(
+            awaited.ending().await == Ending::ToolsListed,
+            "the server did not list its tools after the approval, so this one may have changed. Nothing was sent"
+        );
+        Ok(())
     }
 
     pub(crate) fn await_answer<'a>(&'a self, id: &'a str) -> Result<Awaited<'a>> {

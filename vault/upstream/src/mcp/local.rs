@@ -6,31 +6,33 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use protocol::limits::MESSAGE_BYTES;
 use protocol::mcp::FromServer;
 use redact::{Fill, Redactor, Secret, StreamRedactor};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use zeroize::Zeroizing;
 
-use super::link::{Line, Listener, ServerLink, redacted};
+use super::lines::Lines;
+use super::link::{Line, Listener, ServerLink};
 
 const BUFFER_BYTES: usize = 64 << 10;
+const LARGEST_PIPE_BYTES: u64 = 1 << 20;
 /// For a call that ends, by the lock for one, when a slow server has read only a part. No JSON ends like this.
 const SPOILED_LINE_END: &[u8] = b"!\n";
 /// More than this would fill the client's log, and is read and dropped.
 const MOST_ERROR_BYTES: usize = 64 << 20;
 
-/// Standard input, output and error, and the keys that the server was started with.
+/// Standard input, output and error, the socket to `run`, and the keys that the server was started with.
 pub struct LocalServer {
-    streams: [OwnedFd; 3],
+    streams: [OwnedFd; 4],
     keys: Redactor,
 }
 
 impl LocalServer {
-    pub fn new(streams: [OwnedFd; 3], values: &[Zeroizing<String>]) -> Self {
+    pub fn new(streams: [OwnedFd; 4], values: &[Zeroizing<String>]) -> Self {
         let mut keys = Redactor::default();
         for value in values {
             keys.add(Arc::new(Secret::new(value.as_str().into())));
@@ -40,13 +42,17 @@ impl LocalServer {
 
     /// The server's input closes when the link is dropped. The task ends with its standard error.
     pub fn connect(self, listener: Arc<dyn Listener>) -> Result<(ServerLink, JoinHandle<()>)> {
-        let Self { streams: [input, output, errors], keys } = self;
+        let Self { streams: [input, output, errors, starter], keys } = self;
+        let starter = std::os::unix::net::UnixStream::from(starter);
+        starter.set_nonblocking(true)?;
+        let exit = UnixStream::from_std(starter.try_clone()?)?;
         let (lines, queued) = mpsc::channel(1);
         tokio::spawn(write_lines(pipe::Sender::from_owned_fd(input)?, queued));
-        tokio::spawn(read_lines(pipe::Receiver::from_owned_fd(output)?, keys.clone(), listener.clone()));
+        tokio::spawn(read_lines(pipe::Receiver::from_owned_fd(output)?, exit, keys.clone(), listener.clone()));
         let passing_errors = tokio::task::spawn_blocking(move || pass_on_errors(errors.into(), keys));
         let mut link = ServerLink::remote(listener);
         link.input = Some(lines);
+        link.starter = Some(starter);
         Ok((link, passing_errors))
     }
 }
@@ -80,24 +86,36 @@ async fn write_lines(mut input: pipe::Sender, mut lines: mpsc::Receiver<Line>) -
     Ok(())
 }
 
-async fn read_lines(output: pipe::Receiver, keys: Redactor, listener: Arc<dyn Listener>) {
-    let mut output = BufReader::with_capacity(BUFFER_BYTES, output);
-    let mut is_in_long_line = false;
+/// Until the server closes its output or exits. A helper that it has started may keep the output open after that.
+async fn read_lines(mut output: pipe::Receiver, mut exit: UnixStream, keys: Redactor, listener: Arc<dyn Listener>) {
+    let mut lines = Lines::new(keys);
+    let mut buffer = vec![0; BUFFER_BYTES];
     loop {
-        let mut line = Vec::new();
-        let _ = (&mut output).take(MESSAGE_BYTES as u64).read_until(b'\n', &mut line).await;
-        let is_whole = line.ends_with(b"\n");
-        // A last line that has no end may stop in the middle of a key.
-        if !is_whole && line.len() < MESSAGE_BYTES {
-            return listener.hear(FromServer::Ended).await;
+        let length = tokio::select! {
+            biased;
+            _ = exit.read_u8() => break,
+            length = output.read(&mut buffer) => length.unwrap_or(0),
+        };
+        if length == 0 {
+            break;
         }
-        match (is_in_long_line, is_whole) {
-            (false, true) => listener.hear(redacted(&line, &keys)).await,
-            (false, false) => listener.hear(FromServer::TooLong).await,
-            (true, _) => {}
+        for said in lines.push(&buffer[..length]) {
+            listener.hear(said).await;
         }
-        is_in_long_line = !is_whole;
     }
+    for said in lines.push(&left_in(output)) {
+        listener.hear(said).await;
+    }
+    listener.hear(FromServer::Ended).await;
+}
+
+/// What was written before the exit. Reading it does not wait for more.
+fn left_in(output: pipe::Receiver) -> Vec<u8> {
+    let mut left = Vec::new();
+    if let Ok(output) = output.into_nonblocking_fd() {
+        let _ = File::from(output).take(LARGEST_PIPE_BYTES).read_to_end(&mut left);
+    }
+    left
 }
 
 /// On a thread, since the client may not be reading our own standard error.

@@ -1,0 +1,212 @@
+//! The directory and the variables that a local server starts with, and which of them its starter has chosen.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use admin::Admin;
+use anyhow::{Context, Result, ensure};
+use nix::unistd::{User, getuid};
+use policy::Server;
+use state::home::Home;
+use state::starts::{self, Start};
+use vault::WrappedServer;
+use zeroize::Zeroizing;
+
+use super::variables::{self, Rules, Treatment};
+use crate::scan::entry::Entry;
+use crate::scan::wrapped_entries::WrappedEntries;
+use crate::wrap::{self, given_environment};
+
+/// In a project, `npx` and `python -m` would load its files. Nobody keeps code here.
+const NEUTRAL_DIRECTORY: &str = "/";
+
+pub struct LocalStart {
+    pub directory: PathBuf,
+    /// All but the stored ones.
+    pub variables: BTreeMap<OsString, OsString>,
+    /// The part that needs the owner's yes.
+    pub to_confirm: Start,
+}
+
+/// Works out the starts of one server.
+pub struct Planner<'a> {
+    home: &'a Home,
+    admin: &'a Admin<'a>,
+    wrapped: &'a WrappedServer<'a>,
+    /// This process's, or the project of the confined command that asks.
+    directory: PathBuf,
+    /// What each client's entry for the server would start `run` with.
+    clients: Vec<Starter>,
+    named_by_clients: Vec<String>,
+}
+
+/// What `run` is started with.
+struct Starter {
+    directory: PathBuf,
+    /// Whether a client's entry names the directory.
+    has_chosen_directory: bool,
+    variables: BTreeMap<OsString, OsString>,
+}
+
+impl LocalStart {
+    pub fn variable(&self, name: &str) -> Option<String> {
+        self.variables.get(OsStr::new(name)).map(|value| value.to_string_lossy().into_owned())
+    }
+
+    /// The values of `pass_env` that are redacted as the stored ones are.
+    pub fn passed_keys(&self, server: &Server) -> Vec<Zeroizing<String>> {
+        let mut keys = Vec::new();
+        for name in &server.pass_env {
+            keys.extend(self.variable(name).map(Zeroizing::new).filter(|value| variables::is_redacted(name, value)));
+        }
+        keys
+    }
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(
+        home: &'a Home,
+        admin: &'a Admin<'a>,
+        wrapped: &'a WrappedServer<'a>,
+        directory: Option<PathBuf>,
+    ) -> Self {
+        // The directory may have been deleted, which matters only to a server that wants it.
+        let directory = directory.or(std::env::current_dir().ok()).unwrap_or(NEUTRAL_DIRECTORY.into());
+        let entries = WrappedEntries::find(home, &wrapped.server.name, &directory);
+        entries.remember_projects();
+        let (mut clients, mut named_by_clients) = (Vec::new(), Vec::new());
+        for (source, entries) in entries.by_file() {
+            for entry in entries {
+                let project = entry.project().or(source.project.clone());
+                clients.push(Starter::of_entry(&entry, project.as_ref().unwrap_or(&directory)));
+                named_by_clients.extend(entry.variable_names());
+            }
+        }
+        Self { home, admin, wrapped, directory, clients, named_by_clients }
+    }
+
+    /// With this process's directory and variables.
+    pub fn as_started(&self) -> Result<LocalStart> {
+        self.plan(&Starter {
+            directory: self.directory.clone(),
+            has_chosen_directory: self.clients.iter().any(|client| client.has_chosen_directory),
+            variables: given_environment().iter().cloned().collect(),
+        })
+    }
+
+    /// For a confined command, whose own variables never come outside. A client's entry stands in for them.
+    pub fn as_a_client_would(&self) -> Result<LocalStart> {
+        let mut first = None;
+        for client in &self.clients {
+            let start = self.plan(client)?;
+            if self.admin.is_start_confirmed(self.wrapped, &start.to_confirm)? {
+                return Ok(start);
+            }
+            first.get_or_insert(start);
+        }
+        first.map_or_else(|| self.as_started(), Ok)
+    }
+
+    /// For the owner to confirm ahead of time: how each client would start the server, and the last start that was
+    /// refused. With none of those it is a start from here.
+    pub fn expected(&self) -> Result<Vec<Start>> {
+        let mut expected = Vec::from_iter(starts::last_refused(self.home, &self.wrapped.server.name));
+        for client in &self.clients {
+            expected.push(self.plan(client)?.to_confirm);
+        }
+        if expected.is_empty() {
+            let from_here = self.as_started()?.to_confirm;
+            if from_here != Start::default() || !self.admin.has_confirmed_starts(self.wrapped)? {
+                expected.push(from_here);
+            }
+        }
+        Ok(expected)
+    }
+
+    fn plan(&self, starter: &Starter) -> Result<LocalStart> {
+        let mut start = LocalStart {
+            directory: NEUTRAL_DIRECTORY.into(),
+            variables: BTreeMap::new(),
+            to_confirm: Start::default(),
+        };
+        if self.wrapped.program.is_some() {
+            self.choose_variables(starter, &mut start);
+            self.choose_directory(starter, &mut start)?;
+        }
+        Ok(start)
+    }
+
+    fn choose_variables(&self, starter: &Starter, start: &mut LocalStart) {
+        let server = self.wrapped.server;
+        let account = User::from_uid(getuid()).ok().flatten();
+        let given_home = starter.variables.get(OsStr::new("HOME")).map(Path::new);
+        let usual_home = given_home.filter(|given| is_users_home(given, account.as_ref(), self.home));
+        let rules = Rules { server, named_by_clients: &self.named_by_clients, usual_home };
+        start.variables.extend(account.map(|account| ("SHELL".into(), account.shell.into())));
+        for (name, value) in &starter.variables {
+            let (Some(name), text) = (name.to_str(), value.to_string_lossy()) else { continue };
+            match rules.treatment(name, &text) {
+                Treatment::Withheld => continue,
+                Treatment::Passed => {}
+                Treatment::Sealed => {
+                    let variable = self.admin.variable_to_seal(value, &variables::shown(name, &text));
+                    start.to_confirm.variables.insert(name.to_owned(), variable);
+                }
+            }
+            start.variables.insert(name.into(), value.clone());
+        }
+        start.variables.extend(server.path.iter().map(|path| ("PATH".into(), path.into())));
+    }
+
+    fn choose_directory(&self, starter: &Starter, start: &mut LocalStart) -> Result<()> {
+        let server = self.wrapped.server;
+        if wants_starters_directory(server, starter) {
+            start.directory.clone_from(&starter.directory);
+            let directory =
+                starter.directory.to_str().context("the server's directory has a name that is not UTF-8")?;
+            start.to_confirm.directory = Some(directory.to_owned());
+        } else if let Some(directory) = wrap::fixed_directory(server) {
+            ensure!(
+                directory.is_dir(),
+                "the `cwd` of server `{}`, {}, is no directory",
+                server.name,
+                directory.display()
+            );
+            start.directory = directory;
+        }
+        start.variables.insert("PWD".into(), start.directory.clone().into());
+        Ok(())
+    }
+}
+
+impl Starter {
+    /// A variable that the client fills in is taken to have the value that it has here.
+    fn of_entry(entry: &Entry<'_>, project: &Path) -> Self {
+        let mut variables: BTreeMap<OsString, OsString> = given_environment().iter().cloned().collect();
+        variables.extend(entry.literal_variables().into_iter().map(|(name, value)| (name.into(), value.into())));
+        let chosen = entry.launch()["cwd"].as_str().filter(|directory| !directory.is_empty());
+        let directory = chosen.and_then(|chosen| project.join(chosen).canonicalize().ok());
+        let directory = directory.or(project.canonicalize().ok()).unwrap_or(project.to_owned());
+        Self { directory, has_chosen_directory: chosen.is_some(), variables }
+    }
+}
+
+fn wants_starters_directory(server: &Server, starter: &Starter) -> bool {
+    match &server.cwd {
+        Some(directory) => directory == Server::CLIENTS_DIRECTORY,
+        None if server.confine => false,
+        None => {
+            starter.has_chosen_directory
+                || wrap::has_relative_path([&server.command].into_iter().chain(&server.args), &starter.directory)
+        }
+    }
+}
+
+/// Interpreters load code from below HOME. It is the user's if the account says so, or if our own config lies in it.
+fn is_users_home(given: &Path, account: Option<&User>, home: &Home) -> bool {
+    let holds_our_config = [".config/mcp-warden", "Library/Application Support/io.mcp-warden.mcp-warden"]
+        .iter()
+        .any(|usual| given.join(usual) == home.dir());
+    holds_our_config || account.is_some_and(|account| account.dir == given)
+}
