@@ -1,11 +1,13 @@
 """Rules, denied paths, rate limits and GraphQL."""
 
 import re
+import shlex
 import time
 
 import pytest
 
-from support.common import MARK, http_preset
+from support.common import KEY, MARK, http_preset
+from support.programs import Run
 
 
 def ruled(url, **keys):
@@ -104,3 +106,30 @@ def test_a_denial_holds_where_a_server_trims_segments_or_folds_case(warden, upst
     agent = warden.set_up(http_preset(upstream.url, allowed_paths=["/.*"], denied_paths=["/adm/.*", "/private"])).serve()
     assert all(agent.http(path).failed for path in ["/adm./y", "/adm%20/y", "/%20adm/y", "/pr\u0131vate"])
     assert agent.http("/admin/y")["status"] == 200
+
+
+def test_s3_passes_only_known_headers_and_parameters(warden, upstream):
+    warden.set_up("", aws_access_key_id="AKIAREALKEYID7654321", aws_secret_access_key=KEY)
+    warden.run("preset", "scaffold", "s3", "--base-url", upstream.url), warden.run("approval", "s3", "auto", "--confirm-auto")
+    agent, run = warden.serve(), Run(warden)
+    signed = {"Authorization": f"AWS4-HMAC-SHA256 Credential={run.env['AWS_ACCESS_KEY_ID']}/20260101/us-east-1/s3/aws4_request, Signature=0"}
+
+    def put(target, **headers):
+        return run.request(upstream.url + target, "PUT", b"x", signed, {name.replace("_", "-"): value for name, value in headers.items()})
+    for header, value in dict(x_amz_acl="public-read", x_goog_copy_source="b/k", x_amz_rename_source="k", x_amz_grant_read="id=1", x_amz_object_lock_mode="COMPLIANCE",
+                              x_amz_trailer="x-amz-acl", x_amz_meta_snowball_auto_extract="true", x_invented_later="1").items():
+        assert f"preset allow --header={header.replace('_', '-')} s3" in put("/a", **{header: value}).text
+    for query in ["renameObject", "retention", "acl", "tagging", "%6Cegal-hold", "partNumber=1&x-amz-acl=public-read", "uploads;acl", "UploadId=1"]:
+        assert put(f"/a?{query}").status == 403 and "`allowed_parameters`" in agent.http(f"/a?{query}", "PUT", "s3").error
+    assert upstream.requests == [] and put("/a?partNumber=1&uploadId=2", x_amz_meta_team="shop", x_amz_acl="private").status == 200
+    fix = shlex.split(agent.http("/a", "PUT", "s3", query={"tagging": ""}).error.rpartition("mcp-warden ")[2])
+    warden.run(*fix)
+    assert put("/a?tagging").status == 200 and put("/a?acl").status == 403
+
+
+def test_redirect_hosts_take_no_wildcard_over_a_public_suffix(warden, upstream):
+    warden.set_up(http_preset(upstream.url))
+    for entry in ["*.co.uk", "*.github.io", "logs*.blob.core.windows.net"]:
+        assert "public suffix" in warden.run("preset", "set", "api", "redirect_hosts", f'["{entry}"]', code=1).stderr
+    warden.run("preset", "set", "api", "redirect_hosts", '["*.githubusercontent.com", "productionresultssa*.blob.core.windows.net"]')
+    assert "productionresultssa*" not in warden.run("preset", "scaffold", "github-read", "--dry-run").stdout

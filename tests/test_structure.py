@@ -29,7 +29,7 @@ DIRECT_DEPENDENCIES = {
     "protocol/channel": "anyhow protocol tokio",
     "protocol/pinning": "rustls",
     "protocol/policy": """
-        apollo-parser base64 flate2 form_urlencoded http jiff percent-encoding protocol regex regex-syntax serde
+        apollo-parser base64 flate2 form_urlencoded http jiff percent-encoding protocol psl regex regex-automata regex-syntax serde
         serde_json strsim toml unicode-normalization
     """,
     "sandbox": "anyhow caps landlock libc nix passfd seccompiler",

@@ -70,3 +70,9 @@ for body in [b"", b"text"]:
     print(s3.put_object(Bucket="bucket", Key="in-turn", Body=io.BytesIO(body))["ETag"])"""
     done = warden.run("exec", "--", "/usr/bin/python3", "-c", code, minio.url)
     assert len(set(done.stdout.split())) == 2
+
+
+def test_listing_and_an_objects_own_facts_pass(warden, aws):
+    aws("cp - s3://bucket/facts/a --content-type text/csv --cache-control no-cache --metadata team=shop --acl private --storage-class STANDARD", input="a,b")
+    assert "facts/a" in aws("ls s3://bucket --recursive --page-size 1").stdout and "facts/" in aws("ls s3://bucket").stdout
+    assert aws("cp - s3://bucket/facts/open --acl public-read", input="a", code=None).returncode != 0 and warden.decisions()[-1] == "refused"

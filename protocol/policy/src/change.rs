@@ -50,6 +50,11 @@ pub fn changes(before: &Preset, after: &Preset) -> Vec<Change> {
             comparison.compare_key(key, old, new);
         }
     }
+    if let (Allow::Http(old), Allow::Http(new)) = (&before.rules.allow, &after.rules.allow)
+        && new.opens_addresses_of(old)
+    {
+        comparison.note(Effect::Widens, "a guarded repository's other addresses are no longer all closed".to_owned());
+    }
     comparison.changes.sort_by_key(|change| change.effect);
     comparison.changes
 }
@@ -80,6 +85,7 @@ impl Comparison<'_> {
                 "allowed_methods"
                 | "allowed_paths"
                 | "allowed_headers"
+                | "allowed_parameters"
                 | "allowed_commands"
                 | "allowed_tools"
                 | "env"

@@ -4,6 +4,7 @@ use protocol::desk::LocalPath;
 use protocol::operation::{Action, HttpCall, Transfer};
 use protocol::outline::Outline;
 use protocol::prompt::Field;
+use protocol::text::shell_word;
 use serde::{Deserialize, Serialize};
 
 use crate::allow_list::{AllowList, Allowed, DestinationFacts, Entry, Scrub};
@@ -116,8 +117,9 @@ pub(crate) fn read(table: &mut TableReader, name: &str, warnings: &mut Vec<Strin
     Ok(match table.required_word("type", &KINDS)? {
         Kind::Http => {
             let destination = HttpDestination::read(table)?;
-            let allow = Allow::Http(Box::new(http::config::read_rules(table, &destination, warnings)?));
-            Parts { allow, destination: Destination::Http(Box::new(destination)), result: ResultLimits::read(table)? }
+            let result = ResultLimits::read(table)?;
+            let allow = Allow::Http(Box::new(http::config::read_rules(table, &destination, &result, warnings)?));
+            Parts { allow, destination: Destination::Http(Box::new(destination)), result }
         }
         Kind::Ssh => Parts {
             destination: Destination::Ssh(SshDestination::read(table)?),
@@ -180,14 +182,25 @@ impl Allow {
     }
 
     /// The key and the value that would allow an action which no list can.
-    pub(crate) fn missing_setting(&self, action: &Action) -> Option<&'static str> {
+    pub(crate) fn missing_setting(&self, action: &Action) -> Option<String> {
+        let parameters = |list: String| format!("allowed_parameters {}", shell_word(&list));
         match (self, action) {
             (Self::Http(http), Action::Http(call)) if http.files.is_none() && names_a_file(call) => {
-                Some("allow_files true")
+                Some("allow_files true".to_owned())
+            }
+            (Self::Http(http), Action::Http(call)) => {
+                http.missing_parameters(&call.method, &call.path, &call.query).map(parameters)
+            }
+            (Self::Http(http), Action::Program(call)) => {
+                http.missing_parameters(&call.method, &call.target, &[]).map(parameters)
             }
             (Self::Db(DbRules { engine: Engine::Redis, .. }), _) => None,
-            (Self::Db(db), Action::Sql(call)) if call.write && db.sql < FreeSql::Prompt => Some("sql prompt"),
-            (Self::Db(db), Action::Sql(_) | Action::Schema { .. }) if db.sql == FreeSql::Off => Some("sql readonly"),
+            (Self::Db(db), Action::Sql(call)) if call.write && db.sql < FreeSql::Prompt => {
+                Some("sql prompt".to_owned())
+            }
+            (Self::Db(db), Action::Sql(_) | Action::Schema { .. }) if db.sql == FreeSql::Off => {
+                Some("sql readonly".to_owned())
+            }
             _ => None,
         }
     }

@@ -35,6 +35,7 @@ mod ssh;
 mod stray_character;
 mod table;
 mod tools;
+mod unknown_text;
 mod unlisted;
 
 pub use allow_list::{AllowList, Entry};

@@ -3,10 +3,13 @@
 use std::sync::OnceLock;
 
 use regex::Regex;
+use regex_automata::nfa::thompson::NFA;
 use regex_syntax::hir::{Hir, HirKind};
 use serde::{Deserialize, Serialize};
 
 use protocol::text::{clip, some_of, visible};
+
+use crate::unknown_text::{Piece, can_match};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -16,6 +19,8 @@ pub struct Pattern {
     compiled: OnceLock<Option<Regex>>,
     #[serde(skip)]
     in_any_case: OnceLock<Option<Regex>>,
+    #[serde(skip)]
+    automaton: OnceLock<Option<NFA>>,
 }
 
 impl std::fmt::Display for Pattern {
@@ -34,7 +39,14 @@ impl Pattern {
     pub fn new(source: String) -> Result<Self, String> {
         // Parsed alone, `a)|(b` fails here instead of escaping the anchors below.
         let fault = match regex_syntax::parse(&source) {
-            Ok(_) => return Ok(Self { source, compiled: OnceLock::new(), in_any_case: OnceLock::new() }),
+            Ok(_) => {
+                return Ok(Self {
+                    source,
+                    compiled: OnceLock::new(),
+                    in_any_case: OnceLock::new(),
+                    automaton: OnceLock::new(),
+                });
+            }
             Err(regex_syntax::Error::Parse(error)) => error.kind().to_string(),
             Err(regex_syntax::Error::Translate(error)) => error.kind().to_string(),
             Err(error) => error.to_string(),
@@ -69,6 +81,12 @@ impl Pattern {
     pub fn may_match_in_any_case(&self, text: &str) -> bool {
         let compiled = self.in_any_case.get_or_init(|| Regex::new(&format!(r"(?i)\A(?:{})\z", self.source)).ok());
         self.source.eq_ignore_ascii_case(text) || compiled.as_ref().is_none_or(|regex| regex.is_match(text))
+    }
+
+    /// As `may_match_in_any_case`, for any text that consists of these pieces.
+    pub(crate) fn could_match_in_any_case(&self, pieces: &[Piece<'_>]) -> bool {
+        let automaton = self.automaton.get_or_init(|| NFA::new(&format!("(?i)(?:{})", self.source)).ok());
+        automaton.as_ref().is_none_or(|automaton| can_match(automaton, pieces))
     }
 
     /// A match that needs no made-up character, taking each first choice and leaving out what is optional.

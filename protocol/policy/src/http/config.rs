@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use protocol::operation::BodyFormat;
 
-use super::auth::{Auth, Scheme};
+use super::aliases::AliasRules;
+use super::auth::{Auth, Scheme, SignedSpelling};
+use super::forge::Forge;
 use super::git::rules::GitRules;
 use super::rule::{METHODS, Rule};
 use super::rules::HttpRules;
@@ -15,6 +17,7 @@ use crate::local_rules::LocalRules;
 use crate::login::Login;
 use crate::origin::Origin;
 use crate::pattern::Pattern;
+use crate::result_limits::ResultLimits;
 use crate::table::TableReader;
 use crate::unlisted::Unlisted;
 
@@ -24,6 +27,7 @@ pub(crate) const KEYS: &[&str] = &[
     "allowed_methods",
     "allowed_paths",
     "allowed_headers",
+    "allowed_parameters",
     "headers",
     "body_format",
     "rules",
@@ -131,20 +135,27 @@ fn read_client_certificate(table: &mut TableReader, origin: &Origin) -> Result<O
 pub(crate) fn read_rules(
     table: &mut TableReader,
     destination: &HttpDestination,
+    result: &ResultLimits,
     warnings: &mut Vec<String>,
 ) -> Result<HttpRules, String> {
     let auth = &destination.auth;
-    let rules = HttpRules {
+    let is_s3 = auth.signed_spelling == SignedSpelling::QueryAndPath;
+    let mut rules = HttpRules {
         methods: read_methods(table)?,
         paths: table.patterns("allowed_paths")?,
         rules: table.or_default::<Vec<toml::Value>>("rules")?.into_iter().map(read_rule).collect::<Result<_, _>>()?,
         denied_paths: table.patterns("denied_paths")?,
         unlisted: Unlisted::read(table)?,
         only_graphql_queries: table.word("graphql", &[("queries", true), ("all", false)])?.unwrap_or_default(),
+        // S3 stores whatever it is sent.
+        aliases: if is_s3 { AliasRules::default() } else { AliasRules::of(result) },
+        forges: Vec::new(),
+        allowed_parameters: if is_s3 { table.or_default("allowed_parameters")? } else { Vec::new() },
         headers: headers::HeaderRules {
             allowed: read_allowed_headers(table, auth)?,
             fixed: read_fixed_headers(table, auth)?,
             credentials: auth.headers.clone(),
+            is_s3,
         },
         credential_parameters: auth.parameters.clone(),
         signed_spelling: auth.signed_spelling,
@@ -159,13 +170,15 @@ pub(crate) fn read_rules(
         warnings.push(format!("it has no `allowed_paths`, so every path under {} is allowed", destination.base_url));
     }
     let patterns = rules.paths.iter().chain(&rules.denied_paths).chain(rules.rules.iter().map(|rule| &rule.path));
-    for path in patterns.map(Pattern::as_str) {
+    let patterns: Vec<&Pattern> = patterns.collect();
+    for path in patterns.iter().map(|pattern| pattern.as_str()) {
         if path.ends_with("/*") || path.starts_with(char::is_alphanumeric) {
             warnings.push(format!(
                 "`{path}` will not match what it seems to: a path starts with /, and anything below /a is /a/.*"
             ));
         }
     }
+    rules.forges = Forge::all_suggested_by(&destination.base_url, &patterns);
     Ok(rules)
 }
 

@@ -1,4 +1,4 @@
-//! Looking for a method override or a credential among the fields of a program's body, whole or as it streams.
+//! Looking for a method override, a credential or a GraphQL alias among the fields of a program's body, whole or as it streams.
 
 use std::io::Read;
 
@@ -8,6 +8,7 @@ use protocol::operation::BodyFormat;
 use serde::Serialize;
 use serde::de::IgnoredAny;
 
+use super::aliases::{self, AliasRules, AliasSearch};
 use super::body::{self, METHOD_OVERRIDE};
 use super::headers::is_method_override;
 
@@ -19,27 +20,38 @@ pub struct FieldScan {
     /// In lower case.
     content_type: String,
     credential_parameters: Vec<String>,
+    aliases: AliasRules,
+    alias_search: AliasSearch,
     overlap: Vec<u8>,
 }
 
 impl FieldScan {
     /// `None` for a body in which no server looks for fields.
-    pub(super) fn for_body(method: &str, content_type: &str, credential_parameters: &[String]) -> Option<Self> {
+    pub(super) fn for_body(
+        method: &str,
+        content_type: &str,
+        credential_parameters: &[String],
+        aliases: &AliasRules,
+    ) -> Option<Self> {
         let mut scan = Self {
             content_type: content_type.trim().to_ascii_lowercase(),
             credential_parameters: credential_parameters.to_vec(),
+            aliases: aliases.clone(),
+            alias_search: AliasSearch::default(),
             overlap: Vec::new(),
         };
         // Some servers take a POST with no content type for a form.
         if method == "POST" && scan.content_type.split([';', ',']).next() == Some("") {
             scan.content_type.insert_str(0, body::content_type(BodyFormat::Form));
         }
-        (scan.is_form() || scan.is_multipart() || scan.is_json()).then_some(scan)
+        // Some GraphQL servers read a body whatever its content type says.
+        (scan.has_fields() || !aliases.is_empty()).then_some(scan)
     }
 
     pub(super) fn check_whole(&self, bytes: &[u8], content_encoding: Option<&str>) -> Result<(), String> {
         match content_encoding {
             None => {}
+            // A server that ignores the encoding reads the bytes as they are, so those are checked too.
             Some("gzip") => self.check_whole(&gunzip(bytes)?, None)?,
             Some(_) => {
                 return Err("the body has a content encoding other than gzip, so it cannot be checked".to_owned());
@@ -47,6 +59,10 @@ impl FieldScan {
         }
         let text = String::from_utf8_lossy(bytes);
         body::check_charset(&text, &self.content_type)?;
+        self.aliases.check_body(&text, &self.content_type)?;
+        if !self.has_fields() {
+            return Ok(());
+        }
         let is_json = self.is_json() && serde_json::from_str::<IgnoredAny>(&text).is_ok();
         let format = if is_json { BodyFormat::Json } else { BodyFormat::Text };
         if body::has_method_override(&text, format, &self.content_type) {
@@ -67,6 +83,7 @@ impl FieldScan {
 
         let text = String::from_utf8_lossy(&window);
         body::check_charset(&text, &self.content_type)?;
+        self.alias_search.check(&self.aliases, &text, aliases::is_form(&self.content_type))?;
         let has_override = (self.is_json() && has_override_as_a_key(&text))
             || (self.is_multipart() && body::has_override_in_parts(&text));
         if has_override {
@@ -82,6 +99,10 @@ impl FieldScan {
             return Err(METHOD_OVERRIDE.to_owned());
         }
         body::refuse_credential_parameters(&form, &self.credential_parameters)
+    }
+
+    fn has_fields(&self) -> bool {
+        self.is_form() || self.is_multipart() || self.is_json()
     }
 
     fn is_form(&self) -> bool {
@@ -139,7 +160,8 @@ mod tests {
             ),
         ] {
             for size in [7, 100, 1031, 5000] {
-                let mut scan = FieldScan::for_body("POST", content_type, &["api_key".to_owned()]).unwrap();
+                let mut scan =
+                    FieldScan::for_body("POST", content_type, &["api_key".to_owned()], &AliasRules::default()).unwrap();
                 let verdict = body.as_bytes().chunks(size).try_for_each(|chunk| scan.check_chunk(chunk));
                 assert_eq!(verdict.is_ok(), passes, "{content_type} in chunks of {size}: {}", &body[..20]);
             }

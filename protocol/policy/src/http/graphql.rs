@@ -1,7 +1,7 @@
 //! Limiting a GraphQL endpoint to queries, by parsing every document that a request carries.
 
 use apollo_parser::Parser;
-use apollo_parser::cst::Definition;
+use apollo_parser::cst::{Definition, Document};
 
 use protocol::json::Json;
 
@@ -27,9 +27,7 @@ pub(super) fn check(request: &HttpRequest, body: Option<&str>) -> Result<(), Str
         (Some(document), "application/graphql") => fields.push(("query".to_owned(), Json::of(document))),
         (Some(body), "application/json") => {
             let body = Json::parse(body).ok_or_else(|| format!("{ONLY_QUERIES}, and the body is not JSON"))?;
-            let batch =
-                if body.text().starts_with('[') { body.entries().map(|(_, item)| item).collect() } else { vec![body] };
-            fields.extend(batch.iter().flat_map(Json::entries));
+            fields.extend(members_of_batch(body));
         }
         _ => return Err(format!("{ONLY_QUERIES}, as application/json or application/graphql")),
     }
@@ -47,18 +45,27 @@ pub(super) fn check(request: &HttpRequest, body: Option<&str>) -> Result<(), Str
     Ok(())
 }
 
-fn check_document(text: &str) -> Result<(), String> {
+/// The members of a request's object, or of each in a batch of them.
+pub(super) fn members_of_batch(body: Json) -> Vec<(String, Json)> {
+    let batch = if body.text().starts_with('[') { body.entries().map(|(_, item)| item).collect() } else { vec![body] };
+    batch.iter().flat_map(Json::entries).collect()
+}
+
+/// `None` unless all of `text` is a valid document.
+pub(super) fn parse(text: &str) -> Option<Document> {
     let tree = Parser::new(text).recursion_limit(100).token_limit(50_000).parse();
-    if tree.errors().next().is_some() {
-        return Err(format!("{ONLY_QUERIES}, and this document cannot be parsed"));
-    }
+    tree.errors().next().is_none().then(|| tree.document())
+}
+
+fn check_document(text: &str) -> Result<(), String> {
+    let document = parse(text).ok_or_else(|| format!("{ONLY_QUERIES}, and this document cannot be parsed"))?;
     let only_reads = |definition| match definition {
         Definition::OperationDefinition(operation) => {
             operation.operation_type().is_none_or(|kind| kind.query_token().is_some())
         }
         other => matches!(other, Definition::FragmentDefinition(_)),
     };
-    if tree.document().definitions().all(only_reads) {
+    if document.definitions().all(only_reads) {
         Ok(())
     } else {
         Err(format!("{ONLY_QUERIES}, and this document has a mutation or a subscription"))

@@ -86,6 +86,8 @@ pub(super) struct HeaderRules {
     pub fixed: Vec<(String, String)>,
     /// The names of those that carry a credential.
     pub credentials: Vec<String>,
+    /// S3 takes orders in headers, so a program may send only known ones.
+    pub is_s3: bool,
 }
 
 impl HeaderRules {

@@ -60,6 +60,9 @@ impl AllowList for HttpRules {
         if !self.headers.allowed.is_empty() {
             fields.push(Field::new("Agent's headers", all_of(&self.headers.allowed)));
         }
+        if !self.allowed_parameters.is_empty() {
+            fields.push(Field::new("Agent's parameters", all_of(&self.allowed_parameters)));
+        }
         if !self.headers.fixed.is_empty() {
             let fixed = self.headers.fixed.iter().map(|(name, value)| format!("{name}: {value}"));
             fields.push(Field::new("Fixed headers", all_of(fixed)));
@@ -83,6 +86,9 @@ impl AllowList for HttpRules {
         }
         if !self.headers.allowed.is_empty() {
             listed.set_list("allowed_headers", strings(&self.headers.allowed));
+        }
+        if !self.allowed_parameters.is_empty() {
+            listed.set_list("allowed_parameters", strings(&self.allowed_parameters));
         }
         if !self.env.is_empty() {
             listed.set_list("env", strings(&self.env));

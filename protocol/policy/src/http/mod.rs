@@ -1,14 +1,17 @@
 //! HTTP presets.
 
+mod aliases;
 pub mod auth;
 mod body;
 pub mod config;
 pub mod fields;
 pub mod files;
+pub(crate) mod forge;
 pub mod git;
 mod graphql;
 pub(crate) mod headers;
 mod listing;
+mod other_addresses;
 mod path;
 pub mod program;
 mod redirects;

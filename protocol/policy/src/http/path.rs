@@ -63,6 +63,7 @@ impl Path {
             without_parameters(&self.deepest),
             as_windows_reads(&without_parameters(&self.deepest)),
             self.with_encoded_slashes(),
+            self.plainest_with_encoded_slashes(),
         ];
         let in_any_ending = |reading: &String| {
             let bare = reading.trim_end_matches(['/', ' ', '.']);
@@ -74,6 +75,18 @@ impl Path {
     /// As a server reads it that decodes until nothing changes, and drops `;parameters`.
     pub fn plainest(&self) -> String {
         without_parameters(&self.deepest)
+    }
+
+    /// As `plainest`, but for the slashes inside a segment.
+    pub fn plainest_with_encoded_slashes(&self) -> String {
+        // No later decoding adds a slash, so the deepest reading has the slashes of the first, in the same order.
+        let mut parts = self.deepest.split('/');
+        let mut segments = Vec::new();
+        for sent in self.sent.split('/') {
+            let count = 1 + sent.to_ascii_uppercase().matches("%2F").count();
+            segments.push(parts.by_ref().take(count).collect::<Vec<_>>().join("%2F"));
+        }
+        without_parameters(&segments.join("/"))
     }
 
     /// Decoded, but for the slashes inside a segment.

@@ -8,9 +8,25 @@ use crate::table::TableReader;
 
 const KEY: &str = "redirect_hosts";
 
+/// A public suffix because its hosts show what strangers have written. GitHub runs them all, so a link stays with GitHub.
+const GITHUB_CONTENT: &str = "githubusercontent.com";
+/// Anybody can open an Azure account whose name starts so. The entry stands for those that GitHub lists at /meta.
+const GITHUB_STORAGE: &str = "productionresultssa*.blob.core.windows.net";
+const GITHUB_STORAGE_ACCOUNTS: usize = 20;
+
 pub(super) fn read(table: &mut TableReader) -> Result<Vec<Origin>, String> {
-    let entries: Vec<String> = table.or_default(KEY)?;
-    entries.iter().map(|entry| parse(entry.trim()).map_err(|problem| table.problem(KEY, problem))).collect()
+    let mut entries = Vec::new();
+    for entry in table.or_default::<Vec<String>>(KEY)? {
+        match entry.trim() {
+            GITHUB_STORAGE => {
+                entries.extend(
+                    (0..GITHUB_STORAGE_ACCOUNTS).map(|number| GITHUB_STORAGE.replace('*', &number.to_string())),
+                );
+            }
+            other => entries.push(other.to_owned()),
+        }
+    }
+    entries.iter().map(|entry| parse(entry).map_err(|problem| table.problem(KEY, problem))).collect()
 }
 
 fn parse(entry: &str) -> Result<Origin, &'static str> {
@@ -24,7 +40,21 @@ fn parse(entry: &str) -> Result<Origin, &'static str> {
     if is_open_ended || (origin.host.contains('*') && origin.host.ends_with(|last: char| last.is_ascii_digit())) {
         return Err("may have `*` only before a whole domain, as in *.example.com");
     }
+    if !has_one_owner(&origin.host, &origin.host.replace('*', "x")) {
+        return Err(
+            "has `*` before a public suffix, such as co.uk or github.io, under which anybody can have a host. \
+                    Name the hosts themselves, or a domain below the suffix",
+        );
+    }
     Ok(origin)
+}
+
+/// Whether `host`, which `pattern` matches, is in a registered domain that the pattern spells out. Under `*.amazonaws.com`,
+/// for example, lies every stranger's bucket.
+fn has_one_owner(pattern: &str, host: &str) -> bool {
+    let Some((_, after_wildcard)) = pattern.rsplit_once('*') else { return true };
+    let spelled_out = after_wildcard.split_once('.').map_or("", |(_, domain)| domain);
+    spelled_out == GITHUB_CONTENT || psl::domain_str(host).is_some_and(|domain| domain.len() <= spelled_out.len())
 }
 
 pub(super) fn origin_if_named(named: &[Origin], url: &str) -> Option<Origin> {
@@ -34,6 +64,7 @@ pub(super) fn origin_if_named(named: &[Origin], url: &str) -> Option<Origin> {
         named.https == origin.https
             && port_of(named) == port_of(&origin)
             && matches_wildcards(&named.host, &origin.host)
+            && has_one_owner(&named.host, &origin.host)
     });
     is_named.then_some(origin)
 }

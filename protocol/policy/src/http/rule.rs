@@ -37,9 +37,12 @@ impl Rule {
 
     /// Whether any server might take the request for one that this rule matches.
     pub(super) fn could_apply(&self, method: &str, path: &Path) -> bool {
-        // Most servers answer HEAD by running GET's handler.
-        let has_method = self.has_method(method) || (method == "HEAD" && self.has_method("GET"));
-        has_method && path.could_be(&self.path)
+        self.could_have_method(method) && path.could_be(&self.path)
+    }
+
+    /// Most servers answer HEAD by running GET's handler.
+    pub(super) fn could_have_method(&self, method: &str) -> bool {
+        self.has_method(method) || (method == "HEAD" && self.has_method("GET"))
     }
 
     pub(super) fn has_method(&self, method: &str) -> bool {

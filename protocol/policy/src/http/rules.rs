@@ -5,9 +5,11 @@ use protocol::operation::{BodyFormat, HttpCall, WantedPart};
 use protocol::text::some_of;
 use serde::{Deserialize, Serialize};
 
+use super::aliases::AliasRules;
 use super::auth::SignedSpelling;
 use super::fields::FieldScan;
 use super::files::{ANY_BYTES, CheckedFiles, names_a_file};
+use super::forge::Forge;
 use super::git::route::GitRoute;
 use super::git::rules::GitRules;
 use super::headers::HeaderRules;
@@ -32,6 +34,11 @@ pub struct HttpRules {
     pub denied_paths: Vec<Pattern>,
     pub unlisted: Unlisted,
     pub only_graphql_queries: bool,
+    pub(super) aliases: AliasRules,
+    /// Those whose API the preset seems to be for.
+    pub(crate) forges: Vec<Forge>,
+    /// For S3: the query's parameters that may pass besides the known ones.
+    pub(super) allowed_parameters: Vec<String>,
     pub(super) headers: HeaderRules,
     pub(super) credential_parameters: Vec<String>,
     pub(super) signed_spelling: SignedSpelling,
@@ -64,7 +71,7 @@ impl HttpRules {
         let path = Path::parse(raw_path)?;
         let route = self.check_route(&method, &path, usual)?;
         let mut request = self.head(method, path, (inline_query, &call.query), self.headers.check(&call.headers)?)?;
-        let route = self.check_s3_query(&request, route, usual)?;
+        let route = self.check_beyond_path(&request, route, usual)?;
         request.wanted = check_wanted(&call.wanted)?;
         if names_a_file(call) {
             self.add_files(&mut request, call)?;
@@ -78,10 +85,23 @@ impl HttpRules {
                 &self.credential_parameters,
             )?;
         }
+        self.aliases.check_body(request.body.as_deref().unwrap_or_default(), &content_type_as_read(&request))?;
         if self.only_graphql_queries {
             graphql::check(&request, request.body.as_deref())?;
         }
         Ok(route.allow(request))
+    }
+
+    /// What a request's query and the service's other addresses add to the `route` of its method and path.
+    pub(super) fn check_beyond_path(
+        &self,
+        request: &HttpRequest,
+        route: Route,
+        usual: Approval,
+    ) -> Result<Route, String> {
+        self.aliases.check_query(&request.query)?;
+        let route = self.check_s3_query(request, route, usual)?;
+        self.check_other_addresses(request, route, usual)
     }
 
     fn add_files(&self, request: &mut HttpRequest, call: &HttpCall) -> Result<(), String> {
@@ -101,10 +121,13 @@ impl HttpRules {
             request.preset_headers.push(("content-type".to_owned(), ANY_BYTES.to_owned()));
         }
         // S3 stores whatever it is sent.
-        let scan = FieldScan::for_body(&request.method, request.content_type(), &self.credential_parameters)
-            .filter(|_| self.signed_spelling != SignedSpelling::QueryAndPath);
+        let scan =
+            FieldScan::for_body(&request.method, request.content_type(), &self.credential_parameters, &self.aliases)
+                .filter(|_| self.signed_spelling != SignedSpelling::QueryAndPath);
         request.files = CheckedFiles::check(call, rules, scan, &self.credential_parameters)?;
-        Ok(())
+        let mut fields =
+            request.files.form_fields().map(|(name, _)| name).chain(call.files.iter().map(|file| &file.field));
+        fields.try_for_each(|name| self.aliases.check_form_field(name))
     }
 
     /// A request with no body yet. Its query is given as text, and as further pairs.
@@ -296,6 +319,12 @@ impl HttpRules {
             ..HttpRequest::default()
         })
     }
+}
+
+/// In lower case. Some servers take a body with no content type for a form.
+fn content_type_as_read(request: &HttpRequest) -> String {
+    let stated = request.content_type().trim().to_ascii_lowercase();
+    if stated.starts_with(char::is_alphabetic) { stated } else { body::content_type(BodyFormat::Form).to_owned() }
 }
 
 fn check_wanted(wanted: &WantedPart) -> Result<WantedPart, String> {

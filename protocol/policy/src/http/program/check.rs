@@ -73,7 +73,7 @@ impl HttpRules {
             git: git.map(|(_, route)| route),
             updates: Vec::new(),
         };
-        let route = self.check_s3_query(&request.head, route, usual)?;
+        let route = self.check_beyond_path(&request.head, route, usual)?;
         match (request.git.as_ref().map(|route| route.step), &call.push) {
             (Some(GitStep::Push), Some(push)) => {
                 request.body.start.splice(..0, push.encode());
@@ -177,7 +177,7 @@ impl HttpRules {
         let fixed = self.headers.fixed.iter().find(|(name, _)| name == "content-type").map(|(_, value)| value.as_str());
         // Either may be the one that is sent.
         let content_types: Vec<&str> = call.header("content-type").into_iter().chain(fixed).collect();
-        FieldScan::for_body(&call.method, &content_types.join(", "), &self.credential_parameters)
+        FieldScan::for_body(&call.method, &content_types.join(", "), &self.credential_parameters, &self.aliases)
     }
 
     fn payload_hash(&self, call: &ProgramCall) -> Result<Option<String>, String> {

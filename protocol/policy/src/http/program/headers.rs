@@ -1,6 +1,7 @@
 //! A program's own headers. All pass but those that route, override the method or carry a credential.
 
 use crate::http::headers::{self, HeaderRules};
+use crate::http::s3;
 
 /// Where services usually take a key. With any of these, a request could go out as somebody else than the preset's key says.
 pub const KEY_HEADERS: [&str; 9] = [
@@ -27,7 +28,7 @@ pub(super) fn check(rules: &HeaderRules, given: &[(String, String)]) -> Result<V
         if headers::is_method_override(name) {
             return Err(format!("the header `{name}` is a method override, which is never allowed"));
         }
-        if let Some(danger) = danger_of(rules, name) {
+        if let Some(danger) = danger_of(rules, name, value) {
             return Err(format!("the header `{name}` {danger}, and is not in the preset's `allowed_headers`"));
         }
         if ONLY_ONCE.contains(&name.as_str()) && sent.iter().any(|(earlier, _)| earlier == name) {
@@ -42,11 +43,11 @@ pub(super) fn check(rules: &HeaderRules, given: &[(String, String)]) -> Result<V
 
 /// The first header that only `allowed_headers` is needed for.
 pub(super) fn first_unlisted(rules: &HeaderRules, given: &[(String, String)]) -> Option<String> {
-    given.iter().map(|(name, _)| name).find(|name| danger_of(rules, name).is_some()).cloned()
+    given.iter().find(|(name, value)| danger_of(rules, name, value).is_some()).map(|(name, _)| name.clone())
 }
 
 /// Leaving one of these out would change what the program gets without its knowing, so they are refused instead.
-fn danger_of(rules: &HeaderRules, name: &str) -> Option<&'static str> {
+fn danger_of(rules: &HeaderRules, name: &str, value: &str) -> Option<&'static str> {
     if rules.allowed.iter().any(|allowed| allowed == name) {
         return None;
     }
@@ -54,6 +55,9 @@ fn danger_of(rules: &HeaderRules, name: &str) -> Option<&'static str> {
         "content-range" | "if-range" => None,
         "x-amz-copy-source" | "destination" => Some("names a second place, which no rule checks"),
         name if name == "range" || name.ends_with("-range") => Some("could split a key that a reply repeats"),
+        _ if rules.is_s3 && !is_left_out(rules, name) && !s3::is_known_header(name, value) => {
+            Some("is not one with which S3 lists, downloads or uploads")
+        }
         _ => None,
     }
 }
