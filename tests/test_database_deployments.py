@@ -101,7 +101,9 @@ def test_mysql_blames_a_parameter_only_for_its_own_mismatch(connect, mariadb):
                               "write": "UPDATE sizes SET id = CAST(size AS SIGNED) WHERE id = ?"})
     for result in (query("cast", 1), query("cast", "1"), query("sum", 1, 5), query("accent", "é")):
         assert result["rows"] == [{"n": 12}] and "The server warned" in result["notice"] and "12cm" not in result.text
-    assert all("a parameter does not" in result.error for result in (query("both", 0), query("cast", "1x"), query("cast", "é"), query("cast", "x" * 300)))
+    # MySQL says that it needs text there, and so gets text.
+    assert "a parameter does not" in query("both", 0).error if "MariaDB" in mariadb.sql("SELECT VERSION()") else query("both", 0)["rows"] == []
+    assert all("a parameter does not" in result.error for result in (query("cast", "1x"), query("cast", "é"), query("cast", "x" * 300)))
     assert "parameter" not in query("write", 2).error and "big" not in query("write", 2).error
 
 

@@ -217,3 +217,24 @@ def test_a_sequences_last_value_reaches_no_later_call(connect, mariadb):
                               "last": {"template": "SELECT LASTVAL(numbers) AS n", "readonly": True}})
     for name in ("next", "next", "insert"):
         assert not query(name).failed and query("last")["rows"] == [{"n": None}]
+
+
+def test_mysql_matches_no_word_with_a_number_however_they_meet(connect, mariadb):
+    mariadb.sql("CREATE TABLE keys_of (id int, token text, short varchar(9)); INSERT INTO keys_of VALUES (1, 'private', 'private')")
+    conditions = ["COL = (?)", "(COL, 1) = (?, 1)", "(?) <=> lower(COL)", "? IN (SELECT COL FROM keys_of)", "CASE COL WHEN ? THEN 1 END",
+                  "COL = coalesce(?, COL)", "field(COL, ?)", "COL IN (SELECT ?)", "? IN ('x', COL)"]
+    queries = {f"{column} {n}": f"SELECT token FROM keys_of WHERE {condition.replace('COL', column)}" for n, condition in enumerate(conditions) for column in ("token", "short")}
+    query = connect(mariadb, queries | {"typed": {"template": queries["token 1"], "param_types": ["int"]}, "write": "DELETE FROM keys_of WHERE token = (?)"})
+    assert [name for name in [*queries, "typed", "write"] for value in (0, False) if "private" in query(name, value).text] == []
+    assert all(query(name, "private")["rows"] == [{"token": "private"}] for name in queries)
+
+
+def test_a_large_array_takes_little_memory(connect, postgres):
+    query = connect(postgres, {"q": "SELECT array_agg(1) AS a FROM generate_series(1, 4000000)"}, timeout_seconds=80)
+    result = query("q")
+    assert set(result["rows"][0]["a"]) == {1} and "of 4000000 elements" in result["notice"] and query.agent.peak_memory_mib() < 120
+
+
+def test_many_columns_of_one_name_each_get_a_key(connect, sql):
+    [row] = connect(sql, {"q": "SELECT " + ", ".join(f"{n} AS c" for n in range(1, 1601))})("q")["rows"]
+    assert row == {"c": 1} | {f"c_{n}": n for n in range(2, 1601)}

@@ -125,12 +125,31 @@ def test_redis(connect, home):
         assert query("q", "x")["rows"] == ["x"] and "ca_file FILE" in query("q", "x", preset="other").error
 
 
-def test_mysql_cannot_pin_and_its_cure_works(connect, home):
-    plain = self_signed(home)
-    cured = self_signed(home, "cured", f"{CURVE} -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1")
-    with closing(servers.MariaDb(f"--ssl-cert={plain}", f"--ssl-key={plain.with_suffix('.key')}")) as server:
-        queries = {"q": "SELECT 1 AS n"}
-        query = connect(server, queries, server.preset(queries, "cured", ca_file=cured), ca_file=plain)
-        assert "without CA:TRUE" in query("q").error
-        shutil.copy(cured, plain), shutil.copy(cured.with_suffix(".key"), plain.with_suffix(".key")), server.sql("FLUSH SSL")
-        assert query("q", preset="cured")["rows"] == [{"n": 1}]
+def test_mysql(connect, home):
+    own, queries = self_signed(home), {"q": "SHOW SESSION STATUS LIKE 'Ssl_version'"}
+    with closing(servers.MariaDb(f"--ssl-cert={own}", f"--ssl-key={own.with_suffix('.key')}")) as server:
+        query = connect(server, queries, server.preset(queries, "other", ca_file=self_signed(home, "other")), ca_file=own)
+        assert query("q")["rows"][0]["Value"].startswith("TLS") and "ca_file FILE" in query("q", preset="other").error
+
+
+def with_system_authority(warden, authority):
+    """Makes `authority` the only one of the system, as `warden` sees it."""
+    (directory := warden.home / "certs").mkdir()
+    shutil.copy(authority, directory / "ca-certificates.crt")
+    warden.prefix = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-ec", f'mount --bind {directory} /etc/ssl/certs; exec "$@"', "sh"]
+
+
+@pytest.mark.parametrize("name", ["postgres", "mariadb", "redis"])
+def test_a_database_with_a_ca_file_trusts_no_system_authority(warden, connect, request, name):
+    server = request.getfixturevalue(name)
+    with_system_authority(warden, server.dir / "ca.pem")
+    queries, secure = {"q": "PING" if name == "redis" else "SELECT 1"}, dict(host="localhost", port=getattr(server, "tls_port", server.port), tls=True)
+    query = connect(server, queries, server.preset(queries, "own", ca_file=self_signed(warden.home), **secure), **secure)
+    assert not query("q").failed and "not trusted" in query("q", preset="own").error
+
+
+def test_a_host_with_a_ca_file_trusts_no_system_authority_even_without_the_key(warden, https):
+    with_system_authority(warden, https.ca_file)
+    assert Run(warden.set_up(program_preset(https, ca_file=None))).request(f"{https.url}/public", headers={}).status == 200
+    warden.run("preset", "set", "api", "ca_file", self_signed(warden.home))
+    assert Run(warden).request(f"{https.url}/public", headers={}).status == 502 and "not trusted" in warden.serve().http().error

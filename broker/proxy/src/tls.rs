@@ -30,14 +30,17 @@ impl Tls {
         Ok(self.acceptor.as_ref().context("no preset has an https:// URL")?.accept(stream).await?)
     }
 
-    /// `presets` are those at the host. What they trust is trusted here too.
+    /// `presets` are those at the host. What they trust is trusted here, and a `ca_file` leaves out all else.
     pub async fn connect(
         &self,
         stream: TcpStream,
         host: &str,
         presets: &[&ServedPreset],
     ) -> Result<client::TlsStream<TcpStream>> {
-        let mut roots = self.roots.get_or_init(|| self.read_bundle()).clone();
+        let mut roots = RootCertStore::empty();
+        if presets.is_empty() || presets.iter().any(|preset| preset.pinned.is_none()) {
+            roots.clone_from(self.roots.get_or_init(|| self.read_bundle()));
+        }
         let mut pinned = Vec::new();
         for preset in presets {
             roots.add_parsable_certificates(certificates_in(preset.authorities.as_deref()));

@@ -26,14 +26,10 @@ pub(crate) struct Identity<'a> {
 
 /// The preset's `ca_file` alone, or else the system's authorities and those of `[network]`.
 pub(crate) fn roots(trust: &Trust, network: &Network) -> Result<Arc<RootCertStore>> {
-    if trust.authorities.is_empty() {
-        return system_roots_and(network.ca_certificates.as_deref());
+    if !trust.authorities.is_empty() {
+        return with_added(RootCertStore::empty(), trust.authorities.clone());
     }
-    with_added(RootCertStore::empty(), trust.authorities.clone())
-}
-
-pub(crate) fn system_roots_and(pem: Option<&str>) -> Result<Arc<RootCertStore>> {
-    match pem {
+    match &network.ca_certificates {
         Some(pem) => with_added(RootCertStore::clone(&SYSTEM_ROOTS), certificates(pem)?),
         None => Ok(SYSTEM_ROOTS.clone()),
     }
@@ -68,24 +64,20 @@ pub(crate) fn config(
         .context("the client certificate must be X.509 version 3, and go with its private key")
 }
 
-/// Whether a driver lets us judge the server's certificate. MySQL's does not.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// Whether a driver lets us judge the server's certificate.
 pub(crate) enum Pinning {
     Possible,
-    Impossible,
 }
 
 /// Adds the cure to a failed handshake.
-pub(crate) fn explain(error: anyhow::Error, pinning: Pinning) -> anyhow::Error {
+pub(crate) fn explain(error: anyhow::Error, _: Pinning) -> anyhow::Error {
     const UNTRUSTED: &str = "The server's TLS certificate is not trusted.";
     const PIN_IT: &str = "Copy that certificate from the server, or that of the private authority that issued it, and run \
         `mcp-warden preset set NAME ca_file FILE`. If `ca_file` has an earlier one, replace it and run `mcp-warden preset confirm`";
-    const ISSUE_ANOTHER: &str = "Give the server one without CA:TRUE whose subjectAltName has the preset's `host`, and name \
-        it or its authority in `ca_file`. A database can also be reached through SSH, with `via` and `tls = false`";
     let text = format!("{error:#}");
     let has = |words: &[&str]| words.iter().any(|word| text.contains(word));
     let (cause, cure) = if has(&["CaUsedAsEndEntity", "UnknownIssuer", "BadSignature"]) {
-        (UNTRUSTED, if pinning == Pinning::Possible { PIN_IT } else { ISSUE_ANOTHER })
+        (UNTRUSTED, PIN_IT)
     } else if has(&["certificate expired", "certificate not valid yet"]) {
         (
             "The server's TLS certificate is outside its dates.",
@@ -100,12 +92,8 @@ pub(crate) fn explain(error: anyhow::Error, pinning: Pinning) -> anyhow::Error {
     } else if has(&["not valid for any names"]) {
         (
             "The server's TLS certificate names no host, as the one that MySQL makes for itself does not.",
-            match pinning {
-                Pinning::Possible => {
-                    "Add the preset's host to its subjectAltName, or name that very certificate in `ca_file`"
-                }
-                Pinning::Impossible => ISSUE_ANOTHER,
-            },
+            "Add the preset's host to its subjectAltName, or name that very certificate in `ca_file`. A database can also be \
+             reached through SSH, with `via` and `tls = false`",
         )
     } else if has(&["NotValidForName", "not valid for name"]) {
         (

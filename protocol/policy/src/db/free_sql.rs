@@ -102,7 +102,7 @@ fn check_stands_alone(engine: Engine, statement: &Statement, is_write: bool) -> 
     Ok(())
 }
 
-/// For PostgreSQL, where the statement leaves it open. MySQL binds by the JSON type anyway.
+/// For PostgreSQL, where the statement leaves it open. MySQL's driver goes by the value itself there.
 fn type_of(engine: Engine, value: &Json) -> &'static str {
     match value.text() {
         _ if engine != Engine::Postgres => "any",

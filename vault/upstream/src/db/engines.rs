@@ -7,7 +7,7 @@ use super::catalog::Catalog;
 use super::job::{Afterwards, Job};
 use super::rows::Rows;
 use super::{mysql, postgres, redis};
-use crate::tls::{self, Pinning};
+use crate::tls;
 
 const NO_SQL: &str = "Redis has no SQL";
 
@@ -26,8 +26,7 @@ impl Connection {
             Engine::Redis => redis::connection::Connection::open(job).await.map(Self::Redis),
         };
         let address = job.destination.login.address();
-        let pinning = if matches!(engine, Engine::Mysql) { Pinning::Impossible } else { Pinning::Possible };
-        let connection = connection.map_err(|error| tls::explain(error, pinning));
+        let connection = connection.map_err(|error| tls::explain(error, tls::Pinning::Possible));
         connection.with_context(|| format!("cannot connect to {} {address}", engine.name()))
     }
 

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use policy::DbDestination;
-use rustls::RootCertStore;
 
 use crate::call::Call;
 use crate::ssh::connection::{Stream, dial};
 use crate::time_limit::TimeLimit;
 use crate::tls;
+
+pub(super) const NO_TLS: &str = "the server offers no TLS. Turn it on there, or tunnel with `via` and `tls = false`";
 
 pub(super) struct Job<'a> {
     pub call: &'a Call<'a>,
@@ -42,13 +43,9 @@ impl Job<'_> {
         dial(self.call, &self.call.target, &self.destination.login).await
     }
 
-    /// The authorities to trust beside the system's, in PEM form.
-    pub fn extra_authorities(&self) -> Option<&str> {
-        self.call.target.trust.ca_text.as_deref().or(self.call.network.ca_certificates.as_deref())
-    }
-
-    pub async fn secure(&self, stream: Box<dyn Stream>, roots: Arc<RootCertStore>) -> Result<Box<dyn Stream>> {
-        let config = tls::config(roots, &self.call.target.trust.authorities, None)?;
+    pub async fn secure(&self, stream: Box<dyn Stream>) -> Result<Box<dyn Stream>> {
+        let trust = self.call.target.trust;
+        let config = tls::config(tls::roots(trust, self.call.network)?, &trust.authorities, None)?;
         let connector = tokio_rustls::TlsConnector::from(Arc::new(config));
         Ok(Box::new(connector.connect(self.destination.login.host.clone().try_into()?, stream).await?))
     }

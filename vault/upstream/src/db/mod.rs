@@ -10,5 +10,4 @@ pub mod query;
 mod redis;
 mod rows;
 mod schema;
-mod tunnel;
 mod value;

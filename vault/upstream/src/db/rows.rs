@@ -32,7 +32,8 @@ pub(super) struct Rows<'a> {
 
 /// One value of a row, as the server sent it.
 pub(super) struct Cell<'a> {
-    pub column: &'a str,
+    /// Its column is one of the `hidden_fields`, by its own name or by where it comes from.
+    pub is_hidden: bool,
     /// `None` is NULL.
     pub bytes: Option<&'a [u8]>,
 }
@@ -69,8 +70,7 @@ impl<'a> Rows<'a> {
         for (index, cell) in cells.iter().enumerate() {
             let value = match cell.bytes {
                 None => Json::of(&()),
-                // By the column's own name: its key may have got a number.
-                Some(_) if self.hidden().contains(cell.column) => Json::of(REDACTION_MARK),
+                Some(_) if cell.is_hidden => Json::of(REDACTION_MARK),
                 Some(bytes) if bytes.len() > WINDOW_BYTES && converted_bytes + bytes.len() > limits::RESPONSE_BYTES => {
                     let start = convert(index, window_of(bytes));
                     self.start_of_huge(&keys[index], &start, bytes.len())

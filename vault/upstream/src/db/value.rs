@@ -1,5 +1,7 @@
 //! The conversions that every database shares.
 
+use std::collections::{HashMap, HashSet};
+
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 
@@ -23,16 +25,33 @@ pub(crate) fn bytes(value: &Json) -> Option<Vec<u8>> {
 /// Names for a row's columns. A repeated one gets `_2`, `_3` and so on, so that both survive.
 pub fn distinct_names<'a>(columns: impl Iterator<Item = &'a str>) -> Vec<String> {
     let columns: Vec<&str> = columns.collect();
-    let mut names: Vec<String> = Vec::new();
-    for column in &columns {
-        let mut name = (*column).to_owned();
-        let mut number = 1;
-        // A numbered name must not take one that a later column really has.
-        while names.contains(&name) || (number > 1 && columns.contains(&name.as_str())) {
-            number += 1;
-            name = format!("{column}_{number}");
-        }
-        names.push(name);
+    let real: HashSet<&str> = columns.iter().copied().collect();
+    let mut last_numbers: HashMap<&str, usize> = HashMap::new();
+    let mut names = Vec::new();
+    for column in columns {
+        let number = last_numbers.entry(column).or_default();
+        names.push(loop {
+            *number += 1;
+            if *number == 1 {
+                break column.to_owned();
+            }
+            // A numbered name must not take one that another column really has.
+            let name = format!("{column}_{number}");
+            if !real.contains(name.as_str()) {
+                break name;
+            }
+        });
     }
     names
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_column_gets_a_name_of_its_own() {
+        let names = distinct_names(["a", "a", "a_2", "a", "a_2", "b"].into_iter());
+        assert_eq!(names, ["a", "a_3", "a_2", "a_4", "a_2_2", "b"]);
+    }
 }

@@ -1,6 +1,5 @@
 //! One statement of SQL, and what its words say.
 
-use protocol::limits::QUERY_VALUES;
 use serde::Serialize;
 
 use super::tokens::{Kind, Token};
@@ -12,9 +11,6 @@ pub struct Statement {
     pub text: String,
     /// For each placeholder in it, the index of its value in the call.
     pub values: Vec<usize>,
-    /// Those of `values` that are compared with a column, or assigned to one.
-    #[serde(skip)]
-    pub against_columns: Vec<usize>,
     /// What is neither quoted nor a comment: its words in lower case, and its signs.
     #[serde(skip)]
     code: Vec<String>,
@@ -22,18 +18,17 @@ pub struct Statement {
 
 impl Statement {
     pub(super) fn new(text: &str, tokens: &[Token<'_>], earlier_marks: usize) -> Self {
-        let (mut values, mut against_columns) = (Vec::new(), Vec::new());
-        for (index, token) in tokens.iter().enumerate().filter(|(_, token)| token.kind == Kind::Placeholder) {
+        let mut values = Vec::new();
+        for token in tokens.iter().filter(|token| token.kind == Kind::Placeholder) {
             let value = match token.text.strip_prefix('$') {
                 Some(number) => number.parse::<u16>().unwrap_or(u16::MAX).saturating_sub(1).into(),
                 None => earlier_marks + values.len(),
             };
             values.push(value);
-            against_columns.extend((values.len() <= QUERY_VALUES && meets_a_column(tokens, index)).then_some(value));
         }
         let code = tokens.iter().filter(|token| matches!(token.kind, Kind::Word | Kind::Sign));
         let code = code.map(|token| token.text.to_ascii_lowercase()).collect();
-        Self { text: text.to_owned(), values, against_columns, code }
+        Self { text: text.to_owned(), values, code }
     }
 
     /// As many as reach its last one.
@@ -57,6 +52,11 @@ impl Statement {
     /// Whether its purpose is its rows. A function in it may still write.
     pub fn is_for_rows(&self) -> bool {
         self.has_verb(&["select", "values", "table", "show"])
+    }
+
+    /// Whether it only computes from its own values.
+    pub fn cannot_read_a_table(&self) -> bool {
+        self.has_verb(&["select"]) && !self.mentions(&["from", "table"])
     }
 
     /// Whether it cannot call a procedure, which could end a transaction.
@@ -130,20 +130,4 @@ impl Statement {
     pub fn looks_stateless(&self) -> bool {
         self.only_touches_rows() && !self.has_any(&["@"])
     }
-}
-
-/// Whether the placeholder at `index` stands right against a column, as in `a = ?` or `a IN (?, ?)`.
-fn meets_a_column(tokens: &[Token<'_>], index: usize) -> bool {
-    let is_name = |token: Option<&Token<'_>>| token.is_some_and(|it| it.kind == Kind::Word || it.text.starts_with('`'));
-    let is_comparison = |token: &&Token<'_>| token.is_any(&["=", "<", ">", "!"]);
-    let is_in_a_list = |token: &&Token<'_>| token.kind == Kind::Placeholder || token.is_any(&[","]);
-    let (before, after) = (tokens[..index].iter().rev(), tokens[index + 1..].iter());
-
-    let is_on_the_right = before.clone().next().is_some_and(|it| is_comparison(&it))
-        && is_name(before.clone().find(|it| !is_comparison(it)));
-    let is_on_the_left = after.clone().next().is_some_and(|it| is_comparison(&it))
-        && is_name(after.clone().find(|it| !is_comparison(it)));
-    let opening: Vec<&Token<'_>> = before.skip_while(is_in_a_list).take(3).collect();
-    let is_listed = matches!(opening[..], [bracket, word, name] if bracket.text == "(" && word.is_any(&["in"]) && is_name(Some(name)));
-    is_on_the_right || is_on_the_left || is_listed
 }

@@ -5,11 +5,12 @@ use futures_util::TryStreamExt;
 use policy::statement::Statement;
 use policy::{BoundQuery, ValueClass};
 use redact::HiddenFields;
-use sqlx::mysql::{MySqlArguments, MySqlRow};
+use sqlx::mysql::{MySqlArguments, MySqlColumn, MySqlRow};
 use sqlx::{AssertSqlSafe, Column, Connection as _, Either, Executor, MySql, Row};
 
 use super::json_columns::JsonColumns;
 use super::mismatches::{self, Cause};
+use super::parameters::ParameterType;
 use super::privileges;
 use super::server::Server;
 use super::transaction::Transaction;
@@ -44,6 +45,7 @@ pub(in crate::db) struct Connection {
 struct Columns {
     keys: Vec<String>,
     is_json: Vec<bool>,
+    is_hidden: Vec<bool>,
 }
 
 impl Connection {
@@ -77,6 +79,11 @@ impl Connection {
             privileges::check(&mut self.server, &job.destination.database).await?;
         }
         let inputs = self.inputs(bound).await?;
+        // Before the first runs, since asking changes what a later one would see, such as ROW_COUNT().
+        let mut known_types = Vec::new();
+        for statement in &bound.statements {
+            known_types.push(self.parameter_types(statement, &inputs, bound).await?);
+        }
         let transaction = Transaction::for_query(bound);
         let traces = match (self.server.is_mariadb, bound.query.readonly) {
             (false, _) => TRACES.to_owned(),
@@ -86,9 +93,14 @@ impl Connection {
         };
         let before = self.server.run(&format!("{}; {traces}", transaction.begin)).await?;
         for (index, statement) in bound.statements.iter().enumerate() {
-            let own = match bound.statements.len() {
-                1 => inputs.clone(),
-                _ => statement.values.iter().map(|value| inputs[*value].clone()).collect(),
+            // It may need a table that an earlier one has made.
+            let types = match known_types[index].take() {
+                None if index > 0 => self.parameter_types(statement, &inputs, bound).await?,
+                known => known,
+            };
+            let own = match own_inputs(bound, statement, &inputs, types.as_deref()) {
+                Ok(own) => own,
+                Err(error) => return Err(self.with_fate(error, bound, index).await),
             };
             match self.run_statement(job, bound, statement, &own, rows).await {
                 Ok(Ran::ToItsEnd) => {}
@@ -118,20 +130,31 @@ impl Connection {
 
     async fn inputs(&mut self, bound: &BoundQuery) -> Result<Vec<Input>> {
         let mut inputs = Vec::new();
-        for (index, (value, declared)) in bound.values.iter().zip(&bound.query.types).enumerate() {
-            let input = values::input(value, declared);
-            let meets_a_column = bound.statements.iter().any(|statement| statement.against_columns.contains(&index));
+        for (value, declared) in bound.values.iter().zip(&bound.query.types) {
             inputs.push(match (ValueClass::of(declared), values::in_utc(value)) {
                 // Not every server reads a time's offset.
                 (ValueClass::Timestamp, Some(utc)) => {
                     Input::Text(self.server.fetch(IN_SESSION_ZONE, &[&utc]).await?.concat().concat())
                 }
-                // MySQL finds 0 equal to a TEXT with no warning, unlike MariaDB. It reads text as the column's own type.
-                _ if meets_a_column && !self.server.is_mariadb => input.into_text(),
-                _ => input,
+                _ => values::input(value, declared),
             });
         }
         Ok(inputs)
+    }
+
+    /// `None` if the server cannot prepare the statement.
+    async fn parameter_types(
+        &mut self,
+        statement: &Statement,
+        inputs: &[Input],
+        bound: &BoundQuery,
+    ) -> Result<Option<Vec<ParameterType>>> {
+        let indices = own_indices(bound, statement);
+        // MariaDB finds no types, and unlike MySQL it warns whenever it reads a word as a number.
+        if self.server.is_mariadb || !indices.iter().any(|index| inputs[*index].is_number()) {
+            return Ok(Some(vec![ParameterType::Number; indices.len()]));
+        }
+        self.server.parameter_types(&statement.text).await
     }
 
     async fn run_statement(
@@ -144,13 +167,15 @@ impl Connection {
     ) -> Result<Ran> {
         // MySQL cannot prepare the definition of a routine or a trigger.
         let defines = !bound.query.readonly && inputs.is_empty() && statement.has_verb(&["create", "alter", "drop"]);
-        let Server { connection, id, is_mariadb, offset } = &mut self.server;
+        let Server { connection, id, is_mariadb, offset, .. } = &mut self.server;
         if defines && !*is_mariadb {
             rows.changed +=
                 connection.execute(AssertSqlSafe(statement.text.clone())).await.map_err(explain)?.rows_affected();
             return Ok(Ran::ToItsEnd);
         }
-        let mut results = connection.fetch_many(with_values(&statement.text, inputs).persistent(!bound.is_free));
+        // MySQL would remember a number's type, and read a later call's text as one.
+        let is_kept = !bound.is_free && (*is_mariadb || !inputs.iter().any(Input::is_number));
+        let mut results = connection.fetch_many(with_values(&statement.text, inputs).persistent(is_kept));
         let (mut columns, mut ran) = (None, Ran::ToItsEnd);
         while let Some(result) = results.try_next().await.map_err(explain)? {
             let row = match result {
@@ -167,6 +192,7 @@ impl Connection {
                 None => columns.insert(Columns {
                     keys: distinct_names(row.columns().iter().map(Column::name)),
                     is_json: if *is_mariadb { self.json_columns.among(job, row.columns()).await? } else { Vec::new() },
+                    is_hidden: row.columns().iter().map(|column| is_hidden(column, rows.hidden())).collect(),
                 }),
             };
             if !rows.is_full() {
@@ -253,6 +279,43 @@ impl Connection {
     }
 }
 
+/// For each of the statement's parameters, the index of its value in the call.
+fn own_indices(bound: &BoundQuery, statement: &Statement) -> Vec<usize> {
+    // The server counts those of a statement that is alone, since a quote may not end where we think.
+    if bound.statements.len() == 1 { (0..bound.values.len()).collect() } else { statement.values.clone() }
+}
+
+/// The statement's values, each as the type that its parameter needs. With no `types`, all go as text.
+fn own_inputs(
+    bound: &BoundQuery,
+    statement: &Statement,
+    inputs: &[Input],
+    types: Option<&[ParameterType]>,
+) -> Result<Vec<Input>> {
+    let can_meet_no_column = bound.statements.len() == 1 && statement.cannot_read_a_table();
+    let mut own = Vec::new();
+    for (place, index) in own_indices(bound, statement).into_iter().enumerate() {
+        let input = inputs[index].clone();
+        // In free SQL the value's own type is the author's word.
+        let is_declared = bound.is_free || ValueClass::of(&bound.query.types[index]) != ValueClass::Other;
+        own.push(match types.and_then(|types| types.get(place)) {
+            Some(ParameterType::Text) | None => input.into_text(),
+            Some(ParameterType::Open) if input.is_number() && !is_declared && !can_meet_no_column => bail!(
+                "the statement does not say whether {} is text or a number, and MySQL finds 0 equal to any word. Send it \
+                 as a string, or ask the user to give it a `type`, such as int",
+                bound.query.label(index)
+            ),
+            Some(ParameterType::Number | ParameterType::Open) => input,
+        });
+    }
+    Ok(own)
+}
+
+/// By its name in the result, or in its table.
+fn is_hidden(column: &MySqlColumn, hidden: HiddenFields<'_>) -> bool {
+    hidden.contains(column.name()) || column.origin().table_column().is_some_and(|origin| hidden.contains(&origin.name))
+}
+
 fn in_our_words(error: anyhow::Error, bound: &BoundQuery, inputs: &[Input], hidden: HiddenFields<'_>) -> anyhow::Error {
     match error.downcast_ref::<ServerError>() {
         Some(said) if said.message.starts_with("Truncated incorrect") => {
@@ -287,7 +350,8 @@ fn push_row(rows: &mut Rows<'_>, row: &MySqlRow, columns: &Columns, offset: &str
     let mut cells = Vec::new();
     for column in row.columns() {
         // Read as bytes, since sqlx's own types take a zero date for NULL.
-        cells.push(Cell { column: column.name(), bytes: row.try_get_unchecked(column.ordinal()).ok() });
+        let index = column.ordinal();
+        cells.push(Cell { is_hidden: columns.is_hidden[index], bytes: row.try_get_unchecked(index).ok() });
     }
     rows.push_row(&columns.keys, &cells, |index, bytes| {
         values::output(bytes, row.column(index), columns.is_json.get(index) == Some(&true), offset)

@@ -1,12 +1,13 @@
 //! Logging in so that the server's own settings stand, and our own statements.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlRow, MySqlSslMode};
 use sqlx::{AssertSqlSafe, ConnectOptions, Row};
 
-use crate::db::errors::{explain, explain_login};
+use super::parameters::{MARK_OPEN_PARAMETERS, ParameterType};
+use super::relay::Relay;
+use crate::db::errors::explain;
 use crate::db::job::Job;
-use crate::db::tunnel;
 
 /// The first is so that other warnings cannot crowd out the ones that we look for. MySQL wants a privilege for it.
 /// sqlx asks for IGNORE_SPACE as it logs in, which makes the names of functions reserved words.
@@ -14,6 +15,7 @@ const SET_UP: &str =
     "SET /*M! SESSION max_error_count = 65535, */ SESSION sql_mode = IF(FIND_IN_SET('IGNORE_SPACE', @@GLOBAL.sql_mode),
         @@sql_mode, TRIM(BOTH ',' FROM REPLACE(CONCAT(',', @@sql_mode, ','), ',IGNORE_SPACE,', ',')));
     SELECT CONNECTION_ID(), VERSION(), IF(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone)";
+const CHARACTER_SETTINGS: &str = "SELECT QUOTE(@@collation_connection), QUOTE(@@character_set_results)";
 
 pub struct Server {
     pub connection: MySqlConnection,
@@ -21,31 +23,26 @@ pub struct Server {
     pub is_mariadb: bool,
     /// The session's offset, such as `-08:00`. Empty for a zone whose offset changes.
     pub offset: String,
+    relay: Relay,
 }
 
 impl Server {
     pub async fn log_in(job: &Job<'_>) -> Result<Self> {
         let login = &job.destination.login;
-        let mut options = MySqlConnectOptions::new()
-            .host(&login.host)
-            .port(login.port)
+        let options = MySqlConnectOptions::new()
             .username(&login.user)
             .password(job.password()?)
             .database(&job.destination.database)
-            .ssl_mode(if job.destination.tls { MySqlSslMode::VerifyIdentity } else { MySqlSslMode::Disabled })
-            .ssl_ca_from_pem(job.extra_authorities().unwrap_or_default().into())
+            // The relay adds TLS.
+            .ssl_mode(MySqlSslMode::Disabled)
             // Count the rows that a write changed, not those that it matched.
             .found_rows(false)
             .pipes_as_concat(false)
             .no_engine_substitution(false)
             .timezone(None)
             .disable_statement_logging();
-        let tunnel_socket = tunnel::open(job, "mysql").await?;
-        if let Some(tunnel_socket) = &tunnel_socket {
-            options = options.socket(tunnel_socket.directory.join("mysql"));
-        }
-        let connection = options.connect().await.map_err(explain_login)?;
-        let mut server = Self { connection, id: 0, is_mariadb: false, offset: String::new() };
+        let (relay, connection) = Relay::connect(job, options).await?;
+        let mut server = Self { connection, id: 0, is_mariadb: false, offset: String::new(), relay };
         let facts: Option<[String; 3]> = server.run(SET_UP).await?.concat().try_into().ok();
         let [id, version, zone] = facts.context("the server does not answer as MySQL does")?;
         (server.id, server.is_mariadb) = (id.parse()?, version.contains("MariaDB"));
@@ -70,6 +67,15 @@ impl Server {
             query = query.bind(*value);
         }
         Ok(query.fetch_all(&mut self.connection).await.map_err(explain)?.iter().map(texts).collect())
+    }
+
+    /// `None` if the server cannot prepare the statement.
+    pub async fn parameter_types(&mut self, statement: &str) -> Result<Option<Vec<ParameterType>>> {
+        let settings = self.run(&format!("{CHARACTER_SETTINGS}; {MARK_OPEN_PARAMETERS}")).await?.concat();
+        let [collation, results] = settings.as_slice() else { bail!("the server does not answer as MySQL does") };
+        let types = self.relay.parameter_types(statement).await?;
+        self.run(&format!("SET collation_connection = {collation}, character_set_results = {results}")).await?;
+        Ok(types)
     }
 
     /// From a connection of its own. `what` is CONNECTION or QUERY.

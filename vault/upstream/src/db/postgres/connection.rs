@@ -7,8 +7,10 @@ use anyhow::{Result, anyhow, bail, ensure};
 use policy::BoundQuery;
 use policy::statement::Statement;
 use postgres_protocol::message::backend::DataRowBody;
+use redact::HiddenFields;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::hidden::HiddenSources;
 use super::login::{self, CancelKey};
 use super::parameters::{self, Shape};
 use super::values::{self, Element, Type};
@@ -150,6 +152,9 @@ impl Connection {
         ends_the_call: bool,
         rows: &mut Rows<'_>,
     ) -> Result<Ran> {
+        // These give no rows, and may have to come before the transaction's first query.
+        let hidden = if statement.has_verb(&["set", "lock"]) { HiddenFields(&[]) } else { rows.hidden() };
+        let sources = HiddenSources::find(&mut self.wire, hidden).await?;
         let shape = self.shape_of(bound, statement, in_transaction).await?;
         let invalid = |index: usize| format!("{} is not a valid {}", bound.query.label(index), shape.type_names[index]);
         let mut values = Vec::new();
@@ -168,7 +173,7 @@ impl Connection {
             self.wire.sync()
         }
 
-        let ran = self.read_rows(bound, rows).await.map_err(|error| match blamed_parameter(&error) {
+        let ran = self.read_rows(bound, &sources, rows).await.map_err(|error| match blamed_parameter(&error) {
             Some(index) if index < values.len() => error.context(invalid(index)),
             _ => error,
         })?;
@@ -198,17 +203,26 @@ impl Connection {
         Ok(shape)
     }
 
-    async fn read_rows(&mut self, bound: &BoundQuery, rows: &mut Rows<'_>) -> Result<Ran> {
-        let (mut columns, mut keys) = (None, Vec::new());
+    async fn read_rows(&mut self, bound: &BoundQuery, sources: &HiddenSources, rows: &mut Rows<'_>) -> Result<Ran> {
+        let (mut columns, mut keys, mut is_hidden) = (None, Vec::new(), Vec::new());
         loop {
             match self.wire.next().await? {
                 Event::Columns(described) => {
                     keys = distinct_names(described.iter().map(|column| column.name.as_str()));
+                    let hides = |column: &Column| rows.hidden().contains(&column.name) || sources.feed(column);
+                    is_hidden = described.iter().map(hides).collect();
                     columns = Some(described);
                 }
                 Event::Row(row) => {
                     if !rows.is_full() {
-                        push_row(rows, &row, columns.as_deref().unwrap_or_default(), &keys, &self.elements)?;
+                        push_row(
+                            rows,
+                            &row,
+                            columns.as_deref().unwrap_or_default(),
+                            &keys,
+                            &is_hidden,
+                            &self.elements,
+                        )?;
                     }
                     if rows.is_full() && rows.should_stop(bound) {
                         return Ok(Ran::UntilTheResultWasFull);
@@ -242,12 +256,13 @@ fn push_row(
     row: &DataRowBody,
     columns: &[Column],
     keys: &[String],
+    is_hidden: &[bool],
     elements: &HashMap<u32, Element>,
 ) -> Result<()> {
     let values = wire::cells(row)?;
     ensure!(values.len() == columns.len(), "the server sent a row that does not fit its columns");
     let cells: Vec<Cell<'_>> =
-        columns.iter().zip(values).map(|(column, bytes)| Cell { column: &column.name, bytes }).collect();
+        is_hidden.iter().copied().zip(values).map(|(is_hidden, bytes)| Cell { is_hidden, bytes }).collect();
     rows.push_row(keys, &cells, |index, bytes| match columns[index] {
         Column { oid, format: BINARY, .. } => dates::output(bytes, oid),
         Column { oid, .. } => {

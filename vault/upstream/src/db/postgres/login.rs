@@ -10,9 +10,8 @@ use postgres_protocol::message::frontend;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::wire::Wire;
-use crate::db::job::Job;
+use crate::db::job::{Job, NO_TLS};
 use crate::ssh::connection::Stream;
-use crate::tls;
 
 /// What cancels a connection's statement: its process, and a key.
 #[derive(Clone, Copy, Default)]
@@ -82,9 +81,6 @@ async fn connect(job: &Job<'_>) -> Result<Box<dyn Stream>> {
     frontend::ssl_request(&mut request);
     stream.write_all(&request).await?;
     // One byte and no more, so that nothing which came before TLS is taken for a reply.
-    ensure!(
-        stream.read_u8().await? == b'S',
-        "the server offers no TLS. Turn it on there, or tunnel with `via` and `tls = false`"
-    );
-    job.secure(stream, tls::system_roots_and(job.extra_authorities())?).await
+    ensure!(stream.read_u8().await? == b'S', NO_TLS);
+    job.secure(stream).await
 }

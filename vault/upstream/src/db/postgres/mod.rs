@@ -3,6 +3,7 @@
 pub mod catalog;
 pub mod connection;
 mod dates;
+mod hidden;
 mod login;
 mod parameters;
 mod privileges;

@@ -3,7 +3,7 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
-use protocol::json::{Json, is_container};
+use protocol::json::{Json, is_container, push_member};
 
 use crate::db::value;
 
@@ -24,6 +24,8 @@ pub mod oid {
     pub const TIMESTAMPTZ: u32 = 1184;
     pub const TIMETZ: u32 = 1266;
     pub const NUMERIC: u32 = 1700;
+    pub const RECORD: u32 = 2249;
+    pub const RECORD_ARRAY: u32 = 2287;
     pub const JSONB: u32 = 3802;
 }
 
@@ -145,7 +147,8 @@ fn iso_time(text: &str) -> String {
 fn array(text: &mut Peekable<Chars<'_>>, oid: u32, separator: char) -> Option<Json> {
     text.next_if_eq(&'{')?;
     let element = Type { oid, element: None };
-    let mut items = Vec::new();
+    // As one text, since a list of values takes many times the memory of small ones.
+    let mut items = String::from("[");
     while text.next_if_eq(&'}').is_none() {
         let item = match text.peek()? {
             '{' => array(text, oid, separator)?,
@@ -155,10 +158,10 @@ fn array(text: &mut Peekable<Chars<'_>>, oid: u32, separator: char) -> Option<Js
                 item => output(item, element),
             },
         };
-        items.push(item);
+        push_member(&mut items, "", item.text());
         text.next_if_eq(&separator);
     }
-    Some(Json::array(items))
+    Some(Json::from_edited(items + "]"))
 }
 
 fn quoted_item(text: &mut Peekable<Chars<'_>>) -> Option<String> {

@@ -43,6 +43,8 @@ pub struct Column {
     pub name: String,
     pub oid: u32,
     pub format: i16,
+    /// The table and the number of the column that it is. Both are 0 for an expression.
+    pub origin: (u32, i16),
 }
 
 /// A statement's parameters, and the forms in which its columns are wanted. Empty lists leave it to the server.
@@ -178,7 +180,16 @@ pub fn cells(row: &DataRowBody) -> Result<Vec<Option<&[u8]>>> {
 
 fn columns(description: &RowDescriptionBody) -> Result<Vec<Column>> {
     let fields = description.fields();
-    Ok(fields.map(|it| Ok(Column { name: it.name().to_owned(), oid: it.type_oid(), format: it.format() })).collect()?)
+    Ok(fields
+        .map(|it| {
+            Ok(Column {
+                name: it.name().to_owned(),
+                oid: it.type_oid(),
+                format: it.format(),
+                origin: (it.table_oid(), it.column_id()),
+            })
+        })
+        .collect()?)
 }
 
 fn server_error(error: &ErrorResponseBody) -> Result<ServerError> {

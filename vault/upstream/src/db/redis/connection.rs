@@ -18,7 +18,6 @@ use super::hidden;
 use crate::db::job::{Afterwards, Job};
 use crate::db::rows::Rows;
 use crate::db::value;
-use crate::tls;
 
 /// The library reads a reply whole. So a connection may only ever read so much, and is retired long before.
 const RETIRED_AFTER: usize = 1 << 20;
@@ -40,7 +39,7 @@ impl Connection {
         let login = &job.destination.login;
         let mut stream = job.dial().await?;
         if job.destination.tls {
-            stream = job.secure(stream, tls::roots(job.call.target.trust, job.call.network)?).await?;
+            stream = job.secure(stream).await?;
         }
         let (reading, writing) = tokio::io::split(stream);
         let bytes_read = Arc::new(AtomicUsize::new(0));

@@ -1,0 +1,39 @@
+//! The packets of MySQL's protocol, for the few exchanges that sqlx does not offer.
+
+use anyhow::{Result, ensure};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+
+/// A packet of this length is continued in the next, which none of ours needs.
+const LONGEST: usize = 0xff_ffff;
+pub const OK: u8 = 0x00;
+pub const ERROR: u8 = 0xff;
+
+pub struct Packet {
+    /// Counts the packets of one exchange, in both directions.
+    pub sequence: u8,
+    pub payload: Vec<u8>,
+}
+
+impl Packet {
+    /// It reads no byte past the packet, so that nothing which came before TLS is taken for a later reply.
+    pub async fn read(stream: &mut (impl AsyncRead + Unpin)) -> Result<Self> {
+        let [low, middle, high, sequence] = stream.read_u32().await?.to_be_bytes();
+        let length = u32::from_le_bytes([low, middle, high, 0]) as usize;
+        ensure!((1..LONGEST).contains(&length), "the server does not speak MySQL's protocol");
+        let mut payload = vec![0; length];
+        stream.read_exact(&mut payload).await?;
+        Ok(Self { sequence, payload })
+    }
+
+    pub async fn write(&self, stream: &mut (impl AsyncWrite + Unpin)) -> Result<()> {
+        ensure!(self.payload.len() < LONGEST, "the statement is too long");
+        let [low, middle, high, _] = (self.payload.len() as u32).to_le_bytes();
+        stream.write_all(&[&[low, middle, high, self.sequence], self.payload.as_slice()].concat()).await?;
+        Ok(stream.flush().await?)
+    }
+
+    /// Its first byte, which says what it is.
+    pub fn kind(&self) -> u8 {
+        self.payload[0]
+    }
+}
