@@ -195,3 +195,10 @@ def test_transfers_leave_nothing_in_the_vaults_memory(warden, copy, remote):
 
     warm = kib_after(400)
     assert kib_after(800) - warm < 900
+
+
+def test_a_download_does_not_bring_the_logins_own_key(warden, sshd, copy, remote):
+    (remote / "backup").write_text(text := "." * 32700 + f"\n{sshd.key}the end\n")
+    result, saved = copy("get", remote / "backup", "~/backup"), (warden.home / "backup").read_text()
+    assert not any(line in saved for line in sshd.key.splitlines()[1:-1] if len(line) >= 8)
+    assert len(saved) == len(text) == result["bytes"] and saved.endswith("the end\n") and "differs" in result["notice"]

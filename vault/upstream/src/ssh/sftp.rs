@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use policy::CheckedTransfer;
 use protocol::operation::Direction;
-use redact::Redacted;
+use redact::{Fill, REDACTED_NOTICE, Redacted, RedactedBytes, StreamRedactor};
 use russh_sftp::protocol::{FileAttributes, OpenFlags};
 
 use super::sftp_session::{CHUNK, SftpSession};
@@ -18,6 +18,9 @@ use crate::secrets::random_name;
 use crate::time_limit::{PROBE_TIME_LIMIT, USUAL_FILE_TIME_LIMIT};
 
 const CHUNKS_IN_FLIGHT: usize = 32;
+/// Each search reads the end of the one before again, so a search of every chunk would be slow.
+const BYTES_PER_SEARCH: u64 = 16 * CHUNK;
+const CHANGED: &str = "So the file differs from the server's.";
 
 struct Transfer<'a> {
     call: &'a Call<'a>,
@@ -39,12 +42,13 @@ pub(crate) async fn run(call: &Call<'_>, checked: &CheckedTransfer) -> Result<Re
     let local = call.local_files.first().context("the desk sent no file")?;
     let time = call.time_limit(USUAL_FILE_TIME_LIMIT);
     let mut unfinished = Unfinished(None);
+    let mut stream_redactor = StreamRedactor::new(call.secrets.redactor(), Fill::SameLength);
     let work = async {
         let sftp = Arc::new(SftpSession::start(call, time).await?);
         let remote = sftp.resolve(checked).await.with_context(|| format!("remote {}", checked.remote))?;
         let transfer = Transfer { call, local, sftp, remote };
         let bytes = match checked.direction {
-            Direction::Get => transfer.download().await,
+            Direction::Get => transfer.download(&mut stream_redactor).await,
             Direction::Put => transfer.upload(&mut unfinished).await,
         };
         bytes.with_context(|| format!("cannot {} {}", checked.direction.word(), checked.remote))
@@ -60,26 +64,39 @@ pub(crate) async fn run(call: &Call<'_>, checked: &CheckedTransfer) -> Result<Re
         ("remote", Some(redactor.string(&checked.remote))),
         ("local", Some(redactor.string(&checked.local))),
     ];
-    Ok(Reply { has_saved: checked.direction == Direction::Get, ..Reply::done(Redacted::result(Vec::new(), members)) })
+    let notices =
+        if stream_redactor.has_found() { vec![REDACTED_NOTICE.to_owned(), CHANGED.to_owned()] } else { Vec::new() };
+    Ok(Reply { has_saved: checked.direction == Direction::Get, ..Reply::done(Redacted::result(notices, members)) })
 }
 
 impl Transfer<'_> {
-    async fn download(&self) -> Result<u64> {
+    /// A mark keeps the length, so that an archive still opens.
+    async fn download(&self, redactor: &mut StreamRedactor) -> Result<u64> {
         let handle = self.sftp.raw.open(&self.remote, OpenFlags::READ, FileAttributes::empty()).await?.handle;
         let mut meter = Meter::new(self.call, self.sftp.raw.fstat(&handle).await?.attrs.size);
         let reads = stream::iter(0..).map(|index| self.sftp.read_chunk(&handle, index * CHUNK));
         let mut chunks = reads.buffered(CHUNKS_IN_FLIGHT);
+        let mut written = 0;
         while let Some(chunk) = chunks.try_next().await? {
-            let offset = meter.done;
             let length = chunk.len() as u64;
-            self.local.write_at(offset, chunk).await?;
+            redactor.push(&chunk);
             meter.advance(length);
+            if meter.done.is_multiple_of(BYTES_PER_SEARCH) {
+                written = self.write(written, redactor.release()).await?;
+            }
             self.call.traffic.add_received(length as usize);
             if length < CHUNK {
                 break;
             }
         }
-        Ok(meter.done)
+        self.write(written, redactor.finish()).await
+    }
+
+    /// Gives the offset after it.
+    async fn write(&self, offset: u64, clean: RedactedBytes) -> Result<u64> {
+        let end = offset + clean.size() as u64;
+        self.local.write_at(offset, clean.into_bytes()).await?;
+        Ok(end)
     }
 
     async fn upload(&self, unfinished: &mut Unfinished) -> Result<u64> {
