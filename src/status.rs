@@ -1,11 +1,12 @@
 //! What is going on now, as far as it can be seen without the store.
 
+use anyhow::Result;
 use protocol::text::{clip, visible};
 use state::activity::{self, RunningServer, WaitingPrompt};
 use state::audit::Lock;
 use state::home::Home;
 
-pub fn lock_line(lock: anyhow::Result<Option<Lock>>) -> String {
+pub fn lock_line(lock: Result<Option<Lock>>) -> String {
     match lock {
         Ok(None) => "not locked".to_owned(),
         Ok(Some(Lock { since, reason })) => format!("LOCKED since {}: {}", visible(&since), visible(&reason)),
@@ -13,18 +14,22 @@ pub fn lock_line(lock: anyhow::Result<Option<Lock>>) -> String {
     }
 }
 
-pub fn servers(home: &Home) -> Vec<String> {
-    let running = activity::alive::<RunningServer>(home).into_iter();
-    running
+pub fn servers(home: &Home) -> Result<Vec<String>> {
+    let running = activity::alive::<RunningServer>(home)?.into_iter();
+    Ok(running
         .map(|it| format!("session {}, pid {}, since {:.0}", visible(&it.name), it.activity.pid, it.activity.since))
-        .collect()
+        .collect())
 }
 
-pub fn waiting_calls(home: &Home) -> Vec<String> {
-    let waiting = activity::alive::<WaitingPrompt>(home).into_iter();
-    waiting
+pub fn waiting_calls(home: &Home) -> Result<Vec<String>> {
+    let waiting = activity::alive::<WaitingPrompt>(home)?.into_iter();
+    Ok(waiting
         .map(|it| format!("{} (since {:.0})", visible(&clip(it.activity.prompt.title(), 120)), it.activity.since))
-        .collect()
+        .collect())
+}
+
+pub fn counted_if_known(items: &Result<Vec<String>>) -> String {
+    items.as_deref().map_or_else(|error| format!("unknown: {error:#}"), counted)
 }
 
 /// A count, and then a line for each item.

@@ -158,6 +158,15 @@ def test_the_passphrase_changes_under_a_running_server(warden, with_passphrase):
     assert with_passphrase.http()["status"] == 200 and warden.run("audit", "verify").returncode == 0
 
 
+def test_a_secret_add_that_overlaps_a_change_of_the_passphrase_is_stored(warden, with_passphrase, upstream):
+    program, *arguments = warden.command("secret", "add", "other")
+    adding = pexpect.spawn(program, arguments, env=warden.env, encoding="utf-8")
+    adding.expect_exact("Value of other:")
+    warden.on_terminal("store", "passphrase", dialogue=changing_to("the new passphrase"))
+    adding.sendline("a value that is typed slowly")
+    assert "Stored `other`" in adding.read() and warden.run("secret", "list").stdout == "key\nother\n"
+
+
 @pytest.mark.parametrize("call, number", [("flock", 1), ("keyctl", 3), ("fsync", 1), ("renameat", 1), ("fsync", 2), ("add_key", 1)])
 def test_a_kill_while_the_passphrase_changes_loses_nothing(warden, with_passphrase, call, number):
     prefix, calls = warden.prefix, call if call != "renameat" else "?rename,?renameat,renameat2"

@@ -5,14 +5,18 @@ import os
 import re
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import mcp
 import pytest
 
 from support import servers
 from support.common import KEY, eventually, http_preset
+from support.guarded import Scripted
 from support.upstream import reply
+from test_audit import sql
 
 CHANGED = "notifications/tools/list_changed"
 
@@ -107,18 +111,60 @@ def test_a_published_preset_that_was_tampered_with_is_not_taken_up(warden, agent
         warden.run("preset", "allow", "api", "GET", "/new")
         [published] = (warden.state / "published").glob("*.json")
         published.write_text(published.read_text().replace("GET /new", "GET /.*"))
-    assert "matches none" in agent.http("/private").error
+    assert agent.http("/private").failed and agent.http().failed and upstream.requests == []
 
 
 @pytest.mark.parametrize("undo", [lambda file, _: file.unlink(), lambda file, earlier: file.write_text(earlier)], ids=["deleted", "put back"])
 def test_undoing_a_published_narrowing_brings_nothing_back(warden, desktop, upstream, undo):
     agent = warden.set_up(http_preset(upstream.url)).serve()
     [published] = (warden.state / "published").glob("*.json")
-    earlier, desktop.presses = published.read_text(), "Deny"
+    earlier = published.read_text()
     with stopped(agent):
         warden.run("preset", "deny", "api", "/ok/private")
         undo(published, earlier)
-    assert agent.http("/ok/private").failed and upstream.requests == []
+    assert agent.http("/ok/private").failed and upstream.requests == [] and len(desktop.shown) == 1
+
+
+def while_calling(call, commands):
+    """The results of as many calls as fit in while the commands run, one after the other."""
+    results = []
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(lambda: [command() for command in commands])
+        while not running.done():
+            results.append(call())
+    return running.result() and results
+
+
+@pytest.mark.parametrize("server", ["running", "starting"])
+def test_a_row_of_denials_never_unseals_a_preset(warden, desktop, upstream, server):
+    agent = warden.set_up(http_preset(upstream.url)).serve()
+    calls = {"running": agent.http, "starting": partial(warden.run, "call", "proxy_http", "preset_name=api", "method=GET", "path=/ok", code=None)}
+    while_calling(calls[server], [partial(warden.run, "preset", "deny", "api", f"/ok/{number}") for number in range(40)])
+    assert set(warden.decisions()) == {"auto"} and len(desktop.shown) == 1 and agent.http("/ok/39").failed
+
+
+def test_a_row_of_denials_never_unseals_a_server(warden):
+    client = Scripted(warden).connect()
+    client.tools()
+    results = while_calling(client.use, [partial(warden.run, "server", "deny", "wiki", f"tool_{number}") for number in range(40)])
+    assert set(results) == {"done"}
+
+
+def test_denials_at_the_same_time_all_hold_and_keep_the_seal(warden, agent):
+    denials = [warden.spawn("preset", "deny", "api", f"/ok/{number}") for number in range(8)]
+    assert [denial.wait() for denial in denials] == [0] * 8 and warden.status()["unconfirmed_presets"] == []
+    assert agent.http()["status"] == 200 and all(agent.http(f"/ok/{number}").failed for number in range(8))
+
+
+@pytest.mark.parametrize("edit", ["DELETE FROM records WHERE action = 'revoke'", "UPDATE records SET detail = NULL, action = 'backup' WHERE action = 'revoke'"])
+def test_deleting_a_narrowings_record_and_restoring_the_files_brings_nothing_back(warden, upstream, edit):
+    warden.set_up(http_preset(upstream.url))
+    saved = {file: file.read_bytes() for file in [warden.config, warden.state / "seals.json"]}
+    warden.run("preset", "revoke", "api"), warden.serve().http()
+    sql(warden, edit)
+    for file, contents in saved.items():
+        file.write_bytes(contents)
+    assert "does not verify" in warden.serve().http().error and upstream.requests == []
 
 
 def test_deny_beside_an_unconfirmed_edit_narrows_the_confirmed_rules(warden, desktop, upstream):

@@ -26,7 +26,7 @@ def test_the_real_pass_supplies_the_key_to_the_vault_alone(warden, desktop, upst
         assert KEY.encode() not in as_root("python3", "-c", DUMP, agent.processes()["desk"])
         assert warden.files_holding(KEY) == warden.files_holding("show api") == []
         shell("pass rm -f api")
-        assert "is not in the password store" in warden.serve().http().error
+        assert "failed: exit status: 1" in warden.serve().http().error
         warden.run("secret", "remove", "key", "--yes")
         assert "secret add key" in agent.http().error
     finally:
@@ -41,13 +41,26 @@ def test_a_command_that_fails_or_hangs_names_the_cause(warden, upstream):
     assert started_with(warden, "s")["A"] == KEY
     warden.set_up(http_preset(upstream.url)).run("secret", "add", "key", "--from-command", "--timeout-seconds", 2, "--", "sh", script)
     agent = warden.serve()
-    for text, cause in [(f"echo '{KEY}' | tee /dev/stderr; exit 3", f"exit status: 3. {MARK}"), ("true", "printed no text"),
+    for text, cause in [(f"echo '{KEY}' | tee /dev/stderr; exit 3", "exit status: 3"), ("true", "printed no text"),
                         (f"sleep 99 & echo $! >{pid}; wait", "more than 2 s")]:
         script.write_text(text)
         assert cause in agent.http().error
+    script.write_text(f"echo '{KEY}' | tee /dev/stderr; exit 3")
+    assert f"exit status: 3. {MARK}" in warden.run("secret", "add", "x", "--from-command", "--", "sh", script, code=1).stderr
     eventually(lambda: not is_running(int(pid.read_text())))
     assert "no program" in warden.run("secret", "add", "x", "--from-command", "--", "nothing-by-this-name", code=1).stderr
     assert "Export `UNSET`" in warden.run("secret", "add", "x", "--from-command", "--env", "UNSET", "--", "pwd", code=1).stderr
+
+
+def test_neither_the_agent_nor_the_log_gets_what_a_command_holds(warden, upstream):
+    script = warden.home / "script"
+    script.write_text("echo the-fetched-value-3471")
+    warden.set_up(http_preset(upstream.url)).run("secret", "add", "key", "--from-command", "--", "sh", script)
+    script.write_text("set -x; session=the-password-managers-session; false")
+    agent = warden.serve()
+    assert "password-managers" not in agent.http().error
+    agent.http("/no/the-fetched-value-3471"), agent.close()
+    assert warden.files_holding("password-managers") == [script] and warden.files_holding("fetched-value") == []
 
 
 def test_a_value_that_the_upstream_refuses_is_fetched_afresh(warden, upstream):

@@ -95,7 +95,7 @@ impl Approve {
             eprintln!("Waiting for calls. Ctrl-C ends this.");
         }
         loop {
-            match oldest_unseen(context, &seen) {
+            match oldest_unseen(context, &seen)? {
                 Some(call) => {
                     if self.follow || !seen.is_empty() {
                         context.terminal.forget_typed_ahead();
@@ -114,9 +114,9 @@ impl Approve {
     }
 }
 
-fn oldest_unseen(context: &Context, seen: &HashSet<String>) -> Option<Found<WaitingPrompt>> {
-    let waiting = activity::alive::<WaitingPrompt>(&context.home).into_iter();
-    waiting.filter(|call| !seen.contains(&call.name)).min_by_key(|call| call.activity.since)
+fn oldest_unseen(context: &Context, seen: &HashSet<String>) -> Result<Option<Found<WaitingPrompt>>> {
+    let waiting = activity::alive::<WaitingPrompt>(&context.home)?.into_iter();
+    Ok(waiting.filter(|call| !seen.contains(&call.name)).min_by_key(|call| call.activity.since))
 }
 
 /// The owner proves who they are at their first yes.
@@ -135,7 +135,7 @@ fn answer(
     if choice != Choice::Deny && owner.is_none() {
         *owner = Some(admin.prove_owner()?);
     }
-    if !activity::alive::<WaitingPrompt>(&context.home).iter().any(|still| still.name == call.name) {
+    if !activity::alive::<WaitingPrompt>(&context.home)?.iter().any(|still| still.name == call.name) {
         eprintln!("That call is no longer waiting, so nothing was sent.");
         return Ok(());
     }

@@ -73,7 +73,9 @@ fn preset_for(context: &Context, admin: &Admin<'_>, key: &KnownKey<'_>) -> Resul
     admin.import_secret(&secret, &secret_value)?;
 
     match catalog.get(&name).map(|loaded| &loaded.preset.rules.allow) {
-        Some(Allow::Http(rules)) if rules.env.iter().any(|known| known == variable) => {}
+        Some(Allow::Http(rules)) if rules.env.iter().any(|known| known == variable) => {
+            change::confirm_as_saved(context, &name)?
+        }
         Some(_) => {
             let done = format!("Preset `{name}` now has {variable} in `env`.");
             change::adjust(context, &name, &done, Saving::AfterYes, &|edit| {

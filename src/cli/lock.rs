@@ -1,8 +1,11 @@
 //! `lock` and `unlock`.
 
-use anyhow::Result;
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result};
 use protocol::operation::Operation;
 use state::home::Home;
+use state::lock::InForce;
 use state::store::store_kind;
 
 use super::service::USUAL_SOCKET;
@@ -18,33 +21,38 @@ pub struct Lock {
     reason: Option<String>,
     /// Ask the service on this socket instead
     #[arg(long, value_name = "PATH")]
-    connect: Option<std::path::PathBuf>,
+    connect: Option<PathBuf>,
 }
 
 impl Lock {
-    pub fn run(self, door: Option<Door>, context: impl FnOnce() -> Result<Context>) -> Result<()> {
+    pub fn run(self, door: Option<Door>, config_dir: impl FnOnce() -> Result<PathBuf>) -> Result<()> {
         let reason = self.reason.unwrap_or_default();
+        let mut calls = "Calls under way have been ended, and every";
         match (&self.connect, door) {
             (Some(service), _) => drop(crate::pair::remote::ask(service, Operation::Lock { reason })?),
             (None, Some(door)) => drop(door.ask(Operation::Lock { reason })?),
-            (None, None) => lock_here(&context()?.home, &reason)?,
+            (None, None) => {
+                let home = config_dir().and_then(|dir| Home::open_to_lock(&dir)).context("NOT locked")?;
+                if !lock_here(&home, &reason)?.have_calls_ended() {
+                    calls = "Every";
+                }
+            }
         }
-        eprintln!(
-            "Locked. Calls under way have been ended, and every server refuses new ones. `mcp-warden unlock` ends it."
-        );
+        eprintln!("Locked. {calls} server refuses new calls. `mcp-warden unlock` ends it.");
         Ok(())
     }
 }
 
-fn lock_here(home: &Home, reason: &str) -> Result<()> {
-    warn_of_each(admin::lock(home, reason, "mcp-warden lock")?.warnings());
+fn lock_here(home: &Home, reason: &str) -> Result<InForce> {
+    let lock = admin::lock(home, reason, "mcp-warden lock")?;
+    warn_of_each(lock.warnings());
     let may_use_service = matches!(store_kind(home), Ok(None)) || std::path::Path::new(USUAL_SOCKET).exists();
     if may_use_service {
         warn(format!(
             "this does not reach a service of another user. For that, run `mcp-warden lock --connect {USUAL_SOCKET}`"
         ));
     }
-    Ok(())
+    Ok(lock)
 }
 
 pub fn unlock(context: &Context) -> Result<()> {

@@ -6,6 +6,8 @@ use std::process::ExitCode;
 use admin::Terminal;
 use anyhow::{Result, ensure};
 use protocol::text::{some_of, visible};
+use state::starts;
+use vault::Catalog;
 
 use super::import_dotenv::DotenvPlan;
 use super::server::{Secrets, after_wrapping};
@@ -126,7 +128,7 @@ impl Import {
             search.sources.iter().filter_map(|source| DotenvPlan::of(source, &search.sources)).collect();
         if plans.is_empty() && dotenv_plans.is_empty() {
             eprintln!("Nothing to import.");
-            return Ok(());
+            return if self.dry_run { Ok(()) } else { finish_servers(context) };
         }
         print_plans(&plans);
         dotenv_plans.iter().for_each(DotenvPlan::print);
@@ -136,7 +138,7 @@ impl Import {
         }
         if plans.is_empty() && self.yes && !self.dotenv {
             eprintln!("Nothing to import without --dotenv. {DOTENV_WARNING}");
-            return Ok(());
+            return finish_servers(context);
         }
         let moves_servers = !plans.is_empty() && self.agrees(context, "Go ahead? [y/N] ")?;
         let moves_dotenv = !dotenv_plans.is_empty() && self.agrees_for_dotenv(context)?;
@@ -226,7 +228,6 @@ fn carry_out(context: &Context, plans: &[FilePlan<'_>], dotenv_plans: &[DotenvPl
             Ok(names) => {
                 for name in names {
                     eprintln!("Imported server `{name}`.");
-                    after_wrapping(context, &admin, &name, Secrets::JustGiven)?;
                 }
             }
             Err(error) => {
@@ -235,6 +236,7 @@ fn carry_out(context: &Context, plans: &[FilePlan<'_>], dotenv_plans: &[DotenvPl
             }
         }
     }
+    finish_servers(context)?;
     for plan in dotenv_plans {
         if let Err(error) = plan.carry_out(context, &admin) {
             warn(format!("{} is unchanged: {error:#}", plan.source.path.display()));
@@ -244,5 +246,16 @@ fn carry_out(context: &Context, plans: &[FilePlan<'_>], dotenv_plans: &[DotenvPl
     ensure!(failures == 0, "{failures} file(s) still hold their keys");
     let restart = if plans.is_empty() { "" } else { "Restart the clients. " };
     eprintln!("{restart}Keys that were ever committed or backed up should be replaced.");
+    Ok(())
+}
+
+/// The last step, for the servers of this run and for those of a run that was cut short.
+fn finish_servers(context: &Context) -> Result<()> {
+    for server in Catalog::read(&context.home)?.servers {
+        if starts::is_importing(&context.home, &server.name)? {
+            after_wrapping(context, &context.admin()?, &server.name, Secrets::JustGiven)?;
+            starts::forget_importing(&context.home, &server.name);
+        }
+    }
     Ok(())
 }

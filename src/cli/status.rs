@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::door::Door;
 use crate::output::{warn, warn_of_each};
 use crate::setup::describe_store;
-use crate::status::{counted, lock_line, servers, waiting_calls};
+use crate::status::{counted, counted_if_known, lock_line, servers, waiting_calls};
 use crate::unconfirmed::unconfirmed;
 
 #[derive(clap::Args)]
@@ -81,7 +81,7 @@ impl Status {
             let lock = lock.ok().flatten();
             let status = json!({
                 "locked": locked, "lock": lock, "store": store, "store_open": admin.is_ok(), "channel": channel,
-                "servers": servers, "waiting_calls": waiting, "unconfirmed_presets": unconfirmed,
+                "servers": servers.ok(), "waiting_calls": waiting.ok(), "unconfirmed_presets": unconfirmed,
             });
             println!("{status:#}");
             return Ok(());
@@ -89,8 +89,8 @@ impl Status {
         println!("Lock: {}", lock_line(lock));
         println!("Store: {store}");
         println!("Approvals: {}", channel.as_deref().unwrap_or("unknown until the store is open"));
-        println!("Running servers: {}", counted(&servers));
-        println!("Waiting calls: {}", counted(&waiting));
+        println!("Running servers: {}", counted_if_known(&servers));
+        println!("Waiting calls: {}", counted_if_known(&waiting));
         println!("Unconfirmed presets: {}", unconfirmed.as_deref().map_or("unknown".to_owned(), counted));
         Ok(())
     }

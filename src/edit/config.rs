@@ -54,10 +54,18 @@ impl ConfigEdit {
     }
 
     pub fn save(self) -> Result<()> {
+        self.save_and_hold().map(drop)
+    }
+
+    /// For an edit that is put on record next. Until the lock is dropped no other edit begins, and no vault starts.
+    pub fn save_and_hold(self) -> Result<File> {
         self.after()?;
         let file = self.file.context("this edit has no file")?;
-        let _lock = self.lock.map_or_else(|| lock_config(&self.home), Ok)?;
-        if self.text == file.text_with_unix_line_ends() { Ok(()) } else { file.replace(&self.text) }
+        let lock = self.lock.map_or_else(|| lock_config(&self.home), Ok)?;
+        if self.text != file.text_with_unix_line_ends() {
+            file.replace(&self.text)?;
+        }
+        Ok(lock)
     }
 
     pub fn has(&self, list: &str, name: &str) -> bool {

@@ -68,6 +68,9 @@ pub fn apply(home: &Home, admin: &Admin<'_>, source: &Source, moves: &[Move<'_>]
     let edited = document::parse(&text, source.format).context("the edit would damage it")?;
     let keeps_a_key = moves.iter().any(|planned| has_leftovers(&planned.entry, &planned.variables, &edited));
     ensure!(!keeps_a_key, "it has a key twice in one object. Delete one of them");
+    for name in &names {
+        state::starts::note_importing(home, name)?;
+    }
     source.file.replace(&text)?;
     Ok(names)
 }
@@ -86,7 +89,7 @@ impl Move<'_> {
         }
 
         for (secret, value) in self.secrets(&name) {
-            admin.add_secret(&secret, &value)?;
+            admin.import_secret(&secret, &value)?;
         }
         if !config.has("server", &name) {
             config.append("server", self.table(&name)?)?;

@@ -74,8 +74,8 @@ fn lock(visit: &Visit<'_>) -> Html {
         r#"<p id="lock" class="notice lock {tone}">{line} · running servers: {servers} · waiting calls: {waiting}</p>"#,
         tone = if matches!(lock, Ok(None)) { "open" } else { "locked" },
         line = status::lock_line(lock),
-        servers = status::servers(visit.home).len(),
-        waiting = status::waiting_calls(visit.home).len(),
+        servers = count(status::servers(visit.home)),
+        waiting = count(status::waiting_calls(visit.home)),
     )
 }
 
@@ -92,4 +92,8 @@ fn notices(visit: &Visit<'_>) -> Html {
         texts.push("The log is damaged, so counts and lists lack some rows. Run `mcp-warden audit verify`.".to_owned());
     }
     texts.iter().map(|text| html!(r#"<p class="notice bad">{text}</p>"#, text)).collect()
+}
+
+fn count(items: anyhow::Result<Vec<String>>) -> String {
+    items.map_or("unknown".to_owned(), |items| items.len().to_string())
 }

@@ -10,6 +10,7 @@ use state::files::read_text;
 use state::home::Home;
 use state::published::Published;
 use state::scope::Scope;
+use state::staged::NewFile;
 
 use crate::loaded_preset::LoadedPreset;
 use crate::loader::{Callers, Loader};
@@ -94,8 +95,8 @@ impl Catalog {
         self.loader.load_published(&Published::read(&self.loader.home, name)?, name)
     }
 
-    /// Leaves a preset where running servers find it, with the files that it trusts.
-    pub fn publish(&self, loaded: &LoadedPreset) -> Result<()> {
+    /// A preset as running servers read it, with the files that it trusts.
+    pub fn file_to_publish(&self, loaded: &LoadedPreset) -> Result<NewFile> {
         let home = &self.loader.home;
         let mut published = Published { name: loaded.name().to_owned(), presets: Vec::new(), files: BTreeMap::new() };
         for LoadedPreset { preset, .. } in loaded.with_bastions() {
@@ -106,7 +107,7 @@ impl Catalog {
         }
         let is_same = self.loader.load_published(&published, loaded.name())?.is_same_as(loaded);
         ensure!(is_same, "a file that preset `{}` trusts changed meanwhile. Run the command again", loaded.name());
-        published.write(home)
+        published.to_file()
     }
 
     /// Adds a preset, or puts it in the place of its earlier version.

@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 use state::audit::{Generation, secret_subject};
 use state::sending;
+use state::staged::ReadGuard;
 use upstream::{Clearance, locked};
 
 use crate::preset_call::PresetCall;
@@ -67,6 +68,7 @@ impl CallUnderWay {
         let name = call.preset.name();
         let mut seen = locked(&self.changes_seen);
         if changed.iter().skip(*seen).any(|changed| changed == name) {
+            let _guard = ReadGuard::acquire(&self.vault.home)?;
             let latest = self.vault.catalog().published(name);
             if !latest.is_ok_and(|latest| call.check_still_allowed_by(&latest).is_ok()) {
                 bail!("the user changed preset `{name}`, which no longer allows it, {ENDED}");

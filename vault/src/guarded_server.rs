@@ -18,6 +18,7 @@ use state::home::Home;
 use state::keys::Keys;
 use state::pins::{self, Pins, ToolPins, Tools};
 use state::seals::Seals;
+use state::staged::ReadGuard;
 use upstream::{Listener, ServerLink, locked};
 
 use crate::authority::Authority;
@@ -203,8 +204,10 @@ enum First {
 fn pin_first(home: &Home, server: &str, keys: &Keys, first: First) -> Result<()> {
     let _one_at_a_time = home.lock("pins")?;
     let log = Log::new(home);
-    let seals = Seals::in_force(home, &log.narrowings(keys, &Position::default())?)?;
-    let Some(mut pins) = Pins::read(home, server, &seals, keys) else { return Ok(()) };
+    let guard = ReadGuard::acquire(home)?;
+    let seals = Seals::in_force(&guard, &log.narrowings(keys, &Position::default())?)?;
+    drop(guard);
+    let Some(mut pins) = Pins::read(home, server, &seals, keys)? else { return Ok(()) };
     let (action, summary) = match first {
         First::List(tools) if pins.tools == ToolPins::Awaited => {
             let summary = format!("the first list is pinned (tools: {})", tools.len());

@@ -18,8 +18,8 @@ use crate::vault::Vault;
 pub(crate) fn status(vault: &Vault) -> Result<Redacted> {
     Ok(holds_no_secret(&json!({
         "lock": vault.log.lock(None)?,
-        "sessions": activity::alive::<RunningServer>(&vault.home).len(),
-        "waiting_calls": activity::alive::<WaitingPrompt>(&vault.home).len(),
+        "sessions": activity::alive::<RunningServer>(&vault.home)?.len(),
+        "waiting_calls": activity::alive::<WaitingPrompt>(&vault.home)?.len(),
     })))
 }
 
@@ -36,7 +36,7 @@ pub(crate) async fn presets(vault: &Vault, snapshot: Result<Arc<Snapshot>>) -> R
     let mut listed = Vec::new();
     for loaded in catalog.presets_in_scope() {
         let has_expired = loaded.preset.rules.check_expiry(Timestamp::now()).is_err();
-        if has_expired || snapshot.as_ref().is_some_and(|snapshot| snapshot.is_withdrawn(loaded)) {
+        if has_expired || snapshot.as_ref().is_some_and(|snapshot| snapshot.check_in_force(loaded).is_err()) {
             continue;
         }
         let seal = snapshot.as_ref().map_or(Seal::Missing, |snapshot| snapshot.seal_of(loaded.as_ref()));

@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex};
 use policy::Rules;
 use protocol::message::Offer;
 use serde_json::value::RawValue;
-use state::audit::{Changed, Narrowings};
+use state::audit::Narrowings;
 use state::keys::Keys;
 use state::pins::Pins;
-use state::seals::Seals;
+use state::seals::{Sealable, Seals};
 use tokio::sync::watch;
 use upstream::locked;
 
@@ -45,12 +45,13 @@ impl LivePresets {
         locked(&self.withdrawn).clone()
     }
 
-    /// Takes up each published preset whose seal holds, or that allows no more than the version that it replaces.
+    /// Takes up each published preset whose seal holds, or that the log names and that allows no more than the
+    /// version that it replaces.
     pub fn follow(&self, narrowings: &Narrowings, seals: &Seals, keys: &Keys) {
         let mut withdrawn = locked(&self.withdrawn);
         withdrawn.extend(narrowings.withdrawn.iter().cloned());
         let mut slot = locked(&self.catalog);
-        for (name, how) in &narrowings.changed {
+        for (name, changed) in &narrowings.changed {
             let current = slot.get(name).cloned();
             let published = slot.published(name).ok();
             // Another server's rules are no preset of this vault's.
@@ -58,13 +59,14 @@ impl LivePresets {
                 continue;
             }
             let published = published.filter(|published| {
-                seals.holds(keys, published.as_ref()) || current.is_some_and(|current| published.only_narrows(&current))
+                let is_named = changed.unsealed_version == Some(hex::encode(published.digest()));
+                seals.holds(keys, published.as_ref())
+                    || (is_named && current.is_some_and(|current| published.only_narrows(&current)))
             });
             match published {
                 Some(published) => Arc::make_mut(&mut slot).take_up(published),
-                // The owner wants less allowed, and it cannot be told what is left.
-                None if *how == Changed::Narrowed => drop(withdrawn.insert(name.clone())),
-                None => {}
+                // The owner may want less allowed, and it cannot be told what is left.
+                None => drop(withdrawn.insert(name.clone())),
             }
         }
     }

@@ -7,7 +7,7 @@ use policy::RateLimit;
 use protocol::limits::REASON_BYTES;
 use protocol::operation::Operation;
 use protocol::text::prefix;
-use state::audit::{Bytes, Decision, Facts, Outcome, Record, Start};
+use state::audit::{Bytes, Decision, Durability, Facts, Outcome, Record, Start};
 use state::keys::Keys;
 use upstream::Traffic;
 
@@ -85,7 +85,13 @@ impl Row {
         if let Authority::Owner(_) = authority {
             self.facts.approved_on = self.keys().map(|keys| Channel::in_force(keys).word());
         }
-        match self.session.vault.log.start(self.scrubbed(record), self.keys(), limit)? {
+        let announced = self.session.announce()?;
+        let durability = if self.facts.writes { Durability::PowerCut } else { Durability::Kill };
+        if durability == Durability::PowerCut {
+            announced.sync()?;
+        }
+        self.session.vault.backlog.flush();
+        match self.session.vault.log.start(self.scrubbed(record), self.keys(), limit, durability)? {
             Start::OverRateLimit(reason) => Err(Failure::refused(reason)),
             Start::Recorded(number) => {
                 self.stage = Stage::Started(number);
@@ -160,8 +166,10 @@ impl Row {
     }
 
     fn append(&self, record: Record) {
-        if let Err(error) = self.session.vault.log.append(self.scrubbed(record), self.keys()) {
+        let (vault, record) = (&self.session.vault, self.scrubbed(record));
+        if let Err(error) = vault.log.append(record.clone(), self.keys()) {
             log::error!("{error:#}");
+            vault.backlog.push(record, self.keys(), self.session.announce().ok());
         }
     }
 

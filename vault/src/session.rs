@@ -28,7 +28,7 @@ pub struct Session {
     pub(crate) is_connection_recorded: AtomicBool,
     seen_lock: Mutex<Option<Lock>>,
     /// If this process is killed, the next one finds the session by this and gives its calls their outcome.
-    _announced: Option<Announced>,
+    announced: Mutex<Option<Arc<Announced>>>,
 }
 
 /// Who is at the other end of a service's socket. Both are `None` for a vault's own broker.
@@ -43,14 +43,7 @@ impl Session {
     pub fn open(vault: &Arc<Vault>, caller: Caller) -> Arc<Self> {
         let id = hex::encode(crypto::random::<6>());
         let run = vault.run.clone().unwrap_or_else(|| id.clone());
-        let running = RunningServer {
-            pid: std::process::id(),
-            since: jiff::Timestamp::now(),
-            after_record: vault.log.position().unwrap_or_default().seq,
-            run: Some(run.clone()),
-        };
-        let announced = activity::announce(&vault.home, &id, &running).inspect_err(|error| log::warn!("{error:#}"));
-        Arc::new(Self {
+        let session = Arc::new(Self {
             vault: vault.clone(),
             id,
             run,
@@ -60,8 +53,29 @@ impl Session {
             server: OnceLock::new(),
             is_connection_recorded: AtomicBool::new(false),
             seen_lock: Mutex::default(),
-            _announced: announced.ok(),
-        })
+            announced: Mutex::default(),
+        });
+        if let Err(error) = session.announce() {
+            log::warn!("{error:#}");
+        }
+        session
+    }
+
+    /// The session's file in `state/running/`, which is made now if that failed before. No call starts without it.
+    pub(crate) fn announce(&self) -> anyhow::Result<Arc<Announced>> {
+        let mut slot = locked(&self.announced);
+        if let Some(announced) = &*slot {
+            return Ok(announced.clone());
+        }
+        let running = RunningServer {
+            pid: std::process::id(),
+            since: jiff::Timestamp::now(),
+            after_record: self.vault.log.position().unwrap_or_default().seq,
+            run: Some(self.run.clone()),
+        };
+        let announced = activity::announce(&self.vault.home, &self.id, &running)
+            .map_err(|error| anyhow::anyhow!("{error:#}. Free disk space, or mend its permissions"))?;
+        Ok(slot.insert(Arc::new(announced)).clone())
     }
 
     /// A service's own desk never opens a file for a caller, who would so get the service's rights.

@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use state::audit::{Generation, Log, Position};
+use state::backlog::Backlog;
 use state::home::Home;
 use state::pins::Pins;
 use state::scope::Scope;
 use state::seals::Seals;
+use state::staged::ReadGuard;
 use state::store::Store;
 use upstream::{Deadline, LONGEST_UNUSED, Tokens, locked};
 
@@ -23,6 +25,8 @@ use crate::snapshot::{Snapshot, confirmed_secrets};
 /// Long enough to answer the keychain's own unlock prompt, and short of a client's time limit.
 const STORE_TIME_LIMIT: Duration = Duration::from_secs(25);
 const START_TAKES: Duration = Duration::from_millis(100);
+/// How long a start waits for a command that has saved config.toml to put that on record.
+const EDIT_TAKES: Duration = Duration::from_secs(3);
 const HOUSEKEEPING_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,6 +50,7 @@ pub enum Ancestor {
 pub struct Vault {
     pub(crate) home: Home,
     pub(crate) log: Log,
+    pub(crate) backlog: Backlog,
     pub(crate) desk: Arc<Desk>,
     /// Held for reading while a refresh token is being replaced.
     pub(crate) renewals: Arc<tokio::sync::RwLock<()>>,
@@ -83,6 +88,8 @@ pub struct Prepared {
 impl Prepared {
     pub fn read(home: &Home, role: Role) -> Result<Self> {
         let log = Log::new(home);
+        // Without it, a preset that is being edited only looks unconfirmed for a moment.
+        let _no_edit = home.share_lock_within("config", EDIT_TAKES);
         // Noted before the config is read, so that no narrowing falls between the two.
         let config_read_at = log.position().unwrap_or_default();
         let callers = if role == Role::Service { Callers::OtherUsers } else { Callers::ThisUser };
@@ -105,6 +112,7 @@ impl Prepared {
 impl Vault {
     pub fn new(prepared: Prepared, desk: Arc<Desk>) -> Arc<Self> {
         Arc::new(Self {
+            backlog: Backlog::new(&prepared.home),
             home: prepared.home,
             log: prepared.log,
             desk,
@@ -164,14 +172,15 @@ impl Vault {
                 }
             });
         }
+        let guard = ReadGuard::acquire(&self.home)?;
         let narrowings = self.log.narrowings(&keys, &self.config_read_at)?;
-        let seals = Seals::in_force(&self.home, &narrowings)?;
+        let seals = Seals::in_force(&guard, &narrowings)?;
         self.presets.follow(&narrowings, &seals, &keys);
         let catalog = self.catalog();
         let snapshot = Snapshot {
             generation,
             confirmed_secrets: confirmed_secrets(&catalog, &seals, &keys),
-            pins: self.guarded.as_ref().and_then(|server| Pins::read(&self.home, server, &seals, &keys)),
+            pins: self.guarded.as_ref().map_or(Ok(None), |server| Pins::read(&self.home, server, &seals, &keys))?,
             catalog,
             keys,
             seals,
@@ -234,6 +243,7 @@ impl Vault {
         tokio::time::sleep(START_TAKES).await;
         let mut seen = None;
         loop {
+            self.backlog.flush();
             let generation = self.log.generation().ok();
             if generation != seen {
                 seen = generation;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use admin::{Admin, Proposal};
 use anyhow::{Context as _, Result, bail, ensure};
 use jiff::Timestamp;
-use policy::{Approval, Preset, looks_like_a_key, missing_secret};
+use policy::{Approval, Config, Preset, looks_like_a_key, missing_secret};
 use protocol::text::shell_word;
 use state::lock::Narrowing;
 use toml_edit::Table;
@@ -50,6 +50,10 @@ pub enum Saving {
 pub fn add(context: &Context, name: &str, table: Table, how: Adding) -> Result<()> {
     let mut edit = ConfigEdit::begin(&context.home)?;
     if edit.has("preset", name) {
+        if is_left_unconfirmed(context, &edit, name, &table) {
+            drop(edit);
+            return confirm_as_saved(context, name);
+        }
         ensure!(
             how.replace,
             "there already is a preset `{name}`. Choose another name or remove it first. \
@@ -71,6 +75,21 @@ pub fn add(context: &Context, name: &str, table: Table, how: Adding) -> Result<(
     confirm_saved(context, &versions, loaded)
 }
 
+/// Whether the file has exactly this preset with no seal, as after a command that was cut short.
+fn is_left_unconfirmed(context: &Context, edit: &ConfigEdit, name: &str, table: &Table) -> bool {
+    let Some(saved) = edit.before.get(name).filter(|saved| saved.preset.needs_seal()) else { return false };
+    let Ok(wanted) = Config::parse(&ConfigEdit::render("preset", table.clone())) else { return false };
+    wanted.presets.iter().any(|wanted| wanted.canonical == saved.preset.canonical)
+        && !context.admin().and_then(|admin| Ok(admin.seal_checker()?(saved))).unwrap_or(false)
+}
+
+/// Finishes adding a preset that config.toml already has.
+pub fn confirm_as_saved(context: &Context, name: &str) -> Result<()> {
+    let catalog = Catalog::read(&context.home)?;
+    let versions = Versions { before: catalog.clone(), after: catalog };
+    confirm_saved(context, &versions, valid(&versions.after, name)?)
+}
+
 /// Saves an edit that may go either way, and brings it into force. `done` says what it did.
 pub fn adjust(context: &Context, name: &str, done: &str, saving: Saving, change: Change<'_>) -> Result<()> {
     let mut edit = ConfigEdit::begin(&context.home)?;
@@ -84,7 +103,7 @@ pub fn adjust(context: &Context, name: &str, done: &str, saving: Saving, change:
     let known_to_narrow = saving == Saving::AsNarrowing;
     if let Some(narrower) = narrowing::find_narrower(context, admin.as_ref(), name, &versions, change, known_to_narrow)
     {
-        edit.save()?;
+        let _config = edit.save_and_hold()?;
         narrowing::tighten(context, admin.as_ref(), name, &versions, narrower)?;
         eprintln!("{done} {IN_FORCE}");
         return Ok(());
@@ -103,7 +122,7 @@ pub fn adjust(context: &Context, name: &str, done: &str, saving: Saving, change:
         return Ok(());
     }
     let agreed = admin.ask_to_confirm(proposal).context("nothing was changed")?;
-    edit.save()?;
+    let _config = edit.save_and_hold()?;
     admin.bring_into_force(agreed)?;
     eprintln!("{done} {IN_FORCE}");
     if let Err(expired) = after.preset.rules.check_expiry(Timestamp::now()) {

@@ -21,6 +21,7 @@ use jiff::{SignedDuration, Timestamp};
 use policy::Approval;
 use protocol::text::shell_word;
 use state::lock::Narrowing;
+use state::seals::{Seals, preset_seal_name};
 use vault::Catalog;
 
 use crate::cli::values;
@@ -128,7 +129,12 @@ fn remove(context: &Context, name: &str, yes: bool) -> Result<()> {
     }
     context.terminal.confirm_losses(&losses, yes)?;
     let done = format!("Removed preset `{name}`.");
-    change::withdraw(context, name, Narrowing::Remove, &done, &|edit| edit.remove("preset", name))
+    // A removal that was cut short has left the seal behind.
+    let has_seal = Seals::is_on_file(&context.home, &preset_seal_name(name)).unwrap_or(false);
+    let remove = |edit: &mut ConfigEdit| {
+        if has_seal && !edit.has("preset", name) { Ok(()) } else { edit.remove("preset", name) }
+    };
+    change::withdraw(context, name, Narrowing::Remove, &done, &remove)
 }
 
 /// What removing the preset would break.

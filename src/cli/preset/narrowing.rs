@@ -134,14 +134,15 @@ pub fn tell_servers(
     Ok(())
 }
 
-/// Their seals are passed on with the bastion's. One that is not confirmed as it stands is left as it is.
+/// Their seals are passed on with the bastion's. One with an edit that needs a yes is left as it is.
 fn tighten_dependents(context: &Context, admin: Option<&Admin<'_>>, name: &str, versions: &Versions) -> Result<()> {
     let Some(admin) = admin else { return Ok(()) };
     for dependent in versions.dependents_of(name) {
-        let is_sealed = admin.seal_checker()?;
-        let edited = versions.edited(dependent).filter(|edited| is_sealed(edited.before));
-        if edited.is_some_and(|edited| !edited.after.is_same_as(edited.before)) {
-            tell_servers(context, Some(admin), dependent, Narrowing::Tighten, edited)?;
+        let Some(edited) = versions.edited(dependent) else { continue };
+        let Some(confirmed) = admin.confirmed_version(&versions.before, dependent)? else { continue };
+        if edited.after.only_narrows(&confirmed) && !edited.after.is_same_as(&confirmed) {
+            let edited = Edited { before: &confirmed, ..edited };
+            tell_servers(context, Some(admin), dependent, Narrowing::Tighten, Some(edited))?;
         }
     }
     Ok(())

@@ -97,7 +97,8 @@ impl Add {
         );
         let mut edit = ConfigEdit::begin(&context.home)?;
         if edit.has("server", &self.name) {
-            ensure!(self.force, "there already is a server `{}`. Add --force to replace it", self.name);
+            let may_replace = self.force || self.is_left_unconfirmed(context, &edit.before)?;
+            ensure!(may_replace, "there already is a server `{}`. Add --force to replace it", self.name);
             edit.remove("server", &self.name)?;
         }
         edit.append("server", self.table()?)?;
@@ -126,6 +127,16 @@ impl Add {
             eprintln!("Sign in with `mcp-warden server login {}`.", self.name);
         }
         after_wrapping(context, &admin, &self.name, secrets)
+    }
+
+    /// Whether the file has exactly this server with no seal, as after a command that was cut short.
+    fn is_left_unconfirmed(&self, context: &Context, catalog: &Catalog) -> Result<bool> {
+        let Ok(saved) = wrap::resolve(catalog, &self.name) else { return Ok(false) };
+        let wanted = Catalog::parse(&context.home, &ConfigEdit::render("server", self.table()?))?;
+        let is_same = |wanted: &Server| {
+            wanted.canonical == saved.server.canonical && wanted.guard.canonical == saved.server.guard.canonical
+        };
+        Ok(wanted.servers.iter().any(is_same) && !context.admin()?.is_server_sealed(&saved)?)
     }
 
     fn warn_of_what_is_missing(&self, catalog: &Catalog) {

@@ -91,7 +91,7 @@ pub fn set_approval(context: &Context, name: &str, approval: Approval) -> Result
 fn say_what_it_matches(context: &Context, name: &str, tool: &str, test: fn(&ToolPattern, &str) -> bool) -> Result<()> {
     ensure!(!tool.trim().is_empty(), "a tool's name cannot be empty");
     let pattern = ToolPattern::new(tool.to_owned()).map_err(anyhow::Error::msg)?;
-    let listed = state::pins::last_seen(&context.home, name);
+    let listed = state::pins::last_seen(&context.home, name).unwrap_or_default();
     let matched: Vec<&str> = listed.keys().map(String::as_str).filter(|listed| test(&pattern, listed)).collect();
     if matched.is_empty() && !listed.is_empty() {
         warn(format!("`{}` matches none of the tools in `mcp-warden server tools {name}`", visible(tool)));
@@ -116,9 +116,12 @@ fn bring_into_force(context: &Context, name: &str, mut edit: ConfigEdit) -> Resu
         let _ = admin.take_up_narrowing(&before, &wrapped);
     }
     if new.only_narrows(old) {
-        edit.save()?;
+        let _config = edit.save_and_hold()?;
         // This needs neither the owner nor an open store.
         let admin = context.admin().ok();
+        // The file is ahead of the confirmed rules if this command was cut short before.
+        let confirmed = admin.as_ref().and_then(|admin| admin.confirmed_version(&before, new.name()).ok()?);
+        let old = confirmed.as_ref().filter(|confirmed| new.only_narrows(confirmed)).unwrap_or(old);
         let edited = Edited { before: old, after: new, catalog: &after };
         warn_of_each(
             admin::narrow(&context.home, admin.as_ref(), &guard_name(name), Narrowing::Tighten, Some(edited))?
@@ -133,7 +136,7 @@ fn bring_into_force(context: &Context, name: &str, mut edit: ConfigEdit) -> Resu
         let mut admin = context.admin()?;
         edit.let_others_edit();
         let agreed = admin.ask_to_confirm(Proposal { catalog: &before, presets: vec![new.clone()], settings: None })?;
-        edit.save()?;
+        let _config = edit.save_and_hold()?;
         admin.bring_into_force(agreed)?;
     }
     eprintln!("Changed server `{name}`. Running servers follow from their next call.");

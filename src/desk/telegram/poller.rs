@@ -110,8 +110,8 @@ impl Telegram {
             "/status" => Some(format!(
                 "Lock: {}\nServers: {}\nWaiting calls: {}",
                 status::lock_line(admin::lock_on_record(&self.home)),
-                status::counted(&status::servers(&self.home)),
-                status::counted(&status::waiting_calls(&self.home)),
+                status::counted_if_known(&status::servers(&self.home)),
+                status::counted_if_known(&status::waiting_calls(&self.home)),
             )),
             "/start" | "/help" => Some("/lock [reason] stops every call. /status shows what is going on.".to_owned()),
             _ => None,

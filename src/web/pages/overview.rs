@@ -26,7 +26,7 @@ pub fn page(visit: &Visit<'_>) -> Result<Page> {
     let start = chart::start();
     let recent = Query::of("since", start);
     let mut content = Html::from_iter([
-        section("waiting", "Waiting for your answer", waiting(visit)),
+        section("waiting", "Waiting for your answer", waiting(visit)?),
         section("failures", "Failed in the last 48 hours", some_calls(visit, "failed", &recent)?),
         section("refusals", "Refused in the last 48 hours", refusals(visit, &recent)?),
         section("standing", "Presets and servers to look at", standing(visit)),
@@ -48,13 +48,13 @@ pub fn page(visit: &Visit<'_>) -> Result<Page> {
     Ok(Page::new("Overview", content))
 }
 
-fn waiting(visit: &Visit<'_>) -> Html {
-    let mut prompts = activity::alive::<WaitingPrompt>(visit.home);
+fn waiting(visit: &Visit<'_>) -> Result<Html> {
+    let mut prompts = activity::alive::<WaitingPrompt>(visit.home)?;
     if prompts.is_empty() {
-        return Html::default();
+        return Ok(Html::default());
     }
     prompts.sort_by_key(|found| found.activity.since);
-    html!(r#"<ol class="rows">{rows}</ol>"#, rows = prompts.iter().map(waiting_row).collect::<Html>())
+    Ok(html!(r#"<ol class="rows">{rows}</ol>"#, rows = prompts.iter().map(waiting_row).collect::<Html>()))
 }
 
 fn waiting_row(found: &Found<WaitingPrompt>) -> Html {

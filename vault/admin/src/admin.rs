@@ -5,6 +5,7 @@ use state::audit::{Log, Position, Record, Verdict};
 use state::home::Home;
 use state::keys::Keys;
 use state::seals::Seals;
+use state::staged::ReadGuard;
 use state::store::Store;
 use vault::Catalog;
 use vault::owner::{self, Channel};
@@ -38,7 +39,8 @@ impl<'a> Admin<'a> {
     }
 
     pub(crate) fn seals(&self) -> Result<Seals> {
-        Seals::in_force(self.home(), &self.log.narrowings(&self.keys, &Position::default())?)
+        let guard = ReadGuard::acquire(self.home())?;
+        Seals::in_force(&guard, &self.log.narrowings(&self.keys, &Position::default())?)
     }
 
     pub(crate) fn record(&self, record: Record) -> Result<()> {

@@ -76,8 +76,7 @@ impl Admin<'_> {
     }
 
     pub(crate) fn seal_preset(&self, catalog: &Catalog, loaded: &LoadedPreset, decision: Decision) -> Result<()> {
-        catalog.publish(loaded)?;
-        let seal = Seals::seal(self.home(), &self.keys, loaded)?;
+        let seal = Seals::seal_with(self.home(), &self.keys, loaded, Some(&catalog.file_to_publish(loaded)?))?;
         self.record(self.record_of_preset(loaded).decided(decision).with_seal(&seal))
     }
 

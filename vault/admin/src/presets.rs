@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use state::audit::{Position, SealChange};
+use state::audit::Position;
 use state::home::Home;
 use state::lock::{InForce, Narrowing};
-use state::published::Published;
-use state::seals::{Seals, preset_seal_name};
+use state::seals::{Seals, StagedSeal};
 use vault::{Catalog, LoadedPreset};
 
 use crate::admin::Admin;
@@ -46,15 +45,18 @@ impl Admin<'_> {
     pub fn revoked_at(&self, name: &str) -> Result<Option<Timestamp>> {
         Ok(self.log.narrowings(&self.keys, &Position::default())?.revoked_at.remove(name))
     }
+}
 
-    /// A seal passes to a version that allows no more.
-    fn pass_seal_on(&self, edited: Edited<'_>) -> Option<SealChange> {
-        let was_sealed = self.seals().ok()?.holds(&self.keys, edited.before);
-        if !was_sealed || !edited.after.only_narrows(edited.before) {
-            return None;
-        }
-        Seals::seal(self.home(), &self.keys, edited.after).ok()
+/// A seal passes to a version that allows no more.
+fn stage(home: &Home, admin: Option<&Admin<'_>>, edited: Edited<'_>) -> Result<StagedSeal> {
+    let file = edited.catalog.file_to_publish(edited.after)?;
+    if let Some(admin) = admin
+        && admin.seals()?.holds(&admin.keys, edited.before)
+        && edited.after.only_narrows(edited.before)
+    {
+        return Seals::seal_with(home, &admin.keys, edited.after, Some(&file));
     }
+    Seals::unseal_with(home, edited.after, &file)
 }
 
 /// Tells running servers. It needs neither the owner nor an open store, but without the store the seal is destroyed.
@@ -65,11 +67,7 @@ pub fn narrow(
     how: Narrowing,
     edited: Option<Edited<'_>>,
 ) -> Result<InForce> {
-    // A server that finds nothing published gives the whole preset up.
-    if edited.is_none_or(|edited| edited.catalog.publish(edited.after).is_err()) {
-        Published::remove(home, name);
-    }
-    let passed_on = admin.zip(edited).and_then(|(admin, edited)| admin.pass_seal_on(edited));
-    let seal = passed_on.unwrap_or_else(|| Seals::destroy(home, &preset_seal_name(name)));
-    state::lock::narrow(home, admin.map(|admin| &admin.keys), name, how, &seal)
+    // A narrowing must hold even if no file can be written.
+    let staged = edited.and_then(|edited| stage(home, admin, edited).ok());
+    state::lock::narrow(home, admin.map(|admin| &admin.keys), name, how, staged)
 }

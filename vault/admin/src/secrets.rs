@@ -130,8 +130,9 @@ impl Admin<'_> {
         let program = shell_word(&command.program.to_string_lossy());
         let record = Record::control(Control::SecretCommand, &secret_subject(name), &program);
         let record = self.consent(record, prompt_for_command(name, &command), Presence::Optional)?;
-        DeskProcess::for_a_moment(self.home(), async |desk| try_secret_command(desk, name, &command).await)??;
-        self.change_store(record, |store| store.put_command(name, command))
+        let value =
+            DeskProcess::for_a_moment(self.home(), async |desk| try_secret_command(desk, name, &command).await)??;
+        self.change_store(record, |store| store.put_command(name, command, &value))
     }
 
     /// Returns whether there was such a secret.

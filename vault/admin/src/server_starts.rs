@@ -61,7 +61,7 @@ impl Admin<'_> {
     }
 
     fn confirmed_starts(&self, wrapped: &WrappedServer<'_>) -> Result<Option<Vec<Start>>> {
-        Ok(starts::confirmed(self.home(), &wrapped.server.name, wrapped, &self.seals()?, &self.keys))
+        starts::confirmed(self.home(), &wrapped.server.name, wrapped, &self.seals()?, &self.keys)
     }
 }
 

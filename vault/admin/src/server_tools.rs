@@ -33,7 +33,7 @@ pub(crate) struct NewPins {
 impl Admin<'_> {
     /// By the tools' names. Empty until a client has listed them.
     pub fn tool_states(&self, server: &str) -> Result<Vec<(String, ToolState)>> {
-        let (pinned, seen) = (self.pinned_tools(server)?, pins::last_seen(self.home(), server));
+        let (pinned, seen) = (self.pinned_tools(server)?, pins::last_seen(self.home(), server)?);
         let mut states = Vec::new();
         for (name, text) in &seen {
             let state =
@@ -58,7 +58,7 @@ impl Admin<'_> {
         let server = &wrapped.server.name;
         let mut tools = self.pinned_tools(server)?;
         let mut differences = Vec::new();
-        for (name, text) in pins::last_seen(self.home(), server) {
+        for (name, text) in pins::last_seen(self.home(), server)? {
             match tools.insert(name.clone(), text.clone()) {
                 None => differences.extend(describe_new(&name, &text)),
                 Some(earlier) if earlier != text => differences.extend(describe_change(&name, &earlier, &text)),
@@ -97,7 +97,7 @@ impl Admin<'_> {
 
     /// `None` if no pins are sealed.
     fn pins(&self, server: &str) -> Result<Option<Pins>> {
-        Ok(Pins::read(self.home(), server, &self.seals()?, &self.keys))
+        Pins::read(self.home(), server, &self.seals()?, &self.keys)
     }
 
     fn pinned_tools(&self, server: &str) -> Result<Tools> {
@@ -110,7 +110,7 @@ impl Admin<'_> {
     /// As they are pinned, and as the server last gave them. `None` if nothing is withheld.
     fn changed_instructions(&self, server: &str) -> Result<Option<(String, String)>> {
         let pinned = self.pins(server)?.and_then(|pins| pins.instructions).unwrap_or_default();
-        let seen = pins::last_instructions(self.home(), server);
+        let seen = pins::last_instructions(self.home(), server)?;
         Ok((!seen.is_empty() && seen != pinned).then_some((pinned, seen)))
     }
 }

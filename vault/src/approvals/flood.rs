@@ -31,7 +31,7 @@ pub(super) struct Counted {
 impl PromptLimits {
     pub fn admit(&self, home: &Home) -> Result<Counted, Failure> {
         let open_here = Arc::strong_count(&self.open) - 1;
-        let open_anywhere = activity::alive::<WaitingPrompt>(home).len();
+        let open_anywhere = activity::alive::<WaitingPrompt>(home)?.len();
         if open_here.max(open_anywhere) >= MOST_OPEN_PROMPTS {
             return Err(Failure::refused(format!(
                 "{MOST_OPEN_PROMPTS} prompts are already waiting for the user. Call again once those are answered"

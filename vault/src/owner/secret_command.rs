@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use protocol::desk::{SecretCommand, Task};
 use protocol::limits::SECRET_BYTES;
 use redact::{Redactor, Secret, finished_bytes};
@@ -32,25 +32,16 @@ enum End {
     TimedOut,
 }
 
-/// Says whether the command works, and not what it printed.
-pub async fn try_secret_command(desk: &Desk, name: &str, command: &SecretCommand) -> Result<()> {
-    fetch_secret(desk, name, command).await.map(drop)
+/// For `secret add`. Its error has the start of the command's standard error.
+pub async fn try_secret_command(desk: &Desk, name: &str, command: &SecretCommand) -> Result<SecretString> {
+    let output = run(desk, command).await?;
+    output.secret(name, command).map_err(|error| anyhow!("{error}. {}", output.complaint()))
 }
 
+/// For a call. The agent and the log get none of the command's standard error, which may hold keys that we do not know.
 pub(crate) async fn fetch_secret(desk: &Desk, name: &str, command: &SecretCommand) -> Result<SecretString> {
-    let output = run(desk, command).await?;
-    let value = output.value();
-    let problem = match &output.end {
-        End::Succeeded if !value.trim().is_empty() && output.stdout.len() <= SECRET_BYTES => return Ok(value.into()),
-        End::Succeeded => "it printed no text, or over 64 KiB".to_owned(),
-        End::Failed(problem) => problem.clone(),
-        End::TimedOut => format!("it took more than {} s", command.seconds),
-    };
-    bail!(
-        "the command for the secret `{name}` ({}) failed: {problem}. {}",
-        command.program.display(),
-        output.complaint()
-    )
+    let secret = run(desk, command).await?.secret(name, command);
+    secret.map_err(|error| anyhow!("{error}. The user can run it in a terminal to see why"))
 }
 
 async fn run(desk: &Desk, command: &SecretCommand) -> Result<Output> {
@@ -85,6 +76,17 @@ async fn run(desk: &Desk, command: &SecretCommand) -> Result<Output> {
 }
 
 impl Output {
+    fn secret(&self, name: &str, command: &SecretCommand) -> Result<SecretString> {
+        let value = self.value();
+        let problem = match &self.end {
+            End::Succeeded if !value.trim().is_empty() && self.stdout.len() <= SECRET_BYTES => return Ok(value.into()),
+            End::Succeeded => "it printed no text, or over 64 KiB".to_owned(),
+            End::Failed(problem) => problem.clone(),
+            End::TimedOut => format!("it took more than {} s", command.seconds),
+        };
+        bail!("the command for the secret `{name}` ({}) failed: {problem}", command.program.display())
+    }
+
     fn value(&self) -> &str {
         let text = std::str::from_utf8(&self.stdout).unwrap_or_default();
         text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text)

@@ -2,11 +2,12 @@
 //!
 //! Each is a file in `state/` that its process keeps locked, so one that was killed shows as dead.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
@@ -15,7 +16,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::audit::Log;
-use crate::files::private_directory;
+use crate::files::{self, private_directory};
 use crate::home::Home;
 
 pub trait Activity: Serialize + DeserializeOwned {
@@ -74,13 +75,15 @@ impl Activity for WaitingPrompt {
 /// The activity ends when this is dropped.
 pub struct Announced {
     path: PathBuf,
-    _lock: File,
+    /// It holds the lock.
+    file: File,
+    is_synced: AtomicBool,
+    is_left_behind: AtomicBool,
 }
 
 pub struct Found<A> {
     pub name: String,
     pub activity: A,
-    is_alive: bool,
 }
 
 pub fn announce<A: Activity>(home: &Home, name: &str, activity: &A) -> Result<Announced> {
@@ -93,39 +96,40 @@ pub fn announce<A: Activity>(home: &Home, name: &str, activity: &A) -> Result<An
         file.write_all(&serde_json::to_vec(activity)?)?;
         anyhow::Ok(file.persist(&path)?)
     };
-    let lock = write().with_context(|| format!("cannot write to {}", directory.display()))?;
-    Ok(Announced { path, _lock: lock })
+    let file = write().with_context(|| format!("cannot write to {}", directory.display()))?;
+    Ok(Announced { path, file, is_synced: false.into(), is_left_behind: false.into() })
 }
 
-pub fn alive<A: Activity>(home: &Home) -> Vec<Found<A>> {
-    all(home).filter(|found| found.is_alive).collect()
+/// Fails if their files cannot be read, which says nothing about how many there are.
+pub fn alive<A: Activity>(home: &Home) -> Result<Vec<Found<A>>> {
+    let mut found = Vec::new();
+    for file in all::<A>(home)?.into_iter().filter(|file| file.is_alive) {
+        found.extend(file.activity().map(|activity| Found { name: file.name, activity }));
+    }
+    Ok(found)
 }
 
 /// Fails if there may be such a file and it cannot be read.
 pub(crate) fn named<A: Activity>(home: &Home, name: &str) -> Result<Option<A>> {
     let path = path_of::<A>(home, name);
     let read = || match fs::read(&path) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => anyhow::Ok(None),
+        Err(error) if error.kind() == ErrorKind::NotFound => anyhow::Ok(None),
         bytes => Ok(Some(serde_json::from_slice(&bytes?)?)),
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// Settles the audit rows of servers that were killed, and removes their files.
+/// Settles the audit rows of servers that were killed, and removes their files. What fails is left for the next time.
 pub fn clear_up_after_the_dead(home: &Home, log: &Log) {
-    for dead in all::<RunningServer>(home).filter(|found| !found.is_alive) {
-        if log.settle(&dead.name, dead.activity.after_record).is_ok() {
-            remove(&path_of::<RunningServer>(home, &dead.name));
+    for dead in dead::<RunningServer>(home) {
+        // A power cut may have emptied the file.
+        let after_record = dead.activity().map_or(0, |server: RunningServer| server.after_record);
+        if log.settle(&dead.name, after_record, &dead.noted_outcomes()).is_ok() {
+            remove(&dead.path);
         }
     }
-    for dead in all::<WaitingPrompt>(home).filter(|found| !found.is_alive) {
-        remove(&path_of::<WaitingPrompt>(home, &dead.name));
-    }
-    for dead in all::<OpenDoor>(home).filter(|found| !found.is_alive) {
-        remove(&path_of::<OpenDoor>(home, &dead.name));
-    }
-    for dead in all::<RunScope>(home).filter(|found| !found.is_alive) {
-        remove(&path_of::<RunScope>(home, &dead.name));
+    for dead in dead::<WaitingPrompt>(home).chain(dead::<OpenDoor>(home)).chain(dead::<RunScope>(home)) {
+        remove(&dead.path);
     }
 }
 
@@ -138,17 +142,40 @@ fn path_of<A: Activity>(home: &Home, name: &str) -> PathBuf {
     home.state(A::DIRECTORY).join(format!("{name}.json"))
 }
 
-fn all<A: Activity>(home: &Home) -> impl Iterator<Item = Found<A>> {
-    let entries = fs::read_dir(home.state(A::DIRECTORY)).into_iter().flatten().flatten();
-    entries.filter_map(|entry| read(&entry.path()))
+struct ActivityFile {
+    path: PathBuf,
+    name: String,
+    /// The activity on the first line, and a noted outcome on each further one.
+    bytes: Vec<u8>,
+    is_alive: bool,
 }
 
-fn read<A: Activity>(path: &Path) -> Option<Found<A>> {
-    Some(Found {
-        name: path.file_name()?.to_str()?.strip_suffix(".json")?.to_owned(),
-        activity: serde_json::from_slice(&fs::read(path).ok()?).ok()?,
-        is_alive: File::open(path).ok()?.try_lock_shared().is_err(),
-    })
+impl ActivityFile {
+    fn activity<A: Activity>(&self) -> Option<A> {
+        serde_json::from_slice(self.bytes.split(|byte| *byte == b'\n').next()?).ok()
+    }
+
+    fn noted_outcomes(&self) -> HashMap<i64, String> {
+        self.bytes.split(|byte| *byte == b'\n').skip(1).filter_map(|line| serde_json::from_slice(line).ok()).collect()
+    }
+}
+
+fn dead<A: Activity>(home: &Home) -> impl Iterator<Item = ActivityFile> {
+    all::<A>(home).unwrap_or_default().into_iter().filter(|file| !file.is_alive)
+}
+
+fn all<A: Activity>(home: &Home) -> Result<Vec<ActivityFile>> {
+    let mut found = Vec::new();
+    for path in files::entries(&home.state(A::DIRECTORY))? {
+        let Some(name) = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".json")) else { continue };
+        let read = || Ok::<_, std::io::Error>((File::open(&path)?.try_lock_shared().is_err(), fs::read(&path)?));
+        match read() {
+            Ok((is_alive, bytes)) => found.push(ActivityFile { name: name.to_owned(), path, bytes, is_alive }),
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => return Err(error).with_context(|| format!("cannot read {}", path.display())),
+        }
+    }
+    Ok(found)
 }
 
 fn remove(path: &Path) {
@@ -160,10 +187,32 @@ impl Announced {
     pub fn path(&self) -> &Path {
         &self.path
     }
+
+    /// Makes the file outlast a power cut.
+    pub fn sync(&self) -> Result<()> {
+        if !self.is_synced.load(Ordering::Relaxed) {
+            let synced = File::open(self.path.with_file_name("")).and_then(|directory| directory.sync_all());
+            synced.with_context(|| format!("cannot write {}", self.path.display()))?;
+            self.is_synced.store(true, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    /// For an outcome that the log did not take. Even a full disk has room left in the file's first block.
+    pub(crate) fn note_outcome(&self, call: i64, outcome: &str) {
+        let _ = (&self.file).write_all(format!("\n{}", serde_json::json!([call, outcome])).as_bytes());
+    }
+
+    /// The file then outlives this process, as if that had been killed.
+    pub(crate) fn leave_behind(&self) {
+        self.is_left_behind.store(true, Ordering::Relaxed);
+    }
 }
 
 impl Drop for Announced {
     fn drop(&mut self) {
-        remove(&self.path);
+        if !self.is_left_behind.load(Ordering::Relaxed) {
+            remove(&self.path);
+        }
     }
 }

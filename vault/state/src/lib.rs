@@ -5,6 +5,7 @@
 
 pub mod activity;
 pub mod audit;
+pub mod backlog;
 pub mod crypto;
 pub mod files;
 pub mod home;
@@ -17,6 +18,7 @@ pub mod scope;
 pub mod seals;
 pub mod sending;
 mod server_files;
+pub mod staged;
 pub mod starts;
 pub mod store;
 pub mod terminal_answer;

@@ -5,6 +5,8 @@ use anyhow::{Result, anyhow};
 use crate::audit::{Control, Log, Record, SealChange};
 use crate::home::Home;
 use crate::keys::Keys;
+use crate::published::Published;
+use crate::seals::{Seals, StagedSeal, preset_seal_name};
 use crate::sending::{self, Calls};
 
 /// Who asked for the lock.
@@ -31,8 +33,14 @@ pub fn lock(home: &Home, reason: &str, by: Locker) -> Result<InForce> {
     Ok(InForce { unrecorded, calls: sending::wait_for_all(home) })
 }
 
-/// Tells running servers. `seal` says what has become of the preset's seal.
-pub fn narrow(home: &Home, keys: Option<&Keys>, preset: &str, how: Narrowing, seal: &SealChange) -> Result<InForce> {
+/// Tells running servers. With nothing `staged` for them, the seal is destroyed and they give the preset up.
+pub fn narrow(
+    home: &Home,
+    keys: Option<&Keys>,
+    preset: &str,
+    how: Narrowing,
+    staged: Option<StagedSeal>,
+) -> Result<InForce> {
     home.restore_access();
     let record = match how {
         Narrowing::Revoke => Record::control(Control::Revoke, preset, "access ends now"),
@@ -40,9 +48,18 @@ pub fn narrow(home: &Home, keys: Option<&Keys>, preset: &str, how: Narrowing, se
         Narrowing::Remove => Record::control(Control::RemovePreset, preset, "preset removed"),
         Narrowing::Tighten => Record::control(Control::TightenPreset, preset, "less is allowed"),
     };
-    let unrecorded = Log::new(home).append_urgently(record.with_seal(seal), keys);
+    let destroyed = SealChange::destroying(&preset_seal_name(preset));
+    let unrecorded =
+        Log::new(home).append_urgently(record.with_seal(staged.as_ref().map_or(&destroyed, AsRef::as_ref)), keys);
+    let has_new_version = staged.is_some() && matches!(unrecorded, Ok(None));
+    // Before the wait, since servers read the seals in order to end their calls.
+    drop(staged);
     let unrecorded =
         unrecorded.map_err(|error| anyhow!("running servers were NOT told: {error:#}. End them instead"))?;
+    if !has_new_version {
+        Published::remove(home, preset);
+        Seals::destroy(home, &destroyed.name);
+    }
     let calls = if how == Narrowing::Tighten { Calls::Ended } else { sending::wait_for_preset(home, preset) };
     Ok(InForce { unrecorded, calls })
 }

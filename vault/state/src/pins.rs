@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::audit::SealChange;
 use crate::home::Home;
 use crate::keys::Keys;
-use crate::seals::{Sealable, Seals};
+use crate::seals::{Sealable, Seals, StagedSeal};
 use crate::server_files::{read, write};
 use crate::{crypto, server_files};
 
@@ -52,14 +52,13 @@ struct Sealed<'a> {
 
 impl Pins {
     /// `None` if there are none, or their seal does not hold. No tool is offered then.
-    pub fn read(home: &Home, server: &str, seals: &Seals, keys: &Keys) -> Option<Self> {
-        read(home, server, "pinned").filter(|pins: &Self| seals.holds(keys, &pins.sealed(server)))
+    pub fn read(home: &Home, server: &str, seals: &Seals, keys: &Keys) -> Result<Option<Self>> {
+        Ok(read(home, server, "pinned")?.filter(|pins: &Self| seals.holds(keys, &pins.sealed(server))))
     }
 
     /// They are in force once a control record carries the change.
-    pub fn write(&self, home: &Home, server: &str, keys: &Keys) -> Result<SealChange> {
-        write(home, server, "pinned", self)?;
-        Seals::seal(home, keys, &self.sealed(server))
+    pub fn write(&self, home: &Home, server: &str, keys: &Keys) -> Result<StagedSeal> {
+        Seals::seal_with(home, keys, &self.sealed(server), Some(&server_files::to_file(server, "pinned", self)?))
     }
 
     pub fn remove(home: &Home, server: &str) -> SealChange {
@@ -93,21 +92,25 @@ impl Sealable for Sealed<'_> {
     }
 }
 
-pub fn last_seen(home: &Home, server: &str) -> Tools {
-    read(home, server, "seen").map(|seen: Seen| seen.tools).unwrap_or_default()
+pub fn last_seen(home: &Home, server: &str) -> Result<Tools> {
+    Ok(read(home, server, "seen")?.map(|seen: Seen| seen.tools).unwrap_or_default())
 }
 
 pub fn note_seen(home: &Home, server: &str, tools: &Tools) -> Result<()> {
-    if last_seen(home, server) == *tools { Ok(()) } else { write(home, server, "seen", &Seen { tools: tools.clone() }) }
+    if last_seen(home, server).is_ok_and(|seen| seen == *tools) {
+        Ok(())
+    } else {
+        write(home, server, "seen", &Seen { tools: tools.clone() })
+    }
 }
 
 /// Empty if the server has given none. Anyone could have written them, as the tools that were last seen.
-pub fn last_instructions(home: &Home, server: &str) -> String {
-    read(home, server, "instructions").map(|seen: SeenInstructions| seen.instructions).unwrap_or_default()
+pub fn last_instructions(home: &Home, server: &str) -> Result<String> {
+    Ok(read(home, server, "instructions")?.map(|seen: SeenInstructions| seen.instructions).unwrap_or_default())
 }
 
 pub fn note_instructions(home: &Home, server: &str, instructions: &str) -> Result<()> {
-    if last_instructions(home, server) == instructions {
+    if last_instructions(home, server).is_ok_and(|seen| seen == instructions) {
         return Ok(());
     }
     write(home, server, "instructions", &SeenInstructions { instructions: instructions.to_owned() })

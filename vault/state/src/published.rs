@@ -1,14 +1,15 @@
 //! Presets as they stood when they were last confirmed or narrowed, for running servers, which cannot read the config.
 //!
-//! Nothing here is believed. A reader takes a preset only if its seal holds, or if it allows no more than before.
+//! Nothing here is believed. A reader takes a preset only if its seal holds, or if the log names it and it
+//! allows no more than before.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::home::Home;
+use crate::staged::NewFile;
 use crate::{crypto, files};
 
 const FORMAT: u32 = 1;
@@ -25,21 +26,20 @@ pub struct Published {
 
 impl Published {
     pub fn read(home: &Home, name: &str) -> Result<Self> {
-        let path = path_of(home, name);
+        let path = home.state(&path_of(name));
         let text = files::read_text(&path)?.context("the preset was not published")?;
         files::from_versioned(&text, FORMAT, &path.display().to_string())
     }
 
-    pub fn write(&self, home: &Home) -> Result<()> {
-        files::private_directory(&home.state(DIRECTORY))?;
-        files::replace(&path_of(home, &self.name), files::to_versioned(self, FORMAT)?.as_bytes())
+    pub fn to_file(&self) -> Result<NewFile> {
+        Ok(NewFile { path: path_of(&self.name), text: files::to_versioned(self, FORMAT)? })
     }
 
     pub fn remove(home: &Home, name: &str) {
-        let _ = std::fs::remove_file(path_of(home, name));
+        let _ = std::fs::remove_file(home.state(&path_of(name)));
     }
 }
 
-fn path_of(home: &Home, name: &str) -> PathBuf {
-    home.state(DIRECTORY).join(format!("{}.json", hex::encode(&crypto::digest(&[name.as_bytes()])[..16])))
+fn path_of(name: &str) -> String {
+    format!("{DIRECTORY}/{}.json", hex::encode(&crypto::digest(&[name.as_bytes()])[..16]))
 }

@@ -15,8 +15,11 @@ const MOST_WALKS: usize = 16;
 /// The run of an ancestor, if a session of that is open. Or else a new one, whose top is `generations` above this
 /// process. `None` where the system does not say who started a process.
 pub fn find(home: &Home, generations: usize) -> Option<String> {
-    let open: Vec<String> =
-        activity::alive::<RunningServer>(home).into_iter().filter_map(|found| found.activity.run).collect();
+    let open: Vec<String> = activity::alive::<RunningServer>(home)
+        .unwrap_or_default()
+        .into_iter()
+        .filter_map(|found| found.activity.run)
+        .collect();
     let ancestors: Vec<String> = lineage().into_iter().skip(generations).collect();
     ancestors.iter().find(|run| open.contains(run)).or(ancestors.first()).cloned()
 }

@@ -1,14 +1,14 @@
 //! Seals: proof that the owner confirmed a preset, a wrapped server or a profile exactly as it is.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
-use crate::audit::{Narrowings, SealChange};
+use crate::audit::{Narrowings, SealChange, SealEffect};
 use crate::home::Home;
 use crate::keys::Keys;
+use crate::staged::{NewFile, ReadGuard, WriteGuard};
 use crate::{crypto, files};
 
 const FORMAT: u32 = 1;
@@ -25,6 +25,19 @@ struct Seal {
     nonce: String,
     #[serde(with = "hex")]
     tag: Vec<u8>,
+}
+
+/// A change of a seal whose files wait for its control record. Nobody can read the seals until it is dropped.
+#[must_use]
+pub struct StagedSeal {
+    change: SealChange,
+    _guard: WriteGuard,
+}
+
+impl AsRef<SealChange> for StagedSeal {
+    fn as_ref(&self) -> &SealChange {
+        &self.change
+    }
 }
 
 pub trait Sealable {
@@ -47,8 +60,9 @@ pub fn profile_seal_name(name: &str) -> String {
 }
 
 impl Seals {
-    pub fn in_force(home: &Home, narrowings: &Narrowings) -> Result<Self> {
-        let mut seals = Self::read(home)?;
+    /// `narrowings` must have been read under the same guard.
+    pub fn in_force(guard: &ReadGuard, narrowings: &Narrowings) -> Result<Self> {
+        let mut seals = Self::read(&guard.home)?;
         seals.seals.retain(|name, seal| narrowings.nonces.get(name).is_none_or(|nonce| *nonce == seal.nonce));
         Ok(seals)
     }
@@ -70,28 +84,56 @@ impl Seals {
         names.filter(|name| !(name.starts_with("server/") && self.has(name))).map(str::to_owned).collect()
     }
 
-    /// The seal is in force once a control record carries the change.
-    pub fn seal(home: &Home, keys: &Keys, subject: &impl Sealable) -> Result<SealChange> {
+    /// Whether the file has a seal of this name, be it in force or not. It needs no open store.
+    pub fn is_on_file(home: &Home, seal_name: &str) -> Result<bool> {
+        Ok(Self::read(home)?.has(seal_name))
+    }
+
+    /// The seal is in force once a control record carries the change. Until then the earlier one is.
+    pub fn seal(home: &Home, keys: &Keys, subject: &impl Sealable) -> Result<StagedSeal> {
+        Self::seal_with(home, keys, subject, None)
+    }
+
+    /// `file` takes its place together with the seal.
+    pub fn seal_with(home: &Home, keys: &Keys, subject: &impl Sealable, file: Option<&NewFile>) -> Result<StagedSeal> {
         let nonce = crypto::nonce();
         let seal = Seal { tag: keys.tag("seal", &covered(keys, &nonce, subject)), nonce: nonce.clone() };
-        Self::update(home, subject.seal_name(), Some(seal))?;
-        Ok(SealChange { name: subject.seal_name(), nonce: Some(nonce) })
+        Self::stage(home, SealChange { name: subject.seal_name(), effect: SealEffect::Seal(nonce) }, Some(seal), file)
+    }
+
+    /// For a narrower version that cannot have the seal. The record names that version, which `file` holds.
+    pub fn unseal_with(home: &Home, subject: &impl Sealable, file: &NewFile) -> Result<StagedSeal> {
+        let effect = SealEffect::Unsealed(hex::encode(subject.digest()));
+        Self::stage(home, SealChange { name: subject.seal_name(), effect }, None, Some(file))
     }
 
     /// A control record that carries the change destroys the seal, whatever becomes of the file.
     pub fn destroy(home: &Home, seal_name: &str) -> SealChange {
-        let _ = Self::update(home, seal_name.to_owned(), None);
-        SealChange { name: seal_name.to_owned(), nonce: None }
+        let remove_from_file = || {
+            let _guard = WriteGuard::acquire(home)?;
+            files::replace(&home.state(FILE), Self::text_with(home, seal_name, None)?.as_bytes())
+        };
+        let _ = remove_from_file();
+        SealChange::destroying(seal_name)
     }
 
-    fn update(home: &Home, name: String, seal: Option<Seal>) -> Result<()> {
-        let _lock = home.lock_within("seals", Duration::from_secs(5))?;
+    fn stage(home: &Home, change: SealChange, seal: Option<Seal>, file: Option<&NewFile>) -> Result<StagedSeal> {
+        let guard = WriteGuard::acquire(home)?;
+        let seals = NewFile { path: FILE.to_owned(), text: Self::text_with(home, &change.name, seal)? };
+        for file in file.into_iter().chain([&seals]) {
+            guard.stage(&change.id(), file)?;
+        }
+        Ok(StagedSeal { change, _guard: guard })
+    }
+
+    /// The file's text with one seal replaced or removed.
+    fn text_with(home: &Home, name: &str, seal: Option<Seal>) -> Result<String> {
         let mut all = Self::read(home)?;
         match seal {
-            Some(seal) => all.seals.insert(name, seal),
-            None => all.seals.remove(&name),
+            Some(seal) => all.seals.insert(name.to_owned(), seal),
+            None => all.seals.remove(name),
         };
-        files::replace(&home.state(FILE), files::to_versioned(&all, FORMAT)?.as_bytes())
+        files::to_versioned(&all, FORMAT)
     }
 
     fn read(home: &Home) -> Result<Self> {

@@ -9,11 +9,12 @@ use serde::{Deserialize, Serialize};
 use crate::audit::SealChange;
 use crate::home::Home;
 use crate::keys::Keys;
-use crate::seals::{Sealable, Seals};
+use crate::seals::{Sealable, Seals, StagedSeal};
 use crate::{crypto, server_files};
 
 const CONFIRMED: &str = "starts";
 const REFUSED: &str = "refused";
+const IMPORTING: &str = "importing";
 const PROJECTS: &str = "projects";
 
 /// What a server gets from whoever starts it, and could be steered by. The default is a start with nothing of that.
@@ -43,31 +44,40 @@ struct Projects {
     projects: BTreeSet<PathBuf>,
 }
 
+#[derive(Serialize, Deserialize)]
+struct Importing {}
+
 struct Sealed<'a> {
     server: &'a str,
     digest: [u8; 32],
 }
 
 /// The starts that were confirmed for this version of the entry. `None` if the server has never had any.
-pub fn confirmed(home: &Home, server: &str, entry: &impl Sealable, seals: &Seals, keys: &Keys) -> Option<Vec<Start>> {
+pub fn confirmed(
+    home: &Home,
+    server: &str,
+    entry: &impl Sealable,
+    seals: &Seals,
+    keys: &Keys,
+) -> Result<Option<Vec<Start>>> {
     if !seals.has(&seal_name(server)) {
-        return None;
+        return Ok(None);
     }
-    let confirmed = server_files::read::<Confirmed>(home, server, CONFIRMED);
+    let confirmed = server_files::read::<Confirmed>(home, server, CONFIRMED)?;
     let confirmed = confirmed.filter(|confirmed| seals.holds(keys, &confirmed.sealed(server, entry)));
-    Some(confirmed.map(|confirmed| confirmed.starts).unwrap_or_default())
+    Ok(Some(confirmed.map(|confirmed| confirmed.starts).unwrap_or_default()))
 }
 
 /// They are in force once a control record carries the change.
-pub fn seal(home: &Home, server: &str, entry: &impl Sealable, starts: Vec<Start>, keys: &Keys) -> Result<SealChange> {
+pub fn seal(home: &Home, server: &str, entry: &impl Sealable, starts: Vec<Start>, keys: &Keys) -> Result<StagedSeal> {
     let confirmed = Confirmed { starts };
-    server_files::write(home, server, CONFIRMED, &confirmed)?;
-    Seals::seal(home, keys, &confirmed.sealed(server, entry))
+    let file = server_files::to_file(server, CONFIRMED, &confirmed)?;
+    Seals::seal_with(home, keys, &confirmed.sealed(server, entry), Some(&file))
 }
 
 /// `None` if there was no seal.
 pub fn remove(home: &Home, server: &str, seals: &Seals) -> Option<SealChange> {
-    server_files::remove(home, server, &[CONFIRMED, REFUSED, PROJECTS]);
+    server_files::remove(home, server, &[CONFIRMED, REFUSED, PROJECTS, IMPORTING]);
     seals.has(&seal_name(server)).then(|| Seals::destroy(home, &seal_name(server)))
 }
 
@@ -78,7 +88,7 @@ pub fn note_refused(home: &Home, server: &str, start: &Start) -> Result<()> {
 
 /// Anyone could have written it, so it counts only once the owner has seen it.
 pub fn last_refused(home: &Home, server: &str) -> Option<Start> {
-    server_files::read(home, server, REFUSED)
+    server_files::read(home, server, REFUSED).ok()?
 }
 
 pub fn forget_refused(home: &Home, server: &str) {
@@ -87,7 +97,7 @@ pub fn forget_refused(home: &Home, server: &str) {
 
 /// The projects in which a client's entry for the server was seen. They only say where to look.
 pub fn projects(home: &Home, server: &str) -> BTreeSet<PathBuf> {
-    server_files::read::<Projects>(home, server, PROJECTS).unwrap_or_default().projects
+    server_files::read::<Projects>(home, server, PROJECTS).ok().flatten().unwrap_or_default().projects
 }
 
 pub fn note_project(home: &Home, server: &str, project: &Path) -> Result<()> {
@@ -96,6 +106,19 @@ pub fn note_project(home: &Home, server: &str, project: &Path) -> Result<()> {
         return Ok(());
     }
     server_files::write(home, server, PROJECTS, &Projects { projects })
+}
+
+/// `import` confirms a server's starts once the client's entry runs it. This note lets a second run do that after a kill.
+pub fn note_importing(home: &Home, server: &str) -> Result<()> {
+    server_files::write(home, server, IMPORTING, &Importing {})
+}
+
+pub fn is_importing(home: &Home, server: &str) -> Result<bool> {
+    Ok(server_files::read::<Importing>(home, server, IMPORTING)?.is_some())
+}
+
+pub fn forget_importing(home: &Home, server: &str) {
+    server_files::remove(home, server, &[IMPORTING]);
 }
 
 impl Confirmed {

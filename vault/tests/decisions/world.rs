@@ -108,7 +108,7 @@ impl World {
 
     pub async fn next_prompt(&self) -> Found<WaitingPrompt> {
         for _ in 0..2000 {
-            if let Some(prompt) = activity::alive(&self.home).pop() {
+            if let Some(prompt) = activity::alive(&self.home).unwrap().pop() {
                 return prompt;
             }
             tokio::time::sleep(Duration::from_millis(5)).await;

@@ -1,4 +1,4 @@
-//! Linking records: each hash covers the one before, and the head's tag covers the newest MAC and the lock.
+//! Linking records: each hash covers the one before, and the head's tag covers the newest MAC, the lock and the control records.
 
 use anyhow::{Result, ensure};
 use rusqlite::Connection;
@@ -11,6 +11,8 @@ use crate::keys::Keys;
 pub(super) struct Head {
     pub seq: i64,
     pub lock: Option<i64>,
+    /// The digest of the control records up to `seq`. A head that an earlier release wrote has none.
+    pub controls: Option<Vec<u8>>,
 }
 
 /// A record, known by its hash too, so that it is not taken for one of a log that replaced its own.
@@ -23,16 +25,18 @@ pub struct Position {
 impl Head {
     /// With the directory's id, so that a log from another directory of the same keychain does not pass.
     fn claim(&self, keys: &Keys) -> Vec<u8> {
-        format!("{} {} {}", keys.member.id, self.seq, self.lock.unwrap_or(0)).into_bytes()
+        let controls = self.controls.as_ref().map(|digest| format!(" {}", hex::encode(digest))).unwrap_or_default();
+        format!("{} {} {}{controls}", keys.member.id, self.seq, self.lock.unwrap_or(0)).into_bytes()
     }
 }
 
 /// The head, checked if `keys` are at hand. A log has none until `init` or `unlock` gives it one.
 pub(super) fn head(log: &Connection, keys: Option<&Keys>) -> Result<Option<Head>> {
-    let mut query = log.prepare_cached("SELECT head.seq, lock, tag, hash FROM head LEFT JOIN records USING (seq)")?;
+    let mut query =
+        log.prepare_cached("SELECT head.seq, lock, tag, hash, controls FROM head LEFT JOIN records USING (seq)")?;
     let mut rows = query.query([])?;
     let Some(row) = rows.next()? else { return Ok(None) };
-    let head = Head { seq: row.get(0)?, lock: row.get(1)? };
+    let head = Head { seq: row.get(0)?, lock: row.get(1)?, controls: row.get(4)? };
     if let Some(keys) = keys {
         let tag: Vec<u8> = row.get(2)?;
         let hash: Option<Vec<u8>> = row.get(3)?;
@@ -58,6 +62,21 @@ pub(super) fn last(log: &Connection) -> Result<Position> {
     }
 }
 
+/// Extends a digest of control records by the next one. Calls play no part in it, so they can be pruned.
+pub(super) fn with_control(digest: &[u8], record: &Record) -> Result<Vec<u8>> {
+    Ok(record.hash(digest)?.to_vec())
+}
+
+/// Of all control records, going on from the head's.
+fn digest_of_controls(log: &Connection, head: Option<&Head>) -> Result<Vec<u8>> {
+    let (after, mut digest) = head.and_then(|head| Some((head.seq, head.controls.clone()?))).unwrap_or_default();
+    let mut query = log.prepare_cached("SELECT * FROM records WHERE kind = 'control' AND seq > ? ORDER BY seq")?;
+    for record in query.query_map([after], Record::from_row)? {
+        digest = with_control(&digest, &record?)?;
+    }
+    Ok(digest)
+}
+
 pub(super) fn has_genuine_mac(keys: &Keys, hash: &[u8], mac: &[u8]) -> bool {
     keys.verifies("audit record", &[hash], mac)
 }
@@ -75,8 +94,9 @@ pub(super) fn append(log: &Connection, mut record: Record, keys: Option<&Keys>) 
     // Anything else that started a head would make a replaced log look whole.
     if let Some(keys) = keys.filter(|_| head.is_some() || record.starts_a_head()) {
         let lock = if record.is_one_of(&[Control::Unlock]) { None } else { lock_record(log, head.as_ref())? };
-        let tag = keys.tag("audit head", &[&Head { seq: record.seq, lock }.claim(keys), &hash]);
-        log.prepare_cached("REPLACE INTO head VALUES (1, ?, ?, ?)")?.execute((record.seq, lock, tag))?;
+        let new = Head { seq: record.seq, lock, controls: Some(digest_of_controls(log, head.as_ref())?) };
+        let tag = keys.tag("audit head", &[&new.claim(keys), &hash]);
+        log.prepare_cached("REPLACE INTO head VALUES (1, ?, ?, ?, ?)")?.execute((new.seq, lock, tag, new.controls))?;
     }
     Ok(record.seq)
 }

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use rusqlite::OptionalExtension;
 
 use super::chain::{self, Position};
 use super::log::{LOG_MISSING, Log};
-use super::record::Record;
-use super::unrecorded;
+use super::record::{Record, SealEffect};
 use super::words::Control;
+use super::{clock, unrecorded};
 use crate::keys::Keys;
 
 #[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
@@ -38,12 +38,14 @@ pub struct Narrowings {
     pub revoked_at: HashMap<String, Timestamp>,
     /// Secrets that were removed after a server read its config.
     pub removed_secrets: HashSet<String>,
+    /// For each preset, the latest time from which the clock was set back since the preset was confirmed.
+    pub time_reached: HashMap<String, Timestamp>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Changed {
-    Confirmed,
-    Narrowed,
+#[derive(Clone)]
+pub struct Changed {
+    /// The digest of the version that a narrowing has published with no seal, in hex.
+    pub unsealed_version: Option<String>,
 }
 
 /// What ends calls that are under way.
@@ -101,6 +103,13 @@ impl Log {
         Ok(self.endings_since(earlier)?.locked)
     }
 
+    pub(crate) fn has_seal_change(&self, change_id: &str) -> Result<bool> {
+        self.with(|open| {
+            let sql = "SELECT 1 FROM records WHERE kind = 'control' AND instr(detail, ? || ' ') = 1";
+            Ok(open.connection.prepare_cached(sql)?.exists([change_id])?)
+        })
+    }
+
     pub fn endings_since(&self, earlier: Generation) -> Result<Endings> {
         self.with(|open| {
             // A log that was replaced starts locked.
@@ -128,6 +137,9 @@ impl Log {
             )?;
             let is_same_log = same_record.exists((config_read_at.seq, &config_read_at.hash))?;
             let mut found = Narrowings::default();
+            // Whether the head is genuine is checked with the lock.
+            let head = chain::head(&log, None)?;
+            let mut controls = Vec::new();
             let mut query = log.prepare(
                 "SELECT r.*, coalesce((SELECT hash FROM records WHERE seq = r.seq - 1),
                                       (SELECT last_hash FROM gaps WHERE next = r.seq)) AS previous
@@ -140,7 +152,11 @@ impl Log {
                 let mac: Option<Vec<u8>> = row.get("mac")?;
                 let hash = record.hash(&previous.unwrap_or_default())?;
                 let is_genuine = mac.is_some_and(|mac| chain::has_genuine_mac(keys, &hash, &mac));
+                if head.as_ref().is_some_and(|head| record.seq <= head.seq) {
+                    controls = chain::with_control(&controls, &record)?;
+                }
                 found.follow_seal(&record, is_genuine);
+                found.follow_clock(&record);
                 let preset = record.preset.clone().unwrap_or_default();
                 if record.is_one_of(&[Control::Revoke]) {
                     found.revoked_at.extend(record.created_at.parse().ok().map(|time| (preset.clone(), time)));
@@ -150,6 +166,10 @@ impl Log {
                     found.removed_secrets.extend(record.removed_secret().map(str::to_owned));
                 }
             }
+            ensure!(
+                head.and_then(|head| head.controls).is_none_or(|expected| expected == controls),
+                "it does not verify: the record of one of the user's commands was edited or removed"
+            );
             Ok(found)
         })
     }
@@ -161,21 +181,34 @@ impl Narrowings {
             self.changed.remove(&preset);
             self.withdrawn.insert(preset);
         } else if let Some(name) = record.changed_preset() {
-            let is_narrowing = record.is_one_of(&[Control::TightenPreset]);
-            self.changed.insert(name, if is_narrowing { Changed::Narrowed } else { Changed::Confirmed });
+            let unsealed_version = match record.seal().map(|seal| seal.effect) {
+                Some(SealEffect::Unsealed(digest)) => Some(digest),
+                _ => None,
+            };
+            self.changed.insert(name, Changed { unsealed_version });
+        }
+    }
+
+    fn follow_clock(&mut self, record: &Record) {
+        let Some(reached) = clock::time_reached(record) else { return };
+        for preset in self.nonces.keys().filter_map(|seal| seal.strip_prefix("preset/")) {
+            let latest = self.time_reached.entry(preset.to_owned()).or_insert(reached);
+            *latest = reached.max(*latest);
         }
     }
 
     /// A record with no MAC of its own can destroy a seal, and never bring one into force.
     fn follow_seal(&mut self, record: &Record, is_genuine: bool) {
         let Some(seal) = record.seal() else { return };
-        if is_genuine || seal.nonce.is_none() {
-            self.nonces.insert(seal.name.clone(), seal.nonce.unwrap_or_default());
+        if is_genuine || seal.nonce().is_none() {
+            self.nonces.insert(seal.name.clone(), seal.nonce().unwrap_or_default().to_owned());
         } else if let Some(earlier) = self.nonces.get_mut(&seal.name) {
             earlier.clear();
         }
         if is_genuine && record.is_one_of(&[Control::ConfirmPreset]) {
-            self.revoked_at.remove(seal.name.strip_prefix("preset/").unwrap_or_default());
+            let preset = seal.name.strip_prefix("preset/").unwrap_or_default();
+            self.revoked_at.remove(preset);
+            self.time_reached.remove(preset);
         }
     }
 }

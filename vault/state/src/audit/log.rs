@@ -1,5 +1,6 @@
 //! Opening the log, and appending to it.
 
+use std::collections::HashMap;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -12,7 +13,7 @@ use rusqlite::{Connection, TransactionBehavior};
 use super::chain::{self, Position};
 use super::record::Record;
 use super::words::Outcome;
-use super::{rate, unrecorded};
+use super::{clock, rate, unrecorded};
 use crate::files;
 use crate::home::Home;
 use crate::keys::Keys;
@@ -43,6 +44,14 @@ pub(super) struct Open {
     pub inode: u64,
 }
 
+/// What a call's start must outlast.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Durability {
+    Kill,
+    /// The commit waits for the disk.
+    PowerCut,
+}
+
 pub enum Start {
     /// With the record's number.
     Recorded(i64),
@@ -58,6 +67,18 @@ impl Log {
     /// Commits `record` and returns its number. With `keys`, it and all before it are covered by a MAC.
     pub fn append(&self, record: Record, keys: Option<&Keys>) -> Result<i64> {
         self.with(|open| open.append(record, keys, PATIENCE))
+    }
+
+    /// For a record whose first try failed. It hardly waits, and gives no call a second outcome.
+    pub(crate) fn append_late(&self, record: Record, keys: Option<&Keys>) -> Result<()> {
+        self.with(|open| {
+            if !open.connection.prepare_cached("SELECT 1 FROM records WHERE call = ?")?.exists([record.call])? {
+                open.connection.busy_timeout(BRIEF_PATIENCE)?;
+                open.commit(record, keys)?;
+                open.connection.busy_timeout(PATIENCE)?;
+            }
+            Ok(())
+        })
     }
 
     /// For a lock or a narrowing, which must hold even if the log cannot be written. Gives the log's error then.
@@ -84,15 +105,21 @@ impl Log {
     }
 
     /// Appends a call's start unless that would exceed `limit`. One transaction, so servers cannot race past it.
-    pub fn start(&self, record: Record, keys: Option<&Keys>, limit: Option<RateLimit>) -> Result<Start> {
-        self.with(|open| {
-            let transaction = open.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            if let Some(refusal) = rate::refusal(&transaction, record.preset.as_deref().unwrap_or_default(), limit)? {
-                return Ok(Start::OverRateLimit(refusal));
+    pub fn start(
+        &self,
+        record: Record,
+        keys: Option<&Keys>,
+        limit: Option<RateLimit>,
+        durability: Durability,
+    ) -> Result<Start> {
+        self.with(|open| match durability {
+            Durability::Kill => open.start(record, keys, limit),
+            Durability::PowerCut => {
+                open.connection.execute_batch("PRAGMA synchronous = FULL")?;
+                let start = open.start(record, keys, limit)?;
+                open.connection.execute_batch("PRAGMA synchronous = NORMAL")?;
+                Ok(start)
             }
-            let seq = chain::append(&transaction, record, keys)?;
-            transaction.commit()?;
-            Ok(Start::Recorded(seq))
         })
     }
 
@@ -104,8 +131,8 @@ impl Log {
         self.with(|open| chain::last(&open.connection))
     }
 
-    /// Gives an outcome to each call that a killed vault left without one.
-    pub fn settle(&self, session: &str, after_record: i64) -> Result<()> {
+    /// Gives an outcome to each call that a killed vault left without one. `noted` has those that it knew, by their calls.
+    pub(crate) fn settle(&self, session: &str, after_record: i64, noted: &HashMap<i64, String>) -> Result<()> {
         self.with(|open| {
             let transaction = open.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let unsettled = format!(
@@ -115,7 +142,9 @@ impl Log {
             let calls: Result<Vec<(i64, bool)>, _> =
                 transaction.prepare(&unsettled)?.query_map((after_record, session), read)?.collect();
             for (call, is_pending) in calls? {
-                let outcome = Outcome::Failed(if is_pending {
+                let outcome = Outcome::Failed(if let Some(outcome) = noted.get(&call) {
+                    format!("the server ended before the log could take the outcome, which was: {outcome}")
+                } else if is_pending {
                     "the server was killed before the user answered, and nothing was sent".to_owned()
                 } else {
                     "interrupted: the server was killed, and the request may have been sent".to_owned()
@@ -142,6 +171,9 @@ impl Log {
         let attempt = || {
             let mut open = current.map_or_else(|| self.connect(), Ok)?;
             self.record_the_unrecorded(&mut open)?;
+            if let Some(record) = clock::record_if_set_back(&open.connection)? {
+                open.append(record, None, BRIEF_PATIENCE)?;
+            }
             let value = work(&mut open)?;
             *slot = Some(open);
             anyhow::Ok(value)
@@ -202,7 +234,8 @@ impl Log {
         if format < 2 {
             transaction.execute_batch(include_str!("to_format_2.sql"))?;
         }
-        // Format 3 differs only in its view, which knows a `pending` call's late answer and a failure beside a status.
+        transaction.execute_batch(include_str!("to_format_3.sql"))?;
+        // The view of format 3 knows a `pending` call's late answer and a failure beside a status.
         transaction.execute_batch(&format!("DROP VIEW IF EXISTS events; CREATE VIEW events AS\n{EVENTS}"))?;
         transaction.pragma_update(None, "user_version", FORMAT)?;
         if format == 0 && StoreFile::path(&self.home).try_exists()? {
@@ -228,6 +261,16 @@ impl Open {
         self.connection.execute_batch("PRAGMA synchronous = NORMAL")?;
         self.connection.busy_timeout(PATIENCE)?;
         Ok(seq)
+    }
+
+    fn start(&mut self, record: Record, keys: Option<&Keys>, limit: Option<RateLimit>) -> Result<Start> {
+        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        if let Some(refusal) = rate::refusal(&transaction, record.preset.as_deref().unwrap_or_default(), limit)? {
+            return Ok(Start::OverRateLimit(refusal));
+        }
+        let seq = chain::append(&transaction, record, keys)?;
+        transaction.commit()?;
+        Ok(Start::Recorded(seq))
     }
 
     fn commit(&mut self, record: Record, keys: Option<&Keys>) -> Result<i64> {

@@ -14,10 +14,46 @@ pub fn secret_subject(name: &str) -> String {
     format!("{SECRET_PREFIX}{name}")
 }
 
-/// A seal that a control record brings into force, or with no nonce destroys.
+/// What a control record does to a seal.
 pub struct SealChange {
     pub name: String,
-    pub nonce: Option<String>,
+    pub(crate) effect: SealEffect,
+}
+
+pub(crate) enum SealEffect {
+    /// The seal with this nonce is in force from now on.
+    Seal(String),
+    /// The seal is destroyed, and the version with this digest is published with none.
+    Unsealed(String),
+    Destroy,
+}
+
+impl AsRef<SealChange> for SealChange {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
+impl SealChange {
+    pub(crate) fn destroying(name: &str) -> Self {
+        Self { name: name.to_owned(), effect: SealEffect::Destroy }
+    }
+
+    /// The first word of the record's `detail`.
+    pub(crate) fn id(&self) -> String {
+        match &self.effect {
+            SealEffect::Seal(nonce) => nonce.clone(),
+            SealEffect::Unsealed(digest) => format!("={digest}"),
+            SealEffect::Destroy => String::new(),
+        }
+    }
+
+    pub(super) fn nonce(&self) -> Option<&str> {
+        match &self.effect {
+            SealEffect::Seal(nonce) => Some(nonce),
+            SealEffect::Unsealed(_) | SealEffect::Destroy => None,
+        }
+    }
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -76,13 +112,19 @@ impl Record {
         Self { outcome_kind: Some(kind.to_owned()), outcome_data: Some(data), ..self }
     }
 
+    pub(crate) fn outcome_in_words(&self) -> String {
+        let data = protocol::text::clip(self.outcome_data.as_deref().unwrap_or_default(), 200);
+        if self.outcome_kind.as_deref() == Some("ok") { format!("status {data}") } else { data }
+    }
+
     /// For a command that was not approved. It is no control record, since nothing has changed.
     pub fn not_done(self, decision: Decision, reason: &str) -> Self {
         Self { kind: "call".to_owned(), ..self }.decided(decision).ended(Outcome::Failed(reason.to_owned()))
     }
 
-    pub fn with_seal(self, change: &SealChange) -> Self {
-        Self { detail: Some(format!("{} {}", change.nonce.as_deref().unwrap_or_default(), change.name)), ..self }
+    pub fn with_seal(self, change: &impl AsRef<SealChange>) -> Self {
+        let change = change.as_ref();
+        Self { detail: Some(format!("{} {}", change.id(), change.name)), ..self }
     }
 
     /// With a call's `Facts`, or an outcome's `Bytes`.
@@ -91,8 +133,13 @@ impl Record {
     }
 
     pub(super) fn seal(&self) -> Option<SealChange> {
-        let (nonce, name) = self.detail.as_deref().filter(|_| self.is_control())?.split_once(' ')?;
-        Some(SealChange { name: name.to_owned(), nonce: (!nonce.is_empty()).then(|| nonce.to_owned()) })
+        let (id, name) = self.detail.as_deref().filter(|_| self.is_control())?.split_once(' ')?;
+        let effect = match id.strip_prefix('=') {
+            Some(digest) => SealEffect::Unsealed(digest.to_owned()),
+            None if id.is_empty() => SealEffect::Destroy,
+            None => SealEffect::Seal(id.to_owned()),
+        };
+        Some(SealChange { name: name.to_owned(), effect })
     }
 
     /// The preset that it confirms or narrows.
@@ -120,9 +167,12 @@ impl Record {
     /// Anyone who can write the file can add a record with no MAC. So one may only narrow, or tell of a failure.
     pub(super) fn may_lack_a_mac(&self) -> bool {
         if self.is_control() {
+            if self.is_one_of(&[Control::ClockSetBack]) {
+                return self.detail.is_none();
+            }
             let was_cut_short = self.is_one_of(&Control::STORE_CHANGES) && self.outcome_kind.as_deref() == Some("err");
             return (was_cut_short || self.is_one_of(&Control::NARROWINGS))
-                && self.seal().is_none_or(|seal| seal.nonce.is_none());
+                && self.seal().is_none_or(|seal| seal.nonce().is_none());
         }
         let of_calls_that_ran = [Decision::Auto, Decision::Approved, Decision::Windowed].map(Decision::word);
         let ran = self.decision.as_deref().is_some_and(|word| of_calls_that_ran.contains(&word));

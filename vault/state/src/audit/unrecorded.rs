@@ -86,7 +86,7 @@ fn read(path: PathBuf) -> Option<Unrecorded> {
     let record = if action == Control::Lock {
         Record::lock(&summary)
     } else if !Control::STORE_CHANGES.contains(&action) {
-        control.with_seal(&SealChange { name: format!("preset/{preset}"), nonce: None })
+        control.with_seal(&SealChange::destroying(&format!("preset/{preset}")))
     } else if has_ended_unrecorded(&path) {
         control
             .ended(Outcome::Failed("the command ended before it was on record, and may have taken effect".to_owned()))

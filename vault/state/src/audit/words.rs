@@ -54,6 +54,7 @@ pub enum Control {
     StorePassphrase,
     Backup,
     Prune,
+    ClockSetBack,
 }
 
 impl Control {
@@ -90,6 +91,7 @@ impl Control {
             Self::StorePassphrase => "store_passphrase",
             Self::Backup => "backup",
             Self::Prune => "prune",
+            Self::ClockSetBack => "clock_set_back",
         }
     }
 }

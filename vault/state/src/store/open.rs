@@ -63,9 +63,11 @@ impl Store {
     }
 
     /// A command wins over a stored value, so a kill between these writes loses neither.
-    pub fn put_command(&self, name: &str, command: SecretCommand) -> Result<()> {
+    /// Of `printed`, the command's present value, only the fingerprint is kept.
+    pub fn put_command(&self, name: &str, command: SecretCommand, printed: &SecretString) -> Result<()> {
+        let fingerprint = self.keys()?.fingerprint(printed.expose_secret().trim().as_bytes());
         self.update_root(|root| {
-            root.fingerprints.remove(name);
+            root.fingerprints.insert(name.to_owned(), fingerprint);
             root.imported.remove(name);
             root.commands.insert(name.to_owned(), command);
             Ok(())
