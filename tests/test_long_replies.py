@@ -99,9 +99,23 @@ def test_following_the_notice_skips_nothing_of_any_json(agent, upstream):
         assert all(item in seen for item in items)
 
 
-def test_the_rest_of_a_writes_reply_comes_with_a_warning(agent, upstream):
+@pytest.mark.parametrize("arguments", [{}, dict(method="POST", body={"amount": 5})], ids=["read", "write"])
+def test_all_parts_come_from_one_request(agent, upstream, arguments):
+    upstream.respond = lambda request: reply(ISSUES[len(upstream.requests) - 1:])
+    results = parts(agent, **arguments)
+    assert len(results) > 2 and sum((result["body"] for result in results), []) == ISSUES and len(upstream.requests) == 1
+    assert agent.http(offset=results[0]["next_offset"], **arguments).text == results[1].text
+    assert sum((result["body"] for result in parts(agent, **arguments)), []) == ISSUES[1:]
+
+
+def test_a_write_is_not_sent_again_for_a_part_that_is_no_longer_kept(warden, agent, upstream):
     upstream.answer(ISSUES)
-    assert "sends the request again" in agent.http(method="POST", body={})["notice"]
+    offset = agent.http(method="POST", body={"amount": 5})["next_offset"]
+    assert "not sent again" in agent.http(method="POST", body={"amount": 6}, offset=offset).error
+    later = warden.serve()
+    assert "not sent again" in later.http(method="POST", body={"amount": 5}, offset=offset).error and len(upstream.requests) == 1
+    for result in (later.http(offset=offset), later.http(method="POST", body={"query": "{ issues { title } }"}, offset=offset)):
+        assert "a new request" in result["notice"] and result["body"][0] in ISSUES[1:]
 
 
 def test_fields_make_a_long_list_fit(agent, upstream):

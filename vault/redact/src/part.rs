@@ -18,7 +18,7 @@ pub struct BodyFacts {
     pub reserved_bytes: usize,
     pub offset: Option<i64>,
     pub fields: Option<Selection>,
-    /// The request may change something, so asking for the rest may do that twice.
+    /// The request may change something, so it is not sent again for the rest.
     pub is_write: bool,
     /// The body is not the one that `offset` was meant for, so it is shown whole if it is short.
     pub is_error: bool,
@@ -71,9 +71,7 @@ impl Part {
             };
         };
         let way_on = if facts.is_write {
-            format!(
-                "Another call sends the request again. Only if that changes nothing, repeat it with `offset` {next}."
-            )
+            format!("For the rest, make the same call with `offset` {next} within a minute. It is not sent again.")
         } else {
             format!("For the rest, make the same call with `offset` {next}. Go to no next page before the last part.")
         };

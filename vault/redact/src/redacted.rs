@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 use crate::secret::Secret;
 
 /// JSON that has been through a `Redactor`, or that holds only numbers and our own words.
+#[derive(Clone)]
 pub struct Redacted(pub(crate) Json);
 
 /// A body, or a part of one, that has been through a `Redactor`.

@@ -64,13 +64,8 @@ pub(crate) fn config(
         .context("the client certificate must be X.509 version 3, and go with its private key")
 }
 
-/// Whether a driver lets us judge the server's certificate.
-pub(crate) enum Pinning {
-    Possible,
-}
-
 /// Adds the cure to a failed handshake.
-pub(crate) fn explain(error: anyhow::Error, _: Pinning) -> anyhow::Error {
+pub(crate) fn explain(error: anyhow::Error) -> anyhow::Error {
     const UNTRUSTED: &str = "The server's TLS certificate is not trusted.";
     const PIN_IT: &str = "Copy that certificate from the server, or that of the private authority that issued it, and run \
         `mcp-warden preset set NAME ca_file FILE`. If `ca_file` has an earlier one, replace it and run `mcp-warden preset confirm`";

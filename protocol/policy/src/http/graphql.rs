@@ -9,6 +9,17 @@ use super::request::HttpRequest;
 
 const ONLY_QUERIES: &str = "the preset allows GraphQL queries only";
 
+impl HttpRequest {
+    /// Whether sending it again changes nothing: by its method, or as it holds only GraphQL queries.
+    pub fn only_reads(&self) -> bool {
+        match self.method.as_str() {
+            "GET" | "HEAD" | "OPTIONS" => true,
+            "POST" => self.files.upload.is_none() && check(self, self.body.as_deref()).is_ok(),
+            _ => false,
+        }
+    }
+}
+
 pub(super) fn check(request: &HttpRequest, body: Option<&str>) -> Result<(), String> {
     let content_type = request.content_type();
     // Some servers split at `;` too, and would see another document.

@@ -26,7 +26,7 @@ impl Connection {
             Engine::Redis => redis::connection::Connection::open(job).await.map(Self::Redis),
         };
         let address = job.destination.login.address();
-        let connection = connection.map_err(|error| tls::explain(error, tls::Pinning::Possible));
+        let connection = connection.map_err(tls::explain);
         connection.with_context(|| format!("cannot connect to {} {address}", engine.name()))
     }
 

@@ -19,7 +19,7 @@ use crate::cache::LONGEST_UNUSED;
 use crate::call::Call;
 use crate::secrets::Secrets;
 use crate::target::Trust;
-use crate::tls::{self, Identity, Pinning};
+use crate::tls::{self, Identity};
 
 pub(super) const OUR_NAME: &str = concat!("mcp-warden/", env!("CARGO_PKG_VERSION"));
 /// For each connection, and so also the most that a reply's headers may take.
@@ -99,7 +99,7 @@ impl Client {
             let cause = std::error::Error::source(&error).and_then(|cause| cause.downcast_ref::<hyper::Error>());
             let is_lost = !error.is_connect() && cause.is_some_and(|cause| !cause.is_parse());
             let causes: Vec<String> = anyhow::Error::new(error).chain().skip(1).map(ToString::to_string).collect();
-            let explained = tls::explain(anyhow::anyhow!("{stage}: {}", causes.join(": ")), Pinning::Possible);
+            let explained = tls::explain(anyhow::anyhow!("{stage}: {}", causes.join(": ")));
             if is_lost { anyhow::Error::msg(ConnectionLost(format!("{explained:#}"))) } else { explained }
         })
     }

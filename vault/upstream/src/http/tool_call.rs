@@ -11,7 +11,7 @@ use policy::{HttpDestination, HttpRequest, Scheme};
 use super::body_feed::BodyFeed;
 use super::exchange::Exchange;
 use super::outgoing::Outgoing;
-use super::tool::reply::{MAY_HAVE_ARRIVED, Reading};
+use super::tool::reply::{MAY_HAVE_ARRIVED, Reading, from_kept};
 use super::tool::upload::FileBody;
 use super::tool::{redirect, save};
 use crate::call::{Call, Reply};
@@ -22,6 +22,9 @@ const BROKEN_OFF: &str = "the upload was broken off";
 const NOT_SAVED: &str = "Nothing was saved, as the status is not a success.";
 
 pub(crate) async fn run(call: &Call<'_>, destination: &HttpDestination, checked: &HttpRequest) -> Result<Reply> {
+    if let Some(part) = from_kept(call, checked).await? {
+        return Ok(part);
+    }
     let time = call.time_limit(if call.local_files.is_empty() { USUAL_TIME_LIMIT } else { USUAL_FILE_TIME_LIMIT });
     let mut exchange = Exchange::open(call, destination).await?;
     let reply = ToolCall { call, destination, checked, exchange: &exchange, time }.send_and_read().await;

@@ -1,6 +1,8 @@
 //! An HTTP reply on its way to the agent: its useful headers, and its body or a part of that.
 
-use anyhow::Result;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
 use http::header::CONTENT_TYPE;
 use http::response::Parts;
 use hyper::body::Incoming;
@@ -8,6 +10,7 @@ use policy::{HttpRequest, Selection};
 use redact::{ASK_FOR_LESS, BodyFacts, LongText, Part, Redacted, Shown, finished_bytes, names_next_page};
 use tokio::time::timeout_at;
 
+use super::kept::{KeptReplies, ShownHeaders, WholeReply};
 use super::{headers, text};
 use crate::call::{Call, Reply};
 use crate::http::body::{Decoded, Held, check_searchable, text_of};
@@ -17,6 +20,11 @@ use crate::time_limit::TimeLimit;
 pub(in crate::http) const MAY_HAVE_ARRIVED: &str = "and the request may have arrived";
 const ASK_FOR_A_PART: &str = "Of a text, `offset` gives a part: 0 the start, and -20000 the end. A preset with \
     `allow_files` can write it to a file, with `save_to`.";
+const NOT_SENT_AGAIN: &str = "no reply to this request is kept that has this `next_offset`, and a write is not sent again for \
+    a part of its reply. Nothing was sent. A reply of up to 10 MiB is kept for about a minute, within one session. To send \
+    the request anew, leave `offset` out, and ask for less with `fields` or use `save_to`";
+const FETCHED_ANEW: &str =
+    "This part comes from a new request, so it follows an earlier one only if the reply is unchanged.";
 /// A larger body is worked on by another thread, so that it holds up no other call.
 const LARGE_BYTES: usize = 256 << 10;
 /// Bodies that need never end, and in which each line stands on its own.
@@ -29,12 +37,61 @@ pub(in crate::http) struct Reading<'a> {
     pub time: TimeLimit,
 }
 
+/// The part of a kept reply that the request's `offset` asks for. `None` if the request is to be sent.
+pub(in crate::http) async fn from_kept(call: &Call<'_>, request: &HttpRequest) -> Result<Option<Reply>> {
+    let Some(offset @ 1..) = request.wanted.offset else { return Ok(None) };
+    let Some(reply) = KeptReplies::of(call).await?.find(call, request, offset.unsigned_abs()) else {
+        ensure!(request.only_reads(), NOT_SENT_AGAIN);
+        return Ok(None);
+    };
+    let part = show(call, request, &reply).await?;
+    Ok(Some(result_of(&reply.head, reply.headers.clone(), part, Vec::new(), false)))
+}
+
+/// Keeps the reply if it has a further part.
+async fn show(call: &Call<'_>, request: &HttpRequest, reply: &Arc<WholeReply>) -> Result<Part> {
+    let facts = BodyFacts { offset: request.wanted.offset, ..reply.facts.clone() };
+    let limits = &call.target.preset.result;
+    let part = if reply.bytes.len() <= LARGE_BYTES {
+        text::show(&reply.head, &reply.bytes, &reply.redactor, limits, &facts)
+    } else {
+        let (reply, limits) = (reply.clone(), limits.clone());
+        tokio::task::spawn_blocking(move || text::show(&reply.head, &reply.bytes, &reply.redactor, &limits, &facts))
+            .await?
+    };
+    if let Some(next_offset) = part.next_offset {
+        KeptReplies::of(call).await?.keep(call, request, reply, next_offset);
+    }
+    Ok(part)
+}
+
+fn result_of(head: &Parts, headers: ShownHeaders, part: Part, mut notices: Vec<String>, is_unfinished: bool) -> Reply {
+    let headers = if part.next_offset.is_some() { headers.with_other_parts } else { headers.with_last_part };
+    notices.extend(part.notices);
+    let status = i64::from(head.status.as_u16());
+    let members = [
+        ("status", Some(Redacted::number(status))),
+        ("unfinished", is_unfinished.then(|| Redacted::flag(true))),
+        ("next_offset", part.next_offset.map(|offset| Redacted::number(offset as i64))),
+        ("headers", Some(headers)),
+        ("body", Some(part.body)),
+    ];
+    Reply::with_status(Redacted::result(notices, members), status)
+}
+
 impl Reading<'_> {
     /// `notices` are about how the reply came.
     pub async fn run(&self, body: Incoming, mut notices: Vec<String>) -> Result<Reply> {
-        let Self { call, head, time, .. } = *self;
-        let mut headers = headers::shown(call, head, |_| true);
-        let facts = self.facts(headers.size());
+        let Self { call, request, head, time } = *self;
+        let headers = ShownHeaders {
+            with_last_part: headers::shown(call, head, |_| true),
+            with_other_parts: headers::shown(call, head, |name| !names_next_page(name)),
+        };
+        let facts = self.facts(headers.with_last_part.size());
+        let whole = |bytes, facts| {
+            let (head, headers) = (head.clone(), headers.clone());
+            Arc::new(WholeReply { head, bytes, redactor: call.secrets.redactor(), facts, headers })
+        };
         let mut body = Decoded::new(body, &head.headers).counted_in(call.traffic);
         let stated_length = body.stated_length();
         let mut bytes = Vec::new();
@@ -48,7 +105,7 @@ impl Reading<'_> {
             _ => None,
         };
         let part = match held {
-            Some(Held::Whole) => self.show(bytes, facts).await?,
+            Some(Held::Whole) => show(call, request, &whole(bytes, facts)).await?,
             Some(Held::Start) => time.run(MAY_HAVE_ARRIVED, self.show_long(bytes, body, stated_length, facts)).await?,
             None if self.is_event_stream() => {
                 notices.push(format!(
@@ -56,23 +113,14 @@ impl Reading<'_> {
                     time.passed()
                 ));
                 bytes.truncate(finished_bytes(&bytes));
-                self.show(bytes, BodyFacts { is_unfinished: true, ..facts }).await?
+                show(call, request, &whole(bytes, BodyFacts { is_unfinished: true, ..facts })).await?
             }
             None => anyhow::bail!("{}, {MAY_HAVE_ARRIVED}", time.passed()),
         };
-        if part.next_offset.is_some() {
-            headers = headers::shown(call, head, |name| !names_next_page(name));
+        if request.wanted.offset.is_some_and(|offset| offset > 0) {
+            notices.push(FETCHED_ANEW.to_owned());
         }
-        notices.extend(part.notices);
-        let status = i64::from(head.status.as_u16());
-        let members = [
-            ("status", Some(Redacted::number(status))),
-            ("unfinished", held.is_none().then(|| Redacted::flag(true))),
-            ("next_offset", part.next_offset.map(|offset| Redacted::number(offset as i64))),
-            ("headers", Some(headers)),
-            ("body", Some(part.body)),
-        ];
-        Ok(Reply { reported_failure, ..Reply::with_status(Redacted::result(notices, members), status) })
+        Ok(Reply { reported_failure, ..result_of(head, headers, part, notices, held.is_none()) })
     }
 
     fn facts(&self, reserved_bytes: usize) -> BodyFacts {
@@ -83,7 +131,7 @@ impl Reading<'_> {
             reserved_bytes,
             offset: wanted.offset,
             fields: Selection::through_lists(&wanted.fields).ok().flatten().filter(|_| is_success),
-            is_write: !matches!(self.request.method.as_str(), "GET" | "HEAD" | "OPTIONS"),
+            is_write: !self.request.only_reads(),
             is_error: !is_success,
             is_unfinished: false,
         }
@@ -92,16 +140,6 @@ impl Reading<'_> {
     fn is_event_stream(&self) -> bool {
         let content_type = text_of(&self.head.headers, CONTENT_TYPE);
         EVENT_STREAMS.iter().any(|kind| content_type.contains(kind))
-    }
-
-    async fn show(&self, bytes: Vec<u8>, facts: BodyFacts) -> Result<Part> {
-        let redactor = self.call.secrets.redactor();
-        let limits = &self.call.target.preset.result;
-        if bytes.len() <= LARGE_BYTES {
-            return Ok(text::show(self.head, &bytes, &redactor, limits, &facts));
-        }
-        let (head, limits) = (self.head.clone(), limits.clone());
-        Ok(tokio::task::spawn_blocking(move || text::show(&head, &bytes, &redactor, &limits, &facts)).await?)
     }
 
     /// For a body that is too long to hold, of which `start` has been read.
