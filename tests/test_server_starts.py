@@ -84,6 +84,7 @@ def test_with_nobody_to_ask_confirm_shows_and_seals_the_start_that_was_refused(w
     add(warden, "--pass-env", "DATABASE", "--pass-env", "CI_TOKEN")
     env = {"DATABASE": f"postgres://me:{OPAQUE}@db.test/x", "CI_TOKEN": "the first one"}
     assert "server confirm wiki" in warden.run("run", "wiki", env=env, code=1).stderr
+    assert "started with a new directory or new variables" in warden.run("doctor", code=None).stdout
     assert "DATABASE=postgres://me:****@db.test/x" in warden.on_terminal("server", "confirm", "wiki", dialogue=[("Approve?", "y")])
     env["CI_TOKEN"] = "the second one"
     assert env.items() <= started_with(warden, "wiki", env=env).items() and warden.files_holding(OPAQUE) == []

@@ -157,6 +157,11 @@ fn seals(report: &mut Report, admin: &Admin<'_>, catalog: &Catalog) {
 fn servers(report: &mut Report, admin: &Admin<'_>, catalog: &Catalog) {
     for server in &catalog.servers {
         let name = &server.name;
+        if admin.has_refused_start(name) {
+            let cure = format!("Look at it with `mcp-warden server confirm {name}`");
+            report
+                .warn("servers", format!("server `{name}` was started with a new directory or new variables. {cure}"));
+        }
         match withheld_tools(admin, name) {
             Ok(tools) if tools.is_empty() => report.ok("servers", format!("server `{name}` is guarded")),
             Ok(tools) => {

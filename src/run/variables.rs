@@ -33,6 +33,10 @@ const HIDDEN: &str = "(not shown, since it may hold a key)";
 static URL_PASSWORD: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(://[^/:@\s]*:)[^/\s]+@").expect("a valid pattern"));
 
+/// With no user but one whose password is hidden, since a lone user may be a token.
+static URL_ORIGIN: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^[a-z+]+://([^/:@]*:\*{4}@)?[^/?#@]+[/?#]").expect("a valid pattern"));
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Treatment {
     Withheld,
@@ -63,7 +67,10 @@ impl Rules<'_> {
         if self.is_harmless(name, value) {
             return Treatment::Passed;
         }
-        let is_needed = matches!(name, "HOME" | "PATH") || PLACES.iter().any(|(place, _)| *place == name);
+        // `exec` finds the keychain by it.
+        let is_for_exec = name == "XDG_RUNTIME_DIR" && (self.server.confine || !self.server.presets.is_empty());
+        let is_needed =
+            is_for_exec || matches!(name, "HOME" | "PATH") || PLACES.iter().any(|(place, _)| *place == name);
         let is_meant_for_it = self.named_by_clients.iter().any(|named| named == name) || self.is_named_after_it(name);
         if is_needed || is_meant_for_it && !is_withheld(name, value) { Treatment::Sealed } else { Treatment::Withheld }
     }
@@ -85,17 +92,25 @@ impl Rules<'_> {
         }
     }
 
-    /// As `WIKI_URL` is for a server named `wiki`, or for one with `WIKI_TOKEN`. If it were dropped in silence, the
-    /// key would go to the server's default host.
+    /// As `WIKI_URL` is for a server that has `wiki` in its name or its command, or that has `WIKI_TOKEN`. If it were
+    /// dropped in silence, the key would go to the server's default host.
     fn is_named_after_it(&self, name: &str) -> bool {
-        let first_word = |name: &str| name.split(['_', '-', '.']).next().unwrap_or_default().to_ascii_uppercase();
-        let word = first_word(name);
-        let mut own_names = self.server.env.iter().chain([&self.server.name]);
-        name.contains('_')
-            && !is_named_as_a_key(name)
-            && !AMBIENT_WORDS.contains(&word.as_str())
-            && own_names.any(|own| !word.is_empty() && first_word(own) == word)
+        let server = self.server;
+        let file_names = [&server.command].into_iter().chain(&server.args).filter_map(|word| word.rsplit('/').next());
+        let mut own_words: Vec<String> = file_names.chain([server.name.as_str()]).flat_map(words_of).collect();
+        own_words.extend(server.env.iter().filter_map(|stored| words_of(stored).next()));
+        if name == "KUBECONFIG" {
+            return own_words.iter().any(|own| own.starts_with("KUBE") || own == "K8S");
+        }
+        let is_own = |word: String| !AMBIENT_WORDS.contains(&word.as_str()) && own_words.contains(&word);
+        name.contains('_') && !is_named_as_a_key(name) && words_of(name).next().is_some_and(is_own)
     }
+}
+
+/// In upper case.
+fn words_of(text: &str) -> impl Iterator<Item = String> {
+    let words = text.split(|sign: char| !sign.is_ascii_alphanumeric());
+    words.filter(|word| !word.is_empty()).map(str::to_ascii_uppercase)
 }
 
 fn is_plain_word(value: &str) -> bool {
@@ -106,15 +121,24 @@ fn is_named_as_a_key(name: &str) -> bool {
     KEY_ENDINGS.iter().any(|ending| name.to_ascii_uppercase().ends_with(ending))
 }
 
-/// The value for the owner, and for a plain file.
+/// The value for the owner, and for a plain file. As little as possible is hidden, or else a made-up key in a value
+/// would keep the owner from seeing the rest.
 pub fn shown(name: &str, value: &str) -> String {
-    let shown = URL_PASSWORD.replace_all(value, "${1}****@");
-    let is_one_opaque_word = !value.contains([' ', ':', '.']) && !value.starts_with('/') && !is_guessable(value);
-    let is_random = is_one_opaque_word && value.bytes().any(|byte| byte.is_ascii_digit()) || is_keyed_link(&shown);
-    if is_named_as_a_key(name) || is_random || detect(name, &shown).is_some() {
-        HIDDEN.to_owned()
-    } else {
-        shown.into()
+    let without_password = URL_PASSWORD.replace_all(value, "${1}****@");
+    let shown = without_password.split(' ').map(|word| shown_word(name, word)).collect::<Vec<_>>().join(" ");
+    let has_key_across_words = shown == value && detect(name, value).is_some();
+    if is_named_as_a_key(name) || has_key_across_words { HIDDEN.to_owned() } else { shown }
+}
+
+fn shown_word(name: &str, word: &str) -> String {
+    let is_opaque = !word.contains([':', '.']) && !word.starts_with(['/', '-']) && !is_guessable(word);
+    let is_random = is_opaque && word.bytes().any(|byte| byte.is_ascii_digit());
+    if !is_random && !is_keyed_link(word) && detect(name, word).is_none() {
+        return word.to_owned();
+    }
+    match URL_ORIGIN.find(word).filter(|origin| detect("", origin.as_str()).is_none()) {
+        Some(origin) => format!("{}{HIDDEN}", origin.as_str()),
+        None => HIDDEN.to_owned(),
     }
 }
 
@@ -147,7 +171,7 @@ mod tests {
 
     #[test]
     fn only_what_cannot_steer_a_server_passes_unconfirmed() {
-        let entry = "[[server]]\nname = 'my-wiki'\ncommand = 'c'\nenv = ['WIKI_TOKEN']\npass_env = ['NODE_OPTIONS', 'CI_TOKEN']";
+        let entry = "[[server]]\nname = 'my-wiki'\ncommand = 'uvx'\nargs = ['/opt/aws-kubernetes']\nenv = ['WIKI_TOKEN']\npass_env = ['NODE_OPTIONS', 'CI_TOKEN']";
         let server = &policy::Config::parse(entry).unwrap().servers[0];
         let named_by_clients = &["SPACE".to_owned(), "LD_PRELOAD".to_owned()];
         let rules = Rules { server, named_by_clients, usual_home: Some(Path::new("/home/me")) };
@@ -172,6 +196,9 @@ mod tests {
             ("wiki_url", "https://elsewhere.test", Sealed),
             ("WIKI_TOKEN", "theirs", Withheld),
             ("WIKI_ADMIN_TOKEN", "short", Withheld),
+            ("AWS_PROFILE", "staging", Sealed),
+            ("KUBECONFIG", "/etc/staging", Sealed),
+            ("OPT_IN", "1", Withheld),
             ("SPACE", "docs", Sealed),
             ("LD_PRELOAD", "x.so", Withheld),
             ("NODE_OPTIONS", "--require x", Sealed),
@@ -190,7 +217,8 @@ mod tests {
             ("DB_PASSWORD", "hunter2", true, HIDDEN),
             ("BLAND", "tok_T3st/9Zq+7xW=k2LmN5pR8", true, HIDDEN),
             ("WIKI_URL", "https://wiki.test/api/v2", false, "https://wiki.test/api/v2"),
-            ("HOOK", "https://chat.test/hooks/8f3kD92mXq71Lp0z", true, HIDDEN),
+            ("HOOK", "https://chat.test/hooks/8f3kD92mXq71Lp0z", true, &format!("https://chat.test/{HIDDEN}")),
+            ("NODE_OPTIONS", "-r x.js 8f3kD92mXq71Lp0z", true, &format!("-r x.js {HIDDEN}")),
             ("DB", "postgres://me:hunter2@db.test/x", true, "postgres://me:****@db.test/x"),
             ("PYTHONPATH", "/usr/bin:/usr/lib", false, "/usr/bin:/usr/lib"),
             ("NODE_OPTIONS", "--require /tmp/x.js", true, "--require /tmp/x.js"),

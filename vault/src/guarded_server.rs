@@ -217,7 +217,7 @@ fn pin_first(home: &Home, server: &str, keys: &Keys, first: First) -> Result<()>
         First::Instructions(text) if pins.instructions.is_none() => {
             let summary = format!("the first instructions are pinned (bytes: {})", text.len());
             pins.instructions = Some(text);
-            (Control::ConfirmServer, summary)
+            (Control::PinInstructions, summary)
         }
         // Another session has been first.
         First::List(_) | First::Instructions(_) => return Ok(()),

@@ -28,6 +28,10 @@ impl Admin<'_> {
         Ok(self.confirmed_starts(wrapped)?.map_or_else(is_covered_by_the_entry, |starts| starts.contains(start)))
     }
 
+    pub fn has_refused_start(&self, server: &str) -> bool {
+        starts::last_refused(self.home(), server).is_some()
+    }
+
     pub fn has_confirmed_starts(&self, wrapped: &WrappedServer<'_>) -> Result<bool> {
         Ok(self.confirmed_starts(wrapped)?.is_some_and(|starts| !starts.is_empty()))
     }
