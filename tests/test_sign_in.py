@@ -167,7 +167,8 @@ def test_an_issuers_error_is_quoted_in_any_shape_and_nothing_else_is(https, oaut
 @pytest.mark.parametrize("service", ["execute-api", "aoss", "s3", "s3-object-lambda", "s3-outposts", "s3express"])
 def test_sigv4_equals_botocores(warden, upstream, service):
     auth = dict(type="aws_sigv4", region="eu-west-1", service=service, access_key_id="id", secret_access_key="key", session_token="session")
-    agent = warden.set_up(http_preset(upstream.url, auth=auth), id="AKIDTESTTESTTEST", key=KEY, session="a/session+token=").serve()
+    preset = http_preset(upstream.url, auth=auth, allowed_parameters=["a", "A", "a-b", "acl", "b", "x"] if service.startswith("s3") else None)
+    agent = warden.set_up(preset, id="AKIDTESTTESTTEST", key=KEY, session="a/session+token=").serve()
     upstream.respond = lambda seen: reply(seen.headers)
     for path, query in [("/ok", {}), ("/ok/a b+c/é(1)/x:y=z~*", {"b": "1 2+3/é", "a": ["2", "10"], "a-b": "", "A": "*"}), ("/ok/a%2Fb/?acl&x=a+b", {})]:
         shown = agent.http(path, "POST", query=query, body={"a": "é"}, headers={"Prefer": "a   b"})["body"]

@@ -14,7 +14,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::body::with_ascii_escapes_undone;
-use super::graphql;
+use super::graphql_syntax;
 use crate::result_limits::{ResultLimits, SelectionNode};
 
 /// A gap this long between two tokens could reach beyond the part of a stream that is searched at once.
@@ -93,7 +93,7 @@ impl AliasRules {
         // One text can be both valid JSON and a form.
         let is_form = is_form(content_type);
         let Some(json) = Json::parse(body).filter(|_| !is_form) else {
-            if !is_form && graphql::parse(body).is_some() {
+            if !is_form && graphql_syntax::parse(body).is_some() {
                 return self.check_document(body);
             }
             return AliasSearch::default().check(self, body, is_form);
@@ -101,7 +101,7 @@ impl AliasRules {
         if let Some(inner) = json.as_string() {
             return AliasSearch::default().check(self, &inner, false);
         }
-        for (key, value) in graphql::members_of_batch(json) {
+        for (key, value) in graphql_syntax::members_of_batch(json) {
             if key.eq_ignore_ascii_case("query") {
                 self.check_document(&value.plain_text())?;
             } else if key.eq_ignore_ascii_case("extensions") && HIDES_THE_DOCUMENT.is_match(&decoded(value.text())) {
@@ -117,7 +117,7 @@ impl AliasRules {
     }
 
     fn check_document(&self, text: &str) -> Result<(), String> {
-        let Some(document) = graphql::parse(text) else {
+        let Some(document) = graphql_syntax::parse(text) else {
             return AliasSearch { may_hold_a_document: true, ..AliasSearch::default() }.check(self, text, false);
         };
         for field in document.syntax().descendants().filter_map(Field::cast) {

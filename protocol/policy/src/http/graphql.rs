@@ -1,10 +1,10 @@
 //! Limiting a GraphQL endpoint to queries, by parsing every document that a request carries.
 
-use apollo_parser::Parser;
-use apollo_parser::cst::{Definition, Document};
+use apollo_parser::cst::Definition;
 
 use protocol::json::Json;
 
+use super::graphql_syntax::{members_of_batch, parse};
 use super::request::HttpRequest;
 
 const ONLY_QUERIES: &str = "the preset allows GraphQL queries only";
@@ -54,18 +54,6 @@ pub(super) fn check(request: &HttpRequest, body: Option<&str>) -> Result<(), Str
         }
     }
     Ok(())
-}
-
-/// The members of a request's object, or of each in a batch of them.
-pub(super) fn members_of_batch(body: Json) -> Vec<(String, Json)> {
-    let batch = if body.text().starts_with('[') { body.entries().map(|(_, item)| item).collect() } else { vec![body] };
-    batch.iter().flat_map(Json::entries).collect()
-}
-
-/// `None` unless all of `text` is a valid document.
-pub(super) fn parse(text: &str) -> Option<Document> {
-    let tree = Parser::new(text).recursion_limit(100).token_limit(50_000).parse();
-    tree.errors().next().is_none().then(|| tree.document())
 }
 
 fn check_document(text: &str) -> Result<(), String> {

@@ -9,6 +9,7 @@ pub mod files;
 pub(crate) mod forge;
 pub mod git;
 mod graphql;
+mod graphql_syntax;
 pub(crate) mod headers;
 mod listing;
 mod other_addresses;
