@@ -160,13 +160,13 @@ def test_the_owner_is_asked_for_as_long_as_the_prompt_is_open(warden, desktop, h
     assert len(https.requests) == 1 and warden.decisions() == ["approved", "cancelled", "denied"]
 
 
-def test_a_body_is_asked_for_only_once_its_call_is_authorized(warden, desktop, upstream):
-    run = Run(warden.set_up(program_preset(upstream, approval="prompt")))
-    for desktop.presses, first in [("Deny", b"HTTP/1.1 403"), ("Approve", b"HTTP/1.1 100")]:
+def test_a_body_is_asked_for_only_once_the_rules_allow_its_call(warden, upstream):
+    run = Run(warden.set_up(program_preset(upstream)))
+    for path, first in [("/other", b"HTTP/1.1 403"), ("/ok", b"HTTP/1.1 100")]:
         with run.socket() as program:
-            program.sendall(run.head(f"POST {upstream.url}/ok HTTP/1.1", "Content-Length: 4", "Expect: 100-continue"))
+            program.sendall(run.head(f"POST {upstream.url}{path} HTTP/1.1", "Content-Length: 4", "Expect: 100-continue"))
             assert program.recv(4096).startswith(first)
-            if desktop.presses == "Approve":
+            if path == "/ok":
                 program.sendall(b"body")
                 assert program.recv(4096).startswith(b"HTTP/1.1 200") and upstream.last.body == b"body"
 

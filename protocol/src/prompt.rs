@@ -2,9 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::text::{duration, visible};
+use crate::text::{duration, prefix, visible};
 
-const LABELS: [&str; 26] = [
+/// A longer prompt would take more screens or chat messages than anyone reads.
+const LONGEST_UNABRIDGED_BYTES: usize = 16 << 10;
+/// Of an abridged value, this much of its start and of its end is shown.
+const ABRIDGED_END_BYTES: usize = 600;
+
+const LABELS: [&str; 28] = [
     "Remote",
     "Local",
     "Value",
@@ -25,6 +30,8 @@ const LABELS: [&str; 26] = [
     "Sends the file",
     "Saves to",
     "Form",
+    "Contents",
+    "Not shown",
     "Tool",
     "Argument",
     "New tool",
@@ -61,6 +68,9 @@ pub struct Prompt {
     /// It shows a secret, which must reach no argument list and stay in no chat.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_confidential: bool,
+    /// The indices of the fields that may be abridged.
+    #[serde(skip)]
+    payloads: Vec<usize>,
 }
 
 /// One line for a person: a label of ours, and a value that may come from anywhere.
@@ -68,17 +78,23 @@ pub struct Prompt {
 pub struct Field {
     pub label: &'static str,
     pub value: String,
+    is_payload: bool,
 }
 
 impl Field {
     pub fn new(label: &'static str, value: impl Into<String>) -> Self {
-        Self { label, value: value.into() }
+        Self { label, value: value.into(), is_payload: false }
+    }
+
+    /// A body or an argument, which can be far longer than any screen.
+    pub fn payload(label: &'static str, value: impl Into<String>) -> Self {
+        Self { is_payload: true, ..Self::new(label, value) }
     }
 }
 
 impl Prompt {
     pub fn new(title: &str) -> Self {
-        Self { title: visible(title), fields: Vec::new(), window: None, is_confidential: false }
+        Self { title: visible(title), fields: Vec::new(), window: None, is_confidential: false, payloads: Vec::new() }
     }
 
     #[must_use]
@@ -95,8 +111,36 @@ impl Prompt {
     #[must_use]
     pub fn with_fields(mut self, fields: impl IntoIterator<Item = Field>) -> Self {
         for field in fields {
+            self.payloads.extend(field.is_payload.then_some(self.fields.len()));
             self = self.field(field.label, &field.value);
         }
+        self
+    }
+
+    /// Whether it is too long for a screen or a chat, and has payloads that can be shortened.
+    pub fn needs_abridging(&self) -> bool {
+        let bytes: usize = self.fields.iter().map(|(_, value)| value.len()).sum();
+        bytes > LONGEST_UNABRIDGED_BYTES && self.payloads.iter().any(|index| is_long(&self.fields[*index].1))
+    }
+
+    /// With only the start and the end of each long payload. `command` prints the whole prompt.
+    #[must_use]
+    pub fn abridged(mut self, command: &str) -> Self {
+        let mut left_out = 0;
+        for index in std::mem::take(&mut self.payloads) {
+            let (_, value) = &mut self.fields[index];
+            if is_long(value) {
+                let start = prefix(value, ABRIDGED_END_BYTES);
+                let end = &value[value.ceil_char_boundary(value.len() - ABRIDGED_END_BYTES)..];
+                let between = value.len() - start.len() - end.len();
+                left_out += between;
+                *value = format!("{start} … [{between} bytes are not shown] … {end}");
+            }
+        }
+        let warning = format!(
+            "{left_out} bytes, as this call is too large to show here. A yes sends them too. To read all of it: {command}"
+        );
+        self.fields.insert(0, ("Not shown".to_owned(), warning));
         self
     }
 
@@ -138,5 +182,30 @@ impl Prompt {
     /// The choice behind a button's key. A key that this prompt never offered is a no.
     pub fn choice(&self, key: &str) -> Choice {
         self.buttons().into_iter().map(|(choice, _)| choice).find(|choice| choice.key() == key).unwrap_or(Choice::Deny)
+    }
+}
+
+fn is_long(value: &str) -> bool {
+    value.len() > 3 * ABRIDGED_END_BYTES
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_long_payloads_of_a_long_prompt_are_abridged() {
+        let with = |field: fn(&'static str, String) -> Field, bytes: usize| {
+            let value = format!("start{}end", "é".repeat(bytes / 2));
+            Prompt::new("t").with_fields([field("Body", value), Field::payload("Argument", "short")])
+        };
+        assert!(!with(Field::payload, 15_000).needs_abridging() && !with(Field::new, 100_000).needs_abridging());
+        let long = with(Field::payload, 100_000);
+        assert!(long.needs_abridging());
+        let shown = long.abridged("the command").body();
+        let lines: Vec<&str> = shown.lines().collect();
+        assert!(lines[0].starts_with("Not shown: 98810 bytes") && lines[0].ends_with(": the command"), "{}", lines[0]);
+        assert!(lines[1].starts_with("Body: starté") && lines[1].ends_with("éend") && lines[1].len() < 1300);
+        assert_eq!(lines[2], "Argument: short");
     }
 }

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use admin::{Admin, AtTerminal, Terminal};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use protocol::prompt::Choice;
-use state::activity::{self, Found, WaitingPrompt};
+use state::activity::{self, Found, WaitingPrompt, WholePrompt};
 use state::lock::Narrowing;
 
 use super::preset::change::{self, Saving, require_confirm_auto};
@@ -40,6 +40,9 @@ pub struct Approve {
     /// Keep waiting for more calls, until Ctrl-C
     #[arg(long, short)]
     follow: bool,
+    /// Print all of a prompt that was too long to show, and answer nothing. That prompt gives the ID
+    #[arg(long, value_name = "ID", conflicts_with = "follow")]
+    show: Option<String>,
 }
 
 impl Approval {
@@ -86,6 +89,9 @@ fn set_for_command(context: &Context, name: &str, command: &str, policy: policy:
 
 impl Approve {
     pub fn run(self, context: &Context) -> Result<()> {
+        if let Some(digest) = &self.show {
+            return show_whole(context, digest);
+        }
         ensure!(context.terminal.is_present(), "`approve` needs a terminal");
         let admin = context.admin()?;
         let mut seen = HashSet::new();
@@ -112,6 +118,17 @@ impl Approve {
         }
         Ok(())
     }
+}
+
+fn show_whole(context: &Context, digest: &str) -> Result<()> {
+    let waiting = activity::alive::<WholePrompt>(&context.home)?;
+    let Some(found) = waiting.iter().find(|found| found.activity.digest() == digest) else {
+        bail!(
+            "no waiting call has that ID. Its prompt has closed, or its text in `state/abridged/` was changed: then deny it"
+        );
+    };
+    println!("{}", found.activity.text);
+    Ok(())
 }
 
 fn oldest_unseen(context: &Context, seen: &HashSet<String>) -> Result<Option<Found<WaitingPrompt>>> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
-use policy::for_the_log;
+use policy::{Checked, for_the_log};
 use protocol::limits::REASON_BYTES;
 use protocol::message::{Call, RefusalNote};
 use protocol::operation::{Action, Operation};
@@ -21,11 +21,12 @@ use crate::owner::DeskProcess;
 use crate::preset_call::PresetCall;
 use crate::secrets::SecretReader;
 use crate::session::{Caller, Session};
+use crate::snapshot::Snapshot;
 use crate::streams::Streams;
 use crate::subject::{Confirmed, Subject};
 use crate::vault::{Ancestor, Prepared, Role, Vault};
 use crate::wrapped_server::WrappedServer;
-use crate::{dispatch, listing};
+use crate::{dispatch, listing, preview};
 
 /// What the agent hears of a failure.
 pub(crate) struct Failed {
@@ -124,6 +125,28 @@ async fn lock(session: &Session, reason: &str, client: &str) -> Result<()> {
 }
 
 async fn use_preset(gate: &mut Gate, name: &str, action: Action, streams: Option<Streams>) -> Result<Reply, Failure> {
+    let session = gate.session().clone();
+    let (mut snapshot, mut call, mut checked) = check(gate, name, action).await?;
+    // A body streams only after the gate, so one that the owner will be asked about is read now.
+    if let (Action::Program(request), Some(streams)) = (&*call.action, &streams)
+        && checked.has_unread_body()
+        && gate.authority_without_prompt(Subject::Call { call: &call, checked: &checked }, &snapshot).is_none()
+    {
+        snapshot.check_call(&call)?;
+        let mut request = request.clone();
+        let _reading = session.approvals.turn_to_read().await?;
+        preview::read_body(&mut request.body, streams).await?;
+        (snapshot, call, checked) = check(gate, name, Action::Program(request)).await?;
+    }
+    let permit = gate.pass_as_of(snapshot.clone(), Subject::Call { call: &call, checked: &checked }).await?;
+    if let Some(server) = session.server.get() {
+        server.check_unchanged(&snapshot, &permit, &checked).await?;
+    }
+    Ok(dispatch::send(gate, &permit, &call.preset, &checked, streams.as_ref()).await?)
+}
+
+/// Checks a call against the lock and the rules as they are now.
+async fn check(gate: &mut Gate, name: &str, action: Action) -> Result<(Arc<Snapshot>, PresetCall, Checked), Failure> {
     // Also takes up changed presets, before one is looked up.
     let snapshot = gate.check_lock().await?;
     let session = gate.session().clone();
@@ -138,12 +161,7 @@ async fn use_preset(gate: &mut Gate, name: &str, action: Action, streams: Option
         snapshot.check_confirmed(&preset)?;
         server.check_pinned(&snapshot, &checked)?;
     }
-    let call = PresetCall { preset, action: Arc::new(action) };
-    let permit = gate.pass_as_of(snapshot.clone(), Subject::Call { call: &call, checked: &checked }).await?;
-    if let Some(server) = session.server.get() {
-        server.check_unchanged(&snapshot, &permit, &checked).await?;
-    }
-    Ok(dispatch::send(gate, &permit, &call.preset, &checked, streams.as_ref()).await?)
+    Ok((snapshot, PresetCall { preset, action: Arc::new(action) }, checked))
 }
 
 async fn reveal(gate: &mut Gate, name: &str) -> Result<Reply, Failure> {

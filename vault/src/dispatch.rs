@@ -2,8 +2,8 @@
 
 use anyhow::{Result, anyhow};
 use policy::Checked;
-use protocol::desk::LocalPath;
-use upstream::{Call, LocalFile, Program, Reply, Secrets, USUAL_FILE_TIME_LIMIT};
+use protocol::operation::Direction;
+use upstream::{Call, LocalFile, Program, Reply, Secrets};
 
 use crate::gate::{Gate, Permit};
 use crate::loaded_preset::LoadedPreset;
@@ -34,14 +34,12 @@ async fn read_and_send(
 ) -> Result<Reply> {
     let session = gate.session();
     let snapshot = permit.snapshot();
-    let mut opened_files = Vec::new();
-    for path in checked.request().local_paths() {
-        opened_files.push(open_local_file(gate, loaded, path).await?);
-    }
+    let opened_files = open_local_files(gate, loaded, checked).await?;
     let local_files: Vec<&LocalFile> = opened_files.iter().map(|opened| &opened.file).collect();
     let reader = SecretReader { vault: &session.vault, permit };
     reader.read_all(secrets).await?;
     reader.read_proxy_password(&loaded.preset, secrets).await?;
+    reader.read_others_for_redaction(secrets).await?;
 
     let call = Call {
         checked,
@@ -60,24 +58,29 @@ async fn read_and_send(
         report_progress: gate.report_progress(),
         scratch_directory: &session.vault.home.state(""),
     };
+    gate.traffic().begin();
     let reply = upstream::send(&call).await?;
     if reply.credential_was_refused {
         reader.forget_fetched();
     }
     for opened in opened_files.into_iter().filter(|_| reply.has_saved) {
-        within_time_limit(loaded, opened.finish()).await?;
+        opened.finish().await?;
     }
     Ok(reply)
 }
 
-async fn open_local_file<'a>(gate: &'a Gate, loaded: &LoadedPreset, path: LocalPath) -> Result<OpenedFile<'a>> {
-    within_time_limit(loaded, OpenedFile::open(gate.session().desk_for_files()?, path)).await
-}
-
-/// A service's caller has a desk of its own, which may never answer.
-async fn within_time_limit<T>(loaded: &LoadedPreset, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let limit = loaded.preset.timeout.unwrap_or(USUAL_FILE_TIME_LIMIT);
-    tokio::time::timeout(limit, work).await.map_err(|_| {
-        anyhow!("timed out after {} s (the preset's `timeout_seconds`), waiting for the local file", limit.as_secs())
-    })?
+/// A file that a prompt has shown is sent as it was shown.
+async fn open_local_files<'a>(gate: &'a Gate, loaded: &LoadedPreset, checked: &Checked) -> Result<Vec<OpenedFile<'a>>> {
+    let mut previews = gate.previews().iter();
+    let mut opened_files = Vec::new();
+    for path in checked.request().local_paths() {
+        let mut opened = OpenedFile::open(gate.session().desk_for_files()?, &loaded.preset, path).await?;
+        if opened.direction == Direction::Put
+            && let Some(preview) = previews.next()
+        {
+            opened.file.hold_to(preview.length, &preview.start).await?;
+        }
+        opened_files.push(opened);
+    }
+    Ok(opened_files)
 }

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use policy::{Checked, Preset, prompts};
+use policy::{Checked, Preset, describe_upload, prompts};
 use protocol::message::Progress;
 use protocol::prompt::Prompt;
 use state::audit::Outcome;
@@ -17,6 +17,7 @@ use crate::approvals::Question;
 use crate::authority::{Authority, Yes};
 use crate::failure::{Failure, FailureKind};
 use crate::heading::Heading;
+use crate::preview::{self, FilePreview};
 use crate::row::Row;
 use crate::session::Session;
 use crate::snapshot::Snapshot;
@@ -31,6 +32,8 @@ pub struct Gate {
     session: Arc<Session>,
     client: String,
     row: Row,
+    /// The files that its prompt showed.
+    previews: Vec<FilePreview>,
     report_progress: Box<dyn Fn(Progress) + Send + Sync>,
 }
 
@@ -53,6 +56,7 @@ impl Gate {
             session: session.clone(),
             client: heading.client.clone().unwrap_or_default(),
             row: Row::new(session, heading),
+            previews: Vec::new(),
             report_progress: Box::new(report_progress),
         }
     }
@@ -74,19 +78,18 @@ impl Gate {
         subject: Subject<'_>,
     ) -> Result<Permit, Failure> {
         subject.check_in_force(&snapshot)?;
-        let authority =
-            match subject.authority_without_prompt(&snapshot).or_else(|| self.find_window(subject, &snapshot)) {
-                Some(authority) => authority,
-                None => {
-                    let answer = self.ask_owner(subject, snapshot).await;
-                    // Much can happen while a prompt is open. A lock counts before the answer.
-                    let after_the_prompt = self.check_lock().await?;
-                    let authority = answer?;
-                    snapshot = after_the_prompt?;
-                    subject.check_in_force(&snapshot)?;
-                    authority
-                }
-            };
+        let authority = match self.authority_without_prompt(subject, &snapshot) {
+            Some(authority) => authority,
+            None => {
+                let answer = self.ask_owner(subject, snapshot).await;
+                // Much can happen while a prompt is open. A lock counts before the answer.
+                let after_the_prompt = self.check_lock().await?;
+                let authority = answer?;
+                snapshot = after_the_prompt?;
+                subject.check_in_force(&snapshot)?;
+                authority
+            }
+        };
 
         let clearance = clearance::begin(&self.session.vault, snapshot.generation, subject.call())?;
         self.put_on_record(subject, authority, &snapshot)?;
@@ -127,13 +130,22 @@ impl Gate {
         Ok(snapshot)
     }
 
-    fn find_window(&self, subject: Subject<'_>, snapshot: &Snapshot) -> Option<Authority> {
-        self.session.approvals.windows.find(&self.session.vault.log, snapshot, subject.call_for_window()?)
+    /// `None` if the owner must be asked.
+    pub(crate) fn authority_without_prompt(&self, subject: Subject<'_>, snapshot: &Snapshot) -> Option<Authority> {
+        let (windows, log) = (&self.session.approvals.windows, &self.session.vault.log);
+        subject.authority_without_prompt(snapshot).or_else(|| windows.find(log, snapshot, subject.call_for_window()?))
     }
 
     async fn ask_owner(&mut self, subject: Subject<'_>, snapshot: Arc<Snapshot>) -> Result<Authority, Failure> {
         self.check_worth_asking(subject, &snapshot).await?;
-        let question = Question { subject, prompt: self.prompt(subject, &snapshot)?, snapshot };
+        if let Subject::Call { call, checked } = subject
+            && !checked.request().local_paths().is_empty()
+        {
+            let _reading = self.session.approvals.turn_to_read().await?;
+            self.previews = preview::of_files(self.session.desk_for_files()?, &call.preset.preset, checked).await?;
+        }
+        let identity = subject.identity(&self.previews);
+        let question = Question { subject, identity, prompt: self.prompt(subject, &snapshot)?, snapshot };
         self.session.approvals.obtain(&self.session.vault, question, &mut self.row, &*self.report_progress).await
     }
 
@@ -158,7 +170,9 @@ impl Gate {
         match subject {
             Subject::Call { call, checked } => {
                 let seal = snapshot.seal_of(call.preset.as_ref());
-                Ok(prompts::for_call(&call.preset.preset, checked, seal, &self.client, &scrub))
+                let contents = |file: &FilePreview| describe_upload("Contents", &file.start, Some(file.length), &scrub);
+                let prompt = prompts::for_call(&call.preset.preset, checked, seal, &self.client, &scrub);
+                Ok(prompt.with_fields(self.previews.iter().map(contents)))
             }
             Subject::Reveal { name } => Ok(prompts::for_secret(name, &self.client, &scrub)),
             Subject::Server { wrapped, .. } => Err(Failure::refused(wrapped.unconfirmed_reason())),
@@ -168,6 +182,10 @@ impl Gate {
 
     pub(crate) fn session(&self) -> &Arc<Session> {
         &self.session
+    }
+
+    pub(crate) fn previews(&self) -> &[FilePreview] {
+        &self.previews
     }
 
     pub(crate) fn traffic(&self) -> &Traffic {

@@ -26,6 +26,7 @@ mod local_places;
 mod login;
 pub mod owner;
 mod preset_call;
+mod preview;
 mod row;
 mod secrets;
 mod serve;

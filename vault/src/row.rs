@@ -120,6 +120,7 @@ impl Row {
         let Stage::Unrecorded(record) = &self.stage else {
             return Err(Failure::refused("this call has already started"));
         };
+        self.session.announce()?;
         let number =
             self.session.vault.log.append(self.scrubbed(record.clone().decided(Decision::Pending)), self.keys())?;
         self.stage = Stage::Ended;
@@ -143,7 +144,12 @@ impl Row {
     pub fn end_with_status(&mut self, outcome: Outcome, status: Option<i64>) {
         match std::mem::replace(&mut self.stage, Stage::Ended) {
             Stage::Started(number) => {
-                let bytes = Bytes { bytes_sent: self.traffic.sent(), bytes_received: self.traffic.received(), status };
+                let bytes = Bytes {
+                    bytes_sent: self.traffic.sent(),
+                    bytes_received: self.traffic.received(),
+                    status,
+                    is_unsent: self.facts.writes && !self.traffic.has_begun(),
+                };
                 self.append(Record::outcome(number, &self.session.id, outcome).with_detail(&bytes));
             }
             Stage::Pending(number) => self.append(Record::outcome(number, &self.session.id, outcome)),

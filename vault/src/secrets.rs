@@ -1,4 +1,5 @@
-//! Reading the secrets that a permit names. Nothing else in the vault reads a preset's or a server's.
+//! Reading the secrets that a permit names, and the others for redaction. Nothing else in the vault reads a preset's or a
+//! server's secret.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,7 +8,7 @@ use anyhow::{Result, ensure};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use policy::Preset;
-use redact::Secret;
+use redact::{OtherSecrets, Secret};
 use secrecy::SecretString;
 use upstream::{Deadline, Renewal, Renewer, Secrets};
 
@@ -42,12 +43,29 @@ impl SecretReader<'_> {
         Ok(())
     }
 
+    /// A reply can hold any stored key, not only the one that was sent. A driver can have these redacted, and cannot read them.
+    pub async fn read_others_for_redaction(&self, into: &Secrets) -> Result<()> {
+        let snapshot = self.permit.snapshot();
+        let reading = || {
+            let confirmed: Vec<String> = snapshot.confirmed_secrets.iter().cloned().collect();
+            let is_unconfirmed = |name: &&str| !snapshot.confirmed_secrets.contains(*name);
+            let unconfirmed = snapshot.keys.fingerprinted_names().filter(is_unconfirmed).map(str::to_owned).collect();
+            self.vault.with_store(move |store| {
+                let read =
+                    |names: Vec<String>| anyhow::Ok(Arc::new(OtherSecrets::new(&store.backend.get_all(&names)?)));
+                Ok([read(confirmed)?, read(unconfirmed)?])
+            })
+        };
+        into.redact_others(snapshot.secrets.for_redaction.get_or_try_init(reading).await?);
+        Ok(())
+    }
+
     /// The upstream refused them, so those that come from a command are fetched afresh for the next call.
     pub fn forget_fetched(&self) {
         let snapshot = self.permit.snapshot();
         for name in self.permit.secret_names() {
             if snapshot.keys.commands.contains_key(name) {
-                snapshot.secrets.forget_if(name, |_| true);
+                snapshot.secrets.by_name.forget_if(name, |_| true);
             }
         }
     }
@@ -60,7 +78,7 @@ impl SecretReader<'_> {
     }
 
     async fn read(&self, name: &str) -> Result<Arc<Secret>> {
-        let cache = &self.permit.snapshot().secrets;
+        let cache = &self.permit.snapshot().secrets.by_name;
         cache.forget_if(name, |cached| cached.stale_at.has_passed());
         Ok(cache.get(name, self.read_uncached(name)).await?.secret)
     }
@@ -81,7 +99,7 @@ impl SecretReader<'_> {
         let renewed = name.to_owned();
         let excludes_other_servers = tokio::task::spawn_blocking(move || home.lock_renewal(&renewed)).await??;
         // Another server may have replaced it.
-        self.permit.snapshot().secrets.forget_if(name, |_| true);
+        self.permit.snapshot().secrets.by_name.forget_if(name, |_| true);
         let current = self.read_permitted(name).await?;
         let keeps_the_vault_running = self.vault.renewals.clone().read_owned().await;
 

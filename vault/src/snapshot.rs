@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use policy::prompts::Seal;
-use redact::Secret;
+use redact::{OtherSecrets, Secret};
 use state::audit::Generation;
 use state::keys::Keys;
 use state::pins::Pins;
 use state::seals::{Sealable, Seals, server_seal_name};
+use tokio::sync::OnceCell;
 use upstream::{Cache, Connections, Deadline};
 
 use crate::catalog::Catalog;
@@ -29,8 +30,21 @@ pub struct Snapshot {
     pub confirmed_secrets: HashSet<String>,
     /// Of the guarded server, in a vault that has one.
     pub(crate) pins: Option<Pins>,
-    pub(crate) secrets: Cache<CachedSecret>,
+    pub(crate) secrets: CachedSecrets,
     pub(crate) connections: Connections,
+}
+
+#[derive(Default)]
+pub(crate) struct CachedSecrets {
+    pub by_name: Cache<CachedSecret>,
+    /// All stored secrets, in a form that can only redact them: those of confirmed entries, and the rest.
+    pub for_redaction: OnceCell<[Arc<OtherSecrets>; 2]>,
+}
+
+impl CachedSecrets {
+    pub fn drop_unused(&self) {
+        self.by_name.drop_unused();
+    }
 }
 
 #[derive(Clone)]

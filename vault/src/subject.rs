@@ -10,6 +10,7 @@ use crate::authority::{Authority, Yes};
 use crate::failure::Failure;
 use crate::loaded_preset::LoadedPreset;
 use crate::preset_call::PresetCall;
+use crate::preview::FilePreview;
 use crate::snapshot::Snapshot;
 use crate::wrapped_server::WrappedServer;
 
@@ -98,11 +99,13 @@ impl<'a> Subject<'a> {
     }
 
     /// A digest of exactly what would be done. A late answer counts only for the same.
-    pub(crate) fn identity(self) -> [u8; 32] {
+    pub(crate) fn identity(self, files: &[FilePreview]) -> [u8; 32] {
         match self {
             Self::Call { call, checked } => {
                 let request = serde_json::to_vec(checked.request()).expect("a request is plain data");
-                crypto::digest(&[b"call", call.action.tool().as_bytes(), call.preset.digest(), &request])
+                let of_file = |file: &FilePreview| crypto::digest(&[&file.length.to_be_bytes(), &file.start]);
+                let files: Vec<u8> = files.iter().flat_map(of_file).collect();
+                crypto::digest(&[b"call", call.action.tool().as_bytes(), call.preset.digest(), &request, &files])
             }
             Self::Reveal { name } => crypto::digest(&[b"reveal", name.as_bytes()]),
             Self::Server { wrapped, .. } => crypto::digest(&[b"server", wrapped.server.name.as_bytes()]),

@@ -76,17 +76,6 @@ impl<R> Allowed<R> {
 /// Takes secrets out of an agent's text before the owner sees it.
 pub type Scrub<'a> = &'a dyn Fn(&str) -> String;
 
-/// The start of a long value, for a prompt. It is scrubbed well past the cut, which so cannot leave half of a secret.
-pub fn start_of(text: &str, scrub: Scrub<'_>) -> String {
-    const SHOWN_BYTES: usize = 600;
-    let window = protocol::text::prefix(text, 16 * SHOWN_BYTES);
-    let scrubbed = scrub(window);
-    if scrubbed.len() <= SHOWN_BYTES && window.len() == text.len() {
-        return scrubbed;
-    }
-    format!("(cut: the start of {} bytes) {}…", text.len(), protocol::text::prefix(&scrubbed, SHOWN_BYTES))
-}
-
 pub fn strings<T: ToString>(items: impl IntoIterator<Item = T>) -> Vec<Value> {
     items.into_iter().map(|item| item.to_string().into()).collect()
 }

@@ -99,6 +99,11 @@ impl Checked {
         self.is_unlisted || matches!(&self.request, Request::Query(query) if query.is_free_write())
     }
 
+    /// Whether a prompt would have to show a body that the program has yet to send. git's are shown by their refs.
+    pub fn has_unread_body(&self) -> bool {
+        matches!(&self.request, Request::Program(request) if request.git.is_none() && request.body.whole().is_none())
+    }
+
     /// Whether it only keeps a guarded server's session going.
     pub fn is_routine(&self) -> bool {
         matches!(&self.request, Request::Mcp(request) if request.is_routine())

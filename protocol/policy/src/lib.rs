@@ -37,6 +37,7 @@ mod table;
 mod tools;
 mod unknown_text;
 mod unlisted;
+mod upload;
 
 pub use allow_list::{AllowList, Entry};
 pub use approval::Approval;
@@ -89,3 +90,4 @@ pub use ssh::sftp::{CheckedTransfer, SftpRules, check_remote};
 pub use stray_character::stray_character;
 pub use tools::{Exposed, ExposedTool, exposed_tools};
 pub use unlisted::Unlisted;
+pub use upload::describe_upload;

@@ -26,8 +26,13 @@ pub struct StreamRedactor {
 
 impl StreamRedactor {
     pub fn new(redactor: Redactor, fill: Fill) -> Self {
-        let overlap = (GROWTH * redactor.longest_secret()).next_power_of_two().max(LEAST_OVERLAP_BYTES);
-        Self { redactor, fill, overlap, text: Vec::new(), released: 0, has_found: false }
+        Self { overlap: overlap_for(&redactor), redactor, fill, text: Vec::new(), released: 0, has_found: false }
+    }
+
+    /// For a stream that outlives the secrets that it began with.
+    pub fn use_redactor(&mut self, redactor: Redactor) {
+        self.overlap = overlap_for(&redactor);
+        self.redactor = redactor;
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -79,4 +84,8 @@ impl StreamRedactor {
         let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/-_".contains(byte);
         !line.last_chunk::<WRAPPED_BYTES>().is_some_and(|end| end.iter().all(is_base64))
     }
+}
+
+fn overlap_for(redactor: &Redactor) -> usize {
+    (GROWTH * redactor.longest_secret()).next_power_of_two().max(LEAST_OVERLAP_BYTES)
 }

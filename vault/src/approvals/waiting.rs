@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use protocol::message::Progress;
 use protocol::prompt::Prompt;
-use tokio::sync::SetOnce;
+use tokio::sync::{Semaphore, SemaphorePermit, SetOnce};
 use tokio::time::{Instant, sleep};
 use upstream::locked;
 
@@ -21,23 +21,43 @@ use crate::subject::Subject;
 use crate::vault::Vault;
 
 const REPORT_EVERY: Duration = Duration::from_secs(3);
+const MOST_READ_AT_ONCE: usize = 8;
 
 pub(crate) struct Question<'a> {
     pub subject: Subject<'a>,
+    /// A late answer counts only for a call with the same.
+    pub identity: [u8; 32],
     pub prompt: Prompt,
     pub snapshot: Arc<Snapshot>,
 }
 
-#[derive(Default)]
 pub(crate) struct Approvals {
     pub windows: Windows,
     /// Prompts whose calls were told to come back.
     unattended: Mutex<Vec<OpenPrompt>>,
     limits: PromptLimits,
     input_ended: SetOnce<()>,
+    turns_to_read: Semaphore,
+}
+
+impl Default for Approvals {
+    fn default() -> Self {
+        Self {
+            windows: Windows::default(),
+            unattended: Mutex::default(),
+            limits: PromptLimits::default(),
+            input_ended: SetOnce::new(),
+            turns_to_read: Semaphore::new(MOST_READ_AT_ONCE),
+        }
+    }
 }
 
 impl Approvals {
+    /// Bounds the memory of uploads that are being read for prompts. Once read, a call gets one of a few prompts or fails.
+    pub async fn turn_to_read(&self) -> anyhow::Result<SemaphorePermit<'_>> {
+        Ok(self.turns_to_read.acquire().await?)
+    }
+
     /// Waits for the owner until the client would give up, and then leaves the prompt open for the identical call.
     pub async fn obtain(
         &self,
@@ -55,7 +75,7 @@ impl Approvals {
         } else {
             Duration::MAX
         };
-        let mut prompt = match self.take_unattended(question.subject.identity()) {
+        let mut prompt = match self.take_unattended(question.identity) {
             Some(prompt) => prompt,
             None => self.show(vault, &question)?,
         };
@@ -100,7 +120,7 @@ impl Approvals {
             call: question.subject.call().cloned(),
             prompt: question.prompt.clone(),
         };
-        Ok(OpenPrompt::show(question.subject.identity(), asking))
+        Ok(OpenPrompt::show(question.identity, asking))
     }
 
     /// A yes does not outlive a lock or a revocation, even one that has ended.

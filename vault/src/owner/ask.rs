@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use protocol::desk::Task;
 use protocol::prompt::{Choice, Prompt};
-use state::activity::{self, WaitingPrompt};
+use state::activity::{self, WaitingPrompt, WholePrompt};
 use state::home::Home;
 use state::keys::Keys;
 use state::{crypto, terminal_answer};
@@ -18,11 +18,17 @@ use crate::failure::{Failure, FailureKind};
 const TERMINAL_POLL: Duration = Duration::from_millis(100);
 
 /// Keeps `prompt` open until it is answered, its time is up, or this future is dropped.
-pub async fn ask(home: &Home, desk: &Desk, keys: &Keys, prompt: Prompt) -> Result<Yes, Failure> {
+pub async fn ask(home: &Home, desk: &Desk, keys: &Keys, mut prompt: Prompt) -> Result<Yes, Failure> {
     let nonce = crypto::nonce();
     let channel = Channel::in_force(keys);
     let seconds = keys.settings().approval.prompt_seconds();
     let on_terminal = !matches!(channel, Channel::Desk(_));
+    let mut _whole = None;
+    if prompt.needs_abridging() {
+        let whole = WholePrompt { text: format!("{}\n{}", prompt.title(), prompt.body()) };
+        _whole = Some(activity::announce(home, &nonce, &whole)?);
+        prompt = prompt.abridged(&format!("mcp-warden approve --show {}", whole.digest()));
+    }
     // This is written to a file.
     let for_anyone = if prompt.is_confidential() { Prompt::new(prompt.title()) } else { prompt.clone() };
     let waiting = WaitingPrompt { since: jiff::Timestamp::now(), prompt: for_anyone, on_terminal };

@@ -1,35 +1,51 @@
 //! A transfer's local file. The vault can open no file of the user's, so a desk does.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, anyhow};
+use policy::Preset;
 use protocol::desk::{LocalPath, Task};
 use protocol::operation::Direction;
-use upstream::LocalFile;
+use upstream::{LocalFile, USUAL_FILE_TIME_LIMIT};
 
 use super::desk::{Desk, StartedTask};
 
 /// A download is dropped with this, unless it is finished.
 pub(crate) struct OpenedFile<'a> {
     pub file: LocalFile,
-    direction: Direction,
+    pub direction: Direction,
     task: StartedTask<'a>,
+    time_limit: Duration,
 }
 
 impl<'a> OpenedFile<'a> {
-    pub async fn open(desk: &'a Desk, local: LocalPath) -> Result<Self> {
+    pub async fn open(desk: &'a Desk, preset: &Preset, local: LocalPath) -> Result<Self> {
+        let time_limit = preset.timeout.unwrap_or(USUAL_FILE_TIME_LIMIT);
         let label = format!("local {}", local.path);
         let direction = local.direction;
         let mut task = desk.start(&state::crypto::nonce(), Task::Open(local));
-        let reply = task.reply().await;
-        reply.answer.map_err(|problem| anyhow!("{label}: {problem}"))?;
-        let file = reply.file.context("the desk sent no file")?.into_regular().await.context(label)?;
-        Ok(Self { file, direction, task })
+        let opening = async {
+            let reply = task.reply().await;
+            reply.answer.map_err(|problem| anyhow!("{label}: {problem}"))?;
+            reply.file.context("the desk sent no file")?.into_regular().await.context(label)
+        };
+        let file = within(time_limit, opening).await?;
+        Ok(Self { file, direction, task, time_limit })
     }
 
     /// Gives a download its name.
     pub async fn finish(self) -> Result<()> {
         if self.direction == Direction::Get {
-            self.task.go_on(Task::FinishDownload).answer().await.map_err(anyhow::Error::msg)?;
+            let mut task = self.task.go_on(Task::FinishDownload);
+            within(self.time_limit, async { task.answer().await.map_err(anyhow::Error::msg) }).await?;
         }
         Ok(())
     }
+}
+
+/// A service's caller has a desk of its own, which may never answer.
+async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(limit, work).await.map_err(|_| {
+        anyhow!("timed out after {} s (the preset's `timeout_seconds`), waiting for the local file", limit.as_secs())
+    })?
 }

@@ -42,6 +42,23 @@ pub struct WaitingPrompt {
     pub on_terminal: bool,
 }
 
+/// All of a prompt that is shown abridged. Its file is named after the prompt's nonce.
+#[derive(Serialize, Deserialize)]
+pub struct WholePrompt {
+    pub text: String,
+}
+
+impl WholePrompt {
+    /// The abridged prompt names it by this, so that a text which was edited in its file is not found.
+    pub fn digest(&self) -> String {
+        hex::encode(&crate::crypto::digest(&[self.text.as_bytes()])[..16])
+    }
+}
+
+impl Activity for WholePrompt {
+    const DIRECTORY: &'static str = "abridged";
+}
+
 /// Where a confined command finds its run. It can read no other file in `state/`.
 #[derive(Serialize, Deserialize)]
 pub struct OpenDoor {
@@ -128,7 +145,8 @@ pub fn clear_up_after_the_dead(home: &Home, log: &Log) {
             remove(&dead.path);
         }
     }
-    for dead in dead::<WaitingPrompt>(home).chain(dead::<OpenDoor>(home)).chain(dead::<RunScope>(home)) {
+    let prompts = dead::<WaitingPrompt>(home).chain(dead::<WholePrompt>(home));
+    for dead in prompts.chain(dead::<OpenDoor>(home)).chain(dead::<RunScope>(home)) {
         remove(&dead.path);
     }
 }

@@ -69,6 +69,11 @@ impl Keys {
         self.fingerprints.contains_key(name)
     }
 
+    /// The names of the secrets that `secret add` and its likes have stored.
+    pub fn fingerprinted_names(&self) -> impl Iterator<Item = &str> {
+        self.fingerprints.keys().map(String::as_str)
+    }
+
     pub(crate) fn fingerprint(&self, secret: &[u8]) -> Fingerprint {
         let sum = secret.iter().fold(0, |sum: u8, byte| sum.wrapping_add(*byte));
         Fingerprint { length: secret.len(), sum, tag: self.tag("fingerprint", &[secret]) }

@@ -14,6 +14,8 @@ pub struct UntrustedFile(Option<Arc<File>>);
 pub struct LocalFile {
     file: UntrustedFile,
     pub(crate) metadata: Metadata,
+    /// Its start as the owner saw it. Reads give these bytes, whatever the file holds by then.
+    approved_start: Arc<[u8]>,
 }
 
 impl UntrustedFile {
@@ -24,7 +26,7 @@ impl UntrustedFile {
     pub async fn into_regular(self) -> Result<LocalFile> {
         let metadata = self.with(File::metadata).await?;
         ensure!(metadata.is_file(), "it is not a regular file");
-        Ok(LocalFile { file: self, metadata })
+        Ok(LocalFile { file: self, metadata, approved_start: Arc::default() })
     }
 
     async fn with<T: Send + 'static>(
@@ -37,10 +39,26 @@ impl UntrustedFile {
 }
 
 impl LocalFile {
-    pub(crate) async fn read_at(&self, offset: u64, length: u64) -> Result<Vec<u8>> {
+    pub fn length(&self) -> u64 {
+        self.metadata.len()
+    }
+
+    pub async fn read_at(&self, offset: u64, length: u64) -> Result<Vec<u8>> {
         let mut chunk = vec![0; length as usize];
         let reading = self.file.with(move |file| file.read_exact_at(&mut chunk, offset).map(|()| chunk));
-        reading.await.context("the local file shrank, or cannot be read")
+        let mut chunk = reading.await.context("the local file shrank, or cannot be read")?;
+        let approved = self.approved_start.get(offset as usize..).unwrap_or_default();
+        let overlap = approved.len().min(chunk.len());
+        chunk[..overlap].copy_from_slice(&approved[..overlap]);
+        Ok(chunk)
+    }
+
+    /// Fails unless it still has the length and the start that a prompt showed.
+    pub async fn hold_to(&mut self, length: u64, start: &Arc<[u8]>) -> Result<()> {
+        let is_same = self.length() == length && self.read_at(0, start.len() as u64).await? == **start;
+        ensure!(is_same, "the file changed while the user was asked, so nothing was sent. Make the call again");
+        self.approved_start = start.clone();
+        Ok(())
     }
 
     pub(crate) async fn write_at(&self, offset: u64, chunk: Vec<u8>) -> Result<()> {

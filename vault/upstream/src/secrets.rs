@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use futures_util::future::BoxFuture;
-use redact::{Redactor, Secret};
+use redact::{OtherSecrets, Redactor, Secret};
 use secrecy::SecretString;
 
 use crate::cache::locked;
@@ -35,6 +35,11 @@ impl Secrets {
 
     pub fn get(&self, name: &str) -> Result<&Arc<Secret>> {
         self.by_name.get(name).with_context(|| format!("the secret `{name}` is not this call's"))
+    }
+
+    /// From the most trusted set to the least.
+    pub fn redact_others(&self, others: &[Arc<OtherSecrets>]) {
+        locked(&self.redactor).set_others(others);
     }
 
     /// Knows all that this call has had so far.

@@ -1,14 +1,24 @@
 //! How many bytes of bodies, files, output and rows one call has moved. It is counted as it goes, for calls that fail too.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 #[derive(Default)]
 pub struct Traffic {
+    has_begun: AtomicBool,
     sent: AtomicU64,
     received: AtomicU64,
 }
 
 impl Traffic {
+    /// Whether the call has reached its protocol. Until then, it is certain that nothing was sent.
+    pub fn has_begun(&self) -> bool {
+        self.has_begun.load(Ordering::Relaxed)
+    }
+
+    pub fn begin(&self) {
+        self.has_begun.store(true, Ordering::Relaxed);
+    }
+
     pub fn sent(&self) -> u64 {
         self.sent.load(Ordering::Relaxed)
     }

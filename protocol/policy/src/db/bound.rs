@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::engine::{Engine, ValueClass};
 use super::query::Query;
 use super::statement::Statement;
-use crate::allow_list::{Scrub, start_of};
+use crate::allow_list::Scrub;
 
 #[derive(Debug, Serialize)]
 pub struct BoundQuery {
@@ -37,8 +37,8 @@ impl BoundQuery {
         let mut fields = vec![Field::new("Query", query)];
         for (index, value) in self.values.iter().enumerate() {
             let name = self.query.parameters.get(index).map_or((index + 1).to_string(), |named| named.name.clone());
-            let value = if self.is_free_write() { scrub(value.text()) } else { start_of(value.text(), scrub) };
-            fields.push(Field::new("Value", format!("{name} = {value}")));
+            let value = format!("{name} = {}", scrub(value.text()));
+            fields.push(if self.is_free_write() { Field::new("Value", value) } else { Field::payload("Value", value) });
         }
         fields
     }

@@ -130,7 +130,7 @@ fn has_override_as_a_key(json: &str) -> bool {
     })
 }
 
-fn gunzip(bytes: &[u8]) -> Result<Vec<u8>, String> {
+pub(super) fn gunzip(bytes: &[u8]) -> Result<Vec<u8>, String> {
     let mut plain = Vec::new();
     match MultiGzDecoder::new(bytes).take(WHOLE_BODY_BYTES as u64 + 1).read_to_end(&mut plain) {
         Ok(length) if length <= WHOLE_BODY_BYTES => Ok(plain),

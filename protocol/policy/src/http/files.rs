@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::body::{self, METHOD_OVERRIDE};
 use super::fields::FieldScan;
 use super::headers;
-use crate::allow_list::{Scrub, start_of};
+use crate::allow_list::Scrub;
 use crate::local_rules::LocalRules;
 
 pub(super) const ANY_BYTES: &str = "application/octet-stream";
@@ -114,7 +114,7 @@ impl CheckedFiles {
             fields.push(Field::new("Saves to", format!("{}, replacing any file of this name", scrub(path))));
         }
         if !texts.is_empty() {
-            fields.push(Field::new("Form", start_of(&texts.join(" "), scrub)));
+            fields.push(Field::payload("Form", scrub(&texts.join(" "))));
         }
         fields
     }

@@ -6,7 +6,7 @@ use protocol::prompt::Field;
 use serde::Serialize;
 
 use super::files::CheckedFiles;
-use crate::allow_list::{Scrub, start_of};
+use crate::allow_list::Scrub;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
@@ -50,7 +50,7 @@ impl HttpRequest {
         }
         fields.extend(self.files.describe(scrub));
         if let Some(body) = &self.body {
-            fields.push(Field::new("Body", start_of(body, scrub)));
+            fields.push(Field::payload("Body", scrub(body)));
         }
         fields
     }

@@ -11,10 +11,23 @@ use protocol::prompt::Field;
 use protocol::text::{clip, visible};
 use serde::Serialize;
 
-use crate::allow_list::{Scrub, start_of};
+use crate::allow_list::Scrub;
 
 /// Some servers read keys in any letter case, and would take a `Name` for the tool. So a call has no others.
 const CALL_PARAMS: [&str; 6] = ["name", "arguments", "_meta", "task", "inputResponses", "requestState"];
+/// What clients put in `_meta` to keep track of one attempt at a call. A prompt leaves these keys out.
+const BOOKKEEPING: [&str; 8] = [
+    "progressToken",
+    "traceparent",
+    "tracestate",
+    "baggage",
+    "claudecode/toolUseId",
+    "callId",
+    "threadId",
+    "x-codex-turn-metadata",
+];
+/// The protocol's own keys in `_meta`, which describe the client.
+const PROTOCOL_PREFIX: &str = "io.modelcontextprotocol/";
 const MOST_ARGUMENTS_SHOWN: usize = 64;
 /// From this revision on, a request names its method in headers too.
 const FIRST_WITH_HEADERS: &str = "2026-07-28";
@@ -35,7 +48,7 @@ pub struct McpRequest {
     pub kind: McpKind,
     /// The tool, prompt or resource. Empty if there is none.
     pub name: String,
-    /// Of a tool call: all but its name and `_meta`.
+    /// Of a tool call: all but its name and the bookkeeping in `_meta`.
     pub(crate) given: Vec<(String, Json)>,
     /// As JSON, if an answer is due.
     #[serde(skip)]
@@ -86,8 +99,11 @@ impl McpRequest {
         }
         let text = if members.is_empty() { String::new() } else { Json::object(members).into_text() };
         let headers = headers(call, &params)?;
-        let is_shown = |key: &str| kind == McpKind::Tool && !matches!(key, "name" | "_meta");
-        let given = params.into_iter().filter(|(key, _)| is_shown(key)).collect();
+        let given = if kind == McpKind::Tool {
+            params.into_iter().filter_map(shown_to_the_owner).collect()
+        } else {
+            Vec::new()
+        };
         Ok(Self { kind, name, given, id: request_id, text, headers, starts_a_session: call.method() == "initialize" })
     }
 
@@ -101,14 +117,26 @@ impl McpRequest {
         for (key, value) in &self.given {
             let is_listed = key == "arguments" && value.text().starts_with('{');
             if !is_listed || value.entries().count() > MOST_ARGUMENTS_SHOWN {
-                fields.push(Field::new("Request", start_of(&format!("{key} = {}", value.text()), scrub)));
+                fields.push(Field::payload("Request", scrub(&format!("{key} = {}", value.text()))));
                 continue;
             }
             for (name, value) in value.entries() {
-                fields.push(Field::new("Argument", start_of(&format!("{name} = {}", value.text()), scrub)));
+                fields.push(Field::payload("Argument", scrub(&format!("{name} = {}", value.text()))));
             }
         }
         fields
+    }
+}
+
+fn shown_to_the_owner((key, value): (String, Json)) -> Option<(String, Json)> {
+    match key.as_str() {
+        "name" => None,
+        "_meta" if value.text().starts_with('{') => {
+            let says_something = |name: &str| !BOOKKEEPING.contains(&name) && !name.starts_with(PROTOCOL_PREFIX);
+            let members: Vec<(String, Json)> = value.entries().filter(|(name, _)| says_something(name)).collect();
+            (!members.is_empty()).then(|| (key, Json::object(members)))
+        }
+        _ => Some((key, value)),
     }
 }
 

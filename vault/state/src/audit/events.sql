@@ -19,6 +19,7 @@ SELECT
     -- A row of format 1 counts as a write unless its words say otherwise.
     CASE
         WHEN c.session IS NULL THEN 0
+        WHEN json_valid(o.detail) AND json_extract(o.detail, '$.is_unsent') THEN 0
         WHEN json_valid(c.detail) THEN json_extract(c.detail, '$.writes') IS NOT 0
         WHEN c.action IN ('proxy_http', 'exec') THEN NOT (c.summary GLOB 'GET *' OR c.summary GLOB 'HEAD *' OR c.summary GLOB 'OPTIONS *')
         ELSE c.action IN ('ssh_exec', 'ssh_run', 'sftp_transfer', 'db_query', 'db_sql')

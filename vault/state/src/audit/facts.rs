@@ -36,4 +36,7 @@ pub struct Bytes {
     /// Of a reply that reports a failure beside a status of success. Any other status is the outcome itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<i64>,
+    /// It was allowed, and failed before anything was sent. So it is no write after all.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_unsent: bool,
 }

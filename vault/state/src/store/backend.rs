@@ -5,6 +5,10 @@ use secrecy::SecretString;
 
 pub trait Backend: Send {
     fn get(&self, name: &str) -> Result<Option<SecretString>>;
+    /// The values of those of `names` that are stored.
+    fn get_all(&self, names: &[String]) -> Result<Vec<SecretString>> {
+        names.iter().filter_map(|name| self.get(name).transpose()).collect()
+    }
     /// `None` removes the entry.
     fn set(&self, name: &str, value: Option<&SecretString>) -> Result<()>;
     fn names(&self) -> Result<Vec<String>>;

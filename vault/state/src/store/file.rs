@@ -83,6 +83,11 @@ impl Backend for FileStore {
         Ok(self.entries()?.get(name).map(|value| value.as_str().into()))
     }
 
+    fn get_all(&self, names: &[String]) -> Result<Vec<SecretString>> {
+        let entries = self.entries()?;
+        Ok(names.iter().filter_map(|name| entries.get(name)).map(|value| value.as_str().into()).collect())
+    }
+
     fn set(&self, name: &str, value: Option<&SecretString>) -> Result<()> {
         let _lock = self.home.lock("store")?;
         let current = current(&self.home)?;

@@ -6,8 +6,8 @@ use redact::{Fill, Redactor, StreamRedactor};
 
 use super::link::redacted;
 
+#[derive(Default)]
 pub(super) struct Lines {
-    keys: Redactor,
     /// The start of a line. If it never ends it is never passed on, since it may stop in the middle of a key.
     line: Vec<u8>,
     long_line: Option<LongLine>,
@@ -20,22 +20,18 @@ struct LongLine {
 }
 
 impl Lines {
-    pub fn new(keys: Redactor) -> Self {
-        Self { keys, line: Vec::new(), long_line: None }
-    }
-
     /// Gives the lines that `bytes` complete.
-    pub fn push(&mut self, bytes: &[u8]) -> Vec<FromServer> {
+    pub fn push(&mut self, bytes: &[u8], keys: &Redactor) -> Vec<FromServer> {
         let mut whole = Vec::new();
         for part in bytes.split_inclusive(|byte| *byte == b'\n') {
             self.line.extend_from_slice(part);
             if self.line.len() > MESSAGE_BYTES || self.long_line.is_some() {
-                let long_line = self.long_line.get_or_insert_with(|| LongLine::new(self.keys.clone()));
+                let long_line = self.long_line.get_or_insert_with(|| LongLine::new(keys.clone()));
                 long_line.push(&std::mem::take(&mut self.line));
             }
             if part.ends_with(b"\n") {
                 let line = std::mem::take(&mut self.line);
-                whole.push(self.long_line.take().map_or_else(|| redacted(&line, &self.keys), LongLine::finish));
+                whole.push(self.long_line.take().map_or_else(|| redacted(&line, keys), LongLine::finish));
             }
         }
         whole

@@ -34,8 +34,8 @@ pub struct ServerLink {
     waiting: Mutex<HashMap<String, oneshot::Sender<Ending>>>,
     /// A remote server's name for the session.
     pub(crate) session_id: Mutex<Option<HeaderValue>>,
-    /// What a remote server has been sent lately. It could repeat any of that, on any of its streams.
-    newest_keys: Mutex<Redactor>,
+    /// What a remote server has been sent lately, and the other stored keys. It could repeat any, on any of its streams.
+    pub(super) newest_keys: Arc<Mutex<Redactor>>,
 }
 
 pub(super) struct Line {
@@ -59,7 +59,7 @@ impl ServerLink {
             starter: None,
             waiting: Mutex::default(),
             session_id: Mutex::default(),
-            newest_keys: Mutex::default(),
+            newest_keys: Arc::default(),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use protocol::mcp::FromServer;
@@ -17,6 +17,7 @@ use zeroize::Zeroizing;
 
 use super::lines::Lines;
 use super::link::{Line, Listener, ServerLink};
+use crate::cache::locked;
 
 const BUFFER_BYTES: usize = 64 << 10;
 const LARGEST_PIPE_BYTES: u64 = 1 << 20;
@@ -29,6 +30,21 @@ const MOST_ERROR_BYTES: usize = 64 << 20;
 pub struct LocalServer {
     streams: [OwnedFd; 4],
     keys: Redactor,
+}
+
+/// The keys that the server was started with, and those that its session's calls have read for redaction.
+#[derive(Clone)]
+struct Keys {
+    own: Redactor,
+    newest: Arc<Mutex<Redactor>>,
+}
+
+impl Keys {
+    fn redactor(&self) -> Redactor {
+        let mut redactor = locked(&self.newest).clone();
+        redactor.extend(&self.own);
+        redactor
+    }
 }
 
 impl LocalServer {
@@ -46,11 +62,12 @@ impl LocalServer {
         let starter = std::os::unix::net::UnixStream::from(starter);
         starter.set_nonblocking(true)?;
         let exit = UnixStream::from_std(starter.try_clone()?)?;
+        let mut link = ServerLink::remote(listener.clone());
+        let keys = Keys { own: keys, newest: link.newest_keys.clone() };
         let (lines, queued) = mpsc::channel(1);
         tokio::spawn(write_lines(pipe::Sender::from_owned_fd(input)?, queued));
-        tokio::spawn(read_lines(pipe::Receiver::from_owned_fd(output)?, exit, keys.clone(), listener.clone()));
+        tokio::spawn(read_lines(pipe::Receiver::from_owned_fd(output)?, exit, keys.clone(), listener));
         let passing_errors = tokio::task::spawn_blocking(move || pass_on_errors(errors.into(), keys));
-        let mut link = ServerLink::remote(listener);
         link.input = Some(lines);
         link.starter = Some(starter);
         Ok((link, passing_errors))
@@ -87,8 +104,8 @@ async fn write_lines(mut input: pipe::Sender, mut lines: mpsc::Receiver<Line>) -
 }
 
 /// Until the server closes its output or exits. A helper that it has started may keep the output open after that.
-async fn read_lines(mut output: pipe::Receiver, mut exit: UnixStream, keys: Redactor, listener: Arc<dyn Listener>) {
-    let mut lines = Lines::new(keys);
+async fn read_lines(mut output: pipe::Receiver, mut exit: UnixStream, keys: Keys, listener: Arc<dyn Listener>) {
+    let mut lines = Lines::default();
     let mut buffer = vec![0; BUFFER_BYTES];
     loop {
         let length = tokio::select! {
@@ -99,11 +116,11 @@ async fn read_lines(mut output: pipe::Receiver, mut exit: UnixStream, keys: Reda
         if length == 0 {
             break;
         }
-        for said in lines.push(&buffer[..length]) {
+        for said in lines.push(&buffer[..length], &keys.redactor()) {
             listener.hear(said).await;
         }
     }
-    for said in lines.push(&left_in(output)) {
+    for said in lines.push(&left_in(output), &keys.redactor()) {
         listener.hear(said).await;
     }
     listener.hear(FromServer::Ended).await;
@@ -119,8 +136,8 @@ fn left_in(output: pipe::Receiver) -> Vec<u8> {
 }
 
 /// On a thread, since the client may not be reading our own standard error.
-fn pass_on_errors(mut errors: File, keys: Redactor) {
-    let mut redactor = StreamRedactor::new(keys, Fill::Mark);
+fn pass_on_errors(mut errors: File, keys: Keys) {
+    let mut redactor = StreamRedactor::new(keys.redactor(), Fill::Mark);
     let mut buffer = vec![0; BUFFER_BYTES];
     let mut passed = 0;
     while let Ok(length @ 1..) = errors.read(&mut buffer) {
@@ -133,6 +150,7 @@ fn pass_on_errors(mut errors: File, keys: Redactor) {
             let _ = std::io::copy(&mut errors, &mut std::io::sink());
             return;
         }
+        redactor.use_redactor(keys.redactor());
         redactor.push(&buffer[..length]);
         let _ = std::io::stderr().write_all(redactor.release().as_bytes());
     }

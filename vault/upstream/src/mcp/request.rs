@@ -71,7 +71,10 @@ async fn send(
             remote::exchange(call, link, to, request, stream).await.with_context(|| to.http.origin.host.clone())
         }
         None if request.text.is_empty() => Ok(()),
-        None => local::send(link, &request.text).await,
+        None => {
+            link.note_keys(&call.secrets.redactor());
+            local::send(link, &request.text).await
+        }
     }
 }
 

@@ -6,10 +6,11 @@ use protocol::prompt::Field;
 use protocol::text::prefix;
 use serde::Serialize;
 
-use crate::allow_list::{Scrub, start_of};
-use crate::http::fields::FieldScan;
+use crate::allow_list::Scrub;
+use crate::http::fields::{FieldScan, gunzip};
 use crate::http::git::route::{GitRoute, GitStep};
 use crate::http::request::HttpRequest;
+use crate::upload::describe_upload;
 
 /// Headers that every client sends and that decide nothing. A prompt leaves them out.
 const ROUTINE: [&str; 7] =
@@ -48,7 +49,7 @@ impl ProgramRequest {
             }
         }
         if self.git.is_none() {
-            fields.extend(self.describe_body(scrub).map(|body| Field::new("Body", body)));
+            fields.extend(self.describe_body(scrub));
         }
         fields
     }
@@ -76,13 +77,16 @@ impl ProgramRequest {
         fields
     }
 
-    fn describe_body(&self, scrub: Scrub<'_>) -> Option<String> {
-        Some(match (self.body.whole().map(std::str::from_utf8), self.body.length()) {
-            (_, Some(0)) => return None,
-            (Some(Ok(text)), _) => start_of(text, scrub),
-            (Some(Err(_)), _) => format!("{} bytes that are not text", self.body.start.len()),
-            (None, Some(length)) => format!("{length} bytes, which are read only after a yes"),
-            (None, None) => "of any length, and read only after a yes".to_owned(),
+    fn describe_body(&self, scrub: Scrub<'_>) -> Option<Field> {
+        let length = self.body.length();
+        if length == Some(0) {
+            return None;
+        }
+        // The upstream acts on the text that gzip spells, so the owner reads that.
+        let is_gzip = self.head.header("content-encoding").is_some_and(|name| name.eq_ignore_ascii_case("gzip"));
+        Some(match self.body.whole().filter(|_| is_gzip).map(gunzip) {
+            Some(Ok(text)) => describe_upload("Body", &text, Some(text.len() as u64), scrub),
+            _ => describe_upload("Body", &self.body.start, length, scrub),
         })
     }
 }
