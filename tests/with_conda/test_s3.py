@@ -57,7 +57,7 @@ s3.meta.events.register("before-send.s3.PutObject", lambda request, **_: print(r
 s3.put_object(Bucket="bucket", Key="trailed", Body=b"x" * 3_000_000)
 print(len(s3.get_object(Bucket="bucket", Key="trailed")["Body"].read()))
 s3.put_object(Bucket="bucket", Key="packed", Body=gzip.compress(b"decoded"), ContentEncoding="gzip")
-print(s3.get_object(Bucket="bucket", Key="packed")["Body"].read().decode())"""
+print(gzip.decompress(s3.get_object(Bucket="bucket", Key="packed")["Body"].read()).decode())"""
     shown = warden.run("exec", "--only-presets", sys.executable, "-c", code, minio.url).stdout
     assert shown.split() == ["STREAMING-UNSIGNED-PAYLOAD-TRAILER", "3000000", "STREAMING-UNSIGNED-PAYLOAD-TRAILER", "decoded"]
 
