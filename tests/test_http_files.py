@@ -133,7 +133,8 @@ def test_a_presets_limits_hold_for_a_saved_reply(serve, upstream, work):
     for body in [b"token: private", b"x" * 101, gzip.compress(b'{"token": "private"}')]:
         upstream.answer(body)
         assert "nothing was saved" in agent.http(save_to=str(work / "c")).error
-    assert names_in(work) == ["a.bin", "b"]
+    # The desk removes a temporary file beside the call's answer, not before it.
+    eventually(lambda: names_in(work) == ["a.bin", "b"])
 
 
 def test_a_failed_download_leaves_nothing_and_overwrites_nothing(warden, serve, upstream, work):
