@@ -592,6 +592,19 @@ def test_a_server_that_is_down_gives_an_error(warden, remote):
     assert "no answer from 127.0.0.1" in warden.run("server", "login", "notes", code=1).stderr
 
 
+@pytest.mark.parametrize("json_response", [False, True], ids=["events", "json"])
+@pytest.mark.parametrize("command", [["lock"], ["server", "deny", "notes", "hang"]], ids=["lock", "deny"])
+def test_a_call_that_the_owner_ends_is_cancelled_at_the_server(warden, start, command, json_response):
+    remote = start(json_response=json_response)
+    agent = signed_in(warden, remote)
+    running = agent.start("hang")
+    eventually(lambda: remote.hanging)
+    warden.run(*command)
+    assert "this call was ended" in text_of(agent, running, fails=True)
+    eventually(lambda: not remote.hanging, 10)
+    assert json.loads(remote.got("POST")[-1].body)["params"] == {"requestId": running}
+
+
 def test_the_lock_stops_calls_and_logins_until_it_is_lifted(warden, desktop, remote):
     agent = signed_in(warden, remote)
     call(agent, "add", a=1, b=2)

@@ -1,6 +1,7 @@
 //! Sending a checked request with its credential.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::Result;
 use http::{HeaderMap, Response, StatusCode};
@@ -10,8 +11,12 @@ use policy::{HttpDestination, Scheme};
 use super::client::{Body, Client, ConnectionLost, whole_body};
 use super::outgoing::Outgoing;
 use super::sign_in::{aws, schemes};
+use crate::cache::locked;
 use crate::call::Call;
 use crate::tokens::Token;
+
+/// Well within the time for which `lock` waits.
+const TIME_FOR_LAST_WORDS: Duration = Duration::from_secs(1);
 
 pub(super) struct Exchange<'a> {
     call: &'a Call<'a>,
@@ -19,6 +24,7 @@ pub(super) struct Exchange<'a> {
     client: Arc<Client>,
     /// Earlier calls have used the client, so it may have idle connections.
     is_reused: bool,
+    last_token: Mutex<Option<Arc<Token>>>,
     /// Unless this is set in the end, the preset's connections are dropped.
     pub has_reply: bool,
 }
@@ -31,21 +37,41 @@ impl<'a> Exchange<'a> {
             Client::new(call, destination, &destination.origin)
         };
         let client = call.connections.get(call.target.cache_key, new_client).await?;
-        Ok(Self { call, destination, client, is_reused, has_reply: false })
+        Ok(Self { call, destination, client, is_reused, last_token: Mutex::default(), has_reply: false })
     }
 
     /// `stream` is the body, if `outgoing` does not hold all of it.
     pub async fn send(&self, outgoing: &Outgoing<'_>, stream: Option<Body>) -> Result<Response<Incoming>> {
         let can_repeat = stream.is_none();
-        let token = schemes::token(self.call, self.destination, None).await?;
+        let token = self.token(None).await?;
         let response = self.send_once(outgoing, stream, token.as_deref()).await?;
         if response.status() != StatusCode::UNAUTHORIZED || token.is_none() {
             return Ok(response);
         }
         // The upstream did nothing with a request that it refused, so this one may be sent once more.
         // One that streamed is left to its program, which will then have the fresh token.
-        let fresh = schemes::token(self.call, self.destination, token.as_ref()).await?;
+        let fresh = self.token(token.as_ref()).await?;
         if can_repeat { self.send_once(outgoing, None, fresh.as_deref()).await } else { Ok(response) }
+    }
+
+    /// For a call that is being ended, to tell the upstream so. It reads no secret, and fetches no token.
+    pub fn send_last_words(&self, outgoing: &Outgoing<'_>) -> Result<()> {
+        let mut request = outgoing.build(&self.destination.base_url, whole_body(outgoing.body))?;
+        let token = locked(&self.last_token).clone();
+        schemes::sign(self.call.secrets, self.destination, token.as_deref(), outgoing, &mut request)?;
+        let (client, clearance) = (self.client.clone(), self.call.clearance.clone());
+        tokio::spawn(async move {
+            let _ = tokio::time::timeout(TIME_FOR_LAST_WORDS, client.send(request)).await;
+            // `lock` waits for as long as this is held, so nothing is sent after it has returned.
+            drop(clearance);
+        });
+        Ok(())
+    }
+
+    async fn token(&self, rejected: Option<&Arc<Token>>) -> Result<Option<Arc<Token>>> {
+        let token = schemes::token(self.call, self.destination, rejected).await?;
+        locked(&self.last_token).clone_from(&token);
+        Ok(token)
     }
 
     /// Whether a reply refuses the credential. `body` is text that holds its start, where that is at hand.

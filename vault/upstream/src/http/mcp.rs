@@ -20,7 +20,7 @@ use super::exchange::Exchange;
 use super::outgoing::Outgoing;
 use crate::cache::locked;
 use crate::call::Call;
-use crate::mcp::link::ServerLink;
+use crate::mcp::link::{ServerLink, cancellation_of};
 
 const SESSION_ID: &str = "mcp-session-id";
 const USUAL_PAUSE: Duration = Duration::from_secs(1);
@@ -51,6 +51,8 @@ struct Talk<'a> {
     /// The one that it began in. A stream is never taken up in a later session.
     session_id: Option<HeaderValue>,
     events: Events,
+    /// The server may be at work on the request.
+    is_under_way: bool,
 }
 
 /// Sends the message, and passes on all that comes in reply.
@@ -72,7 +74,8 @@ pub(crate) async fn exchange(
         _ => "POST",
     };
     let exchange = Exchange::open(call, &remote.http).await?;
-    let mut talk = Talk { call, link, remote, request, exchange, session_id, events: Events::default() };
+    let mut talk =
+        Talk { call, link, remote, request, exchange, session_id, events: Events::default(), is_under_way: true };
     loop {
         let response = talk.send(method).await?;
         let status = response.status().as_u16();
@@ -98,6 +101,7 @@ pub(crate) async fn exchange(
             || stream.is_answered.load(Ordering::Relaxed)
             || !(can_resume || request.kind == McpKind::Listen)
         {
+            talk.is_under_way = false;
             return Ok(());
         }
         tokio::time::sleep(talk.events.retry.unwrap_or(USUAL_PAUSE).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
@@ -106,20 +110,37 @@ pub(crate) async fn exchange(
     }
 }
 
+fn outgoing<'a>(head: &'a HttpRequest, body: &'a [u8]) -> Outgoing<'a> {
+    Outgoing {
+        head,
+        body,
+        length: Some(body.len() as u64),
+        content_type: (head.method == "POST").then_some("application/json"),
+        payload_hash: None,
+        is_git: false,
+    }
+}
+
+impl Drop for Talk<'_> {
+    /// In a session, a server goes on with a request whose connection has closed. A client cancels its own requests,
+    /// and this cancels one that the lock or a change of the rules has ended.
+    fn drop(&mut self) {
+        if let Some(id) = &self.request.id
+            && self.is_under_way
+            && self.session_id.is_some()
+            && self.call.clearance.check().is_err()
+        {
+            let _ = self.exchange.send_last_words(&outgoing(&self.head("POST"), cancellation_of(id).as_bytes()));
+        }
+    }
+}
+
 impl Talk<'_> {
     async fn send(&mut self, method: &str) -> Result<Response<Incoming>> {
         let head = self.head(method);
         let is_post = method == "POST";
         let body = if is_post { self.request.text.as_bytes() } else { &[] };
-        let outgoing = Outgoing {
-            head: &head,
-            body,
-            length: Some(body.len() as u64),
-            content_type: is_post.then_some("application/json"),
-            payload_hash: None,
-            is_git: false,
-        };
-        let response = self.exchange.send(&outgoing, None).await?;
+        let response = self.exchange.send(&outgoing(&head, body), None).await?;
         self.exchange.has_reply = true;
         if let Some(id) = response.headers().get(SESSION_ID).filter(|_| self.request.starts_a_session) {
             self.session_id = Some(id.clone());

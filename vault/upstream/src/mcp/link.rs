@@ -131,14 +131,18 @@ impl Drop for Awaited<'_> {
     fn drop(&mut self) {
         let was_waiting = locked(&self.link.waiting).remove(self.id).is_some();
         let Some(input) = self.link.input.clone().filter(|_| was_waiting) else { return };
-        let text =
-            format!(r#"{{"jsonrpc":"2.0","method":"notifications/cancelled","params":{{"requestId":{}}}}}"#, self.id);
+        let text = cancellation_of(self.id);
         tokio::spawn(async move {
             let (written, was_written) = oneshot::channel();
             let _ = input.try_send(Line { text: text + "\n", written });
             let _ = was_written.await;
         });
     }
+}
+
+/// The notification that cancels the request of this id, which is given as JSON.
+pub(crate) fn cancellation_of(id: &str) -> String {
+    format!(r#"{{"jsonrpc":"2.0","method":"notifications/cancelled","params":{{"requestId":{id}}}}}"#)
 }
 
 /// The only way from a server's bytes to the broker.
