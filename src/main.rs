@@ -21,6 +21,7 @@ mod openapi;
 mod pair;
 mod run;
 mod scan;
+mod service_sockets;
 mod setup;
 mod status;
 mod suggest;

@@ -64,6 +64,19 @@ def test_the_agents_user_can_call_and_lock_and_nothing_more(users, upstream):
     assert '"status": 200' in agent.run("call", "--connect", users.socket, "proxy_http", "preset_name=api", "method=GET", "path=/ok").stdout
 
 
+def test_a_plain_lock_reaches_the_service_that_a_client_was_installed_with(users):
+    users.agent.run("install", "claude-code", "--connect", users.socket)
+    users.agent.run("install", "cursor", "--connect", users.agent.home / "stopped.sock")
+    session = users.connect()
+    assert session.http()["status"] == 200
+    said = users.agent.run("lock", "--reason", "stop").stderr
+    assert "locked" in session.http().error and users.owner.status()["lock"]["reason"] == "stop"
+    assert "stopped.sock is not locked" in said
+
+    users.stranger.run("install", "claude-code", "--connect", users.socket)
+    assert "a service is NOT" in users.stranger.run("lock", code=1).stderr
+
+
 def test_the_lock_gets_through_when_every_session_is_taken(users):
     session, agent = users.connect(), users.agent
     hold = "import socket, sys\nall = [socket.socket(socket.AF_UNIX) for _ in range(31)]\nfor it in all: it.connect(sys.argv[1]), it.recv(1)\nprint(flush=True), input()"

@@ -13,6 +13,7 @@ use crate::clients::{edit, place, profiles};
 use crate::context::Context;
 use crate::edit::TextFile;
 use crate::output::warn;
+use crate::service_sockets;
 
 const ENTRY: &str = "mcp-warden";
 const DEFAULT_PROFILE: &str = "Default";
@@ -71,6 +72,9 @@ impl Install {
         }
         let existing = document::value_at(&tree, &entry_path);
         let wanted = self.entry_for(client, context)?;
+        if let Some(socket) = self.connect.as_ref().filter(|_| !self.remove && !self.dry_run) {
+            service_sockets::remember(&context.home, socket)?;
+        }
         let is_done =
             if self.remove { existing.is_null() } else { wanted.iter().all(|(key, value)| existing[key] == *value) };
         if is_done {

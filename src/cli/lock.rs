@@ -1,8 +1,9 @@
 //! `lock` and `unlock`.
 
-use std::path::PathBuf;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use protocol::operation::Operation;
 use state::home::Home;
 use state::lock::InForce;
@@ -12,6 +13,7 @@ use super::service::USUAL_SOCKET;
 use crate::context::Context;
 use crate::door::Door;
 use crate::output::{warn, warn_of_each};
+use crate::service_sockets;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-warden lock --reason \"odd calls in the audit log\"")]
@@ -44,15 +46,32 @@ impl Lock {
 }
 
 fn lock_here(home: &Home, reason: &str) -> Result<InForce> {
-    let lock = admin::lock(home, reason, "mcp-warden lock")?;
+    let lock = admin::lock(home, reason, "mcp-warden lock");
+    let sockets = service_sockets::sockets(home).inspect_err(|error| warn(format!("{error:#}"))).unwrap_or_default();
+    // Each is tried, whatever became of the others.
+    let missed = sockets.iter().filter(|socket| !lock_service(socket, reason)).count();
+    let lock = lock?;
     warn_of_each(lock.warnings());
-    let may_use_service = matches!(store_kind(home), Ok(None)) || std::path::Path::new(USUAL_SOCKET).exists();
+    ensure!(missed == 0, "your own vault is locked, and a service is NOT. Its owner can run `mcp-warden lock`");
+    let is_usual_one_missed = Path::new(USUAL_SOCKET).exists() && !sockets.contains(&USUAL_SOCKET.into());
+    let may_use_service = is_usual_one_missed || (sockets.is_empty() && matches!(store_kind(home), Ok(None)));
     if may_use_service {
         warn(format!(
             "this does not reach a service of another user. For that, run `mcp-warden lock --connect {USUAL_SOCKET}`"
         ));
     }
     Ok(lock)
+}
+
+/// False if the service may still take calls.
+fn lock_service(socket: &Path, reason: &str) -> bool {
+    let Err(error) = crate::pair::remote::ask(socket, Operation::Lock { reason: reason.to_owned() }) else {
+        eprintln!("Locked the service at {}. Only its owner can unlock that.", socket.display());
+        return true;
+    };
+    warn(format!("the service at {} is not locked: {error:#}", socket.display()));
+    let cause = error.downcast_ref::<std::io::Error>().map(std::io::Error::kind);
+    matches!(cause, Some(ErrorKind::NotFound | ErrorKind::ConnectionRefused))
 }
 
 pub fn unlock(context: &Context) -> Result<()> {
