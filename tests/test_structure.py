@@ -16,7 +16,7 @@ DIRECT_DEPENDENCIES = {
     ".": """
         admin anyhow base64 broker channel clap clap_complete clap_mangen dotenvy encoding_rs env_filter
         form_urlencoded futures-util hex http http-body-util hyper hyper-util jiff jsonc-parser log nix openssl-probe
-        percent-encoding pinning policy protocol proxy rcgen regex reqwest ring rusqlite rustls sandbox secrecy serde serde-saphyr
+        percent-encoding policy protocol proxy rcgen regex reqwest ring rusqlite sandbox secrecy serde serde-saphyr
         serde_json state subtle tempfile tokio toml toml_edit tower-service unicode-normalization vault zbus zeroize
     """,
     "broker": "anyhow calls channel jiff log memchr policy protocol rmcp sandbox serde serde_json strsim tokio",
