@@ -2,7 +2,7 @@
 
 use admin::{Admin, Adopted, Terminal};
 use anyhow::Result;
-use policy::{check_secret_name, check_stored_name, is_guessable};
+use policy::{check_secret_name, check_stored_name, is_guessable, looks_like_a_key};
 use protocol::desk::SecretCommand;
 use protocol::text::visible;
 use secrecy::ExposeSecret;
@@ -11,6 +11,7 @@ use zeroize::Zeroizing;
 
 use crate::context::Context;
 use crate::output::warn;
+use crate::scan::detect::known_key;
 use crate::terminal::read_secret;
 
 /// The variables that a secret's command keeps from the moment when it was added. A final `_` makes a prefix.
@@ -183,6 +184,12 @@ fn add(context: &Context, name: &str, yes: bool) -> Result<()> {
     check_stored_name(name).map_err(anyhow::Error::msg)?;
     let admin = context.admin_with_store()?;
     let value = read_secret(&context.terminal, &format!("Value of {name}: "))?;
+    // The name goes into the log.
+    let is_the_key = looks_like_a_key(name) && (value.expose_secret().contains(name) || known_key(name).is_some());
+    anyhow::ensure!(
+        !is_the_key || admin.has_secret(name)?,
+        "nothing was stored, as the name looks like a key. Give a name such as `gh_pat`, and the key as the value"
+    );
     if admin.secret_is(name, &value)? == Some(false) {
         confirm_replacing(context, &admin, name, yes)?;
     }

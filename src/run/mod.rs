@@ -53,6 +53,7 @@ pub fn run(context: &Context, name: &str, confined: ForConfined) -> Result<Infal
     let command = command::of_local_server(&context.home, &wrapped, &start, &secrets)?;
     let mut keys = start.passed_keys(wrapped.server);
     keys.extend(secrets.into_iter().map(|(_, value)| Zeroizing::new(value.expose_secret().to_owned())));
+    keys.extend(wrapped.server.inline_keys().spellings().into_iter().map(Zeroizing::new));
     guarded::run(&context.home, &wrapped, command, keys)?.repeat()
 }
 

@@ -109,7 +109,7 @@ fn ask_the_store(home: &Home, catalog: &Catalog) -> Result<Sealed> {
         let name = loaded.name().to_owned();
         if !is_sealed(loaded) {
             let confirmed = catalog.published(&name).ok().filter(|published| is_sealed(published));
-            sealed.changes.extend(confirmed.map(|confirmed| (name, loaded.changes_since(&confirmed))));
+            sealed.changes.extend(confirmed.map(|confirmed| (name, loaded.shown_changes_since(&confirmed))));
         } else if !loaded.preset.is_guard() {
             sealed.confirmed.insert(name);
         }

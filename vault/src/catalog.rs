@@ -8,12 +8,14 @@ use policy::{Config, Disabled, Profile, Server, Settings, guard_name};
 use protocol::text::{clip, some_of, visible};
 use state::files::read_text;
 use state::home::Home;
+use state::keys::Keys;
 use state::published::Published;
 use state::scope::Scope;
 use state::staged::NewFile;
 
 use crate::loaded_preset::LoadedPreset;
 use crate::loader::{Callers, Loader};
+use crate::published_keys;
 
 #[derive(Clone)]
 pub struct Catalog {
@@ -92,20 +94,23 @@ impl Catalog {
 
     /// The version of a preset that a command last published. Anyone could have written it, so check its seal.
     pub fn published(&self, name: &str) -> Result<Arc<LoadedPreset>> {
-        self.loader.load_published(&Published::read(&self.loader.home, name)?, name)
+        let known: Vec<_> = self.presets.iter().chain(&self.guards).map(|loaded| &loaded.preset).collect();
+        self.loader.load_published(&Published::read(&self.loader.home, name)?, name, &known)
     }
 
     /// A preset as running servers read it, with the files that it trusts.
-    pub fn file_to_publish(&self, loaded: &LoadedPreset) -> Result<NewFile> {
+    pub fn file_to_publish(&self, loaded: &LoadedPreset, keys: Option<&Keys>) -> Result<NewFile> {
+        let is_stored = |secret: &str| keys.is_some_and(|keys| keys.knows(secret));
         let home = &self.loader.home;
         let mut published = Published { name: loaded.name().to_owned(), presets: Vec::new(), files: BTreeMap::new() };
         for LoadedPreset { preset, .. } in loaded.with_bastions() {
-            published.presets.push(preset.canonical.clone());
+            published.presets.push(published_keys::take_out(preset, &is_stored));
             for file in preset.trusted_files() {
                 published.files.extend(read_text(&home.resolve(file))?.map(|text| (file.to_owned(), text)));
             }
         }
-        let is_same = self.loader.load_published(&published, loaded.name())?.is_same_as(loaded);
+        let own: Vec<_> = loaded.with_bastions().map(|loaded| &loaded.preset).collect();
+        let is_same = self.loader.load_published(&published, loaded.name(), &own)?.is_same_as(loaded);
         ensure!(is_same, "a file that preset `{}` trusts changed meanwhile. Run the command again", loaded.name());
         published.to_file()
     }

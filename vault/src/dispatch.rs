@@ -38,6 +38,7 @@ async fn read_and_send(
     let local_files: Vec<&LocalFile> = opened_files.iter().map(|opened| &opened.file).collect();
     let reader = SecretReader { vault: &session.vault, permit };
     reader.read_all(secrets).await?;
+    secrets.redact_inline(&loaded.preset.inline_keys);
     reader.read_proxy_password(&loaded.preset, secrets).await?;
     reader.read_others_for_redaction(secrets).await?;
 

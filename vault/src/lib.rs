@@ -27,6 +27,7 @@ mod login;
 pub mod owner;
 mod preset_call;
 mod preview;
+mod published_keys;
 mod row;
 mod secrets;
 mod serve;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use policy::Preset;
 use policy::change::{Change, Effect};
+use protocol::text::without_queries;
 use state::crypto;
 use state::seals::{Sealable, preset_seal_name};
 use upstream::{Target, Trust};
@@ -57,6 +58,17 @@ impl LoadedPreset {
         if let (Some(old), Some(new)) = (&before.bastion, &self.bastion) {
             for change in new.changes_since(old) {
                 changes.push(Change { text: format!("in its bastion {}, {}", new.name(), change.text), ..change });
+            }
+        }
+        changes
+    }
+
+    /// As `changes_since`, for what is kept or shown beyond a prompt.
+    pub fn shown_changes_since(&self, before: &Self) -> Vec<Change> {
+        let mut changes = self.changes_since(before);
+        for Change { text, .. } in &mut changes {
+            for loaded in self.with_bastions().chain(before.with_bastions()) {
+                *text = without_queries(&loaded.preset.without_keys(text));
             }
         }
         changes

@@ -12,6 +12,7 @@ use upstream::Trust;
 
 use crate::loaded_preset::LoadedPreset;
 use crate::local_places::fill_in_places;
+use crate::published_keys;
 
 #[derive(Clone)]
 pub(crate) struct Loader {
@@ -54,10 +55,14 @@ impl Loader {
         all
     }
 
-    pub fn load_published(&self, published: &Published, name: &str) -> Result<Arc<LoadedPreset>> {
-        let presets: Result<Vec<Preset>, String> =
-            published.presets.iter().map(|text| Preset::from_canonical(text)).collect();
-        let all = self.load_all(presets.map_err(anyhow::Error::msg)?, &|file| Ok(published.files.get(file).cloned()));
+    /// `known` are the presets whose keys may stand in it.
+    pub fn load_published(&self, published: &Published, name: &str, known: &[&Preset]) -> Result<Arc<LoadedPreset>> {
+        let mut presets = Vec::new();
+        for text in &published.presets {
+            let canonical = published_keys::put_back(text, known.iter().copied())?;
+            presets.push(Preset::from_canonical(&canonical).map_err(anyhow::Error::msg)?);
+        }
+        let all = self.load_all(presets, &|file| Ok(published.files.get(file).cloned()));
         all.presets.into_iter().find(|loaded| loaded.name() == name).context("the published preset does not load")
     }
 

@@ -118,6 +118,7 @@ impl Login<'_> {
         );
         let reader = SecretReader { vault: self.vault, permit };
         reader.read_all(into).await?;
+        into.redact_inline(&self.guard.preset.inline_keys);
         reader.read_proxy_password(&self.guard.preset, into).await
     }
 

@@ -50,7 +50,7 @@ impl<'a> WrappedServer<'a> {
     pub fn what_runs(&self) -> String {
         match &self.real_program {
             Some(program) => program.display().to_string(),
-            None => protocol::text::without_queries(&self.server.command_line()),
+            None => self.server.shown_command_line(),
         }
     }
 

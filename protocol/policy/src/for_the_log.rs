@@ -24,7 +24,7 @@ pub struct Place {
 
 /// `preset` is `None` if the config has none of the name that was called.
 pub fn place(preset: Option<&Preset>, outline: &Outline) -> Place {
-    let base_url = preset.map_or("", |preset| preset.destination.base_url());
+    let base_url = preset.map(Preset::shown_base_url).unwrap_or_default();
     let base_path = base_url.match_indices('/').nth(2).map_or("", |(at, _)| &base_url[at..]);
     let (method, path, writes) = match outline {
         Outline::Http { method, path } => (method.as_str(), format!("{base_path}{path}"), !only_reads(method)),

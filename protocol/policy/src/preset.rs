@@ -8,10 +8,12 @@ use protocol::text::{all_of, visible};
 
 use crate::approval::Approval;
 use crate::check::Rules;
+use crate::inline_keys::InlineKeys;
 use crate::kinds::{self, Destination};
 use crate::login::Login;
 use crate::rate_limit::RateLimit;
 use crate::result_limits::ResultLimits;
+use crate::secret_name::{NOT_SHOWN, looks_like_a_key};
 use crate::table::{TableReader, canonical};
 
 const COMMON_KEYS: &[&str] = &[
@@ -29,6 +31,8 @@ const COMMON_KEYS: &[&str] = &[
     "rate_limit",
     "audit_detail",
 ];
+const INLINE_KEY: &str = "its URL or `headers` seems to hold a key, which stays in plain text in config.toml. \
+    Store it with `mcp-warden secret add`, and name it in `auth`";
 const LONGEST_WINDOW_SECONDS: u64 = 365 * 86_400;
 const LONGEST_TIMEOUT_SECONDS: u64 = 7 * 86_400;
 
@@ -45,6 +49,7 @@ pub struct Preset {
     /// With `audit_detail = "full"`.
     pub logs_contents: bool,
     pub warnings: Vec<String>,
+    pub inline_keys: InlineKeys,
     /// The table as sorted JSON. A seal covers this, so it outlives comments, layout and new releases.
     pub canonical: String,
     /// The SSH preset on the way, once `pass_through` has named it.
@@ -54,6 +59,7 @@ pub struct Preset {
 impl Preset {
     pub(crate) fn read(table: toml::Table) -> Result<Self, String> {
         let canonical = canonical(&table);
+        let inline_keys = InlineKeys::of_table(&table);
         let mut table = TableReader::new(table, "");
         table.only(&[COMMON_KEYS, &kinds::keys_for(&table)].concat())?;
         let name: String = table.required("name")?;
@@ -61,6 +67,9 @@ impl Preset {
             return Err(table.problem("name", format!("must be visible text of at most {} bytes", limits::NAME_BYTES)));
         }
         let mut warnings = Vec::new();
+        if !inline_keys.is_empty() {
+            warnings.push(INLINE_KEY.to_owned());
+        }
         let parts = kinds::read(&mut table, &name, &mut warnings)?;
         let rules = Rules {
             name,
@@ -80,6 +89,7 @@ impl Preset {
             result: parts.result,
             logs_contents: table.word("audit_detail", &[("summary", false), ("full", true)])?.unwrap_or_default(),
             warnings,
+            inline_keys,
             canonical,
             bastion: None,
         };
@@ -160,6 +170,31 @@ impl Preset {
     /// Which secret goes to which host.
     pub fn describe_trust(&self) -> String {
         self.describe_trust_with(&|name| name.to_owned())
+    }
+
+    /// The texts in its table that may be keys: its inline keys, and names of secrets that look like keys and are
+    /// not `is_stored`.
+    pub fn possible_keys(&self, is_stored: &dyn Fn(&str) -> bool) -> Vec<&str> {
+        let mut names = self.secrets();
+        names.extend(self.client_secret());
+        names.retain(|name| looks_like_a_key(name) && !is_stored(name));
+        self.inline_keys.iter().chain(names).collect()
+    }
+
+    /// A text about it, for what is kept or shown beyond a prompt.
+    pub fn without_keys(&self, text: &str) -> String {
+        self.possible_keys(&|_| false).into_iter().fold(text.to_owned(), |text, key| text.replace(key, NOT_SHOWN))
+    }
+
+    /// Empty where there is none.
+    pub(crate) fn shown_base_url(&self) -> String {
+        self.inline_keys.hide_in(self.destination.base_url())
+    }
+
+    /// The name of the secret that a remote server's OAuth client signs in with.
+    pub fn client_secret(&self) -> Option<&str> {
+        let Destination::Mcp(destination) = &self.destination else { return None };
+        destination.remote()?.login.as_ref()?.client_secret.as_deref()
     }
 
     /// As `describe_trust`, with each secret's name as `name_of` gives it.

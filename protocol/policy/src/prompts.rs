@@ -120,21 +120,21 @@ pub fn summary(preset: Option<&Preset>, outline: &Outline) -> String {
     let Some(preset) = preset else {
         return kinds::summary(&SummaryFacts { kind: "?", host: "?", base_url: "" }, outline);
     };
-    let base_url = preset.destination.base_url();
+    let base_url = &preset.shown_base_url();
     if let Outline::Probe = outline
         && let Ok(Some(request)) = preset.rules.allow.probe(preset.rules.approval)
     {
         return format!("GET {}", request.url(base_url));
     }
-    kinds::summary(&summary_facts(preset), outline)
+    kinds::summary(&summary_facts(preset, base_url), outline)
 }
 
 /// Reads a [`summary`] back. `None` if it is of another destination, or of a tool that no pattern governs.
 pub fn action_in_summary(preset: &Preset, tool: &str, summary: &str) -> Option<Action> {
-    kinds::action_in_summary(&summary_facts(preset), tool, summary)
+    kinds::action_in_summary(&summary_facts(preset, &preset.shown_base_url()), tool, summary)
 }
 
-fn summary_facts(preset: &Preset) -> SummaryFacts<'_> {
+fn summary_facts<'a>(preset: &'a Preset, base_url: &'a str) -> SummaryFacts<'a> {
     let host = preset.login().map_or("?", |login| &login.host);
-    SummaryFacts { kind: preset.kind(), host, base_url: preset.destination.base_url() }
+    SummaryFacts { kind: preset.kind(), host, base_url }
 }

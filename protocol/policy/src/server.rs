@@ -1,9 +1,10 @@
 //! One `[[server]]`: another MCP server, which `run` starts or connects to.
 
 use protocol::prompt::Field;
-use protocol::text::{all_of, shell_word};
+use protocol::text::{all_of, shell_word, without_queries};
 
 use crate::approval::Approval;
+use crate::inline_keys::InlineKeys;
 use crate::kinds::Destination;
 use crate::mcp;
 use crate::mcp::config::Remote;
@@ -105,8 +106,7 @@ impl Server {
 
     /// Those too that the vault adds to a remote server's requests, or signs in with.
     pub fn all_secrets(&self) -> impl Iterator<Item = String> {
-        let client_secret = self.remote().and_then(|remote| remote.login.as_ref()?.client_secret.clone());
-        self.secrets().chain(self.guard.secrets().into_iter().map(str::to_owned)).chain(client_secret)
+        self.secrets().chain(self.guard.secrets().into_iter().chain(self.guard.client_secret()).map(str::to_owned))
     }
 
     pub fn remote(&self) -> Option<&Remote> {
@@ -120,6 +120,21 @@ impl Server {
     pub fn command_line(&self) -> String {
         let words = [&self.command].into_iter().chain(&self.args).map(|word| shell_word(word));
         self.url.clone().unwrap_or_else(|| words.collect::<Vec<_>>().join(" "))
+    }
+
+    /// Those in its arguments, or in its URL and headers.
+    pub fn inline_keys(&self) -> InlineKeys {
+        let mut keys = self.guard.inline_keys.clone();
+        keys.find_in_arguments(&self.args);
+        keys
+    }
+
+    /// As `command_line`, for what is kept or shown beyond a prompt.
+    pub fn shown_command_line(&self) -> String {
+        let keys = self.inline_keys();
+        let shown = |word: &String| without_queries(&keys.hide_in(word));
+        let words = [&self.command].into_iter().chain(&self.args).map(|word| shell_word(&shown(word)));
+        self.url.as_ref().map_or_else(|| words.collect::<Vec<_>>().join(" "), shown)
     }
 
     /// Labelled lines for its owner, of what is started.

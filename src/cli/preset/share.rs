@@ -158,7 +158,8 @@ fn check_holds_no_key(context: &Context, preset: &Preset) -> Result<()> {
             "nothing was exported, as preset `{name}` may hold a key in place of a secret's name. Store it with `mcp-warden secret add NAME`, and put only NAME in the config"
         );
     }
-    if let Some(Detected { kind, .. }) = known_key(&preset.canonical) {
+    let inline = (!preset.inline_keys.is_empty()).then_some("in its URL or headers");
+    if let Some(kind) = known_key(&preset.canonical).map(|Detected { kind, .. }| kind).or(inline) {
         bail!("nothing was exported, as preset `{name}` holds what looks like a key ({kind}). Move it to the store");
     }
     Ok(())

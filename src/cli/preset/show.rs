@@ -40,7 +40,7 @@ pub fn run(context: &Context, name: &str) -> Result<()> {
         lines.push(format!("  {}: {}", field.label, field.value));
     }
     for line in lines {
-        println!("{}", visible(&line));
+        println!("{}", visible(&preset.inline_keys.hide_in(&line)));
     }
     Ok(())
 }
@@ -56,7 +56,7 @@ fn describe_seal(admin: &Admin<'_>, catalog: &Catalog, loaded: &Arc<LoadedPreset
     let mut lines = vec![format!(
         "It is not confirmed as it now stands. Running servers leave these changes out until you run {cure}:"
     )];
-    for change in loaded.changes_since(&confirmed) {
+    for change in loaded.shown_changes_since(&confirmed) {
         let label = if change.effect == Effect::Widens { "Widens" } else { "Narrows" };
         lines.push(format!("  {label}: {}", change.text));
     }

@@ -115,7 +115,12 @@ fn list(context: &Context) -> Result<()> {
     }
     for server in &catalog.servers {
         let approval = server.guard.rules.approval;
-        println!("{:24} {}  [{}]  {approval}", server.name, visible(&server.command_line()), server.env.join(", "));
+        println!(
+            "{:24} {}  [{}]  {approval}",
+            server.name,
+            visible(&server.shown_command_line()),
+            server.env.join(", ")
+        );
     }
     Ok(())
 }

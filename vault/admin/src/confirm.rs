@@ -76,7 +76,12 @@ impl Admin<'_> {
     }
 
     pub(crate) fn seal_preset(&self, catalog: &Catalog, loaded: &LoadedPreset, decision: Decision) -> Result<()> {
-        let seal = Seals::seal_with(self.home(), &self.keys, loaded, Some(&catalog.file_to_publish(loaded)?))?;
+        let seal = Seals::seal_with(
+            self.home(),
+            &self.keys,
+            loaded,
+            Some(&catalog.file_to_publish(loaded, Some(&self.keys))?),
+        )?;
         self.record(self.record_of_preset(loaded).decided(decision).with_seal(&seal))
     }
 
@@ -99,7 +104,8 @@ impl Admin<'_> {
     }
 
     fn record_of_preset(&self, loaded: &LoadedPreset) -> Record {
-        let summary = format!("{} {}", loaded.name(), without_queries(&self.describe_trust(loaded)));
+        let trust = loaded.preset.inline_keys.hide_in(&self.describe_trust(loaded));
+        let summary = format!("{} {}", loaded.name(), without_queries(&trust));
         Record::control(Control::ConfirmPreset, "mcp-warden", &summary)
     }
 
@@ -114,5 +120,6 @@ impl Admin<'_> {
 
 fn record_of_settings(settings: &Settings) -> Record {
     let summary = Prompt::new("").with_fields(settings.describe()).body().replace('\n', "; ");
+    let summary = settings.secrets().fold(summary, |text, name| text.replace(name, &policy::name_unless_a_key(name)));
     Record::control(Control::ConfirmSettings, "mcp-warden", &summary)
 }

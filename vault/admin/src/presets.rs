@@ -49,7 +49,7 @@ impl Admin<'_> {
 
 /// A seal passes to a version that allows no more.
 fn stage(home: &Home, admin: Option<&Admin<'_>>, edited: Edited<'_>) -> Result<StagedSeal> {
-    let file = edited.catalog.file_to_publish(edited.after)?;
+    let file = edited.catalog.file_to_publish(edited.after, admin.map(|admin| &admin.keys))?;
     if let Some(admin) = admin
         && admin.seals()?.holds(&admin.keys, edited.before)
         && edited.after.only_narrows(edited.before)

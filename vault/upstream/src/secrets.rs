@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use futures_util::future::BoxFuture;
+use policy::InlineKeys;
 use redact::{OtherSecrets, Redactor, Secret};
 use secrecy::SecretString;
 
@@ -31,6 +32,13 @@ pub struct Renewal {
 impl Secrets {
     pub fn insert(&mut self, name: &str, secret: Arc<Secret>) {
         self.by_name.insert(name.to_owned(), self.redact(secret));
+    }
+
+    /// For keys that stand in the config itself, and so are sent with no help of ours.
+    pub fn redact_inline(&self, keys: &InlineKeys) {
+        for key in keys.spellings() {
+            self.derived(key);
+        }
     }
 
     pub fn get(&self, name: &str) -> Result<&Arc<Secret>> {
