@@ -12,7 +12,9 @@ from types import SimpleNamespace
 import jeepney
 import pytest
 
+from support import write_faults
 from support.common import KEY, eventually, http_preset
+from support.programs import Run, program_preset
 from support.servers import PASSWORD
 from support.upstream import Relay, reply
 from support.guarded import SHOW_START, started_with
@@ -68,9 +70,18 @@ def test_a_killed_import_loses_no_key(warden):
         write(warden, ".mcp.json", {"mcpServers": {"s": {"command": SHOW_START, "env": {"TOKEN": GITHUB}}}})
 
     for _ in kill_at_random_moments(warden, ["import", "--yes"], before=reset):
-        warden.run("import", "--yes"), warden.run("server", "confirm", "s")
+        warden.run("import", "--yes")
         assert json.loads((warden.home / ".mcp.json").read_text())["mcpServers"]["s"]["args"] == ["run", "s"]
         assert started_with(warden, "s")["TOKEN"] == GITHUB and warden.files_holding(GITHUB) == []
+
+
+def test_an_import_that_was_killed_before_it_sealed_is_finished_by_the_next(warden, tmp_path):
+    warden.run("init")
+    entries = write(warden, ".mcp.json", {"mcpServers": {"s": {"command": SHOW_START, "env": {"TOKEN": GITHUB}}}})
+    at_the_seals = ["-o", tmp_path / "trace", f"--trace-path={warden.state / 'seals.lock'}", "--inject=openat:signal=KILL"]
+    assert write_faults.run(warden, ["import", "--yes"], strace=at_the_seals).returncode != 0 and GITHUB not in entries.read_text()
+    warden.run("import", "--yes")
+    assert started_with(warden, "s")["TOKEN"] == GITHUB
 
 
 def test_a_killed_edit_loses_no_config(warden):
@@ -104,6 +115,57 @@ def test_a_full_disk_fails_closed_until_there_is_room(warden, upstream, small_di
     assert agent.http()["status"] == 200 and upstream.last.headers["authorization"] == f"Bearer {KEY}"
     assert len(upstream.requests) == warden.decisions().count("auto")
     warden.run("audit", "verify")
+
+
+def test_a_secret_that_is_removed_as_the_disk_fills_is_sent_no_more(warden, upstream, tmp_path):
+    run = Run(warden.set_up(program_preset(upstream)))
+    assert run.request(f"{upstream.url}/ok").status == 200
+    # The store's small file still fits, and the log's pages do not.
+    removal = write_faults.run(warden, ["secret", "remove", "key"], typed="y\n", strace=["-o", tmp_path / "trace", "--inject=pwrite64:error=ENOSPC"])
+    assert warden.run("secret", "list").stdout == "(no secrets)\n"
+    assert run.request(f"{upstream.url}/ok").status != 200 and len(upstream.requests) == 1 and "not yet on record" in removal.stderr
+    assert "secret_remove" in [row["action"] for row in warden.audit("--all")]
+    warden.run("audit", "verify")
+
+
+@pytest.mark.parametrize("ends_first", [False, True], ids=["server goes on", "server ends"])
+def test_an_outcome_that_meets_a_full_disk_is_recorded_once_there_is_room(warden, upstream, small_disk, ends_first):
+    agent = warden.set_up(http_preset(upstream.url, allowed_methods=["DELETE"])).serve()
+    # The last server to close the log would make room by deleting its -wal file.
+    warden.serve().call("list_presets")
+    upstream.respond = lambda request: small_disk.fill() and reply(status=204)
+    assert agent.http(method="DELETE")["status"] == 204
+    if ends_first:
+        agent.close()
+    small_disk.free()
+    [line] = eventually(lambda: [line for line in warden.run("audit", "--after", 0, "--format", "jsonl").stdout.splitlines() if "DELETE" in line])
+    row = json.loads(line)
+    assert row["outcome_data"].endswith("status 204") if ends_first else row["status"] == 204, row
+    warden.run("audit", "verify")
+
+
+def test_a_write_is_on_the_disk_before_it_is_sent(warden, upstream, tmp_path):
+    warden.set_up(http_preset(upstream.url))
+    # This keeps the -wal file in use, since a new one is synced in any case.
+    assert warden.serve().http()["status"] == 200
+    warden.prefix = ["strace", "-f", "-y", "-o", tmp_path / "trace", "-e", "trace=fsync,fdatasync,connect"]
+    warden.run("call", "proxy_http", "preset_name=api", "method=POST", "path=/ok")
+    before_sending, _ = (tmp_path / "trace").read_text().split(f"htons({upstream.port})")
+    assert "audit.db-wal" in before_sending
+
+
+@pytest.mark.parametrize("fault", ["write:error=ENOSPC:when=2+", "pwrite64:error=ENOSPC"], ids=["archive", "log"])
+def test_a_prune_that_meets_a_full_disk_can_be_run_again(warden, agent, tmp_path, fault):
+    for number in range(40):
+        agent.http(f"/ok/{number}")
+    archive, prune = warden.home / "old.jsonl", ["audit", "prune", "--before", "0s", "--archive", "old.jsonl"]
+    only_these = [f"--trace-path={path}" for path in (archive, warden.home / ".old.jsonl.partial", warden.state / "audit.db-wal")]
+    warden.prefix = ["/usr/bin/strace", "-o", str(tmp_path / "trace"), *only_these, "-e", f"inject={fault}"]
+    warden.on_terminal(*prune, dialogue=[("Approve?", "y")], code=1)
+    warden.prefix = []
+    assert len(warden.calls()) == 40 and (not archive.exists() or archive.read_text().count('"proxy_http"') == 40)
+    warden.on_terminal(*prune, dialogue=[("Approve?", "y")])
+    assert warden.calls() == [] and archive.read_text().count('"proxy_http"') == 40
 
 
 def test_a_lock_holds_on_a_full_disk(warden, upstream, small_disk):
@@ -172,8 +234,11 @@ def test_a_clock_that_jumps_widens_nothing(warden, desktop, upstream):
     clock.write_text("+1d")
     assert "expired" in agent.http(preset="granted").error
     clock.write_text("+0")
+    assert "expired" in agent.http(preset="granted").error and "expired" in warden.serve().http(preset="granted").error
+    desktop.presses = "Approve"
+    warden.run("preset", "grant", "granted", "--for", "2h")
     agent.http(preset="granted")
-    assert warden.decisions() == ["approved", "approved", "refused", "auto"]
+    assert warden.decisions() == ["approved", "approved", "refused", "refused", "refused", "auto"]
     warden.run("audit", "verify")
 
 

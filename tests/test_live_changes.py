@@ -143,10 +143,12 @@ def test_a_row_of_denials_never_unseals_a_preset(warden, desktop, upstream, serv
     assert set(warden.decisions()) == {"auto"} and len(desktop.shown) == 1 and agent.http("/ok/39").failed
 
 
-def test_a_row_of_denials_never_unseals_a_server(warden):
+@pytest.mark.parametrize("server", ["running", "starting"])
+def test_a_row_of_denials_never_unseals_a_server(warden, server):
     client = Scripted(warden).connect()
     client.tools()
-    results = while_calling(client.use, [partial(warden.run, "server", "deny", "wiki", f"tool_{number}") for number in range(40)])
+    calls = {"running": client.use, "starting": lambda: warden.run("run", "wiki") and "done"}
+    results = while_calling(calls[server], [partial(warden.run, "server", "deny", "wiki", f"tool_{number}") for number in range(40)])
     assert set(results) == {"done"}
 
 

@@ -26,7 +26,7 @@ def test_the_real_pass_supplies_the_key_to_the_vault_alone(warden, desktop, upst
         assert KEY.encode() not in as_root("python3", "-c", DUMP, agent.processes()["desk"])
         assert warden.files_holding(KEY) == warden.files_holding("show api") == []
         shell("pass rm -f api")
-        assert "failed: exit status: 1" in warden.serve().http().error
+        assert "exit status: 1" in warden.serve().http().error
         warden.run("secret", "remove", "key", "--yes")
         assert "secret add key" in agent.http().error
     finally:

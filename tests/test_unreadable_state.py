@@ -6,6 +6,7 @@ import pytest
 
 from support.common import eventually, http_preset
 from support.guarded import Scripted, tool
+from test_live_changes import stopped
 
 
 @pytest.fixture
@@ -16,7 +17,7 @@ def warden(warden):
 
 
 @pytest.mark.parametrize("modes", [
-    "chmod 0 audit.db; chmod 300 unrecorded", "chmod 0 audit.db* unrecorded sending audit.lock", "chmod g+w .", "chmod o+w .. ../config.toml", "chmod 0 .",
+    "chmod 0 audit.db; chmod 300 unrecorded", "chmod 0 audit.db* unrecorded sending audit.lock", "chmod g+w .", "chmod o+w .. ../config.toml", "chmod 0 .", "chmod 300 .",
 ])
 def test_the_lock_stops_a_confined_run_whatever_modes_it_has_set(owner, upstream, modes):
     call = f'curl -s -o /dev/null -w "%{{http_code}}\\n" -H "Authorization: Bearer $API_KEY" {upstream.url}/ok'
@@ -72,10 +73,12 @@ def test_pins_that_cannot_be_read_are_not_made_anew(warden):
 
 
 def test_a_confirmed_change_that_cannot_be_read_does_not_leave_the_old_rules(warden, desktop, upstream):
-    agent = warden.set_up(http_preset(upstream.url)).serve()
+    # The bus lets only its own user in. A vault has no capability, so modes bind it even as root.
     warden.prefix = []
-    warden.config.write_text(http_preset(upstream.url, allowed_paths=["/new"]))
-    (warden.state / "published").chmod(0o300), warden.run("preset", "confirm")
-    [published] = (warden.state / "published").iterdir()
-    published.chmod(0), warden.run("secret", "add", "other", input="another value, to wake the servers")
+    agent = warden.set_up(http_preset(upstream.url)).serve()
+    with stopped(agent):
+        warden.config.write_text(http_preset(upstream.url, allowed_paths=["/new"]))
+        warden.run("preset", "confirm")
+        [published] = (warden.state / "published").iterdir()
+        published.chmod(0)
     assert agent.http().failed and upstream.requests == []

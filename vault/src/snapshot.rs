@@ -27,6 +27,10 @@ pub struct Snapshot {
     /// Presets that were taken away after this server read them.
     pub withdrawn: HashSet<String>,
     pub revoked_at: HashMap<String, Timestamp>,
+    /// For each preset, how far the clock had come before it was set back.
+    pub time_reached: HashMap<String, Timestamp>,
+    /// Secrets that were removed after this server started.
+    pub removed_secrets: HashSet<String>,
     pub confirmed_secrets: HashSet<String>,
     /// Of the guarded server, in a vault that has one.
     pub(crate) pins: Option<Pins>,
@@ -69,7 +73,8 @@ impl Snapshot {
     /// Fails if the preset, or a bastion on its way, has expired or was taken away.
     pub fn check_in_force(&self, loaded: &LoadedPreset) -> Result<(), Failure> {
         for loaded in loaded.with_bastions() {
-            loaded.preset.rules.check_expiry(Timestamp::now()).map_err(Failure::refused)?;
+            self.check_expiry(loaded)?;
+            self.check_server_secrets(loaded)?;
             if self.is_withdrawn(loaded) {
                 return Err(withdrawal_of(loaded.name()));
             }
@@ -86,6 +91,24 @@ impl Snapshot {
         Err(Failure::refused(format!(
             "server `{name}` is new or changed. The user must run `mcp-warden server confirm {name}`"
         )))
+    }
+
+    /// A preset that has expired stays so if the clock is set back.
+    pub fn check_expiry(&self, loaded: &LoadedPreset) -> Result<(), Failure> {
+        let latest = self.time_reached.get(loaded.name()).copied().into_iter().fold(Timestamp::now(), Timestamp::max);
+        loaded.preset.rules.check_expiry(latest).map_err(Failure::refused)
+    }
+
+    /// A local server keeps the keys that it was started with, so it gets no more calls once one is removed.
+    fn check_server_secrets(&self, loaded: &LoadedPreset) -> Result<(), Failure> {
+        let name = policy::server_of(loaded.name());
+        let server = self.catalog.servers.iter().find(|server| loaded.preset.is_guard() && server.name == name);
+        if server.is_some_and(|server| server.secrets().any(|secret| self.removed_secrets.contains(&secret))) {
+            return Err(Failure::refused(format!(
+                "the user removed a secret that server `{name}` was started with. Once it is back, restart the server"
+            )));
+        }
+        Ok(())
     }
 
     /// Fails if the preset was withdrawn while this server ran, and has not been sealed since.

@@ -25,8 +25,6 @@ use crate::snapshot::{Snapshot, confirmed_secrets};
 /// Long enough to answer the keychain's own unlock prompt, and short of a client's time limit.
 const STORE_TIME_LIMIT: Duration = Duration::from_secs(25);
 const START_TAKES: Duration = Duration::from_millis(100);
-/// How long a start waits for a command that has saved config.toml to put that on record.
-const EDIT_TAKES: Duration = Duration::from_secs(3);
 const HOUSEKEEPING_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -88,8 +86,7 @@ pub struct Prepared {
 impl Prepared {
     pub fn read(home: &Home, role: Role) -> Result<Self> {
         let log = Log::new(home);
-        // Without it, a preset that is being edited only looks unconfirmed for a moment.
-        let _no_edit = home.share_lock_within("config", EDIT_TAKES);
+        let _paused_edits = home.pause_edits();
         // Noted before the config is read, so that no narrowing falls between the two.
         let config_read_at = log.position().unwrap_or_default();
         let callers = if role == Role::Service { Callers::OtherUsers } else { Callers::ThisUser };
@@ -186,6 +183,8 @@ impl Vault {
             seals,
             withdrawn: self.presets.withdrawn(),
             revoked_at: narrowings.revoked_at,
+            time_reached: narrowings.time_reached,
+            removed_secrets: narrowings.removed_secrets,
             secrets: Default::default(),
             connections: Default::default(),
         };

@@ -75,12 +75,18 @@ pub fn add(context: &Context, name: &str, table: Table, how: Adding) -> Result<(
     confirm_saved(context, &versions, loaded)
 }
 
-/// Whether the file has exactly this preset with no seal, as after a command that was cut short.
+/// Whether the file has exactly this preset without the seal that adding it gives, as after a command that was cut short.
 fn is_left_unconfirmed(context: &Context, edit: &ConfigEdit, name: &str, table: &Table) -> bool {
-    let Some(saved) = edit.before.get(name).filter(|saved| saved.preset.needs_seal()) else { return false };
+    let Some(saved) = edit.before.get(name) else { return false };
     let Ok(wanted) = Config::parse(&ConfigEdit::render("preset", table.clone())) else { return false };
+    let Ok(admin) = context.admin() else { return false };
     wanted.presets.iter().any(|wanted| wanted.canonical == saved.preset.canonical)
-        && !context.admin().and_then(|admin| Ok(admin.seal_checker()?(saved))).unwrap_or(false)
+        && is_confirmation_due(&admin, saved)
+        && admin.seal_checker().is_ok_and(|is_sealed| !is_sealed(saved))
+}
+
+fn is_confirmation_due(admin: &Admin<'_>, loaded: &LoadedPreset) -> bool {
+    loaded.preset.needs_seal() || admin.channel() == Channel::Unguarded
 }
 
 /// Finishes adding a preset that config.toml already has.
@@ -214,7 +220,7 @@ fn confirm_if_due(context: &Context, versions: &Versions, loaded: &Arc<LoadedPre
     if proposal.presets.is_empty() {
         return Ok(true);
     }
-    let is_due = needs_seal || admin.channel() == Channel::Unguarded;
+    let is_due = is_confirmation_due(&admin, loaded);
     if is_due {
         admin.confirm(proposal)?;
     }

@@ -51,7 +51,7 @@ pub fn allow(context: &Context, name: &str, tools: &[String], approval: Option<A
             warn(format!("`{tool}` will ask all the same, by a stricter entry in `tool_approvals`"));
         }
     }
-    bring_into_force(context, name, edit)
+    bring_into_force(context, name, edit, Aim::AllowMore)
 }
 
 pub fn deny(context: &Context, name: &str, tools: &[String]) -> Result<()> {
@@ -63,7 +63,7 @@ pub fn deny(context: &Context, name: &str, tools: &[String]) -> Result<()> {
             edit.add_item("server", name, "denied_tools", tool.into())?;
         }
     }
-    bring_into_force(context, name, edit)
+    bring_into_force(context, name, edit, Aim::AllowLess)
 }
 
 pub fn set_approval(context: &Context, name: &str, approval: Approval) -> Result<()> {
@@ -78,7 +78,7 @@ pub fn set_approval(context: &Context, name: &str, approval: Approval) -> Result
             edit.set("server", name, key, true)?;
         }
     }
-    bring_into_force(context, name, edit)?;
+    bring_into_force(context, name, edit, if approval == Approval::Deny { Aim::AllowLess } else { Aim::AllowMore })?;
     let unasked: Vec<_> = rules.approvals.iter().filter(|(_, own)| *own == Approval::Auto).collect();
     if approval == Approval::Prompt && !unasked.is_empty() {
         let unasked = some_of(unasked.iter().map(|(pattern, _)| pattern.source.as_str()), MOST_NAMED);
@@ -108,20 +108,28 @@ fn remove_entry(edit: &mut ConfigEdit, name: &str, key: &str, entries: &[ToolPat
     }
 }
 
-fn bring_into_force(context: &Context, name: &str, mut edit: ConfigEdit) -> Result<()> {
+/// It decides where the file already has the edit, unconfirmed, as after a command that was cut short.
+#[derive(PartialEq)]
+enum Aim {
+    AllowMore,
+    AllowLess,
+}
+
+fn bring_into_force(context: &Context, name: &str, mut edit: ConfigEdit, aim: Aim) -> Result<()> {
     let (before, after) = (edit.before.clone(), edit.after()?);
     let (old, new) = (wrap::guard_of(&before, name)?, wrap::guard_of(&after, name)?);
     // The rules of a server that was confirmed with none get their seal first, so that there is one to pass on.
     if let (Ok(admin), Ok(wrapped)) = (context.admin(), wrap::resolve(&before, name)) {
         let _ = admin.take_up_narrowing(&before, &wrapped);
     }
-    if new.only_narrows(old) {
+    let admin = context.admin().ok();
+    let confirmed = admin.as_ref().and_then(|admin| admin.confirmed_version(&before, new.name()).ok()?);
+    let narrowed = confirmed.as_ref().filter(|confirmed| new.only_narrows(confirmed));
+    let awaits_a_yes = aim == Aim::AllowMore && new.is_same_as(old) && confirmed.is_some() && narrowed.is_none();
+    // This needs neither the owner nor an open store.
+    if new.only_narrows(old) && !awaits_a_yes {
         let _config = edit.save_and_hold()?;
-        // This needs neither the owner nor an open store.
-        let admin = context.admin().ok();
-        // The file is ahead of the confirmed rules if this command was cut short before.
-        let confirmed = admin.as_ref().and_then(|admin| admin.confirmed_version(&before, new.name()).ok()?);
-        let old = confirmed.as_ref().filter(|confirmed| new.only_narrows(confirmed)).unwrap_or(old);
+        let old = narrowed.unwrap_or(old);
         let edited = Edited { before: old, after: new, catalog: &after };
         warn_of_each(
             admin::narrow(&context.home, admin.as_ref(), &guard_name(name), Narrowing::Tighten, Some(edited))?

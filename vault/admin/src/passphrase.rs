@@ -1,8 +1,8 @@
 //! A store with a passphrase: choosing and changing that, and opening and closing the store.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use secrecy::{ExposeSecret, SecretString};
-use state::audit::{Control, Record};
+use state::audit::{Control, Log, Record};
 use state::home::Home;
 use state::store::{Encrypted, Store, StoreFile, kernel};
 
@@ -49,9 +49,11 @@ pub fn close_store(home: &Home) -> Result<bool> {
     let Some(store) = passphrase_store(home)? else { return Ok(false) };
     let keys = Store::open(home).and_then(|store| store.keys()).ok();
     let record = Record::control(Control::StoreClose, "mcp-warden", "store closed");
-    if let Err(error) = state::lock::change_store(home, keys.as_ref(), record, || kernel::forget(&store.id)) {
+    if state::lock::change_store(home, keys.as_ref(), record.clone(), || kernel::forget(&store.id)).is_err() {
+        // Closing must not depend on the disk.
         kernel::forget(&store.id)?;
-        bail!("the store is closed, but running servers were NOT told ({}). End them", error.root_cause());
+        let told = Log::new(home).append(record, keys.as_ref());
+        told.context("the store is closed, but running servers were NOT told. End them")?;
     }
     Ok(true)
 }

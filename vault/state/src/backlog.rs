@@ -3,7 +3,6 @@
 //! They are tried again for as long as the vault runs. If it ends first, its sessions' files stay in `state/running/`,
 //! and the next process gives their calls an outcome from those.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::activity::Announced;
@@ -15,8 +14,8 @@ use crate::keys::Keys;
 const MOST_REFUSALS: usize = 1000;
 
 pub struct Backlog {
-    log: Log,
-    waiting: Mutex<VecDeque<Waiting>>,
+    home: Home,
+    waiting: Mutex<Vec<Waiting>>,
 }
 
 struct Waiting {
@@ -28,7 +27,7 @@ struct Waiting {
 
 impl Backlog {
     pub fn new(home: &Home) -> Self {
-        Self { log: Log::new(home), waiting: Mutex::default() }
+        Self { home: home.clone(), waiting: Mutex::default() }
     }
 
     pub fn push(&self, record: Record, keys: Option<&Keys>, session: Option<Arc<Announced>>) {
@@ -39,19 +38,19 @@ impl Backlog {
         if let (Some(call), Some(session)) = (record.call, &session) {
             session.note_outcome(call, &record.outcome_in_words());
         }
-        waiting.push_back(Waiting { record, keys: keys.cloned(), session });
+        waiting.push(Waiting { record, keys: keys.cloned(), session });
     }
 
-    /// Stops at the first record that the log still does not take.
+    /// The log takes all of them or none.
     pub fn flush(&self) {
         let mut waiting = self.waiting();
-        while waiting.front().is_some_and(|next| self.log.append_late(next.record.clone(), next.keys.as_ref()).is_ok())
-        {
-            waiting.pop_front();
+        let records = waiting.iter().map(|waiting| (&waiting.record, waiting.keys.as_ref()));
+        if !waiting.is_empty() && Log::new(&self.home).append_late(records).is_ok() {
+            waiting.clear();
         }
     }
 
-    fn waiting(&self) -> MutexGuard<'_, VecDeque<Waiting>> {
+    fn waiting(&self) -> MutexGuard<'_, Vec<Waiting>> {
         self.waiting.lock().expect("a panic ends the process")
     }
 }

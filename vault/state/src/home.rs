@@ -99,6 +99,12 @@ impl Home {
         Ok(file)
     }
 
+    /// For a start, which reads config.toml and the seals: no edit is between the two while this is held.
+    /// `None` if an edit takes long. At worst its preset then looks unconfirmed.
+    pub fn pause_edits(&self) -> Option<File> {
+        self.share_lock_within("config", Duration::from_secs(3)).ok()
+    }
+
     /// Held by whoever replaces a secret that rotates, such as a refresh token.
     pub fn lock_renewal(&self, secret: &str) -> Result<File> {
         self.lock(&format!("rotate-{}", hex::encode(&crate::crypto::digest(&[secret.as_bytes()])[..8])))

@@ -69,15 +69,19 @@ impl Log {
         self.with(|open| open.append(record, keys, PATIENCE))
     }
 
-    /// For a record whose first try failed. It hardly waits, and gives no call a second outcome.
-    pub(crate) fn append_late(&self, record: Record, keys: Option<&Keys>) -> Result<()> {
+    /// For records whose first try failed. It hardly waits, and gives no call a second outcome. One commit for all
+    /// takes the least of what little room there may be.
+    pub(crate) fn append_late<'a>(&self, records: impl Iterator<Item = (&'a Record, Option<&'a Keys>)>) -> Result<()> {
         self.with(|open| {
-            if !open.connection.prepare_cached("SELECT 1 FROM records WHERE call = ?")?.exists([record.call])? {
-                open.connection.busy_timeout(BRIEF_PATIENCE)?;
-                open.commit(record, keys)?;
-                open.connection.busy_timeout(PATIENCE)?;
+            open.connection.busy_timeout(BRIEF_PATIENCE)?;
+            let transaction = open.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            for (record, keys) in records {
+                if !transaction.prepare_cached("SELECT 1 FROM records WHERE call = ?")?.exists([record.call])? {
+                    chain::append(&transaction, record.clone(), keys)?;
+                }
             }
-            Ok(())
+            transaction.commit()?;
+            Ok(open.connection.busy_timeout(PATIENCE)?)
         })
     }
 
