@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 pub const FLUSH: &[u8] = b"0000";
-const LENGTH_DIGITS: usize = 4;
+pub const LENGTH_DIGITS: usize = 4;
 const LONGEST_LINE: usize = 65520;
 const MALFORMED: &str = "the push does not start with a list of ref updates";
 
@@ -84,6 +84,11 @@ impl RefUpdate {
         is_no_commit(&self.new)
     }
 
+    /// Whether it takes a ref that exists to another object.
+    pub fn moves(&self) -> bool {
+        !is_no_commit(&self.old) && !self.deletes() && !self.old.eq_ignore_ascii_case(&self.new)
+    }
+
     /// Such as `update refs/heads/main`.
     pub fn describe(&self) -> String {
         let verb = if self.deletes() {
@@ -102,7 +107,8 @@ pub fn line(contents: &[u8]) -> Vec<u8> {
     [format!("{:04x}", contents.len() + LENGTH_DIGITS).as_bytes(), contents].concat()
 }
 
-fn line_length(digits: &[u8]) -> Option<usize> {
+/// The length that a pkt-line's first digits state, themselves included.
+pub fn line_length(digits: &[u8]) -> Option<usize> {
     let digits = std::str::from_utf8(digits).ok().filter(|_| digits.iter().all(u8::is_ascii_hexdigit))?;
     usize::from_str_radix(digits, 16).ok().filter(|length| (LENGTH_DIGITS + 1..=LONGEST_LINE).contains(length))
 }

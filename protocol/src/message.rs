@@ -81,6 +81,13 @@ pub enum RefusalCause {
     Denied,
 }
 
+/// So that a protocol's driver can end a call with one, where only the upstream's answer shows that a rule is broken.
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.reason)
+    }
+}
+
 impl From<String> for Refusal {
     fn from(reason: String) -> Self {
         Self { cause: RefusalCause::NotAllowed, reason, cure: None }

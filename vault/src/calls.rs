@@ -142,7 +142,7 @@ async fn use_preset(gate: &mut Gate, name: &str, action: Action, streams: Option
     if let Some(server) = session.server.get() {
         server.check_unchanged(&snapshot, &permit, &checked).await?;
     }
-    Ok(dispatch::send(gate, &permit, &call.preset, &checked, streams.as_ref()).await?)
+    dispatch::send(gate, &permit, &call.preset, &checked, streams.as_ref()).await
 }
 
 /// Checks a call against the lock and the rules as they are now.

@@ -1,10 +1,12 @@
 //! Handing a permitted request to its protocol, with its preset's secrets and nothing more.
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use policy::Checked;
+use protocol::message::Refusal;
 use protocol::operation::Direction;
 use upstream::{Call, LocalFile, Program, Reply, Secrets};
 
+use crate::failure::{Failure, FailureKind};
 use crate::gate::{Gate, Permit};
 use crate::loaded_preset::LoadedPreset;
 use crate::owner::OpenedFile;
@@ -18,10 +20,16 @@ pub(crate) async fn send(
     loaded: &LoadedPreset,
     checked: &Checked,
     streams: Option<&Streams>,
-) -> Result<Reply> {
+) -> Result<Reply, Failure> {
     let mut secrets = Secrets::default();
     let sent = permit.clearance().guard(read_and_send(gate, permit, loaded, checked, streams, &mut secrets)).await;
-    sent.map_err(|error| anyhow!(secrets.redactor().scrub(&format!("{error:#}")).into_owned()))
+    sent.map_err(|error| {
+        let reason = secrets.redactor().scrub(&format!("{error:#}")).into_owned();
+        match error.downcast::<Refusal>() {
+            Ok(refusal) => Refusal { reason, ..refusal }.into(),
+            Err(_) => Failure::new(FailureKind::Fault, reason),
+        }
+    })
 }
 
 async fn read_and_send(

@@ -36,7 +36,7 @@ pub struct Test {
     /// A git fetch from this repository
     #[arg(long, value_name = "REPOSITORY", group = "call")]
     fetch: Option<String>,
-    /// A git push of this branch or refs/tags/NAME. With a colon first, it is deleted
+    /// A git push of this branch or refs/tags/NAME. With a colon first it is deleted, and with a plus it is forced
     #[arg(long, num_args = 2, value_names = ["REPOSITORY", "REF"], group = "call")]
     push: Vec<String>,
     /// An SSH command
@@ -167,11 +167,15 @@ fn git_call(repository: &str, service: &str, push: Option<Push>) -> Action {
     }))
 }
 
-/// The commits are made up, since no rule looks at them.
+/// The commits are made up, so an update that moves its ref stands for a forced one.
 fn push_of(given: &str) -> Push {
     let (name, new) = given.strip_prefix(':').map_or((given, "2"), |name| (name, "0"));
+    let is_forced = name.starts_with('+');
+    let name = name.strip_prefix('+').unwrap_or(name);
     let name = if name.starts_with("refs/") { name.to_owned() } else { format!("refs/heads/{name}") };
-    Push { updates: vec![RefUpdate { old: "1".repeat(40), new: new.repeat(40), name }], ..Push::default() }
+    // An ordinary push passes the same rules as one that creates its ref.
+    let old = if is_forced || new == "0" { "1" } else { "0" };
+    Push { updates: vec![RefUpdate { old: old.repeat(40), new: new.repeat(40), name }], ..Push::default() }
 }
 
 /// With no action, the preset itself is judged. The error is the reason for a refusal.
@@ -191,6 +195,11 @@ fn judge(loaded: &LoadedPreset, action: Option<&Action>) -> Result<Allowed, Stri
         && std::path::Path::new(&transfer.local).parent().is_some_and(std::path::Path::exists)
     {
         crate::desk::files::resolve(transfer.local.as_ref(), &sftp.local).map_err(|error| format!("{error:#}"))?;
+    }
+    if let Request::Program(request) = checked.request()
+        && let Some(update) = request.unforced.first()
+    {
+        return Err(policy::GitRules::refusal_of_forced(preset.name(), update, None).reason);
     }
     Ok(Allowed { approval: checked.approval(), because: checked.because().to_owned() })
 }

@@ -71,7 +71,7 @@ fn lists(preset: &Preset) -> Vec<Vec<String>> {
             lists.extend([&http.paths, &http.denied_paths].map(texts));
             lists.push(http.rules.iter().map(ToString::to_string).collect());
             if let Some(git) = &http.git {
-                lists.extend([&git.fetch, &git.push, &git.branches, &git.tags, &git.delete].map(texts));
+                lists.extend([&git.fetch, &git.push, &git.branches, &git.tags, &git.delete, &git.force].map(texts));
             }
         }
         Allow::Ssh(ssh) => {

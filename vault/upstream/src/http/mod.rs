@@ -6,6 +6,7 @@ mod client;
 mod credential;
 mod events;
 mod exchange;
+pub mod git;
 mod gunzip;
 pub mod mcp;
 mod outgoing;

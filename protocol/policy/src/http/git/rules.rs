@@ -2,6 +2,7 @@
 
 use protocol::git::{Push, RefUpdate};
 use protocol::json::Json;
+use protocol::message::Refusal;
 use protocol::program::ProgramCall;
 use protocol::prompt::Field;
 use protocol::text::{all_of, clip, some_of, visible};
@@ -14,7 +15,7 @@ use crate::pattern::Pattern;
 use crate::table::TableReader;
 
 /// The keys that are lists of what is allowed.
-pub const GIT_LISTS: [&str; 5] = ["fetch", "push", "branches", "tags", "delete"];
+pub const GIT_LISTS: [&str; 6] = ["fetch", "push", "branches", "tags", "delete", "force"];
 const LONGEST_REF: usize = 1024;
 const MOST_CAPABILITIES: usize = 32;
 const LONGEST_CAPABILITY: usize = 256;
@@ -27,6 +28,8 @@ pub struct GitRules {
     pub tags: Vec<Pattern>,
     /// Those of `branches` and `tags` that may be deleted too.
     pub delete: Vec<Pattern>,
+    /// Those of `branches` that may lose commits, and those of `tags` that may be moved.
+    pub force: Vec<Pattern>,
     /// For the request that changes refs. `None` is the preset's own.
     pub push_approval: Option<Approval>,
     /// Further starts of remotes' URLs that stand for the preset's base URL.
@@ -54,6 +57,7 @@ impl GitRules {
             branches: table.patterns("branches")?,
             tags: table.patterns("tags")?,
             delete: table.patterns("delete")?,
+            force: table.patterns("force")?,
             push_approval: table.word("push_approval", &Approval::WORDS)?,
             ssh_remotes: table.or_default("ssh_remotes")?,
         };
@@ -67,8 +71,9 @@ impl GitRules {
                 ));
             }
         }
-        if rules.branches.iter().chain(&rules.tags).any(|pattern| pattern.as_str().starts_with("refs/")) {
-            warnings.push("`git.branches` and `git.tags` take names without refs/heads/ or refs/tags/".to_owned());
+        let of_refs = [&rules.branches, &rules.tags, &rules.delete, &rules.force];
+        if of_refs.into_iter().flatten().any(|pattern| pattern.as_str().starts_with("refs/")) {
+            warnings.push("the lists in `git` take names without refs/heads/ or refs/tags/".to_owned());
         }
         Ok(rules)
     }
@@ -81,6 +86,7 @@ impl GitRules {
             "branches" => &self.branches,
             "tags" => &self.tags,
             "delete" => &self.delete,
+            "force" => &self.force,
             _ => &[],
         }
     }
@@ -116,7 +122,8 @@ impl GitRules {
             |word: &String| word.len() <= LONGEST_CAPABILITY && word.bytes().all(|byte| byte.is_ascii_graphic());
         let is_well_formed = !push.updates.is_empty()
             && push.shallow.iter().all(|commit| is_object_id(commit))
-            && push.updates.iter().all(|update| is_object_id(&update.old) && is_object_id(&update.new))
+            && push.updates.iter().all(|update| is_object_id(&update.old) && update.new.len() == update.old.len())
+            && push.updates.iter().all(|update| is_object_id(&update.new))
             && push.capabilities.len() <= MOST_CAPABILITIES
             && push.capabilities.iter().all(is_word);
         if !is_well_formed {
@@ -144,7 +151,34 @@ impl GitRules {
         if update.deletes() {
             self.check_listed("delete", kind, name)?;
         }
+        if key == "tags" && update.moves() {
+            let as_forced = |refusal: GitRefusal| GitRefusal {
+                reason: format!("moving a tag is forcing, and {}", refusal.reason),
+                ..refusal
+            };
+            self.check_listed("force", kind, name).map_err(as_forced)?;
+        }
         Ok(())
+    }
+
+    /// The updates of an allowed push that may go ahead only as fast-forwards. Only its commits can show that.
+    pub(crate) fn unforced(&self, push: &Push) -> Vec<RefUpdate> {
+        let may_force = |update: &RefUpdate| self.force.iter().any(|pattern| pattern.matches(short_name(update)));
+        push.updates.iter().filter(|update| update.moves() && !may_force(update)).cloned().collect()
+    }
+
+    /// For such an update that is no fast-forward. `doubt` is why it cannot be told, if so.
+    pub fn refusal_of_forced(preset: &str, update: &RefUpdate, doubt: Option<&str>) -> Refusal {
+        let name = short_name(update);
+        let finding = match doubt {
+            Some(doubt) => format!("cannot be shown to be a fast-forward, as {doubt}. So it counts as forced"),
+            None => "is forced, as it would drop commits".to_owned(),
+        };
+        let reason = format!(
+            "the push to `{}` {finding}, and the branch is not in the preset's `git.force`. No ref was changed",
+            clip(name, 200)
+        );
+        Refusal { cure: MissingRule::Git { key: "force", name: name.to_owned() }.allow_line(preset), ..reason.into() }
     }
 
     fn check_listed(&self, key: &'static str, kind: &str, name: &str) -> Result<(), GitRefusal> {
@@ -159,7 +193,7 @@ impl GitRules {
     }
 
     pub(crate) fn describe(&self) -> Vec<Field> {
-        let labels = ["git fetches", "git pushes to", "Branches", "Tags", "May delete"];
+        let labels = ["git fetches", "git pushes to", "Branches", "Tags", "May delete", "May force"];
         let mut fields = Vec::new();
         for (label, key) in labels.into_iter().zip(GIT_LISTS).filter(|(_, key)| !self.list(key).is_empty()) {
             fields.push(Field::new(label, all_of(self.list(key).iter().map(Pattern::as_str))));
@@ -170,6 +204,11 @@ impl GitRules {
         }
         fields
     }
+}
+
+/// Without `refs/heads/` or `refs/tags/`.
+fn short_name(update: &RefUpdate) -> &str {
+    update.name.splitn(3, '/').last().unwrap_or_default()
 }
 
 fn why_unread(start_of_push: &[u8]) -> &'static str {

@@ -72,12 +72,14 @@ impl HttpRules {
             payload_hash: self.payload_hash(call)?,
             git: git.map(|(_, route)| route),
             updates: Vec::new(),
+            unforced: Vec::new(),
         };
         let route = self.check_beyond_path(&request.head, route, usual)?;
         match (request.git.as_ref().map(|route| route.step), &call.push) {
             (Some(GitStep::Push), Some(push)) => {
                 request.body.start.splice(..0, push.encode());
                 request.updates.clone_from(&push.updates);
+                request.unforced = self.git.iter().flat_map(|git| git.unforced(push)).collect();
             }
             (_, Some(_)) => return Err("the preset's `git` changed during the push. Push again".to_owned()),
             (Some(_), None) => {}

@@ -30,6 +30,8 @@ pub struct ProgramRequest {
     pub payload_hash: Option<String>,
     pub git: Option<GitRoute>,
     pub updates: Vec<RefUpdate>,
+    /// Those of `updates` that must be shown to be fast-forwards before anything is sent.
+    pub unforced: Vec<RefUpdate>,
 }
 
 impl ProgramRequest {
@@ -63,7 +65,7 @@ impl ProgramRequest {
         let what = match route.step {
             GitStep::ListToFetch | GitStep::Fetch => "git fetch",
             GitStep::ListToPush => "list the refs, before a git push",
-            GitStep::Push => "git push, which may be a forced one",
+            GitStep::Push => "git push",
             GitStep::LfsBatch => "git-lfs: ask where files go or come from",
             GitStep::LfsDownload => "git-lfs: download a file",
             GitStep::LfsUpload => "git-lfs: a step of an upload",
@@ -72,7 +74,12 @@ impl ProgramRequest {
         let mut fields = vec![Field::new("Request", what), Field::new("Repository", repository)];
         for update in &self.updates {
             let commits = format!("{} to {}", prefix(&update.old, 10), prefix(&update.new, 10));
-            fields.push(Field::new("Ref", scrub(&format!("{} ({commits})", update.describe()))));
+            let how = match (update.moves(), self.unforced.contains(update)) {
+                (false, _) => "",
+                (true, true) => ", only as a fast-forward",
+                (true, false) => ", may be forced",
+            };
+            fields.push(Field::new("Ref", scrub(&format!("{} ({commits}{how})", update.describe()))));
         }
         fields
     }

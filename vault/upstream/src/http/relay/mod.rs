@@ -19,16 +19,35 @@ use super::body_feed::{BodyFeed, Uploaded};
 use super::exchange::Exchange;
 use super::outgoing::Outgoing;
 use crate::call::{Call, Reply};
+use crate::program::Program;
 
 /// Programs have time limits of their own, and a model's answer that does not stream takes minutes.
-const USUAL_SILENCE_LIMIT: Duration = Duration::from_secs(600);
+pub(super) const USUAL_SILENCE_LIMIT: Duration = Duration::from_secs(600);
 
 pub(crate) async fn run(call: &Call<'_>, destination: &HttpDestination, checked: &ProgramRequest) -> Result<Reply> {
+    run_for(program_of(call, destination, checked)?, call, destination, checked).await
+}
+
+/// Fails unless the request comes from a program that meant this destination.
+pub(super) fn program_of<'a>(
+    call: &Call<'a>,
+    destination: &HttpDestination,
+    checked: &ProgramRequest,
+) -> Result<&'a dyn Program> {
     let program = call.program.context("only `exec` can make this request")?;
     ensure!(
         checked.base_url == destination.base_url,
         "the preset's `base_url` has changed since this run began, so nothing was sent. Start `exec` again"
     );
+    Ok(program)
+}
+
+pub(super) async fn run_for(
+    program: &dyn Program,
+    call: &Call<'_>,
+    destination: &HttpDestination,
+    checked: &ProgramRequest,
+) -> Result<Reply> {
     let outgoing = Outgoing {
         head: &checked.head,
         body: &checked.body.start,

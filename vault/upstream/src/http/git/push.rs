@@ -1,0 +1,58 @@
+//! One push, from the check of its commits to the host's report.
+
+use std::sync::Mutex;
+
+use anyhow::{Context, Result};
+use futures_util::future::BoxFuture;
+use policy::{HttpDestination, ProgramRequest};
+use protocol::git::Push;
+use redact::{RedactedBytes, RedactedHead};
+
+use super::fast_forward;
+use super::held_body::HeldBody;
+use super::report::Report;
+use super::upload_pack::UploadPack;
+use crate::cache::locked;
+use crate::call::{Call, Reply};
+use crate::http::relay;
+use crate::program::Program;
+
+/// Stands between the relay and git.
+struct Pusher<'a> {
+    program: &'a dyn Program,
+    body: tokio::sync::Mutex<HeldBody<'a>>,
+    report: Mutex<Report>,
+}
+
+pub(crate) async fn run(call: &Call<'_>, destination: &HttpDestination, checked: &ProgramRequest) -> Result<Reply> {
+    let program = relay::program_of(call, destination, checked)?;
+    let (push, pack_starts) = Push::parse(&checked.body.start).ok().flatten().context("the push has no refs")?;
+    let mut body = HeldBody::new(call, program, &checked.body, pack_starts);
+    fast_forward::check(&push, &checked.unforced, &mut body, &UploadPack { call, destination, push: checked }).await?;
+    body.rewind()?;
+
+    let pusher = Pusher { program, body: body.into(), report: Mutex::default() };
+    let mut reply = relay::run_for(&pusher, call, destination, checked).await?;
+    if (200..300).contains(&reply.status) {
+        // Packets may have split a key, which the redaction of the stream then could not find.
+        let failure = locked(&pusher.report).failure_of(&push);
+        let failure = failure.map(|reason| call.secrets.redactor().scrub(&reason).into_owned());
+        reply.reported_failure = failure.or(reply.reported_failure);
+    }
+    Ok(reply)
+}
+
+impl Program for Pusher<'_> {
+    fn next_chunk(&self) -> BoxFuture<'_, Result<Vec<u8>>> {
+        Box::pin(async { self.body.lock().await.release_chunk().await })
+    }
+
+    fn send_head(&self, head: RedactedHead) -> Result<()> {
+        self.program.send_head(head)
+    }
+
+    fn send_bytes(&self, bytes: RedactedBytes) -> BoxFuture<'_, Result<()>> {
+        locked(&self.report).read(bytes.as_bytes());
+        self.program.send_bytes(bytes)
+    }
+}
