@@ -27,20 +27,22 @@ pub struct Lock {
 }
 
 impl Lock {
-    pub fn run(self, door: Option<Door>, config_dir: impl FnOnce() -> Result<PathBuf>) -> Result<()> {
+    pub fn run(self, config_dir: impl FnOnce() -> Result<PathBuf>) -> Result<()> {
         let reason = self.reason.unwrap_or_default();
-        let mut calls = "Calls under way have been ended, and every";
-        match (&self.connect, door) {
-            (Some(service), _) => drop(crate::pair::remote::ask(service, Operation::Lock { reason })?),
-            (None, Some(door)) => drop(door.ask(Operation::Lock { reason })?),
-            (None, None) => {
-                let home = config_dir().and_then(|dir| Home::open_to_lock(&dir)).context("NOT locked")?;
-                if !lock_here(&home, &reason)?.have_calls_ended() {
-                    calls = "Every";
+        let have_calls_ended = match &self.connect {
+            Some(service) => crate::pair::remote::ask(service, Operation::Lock { reason }).map(|_| false)?,
+            None => {
+                let config_dir = config_dir().context("NOT locked")?;
+                // This comes first, since a changed mode can make a process outside find a confined run's door.
+                let home = Home::open_to_lock(&config_dir).context("NOT locked");
+                match Door::find(config_dir) {
+                    Some(door) => door.ask(Operation::Lock { reason }).map(|_| false)?,
+                    None => lock_here(&home?, &reason)?.have_calls_ended(),
                 }
             }
-        }
-        eprintln!("Locked. {calls} server refuses new calls. `mcp-warden unlock` ends it.");
+        };
+        let calls = if have_calls_ended { " Calls under way have been ended." } else { "" };
+        eprintln!("Locked.{calls} Every server refuses new calls. `mcp-warden unlock` ends the lock.");
         Ok(())
     }
 }

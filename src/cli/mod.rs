@@ -236,7 +236,7 @@ impl Cli {
                 std::fs::create_dir_all(&directory)?;
                 clap_mangen::generate_to(public_commands(&Cli::command()), directory)?;
             }
-            Command::Lock(lock) => lock.run(door(), || config_dir(self.config_dir.clone()))?,
+            Command::Lock(lock) => lock.run(|| config_dir(self.config_dir.clone()))?,
             Command::Unlock => lock::unlock(&context()?)?,
         }
         Ok(ExitCode::SUCCESS)

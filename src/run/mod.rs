@@ -36,6 +36,7 @@ pub struct ForConfined {
 }
 
 pub fn run(context: &Context, name: &str, confined: ForConfined) -> Result<Infallible> {
+    let paused_edits = context.home.pause_edits();
     let catalog = Catalog::read(&context.home)?;
     let wrapped = wrap::resolve(&catalog, name)?;
     ensure!(
@@ -47,7 +48,7 @@ pub fn run(context: &Context, name: &str, confined: ForConfined) -> Result<Infal
     let planner = Planner::new(&context.home, &admin, &wrapped, confined.confined_in);
     let start = if is_for_confined { planner.as_a_client_would()? } else { planner.as_started()? };
     check_out_of_reach(&wrapped, &start, &Writable(confined.writable))?;
-    let secrets = admin.start_server(&catalog, &wrapped, &start.to_confirm)?;
+    let secrets = admin.start_server(&catalog, &wrapped, &start.to_confirm, paused_edits)?;
     drop(admin);
 
     let command = command::of_local_server(&context.home, &wrapped, &start, &secrets)?;

@@ -199,11 +199,14 @@ fn proposal_for<'a>(admin: &Admin<'_>, versions: &'a Versions, edited: &Arc<Load
 /// Asks the owner only for a preset that can run a call without a prompt.
 fn confirm_saved(context: &Context, versions: &Versions, loaded: &Arc<LoadedPreset>) -> Result<()> {
     let cure = format!("`mcp-warden preset confirm {}`", shell_word(loaded.name()));
-    let is_confirmed = confirm_if_due(context, versions, loaded);
-    if matches!(is_confirmed, Ok(true)) {
+    let is_confirmed = confirm_if_due(context, versions, loaded).with_context(|| {
+        format!(
+            "the preset is saved, but is not confirmed. Until {cure}, running servers keep their rules, \
+             and in new ones each call will ask you"
+        )
+    })?;
+    if is_confirmed {
         eprintln!("{IN_FORCE}");
-    } else if loaded.preset.needs_seal() {
-        is_confirmed.with_context(|| format!("the preset is saved, but is not confirmed. Until {cure}, running servers keep their rules, and in new ones each call will ask you"))?;
     } else if loaded.preset.rules.approval != Approval::Deny {
         eprintln!(
             "Its prompts will say that it is new or changed until you run {cure}. Running servers wait for that too."
@@ -214,8 +217,8 @@ fn confirm_saved(context: &Context, versions: &Versions, loaded: &Arc<LoadedPres
 
 /// Returns whether the preset is confirmed now.
 fn confirm_if_due(context: &Context, versions: &Versions, loaded: &Arc<LoadedPreset>) -> Result<bool> {
-    let needs_seal = loaded.preset.needs_seal();
-    let mut admin = if needs_seal { context.admin_with_store()? } else { context.admin()? };
+    let admin = if loaded.preset.needs_seal() { Some(context.admin_with_store()?) } else { context.admin().ok() };
+    let Some(mut admin) = admin else { return Ok(false) };
     let proposal = proposal_for(&admin, versions, loaded)?;
     if proposal.presets.is_empty() {
         return Ok(true);

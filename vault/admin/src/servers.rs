@@ -1,5 +1,7 @@
 //! Wrapped servers: sealing each with its program, its rules and its tools, and getting the secrets that it starts with.
 
+use std::fs::File;
+
 use anyhow::{Context, Result, ensure};
 use policy::change::Effect;
 use policy::prompts::{PARTLY_HIDDEN, whole_preset};
@@ -176,16 +178,19 @@ impl Admin<'_> {
     }
 
     /// For `run`: the server's own variables. The owner is asked first if it, or this start of it, is new or changed.
+    /// `paused_edits` has been held since `catalog` was read, and is let go before any wait.
     pub fn start_server(
         &self,
         catalog: &Catalog,
         wrapped: &WrappedServer<'_>,
         start: &Start,
+        paused_edits: Option<File>,
     ) -> Result<Vec<(String, SecretString)>> {
         let mut confirmed = Confirmed::Earlier;
         // Under a lock the owner is not asked, and the gate refuses.
         if self.lock_in_force()?.is_none() {
             let is_sealed = self.take_up_narrowing(catalog, wrapped)?;
+            drop(paused_edits);
             if !is_sealed || !self.is_start_confirmed(wrapped, start)? {
                 let asked = self.ask_about_start(catalog, wrapped, start);
                 asked.with_context(|| {

@@ -42,6 +42,7 @@ impl Home {
         give_owner_access(dir);
         let home = Self::create(dir)?;
         require_own(&home.state(""), &fs::metadata(home.state(""))?)?;
+        give_owner_access(&home.state(""));
         Ok(home)
     }
 
