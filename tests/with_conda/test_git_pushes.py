@@ -92,7 +92,7 @@ EVERYDAY = {
     "a new commit": f"{COMMIT} new",
     "a merge": f"git checkout -qb side HEAD~; {COMMIT} side; git merge -q --no-edit main; git checkout -qB main",
     "deltas": SIMILAR_COMMITS,
-    "deltas against the host's commits": f"git checkout -q --detach; {SIMILAR_COMMITS}; git repack -adfbq; git push -q origin HEAD~15:main; git checkout -qB main",
+    "a clone with bitmaps": f"git checkout -q --detach; {SIMILAR_COMMITS}; git repack -adfbq; git push -q origin HEAD~15:main; git checkout -qB main",
     "a large pack": "head -c 6000000 /dev/urandom >large; git add large; git commit -qm large",
     "a commit that the host has": f"{COMMIT} a; {COMMIT} b; git push -q origin HEAD:refs/heads/first",
     "a large pack on a commit that the host has": f"{COMMIT} c; git push -q origin HEAD:first; head -c 3000000 /dev/urandom >large; git commit -qam large",
@@ -148,20 +148,29 @@ def test_a_repository_with_sha256(plain):
     assert FORCED in plain.git(f"{COMMIT} b --amend; git push -f origin main", code=1).stderr
 
 
+def push_by_hand(run, host, old, new, pack):
+    line = f"{old} {new} refs/heads/main\0 report-status".encode()
+    return run.request(f"{host.url}/git-receive-pack", "POST", b"%04x%s0000%s" % (len(line) + 4, line, pack),
+                       more={"Content-Type": "application/x-git-receive-pack-request"})
+
+
+def pack_of(kind, text, base=b""):
+    pack = b"PACK\0\0\0\2\0\0\0\1" + bytes([0x80 | kind << 4 | len(text) & 15, len(text) >> 4]) + base + zlib.compress(text)
+    return pack + hashlib.sha1(pack).digest()
+
+
+def id_of(commit):
+    return hashlib.sha1(b"commit %d\0%s" % (len(commit), commit)).hexdigest()
+
+
 def test_a_push_that_cannot_be_shown_to_be_a_fast_forward_is_never_sent(warden, upstream, plain):
     old, older, tree = plain.git("git rev-parse HEAD HEAD~ HEAD^{tree}").stdout.split()
     run, sent_before = Run(warden), len(pushes_sent(upstream))
 
     def push(new, pack, claimed=old):
-        line = f"{claimed} {new} refs/heads/main\0 report-status".encode()
-        return run.request(f"{plain.url}/git-receive-pack", "POST", b"%04x%s0000%s" % (len(line) + 4, line, pack),
-                           more={"Content-Type": "application/x-git-receive-pack-request"})
-
-    def pack_of(kind, text):
-        pack = b"PACK\0\0\0\2\0\0\0\1" + bytes([0x80 | kind << 4 | len(text) & 15, len(text) >> 4]) + zlib.compress(text)
-        return pack + hashlib.sha1(pack).digest()
+        return push_by_hand(run, plain, claimed, new, pack)
     child = f"tree {tree}\nparent {old}\nauthor A <a@b> 1 +0000\ncommitter A <a@b> 1 +0000\n\nchild\n".encode()
-    its_id = hashlib.sha1(b"commit %d\0%s" % (len(child), child)).hexdigest()
+    its_id = id_of(child)
     for new, pack in [(older, pack_of(1, child)), (older, b""), (older, b"junk" * 9), (its_id, pack_of(3, child)), (its_id, pack_of(1, child)[:40])]:
         refused = push(new, pack)
         assert refused.status == 403 and FORCED in refused.text
@@ -170,6 +179,18 @@ def test_a_push_that_cannot_be_shown_to_be_a_fast_forward_is_never_sent(warden, 
     upstream.respond = backend
     assert "ng refs/heads/main" in push(older, pack_of(1, child), claimed="0" * 40).text and plain.refs()["main"] == old
     assert "ok refs/heads/main" in push(its_id, pack_of(1, child)).text
+
+
+def test_a_commit_that_is_a_delta_against_one_of_the_hosts(warden, plain):
+    old, older, tree = plain.git("git rev-parse HEAD HEAD~ HEAD^{tree}").stdout.split()
+    base, run = plain.git("git cat-file commit HEAD").stdout.encode(), Run(warden)
+    for parent, answer in [(older, FORCED), (old, "ok refs/heads/main")]:
+        start, rest = f"tree {tree}\nparent {parent}\n".encode(), base[base.index(b"author "):]
+        sizes = b"".join(bytes([0x80 | size & 127, size >> 7]) for size in (len(base), len(base) + 1))
+        # Insert the start, copy the rest from the base, and insert one more character.
+        delta = sizes + bytes([len(start)]) + start + bytes([0x91, len(start), len(rest)]) + b"\1!"
+        pack = pack_of(7, delta, bytes.fromhex(old))
+        assert answer in push_by_hand(run, plain, old, id_of(start + rest + b"!"), pack).text
 
 
 def test_force_is_shown_in_prompts_and_is_taken_from_a_push_that_waits(warden, desktop, plain):

@@ -29,6 +29,7 @@ libfuzzer_sys::fuzz_target!(|input: (u8, &str, &str, &str, &[u8])| {
         base_url: "https://api.test/v1".to_owned(),
         endpoint: Endpoint::new(true, "api.test", None),
         placeholders: vec!["MINE".to_owned()],
+        has_git: true,
         credential_headers: vec!["authorization".to_owned()],
         credential_parameters: vec!["k".to_owned()],
         credential_path_prefix: None,
