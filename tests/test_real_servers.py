@@ -50,6 +50,14 @@ def test_a_server_with_no_handshake_answers_as_it_does_directly(warden):
     assert tools == [] and refused["isError"] and "`denied_tools`" in refused["content"][0]["text"]
 
 
+@pytest.mark.parametrize("client", OFFICIAL)
+def test_a_call_that_asks_runs_after_the_new_list(warden, desktop, client):
+    command = guard(warden, [sys.executable, str(PROJECT / "tests/clients/wrapped_server.py")])
+    warden.run("server", "approval", "it", "prompt")
+    _, [result] = OFFICIAL[client](command, {**warden.env, "LOG_LEVEL": "debug"}, [("whoami", {})])
+    assert result["content"][0]["text"].endswith(" debug") and warden.decisions()[-1] == "approved"
+
+
 def test_all_else_of_everything_passes_and_lock_stops_the_next_call(warden):
     async def sample(context, params):
         return mcp.types.CreateMessageResult(role="assistant", content=mcp.types.TextContent(type="text", text="sampled"), model="none")

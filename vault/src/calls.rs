@@ -14,6 +14,7 @@ use state::home::Home;
 use state::lock::Locker;
 use upstream::{Reply, Secrets};
 
+use crate::authority::Authority;
 use crate::failure::{Failure, FailureKind};
 use crate::gate::Gate;
 use crate::heading::Heading;
@@ -140,7 +141,13 @@ async fn use_preset(gate: &mut Gate, name: &str, action: Action, streams: Option
     }
     let permit = gate.pass_as_of(snapshot.clone(), Subject::Call { call: &call, checked: &checked }).await?;
     if let Some(server) = session.server.get() {
-        server.check_unchanged(&snapshot, &permit, &checked).await?;
+        // A prompt can be open for long, and a server need not announce a change. So after a yes the server lists its
+        // tools again, and the tool must be as it was pinned both before the prompt and now.
+        if permit.authority() != Authority::Seal {
+            permit.clearance().guard(server.list_again_for(&checked)).await?;
+        }
+        server.check_pinned(&snapshot, &checked)?;
+        server.check_pinned(permit.snapshot(), &checked)?;
     }
     dispatch::send(gate, &permit, &call.preset, &checked, streams.as_ref()).await
 }

@@ -21,9 +21,7 @@ use state::seals::Seals;
 use state::staged::ReadGuard;
 use upstream::{Listener, ServerLink, locked};
 
-use crate::authority::Authority;
 use crate::failure::Failure;
-use crate::gate::Permit;
 use crate::loaded_preset::LoadedPreset;
 use crate::snapshot::Snapshot;
 use crate::vault::Vault;
@@ -89,17 +87,14 @@ impl GuardedServer {
         }
     }
 
-    /// A prompt can be open for long, and a server need not announce a change. So a call that has the owner's yes
-    /// waits for a new list, in which its tool must be as it was pinned both before the prompt and now.
-    pub async fn check_unchanged(&self, before: &Snapshot, permit: &Permit, checked: &Checked) -> Result<(), Failure> {
-        if let Request::Mcp(request) = checked.request()
-            && let Some(id) = request.id.as_ref().filter(|_| request.kind == McpKind::Tool)
-            && permit.authority() != Authority::Seal
-        {
-            permit.clearance().guard(self.link.list_tools_anew(id)).await?;
+    /// For a call of a tool: waits until a new list has been taken.
+    pub async fn list_again_for(&self, checked: &Checked) -> Result<()> {
+        match checked.request() {
+            Request::Mcp(request) if let (McpKind::Tool, Some(id)) = (request.kind, &request.id) => {
+                self.link.list_tools_anew(id).await
+            }
+            _ => Ok(()),
         }
-        self.check_pinned(before, checked)?;
-        self.check_pinned(permit.snapshot(), checked)
     }
 
     /// Runs beside the session. The session itself goes on, to tell the client why its calls are refused.
