@@ -304,11 +304,12 @@ impl Destination {
 
 impl Request {
     /// The lines of a prompt that say what would be sent.
-    pub(crate) fn describe(&self, destination: &Destination, scrub: Scrub<'_>) -> Vec<Field> {
+    /// `base_url` is the destination's, as the owner is shown it.
+    pub(crate) fn describe(&self, destination: &Destination, base_url: &str, scrub: Scrub<'_>) -> Vec<Field> {
         let mut fields =
             Vec::from_iter(destination.facts().login().map(Login::address).map(|at| Field::new("Host", at)));
         fields.extend(match self {
-            Self::Http(request) => request.describe(destination.base_url(), scrub),
+            Self::Http(request) => request.describe(base_url, scrub),
             Self::Program(request) => request.describe(scrub),
             Self::Ssh(command) => vec![Field::new("Command", scrub(&command.line))],
             Self::Transfer(transfer) => transfer.describe(scrub),
@@ -317,7 +318,7 @@ impl Request {
             Self::Schema { table } if table.is_empty() => vec![Field::new("Query", "list the tables")],
             Self::Schema { table } => vec![Field::new("Query", format!("describe {}", scrub(table)))],
             Self::Probe { http: Some(request), .. } => {
-                vec![Field::new("Request", format!("GET {}, for its status only", request.url(destination.base_url())))]
+                vec![Field::new("Request", format!("GET {}, for its status only", request.url(base_url)))]
             }
             Self::Probe { http: None, .. } => vec![Field::new("Request", "log in, and nothing else")],
         });

@@ -46,7 +46,8 @@ pub fn for_call(preset: &Preset, checked: &Checked, seal: Seal, client: &str, sc
     if scrub(&deed) != deed {
         prompt = prompt.field("Warning", PARTLY_HIDDEN);
     }
-    prompt.with_fields([asked_by(client, scrub)]).with_fields(checked.request().describe(&preset.destination, scrub))
+    let request = checked.request().describe(&preset.destination, &preset.shown_base_url(), scrub);
+    prompt.with_fields([asked_by(client, scrub)]).with_fields(request)
 }
 
 pub fn for_secret(name: &str, client: &str, scrub: Scrub<'_>) -> Prompt {

@@ -115,11 +115,12 @@ fn list(context: &Context) -> Result<()> {
     }
     for server in &catalog.servers {
         let approval = server.guard.rules.approval;
+        let variables: Vec<String> = server.env.iter().map(|name| policy::name_unless_a_key(name)).collect();
         println!(
             "{:24} {}  [{}]  {approval}",
             server.name,
             visible(&server.shown_command_line()),
-            server.env.join(", ")
+            variables.join(", ")
         );
     }
     Ok(())
