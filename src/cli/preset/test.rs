@@ -187,6 +187,7 @@ fn judge(loaded: &LoadedPreset, action: Option<&Action>) -> Result<Allowed, Stri
         let reach: Vec<String> =
             preset.describe_reach().iter().map(|field| format!("{}: {}", field.label, field.value)).collect();
         let because = format!("the preset is valid. It {}. {}", preset.describe_trust(), reach.join(". "));
+        let because = preset.without_keys(&because);
         return Ok(Allowed { approval: preset.rules.approval, because });
     };
     let checked = policy::check(&preset.rules, action, now).map_err(|refusal| refusal.reason)?;

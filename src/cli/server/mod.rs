@@ -20,7 +20,7 @@ use crate::wrap;
 
 #[derive(clap::Subcommand)]
 pub enum Server {
-    Add(add::Add),
+    Add(Box<add::Add>),
     /// List the wrapped servers
     #[command(after_help = "Example:\n  mcp-warden server list")]
     List,

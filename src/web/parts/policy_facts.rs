@@ -12,6 +12,9 @@ pub fn of_preset(preset: &Preset) -> Html {
     fields.extend(limits(preset));
     fields.extend(preset.describe_reach());
     fields.extend(preset.warnings.iter().map(|warning| Field::new("Warning", warning)));
+    for field in &mut fields {
+        field.value = preset.without_keys(&field.value);
+    }
     definitions(&fields, &lists(preset))
 }
 
@@ -21,12 +24,15 @@ pub fn of_server(server: &Server) -> Html {
     for field in fields.iter_mut().filter(|field| field.value == server.command_line()) {
         field.value = format!("{}, with {}", server.command, counted(server.args.len(), "argument"));
     }
+    for name in &server.env {
+        fields.iter_mut().for_each(|field| field.value = field.value.replace(name, &policy::name_unless_a_key(name)));
+    }
     definitions(&fields, &[])
 }
 
 /// Which secret goes where. A key may have been pasted in the place of a secret's name, or in a server's URL.
 pub fn trust(preset: &Preset) -> String {
-    without_queries(&preset.describe_trust_with(&policy::name_unless_a_key))
+    without_queries(&preset.without_keys(&preset.describe_trust()))
 }
 
 fn limits(preset: &Preset) -> Vec<Field> {
