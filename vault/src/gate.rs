@@ -13,7 +13,7 @@ use protocol::prompt::Prompt;
 use state::audit::Outcome;
 use upstream::{Clearance, Traffic};
 
-use crate::approvals::Question;
+use crate::approvals::{EndRow, Question};
 use crate::authority::{Authority, Yes};
 use crate::failure::{Failure, FailureKind};
 use crate::heading::Heading;
@@ -146,7 +146,11 @@ impl Gate {
         }
         let identity = subject.identity(&self.previews);
         let question = Question { subject, identity, prompt: self.prompt(subject, &snapshot)?, snapshot };
-        self.session.approvals.obtain(&self.session.vault, question, &mut self.row, &*self.report_progress).await
+        let leave_pending = || -> Result<EndRow, Failure> {
+            let mut pending = self.row.leave_pending()?;
+            Ok(Box::new(move |outcome| pending.end(outcome)))
+        };
+        self.session.approvals.obtain(&self.session.vault, question, leave_pending, &*self.report_progress).await
     }
 
     /// The owner is not asked about a call that could only fail.

@@ -6,4 +6,5 @@ mod pending_rows;
 mod waiting;
 mod windows;
 
+pub(crate) use pending_rows::EndRow;
 pub(crate) use waiting::{Approvals, Question};

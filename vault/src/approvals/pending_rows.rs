@@ -7,10 +7,12 @@ use upstream::locked;
 
 use crate::authority::Yes;
 use crate::failure::Failure;
-use crate::row::Row;
 
 const LATE_YES: &str =
     "the user said yes later. That sent nothing: if the call was made again, it has a row of its own";
+
+/// Gives a pending row its outcome.
+pub(crate) type EndRow = Box<dyn FnOnce(Outcome) + Send>;
 
 /// If it is dropped first, each row says that the prompt was closed.
 #[derive(Default)]
@@ -18,16 +20,16 @@ pub(super) struct PendingRows(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    rows: Vec<Row>,
+    rows: Vec<EndRow>,
     outcome: Option<Outcome>,
 }
 
 impl PendingRows {
-    pub fn add(&self, mut row: Row) {
+    pub fn add(&self, end_row: EndRow) {
         let mut state = locked(&self.0);
         match &state.outcome {
-            Some(outcome) => row.end(outcome.clone()),
-            None => state.rows.push(row),
+            Some(outcome) => end_row(outcome.clone()),
+            None => state.rows.push(end_row),
         }
     }
 
@@ -37,8 +39,8 @@ impl PendingRows {
             Err(failure) => failure.reason.clone(),
         });
         let mut state = locked(&self.0);
-        for mut row in std::mem::take(&mut state.rows) {
-            row.end(outcome.clone());
+        for end_row in std::mem::take(&mut state.rows) {
+            end_row(outcome.clone());
         }
         state.outcome = Some(outcome);
     }

@@ -11,11 +11,11 @@ use upstream::locked;
 
 use super::flood::PromptLimits;
 use super::open_prompt::{Asking, OpenPrompt, TICK, locked_meanwhile};
+use super::pending_rows::EndRow;
 use super::windows::Windows;
 use crate::authority::{Authority, Yes};
 use crate::failure::{Failure, FailureKind};
 use crate::owner::Channel;
-use crate::row::Row;
 use crate::snapshot::Snapshot;
 use crate::subject::Subject;
 use crate::vault::Vault;
@@ -59,11 +59,12 @@ impl Approvals {
     }
 
     /// Waits for the owner until the client would give up, and then leaves the prompt open for the identical call.
+    /// `leave_pending` puts that on record.
     pub async fn obtain(
         &self,
         vault: &Arc<Vault>,
         question: Question<'_>,
-        row: &mut Row,
+        leave_pending: impl FnOnce() -> Result<EndRow, Failure>,
         report: &(dyn Fn(Progress) + Sync),
     ) -> Result<Authority, Failure> {
         if self.input_ended.initialized() {
@@ -102,7 +103,7 @@ impl Approvals {
                 return Ok(window);
             }
         }
-        prompt.pending_rows.add(row.leave_pending()?);
+        prompt.pending_rows.add(leave_pending()?);
         locked(&self.unattended).push(prompt);
         let reason = format!(
             "approval is pending: the user has not yet answered {}, and nothing was sent. \
