@@ -61,10 +61,7 @@ pub fn create(path: &Path, contents: &[u8]) -> Result<bool> {
     }
     let write = || {
         let directory = path.parent().unwrap_or(path);
-        let mut file = tempfile::NamedTempFile::new_in(directory)?;
-        file.write_all(contents)?;
-        file.as_file().sync_all()?;
-        file.persist_noclobber(path)?;
+        draft_in(directory, contents)?.persist_noclobber(path)?;
         File::open(directory)?.sync_all()
     };
     match write() {
@@ -93,13 +90,18 @@ pub fn replace_exclusively(path: &Path, write: impl FnOnce(&mut File) -> Result<
 pub fn replace(path: &Path, contents: &[u8]) -> Result<()> {
     let write = || {
         let directory = path.parent().unwrap_or(path);
-        let mut file = tempfile::NamedTempFile::new_in(directory)?;
-        file.write_all(contents)?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
+        draft_in(directory, contents)?.persist(path)?;
         File::open(directory)?.sync_all()
     };
     write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A temporary file whose contents are on the disk.
+fn draft_in(directory: &Path, contents: &[u8]) -> std::io::Result<tempfile::NamedTempFile> {
+    let mut file = tempfile::NamedTempFile::new_in(directory)?;
+    file.write_all(contents)?;
+    file.as_file().sync_all()?;
+    Ok(file)
 }
 
 #[derive(Serialize, Deserialize)]
