@@ -19,6 +19,7 @@ use tempfile::NamedTempFile;
 use super::environment::Environment;
 use super::placeholders::random_hex;
 
+const BUNDLE_PREFIX: &str = "mcp-warden-trust-";
 const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
 const END: &str = "-----END CERTIFICATE-----";
 
@@ -83,10 +84,18 @@ pub fn write_bundle(authority: Option<&Authority>, environment: &Environment) ->
             bundle.extend([BEGIN, encoded, END, "\n"]);
         }
     }
-    let file = tempfile::Builder::new().prefix("mcp-warden-trust-").suffix(".pem").tempfile();
+    let file = tempfile::Builder::new().prefix(BUNDLE_PREFIX).suffix(".pem").tempfile();
     let mut file = file.context("cannot write a temporary file. Set TMPDIR to a directory that takes one")?;
     file.write_all(bundle.as_bytes())?;
     Ok(file)
+}
+
+/// The authority of an `exec` around this one, which comes first in that run's bundle.
+pub fn of_enclosing_run(user: &Environment) -> Option<String> {
+    let bundle = PathBuf::from(user.text("SSL_CERT_FILE")?);
+    bundle.file_name()?.to_str()?.strip_prefix(BUNDLE_PREFIX)?;
+    let text = state::files::read_text(&bundle).ok()??;
+    Some(format!("{}{END}\n", text.split_once(END)?.0))
 }
 
 fn as_pem(certificate: &[u8]) -> String {

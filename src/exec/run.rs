@@ -208,6 +208,13 @@ fn set_up_and_run(
     for (name, placeholder) in &served.variables {
         environment.set(name, placeholder);
     }
+    let mut presets = served.presets;
+    // Requests with no key pass through that run's proxy, which answers as the host and holds it to its `ca_file`.
+    if let Some(enclosing) = certificates::of_enclosing_run(&variables.user) {
+        for preset in &mut presets {
+            preset.authorities = Some(format!("{enclosing}{}", preset.authorities.take().unwrap_or_default()));
+        }
+    }
     let setup = Setup {
         client: options
             .server
@@ -215,7 +222,7 @@ fn set_up_and_run(
             .map_or_else(|| client_name(&options.words), |server| format!("server {server}")),
         login: login.into(),
         only_presets: options.only_presets,
-        presets: served.presets,
+        presets,
         identity: authority.map(|authority| authority.identity),
     };
     let mut words = options.words.clone();
