@@ -4,7 +4,7 @@ use policy::{for_the_log, guard_name, prompts};
 use protocol::message::{Call, RefusalNote};
 use protocol::operation::{Action, Operation};
 use protocol::outline::Outline;
-use state::audit::Facts;
+use state::audit::{Facts, secret_subject};
 
 use crate::vault::Vault;
 
@@ -31,7 +31,7 @@ impl Heading {
             Operation::ListPresets => named("*", "list presets"),
             Operation::Status => named("*", "status"),
             Operation::Lock { .. } => named("*", "lock"),
-            Operation::GetSecret { name } => named(&format!("__secret__/{name}"), &format!("reveal {name}")),
+            Operation::GetSecret { name } => named(&secret_subject(name), &format!("reveal {name}")),
             Operation::ToolsSeen(_) => named(&guard_name(vault.guarded.as_deref().unwrap_or_default()), "tools/list"),
             Operation::InstructionsSeen(_) => {
                 named(&guard_name(vault.guarded.as_deref().unwrap_or_default()), "instructions")

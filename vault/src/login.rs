@@ -10,7 +10,7 @@ use protocol::limits::REASON_BYTES;
 use protocol::login::{FromLoginVault, ToLoginVault, redirect_uri};
 use protocol::stored_login::StoredLogin;
 use protocol::text::{clip, visible};
-use state::audit::{Control, Facts, Record};
+use state::audit::{Control, Facts, Record, secret_subject};
 use upstream::login::{self, Authorization, LoginCall};
 use upstream::{Renewer, Secrets};
 
@@ -152,12 +152,13 @@ impl Login<'_> {
         let storing = move |store: &state::store::Store| {
             // Or else a refresh that is under way would put the earlier login back.
             let _no_refresh = store.home.lock_renewal(&name)?;
-            store.put(&name, Some(&login.to_text().into()))?;
-            store.keys()
+            let record = Record::control(Control::SecretAdd, &secret_subject(&name), &format!("secret add {name}"));
+            let put = || store.put(&name, Some(&login.to_text().into()));
+            state::lock::change_store(&store.home, Some(&store.keys()?), record, put)
         };
-        let keys = self.vault.with_store(storing).await?;
-        let name = &self.stored_as;
-        let record = Record::control(Control::SecretAdd, &format!("__secret__/{name}"), &format!("secret add {name}"));
-        self.vault.log.append(record, Some(&keys)).map(drop)
+        for warning in self.vault.with_store(storing).await?.warnings() {
+            log::warn!("{warning}");
+        }
+        Ok(())
     }
 }
