@@ -267,6 +267,14 @@ def test_logout_revokes_the_tokens_and_deletes_them_even_where_it_cannot(warden,
     assert "oauth" not in warden.run("secret", "list").stdout
 
 
+def test_removing_a_server_revokes_its_tokens(warden, remote):
+    change_metadata(remote, ABOUT_ISSUER, token_endpoint_auth_methods_supported=["client_secret_post"])
+    configure(warden, remote.url)
+    sign_in(warden)
+    assert "Revoked" in warden.run("server", "remove", "notes", "--yes").stderr
+    assert (remote.issuer.access, remote.issuer.refresh) == ({}, {})
+
+
 def test_an_issuer_like_entra_id_works_once_the_owner_names_it(warden, remote):
     issuer = f"{remote.origin}/organizations/v2.0"
     change_metadata(remote, ABOUT_ISSUER, "/organizations/v2.0/.well-known/openid-configuration",

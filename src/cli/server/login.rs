@@ -1,5 +1,6 @@
 //! `server login` and `server logout`.
 
+use admin::Admin;
 use anyhow::{Context as _, Result};
 use policy::{LOGIN_SECRET, guard_name};
 use vault::Catalog;
@@ -47,13 +48,18 @@ impl Login {
     }
 }
 
-/// The tokens are deleted even where they cannot be revoked, as under the lock.
 pub fn log_out(context: &Context, name: &str) -> Result<()> {
     wrap::find(&Catalog::read(&context.home)?, name)?;
-    let admin = context.admin()?;
-    if !admin.has_secret(&(guard_name(name) + LOGIN_SECRET))? {
+    if !end_login(context, &context.admin()?, name)? {
         eprintln!("Nobody is signed in to server `{name}`.");
-        return Ok(());
+    }
+    Ok(())
+}
+
+/// Returns whether there was one. Its tokens are deleted even where they cannot be revoked, as under the lock.
+pub fn end_login(context: &Context, admin: &Admin<'_>, name: &str) -> Result<bool> {
+    if !admin.has_secret(&(guard_name(name) + LOGIN_SECRET))? {
+        return Ok(false);
     }
     let revoked = login::revoke(&context.home, name);
     admin.remove_login(name)?;
@@ -64,5 +70,5 @@ pub fn log_out(context: &Context, name: &str) -> Result<()> {
             warn(format!("they are not revoked: {error:#}. To revoke them, use the service's own settings"));
         }
     }
-    Ok(())
+    Ok(true)
 }

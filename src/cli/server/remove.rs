@@ -7,6 +7,7 @@ use anyhow::{Context as _, Result, ensure};
 use policy::Server;
 use protocol::text::visible;
 
+use super::login::end_login;
 use crate::clients::{document, edit};
 use crate::context::Context;
 use crate::edit::ConfigEdit;
@@ -47,6 +48,7 @@ impl Remove {
             losses.push(format!("`mcp-warden server approval {name} deny` ends its access and keeps it."));
         }
         context.terminal.confirm_losses(&losses, self.yes)?;
+        end_login(context, &admin, name)?;
 
         // The [[server]] goes last, so that running the command again finishes an interrupted removal.
         let mut config = ConfigEdit::begin(&context.home)?;
