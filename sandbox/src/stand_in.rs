@@ -37,6 +37,21 @@ pub enum Ending {
     Killed(c_int),
 }
 
+/// To be called just before the child starts. Otherwise a Ctrl-C that comes before [`wait_for`] ends this process.
+pub fn outlast_interrupts() -> Result<()> {
+    let action = SigAction::new(SigHandler::SigAction(pass_on), SaFlags::SA_RESTART, SigSet::empty());
+    for signal in [Signal::SIGINT, Signal::SIGQUIT] {
+        // SAFETY: the handler makes only calls that are safe in one.
+        let before = unsafe { sigaction(signal, &action) }?;
+        // The child must inherit that a signal is ignored. A handler it does not inherit.
+        if matches!(before.handler(), SigHandler::SigIgn) {
+            // SAFETY: this installs no handler.
+            unsafe { sigaction(signal, &before) }?;
+        }
+    }
+    Ok(())
+}
+
 /// Passes signals on and stops when the child does, until it ends. This thread's other children are reaped meanwhile.
 pub fn wait_for(child: &Child) -> Result<Ending> {
     let child = i32::try_from(child.id())?;

@@ -264,6 +264,7 @@ fn run_command(words: &[OsString], environment: &Environment, walls: Option<&Wal
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).env_clear().envs(environment.variables());
     sandbox::spawn::ends_with_us(&mut command);
+    stand_in::outlast_interrupts()?;
     let started = match walls {
         Some(walls) => walls.spawn(command),
         None => command.spawn(),
