@@ -39,8 +39,7 @@ def test_agent_text_cannot_forge_hide_or_pad(warden, asking, desktop):
     agent.start_http(method="POST", query={"k": KEY}, body=body, body_format="text")
     client, request, shown = desktop.next_open().body.split("\n")
     assert client == r'Client: "Safe\nRequest\u{3a} GET /harmless\u{202e} 1.2"' and request.endswith(f"?k={MARK}")
-    assert shown.startswith(f"Body: (cut: the start of {len(body.encode())} bytes) &lt;span size='1'&gt;a&lt;/span&gt;"
-                            rf"\nClient\u{{3a}} root\u{{200b}} [200 spaces] {MARK} xxx")
+    assert shown == rf"Body: &lt;span size='1'&gt;a&lt;/span&gt;\nClient\u{{3a}} root\u{{200b}} [200 spaces] {MARK} " + "x" * 5000
     assert warden.files_holding(KEY) == []
 
 

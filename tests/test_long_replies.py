@@ -112,6 +112,7 @@ def test_a_write_is_not_sent_again_for_a_part_that_is_no_longer_kept(warden, age
     upstream.answer(ISSUES)
     offset = agent.http(method="POST", body={"amount": 5})["next_offset"]
     assert "not sent again" in agent.http(method="POST", body={"amount": 6}, offset=offset).error
+    assert agent.http(method="POST", body={"amount": 5}, offset=offset)["status"] == 200 and len(warden.audit("--writes")) == 1
     later = warden.serve()
     assert "not sent again" in later.http(method="POST", body={"amount": 5}, offset=offset).error and len(upstream.requests) == 1
     for result in (later.http(offset=offset), later.http(method="POST", body={"query": "{ issues { title } }"}, offset=offset)):

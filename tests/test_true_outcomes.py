@@ -99,9 +99,10 @@ def test_an_object_that_is_stored_in_gzip_arrives_as_it_is_stored(warden, upstre
     assert (warden.home / "object").read_bytes() == body and "notice" not in saved.data
 
 
-def test_a_key_inside_a_stored_objects_gzip_stops_it_before_the_key(warden, upstream):
+@pytest.mark.parametrize("label", ["gzip", "br"])
+def test_a_key_inside_a_stored_objects_gzip_stops_it_before_the_key(warden, upstream, label):
     run, agent = Run(warden.set_up(program_preset(upstream, allow_files=True))), warden.serve()
-    upstream.answer(gzip.compress(BLOCK.hex().encode() + f"\n{KEY}\n".encode() + BLOCK.hex().encode()), **STORED)
+    upstream.answer(gzip.compress(BLOCK.hex().encode() + f"\n{KEY}\n".encode() + BLOCK.hex().encode()), **{**STORED, "content_encoding": label})
     with pytest.raises(http.client.IncompleteRead) as cut:
         run.request(f"{upstream.url}/ok")
     assert KEY[:4].encode() not in zlib.decompressobj(31).decompress(cut.value.partial)

@@ -21,8 +21,36 @@ const PUBLIC_ENDINGS: [&str; 11] =
 
 type Found = Vec<Zeroizing<String>>;
 
+/// A secret, or one inside it.
+pub(crate) struct Part {
+    pub text: Zeroizing<String>,
+    /// Then the rest of it is public.
+    pub holds_others: bool,
+}
+
+/// `text` itself, and each secret inside it at any depth, once.
+pub(crate) fn parts_of(text: &str) -> Vec<Part> {
+    /// Real secrets nest a few levels at most. One that is made to nest without end must not stall every call.
+    const MOST_TIMES_ITS_LENGTH: usize = 16;
+    let mut parts = vec![Part { text: Zeroizing::new(text.to_owned()), holds_others: false }];
+    let mut free_bytes = MOST_TIMES_ITS_LENGTH * text.len();
+    let mut next = 0;
+    while next < parts.len() {
+        let inside = secrets_in(&parts[next].text);
+        parts[next].holds_others = !inside.is_empty();
+        for text in inside {
+            if text.len() <= free_bytes && parts.iter().all(|part| part.text != text) {
+                free_bytes -= text.len();
+                parts.push(Part { text, holds_others: false });
+            }
+        }
+        next += 1;
+    }
+    parts
+}
+
 /// Each is shorter than `text`, and may hold others in its turn.
-pub(crate) fn secrets_in(text: &str) -> Found {
+fn secrets_in(text: &str) -> Found {
     let mut found = Found::new();
     match protocol::json::Json::parse(text).map(|json| Zeroizing::new(json.into_text())) {
         Some(json) if is_container(&json) => in_json(&json, "", &mut found),
@@ -49,17 +77,15 @@ fn in_json(value: &str, name: &str, found: &mut Found) {
         } else if !is_public_name(name) {
             found.extend(secrets_in(&text));
         } else {
-            text.split_whitespace().for_each(|word| password_of_url(word, found));
+            text.split_whitespace().for_each(|word| passwords_of_logins(word, found));
         }
     }
 }
 
 fn in_text(text: &str, found: &mut Found) {
     for word in text.split_whitespace() {
-        password_of_url(word, found);
-        let separators: &[char] =
-            if word.contains("://") { &['/', ':', '@', '?', '&', '=', '#', ';'] } else { &[':', ',', ';', '"', '\''] };
-        for part in word.split(separators) {
+        passwords_of_logins(word, found);
+        for part in places_for_a_token(word) {
             let (name, value) = match part.split_once('=') {
                 // Base64 has `=` only at its end.
                 Some((name, value)) if is_name(name) && !value.trim_matches('=').is_empty() => (name, value),
@@ -70,24 +96,89 @@ fn in_text(text: &str, found: &mut Found) {
             }
         }
     }
+    // What a value holds in its turn is found when that is looked into.
+    let mut end_of_last_value = 0;
     for (at, sign) in text.match_indices(['=', ':']) {
         let (before, after) = (text[..at].trim_end(), &text[at + 1..]);
         let name = before.rsplit(|character: char| !is_in_name(character)).next().unwrap_or_default();
         let is_assignment = (sign == "=" || after.starts_with(' ')) && is_name(name);
+        if !is_assignment || at < end_of_last_value {
+            continue;
+        }
         let value = assigned_value(after);
-        if is_assignment && is_named_secret(name, value) {
+        if is_named_secret(name, value) {
             push_with_decoded(value, found);
+            end_of_last_value = at + value.len();
         }
     }
 }
 
-fn password_of_url(word: &str, found: &mut Found) {
-    let login = word.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@'));
-    let Some((_, password)) = login.and_then(|(login, _)| login.split_once(':')) else { return };
-    // In `postgres://postgres:postgres@host`, the password is a word that any reply may have.
-    if password.len() >= SHORTEST_PASSWORD && word.matches(password).count() == 1 {
-        push_with_decoded(password, found);
+/// The stretches of a word between its separators, less a URL's host and the id in `id:token`.
+fn places_for_a_token(word: &str) -> Vec<&str> {
+    let (login, rest) = match word.split_once("://") {
+        Some((_, rest)) => {
+            let (authority, rest) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+            (authority.rsplit_once('@').map_or("", |(login, _)| login), rest)
+        }
+        None => (word, ""),
+    };
+    let login = login.split_once(':').filter(|(_, password)| is_token(password)).map_or(login, |(_, token)| token);
+    login.split([':', ',', ';', '"', '\'']).chain(rest.split(['/', ':', '@', '?', '&', '=', '#', ';', ','])).collect()
+}
+
+/// Of each `user:password@host` in a word. A password may have an `@` or a `/`, and a word several URLs or no scheme.
+fn passwords_of_logins(word: &str, found: &mut Found) {
+    /// Beyond these, an `@` is in a path or a query.
+    const MOST_AT_SIGNS: usize = 4;
+    let has_scheme = word.contains("://");
+    for url in word.split("://").skip(usize::from(has_scheme)) {
+        let Some((_, rest)) = url.split_once(':').filter(|(user, _)| !user.contains('/')) else { continue };
+        let after_port = rest.trim_start_matches(|character: char| character.is_ascii_digit());
+        let starts_with_a_port = after_port.len() < rest.len() && after_port.starts_with('/');
+        for (at, _) in rest.match_indices('@').take(MOST_AT_SIGNS) {
+            let (password, after) = (&rest[..at], &rest[at + 1..]);
+            let is_last = has_scheme && !after.contains('@');
+            // In `postgres://postgres:postgres@host`, the password is a word that any reply may have.
+            let is_public = is_word(password) && word.matches(password).count() > 1;
+            let is_a_path = starts_with_a_port && password.contains(['?', '=']);
+            if (is_last || starts_with_a_host(after)) && password.len() >= SHORTEST_PASSWORD && !is_public && !is_a_path
+            {
+                push_with_decoded(password, found);
+            }
+        }
     }
+}
+
+/// A random password can have a `:` and an `@` too, and the part between them must not become a piece.
+fn starts_with_a_host(text: &str) -> bool {
+    let is_in_host =
+        |character: char| character.is_ascii_lowercase() || character.is_ascii_digit() || ".-_".contains(character);
+    let after = text.trim_start_matches(is_in_host);
+    let host = &text[..text.len() - after.len()];
+    let has_port = after.strip_prefix(':').is_some_and(|port| port.starts_with(|digit: char| digit.is_ascii_digit()));
+    let ends_well = has_port || after.starts_with(['/', ',', '?']) || (after.is_empty() && host.contains('.'));
+    (host.len() >= 2 && ends_well) || text.starts_with("tcp(") || text.starts_with("unix(")
+}
+
+/// A word as people write it: in one letter case, or with a capital first.
+fn is_word(text: &str) -> bool {
+    const LONGEST_WORD: usize = 15;
+    let is_all = |test: fn(&u8) -> bool, from: usize| text.as_bytes().iter().skip(from).all(test);
+    text.len() <= LONGEST_WORD
+        && is_all(u8::is_ascii_alphabetic, 0)
+        && (is_all(u8::is_ascii_lowercase, 1) || is_all(u8::is_ascii_uppercase, 0))
+}
+
+/// Whether it is a name of several words and numbers, as of a region, a bucket, a model or a time zone.
+pub(crate) fn is_made_of_words(text: &str) -> bool {
+    const LONGEST_ABBREVIATION: usize = 4;
+    let is_plain = |part: &str| {
+        let is_abbreviation = part.len() <= LONGEST_ABBREVIATION
+            && part.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit());
+        is_word(part) || is_abbreviation || part.bytes().all(|byte| byte.is_ascii_digit())
+    };
+    let parts: Vec<&str> = text.split(['-', '_', '/', '.', ' ', ':', ',']).collect();
+    parts.iter().any(|part| part.len() > 1 && is_word(part)) && parts.len() > 1 && parts.into_iter().all(is_plain)
 }
 
 fn push_with_decoded(value: &str, found: &mut Found) {
@@ -100,7 +191,15 @@ fn assigned_value(text: &str) -> &str {
     let text = text.trim_start_matches(' ');
     let quoted = |open: char, close: char| Some(text.strip_prefix(open)?.split_once(close)?.0);
     let plain = || text.split(|character: char| character.is_whitespace() || matches!(character, '&' | ';')).next();
+    let plain = || plain().map(without_further_assignments);
     quoted('"', '"').or_else(|| quoted('\'', '\'')).or_else(|| quoted('{', '}')).or_else(plain).unwrap_or_default()
+}
+
+/// A comma ends a value only where another `name=` follows, since a password may have one.
+fn without_further_assignments(value: &str) -> &str {
+    let is_assignment = |rest: &str| rest.trim_start_matches(is_in_name).starts_with('=') && !rest.starts_with('=');
+    let end = value.match_indices(',').map(|(at, _)| at).find(|at| is_assignment(&value[at + 1..]));
+    &value[..end.unwrap_or(value.len())]
 }
 
 fn is_named_secret(name: &str, value: &str) -> bool {
@@ -145,7 +244,17 @@ mod tests {
     #[test]
     fn finds_what_is_secret_and_nothing_public() {
         const TOKEN: &str = "ntn_4aB7cD1eF3gH5iJ9kL2mN";
-        let cases: [(&str, &[&str]); 18] = [
+        let cases: [(&str, &[&str]); _] = [
+            ("app:Xk29fjq0Lm7pw@tcp(db:3306)/shop", &["Xk29fjq0Lm7pw"]),
+            ("amqp://a:Qw83hfLz01mx@h1,amqp://a:Zr55ndKe72vb@h2", &["Qw83hfLz01mx", "Zr55ndKe72vb"]),
+            ("amqp://a:Qw83hfLz01mx@h1,amqp://a:Qw83hfLz01mx@h2", &["Qw83hfLz01mx"]),
+            ("https://u:Pm47dkWq19zt@host/p?to=a@b.com", &["Pm47dkWq19zt", "Pm47dkWq19zt@host/p?to=a"]),
+            ("https://host:443/p?to=ada@example.com", &[]),
+            ("https://0123456789abcdef0123456789abcdef.r2.example.com/bucket", &[]),
+            ("AC0123456789abcdef0123456789abcdef:ntn_4aB7cD1eF3gH5iJ9kL2mN", &[TOKEN]),
+            ("https://ntn_4aB7cD1eF3gH5iJ9kL2mN@example.com/", &[TOKEN]),
+            ("a_key=Zq0x81LmPw0,b_key=Zq1x,81LmPw1", &["Zq0x81LmPw0", "Zq1x,81LmPw1"]),
+            ("aB3:xY7kLm@9Q", &[]),
             ("postgres://app:hunter2@db.example.com:5432/shop-production-2024?sslmode=require", &["hunter2"]),
             ("mysql://app:p%40ss%2Fw0rd@db/shop", &["p%40ss%2Fw0rd", "p@ss/w0rd"]),
             ("redis://:p@ss/w0rd@cache:6379/0", &["p@ss/w0rd"]),
@@ -171,5 +280,11 @@ mod tests {
         for (text, expected) in cases {
             assert_eq!(secrets_in(text).iter().map(|secret| secret.as_str()).collect::<Vec<_>>(), expected, "{text}");
         }
+    }
+
+    #[test]
+    fn a_secret_that_nests_without_end_has_few_parts() {
+        let text = "a_key=".repeat(2000) + "Zq0x81LmPw0";
+        assert!(parts_of(&text).iter().map(|part| part.text.len()).sum::<usize>() <= 17 * text.len());
     }
 }

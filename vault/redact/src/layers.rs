@@ -33,12 +33,16 @@ pub(crate) fn find_under_escapes(text: &[u8], find: Finder<'_>) -> Vec<Range<usi
 }
 
 /// As `find_under_escapes`, and also right after a broken escape, such as a lone `%`, which reads as one escape with the
-/// start of what is looked for. `ends` are the sorted places where the rest of that may stand.
-pub(crate) fn find_after_broken_escapes(text: &[u8], ends: &[Range<usize>], find: Finder<'_>) -> Vec<Range<usize>> {
+/// start of what is looked for. `find_ends` gives the places where the rest of that may stand.
+pub(crate) fn find_after_broken_escapes(text: &[u8], find_ends: Finder<'_>, find: Finder<'_>) -> Vec<Range<usize>> {
     /// How far what an escape swallows can reach, when that is itself spelled with escapes.
     const REACH_BEFORE: usize = 128;
     /// Room for base64's padding.
     const REACH_AFTER: usize = 16;
+    let ends = find_under_escapes(text, find_ends);
+    if ends.is_empty() {
+        return Vec::new();
+    }
     let found = find_under_escapes(text, find);
     let mut places = found.clone();
     for end in ends {

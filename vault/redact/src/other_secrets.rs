@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::embedded::{is_token, secrets_in};
+use crate::embedded::{Part, is_made_of_words, is_token, parts_of};
 use crate::pattern::{self, Pattern, add_patterns};
 use crate::pieces::{Piece, long_pieces, telling_lines};
 
@@ -30,8 +30,8 @@ pub struct OtherSecrets {
 impl OtherSecrets {
     pub fn new<'a>(values: impl IntoIterator<Item = &'a SecretString>) -> Self {
         let mut found = Pieces::default();
-        for value in values {
-            found.add_all_of(value.expose_secret().trim());
+        for part in values.into_iter().flat_map(|value| parts_of(value.expose_secret().trim())) {
+            found.add(&part);
         }
         let mut patterns: HashMap<u32, Vec<Pattern>> = HashMap::new();
         let mut hashes = vec![0; (1 << HASH_BITS) / 64];
@@ -103,14 +103,11 @@ struct Pieces {
 }
 
 impl Pieces {
-    fn add_all_of(&mut self, text: &str) {
-        let embedded = secrets_in(text);
-        for secret in &embedded {
-            self.add_all_of(secret);
-        }
+    fn add(&mut self, part: &Part) {
+        let text = part.text.as_str();
         if text.contains("-----BEGIN") {
             self.add_private_lines(text);
-        } else if !embedded.is_empty() {
+        } else if part.holds_others {
             // JSON can be long, and has nothing secret beside what is embedded. A password can have a `;` in it.
             if !text.contains(['\n', '"']) {
                 self.longest = self.longest.max(text.len());
@@ -147,6 +144,7 @@ fn could_only_be_a_key(text: &str) -> bool {
         text.len() == 20 && text.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit());
     text.len() >= SHORTEST_PIECE
         && !policy::is_guessable(text)
+        && !is_made_of_words(text)
         && !is_address
         && !is_host_or_mailbox
         && !is_access_key_id

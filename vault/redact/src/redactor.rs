@@ -7,6 +7,7 @@ use std::sync::Arc;
 use protocol::json::Json;
 use protocol::limits::SECRET_BYTES;
 use protocol::text::prefix;
+use zeroize::Zeroizing;
 
 use crate::ascii::ascii_stretches;
 use crate::blank::Fill;
@@ -57,26 +58,28 @@ impl Redactor {
     pub fn places_in(&self, text: &[u8]) -> Vec<Range<usize>> {
         // Most texts hold no secret, and need only this search.
         let ends = layers::find_under_escapes(text, &|view| {
-            let of_own = self.own.iter().flat_map(|secret| secret.ends_in(view));
-            of_own.chain(self.others.iter().flat_map(|set| set.ends_in(view))).collect()
+            let of_others = self.others.iter().flat_map(|set| set.ends_in(view));
+            self.own_ends_in(view).into_iter().chain(of_others).collect()
         });
         if ends.is_empty() {
             return Vec::new();
         }
         let find_own = |view: &[u8]| self.own.iter().flat_map(|secret| secret.places_in(view)).collect();
-        let mut places = layers::find_after_broken_escapes(text, &ends, &find_own);
+        let mut places = layers::find_after_broken_escapes(text, &|view| self.own_ends_in(view), &find_own);
         for set in &self.others {
             // Whoever can store a secret could make it some known text and a guess at how the key after that starts.
-            // So a find that overlaps a more trusted one counts for nothing.
-            let mut found = layers::find_after_broken_escapes(text, &ends, &|view| set.places_in(view));
-            found.retain(|find| {
-                let next = places.get(places.partition_point(|place| place.end <= find.start));
-                next.is_none_or(|place| place.start >= find.end)
-            });
+            // So a set is looked for in a text from which the more trusted finds are already gone.
+            let mut masked = Zeroizing::new(text.to_vec());
+            places.iter().for_each(|place| masked[place.clone()].fill(b'*'));
+            let found =
+                layers::find_after_broken_escapes(&masked, &|view| set.ends_in(view), &|view| set.places_in(view));
             places.extend(found);
-            places = blank::merged(places);
         }
-        blank::whole_words(text, places)
+        blank::whole_words(text, blank::merged(places))
+    }
+
+    fn own_ends_in(&self, text: &[u8]) -> Vec<Range<usize>> {
+        self.own.iter().flat_map(|secret| secret.ends_in(text)).collect()
     }
 
     /// As `places_in`, and far faster on binary data, which has few stretches that could hold a secret.

@@ -7,7 +7,7 @@ use protocol::json::Json;
 use secrecy::{ExposeSecret, SecretString};
 use zeroize::Zeroizing;
 
-use crate::embedded::secrets_in;
+use crate::embedded::{Part, parts_of};
 use crate::pattern::{self, Pattern, add_patterns};
 use crate::pieces::{Piece, long_pieces, telling_lines, without_padding};
 
@@ -19,7 +19,9 @@ pub struct Secret {
 impl Secret {
     pub fn new(value: SecretString) -> Self {
         let mut patterns = Vec::new();
-        add_all_pieces(&mut patterns, without_padding(value.expose_secret()));
+        for part in parts_of(without_padding(value.expose_secret())) {
+            add_pieces(&mut patterns, &part);
+        }
         Self { value, patterns: pattern::distinct(patterns) }
     }
 
@@ -65,16 +67,13 @@ impl Secret {
     }
 }
 
-fn add_all_pieces(patterns: &mut Vec<Pattern>, text: &str) {
-    let embedded = secrets_in(text);
-    if embedded.is_empty() {
-        long_pieces(text).into_iter().for_each(|piece| add_patterns(patterns, piece));
-    } else {
+fn add_pieces(patterns: &mut Vec<Pattern>, part: &Part) {
+    let text = part.text.as_str();
+    if part.holds_others {
         // The rest of it is public, so three quarters could have little enough of the key to be guessed.
         add_patterns(patterns, Piece::whole(text));
-    }
-    for secret in &embedded {
-        add_all_pieces(patterns, secret);
+    } else {
+        long_pieces(text).into_iter().for_each(|piece| add_patterns(patterns, piece));
     }
     for line in telling_lines(text) {
         add_patterns(patterns, Piece::whole(line));

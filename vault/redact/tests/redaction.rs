@@ -320,6 +320,11 @@ fn other_secrets_are_found_in_every_spelling_and_settings_are_not() {
         "wiki.example.com",
         "/home/ada/notes",
         "AKIAIOSFODNN7EXAMPLE",
+        "claude-sonnet-4-5-20250929",
+        "America/Los_Angeles",
+        "acme-production-assets",
+        "eu-central-1",
+        "https://0123456789abcdef0123456789abcdef.r2.example.com",
         certificate,
     ];
     let stored: Vec<&str> = keys.iter().map(String::as_str).chain(settings).collect();
@@ -335,9 +340,16 @@ fn other_secrets_are_found_in_every_spelling_and_settings_are_not() {
 #[test]
 fn a_secret_that_an_agent_stores_answers_no_guess_at_a_more_trusted_one() {
     let key = "Zq7xW2LmN5pR8vB3";
-    let reply = format!("The key number 1 is: {key}");
-    for planted in ["The key number 1 is: Zq", "The key number 1 is: Ab", "1 is: Zq7xW2", "1 is: Zq7xW9"] {
-        let expected = format!("The key number 1 is: {MARK}");
+    let reply = format!("The key numb3r 1 iS: {key}");
+    // A second secret that overlaps the guess must not show whether that matched.
+    let beside = |guess| {
+        with_others(key, &[&["Err0r yOu s3nt th3", guess]])
+            .scrub(&format!("Err0r yOu s3nt th3 bAd v4lue {key}"))
+            .into_owned()
+    };
+    assert_eq!(beside("th3 bAd v4lue Zq7"), beside("th3 bAd v4lue Zq8"));
+    for planted in ["The key numb3r 1 iS: Zq", "The key numb3r 1 iS: Ab", "1 iS: Zq7xW2", "1 iS: Zq7xW9"] {
+        let expected = format!("The key numb3r 1 iS: {MARK}");
         assert_eq!(with_others(key, &[&[planted]]).scrub(&reply), expected);
         assert_eq!(with_others("unrelated-key-7", &[&[key], &[planted]]).scrub(&reply), expected);
     }

@@ -19,6 +19,11 @@ impl Traffic {
         self.has_begun.store(true, Ordering::Relaxed);
     }
 
+    /// The protocol has answered the call from what it had kept.
+    pub(crate) fn note_nothing_sent(&self) {
+        self.has_begun.store(false, Ordering::Relaxed);
+    }
+
     pub fn sent(&self) -> u64 {
         self.sent.load(Ordering::Relaxed)
     }

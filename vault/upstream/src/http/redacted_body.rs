@@ -1,7 +1,6 @@
 //! A reply's body as it streams to a program or into a file, redacted.
 
 use anyhow::{Result, ensure};
-use http::StatusCode;
 use http::response::Parts;
 use hyper::body::Incoming;
 use redact::{Fill, RedactedBytes, StreamRedactor};
@@ -33,10 +32,8 @@ impl<'a> RedactedBody<'a> {
         let mut inside_gzip = None;
         if passes_as_stored(call, head) {
             body = body.keeping_its_encoding();
-            // A part of a gzip stream cannot be decoded. It passes as a part of any archive does.
-            if is_gzip(&head.headers).unwrap_or(false) && head.status != StatusCode::PARTIAL_CONTENT {
-                inside_gzip = Some(GzipSearch::new(call.secrets.redactor()));
-            }
+            // Whatever its label says, which a request can choose. Bytes that prove not to be gzip pass at once.
+            inside_gzip = Some(GzipSearch::new(call.secrets.redactor()));
         } else {
             is_gzip(&head.headers)?;
         }

@@ -22,8 +22,9 @@ const BROKEN_OFF: &str = "the upload was broken off";
 const NOT_SAVED: &str = "Nothing was saved, as the status is not a success.";
 
 pub(crate) async fn run(call: &Call<'_>, destination: &HttpDestination, checked: &HttpRequest) -> Result<Reply> {
-    if let Some(part) = from_kept(call, checked).await? {
-        return Ok(part);
+    if let Some(part) = from_kept(call, checked).await.transpose() {
+        call.traffic.note_nothing_sent();
+        return part;
     }
     let time = call.time_limit(if call.local_files.is_empty() { USUAL_TIME_LIMIT } else { USUAL_FILE_TIME_LIMIT });
     let mut exchange = Exchange::open(call, destination).await?;
