@@ -3,6 +3,7 @@
 import resource
 import socket
 import threading
+import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -89,22 +90,37 @@ def test_a_low_soft_limit_binds_the_command_and_not_its_tunnels(warden, upstream
     assert resource.prlimit(run.processes()["command"], resource.RLIMIT_NOFILE) == (1024, 4096)
 
 
-@pytest.mark.parametrize("backlog", [2048, 0], ids=["after connecting", "while connecting"])
-def test_tunnels_to_a_hung_host_are_freed_when_the_program_closes_them(warden, upstream, hung, backlog):
-    hung.listen(backlog)
+def test_closed_tunnels_to_a_hung_host_are_freed_when_descriptors_run_short(warden, upstream, hung):
+    warden.set_up(program_preset(upstream))
+    warden.prefix = ["prlimit", "--nofile=512:512"]
+    run = Run(warden)
+    before = descriptors(run)
+    # There is room for 160, so the last round finds none.
+    for _ in range(9):
+        with ExitStack() as tunnels:
+            opened = [tunnels.enter_context(ask_for_tunnel(run, hung)) for _ in range(20)]
+            assert {status_on(connection) for connection in opened} == {200}
+    eventually(lambda: descriptors(run) <= before + 2 * 40)
+
+
+def test_tunnels_that_are_still_connecting_are_freed_when_the_program_closes_them(warden, upstream, hung):
+    hung.listen(0)
     run = Run(warden.set_up(program_preset(upstream)))
     before = descriptors(run)
     with ExitStack() as tunnels:
-        opened = [tunnels.enter_context(ask_for_tunnel(run, hung)) for _ in range(20)]
+        for _ in range(20):
+            tunnels.enter_context(ask_for_tunnel(run, hung))
         eventually(lambda: descriptors(run) >= before + 40)
-        assert not backlog or {status_on(connection) for connection in opened} == {200}
     eventually(lambda: descriptors(run) <= before)
 
 
-def test_a_program_that_closes_only_its_own_side_still_gets_the_answer(warden, upstream, hung):
+@pytest.mark.parametrize("seconds", [0, 7], ids=["at once", "after a silence"])
+def test_a_program_that_closes_only_its_own_side_still_gets_the_answer(warden, upstream, hung, seconds):
     def answer_at_the_end():
         with hung.accept()[0] as connection, connection.makefile("rb") as stream:
-            connection.sendall(stream.read() * 100_000)
+            question = stream.read()
+            time.sleep(seconds)
+            connection.sendall(question * 100_000)
     threading.Thread(target=answer_at_the_end, daemon=True).start()
     with ask_for_tunnel(Run(warden.set_up(program_preset(upstream))), hung) as connection:
         assert status_on(connection) == 200

@@ -19,9 +19,8 @@ use crate::dialer::{Connected, Pressure};
 use crate::run::Run;
 
 const MOST_HOSTS_NAMED: usize = 1000;
-/// A program that has closed its side may have gone, or may wait for an answer. TCP does not say which.
-const SILENCE_AFTER_CLOSE: Duration = Duration::from_secs(5);
-/// A program's close cannot be seen behind bytes that the host does not take.
+/// How long a host may take no bytes, or stay silent once the program has closed its side. Either can hide that the
+/// program has gone.
 const LONGEST_STALL: Duration = Duration::from_secs(600);
 
 pub async fn open(run: &Run, upgrade: OnUpgrade, to: Endpoint) -> Result<(), Rejection> {
@@ -55,7 +54,8 @@ async fn carry(upgrade: OnUpgrade, mut host: TcpStream, pressure: Pressure) -> R
     };
     let patience = || async {
         program_has_closed.wait().await;
-        let _ = timeout(SILENCE_AFTER_CLOSE, pressure.rises()).await;
+        // The program may have gone, or may wait for an answer. TCP does not say which.
+        let _ = timeout(LONGEST_STALL, pressure.rises()).await;
     };
     tokio::try_join!(up, copy(from_host, to_program, Duration::MAX, patience)).map(drop)
 }
