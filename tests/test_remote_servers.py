@@ -18,6 +18,7 @@ from support.common import KEY, MARK, TOOLS, children, eventually, free_port, ta
 from support.remote_server import Events, RemoteServer, SignIn, directly, visit
 from support.upstream import reply
 from support.warden import Session
+from support.write_faults import unwritable_store
 
 OAUTH = {"type": "oauth"}
 BEARER = {"type": "bearer", "secret": "key"}
@@ -444,6 +445,16 @@ def test_two_sessions_that_need_a_token_at_once_share_one_refresh(warden, remote
         remote.issuer.access.clear()
         started = [(agent, agent.start("add", a=1, b=2)) for agent in agents * 3]
         assert [text_of(*one) for one in started] == ["3"] * 6 and remote.issuer.refreshes == refreshes
+
+
+def test_a_login_is_not_refreshed_while_the_store_cannot_be_written(warden, remote):
+    agent = signed_in(warden, remote)
+    call(agent, "add", a=1, b=2)
+    remote.issuer.access.clear()
+    with unwritable_store(warden):
+        error = call(agent, "add", a=1, b=2, fails=True)
+    assert "store cannot be written" in error and LOGIN not in error and remote.issuer.refreshes == 0
+    assert call(agent, "add", a=1, b=2) == "3"
 
 
 def test_a_refresh_is_stored_although_its_call_is_cancelled(warden, remote):

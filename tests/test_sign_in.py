@@ -23,6 +23,8 @@ from support.common import KEY, MARK, eventually, http_preset
 from support.programs import Run
 from support.servers import Daemon
 from support.upstream import reply
+from support.write_faults import unwritable_store
+from test_faults import small_disk  # noqa: F401
 
 
 def test_a_key_in_the_query_is_ours_alone_to_send(warden, desktop, upstream):
@@ -125,6 +127,26 @@ def test_a_server_that_ends_during_a_refresh_stores_the_new_token_first(warden, 
     eventually(lambda: authority.issued)
     os.kill(agent.processes()["vault"], signal.SIGTERM)
     assert warden.serve().http()["status"] == 200
+
+
+def test_a_refresh_token_is_not_spent_while_the_store_cannot_be_written(warden, oauth):
+    authority, agent = oauth("refresh_token", refresh_token="refresh")
+    with unwritable_store(warden):
+        assert "store cannot be written" in agent.http().error and authority.issued == 0
+    assert agent.http()["status"] == 200
+
+
+@pytest.mark.parametrize("ends_first", [False, True], ids=["server goes on", "server ends"])
+def test_a_refresh_token_that_meets_a_full_disk_is_stored_once_there_is_room(warden, https, small_disk, oauth, ends_first):  # noqa: F811
+    authority, agent = oauth("refresh_token", refresh_token="refresh")
+    https.respond = lambda seen: small_disk.fill() and authority.respond(seen)
+    agent.http()
+    https.respond = authority.respond
+    if ends_first:
+        os.kill(agent.processes()["vault"], signal.SIGTERM)
+    time.sleep(1.5)
+    small_disk.free()
+    assert warden.serve().http()["status"] == 200 and authority.issued == 2
 
 
 def test_odd_token_replies_lose_nothing_and_name_their_cure(https, oauth):

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 from collections import Counter
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 # These fail once the disk is full. Renaming, unlinking and making an empty file mostly still work then.
@@ -54,6 +55,15 @@ def run(warden, arguments, piped="", typed=None, strace=None):
         return subprocess.run(command, stdin=terminal, **options)
     finally:
         os.close(keyboard), os.close(terminal)
+
+
+@contextmanager
+def unwritable_store(warden):
+    """The file store can still be read, and the log written. A writer cannot open the store's lock."""
+    lock = warden.state / "store.lock"
+    lock.unlink(), lock.mkdir()
+    yield
+    lock.rmdir()
 
 
 def tracing(trace):

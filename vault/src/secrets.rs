@@ -18,6 +18,7 @@ use crate::vault::Vault;
 
 /// Even in constant use, since a command's value can change with no record in the log.
 const LONGEST_CACHED: Duration = Duration::from_secs(300);
+const STORE_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 pub(crate) struct SecretReader<'a> {
     pub vault: &'a Arc<Vault>,
@@ -107,8 +108,18 @@ impl SecretReader<'_> {
         let name = name.to_owned();
         let store_new = move |value: SecretString| {
             let storing = async move {
-                let _held = (excludes_other_servers, keeps_the_vault_running);
-                vault.with_store(move |store| store.put(&name, Some(&value))).await
+                let Err(error) = put(&vault, &name, &value).await else { return };
+                log::warn!(
+                    "the new refresh token of `{name}` is not stored yet: {error:#}. Mend that while this process runs, \
+                     or the token is lost"
+                );
+                tokio::spawn(async move {
+                    // The stored token is spent, and an issuer that sees it again may revoke the new token too.
+                    let _held = (excludes_other_servers, keeps_the_vault_running);
+                    while put(&vault, &name, &value).await.is_err() {
+                        tokio::time::sleep(STORE_AGAIN_AFTER).await;
+                    }
+                });
             };
             storing.boxed()
         };
@@ -116,8 +127,17 @@ impl SecretReader<'_> {
     }
 }
 
+async fn put(vault: &Vault, name: &str, value: &SecretString) -> Result<()> {
+    let (name, value) = (name.to_owned(), value.clone());
+    vault.with_store(move |store| store.put(&name, Some(&value))).await
+}
+
 impl Renewer for SecretReader<'_> {
     fn begin<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Renewal>> {
         self.begin_renewal(name).boxed()
+    }
+
+    fn check_store(&self) -> BoxFuture<'_, Result<()>> {
+        self.vault.with_store(|store| store.check_writable()).boxed()
     }
 }

@@ -19,6 +19,9 @@ use crate::session::{Caller, Session};
 use crate::vault::{Ancestor, Prepared, Role, Vault};
 use crate::{frames, login, service};
 
+/// At the end. It is longer than a token request and a write to the store may take together.
+const TIME_TO_STORE_TOKENS: Duration = Duration::from_secs(60);
+
 /// How long a server whose input has closed may go on writing to its standard error.
 const LAST_WORDS: Duration = Duration::from_secs(5);
 
@@ -137,7 +140,9 @@ fn run(
         let served = serve(&vault, told_to_end).await;
         vault.desk.dismiss().await;
         // The old refresh token is spent by now, so the new one must reach the store.
-        drop(vault.renewals.write().await);
+        if tokio::time::timeout(TIME_TO_STORE_TOKENS, vault.renewals.write()).await.is_err() {
+            log::error!("a new refresh token could not be stored, and is lost. Sign in to its service again");
+        }
         served
     });
     // A keychain call may hang for ever.

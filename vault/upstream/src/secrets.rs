@@ -21,12 +21,29 @@ pub struct Secrets {
 pub trait Renewer: Sync {
     /// Waits until no other server is renewing it.
     fn begin<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Renewal>>;
+
+    /// Must pass before the secret is spent, since its successor has nowhere else to go.
+    fn check_store(&self) -> BoxFuture<'_, Result<()>>;
+}
+
+/// The context of an error of [`Renewer::check_store`].
+#[derive(Debug)]
+pub(crate) struct UnwritableStore;
+
+impl std::fmt::Display for UnwritableStore {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(
+            "the token was not refreshed, since the secret store cannot be written. Nothing is lost: free disk space \
+             or mend the store, then try again",
+        )
+    }
 }
 
 /// No other server reads the secret while this is held.
 pub struct Renewal {
     pub current: Arc<Secret>,
-    pub store_new: Box<dyn FnOnce(SecretString) -> BoxFuture<'static, Result<()>> + Send>,
+    /// Returns after the first try. If that fails, the vault keeps the value and goes on trying.
+    pub store_new: Box<dyn FnOnce(SecretString) -> BoxFuture<'static, ()> + Send>,
 }
 
 impl Secrets {

@@ -62,6 +62,11 @@ impl Store {
         })
     }
 
+    /// Writes the root entry again as it is, which is the first step of every change.
+    pub fn check_writable(&self) -> Result<()> {
+        self.update_root(|_| Ok(()))
+    }
+
     /// A command wins over a stored value, so a kill between these writes loses neither.
     /// Of `printed`, the command's present value, only the fingerprint is kept.
     pub fn put_command(&self, name: &str, command: SecretCommand, printed: &SecretString) -> Result<()> {

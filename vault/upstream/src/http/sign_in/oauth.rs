@@ -1,6 +1,6 @@
 //! OAuth 2's token request, for the client credentials and refresh token grants.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use http::HeaderValue;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use policy::{OAuth2, url_encoded};
@@ -9,13 +9,14 @@ use zeroize::Zeroizing;
 use super::token::TokenRequest;
 use crate::call::Call;
 use crate::http::credential;
-use crate::secrets::Secrets;
+use crate::secrets::{Secrets, UnwritableStore};
 
 pub(super) async fn token_request(call: &Call<'_>, oauth: &OAuth2) -> Result<TokenRequest> {
     let mut request = TokenRequest::default();
     match &oauth.refresh_token {
         Some(name) => {
             let renewal = call.renewer.begin(name).await?;
+            call.renewer.check_store().await.context(UnwritableStore)?;
             let current = call.secrets.redact(renewal.current.clone());
             let token = url_encoded(current.expose().trim());
             request.body = Zeroizing::new(format!("grant_type=refresh_token&refresh_token={token}"));

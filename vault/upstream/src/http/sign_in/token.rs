@@ -130,7 +130,7 @@ async fn read_token(
     if let Some(renewed) = reply.refresh_token.filter(is_given) {
         redactor.add(Arc::new(Secret::new(renewed.clone())));
         if let Some(renewal) = renewal.filter(|renewal| renewal.current.expose() != renewed.expose_secret()) {
-            (renewal.store_new)(renewed).await.context("cannot store the new refresh token")?;
+            (renewal.store_new)(renewed).await;
         }
     }
     let Some(access) = reply.access_token.or(reply.token).filter(is_given) else {

@@ -12,7 +12,7 @@ use zeroize::Zeroizing;
 use super::tokens::{self, token_of};
 use crate::call::Call;
 use crate::http::sign_in::token::{self, Slot};
-use crate::secrets::Renewal;
+use crate::secrets::{Renewal, UnwritableStore};
 use crate::tokens::Token;
 
 /// `name` is that of the secret that holds the login.
@@ -28,6 +28,9 @@ pub(crate) async fn current(call: &Call<'_>, name: &str, rejected: Option<&Arc<T
             let renewal = call.renewer.begin(name).await?;
             let server = server_of(call.target.preset.name());
             stored_or_refreshed(call, remote, renewal, slot, rejected).await.map_err(|error| {
+                if error.is::<UnwritableStore>() {
+                    return error;
+                }
                 anyhow!("{error:#}. The user can sign in again with `mcp-warden server login {server}`")
             })?
         }
@@ -58,6 +61,7 @@ async fn stored_or_refreshed(
     let origin = origin.map_err(|problem| anyhow!("the stored login's token endpoint {problem}"))?;
     let issuer = Issuer { url: login.token_url.clone(), origin };
     let fields = [("grant_type", "refresh_token"), ("refresh_token", refresh_token), ("resource", &login.resource)];
+    call.renewer.check_store().await.context(UnwritableStore)?;
     let request = tokens::request(&login, call.secrets, &fields)?;
     let redactor = call.secrets.redactor();
     let read = move |status, body| store_refreshed(status, body, login, renewal, redactor);
@@ -73,6 +77,6 @@ async fn store_refreshed(
     old_keys: Redactor,
 ) -> Result<Token> {
     tokens::take(&mut login, status, &body, &old_keys)?;
-    (renewal.store_new)(login.to_text().into()).await.context("cannot store the new tokens")?;
+    (renewal.store_new)(login.to_text().into()).await;
     Ok(token_of(&login, old_keys))
 }
