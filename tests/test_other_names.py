@@ -45,6 +45,32 @@ def test_an_alias_is_refused_in_any_body_of_any_preset(warden, upstream):
     assert run.request(f"{upstream.url}/ok", "POST", b'{"query": "{ a: id secret }"}', more=JSON).status == 200
 
 
+@pytest.mark.parametrize("body, headers", [
+    ("name\ncafé\n".encode("latin-1"), {"Content-Type": "text/csv; charset=iso-8859-1"}),
+    (b"\x05\x10bytes", {"Content-Type": "application/x-protobuf", "Content-Encoding": "snappy"}),
+    (b"# Notes\nUse {x}\ntype: secret\n", {"Content-Type": "text/markdown"}),
+    (b'{"message": "failed: secret not found"}\n' * 2, {"Content-Type": "application/x-ndjson"}),
+], ids=["CSV", "protobuf", "Markdown", "NDJSON"])
+def test_an_upload_that_is_not_graphql_is_sent_as_it_is(warden, upstream, body, headers):
+    run = Run(warden.set_up(program_preset(upstream, hidden_fields=["secret"])))
+    upstream.answer({})
+    for sent in (body, body * ((5 << 20) // len(body))):
+        assert run.request(f"{upstream.url}/ok", "POST", sent, more=headers).status == 200 and upstream.last.body == sent
+
+
+def test_a_search_or_an_issue_may_mention_a_hidden_field(warden, upstream):
+    warden.set_up(program_preset(upstream, hidden_fields=["secret"], allow_files=True))
+    agent, run = warden.serve(), Run(warden)
+    upstream.answer({})
+    (warden.home / "notes.md").write_text("Use {x}\ntype: secret")
+    issue, search = {"body": "Use { a: secret }"}, {"query": "status:secret AND name:'{x}'"}
+    for arguments in [dict(body=issue), dict(body={"query": {"match": {"text": "failed: secret"}}}), dict(body=search, body_format="form"),
+                      dict(query=search), dict(body_file="~/notes.md"), dict(body=search, files={"file": "~/notes.md"})]:
+        assert agent.http(method="POST", **arguments)["status"] == 200
+    assert "`hidden_fields`" in agent.http(method="POST", body={"query": "{ a: secret }"}, files={"file": "~/notes.md"}).error
+    assert run.request(f"{upstream.url}/ok", "POST", json.dumps([issue] * 60_000).encode(), more=JSON).status == 200
+
+
 def test_a_column_is_hidden_by_where_it_comes_from(connect, sql):
     sql.sql(sql.write("UPDATE TBL SET word = concat('private', id)"))
     queries = {"alias": "SELECT id AS n, word AS w FROM TBL ORDER BY id"}

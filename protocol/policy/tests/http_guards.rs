@@ -7,6 +7,7 @@ use protocol::program::{ProgramBody, ProgramCall};
 
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";
+const MULTIPART: &str = "multipart/form-data; boundary=b";
 
 fn config(keys: &str) -> Config {
     let common = "name = 'api'\ntype = 'http'\nbase_url = 'https://api.example'\napproval = 'auto'\nenv = ['KEY']";
@@ -64,13 +65,18 @@ fn no_spelling_of_an_alias_reaches_a_hidden_field() {
         (JSON, format!(r#"{{"query": "{{ a:{gap}secret "}}"#)),
         (JSON, r#"{"extensions": {"persistedQuery": {"sha256Hash": "00"}}}"#.to_owned()),
         ("image/png", in_json.to_owned()),
+        ("text/plain", format!("#{gap}\nquery Q{gap}{{ a: secret }}")),
+        (JSON, format!(r#"{{"pad": "{gap}", "\u0071uery"{gap}:{gap}"{gap}{{ a: secret }}"}}"#)),
+        (JSON, format!(r#"{{"query": "{{ {}: secret {}}}"}}"#, "a".repeat(3000), "id ".repeat(50_000))),
+        (JSON, r#"{"query": "\"About\" query { a: secret }"}"#.to_owned()),
+        (JSON, r#"{"query": ["{ a: secret }"]}"#.to_owned()),
+        (FORM, format!("query={}%7Ba:secret%7D", "+".repeat(3000))),
+        (MULTIPART, "--b\r\nContent-Disposition: form-data; name=\"query\"\r\n\r\n{ a: secret }".to_owned()),
+        (MULTIPART, "--b\r\nContent-Disposition: form-data; name=query\r\nA: b\r\n\r\n{ a: secret }".to_owned()),
         ("application/graphql", "query Q { a: secret }".to_owned()),
         (FORM, "x=1&%71uery=%7Ba%3A+secret%7D".to_owned()),
         (FORM, r#"{"x": "&query={a:secret}&"}"#.to_owned()),
-        (
-            "multipart/form-data; boundary=b",
-            format!("--b\r\nContent-Disposition: form-data; name=\"operations\"\r\n\r\n{in_json}"),
-        ),
+        (MULTIPART, format!("--b\r\nContent-Disposition: form-data; name=\"operations\"\r\n\r\n{in_json}")),
     ];
     for (content_type, body) in texts.map(|(kind, text)| (kind, text.into_bytes())).into_iter().chain([(JSON, utf_16)])
     {
@@ -107,6 +113,53 @@ fn other_mentions_of_a_hidden_field_pass() {
 }
 
 #[test]
+fn an_upload_that_is_not_graphql_passes() {
+    let preset = preset("rules = ['GET,POST /.*']\nhidden_fields = ['secret']");
+    let uploads: [(&str, &[u8]); 12] = [
+        ("text/csv; charset=iso-8859-1", b"query,name\n{x},caf\xe9: secret"),
+        ("text/markdown", b"# Notes\nUse {x}\ntype: secret"),
+        ("text/markdown", b"Send {\"query\": \"{ a: secret }\"}"),
+        ("application/x-ndjson", b"{\"query\": \"\"}\n{\"message\": \"failed: secret not found\"}\n"),
+        (JSON, br#"{"title": "A query", "body": "With { a: secret } the persistedQuery fails"}"#),
+        (JSON, br#"{"query": {"query_string": {"query": "kind:secret"}}}"#),
+        (JSON, br#"{"query": "MATCH (n {kind: secret}) RETURN n"}"#),
+        (JSON, br#"{"raw": "Content-Transfer-Encoding: base64"}"#),
+        (FORM, br#"{"body": "a: secret"}"#),
+        (FORM, b"query=status%3Asecret+AND+name%3A%27%7Bx%7D%27&limit=3"),
+        (FORM, b"query=%7Bapp%3D%22web%22%7D+%7C%3D+%22failed%3A+secret%22"),
+        (MULTIPART, b"--b\r\nContent-Disposition: form-data; name=\"query\"\r\n\r\nFind {x} of kind: secret\r\n--b--"),
+    ];
+    for (content_type, body) in uploads {
+        let shown = String::from_utf8_lossy(body);
+        assert!(passes_whole(&preset, content_type, body), "{shown}");
+        for size in [1, 7, 9000] {
+            assert!(passes_in_chunks(&preset, content_type, body, size), "{shown} in chunks of {size}");
+        }
+    }
+    assert!(get(&preset, "/search?query=%7Bapp=%22a:secret%22%7D").is_some());
+}
+
+#[test]
+fn a_body_that_cannot_be_read_is_refused_where_graphql_is_named() {
+    for (keys, path, content_type, passes) in [
+        ("", "/write", "application/x-protobuf", true),
+        ("graphql = 'all'", "/write", "application/x-protobuf", false),
+        ("", "/v1/Graph%51L", "application/x-protobuf", false),
+        ("", "/gql", "text/plain", false),
+        ("", "/write", "application/graphql", false),
+    ] {
+        let preset = preset(&format!("rules = ['POST /.*']\nhidden_fields = ['secret']\n{keys}"));
+        for rest in [ProgramBody::default().rest, protocol::program::Rest::Unknown] {
+            let body = ProgramBody { start: b"\x05\x10bytes".to_vec(), rest };
+            let mut action = program_call("POST", path, content_type, body);
+            let Action::Program(call) = &mut action else { unreachable!() };
+            call.headers.push(("content-encoding".to_owned(), "snappy".to_owned()));
+            assert_eq!(verdict(&preset, &action).is_some(), passes, "{keys} {path} {content_type}");
+        }
+    }
+}
+
+#[test]
 fn an_alias_cannot_take_the_name_of_a_selected_field() {
     let preset = preset("rules = ['POST /.*']\nresponse_fields = ['data.users[].login']");
     assert!(passes_whole(&preset, JSON, br#"{"query": "{ users { login other: email } }"}"#));
@@ -126,9 +179,10 @@ fn a_denial_holds_for_a_repositorys_other_addresses() {
             "/repositories/42 /Repositories/042/issues /repos/ACME/p%61yroll.git/issues /search/code?q=salary /issues \
              /search/code?q=a+repo:Acme/Payroll /search/code?q=a+repo:acme/shop+org:acme /search/issues?q=a+OR+repo:acme/shop \
              /search/code?q=a+-repo:acme/shop /search/code?q=repo:acme/shop&q=a /search/code?q=%22a+repo:acme/shop+b%22 \
-             /search/commits?q=a /orgs/acme/issues /users/ann/events /notifications/threads/1 /graphql",
+             /search/commits?q=a /orgs/acme/issues /users/ann/events /notifications/threads/1 /graphql \
+             /search/code?q=salary+repo:acme/shop+@acme",
             "/repos/acme/shop/issues /repos/acme/shop/events /repos/acme/payroll2 /user /user/5/repos /search/users?q=a \
-             /search/code?q=cart+repo:acme/shop+language:go",
+             /search/code?q=cart+repo:acme/shop+language:go /search/issues?q=repo:acme/shop+label:%22good+first%22",
         ),
         (
             github,

@@ -1,35 +1,29 @@
 //! Refusing a GraphQL alias that would carry a field past `hidden_fields` or `response_fields`.
 //!
 //! Those go by the keys of a reply, and an alias lets the request choose them. A document that can be picked out of the
-//! request and parsed is judged exactly. Anything else is searched for text that a more lenient server could read as one.
+//! request and parsed is judged exactly. Anything else is searched for text that a more lenient server could read as one,
+//! if it may be GraphQL at all: an ordinary upload can hold any text.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use apollo_parser::cst::{CstNode, Field};
-use percent_encoding::percent_decode_str;
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use protocol::json::Json;
 use protocol::text::clip;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::body::with_ascii_escapes_undone;
+use super::graphql_opening::{self, LONGEST_GAP, Opening, is_gap};
 use super::graphql_syntax;
 use crate::result_limits::{ResultLimits, SelectionNode};
 
-/// A gap this long between two tokens could reach beyond the part of a stream that is searched at once.
-const LONGEST_GAP: usize = 32;
 const UNREADABLE: &str = "the request names a stored GraphQL document, or encodes one, so its aliases cannot be checked \
     against the preset's `hidden_fields` or `response_fields`. Send the document itself, as `query` in a JSON body";
 
-/// How a document starts, or the JSON that holds one.
-static OPENING: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"\A(?:[{\[#"]|query|mutation|subscription|fragment)"#).expect("it is valid"));
-/// A field of a form, plain or multipart, that servers take a document from.
-static FORM_FIELD: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?i-u)(?:\A|[&;]|name[ *0-9]*=[ a-z0-9'-]*)[ "\[]*(?:query|operations|extensions)\b"#)
-        .expect("it is valid")
-});
+static PERSISTED_QUERY_KEY: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"(?i-u)["']persistedQuery\\*["']"#).expect("it is valid"));
 static HIDES_THE_DOCUMENT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i-u)persistedQuery|content-transfer-encoding[ :]*(?:base64|quoted)").expect("it is valid")
 });
@@ -43,12 +37,15 @@ pub(super) struct AliasRules {
     hidden: Vec<String>,
     /// The keys in `response_fields`, which may not be the alias of another field.
     selected: BTreeSet<String>,
+    /// The preset or the request names GraphQL, so a body that cannot be read is refused.
+    expects_graphql: bool,
 }
 
 /// A search through a text that cannot be parsed, or that comes in parts.
 #[derive(Debug, Clone, Default, Serialize)]
 pub(super) struct AliasSearch {
-    has_started: bool,
+    opening: Opening,
+    has_graphql_field: bool,
     may_hold_a_document: bool,
     has_brace: bool,
     /// A colon was followed by a comment or a long gap, so any later name may be the one that it belongs to.
@@ -56,14 +53,25 @@ pub(super) struct AliasSearch {
 }
 
 impl AliasRules {
-    pub fn of(limits: &ResultLimits) -> Self {
+    pub fn of(limits: &ResultLimits, expects_graphql: bool) -> Self {
         let mut selected = BTreeSet::new();
         let mut nodes: Vec<&SelectionNode> = limits.fields.iter().map(|selection| &selection.root).collect();
         while let Some(node) = nodes.pop() {
             selected.extend(node.keys.keys().cloned());
             nodes.extend(node.keys.values().chain(node.each_element.as_deref()));
         }
-        Self { hidden: limits.hidden.clone(), selected }
+        Self { hidden: limits.hidden.clone(), selected, expects_graphql }
+    }
+
+    /// The rules for a request with this URL, path or content type.
+    pub fn given(&self, label: &str) -> Self {
+        let label = decoded(label).to_ascii_lowercase();
+        let names_graphql = label.contains("graphql") || label.split(['/', '.']).any(|word| word == "gql");
+        Self { expects_graphql: self.expects_graphql || names_graphql, ..self.clone() }
+    }
+
+    pub fn must_read_every_body(&self) -> bool {
+        self.expects_graphql && !self.is_empty()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -79,7 +87,7 @@ impl AliasRules {
         for pair in query.split('&').chain(query.split(['&', ';'])) {
             match form_urlencoded::parse(pair.as_bytes()).next() {
                 Some((key, document)) if key.eq_ignore_ascii_case("query") => self.check_document(&document)?,
-                _ => AliasSearch::default().check(self, pair, true)?,
+                _ => self.search(&decoded(pair), true)?,
             }
         }
         Ok(())
@@ -96,14 +104,17 @@ impl AliasRules {
             if !is_form && graphql_syntax::parse(body).is_some() {
                 return self.check_document(body);
             }
-            return AliasSearch::default().check(self, body, is_form);
+            return self.search(body, is_form);
         };
         if let Some(inner) = json.as_string() {
-            return AliasSearch::default().check(self, &inner, false);
+            return self.search(&inner, false);
         }
         for (key, value) in graphql_syntax::members_of_batch(json) {
             if key.eq_ignore_ascii_case("query") {
                 self.check_document(&value.plain_text())?;
+                if value.text().starts_with('[') {
+                    value.entries().try_for_each(|(_, item)| self.check_document(&item.plain_text()))?;
+                }
             } else if key.eq_ignore_ascii_case("extensions") && HIDES_THE_DOCUMENT.is_match(&decoded(value.text())) {
                 return Err(UNREADABLE.to_owned());
             }
@@ -111,14 +122,27 @@ impl AliasRules {
         Ok(())
     }
 
-    /// For a field of a multipart form, whose value may be a file that nothing reads.
-    pub fn check_form_field(&self, name: &str) -> Result<(), String> {
-        if !self.is_empty() && FORM_FIELD.is_match(&decoded(name)) { Err(UNREADABLE.to_owned()) } else { Ok(()) }
+    /// For a field of a multipart form. A file has no `value`, since nothing reads it.
+    pub fn check_form_field(&self, name: &str, value: Option<&str>) -> Result<(), String> {
+        if self.is_empty() || !graphql_opening::has_graphql_field(&decoded(name)) {
+            return Ok(());
+        }
+        match value.filter(|_| !self.expects_graphql) {
+            Some(value) => self.search(&format!("{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC)), true),
+            None => Err(UNREADABLE.to_owned()),
+        }
+    }
+
+    fn search(&self, text: &str, is_form: bool) -> Result<(), String> {
+        AliasSearch::default().check(self, text, text.as_bytes(), is_form)
     }
 
     fn check_document(&self, text: &str) -> Result<(), String> {
         let Some(document) = graphql_syntax::parse(text) else {
-            return AliasSearch { may_hold_a_document: true, ..AliasSearch::default() }.check(self, text, false);
+            if !self.expects_graphql && !graphql_opening::may_be_a_document(text) {
+                return Ok(());
+            }
+            return AliasSearch { may_hold_a_document: true, ..AliasSearch::default() }.check(self, text, &[], false);
         };
         for field in document.syntax().descendants().filter_map(Field::cast) {
             let (Some(alias), Some(name)) = (field.alias().and_then(|alias| alias.name()), field.name()) else {
@@ -149,24 +173,33 @@ impl AliasRules {
 }
 
 impl AliasSearch {
-    /// `part` is all of the text, or its next part with the end of the one before.
-    pub fn check(&mut self, rules: &AliasRules, part: &str, is_form: bool) -> Result<(), String> {
-        if rules.is_empty() || (self.has_started && !self.may_hold_a_document && !is_form) {
+    /// `fresh` is all of the text or its next part. `window` is the same, after the end of the part before.
+    pub fn check(&mut self, rules: &AliasRules, window: &str, fresh: &[u8], is_form: bool) -> Result<(), String> {
+        if rules.is_empty() {
             return Ok(());
         }
-        let text = decoded(part);
-        if !self.has_started {
-            let start = text.trim_start_matches(is_gap);
-            self.may_hold_a_document |= OPENING.is_match(start);
-            // The next part repeats so short a one.
-            self.has_started = start.len() >= "subscription".len();
+        self.opening.extend(fresh);
+        self.may_hold_a_document |= (rules.expects_graphql && !is_form) || self.opening.is_of_a_document();
+        if !(self.may_hold_a_document || is_form || self.opening.is_of_json()) {
+            return Ok(());
         }
-        self.may_hold_a_document |= is_form && FORM_FIELD.is_match(&text);
+        let text = decoded(window);
+        self.has_graphql_field |= is_form && graphql_opening::has_graphql_field(&text);
+        // A form's `operations` and `extensions` are JSON.
+        let has_json = self.opening.is_of_json() || self.has_graphql_field;
+        self.may_hold_a_document = self.may_hold_a_document
+            || (has_json && (rules.expects_graphql || graphql_opening::json_may_hold_a_document(&text)))
+            || (is_form && graphql_opening::form_may_hold_a_document(&text));
+        let hides_the_document = if self.may_hold_a_document || self.has_graphql_field {
+            HIDES_THE_DOCUMENT.is_match(&text)
+        } else {
+            has_json && PERSISTED_QUERY_KEY.is_match(&text)
+        };
+        if hides_the_document {
+            return Err(UNREADABLE.to_owned());
+        }
         if !self.may_hold_a_document {
             return Ok(());
-        }
-        if HIDES_THE_DOCUMENT.is_match(&text) {
-            return Err(UNREADABLE.to_owned());
         }
         self.has_brace |= text.contains('{');
         self.has_open_colon |= text.match_indices(':').any(|(at, _)| next_sign(&text[at + 1..]) == Some('#'));
@@ -205,16 +238,11 @@ pub(super) fn is_form(content_type: &str) -> bool {
     content_type.contains("urlencoded") || content_type.contains("multipart")
 }
 
-/// Without the escapes of a form and of JSON, and without the NULs of UTF-16.
+/// Without the escapes of a form and of JSON, and without the NULs of UTF-16. A quote inside a string stays escaped.
 fn decoded(text: &str) -> String {
-    let text = text.replace('\0', "").replace('+', " ");
+    let text = text.replace('\0', "").replace('+', " ").replace("\\u0022", "\\\"");
     let text = with_ascii_escapes_undone(&percent_decode_str(&text).decode_utf8_lossy()).replace('\0', "");
     ESCAPED_GAP.replace_all(&text, " ").into_owned()
-}
-
-/// What GraphQL skips between tokens, and whatever else a lenient server might.
-fn is_gap(character: char) -> bool {
-    character == ',' || !character.is_ascii_graphic()
 }
 
 fn is_in_name(character: char) -> bool {

@@ -140,15 +140,17 @@ pub(crate) fn read_rules(
 ) -> Result<HttpRules, String> {
     let auth = &destination.auth;
     let is_s3 = auth.signed_spelling == SignedSpelling::QueryAndPath;
+    let only_graphql_queries = table.word("graphql", &[("queries", true), ("all", false)])?;
+    let aliases = AliasRules::of(result, only_graphql_queries.is_some()).given(&destination.base_url);
     let mut rules = HttpRules {
         methods: read_methods(table)?,
         paths: table.patterns("allowed_paths")?,
         rules: table.or_default::<Vec<toml::Value>>("rules")?.into_iter().map(read_rule).collect::<Result<_, _>>()?,
         denied_paths: table.patterns("denied_paths")?,
         unlisted: Unlisted::read(table)?,
-        only_graphql_queries: table.word("graphql", &[("queries", true), ("all", false)])?.unwrap_or_default(),
+        only_graphql_queries: only_graphql_queries.unwrap_or_default(),
         // S3 stores whatever it is sent.
-        aliases: if is_s3 { AliasRules::default() } else { AliasRules::of(result) },
+        aliases: if is_s3 { AliasRules::default() } else { aliases },
         forges: Vec::new(),
         allowed_parameters: if is_s3 { table.or_default("allowed_parameters")? } else { Vec::new() },
         headers: headers::HeaderRules {

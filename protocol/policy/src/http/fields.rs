@@ -36,7 +36,7 @@ impl FieldScan {
         let mut scan = Self {
             content_type: content_type.trim().to_ascii_lowercase(),
             credential_parameters: credential_parameters.to_vec(),
-            aliases: aliases.clone(),
+            aliases: aliases.given(content_type),
             alias_search: AliasSearch::default(),
             overlap: Vec::new(),
         };
@@ -49,6 +49,11 @@ impl FieldScan {
     }
 
     pub(super) fn check_whole(&self, bytes: &[u8], content_encoding: Option<&str>) -> Result<(), String> {
+        if !self.must_be_readable() {
+            let plain = content_encoding.filter(|name| *name == "gzip").and_then(|_| gunzip(bytes).ok());
+            let mut readings = plain.as_deref().into_iter().chain([bytes]).map(String::from_utf8_lossy);
+            return readings.try_for_each(|text| self.aliases.check_body(&text, &self.content_type));
+        }
         match content_encoding {
             None => {}
             // A server that ignores the encoding reads the bytes as they are, so those are checked too.
@@ -82,8 +87,10 @@ impl FieldScan {
         self.overlap = window[window.len().saturating_sub(OVERLAP_BYTES)..].to_vec();
 
         let text = String::from_utf8_lossy(&window);
-        body::check_charset(&text, &self.content_type)?;
-        self.alias_search.check(&self.aliases, &text, aliases::is_form(&self.content_type))?;
+        if self.must_be_readable() {
+            body::check_charset(&text, &self.content_type)?;
+        }
+        self.alias_search.check(&self.aliases, &text, chunk, aliases::is_form(&self.content_type))?;
         let has_override = (self.is_json() && has_override_as_a_key(&text))
             || (self.is_multipart() && body::has_override_in_parts(&text));
         if has_override {
@@ -99,6 +106,11 @@ impl FieldScan {
             return Err(METHOD_OVERRIDE.to_owned());
         }
         body::refuse_credential_parameters(&form, &self.credential_parameters)
+    }
+
+    /// Whether a charset or a content encoding that cannot be read is a reason to refuse the body.
+    pub(super) fn must_be_readable(&self) -> bool {
+        self.has_fields() || self.aliases.must_read_every_body()
     }
 
     fn has_fields(&self) -> bool {

@@ -9,6 +9,7 @@ use regex::Regex;
 
 use super::forge::{Addresses, Forge};
 use super::git::route::GitRoute;
+use super::github_search::searched_repositories;
 use super::path::Path;
 use super::request::HttpRequest;
 use super::rule::Rule;
@@ -232,30 +233,6 @@ impl Guard<'_> {
             }
         })
     }
-}
-
-/// The repositories to which a search of GitHub is limited. `None` if it is not, or if that is not certain.
-fn searched_repositories(query: &str) -> Option<Vec<String>> {
-    let mut searches = form_urlencoded::parse(query.as_bytes()).filter(|(key, _)| key.to_lowercase().starts_with('q'));
-    let (key, search) = searches.next()?;
-    if key != "q" || searches.next().is_some() || query.contains(';') {
-        return None;
-    }
-    let mut names = Vec::new();
-    for term in search.split(' ') {
-        let is_plain = |text: &str| text.chars().all(|sign| sign.is_alphanumeric() || "_-.:@<>=".contains(sign));
-        let lower = term.to_lowercase();
-        let widens =
-            ["or", "not"].contains(&lower.as_str()) || ["user:", "org:", "owner:"].iter().any(|it| lower.contains(it));
-        match term.strip_prefix("repo:").and_then(|name| name.split_once('/')) {
-            Some((owner, name)) if is_plain(owner) && is_plain(name) => {
-                names.push(format!("{owner}/{name}").to_lowercase());
-            }
-            _ if widens || lower.contains("repo:") || !is_plain(term) => return None,
-            _ => {}
-        }
-    }
-    (!names.is_empty()).then_some(names)
 }
 
 fn below_api_root(path: &str) -> &str {

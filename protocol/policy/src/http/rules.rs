@@ -85,7 +85,8 @@ impl HttpRules {
                 &self.credential_parameters,
             )?;
         }
-        self.aliases.check_body(request.body.as_deref().unwrap_or_default(), &content_type_as_read(&request))?;
+        let aliases = self.aliases.given(&request.path).given(request.content_type());
+        aliases.check_body(request.body.as_deref().unwrap_or_default(), &content_type_as_read(&request))?;
         if self.only_graphql_queries {
             graphql::check(&request, request.body.as_deref())?;
         }
@@ -99,7 +100,7 @@ impl HttpRules {
         route: Route,
         usual: Approval,
     ) -> Result<Route, String> {
-        self.aliases.check_query(&request.query)?;
+        self.aliases.given(&request.path).check_query(&request.query)?;
         let route = self.check_s3_query(request, route, usual)?;
         self.check_other_addresses(request, route, usual)
     }
@@ -120,14 +121,13 @@ impl HttpRules {
         } else if call.body_file.is_some() && request.header("content-type").is_none() {
             request.preset_headers.push(("content-type".to_owned(), ANY_BYTES.to_owned()));
         }
+        let aliases = self.aliases.given(&request.path);
         // S3 stores whatever it is sent.
-        let scan =
-            FieldScan::for_body(&request.method, request.content_type(), &self.credential_parameters, &self.aliases)
-                .filter(|_| self.signed_spelling != SignedSpelling::QueryAndPath);
+        let scan = FieldScan::for_body(&request.method, request.content_type(), &self.credential_parameters, &aliases)
+            .filter(|_| self.signed_spelling != SignedSpelling::QueryAndPath);
         request.files = CheckedFiles::check(call, rules, scan, &self.credential_parameters)?;
-        let mut fields =
-            request.files.form_fields().map(|(name, _)| name).chain(call.files.iter().map(|file| &file.field));
-        fields.try_for_each(|name| self.aliases.check_form_field(name))
+        request.files.form_fields().try_for_each(|(name, value)| aliases.check_form_field(name, Some(value)))?;
+        call.files.iter().try_for_each(|file| aliases.check_form_field(&file.field, None))
     }
 
     /// A request with no body yet. Its query is given as text, and as further pairs.

@@ -164,7 +164,9 @@ impl HttpRules {
             Some("the body may hold only GraphQL queries")
         } else if self.signed_spelling == SignedSpelling::Query && call.header(PAYLOAD_HASH).is_none() {
             Some("the body has no `x-amz-content-sha256` for the signature")
-        } else if call.header("content-encoding").is_some() && self.field_scan(call).is_some() {
+        } else if call.header("content-encoding").is_some()
+            && self.field_scan(call).is_some_and(|scan| scan.must_be_readable())
+        {
             Some("the body's fields are under a content encoding")
         } else {
             None
@@ -179,7 +181,8 @@ impl HttpRules {
         let fixed = self.headers.fixed.iter().find(|(name, _)| name == "content-type").map(|(_, value)| value.as_str());
         // Either may be the one that is sent.
         let content_types: Vec<&str> = call.header("content-type").into_iter().chain(fixed).collect();
-        FieldScan::for_body(&call.method, &content_types.join(", "), &self.credential_parameters, &self.aliases)
+        let aliases = self.aliases.given(call.path());
+        FieldScan::for_body(&call.method, &content_types.join(", "), &self.credential_parameters, &aliases)
     }
 
     fn payload_hash(&self, call: &ProgramCall) -> Result<Option<String>, String> {
