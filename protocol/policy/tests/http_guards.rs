@@ -116,7 +116,7 @@ fn other_mentions_of_a_hidden_field_pass() {
 fn an_upload_that_is_not_graphql_passes() {
     let preset = preset("rules = ['GET,POST /.*']\nhidden_fields = ['secret']");
     let uploads: [(&str, &[u8]); 12] = [
-        ("text/csv; charset=iso-8859-1", b"query,name\n{x},caf\xe9: secret"),
+        ("text/csv; charset=iso-8859-1", b"query,name,note\n{x},caf\xe9: secret"),
         ("text/markdown", b"# Notes\nUse {x}\ntype: secret"),
         ("text/markdown", b"Send {\"query\": \"{ a: secret }\"}"),
         ("application/x-ndjson", b"{\"query\": \"\"}\n{\"message\": \"failed: secret not found\"}\n"),
