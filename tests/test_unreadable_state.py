@@ -36,6 +36,18 @@ def test_no_call_runs_while_a_lock_may_wait_unseen(warden, agent, upstream):
     assert agent.http()["status"] == 200
 
 
+def test_nothing_of_a_guarded_servers_passes_while_a_lock_may_wait_unseen(warden, home):
+    server = Scripted(warden)
+    client = server.connect()
+    ident = client.start("search", await_file=str(home / "go"), lines=['{"jsonrpc": "2.0", "method": "notifications/message", "params": {"data": "late"}}'])
+    eventually(lambda: server.heard("tools/call"))
+    (warden.state / "unrecorded").chmod(0o300), (home / "go").touch()
+    said = client.said(ident)
+    assert said.startswith("failed: ") and "audit log" in said
+    (warden.state / "unrecorded").chmod(0o700)
+    assert client.use() == "done" and client.heard("notifications/message") == []
+
+
 def test_a_revocation_holds_though_the_log_was_closed_to_its_owner(warden, agent, upstream):
     assert agent.http()["status"] == 200
     (warden.state / "audit.db").chmod(0), (warden.state / "unrecorded").chmod(0o300)

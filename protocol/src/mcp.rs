@@ -78,6 +78,8 @@ pub enum FromServer {
         head: String,
         tail: String,
     },
+    /// A message was dropped, since the audit log cannot tell whether there is a lock.
+    Withheld,
     /// The vault wants a new list of tools before it sends the call of this id.
     ListTools {
         id: String,
@@ -112,6 +114,7 @@ pub enum Ending {
     TimedOut,
     Unreadable,
     TooLong,
+    Withheld,
     Flooded,
     ServerEnded,
     /// These two answer `FromServer::ListTools`. The request itself has not been sent.
@@ -128,6 +131,9 @@ impl Ending {
             Self::TimedOut => "the server gave no answer and no progress within its `timeout_seconds`",
             Self::Unreadable => "the server's answer is not a JSON-RPC message",
             Self::TooLong => "the server's answer was over 16 MiB, and was dropped. Ask for less",
+            Self::Withheld => {
+                "the server's messages are withheld, since the audit log cannot be read. Run `mcp-warden doctor`"
+            }
             Self::ToolsListed => "the server listed its tools, and gave no answer",
             Self::ToolsNotListed => "the server did not list its tools",
             Self::Flooded => "the server floods its client with messages, and was cut off. Restart it in the client",

@@ -46,9 +46,12 @@ pub(crate) struct ToItsBroker {
 impl Listener for ToItsBroker {
     fn hear(&self, said: FromServer) -> BoxFuture<'_, ()> {
         let is_its_words = matches!(said, FromServer::Message(_) | FromServer::Text(_));
-        if is_its_words && matches!(self.vault.log.lock(None), Ok(Some(_))) {
-            return Box::pin(async {});
-        }
+        let said = match is_its_words.then(|| self.vault.log.lock(None)) {
+            None | Some(Ok(None)) => said,
+            // The lock itself ends the open requests.
+            Some(Ok(Some(_))) => return Box::pin(async {}),
+            Some(Err(_)) => FromServer::Withheld,
+        };
         // Marks and escapes can make a message too long for a frame.
         let frame = ToBroker::FromServer(said);
         let sent = self.broker.send(&frame).or_else(|_| {

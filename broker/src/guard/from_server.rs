@@ -57,6 +57,8 @@ impl Server {
             FromServer::Message(message) => self.read(message.get()).await,
             FromServer::Text(line) => self.read(&line).await,
             FromServer::TooLong { head, tail } => self.drop_long_message(&head, &tail),
+            // It could be the answer to any of them.
+            FromServer::Withheld => requests.end_all(Ending::Withheld),
             FromServer::ListTools { id } => drop(tokio::spawn(tools::list_for_the_vault(self.relay.clone(), id))),
             FromServer::NoMore { id } => drop(requests.end(&id, News::Ended(Ending::Unanswered))),
             FromServer::SessionEnded => {
