@@ -9,7 +9,7 @@ use policy::{Server, guard_name};
 use protocol::prompt::{Field, Prompt};
 use protocol::text::visible;
 use secrecy::SecretString;
-use state::audit::{Control, Decision, Record};
+use state::audit::{Control, Decision, Position, Record};
 use state::lock::Narrowing;
 use state::pins::Pins;
 use state::seals::{Seals, preset_seal_name, server_seal_name};
@@ -32,8 +32,18 @@ impl Admin<'_> {
     /// What is started, and the server's rules. Its tools have a seal of their own.
     pub fn is_server_sealed(&self, wrapped: &WrappedServer<'_>) -> Result<bool> {
         let seals = self.seals()?;
-        Ok(seals.holds(&self.keys, &wrapped.without_rules())
+        Ok(self.is_sealed_without_rules(&seals, wrapped)?
             || seals.holds(&self.keys, wrapped) && seals.holds(&self.keys, wrapped.guard.as_ref()))
+    }
+
+    /// Such a seal allows everything. A narrowing cannot always replace it, so it ends with any later word on the rules.
+    fn is_sealed_without_rules(&self, seals: &Seals, wrapped: &WrappedServer<'_>) -> Result<bool> {
+        if !seals.holds(&self.keys, &wrapped.without_rules()) {
+            return Ok(false);
+        }
+        let narrowings = self.log.narrowings(&self.keys, &Position::default())?;
+        let has_newer_rules = narrowings.has_newer_rules.contains(&server_seal_name(&wrapped.server.name));
+        Ok(!has_newer_rules || seals.holds(&self.keys, wrapped.guard.as_ref()))
     }
 
     /// Asks about all that is new or changed: its tools too, and the `expected` starts. With nothing, it does nothing.
@@ -65,7 +75,7 @@ impl Admin<'_> {
     pub fn take_up_narrowing(&self, catalog: &Catalog, wrapped: &WrappedServer<'_>) -> Result<bool> {
         let seals = self.seals()?;
         let guard = &wrapped.guard;
-        if seals.holds(&self.keys, &wrapped.without_rules()) {
+        if self.is_sealed_without_rules(&seals, wrapped)? {
             self.seal_server(
                 catalog,
                 wrapped,

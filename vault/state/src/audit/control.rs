@@ -30,6 +30,8 @@ pub struct Generation {
 pub struct Narrowings {
     /// For each seal that the log knows of, the one nonce that counts. It is empty for a seal that was destroyed.
     pub nonces: HashMap<String, String>,
+    /// The servers, by their seal's name, whose rules were sealed, narrowed or taken away after they were last sealed.
+    pub has_newer_rules: HashSet<String>,
     /// Presets that were revoked, removed or denied after a server read its config.
     pub withdrawn: HashSet<String>,
     /// The presets that were confirmed or narrowed since then, and not withdrawn afterwards.
@@ -204,6 +206,12 @@ impl Narrowings {
             self.nonces.insert(seal.name.clone(), seal.nonce().unwrap_or_default().to_owned());
         } else if let Some(earlier) = self.nonces.get_mut(&seal.name) {
             earlier.clear();
+        }
+        // A server's rules are sealed as a preset, under the name of the server's own seal.
+        if let Some(server) = seal.name.strip_prefix("preset/").filter(|name| name.starts_with("server/")) {
+            self.has_newer_rules.insert(server.to_owned());
+        } else if is_genuine {
+            self.has_newer_rules.remove(&seal.name);
         }
         if is_genuine && record.is_one_of(&[Control::ConfirmPreset]) {
             let preset = seal.name.strip_prefix("preset/").unwrap_or_default();
