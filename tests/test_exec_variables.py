@@ -1,5 +1,6 @@
 """exec passes no key in a variable, with --confine or without."""
 
+import base64
 import json
 import urllib.parse
 
@@ -26,6 +27,24 @@ def test_a_stored_secret_passes_under_no_other_name(owner, inside):
     names = {line.partition("=")[0] for line in done.stdout.splitlines()}
     assert KEY not in done.stdout + done.stderr and not names & set(holding) and {"TOOLS", "EDITOR", "API_KEY"} <= names
     assert all(name in done.stderr for name in [*holding, "GIT_CONFIG_KEY_0"])
+
+
+def test_a_key_inside_a_stored_secret_is_dropped_and_a_word_that_is_also_a_password_is_not(owner, inside):
+    owner.run("secret", "add", "dev_password", input="postgres")
+    owner.run("secret", "add", "link", input="postgres://u:Hq83kdLz0Pw7xYv2@db.test/x")
+    owner.run("secret", "add", "phrase", input="correct-horse-battery-staple")
+    holding = {"FLAGS": "-pcorrect-horse-battery-staple", "INNER": "Hq83kdLz0Pw7xYv2", "BASIC": base64.b64encode(f"u:{KEY}".encode()).decode(), "WHOLE": "postgres"}
+    done = inside("echo $FLAGS $INNER $BASIC $WHOLE $PATH", env={**holding, "PATH": "/usr/local/postgres/bin:/usr/bin:/bin"})
+    assert len(done.stdout.split()) == 1 and "/usr/local/postgres/bin:" in done.stdout
+    assert "hold stored secrets: BASIC, FLAGS, INNER, WHOLE." in done.stderr
+
+
+def test_a_setting_in_a_servers_env_is_no_secret(owner, inside):
+    stored = {"NODE_ENV": "production", "WIKI_URL": "https://wiki.test/api", "HOOK_URL": "https://chat.test/our-private-topic", "DB_PW": "hunter2"}
+    for name, value in stored.items():
+        owner.run("secret", "add", f"server/wiki/{name}", input=value)
+    done = inside("echo $NODE_ENV $WIKI_URL $HOOK_URL $DB_PW", env=stored)
+    assert done.stdout == "production https://wiki.test/api\n" and "hold stored secrets: DB_PW, HOOK_URL." in done.stderr
 
 
 def test_pass_env_keeps_only_the_variable_that_it_names(inside):

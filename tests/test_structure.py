@@ -16,7 +16,7 @@ DIRECT_DEPENDENCIES = {
     ".": """
         admin anyhow base64 broker channel clap clap_complete clap_mangen dotenvy encoding_rs env_filter
         form_urlencoded futures-util hex http http-body-util hyper hyper-util jiff jsonc-parser log nix openssl-probe
-        percent-encoding policy protocol proxy rcgen regex reqwest ring rusqlite sandbox secrecy serde serde-saphyr
+        percent-encoding policy protocol proxy rcgen redact regex reqwest ring rusqlite sandbox secrecy serde serde-saphyr
         serde_json state subtle tempfile tokio toml toml_edit tower-service unicode-normalization vault zbus zeroize
     """,
     "broker": "anyhow calls channel jiff log memchr policy protocol rmcp sandbox serde serde_json strsim tokio",
@@ -37,7 +37,7 @@ DIRECT_DEPENDENCIES = {
         anyhow channel futures-util hex jiff log policy protocol redact sandbox secrecy serde_json state tokio
         upstream zeroize
     """,
-    "vault/admin": "age anyhow jiff policy protocol secrecy serde state tokio vault zeroize",
+    "vault/admin": "age anyhow jiff policy protocol redact secrecy serde state tokio vault zeroize",
     "vault/redact": "base64 hex memchr policy protocol secrecy serde_json zeroize",
     "vault/state": """
         anyhow apple-native-keyring-store argon2 base64 chacha20poly1305 encoding_rs hex jiff keyring-core

@@ -19,6 +19,7 @@ use crate::terminal::Tty;
 
 /// Long enough to answer the keychain's own unlock prompt.
 const TIME_LIMIT: Duration = Duration::from_secs(60);
+const CANNOT_COMPARE: &str = "the command was not run, since its variables cannot be compared with the stored secrets";
 
 #[derive(Serialize, Deserialize)]
 struct Question {
@@ -66,8 +67,7 @@ pub fn serve(home: &Home) -> Result<()> {
 
 fn check(home: &Home, question: Question) -> Result<BTreeSet<String>> {
     let terminal = Tty::find();
-    let admin = Admin::open(home, &terminal)
-        .context("the command was not run, since its variables cannot be compared with the stored secrets")?;
+    let admin = Admin::open(home, &terminal).context(CANNOT_COMPARE)?;
     if let Some(canonical) = question.profile {
         let catalog = Catalog::read(home)?;
         let profile = catalog.profiles.iter().find(|profile| profile.canonical == canonical);
@@ -78,6 +78,7 @@ fn check(home: &Home, question: Question) -> Result<BTreeSet<String>> {
             profile.name
         );
     }
-    let holding = question.variables.into_iter().filter(|(_, value)| admin.finds_a_secret_in(value));
+    let holds_a_secret = admin.secret_finder().context(CANNOT_COMPARE)?;
+    let holding = question.variables.into_iter().filter(|(_, value)| holds_a_secret(value));
     Ok(holding.map(|(name, _)| name).collect())
 }

@@ -49,9 +49,12 @@ pub fn of_other_presets(catalog: &Catalog, chosen: &[String]) -> BTreeSet<String
 
 /// `stored` are the variables that hold a stored secret, and `environment` is the command's, as it will start.
 pub fn report(dropped: &[String], stored: &BTreeSet<String>, user: &Environment, environment: &Environment) {
-    let gone: Vec<&String> = dropped.iter().filter(|name| environment.text(name).is_none()).collect();
-    if !gone.is_empty() {
-        eprintln!("Dropped, since they look like secrets: {}. --pass-env NAME keeps one.", visible(&all_of(gone)));
+    let gone = dropped.iter().filter(|name| environment.text(name).is_none());
+    let (known, guessed): (Vec<&String>, Vec<&String>) = gone.partition(|name| stored.contains(*name));
+    for (names, reason) in [(known, "hold stored secrets"), (guessed, "look like secrets")] {
+        if !names.is_empty() {
+            eprintln!("Dropped, since they {reason}: {}. --pass-env NAME keeps one.", visible(&all_of(names)));
+        }
     }
     for name in stored.iter().filter(|name| user.text(name).is_some_and(|it| environment.text(name) == Some(it))) {
         warn(format!("{name} holds a stored secret, and the command gets it as you asked. No preset governs its use"));

@@ -20,6 +20,7 @@ mod server_tools;
 mod servers;
 mod settings;
 mod setup;
+mod stored_values;
 mod terminal;
 
 pub use admin::Admin;

@@ -32,11 +32,6 @@ impl Sealable for Digested<'_> {
 }
 
 impl Admin<'_> {
-    /// For the variables of a command under `exec`. It reads no secret.
-    pub fn finds_a_secret_in(&self, value: &str) -> bool {
-        self.keys.finds_a_secret_in(value)
-    }
-
     pub fn is_profile_sealed(&self, profile: &Profile) -> Result<bool> {
         Ok(self.seals()?.holds(&self.keys, &Digested::of(profile)))
     }

@@ -50,7 +50,7 @@ pub(crate) fn parts_of(text: &str) -> Vec<Part> {
 }
 
 /// Each is shorter than `text`, and may hold others in its turn.
-fn secrets_in(text: &str) -> Found {
+pub fn secrets_in(text: &str) -> Vec<Zeroizing<String>> {
     let mut found = Found::new();
     match protocol::json::Json::parse(text).map(|json| Zeroizing::new(json.into_text())) {
         Some(json) if is_container(&json) => in_json(&json, "", &mut found),

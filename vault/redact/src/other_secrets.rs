@@ -132,7 +132,7 @@ impl Pieces {
 }
 
 /// People also store settings, such as a server's address. To blank those in every reply would spoil unrelated results.
-fn could_only_be_a_key(text: &str) -> bool {
+pub fn could_only_be_a_key(text: &str) -> bool {
     // A key in base64 can start with a slash too.
     let is_path = text.starts_with("~/") || (text.starts_with('/') && !is_token(text) && !text.contains(['+', '=']));
     let is_address = is_path || text.contains("://");

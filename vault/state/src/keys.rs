@@ -13,8 +13,6 @@ use crate::crypto;
 
 /// A shorter secret would be found in ordinary words.
 const SHORTEST_RECOGNISED: usize = 8;
-/// A shorter secret may be part of a longer word by chance, as the password `postgres` is of a directory in `PATH`.
-const SHORTEST_INSIDE_A_WORD: usize = 16;
 
 /// A config directory that may use the store.
 #[derive(Clone, Serialize, Deserialize)]
@@ -89,22 +87,6 @@ impl Keys {
             }
         }
         redact::blank_exactly(text, &|view| prints.iter().flat_map(|print| self.places_of(print, view)).collect())
-    }
-
-    /// Whether `text` is a stored secret or holds one, by fingerprint. The answer is for the owner only.
-    pub fn finds_a_secret_in(&self, text: &str) -> bool {
-        let whole = text.trim().as_bytes();
-        let is_whole = |print: &Fingerprint| print.length == whole.len() && !self.places_of(print, whole).is_empty();
-        let places_inside = |view: &[u8]| {
-            let is_in_a_word = |place: &Range<usize>| {
-                let neighbours = [view[..place.start].last(), view.get(place.end)];
-                neighbours.into_iter().flatten().any(u8::is_ascii_alphanumeric)
-            };
-            let prints = self.fingerprints.values().filter(|print| print.length >= SHORTEST_RECOGNISED);
-            let places = prints.flat_map(|print| self.places_of(print, view));
-            places.filter(|place| place.len() >= SHORTEST_INSIDE_A_WORD || !is_in_a_word(place)).collect()
-        };
-        self.fingerprints.values().any(is_whole) || redact::blank_exactly(text, &places_inside) != text
     }
 
     fn places_of(&self, print: &Fingerprint, text: &[u8]) -> Vec<Range<usize>> {
