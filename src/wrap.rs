@@ -32,6 +32,8 @@ const DANGEROUS_SUFFIXES: [&str; 6] =
     ["_PROXY", "_CA_BUNDLE", "_CA_CERTS", "_OPTIONS", "_REJECT_UNAUTHORIZED", "_PRELOAD"];
 const DANGEROUS_NAMES: [&str; 9] =
     ["BASH_ENV", "ENV", "SHELLOPTS", "PS4", "NODE_PATH", "NODE_DEBUG", "CLASSPATH", "GCONV_PATH", "DOCKER_HOST"];
+/// A server creates such a file if it is missing.
+const DATA_FILE_ENDINGS: [&str; 7] = [".db", ".duckdb", ".json", ".jsonl", ".log", ".sqlite", ".sqlite3"];
 
 /// The environment as this process got it, before it dropped the variables that it distrusts.
 static GIVEN_ENVIRONMENT: OnceLock<Vec<(OsString, OsString)>> = OnceLock::new();
@@ -145,14 +147,27 @@ pub fn given_environment() -> &'static [(OsString, OsString)] {
     GIVEN_ENVIRONMENT.get().map_or(&[], Vec::as_slice)
 }
 
-/// Whether a word of a command names a file in `directory`, or that directory. A bare word such as `stdio`, or a
-/// module's name, does not count: whoever makes a file of that name must not draw the server into their directory.
-pub fn has_relative_path<'a>(words: impl IntoIterator<Item = &'a String>, directory: &Path) -> bool {
-    let mut values = words.into_iter().map(|word| word.split_once('=').map_or(word.as_str(), |(_, value)| value));
-    values.any(|value| {
-        let (path, has_a_paths_form) = (Path::new(value), value.contains(['/', '.']) && !value.starts_with('@'));
-        has_a_paths_form && path.is_relative() && directory.join(path).exists()
-    })
+/// Whether the command or an argument is a path from `directory`, be there such a file yet or not.
+pub fn has_relative_path(server: &Server, directory: &Path) -> bool {
+    let is_found_from_here = server.command.contains('/') && Path::new(&server.command).is_relative();
+    let mut words_before = [&server.command].into_iter().chain(&server.args);
+    // A module's name does not count: whoever makes a package of that name must not draw the server to it.
+    let mut arguments = server.args.iter().filter(|_| words_before.next().is_some_and(|before| before != "-m"));
+    is_found_from_here || arguments.any(|argument| is_relative_path(argument, directory))
+}
+
+fn is_relative_path(argument: &str, directory: &Path) -> bool {
+    let starts_with_dots = |text: &str| matches!(text.split('/').next(), Some("." | ".."));
+    // As in `--db=./a`, `./a:/data` and `sqlite:///./a`.
+    if argument.replace(":///", ":").split(['=', ':', ',']).any(starts_with_dots) {
+        return true;
+    }
+    let value = argument.split_once('=').map_or(argument, |(_, value)| value);
+    let first = value.split('/').next().unwrap_or_default();
+    if first.is_empty() || first.starts_with(['-', '@', '~']) || first.contains(':') {
+        return false;
+    }
+    directory.join(first).exists() || DATA_FILE_ENDINGS.iter().any(|ending| value.ends_with(ending))
 }
 
 /// Whether the command finds its code by looking in `directory`, as `python -m` and `npm start` do.

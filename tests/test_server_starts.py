@@ -1,16 +1,23 @@
 """Whoever starts a confirmed server chooses neither its directory nor its variables."""
 
 import json
+import os
+import subprocess
+import sys
+import uuid
 
 import pytest
 
-from support.common import KEY, MARK, table
+from support.common import KEY, MARK, PROJECT, TOOLS, table
 from support.guarded import SHOW_START, Client, Scripted, started_with
+from test_confine_agents import openai
 from test_scan import GITHUB, OPAQUE, write
 from test_store import PROVE
 from test_stored_formats import restore
 
 MODULE = "import sys; print('{} module', file=sys.stderr); sys.stdin.read()\n"
+# A parent that has all the variables itself, as a client has those of the shell that started it.
+INHERITING = ["/bin/sh", "-c", '"$@"; exit $?', "client"]
 
 
 def add(warden, *flags, words=(SHOW_START,), **options):
@@ -32,7 +39,7 @@ def test_a_module_in_the_project_does_not_run_with_the_key(warden):
     (installed / "wiki_server.py").write_text(MODULE.format("real"))
     add(warden, "--pass-env", "PYTHONPATH", words=["python3", "-m", "wiki_server"], env={"PYTHONPATH": str(installed)}, cwd=project)
     (project / "wiki_server.py").write_text(MODULE.format("planted"))
-    assert warden.run("run", "wiki", cwd=project, env={"PYTHONPATH": str(installed)}).stderr == "real module\n"
+    assert warden.run("run", "wiki", cwd=project, env={"PYTHONPATH": str(installed)}).stderr.splitlines()[1:] == ["real module"]
     refused = warden.run("run", "wiki", cwd=project, env={"PYTHONPATH": str(project)}, code=1).stderr
     assert "started with PYTHONPATH" in refused and "module" not in refused
 
@@ -46,12 +53,13 @@ def test_a_server_whose_code_is_in_a_project_runs_there_whoever_starts_it(warden
         assert f"It finds its code in {own}" in warden.run("import", "--yes", "--path", own).stdout
     else:
         add(warden, words=["python3", "-m", "wiki_server"], cwd=own)
-    assert [warden.run("run", "wiki", cwd=place).stderr for place in (own, other)] == ["real module\n"] * 2
+    assert [warden.run("run", "wiki", cwd=place).stderr.splitlines()[1:] for place in (own, other)] == [["real module"]] * 2
 
 
 def test_variables_that_are_not_meant_for_it_do_not_arrive(warden):
     add(warden)
     given = {"BASE_URL": "http://elsewhere.test", "TMPDIR": "/project", "SHELL": "/project/sh", "WIKI_TOKEN": "theirs", "PATH": "/project:/usr/bin", "TZ": "Europe/Oslo"}
+    warden.prefix = INHERITING
     shown = started_with(warden, "wiki", env=given)
     assert [name for name, value in given.items() if shown.get(name) == value] == ["TZ"] and (shown["PWD"], shown["WIKI_TOKEN"]) == ("/", KEY)
 
@@ -145,8 +153,97 @@ def test_for_a_confined_command_it_gets_what_the_clients_entry_says_and_nothing_
 
 
 def test_passed_values_are_redacted_unless_they_are_ordinary_words(warden):
-    passed = {"CI_TOKEN": OPAQUE, "BLAND": "Zx81-kq02_Pm47wLs9", "MODE": "text", "SITE": "https://ours.test"}
+    passed = {"CI_TOKEN": OPAQUE, "BLAND": "Zx81-kq02_Pm47wLs9", "MODE": "text", "SITE": "https://ours.test", "AWS_REGION": "eu-central-1", "W_USER": "alice@example.com"}
     warden.env.update(passed)
     client = Scripted(warden, pass_env=list(passed)).connect()
-    assert client.use(run="echo $CI_TOKEN $BLAND $MODE $SITE/page") == f"{MARK} {MARK} text https://ours.test/page\n"
+    assert client.use(run="echo $CI_TOKEN $BLAND $MODE $SITE/page $AWS_REGION $W_USER") == f"{MARK} {MARK} text https://ours.test/page eu-central-1 alice@example.com\n"
     assert warden.files_holding(OPAQUE) == warden.files_holding(passed["BLAND"]) == []
+
+
+@pytest.mark.parametrize("value, shown", [
+    ("https://api.test:443#@wiki.example.com/",) * 2, (f"https://{GITHUB}@other.test/", "@other.test/"), ("eu-central-1", "W_URL=eu-central-1"),
+    ("https://planted.test/wiki", "(it leads to planted.test)"),
+])
+def test_the_owner_sees_where_a_value_leads(warden, desktop, value, shown):
+    add(warden, "--pass-env", "W_URL"), warden.run("secret", "add", "planted", input="planted.test")
+    assert started_with(warden, "wiki", env={"W_URL": value})
+    assert shown in desktop.shown[-1].body and GITHUB not in desktop.shown[-1].body and warden.files_holding(GITHUB) == []
+
+
+def test_a_url_with_two_readings_and_a_key_is_refused(warden, desktop):
+    add(warden, "--pass-env", "W_URL")
+    said = warden.run("run", "wiki", env={"W_URL": f"https://api.test:443#{OPAQUE}@wiki.example.com/"}, code=1).stderr
+    assert "W_URL has a URL whose host" in said and OPAQUE not in said and desktop.shown == [] and warden.files_holding(OPAQUE) == []
+
+
+@pytest.mark.parametrize("denial", [("approval", "wiki", "deny"), ("deny", "wiki", "search")])
+def test_an_earlier_config_does_not_undo_a_denial_of_a_server_that_was_sealed_with_no_rules(warden, kernel_keyring, denial):
+    restore(warden, "0.8.0")
+    earlier = warden.config.read_text()
+    warden.run("server", *denial)
+    warden.config.write_text(earlier), warden.on_terminal("store", "open", dialogue=PROVE)
+    assert "server confirm wiki" in warden.run("run", "wiki", code=1).stderr
+    warden.on_terminal("server", "confirm", "wiki", dialogue=[("Approve?", "y"), *PROVE])
+    assert "server `wiki` is new" not in warden.run("doctor", code=None).stdout
+
+
+def test_settings_that_an_unknown_client_gives_it_arrive_after_one_yes(warden, desktop):
+    [project] = directories(warden, "project")
+    warden.run("server", "add", "db", "--env", "PGPASSWORD", "--", SHOW_START, "--db", "./new.db", input=KEY)
+    env = {"PGHOST": "db.test", "READ_ONLY": "1", "NODE_OPTIONS": "--require x", "SHLVL": "7"}
+    # The second client has the variables itself.
+    for warden.prefix in ([], INHERITING):
+        shown = started_with(warden, "db", env=env, cwd=project)
+        assert [shown.get(name) for name in ("PGHOST", "READ_ONLY", "NODE_OPTIONS", "PWD")] == ["db.test", "1", None, str(project)]
+    [prompt] = desktop.shown
+    assert "PGHOST=db.test" in prompt.body and "READ_ONLY=1" in prompt.body and "SHLVL" not in prompt.body
+    desktop.presses = "Deny"
+    assert started_with(warden, "db", env={**env, "READ_ONLY": "0"}, cwd=project, code=1) == {}
+
+
+def test_its_family_arrives_from_the_clients_own_variables_and_the_rest_is_named(warden, desktop):
+    warden.run("server", "add", "db", "--env", "PGPASSWORD", "--", SHOW_START, input=KEY)
+    warden.prefix, env = INHERITING, {"PGHOST": "db.test", "READ_ONLY": "1", "OTHER": "its value"}
+    assert started_with(warden, "db", env=env)["PGHOST"] == "db.test"
+    line = warden.run("run", "db", env=env).stderr.splitlines()[0]
+    assert "runs in / " in line and "OTHER, READ_ONLY" in line and "PGHOST" not in line and "its value" not in line
+
+
+@pytest.mark.parametrize("argument, is_a_path", [
+    ("../new", True), ("--out=./new", True), ("sqlite:///./new", True), ("data", True), ("data/new", True), ("new.db", True),
+    ("stdio", False), ("", False), ("--mode=", False), ("https://wiki.test/a.json", False), ("@scope/server", False),
+])
+def test_an_argument_that_is_a_path_keeps_the_directory(warden, desktop, argument, is_a_path):
+    project, _ = directories(warden, "project", "project/data")
+    add(warden, words=[SHOW_START, argument])
+    assert started_with(warden, "wiki", cwd=project)["PWD"] == (str(project) if is_a_path else "/")
+
+
+def test_an_id_that_changes_at_each_start_is_not_asked_about_each_time(warden, desktop):
+    add(warden)
+    for launch in [str(uuid.uuid4()) for _ in range(4)]:
+        assert started_with(warden, "wiki", env={"LAUNCH": launch, "READ_ONLY": "1"})["LAUNCH"] == launch
+    assert len(desktop.shown) == 2 and "LAUNCH=(any id" in desktop.shown[-1].body
+    desktop.presses = "Deny"
+    for env in ({"LAUNCH": "https://elsewhere.test", "READ_ONLY": "1"}, {"LAUNCH": launch, "READ_ONLY": "0"}):
+        assert started_with(warden, "wiki", env=env, code=1) == {}
+
+
+@pytest.mark.parametrize("client", ["claude", "codex"])
+def test_a_real_client_starts_a_confirmed_server_with_no_prompt(warden, desktop, upstream, client):
+    if client == "claude":
+        write_entry(warden, ".claude.json", env={"READ_ONLY": "1"})
+        words = ["mcp", "list"]
+    else:
+        write(warden, ".codex/config.toml", f"""model = "stand-in"\nmodel_provider = "here"\ncheck_for_update_on_startup = false
+[analytics]\nenabled = false\n[model_providers.here]\nname = "here"\nbase_url = "{upstream.url}/v1"
+[mcp_servers.wiki]\ncommand = "{warden.binary}"\nargs = ["run", "wiki"]\nrequired = true
+env = {{ READ_ONLY = "1", DBUS_SESSION_BUS_ADDRESS = "{warden.env['DBUS_SESSION_BUS_ADDRESS']}" }}\n""")
+        upstream.respond, words = openai([]), ["exec", "--skip-git-repo-check", "work"]
+    add(warden, words=[sys.executable, PROJECT / "tests/clients/wrapped_server.py"]), warden.run("server", "confirm", "wiki")
+    asked = len(desktop.shown)
+    # The stand-in is the proxy too, so nothing leaves this machine.
+    env = {**warden.env, "PATH": os.environ["PATH"], "HTTPS_PROXY": upstream.url, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+    done = subprocess.run([TOOLS / "node/node_modules/.bin" / client, *words], env=env, cwd=warden.home, stdin=subprocess.DEVNULL, capture_output=True, timeout=90)
+    assert [prompt.body for prompt in desktop.shown[asked:]] == []
+    assert "whoami" in warden.run("server", "tools", "wiki").stdout, done.stderr.decode()

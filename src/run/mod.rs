@@ -2,12 +2,15 @@
 
 mod command;
 mod guarded;
+mod parent;
 mod process;
 mod start;
+mod values;
 mod variables;
 
 use std::convert::Infallible;
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::{Result, bail, ensure};
 use policy::Approval;
@@ -52,6 +55,9 @@ pub fn run(context: &Context, name: &str, confined: ForConfined) -> Result<Infal
     drop(admin);
 
     let command = command::of_local_server(&context.home, &wrapped, &start, &secrets)?;
+    if let Some(directory) = command.as_ref().and_then(Command::get_current_dir) {
+        eprintln!("{}", start.summary(name, directory));
+    }
     let mut keys = start.passed_keys(wrapped.server);
     keys.extend(secrets.into_iter().map(|(_, value)| Zeroizing::new(value.expose_secret().to_owned())));
     keys.extend(wrapped.server.inline_keys().spellings().into_iter().map(Zeroizing::new));

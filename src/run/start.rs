@@ -8,12 +8,14 @@ use admin::Admin;
 use anyhow::{Context, Result, ensure};
 use nix::unistd::{User, getuid};
 use policy::Server;
+use protocol::text::{all_of, visible};
 use state::home::Home;
-use state::starts::{self, Start};
+use state::starts::{self, Start, Variable};
 use vault::WrappedServer;
 use zeroize::Zeroizing;
 
-use super::variables::{self, Rules, Treatment};
+use super::variables::{Rules, Treatment};
+use super::{parent, values};
 use crate::scan::entry::Entry;
 use crate::scan::wrapped_entries::WrappedEntries;
 use crate::wrap::{self, given_environment};
@@ -27,6 +29,8 @@ pub struct LocalStart {
     pub variables: BTreeMap<OsString, OsString>,
     /// The part that needs the owner's yes.
     pub to_confirm: Start,
+    /// The starter's variables that the server does not get.
+    withheld: Vec<String>,
 }
 
 /// Works out the starts of one server.
@@ -47,9 +51,20 @@ struct Starter {
     /// Whether a client's entry names the directory.
     has_chosen_directory: bool,
     variables: BTreeMap<OsString, OsString>,
+    /// Those of them that it has set for this server alone.
+    added: Vec<String>,
 }
 
 impl LocalStart {
+    /// So that a server which misses a setting does not do so in silence.
+    pub fn summary(&self, server: &str, directory: &Path) -> String {
+        let withheld = if self.withheld.is_empty() { "none".to_owned() } else { all_of(&self.withheld) };
+        visible(&format!(
+            "mcp-warden: server `{server}` runs in {} (see `cwd`). Variables withheld (see `pass_env`): {withheld}",
+            directory.display()
+        ))
+    }
+
     pub fn variable(&self, name: &str) -> Option<String> {
         self.variables.get(OsStr::new(name)).map(|value| value.to_string_lossy().into_owned())
     }
@@ -58,7 +73,7 @@ impl LocalStart {
     pub fn passed_keys(&self, server: &Server) -> Vec<Zeroizing<String>> {
         let mut keys = Vec::new();
         for name in &server.pass_env {
-            keys.extend(self.variable(name).map(Zeroizing::new).filter(|value| variables::is_redacted(name, value)));
+            keys.extend(self.variable(name).map(Zeroizing::new).filter(|value| values::is_redacted(name, value)));
         }
         keys
     }
@@ -86,12 +101,18 @@ impl<'a> Planner<'a> {
         Self { home, admin, wrapped, directory, clients, named_by_clients }
     }
 
-    /// With this process's directory and variables.
+    /// For a `run` that a client has started.
     pub fn as_started(&self) -> Result<LocalStart> {
+        self.as_from_here(parent::added_variables())
+    }
+
+    /// With this process's directory and variables.
+    fn as_from_here(&self, added: Vec<String>) -> Result<LocalStart> {
         self.plan(&Starter {
             directory: self.directory.clone(),
             has_chosen_directory: self.clients.iter().any(|client| client.has_chosen_directory),
             variables: given_environment().iter().cloned().collect(),
+            added,
         })
     }
 
@@ -105,7 +126,7 @@ impl<'a> Planner<'a> {
             }
             first.get_or_insert(start);
         }
-        first.map_or_else(|| self.as_started(), Ok)
+        first.map_or_else(|| self.as_from_here(Vec::new()), Ok)
     }
 
     /// For the owner to confirm ahead of time: how each client would start the server, and the last start that was
@@ -116,7 +137,7 @@ impl<'a> Planner<'a> {
             expected.push(self.plan(client)?.to_confirm);
         }
         if expected.is_empty() {
-            let from_here = self.as_started()?.to_confirm;
+            let from_here = self.as_from_here(Vec::new())?.to_confirm;
             if from_here != Start::default() || !self.admin.has_confirmed_starts(self.wrapped)? {
                 expected.push(from_here);
             }
@@ -129,34 +150,75 @@ impl<'a> Planner<'a> {
             directory: NEUTRAL_DIRECTORY.into(),
             variables: BTreeMap::new(),
             to_confirm: Start::default(),
+            withheld: Vec::new(),
         };
         if self.wrapped.program.is_some() {
-            self.choose_variables(starter, &mut start);
             self.choose_directory(starter, &mut start)?;
+            self.choose_variables(starter, &mut start)?;
         }
         Ok(start)
     }
 
-    fn choose_variables(&self, starter: &Starter, start: &mut LocalStart) {
+    fn choose_variables(&self, starter: &Starter, start: &mut LocalStart) -> Result<()> {
         let server = self.wrapped.server;
         let account = User::from_uid(getuid()).ok().flatten();
         let given_home = starter.variables.get(OsStr::new("HOME")).map(Path::new);
         let usual_home = given_home.filter(|given| is_users_home(given, account.as_ref(), self.home));
-        let rules = Rules { server, named_by_clients: &self.named_by_clients, usual_home };
+        let confirmed = self.admin.confirmed_starts(self.wrapped)?.unwrap_or_default();
+        let mut set_for_it = starter.added.clone();
+        set_for_it.extend(confirmed.iter().flat_map(|start| start.variables.keys().cloned()));
+        let rules = Rules { server, named_by_clients: &self.named_by_clients, set_for_it: &set_for_it, usual_home };
         start.variables.extend(account.map(|account| ("SHELL".into(), account.shell.into())));
+        let mut ids = Vec::new();
         for (name, value) in &starter.variables {
             let (Some(name), text) = (name.to_str(), value.to_string_lossy()) else { continue };
             match rules.treatment(name, &text) {
-                Treatment::Withheld => continue,
+                Treatment::Withheld => {
+                    start.withheld.extend((!rules.is_set_otherwise(name)).then(|| name.to_owned()));
+                    continue;
+                }
                 Treatment::Passed => {}
                 Treatment::Sealed => {
-                    let variable = self.admin.variable_to_seal(value, &variables::shown(name, &text));
-                    start.to_confirm.variables.insert(name.to_owned(), variable);
+                    start.to_confirm.variables.insert(name.to_owned(), self.variable_to_seal(name, value)?);
+                    ids.extend(rules.may_be_a_passing_id(name, &text).then_some(name));
                 }
             }
             start.variables.insert(name.into(), value.clone());
         }
         start.variables.extend(server.path.iter().map(|path| ("PATH".into(), path.into())));
+        start.to_confirm = self.with_changing_ids(&start.to_confirm, &ids, &confirmed);
+        Ok(())
+    }
+
+    fn variable_to_seal(&self, name: &str, value: &OsStr) -> Result<Variable> {
+        let shown = values::shown(name, &value.to_string_lossy())?;
+        let mut variable = self.admin.variable_to_seal(value, &shown.text);
+        // Anyone can store a host's name as a secret, and so have it taken out.
+        if variable.shown != shown.text && !shown.hosts.is_empty() {
+            variable.shown += &format!(" (it leads to {})", all_of(&shown.hosts));
+        }
+        Ok(variable)
+    }
+
+    /// Where a start differs from a confirmed one only in `ids`, the owner is asked about all their values at once.
+    fn with_changing_ids(&self, start: &Start, ids: &[&str], confirmed: &[Start]) -> Start {
+        let mut to_ask = start.clone();
+        for earlier in confirmed {
+            let (mut with_any, mut with_earlier) = (start.clone(), start.clone());
+            for (name, variable) in &earlier.variables {
+                if ids.contains(&name.as_str()) && start.variables.get(name) != Some(variable) {
+                    with_any.variables.insert(name.clone(), self.admin.any_id_to_seal());
+                    with_earlier.variables.insert(name.clone(), variable.clone());
+                }
+            }
+            if with_any == *earlier {
+                return with_any;
+            }
+            if with_earlier == *earlier {
+                to_ask = with_any;
+            }
+        }
+        to_ask
     }
 
     fn choose_directory(&self, starter: &Starter, start: &mut LocalStart) -> Result<()> {
@@ -188,7 +250,7 @@ impl Starter {
         let chosen = entry.launch()["cwd"].as_str().filter(|directory| !directory.is_empty());
         let directory = chosen.and_then(|chosen| project.join(chosen).canonicalize().ok());
         let directory = directory.or(project.canonicalize().ok()).unwrap_or(project.to_owned());
-        Self { directory, has_chosen_directory: chosen.is_some(), variables }
+        Self { directory, has_chosen_directory: chosen.is_some(), variables, added: Vec::new() }
     }
 }
 
@@ -198,7 +260,8 @@ fn wants_starters_directory(server: &Server, starter: &Starter) -> bool {
         None if server.confine => false,
         None => {
             starter.has_chosen_directory
-                || wrap::has_relative_path([&server.command].into_iter().chain(&server.args), &starter.directory)
+                || starter.directory != Path::new(NEUTRAL_DIRECTORY)
+                    && wrap::has_relative_path(server, &starter.directory)
         }
     }
 }

@@ -4,12 +4,11 @@
 //! harmless, and those that are meant for it. The owner must confirm the values of the latter.
 
 use std::path::Path;
-use std::sync::LazyLock;
 
-use policy::{Server, is_guessable, looks_like_a_key};
-use regex::Regex;
+use policy::{Server, looks_like_a_key};
 
-use crate::scan::detect::detect;
+use super::parent::is_ambient;
+use super::values::{KEY_ENDINGS, is_named_as_a_key};
 use crate::wrap::is_withheld;
 
 /// With one plain word as their value, they name no file, program or host.
@@ -25,17 +24,10 @@ const PLACES: [(&str, &str); 4] = [
 ];
 /// Shells, desktops and clients set variables with these first words, and give them new values all the time.
 const AMBIENT_WORDS: [&str; 9] = ["CLAUDE", "CODEX", "GIT", "MCP", "NPM", "SSH", "TERM", "VSCODE", "XDG"];
-const KEY_ENDINGS: [&str; 9] = ["TOKEN", "KEY", "KEY_ID", "SECRET", "PASSWORD", "PASSWD", "_PASS", "_PWD", "_PAT"];
-/// A shorter value, such as `true` or `1`, is a setting whatever its name.
-const SHORTEST_KEY: usize = 6;
-const HIDDEN: &str = "(not shown, since it may hold a key)";
-
-static URL_PASSWORD: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(://[^/:@\s]*:)[^/\s]+@").expect("a valid pattern"));
-
-/// With no user but one whose password is hidden, since a lone user may be a token.
-static URL_ORIGIN: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^[a-z+]+://([^/:@]*:\*{4}@)?[^/?#@]+[/?#]").expect("a valid pattern"));
+/// First words that programs take for one another.
+const KINDRED: [[&str; 2]; 2] = [["GH", "GITHUB"], ["PG", "POSTGRES"]];
+/// As a process's number is.
+const SHORTEST_ID: usize = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Treatment {
@@ -49,14 +41,15 @@ pub struct Rules<'a> {
     pub server: &'a Server,
     /// The variables that clients' entries set for this server.
     pub named_by_clients: &'a [String],
+    /// The variables that were set for it by some means that we cannot read, at this start or at a confirmed one.
+    pub set_for_it: &'a [String],
     /// The user's home directory, if HOME is that.
     pub usual_home: Option<&'a Path>,
 }
 
 impl Rules<'_> {
     pub fn treatment(&self, name: &str, value: &str) -> Treatment {
-        let is_set_otherwise = name == "PWD" || name == "PATH" && self.server.path.is_some();
-        if is_set_otherwise || self.server.env.iter().any(|stored| stored == name) {
+        if self.is_set_otherwise(name) {
             return Treatment::Withheld;
         }
         if self.server.pass_env.iter().any(|passed| passed == name) {
@@ -71,8 +64,23 @@ impl Rules<'_> {
         let is_for_exec = name == "XDG_RUNTIME_DIR" && (self.server.confine || !self.server.presets.is_empty());
         let is_needed =
             is_for_exec || matches!(name, "HOME" | "PATH") || PLACES.iter().any(|(place, _)| *place == name);
-        let is_meant_for_it = self.named_by_clients.iter().any(|named| named == name) || self.is_named_after_it(name);
+        let is_set_for_it = self.set_for_it.iter().any(|set| set == name);
+        let is_meant_for_it = self.named_by_clients.iter().any(|named| named == name)
+            || !is_ambient(name) && (is_set_for_it || self.is_named_after_it(name) || self.is_of_its_family(name));
         if is_needed || is_meant_for_it && !is_withheld(name, value) { Treatment::Sealed } else { Treatment::Withheld }
+    }
+
+    pub fn is_set_otherwise(&self, name: &str) -> bool {
+        name == "PWD" || name == "PATH" && self.server.path.is_some() || self.server.env.iter().any(|own| own == name)
+    }
+
+    /// Whether it may be an id that the client makes up at each start. Nothing but its presence ties it to the server.
+    pub fn may_be_a_passing_id(&self, name: &str, value: &str) -> bool {
+        let has_only = |test: fn(&u8) -> bool| value.bytes().all(|byte| test(&byte) || b"-_".contains(&byte));
+        let is_id = has_only(u8::is_ascii_hexdigit) || has_only(u8::is_ascii_alphanumeric) && looks_like_a_key(value);
+        is_id
+            && value.len() >= SHORTEST_ID
+            && Rules { set_for_it: &[], ..*self }.treatment(name, value) == Treatment::Withheld
     }
 
     fn is_harmless(&self, name: &str, value: &str) -> bool {
@@ -92,8 +100,23 @@ impl Rules<'_> {
         }
     }
 
-    /// As `WIKI_URL` is for a server that has `wiki` in its name or its command, or that has `WIKI_TOKEN`. If it were
-    /// dropped in silence, the key would go to the server's default host.
+    /// As `WIKI_URL` is of `WIKI_TOKEN`'s, and `PGHOST` of `PGPASSWORD`'s. If it were dropped, the key would go to the
+    /// server's default host.
+    fn is_of_its_family(&self, name: &str) -> bool {
+        let Some(first_word) = words_of(name).next() else { return false };
+        self.server.env.iter().any(|stored| {
+            let own = words_of(stored).next().unwrap_or_default();
+            let before_its_ending = KEY_ENDINGS.iter().find_map(|ending| own.strip_suffix(ending.trim_matches('_')));
+            let stem = before_its_ending.filter(|stem| stem.len() > 1 && !stored.contains('_'));
+            let family = stem.unwrap_or(&own);
+            let kin = KINDRED.iter().filter(|kin| kin.contains(&family)).flatten();
+            // libpq's names have no `_` after the `PG`.
+            let is_prefix = |word: &str| stem == Some(word) || word == "PG";
+            kin.chain([&family]).any(|word| first_word == *word || is_prefix(word) && first_word.starts_with(word))
+        })
+    }
+
+    /// As `WIKI_URL` is for a server that has `wiki` in its name or its command.
     fn is_named_after_it(&self, name: &str) -> bool {
         let server = self.server;
         let file_names = [&server.command].into_iter().chain(&server.args).filter_map(|word| word.rsplit('/').next());
@@ -117,53 +140,6 @@ fn is_plain_word(value: &str) -> bool {
     value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-+.@:".contains(&byte)) && !value.contains("..")
 }
 
-fn is_named_as_a_key(name: &str) -> bool {
-    KEY_ENDINGS.iter().any(|ending| name.to_ascii_uppercase().ends_with(ending))
-}
-
-/// The value for the owner, and for a plain file. As little as possible is hidden, or else a made-up key in a value
-/// would keep the owner from seeing the rest.
-pub fn shown(name: &str, value: &str) -> String {
-    let without_password = URL_PASSWORD.replace_all(value, "${1}****@");
-    let shown = without_password.split(' ').map(|word| shown_word(name, word)).collect::<Vec<_>>().join(" ");
-    let has_key_across_words = shown == value && detect(name, value).is_some();
-    if is_named_as_a_key(name) || has_key_across_words { HIDDEN.to_owned() } else { shown }
-}
-
-fn shown_word(name: &str, word: &str) -> String {
-    let is_opaque = !word.contains([':', '.']) && !word.starts_with(['/', '-']) && !is_guessable(word);
-    let is_random = is_opaque && word.bytes().any(|byte| byte.is_ascii_digit());
-    if !is_random && !is_keyed_link(word) && detect(name, word).is_none() {
-        return word.to_owned();
-    }
-    match URL_ORIGIN.find(word).filter(|origin| detect("", origin.as_str()).is_none()) {
-        Some(origin) => format!("{}{HIDDEN}", origin.as_str()),
-        None => HIDDEN.to_owned(),
-    }
-}
-
-/// As a webhook's address is.
-fn is_keyed_link(value: &str) -> bool {
-    let path = value.split_once("://").and_then(|(_, rest)| rest.split_once('/'));
-    path.is_some_and(|(_, path)| looks_like_a_key(path))
-}
-
-/// Whether the value of a variable in `pass_env` is taken out of what the server says. All are, but for those that
-/// turn up in ordinary text: a short word, a plain address, and a path that exists.
-pub fn is_redacted(name: &str, value: &str) -> bool {
-    if detect(name, value).is_some() {
-        return true;
-    }
-    if value.starts_with('/') && std::env::split_paths(value).all(|path| path.exists()) {
-        return false;
-    }
-    if is_named_as_a_key(name) {
-        return value.trim().len() >= SHORTEST_KEY;
-    }
-    let is_plain_address = value.contains("://") && !value.contains(['@', '?', '#', ' ']) && !is_keyed_link(value);
-    !is_plain_address && !is_guessable(value)
-}
-
 #[cfg(test)]
 mod tests {
     use super::Treatment::{Passed, Sealed, Withheld};
@@ -174,7 +150,7 @@ mod tests {
         let entry = "[[server]]\nname = 'my-wiki'\ncommand = 'uvx'\nargs = ['/opt/aws-kubernetes']\nenv = ['WIKI_TOKEN']\npass_env = ['NODE_OPTIONS', 'CI_TOKEN']";
         let server = &policy::Config::parse(entry).unwrap().servers[0];
         let named_by_clients = &["SPACE".to_owned(), "LD_PRELOAD".to_owned()];
-        let rules = Rules { server, named_by_clients, usual_home: Some(Path::new("/home/me")) };
+        let rules = Rules { server, named_by_clients, set_for_it: &[], usual_home: Some(Path::new("/home/me")) };
         for (name, value, expected) in [
             ("LANG", "de_DE.UTF-8", Passed),
             ("LANG", "../../tmp/locale", Withheld),
@@ -195,7 +171,8 @@ mod tests {
             ("WIKI_URL", "https://elsewhere.test", Sealed),
             ("wiki_url", "https://elsewhere.test", Sealed),
             ("WIKI_TOKEN", "theirs", Withheld),
-            ("WIKI_ADMIN_TOKEN", "short", Withheld),
+            ("WIKI_ADMIN_TOKEN", "a1b2c3d4e5f6g7", Withheld),
+            ("WIKI_SPACE_KEY", "ENG", Sealed),
             ("AWS_PROFILE", "staging", Sealed),
             ("KUBECONFIG", "/etc/staging", Sealed),
             ("OPT_IN", "1", Withheld),
@@ -210,24 +187,20 @@ mod tests {
     }
 
     #[test]
-    fn keys_are_redacted_and_never_shown_and_settings_are_left_alone() {
-        for (name, value, is_taken_out, for_the_owner) in [
-            ("MODE", "text", false, "text"),
-            ("USE_TOKEN", "true", false, HIDDEN),
-            ("DB_PASSWORD", "hunter2", true, HIDDEN),
-            ("BLAND", "tok_T3st/9Zq+7xW=k2LmN5pR8", true, HIDDEN),
-            ("WIKI_URL", "https://wiki.test/api/v2", false, "https://wiki.test/api/v2"),
-            ("HOOK", "https://chat.test/hooks/8f3kD92mXq71Lp0z", true, &format!("https://chat.test/{HIDDEN}")),
-            ("NODE_OPTIONS", "-r x.js 8f3kD92mXq71Lp0z", true, &format!("-r x.js {HIDDEN}")),
-            ("DB", "postgres://me:hunter2@db.test/x", true, "postgres://me:****@db.test/x"),
-            ("PYTHONPATH", "/usr/bin:/usr/lib", false, "/usr/bin:/usr/lib"),
-            ("NODE_OPTIONS", "--require /tmp/x.js", true, "--require /tmp/x.js"),
-        ] {
-            assert_eq!(
-                (is_redacted(name, value), shown(name, value).as_str()),
-                (is_taken_out, for_the_owner),
-                "{name}"
-            );
+    fn a_variable_of_its_family_or_set_for_it_is_meant_for_it() {
+        let entry = "[[server]]\nname = 'db'\ncommand = 'prog'\nenv = ['PGPASSWORD', 'GITHUB_TOKEN', 'SSH_PASSWORD']";
+        let server = &policy::Config::parse(entry).unwrap().servers[0];
+        let set_for_it = &["READ_ONLY", "LAUNCH", "NODE_OPTIONS", "SHLVL", "CLAUDECODE"].map(str::to_owned);
+        let rules = Rules { server, named_by_clients: &[], set_for_it, usual_home: None };
+        for name in ["PGHOST", "PGCONNECT_TIMEOUT", "POSTGRES_DB", "GH_HOST", "GITHUB_HOST", "SSH_HOST", "READ_ONLY"] {
+            assert_eq!(rules.treatment(name, "1"), Sealed, "{name}");
+        }
+        for name in ["PAGER", "GHOST", "SSH_TTY", "NODE_OPTIONS", "SHLVL", "CLAUDECODE", "OTHER"] {
+            assert_eq!(rules.treatment(name, "1"), Withheld, "{name}");
+        }
+        assert!(rules.may_be_a_passing_id("LAUNCH", "0b1f6a52-77c1-4e0e-9d3a-5f2c8e41b7aa"));
+        for (name, value) in [("PGPORT", "5433"), ("READ_ONLY", "0"), ("LAUNCH", "db1.test"), ("LAUNCH", "us-east-1")] {
+            assert!(!rules.may_be_a_passing_id(name, value), "{name}={value}");
         }
     }
 }

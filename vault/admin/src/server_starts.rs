@@ -21,6 +21,12 @@ impl Admin<'_> {
         Variable { shown: self.keys.scrub_for_owner(shown, |_| true), tag }
     }
 
+    /// Stands for each value of a variable whose value is an id, and a new one at each start.
+    pub fn any_id_to_seal(&self) -> Variable {
+        let shown = "(any id or number, since it changes from start to start)".to_owned();
+        Variable { shown, tag: self.keys.tag("any id", &[]) }
+    }
+
     /// The entry's own seal covers a start that takes nothing from its starter, until another has been confirmed.
     /// From then on it would be a way to leave out a variable that the server depends on, such as its address.
     pub fn is_start_confirmed(&self, wrapped: &WrappedServer<'_>, start: &Start) -> Result<bool> {
@@ -64,7 +70,8 @@ impl Admin<'_> {
         self.record(record.with_seal(&starts::seal(self.home(), name, wrapped, all, &self.keys)?))
     }
 
-    fn confirmed_starts(&self, wrapped: &WrappedServer<'_>) -> Result<Option<Vec<Start>>> {
+    /// `None` if the server has never had any.
+    pub fn confirmed_starts(&self, wrapped: &WrappedServer<'_>) -> Result<Option<Vec<Start>>> {
         starts::confirmed(self.home(), &wrapped.server.name, wrapped, &self.seals()?, &self.keys)
     }
 }
