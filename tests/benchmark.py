@@ -119,8 +119,10 @@ def web_pages(warden: Warden) -> dict[str, float]:
     try:
         url = web.stdout.readline().strip()
         figures = {"web, start to its URL, ms": 1000 * (time.perf_counter() - start)}
-        site, start = url.partition("?")[0], time.perf_counter()
-        browser.open(url).read()
+        start = time.perf_counter()
+        cookie = browser.open(url).headers["Set-Cookie"]
+        prefix = cookie.partition("Path=")[2].partition(";")[0]
+        site = f"{url.partition('/?')[0]}{prefix}/"
         assert b"still being read" not in browser.open(site).read()
         figures["web, the first load, ms"] = 1000 * (time.perf_counter() - start)
         for name, path in pages.items():

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::{Method, Request, StatusCode};
 use ring::hmac;
-use ring::rand::SystemRandom;
+use ring::rand::{self, SystemRandom};
 
 use super::response::{Response, asset, plain, typed, with_status};
 
@@ -12,25 +12,36 @@ pub struct Access {
     port: u16,
     /// The token is this key's tag, so that comparing it takes constant time.
     key: hmac::Key,
+    /// A slash and a random name, which start the path of every page. Browsers send a cookie to every port of its host,
+    /// but only under its `Path`, so another server on 127.0.0.1 would have to know this prefix to get ours.
+    prefix: String,
 }
 
-pub enum Admission {
-    Granted,
+pub enum Admission<'a> {
+    /// The path is the request's, without the prefix.
+    Granted { path: &'a str },
     /// The request may not see a page, has just brought the token, or needs none. This is its answer.
     Answered(Response),
 }
 
 impl Access {
     pub fn new(port: u16) -> Result<Self> {
-        let key = hmac::Key::generate(hmac::HMAC_SHA256, &SystemRandom::new()).ok().context("no random bytes")?;
-        Ok(Self { port, key })
+        let random = SystemRandom::new();
+        let key = hmac::Key::generate(hmac::HMAC_SHA256, &random).ok().context("no random bytes")?;
+        let name: [u8; 16] = rand::generate(&random).ok().context("no random bytes")?.expose();
+        Ok(Self { port, key, prefix: format!("/{}", hex::encode(name)) })
+    }
+
+    /// Only for answers to requests that have the token.
+    pub fn prefix(&self) -> &str {
+        &self.prefix
     }
 
     pub fn url_with_token(&self) -> String {
         format!("http://127.0.0.1:{}/?token={}", self.port, hex::encode(hmac::sign(&self.key, b"")))
     }
 
-    pub fn admit(&self, request: &Request<()>) -> Admission {
+    pub fn admit<'a>(&self, request: &'a Request<()>) -> Admission<'a> {
         let answer = if !self.is_addressed_to_us(request) {
             plain(StatusCode::MISDIRECTED_REQUEST, "This page is only served as 127.0.0.1 or localhost.")
         } else if ![Method::GET, Method::HEAD].contains(request.method()) {
@@ -39,10 +50,10 @@ impl Access {
             asset
         } else if let Some(token) = self.token_in_query(request) {
             self.move_token_to_cookie(token)
-        } else if !self.has_token_in_cookie(request) {
-            with_status(StatusCode::UNAUTHORIZED, typed("text/html", include_str!("assets/outside.html")))
+        } else if let Some(path) = self.admitted_path(request) {
+            return Admission::Granted { path };
         } else {
-            return Admission::Granted;
+            with_status(StatusCode::UNAUTHORIZED, typed("text/html", include_str!("assets/outside.html")))
         };
         Admission::Answered(answer)
     }
@@ -58,6 +69,17 @@ impl Access {
         pairs.filter_map(|pair| pair.strip_prefix("token=")).find(|token| self.is_token(token))
     }
 
+    /// The cookie is checked first, so that the time of an answer tells a stranger nothing about the prefix.
+    fn admitted_path<'a>(&self, request: &'a Request<()>) -> Option<&'a str> {
+        if !self.has_token_in_cookie(request) {
+            return None;
+        }
+        match request.uri().path().strip_prefix(&self.prefix)? {
+            "" => Some("/"),
+            path => path.starts_with('/').then_some(path),
+        }
+    }
+
     fn has_token_in_cookie(&self, request: &Request<()>) -> bool {
         let start = self.cookie_start();
         let cookies = header_values(request, header::COOKIE).flat_map(|line| line.split(';'));
@@ -67,8 +89,8 @@ impl Access {
     /// The page moves on, which takes the token out of the address bar. A redirect would not do: after a link on
     /// another site it counts as coming from there, and the browser would keep the cookie back.
     fn move_token_to_cookie(&self, token: &str) -> Response {
-        let cookie = format!("{}{token}; Path=/; HttpOnly; SameSite=Strict", self.cookie_start());
-        let mut response = typed("text/html", include_str!("assets/entering.html"));
+        let cookie = format!("{}{token}; Path={}; HttpOnly; SameSite=Strict", self.cookie_start(), self.prefix);
+        let mut response = typed("text/html", format!(include_str!("assets/entering.html"), prefix = self.prefix));
         response.headers_mut().extend(HeaderValue::try_from(cookie).ok().map(|cookie| (header::SET_COOKIE, cookie)));
         response
     }

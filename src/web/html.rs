@@ -54,6 +54,11 @@ impl Html {
         self.0.push_str(&more.0);
     }
 
+    /// Puts the prefix before every `href` that starts with a slash. Text never matches, since its quotes are escaped.
+    pub fn with_links_under(&self, prefix: &str) -> Self {
+        Self(self.0.replace(r#" href="/"#, &format!(r#" href="{}/"#, escape(prefix))))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

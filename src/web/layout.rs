@@ -30,7 +30,9 @@ impl Page {
 }
 
 /// `live.js` keeps all of `#page` up to date. It knows an element again by its `id`.
-pub fn frame(visit: &Visit<'_>, path: &str, page: &Page) -> Html {
+///
+/// Pages write their links without the prefix, which is added here. The assets are the same for everyone and have none.
+pub fn frame(visit: &Visit<'_>, prefix: &str, path: &str, page: &Page) -> Html {
     html!(
         r##"<!doctype html>
         <html lang="en">
@@ -52,11 +54,11 @@ pub fn frame(visit: &Visit<'_>, path: &str, page: &Page) -> Html {
           </main>
         </div>"##,
         plain_title = Html::plain(&page.title),
-        navigation = navigation(path),
+        navigation = navigation(path).with_links_under(prefix),
         lock = lock(visit),
         notices = notices(visit),
         title = page.title,
-        content = page.content,
+        content = page.content.with_links_under(prefix),
     )
 }
 

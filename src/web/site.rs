@@ -83,7 +83,7 @@ impl Site {
 
     pub fn answer(&self, request: &Request<()>) -> Response {
         let mut response = match self.access.admit(request) {
-            Admission::Granted => self.show(request.uri().path(), request.uri().query().unwrap_or_default()),
+            Admission::Granted { path } => self.show(path, request.uri().query().unwrap_or_default()),
             Admission::Answered(response) => response,
         };
         for (name, value) in HEADERS {
@@ -113,7 +113,8 @@ impl Site {
                 if error.is::<BadAddress>() { StatusCode::BAD_REQUEST } else { StatusCode::INTERNAL_SERVER_ERROR };
             Page::problem(status, "This page cannot be shown", &format!("{error:#}"))
         });
-        with_status(page.status, typed("text/html", frame(&visit, path, &page).into_text()))
+        let document = frame(&visit, self.access.prefix(), path, &page);
+        with_status(page.status, typed("text/html", document.into_text()))
     }
 }
 

@@ -15,6 +15,8 @@ class Web:
     def __init__(self, warden, page):
         self.warden, self.page, self.server, self.port = warden, page, None, free_port()
         self.origin = f"http://127.0.0.1:{self.port}"
+        # The origin and the prefix, once the tab is in.
+        self.site = None
 
     def start(self):
         self.server = self.warden.spawn("web", "--port", self.port)
@@ -28,8 +30,9 @@ class Web:
     def open(self, path="/"):
         if not self.server:
             self.page.goto(self.start(), wait_until="commit")
-            self.page.wait_for_url(f"{self.origin}/")
-        self.page.goto(self.origin + path)
+            self.page.wait_for_url(lambda url: "token=" not in url)
+            self.site = self.page.url.removesuffix("/")
+        self.page.goto(self.site + path)
         return self.page
 
     def await_refreshes(self):
