@@ -129,6 +129,9 @@ def test_a_restore_overwrites_only_what_the_owner_agrees_to(warden, upstream):
     assert key_in_use() != KEY and "newer" in warden.config.read_text() and "spare" in warden.run("secret", "list").stdout
     warden.on_terminal("restore", file, dialogue=[("passphrase:", TYPED), ("the secret `key`", "y"), ("config.toml with", "")])
     assert key_in_use() == KEY and "newer" in warden.config.read_text()
+    warden.on_terminal("restore", file, dialogue=[("passphrase:", TYPED), ("config.toml with", "y")])
+    [copy] = warden.dir.glob("config.toml.before-*")
+    assert warden.config.read_text() == config and copy.read_text() == "# newer\n" + config
 
     for damaged in [file.read_bytes()[:-9], b"", b"not a backup"]:
         file.write_bytes(damaged)

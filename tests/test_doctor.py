@@ -19,9 +19,11 @@ def test_each_fault_has_its_cure(warden, desktop, upstream):
     assert "mcp-warden init" in broken(warden)[0]
     shown = warden.set_up(http_preset(upstream.url)).run("doctor").stdout
     assert shown.count("was killed") == 3 and "the chain is whole" in shown and upstream.requests == []
+    warden.serve().http("/refused")
+    call = warden.calls()[-1]["id"]
     warden.config.write_text(http_preset(upstream.url, auth={"type": "bearer", "secret": "gone"}) + http_preset(upstream.url, "bad", typo=1))
-    warden.run("lock"), warden.state.chmod(0o755), desktop.leave(), sql(warden, "UPDATE records SET summary = '' WHERE seq = 1")
-    cures = ["`typo`", "chmod 700", "secret add gone", "zenity", "mcp-warden unlock", "record 1 was edited"]
+    warden.run("lock"), warden.state.chmod(0o755), desktop.leave(), sql(warden, f"UPDATE records SET summary = '' WHERE seq = {call}")
+    cures = ["`typo`", "chmod 700", "secret add gone", "zenity", "mcp-warden unlock", f"record {call} was edited"]
     assert [cure in line for cure, line in zip(cures, broken(warden), strict=True)] == [True] * 6
     assert "preset confirm" in warden.run("doctor", code=1).stdout
     warden.config.write_text("[[")

@@ -71,3 +71,8 @@ def test_no_command_starts_while_the_store_cannot_be_asked(owner, inside):
     store = owner.state / "store.json"
     store.write_text(store.read_text()[:20])
     assert "store.json" in inside("touch ran", code=1).stderr and not (owner.project / "ran").exists()
+
+
+def test_pass_env_says_that_a_placeholder_wins(inside):
+    done = inside("echo $API_KEY", "--pass-env", "API_KEY", env={"API_KEY": OTHER})
+    assert OTHER not in done.stdout and "does not keep its value" in done.stderr

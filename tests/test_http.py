@@ -89,7 +89,7 @@ def test_headers_are_harmless_allowed_or_fixed(warden, upstream):
     agent.http(headers={"If-Match": '"1"', "Idempotency-Key": 7, "x-team": "a", "Api-Version": "2"})
     assert upstream.last.headers == {
         "if-match": '"1"', "idempotency-key": "7", "x-team": "a", "api-version": "2", "x-api-key": f"Key {KEY}", "accept": "*/*",
-        "accept-encoding": "gzip", "host": f"127.0.0.1:{upstream.port}", "user-agent": "mcp-warden/" + warden.run("-V").stdout.split()[1]}
+        "accept-encoding": "identity", "host": f"127.0.0.1:{upstream.port}", "user-agent": "mcp-warden/" + warden.run("-V").stdout.split()[1]}
     for name in ["Host", "Authorization", "X_API_KEY", "Cookie", "Range", "Api-Version", "X-Other", "Transfer-Encoding", "a b"]:
         assert agent.http(headers={name: "1"}).failed, name
     assert agent.http(headers={"Accept": "a\r\nHost: b"}).failed and len(upstream.requests) == 1

@@ -106,6 +106,9 @@ impl Restoring<'_> {
         if file.text() == text {
             eprintln!("Already here: {subject}.");
         } else if is_untouched || self.may_overwrite(&subject)? {
+            if !is_untouched {
+                keep_a_copy(path, file.text())?;
+            }
             file.replace(text)?;
             eprintln!("Restored {subject}.");
         }
@@ -126,4 +129,12 @@ impl Restoring<'_> {
         }
         Ok(is_yes)
     }
+}
+
+/// A config that is overwritten may have presets that are newer than the backup.
+fn keep_a_copy(path: &Path, text: &str) -> Result<()> {
+    let copy = path.with_added_extension(format!("before-{}", jiff::Timestamp::now().as_second()));
+    TextFile::read(&copy)?.replace(text)?;
+    eprintln!("Kept what was there as {}.", visible(&copy.to_string_lossy()));
+    Ok(())
 }

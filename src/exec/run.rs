@@ -33,7 +33,7 @@ use super::environment::Environment;
 use super::placeholders::random_hex;
 use super::served::Served;
 use super::{git, store_check, variables};
-use crate::output::warn_of_each;
+use crate::output::{warn, warn_of_each};
 use crate::pair::{self, ForConfined};
 
 /// As shells have them.
@@ -121,6 +121,11 @@ impl Variables {
         // `run` has chosen a server's variables, and its own keys are among them.
         if options.server.is_some() && options.confine.is_none() {
             return Ok(Self { user, kept, dropped: Vec::new(), stored: BTreeSet::new() });
+        }
+        for name in variables::of_served_presets(catalog, &options.presets) {
+            if options.pass_env.contains(&name) {
+                warn(format!("{name} gets a preset's placeholder, so `--pass-env {name}` does not keep its value"));
+            }
         }
         let known = &stored | &variables::of_other_presets(catalog, &options.presets);
         let passed = [&options.pass_env[..], profile.map_or(&[], |profile| &profile.pass_env)].concat();

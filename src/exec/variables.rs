@@ -35,12 +35,22 @@ pub fn drop_secrets(environment: &mut Environment, known: &BTreeSet<String>, pas
 
 /// The variables of presets outside the run. Each holds a real key, or the placeholder of a run around this one.
 pub fn of_other_presets(catalog: &Catalog, chosen: &[String]) -> BTreeSet<String> {
+    of_presets(catalog, |name| !is_served(catalog, chosen, name))
+}
+
+/// The variables that get a placeholder.
+pub fn of_served_presets(catalog: &Catalog, chosen: &[String]) -> BTreeSet<String> {
+    of_presets(catalog, |name| is_served(catalog, chosen, name))
+}
+
+fn is_served(catalog: &Catalog, chosen: &[String], preset: &str) -> bool {
+    (chosen.is_empty() || chosen.iter().any(|name| name == preset)) && catalog.scope.has(preset)
+}
+
+fn of_presets(catalog: &Catalog, is_wanted: impl Fn(&str) -> bool) -> BTreeSet<String> {
     let mut variables = BTreeSet::new();
-    for loaded in &catalog.presets {
-        let is_chosen = chosen.is_empty() || chosen.iter().any(|name| name == loaded.name());
-        if let Allow::Http(rules) = &loaded.preset.rules.allow
-            && !(is_chosen && catalog.scope.has(loaded.name()))
-        {
+    for loaded in catalog.presets.iter().filter(|loaded| is_wanted(loaded.name())) {
+        if let Allow::Http(rules) = &loaded.preset.rules.allow {
             variables.extend(rules.env.iter().cloned());
         }
     }

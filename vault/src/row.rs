@@ -157,12 +157,22 @@ impl Row {
         }
     }
 
-    /// A call that never started is one record.
+    /// A call that never started is one record. One that is refused after its start has that as its decision.
     pub fn fail(&mut self, failure: &Failure) {
         let outcome = Outcome::Failed(failure.reason.clone());
         self.facts.cure.clone_from(&failure.cure);
         if let Stage::Unrecorded(record) | Stage::Routine(record) = &self.stage {
             self.append(record.clone().decided(failure.decision()).ended(outcome.clone()));
+        }
+        if let Stage::Started(number) = self.stage
+            && failure.kind == FailureKind::Refused
+        {
+            let is_kept_whole = |cure: &String| self.scrub(cure, SCRUBBED_BYTES, RECORDED_BYTES) == *cure;
+            let detail = serde_json::json!({ "cure": failure.cure.clone().filter(is_kept_whole) });
+            let refusal = Record::outcome(number, &self.session.id, outcome).decided(Decision::Refused);
+            self.append(refusal.with_detail(&detail));
+            self.stage = Stage::Ended;
+            return;
         }
         self.end(outcome);
     }

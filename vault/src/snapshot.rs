@@ -74,10 +74,10 @@ impl Snapshot {
     pub fn check_in_force(&self, loaded: &LoadedPreset) -> Result<(), Failure> {
         for loaded in loaded.with_bastions() {
             self.check_expiry(loaded)?;
-            self.check_server_secrets(loaded)?;
             if self.is_withdrawn(loaded) {
                 return Err(withdrawal_of(loaded.name()));
             }
+            self.check_server_secrets(loaded)?;
         }
         Ok(())
     }

@@ -1,6 +1,8 @@
 -- A call and its outcome as one row. The log has this as its view `events`.
 SELECT
-    c.seq AS id, c.created_at, c.preset, c.action, c.summary, c.decision,
+    c.seq AS id, c.created_at, c.preset, c.action, c.summary,
+    -- A call can be refused after its start is on record, as a push is when it proves to be forced.
+    coalesce(o.decision, c.decision) AS decision,
     coalesce(o.outcome_kind, c.outcome_kind) AS outcome_kind,
     coalesce(o.outcome_data, c.outcome_data) AS outcome_data,
     c.client, c.session, c.via_event, c.uid,
@@ -27,14 +29,17 @@ SELECT
     -- It was let through and went wrong, or it could not be decided.
     CASE
         WHEN c.decision = 'failed' THEN 1
-        WHEN o.seq IS NULL OR c.decision = 'pending' THEN 0
+        WHEN o.seq IS NULL OR o.decision IS NOT NULL OR c.decision = 'pending' THEN 0
         WHEN o.outcome_kind = 'err' THEN 1
         WHEN c.action IN ('ssh_exec', 'ssh_run') THEN o.outcome_data <> '0'
         ELSE CAST(o.outcome_data AS INTEGER) >= 400
     END AS failed,
     iif(c.outcome_kind IS NULL, o.created_at, c.created_at) AS ended_at,
     iif(json_valid(c.detail), json_extract(c.detail, '$.approved_on'), NULL) AS approved_on,
-    iif(json_valid(c.detail), json_extract(c.detail, '$.cure'), NULL) AS cure,
+    coalesce(
+        iif(json_valid(c.detail), json_extract(c.detail, '$.cure'), NULL),
+        iif(json_valid(o.detail), json_extract(o.detail, '$.cure'), NULL)
+    ) AS cure,
     iif(json_valid(c.detail), json_extract(c.detail, '$.sent'), NULL) AS sent
 FROM records c LEFT JOIN records o ON o.call = c.seq AND o.session = c.session
 WHERE c.kind <> 'outcome'
