@@ -178,7 +178,12 @@ pub(crate) fn is_made_of_words(text: &str) -> bool {
         is_word(part) || is_abbreviation || part.bytes().all(|byte| byte.is_ascii_digit())
     };
     let parts: Vec<&str> = text.split(['-', '_', '/', '.', ' ', ':', ',']).collect();
-    parts.iter().any(|part| part.len() > 1 && is_word(part)) && parts.len() > 1 && parts.into_iter().all(is_plain)
+    // Google's and Apple's app passwords are random letters in groups of one length.
+    let is_in_equal_groups = parts.len() >= 4 && parts.iter().all(|part| part.len() == parts[0].len());
+    !is_in_equal_groups
+        && parts.iter().any(|part| part.len() > 1 && is_word(part))
+        && parts.len() > 1
+        && parts.into_iter().all(is_plain)
 }
 
 fn push_with_decoded(value: &str, found: &mut Found) {

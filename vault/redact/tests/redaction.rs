@@ -313,6 +313,7 @@ fn a_long_key_is_found_in_one_letter_case() {
 fn other_secrets_are_found_in_every_spelling_and_settings_are_not() {
     let mut random = fastrand::Rng::with_seed(15);
     let keys: Vec<String> = (0..300).map(|number| format!("ghp_1{}", letters(&mut random, 8 + number % 40))).collect();
+    let keys = [keys, vec!["qhzt-wkfe-ubnd-xrpl".to_owned(), "qhzt wkfe ubnd xrpm".to_owned()]].concat();
     let certificate = "-----BEGIN CERTIFICATE-----\nMIIB4aB7cD1eF3gH5iJ9kL2mN0pQ\n-----END CERTIFICATE-----";
     let settings = [
         "postgres",
