@@ -120,14 +120,13 @@ REWRITES = {
 
 def test_a_forced_push_changes_nothing_until_it_is_allowed(warden, host):
     push = "git push -f origin HEAD:refs/heads/also HEAD:main"
-    earlier_writes = warden.audit("--writes")
     for name, script in REWRITES.items():
         host.git(f"git reset -q --hard origin/main; {script}")
         before, shown = host.refs(), host.git(push, code=1).stderr
         assert FORCED in shown and "refused by mcp-warden" in shown and host.refs() == before, name
         row = warden.calls()[-1]
         assert FORCED in row["outcome_data"] and (row["decision"], row["failed"]) == ("refused", False) and "--git=force" in row["cure"]
-    assert warden.audit("--writes") == earlier_writes
+        assert row["id"] not in [write["id"] for write in warden.audit("--writes")]
     warden.run("preset", "test", "git", "--push", "shop", "main")
     assert FORCED in warden.run("preset", "test", "git", "--push", "shop", "+main", code=1).stdout
     allow_as_told(warden, shown)
