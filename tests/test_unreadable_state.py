@@ -39,11 +39,14 @@ def test_no_call_runs_while_a_lock_may_wait_unseen(warden, agent, upstream):
 def test_nothing_of_a_guarded_servers_passes_while_a_lock_may_wait_unseen(warden, home):
     server = Scripted(warden)
     client = server.connect()
-    ident = client.start("search", await_file=str(home / "go"), lines=['{"jsonrpc": "2.0", "method": "notifications/message", "params": {"data": "late"}}'])
+    # The second line is longer than a pipe holds, so the first has been read by the time that the server goes on.
+    lines = ['{"jsonrpc": "2.0", "method": "notifications/message", "params": {"data": "late"}}', "." * 300_000]
+    ident = client.start("search", await_file=str(home / "go"), lines=lines, run=f"touch {home}/written")
     eventually(lambda: server.heard("tools/call"))
     (warden.state / "unrecorded").chmod(0o300), (home / "go").touch()
     said = client.said(ident)
     assert said.startswith("failed: ") and "audit log" in said
+    eventually((home / "written").exists)
     (warden.state / "unrecorded").chmod(0o700)
     assert client.use() == "done" and client.heard("notifications/message") == []
 
