@@ -25,7 +25,7 @@ DIRECT_DEPENDENCIES = {
         anyhow base64 calls channel form_urlencoded http http-body-util hyper hyper-util jiff log pinning policy protocol
         rustls sandbox serde_json subtle tokio tokio-rustls
     """,
-    "protocol": "base64 memchr serde serde_json zeroize",
+    "protocol": "anyhow base64 memchr serde serde_json zeroize",
     "protocol/channel": "anyhow protocol tokio",
     "protocol/pinning": "rustls",
     "protocol/policy": """

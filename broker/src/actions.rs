@@ -134,13 +134,13 @@ fn body_format(arguments: &mut Arguments) -> Result<Option<BodyFormat>, String> 
 }
 
 fn exec(arguments: &mut Arguments) -> Result<Action, String> {
-    Ok(Action::Exec { line: arguments.string("command")? })
+    Ok(Action::SshCommand { line: arguments.string("command")? })
 }
 
 fn run(arguments: &mut Arguments) -> Result<Action, String> {
     let command = arguments.string("command")?;
     let values = arguments.pairs("params")?;
-    Ok(Action::Run { command, values })
+    Ok(Action::SshNamedCommand { command, values })
 }
 
 fn transfer(arguments: &mut Arguments) -> Result<Action, String> {

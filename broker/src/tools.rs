@@ -1,9 +1,9 @@
 //! The tools on offer, and turning a call of one into an operation.
 
 use policy::{Exposed, ExposedTool, Rules, exposed_tools};
+use protocol::call_summary::CallSummary;
 use protocol::message::Offer;
 use protocol::operation::{Action, Operation};
-use protocol::outline::Outline;
 use protocol::text;
 use protocol::verdict::{Refused, Verdict};
 use rmcp::model::Tool;
@@ -69,8 +69,8 @@ impl Tools {
             None => Err("there is no such preset".to_owned().into()),
         };
         let Err(refusal) = checked else { return Verdict::Approved(operation) };
-        let outline = Some(Outline::of(action));
-        Verdict::Refused(Refused { tool: action.tool().to_owned(), preset: preset.clone(), outline, refusal })
+        let summary = Some(CallSummary::of(action));
+        Verdict::Refused(Refused { tool: action.tool().to_owned(), preset: preset.clone(), summary, refusal })
     }
 
     fn kind_of(&self, tool: &str) -> Option<ToolKind<'_>> {
@@ -111,7 +111,7 @@ impl Tools {
             ToolKind::Exposed(tool) => {
                 let action = match &tool.runs {
                     Exposed::Command(command) => {
-                        Action::Run { command: command.name.clone(), values: arguments.all_as_pairs()? }
+                        Action::SshNamedCommand { command: command.name.clone(), values: arguments.all_as_pairs()? }
                     }
                     Exposed::Query(query) => actions::exposed_query(query, &mut arguments)?,
                 };

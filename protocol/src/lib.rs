@@ -2,8 +2,10 @@
 //!
 //! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
 
+pub mod call_summary;
 pub mod desk;
 pub mod exec;
+pub mod failure;
 pub mod frame;
 pub mod git;
 pub mod guard;
@@ -13,7 +15,6 @@ pub mod login;
 pub mod mcp;
 pub mod message;
 pub mod operation;
-pub mod outline;
 pub mod program;
 pub mod prompt;
 pub mod stored_login;

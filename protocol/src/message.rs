@@ -3,11 +3,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use crate::call_summary::CallSummary;
+use crate::failure::Refusal;
 use crate::frame::Message;
 use crate::limits;
 use crate::mcp::{Ending, FromServer};
 use crate::operation::Operation;
-use crate::outline::Outline;
 use crate::program::ReplyHead;
 
 #[derive(Serialize, Deserialize)]
@@ -57,41 +58,10 @@ pub struct RefusalNote {
     pub tool: String,
     pub preset: String,
     /// `None` if the call could not be read.
-    pub outline: Option<Outline>,
+    pub summary: Option<CallSummary>,
     pub refusal: Refusal,
     /// The version of the rules that refused it. `None` if no rules could allow it.
     pub judged_by: Option<u64>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Refusal {
-    pub cause: RefusalCause,
-    /// Names the cause and what would be allowed.
-    pub reason: String,
-    /// The command that would allow the call. It holds the agent's text in a spelling that a secret could hide in,
-    /// so the log keeps it only if the call has none.
-    pub cure: Option<String>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum RefusalCause {
-    /// Outside the allow-list or a limit.
-    NotAllowed,
-    /// Within the allow-list, and its approval is `deny`.
-    Denied,
-}
-
-/// So that a protocol's driver can end a call with one, where only the upstream's answer shows that a rule is broken.
-impl std::fmt::Display for Refusal {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(&self.reason)
-    }
-}
-
-impl From<String> for Refusal {
-    fn from(reason: String) -> Self {
-        Self { cause: RefusalCause::NotAllowed, reason, cure: None }
-    }
 }
 
 #[derive(Serialize, Deserialize)]

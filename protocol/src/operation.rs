@@ -33,13 +33,13 @@ pub enum Operation {
 pub enum Action {
     Http(Box<HttpCall>),
     /// From a program under `exec`.
-    Program(Box<ProgramCall>),
+    ProxiedHttp(Box<ProgramCall>),
     /// For a guarded server.
     Mcp(Box<McpCall>),
-    Exec {
+    SshCommand {
         line: String,
     },
-    Run {
+    SshNamedCommand {
         command: String,
         values: Vec<(String, String)>,
     },
@@ -180,11 +180,11 @@ impl Action {
     pub fn tool(&self) -> &'static str {
         match self {
             Self::Http(_) => "proxy_http",
-            Self::Program(_) => "exec",
+            Self::ProxiedHttp(_) => "exec",
             Self::Mcp(call) if call.method() == CALL_TOOL => "server_tool",
             Self::Mcp(_) => "server_message",
-            Self::Exec { .. } => "ssh_exec",
-            Self::Run { .. } => "ssh_run",
+            Self::SshCommand { .. } => "ssh_exec",
+            Self::SshNamedCommand { .. } => "ssh_run",
             Self::Transfer(_) => "sftp_transfer",
             Self::Query { .. } => "db_query",
             Self::Sql(_) => "db_sql",
@@ -196,11 +196,11 @@ impl Action {
     pub fn check_size(&self) -> Result<(), String> {
         match self {
             Self::Http(call) => call.check_size(),
-            Self::Program(call) => call.check_size(),
+            Self::ProxiedHttp(call) => call.check_size(),
             Self::Mcp(call) => call.check_size(),
             Self::Probe { .. } => Ok(()),
-            Self::Exec { line } => at_most("the command", line.len(), limits::COMMAND_BYTES, "bytes"),
-            Self::Run { command, values } => {
+            Self::SshCommand { line } => at_most("the command", line.len(), limits::COMMAND_BYTES, "bytes"),
+            Self::SshNamedCommand { command, values } => {
                 at_most("`command`", command.len(), limits::NAME_BYTES, "bytes")?;
                 at_most("`params`", values.len(), limits::COMMAND_VALUES, "values")?;
                 let longest = values.iter().map(|(name, value)| name.len().max(value.len())).max();

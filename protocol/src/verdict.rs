@@ -1,8 +1,9 @@
 //! What a broker made of a call.
 
-use crate::message::{Call, Refusal, RefusalNote, ToVault};
+use crate::call_summary::CallSummary;
+use crate::failure::Refusal;
+use crate::message::{Call, RefusalNote, ToVault};
 use crate::operation::Operation;
-use crate::outline::Outline;
 use crate::{limits, text};
 
 /// What the vault hears of a call.
@@ -16,7 +17,7 @@ pub struct Refused {
     pub tool: String,
     pub preset: String,
     /// `None` if the call could not be read.
-    pub outline: Option<Outline>,
+    pub summary: Option<CallSummary>,
     pub refusal: Refusal,
 }
 
@@ -32,10 +33,10 @@ impl Verdict {
 
 impl Refused {
     pub fn unreadable(tool: &str, preset: &str, problem: String) -> Self {
-        Self { tool: tool.to_owned(), preset: preset.to_owned(), outline: None, refusal: problem.into() }
+        Self { tool: tool.to_owned(), preset: preset.to_owned(), summary: None, refusal: problem.into() }
     }
 
-    /// An outline is bounded already, since its call has passed the size check.
+    /// A summary is bounded already, since its call has passed the size check.
     fn into_note(self, id: u64, client: String, judged_by: Option<u64>) -> RefusalNote {
         RefusalNote {
             id,
@@ -43,7 +44,7 @@ impl Refused {
             tool: text::prefix(&self.tool, limits::NAME_BYTES).to_owned(),
             preset: text::prefix(&self.preset, limits::NAME_BYTES).to_owned(),
             judged_by,
-            outline: self.outline,
+            summary: self.summary,
             refusal: Refusal { reason: text::clip(&self.refusal.reason, limits::REASON_BYTES), ..self.refusal },
         }
     }

@@ -8,7 +8,7 @@ pub mod environment;
 mod grants;
 pub mod probe;
 pub mod spawn;
-pub mod stand_in;
+pub mod supervisor;
 mod walls;
 
 #[cfg(target_os = "linux")]

@@ -66,9 +66,9 @@ pub mod command {
     const MISSING: &str = "macOS has no Landlock and no seccomp. Run the agent on Linux, or the vault as a service";
 
     #[derive(Clone)]
-    pub enum Walls {}
+    pub enum Sandbox {}
 
-    impl Walls {
+    impl Sandbox {
         pub fn build(_: &Grants) -> Result<Self> {
             bail!(MISSING)
         }

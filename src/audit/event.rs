@@ -32,7 +32,9 @@ pub struct Event {
     pub failed: bool,
     pub ended_at: Option<String>,
     pub approved_on: Option<String>,
-    pub cure: Option<String>,
+    /// The manual and the exports call this field `cure`.
+    #[serde(rename = "cure")]
+    pub fix: Option<String>,
     pub sent: Option<String>,
 }
 
@@ -64,7 +66,7 @@ impl Event {
             failed: row.get(21)?,
             ended_at: row.get(22)?,
             approved_on: row.get(23)?,
-            cure: row.get(24)?,
+            fix: row.get(24)?,
             sent: row.get(25)?,
         })
     }

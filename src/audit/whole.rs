@@ -22,7 +22,7 @@ pub fn fields(event: &Event) -> Vec<Field> {
         ("Approved by", approver(event)),
         ("Status", event.status.map(|status| format!("{status}{}", if event.failed { " (failed)" } else { "" }))),
         ("Reason", event.reason().map(str::to_owned)),
-        ("To allow it", event.cure.clone()),
+        ("To allow it", event.fix.clone()),
         ("Bytes sent", number(event.bytes_sent)),
         ("Bytes received", number(event.bytes_received)),
         ("Client", event.client.clone()),

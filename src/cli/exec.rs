@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use state::home::Home;
 
-use crate::exec::{self, Environment, Options, Wishes};
+use crate::exec::{self, Environment, Options, SandboxOptions};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  mcp-warden exec -- git push origin agent/fix\n  \
@@ -53,8 +53,11 @@ impl Exec {
             self.pass_env.iter().all(|name| !name.contains('=')),
             "--pass-env takes a variable's name, never its value. Export the variable, and give its name"
         );
-        let confine =
-            self.confine.then_some(Wishes { read: self.allow_read, write: self.allow_write, dry_run: self.dry_run });
+        let confine = self.confine.then_some(SandboxOptions {
+            read: self.allow_read,
+            write: self.allow_write,
+            dry_run: self.dry_run,
+        });
         let options = Options {
             presets: self.preset,
             only_presets: self.only_presets,

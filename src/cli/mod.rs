@@ -98,7 +98,7 @@ enum Command {
     Audit(audit::Audit),
     /// Show the lock, the store, the approval channel, running servers, waiting calls and unconfirmed presets
     Status(status::Status),
-    /// Check the set-up, and give a cure for each fault. Exits 1 if something is broken
+    /// Check the set-up, and give a fix for each fault. Exits 1 if something is broken
     Doctor(doctor::Doctor),
     /// Serve a read-only page on 127.0.0.1 with what needs you, each run of an agent, the presets and the audit log
     #[command(after_help = "Example:\n  mcp-warden web --port 7077")]

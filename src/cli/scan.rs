@@ -95,11 +95,11 @@ impl Scan {
 fn print_report(search: &Search, findings: &[Finding]) {
     for in_one_file in findings.chunk_by(|left, right| left.file == right.file) {
         println!("{} ({})", visible(&in_one_file[0].file), in_one_file[0].client);
-        for with_one_cure in in_one_file.chunk_by(|left, right| left.hint == right.hint) {
-            for Finding { location, kind, confidence, redacted, .. } in with_one_cure {
+        for with_one_fix in in_one_file.chunk_by(|left, right| left.hint == right.hint) {
+            for Finding { location, kind, confidence, redacted, .. } in with_one_fix {
                 println!("  {}: {kind}, {redacted}, {confidence} confidence", visible(location));
             }
-            println!("    To do: {}", with_one_cure[0].hint.unwrap_or("run `mcp-warden import`"));
+            println!("    To do: {}", with_one_fix[0].hint.unwrap_or("run `mcp-warden import`"));
         }
     }
     for unreadable in &search.unreadable {

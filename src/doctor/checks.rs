@@ -158,17 +158,16 @@ fn servers(report: &mut Report, admin: &Admin<'_>, catalog: &Catalog) {
     for server in &catalog.servers {
         let name = &server.name;
         if admin.has_refused_start(name) {
-            let cure = format!("Look at it with `mcp-warden server confirm {name}`");
-            report
-                .warn("servers", format!("server `{name}` was started with a new directory or new variables. {cure}"));
+            let fix = format!("Look at it with `mcp-warden server confirm {name}`");
+            report.warn("servers", format!("server `{name}` was started with a new directory or new variables. {fix}"));
         }
         match withheld_tools(admin, name) {
             Ok(tools) if tools.is_empty() => report.ok("servers", format!("server `{name}` is guarded")),
             Ok(tools) => {
-                let (tools, cure) = (some_of(tools, 20), format!("Run `mcp-warden server confirm {name}`"));
+                let (tools, fix) = (some_of(tools, 20), format!("Run `mcp-warden server confirm {name}`"));
                 report.warn(
                     "servers",
-                    format!("server `{name}` has new or changed tools, which are withheld: {tools}. {cure}"),
+                    format!("server `{name}` has new or changed tools, which are withheld: {tools}. {fix}"),
                 );
             }
             Err(error) => report.broken("servers", format!("server `{name}`: {error:#}")),

@@ -1,4 +1,4 @@
-//! `doctor`'s checks. Each says what it found, and a fault comes with its cure.
+//! `doctor`'s checks. Each says what it found, and a fault comes with its fix.
 
 mod checks;
 pub mod probe;

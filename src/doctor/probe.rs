@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use policy::{Approval, Preset, prompts};
+use protocol::call_summary::CallSummary;
 use protocol::operation::{Action, Operation};
-use protocol::outline::Outline;
 use serde::Serialize;
 use vault::Catalog;
 
@@ -132,7 +132,7 @@ fn judge_reply(preset: &Preset, result: &serde_json::Value) -> Probe {
         (500.., _) | (_, Some(_)) => (Status::NetworkError, ". Try again later"),
         _ => (Status::Ok, ""),
     };
-    let sent = prompts::summary(Some(preset), &Outline::Probe);
+    let sent = prompts::summary(Some(preset), &CallSummary::Probe);
     let but = if not_ok.is_some() { r#" with "ok": false"# } else { "" };
     Probe::new(preset, status, format!("HTTP {code}{but} to {sent}{advice}"))
 }

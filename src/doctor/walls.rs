@@ -18,14 +18,14 @@ pub fn check(report: &mut Report, home: &Home, of_a_fault: Level) {
         let cause = start.map_or_else(|error| error.to_string(), |output| complaint(&output));
         return report.add("sandbox", of_a_fault, format!("the broker cannot be confined here: {cause}"));
     }
-    for (word, deed) in ATTEMPTS {
+    for (word, action) in ATTEMPTS {
         let status = attempt(home, word).ok().map(|output| output.status);
         if let Some(signal) = status.and_then(|status| status.signal()) {
-            report.ok("sandbox", format!("a confined child tried to {deed}, and was killed (signal {signal})"));
+            report.ok("sandbox", format!("a confined child tried to {action}, and was killed (signal {signal})"));
         } else if status.and_then(|status| status.code()) == Some(REFUSED) {
-            report.ok("sandbox", format!("a confined child tried to {deed}, and was refused"));
+            report.ok("sandbox", format!("a confined child tried to {action}, and was refused"));
         } else {
-            let detail = format!("a confined child was able to {deed}. Do not use this system with real keys");
+            let detail = format!("a confined child was able to {action}. Do not use this system with real keys");
             report.add("sandbox", of_a_fault, detail);
         }
     }

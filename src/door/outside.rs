@@ -8,7 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use sandbox::command::Walls;
+use sandbox::command::Sandbox;
 use state::activity::{self, Announced, OpenDoor};
 use state::crypto;
 use state::home::Home;
@@ -35,7 +35,7 @@ pub struct Doorway {
 pub struct Keeper {
     /// Where the run's vault takes further sessions.
     pub vault: SocketAddr,
-    pub walls: Walls,
+    pub walls: Sandbox,
     pub launcher: Launcher,
 }
 
@@ -93,7 +93,7 @@ impl Keeper {
         let Some(socket) = welcome.for_desk else { return Ok((welcome.socket, None)) };
         let mut desk = sandbox::spawn::peer_command(socket, &["__desk".into(), "--files-only".into()])?;
         desk.env_clear().envs(std::env::var_os("HOME").map(|home| ("HOME", home)));
-        sandbox::stand_in::away_from_the_terminal(sandbox::spawn::ends_with_us(&mut desk));
+        sandbox::supervisor::away_from_the_terminal(sandbox::spawn::ends_with_us(&mut desk));
         Ok((welcome.socket, Some(self.walls.spawn(desk).context("cannot start a desk for local files")?)))
     }
 }

@@ -40,7 +40,7 @@ impl Launcher {
             command.env("PATH", self.writable.taken_out_of(search));
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        sandbox::stand_in::away_from_the_terminal(sandbox::spawn::ends_with_us(&mut command));
+        sandbox::supervisor::away_from_the_terminal(sandbox::spawn::ends_with_us(&mut command));
         command.spawn().context("cannot start another mcp-warden process")
     }
 }

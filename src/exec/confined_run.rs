@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use nix::unistd::Pid;
 use protocol::text::visible;
-use sandbox::command::{self, Walls};
+use sandbox::command::{self, Sandbox};
 use state::activity::Announced;
 use state::home::Home;
 
@@ -36,13 +36,13 @@ impl ConfinedRun {
     }
 
     /// The last step before the command starts.
-    pub fn raise_walls(&mut self, port: u16, only_presets: bool, has_door: bool, bundle: &Path) -> Result<Walls> {
+    pub fn build_sandbox(&mut self, port: u16, only_presets: bool, has_door: bool, bundle: &Path) -> Result<Sandbox> {
         let (doorway, door) = Doorway::open(&self.launcher.home, port)?;
         let mut grants = self.plan.grants.clone();
         grants.only_port = only_presets.then_some(port);
         grants.read.extend([bundle.to_owned(), door.path().to_owned()]);
         grants.list.extend(door.path().parent().map(Path::to_owned));
-        let walls = Walls::build(&grants)?;
+        let walls = Sandbox::build(&grants)?;
         command::adopt_orphans()?;
         if has_door {
             doorway.answer_with(Keeper {

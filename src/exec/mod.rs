@@ -15,6 +15,6 @@ mod served;
 pub mod store_check;
 mod variables;
 
-pub use confine::Wishes;
+pub use confine::SandboxOptions;
 pub use environment::Environment;
 pub use run::{Options, run};

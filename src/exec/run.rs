@@ -18,15 +18,15 @@ use policy::Profile;
 use protocol::exec::{FromProxy, Setup, ToProxy};
 use protocol::limits::NAME_BYTES;
 use protocol::text::{prefix, visible};
-use sandbox::command::Walls;
-use sandbox::stand_in::{self, Ending};
+use sandbox::command::Sandbox;
+use sandbox::supervisor::{self, Ending};
 use state::activity::Announced;
 use state::home::Home;
 use state::scope::{self, Scope};
 use vault::{Ancestor, Catalog};
 
 use super::certificates::{self, Authority};
-use super::confine::{self, Plan, Wishes, profile};
+use super::confine::{self, Plan, SandboxOptions, profile};
 use super::confined_run::ConfinedRun;
 use super::dialer::{Dialer, Routes};
 use super::environment::Environment;
@@ -48,7 +48,7 @@ pub struct Options {
     pub pass_env: Vec<String>,
     /// The command and its arguments.
     pub words: Vec<OsString>,
-    pub confine: Option<Wishes>,
+    pub confine: Option<SandboxOptions>,
     /// The wrapped server that the command is. It gets only the presets that are named, and no door.
     pub server: Option<String>,
 }
@@ -74,9 +74,9 @@ pub fn run(home: &Home, options: &Options, user: Environment) -> Result<Infallib
     variables.dropped.retain(|name| !served.variables.contains_key(name));
 
     let mut confined = None;
-    if let Some(wishes) = &options.confine {
-        let mut plan = Plan::make(home, wishes, profile, &options.words[0], &variables.user, variables.kept)?;
-        if wishes.dry_run {
+    if let Some(sandbox_options) = &options.confine {
+        let mut plan = Plan::make(home, sandbox_options, profile, &options.words[0], &variables.user, variables.kept)?;
+        if sandbox_options.dry_run {
             warn_of_each(&plan.warnings);
             let described = confine::describe(&plan, variables.dropped, options.only_presets);
             drop(plan);
@@ -175,7 +175,7 @@ fn run_with_peers(
         let _ = broker.kill();
         let _ = broker.wait();
     }
-    stand_in::wait_for_peer(vault);
+    supervisor::wait_for_peer(vault);
     if let Some(confined) = confined {
         confined.report_changes();
     }
@@ -233,7 +233,7 @@ fn set_up_and_run(
     let mut words = options.words.clone();
     words.splice(1..1, confined.iter().flat_map(|confined| &confined.plan.arguments).map(OsString::from));
     let walls =
-        confined.map(|run| run.raise_walls(port, options.only_presets, options.server.is_none(), bundle.path()));
+        confined.map(|run| run.build_sandbox(port, options.only_presets, options.server.is_none(), bundle.path()));
     let walls = walls.transpose().context("the command cannot be confined, so it was not run")?;
     variables::report(&variables.dropped, &variables.stored, &variables.user, &environment);
     start_serving(broker, setup, connections, routes)?;
@@ -265,11 +265,11 @@ fn start_serving(broker: UnixStream, setup: Setup, connections: UnixStream, rout
     Ok(())
 }
 
-fn run_command(words: &[OsString], environment: &Environment, walls: Option<&Walls>) -> Result<Ending> {
+fn run_command(words: &[OsString], environment: &Environment, walls: Option<&Sandbox>) -> Result<Ending> {
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).env_clear().envs(environment.variables());
     sandbox::spawn::ends_with_us(&mut command);
-    stand_in::outlast_interrupts()?;
+    supervisor::outlast_interrupts()?;
     let started = match walls {
         Some(walls) => walls.spawn(command),
         None => command.spawn(),
@@ -279,7 +279,7 @@ fn run_command(words: &[OsString], environment: &Environment, walls: Option<&Wal
             // Only now, since the command would inherit the limits.
             sandbox::harden()?;
             sandbox::descriptors::raise_limit();
-            stand_in::wait_for(&child)
+            supervisor::wait_for(&child)
         }
         Err(error) => {
             eprintln!("Error: cannot run {}: {error}", visible(&words[0].to_string_lossy()));

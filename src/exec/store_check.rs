@@ -51,7 +51,7 @@ pub fn ask(home: &Home, own_profile: Option<&Profile>, environment: &Environment
     if answer.is_err() {
         let _ = kill(checker, Signal::SIGKILL);
     }
-    sandbox::stand_in::wait_for_peer(checker);
+    sandbox::supervisor::wait_for_peer(checker);
     let silent = "the store does not answer, so the command was not run. Unlock the keychain, then try again";
     answer.ok().context(silent)?.map_err(Error::msg)
 }

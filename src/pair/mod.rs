@@ -61,7 +61,7 @@ pub fn broker(log_filter: &str) -> ! {
 /// The broker of `exec`.
 pub fn proxy(log_filter: &str) -> ! {
     end_after(log_filter, || {
-        sandbox::stand_in::leave_the_terminal()?;
+        sandbox::supervisor::leave_the_terminal()?;
         proxy::serve(sandbox::spawn::parent()?)
     })
 }
@@ -85,7 +85,7 @@ pub fn vault(home: Home) -> Result<()> {
 }
 
 pub fn vault_of_exec(home: Home, top: Ancestor, confined: Option<ForConfined>) -> Result<()> {
-    sandbox::stand_in::leave_the_terminal()?;
+    sandbox::supervisor::leave_the_terminal()?;
     let Some(ForConfined { listener, writable }) = confined else { return serve_one_broker(&home, top) };
     let broker = sandbox::spawn::parent_keeping(&listener)?;
     vault::serve_confined(&home, top, broker, start_desk(&home, writable)?, listener, nix::unistd::geteuid().as_raw())

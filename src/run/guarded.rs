@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail};
 use protocol::frame;
 use protocol::guard::Handover;
 use sandbox::descriptors::{receive_with_byte, send_with_byte};
-use sandbox::stand_in::{self, Ending};
+use sandbox::supervisor::{self, Ending};
 use state::home::Home;
 use vault::{LocalServer, WrappedServer};
 use zeroize::Zeroizing;
@@ -50,7 +50,7 @@ pub fn run(
     let watcher =
         server.as_ref().map(|server| server.end_when_the_vault_says([vault.id(), broker.id()])).transpose()?;
 
-    let ending = stand_in::wait_for(&broker)?;
+    let ending = supervisor::wait_for(&broker)?;
     let failure = server.and_then(RunningServer::end).filter(|status| !status.success());
     // It may have been reaped with the broker.
     let _ = vault.wait();
@@ -70,7 +70,7 @@ pub fn run(
 
 /// The vault's own start. What `run` hands over comes first on the socket, which then is the broker's.
 pub fn vault(home: Home, name: &str) -> Result<()> {
-    stand_in::leave_the_terminal()?;
+    supervisor::leave_the_terminal()?;
     let socket = sandbox::spawn::parent()?;
     // Forked before any key is here.
     let desk = pair::start_desk(&home, Writable::default())?;

@@ -31,7 +31,7 @@ pub struct Concern {
     /// For its tag.
     pub word: &'static str,
     pub text: String,
-    pub cure: Option<String>,
+    pub fix: Option<String>,
 }
 
 pub struct Standings<'a> {
@@ -82,7 +82,7 @@ fn of_preset<'a>(
         concerns.push(Concern {
             word: "unconfirmed",
             text: "It is new or changed, and no call runs unasked by these rules until you confirm them.".to_owned(),
-            cure: Some(format!("mcp-warden preset confirm {}", shell_word(&name))),
+            fix: Some(format!("mcp-warden preset confirm {}", shell_word(&name))),
         });
     }
     let is_in_force = is_denied || (is_confirmed == Some(true) && !has_ended);
@@ -100,7 +100,7 @@ fn about_the_end(subject: &str, preset: &str, end: Timestamp, revoked_at: Option
     Some(Concern {
         word,
         text: format!("{subject} {verb} at {} UTC.", time.strftime("%F %T")),
-        cure: Some(format!("mcp-warden preset grant {} --for 7d", shell_word(preset))),
+        fix: Some(format!("mcp-warden preset grant {} --for 7d", shell_word(preset))),
     })
 }
 
@@ -111,22 +111,22 @@ fn of_server<'a>(catalog: &'a Catalog, server: &'a Server, sealed: Option<&Seale
 
     let mut concerns = Vec::new();
     if let Err(error) = wrap::resolve(catalog, &server.name) {
-        concerns.push(Concern { word: "cannot start", text: format!("{error:#}"), cure: None });
+        concerns.push(Concern { word: "cannot start", text: format!("{error:#}"), fix: None });
     } else if is_confirmed == Some(false) {
         let text = "It is new or changed, and gets no secret until you confirm it.".to_owned();
-        concerns.push(Concern { word: "unconfirmed", text, cure: confirm.clone() });
+        concerns.push(Concern { word: "unconfirmed", text, fix: confirm.clone() });
     }
     let tools = sealed.and_then(|sealed| sealed.tools.get(&name)).into_iter().flatten();
     let withheld: Vec<_> = tools.filter(|(_, state)| matches!(state, ToolState::New | ToolState::Changed)).collect();
     if !withheld.is_empty() {
         let text = format!("New or changed: {}.", some_of(withheld.iter().map(|(tool, _)| tool), 5));
-        concerns.push(Concern { word: "tools withheld", text, cure: confirm });
+        concerns.push(Concern { word: "tools withheld", text, fix: confirm });
     }
     let rules = catalog.guard_of(&server.name).map(Arc::as_ref);
     Standing { name, rules, server: Some(server), is_in_force: is_confirmed == Some(true), concerns }
 }
 
 fn of_disabled<'a>(name: String, problem: &str) -> Standing<'a> {
-    let concern = Concern { word: "disabled", text: format!("Mend it in config.toml: {problem}"), cure: None };
+    let concern = Concern { word: "disabled", text: format!("Mend it in config.toml: {problem}"), fix: None };
     Standing { name, rules: None, server: None, is_in_force: false, concerns: vec![concern] }
 }

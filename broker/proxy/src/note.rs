@@ -1,9 +1,9 @@
 //! The audit row of a request to a preset's host that is turned away before any rule has seen it.
 
 use http::request::Parts;
+use protocol::call_summary::CallSummary;
 use protocol::exec::ServedPreset;
 use protocol::limits::{NAME_BYTES, NOTE_BYTES, PATH_BYTES};
-use protocol::outline::Outline;
 use protocol::text::clip;
 use protocol::verdict::{Refused, Verdict};
 
@@ -13,12 +13,12 @@ use crate::run::Run;
 
 /// Returns once the vault has recorded it, or has ended.
 pub async fn record(run: &Run, preset: &ServedPreset, head: &Parts, rejection: &Rejection) {
-    let outline = target_for(head, preset).map(|target| Outline::Http {
+    let summary = target_for(head, preset).map(|target| CallSummary::Http {
         method: clip(head.method.as_str(), NAME_BYTES),
         path: clip(target.split('?').next().unwrap_or_default(), 2 * PATH_BYTES),
     });
     let refusal = rejection.reason.clone().into();
-    let verdict = Verdict::Refused(Refused { tool: "exec".to_owned(), preset: preset.name.clone(), outline, refusal });
+    let verdict = Verdict::Refused(Refused { tool: "exec".to_owned(), preset: preset.name.clone(), summary, refusal });
     let _slot = run.vault.slot(NOTE_BYTES / 2).await;
     run.vault.calls.begin(|id| verdict.into_message(id, run.setup.client.clone(), None)).finish().await;
 }

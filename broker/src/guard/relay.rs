@@ -8,12 +8,12 @@ use anyhow::Result;
 use calls::{Calls, Event, Pending};
 use channel::Sender;
 use policy::{Allow, Approval, McpRules, Rules, guard_name};
+use protocol::call_summary::CallSummary;
 use protocol::json::Json;
 use protocol::limits::BYTES_IN_FLIGHT;
 use protocol::mcp::{Ending, McpCall, McpMessage, Params};
 use protocol::message::{Offer, Reply, ToVault};
 use protocol::operation::{Action, Operation};
-use protocol::outline::Outline;
 use protocol::verdict::{Refused, Verdict};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -271,7 +271,7 @@ impl Relay {
             Err(refusal) => Verdict::Refused(Refused {
                 tool: action.tool().to_owned(),
                 preset,
-                outline: Some(Outline::of(&action)),
+                summary: Some(CallSummary::of(&action)),
                 refusal,
             }),
         };

@@ -1,8 +1,8 @@
 //! The one policy function.
 
 use jiff::Timestamp;
+use protocol::failure::{Refusal, RefusalCause};
 use protocol::mcp::CALL_TOOL;
-use protocol::message::{Refusal, RefusalCause};
 use protocol::operation::Action;
 use protocol::text::shell_word;
 use serde::{Deserialize, Serialize};
@@ -33,15 +33,15 @@ pub struct Checked {
 pub fn check(rules: &Rules, action: &Action, now: Timestamp) -> Result<Checked, Refusal> {
     action.check_size()?;
     rules.check_expiry(now)?;
-    let with_cure = |reason: String| Refusal { cure: rules.cure_for(action), ..reason.into() };
-    let Some(allowed) = rules.allow.check(action, rules.approval).map_err(with_cure)? else {
+    let with_fix = |reason: String| Refusal { fix: rules.fix_for(action), ..reason.into() };
+    let Some(allowed) = rules.allow.check(action, rules.approval).map_err(with_fix)? else {
         let list = rules.allow.list();
         return Err(format!("preset `{}` is of kind {}: call it with {}", rules.name, list.kind(), list.tools()).into());
     };
     let approval = rules.approval_of(allowed.approval);
     if approval == Approval::Deny {
         let reason = format!("approval denied: the policy of preset `{}` for this call is `deny`", rules.name);
-        return Err(Refusal { cause: RefusalCause::Denied, reason, cure: None });
+        return Err(Refusal { cause: RefusalCause::Denied, reason, fix: None });
     }
     Ok(Checked { request: allowed.request, approval, because: allowed.because, is_unlisted: allowed.is_unlisted })
 }
@@ -52,7 +52,7 @@ impl Rules {
         if self.approval == Approval::Deny { Approval::Deny } else { own.unwrap_or(self.approval) }
     }
 
-    fn cure_for(&self, action: &Action) -> Option<String> {
+    fn fix_for(&self, action: &Action) -> Option<String> {
         if self.approval == Approval::Deny {
             return None;
         }

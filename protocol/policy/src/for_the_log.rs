@@ -1,8 +1,8 @@
 //! What the audit log's own fields say of a call.
 
+use protocol::call_summary::CallSummary;
 use protocol::mcp::CALL_TOOL;
 use protocol::operation::Transfer;
-use protocol::outline::Outline;
 
 use crate::check::Checked;
 use crate::http::git::route::GitStep;
@@ -18,25 +18,25 @@ pub struct Place {
     pub method: String,
     pub host: Option<String>,
     pub path: Option<String>,
-    /// As far as its outline tells. [`may_write`] knows better, for a call that was allowed.
+    /// As far as its summary tells. [`may_write`] knows better, for a call that was allowed.
     pub writes: bool,
 }
 
 /// `preset` is `None` if the config has none of the name that was called.
-pub fn place(preset: Option<&Preset>, outline: &Outline) -> Place {
+pub fn place(preset: Option<&Preset>, summary: &CallSummary) -> Place {
     let base_url = preset.map(Preset::shown_base_url).unwrap_or_default();
     let base_path = base_url.match_indices('/').nth(2).map_or("", |(at, _)| &base_url[at..]);
-    let (method, path, writes) = match outline {
-        Outline::Http { method, path } => (method.as_str(), format!("{base_path}{path}"), !only_reads(method)),
-        Outline::HttpWithFiles { method, path, .. } => (method.as_str(), format!("{base_path}{path}"), true),
-        Outline::Push { path, .. } => ("POST", format!("{base_path}{path}"), true),
-        Outline::Mcp { method, name } => (method.as_str(), name.clone(), method == CALL_TOOL),
-        Outline::Command { .. } => ("exec", String::new(), true),
-        Outline::Transfer(Transfer { direction, remote, .. }) => (direction.word(), remote.clone(), true),
-        Outline::Query { name, .. } => ("query", name.clone(), true),
-        Outline::Sql { .. } => ("sql", String::new(), true),
-        Outline::Schema { table } => ("schema", table.clone(), false),
-        Outline::Probe => ("probe", String::new(), false),
+    let (method, path, writes) = match summary {
+        CallSummary::Http { method, path } => (method.as_str(), format!("{base_path}{path}"), !only_reads(method)),
+        CallSummary::HttpWithFiles { method, path, .. } => (method.as_str(), format!("{base_path}{path}"), true),
+        CallSummary::Push { path, .. } => ("POST", format!("{base_path}{path}"), true),
+        CallSummary::Mcp { method, name } => (method.as_str(), name.clone(), method == CALL_TOOL),
+        CallSummary::Command { .. } => ("exec", String::new(), true),
+        CallSummary::Transfer(Transfer { direction, remote, .. }) => (direction.word(), remote.clone(), true),
+        CallSummary::Query { name, .. } => ("query", name.clone(), true),
+        CallSummary::Sql { .. } => ("sql", String::new(), true),
+        CallSummary::Schema { table } => ("schema", table.clone(), false),
+        CallSummary::Probe => ("probe", String::new(), false),
     };
     Place {
         method: method.to_owned(),

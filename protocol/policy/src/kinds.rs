@@ -1,8 +1,8 @@
 //! The table of protocols. Outside its own folder, this is the only file of the crate that a new one touches.
 
+use protocol::call_summary::CallSummary;
 use protocol::desk::LocalPath;
 use protocol::operation::{Action, HttpCall, Transfer};
-use protocol::outline::Outline;
 use protocol::prompt::Field;
 use protocol::text::shell_word;
 use serde::{Deserialize, Serialize};
@@ -148,11 +148,13 @@ impl Allow {
     pub(crate) fn check(&self, action: &Action, usual: Approval) -> Result<Option<Allowed<Request>>, String> {
         Ok(Some(match (self, action) {
             (Self::Http(http), Action::Http(call)) => http.check(call, usual)?.map(Request::Http),
-            (Self::Http(http), Action::Program(call)) => {
+            (Self::Http(http), Action::ProxiedHttp(call)) => {
                 http.check_program(call, usual)?.map(Box::new).map(Request::Program)
             }
-            (Self::Ssh(ssh), Action::Exec { line }) => ssh.check_line(line, usual)?.map(Request::Ssh),
-            (Self::Ssh(ssh), Action::Run { command, values }) => ssh.check_named(command, values)?.map(Request::Ssh),
+            (Self::Ssh(ssh), Action::SshCommand { line }) => ssh.check_line(line, usual)?.map(Request::Ssh),
+            (Self::Ssh(ssh), Action::SshNamedCommand { command, values }) => {
+                ssh.check_named(command, values)?.map(Request::Ssh)
+            }
             (Self::Ssh(ssh), Action::Transfer(transfer)) => ssh.check_transfer(transfer)?.map(Request::Transfer),
             (Self::Db(db), Action::Query { name, values, by_name }) => {
                 db.check(name, values, by_name)?.map(Request::Query)
@@ -175,8 +177,8 @@ impl Allow {
     pub fn missing_rule(&self, action: &Action) -> Option<MissingRule> {
         match (self, action) {
             (Self::Http(http), Action::Http(call)) => http.missing_rule(call),
-            (Self::Http(http), Action::Program(call)) => http.missing_rule_for_program(call),
-            (Self::Ssh(ssh), Action::Exec { line }) => ssh.missing_rule(line),
+            (Self::Http(http), Action::ProxiedHttp(call)) => http.missing_rule_for_program(call),
+            (Self::Ssh(ssh), Action::SshCommand { line }) => ssh.missing_rule(line),
             _ => None,
         }
     }
@@ -191,7 +193,7 @@ impl Allow {
             (Self::Http(http), Action::Http(call)) => {
                 http.missing_parameters(&call.method, &call.path, &call.query).map(parameters)
             }
-            (Self::Http(http), Action::Program(call)) => {
+            (Self::Http(http), Action::ProxiedHttp(call)) => {
                 http.missing_parameters(&call.method, &call.target, &[]).map(parameters)
             }
             (Self::Db(DbRules { engine: Engine::Redis, .. }), _) => None,
@@ -213,7 +215,7 @@ impl Allow {
         for action in actions {
             match action {
                 Action::Http(call) => calls.push(call.as_ref()),
-                Action::Exec { line } => lines.push(line.as_str()),
+                Action::SshCommand { line } => lines.push(line.as_str()),
                 Action::Query { name, .. } => queries.push(name.as_str()),
                 _ => {}
             }
@@ -326,13 +328,13 @@ impl Request {
     }
 
     /// The agent's own words for what is to be done, without the data that goes with it.
-    pub(crate) fn deed(&self) -> String {
+    pub(crate) fn action(&self) -> String {
         match self {
-            Self::Http(request) => request.deed(),
-            Self::Program(request) => request.deed(),
+            Self::Http(request) => request.action(),
+            Self::Program(request) => request.action(),
             Self::Ssh(command) => command.line.clone(),
             Self::Transfer(transfer) => format!("{} {}", transfer.remote, transfer.local),
-            Self::Query(query) => query.deed(),
+            Self::Query(query) => query.action(),
             Self::Mcp(request) => request.name.clone(),
             Self::Schema { .. } | Self::Probe { .. } => String::new(),
         }
@@ -365,7 +367,7 @@ pub(crate) fn action_in_summary(facts: &SummaryFacts<'_>, tool: &str, summary: &
             let path = url.strip_prefix(base_url)?.to_owned();
             Some(Action::Http(Box::new(HttpCall { method: method.to_owned(), path, ..HttpCall::default() })))
         }
-        "ssh_exec" => Some(Action::Exec { line: summary.strip_prefix(&format!("ssh {host} -- "))?.to_owned() }),
+        "ssh_exec" => Some(Action::SshCommand { line: summary.strip_prefix(&format!("ssh {host} -- "))?.to_owned() }),
         "db_query" => {
             let (name, _count) = summary.strip_prefix(&format!("db {kind} {host} → "))?.rsplit_once(" (")?;
             Some(Action::Query { name: name.to_owned(), values: Vec::new(), by_name: Vec::new() })
@@ -374,29 +376,29 @@ pub(crate) fn action_in_summary(facts: &SummaryFacts<'_>, tool: &str, summary: &
     }
 }
 
-pub(crate) fn summary(facts: &SummaryFacts<'_>, outline: &Outline) -> String {
+pub(crate) fn summary(facts: &SummaryFacts<'_>, call: &CallSummary) -> String {
     let SummaryFacts { kind, host, base_url } = facts;
-    match outline {
-        Outline::Http { method, path } => {
+    match call {
+        CallSummary::Http { method, path } => {
             let joins_the_base = path.starts_with('/') || path.is_empty() || base_url.is_empty();
             format!("{method} {base_url}{}{path}", if joins_the_base { "" } else { " " })
         }
-        Outline::HttpWithFiles { method, path, files } => {
-            let request = summary(facts, &Outline::Http { method: method.clone(), path: path.clone() });
+        CallSummary::HttpWithFiles { method, path, files } => {
+            let request = summary(facts, &CallSummary::Http { method: method.clone(), path: path.clone() });
             format!("{request} {files}")
         }
-        Outline::Push { path, refs } => {
+        CallSummary::Push { path, refs } => {
             let place = path.trim_end_matches("/git-receive-pack");
             format!("git push {base_url}{}: {refs}", place.strip_suffix(".git").unwrap_or(place))
         }
-        Outline::Mcp { method, name } => format!("{method} {name}").trim_end().to_owned(),
-        Outline::Command { line } => format!("ssh {host} -- {line}"),
-        Outline::Transfer(Transfer { direction, remote, local }) => {
+        CallSummary::Mcp { method, name } => format!("{method} {name}").trim_end().to_owned(),
+        CallSummary::Command { line } => format!("ssh {host} -- {line}"),
+        CallSummary::Transfer(Transfer { direction, remote, local }) => {
             format!("sftp {} {remote} ↔ {local}", direction.word())
         }
-        Outline::Query { name, value_count } => format!("db {kind} {host} → {name} ({value_count} param)"),
-        Outline::Sql { statement, value_count } => format!("db {kind} {host} ({value_count} param) -- {statement}"),
-        Outline::Schema { table } => format!("db {kind} {host} schema {table}").trim_end().to_owned(),
-        Outline::Probe => "sign in, and nothing else".to_owned(),
+        CallSummary::Query { name, value_count } => format!("db {kind} {host} → {name} ({value_count} param)"),
+        CallSummary::Sql { statement, value_count } => format!("db {kind} {host} ({value_count} param) -- {statement}"),
+        CallSummary::Schema { table } => format!("db {kind} {host} schema {table}").trim_end().to_owned(),
+        CallSummary::Probe => "sign in, and nothing else".to_owned(),
     }
 }

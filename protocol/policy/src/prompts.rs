@@ -1,7 +1,7 @@
 //! What the owner is shown about a call or a preset, and what the audit log says of a call.
 
+use protocol::call_summary::CallSummary;
 use protocol::operation::Action;
-use protocol::outline::Outline;
 use protocol::prompt::{Field, Prompt};
 use protocol::text::{clip, duration, shell_word, some_of};
 
@@ -37,13 +37,13 @@ pub fn for_call(preset: &Preset, checked: &Checked, seal: Seal, client: &str, sc
         Seal::Holds if checked.needs_own_yes() => prompt,
         Seal::Holds => prompt.with_window(preset.window_seconds),
         Seal::Missing => {
-            let cure = format!("mcp-warden preset confirm {}", shell_word(preset.name()));
-            let warning = format!("this preset is new or changed. It {}. To trust it: {cure}", preset.describe_trust());
+            let fix = format!("mcp-warden preset confirm {}", shell_word(preset.name()));
+            let warning = format!("this preset is new or changed. It {}. To trust it: {fix}", preset.describe_trust());
             prompt.field("Warning", &warning)
         }
     };
-    let deed = checked.request().deed();
-    if scrub(&deed) != deed {
+    let action = checked.request().action();
+    if scrub(&action) != action {
         prompt = prompt.field("Warning", PARTLY_HIDDEN);
     }
     let request = checked.request().describe(&preset.destination, &preset.shown_base_url(), scrub);
@@ -117,17 +117,17 @@ fn asked_by(client: &str, scrub: Scrub<'_>) -> Field {
 }
 
 /// One line for the audit log. `preset` is `None` if the config has none of the name that was called.
-pub fn summary(preset: Option<&Preset>, outline: &Outline) -> String {
+pub fn summary(preset: Option<&Preset>, summary: &CallSummary) -> String {
     let Some(preset) = preset else {
-        return kinds::summary(&SummaryFacts { kind: "?", host: "?", base_url: "" }, outline);
+        return kinds::summary(&SummaryFacts { kind: "?", host: "?", base_url: "" }, summary);
     };
     let base_url = &preset.shown_base_url();
-    if let Outline::Probe = outline
+    if let CallSummary::Probe = summary
         && let Ok(Some(request)) = preset.rules.allow.probe(preset.rules.approval)
     {
         return format!("GET {}", request.url(base_url));
     }
-    kinds::summary(&summary_facts(preset, base_url), outline)
+    kinds::summary(&summary_facts(preset, base_url), summary)
 }
 
 /// Reads a [`summary`] back. `None` if it is of another destination, or of a tool that no pattern governs.

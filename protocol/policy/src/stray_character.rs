@@ -1,6 +1,6 @@
 //! Naming the character that a paste left in a file.
 
-/// A character on this line of a file that a paste or an editor leaves and a parser rejects, with its cure.
+/// A character on this line of a file that a paste or an editor leaves and a parser rejects, with its fix.
 /// Lines count from 1. Nothing else of the line is given, since it may hold a secret.
 pub fn stray_character(file: &str, line_number: usize) -> Option<String> {
     let line = file.lines().nth(line_number.checked_sub(1)?)?;
@@ -14,7 +14,7 @@ pub fn stray_character(file: &str, line_number: usize) -> Option<String> {
     let harmless = regex::Regex::new(r#""(?:[^"\\]|\\.)*"|'[^']*'|#.*"#).expect("a valid pattern");
     let suspect = if quotes_pair_up { harmless.replace_all(line, "") } else { line.into() };
     for character in suspect.chars() {
-        let (name, cure) = match character {
+        let (name, fix) = match character {
             '\u{a0}' | '\u{2007}' | '\u{202f}' => ("a no-break space", "Replace it with a plain space"),
             '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}' => {
                 ("a zero-width character", "Delete it, or type the line again")
@@ -25,7 +25,7 @@ pub fn stray_character(file: &str, line_number: usize) -> Option<String> {
             }
             _ => continue,
         };
-        return Some(format!("{name} (U+{:04X}). {cure}", u32::from(character)));
+        return Some(format!("{name} (U+{:04X}). {fix}", u32::from(character)));
     }
     None
 }

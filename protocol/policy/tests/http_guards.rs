@@ -21,7 +21,7 @@ fn preset(keys: &str) -> Preset {
 fn program_call(method: &str, target: &str, content_type: &str, body: ProgramBody) -> Action {
     let headers = vec![("content-type".to_owned(), content_type.to_owned())];
     let (method, target) = (method.to_owned(), target.to_owned());
-    Action::Program(Box::new(ProgramCall { method, target, headers, body, ..ProgramCall::default() }))
+    Action::ProxiedHttp(Box::new(ProgramCall { method, target, headers, body, ..ProgramCall::default() }))
 }
 
 fn verdict(preset: &Preset, action: &Action) -> Option<Approval> {
@@ -152,7 +152,7 @@ fn a_body_that_cannot_be_read_is_refused_where_graphql_is_named() {
         for rest in [ProgramBody::default().rest, protocol::program::Rest::Unknown] {
             let body = ProgramBody { start: b"\x05\x10bytes".to_vec(), rest };
             let mut action = program_call("POST", path, content_type, body);
-            let Action::Program(call) = &mut action else { unreachable!() };
+            let Action::ProxiedHttp(call) = &mut action else { unreachable!() };
             call.headers.push(("content-encoding".to_owned(), "snappy".to_owned()));
             assert_eq!(verdict(&preset, &action).is_some(), passes, "{keys} {path} {content_type}");
         }

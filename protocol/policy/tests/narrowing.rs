@@ -125,9 +125,9 @@ fn http_calls() -> Vec<Action> {
 }
 
 fn ssh_calls() -> Vec<Action> {
-    let mut calls = vec![Action::Run { command: "halt".into(), values: Vec::new() }];
+    let mut calls = vec![Action::SshNamedCommand { command: "halt".into(), values: Vec::new() }];
     for line in ["uptime", "halt", "halt now"] {
-        calls.push(Action::Exec { line: line.into() });
+        calls.push(Action::SshCommand { line: line.into() });
     }
     for remote in ["/srv/file", "/srv/.git/config"] {
         calls.push(Action::Transfer(Transfer { direction: Direction::Put, remote: remote.into(), local: "/a".into() }));

@@ -65,9 +65,9 @@ pub fn add(context: &Context, name: &str, table: Table, how: Adding) -> Result<(
     let versions = Versions::of(&edit)?;
     let loaded = valid(&versions.after, name)?;
     for secret in missing_secrets(context, &loaded.preset)? {
-        let cure = missing_secret(secret);
-        ensure!(!how.needs_secrets, "{cure}, then add the preset");
-        warn(cure);
+        let fix = missing_secret(secret);
+        ensure!(!how.needs_secrets, "{fix}, then add the preset");
+        warn(fix);
     }
     edit.save()?;
     eprintln!("Added preset `{name}`.");
@@ -198,10 +198,10 @@ fn proposal_for<'a>(admin: &Admin<'_>, versions: &'a Versions, edited: &Arc<Load
 
 /// Asks the owner only for a preset that can run a call without a prompt.
 fn confirm_saved(context: &Context, versions: &Versions, loaded: &Arc<LoadedPreset>) -> Result<()> {
-    let cure = format!("`mcp-warden preset confirm {}`", shell_word(loaded.name()));
+    let fix = format!("`mcp-warden preset confirm {}`", shell_word(loaded.name()));
     let is_confirmed = confirm_if_due(context, versions, loaded).with_context(|| {
         format!(
-            "the preset is saved, but is not confirmed. Until {cure}, running servers keep their rules, \
+            "the preset is saved, but is not confirmed. Until {fix}, running servers keep their rules, \
              and in new ones each call will ask you"
         )
     })?;
@@ -209,7 +209,7 @@ fn confirm_saved(context: &Context, versions: &Versions, loaded: &Arc<LoadedPres
         eprintln!("{IN_FORCE}");
     } else if loaded.preset.rules.approval != Approval::Deny {
         eprintln!(
-            "Its prompts will say that it is new or changed until you run {cure}. Running servers wait for that too."
+            "Its prompts will say that it is new or changed until you run {fix}. Running servers wait for that too."
         );
     }
     Ok(())

@@ -96,7 +96,7 @@ pub fn tighten(
     versions: &Versions,
     narrower: Narrower,
 ) -> Result<()> {
-    let cure = format!("`mcp-warden preset confirm {}`", shell_word(name));
+    let fix = format!("`mcp-warden preset confirm {}`", shell_word(name));
     let in_file = versions.edited(name);
     let edited = match &narrower {
         Narrower::File => in_file,
@@ -106,11 +106,11 @@ pub fn tighten(
     tell_servers(context, admin, name, Narrowing::Tighten, edited)?;
     let is_confirmed = |admin: &Admin<'_>| matches!(admin.confirmed_version(&versions.after, name), Ok(Some(_)));
     if matches!(narrower, Narrower::ConfirmedCopy(_)) {
-        warn(format!("config.toml has another edit of `{name}`, which waits for {cure}"));
+        warn(format!("config.toml has another edit of `{name}`, which waits for {fix}"));
     } else if admin.is_none() && context.has_store()? {
-        warn(format!("the store cannot be opened, so `{name}` has lost its seal. Its calls ask you until {cure}"));
+        warn(format!("the store cannot be opened, so `{name}` has lost its seal. Its calls ask you until {fix}"));
     } else if !admin.is_some_and(is_confirmed) {
-        warn(format!("`{name}` is not confirmed. Until {cure}, servers ask about its calls or refuse them"));
+        warn(format!("`{name}` is not confirmed. Until {fix}, servers ask about its calls or refuse them"));
     }
     tighten_dependents(context, admin, name, versions)
 }

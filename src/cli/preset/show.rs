@@ -46,15 +46,15 @@ pub fn run(context: &Context, name: &str) -> Result<()> {
 }
 
 fn describe_seal(admin: &Admin<'_>, catalog: &Catalog, loaded: &Arc<LoadedPreset>) -> Result<Vec<String>> {
-    let cure = format!("`mcp-warden preset confirm {}`", shell_word(loaded.name()));
+    let fix = format!("`mcp-warden preset confirm {}`", shell_word(loaded.name()));
     let Some(confirmed) = admin.confirmed_version(catalog, loaded.name())? else {
-        return Ok(vec![format!("It is not confirmed, so every call asks you until you run {cure}.")]);
+        return Ok(vec![format!("It is not confirmed, so every call asks you until you run {fix}.")]);
     };
     if confirmed.is_same_as(loaded) {
         return Ok(vec!["It is confirmed.".to_owned()]);
     }
     let mut lines = vec![format!(
-        "It is not confirmed as it now stands. Running servers leave these changes out until you run {cure}:"
+        "It is not confirmed as it now stands. Running servers leave these changes out until you run {fix}:"
     )];
     for change in loaded.shown_changes_since(&confirmed) {
         let label = if change.effect == Effect::Widens { "Widens" } else { "Narrows" };
@@ -65,10 +65,10 @@ fn describe_seal(admin: &Admin<'_>, catalog: &Catalog, loaded: &Arc<LoadedPreset
 
 fn describe_end(preset: &Preset, revoked_at: Option<Timestamp>) -> String {
     let Some(end) = preset.rules.expires_at else { return "It does not expire.".to_owned() };
-    let cure = format!("`mcp-warden preset grant {} --for 1h` lets it be used again", shell_word(preset.name()));
+    let fix = format!("`mcp-warden preset grant {} --for 1h` lets it be used again", shell_word(preset.name()));
     match revoked_at {
-        Some(revoked_at) if end <= revoked_at => format!("It was revoked at {revoked_at:.0}. {cure}."),
-        _ if end <= Timestamp::now() => format!("It expired at {end}. {cure}."),
+        Some(revoked_at) if end <= revoked_at => format!("It was revoked at {revoked_at:.0}. {fix}."),
+        _ if end <= Timestamp::now() => format!("It expired at {end}. {fix}."),
         _ => format!("It expires at {end}."),
     }
 }

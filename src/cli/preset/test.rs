@@ -141,10 +141,10 @@ impl Test {
             }
         }
         if let Some(line) = self.command.clone() {
-            return Ok(Some(Action::Exec { line }));
+            return Ok(Some(Action::SshCommand { line }));
         }
         if let Some(command) = self.run.clone() {
-            return Ok(Some(Action::Run { command, values: self.param.clone() }));
+            return Ok(Some(Action::SshNamedCommand { command, values: self.param.clone() }));
         }
         // Only the count is known, so each value is one that every type takes.
         let is_redis = catalog.get(&self.name).is_some_and(|loaded| loaded.preset.kind() == "redis");
@@ -158,7 +158,7 @@ impl Test {
 }
 
 fn git_call(repository: &str, service: &str, push: Option<Push>) -> Action {
-    Action::Program(Box::new(ProgramCall {
+    Action::ProxiedHttp(Box::new(ProgramCall {
         method: "POST".to_owned(),
         target: format!("/{}.git/{service}", repository.strip_suffix(".git").unwrap_or(repository)),
         headers: vec![("content-type".to_owned(), format!("application/x-{service}-request"))],

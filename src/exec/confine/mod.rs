@@ -18,4 +18,4 @@ mod watch;
 
 pub use dry_run::describe;
 pub use key_lines::{holds_key, is_secret};
-pub use plan::{Plan, Wishes};
+pub use plan::{Plan, SandboxOptions};

@@ -24,7 +24,7 @@ use crate::exec::environment::Environment;
 use crate::writable::resolve;
 
 /// What the command line asks for.
-pub struct Wishes {
+pub struct SandboxOptions {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     pub dry_run: bool,
@@ -61,7 +61,7 @@ impl Plan {
     /// `kept` is the `user`'s environment without its secrets.
     pub fn make(
         home: &Home,
-        wishes: &Wishes,
+        sandbox_options: &SandboxOptions,
         profile: Option<Profile>,
         command: &OsStr,
         user: &Environment,
@@ -78,13 +78,13 @@ impl Plan {
         planner.environment.set("MCP_WARDEN_CONFIG_DIR", home.dir());
 
         // All that is written comes first: a link in those places counts for no later grant.
-        let trees = planner.grant_trees(&project, &wishes.write)?;
+        let trees = planner.grant_trees(&project, &sandbox_options.write)?;
         let repository = planner.grant_repository(&project);
         planner.grant_scratch(temporary.path(), &user_home)?;
         if let Some(profile) = &profile {
             planner.apply(profile)?;
         }
-        planner.grant_named("--allow-read", &wishes.read, Access::Read)?;
+        planner.grant_named("--allow-read", &sandbox_options.read, Access::Read)?;
         planner.grant_usual_reading(command, repository.as_ref(), temporary.path())?;
         planner.warn_of_keys_in_reach(&project, repository.as_ref());
 

@@ -23,11 +23,11 @@ pub fn page(visit: &Visit<'_>, id: &str) -> Result<Page> {
     let content = html!(
         r#"<p class="tags">{tags}</p>
         <div id="summary" class="card summary">{summary}</div>
-        {reason}{cure}{details}"#,
+        {reason}{fix}{details}"#,
         tags = calls::tags(&event),
         summary = folded(&event.summary),
         reason = section("reason", "Reason", reason.unwrap_or_default()),
-        cure = section("cure", "To allow it", event.cure.as_deref().map(command).unwrap_or_default()),
+        fix = section("cure", "To allow it", event.fix.as_deref().map(command).unwrap_or_default()),
         details = section("details", "Details", details(&event)),
     );
     let kind = if event.session.is_some() { "Call" } else { "Record" };

@@ -31,13 +31,13 @@ pub fn rows(standing: &Standing<'_>) -> Html {
             r#"<li id="concern-{key}" class="row">
               <div>{name}</div>
               <div class="tags">{tag}</div>
-              <div class="what">{text}{cure}</div>
+              <div class="what">{text}{fix}</div>
             </li>"#,
             key = url_encoded(&format!("{} {}", standing.name, concern.word)),
             name = preset_link(&standing.name),
             tag = concern_tag(concern),
             text = folded(&concern.text),
-            cure = concern.cure.as_deref().map(command).unwrap_or_default(),
+            fix = concern.fix.as_deref().map(command).unwrap_or_default(),
         )
     };
     standing.concerns.iter().map(row).collect()

@@ -50,7 +50,7 @@ libfuzzer_sys::fuzz_target!(|input: (u8, &str, &str, &str, &[u8])| {
         body: ProgramBody { start: body.to_vec(), rest: if choice < 128 { Rest::Nothing } else { Rest::Unknown } },
         ..ProgramCall::default()
     };
-    let action = Action::Program(Box::new(call));
+    let action = Action::ProxiedHttp(Box::new(call));
     let Ok(checked) = policy::check(&RULES, &action, jiff::Timestamp::UNIX_EPOCH) else { return };
     let Request::Program(request) = checked.request() else { panic!("it is a program's request") };
     assert!(request.head.headers().all(|(name, _)| name != "authorization" && name != "x-api-key"));

@@ -16,9 +16,9 @@ impl Admin<'_> {
     }
 
     pub(crate) fn consent_to_bot_token(&self, record: Record, new: Option<&SecretString>) -> Result<Record> {
-        let cure =
+        let fix =
             "this is the bot token in force. Remove [approval.telegram] and run `mcp-warden preset confirm` first";
-        let new_token = new.context(cure)?.expose_secret().trim();
+        let new_token = new.context(fix)?.expose_secret().trim();
         let with_new_token = |bot| Bot { token: Zeroizing::new(new_token.to_owned()), ..bot };
         // A revoked token cannot ask. Only the bot's owner can get another for the same bot, so that one asks instead.
         let asking_bot = match self.bot_in_force() {

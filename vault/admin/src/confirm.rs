@@ -5,11 +5,12 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use policy::Settings;
 use policy::prompts::{self, Unconfirmed};
+use protocol::failure::{Code, Failure};
 use protocol::prompt::Prompt;
 use protocol::text::without_queries;
 use state::audit::{Control, Decision, Generation, Record};
 use state::seals::Seals;
-use vault::{Catalog, Failure, FailureKind, LoadedPreset};
+use vault::{Catalog, LoadedPreset};
 
 use crate::admin::Admin;
 use crate::consent::Presence;
@@ -51,14 +52,14 @@ impl Admin<'_> {
                     let reason = format!(
                         "preset `{name}` changed meanwhile, and this yes would undo that. Run the command again"
                     );
-                    Failure::new(FailureKind::Refused, reason)
+                    Failure::new(Code::Refused, reason)
                 }
             },
             Err(failure) => failure,
         };
         let of_presets = proposal.presets.iter().map(|loaded| self.record_of_preset(loaded));
         for record in of_presets.chain(proposal.settings.map(record_of_settings)) {
-            self.record(record.not_done(failure.decision(), &failure.reason))?;
+            self.record(record.not_done(Decision::of(failure.code), &failure.reason))?;
         }
         bail!(failure.reason)
     }

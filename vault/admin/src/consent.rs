@@ -2,12 +2,12 @@
 
 use anyhow::{Result, bail, ensure};
 use protocol::desk::Bot;
+use protocol::failure::{Code, Failure};
 use protocol::prompt::{Choice, Prompt};
 use state::activity::{Found, WaitingPrompt};
 use state::audit::{Decision, Record};
 use state::terminal_answer;
 use vault::owner::{self, Channel, Desk, DeskProcess};
-use vault::{Failure, FailureKind};
 
 use crate::admin::Admin;
 
@@ -22,7 +22,7 @@ pub(crate) enum Presence {
 pub struct AtTerminal(());
 
 impl Admin<'_> {
-    /// Returns `record`, to be written once the deed is done. A no is recorded here.
+    /// Returns `record`, to be written once the action is done. A no is recorded here.
     pub(crate) fn consent(&self, record: Record, prompt: Prompt, presence: Presence) -> Result<Record> {
         self.consent_through(self.bot_in_force(), record, prompt, presence)
     }
@@ -47,7 +47,7 @@ impl Admin<'_> {
         match answer {
             Ok(decision) => Ok(decision),
             Err(failure) => {
-                self.record(record.not_done(failure.decision(), &failure.reason))?;
+                self.record(record.not_done(Decision::of(failure.code), &failure.reason))?;
                 bail!(failure.reason)
             }
         }
@@ -61,7 +61,7 @@ impl Admin<'_> {
                 if self.terminal.choose(&prompt)? == Choice::Deny {
                     return Err(Failure::denied_by_owner());
                 }
-                self.prove_owner().map_err(|error| Failure::new(FailureKind::Denied, error.to_string()))?;
+                self.prove_owner().map_err(|error| Failure::new(Code::Denied, error.to_string()))?;
             }
             channel @ Channel::Desk(_) => {
                 self.terminal.tell(&format!("Waiting for your approval {channel}: {}", prompt.title()));
@@ -76,7 +76,7 @@ impl Admin<'_> {
     }
 
     pub(crate) fn with_desk<T>(&self, bot: Result<Bot>, work: impl AsyncFnOnce(&Desk) -> T) -> Result<T> {
-        DeskProcess::for_a_moment(self.home(), async |desk| {
+        DeskProcess::with_temporary(self.home(), async |desk| {
             desk.use_bot(bot);
             work(desk).await
         })

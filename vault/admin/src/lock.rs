@@ -21,7 +21,7 @@ pub fn lock_on_record(home: &Home) -> Result<Option<Lock>> {
 /// Makes the log ready to be read: it exists, and the calls of killed servers have their outcomes.
 pub fn settle_log(home: &Home) -> Result<()> {
     let log = Log::new(home);
-    state::activity::clear_up_after_the_dead(home, &log);
+    state::activity::settle_orphaned_calls(home, &log);
     log.position().map(drop)
 }
 

@@ -131,7 +131,7 @@ impl Admin<'_> {
         let record = Record::control(Control::SecretCommand, &secret_subject(name), &program);
         let record = self.consent(record, prompt_for_command(name, &command), Presence::Optional)?;
         let value =
-            DeskProcess::for_a_moment(self.home(), async |desk| try_secret_command(desk, name, &command).await)??;
+            DeskProcess::with_temporary(self.home(), async |desk| try_secret_command(desk, name, &command).await)??;
         self.change_store(record, |store| store.put_command(name, command, &value))
     }
 

@@ -5,9 +5,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use policy::Settings;
 use protocol::desk::{Answer, Bot, Surface, Task};
+use protocol::failure::Failure;
 use protocol::prompt::{Choice, Prompt};
 use state::audit::{Control, Decision, Record};
-use vault::{Failure, owner};
+use vault::owner;
 
 use crate::admin::Admin;
 use crate::consent::Presence;
@@ -63,8 +64,8 @@ impl Admin<'_> {
 
     /// Sends a prompt to the bot in force and waits for its button.
     pub fn test_telegram(&self) -> Result<()> {
-        let cure = "put [approval.telegram] in config.toml, store the token, and run `mcp-warden preset confirm`";
-        let bot = self.bot_in_force().context(cure)?;
+        let fix = "put [approval.telegram] in config.toml, store the token, and run `mcp-warden preset confirm`";
+        let bot = self.bot_in_force().context(fix)?;
         let prompt =
             Prompt::new("mcp-warden: Telegram test").field("To finish the test", "press Approve. It allows nothing");
         let seconds = self.keys.settings().approval.prompt_seconds();

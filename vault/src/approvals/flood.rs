@@ -8,7 +8,7 @@ use state::activity::{self, WaitingPrompt};
 use state::home::Home;
 use upstream::{Deadline, locked};
 
-use crate::failure::Failure;
+use protocol::failure::Failure;
 
 /// Across all servers.
 const MOST_OPEN_PROMPTS: usize = 5;

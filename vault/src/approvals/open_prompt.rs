@@ -11,12 +11,12 @@ use upstream::Deadline;
 
 use super::flood::Counted;
 use super::pending_rows::PendingRows;
-use crate::authority::Yes;
-use crate::failure::{Failure, FailureKind};
+use crate::gate::authority::Yes;
+use crate::gate::preset_call::PresetCall;
 use crate::owner;
-use crate::preset_call::PresetCall;
-use crate::snapshot::Snapshot;
-use crate::vault::Vault;
+use crate::process::vault::Vault;
+use crate::rules::snapshot::Snapshot;
+use protocol::failure::{Code, Failure};
 
 /// How often a wait looks at the log.
 pub(super) const TICK: Duration = Duration::from_millis(200);
@@ -79,7 +79,7 @@ impl Asking {
             rows.end(&answer);
         }
         let life = match &answer {
-            Ok(_) | Err(Failure { kind: FailureKind::Denied, .. }) => LATE_ANSWER_LIFE,
+            Ok(_) | Err(Failure { code: Code::Denied, .. }) => LATE_ANSWER_LIFE,
             Err(_) => OTHER_END_LIFE,
         };
         Ended { answer, good_until: Deadline::after(life) }

@@ -5,8 +5,8 @@ use std::sync::Mutex;
 use state::audit::Outcome;
 use upstream::locked;
 
-use crate::authority::Yes;
-use crate::failure::Failure;
+use crate::gate::authority::Yes;
+use protocol::failure::Failure;
 
 const LATE_YES: &str =
     "the user said yes later. That sent nothing: if the call was made again, it has a row of its own";

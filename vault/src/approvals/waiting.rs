@@ -13,12 +13,12 @@ use super::flood::PromptLimits;
 use super::open_prompt::{Asking, OpenPrompt, TICK, locked_meanwhile};
 use super::pending_rows::EndRow;
 use super::windows::Windows;
-use crate::authority::{Authority, Yes};
-use crate::failure::{Failure, FailureKind};
+use crate::gate::authority::{Authority, Yes};
+use crate::gate::subject::Subject;
 use crate::owner::Channel;
-use crate::snapshot::Snapshot;
-use crate::subject::Subject;
-use crate::vault::Vault;
+use crate::process::vault::Vault;
+use crate::rules::snapshot::Snapshot;
+use protocol::failure::{Code, Failure};
 
 const REPORT_EVERY: Duration = Duration::from_secs(3);
 const MOST_READ_AT_ONCE: usize = 8;
@@ -110,7 +110,7 @@ impl Approvals {
              The prompt stays open. Make the identical call again to get the answer",
             Channel::in_force(keys)
         );
-        Err(Failure::new(FailureKind::Pending, reason))
+        Err(Failure::new(Code::Pending, reason))
     }
 
     fn show(&self, vault: &Arc<Vault>, question: &Question<'_>) -> Result<OpenPrompt, Failure> {
@@ -165,5 +165,5 @@ impl Approvals {
 }
 
 fn nobody_waits() -> Failure {
-    Failure::new(FailureKind::Cancelled, "the client closed its input before the user approved")
+    Failure::new(Code::Cancelled, "the client closed its input before the user approved")
 }

@@ -10,9 +10,9 @@ use state::audit::{Generation, Log};
 use state::seals::Sealable;
 use upstream::{Deadline, locked};
 
-use crate::authority::Authority;
-use crate::preset_call::PresetCall;
-use crate::snapshot::Snapshot;
+use crate::gate::authority::Authority;
+use crate::gate::preset_call::PresetCall;
+use crate::rules::snapshot::Snapshot;
 
 #[derive(Default)]
 pub(crate) struct Windows(Mutex<HashMap<Scope, Window>>);

@@ -12,8 +12,8 @@ use tokio::time::{sleep, timeout};
 
 use super::channel::Channel;
 use super::desk::Desk;
-use crate::authority::Yes;
-use crate::failure::{Failure, FailureKind};
+use crate::gate::authority::Yes;
+use protocol::failure::{Code, Failure};
 
 const TERMINAL_POLL: Duration = Duration::from_millis(100);
 
@@ -37,10 +37,7 @@ pub async fn ask(home: &Home, desk: &Desk, keys: &Keys, mut prompt: Prompt) -> R
     let time_limit = Duration::from_secs(seconds);
     let timed_out = |_| {
         let time = protocol::text::duration(seconds);
-        Failure::new(
-            FailureKind::TimedOut,
-            format!("approval timeout: the user did not answer {channel} within {time}"),
-        )
+        Failure::new(Code::TimedOut, format!("approval timeout: the user did not answer {channel} within {time}"))
     };
     let Channel::Desk(surface) = channel else {
         let choice = timeout(time_limit, on_a_terminal(home, keys, &nonce, &prompt)).await.map_err(timed_out)?;
@@ -49,7 +46,7 @@ pub async fn ask(home: &Home, desk: &Desk, keys: &Keys, mut prompt: Prompt) -> R
     let mut shown = desk.start(&nonce, Task::Ask { surface, prompt: prompt.clone(), seconds });
     let answer = match timeout(time_limit, shown.press()).await {
         Ok(Ok(choice)) => meaning_of(&prompt, choice),
-        Ok(Err(problem)) => Err(Failure::new(FailureKind::Fault, format!("the user could not be asked: {problem}"))),
+        Ok(Err(problem)) => Err(Failure::new(Code::Fault, format!("the user could not be asked: {problem}"))),
         Err(elapsed) => Err(timed_out(elapsed)),
     };
     shown.outcome = outcome_of(&answer);
@@ -80,8 +77,8 @@ fn outcome_of(answer: &Result<Yes, Failure>) -> &'static str {
     match answer {
         Ok(Yes::Once) => "Approved",
         Ok(Yes::AndOpenWindow) => "Approved for the window",
-        Err(Failure { kind: FailureKind::Denied, .. }) => "Denied",
-        Err(Failure { kind: FailureKind::TimedOut, .. }) => "Timed out",
+        Err(Failure { code: Code::Denied, .. }) => "Denied",
+        Err(Failure { code: Code::TimedOut, .. }) => "Timed out",
         Err(_) => "Failed",
     }
 }

@@ -21,7 +21,7 @@ impl DeskProcess {
     }
 
     /// For a command: runs `work` with a desk, and leaves no process behind.
-    pub fn for_a_moment<T>(home: &Home, work: impl AsyncFnOnce(&Arc<Desk>) -> T) -> Result<T> {
+    pub fn with_temporary<T>(home: &Home, work: impl AsyncFnOnce(&Arc<Desk>) -> T) -> Result<T> {
         let Self { mut child, sockets } = Self::spawn(home)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let result = runtime.block_on(async {

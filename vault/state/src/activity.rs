@@ -137,7 +137,7 @@ pub(crate) fn named<A: Activity>(home: &Home, name: &str) -> Result<Option<A>> {
 }
 
 /// Settles the audit rows of servers that were killed, and removes their files. What fails is left for the next time.
-pub fn clear_up_after_the_dead(home: &Home, log: &Log) {
+pub fn settle_orphaned_calls(home: &Home, log: &Log) {
     for dead in dead::<RunningServer>(home) {
         // A power cut may have emptied the file.
         let after_record = dead.activity().map_or(0, |server: RunningServer| server.after_record);

@@ -1,4 +1,5 @@
-use mcp_warden_vault::{Authority, FailureKind, Yes};
+use mcp_warden_vault::{Authority, Yes};
+use protocol::failure::Code;
 use protocol::prompt::Choice;
 
 use crate::world::{PROMPT, World};
@@ -8,7 +9,7 @@ async fn a_yes_covers_one_call() {
     let world = World::with(PROMPT);
     let agent = world.agent();
     assert_eq!(world.answered(&agent, "/a", Choice::Approve).await.unwrap(), Authority::Owner(Yes::Once));
-    assert_eq!(world.answered(&agent, "/a", Choice::Deny).await.unwrap_err().kind, FailureKind::Denied);
+    assert_eq!(world.answered(&agent, "/a", Choice::Deny).await.unwrap_err().code, Code::Denied);
     assert_eq!(world.rows(), ["approved ok", "denied err"]);
 }
 
@@ -27,7 +28,7 @@ async fn a_window_covers_its_own_session_until_a_lock() {
 #[tokio::test]
 async fn a_window_that_was_not_offered_is_a_no() {
     let world = World::with("approval = 'prompt'");
-    assert_eq!(world.answered(&world.agent(), "/a", Choice::Window).await.unwrap_err().kind, FailureKind::Denied);
+    assert_eq!(world.answered(&world.agent(), "/a", Choice::Window).await.unwrap_err().code, Code::Denied);
 }
 
 #[tokio::test]
@@ -47,7 +48,7 @@ async fn a_yes_does_not_outlive_a_lock_or_a_revocation() {
             }
         };
         let (passed, ()) = tokio::join!(agent.get("/a"), owner);
-        assert_eq!(passed.unwrap_err().kind, FailureKind::Refused);
+        assert_eq!(passed.unwrap_err().code, Code::Refused);
     }
 }
 
@@ -55,9 +56,9 @@ async fn a_yes_does_not_outlive_a_lock_or_a_revocation() {
 async fn a_late_yes_counts_for_the_identical_call_alone() {
     let world = World::with(&format!("{PROMPT}\n[approval]\nwait_seconds = 1"));
     let agent = world.agent();
-    assert_eq!(agent.get("/a").await.unwrap_err().kind, FailureKind::Pending);
+    assert_eq!(agent.get("/a").await.unwrap_err().code, Code::Pending);
     world.answer(&world.next_prompt().await, Choice::Approve);
-    assert_eq!(agent.get("/b").await.unwrap_err().kind, FailureKind::Pending);
+    assert_eq!(agent.get("/b").await.unwrap_err().code, Code::Pending);
     assert_eq!(agent.get("/a").await.unwrap(), Authority::Owner(Yes::Once));
 }
 

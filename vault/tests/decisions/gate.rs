@@ -1,4 +1,5 @@
-use mcp_warden_vault::{Authority, FailureKind, Subject};
+use mcp_warden_vault::{Authority, Subject};
+use protocol::failure::Code;
 
 use crate::world::{AUTO, World};
 
@@ -20,7 +21,7 @@ async fn no_call_passes_while_the_log_cannot_be_written() {
     let agent = world.agent();
     let full = "CREATE TRIGGER full BEFORE INSERT ON records BEGIN SELECT raise(FAIL, 'the disk is full'); END";
     world.log().execute_batch(full).unwrap();
-    assert_eq!(agent.get("/a").await.unwrap_err().kind, FailureKind::Fault);
+    assert_eq!(agent.get("/a").await.unwrap_err().code, Code::Fault);
 }
 
 #[tokio::test]
@@ -30,7 +31,7 @@ async fn a_session_that_saw_the_lock_stays_locked() {
     world.lock().await;
     assert!(agent.get("/a").await.unwrap_err().reason.contains("is locked since"));
     assert!(world.admin().unlock().unwrap());
-    assert_eq!(agent.get("/a").await.unwrap_err().kind, FailureKind::Refused);
+    assert_eq!(agent.get("/a").await.unwrap_err().code, Code::Refused);
     assert_eq!(world.agent().get("/a").await.unwrap(), Authority::Seal);
 }
 
@@ -45,7 +46,7 @@ async fn the_lock_and_a_revocation_each_end_a_call_under_way() {
         let ending = async { if is_lock { world.lock().await } else { world.revoke().await } };
         let (ended, ()) = tokio::join!(tokio::time::timeout(std::time::Duration::from_secs(10), waiting), ending);
         assert!(ended.unwrap().unwrap_err().to_string().contains("this call was ended"));
-        assert_eq!(agent.get("/a").await.unwrap_err().kind, FailureKind::Refused);
+        assert_eq!(agent.get("/a").await.unwrap_err().code, Code::Refused);
     }
 }
 
@@ -61,5 +62,5 @@ async fn a_rate_limit_counts_the_calls_of_all_sessions() {
 async fn a_secret_that_no_preset_uses_is_not_even_asked_about() {
     let world = World::with(AUTO);
     let passed = world.agent().gate().pass(Subject::Reveal { name: "internal/root" }).await;
-    assert_eq!(passed.err().unwrap().kind, FailureKind::Refused);
+    assert_eq!(passed.err().unwrap().code, Code::Refused);
 }

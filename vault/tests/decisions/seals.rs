@@ -1,5 +1,6 @@
 use admin::Edited;
-use mcp_warden_vault::{Authority, FailureKind};
+use mcp_warden_vault::Authority;
+use protocol::failure::Code;
 use protocol::prompt::Choice;
 use state::lock::Narrowing;
 
@@ -15,7 +16,7 @@ async fn auto_asks_once_the_preset_has_changed() {
     world.write_preset(&format!("# A comment changes nothing.\n{AUTO}"));
     assert_eq!(world.agent().get("/a").await.unwrap(), Authority::Seal);
     world.write_preset(&format!("{AUTO}\nallowed_headers = ['x-extra']"));
-    assert_eq!(world.answered(&world.agent(), "/a", Choice::Deny).await.unwrap_err().kind, FailureKind::Denied);
+    assert_eq!(world.answered(&world.agent(), "/a", Choice::Deny).await.unwrap_err().code, Code::Denied);
 }
 
 #[test]

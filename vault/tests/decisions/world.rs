@@ -8,8 +8,9 @@ use admin::{Admin, Setup, Terminal};
 use anyhow::Result;
 use mcp_warden_vault::owner::{Desk, DeskSockets};
 use mcp_warden_vault::{
-    Authority, Caller, Catalog, Failure, Gate, Heading, Permit, Prepared, PresetCall, Role, Session, Subject, Vault,
+    AuditHeader, Authority, Caller, Catalog, Gate, Permit, Prepared, PresetCall, Role, Session, Subject, Vault,
 };
+use protocol::failure::Failure;
 use protocol::operation::{Action, HttpCall};
 use protocol::prompt::{Choice, Prompt};
 use secrecy::SecretString;
@@ -141,14 +142,14 @@ impl World {
 
 impl Agent {
     pub fn gate(&self) -> Gate {
-        let heading = Heading {
+        let header = AuditHeader {
             client: None,
             tool: "proxy_http".into(),
             preset: "api".into(),
             summary: "GET".into(),
-            ..Heading::default()
+            ..AuditHeader::default()
         };
-        Gate::new(&self.session, heading, |_| {})
+        Gate::new(&self.session, header, |_| {})
     }
 
     pub async fn pass(&self, gate: &mut Gate, path: &str) -> Result<Permit, Failure> {

@@ -64,14 +64,14 @@ pub(crate) fn config(
         .context("the client certificate must be X.509 version 3, and go with its private key")
 }
 
-/// Adds the cure to a failed handshake.
+/// Adds the fix to a failed handshake.
 pub(crate) fn explain(error: anyhow::Error) -> anyhow::Error {
     const UNTRUSTED: &str = "The server's TLS certificate is not trusted.";
     const PIN_IT: &str = "Copy that certificate from the server, or that of the private authority that issued it, and run \
         `mcp-warden preset set NAME ca_file FILE`. If `ca_file` has an earlier one, replace it and run `mcp-warden preset confirm`";
     let text = format!("{error:#}");
     let has = |words: &[&str]| words.iter().any(|word| text.contains(word));
-    let (cause, cure) = if has(&["CaUsedAsEndEntity", "UnknownIssuer", "BadSignature"]) {
+    let (cause, fix) = if has(&["CaUsedAsEndEntity", "UnknownIssuer", "BadSignature"]) {
         (UNTRUSTED, PIN_IT)
     } else if has(&["certificate expired", "certificate not valid yet"]) {
         (
@@ -102,5 +102,5 @@ pub(crate) fn explain(error: anyhow::Error) -> anyhow::Error {
     } else {
         return error;
     };
-    anyhow::anyhow!("{text}. {cause} {cure}")
+    anyhow::anyhow!("{text}. {cause} {fix}")
 }

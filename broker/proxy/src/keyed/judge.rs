@@ -3,10 +3,10 @@
 use http::request::Parts;
 use jiff::Timestamp;
 use policy::{Allow, GitRoute, HttpRules, Reading};
+use protocol::call_summary::CallSummary;
 use protocol::exec::ServedPreset;
-use protocol::message::Refusal;
+use protocol::failure::Refusal;
 use protocol::operation::{Action, Operation};
-use protocol::outline::Outline;
 use protocol::program::ProgramCall;
 use protocol::verdict::{Refused, Verdict};
 
@@ -43,8 +43,8 @@ impl Judge<'_> {
     }
 
     fn check(&self, call: &ProgramCall, preset: &ServedPreset) -> Result<Action, Box<Refused>> {
-        let refused = |outline, refusal: Refusal| {
-            Box::new(Refused { tool: "exec".to_owned(), preset: preset.name.clone(), outline, refusal })
+        let refused = |summary, refusal: Refusal| {
+            Box::new(Refused { tool: "exec".to_owned(), preset: preset.name.clone(), summary, refusal })
         };
         let Some(call) = self.addressed(call, preset) else {
             return Err(refused(
@@ -52,14 +52,14 @@ impl Judge<'_> {
                 format!("the path is not below the preset's base URL, {}", preset.base_url).into(),
             ));
         };
-        let action = Action::Program(Box::new(call));
+        let action = Action::ProxiedHttp(Box::new(call));
         let checked = match self.offered.rules_of(&preset.name) {
             Some(rules) => policy::check(rules, &action, Timestamp::now()),
             None => Err("there is no such preset".to_owned().into()),
         };
         match checked {
             Ok(_) => Ok(action),
-            Err(refusal) => Err(refused(Some(Outline::of(&action)), refusal)),
+            Err(refusal) => Err(refused(Some(CallSummary::of(&action)), refusal)),
         }
     }
 
@@ -69,7 +69,7 @@ impl Judge<'_> {
         match (&rules.git, GitRoute::of(&call.method, &target)) {
             (Some(git), Some(route)) if git.knows(&route.repository) => 3,
             // A rule has listed it, and something else is wrong.
-            _ if refusal.cure.is_none() => 2,
+            _ if refusal.fix.is_none() => 2,
             _ => 1,
         }
     }

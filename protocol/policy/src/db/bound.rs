@@ -44,7 +44,7 @@ impl BoundQuery {
     }
 
     /// What the owner must see to judge it, and the agent wrote.
-    pub(crate) fn deed(&self) -> String {
+    pub(crate) fn action(&self) -> String {
         let values = self.values.iter().filter(|_| self.is_free_write()).map(Json::text);
         let statement = self.is_free.then_some(self.query.template.as_str());
         statement.into_iter().chain(values).collect::<Vec<_>>().join(" ")

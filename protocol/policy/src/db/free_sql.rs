@@ -73,7 +73,7 @@ impl FreeSql {
             ));
         }
         let shown = "a write, which the user must read whole with its values,";
-        at_most(shown, bound.deed().len(), limits::SQL_BYTES, "bytes")?;
+        at_most(shown, bound.action().len(), limits::SQL_BYTES, "bytes")?;
         Ok(Allowed::by_rule(bound, Some(Approval::Prompt), "it may write, so it needs a yes of its own".to_owned()))
     }
 

@@ -56,8 +56,8 @@ impl HttpRequest {
     }
 
     /// The agent's own words for what is to be done.
-    pub(crate) fn deed(&self) -> String {
-        self.files.local_paths().iter().fold(self.path.clone(), |deed, local| format!("{deed} {}", local.path))
+    pub(crate) fn action(&self) -> String {
+        self.files.local_paths().iter().fold(self.path.clone(), |action, local| format!("{action} {}", local.path))
     }
 }
 

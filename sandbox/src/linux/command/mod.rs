@@ -10,4 +10,4 @@ mod walls;
 pub use files::listen_out_of_reach;
 pub use kernel::check_kernel;
 pub use leftovers::{adopt_orphans, end_leftovers};
-pub use walls::Walls;
+pub use walls::Sandbox;

@@ -19,7 +19,7 @@ use crate::grants::Grants;
 const CAPABILITIES_VERSION: u32 = 0x2008_0522;
 
 #[derive(Clone)]
-pub struct Walls(Arc<Built>);
+pub struct Sandbox(Arc<Built>);
 
 struct Built {
     ruleset: OwnedFd,
@@ -27,7 +27,7 @@ struct Built {
     terminal_requests: BpfProgram,
 }
 
-impl Walls {
+impl Sandbox {
     pub fn build(grants: &Grants) -> Result<Self> {
         Ok(Self(Arc::new(Built {
             refusals: calls::refusals(kernel::check_kernel()?, grants.only_port.is_some())?,

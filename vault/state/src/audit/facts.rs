@@ -20,9 +20,9 @@ pub struct Facts {
     /// Where the owner said yes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approved_on: Option<&'static str>,
-    /// The command that would allow a refused call.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub cure: Option<String>,
+    /// The command that would allow a refused call. The stored format calls it `cure`.
+    #[serde(rename = "cure", skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
     /// With `audit_detail = "full"`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sent: Option<String>,

@@ -1,5 +1,7 @@
 //! What a record can say. Only here do these become the words that the log stores.
 
+use protocol::failure::Code;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Decision {
     Approved,
@@ -16,6 +18,18 @@ pub enum Decision {
 impl Decision {
     pub const WORDS: [&str; 9] =
         ["approved", "denied", "auto", "timeout", "windowed", "refused", "failed", "pending", "cancelled"];
+
+    /// How the log files a call that failed before it started.
+    pub fn of(code: Code) -> Self {
+        match code {
+            Code::Refused => Self::Refused,
+            Code::Denied => Self::Denied,
+            Code::TimedOut => Self::Timeout,
+            Code::Pending => Self::Pending,
+            Code::Cancelled => Self::Cancelled,
+            _ => Self::Failed,
+        }
+    }
 
     pub fn word(self) -> &'static str {
         Self::WORDS[self as usize]

@@ -71,14 +71,14 @@ pub(super) fn unfit_login(power: &str, statements: &str) -> String {
 }
 
 /// Says what would let a refused write through.
-pub(super) fn with_cure_for_write(error: anyhow::Error, bound: &BoundQuery, sql: FreeSql) -> anyhow::Error {
+pub(super) fn with_fix_for_write(error: anyhow::Error, bound: &BoundQuery, sql: FreeSql) -> anyhow::Error {
     if !bound.query.readonly || error.downcast_ref::<ServerError>().is_none_or(|said| said.state != READ_ONLY) {
         return error;
     }
-    let cure = match sql {
+    let fix = match sql {
         _ if !bound.is_free => "The user can take `readonly` off the query",
         FreeSql::Prompt => "To have the user asked, call again with `write` set to true",
         _ => "The preset's `sql` is `readonly`. With `prompt`, the user is asked about each write",
     };
-    anyhow::anyhow!("{error:#}. {cure}")
+    anyhow::anyhow!("{error:#}. {fix}")
 }

@@ -8,7 +8,7 @@ use policy::{Allow, BoundQuery, DbDestination, FreeSql, ResultLimits};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::engines::Connection;
-use super::errors::{with_cure_for_write, without_data};
+use super::errors::{with_fix_for_write, without_data};
 use super::job::{Afterwards, Job};
 use super::rows::Rows;
 use super::schema;
@@ -41,7 +41,7 @@ pub(crate) async fn run(call: &Call<'_>, destination: &DbDestination, bound: &Bo
     let afterwards = connection.query(&job, bound, &mut rows).await.map_err(|error| {
         let error = if rows.hidden().is_empty() { error } else { without_data(error) };
         let sql = if let Allow::Db(rules) = &preset.rules.allow { rules.sql } else { FreeSql::Off };
-        with_cure_for_write(error, bound, sql)
+        with_fix_for_write(error, bound, sql)
     })?;
     if afterwards == Afterwards::AsGoodAsNew && !rows.had_huge_value {
         pool.give_back(connection);

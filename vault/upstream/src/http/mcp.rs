@@ -221,7 +221,7 @@ impl Talk<'_> {
         let shown = |text: &str| visible(&clip(&self.redactor().scrub(text.trim()), 300));
         let (status, challenge) = (head.status.as_u16(), text_of(&head.headers, WWW_AUTHENTICATE));
         let server = server_of(self.call.target.preset.name());
-        let cure = match (status, &self.remote.http.auth.scheme) {
+        let fix = match (status, &self.remote.http.auth.scheme) {
             (403, Scheme::Login { .. }) if challenge.contains("insufficient_scope") => format!(
                 "It wants a wider scope ({}). The user must list all that are needed in the server's `auth.scopes`, \
                  and run `mcp-warden server login {server}`",
@@ -239,6 +239,6 @@ impl Talk<'_> {
             (404 | 405, _) => "The user must check that `url` is the server's Streamable HTTP endpoint".to_owned(),
             _ => "The call may have run".to_owned(),
         };
-        format!("status {status}, {:?}. {cure}", shown(&String::from_utf8_lossy(body)))
+        format!("status {status}, {:?}. {fix}", shown(&String::from_utf8_lossy(body)))
     }
 }

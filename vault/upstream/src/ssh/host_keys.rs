@@ -16,7 +16,7 @@ pub(crate) struct HostKeys {
     revoked: Vec<KeyData>,
     /// Another key is then unknown, and not changed: the other port may lead to another machine.
     are_of_usual_port: bool,
-    cure: String,
+    fix: String,
 }
 
 impl HostKeys {
@@ -24,13 +24,13 @@ impl HostKeys {
     pub fn recorded(known_hosts: &str, path: &str, login: &Login) -> Self {
         let host = login.host.to_ascii_lowercase();
         let name = if login.port == 22 { host.clone() } else { format!("[{host}]:{}", login.port) };
-        let cure = format!(
+        let fix = format!(
             "Check that with the host's administrator, add the key with `ssh-keyscan -p {} {host} >> {}`, \
              and run `mcp-warden preset confirm`",
             login.port,
             shell_word(path)
         );
-        let mut keys = Self { host: host.clone(), cure, ..Self::default() };
+        let mut keys = Self { host: host.clone(), fix, ..Self::default() };
         keys.add_entries(known_hosts, &name);
         // As OpenSSH does, for a port that has no entry of its own.
         if keys.trusted.is_empty() && keys.authorities.is_empty() && name != host {
@@ -101,11 +101,11 @@ impl HostKeys {
         match (self.trusted.is_empty() || self.are_of_usual_port, certificate) {
             (_, Some(_)) => bail!(
                 "the host certificate of {host} has expired, names no host, or is for another name or authority. Its key is {shown}. {}",
-                self.cure
+                self.fix
             ),
-            (true, None) => bail!("the host key of {host} is unknown. It shows {shown}. {}", self.cure),
+            (true, None) => bail!("the host key of {host} is unknown. It shows {shown}. {}", self.fix),
             (false, None) => {
-                bail!("the host key of {host} has CHANGED, which may be an attack. It now shows {shown}. {}", self.cure)
+                bail!("the host key of {host} has CHANGED, which may be an attack. It now shows {shown}. {}", self.fix)
             }
         }
     }

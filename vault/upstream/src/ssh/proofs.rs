@@ -109,12 +109,12 @@ async fn with_key(handle: &mut Handle<HostKeys>, user: &str, key: PrivateKey) ->
 
 fn why_not(wanted: &MethodSet, refused: &[String], was_one_accepted: bool) -> String {
     let methods = all_of(wanted.iter().map(<&str>::from));
-    let cure = "A key is named in `secret`, and a password in `password_secret`";
+    let fix = "A key is named in `secret`, and a password in `password_secret`";
     match refused {
         [] if was_one_accepted => {
-            format!("the server took the first proof, and wants a second factor: {methods}. {cure}")
+            format!("the server took the first proof, and wants a second factor: {methods}. {fix}")
         }
-        [] => format!("the server takes only these logins: {methods}. {cure}"),
+        [] => format!("the server takes only these logins: {methods}. {fix}"),
         _ => refused.join(", and "),
     }
 }

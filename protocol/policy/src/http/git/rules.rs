@@ -1,8 +1,8 @@
 //! A preset's `git` table.
 
+use protocol::failure::Refusal;
 use protocol::git::{Push, RefUpdate};
 use protocol::json::Json;
-use protocol::message::Refusal;
 use protocol::program::ProgramCall;
 use protocol::prompt::Field;
 use protocol::text::{all_of, clip, some_of, visible};
@@ -178,7 +178,7 @@ impl GitRules {
             "the push to `{}` {finding}, and the branch is not in the preset's `git.force`. No ref was changed",
             clip(name, 200)
         );
-        Refusal { cure: MissingRule::Git { key: "force", name: name.to_owned() }.allow_line(preset), ..reason.into() }
+        Refusal { fix: MissingRule::Git { key: "force", name: name.to_owned() }.allow_line(preset), ..reason.into() }
     }
 
     fn check_listed(&self, key: &'static str, kind: &str, name: &str) -> Result<(), GitRefusal> {

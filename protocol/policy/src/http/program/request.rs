@@ -57,8 +57,8 @@ impl ProgramRequest {
     }
 
     /// The program's own words for what is to be done.
-    pub(crate) fn deed(&self) -> String {
-        self.updates.iter().fold(self.head.path.clone(), |deed, update| format!("{deed} {}", update.name))
+    pub(crate) fn action(&self) -> String {
+        self.updates.iter().fold(self.head.path.clone(), |action, update| format!("{action} {}", update.name))
     }
 
     fn describe_git(&self, route: &GitRoute, scrub: Scrub<'_>) -> Vec<Field> {

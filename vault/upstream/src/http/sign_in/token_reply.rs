@@ -27,16 +27,16 @@ impl TokenReply {
     }
 }
 
-/// Why there is no token, in the issuer's words, and the cure.
+/// Why there is no token, in the issuer's words, and the fix.
 pub(super) fn failure(status: u16, body: &[u8], redactor: &Redactor) -> String {
     let said = explanation(body, redactor);
-    let cure = match status {
+    let fix = match status {
         429 | 500.. => "Try again later",
         400 | 401 | 403 => "Check the preset's `auth`, and store fresh credentials if they were revoked",
         _ if said.is_empty() => "The reply is not JSON or a form with an access token. Check `token_url` or `api_url`",
         _ => "Check the preset's `auth`",
     };
-    format!("status {status}, {said:?}. {cure}")
+    format!("status {status}, {said:?}. {fix}")
 }
 
 pub(super) fn explanation(body: &[u8], redactor: &Redactor) -> String {

@@ -11,7 +11,7 @@ use super::requests::LoginCall;
 const NO_SECRET: &str = "none";
 const SECRET_IN_HEADER: &str = "client_secret_basic";
 const SECRET_IN_BODY: &str = "client_secret_post";
-const CURE: &str = "Register an application with the service, with the redirect http://127.0.0.1:PORT/callback. \
+const FIX: &str = "Register an application with the service, with the redirect http://127.0.0.1:PORT/callback. \
     Put its id in the server's `auth.client_id`, and sign in with --port PORT";
 
 pub(super) struct OAuthClient {
@@ -42,7 +42,7 @@ impl OAuthClient {
         scopes: &[String],
     ) -> Result<Self> {
         let endpoint = issuer.registration_endpoint.as_ref();
-        let endpoint = endpoint.with_context(|| format!("the service lets no client register itself. {CURE}"))?;
+        let endpoint = endpoint.with_context(|| format!("the service lets no client register itself. {FIX}"))?;
         let wanted = first_offered(issuer, &[NO_SECRET, SECRET_IN_HEADER, SECRET_IN_BODY]);
         let mut about_us = json!({
             "client_name": "mcp-warden",
@@ -58,7 +58,7 @@ impl OAuthClient {
         let reply = call.post_json(endpoint, &about_us.to_string()).await?;
         let registered: Registered = reply
             .parse()
-            .with_context(|| format!("the service registered no client ({}). {CURE}", call.refusal_in(&reply)))?;
+            .with_context(|| format!("the service registered no client ({}). {FIX}", call.refusal_in(&reply)))?;
         // The issuer has the last word on the method.
         let method = registered.token_endpoint_auth_method.as_deref();
         Ok(Self {

@@ -14,10 +14,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use crate::frames;
 use crate::owner::{Desk, DeskSockets};
-use crate::session::Caller;
-use crate::vault::Vault;
+use crate::process::vault::Vault;
+use crate::session::frames;
+use crate::session::state::Caller;
 
 const SESSIONS_A_USER: usize = 32;
 /// Further, brief ones, so that `lock` gets through when the others are taken.

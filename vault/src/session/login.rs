@@ -14,14 +14,14 @@ use state::audit::{Control, Facts, Record, secret_subject};
 use upstream::login::{self, Authorization, LoginCall};
 use upstream::{Renewer, Secrets};
 
-use crate::failure::Failure;
-use crate::gate::{Gate, Permit};
-use crate::heading::Heading;
-use crate::loaded_preset::LoadedPreset;
-use crate::secrets::SecretReader;
-use crate::session::{Caller, Session};
-use crate::subject::Subject;
-use crate::vault::Vault;
+use crate::audit::header::AuditHeader;
+use crate::gate::permit::{Gate, Permit};
+use crate::gate::secrets::SecretReader;
+use crate::gate::subject::Subject;
+use crate::process::vault::Vault;
+use crate::rules::loaded_preset::LoadedPreset;
+use crate::session::state::{Caller, Session};
+use protocol::failure::Failure;
 
 #[derive(Clone, Copy)]
 enum Task {
@@ -60,14 +60,14 @@ pub(crate) async fn serve(vault: &Arc<Vault>, server: &str, socket: UnixStream) 
     let settings = remote.login.as_ref().context("the server does not use OAuth")?;
     let login = Login { vault, guard: &guard, remote, settings, stored_as: guard_name(server) + LOGIN_SECRET };
 
-    let heading = Heading {
+    let header = AuditHeader {
         client: None,
         tool: tool.to_owned(),
         preset: guard.name().to_owned(),
         summary: summary.to_owned(),
         facts: Facts { host: for_the_log::host_of(&guard.preset), ..Facts::default() },
     };
-    let mut gate = Gate::new(&Session::open(vault, Caller::default()), heading, |_| {});
+    let mut gate = Gate::new(&Session::open(vault, Caller::default()), header, |_| {});
     let mut command = Command { sender, receiver };
     let outcome = login.run(&mut gate, task, &mut command).await;
     match &outcome {

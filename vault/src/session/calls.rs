@@ -14,20 +14,22 @@ use state::home::Home;
 use state::lock::Locker;
 use upstream::{Reply, Secrets};
 
-use crate::authority::Authority;
-use crate::failure::{Failure, FailureKind};
-use crate::gate::Gate;
-use crate::heading::Heading;
+use crate::audit::header::AuditHeader;
+use crate::gate::authority::Authority;
+use crate::gate::dispatch;
+use crate::gate::permit::Gate;
+use crate::gate::preset_call::PresetCall;
+use crate::gate::preview;
+use crate::gate::secrets::SecretReader;
+use crate::gate::subject::{Confirmed, Subject};
 use crate::owner::DeskProcess;
-use crate::preset_call::PresetCall;
-use crate::secrets::SecretReader;
-use crate::session::{Caller, Session};
-use crate::snapshot::Snapshot;
-use crate::streams::Streams;
-use crate::subject::{Confirmed, Subject};
-use crate::vault::{Ancestor, Prepared, Role, Vault};
-use crate::wrapped_server::WrappedServer;
-use crate::{dispatch, listing, preview};
+use crate::process::vault::{Ancestor, Prepared, Role, Vault};
+use crate::rules::snapshot::Snapshot;
+use crate::rules::wrapped_server::WrappedServer;
+use crate::session::listing;
+use crate::session::state::{Caller, Session};
+use crate::session::streams::Streams;
+use protocol::failure::Failure;
 
 /// What the agent hears of a failure.
 pub(crate) struct Failed {
@@ -63,7 +65,7 @@ pub(crate) async fn answer_note(mut gate: Gate, note: RefusalNote) -> Option<Fai
     }
     // Only the vault knows why a preset is not on offer.
     let absence = match (vault.catalog().find(&note.preset), snapshot) {
-        _ if note.outline.is_none() => None,
+        _ if note.summary.is_none() => None,
         (Err(reason), _) => Some(Failure::refused(reason)),
         (Ok(loaded), Some(snapshot)) => snapshot.check_on_offer(loaded).err(),
         (Ok(_), None) => None,
@@ -75,11 +77,11 @@ fn fail(gate: Gate, failure: Failure) -> Failed {
     let failure = Failure { reason: clip(&failure.reason, REASON_BYTES), ..failure };
     gate.failed(&failure);
     // The command comes last, so that nothing else is copied with it.
-    let message = match failure.cure {
-        Some(cure) => Redacted::clean_text(&format!("{}. To allow it, the user can run: {cure}", failure.reason)),
+    let message = match failure.fix {
+        Some(fix) => Redacted::clean_text(&format!("{}. To allow it, the user can run: {fix}", failure.reason)),
         None => Redacted::clean_text(&failure.reason),
     };
-    Failed { message, is_fault: failure.kind == FailureKind::Fault }
+    Failed { message, is_fault: failure.code.is_fault() }
 }
 
 async fn run(gate: &mut Gate, call: Call, streams: Option<Streams>) -> Result<Reply, Failure> {
@@ -129,7 +131,7 @@ async fn use_preset(gate: &mut Gate, name: &str, action: Action, streams: Option
     let session = gate.session().clone();
     let (mut snapshot, mut call, mut checked) = check(gate, name, action).await?;
     // A body streams only after the gate, so one that the owner will be asked about is read now.
-    if let (Action::Program(request), Some(streams)) = (&*call.action, &streams)
+    if let (Action::ProxiedHttp(request), Some(streams)) = (&*call.action, &streams)
         && checked.has_unread_body()
         && gate.authority_without_prompt(Subject::Call { call: &call, checked: &checked }, &snapshot).is_none()
     {
@@ -137,7 +139,7 @@ async fn use_preset(gate: &mut Gate, name: &str, action: Action, streams: Option
         let mut request = request.clone();
         let _reading = session.approvals.turn_to_read().await?;
         preview::read_body(&mut request.body, streams).await?;
-        (snapshot, call, checked) = check(gate, name, Action::Program(request)).await?;
+        (snapshot, call, checked) = check(gate, name, Action::ProxiedHttp(request)).await?;
     }
     let permit = gate.pass_as_of(snapshot.clone(), Subject::Call { call: &call, checked: &checked }).await?;
     if let Some(server) = session.server.get() {
@@ -197,12 +199,17 @@ pub fn secrets_for_server(
 ) -> Result<Vec<(String, secrecy::SecretString)>> {
     let server = wrapped.server;
     let summary = format!("run {}", wrapped.what_runs());
-    let heading =
-        Heading { client: None, tool: "run".to_owned(), preset: server.name.clone(), summary, ..Heading::default() };
+    let header = AuditHeader {
+        client: None,
+        tool: "run".to_owned(),
+        preset: server.name.clone(),
+        summary,
+        ..AuditHeader::default()
+    };
     let prepared = Prepared::read(home, Role::Command)?.in_run_of(Ancestor::Parent);
-    let secrets = DeskProcess::for_a_moment(home, async |desk| {
+    let secrets = DeskProcess::with_temporary(home, async |desk| {
         let session = Session::open(&Vault::new(prepared, Arc::clone(desk)), Caller::default());
-        let mut gate = Gate::new(&session, heading, |_| {});
+        let mut gate = Gate::new(&session, header, |_| {});
         let taken = take_out(&mut gate, Subject::Server { wrapped, confirmed }).await;
         match &taken {
             Ok(_) => gate.succeeded(200),

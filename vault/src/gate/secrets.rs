@@ -12,9 +12,9 @@ use redact::{OtherSecrets, Secret};
 use secrecy::SecretString;
 use upstream::{Deadline, Renewal, Renewer, Secrets};
 
-use crate::gate::Permit;
-use crate::snapshot::CachedSecret;
-use crate::vault::Vault;
+use crate::gate::permit::Permit;
+use crate::process::vault::Vault;
+use crate::rules::snapshot::CachedSecret;
 
 /// Even in constant use, since a command's value can change with no record in the log.
 const LONGEST_CACHED: Duration = Duration::from_secs(300);

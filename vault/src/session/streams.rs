@@ -30,20 +30,20 @@ struct RequestBody {
 }
 
 /// The end of whoever reads the broker's frames.
-pub(crate) struct Inlet {
+pub(crate) struct BodySender {
     request_chunks: mpsc::Sender<Vec<u8>>,
     reply_room: Arc<Semaphore>,
 }
 
-pub(crate) fn open(id: u64, broker: Sender<ToBroker>) -> (Streams, Inlet) {
+pub(crate) fn open(id: u64, broker: Sender<ToBroker>) -> (Streams, BodySender) {
     let (request_chunks, chunks) = mpsc::channel(CHUNKS_IN_FLIGHT);
     let reply_room = Arc::new(Semaphore::new(CHUNKS_IN_FLIGHT));
     let request = Mutex::new(RequestBody { chunks, unannounced_room: CHUNKS_IN_FLIGHT });
     let streams = Streams { id, broker, request, reply_room: reply_room.clone(), last_chunk: Mutex::default() };
-    (streams, Inlet { request_chunks, reply_room })
+    (streams, BodySender { request_chunks, reply_room })
 }
 
-impl Inlet {
+impl BodySender {
     pub fn take_chunk(&self, chunk: Vec<u8>) -> Result<()> {
         let is_full = matches!(self.request_chunks.try_send(chunk), Err(TrySendError::Full(_)));
         ensure!(!is_full, "the broker sent a chunk for which there was no room");

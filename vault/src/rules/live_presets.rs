@@ -13,8 +13,8 @@ use state::seals::{Sealable, Seals};
 use tokio::sync::watch;
 use upstream::locked;
 
-use crate::catalog::Catalog;
-use crate::snapshot::Snapshot;
+use crate::rules::catalog::Catalog;
+use crate::rules::snapshot::Snapshot;
 
 pub(crate) struct LivePresets {
     catalog: Mutex<Arc<Catalog>>,

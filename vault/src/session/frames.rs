@@ -14,12 +14,12 @@ use redact::Redacted;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::{AbortHandle, JoinSet};
 
-use crate::calls::{self, Failed};
-use crate::gate::Gate;
-use crate::heading::Heading;
-use crate::session::{Caller, Session};
-use crate::streams::{self, Inlet};
-use crate::vault::Vault;
+use crate::audit::header::AuditHeader;
+use crate::gate::permit::Gate;
+use crate::process::vault::Vault;
+use crate::session::calls::{self, Failed};
+use crate::session::state::{Caller, Session};
+use crate::session::streams::{self, BodySender};
 
 enum Answer {
     Reply(Result<Redacted, Failed>),
@@ -34,7 +34,7 @@ struct Connection {
     /// By the broker's ids.
     running: HashMap<u64, AbortHandle>,
     /// Of those that are programs' calls.
-    inlets: HashMap<u64, Inlet>,
+    inlets: HashMap<u64, BodySender>,
     /// A flood of large calls holds up its own session, and fills no memory.
     call_bytes: Arc<Semaphore>,
 }
@@ -102,7 +102,7 @@ impl Connection {
                     let chunk = frames.receive_chunk(length).await?;
                     self.inlets.get(&id).map_or(Ok(()), |inlet| inlet.take_chunk(chunk))?;
                 }
-                ToVault::More { id } => self.inlets.get(&id).map_or(Ok(()), Inlet::make_room)?,
+                ToVault::More { id } => self.inlets.get(&id).map_or(Ok(()), BodySender::make_room)?,
                 ToVault::RequestEnded { call, id, ending } => self.end_request(call, &id, ending),
                 ToVault::InputEnded => self.session.approvals.nobody_waits_any_more(),
             }
@@ -116,8 +116,8 @@ impl Connection {
 
     async fn start_call(&mut self, call: Call, bytes: usize) -> Result<()> {
         let held = self.admit(call.id, &call.client, bytes).await?;
-        let gate = self.gate(call.id, Heading::of_call(&self.session.vault, &call));
-        let is_program = matches!(call.operation, Operation::Use { action: Action::Program(_), .. });
+        let gate = self.gate(call.id, AuditHeader::of_call(&self.session.vault, &call));
+        let is_program = matches!(call.operation, Operation::Use { action: Action::ProxiedHttp(_), .. });
         let (streams, inlet) = is_program.then(|| streams::open(call.id, self.broker.clone())).unzip();
         self.inlets.extend(inlet.map(|inlet| (call.id, inlet)));
         self.spawn(call.id, held, async move { Answer::Reply(calls::answer_call(gate, call, streams).await) });
@@ -127,7 +127,7 @@ impl Connection {
     async fn start_note(&mut self, note: RefusalNote, bytes: usize) -> Result<()> {
         ensure!(bytes <= NOTE_BYTES, "the broker sent an overlong note");
         let held = self.admit(note.id, &note.client, bytes).await?;
-        let gate = self.gate(note.id, Heading::of_note(&self.session.vault, &note));
+        let gate = self.gate(note.id, AuditHeader::of_note(&self.session.vault, &note));
         self.spawn(note.id, held, async move {
             match calls::answer_note(gate, note).await {
                 Some(failed) => Answer::Reply(Err(failed)),
@@ -170,9 +170,9 @@ impl Connection {
     }
 
     /// Made before the call's task, so that a call that is cancelled before it starts is recorded too.
-    fn gate(&self, id: u64, heading: Heading) -> Gate {
+    fn gate(&self, id: u64, header: AuditHeader) -> Gate {
         let broker = self.broker.clone();
-        Gate::new(&self.session, heading, move |progress| drop(broker.send(&ToBroker::Progress { id, progress })))
+        Gate::new(&self.session, header, move |progress| drop(broker.send(&ToBroker::Progress { id, progress })))
     }
 
     fn spawn(&mut self, id: u64, held: OwnedSemaphorePermit, answer: impl Future<Output = Answer> + Send + 'static) {

@@ -7,17 +7,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use state::activity::clear_up_after_the_dead;
+use state::activity::settle_orphaned_calls;
 use state::home::Home;
 use tokio::signal::unix::{SignalKind, signal};
 use upstream::{LocalServer, ServerLink};
 
-use crate::confine::confine;
-use crate::guarded_server::{GuardedServer, ToItsBroker};
 use crate::owner::{self, Desk, DeskProcess, DeskSockets};
-use crate::session::{Caller, Session};
-use crate::vault::{Ancestor, Prepared, Role, Vault};
-use crate::{frames, login, service};
+use crate::process::confine::confine;
+use crate::process::service;
+use crate::process::vault::{Ancestor, Prepared, Role, Vault};
+use crate::session::frames;
+use crate::session::guarded_server::{GuardedServer, ToItsBroker};
+use crate::session::login;
+use crate::session::state::{Caller, Session};
 
 /// At the end. It is longer than a token request and a write to the store may take together.
 const TIME_TO_STORE_TOKENS: Duration = Duration::from_secs(60);
@@ -136,7 +138,7 @@ fn run(
     let served = runtime.block_on(async {
         let vault = Vault::new(prepared, Desk::connect(desk)?);
         let told_to_end = told_to_end(vault.clone())?;
-        clear_up_after_the_dead(&vault.home, &vault.log);
+        settle_orphaned_calls(&vault.home, &vault.log);
         let served = serve(&vault, told_to_end).await;
         vault.desk.dismiss().await;
         // The old refresh token is spent by now, so the new one must reach the store.
@@ -160,7 +162,7 @@ fn told_to_end(vault: Arc<Vault>) -> Result<ToldToEnd> {
             _ = interrupt.recv() => {}
             _ = hangup.recv() => {}
             () = vault.desk.gone() => log::error!("the desk has ended, so this session ends too"),
-            () = vault.keep_house() => {}
+            () = vault.housekeeping() => {}
         }
     }))
 }

@@ -8,7 +8,7 @@ use policy::Server;
 use state::crypto;
 use state::seals::{Sealable, server_seal_name};
 
-use crate::loaded_preset::LoadedPreset;
+use crate::rules::loaded_preset::LoadedPreset;
 
 pub struct WrappedServer<'a> {
     pub server: &'a Server,

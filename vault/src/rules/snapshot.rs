@@ -14,10 +14,10 @@ use state::seals::{Sealable, Seals, server_seal_name};
 use tokio::sync::OnceCell;
 use upstream::{Cache, Connections, Deadline};
 
-use crate::catalog::Catalog;
-use crate::failure::Failure;
-use crate::loaded_preset::LoadedPreset;
-use crate::preset_call::PresetCall;
+use crate::gate::preset_call::PresetCall;
+use crate::rules::catalog::Catalog;
+use crate::rules::loaded_preset::LoadedPreset;
+use protocol::failure::Failure;
 
 pub struct Snapshot {
     pub generation: Generation,

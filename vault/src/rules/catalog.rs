@@ -13,9 +13,9 @@ use state::published::Published;
 use state::scope::Scope;
 use state::staged::NewFile;
 
-use crate::loaded_preset::LoadedPreset;
-use crate::loader::{Callers, Loader};
-use crate::published_keys;
+use crate::rules::loaded_preset::LoadedPreset;
+use crate::rules::loader::{Callers, Loader};
+use crate::rules::published_keys;
 
 #[derive(Clone)]
 pub struct Catalog {

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use policy::Request;
-use protocol::message::Refusal;
+use protocol::failure::Refusal;
 use protocol::operation::Action;
 use state::audit::Endings;
 
-use crate::loaded_preset::LoadedPreset;
+use crate::rules::loaded_preset::LoadedPreset;
 
 #[derive(Clone)]
 pub struct PresetCall {

@@ -11,12 +11,12 @@ use state::audit::{Bytes, Decision, Durability, Facts, Outcome, Record, Start};
 use state::keys::Keys;
 use upstream::Traffic;
 
-use crate::authority::Authority;
-use crate::failure::{Failure, FailureKind};
-use crate::heading::Heading;
+use crate::audit::header::AuditHeader;
+use crate::gate::authority::Authority;
 use crate::owner::Channel;
-use crate::session::Session;
-use crate::snapshot::Snapshot;
+use crate::rules::snapshot::Snapshot;
+use crate::session::state::Session;
+use protocol::failure::{Code, Failure};
 
 const SCRUBBED_BYTES: usize = 32 << 10;
 /// A refusal's whole reason fits.
@@ -47,17 +47,17 @@ enum Stage {
 }
 
 impl Row {
-    pub fn new(session: &Arc<Session>, heading: Heading) -> Self {
+    pub fn new(session: &Arc<Session>, header: AuditHeader) -> Self {
         let record = Record {
-            client: heading.client,
+            client: header.client,
             session: Some(session.id.clone()),
             uid: session.caller.uid,
-            ..Record::call(&heading.tool, &heading.preset, &heading.summary)
+            ..Record::call(&header.tool, &header.preset, &header.summary)
         };
         Self {
             session: session.clone(),
-            preset: heading.preset,
-            facts: Facts { run: session.run.clone(), ..heading.facts },
+            preset: header.preset,
+            facts: Facts { run: session.run.clone(), ..header.facts },
             traffic: Traffic::default(),
             snapshot: None,
             stage: Stage::Unrecorded(Box::new(record)),
@@ -160,15 +160,15 @@ impl Row {
     /// A call that never started is one record. One that is refused after its start has that as its decision.
     pub fn fail(&mut self, failure: &Failure) {
         let outcome = Outcome::Failed(failure.reason.clone());
-        self.facts.cure.clone_from(&failure.cure);
+        self.facts.fix.clone_from(&failure.fix);
         if let Stage::Unrecorded(record) | Stage::Routine(record) = &self.stage {
-            self.append(record.clone().decided(failure.decision()).ended(outcome.clone()));
+            self.append(record.clone().decided(Decision::of(failure.code)).ended(outcome.clone()));
         }
         if let Stage::Started(number) = self.stage
-            && failure.kind == FailureKind::Refused
+            && failure.code == Code::Refused
         {
-            let is_kept_whole = |cure: &String| self.scrub(cure, SCRUBBED_BYTES, RECORDED_BYTES) == *cure;
-            let detail = serde_json::json!({ "cure": failure.cure.clone().filter(is_kept_whole) });
+            let is_kept_whole = |fix: &String| self.scrub(fix, SCRUBBED_BYTES, RECORDED_BYTES) == *fix;
+            let detail = serde_json::json!({ "cure": failure.fix.clone().filter(is_kept_whole) });
             let refusal = Record::outcome(number, &self.session.id, outcome).decided(Decision::Refused);
             self.append(refusal.with_detail(&detail));
             self.stage = Stage::Ended;
@@ -206,7 +206,7 @@ impl Row {
             &mut facts.method,
             &mut facts.path,
             &mut facts.program,
-            &mut facts.cure,
+            &mut facts.fix,
         ];
         if is_refusal || self.snapshot.is_some() {
             agents_texts.push(&mut record.outcome_data);
@@ -228,7 +228,7 @@ impl Row {
             return record;
         }
         // It spells the agent's text as a pattern, in which a secret would not be recognised.
-        facts.cure = facts.cure.filter(|cure| !is_changed && cure.len() <= RECORDED_BYTES);
+        facts.fix = facts.fix.filter(|fix| !is_changed && fix.len() <= RECORDED_BYTES);
         facts.sent = facts.sent.map(|sent| self.scrub(&sent, SCRUBBED_CONTENTS_BYTES, RECORDED_CONTENTS_BYTES));
         if self.snapshot.is_none() {
             facts = Facts { host: facts.host, run: facts.run, writes: facts.writes, ..Facts::default() };
@@ -261,6 +261,6 @@ impl Drop for Row {
             Stage::Pending(_) => "the prompt was closed before the user answered, and nothing was sent",
             Stage::Routine(_) | Stage::Ended => return,
         };
-        self.fail(&Failure::new(FailureKind::Cancelled, reason));
+        self.fail(&Failure::new(Code::Cancelled, reason));
     }
 }

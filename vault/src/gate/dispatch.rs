@@ -2,16 +2,15 @@
 
 use anyhow::Result;
 use policy::Checked;
-use protocol::message::Refusal;
 use protocol::operation::Direction;
 use upstream::{Call, LocalFile, Program, Reply, Secrets};
 
-use crate::failure::{Failure, FailureKind};
-use crate::gate::{Gate, Permit};
-use crate::loaded_preset::LoadedPreset;
+use crate::gate::permit::{Gate, Permit};
+use crate::gate::secrets::SecretReader;
 use crate::owner::OpenedFile;
-use crate::secrets::SecretReader;
-use crate::streams::Streams;
+use crate::rules::loaded_preset::LoadedPreset;
+use crate::session::streams::Streams;
+use protocol::failure::Failure;
 
 /// An error's text has been redacted too.
 pub(crate) async fn send(
@@ -23,12 +22,9 @@ pub(crate) async fn send(
 ) -> Result<Reply, Failure> {
     let mut secrets = Secrets::default();
     let sent = permit.clearance().guard(read_and_send(gate, permit, loaded, checked, streams, &mut secrets)).await;
-    sent.map_err(|error| {
-        let reason = secrets.redactor().scrub(&format!("{error:#}")).into_owned();
-        match error.downcast::<Refusal>() {
-            Ok(refusal) => Refusal { reason, ..refusal }.into(),
-            Err(_) => Failure::new(FailureKind::Fault, reason),
-        }
+    sent.map_err(Failure::from).map_err(|failure| {
+        let reason = secrets.redactor().scrub(&failure.reason).into_owned();
+        Failure { reason, ..failure }
     })
 }
 

@@ -15,12 +15,12 @@ use state::staged::ReadGuard;
 use state::store::Store;
 use upstream::{Deadline, LONGEST_UNUSED, Tokens, locked};
 
-use crate::catalog::Catalog;
-use crate::live_presets::LivePresets;
-use crate::loaded_preset::LoadedPreset;
-use crate::loader::Callers;
 use crate::owner::{self, Desk};
-use crate::snapshot::{Snapshot, confirmed_secrets};
+use crate::rules::catalog::Catalog;
+use crate::rules::live_presets::LivePresets;
+use crate::rules::loaded_preset::LoadedPreset;
+use crate::rules::loader::Callers;
+use crate::rules::snapshot::{Snapshot, confirmed_secrets};
 
 /// Long enough to answer the keychain's own unlock prompt, and short of a client's time limit.
 const STORE_TIME_LIMIT: Duration = Duration::from_secs(25);
@@ -237,7 +237,7 @@ impl Vault {
     }
 
     /// Runs for the vault's life. It follows the log between calls, and drops what is unused or outdated.
-    pub(crate) async fn keep_house(&self) {
+    pub(crate) async fn housekeeping(&self) {
         // Opening a keychain takes more work than all the rest of a start. A call that comes sooner opens it itself.
         tokio::time::sleep(START_TAKES).await;
         let mut seen = None;

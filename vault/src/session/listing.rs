@@ -11,9 +11,9 @@ use redact::{Redacted, Redactor};
 use serde_json::{Value, json};
 use state::activity::{self, RunningServer, WaitingPrompt};
 
-use crate::loaded_preset::LoadedPreset;
-use crate::snapshot::Snapshot;
-use crate::vault::Vault;
+use crate::process::vault::Vault;
+use crate::rules::loaded_preset::LoadedPreset;
+use crate::rules::snapshot::Snapshot;
 
 pub(crate) fn status(vault: &Vault) -> Result<Redacted> {
     Ok(holds_no_secret(&json!({

@@ -10,9 +10,9 @@ use state::home::Home;
 use state::published::Published;
 use upstream::Trust;
 
-use crate::loaded_preset::LoadedPreset;
-use crate::local_places::fill_in_places;
-use crate::published_keys;
+use crate::rules::loaded_preset::LoadedPreset;
+use crate::rules::local_places::fill_in_places;
+use crate::rules::published_keys;
 
 #[derive(Clone)]
 pub(crate) struct Loader {

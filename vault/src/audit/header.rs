@@ -1,17 +1,17 @@
 //! What a call's audit row says of it from its start. None of it has been scrubbed yet.
 
 use policy::{for_the_log, guard_name, prompts};
+use protocol::call_summary::CallSummary;
 use protocol::message::{Call, RefusalNote};
 use protocol::operation::{Action, Operation};
-use protocol::outline::Outline;
 use state::audit::{Facts, secret_subject};
 
-use crate::vault::Vault;
+use crate::process::vault::Vault;
 
 const PROGRAM_BYTES: usize = 100;
 
 #[derive(Default)]
-pub struct Heading {
+pub struct AuditHeader {
     pub client: Option<String>,
     pub tool: String,
     /// Or the wrapped server.
@@ -20,14 +20,14 @@ pub struct Heading {
     pub facts: Facts,
 }
 
-impl Heading {
+impl AuditHeader {
     pub(crate) fn of_call(vault: &Vault, call: &Call) -> Self {
         let named = |preset: &str, summary: &str| Self {
             preset: preset.to_owned(),
             summary: summary.to_owned(),
             ..Self::default()
         };
-        let heading = match &call.operation {
+        let header = match &call.operation {
             Operation::ListPresets => named("*", "list presets"),
             Operation::Status => named("*", "status"),
             Operation::Lock { .. } => named("*", "lock"),
@@ -37,33 +37,33 @@ impl Heading {
                 named(&guard_name(vault.guarded.as_deref().unwrap_or_default()), "instructions")
             }
             Operation::Use { preset, action } => {
-                let mut heading = Self::of_outline(vault, preset, &Outline::of(action));
-                if let Action::Program(request) = action {
+                let mut header = Self::of_summary(vault, preset, &CallSummary::of(action));
+                if let Action::ProxiedHttp(request) = action {
                     let first_word = request.header("user-agent").and_then(|agent| agent.split(' ').next());
                     // One that is cut could show the start of a secret, which would then not be recognised.
-                    heading.facts.program = first_word.filter(|word| word.len() <= PROGRAM_BYTES).map(str::to_owned);
+                    header.facts.program = first_word.filter(|word| word.len() <= PROGRAM_BYTES).map(str::to_owned);
                 }
-                heading
+                header
             }
         };
-        Self { client: Some(call.client.clone()), tool: call.operation.tool().to_owned(), ..heading }
+        Self { client: Some(call.client.clone()), tool: call.operation.tool().to_owned(), ..header }
     }
 
     pub(crate) fn of_note(vault: &Vault, note: &RefusalNote) -> Self {
-        let heading = match &note.outline {
-            Some(outline) => Self::of_outline(vault, &note.preset, outline),
+        let header = match &note.summary {
+            Some(summary) => Self::of_summary(vault, &note.preset, summary),
             None => Self { preset: note.preset.clone(), summary: "unreadable call".to_owned(), ..Self::default() },
         };
-        Self { client: Some(note.client.clone()), tool: note.tool.clone(), ..heading }
+        Self { client: Some(note.client.clone()), tool: note.tool.clone(), ..header }
     }
 
-    fn of_outline(vault: &Vault, name: &str, outline: &Outline) -> Self {
+    fn of_summary(vault: &Vault, name: &str, summary: &CallSummary) -> Self {
         let catalog = vault.catalog();
         let preset = catalog.get(name).map(|loaded| &loaded.preset);
-        let for_the_log::Place { method, host, path, writes } = for_the_log::place(preset, outline);
+        let for_the_log::Place { method, host, path, writes } = for_the_log::place(preset, summary);
         Self {
             preset: name.to_owned(),
-            summary: prompts::summary(preset, outline),
+            summary: prompts::summary(preset, summary),
             facts: Facts { method: Some(method), host, path, writes, ..Facts::default() },
             ..Self::default()
         }

@@ -14,15 +14,16 @@ use state::audit::Outcome;
 use upstream::{Clearance, Traffic};
 
 use crate::approvals::{EndRow, Question};
-use crate::authority::{Authority, Yes};
-use crate::failure::{Failure, FailureKind};
-use crate::heading::Heading;
-use crate::preview::{self, FilePreview};
-use crate::row::Row;
-use crate::session::Session;
-use crate::snapshot::Snapshot;
-use crate::subject::Subject;
-use crate::{clearance, contents};
+use crate::audit::contents;
+use crate::audit::header::AuditHeader;
+use crate::audit::row::Row;
+use crate::gate::authority::{Authority, Yes};
+use crate::gate::clearance;
+use crate::gate::preview::{self, FilePreview};
+use crate::gate::subject::Subject;
+use crate::rules::snapshot::Snapshot;
+use crate::session::state::Session;
+use protocol::failure::{Code, Failure};
 
 /// Or why the store is closed. That fails only what needs the store, so that a refusal still gives its own reason.
 type SnapshotIfOpen = Result<Arc<Snapshot>>;
@@ -49,13 +50,13 @@ pub struct Permit {
 impl Gate {
     pub fn new(
         session: &Arc<Session>,
-        heading: Heading,
+        header: AuditHeader,
         report_progress: impl Fn(Progress) + Send + Sync + 'static,
     ) -> Self {
         Self {
             session: session.clone(),
-            client: heading.client.clone().unwrap_or_default(),
-            row: Row::new(session, heading),
+            client: header.client.clone().unwrap_or_default(),
+            row: Row::new(session, header),
             previews: Vec::new(),
             report_progress: Box::new(report_progress),
         }
@@ -159,7 +160,7 @@ impl Gate {
         let secrets = subject.secrets();
         let missing = vault.missing_secrets(snapshot, secrets.iter().map(String::as_str).collect()).await?;
         if let Some(name) = missing.first() {
-            return Err(Failure::new(FailureKind::Fault, policy::missing_secret(name)));
+            return Err(Failure::new(Code::Fault, policy::missing_secret(name)));
         }
         if let Some(loaded) = subject.preset()
             && let Some(reason) = vault.log.rate_refusal(loaded.name(), loaded.preset.rate_limit)?

@@ -8,7 +8,7 @@ use crate::operation::{Action, Transfer};
 use crate::text::{all_of, clip, shell_word};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub enum Outline {
+pub enum CallSummary {
     Http {
         method: String,
         path: String,
@@ -49,7 +49,7 @@ pub enum Outline {
     Probe,
 }
 
-impl Outline {
+impl CallSummary {
     pub fn of(action: &Action) -> Self {
         match action {
             Action::Http(call) => {
@@ -62,7 +62,7 @@ impl Outline {
                 }
                 Self::HttpWithFiles { method, path, files: clip(&files.join(" "), REASON_BYTES) }
             }
-            Action::Program(call) => {
+            Action::ProxiedHttp(call) => {
                 let path = clip(call.path(), 2 * PATH_BYTES);
                 let Some(push) = &call.push else { return Self::Http { method: clip(&call.method, NAME_BYTES), path } };
                 Self::Push { path, refs: clip(&all_of(push.updates.iter().map(RefUpdate::describe)), REASON_BYTES) }
@@ -71,8 +71,8 @@ impl Outline {
                 method: clip(call.method(), NAME_BYTES),
                 name: clip(call.name().unwrap_or_default().split('?').next().unwrap_or_default(), PATH_BYTES),
             },
-            Action::Exec { line } => Self::Command { line: line.clone() },
-            Action::Run { command, values } => {
+            Action::SshCommand { line } => Self::Command { line: line.clone() },
+            Action::SshNamedCommand { command, values } => {
                 let mut line = command.clone();
                 for (name, value) in values {
                     line += &format!(" {name}={}", shell_word(value));

@@ -11,10 +11,10 @@ use state::keys::Keys;
 use upstream::{ReplyMemory, locked};
 
 use crate::approvals::Approvals;
-use crate::failure::Failure;
-use crate::guarded_server::GuardedServer;
 use crate::owner::Desk;
-use crate::vault::Vault;
+use crate::process::vault::Vault;
+use crate::session::guarded_server::GuardedServer;
+use protocol::failure::Failure;
 
 pub struct Session {
     pub(crate) vault: Arc<Vault>,

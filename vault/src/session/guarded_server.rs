@@ -21,10 +21,10 @@ use state::seals::Seals;
 use state::staged::ReadGuard;
 use upstream::{Listener, ServerLink, locked};
 
-use crate::failure::Failure;
-use crate::loaded_preset::LoadedPreset;
-use crate::snapshot::Snapshot;
-use crate::vault::Vault;
+use crate::process::vault::Vault;
+use crate::rules::loaded_preset::LoadedPreset;
+use crate::rules::snapshot::Snapshot;
+use protocol::failure::Failure;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
@@ -82,7 +82,7 @@ impl GuardedServer {
             None => Err(Failure::refused(format!("server `{name}` has no tool `{shown}`"))),
             seen if seen == snapshot.pins.as_ref().and_then(|pins| pins.get(tool)) => Ok(()),
             _ => Err(Failure {
-                cure: Some(format!("mcp-warden server confirm {name}")),
+                fix: Some(format!("mcp-warden server confirm {name}")),
                 ..Failure::refused(format!(
                     "the tool `{shown}` is withheld: it is new or has changed since the user confirmed it"
                 ))

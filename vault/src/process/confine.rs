@@ -7,7 +7,7 @@ use state::home::Home;
 use state::store::key::default_key_directory;
 use state::store::{StoreKind, keychain, store_kind};
 
-use crate::catalog::Catalog;
+use crate::rules::catalog::Catalog;
 
 pub(crate) fn confine(home: &Home, catalog: &Catalog) -> Result<()> {
     let mut access = VaultAccess { state: home.state(""), ..VaultAccess::default() };

@@ -6,13 +6,13 @@ use protocol::operation::Action;
 use state::crypto;
 use state::seals::Sealable;
 
-use crate::authority::{Authority, Yes};
-use crate::failure::Failure;
-use crate::loaded_preset::LoadedPreset;
-use crate::preset_call::PresetCall;
-use crate::preview::FilePreview;
-use crate::snapshot::Snapshot;
-use crate::wrapped_server::WrappedServer;
+use crate::gate::authority::{Authority, Yes};
+use crate::gate::preset_call::PresetCall;
+use crate::gate::preview::FilePreview;
+use crate::rules::loaded_preset::LoadedPreset;
+use crate::rules::snapshot::Snapshot;
+use crate::rules::wrapped_server::WrappedServer;
+use protocol::failure::Failure;
 
 #[derive(Clone, Copy)]
 pub enum Subject<'a> {
@@ -55,7 +55,7 @@ impl<'a> Subject<'a> {
 
     /// Whether its caller can be told to make the same call again. A program waits for as long as the prompt is open.
     pub(crate) fn can_come_back(self) -> bool {
-        !self.call().is_some_and(|call| matches!(*call.action, Action::Program(_)))
+        !self.call().is_some_and(|call| matches!(*call.action, Action::ProxiedHttp(_)))
     }
 
     /// The only secrets that its permit reads.

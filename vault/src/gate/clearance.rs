@@ -10,8 +10,8 @@ use state::sending;
 use state::staged::ReadGuard;
 use upstream::{Clearance, locked};
 
-use crate::preset_call::PresetCall;
-use crate::vault::Vault;
+use crate::gate::preset_call::PresetCall;
+use crate::process::vault::Vault;
 
 const ENDED: &str = "so this call was ended. What was already sent may have taken effect";
 

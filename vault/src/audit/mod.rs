@@ -1,0 +1,5 @@
+//! What each call puts on record.
+
+pub(crate) mod contents;
+pub(crate) mod header;
+pub(crate) mod row;
