@@ -21,7 +21,7 @@ pub struct StoreOptions {
 }
 
 pub fn run(home: &Home, terminal: &Tty, options: StoreOptions) -> Result<()> {
-    let verb = if crate::edit::create_config(home)? { "created" } else { "kept" };
+    let verb = if admin::edit::create_config(home)? { "created" } else { "kept" };
     eprintln!("Config: {} ({verb})", home.config_file().display());
 
     let setup = Setup { store: options.store, key_file: options.key_file, desktop: crate::desk::has_desktop() };

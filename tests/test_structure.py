@@ -37,7 +37,7 @@ DIRECT_DEPENDENCIES = {
         anyhow channel futures-util hex jiff log policy protocol redact sandbox secrecy serde_json state tokio
         upstream zeroize
     """,
-    "vault/admin": "age anyhow jiff policy protocol redact secrecy serde state tokio vault zeroize",
+    "vault/admin": "age anyhow encoding_rs jiff policy protocol redact secrecy serde state tempfile tokio toml_edit vault zeroize",
     "vault/redact": "base64 hex memchr policy protocol secrecy serde_json zeroize",
     "vault/state": """
         anyhow apple-native-keyring-store argon2 base64 chacha20poly1305 encoding_rs hex jiff keyring-core

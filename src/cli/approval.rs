@@ -63,7 +63,7 @@ impl Approval {
         }
         let asks = policy == policy::Approval::Prompt;
         ensure!(asks || self.window.unwrap_or(0) == 0, "--window goes with the policy prompt only");
-        let edit = |edit: &mut crate::edit::ConfigEdit| {
+        let edit = |edit: &mut admin::edit::ConfigEdit| {
             edit.set("preset", name, "approval", policy.to_string())?;
             match self.window.or((!asks).then_some(0)) {
                 Some(0) => edit.unset("preset", name, "approval_window_seconds"),
@@ -80,7 +80,7 @@ impl Approval {
 }
 
 fn set_for_command(context: &Context, name: &str, command: &str, policy: policy::Approval) -> Result<()> {
-    let edit = |edit: &mut crate::edit::ConfigEdit| {
+    let edit = |edit: &mut admin::edit::ConfigEdit| {
         edit.set_in_member("preset", name, ("commands", command), "approval", policy.to_string())
     };
     let done = format!("Command `{command}` of preset `{name}` now has the policy {policy}.");

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use admin::edit::TextFile;
 use admin::{Admin, Terminal};
 use anyhow::{Context as _, Result, ensure};
 use policy::Config;
 use protocol::text::{shell_word, visible};
 
 use crate::context::Context;
-use crate::edit::TextFile;
 use crate::output::warn;
 use crate::terminal::read_secret;
 
@@ -102,7 +102,7 @@ impl Restoring<'_> {
     fn file(&mut self, path: &Path, text: &str) -> Result<()> {
         let file = TextFile::read(path)?;
         let subject = visible(&path.to_string_lossy());
-        let is_untouched = file.text().is_empty() || file.text() == crate::edit::EMPTY_CONFIG;
+        let is_untouched = file.text().is_empty() || file.text() == admin::edit::EMPTY_CONFIG;
         if file.text() == text {
             eprintln!("Already here: {subject}.");
         } else if is_untouched || self.may_overwrite(&subject)? {

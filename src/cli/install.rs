@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use admin::edit::TextFile;
 use anyhow::{Context as _, Result, bail, ensure};
 use protocol::text::{some_of, visible};
 use serde_json::{Value, json};
@@ -11,7 +12,6 @@ use crate::clients::document::{self, Format};
 use crate::clients::known::{CLIENTS, Client, File, has_servers_at_the_top, nesting};
 use crate::clients::{edit, place, profiles};
 use crate::context::Context;
-use crate::edit::TextFile;
 use crate::output::warn;
 use crate::service_sockets;
 

@@ -13,7 +13,6 @@ use crate::door::Door;
 use crate::output::{warn, warn_of_each};
 use crate::setup::describe_store;
 use crate::status::{counted, counted_if_known, lock_line, servers, waiting_calls};
-use crate::unconfirmed::unconfirmed;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-warden status")]
@@ -64,7 +63,7 @@ impl Status {
         let unconfirmed = match (&admin, Catalog::read(home)) {
             (Ok(admin), Ok(catalog)) => {
                 warn_of_each(admin.warnings(&catalog));
-                unconfirmed(admin, &catalog).ok()
+                admin.unconfirmed_presets(&catalog).ok()
             }
             (_, Err(error)) => {
                 warn(format!("{error:#}"));

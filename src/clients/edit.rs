@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use admin::edit::{remove_span, remove_toml, set_keeping_comment};
 use anyhow::{Context, Result, bail};
 use jsonc_parser::ast::ObjectProp;
 use jsonc_parser::common::Ranged;
@@ -12,7 +13,6 @@ use serde_json::Value;
 use toml_edit::{Document, DocumentMut, Item, TableLike};
 
 use super::document::Format;
-use crate::edit::{remove_span, remove_toml, set_keeping_comment};
 
 /// `value` is a string or a list of strings. Objects on the way are made.
 pub fn set(text: &str, format: Format, path: &[&str], value: &Value) -> Result<String> {

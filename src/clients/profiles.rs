@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use admin::edit::TextFile;
 use anyhow::{Context, Result};
 
 use super::document::{self, Format};
-use crate::edit::TextFile;
 
 pub struct Profile {
     pub name: String,

@@ -16,7 +16,6 @@ use super::report::{Level, Report};
 use super::walls;
 use crate::context::Context;
 use crate::setup::{UNGUARDED, describe_store};
-use crate::unconfirmed::{unconfirmed, unconfirmed_profiles};
 
 pub const GUESSABLE: &str = "is short or common enough to be guessed. It is redacted wherever it turns up in a result, \
     so the mark shows an agent what it is. Replace it with a long, random one";
@@ -126,7 +125,7 @@ fn needed_secrets(report: &mut Report, admin: &Admin<'_>, catalog: &Catalog) {
 }
 
 fn seals(report: &mut Report, admin: &Admin<'_>, catalog: &Catalog) {
-    match unconfirmed(admin, catalog) {
+    match admin.unconfirmed_presets(catalog) {
         Ok(names) if names.is_empty() => report.ok("seals", "every preset is confirmed"),
         Ok(names) => {
             let names = some_of(names, 20);
@@ -146,7 +145,7 @@ fn seals(report: &mut Report, admin: &Admin<'_>, catalog: &Catalog) {
             Err(error) => report.broken("config", format!("{error:#}")),
         }
     }
-    for profile in unconfirmed_profiles(admin, catalog).unwrap_or_default() {
+    for profile in admin.unconfirmed_profiles(catalog).unwrap_or_default() {
         report.warn("seals", format!("profile `{}` is new or changed. Run `mcp-warden preset confirm`", profile.name));
     }
     for warning in admin.warnings(catalog) {

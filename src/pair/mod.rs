@@ -25,7 +25,7 @@ pub struct ForConfined {
 
 /// Starts the vault, and then becomes the broker. It reads none of the client's input.
 pub fn launch(home: &Home) -> Result<std::convert::Infallible> {
-    crate::edit::create_config(home)?;
+    admin::edit::create_config(home)?;
     let (_, socket) = sandbox::spawn::peer_running(&arguments_of("__vault", home), || vault(home.clone()))?;
     become_broker(socket)
 }

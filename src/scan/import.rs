@@ -3,6 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 
 use admin::Admin;
+use admin::edit::ConfigEdit;
 use anyhow::{Context, Result, ensure};
 use policy::Server;
 use secrecy::SecretString;
@@ -16,7 +17,6 @@ use super::rewrite::{Rewrite, has_leftovers};
 use super::source::Source;
 use crate::clients::command::our_command;
 use crate::clients::document;
-use crate::edit::ConfigEdit;
 use crate::wrap::{self, NewServer};
 
 const LONGEST_NAME: usize = 80;

@@ -1,5 +1,6 @@
 //! A client's entry for a remote server, and the `[[server]]` that can stand for it.
 
+use admin::edit::ConfigEdit;
 use policy::{Config, Origin, Server};
 use secrecy::SecretString;
 use serde_json::Value;
@@ -8,7 +9,6 @@ use toml_edit::{InlineTable, Table, value};
 use super::entry::Entry;
 use crate::clients::references::has_reference;
 use crate::clients::remote::{self, Transport};
-use crate::edit::ConfigEdit;
 use crate::wrap;
 
 /// The word before a key stays in the config, so that the key is redacted where it turns up alone.

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use admin::edit::TextFile;
 use anyhow::Result;
 use serde_json::Value;
 
 use super::entry::Entry;
 use crate::clients::document::{self, Format};
 use crate::clients::known::{CLIENTS, Client, has_servers_at_the_top};
-use crate::edit::TextFile;
 
 const AT_THE_TOP: &[&[&str]] = &[&[]];
 

@@ -17,7 +17,6 @@ use state::seals::Sealable;
 use vault::Catalog;
 
 use crate::terminal::Tty;
-use crate::unconfirmed::unconfirmed_profiles;
 use crate::wrap;
 
 const PATIENCE: Duration = Duration::from_millis(80);
@@ -123,7 +122,7 @@ fn ask_the_store(home: &Home, catalog: &Catalog) -> Result<Sealed> {
         }
         sealed.tools.insert(name, admin.tool_states(&server.name)?);
     }
-    let profiles = unconfirmed_profiles(&admin, catalog)?;
+    let profiles = admin.unconfirmed_profiles(catalog)?;
     sealed.unconfirmed_profiles = profiles.iter().map(|profile| profile.name.clone()).collect();
     Ok(sealed)
 }

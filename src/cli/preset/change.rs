@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use admin::edit::ConfigEdit;
 use admin::{Admin, Proposal};
 use anyhow::{Context as _, Result, bail, ensure};
 use jiff::Timestamp;
@@ -14,7 +15,6 @@ use vault::{Catalog, LoadedPreset};
 
 use super::narrowing::{self, Change, Versions};
 use crate::context::Context;
-use crate::edit::ConfigEdit;
 use crate::output::{warn, warn_of_each};
 
 const IN_FORCE: &str = "Running servers follow from their next call.";

@@ -11,7 +11,6 @@ use vault::{Catalog, LoadedPreset};
 use super::narrowing::tell_servers;
 use crate::context::Context;
 use crate::output::{warn, warn_of_each};
-use crate::unconfirmed::unconfirmed_profiles;
 
 const SETTINGS: &str = "the approval and network settings";
 
@@ -52,7 +51,7 @@ pub fn run(context: &Context, names: &[String]) -> Result<()> {
         _ => warn_of_each(admin.warnings(&catalog)),
     }
     let broken_settings = catalog.settings.as_ref().err().filter(|_| names.is_empty());
-    let mut profiles = unconfirmed_profiles(&admin, &catalog)?;
+    let mut profiles = admin.unconfirmed_profiles(&catalog)?;
     profiles.retain(|profile| names.is_empty() || names.contains(&profile.name));
     if !proposal.presets.is_empty() || proposal.settings.is_some() {
         ask_once(&mut admin, proposal)?;

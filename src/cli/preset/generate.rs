@@ -1,5 +1,6 @@
 //! `preset scaffold` and `preset from-openapi`.
 
+use admin::edit::ConfigEdit;
 use anyhow::{Context as _, Result, ensure};
 use policy::Approval;
 use protocol::text::{some_of, visible};
@@ -9,7 +10,6 @@ use vault::Catalog;
 use super::change::{self, Adding};
 use crate::cli::values::{self, split_lists};
 use crate::context::Context;
-use crate::edit::ConfigEdit;
 use crate::openapi::convert::{Converted, convert};
 use crate::openapi::load::load;
 use crate::openapi::options::Options;

@@ -16,6 +16,7 @@ mod test;
 
 use std::process::ExitCode;
 
+use admin::edit::ConfigEdit;
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use policy::Approval;
@@ -26,7 +27,6 @@ use vault::Catalog;
 
 use crate::cli::values;
 use crate::context::Context;
-use crate::edit::ConfigEdit;
 use crate::output::warn;
 
 #[derive(clap::Subcommand)]

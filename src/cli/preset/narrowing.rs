@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use admin::edit::ConfigEdit;
 use admin::{Admin, Edited};
 use anyhow::Result;
 use protocol::text::shell_word;
@@ -9,7 +10,6 @@ use state::lock::Narrowing;
 use vault::{Catalog, LoadedPreset};
 
 use crate::context::Context;
-use crate::edit::ConfigEdit;
 use crate::output::{warn, warn_of_each};
 
 /// An edit. It may be made twice: to config.toml, and to the version of the preset that was last confirmed.

@@ -1,5 +1,6 @@
 //! `preset add-query` and `preset remove-query`.
 
+use admin::edit::ConfigEdit;
 use anyhow::{Result, bail, ensure};
 use policy::{Allow, ValueClass};
 use protocol::text::{some_of, visible};
@@ -10,7 +11,6 @@ use super::change::{self, Saving};
 use super::draft::Draft;
 use super::rules::allow_list_of;
 use crate::context::Context;
-use crate::edit::ConfigEdit;
 
 /// Add a named query to a database preset
 #[derive(clap::Args)]

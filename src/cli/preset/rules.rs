@@ -1,5 +1,6 @@
 //! `preset allow` and `preset deny`.
 
+use admin::edit::ConfigEdit;
 use anyhow::{Result, anyhow, bail, ensure};
 use policy::{Allow, Approval, GIT_LISTS, HttpRules, Pattern, Rule, SshRules};
 use protocol::text::visible;
@@ -8,7 +9,6 @@ use toml_edit::{InlineTable, Value};
 
 use super::change::{self, Saving};
 use crate::context::Context;
-use crate::edit::ConfigEdit;
 
 /// Allow one more request or command, with the owner's approval. Running servers follow at once
 #[derive(clap::Args)]

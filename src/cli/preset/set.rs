@@ -1,5 +1,6 @@
 //! `preset set`.
 
+use admin::edit::{ConfigEdit, set_keeping_comment, table_at};
 use anyhow::{Context as _, Result, ensure};
 use policy::Approval;
 use protocol::text::visible;
@@ -9,7 +10,6 @@ use toml_edit::{Key, Value};
 use super::change::{self, Saving};
 use crate::cli::values;
 use crate::context::Context;
-use crate::edit::{ConfigEdit, set_keeping_comment, table_at};
 
 /// Change one key of a preset. What allows more needs the owner's approval. Running servers follow at once
 #[derive(clap::Args)]

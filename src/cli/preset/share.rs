@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use admin::Terminal;
+use admin::edit::ConfigEdit;
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use policy::{Config, Preset, looks_like_a_key, missing_secret};
 use protocol::text::{shell_word, visible};
@@ -12,7 +13,6 @@ use vault::Catalog;
 
 use super::change::{missing_secrets, valid};
 use crate::context::Context;
-use crate::edit::ConfigEdit;
 use crate::output::{warn, warn_of_each};
 use crate::scan::detect::{Detected, known_key};
 

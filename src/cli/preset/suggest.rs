@@ -2,6 +2,7 @@
 
 use std::io::IsTerminal;
 
+use admin::edit::ConfigEdit;
 use anyhow::{Result, ensure};
 use policy::{Allow, Entry, MissingRule, Preset, prompts};
 use protocol::operation::Action;
@@ -16,7 +17,6 @@ use crate::audit::filter::Filter;
 use crate::audit::reader::Reader;
 use crate::cli::values;
 use crate::context::Context;
-use crate::edit::ConfigEdit;
 use crate::suggest::{Suggestion, suggest};
 
 /// The newest calls that are read.

@@ -3,6 +3,7 @@
 use std::io::{BufRead, IsTerminal};
 use std::path::{Path, PathBuf};
 
+use admin::edit::ConfigEdit;
 use admin::{Admin, Terminal};
 use anyhow::{Context as _, Result, ensure};
 use policy::{Approval, LOGIN_SECRET, Server, is_guessable};
@@ -13,7 +14,6 @@ use vault::owner::Channel;
 
 use crate::cli::values;
 use crate::context::Context;
-use crate::edit::ConfigEdit;
 use crate::output::warn;
 use crate::run::Planner;
 use crate::scan::detect::detect;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use admin::Admin;
+use admin::edit::ConfigEdit;
 use anyhow::{Context as _, Result, ensure};
 use policy::Server;
 use protocol::text::visible;
@@ -10,7 +11,6 @@ use protocol::text::visible;
 use super::login::end_login;
 use crate::clients::{document, edit};
 use crate::context::Context;
-use crate::edit::ConfigEdit;
 use crate::output::warn;
 use crate::scan::entry::Entry;
 use crate::scan::source::Source;

@@ -1,5 +1,6 @@
 //! `server allow`, `server deny` and `server approval`.
 
+use admin::edit::{ConfigEdit, set_keeping_comment, table_at};
 use admin::{Edited, Proposal};
 use anyhow::{Context as _, Result, bail, ensure};
 use policy::{Allow, Approval, McpRules, ToolPattern, guard_name};
@@ -8,7 +9,6 @@ use state::lock::Narrowing;
 use vault::Catalog;
 
 use crate::context::Context;
-use crate::edit::{ConfigEdit, set_keeping_comment, table_at};
 use crate::output::{warn, warn_of_each};
 use crate::wrap;
 

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use admin::edit::TextFile;
 use anyhow::Result;
 
 use super::known::Tool;
 use super::stored::Stored;
-use crate::edit::TextFile;
 use crate::scan::findings::Finding;
 
 pub fn findings_in(path: &Path, tool: &Tool, label: &str) -> Result<Vec<Finding>> {

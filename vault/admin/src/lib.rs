@@ -8,6 +8,7 @@ mod backup_file;
 mod bot_token;
 mod confirm;
 mod consent;
+pub mod edit;
 mod lock;
 mod passphrase;
 mod presets;
@@ -22,6 +23,7 @@ mod settings;
 mod setup;
 mod stored_values;
 mod terminal;
+mod unconfirmed;
 
 pub use admin::Admin;
 pub use backup_file::Backup;
