@@ -9,7 +9,6 @@ mod cli;
 mod clients;
 mod context;
 mod desk;
-mod directories;
 mod doctor;
 mod door;
 mod exec;
@@ -28,11 +27,11 @@ mod templates;
 mod terminal;
 mod web;
 mod wrap;
-mod writable;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+use sandbox::writable;
 
 fn main() -> ExitCode {
     cli::Cli::parse().run().unwrap_or_else(|error| {

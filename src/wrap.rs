@@ -1,42 +1,18 @@
 //! Wrapped servers: their entry, their program, and the variables that need `pass_env`.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use nix::unistd::{AccessFlags, access};
+use plan::server::is_withheld;
+use plan::{find_program, given_environment};
 use policy::{Approval, Server};
 use protocol::text::{some_of, visible};
 use toml_edit::{Array, Table, value};
 use vault::{Catalog, LoadedPreset, WrappedServer};
 
-use crate::scan::detect::detect;
-
-/// Variables through which whoever starts `run` could have the server load their code, or trust their proxy.
-const DANGEROUS_PREFIXES: [&str; 12] = [
-    "LD_",
-    "DYLD_",
-    "BASH_FUNC_",
-    "PYTHON",
-    "PERL",
-    "RUBY",
-    "NPM_CONFIG_",
-    "UV_",
-    "PIP_",
-    "SSL",
-    "OPENSSL_",
-    "DOTNET_STARTUP",
-];
-const DANGEROUS_SUFFIXES: [&str; 6] =
-    ["_PROXY", "_CA_BUNDLE", "_CA_CERTS", "_OPTIONS", "_REJECT_UNAUTHORIZED", "_PRELOAD"];
-const DANGEROUS_NAMES: [&str; 9] =
-    ["BASH_ENV", "ENV", "SHELLOPTS", "PS4", "NODE_PATH", "NODE_DEBUG", "CLASSPATH", "GCONV_PATH", "DOCKER_HOST"];
 /// A server creates such a file if it is missing.
 const DATA_FILE_ENDINGS: [&str; 7] = [".db", ".duckdb", ".json", ".jsonl", ".log", ".sqlite", ".sqlite3"];
-
-/// The environment as this process got it, before it dropped the variables that it distrusts.
-static GIVEN_ENVIRONMENT: OnceLock<Vec<(OsString, OsString)>> = OnceLock::new();
 
 pub struct NewServer<'a> {
     pub name: &'a str,
@@ -112,39 +88,6 @@ pub fn fixed_directory(server: &Server) -> Option<PathBuf> {
         Some((rest, user_home)) => Some(user_home.join(rest)),
         None => Some(cwd.into()),
     }
-}
-
-/// The absolute path of `command`, looked for in `search` or else in our own `PATH`.
-pub fn find_program(command: &str, search: Option<&str>) -> Result<PathBuf> {
-    let search = search.map(OsString::from).or(std::env::var_os("PATH")).unwrap_or_default();
-    let candidates: Vec<PathBuf> = if command.contains('/') {
-        vec![std::path::absolute(command)?]
-    } else {
-        let directories = std::env::split_paths(&search).filter(|directory| directory.is_absolute());
-        directories.map(|directory| directory.join(command)).collect()
-    };
-    let can_run = |path: &Path| path.is_file() && access(path, AccessFlags::X_OK).is_ok();
-    candidates
-        .into_iter()
-        .find(|path| can_run(path))
-        .with_context(|| format!("there is no program `{command}`, or it is not executable"))
-}
-
-pub fn is_withheld(name: &str, value: &str) -> bool {
-    let upper = name.to_ascii_uppercase();
-    DANGEROUS_NAMES.contains(&upper.as_str())
-        || DANGEROUS_PREFIXES.iter().any(|prefix| upper.starts_with(prefix))
-        || DANGEROUS_SUFFIXES.iter().any(|suffix| upper.ends_with(suffix))
-        || detect(name, value).is_some()
-}
-
-/// To be called before the process drops any variable.
-pub fn remember_environment() {
-    GIVEN_ENVIRONMENT.get_or_init(|| std::env::vars_os().collect());
-}
-
-pub fn given_environment() -> &'static [(OsString, OsString)] {
-    GIVEN_ENVIRONMENT.get().map_or(&[], Vec::as_slice)
 }
 
 /// Whether the command or an argument is a path from `directory`, be there such a file yet or not.

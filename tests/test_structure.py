@@ -14,9 +14,9 @@ from support.common import PROJECT
 # A new dependency must be argued for, here and in docs/reviewing.md.
 DIRECT_DEPENDENCIES = {
     ".": """
-        admin anyhow base64 broker channel clap clap_complete clap_mangen dotenvy encoding_rs env_filter
+        admin anyhow base64 broker channel clap clap_complete clap_mangen detect dotenvy encoding_rs env_filter
         form_urlencoded futures-util hex http http-body-util hyper hyper-util jiff jsonc-parser log nix openssl-probe
-        percent-encoding policy protocol proxy rcgen redact regex reqwest ring rusqlite sandbox secrecy serde serde-saphyr
+        percent-encoding plan policy protocol proxy rcgen redact regex reqwest ring rusqlite sandbox secrecy serde serde-saphyr
         serde_json state subtle tempfile tokio toml toml_edit tower-service unicode-normalization vault zbus zeroize
     """,
     "broker": "anyhow calls channel jiff log memchr policy protocol rmcp sandbox serde serde_json strsim tokio",
@@ -33,12 +33,16 @@ DIRECT_DEPENDENCIES = {
         serde_json strsim toml unicode-normalization
     """,
     "sandbox": "anyhow caps landlock libc nix passfd seccompiler",
+    "sandbox/plan": """
+        anyhow detect encoding_rs hyper-util jsonc-parser nix policy protocol regex sandbox serde serde_json tempfile toml zeroize
+    """,
+    "sandbox/plan/detect": "percent-encoding policy protocol regex zeroize",
     "vault": """
         anyhow channel futures-util hex jiff log policy protocol redact sandbox secrecy serde_json state tokio
         upstream zeroize
     """,
-    "vault/admin": "age anyhow encoding_rs jiff policy protocol redact secrecy serde state tempfile tokio toml_edit vault zeroize",
-    "vault/redact": "base64 hex memchr policy protocol secrecy serde_json zeroize",
+    "vault/admin": "age anyhow detect encoding_rs jiff policy protocol redact secrecy serde state tempfile tokio toml_edit vault zeroize",
+    "vault/redact": "base64 detect hex memchr policy protocol secrecy serde_json zeroize",
     "vault/state": """
         anyhow apple-native-keyring-store argon2 base64 chacha20poly1305 encoding_rs hex jiff keyring-core
         linux-keyutils nix percent-encoding policy protocol redact ring rusqlite secrecy serde serde_json
@@ -80,6 +84,8 @@ STORAGE = {"mcp-warden-state", "mcp-warden-vault", "keyring-core", "zbus", "linu
     ("proxy", STORAGE | {"mcp-warden-upstream", "mcp-warden-redact", "rmcp"}),
     ("protocol", {"tokio", "mio", "nix", "libc"}),
     ("policy", RUNTIME),
+    ("detect", RUNTIME),
+    ("plan", STORAGE | {f"mcp-warden-{name}" for name in ("admin", "config", "desk", "redact", "upstream")}),
     ("redact", RUNTIME),
     ("upstream", STORAGE),
     ("state", {"mcp-warden-upstream", "rmcp", "hyper", "rustls", "russh", "sqlx", "redis"}),

@@ -10,6 +10,7 @@ pub mod probe;
 pub mod spawn;
 pub mod supervisor;
 mod walls;
+pub mod writable;
 
 #[cfg(target_os = "linux")]
 mod linux;

@@ -5,9 +5,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use plan::{Environment, SandboxOptions};
 use state::home::Home;
 
-use crate::exec::{self, Environment, Options, SandboxOptions};
+use crate::exec::{self, Options};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  mcp-warden exec -- git push origin agent/fix\n  \

@@ -24,14 +24,14 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser, Subcommand};
+use plan::directories::config_dir;
+use sandbox::writable::Writable;
 use state::home::Home;
 
 use crate::context::Context;
-use crate::directories::config_dir;
 use crate::door::Door;
 use crate::pair;
 use crate::terminal::Tty;
-use crate::writable::Writable;
 
 const NOT_INSIDE: &str = "this runs inside `mcp-warden exec --confine`, where only `mcp`, `run`, `call`, `status` and `lock` \
     reach the vault. The user must run it in another terminal";
@@ -186,9 +186,9 @@ impl Cli {
             self.command,
             Command::Run { .. } | Command::Server(_) | Command::Import(_) | Command::Scan(_) | Command::Install(_)
         ) {
-            crate::wrap::remember_environment();
+            plan::remember_environment();
         }
-        let environment = crate::exec::Environment::of_this_process();
+        let environment = plan::Environment::of_this_process();
         sandbox::environment::forget_network_variables();
         match self.command {
             Command::Mcp { connect: None } => match door() {

@@ -2,6 +2,7 @@
 
 use admin::{Admin, Adopted, Terminal};
 use anyhow::Result;
+use detect::known_key;
 use policy::{check_secret_name, check_stored_name, is_guessable, looks_like_a_key};
 use protocol::desk::SecretCommand;
 use protocol::text::visible;
@@ -11,7 +12,6 @@ use zeroize::Zeroizing;
 
 use crate::context::Context;
 use crate::output::warn;
-use crate::scan::detect::known_key;
 use crate::terminal::read_secret;
 
 /// The variables that a secret's command keeps from the moment when it was added. A final `_` makes a prefix.
@@ -83,7 +83,7 @@ impl Secret {
             Self::Add { name, env, timeout_seconds, command, yes, .. } => {
                 let command = SecretCommand {
                     environment: recorded_environment(&env)?,
-                    program: crate::wrap::find_program(&command[0], None)?,
+                    program: plan::find_program(&command[0], None)?,
                     args: command[1..].to_vec(),
                     seconds: timeout_seconds,
                 };

@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-
-use crate::directories::default_config_dir;
+use plan::directories::default_config_dir;
 
 /// The command and its first arguments. Clients pass on few variables, so an unusual config directory is named.
 pub fn our_command(config_dir: &Path) -> Result<Vec<String>> {

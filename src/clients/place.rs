@@ -13,9 +13,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-
-use crate::directories::os_config_root;
-use crate::wrap::given_environment;
+use plan::directories::os_config_root;
+use plan::given_environment;
 
 /// Variables that hold several paths, as `PATH` does.
 const LISTS: [&str; 1] = ["KUBECONFIG"];

@@ -11,10 +11,10 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use sandbox::writable::Writable;
 use state::home::Home;
 
 use super::wire;
-use crate::writable::Writable;
 
 /// How often a quiet server's visitor is checked for, with an empty piece of output.
 const CHECK_EVERY: Duration = Duration::from_secs(1);

@@ -5,17 +5,16 @@ use std::path::Path;
 
 use anyhow::Result;
 use nix::unistd::Pid;
+use plan::{Environment, Plan};
 use protocol::text::visible;
 use sandbox::command::{self, Sandbox};
+use sandbox::writable::Writable;
 use state::activity::Announced;
 use state::home::Home;
 
-use super::confine::Plan;
-use super::environment::Environment;
 use crate::door::{Doorway, Keeper, Launcher};
 use crate::output::{warn, warn_of_each};
 use crate::pair::ForConfined;
-use crate::writable::Writable;
 
 pub struct ConfinedRun {
     pub plan: Plan,

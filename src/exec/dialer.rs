@@ -11,14 +11,13 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::TokioIo;
+use plan::Environment;
 use protocol::exec::{Dial, Endpoint, FromProxy, Route, ToProxy};
 use sandbox::descriptors::send_with_byte;
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 use tokio::task::AbortHandle;
 use tower_service::Service;
-
-use super::environment::Environment;
 
 pub struct Dialer {
     pub to_broker: Sender<ToProxy>,

@@ -3,9 +3,8 @@
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
+use plan::Environment;
 use protocol::exec::Endpoint;
-
-use super::environment::Environment;
 
 const COUNT: &str = "GIT_CONFIG_COUNT";
 

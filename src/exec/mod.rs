@@ -4,17 +4,13 @@
 //! carry no key, and stands in for the command.
 
 mod certificates;
-mod confine;
 mod confined_run;
 mod dialer;
-mod environment;
 mod git;
 mod placeholders;
 mod run;
 mod served;
 pub mod store_check;
-mod variables;
 
-pub use confine::SandboxOptions;
-pub use environment::Environment;
+use plan as environment;
 pub use run::{Options, run};

@@ -14,7 +14,8 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use nix::sys::socket::{setsockopt, sockopt};
 use nix::unistd::Pid;
-use policy::Profile;
+use plan::{Environment, OwnFiles, Plan, SandboxOptions, profile, variables};
+use policy::{Allow, Profile};
 use protocol::exec::{FromProxy, Setup, ToProxy};
 use protocol::limits::NAME_BYTES;
 use protocol::text::{prefix, visible};
@@ -23,16 +24,15 @@ use sandbox::supervisor::{self, Ending};
 use state::activity::Announced;
 use state::home::Home;
 use state::scope::{self, Scope};
+use state::store::{StoreKind, store_kind};
 use vault::{Ancestor, Catalog};
 
 use super::certificates::{self, Authority};
-use super::confine::{self, Plan, SandboxOptions, profile};
 use super::confined_run::ConfinedRun;
 use super::dialer::{Dialer, Routes};
-use super::environment::Environment;
 use super::placeholders::random_hex;
 use super::served::Served;
-use super::{git, store_check, variables};
+use super::{git, store_check};
 use crate::output::{warn, warn_of_each};
 use crate::pair::{self, ForConfined};
 
@@ -68,23 +68,31 @@ pub fn run(home: &Home, options: &Options, user: Environment) -> Result<Infallib
     let mut catalog = Catalog::read(home)?;
     catalog.scope = Scope::of_this_process(home)?;
     let served = choose_presets(&catalog, options)?;
-    let profile = profile::choose(&catalog, options.profile.as_deref(), &options.words[0])?;
+    let fault = profile_fault(&catalog, options.profile.as_deref());
+    let profile = profile::choose(&catalog.profiles, fault, options.profile.as_deref(), &options.words[0])?;
     let mut variables = Variables::sort(home, &catalog, options, profile.as_ref(), user)?;
     // These get placeholders, which is no loss.
     variables.dropped.retain(|name| !served.variables.contains_key(name));
 
     let mut confined = None;
     if let Some(sandbox_options) = &options.confine {
-        let mut plan = Plan::make(home, sandbox_options, profile, &options.words[0], &variables.user, variables.kept)?;
+        let mut plan = Plan::make(
+            &own_files(home)?,
+            sandbox_options,
+            profile,
+            &options.words[0],
+            &variables.user,
+            variables.kept,
+        )?;
         if sandbox_options.dry_run {
             warn_of_each(&plan.warnings);
-            let described = confine::describe(&plan, variables.dropped, options.only_presets);
+            let described = plan::describe(&plan, variables.dropped, options.only_presets);
             drop(plan);
             sandbox::environment::end_on_broken_pipe();
             print!("{described}");
             sandbox::exit(0);
         }
-        plan.prepare(&served.variables)?;
+        warn_of_each(plan.prepare(&served.variables)?);
         variables.kept = plan.environment.clone();
         confined = Some(ConfinedRun::prepare(home, plan, &variables.user)?);
     }
@@ -92,6 +100,44 @@ pub fn run(home: &Home, options: &Options, user: Environment) -> Result<Infallib
     let ending = run_with_peers(home, options, served, &variables, confined)?;
     drop(scope);
     ending.repeat()
+}
+
+/// Which commands a faulty profile was meant for is not known, so it stops any run that it could have been chosen for.
+fn profile_fault<'a>(catalog: &'a Catalog, name: Option<&str>) -> Option<&'a str> {
+    let start = name.map_or("profile `".to_owned(), |name| format!("profile `{name}`"));
+    catalog.warnings.iter().map(String::as_str).find(|warning| warning.starts_with(&start))
+}
+
+fn own_files(home: &Home) -> Result<OwnFiles> {
+    let mut others = vec![home.config_file(), home.state("")];
+    if let Some(StoreKind::KeyFile(path)) = store_kind(home)? {
+        others.push(path);
+    }
+    Ok(OwnFiles { config_dir: Some(home.dir().to_owned()), others })
+}
+
+/// The variables of presets outside the run. Each holds a real key, or the placeholder of a run around this one.
+fn variables_of_other_presets(catalog: &Catalog, chosen: &[String]) -> BTreeSet<String> {
+    variables_of_presets(catalog, |name| !is_served(catalog, chosen, name))
+}
+
+/// The variables that get a placeholder.
+fn variables_of_served_presets(catalog: &Catalog, chosen: &[String]) -> BTreeSet<String> {
+    variables_of_presets(catalog, |name| is_served(catalog, chosen, name))
+}
+
+fn is_served(catalog: &Catalog, chosen: &[String], preset: &str) -> bool {
+    (chosen.is_empty() || chosen.iter().any(|name| name == preset)) && catalog.scope.has(preset)
+}
+
+fn variables_of_presets(catalog: &Catalog, is_wanted: impl Fn(&str) -> bool) -> BTreeSet<String> {
+    let mut variables = BTreeSet::new();
+    for loaded in catalog.presets.iter().filter(|loaded| is_wanted(loaded.name())) {
+        if let Allow::Http(rules) = &loaded.preset.rules.allow {
+            variables.extend(rules.env.iter().cloned());
+        }
+    }
+    variables
 }
 
 fn choose_presets(catalog: &Catalog, options: &Options) -> Result<Served> {
@@ -122,12 +168,12 @@ impl Variables {
         if options.server.is_some() && options.confine.is_none() {
             return Ok(Self { user, kept, dropped: Vec::new(), stored: BTreeSet::new() });
         }
-        for name in variables::of_served_presets(catalog, &options.presets) {
+        for name in variables_of_served_presets(catalog, &options.presets) {
             if options.pass_env.contains(&name) {
                 warn(format!("{name} gets a preset's placeholder, so `--pass-env {name}` does not keep its value"));
             }
         }
-        let known = &stored | &variables::of_other_presets(catalog, &options.presets);
+        let known = &stored | &variables_of_other_presets(catalog, &options.presets);
         let passed = [&options.pass_env[..], profile.map_or(&[], |profile| &profile.pass_env)].concat();
         let dropped = variables::drop_secrets(&mut kept, &known, &passed);
         let stored = if options.server.is_some() { BTreeSet::new() } else { stored };
@@ -235,7 +281,10 @@ fn set_up_and_run(
     let walls =
         confined.map(|run| run.build_sandbox(port, options.only_presets, options.server.is_none(), bundle.path()));
     let walls = walls.transpose().context("the command cannot be confined, so it was not run")?;
-    variables::report(&variables.dropped, &variables.stored, &variables.user, &environment);
+    for line in variables::describe_dropped(&variables.dropped, &variables.stored, &environment) {
+        eprintln!("{line}");
+    }
+    warn_of_each(variables::warnings_of_passed(&variables.stored, &variables.user, &environment));
     start_serving(broker, setup, connections, routes)?;
     run_command(&words, &environment, walls.as_ref())
 }

@@ -8,12 +8,12 @@ use std::time::Duration;
 use admin::Admin;
 use anyhow::{Context, Error, Result, ensure};
 use nix::sys::signal::{Signal, kill};
+use plan::Environment;
 use policy::Profile;
 use serde::{Deserialize, Serialize};
 use state::home::Home;
 use vault::Catalog;
 
-use super::environment::Environment;
 use crate::pair;
 use crate::terminal::Tty;
 

@@ -9,11 +9,11 @@ use anyhow::{Context, Result, bail};
 use channel::{Receiver, Sender};
 use protocol::login::{FromLoginVault, Link, ToLoginVault};
 use protocol::text::all_of;
+use sandbox::writable::Writable;
 use state::home::Home;
 
 use self::callback::Callback;
 use crate::pair;
-use crate::writable::Writable;
 
 const OUT_OF_TURN: &str = "the vault spoke out of turn";
 

@@ -14,7 +14,7 @@ use state::home::Home;
 use vault::Ancestor;
 
 use crate::logging;
-use crate::writable::Writable;
+use sandbox::writable::Writable;
 
 /// What the vault of `exec --confine` and its desk need besides.
 pub struct ForConfined {

@@ -12,13 +12,13 @@ use protocol::frame;
 use protocol::guard::Handover;
 use sandbox::descriptors::{receive_with_byte, send_with_byte};
 use sandbox::supervisor::{self, Ending};
+use sandbox::writable::Writable;
 use state::home::Home;
 use vault::{LocalServer, WrappedServer};
 use zeroize::Zeroizing;
 
 use super::process::RunningServer;
 use crate::pair;
-use crate::writable::Writable;
 
 /// `command` is `None` for a remote server. `keys` are taken out of all that a local one says.
 pub fn run(

@@ -2,11 +2,8 @@
 
 mod command;
 mod guarded;
-mod parent;
 mod process;
 mod start;
-mod values;
-mod variables;
 
 use std::convert::Infallible;
 use std::path::PathBuf;
@@ -25,7 +22,7 @@ pub use start::Planner;
 use self::start::LocalStart;
 use crate::context::Context;
 use crate::wrap;
-use crate::writable::Writable;
+use sandbox::writable::Writable;
 
 // What `exec --confine` says when it starts a server for its command.
 #[derive(clap::Args)]

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use admin::Admin;
 use anyhow::{Context, Result, ensure};
 use nix::unistd::{User, getuid};
+use plan::given_environment;
+use plan::server::{Launch, Rules, Treatment, added_variables, is_redacted, shown};
 use policy::Server;
 use protocol::text::{all_of, visible};
 use state::home::Home;
@@ -14,11 +16,9 @@ use state::starts::{self, Start, Variable};
 use vault::WrappedServer;
 use zeroize::Zeroizing;
 
-use super::variables::{Rules, Treatment};
-use super::{parent, values};
 use crate::scan::entry::Entry;
 use crate::scan::wrapped_entries::WrappedEntries;
-use crate::wrap::{self, given_environment};
+use crate::wrap;
 
 /// In a project, `npx` and `python -m` would load its files. Nobody keeps code here.
 const NEUTRAL_DIRECTORY: &str = "/";
@@ -73,7 +73,7 @@ impl LocalStart {
     pub fn passed_keys(&self, server: &Server) -> Vec<Zeroizing<String>> {
         let mut keys = Vec::new();
         for name in &server.pass_env {
-            keys.extend(self.variable(name).map(Zeroizing::new).filter(|value| values::is_redacted(name, value)));
+            keys.extend(self.variable(name).map(Zeroizing::new).filter(|value| is_redacted(name, value)));
         }
         keys
     }
@@ -103,7 +103,7 @@ impl<'a> Planner<'a> {
 
     /// For a `run` that a client has started.
     pub fn as_started(&self) -> Result<LocalStart> {
-        self.as_from_here(parent::added_variables())
+        self.as_from_here(added_variables())
     }
 
     /// With this process's directory and variables.
@@ -167,7 +167,16 @@ impl<'a> Planner<'a> {
         let confirmed = self.admin.confirmed_starts(self.wrapped)?.unwrap_or_default();
         let mut set_for_it = starter.added.clone();
         set_for_it.extend(confirmed.iter().flat_map(|start| start.variables.keys().cloned()));
-        let rules = Rules { server, named_by_clients: &self.named_by_clients, set_for_it: &set_for_it, usual_home };
+        let launch = Launch {
+            name: server.name.clone(),
+            words: [&server.command].into_iter().chain(&server.args).cloned().collect(),
+            env: server.env.clone(),
+            pass_env: server.pass_env.clone(),
+            has_path: server.path.is_some(),
+            uses_exec: server.confine || !server.presets.is_empty(),
+        };
+        let rules =
+            Rules { server: &launch, named_by_clients: &self.named_by_clients, set_for_it: &set_for_it, usual_home };
         start.variables.extend(account.map(|account| ("SHELL".into(), account.shell.into())));
         let mut ids = Vec::new();
         for (name, value) in &starter.variables {
@@ -191,7 +200,7 @@ impl<'a> Planner<'a> {
     }
 
     fn variable_to_seal(&self, name: &str, value: &OsStr) -> Result<Variable> {
-        let shown = values::shown(name, &value.to_string_lossy())?;
+        let shown = shown(name, &value.to_string_lossy())?;
         let mut variable = self.admin.variable_to_seal(value, &shown.text);
         // Anyone can store a host's name as a secret, and so have it taken out.
         if variable.shown != shown.text && !shown.hosts.is_empty() {

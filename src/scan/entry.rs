@@ -7,7 +7,6 @@ use serde_json::Value;
 use crate::clients::known::{Client, nesting};
 use crate::clients::references::has_reference;
 use crate::clients::remote;
-use crate::wrap;
 
 pub struct Entry<'a> {
     pub client: &'static Client,
@@ -95,7 +94,7 @@ impl<'a> Entry<'a> {
                 let value = value.as_str().unwrap_or_default();
                 // What the client fills in may turn out to be a secret.
                 let may_be_filled_in = value.contains(['$', '{']);
-                if !moved.contains(name) && (may_be_filled_in || wrap::is_withheld(name, value)) {
+                if !moved.contains(name) && (may_be_filled_in || plan::server::is_withheld(name, value)) {
                     names.push(name.clone());
                 }
             }

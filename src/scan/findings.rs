@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use detect::{Detected, detect};
 use policy::Server;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::detect::{Detected, detect};
 use super::entry::Entry;
 use super::known_services;
 use super::remote::RemoteServer;

@@ -3,10 +3,10 @@
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, ensure};
+use detect::detect;
 use regex::Regex;
 use serde_json::Value;
 
-use super::detect::detect;
 use super::source::Source;
 use crate::clients::document::{self, Format};
 use crate::templates::{self, Template};

@@ -1,6 +1,5 @@
 //! Finding keys in the files of MCP clients and tools and in `.env` files, and moving them into the store.
 
-pub mod detect;
 pub mod entry;
 pub mod findings;
 pub mod import;

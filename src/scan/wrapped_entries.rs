@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use plan::directories::config_dir;
 use state::home::Home;
 use state::starts;
 
 use super::entry::Entry;
 use super::search::Search;
 use super::source::Source;
-use crate::directories::config_dir;
 
 pub struct WrappedEntries<'a> {
     search: Search,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use protocol::prompt::Field;
 use protocol::text::all_of;
+use serde::{Deserialize, Serialize};
 
 use crate::secret_name::looks_like_a_key;
 use crate::server::Server;
@@ -11,7 +12,8 @@ use crate::table::{TableReader, canonical};
 
 const KEYS: [&str; 8] = ["name", "commands", "args", "read", "write", "watch", "env", "pass_env"];
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Profile {
     pub name: String,
     /// The programs' names that choose it.

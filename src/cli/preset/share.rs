@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use admin::Terminal;
 use admin::edit::ConfigEdit;
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use detect::{Detected, known_key};
 use policy::{Config, Preset, looks_like_a_key, missing_secret};
 use protocol::text::{shell_word, visible};
 use secrecy::ExposeSecret;
@@ -14,7 +15,6 @@ use vault::Catalog;
 use super::change::{missing_secrets, valid};
 use crate::context::Context;
 use crate::output::{warn, warn_of_each};
-use crate::scan::detect::{Detected, known_key};
 
 /// These keys come first, and the others follow by name.
 const LEADING_KEYS: [&str; 5] = ["name", "type", "description", "base_url", "host"];

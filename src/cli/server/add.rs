@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use admin::edit::ConfigEdit;
 use admin::{Admin, Terminal};
 use anyhow::{Context as _, Result, ensure};
+use detect::detect;
 use policy::{Approval, LOGIN_SECRET, Server, is_guessable};
 use secrecy::{ExposeSecret, SecretString};
 use toml_edit::{Array, InlineTable, Table, value};
@@ -16,7 +17,6 @@ use crate::cli::values;
 use crate::context::Context;
 use crate::output::warn;
 use crate::run::Planner;
-use crate::scan::detect::detect;
 use crate::wrap::{self, NewServer};
 
 /// Wrap an MCP server, so that its secrets come from the store

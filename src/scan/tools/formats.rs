@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use anyhow::Result;
+use detect::{Detected, detect, known_key, stored_key};
 use policy::looks_like_a_key;
 use regex::Regex;
 use serde_json::Value;
@@ -10,7 +11,6 @@ use serde_json::Value;
 use super::stored::Stored;
 use super::{advice, netrc};
 use crate::clients::document::{self, Format};
-use crate::scan::detect::{Detected, detect, known_key, stored_key};
 use crate::scan::source::children;
 
 const SHORTEST_TOKEN: usize = 20;

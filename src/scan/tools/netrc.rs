@@ -2,10 +2,10 @@
 
 use std::sync::LazyLock;
 
+use detect::{known_key, stored_key};
 use regex::Regex;
 
 use super::stored::Stored;
-use crate::scan::detect::{known_key, stored_key};
 
 static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""(\\.|[^"\\])*"|\S+"#).expect("a valid pattern"));
 /// The words that are followed by a value.

@@ -1,6 +1,6 @@
 //! A key that a tool has stored. It holds no part of the value.
 
-use crate::scan::detect::{Detected, known_key};
+use detect::{Detected, known_key};
 
 pub struct Stored {
     /// A line's number or a setting's name, and never the file's own text.

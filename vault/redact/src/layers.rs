@@ -69,11 +69,6 @@ pub(crate) fn swallowable_bytes(text: &[u8]) -> usize {
     of_a_code.max(of_an_entity).max(1)
 }
 
-/// `None` if `text` has no percent escape, or they spell no text.
-pub(crate) fn percent_decoded(text: &str) -> Option<String> {
-    String::from_utf8(Layer::Percent.decode(text.as_bytes())?).ok()
-}
-
 /// `text` with escapes undone until none is left. `None` if they go deeper than anyone writes them.
 pub(crate) fn fully_unescaped(text: &[u8]) -> Option<Vec<u8>> {
     const MOST_ROUNDS: usize = 8;

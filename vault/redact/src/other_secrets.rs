@@ -6,13 +6,13 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use detect::{could_only_be_a_key, is_token};
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::embedded::{Part, is_made_of_words, is_token, parts_of};
+use crate::embedded::{Part, parts_of};
 use crate::pattern::{self, Pattern, add_patterns};
 use crate::pieces::{Piece, long_pieces, telling_lines};
 
-const SHORTEST_PIECE: usize = 12;
 const ENDING_BYTES: usize = 8;
 const HASH_BITS: u32 = 18;
 /// All of OpenSSH's private keys start with this line.
@@ -129,23 +129,4 @@ impl Pieces {
             }
         }
     }
-}
-
-/// People also store settings, such as a server's address. To blank those in every reply would spoil unrelated results.
-pub fn could_only_be_a_key(text: &str) -> bool {
-    // A key in base64 can start with a slash too.
-    let is_path = text.starts_with("~/") || (text.starts_with('/') && !is_token(text) && !text.contains(['+', '=']));
-    let is_address = is_path || text.contains("://");
-    let is_host_or_mailbox = text.contains('.')
-        && !is_token(text)
-        && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b".-_@:".contains(&byte));
-    // An AWS access key's id stands in every signed link, which must keep working.
-    let is_access_key_id =
-        text.len() == 20 && text.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit());
-    text.len() >= SHORTEST_PIECE
-        && !policy::is_guessable(text)
-        && !is_made_of_words(text)
-        && !is_address
-        && !is_host_or_mailbox
-        && !is_access_key_id
 }

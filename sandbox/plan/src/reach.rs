@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use nix::unistd::{AccessFlags, access};
 use sandbox::Grants;
+use sandbox::writable::{Resolved, Writable, is_within, resolve};
 
-use super::protected::{Access, Place, Protected};
-use crate::writable::{Resolved, Writable, is_within, resolve};
+use crate::protected::{Access, Place, Protected};
 
 pub struct Reach {
     protected: Protected,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use crate::exec::environment::Environment;
+use crate::environment::Environment;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

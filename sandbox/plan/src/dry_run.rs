@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use protocol::text::{all_of, visible};
 
-use super::plan::Plan;
+use crate::plan::Plan;
 
 pub fn describe(plan: &Plan, dropped: Vec<String>, only_presets: bool) -> String {
     let is_a_piece = |path: &&PathBuf| plan.cut_out.keys().any(|whole| path.starts_with(whole));

@@ -4,13 +4,12 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use detect::{holds_key, is_secret};
 use serde_json::{Value, json};
-use state::files::read_text;
 
-use super::key_lines::{holds_key, is_secret};
-use super::system::expand;
-use crate::exec::environment::Environment;
-use crate::output::warn;
+use crate::environment::Environment;
+use crate::files::read_text;
+use crate::system::expand;
 
 const FILE: &str = ".claude.json";
 const HOLD_KEYS: [&str; 3] = ["mcpServers", "env", "primaryApiKey"];
@@ -35,13 +34,18 @@ impl ClaudeState {
         Some(Self { file, original, servers_at_start: Vec::new() })
     }
 
-    /// What a confined run wrote in the copy stays until the original changes.
-    pub fn prepare(&mut self, placeholder: Option<&str>) -> Result<()> {
+    /// Returns warnings.
+    pub fn prepare(&mut self, placeholder: Option<&str>) -> Result<Vec<String>> {
         let Some(original) = &self.original else {
             self.servers_at_start = self.servers();
-            return Ok(());
+            return Ok(Vec::new());
         };
-        move_backups_with_keys(&self.file.with_file_name("backups"), original);
+        self.update_copy(original, placeholder)?;
+        Ok(move_backups_with_keys(&self.file.with_file_name("backups"), original))
+    }
+
+    /// What a confined run wrote in the copy stays until the original changes.
+    fn update_copy(&self, original: &Path, placeholder: Option<&str>) -> Result<()> {
         let stamp = self.file.with_file_name(".copied-by-mcp-warden");
         let changed = |file: &Path| file.metadata().and_then(|metadata| metadata.modified()).ok();
         let is_stale = changed(original).is_some() && (changed(original) >= changed(&stamp) || !self.file.exists());
@@ -103,7 +107,8 @@ fn approve(state: &mut Value, placeholder: &str) {
 }
 
 /// Unconfined, it keeps whole copies of the original in the directory that the command can read.
-fn move_backups_with_keys(backups: &Path, original: &Path) {
+fn move_backups_with_keys(backups: &Path, original: &Path) -> Vec<String> {
+    let mut warnings = Vec::new();
     let entries = backups.read_dir().into_iter().flatten().flatten().filter(|_| !backups.is_symlink());
     for entry in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(".claude.json.")) {
         let (backup, safe) = (entry.path(), original.with_file_name(entry.file_name()));
@@ -113,8 +118,9 @@ fn move_backups_with_keys(backups: &Path, original: &Path) {
         let is_moved = safe.symlink_metadata().is_err() && std::fs::rename(&backup, &safe).is_ok();
         let fate =
             if is_moved { format!("was moved to {}", safe.display()) } else { "can be read by the command".to_owned() };
-        warn(format!("{} may hold a key, and {fate}", backup.display()));
+        warnings.push(format!("{} may hold a key, and {fate}", backup.display()));
     }
+    warnings
 }
 
 /// Returns whether it found any. Outside its servers and its own key only a value's form counts, since much that is

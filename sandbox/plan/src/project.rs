@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::writable::resolve;
+use sandbox::writable::resolve;
 
 pub struct Repository {
     /// The top of the working tree.
@@ -49,5 +49,5 @@ fn pointed_to_by(top: &Path) -> Option<PathBuf> {
 }
 
 fn text_of(file: &Path) -> Option<String> {
-    state::files::read_text(file).ok().flatten()
+    crate::files::read_text(file).ok().flatten()
 }

@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
+use sandbox::writable::{Writable, paths_in, resolve};
 use serde_json::Value;
 
-use super::git_config;
-use super::project::Repository;
-use super::settings::lossy_text;
-use super::system::expand;
-use crate::exec::environment::Environment;
-use crate::writable::{Writable, paths_in, resolve};
+use crate::environment::Environment;
+use crate::files::lossy_text;
+use crate::git_config;
+use crate::project::Repository;
+use crate::system::expand;
 
 /// In an agent's or an editor's settings.
 const NAMES_A_COMMAND: [&str; 3] = ["command", "args", "apiKeyHelper"];

@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use detect::holds_key;
 
-use super::git_config;
-use super::key_lines::holds_key;
-use super::reach::Reach;
-use super::system::{SettingsFiles, expand, expand_all};
-use crate::exec::environment::Environment;
+use crate::environment::Environment;
+use crate::files::lossy_text;
+use crate::git_config;
+use crate::reach::Reach;
+use crate::system::{SettingsFiles, expand, expand_all};
 
-const LARGEST_FILE: u64 = 16 << 20;
 /// As git has it.
 const DEEPEST_INCLUDE: usize = 10;
 /// git's settings that name a file or a directory that it reads.
@@ -103,12 +103,6 @@ impl Settings<'_> {
         std::fs::write(&path, format!("{text}\n"))?;
         Ok(path)
     }
-}
-
-/// One byte that is not UTF-8 must not hide the rest. `None` unless it is a plain file of a settings file's size.
-pub fn lossy_text(file: &Path) -> Option<String> {
-    file.metadata().ok().filter(|metadata| metadata.is_file() && metadata.len() <= LARGEST_FILE)?;
-    Some(encoding_rs::UTF_8.decode(&std::fs::read(file).ok()?).0.into_owned())
 }
 
 /// A setting whose value goes on in indented lines keeps its name.

@@ -5,12 +5,10 @@
 use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
+use detect::{could_only_be_a_key, detect, known_key, secrets_in};
 use policy::looks_like_a_key;
 use protocol::text::visible;
-use redact::{could_only_be_a_key, secrets_in};
 use regex::{Captures, Regex};
-
-use crate::scan::detect::{detect, known_key};
 
 pub const KEY_ENDINGS: [&str; 9] = ["TOKEN", "KEY", "KEY_ID", "SECRET", "PASSWORD", "PASSWD", "_PASS", "_PWD", "_PAT"];
 /// A shorter value, such as `true` or `1`, is a setting whatever its name.

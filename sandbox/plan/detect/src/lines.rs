@@ -1,6 +1,6 @@
 //! Whether a variable, or a line of a settings file, seems to hold a key.
 
-use crate::scan::detect::{detect, is_placeholder};
+use crate::named_value::{detect, is_placeholder};
 
 /// A short value counts too under a name that has one of these words: dropping it costs only a `--pass-env`.
 const SURE_WORDS: [&str; 8] =

@@ -3,9 +3,10 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use crate::exec::environment::Environment;
-use crate::wrap::find_program;
-use crate::writable::resolve;
+use sandbox::writable::resolve;
+
+use crate::environment::Environment;
+use crate::files::find_program;
 
 /// What a program in `bin` loads from beside it. `share` is not here: `~/.local/share` holds everything.
 const BESIDE_BIN: [&str; 5] = ["lib", "lib64", "libexec", "include", "pyvenv.cfg"];

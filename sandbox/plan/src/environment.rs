@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
+use std::sync::OnceLock;
 
 use hyper_util::client::proxy::matcher::Matcher;
 use protocol::exec::{Endpoint, ServedPreset};
@@ -26,6 +27,18 @@ const TRUST_VARIABLES: [&str; 10] = [
 const OWN_TRUST_VARIABLES: [&str; 2] = ["npm_config_cafile", "nix_ssl_cert_file"];
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 
+/// The environment as this process got it, before it dropped the variables that it distrusts.
+static GIVEN_ENVIRONMENT: OnceLock<Vec<(OsString, OsString)>> = OnceLock::new();
+
+/// To be called before the process drops any variable.
+pub fn remember_environment() {
+    GIVEN_ENVIRONMENT.get_or_init(|| std::env::vars_os().collect());
+}
+
+pub fn given_environment() -> &'static [(OsString, OsString)] {
+    GIVEN_ENVIRONMENT.get().map_or(&[], Vec::as_slice)
+}
+
 #[derive(Clone)]
 pub struct Environment(BTreeMap<OsString, OsString>);
 
@@ -34,35 +47,35 @@ impl Environment {
         Self(std::env::vars_os().collect())
     }
 
-    pub(super) fn variables(&self) -> &BTreeMap<OsString, OsString> {
+    pub fn variables(&self) -> &BTreeMap<OsString, OsString> {
         &self.0
     }
 
     /// `None` also if it is empty.
-    pub(super) fn text(&self, name: &str) -> Option<&str> {
+    pub fn text(&self, name: &str) -> Option<&str> {
         self.0.get(OsStr::new(name))?.to_str().filter(|value| !value.is_empty())
     }
 
     /// A proxy variable, which is named in lower case. Empty if it is not set in either case.
-    pub(super) fn in_either_case(&self, name: &str) -> &str {
+    pub fn in_either_case(&self, name: &str) -> &str {
         self.text(name).or_else(|| self.text(&name.to_ascii_uppercase())).unwrap_or_default()
     }
 
-    pub(super) fn set(&mut self, name: &str, value: impl Into<OsString>) {
+    pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
         self.0.insert(name.into(), value.into());
     }
 
     /// npm reads its variables in any letter case.
-    pub(super) fn set_in_every_case(&mut self, name: &str, value: &OsStr) {
+    pub fn set_in_every_case(&mut self, name: &str, value: &OsStr) {
         self.set(name, value);
         self.replace(&[name], value);
     }
 
-    pub(super) fn remove(&mut self, name: &OsStr) {
+    pub fn remove(&mut self, name: &OsStr) {
         self.0.remove(name);
     }
 
-    pub(super) fn use_proxy(&mut self, url: &str, presets: &[ServedPreset], only_presets: bool) {
+    pub fn use_proxy(&mut self, url: &str, presets: &[ServedPreset], only_presets: bool) {
         let direct = if only_presets { String::new() } else { self.hosts_left_direct(presets) };
         for name in ["NO_PROXY", "no_proxy"] {
             self.set(name, &direct);
@@ -88,13 +101,13 @@ impl Environment {
     }
 
     /// The files that the user already trusts.
-    pub(super) fn trusted_files(&self) -> Vec<&Path> {
+    pub fn trusted_files(&self) -> Vec<&Path> {
         let names = [&TRUST_VARIABLES[..], &OWN_TRUST_VARIABLES].concat();
         let of_trust = self.0.iter().filter(|(name, _)| names.iter().any(|known| name.eq_ignore_ascii_case(known)));
         of_trust.map(|(_, value)| Path::new(value)).collect()
     }
 
-    pub(super) fn trust(&mut self, bundle: &Path) {
+    pub fn trust(&mut self, bundle: &Path) {
         for name in TRUST_VARIABLES {
             self.set(name, bundle);
         }

@@ -3,14 +3,21 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use state::home::Home;
-use state::store::key::{USUAL_KEY_DIRECTORY, default_key_directory};
-use state::store::{StoreKind, store_kind};
+use sandbox::writable::{Resolved, is_within, resolve};
+use serde::{Deserialize, Serialize};
 
-use super::system::{System, expand_all};
 use crate::directories::default_config_dir;
-use crate::exec::environment::Environment;
-use crate::writable::{Resolved, is_within, resolve};
+use crate::environment::Environment;
+use crate::system::{System, expand, expand_all};
+
+/// Where the vault of a run keeps its config and store. Empty if that vault is a service's, out of this user's reach.
+/// The default places are protected in any case.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct OwnFiles {
+    pub config_dir: Option<PathBuf>,
+    /// The config file, the state directory and the store's key file, each of which may lie elsewhere.
+    pub others: Vec<PathBuf>,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -29,13 +36,12 @@ pub struct Place {
 pub struct Protected(Vec<Place>);
 
 impl Protected {
-    pub fn find(system: &System, home: &Home, user_home: &Path, environment: &Environment) -> Result<Self> {
+    pub fn find(system: &System, own_files: &OwnFiles, user_home: &Path, environment: &Environment) -> Result<Self> {
         let mut protected = Self(Vec::new());
-        let mut ours = vec![home.dir().to_owned(), home.config_file(), home.state(""), default_config_dir()?];
-        ours.extend([default_key_directory()?, user_home.join(USUAL_KEY_DIRECTORY)]);
-        if let Some(StoreKind::KeyFile(path)) = store_kind(home)? {
-            ours.push(path);
-        }
+        let mut ours: Vec<PathBuf> = own_files.config_dir.iter().chain(&own_files.others).cloned().collect();
+        ours.push(default_config_dir()?);
+        ours.extend(expand("$XDG_STATE_HOME/mcp-warden", environment));
+        ours.push(user_home.join(".local/state/mcp-warden"));
         let count_of_ours = ours.len();
         for group in &system.protected {
             protected.add(expand_all(&group.paths, environment), &group.reason, group.can_be_read);

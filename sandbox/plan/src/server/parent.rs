@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use crate::wrap::given_environment;
+use crate::environment::given_environment;
 
 /// Shells, desktops, launchers and clients set these by themselves, often with a new value each time.
 const AMBIENT_NAMES: [&str; 40] = [

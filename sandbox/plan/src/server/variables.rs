@@ -5,11 +5,12 @@
 
 use std::path::Path;
 
-use policy::{Server, looks_like_a_key};
+use detect::detect;
+use policy::looks_like_a_key;
+use serde::{Deserialize, Serialize};
 
 use super::parent::is_ambient;
 use super::values::{KEY_ENDINGS, is_named_as_a_key};
-use crate::wrap::is_withheld;
 
 /// With one plain word as their value, they name no file, program or host.
 const HARMLESS: [&str; 9] =
@@ -26,6 +27,25 @@ const PLACES: [(&str, &str); 4] = [
 const AMBIENT_WORDS: [&str; 9] = ["CLAUDE", "CODEX", "GIT", "MCP", "NPM", "SSH", "TERM", "VSCODE", "XDG"];
 /// First words that programs take for one another.
 const KINDRED: [[&str; 2]; 2] = [["GH", "GITHUB"], ["PG", "POSTGRES"]];
+/// Variables through which whoever starts `run` could have the server load their code, or trust their proxy.
+const DANGEROUS_PREFIXES: [&str; 12] = [
+    "LD_",
+    "DYLD_",
+    "BASH_FUNC_",
+    "PYTHON",
+    "PERL",
+    "RUBY",
+    "NPM_CONFIG_",
+    "UV_",
+    "PIP_",
+    "SSL",
+    "OPENSSL_",
+    "DOTNET_STARTUP",
+];
+const DANGEROUS_SUFFIXES: [&str; 6] =
+    ["_PROXY", "_CA_BUNDLE", "_CA_CERTS", "_OPTIONS", "_REJECT_UNAUTHORIZED", "_PRELOAD"];
+const DANGEROUS_NAMES: [&str; 9] =
+    ["BASH_ENV", "ENV", "SHELLOPTS", "PS4", "NODE_PATH", "NODE_DEBUG", "CLASSPATH", "GCONV_PATH", "DOCKER_HOST"];
 /// As a process's number is.
 const SHORTEST_ID: usize = 4;
 
@@ -37,8 +57,23 @@ pub enum Treatment {
     Sealed,
 }
 
+/// The parts of a local server's entry that decide which variables it gets.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Launch {
+    pub name: String,
+    /// The command and its arguments.
+    pub words: Vec<String>,
+    /// The variables whose values come from the store.
+    pub env: Vec<String>,
+    pub pass_env: Vec<String>,
+    /// Whether the entry sets `PATH` itself.
+    pub has_path: bool,
+    /// Whether it is started through `exec`, as a server with `confine` or `presets` is.
+    pub uses_exec: bool,
+}
+
 pub struct Rules<'a> {
-    pub server: &'a Server,
+    pub server: &'a Launch,
     /// The variables that clients' entries set for this server.
     pub named_by_clients: &'a [String],
     /// The variables that were set for it by some means that we cannot read, at this start or at a confirmed one.
@@ -61,7 +96,7 @@ impl Rules<'_> {
             return Treatment::Passed;
         }
         // `exec` finds the keychain by it.
-        let is_for_exec = name == "XDG_RUNTIME_DIR" && (self.server.confine || !self.server.presets.is_empty());
+        let is_for_exec = name == "XDG_RUNTIME_DIR" && self.server.uses_exec;
         let is_needed =
             is_for_exec || matches!(name, "HOME" | "PATH") || PLACES.iter().any(|(place, _)| *place == name);
         let is_set_for_it = self.set_for_it.iter().any(|set| set == name);
@@ -71,7 +106,7 @@ impl Rules<'_> {
     }
 
     pub fn is_set_otherwise(&self, name: &str) -> bool {
-        name == "PWD" || name == "PATH" && self.server.path.is_some() || self.server.env.iter().any(|own| own == name)
+        name == "PWD" || name == "PATH" && self.server.has_path || self.server.env.iter().any(|own| own == name)
     }
 
     /// Whether it may be an id that the client makes up at each start. Nothing but its presence ties it to the server.
@@ -119,7 +154,7 @@ impl Rules<'_> {
     /// As `WIKI_URL` is for a server that has `wiki` in its name or its command.
     fn is_named_after_it(&self, name: &str) -> bool {
         let server = self.server;
-        let file_names = [&server.command].into_iter().chain(&server.args).filter_map(|word| word.rsplit('/').next());
+        let file_names = server.words.iter().filter_map(|word| word.rsplit('/').next());
         let mut own_words: Vec<String> = file_names.chain([server.name.as_str()]).flat_map(words_of).collect();
         own_words.extend(server.env.iter().filter_map(|stored| words_of(stored).next()));
         if name == "KUBECONFIG" {
@@ -128,6 +163,14 @@ impl Rules<'_> {
         let is_own = |word: String| !AMBIENT_WORDS.contains(&word.as_str()) && own_words.contains(&word);
         name.contains('_') && !is_named_as_a_key(name) && words_of(name).next().is_some_and(is_own)
     }
+}
+
+pub fn is_withheld(name: &str, value: &str) -> bool {
+    let upper = name.to_ascii_uppercase();
+    DANGEROUS_NAMES.contains(&upper.as_str())
+        || DANGEROUS_PREFIXES.iter().any(|prefix| upper.starts_with(prefix))
+        || DANGEROUS_SUFFIXES.iter().any(|suffix| upper.ends_with(suffix))
+        || detect(name, value).is_some()
 }
 
 /// In upper case.
@@ -145,10 +188,15 @@ mod tests {
     use super::Treatment::{Passed, Sealed, Withheld};
     use super::*;
 
+    fn launch(name: &str, words: &str, env: &str, pass_env: &str) -> Launch {
+        let [words, env, pass_env] =
+            [words, env, pass_env].map(|list| list.split_whitespace().map(str::to_owned).collect());
+        Launch { name: name.to_owned(), words, env, pass_env, ..Launch::default() }
+    }
+
     #[test]
     fn only_what_cannot_steer_a_server_passes_unconfirmed() {
-        let entry = "[[server]]\nname = 'my-wiki'\ncommand = 'uvx'\nargs = ['/opt/aws-kubernetes']\nenv = ['WIKI_TOKEN']\npass_env = ['NODE_OPTIONS', 'CI_TOKEN']";
-        let server = &policy::Config::parse(entry).unwrap().servers[0];
+        let server = &launch("my-wiki", "uvx /opt/aws-kubernetes", "WIKI_TOKEN", "NODE_OPTIONS CI_TOKEN");
         let named_by_clients = &["SPACE".to_owned(), "LD_PRELOAD".to_owned()];
         let rules = Rules { server, named_by_clients, set_for_it: &[], usual_home: Some(Path::new("/home/me")) };
         for (name, value, expected) in [
@@ -188,8 +236,7 @@ mod tests {
 
     #[test]
     fn a_variable_of_its_family_or_set_for_it_is_meant_for_it() {
-        let entry = "[[server]]\nname = 'db'\ncommand = 'prog'\nenv = ['PGPASSWORD', 'GITHUB_TOKEN', 'SSH_PASSWORD']";
-        let server = &policy::Config::parse(entry).unwrap().servers[0];
+        let server = &launch("db", "prog", "PGPASSWORD GITHUB_TOKEN SSH_PASSWORD", "");
         let set_for_it = &["READ_ONLY", "LAUNCH", "NODE_OPTIONS", "SHLVL", "CLAUDECODE"].map(str::to_owned);
         let rules = Rules { server, named_by_clients: &[], set_for_it, usual_home: None };
         for name in ["PGHOST", "PGCONNECT_TIMEOUT", "POSTGRES_DB", "GH_HOST", "GITHUB_HOST", "SSH_HOST", "READ_ONLY"] {

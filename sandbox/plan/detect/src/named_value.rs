@@ -1,9 +1,10 @@
 //! Whether a value is a secret.
 
-use std::sync::{LazyLock, OnceLock};
+use std::sync::LazyLock;
 
 use regex::Regex;
-use serde::Deserialize;
+
+use crate::shapes;
 
 const SHORTEST_POSSIBLE: usize = 12;
 const SHORTEST_PASSWORD: usize = 9;
@@ -18,34 +19,6 @@ const SETTING_ENDINGS: [&str; 9] =
     ["_mode", "_model", "_layout", "_type", "_method", "_provider", "_name", "_sock", "_region"];
 const HEADER_SCHEMES: [&str; 3] = ["bearer ", "basic ", "token "];
 
-#[derive(Deserialize)]
-struct PatternFile {
-    kinds: Vec<KnownKind>,
-}
-
-/// A kind of key that can be told by its form.
-#[derive(Deserialize)]
-struct KnownKind {
-    label: String,
-    pattern: String,
-    marks: Vec<String>,
-    #[serde(skip)]
-    compiled: OnceLock<Regex>,
-}
-
-impl KnownKind {
-    /// Compiling every pattern takes longer than all the rest of confining a command, so a mark must be there first.
-    fn key_in<'a>(&self, value: &'a str) -> Option<&'a str> {
-        self.marks.iter().find(|mark| value.contains(mark.as_str()))?;
-        // Unicode's `\w` is large, and slow to compile.
-        let compile = || regex(&format!("(?:^|[^A-Za-z0-9])({})", self.pattern.replace(r"\w", "[[:word:]]")));
-        Some(self.compiled.get_or_init(compile).captures(value)?.get(1)?.as_str())
-    }
-}
-
-static KNOWN_KINDS: LazyLock<Vec<KnownKind>> = LazyLock::new(|| {
-    toml::from_str::<PatternFile>(include_str!("patterns.toml")).expect("patterns.toml is valid").kinds
-});
 static URL_PASSWORD: LazyLock<Regex> = LazyLock::new(|| regex(r"[a-zA-Z]://[^/:@ ]*:([^/ ]+)@"));
 /// In a URL's query, or in a connection string.
 static PARAMETER: LazyLock<Regex> = LazyLock::new(|| regex(r"[?&; ]([A-Za-z_-]+)=([^&;# ]+)"));
@@ -96,7 +69,7 @@ pub fn detect(name: &str, value: &str) -> Option<Detected> {
 
 /// A key anywhere in `value` whose form tells its kind.
 pub fn known_key(value: &str) -> Option<Detected> {
-    KNOWN_KINDS.iter().find_map(|kind| unless_placeholder(kind.key_in(value)?, &kind.label, Confidence::High))
+    shapes::keys_in(value).find_map(|(label, key)| unless_placeholder(key, label, Confidence::High))
 }
 
 /// `value` is where a tool keeps its key, so it is one whatever its form and length.
@@ -192,18 +165,6 @@ pub fn is_placeholder(value: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn each_pattern_finds_its_kind() {
-        let patterns: toml::Table = include_str!("patterns.toml").parse().unwrap();
-        for kind in patterns["kinds"].as_array().unwrap() {
-            let body: String =
-                "A1B2C3D4E5F6G7".chars().cycle().take(kind["length"].as_integer().unwrap() as usize).collect();
-            let key = format!("{}{body}", kind["start"].as_str().unwrap());
-            assert_eq!(detect("anything", &format!("Bearer {key}")).map(|found| found.kind), kind["label"].as_str());
-            assert_eq!(detect("anything", kind["start"].as_str().unwrap()), None);
-        }
-    }
 
     #[test]
     fn the_value_alone_makes_a_placeholder() {

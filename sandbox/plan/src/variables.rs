@@ -2,13 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use policy::Allow;
+use detect::{holds_key, is_secret};
 use protocol::text::{all_of, visible};
-use vault::Catalog;
 
-use super::confine::{holds_key, is_secret};
-use super::environment::Environment;
-use crate::output::warn;
+use crate::environment::Environment;
 
 /// Takes out the variables that look like secrets and those in `known`, unless they are in `passed`.
 /// Returns the names of those that it took out.
@@ -33,42 +30,27 @@ pub fn drop_secrets(environment: &mut Environment, known: &BTreeSet<String>, pas
     dropped
 }
 
-/// The variables of presets outside the run. Each holds a real key, or the placeholder of a run around this one.
-pub fn of_other_presets(catalog: &Catalog, chosen: &[String]) -> BTreeSet<String> {
-    of_presets(catalog, |name| !is_served(catalog, chosen, name))
-}
-
-/// The variables that get a placeholder.
-pub fn of_served_presets(catalog: &Catalog, chosen: &[String]) -> BTreeSet<String> {
-    of_presets(catalog, |name| is_served(catalog, chosen, name))
-}
-
-fn is_served(catalog: &Catalog, chosen: &[String], preset: &str) -> bool {
-    (chosen.is_empty() || chosen.iter().any(|name| name == preset)) && catalog.scope.has(preset)
-}
-
-fn of_presets(catalog: &Catalog, is_wanted: impl Fn(&str) -> bool) -> BTreeSet<String> {
-    let mut variables = BTreeSet::new();
-    for loaded in catalog.presets.iter().filter(|loaded| is_wanted(loaded.name())) {
-        if let Allow::Http(rules) = &loaded.preset.rules.allow {
-            variables.extend(rules.env.iter().cloned());
-        }
-    }
-    variables
-}
-
+/// The lines that tell the user which variables the command does not get, and why.
 /// `stored` are the variables that hold a stored secret, and `environment` is the command's, as it will start.
-pub fn report(dropped: &[String], stored: &BTreeSet<String>, user: &Environment, environment: &Environment) {
+pub fn describe_dropped(dropped: &[String], stored: &BTreeSet<String>, environment: &Environment) -> Vec<String> {
     let gone = dropped.iter().filter(|name| environment.text(name).is_none());
     let (known, guessed): (Vec<&String>, Vec<&String>) = gone.partition(|name| stored.contains(*name));
+    let mut lines = Vec::new();
     for (names, reason) in [(known, "hold stored secrets"), (guessed, "look like secrets")] {
         if !names.is_empty() {
-            eprintln!("Dropped, since they {reason}: {}. --pass-env NAME keeps one.", visible(&all_of(names)));
+            lines
+                .push(format!("Dropped, since they {reason}: {}. --pass-env NAME keeps one.", visible(&all_of(names))));
         }
     }
-    for name in stored.iter().filter(|name| user.text(name).is_some_and(|it| environment.text(name) == Some(it))) {
-        warn(format!("{name} holds a stored secret, and the command gets it as you asked. No preset governs its use"));
-    }
+    lines
+}
+
+/// A warning for each variable in `stored` that reaches the command with the value that the `user` gave it.
+pub fn warnings_of_passed(stored: &BTreeSet<String>, user: &Environment, environment: &Environment) -> Vec<String> {
+    let is_passed = |name: &&String| user.text(name).is_some_and(|value| environment.text(name) == Some(value));
+    let warning =
+        |name| format!("{name} holds a stored secret, and the command gets it as you asked. No preset governs its use");
+    stored.iter().filter(is_passed).map(warning).collect()
 }
 
 /// One of the numbered pairs of variables from which git reads settings.

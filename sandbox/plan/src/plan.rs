@@ -2,26 +2,27 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use detect::holds_key;
 use policy::Profile;
+use sandbox::writable::resolve;
 use sandbox::{Grants, Kernel};
-use state::files::private_directory;
-use state::home::Home;
 
-use super::claude::ClaudeState;
-use super::key_lines::holds_key;
-use super::project::{Repository, repository_of};
-use super::protected::{Access, Protected};
-use super::reach::Reach;
-use super::settings::{Settings, lossy_text};
-use super::system::{System, expand, expand_all};
-use super::temporary::Temporary;
-use super::watch::Watch;
-use super::{profile, runs_later, toolchains};
-use crate::exec::environment::Environment;
-use crate::writable::resolve;
+use crate::claude::ClaudeState;
+use crate::environment::Environment;
+use crate::files::lossy_text;
+use crate::project::{Repository, repository_of};
+use crate::protected::{Access, OwnFiles, Protected};
+use crate::reach::Reach;
+use crate::settings::Settings;
+use crate::system::{System, expand, expand_all};
+use crate::temporary::Temporary;
+use crate::watch::Watch;
+use crate::{profile, runs_later, toolchains};
 
 /// What the command line asks for.
 pub struct SandboxOptions {
@@ -60,7 +61,7 @@ impl Plan {
     /// It changes nothing outside its own temporary directory.
     /// `kept` is the `user`'s environment without its secrets.
     pub fn make(
-        home: &Home,
+        own_files: &OwnFiles,
         sandbox_options: &SandboxOptions,
         profile: Option<Profile>,
         command: &OsStr,
@@ -73,9 +74,11 @@ impl Plan {
         let temporary = Temporary::new()?;
 
         let system = System::read();
-        let reach = Reach::new(Protected::find(&system, home, &user_home, user)?, &user_home);
+        let reach = Reach::new(Protected::find(&system, own_files, &user_home, user)?, &user_home);
         let mut planner = Planner { system, reach, environment: kept, warnings: Vec::new(), to_create: Vec::new() };
-        planner.environment.set("MCP_WARDEN_CONFIG_DIR", home.dir());
+        if let Some(config_dir) = &own_files.config_dir {
+            planner.environment.set("MCP_WARDEN_CONFIG_DIR", config_dir);
+        }
 
         // All that is written comes first: a link in those places counts for no later grant.
         let trees = planner.grant_trees(&project, &sandbox_options.write)?;
@@ -109,11 +112,14 @@ impl Plan {
         })
     }
 
-    /// Makes what the command is to find. `placeholders` are by their variables.
-    pub fn prepare(&mut self, placeholders: &BTreeMap<String, String>) -> Result<()> {
-        self.to_create.iter().try_for_each(|directory| private_directory(directory))?;
+    /// Makes what the command is to find. `placeholders` are by their variables. Returns warnings.
+    pub fn prepare(&mut self, placeholders: &BTreeMap<String, String>) -> Result<Vec<String>> {
+        for directory in &self.to_create {
+            let created = DirBuilder::new().recursive(true).mode(0o700).create(directory);
+            created.with_context(|| format!("cannot create {}", directory.display()))?;
+        }
         let placeholder = placeholders.get("ANTHROPIC_API_KEY").map(String::as_str);
-        self.claude.as_mut().map_or(Ok(()), |claude| claude.prepare(placeholder))
+        self.claude.as_mut().map_or(Ok(Vec::new()), |claude| claude.prepare(placeholder))
     }
 }
 

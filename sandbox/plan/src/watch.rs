@@ -8,7 +8,7 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use super::settings::lossy_text;
+use crate::files::lossy_text;
 
 /// In a repository's own directory, and in those of its submodules and worktrees.
 const OF_GIT: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];

@@ -1,0 +1,32 @@
+//! What a command gets: the files that it can reach under `exec --confine`, and the variables that it starts with.
+//!
+//! This crate decides, and the `sandbox` crate has the kernel enforce the decision. Its inputs are plain values, so it
+//! needs neither the config nor the store. It prints nothing: warnings and descriptions are returned as text.
+//!
+//! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
+
+mod claude;
+pub mod directories;
+mod dry_run;
+mod environment;
+mod files;
+mod git_config;
+mod plan;
+pub mod profile;
+mod project;
+mod protected;
+mod reach;
+mod runs_later;
+pub mod server;
+mod settings;
+mod system;
+mod temporary;
+mod toolchains;
+pub mod variables;
+mod watch;
+
+pub use dry_run::describe;
+pub use environment::{Environment, given_environment, remember_environment};
+pub use files::find_program;
+pub use plan::{Plan, SandboxOptions};
+pub use protected::OwnFiles;

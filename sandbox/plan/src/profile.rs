@@ -1,0 +1,37 @@
+//! Choosing a run's profile: the owner's own, or one that is built in.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use policy::Profile;
+use protocol::text::{all_of, visible};
+
+const BUILT_IN: [&str; 3] =
+    [include_str!("profiles/claude.toml"), include_str!("profiles/codex.toml"), include_str!("profiles/gemini.toml")];
+
+/// The profile called `name`, or else the profile for `command`. The owner's `own` come before the built-in ones, and
+/// the caller checks their seals. `fault` says why a profile of the owner's that could be meant did not load.
+pub fn choose(own: &[Profile], fault: Option<&str>, name: Option<&str>, command: &OsStr) -> Result<Option<Profile>> {
+    let is_meant = |profile: &&Profile| match name {
+        Some(name) => profile.name == name,
+        None => is_for(profile, command),
+    };
+    if let Some(profile) = own.iter().find(is_meant) {
+        return Ok(Some(profile.clone()));
+    }
+    if let Some(fault) = fault {
+        bail!("{fault}");
+    }
+    let built_in: [Profile; 3] = BUILT_IN.map(|text| toml::from_str(text).expect("a built-in profile is valid"));
+    let found = built_in.iter().find(is_meant);
+    let Some(name) = name else { return Ok(found.cloned()) };
+    let names = all_of(own.iter().chain(&built_in).map(|profile| &profile.name));
+    ensure!(found.is_some(), "there is no profile `{}`. Profiles: {names}", visible(name));
+    Ok(found.cloned())
+}
+
+pub fn is_for(profile: &Profile, command: &OsStr) -> bool {
+    let program = Path::new(command).file_name().unwrap_or_default();
+    profile.commands.iter().any(|name| program == name.as_str())
+}
