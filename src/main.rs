@@ -8,7 +8,7 @@ mod audit;
 mod cli;
 mod clients;
 mod context;
-mod desk;
+mod desk_setup;
 mod doctor;
 mod door;
 mod exec;
@@ -31,7 +31,6 @@ mod wrap;
 use std::process::ExitCode;
 
 use clap::Parser;
-use sandbox::writable;
 
 fn main() -> ExitCode {
     cli::Cli::parse().run().unwrap_or_else(|error| {

@@ -24,7 +24,7 @@ pub fn run(home: &Home, terminal: &Tty, options: StoreOptions) -> Result<()> {
     let verb = if admin::edit::create_config(home)? { "created" } else { "kept" };
     eprintln!("Config: {} ({verb})", home.config_file().display());
 
-    let setup = Setup { store: options.store, key_file: options.key_file, desktop: crate::desk::has_desktop() };
+    let setup = Setup { store: options.store, key_file: options.key_file, desktop: desk::has_desktop() };
     admin::init(home, &setup, terminal)?;
     if let Some(kind) = state::store::store_kind(home)? {
         eprintln!("Store: {}", describe_store(&kind));

@@ -14,10 +14,10 @@ from support.common import PROJECT
 # A new dependency must be argued for, here and in docs/reviewing.md.
 DIRECT_DEPENDENCIES = {
     ".": """
-        admin anyhow base64 broker channel clap clap_complete clap_mangen detect dotenvy encoding_rs env_filter
-        form_urlencoded futures-util hex http http-body-util hyper hyper-util jiff jsonc-parser log nix openssl-probe
+        admin anyhow base64 broker channel clap clap_complete clap_mangen desk detect dotenvy encoding_rs env_filter
+        form_urlencoded hex http http-body-util hyper hyper-util jiff jsonc-parser log nix openssl-probe
         percent-encoding plan policy protocol proxy rcgen redact regex reqwest ring rusqlite sandbox secrecy serde serde-saphyr
-        serde_json state subtle tempfile tokio toml toml_edit tower-service unicode-normalization vault zbus zeroize
+        serde_json state subtle tempfile tokio toml toml_edit tower-service unicode-normalization vault zeroize
     """,
     "broker": "anyhow calls channel jiff log memchr policy protocol rmcp sandbox serde serde_json strsim tokio",
     "broker/calls": "anyhow channel protocol tokio",
@@ -42,6 +42,10 @@ DIRECT_DEPENDENCIES = {
         upstream zeroize
     """,
     "vault/admin": "age anyhow detect encoding_rs jiff policy protocol redact secrecy serde state tempfile tokio toml_edit vault zeroize",
+    "vault/desk": """
+        anyhow base64 channel futures-util hex log nix policy protocol reqwest ring sandbox serde serde_json teloxide-core tempfile
+        tokio zbus
+    """,
     "vault/redact": "base64 detect hex memchr policy protocol secrecy serde_json zeroize",
     "vault/state": """
         anyhow apple-native-keyring-store argon2 base64 chacha20poly1305 encoding_rs hex jiff keyring-core
@@ -88,6 +92,8 @@ STORAGE = {"mcp-warden-state", "mcp-warden-vault", "keyring-core", "zbus", "linu
     ("plan", STORAGE | {f"mcp-warden-{name}" for name in ("admin", "config", "desk", "redact", "upstream")}),
     ("redact", RUNTIME),
     ("upstream", STORAGE),
+    # It needs the session bus for notifications.
+    ("desk", STORAGE - {"zbus"} | {"mcp-warden-admin", "mcp-warden-upstream", "mcp-warden-plan"}),
     ("state", {"mcp-warden-upstream", "rmcp", "hyper", "rustls", "russh", "sqlx", "redis"}),
 ])
 def test_each_crate_stays_away_from_what_it_must_not_reach(crate, forbidden):

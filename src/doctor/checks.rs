@@ -186,7 +186,7 @@ fn channel(report: &mut Report, admin: &Admin<'_>) {
         Channel::Unguarded => {
             report.warn("channel", format!("{UNGUARDED} Set up Telegram, or run `mcp-warden init` on a desktop"))
         }
-        Channel::Desk(Surface::Desktop) if !crate::desk::has_desktop() => {
+        Channel::Desk(Surface::Desktop) if !desk::has_desktop() => {
             let detail =
                 "approvals go to the desktop, and none answers. Log in to it, with a notification service or zenity";
             report.broken("channel", detail);

@@ -104,5 +104,5 @@ pub fn start_desk(home: &Home, writable: Writable) -> Result<UnixStream> {
 
 pub fn desk(home: Option<Home>, writable: Writable) -> Result<()> {
     logging::start("desk", std::env::var("RUST_LOG").ok().as_deref());
-    crate::desk::serve(home, writable, sandbox::spawn::parent()?)
+    desk::serve(crate::desk_setup::desk_setup(home, writable), sandbox::spawn::parent()?)
 }

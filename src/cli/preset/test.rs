@@ -195,7 +195,7 @@ fn judge(loaded: &LoadedPreset, action: Option<&Action>) -> Result<Allowed, Stri
         (checked.request(), &preset.rules.allow)
         && std::path::Path::new(&transfer.local).parent().is_some_and(std::path::Path::exists)
     {
-        crate::desk::files::resolve(transfer.local.as_ref(), &sftp.local).map_err(|error| format!("{error:#}"))?;
+        desk::files::resolve(transfer.local.as_ref(), &sftp.local).map_err(|error| format!("{error:#}"))?;
     }
     if let Request::Program(request) = checked.request()
         && let Some(update) = request.unforced.first()

@@ -10,7 +10,7 @@ use nix::unistd::Pid;
 use protocol::desk::SecretCommand;
 use tokio::sync::SetOnce;
 
-use crate::writable::Writable;
+use sandbox::writable::Writable;
 
 /// Kills the command, and all that it started, if `closed` is set first.
 pub async fn run(

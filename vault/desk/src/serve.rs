@@ -7,19 +7,17 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use channel::{Receiver, Sender};
-use policy::LocalRules;
 use protocol::desk::{Answer, Bot, FromDesk, LocalPath, Surface, Task, ToDesk};
 use sandbox::descriptors;
-use state::home::Home;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::SetOnce;
 use tokio::task::JoinSet;
 
 use super::files::{self, Download};
-use super::question::{Question, Ticket};
+use super::question::{Question, TaskHandle};
+use super::setup::Setup;
 use super::telegram::Telegram;
 use super::{command, desktop};
-use crate::writable::Writable;
 
 /// How long closing the last prompts may take.
 const FAREWELL: Duration = Duration::from_millis(900);
@@ -29,10 +27,7 @@ const ONLY_FILES: &str = "the service asked for more than a file";
 type MaybeBot = Result<Arc<Telegram>, String>;
 
 struct Desk {
-    /// `None` for the desk of a service's caller, which only opens files.
-    home: Option<Home>,
-    /// By the confined command whose vault this is.
-    writable: Writable,
+    setup: Setup,
     vault: Sender<FromDesk>,
     descriptors: UnixStream,
     bot: MaybeBot,
@@ -44,23 +39,22 @@ struct Desk {
     downloads: HashMap<String, Download>,
 }
 
-pub fn serve(home: Option<Home>, writable: Writable, socket: UnixStream) -> Result<()> {
+pub fn serve(setup: Setup, socket: UnixStream) -> Result<()> {
     sandbox::harden()?;
     let descriptors = descriptors::receive(&socket)?.into();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(async {
         let (vault, messages) = channel::open(socket)?;
-        Desk::new(home, writable, vault, descriptors).serve(messages).await
+        Desk::new(setup, vault, descriptors).serve(messages).await
     });
     runtime.shutdown_background();
     served
 }
 
 impl Desk {
-    fn new(home: Option<Home>, writable: Writable, vault: Sender<FromDesk>, descriptors: UnixStream) -> Self {
+    fn new(setup: Setup, vault: Sender<FromDesk>, descriptors: UnixStream) -> Self {
         Self {
-            home,
-            writable,
+            setup,
             vault,
             descriptors,
             bot: Err("the vault has not yet read the bot's token".to_owned()),
@@ -105,27 +99,27 @@ impl Desk {
 
     fn start(&mut self, nonce: String, task: Task) -> Result<()> {
         let closed = self.closers.entry(nonce.clone()).or_default().clone();
-        let ticket = Ticket { nonce, vault: self.vault.clone(), closed };
+        let handle = TaskHandle { nonce, vault: self.vault.clone(), closed };
         let bot = self.bot.clone();
         match task {
-            Task::Open(local) => ticket.reply(self.open_file(&ticket.nonce, local)),
-            Task::FinishDownload => ticket.reply(self.finish_download(&ticket.nonce)),
-            _ if self.home.is_none() => bail!(ONLY_FILES),
+            Task::Open(local) => handle.reply(self.open_file(&handle.nonce, local)),
+            Task::FinishDownload => handle.reply(self.finish_download(&handle.nonce)),
+            _ if self.setup.state.is_none() => bail!(ONLY_FILES),
             Task::Ask { surface, prompt, seconds } => {
-                self.tasks.spawn(show(Question { ticket, prompt, seconds }, surface, bot));
+                self.tasks.spawn(show(Question { task: handle, prompt, seconds }, surface, bot));
             }
             Task::CheckBot => {
-                self.tasks.spawn(async move { ticket.reply(check_bot(bot).await) });
+                self.tasks.spawn(async move { handle.reply(check_bot(bot).await) });
             }
             Task::Announce { text } => {
-                self.tasks.spawn(async move { ticket.reply(announce(bot, &text).await) });
+                self.tasks.spawn(async move { handle.reply(announce(bot, &text).await) });
             }
             Task::Run(command) => {
                 let (_, pipes) = descriptors::receive_with_byte(&self.descriptors)?;
-                let writable = self.writable.clone();
+                let writable = self.setup.writable.clone();
                 self.tasks.spawn(async move {
-                    let ended = command::run(command, &writable, pipes, &ticket.closed).await;
-                    ticket.reply(ended.map(|()| Answer::Done));
+                    let ended = command::run(command, &writable, pipes, &handle.closed).await;
+                    handle.reply(ended.map(|()| Answer::Done));
                 });
             }
         }
@@ -133,9 +127,7 @@ impl Desk {
     }
 
     fn open_file(&mut self, nonce: &str, local: LocalPath) -> Result<Answer> {
-        // What is guarded is never taken from the vault.
-        let mut rules = LocalRules { roots: local.roots, ..LocalRules::default() };
-        vault::fill_in_places(&mut rules, self.home.as_ref())?;
+        let rules = (self.setup.local_rules)(local.roots)?;
         ensure!(nonce.bytes().all(|byte| byte.is_ascii_hexdigit()), "a bad nonce");
         let (file, download) = files::open_for(local.path.as_ref(), local.direction, &rules, nonce)?;
         if let Some(download) = download {
@@ -152,11 +144,11 @@ impl Desk {
     }
 
     fn use_bot(&mut self, bot: Result<Bot, String>) -> Result<()> {
-        let home = self.home.as_ref().context(ONLY_FILES)?;
+        let state = self.setup.state.clone().context(ONLY_FILES)?;
         if matches!((&self.bot, &bot), (Ok(old), Ok(new)) if old.serves(new)) {
             return Ok(());
         }
-        self.bot = bot.and_then(|bot| Telegram::new(home, bot).map(Arc::new).map_err(|error| format!("{error:#}")));
+        self.bot = bot.and_then(|bot| Telegram::new(state, bot).map(Arc::new).map_err(|error| format!("{error:#}")));
         self.polling = JoinSet::new();
         if let Ok(bot) = &self.bot {
             self.polling.spawn(bot.clone().poll());
@@ -167,7 +159,7 @@ impl Desk {
 
 async fn show(question: Question, surface: Surface, bot: MaybeBot) {
     if let Err(error) = try_to_show(&question, surface, bot).await {
-        question.ticket.reply(Err(error));
+        question.task.reply(Err(error));
     }
 }
 
@@ -178,7 +170,7 @@ async fn try_to_show(question: &Question, surface: Surface, bot: MaybeBot) -> Re
         Err(problem) => Err(anyhow!(problem)),
     };
     match shown {
-        Err(first) if desktop_fallback && !question.ticket.closed.initialized() => {
+        Err(first) if desktop_fallback && !question.task.closed.initialized() => {
             desktop::ask(question).await.map_err(|second| anyhow!("{first:#}; and {second:#}"))
         }
         shown => shown,

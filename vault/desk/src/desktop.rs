@@ -26,7 +26,7 @@ pub async fn ask(question: &Question) -> Result<()> {
     let problem = match Service::find().await {
         Ok(mut service) => {
             let choice = ask_by_notification(&mut service, question).await;
-            let answered = question.wait_for(std::future::ready(choice)).await;
+            let answered = question.reply_with(std::future::ready(choice)).await;
             service.close().await;
             return answered;
         }
@@ -34,7 +34,7 @@ pub async fn ask(question: &Question) -> Result<()> {
     };
     #[cfg(not(target_os = "linux"))]
     let problem = "osascript is missing";
-    question.wait_for(ask_by_dialog(question, problem)).await
+    question.reply_with(ask_by_dialog(question, problem)).await
 }
 
 async fn ask_by_dialog(question: &Question, problem: impl std::fmt::Display) -> Result<Choice> {

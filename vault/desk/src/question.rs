@@ -11,7 +11,7 @@ use tokio::sync::SetOnce;
 const LONGEST_PROBLEM: usize = 1000;
 
 /// The way back to the vault, for one task.
-pub struct Ticket {
+pub struct TaskHandle {
     pub nonce: String,
     pub vault: Sender<FromDesk>,
     /// Set to the task's outcome when the vault closes it.
@@ -19,12 +19,12 @@ pub struct Ticket {
 }
 
 pub struct Question {
-    pub ticket: Ticket,
+    pub task: TaskHandle,
     pub prompt: Prompt,
     pub seconds: u64,
 }
 
-impl Ticket {
+impl TaskHandle {
     pub fn reply(&self, answer: Result<Answer>) {
         let answer = answer.map_err(|error| protocol::text::clip(&format!("{error:#}"), LONGEST_PROBLEM));
         let _ = self.vault.send(&FromDesk { nonce: self.nonce.clone(), answer });
@@ -33,9 +33,9 @@ impl Ticket {
 
 impl Question {
     /// Passes on what `press` gives, unless the vault closes the question first.
-    pub async fn wait_for(&self, press: impl Future<Output = Result<Choice>>) -> Result<()> {
+    pub async fn reply_with(&self, press: impl Future<Output = Result<Choice>>) -> Result<()> {
         if let Some(choice) = self.unless_closed(press).await? {
-            self.ticket.reply(Ok(Answer::Pressed(choice)));
+            self.task.reply(Ok(Answer::Pressed(choice)));
         }
         Ok(())
     }
@@ -44,7 +44,7 @@ impl Question {
     pub async fn unless_closed<T>(&self, work: impl Future<Output = Result<T>>) -> Result<Option<T>> {
         tokio::select! {
             result = work => result.map(Some),
-            _ = self.ticket.closed.wait() => Ok(None),
+            _ = self.task.closed.wait() => Ok(None),
         }
     }
 }
