@@ -2,9 +2,9 @@
 
 use admin::Admin;
 use anyhow::Result;
+use setup::first_run::{self, StoreOptions};
 use state::home::Home;
 
-use crate::setup::{self, StoreOptions};
 use crate::terminal::Tty;
 
 pub struct Context {
@@ -24,7 +24,7 @@ impl Context {
     /// As `admin`, and chooses a store first if there is none.
     pub fn admin_with_store(&self) -> Result<Admin<'_>> {
         if admin::needs_init(&self.home)? {
-            setup::run(&self.home, &self.terminal, StoreOptions::default())?;
+            first_run::run(&self.home, &self.terminal, StoreOptions::default())?;
         }
         self.admin()
     }

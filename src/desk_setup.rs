@@ -9,7 +9,7 @@ use policy::LocalRules;
 use sandbox::writable::Writable;
 use state::home::Home;
 
-use crate::status;
+use doctor::status;
 
 /// With no `home`, the desk only opens files.
 pub fn desk_setup(home: Option<Home>, writable: Writable) -> Setup {
@@ -38,7 +38,7 @@ impl StateAccess for DeskState {
     fn status(&self) -> String {
         format!(
             "Lock: {}\nServers: {}\nWaiting calls: {}",
-            status::lock_line(admin::lock_on_record(&self.0)),
+            admin::status::lock_line(admin::lock_on_record(&self.0)),
             status::counted_if_known(&status::servers(&self.0)),
             status::counted_if_known(&status::waiting_calls(&self.0)),
         )

@@ -4,9 +4,7 @@
 #[macro_use]
 mod output;
 
-mod audit;
 mod cli;
-mod clients;
 mod context;
 mod desk_setup;
 mod doctor;
@@ -14,19 +12,9 @@ mod door;
 mod exec;
 mod logging;
 mod login;
-mod network;
-mod openapi;
 mod pair;
 mod run;
-mod scan;
-mod service_sockets;
-mod setup;
-mod status;
-mod suggest;
-mod templates;
 mod terminal;
-mod web;
-mod wrap;
 
 use std::process::ExitCode;
 

@@ -7,7 +7,7 @@ import pytest
 
 from support.common import KEY, PROJECT
 
-TEMPLATES = sorted((PROJECT / "src/templates/data").glob("*.toml"))
+TEMPLATES = sorted((PROJECT / "owner/presets/src/templates/data").glob("*.toml"))
 
 
 def as_arguments(example):

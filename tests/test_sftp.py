@@ -67,7 +67,7 @@ def test_local_paths_never_reach_what_is_guarded(warden, copy, remote):
 
 
 def places_that_scan_reads():
-    tables = "".join((PROJECT / file).read_text() for file in ("src/scan/tools/known.rs", "src/clients/known.rs"))
+    tables = "".join((PROJECT / file).read_text() for file in ("owner/scan/src/tools/known.rs", "owner/clients/src/known.rs"))
     return sorted(set(re.findall(r'"((?:[~.]/|\$\w|\{\w+\}/)[^"]*)"', tables)))
 
 

@@ -14,16 +14,33 @@ from support.common import PROJECT
 # A new dependency must be argued for, here and in docs/reviewing.md.
 DIRECT_DEPENDENCIES = {
     ".": """
-        admin anyhow base64 broker channel clap clap_complete clap_mangen desk detect dotenvy encoding_rs env_filter
-        form_urlencoded hex http http-body-util hyper hyper-util jiff jsonc-parser log nix openssl-probe
-        percent-encoding plan policy protocol proxy rcgen redact regex reqwest ring rusqlite sandbox secrecy serde serde-saphyr
-        serde_json state subtle tempfile tokio toml toml_edit tower-service unicode-normalization vault zeroize
+        admin anyhow audit base64 broker channel clap clap_complete clap_mangen clients desk detect doctor encoding_rs
+        env_filter hex http hyper-util jiff log login nix openssl-probe plan policy presets protocol proxy rcgen regex ring
+        sandbox scan secrecy serde serde_json servers setup state subtle tempfile tokio toml toml_edit tower-service vault
+        web zeroize
     """,
     "broker": "anyhow calls channel jiff log memchr policy protocol rmcp sandbox serde serde_json strsim tokio",
     "broker/calls": "anyhow channel protocol tokio",
     "broker/proxy": """
         anyhow base64 calls channel form_urlencoded http http-body-util hyper hyper-util jiff log pinning policy protocol
         rustls sandbox serde_json subtle tokio tokio-rustls
+    """,
+    "owner/audit": "admin anyhow jiff protocol rusqlite serde serde_json",
+    "owner/clients": """
+        admin anyhow dotenvy jsonc-parser plan policy protocol regex serde serde-saphyr serde_json toml toml_edit
+    """,
+    "owner/doctor": "admin anyhow desk policy protocol sandbox servers setup",
+    "owner/login": "anyhow form_urlencoded hyper hyper-util protocol sandbox subtle tokio",
+    "owner/presets": """
+        admin anyhow clients encoding_rs percent-encoding policy protocol regex reqwest serde_json tokio toml_edit
+        unicode-normalization
+    """,
+    "owner/scan": "admin anyhow clients detect policy presets protocol regex secrecy serde serde_json servers toml_edit",
+    "owner/servers": "admin anyhow clients nix plan policy protocol sandbox secrecy toml_edit zeroize",
+    "owner/setup": "admin anyhow desk",
+    "owner/web": """
+        admin anyhow audit form_urlencoded hex http-body-util hyper hyper-util jiff percent-encoding policy protocol ring
+        rusqlite sandbox servers tokio
     """,
     "protocol": "anyhow base64 memchr serde serde_json zeroize",
     "protocol/channel": "anyhow protocol tokio",
@@ -41,7 +58,7 @@ DIRECT_DEPENDENCIES = {
         anyhow channel futures-util hex jiff log policy protocol redact sandbox secrecy serde_json state tokio
         upstream zeroize
     """,
-    "vault/admin": "age anyhow detect encoding_rs jiff policy protocol redact secrecy serde state tempfile tokio toml_edit vault zeroize",
+    "vault/admin": "age anyhow detect encoding_rs hex jiff policy protocol redact secrecy serde state tempfile tokio toml_edit vault zeroize",
     "vault/desk": """
         anyhow base64 channel futures-util hex log nix policy protocol reqwest ring sandbox serde serde_json teloxide-core tempfile
         tokio zbus

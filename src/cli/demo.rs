@@ -7,15 +7,15 @@ use std::sync::mpsc;
 
 use admin::{Admin, Proposal, Setup};
 use anyhow::{Result, ensure};
+use audit::filter::Filter;
+use audit::reader::Reader;
+use audit::table;
 use protocol::json::Json;
 use ring::rand::SystemRandom;
 use serde_json::json;
 use state::home::Home;
 use vault::Catalog;
 
-use crate::audit::filter::Filter;
-use crate::audit::reader::Reader;
-use crate::audit::table;
 use crate::pair::Client;
 use crate::terminal::Tty;
 

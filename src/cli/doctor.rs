@@ -3,12 +3,12 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use doctor::{Level, Report, check_all};
 use protocol::text::visible;
 
 use super::values::Format;
 use crate::context::Context;
 use crate::doctor::probe::{self, Probe};
-use crate::doctor::{Level, Report, check_all};
 use crate::output::exit_code;
 
 #[derive(clap::Args)]
@@ -30,7 +30,7 @@ pub struct Doctor {
 
 impl Doctor {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
-        let report = check_all(context);
+        let report = check_all(&context.home, &context.terminal);
         self.print_checks(&report);
         let options =
             probe::Options { seconds: self.deep.then_some(self.timeout_seconds), include_prompt: self.include_prompt };

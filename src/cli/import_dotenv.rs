@@ -2,16 +2,16 @@
 
 use admin::Admin;
 use anyhow::Result;
+use clients::source::Source;
 use policy::{Allow, Preset};
 use protocol::text::visible;
+use scan::known_services::{self, KnownKey};
 use secrecy::SecretString;
 use toml_edit::{Array, value};
 use vault::Catalog;
 
 use super::preset::change::{self, Adding, Saving};
 use crate::context::Context;
-use crate::scan::known_services::{self, KnownKey};
-use crate::scan::source::Source;
 
 pub struct DotenvPlan<'a> {
     pub source: &'a Source,

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use admin::StoreChoice;
 use anyhow::Result;
+use setup::first_run::{self, StoreOptions};
 
 use crate::context::Context;
-use crate::setup::{self, StoreOptions};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-warden init --store file")]
@@ -43,7 +43,7 @@ impl Init {
             store != Some(StoreChoice::Keychain) || self.key_file.is_none(),
             "--key-file is for the file store only"
         );
-        setup::run(&context.home, &context.terminal, StoreOptions { store, key_file: self.key_file })?;
+        first_run::run(&context.home, &context.terminal, StoreOptions { store, key_file: self.key_file })?;
         if state::store::original::is_present() {
             eprintln!("The original mcp-warden has secrets here. `mcp-warden secret adopt` copies them.");
         }

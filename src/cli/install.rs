@@ -3,17 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use admin::edit::TextFile;
+use admin::service_sockets;
 use anyhow::{Context as _, Result, bail, ensure};
+use clients::command::our_command;
+use clients::document::{self, Format};
+use clients::known::{CLIENTS, Client, File, has_servers_at_the_top, nesting};
+use clients::{edit, place, profiles};
 use protocol::text::{some_of, visible};
 use serde_json::{Value, json};
 
-use crate::clients::command::our_command;
-use crate::clients::document::{self, Format};
-use crate::clients::known::{CLIENTS, Client, File, has_servers_at_the_top, nesting};
-use crate::clients::{edit, place, profiles};
 use crate::context::Context;
 use crate::output::warn;
-use crate::service_sockets;
 
 const ENTRY: &str = "mcp-warden";
 const DEFAULT_PROFILE: &str = "Default";

@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use admin::service_sockets;
 use anyhow::{Context as _, Result, ensure};
 use protocol::operation::Operation;
 use state::home::Home;
@@ -13,7 +14,6 @@ use super::service::USUAL_SOCKET;
 use crate::context::Context;
 use crate::door::Door;
 use crate::output::{warn, warn_of_each};
-use crate::service_sockets;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-warden lock --reason \"odd calls in the audit log\"")]

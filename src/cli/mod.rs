@@ -230,7 +230,7 @@ impl Cli {
             Command::Audit(audit) => return audit.run(&context()?),
             Command::Status(status) => status.run(door(), context)?,
             Command::Doctor(doctor) => return doctor.run(&context()?),
-            Command::Web { port } => crate::web::serve(home()?, port)?,
+            Command::Web { port } => web::serve(home()?, port, |url| println!("{url}"))?,
             Command::Completions { shell } => print_completions(shell)?,
             Command::Man { directory } => {
                 std::fs::create_dir_all(&directory)?;

@@ -5,7 +5,12 @@ use std::process::ExitCode;
 
 use admin::Terminal;
 use anyhow::{Result, ensure};
+use clients::files::Scope;
+use clients::source::Source;
 use protocol::text::{some_of, visible};
+use scan::findings::{self, Finding, KNOWN_SERVICE_HINT};
+use scan::import::{self, Move};
+use scan::search::Search;
 use state::starts;
 use vault::Catalog;
 
@@ -14,11 +19,6 @@ use super::server::{Secrets, after_wrapping};
 use super::values::Format;
 use crate::context::Context;
 use crate::output::{exit_code, warn};
-use crate::scan::findings::{self, Finding, KNOWN_SERVICE_HINT};
-use crate::scan::import::{self, Move};
-use crate::scan::search::{Scope, Search};
-use crate::scan::source::Source;
-use crate::wrap;
 
 const DOTENV_WARNING: &str = "A program whose key leaves its .env file must then run under `mcp-warden exec`.";
 
@@ -81,13 +81,13 @@ impl Scan {
         match self.format {
             Format::Json => {
                 let report = serde_json::json!({
-                    "files_checked": search.files_checked(), "findings": findings, "unreadable": search.unreadable,
+                    "files_checked": search.files_checked(), "findings": findings, "unreadable": search.files.unreadable,
                 });
                 println!("{report:#}");
             }
             Format::Text => print_report(&search, &findings),
         }
-        let is_clean = findings.is_empty() && search.unreadable.is_empty();
+        let is_clean = findings.is_empty() && search.files.unreadable.is_empty();
         Ok(exit_code(is_clean || !self.fail_on_findings))
     }
 }
@@ -102,14 +102,14 @@ fn print_report(search: &Search, findings: &[Finding]) {
             println!("    To do: {}", with_one_fix[0].hint.unwrap_or("run `mcp-warden import`"));
         }
     }
-    for unreadable in &search.unreadable {
+    for unreadable in &search.files.unreadable {
         println!("{} could NOT be checked: {}", visible(&unreadable.file), visible(&unreadable.problem));
     }
     println!(
         "Findings: {}. Files checked: {}. Files that could not be read: {}.",
         findings.len(),
         search.files_checked(),
-        search.unreadable.len()
+        search.files.unreadable.len()
     );
 }
 
@@ -118,14 +118,14 @@ impl Import {
         let search = self.places.search()?;
         warn_of_what_stays(&search);
         let mut plans = Vec::new();
-        for source in &search.sources {
+        for source in &search.files.sources {
             let moves = import::plan(source);
             if !moves.is_empty() {
                 plans.push(FilePlan { source, moves });
             }
         }
         let dotenv_plans: Vec<_> =
-            search.sources.iter().filter_map(|source| DotenvPlan::of(source, &search.sources)).collect();
+            search.files.sources.iter().filter_map(|source| DotenvPlan::of(source, &search.files.sources)).collect();
         if plans.is_empty() && dotenv_plans.is_empty() {
             eprintln!("Nothing to import.");
             return if self.dry_run { Ok(()) } else { finish_servers(context) };
@@ -165,7 +165,7 @@ impl Import {
 }
 
 fn warn_of_what_stays(search: &Search) {
-    for unreadable in &search.unreadable {
+    for unreadable in &search.files.unreadable {
         warn(format!("{} could not be checked: {}", unreadable.file, unreadable.problem));
     }
     let stays = |finding: &&Finding| finding.import.is_none() && finding.hint != Some(KNOWN_SERVICE_HINT);
@@ -173,7 +173,7 @@ fn warn_of_what_stays(search: &Search) {
     if staying > 0 {
         warn(format!("{staying} finding(s) cannot be imported. `mcp-warden scan` says what to do about each"));
     }
-    for source in &search.sources {
+    for source in &search.files.sources {
         for entry in source.servers() {
             if let Some(hint) = findings::in_entry(source, &entry).first().and_then(|finding| finding.hint)
                 && entry.is_remote()
@@ -185,7 +185,7 @@ fn warn_of_what_stays(search: &Search) {
 }
 
 fn print_plans(plans: &[FilePlan<'_>]) {
-    let withheld_from_all = wrap::withheld_names();
+    let withheld_from_all = servers::withheld_names();
     let mut any_is_withheld = false;
     for FilePlan { source, moves } in plans {
         println!("{} ({})", visible(&source.path.to_string_lossy()), source.label);

@@ -197,7 +197,7 @@ fn add(context: &Context, name: &str, yes: bool) -> Result<()> {
     admin.add_secret(name, &value)?;
     eprintln!("Stored `{name}`.");
     if is_guessable(value.expose_secret()) && check_secret_name(name).is_ok() {
-        warn(format!("this value {}", crate::doctor::GUESSABLE));
+        warn(format!("this value {}", doctor::GUESSABLE));
     }
     Ok(())
 }

@@ -2,17 +2,18 @@
 
 use std::path::PathBuf;
 
+use admin::status::lock_line;
 use anyhow::Result;
+use doctor::status::{counted, counted_if_known, servers, waiting_calls};
 use protocol::operation::Operation;
 use serde_json::json;
+use setup::first_run::describe_store;
 use vault::Catalog;
 
 use super::values::Format;
 use crate::context::Context;
 use crate::door::Door;
 use crate::output::{warn, warn_of_each};
-use crate::setup::describe_store;
-use crate::status::{counted, counted_if_known, lock_line, servers, waiting_calls};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-warden status")]

@@ -1,9 +1,3 @@
-//! `doctor`'s checks. Each says what it found, and a fault comes with its fix.
+//! The part of `doctor` that calls a vault.
 
-mod checks;
 pub mod probe;
-mod report;
-mod walls;
-
-pub use checks::{GUESSABLE, check_all};
-pub use report::{Level, Report};

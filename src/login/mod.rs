@@ -1,18 +1,16 @@
 //! The user's side of MCP's OAuth: the link, the browser and its way back. A vault makes every request.
 
-mod browser;
-mod callback;
-
 use std::os::unix::net::UnixStream;
 
 use anyhow::{Context, Result, bail};
 use channel::{Receiver, Sender};
+use login::browser;
+use login::callback::Callback;
 use protocol::login::{FromLoginVault, Link, ToLoginVault};
 use protocol::text::all_of;
 use sandbox::writable::Writable;
 use state::home::Home;
 
-use self::callback::Callback;
 use crate::pair;
 
 const OUT_OF_TURN: &str = "the vault spoke out of turn";

@@ -7,15 +7,15 @@ mod verify;
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result, ensure};
+use audit::export::Export;
+use audit::filter::Filter;
+use audit::reader::Reader;
+use audit::whole;
 use protocol::text::visible;
 use state::audit::Decision;
 
 use self::rows::{RowFormat, Rows};
 use super::values::Format;
-use crate::audit::export::Export;
-use crate::audit::filter::Filter;
-use crate::audit::reader::Reader;
-use crate::audit::whole;
 use crate::context::Context;
 use crate::output::warn;
 

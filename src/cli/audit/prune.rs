@@ -5,13 +5,13 @@ use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
+use audit::export::Export;
+use audit::filter::Filter;
+use audit::reader::Reader;
 use state::audit::Pruning;
 use state::home::Home;
 use vault::Catalog;
 
-use crate::audit::export::Export;
-use crate::audit::filter::Filter;
-use crate::audit::reader::Reader;
 use crate::cli::values;
 use crate::context::Context;
 

@@ -3,9 +3,8 @@
 use std::io::Write;
 
 use anyhow::Result;
-
-use crate::audit::event::Event;
-use crate::audit::table;
+use audit::event::Event;
+use audit::table;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum RowFormat {

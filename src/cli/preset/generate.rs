@@ -3,6 +3,10 @@
 use admin::edit::ConfigEdit;
 use anyhow::{Context as _, Result, ensure};
 use policy::Approval;
+use presets::openapi::convert::{Converted, convert};
+use presets::openapi::load::load;
+use presets::openapi::options::Options;
+use presets::templates::{self, Template};
 use protocol::text::{some_of, visible};
 use toml_edit::{Table, value};
 use vault::Catalog;
@@ -10,11 +14,7 @@ use vault::Catalog;
 use super::change::{self, Adding};
 use crate::cli::values::{self, split_lists};
 use crate::context::Context;
-use crate::openapi::convert::{Converted, convert};
-use crate::openapi::load::load;
-use crate::openapi::options::Options;
 use crate::output::{warn, warn_of_each};
-use crate::templates::{self, Template};
 
 /// What templates have where the user's own server or name belongs.
 const PLACEHOLDERS: [&str; 5] =

@@ -4,7 +4,11 @@ use std::io::IsTerminal;
 
 use admin::edit::ConfigEdit;
 use anyhow::{Result, ensure};
+use audit::event::Event;
+use audit::filter::Filter;
+use audit::reader::Reader;
 use policy::{Allow, Entry, MissingRule, Preset, prompts};
+use presets::suggest::{Suggestion, suggest};
 use protocol::operation::Action;
 use protocol::text::{shell_word, visible};
 use state::audit::Decision;
@@ -12,12 +16,8 @@ use vault::Catalog;
 
 use super::change::{self, Saving};
 use super::rules::{allow, allow_list_of};
-use crate::audit::event::Event;
-use crate::audit::filter::Filter;
-use crate::audit::reader::Reader;
 use crate::cli::values;
 use crate::context::Context;
-use crate::suggest::{Suggestion, suggest};
 
 /// The newest calls that are read.
 const MOST_CALLS: u32 = 100_000;

@@ -9,6 +9,7 @@ use anyhow::{Context as _, Result, ensure};
 use detect::detect;
 use policy::{Approval, LOGIN_SECRET, Server, is_guessable};
 use secrecy::{ExposeSecret, SecretString};
+use servers::{NewServer, Planner};
 use toml_edit::{Array, InlineTable, Table, value};
 use vault::Catalog;
 use vault::owner::Channel;
@@ -16,8 +17,6 @@ use vault::owner::Channel;
 use crate::cli::values;
 use crate::context::Context;
 use crate::output::warn;
-use crate::run::Planner;
-use crate::wrap::{self, NewServer};
 
 /// Wrap an MCP server, so that its secrets come from the store
 #[derive(clap::Args)]
@@ -105,7 +104,7 @@ impl Add {
         let after = edit.after()?;
         let admin = context.admin_with_store()?;
         let mut secrets = Secrets::JustGiven;
-        for secret in wrap::find(&after, &self.name)?.all_secrets() {
+        for secret in servers::find(&after, &self.name)?.all_secrets() {
             let variable = secret.rsplit('/').next().unwrap_or_default();
             if admin.has_secret(&secret)? {
                 secrets = Secrets::AlreadyStored;
@@ -131,7 +130,7 @@ impl Add {
 
     /// Whether the file has exactly this server with no seal, as after a command that was cut short.
     fn is_left_unconfirmed(&self, context: &Context, catalog: &Catalog) -> Result<bool> {
-        let Ok(saved) = wrap::resolve(catalog, &self.name) else { return Ok(false) };
+        let Ok(saved) = servers::resolve(catalog, &self.name) else { return Ok(false) };
         let wanted = Catalog::parse(&context.home, &ConfigEdit::render("server", self.table()?))?;
         let is_same = |wanted: &Server| {
             wanted.canonical == saved.server.canonical && wanted.guard.canonical == saved.server.guard.canonical
@@ -170,7 +169,7 @@ impl Add {
         };
         match self.approval.or(self.url.as_ref().map(|_| Approval::Prompt)) {
             Some(approval) => table["approval"] = value(approval.to_string()),
-            None => table = wrap::guard_allowing_all(table),
+            None => table = servers::guard_allowing_all(table),
         }
         if self.confine {
             table["confine"] = value(true);
@@ -192,7 +191,7 @@ impl Add {
             Some(cwd) if cwd == Path::new(Server::CLIENTS_DIRECTORY) => Ok(Some(Server::CLIENTS_DIRECTORY.to_owned())),
             Some(cwd) => Ok(absolute(std::slice::from_ref(cwd))?.pop()),
             None if self.confine => Ok(None),
-            None => Ok(wrap::directory_needed(&self.words, Path::new("."))),
+            None => Ok(servers::directory_needed(&self.words, Path::new("."))),
         }
     }
 
@@ -246,8 +245,8 @@ pub enum Secrets {
 /// Where there is nobody to ask, a server whose secrets were only just handed over is sealed at once.
 pub fn after_wrapping(context: &Context, admin: &Admin<'_>, name: &str, secrets: Secrets) -> Result<()> {
     let catalog = Catalog::read(&context.home)?;
-    wrap::find(&catalog, name)?;
-    let wrapped = match wrap::resolve(&catalog, name) {
+    servers::find(&catalog, name)?;
+    let wrapped = match servers::resolve(&catalog, name) {
         Ok(wrapped) => wrapped,
         Err(error) => {
             warn(format!("{error:#}"));

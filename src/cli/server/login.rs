@@ -8,7 +8,6 @@ use vault::Catalog;
 use crate::context::Context;
 use crate::login::{self, Options};
 use crate::output::warn;
-use crate::wrap;
 
 /// Sign in to a remote server with OAuth. The browser may be on another machine
 #[derive(clap::Args)]
@@ -29,13 +28,13 @@ impl Login {
     pub fn run(self, context: &Context) -> Result<()> {
         let name = &self.name;
         let catalog = Catalog::read(&context.home)?;
-        let remote = wrap::find(&catalog, name)?.remote();
+        let remote = servers::find(&catalog, name)?.remote();
         let remote =
             remote.with_context(|| format!("server `{name}` has no `url`, and only a remote one has a login"))?;
         remote.login.as_ref().with_context(|| {
             format!("server `{name}` does not use OAuth. Give it `auth = {{ type = \"oauth\" }}` in config.toml first")
         })?;
-        let wrapped = wrap::resolve(&catalog, name)?;
+        let wrapped = servers::resolve(&catalog, name)?;
         context.admin_with_store()?.confirm_server(&catalog, &wrapped, &[])?;
 
         let options = Options { port: self.port, opens_browser: !self.no_browser };
@@ -49,7 +48,7 @@ impl Login {
 }
 
 pub fn log_out(context: &Context, name: &str) -> Result<()> {
-    wrap::find(&Catalog::read(&context.home)?, name)?;
+    servers::find(&Catalog::read(&context.home)?, name)?;
     if !end_login(context, &context.admin()?, name)? {
         eprintln!("Nobody is signed in to server `{name}`.");
     }

@@ -9,14 +9,14 @@ mod tools;
 use anyhow::Result;
 use policy::Approval;
 use protocol::text::visible;
+use servers::Planner;
 use vault::Catalog;
 
-pub use self::add::{Secrets, after_wrapping};
 use super::values::{self, Format};
 use crate::context::Context;
 use crate::output::warn_of_each;
-use crate::run::Planner;
-use crate::wrap;
+
+pub use self::add::{Secrets, after_wrapping};
 
 #[derive(clap::Subcommand)]
 pub enum Server {
@@ -100,7 +100,7 @@ impl Server {
 
 fn confirm(context: &Context, name: &str) -> Result<()> {
     let (catalog, admin) = (Catalog::read(&context.home)?, context.admin()?);
-    let wrapped = wrap::resolve(&catalog, name)?;
+    let wrapped = servers::resolve(&catalog, name)?;
     let expected = Planner::new(&context.home, &admin, &wrapped, None).expected()?;
     admin.confirm_server(&catalog, &wrapped, &expected)?;
     eprintln!("Server `{name}` is confirmed.");

@@ -5,16 +5,16 @@ use std::path::PathBuf;
 use admin::Admin;
 use admin::edit::ConfigEdit;
 use anyhow::{Context as _, Result, ensure};
+use clients::entry::Entry;
+use clients::source::Source;
+use clients::wrapped_entries::WrappedEntries;
+use clients::{document, edit};
 use policy::Server;
 use protocol::text::visible;
 
 use super::login::end_login;
-use crate::clients::{document, edit};
 use crate::context::Context;
 use crate::output::warn;
-use crate::scan::entry::Entry;
-use crate::scan::source::Source;
-use crate::scan::wrapped_entries::WrappedEntries;
 
 /// Delete a wrapped server, its secrets and clients' entries for it, and end it. It first says what would be lost, and asks
 #[derive(clap::Args)]

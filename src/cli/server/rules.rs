@@ -10,13 +10,12 @@ use vault::Catalog;
 
 use crate::context::Context;
 use crate::output::{warn, warn_of_each};
-use crate::wrap;
 
 const MOST_NAMED: usize = 30;
 
 /// With the server's own approval.
 pub(super) fn rules_of(catalog: &Catalog, name: &str) -> Result<(McpRules, Approval)> {
-    let rules = &wrap::find(catalog, name)?.guard.rules;
+    let rules = &servers::find(catalog, name)?.guard.rules;
     let Allow::Mcp(allowed) = &rules.allow else { bail!("the rules of server `{name}` are not a server's") };
     Ok((allowed.clone(), rules.approval))
 }
@@ -117,9 +116,9 @@ enum Aim {
 
 fn bring_into_force(context: &Context, name: &str, mut edit: ConfigEdit, aim: Aim) -> Result<()> {
     let (before, after) = (edit.before.clone(), edit.after()?);
-    let (old, new) = (wrap::guard_of(&before, name)?, wrap::guard_of(&after, name)?);
+    let (old, new) = (servers::guard_of(&before, name)?, servers::guard_of(&after, name)?);
     // The rules of a server that was confirmed with none get their seal first, so that there is one to pass on.
-    if let (Ok(admin), Ok(wrapped)) = (context.admin(), wrap::resolve(&before, name)) {
+    if let (Ok(admin), Ok(wrapped)) = (context.admin(), servers::resolve(&before, name)) {
         let _ = admin.take_up_narrowing(&before, &wrapped);
     }
     let admin = context.admin().ok();

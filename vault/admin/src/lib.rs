@@ -19,8 +19,10 @@ mod server_login;
 mod server_starts;
 mod server_tools;
 mod servers;
+pub mod service_sockets;
 mod settings;
 mod setup;
+pub mod status;
 mod stored_values;
 mod terminal;
 mod unconfirmed;
@@ -35,4 +37,23 @@ pub use presets::{Edited, narrow};
 pub use secrets::Adopted;
 pub use server_tools::ToolState;
 pub use setup::{Setup, StoreChoice, init, needs_init};
-pub use terminal::Terminal;
+pub use terminal::{NoTerminal, Terminal};
+
+// The crates in `owner/` depend on neither `state` nor `vault`. They get the following of those crates from here, and
+// none of it reads a secret or makes a seal.
+pub use state::files;
+pub use state::home::Home;
+pub use vault::owner::Channel;
+pub use vault::{Catalog, LoadedPreset, WrappedServer};
+
+/// The audit log's format, for a reader that opens the file itself.
+pub mod audit_log {
+    pub use state::audit::{Control, Decision, EVENTS, Pruning, path};
+}
+
+/// A server's starts, and the unsealed notes that are kept beside them.
+pub mod starts {
+    pub use state::starts::{
+        Start, Variable, forget_importing, is_importing, last_refused, note_importing, note_project, projects,
+    };
+}

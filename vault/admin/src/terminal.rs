@@ -1,6 +1,6 @@
 //! The terminal of the command that is running.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use protocol::prompt::{Choice, Prompt};
 use secrecy::SecretString;
 
@@ -11,4 +11,23 @@ pub trait Terminal {
     fn choose(&self, prompt: &Prompt) -> Result<Choice>;
     /// Reads a line without echo.
     fn read_hidden(&self, label: &str) -> Result<SecretString>;
+}
+
+/// For work that must ask nobody, such as the web page's.
+pub struct NoTerminal;
+
+impl Terminal for NoTerminal {
+    fn is_present(&self) -> bool {
+        false
+    }
+
+    fn tell(&self, _line: &str) {}
+
+    fn choose(&self, _prompt: &Prompt) -> Result<Choice> {
+        bail!("this needs a terminal")
+    }
+
+    fn read_hidden(&self, _label: &str) -> Result<SecretString> {
+        bail!("this needs a terminal")
+    }
 }

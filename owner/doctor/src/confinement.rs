@@ -1,0 +1,55 @@
+//! Starting children with the broker's walls, and having each try something.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::Output;
+
+use admin::Home;
+use sandbox::probe::{GOT_THROUGH, REFUSED};
+
+use super::report::{Level, Report};
+
+/// The probe's word for each, and ours.
+const ATTEMPTS: [(&str, &str); 3] = [("read", "open a file"), ("socket", "use a socket"), ("exec", "run a program")];
+
+/// `of_a_fault` is lower where the config waives seccomp.
+pub fn check(report: &mut Report, home: &Home, of_a_fault: Level) {
+    let start = attempt(home, "nothing");
+    if !start.as_ref().is_ok_and(|output| output.status.code() == Some(GOT_THROUGH)) {
+        let cause = start.map_or_else(|error| error.to_string(), |output| complaint(&output));
+        return report.add("sandbox", of_a_fault, format!("the broker cannot be confined here: {cause}"));
+    }
+    for (word, action) in ATTEMPTS {
+        let status = attempt(home, word).ok().map(|output| output.status);
+        if let Some(signal) = status.and_then(|status| status.signal()) {
+            report.ok("sandbox", format!("a confined child tried to {action}, and was killed (signal {signal})"));
+        } else if status.and_then(|status| status.code()) == Some(REFUSED) {
+            report.ok("sandbox", format!("a confined child tried to {action}, and was refused"));
+        } else {
+            let detail = format!("a confined child was able to {action}. Do not use this system with real keys");
+            report.add("sandbox", of_a_fault, detail);
+        }
+    }
+}
+
+/// Nothing else needs it, so its absence is no fault.
+pub fn check_confining(report: &mut Report) {
+    match sandbox::command::check_kernel() {
+        Ok(kernel) if kernel.guards_socket_paths => report.ok("confine", "`exec --confine` is available"),
+        Ok(_) => {
+            report.ok("confine", "`exec --confine` is available. Before Linux 7.1 its command has no Unix sockets")
+        }
+        Err(missing) => report.warn("confine", format!("`exec --confine` is not available: {missing}")),
+    }
+}
+
+fn attempt(home: &Home, word: &str) -> std::io::Result<Output> {
+    sandbox::binary::command()?.args(["__probe", "broker", word]).arg(home.dir()).output()
+}
+
+/// The child's own words, which name the wall that failed.
+fn complaint(output: &Output) -> String {
+    match String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("Error: ") {
+        "" => format!("a child ended with {}", output.status),
+        words => words.to_owned(),
+    }
+}

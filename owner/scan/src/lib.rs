@@ -1,0 +1,11 @@
+//! Finding keys in the files of MCP clients and tools and in `.env` files, and moving them into the store.
+//!
+//! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
+
+pub mod findings;
+pub mod import;
+pub mod known_services;
+pub mod remote;
+mod rewrite;
+pub mod search;
+pub mod tools;

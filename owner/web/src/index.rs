@@ -1,0 +1,173 @@
+//! 32 bytes for each row of the log, in memory. Every count and every list is taken from here, so they agree, and a
+//! page reads from the log only the rows that it shows or searches.
+
+use std::collections::HashMap;
+
+use admin::audit_log::Decision;
+use anyhow::{Result, bail};
+use audit::event::RAN;
+use audit::reader::{Brief, Mark, Reader};
+use jiff::Timestamp;
+use rusqlite::ErrorCode;
+
+use super::query::{BadAddress, Query};
+
+/// How many records are read at a time. A page may have to wait for that many.
+const STEP_RECORDS: i64 = 2000;
+/// An address cannot ask for an empty name, so calls that gave none go by this.
+const NO_PRESET: &str = "(no preset)";
+
+/// Stands for the name of a preset, a session or a run.
+pub type Name = u32;
+
+#[derive(Default)]
+pub struct Index {
+    /// Oldest first.
+    entries: Vec<Entry>,
+    names: Vec<String>,
+    numbers: HashMap<String, Name>,
+    last_record: i64,
+    marked_record: i64,
+    mark: Mark,
+    /// Whether rows are missing because the log is damaged.
+    pub has_holes: bool,
+}
+
+pub struct Entry {
+    pub id: i64,
+    /// Since 1970.
+    pub second: u32,
+    pub preset: Name,
+    pub run: Name,
+    session: Name,
+    /// Its place in [`Decision::WORDS`].
+    decision: Option<u8>,
+    /// An agent made it. Other rows are the owner's commands.
+    pub is_call: bool,
+    /// It ran, and could change something.
+    pub wrote: bool,
+    pub failed: bool,
+    pub is_running: bool,
+}
+
+impl Entry {
+    /// How a call went, as a place in [`Decision::WORDS`]: its decision, unless it failed.
+    pub fn result(&self) -> Option<usize> {
+        match (self.is_call, self.failed) {
+            (false, _) => None,
+            (true, true) => Some(Decision::Failed as usize),
+            (true, false) => self.decision.map(usize::from),
+        }
+    }
+
+    pub fn was_refused(&self) -> bool {
+        self.result() == Some(Decision::Refused as usize)
+    }
+
+    pub fn time(&self) -> Timestamp {
+        Timestamp::from_second(self.second.into()).unwrap_or_default()
+    }
+}
+
+impl Index {
+    /// Reads some more of the log, and returns whether that was all.
+    pub fn advance(&mut self, log: &Reader) -> Result<bool> {
+        if log.mark(self.marked_record)? != self.mark {
+            *self = Self { mark: log.mark(0)?, ..Self::default() };
+        }
+        let newest = log.newest()?;
+        // Where that cannot be read, neither can the step, which says so.
+        let first = log.record_after(self.last_record).unwrap_or(Some(self.last_record + 1));
+        let up_to = first.map_or(self.last_record, |first| first.saturating_add(STEP_RECORDS).min(newest));
+        let briefs = match log.briefs_between(self.last_record, up_to) {
+            Ok(briefs) => briefs,
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseCorrupt) => {
+                self.has_holes = true;
+                Vec::new()
+            }
+            Err(error) => return Err(error.into()),
+        };
+        for brief in briefs {
+            self.put(brief);
+        }
+        // A damaged record has no mark, and the earlier one then stays.
+        if let Ok(mark) = log.mark(up_to) {
+            (self.marked_record, self.mark) = (up_to, mark);
+        }
+        self.last_record = up_to;
+        Ok(up_to >= newest)
+    }
+
+    /// A call that had not ended is put again when it has.
+    fn put(&mut self, brief: Brief) {
+        let time: Timestamp = brief.created_at.parse().unwrap_or_default();
+        let entry = Entry {
+            id: brief.id,
+            second: time.as_second().try_into().unwrap_or_default(),
+            decision: place_of(&brief.decision).map(|place| place as u8),
+            is_call: !brief.session.is_empty(),
+            wrote: brief.writes && RAN.iter().any(|decision| decision.word() == brief.decision),
+            failed: brief.failed,
+            is_running: brief.is_running,
+            preset: self.number_for(if brief.preset.trim().is_empty() { NO_PRESET.to_owned() } else { brief.preset }),
+            run: self.number_for(brief.run),
+            session: self.number_for(brief.session),
+        };
+        match self.entries.binary_search_by_key(&entry.id, |other| other.id) {
+            Ok(place) => self.entries[place] = entry,
+            Err(place) => self.entries.insert(place, entry),
+        }
+    }
+
+    fn number_for(&mut self, name: String) -> Name {
+        *self.numbers.entry(name).or_insert_with_key(|name| {
+            self.names.push(name.clone());
+            (self.names.len() - 1) as Name
+        })
+    }
+
+    pub fn name(&self, name: Name) -> &str {
+        &self.names[name as usize]
+    }
+
+    /// Every [`Name`] is less than this.
+    pub fn name_count(&self) -> usize {
+        self.names.len()
+    }
+
+    /// The rows that an address asks for, newest first. Its search and its position are left to the caller.
+    pub fn select<'a>(&'a self, query: &Query) -> Result<impl Iterator<Item = &'a Entry> + use<'a>> {
+        // No entry has the largest number, so an unknown name selects nothing.
+        let number_of = |key| query.text(key).map(|name| self.numbers.get(name).copied().unwrap_or(Name::MAX));
+        let (preset, session, run) = (number_of("preset"), number_of("session"), number_of("run"));
+        let places_of = |key| query.words(key).iter().map(|word| place_of(word)).collect::<Vec<_>>();
+        let (decisions, results) = (places_of("decision"), places_of("result"));
+        let since = query.time("since")?.map_or(0, Timestamp::as_second);
+        let is_of_the_kind: fn(&Entry) -> bool = match query.text("only") {
+            None => |_| true,
+            Some("calls") => |entry| entry.is_call,
+            Some("writes") => |entry| entry.wrote,
+            Some("failed") => |entry| entry.failed,
+            Some("running") => |entry| entry.is_running,
+            Some(_) => bail!(BadAddress("`only` must be calls, writes, failed or running".to_owned())),
+        };
+        Ok(self.entries.iter().rev().filter(move |entry| {
+            i64::from(entry.second) >= since
+                && preset.is_none_or(|preset| entry.preset == preset)
+                && session.is_none_or(|session| entry.session == session)
+                && run.is_none_or(|run| entry.run == run)
+                && is_among(entry.decision.map(usize::from), &decisions)
+                && is_among(entry.result(), &results)
+                && is_of_the_kind(entry)
+        }))
+    }
+}
+
+fn place_of(decision: &str) -> Option<usize> {
+    Decision::WORDS.iter().position(|word| *word == decision)
+}
+
+/// With none wanted in particular, any will do.
+fn is_among(place: Option<usize>, wanted: &[Option<usize>]) -> bool {
+    wanted.is_empty() || (place.is_some() && wanted.contains(&place))
+}

@@ -1,0 +1,102 @@
+//! Which presets and servers the owner has confirmed. Only the store's key can tell.
+//!
+//! The store is opened for one check and dropped, and only when something has changed. A locked keychain asks its
+//! owner to unlock it, which must neither hold up a page nor happen at every refresh.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use admin::status::SealInputs;
+use admin::{Admin, Catalog, Home, NoTerminal, ToolState};
+use anyhow::Result;
+use policy::change::Change;
+
+const PATIENCE: Duration = Duration::from_millis(80);
+const NO_ANSWER: &str = "the store has not answered yet. If the keychain asks to be unlocked, unlock it";
+
+/// Servers go by `server/NAME` in all of these.
+#[derive(Default)]
+pub struct Sealed {
+    pub confirmed: HashSet<String>,
+    /// How those that were edited differ from what the owner confirmed.
+    pub changes: HashMap<String, Vec<Change>>,
+    pub tools: HashMap<String, Vec<(String, ToolState)>>,
+    pub unconfirmed_profiles: Vec<String>,
+}
+
+type Answer = Result<Arc<Sealed>, String>;
+
+#[derive(Default)]
+pub struct SealCheck(Mutex<Option<Check>>);
+
+struct Check {
+    inputs: SealInputs,
+    awaited: Receiver<Answer>,
+    answer: Option<Answer>,
+}
+
+impl SealCheck {
+    pub fn current(&self, home: &Home, catalog: &Catalog, retry_a_failure: bool) -> Answer {
+        let resolved: Vec<_> =
+            catalog.servers.iter().filter_map(|server| servers::resolve(catalog, &server.name).ok()).collect();
+        let inputs = SealInputs::read(home, catalog, &resolved);
+        let mut latest = self.0.lock().expect("a panic ends the process");
+        latest.take_if(|check| match check.answer_within(Duration::ZERO) {
+            Some(answer) => check.inputs != inputs || (answer.is_err() && retry_a_failure),
+            None => false,
+        });
+        let answer = match &mut *latest {
+            // One is under way, and another would only ask the keychain twice.
+            Some(check) if check.inputs != inputs => None,
+            Some(check) => check.answer_within(PATIENCE),
+            None => latest.insert(Check::start(inputs, home.clone(), catalog.clone())).answer_within(PATIENCE),
+        };
+        answer.unwrap_or_else(|| Err(NO_ANSWER.to_owned()))
+    }
+}
+
+impl Check {
+    fn start(inputs: SealInputs, home: Home, catalog: Catalog) -> Self {
+        let (sender, awaited) = mpsc::channel();
+        std::thread::spawn(move || {
+            let _ = sender.send(ask_the_store(&home, &catalog).map(Arc::new).map_err(|error| format!("{error:#}")));
+        });
+        Self { inputs, awaited, answer: None }
+    }
+
+    fn answer_within(&mut self, patience: Duration) -> Option<Answer> {
+        if self.answer.is_none() {
+            self.answer = self.awaited.recv_timeout(patience).ok();
+        }
+        self.answer.clone()
+    }
+}
+
+fn ask_the_store(home: &Home, catalog: &Catalog) -> Result<Sealed> {
+    let admin = Admin::open(home, &NoTerminal)?;
+    let is_sealed = admin.seal_checker()?;
+    let mut sealed = Sealed::default();
+    for loaded in catalog.presets.iter().chain(&catalog.guards) {
+        let name = loaded.name().to_owned();
+        if !is_sealed(loaded) {
+            let confirmed = catalog.published(&name).ok().filter(|published| is_sealed(published));
+            sealed.changes.extend(confirmed.map(|confirmed| (name, loaded.shown_changes_since(&confirmed))));
+        } else if !loaded.preset.is_guard() {
+            sealed.confirmed.insert(name);
+        }
+    }
+    for server in &catalog.servers {
+        let name = policy::guard_name(&server.name);
+        if let Ok(wrapped) = servers::resolve(catalog, &server.name)
+            && admin.is_server_sealed(&wrapped)?
+        {
+            sealed.confirmed.insert(name.clone());
+        }
+        sealed.tools.insert(name, admin.tool_states(&server.name)?);
+    }
+    let profiles = admin.unconfirmed_profiles(catalog)?;
+    sealed.unconfirmed_profiles = profiles.iter().map(|profile| profile.name.clone()).collect();
+    Ok(sealed)
+}

@@ -1,0 +1,130 @@
+//! Whether each preset and server can be used as it is written, and what its owner could do about it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use admin::{Catalog, LoadedPreset, ToolState};
+use jiff::{SignedDuration, Timestamp};
+use policy::{Approval, Server, guard_name};
+use protocol::text::{shell_word, some_of};
+
+use super::seal_check::Sealed;
+use super::visit::Visit;
+
+const SOON: SignedDuration = SignedDuration::from_hours(72);
+
+/// A preset or a server.
+pub struct Standing<'a> {
+    /// As in the log, where a server is `server/NAME`.
+    pub name: String,
+    /// `None` if it is disabled, or a server with no guard.
+    pub rules: Option<&'a LoadedPreset>,
+    pub server: Option<&'a Server>,
+    /// Whether its `approval` is known to be what a call would get.
+    pub is_in_force: bool,
+    pub concerns: Vec<Concern>,
+}
+
+pub struct Concern {
+    /// For its tag.
+    pub word: &'static str,
+    pub text: String,
+    pub fix: Option<String>,
+}
+
+pub struct Standings<'a> {
+    pub all: Vec<Standing<'a>>,
+    /// The error says why the seals could not be checked.
+    pub sealed: Result<Arc<Sealed>, String>,
+}
+
+impl<'a> Standings<'a> {
+    pub fn read(visit: &Visit<'_>, catalog: &'a Catalog) -> Self {
+        let sealed = visit.sealed(catalog);
+        // Without the log, a revoked preset is still seen to have expired.
+        let revocations = visit.log().and_then(|log| log.revocations()).unwrap_or_default();
+        let known = sealed.as_deref().ok();
+        let mut all = Vec::new();
+        all.extend(catalog.presets.iter().map(|loaded| of_preset(loaded, known, &revocations)));
+        all.extend(catalog.servers.iter().map(|server| of_server(catalog, server, known)));
+        all.extend(catalog.disabled.iter().map(|disabled| of_disabled(disabled.name.clone(), &disabled.problem)));
+        for (server, problem) in catalog.warnings.iter().filter_map(|warning| disabled_server(warning)) {
+            all.push(of_disabled(guard_name(server), problem));
+        }
+        Self { all, sealed }
+    }
+}
+
+/// The catalog knows a disabled server only by its warning. Gives its name and its problem.
+pub fn disabled_server(warning: &str) -> Option<(&str, &str)> {
+    warning.strip_prefix("server `")?.split_once("` is disabled: ")
+}
+
+fn of_preset<'a>(
+    loaded: &'a LoadedPreset,
+    sealed: Option<&Sealed>,
+    revocations: &HashMap<String, Timestamp>,
+) -> Standing<'a> {
+    let name = loaded.name().to_owned();
+    let is_confirmed = sealed.map(|sealed| sealed.confirmed.contains(&name));
+    let is_denied = loaded.preset.rules.approval == Approval::Deny;
+    let ends = || loaded.with_bastions().filter_map(|link| Some((link.name(), link.preset.rules.expires_at?)));
+    let has_ended = ends().any(|(_, end)| end <= Timestamp::now());
+
+    let mut concerns = Vec::new();
+    for (link, end) in ends() {
+        let subject = if link == name { "It".to_owned() } else { format!("Its bastion {link}") };
+        concerns.extend(about_the_end(&subject, link, end, revocations.get(link)));
+    }
+    if is_confirmed == Some(false) && !is_denied && !has_ended {
+        concerns.push(Concern {
+            word: "unconfirmed",
+            text: "It is new or changed, and no call runs unasked by these rules until you confirm them.".to_owned(),
+            fix: Some(format!("mcp-warden preset confirm {}", shell_word(&name))),
+        });
+    }
+    let is_in_force = is_denied || (is_confirmed == Some(true) && !has_ended);
+    Standing { name, rules: Some(loaded), server: None, is_in_force, concerns }
+}
+
+fn about_the_end(subject: &str, preset: &str, end: Timestamp, revoked_at: Option<&Timestamp>) -> Option<Concern> {
+    let now = Timestamp::now();
+    let (word, verb, time) = match revoked_at {
+        Some(revoked_at) if end <= *revoked_at => ("revoked", "was revoked", *revoked_at),
+        _ if end <= now => ("expired", "expired", end),
+        _ if end <= now + SOON => ("expires soon", "expires", end),
+        _ => return None,
+    };
+    Some(Concern {
+        word,
+        text: format!("{subject} {verb} at {} UTC.", time.strftime("%F %T")),
+        fix: Some(format!("mcp-warden preset grant {} --for 7d", shell_word(preset))),
+    })
+}
+
+fn of_server<'a>(catalog: &'a Catalog, server: &'a Server, sealed: Option<&Sealed>) -> Standing<'a> {
+    let name = guard_name(&server.name);
+    let is_confirmed = sealed.map(|sealed| sealed.confirmed.contains(&name));
+    let confirm = Some(format!("mcp-warden server confirm {}", server.name));
+
+    let mut concerns = Vec::new();
+    if let Err(error) = servers::resolve(catalog, &server.name) {
+        concerns.push(Concern { word: "cannot start", text: format!("{error:#}"), fix: None });
+    } else if is_confirmed == Some(false) {
+        let text = "It is new or changed, and gets no secret until you confirm it.".to_owned();
+        concerns.push(Concern { word: "unconfirmed", text, fix: confirm.clone() });
+    }
+    let tools = sealed.and_then(|sealed| sealed.tools.get(&name)).into_iter().flatten();
+    let withheld: Vec<_> = tools.filter(|(_, state)| matches!(state, ToolState::New | ToolState::Changed)).collect();
+    if !withheld.is_empty() {
+        let text = format!("New or changed: {}.", some_of(withheld.iter().map(|(tool, _)| tool), 5));
+        concerns.push(Concern { word: "tools withheld", text, fix: confirm });
+    }
+    let rules = catalog.guard_of(&server.name).map(Arc::as_ref);
+    Standing { name, rules, server: Some(server), is_in_force: is_confirmed == Some(true), concerns }
+}
+
+fn of_disabled<'a>(name: String, problem: &str) -> Standing<'a> {
+    let concern = Concern { word: "disabled", text: format!("Mend it in config.toml: {problem}"), fix: None };
+    Standing { name, rules: None, server: None, is_in_force: false, concerns: vec![concern] }
+}
