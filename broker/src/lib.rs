@@ -36,12 +36,12 @@ const FAREWELL: Duration = Duration::from_millis(1200);
 
 /// Confines this process and serves the client on its standard streams. Returns the exit code.
 pub fn run(vault: UnixStream) -> Result<i32> {
-    let landlock = sandbox::prepare_broker()?;
+    let landlock = sandbox::confine(sandbox::Role::Broker, &sandbox::Grants::default())?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let entered = runtime.enter();
     let (to_vault, mut from_vault) = channel::open(vault)?;
     let stdio = stdio::Parked::start(std::io::stdin(), std::io::stdout())?;
-    let seccomp = sandbox::seal_broker();
+    let seccomp = sandbox::filter_syscalls(sandbox::Role::Broker);
     log::debug!("the broker is confined; Landlock: {landlock:?}");
 
     let serving = async {

@@ -6,9 +6,9 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-/// Linux's name for the running file, which holds even once that is deleted.
+/// Linux's name for the running file, which holds even once the file is deleted.
 const RUNNING: &str = "/proc/self/exe";
-/// What Linux then adds to the file's path.
+/// What Linux adds to the path of a deleted file.
 const DELETED: &[u8] = b" (deleted)";
 
 /// Where the program is installed. Another version may be there by now.
@@ -23,7 +23,7 @@ pub fn path() -> io::Result<PathBuf> {
 /// Starts another process of this very version, so that the two agree on every frame.
 pub fn command() -> io::Result<Command> {
     let installed = path()?;
-    // By its own path for as long as that is possible, since `ps` and `top` name a process after it.
+    // The installed path is preferred, since `ps` and `top` name a process after the file that it was started from.
     let is_replaced = installed != std::env::current_exe()?;
     let mut command = Command::new(if is_replaced { RUNNING.into() } else { installed.clone() });
     command.arg0(installed);

@@ -1,23 +1,45 @@
-//! What a confined command is given. All else is refused.
+//! What a confined process is given, be it the broker, the vault or somebody else's command. All else is refused.
 
 use std::path::PathBuf;
 
-/// A directory stands for all that is below it. A path that does not exist is left out.
+/// The default grants nothing. A directory stands for all that is below it, and a path that does not exist is left out.
 #[derive(Debug, Default, Clone)]
 pub struct Grants {
-    /// To read and to run.
+    /// Paths to read. A command may also run the programs in them.
     pub read: Vec<PathBuf>,
-    /// Only to see the names in them.
+    /// Directories whose names may be listed, and no more.
     pub list: Vec<PathBuf>,
-    /// To read, run and change. A socket that is named here by itself may be connected to.
+    /// Paths to read and to change.
     pub write: Vec<PathBuf>,
-    /// The one TCP port that it may connect to. `None` leaves the network open.
-    pub only_port: Option<u16>,
+    /// Unix sockets to connect to, or directories of them. `write` does not imply this, since a socket in a writable
+    /// directory may be that of an editor outside the sandbox.
+    pub sockets: Vec<PathBuf>,
+    pub network: Network,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub enum Network {
+    /// No TCP port may be bound or connected to.
+    #[default]
+    Closed,
+    /// Connections go to this TCP port alone.
+    OnlyPort(u16),
+    /// Any address, and the sockets of the system's name resolver.
+    Open,
+}
+
+/// Which of our own processes confines itself.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Broker,
+    /// The broker of `exec`, which also accepts connections on a socket that it was given.
+    Proxy,
+    Vault,
 }
 
 /// What this kernel can do, beyond what confining a command needs.
 #[derive(Debug, Clone, Copy)]
 pub struct Kernel {
-    /// Without this, the command can make no Unix socket at all.
+    /// Whether Landlock governs connections to a socket's path. If not, the command can make no Unix socket at all.
     pub guards_socket_paths: bool,
 }

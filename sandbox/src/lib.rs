@@ -6,10 +6,10 @@ pub mod binary;
 pub mod descriptors;
 pub mod environment;
 mod grants;
+mod outcome;
 pub mod probe;
 pub mod spawn;
 pub mod supervisor;
-mod walls;
 pub mod writable;
 
 #[cfg(target_os = "linux")]
@@ -17,10 +17,10 @@ mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
 
-pub use grants::{Grants, Kernel};
+pub use grants::{Grants, Kernel, Network, Role};
 #[cfg(target_os = "linux")]
-pub use linux::{command, confine_vault, harden, prepare_broker, seal_broker, seal_proxy};
+pub use linux::{command, confine, filter_syscalls, harden};
 #[cfg(target_os = "macos")]
-pub use macos::{command, confine_vault, harden, prepare_broker, seal_broker, seal_proxy};
+pub use macos::{command, confine, filter_syscalls, harden};
+pub use outcome::{Enforcement, NoFilter};
 pub use spawn::exit;
-pub use walls::{FileWall, NoFilter, VaultAccess};

@@ -5,11 +5,12 @@ use std::ffi::{CStr, c_char, c_int};
 use anyhow::{Context, Result, ensure};
 use nix::sys::resource::{Resource, setrlimit};
 
-use crate::walls::{FileWall, NoFilter, VaultAccess};
+use crate::grants::{Grants, Role};
+use crate::outcome::{Enforcement, NoFilter};
 
-/// Descriptors that are already open keep working under it.
+/// Descriptors that are already open keep working under this profile.
 const BROKER_PROFILE: &CStr = c"(version 1)(deny default)";
-/// It may also take connections on the socket that it was given.
+/// The proxy may also accept connections on the socket that it was given.
 const PROXY_PROFILE: &CStr = c"(version 1)(deny default)(allow network-inbound (local ip \"localhost:*\"))";
 
 unsafe extern "C" {
@@ -23,21 +24,27 @@ pub fn harden() -> Result<()> {
     setrlimit(Resource::RLIMIT_CORE, 0, 0).context("cannot forbid core files")
 }
 
-pub fn prepare_broker() -> Result<FileWall> {
+/// A broker's Seatbelt profile refuses every file, and is applied by [`filter_syscalls`]. The vault has no profile.
+pub fn confine(role: Role, _: &Grants) -> Result<Enforcement> {
     harden()?;
+    if role == Role::Vault {
+        return Ok(Enforcement::Missing);
+    }
     let none = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: `none` outlives the call, which only reads it. nix has no name for this limit on macOS.
     ensure!(unsafe { libc::setrlimit(libc::RLIMIT_NPROC, &raw const none) } == 0, "cannot forbid new processes");
-    Ok(FileWall::Full)
+    Ok(Enforcement::Full)
 }
 
-pub fn seal_broker() -> Result<(), NoFilter> {
-    setrlimit(Resource::RLIMIT_NOFILE, 0, 0).map_err(|error| NoFilter(format!("resource limits: {error}")))?;
-    apply(BROKER_PROFILE)
-}
-
-pub fn seal_proxy() -> Result<(), NoFilter> {
-    apply(PROXY_PROFILE)
+pub fn filter_syscalls(role: Role) -> Result<(), NoFilter> {
+    match role {
+        Role::Broker => {
+            setrlimit(Resource::RLIMIT_NOFILE, 0, 0).map_err(|error| NoFilter(format!("resource limits: {error}")))?;
+            apply(BROKER_PROFILE)
+        }
+        Role::Proxy => apply(PROXY_PROFILE),
+        Role::Vault => Ok(()),
+    }
 }
 
 fn apply(profile: &CStr) -> Result<(), NoFilter> {
@@ -49,12 +56,7 @@ fn apply(profile: &CStr) -> Result<(), NoFilter> {
     }
 }
 
-pub fn confine_vault(_access: &VaultAccess) -> Result<(FileWall, Result<(), NoFilter>)> {
-    harden()?;
-    Ok((FileWall::Missing, Ok(())))
-}
-
-/// `exec --confine` is for Linux alone, so there are never any walls here.
+/// `exec --confine` is for Linux alone, so no sandbox can be built here.
 pub mod command {
     use std::process::{Child, Command};
 

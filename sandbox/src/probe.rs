@@ -1,35 +1,31 @@
-//! Really trying a wall: confine this process, then do one forbidden thing.
+//! Testing a sandbox: confine this process, then do one forbidden thing.
 
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 
 use anyhow::{Result, bail};
 
+use crate::grants::{Grants, Network, Role};
 #[cfg(target_os = "linux")]
 use crate::linux as platform;
 #[cfg(target_os = "macos")]
 use crate::macos as platform;
-use crate::walls::VaultAccess;
 
 /// Exit codes of [`run`]. A process that the filter stops dies of a signal instead.
 pub const GOT_THROUGH: i32 = 10;
 pub const REFUSED: i32 = 11;
 
-/// Puts up the walls of `role`, makes `attempt`, and ends the process. `file` is what the file attempts aim at.
-/// The roles `filter` and `files` are each one of the broker's two walls alone.
+/// Confines this process as `role`, makes `attempt`, and ends the process. `file` is what the file attempts aim at.
+/// The roles `filter` and `files` apply only the broker's seccomp filter and only its Landlock rules.
 pub fn run(role: &str, attempt: &str, file: &Path) -> Result<std::convert::Infallible> {
-    let seal = || platform::seal_broker().or_else(|missing| missing.unless_waived(false));
+    let filter = |role| platform::filter_syscalls(role).or_else(|missing| missing.unless_waived(false));
+    let both = |role, grants| platform::confine(role, &grants).and_then(|_| filter(role));
     match role {
-        "broker" => platform::prepare_broker().and_then(|_| seal())?,
-        "proxy" => {
-            platform::prepare_broker()?;
-            platform::seal_proxy().or_else(|missing| missing.unless_waived(false))?
-        }
-        "filter" => platform::harden().and_then(|()| seal())?,
-        "files" => drop(platform::prepare_broker()?),
-        "vault" => {
-            platform::confine_vault(&VaultAccess::default())?.1.or_else(|missing| missing.unless_waived(false))?
-        }
+        "broker" => both(Role::Broker, Grants::default())?,
+        "proxy" => both(Role::Proxy, Grants::default())?,
+        "vault" => both(Role::Vault, Grants { network: Network::Open, ..Grants::default() })?,
+        "filter" => platform::harden().and_then(|()| filter(Role::Broker))?,
+        "files" => drop(platform::confine(Role::Broker, &Grants::default())?),
         _ => bail!("unknown role"),
     }
     let got_through = match attempt {

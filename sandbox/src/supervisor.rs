@@ -1,4 +1,4 @@
-//! Standing in for a child: whoever started this process sees the child's signals, stops and end as ours.
+//! Supervising a child: whoever started this process sees the child's signals, stops and end as ours.
 
 use std::ffi::{c_int, c_void};
 use std::os::unix::process::CommandExt;
@@ -10,7 +10,7 @@ use nix::errno::Errno;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
 use nix::unistd::{Pid, getpid, getsid};
 
-const PASSED_ON: [Signal; 10] = [
+const FORWARDED: [Signal; 10] = [
     Signal::SIGHUP,
     Signal::SIGINT,
     Signal::SIGQUIT,
@@ -23,13 +23,13 @@ const PASSED_ON: [Signal; 10] = [
     Signal::SIGCONT,
 ];
 
-/// Other threads wait for their own children.
+/// The flag with which `waitpid` leaves other threads' children to those threads.
 #[cfg(target_os = "linux")]
 const OF_THIS_THREAD: c_int = libc::__WNOTHREAD;
 #[cfg(not(target_os = "linux"))]
 const OF_THIS_THREAD: c_int = 0;
 
-/// 0 once it has ended, when its number may be another process's.
+/// The child's id. It is 0 once the child has ended, when the id may be another process's.
 static CHILD: AtomicI32 = AtomicI32::new(0);
 
 pub enum Ending {
@@ -39,11 +39,11 @@ pub enum Ending {
 
 /// To be called just before the child starts. Otherwise a Ctrl-C that comes before [`wait_for`] ends this process.
 pub fn outlast_interrupts() -> Result<()> {
-    let action = SigAction::new(SigHandler::SigAction(pass_on), SaFlags::SA_RESTART, SigSet::empty());
+    let action = SigAction::new(SigHandler::SigAction(forward), SaFlags::SA_RESTART, SigSet::empty());
     for signal in [Signal::SIGINT, Signal::SIGQUIT] {
-        // SAFETY: the handler makes only calls that are safe in one.
+        // SAFETY: the handler makes only calls that are safe in a signal handler.
         let before = unsafe { sigaction(signal, &action) }?;
-        // The child must inherit that a signal is ignored. A handler it does not inherit.
+        // A signal that was ignored must stay ignored in the child, and exec would reset a handler to the default.
         if matches!(before.handler(), SigHandler::SigIgn) {
             // SAFETY: this installs no handler.
             unsafe { sigaction(signal, &before) }?;
@@ -52,13 +52,13 @@ pub fn outlast_interrupts() -> Result<()> {
     Ok(())
 }
 
-/// Passes signals on and stops when the child does, until it ends. This thread's other children are reaped meanwhile.
+/// Forwards signals to the child and stops when it stops, until it ends. This thread's other children are reaped meanwhile.
 pub fn wait_for(child: &Child) -> Result<Ending> {
     let child = i32::try_from(child.id())?;
     CHILD.store(child, Ordering::SeqCst);
-    let action = SigAction::new(SigHandler::SigAction(pass_on), SaFlags::SA_RESTART, SigSet::empty());
-    for signal in PASSED_ON {
-        // SAFETY: the handler makes only calls that are safe in one.
+    let action = SigAction::new(SigHandler::SigAction(forward), SaFlags::SA_RESTART, SigSet::empty());
+    for signal in FORWARDED {
+        // SAFETY: the handler makes only calls that are safe in a signal handler.
         unsafe { sigaction(signal, &action) }?;
     }
     loop {
@@ -86,12 +86,12 @@ pub fn wait_for(child: &Child) -> Result<Ending> {
     }
 }
 
-extern "C" fn pass_on(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
+extern "C" fn forward(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
     let errno = Errno::last_raw();
     let child = CHILD.load(Ordering::SeqCst);
     // SAFETY: the kernel gives a handler of this kind a valid `info`.
     let sender = unsafe { (*info).si_pid() };
-    // A terminal signals the child as it does us, but for its hangup, which only a session's leader gets.
+    // A terminal signals the child itself, except with SIGHUP, which only a session's leader gets.
     let is_hangup = signal == libc::SIGHUP && getsid(None) == Ok(getpid());
     if child != 0 && sender != child && (sender != 0 || is_hangup) {
         // SAFETY: `kill` takes any integers.

@@ -3,10 +3,10 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf};
 
-/// As the kernel has it.
+/// Linux's own limit on the links in one path.
 const MOST_LINKS: usize = 40;
 
-/// Paths with no link in them. Empty where nothing is confined.
+/// The writable paths, with their links resolved. Empty where nothing is confined.
 #[derive(Clone, Default)]
 pub struct Writable(pub Vec<PathBuf>);
 
@@ -31,13 +31,13 @@ impl Writable {
         self.contains(&real) || links.iter().any(|link| self.contains(link))
     }
 
-    /// The first such path in a command's words. It is a guess, since a script can put a path together as it likes.
+    /// The first path in a program's `words` that the command controls. It is a guess, since a script can put a path together as it likes.
     pub fn first_among(&self, words: &[String]) -> Option<PathBuf> {
         let mut paths = words.iter().flat_map(|word| paths_in(word));
         paths.find(|path| path.components().count() > 1 && self.controls(path))
     }
 
-    /// A `PATH` without such directories.
+    /// The `PATH` in `search`, without the directories that the command controls.
     pub fn taken_out_of(&self, search: &OsStr) -> OsString {
         let others = std::env::split_paths(search).filter(|directory| !self.controls(directory));
         std::env::join_paths(others).unwrap_or_default()
@@ -46,7 +46,7 @@ impl Writable {
 
 /// What could be a path in an argument: all of it, an option's value, and each part of a shell's line.
 pub fn paths_in(word: &str) -> Vec<PathBuf> {
-    let is_separator = |sign: char| sign.is_whitespace() || ";&|:,=()<>`".contains(sign);
+    let is_separator = |character: char| character.is_whitespace() || ";&|:,=()<>`".contains(character);
     let bare = word.replace(['"', '\''], "");
     let parts = [word].into_iter().chain(word.split(['"', '\'', '='])).chain(bare.split(is_separator));
     let from_home = |part: &str| {
@@ -56,13 +56,14 @@ pub fn paths_in(word: &str) -> Vec<PathBuf> {
     parts.filter(|part| !part.is_empty()).map(|part| from_home(part).unwrap_or(part.into())).collect()
 }
 
-/// As `starts_with`, for paths that [`resolve`] gave. That one is too slow for every grant against every protected path.
+/// As `starts_with`, for paths that [`resolve`] gave. `starts_with` is too slow to check every grant
+/// against every protected path.
 pub fn is_within(real: &Path, place: &Path) -> bool {
     let rest = real.as_os_str().as_encoded_bytes().strip_prefix(place.as_os_str().as_encoded_bytes());
     rest.is_some_and(|rest| rest.first().is_none_or(|next| *next == b'/' || place.as_os_str() == "/"))
 }
 
-/// A relative path starts at the root, as it does for all that we start outside.
+/// Follows the links in `path`. A relative path starts at the root, as it does for all that we start outside.
 pub fn resolve(path: &Path) -> Resolved {
     let mut resolved = Resolved { real: "/".into(), links: Vec::new() };
     resolved.follow(path);

@@ -38,7 +38,9 @@ impl ConfinedRun {
     pub fn build_sandbox(&mut self, port: u16, only_presets: bool, has_door: bool, bundle: &Path) -> Result<Sandbox> {
         let (doorway, door) = Doorway::open(&self.launcher.home, port)?;
         let mut grants = self.plan.grants.clone();
-        grants.only_port = only_presets.then_some(port);
+        if only_presets {
+            grants.network = sandbox::Network::OnlyPort(port);
+        }
         grants.read.extend([bundle.to_owned(), door.path().to_owned()]);
         grants.list.extend(door.path().parent().map(Path::to_owned));
         let walls = Sandbox::build(&grants)?;

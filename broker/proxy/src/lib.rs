@@ -36,7 +36,7 @@ use crate::vault::Vault;
 /// Confines this process and serves until `exec` ends. Returns the exit code.
 pub fn serve(exec: UnixStream) -> Result<i32> {
     let descriptor_limit = sandbox::descriptors::raise_limit();
-    let landlock = sandbox::prepare_broker()?;
+    let landlock = sandbox::confine(sandbox::Role::Proxy, &sandbox::Grants::default())?;
     let Ok([listener, vault, connections, roots]) =
         <[_; 4]>::try_from(sandbox::descriptors::receive_with_byte(&exec)?.1)
     else {
@@ -48,7 +48,7 @@ pub fn serve(exec: UnixStream) -> Result<i32> {
     let listener = TcpListener::from_std(listener.into())?;
     let (to_exec, mut from_exec) = channel::open(exec)?;
     let (to_vault, mut from_vault) = channel::open(vault.into())?;
-    let seccomp = sandbox::seal_proxy();
+    let seccomp = sandbox::filter_syscalls(sandbox::Role::Proxy);
     log::debug!("the broker is confined; Landlock: {landlock:?}");
 
     let code = runtime.block_on(async {

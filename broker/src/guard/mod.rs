@@ -28,7 +28,7 @@ const FAREWELL: Duration = Duration::from_secs(1);
 
 /// Confines this process and serves the client until it or the server ends. Returns the exit code.
 pub fn serve(run: UnixStream, server: &str) -> Result<i32> {
-    let landlock = sandbox::prepare_broker()?;
+    let landlock = sandbox::confine(sandbox::Role::Broker, &sandbox::Grants::default())?;
     let Ok([input, output, vault]) = <[_; 3]>::try_from(sandbox::descriptors::receive_with_byte(&run)?.1) else {
         // It has failed, and says why itself.
         return Ok(1);
@@ -37,7 +37,7 @@ pub fn serve(run: UnixStream, server: &str) -> Result<i32> {
     let entered = runtime.enter();
     let (to_vault, mut from_vault) = channel::open(vault.into())?;
     let stdio = Parked::start(input, output)?;
-    let seccomp = sandbox::seal_broker();
+    let seccomp = sandbox::filter_syscalls(sandbox::Role::Broker);
     log::debug!("the broker is confined; Landlock: {landlock:?}");
 
     let code = runtime.block_on(async {

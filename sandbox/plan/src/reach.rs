@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use nix::unistd::{AccessFlags, access};
-use sandbox::Grants;
 use sandbox::writable::{Resolved, Writable, is_within, resolve};
+use sandbox::{Grants, Network};
 
 use crate::protected::{Access, Place, Protected};
 
@@ -136,7 +136,8 @@ impl Reach {
     }
 
     pub fn into_grants(self) -> Grants {
-        Grants { read: self.read, list: self.list, write: self.writable.0, only_port: None }
+        let sockets = self.writable.0.iter().filter(|path| is_socket(path)).cloned().collect();
+        Grants { read: self.read, list: self.list, write: self.writable.0, sockets, network: Network::Open }
     }
 }
 

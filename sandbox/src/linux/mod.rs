@@ -9,7 +9,8 @@ use caps::CapSet;
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, setrlimit};
 
-use crate::walls::{FileWall, NoFilter, VaultAccess};
+use crate::grants::{Grants, Role};
+use crate::outcome::{Enforcement, NoFilter};
 
 /// No debugger, no core file and no capability. Call it after the last exec, where root regains them.
 pub fn harden() -> Result<()> {
@@ -21,34 +22,26 @@ pub fn harden() -> Result<()> {
             caps::drop(None, CapSet::Bounding, capability).context("cannot drop capabilities")?;
         }
     }
-    // Emptying these empties the ambient set too.
+    // Clearing these three clears the ambient set too.
     for set in [CapSet::Effective, CapSet::Inheritable, CapSet::Permitted] {
         caps::clear(None, set).context("cannot drop capabilities")?;
     }
     Ok(())
 }
 
-/// The broker's first wall. Threads started afterwards inherit it.
-pub fn prepare_broker() -> Result<FileWall> {
+/// The first of two steps: hardens this process and limits it to `grants`. Threads that start afterwards inherit that.
+pub fn confine(role: Role, grants: &Grants) -> Result<Enforcement> {
     crate::environment::assert_single_threaded();
     harden()?;
     prctl::set_no_new_privs().context("cannot set no_new_privs")?;
-    landlock::deny_everything()
+    landlock::restrict_self(role, grants)
 }
 
-/// The broker's second wall, on all its threads. No thread can start afterwards.
-pub fn seal_broker() -> Result<(), NoFilter> {
-    seccomp::broker()
-}
-
-/// As [`seal_broker`], for the broker that takes connections.
-pub fn seal_proxy() -> Result<(), NoFilter> {
-    seccomp::proxy()
-}
-
-pub fn confine_vault(access: &VaultAccess) -> Result<(FileWall, Result<(), NoFilter>)> {
-    crate::environment::assert_single_threaded();
-    harden()?;
-    prctl::set_no_new_privs().context("cannot set no_new_privs")?;
-    Ok((landlock::vault(access)?, seccomp::vault()))
+/// The second step: installs the seccomp filter on every thread. A broker can start no thread afterwards.
+pub fn filter_syscalls(role: Role) -> Result<(), NoFilter> {
+    match role {
+        Role::Broker => seccomp::broker(),
+        Role::Proxy => seccomp::proxy(),
+        Role::Vault => seccomp::vault(),
+    }
 }

@@ -7,9 +7,9 @@ use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
 
-use crate::walls::NoFilter;
+use crate::outcome::NoFilter;
 
-/// The broker dies of any call that is in none of its tables.
+/// The broker is killed if it makes a call that is in none of its tables.
 const BROKER_MAY: &[c_long] = &[
     libc::SYS_read,        // the client's input, and the runtime's wake-ups
     libc::SYS_write,       // the client's output, logs, and the runtime's wake-ups
@@ -43,7 +43,7 @@ const BROKER_MAY_IF: &[(c_long, u8, u64, u64)] = &[
     (libc::SYS_fcntl, 1, u32::MAX as u64, libc::F_GETFD as u64), // debug builds check a descriptor as they close it
 ];
 
-/// What the broker of `exec` may do besides. It still cannot make a socket or connect one.
+/// The further calls of the broker of `exec`. It still cannot make a socket or connect it.
 const PROXY_MAY: &[c_long] = &[
     libc::SYS_accept4, // a program's connection, on the socket that `exec` has bound
     libc::SYS_recvmsg, // a connection that `exec` has made, for a request with no key
@@ -53,7 +53,7 @@ const PROXY_MAY_IF: &[(c_long, u8, u64, u64)] = &[
     (libc::SYS_fcntl, 1, u32::MAX as u64, libc::F_GETFL as u64), // debug builds check that a socket does not block
 ];
 
-/// The vault dies of these. It needs files, sockets and threads, which Landlock bounds instead.
+/// The vault is killed if it makes one of these calls. It needs files, sockets and threads, which Landlock bounds instead.
 const VAULT_MAY_NOT: &[c_long] = &[
     libc::SYS_execve,            // running a program
     libc::SYS_execveat,          // the same

@@ -1,7 +1,7 @@
 //! What the vault may still reach once it has read its config.
 
 use anyhow::Result;
-use sandbox::{FileWall, VaultAccess};
+use sandbox::{Enforcement, Grants, Network, Role};
 use state::files::private_directory;
 use state::home::Home;
 use state::store::key::default_key_directory;
@@ -10,33 +10,34 @@ use state::store::{StoreKind, keychain, store_kind};
 use crate::rules::catalog::Catalog;
 
 pub(crate) fn confine(home: &Home, catalog: &Catalog) -> Result<()> {
-    let mut access = VaultAccess { state: home.state(""), ..VaultAccess::default() };
-    std::env::set_current_dir(&access.state)?;
-    allow_the_store(home, &mut access);
+    let state = home.state("");
+    std::env::set_current_dir(&state)?;
+    let mut grants =
+        Grants { write: vec![state.clone()], sockets: vec![state], network: Network::Open, ..Grants::default() };
+    allow_the_store(home, &mut grants);
     for login in catalog.presets.iter().filter_map(|loaded| loaded.preset.login()) {
-        access.sockets.extend(login.socket_directory().map(Into::into));
+        grants.sockets.extend(login.socket_directory().map(Into::into));
     }
-    let (file_wall, seccomp) = sandbox::confine_vault(&access)?;
-    if file_wall == FileWall::Missing && cfg!(target_os = "linux") {
+    if sandbox::confine(Role::Vault, &grants)? == Enforcement::Missing && cfg!(target_os = "linux") {
         log::warn!("this kernel has no Landlock, so the vault is not kept from the user's files");
     }
-    seccomp.or_else(|missing| missing.unless_waived(catalog.allow_missing_seccomp))
+    sandbox::filter_syscalls(Role::Vault).or_else(|missing| missing.unless_waived(catalog.allow_missing_seccomp))
 }
 
-fn allow_the_store(home: &Home, access: &mut VaultAccess) {
+fn allow_the_store(home: &Home, grants: &mut Grants) {
     match store_kind(home).unwrap_or_default() {
-        Some(StoreKind::Keychain) => access.sockets = keychain::bus_directories(),
+        Some(StoreKind::Keychain) => grants.sockets.extend(keychain::bus_directories()),
         Some(StoreKind::KeyFile(path)) => {
             let real_path = path.canonicalize().unwrap_or(path);
-            access.read.extend(real_path.parent().map(Into::into));
+            grants.read.extend(real_path.parent().map(Into::into));
         }
         Some(StoreKind::Passphrase) => {}
         // Either store may be chosen while this server runs.
         None => {
-            access.sockets = keychain::bus_directories();
+            grants.sockets.extend(keychain::bus_directories());
             if let Ok(directory) = default_key_directory() {
                 let _ = private_directory(&directory);
-                access.read.push(directory);
+                grants.read.push(directory);
             }
         }
     }

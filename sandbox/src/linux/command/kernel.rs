@@ -1,4 +1,4 @@
-//! Whether this kernel can put up every wall.
+//! Whether this kernel has all that confining a command needs.
 
 use std::path::Path;
 
@@ -18,8 +18,8 @@ const ASK_FOR_VERSION: u32 = 1;
 /// The error names what is missing.
 pub fn check_kernel() -> Result<Kernel> {
     // SAFETY: with this flag the call reads no memory, and only returns a number.
-    let answer = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0_usize, 0_usize, ASK_FOR_VERSION) };
-    let version = match Errno::result(answer) {
+    let returned = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0_usize, 0_usize, ASK_FOR_VERSION) };
+    let version = match Errno::result(returned) {
         Ok(version) => version,
         Err(Errno::EOPNOTSUPP) => bail!("Landlock is switched off. Add `landlock` to the kernel's `lsm=` parameter"),
         Err(_) => bail!("this kernel, or the container that we run in, has no Landlock. Use Linux 6.12 or later"),
@@ -36,8 +36,8 @@ pub fn check_kernel() -> Result<Kernel> {
 
     let action = libc::SECCOMP_RET_ERRNO;
     // SAFETY: the kernel only reads `action`, which outlives the call.
-    let answer = unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_GET_ACTION_AVAIL, 0, &raw const action) };
-    ensure!(answer == 0, "this kernel has no seccomp filters. Use one built with CONFIG_SECCOMP_FILTER");
+    let returned = unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_GET_ACTION_AVAIL, 0, &raw const action) };
+    ensure!(returned == 0, "this kernel has no seccomp filters. Use one built with CONFIG_SECCOMP_FILTER");
     ensure!(
         Path::new("/proc/thread-self/children").exists(),
         "/proc does not list a process's children. Mount it, on a kernel built with CONFIG_PROC_CHILDREN"

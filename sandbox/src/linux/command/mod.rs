@@ -1,13 +1,13 @@
-//! Confining somebody else's program, for `exec --confine`. Whatever it starts inherits the walls.
+//! Confining somebody else's program, for `exec --confine`. Whatever the program starts inherits the sandbox.
 
-mod calls;
-mod files;
 mod kernel;
-mod leftovers;
+mod landlock;
+mod orphans;
+mod seccomp;
+mod spawn;
 mod terminals;
-mod walls;
 
-pub use files::listen_out_of_reach;
 pub use kernel::check_kernel;
-pub use leftovers::{adopt_orphans, end_leftovers};
-pub use walls::Sandbox;
+pub use landlock::listen_out_of_reach;
+pub use orphans::{adopt_orphans, end_leftovers};
+pub use spawn::Sandbox;

@@ -21,17 +21,17 @@ struct Request {
 /// Returns when the last confined process has ended.
 pub(super) fn supervise(listener: &OwnedFd) {
     while has_a_call(listener) {
-        // SAFETY: it is all integers, and the kernel wants it zeroed.
+        // SAFETY: the struct is all integers, and the kernel wants it zeroed.
         let mut call: seccomp_notif = unsafe { std::mem::zeroed() };
         // SAFETY: the kernel writes one `seccomp_notif`. It fails if the caller has gone meanwhile.
         if unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut call) } != 0 {
             continue;
         }
-        if hand_over_terminal(listener, &call).is_none() {
+        if send_terminal(listener, &call).is_none() {
             let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
-            let go_on = seccomp_notif_resp { id: call.id, val: 0, error: 0, flags };
+            let continuation = seccomp_notif_resp { id: call.id, val: 0, error: 0, flags };
             // SAFETY: the kernel reads one `seccomp_notif_resp`.
-            unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const go_on) };
+            unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const continuation) };
         }
     }
 }
@@ -42,17 +42,17 @@ fn has_a_call(listener: &OwnedFd) -> bool {
     polled[0].revents().is_some_and(|events| events.contains(PollFlags::POLLIN))
 }
 
-/// It reaches only the caller, and only while that still waits, so a process id that is used again does no harm.
-fn hand_over_terminal(listener: &OwnedFd, call: &seccomp_notif) -> Option<()> {
+/// The descriptor reaches only the caller, and only while the caller still waits, so a reused process id does no harm.
+fn send_terminal(listener: &OwnedFd, call: &seccomp_notif) -> Option<()> {
     let Request { number, flags } = request(call)?;
     let holds_master = || masters_of(call.pid).contains(&number);
     holds_master().then_some(())?;
     let mut options = File::options();
     options.read(true).write(true).custom_flags(libc::O_NOCTTY | (flags as i32 & libc::O_NONBLOCK));
     let terminal = options.open(format!("/dev/pts/{number}")).ok()?;
-    // Again, since the number could have passed to another terminal before we opened it. Now it cannot.
+    // The number could have passed to another terminal before the open. While we hold the terminal, it cannot.
     holds_master().then_some(())?;
-    let answer = seccomp_notif_addfd {
+    let addfd = seccomp_notif_addfd {
         id: call.id,
         flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
         srcfd: terminal.as_raw_fd().cast_unsigned(),
@@ -60,8 +60,7 @@ fn hand_over_terminal(listener: &OwnedFd, call: &seccomp_notif) -> Option<()> {
         newfd_flags: flags as u32 & libc::O_CLOEXEC.cast_unsigned(),
     };
     // SAFETY: the kernel reads one `seccomp_notif_addfd`.
-    (unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const answer) } >= 0)
-        .then_some(())
+    (unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const addfd) } >= 0).then_some(())
 }
 
 fn request(call: &seccomp_notif) -> Option<Request> {
@@ -85,7 +84,7 @@ fn masters_of(process: u32) -> Vec<u32> {
     descriptors.filter_map(|entry| number_of_master(&entry.path())).collect()
 }
 
-/// Of a master, the kernel writes this straight after the four lines that every descriptor has. Further down, a line
+/// For a master, the kernel writes `tty-index` straight after the four lines that every descriptor has. Further down, a line
 /// could be a name that the process chose.
 fn number_of_master(fdinfo: &Path) -> Option<u32> {
     let text = fs::read_to_string(fdinfo).ok()?;

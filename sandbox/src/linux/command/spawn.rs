@@ -1,4 +1,4 @@
-//! Putting the walls up between fork and exec. They are built beforehand, since nothing may allocate there.
+//! Entering the sandbox between fork and exec. Its rules are built beforehand, since nothing may allocate there.
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -13,15 +13,15 @@ use nix::errno::Errno;
 use passfd::FdPassingExt;
 use seccompiler::BpfProgram;
 
-use super::{calls, files, kernel, terminals};
+use super::{kernel, landlock, seccomp, terminals};
 use crate::grants::Grants;
 
 const CAPABILITIES_VERSION: u32 = 0x2008_0522;
 
 #[derive(Clone)]
-pub struct Sandbox(Arc<Built>);
+pub struct Sandbox(Arc<Rules>);
 
-struct Built {
+struct Rules {
     ruleset: OwnedFd,
     refusals: BpfProgram,
     terminal_requests: BpfProgram,
@@ -29,20 +29,20 @@ struct Built {
 
 impl Sandbox {
     pub fn build(grants: &Grants) -> Result<Self> {
-        Ok(Self(Arc::new(Built {
-            refusals: calls::refusals(kernel::check_kernel()?, grants.only_port.is_some())?,
-            terminal_requests: calls::terminal_requests()?,
-            ruleset: files::ruleset(grants)?,
+        Ok(Self(Arc::new(Rules {
+            refusals: seccomp::refusals(kernel::check_kernel()?, grants.network)?,
+            terminal_requests: seccomp::terminal_requests()?,
+            ruleset: landlock::ruleset(grants)?,
         })))
     }
 
-    /// The program runs behind every wall, or not at all.
+    /// The program runs under the Landlock rules and the seccomp filter, or not at all.
     pub fn spawn(&self, mut command: Command) -> io::Result<Child> {
         let (ours, theirs) = UnixStream::pair()?;
-        let built = self.0.clone();
+        let rules = self.0.clone();
         // SAFETY: between fork and exec the closure makes system calls, and neither allocates nor locks.
-        let child = unsafe { command.pre_exec(move || built.enter(&theirs)) }.spawn()?;
-        // It holds the child's end, which would keep us waiting for a listener that never comes.
+        let child = unsafe { command.pre_exec(move || rules.enter(&theirs)) }.spawn()?;
+        // The closure holds the child's end of the pair, which would keep us waiting for a listener that never comes.
         drop(command);
         if let Some(listener) = crate::descriptors::receive_with_byte(&ours)?.1.pop() {
             std::thread::Builder::new().spawn(move || terminals::supervise(&listener))?;
@@ -51,16 +51,16 @@ impl Sandbox {
     }
 }
 
-impl Built {
+impl Rules {
     fn enter(&self, parent: &UnixStream) -> io::Result<()> {
         nix::sys::prctl::set_no_new_privs()?;
         drop_capabilities()?;
-        // SAFETY: it takes integers. An inherited descriptor could be a key file, or a connection to an agent.
+        // SAFETY: the call takes integers. An inherited descriptor could be a key file, or a connection to an agent.
         Errno::result(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) })?;
-        // SAFETY: it takes integers.
+        // SAFETY: the call takes integers.
         Errno::result(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, self.ruleset.as_raw_fd(), 0) })?;
         install(&self.refusals, 0)?;
-        // It fails where a container has the one supervisor that there can be. No new terminal can be opened then.
+        // A process can have one seccomp listener. Where a container has taken it, no new terminal can be opened.
         if let Ok(listener) = install(&self.terminal_requests, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER) {
             parent.send_fd(listener as i32)?;
         }
@@ -68,7 +68,7 @@ impl Built {
     }
 }
 
-/// With no new privileges, not even root gets them back at exec.
+/// With no new privileges, not even root gets capabilities back at exec.
 fn drop_capabilities() -> io::Result<()> {
     let (this_thread, empty_sets) = ([CAPABILITIES_VERSION, 0], [0_u32; 6]);
     // SAFETY: both arrays have the layout that the kernel reads for this version, and outlive the call.

@@ -9,7 +9,7 @@ use seccompiler::{
     sock_filter,
 };
 
-use crate::grants::Kernel;
+use crate::grants::{Kernel, Network};
 use crate::linux::seccomp::X32_BIT;
 
 const REFUSED: &[c_long] = &[
@@ -24,7 +24,7 @@ const REFUSED: &[c_long] = &[
 ];
 /// The bits of a socket's type that are not flags.
 const SOCKET_TYPE: c_int = 0xf;
-/// The requests that change a virtual console's keyboard all start so.
+/// The requests that change a virtual console's keyboard all have this high byte.
 const KEYBOARD_REQUESTS: c_int = 0x4b00;
 
 /// A test of one argument. Only its low 32 bits count, as they do for the kernel.
@@ -37,11 +37,11 @@ enum Argument {
 }
 use Argument::{HasBits, Is, IsNot};
 
-/// A call, when all of these hold.
+/// A system call, and the tests that its arguments must all pass for the case to apply.
 type Case = (c_long, Vec<Argument>);
 
-/// What fails with "Operation not permitted".
-pub(super) fn refusals(kernel: Kernel, has_one_port: bool) -> Result<BpfProgram> {
+/// The filter for the calls that fail with "Operation not permitted".
+pub(super) fn refusals(kernel: Kernel, network: Network) -> Result<BpfProgram> {
     let known_families = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
     let mut cases: Vec<Case> = vec![
         // Typing into the terminal, for the shell outside to read.
@@ -59,13 +59,13 @@ pub(super) fn refusals(kernel: Kernel, has_one_port: bool) -> Result<BpfProgram>
     if !kernel.guards_socket_paths {
         cases.extend(unix_sockets());
     }
-    if has_one_port {
+    if network != Network::Open {
         cases.extend(all_but_plain_tcp());
     }
     Ok([without_x32(), compile(cases, SeccompAction::Errno(libc::EPERM as u32))?].concat())
 }
 
-/// A connected pair stays, which event loops need. One of datagrams could still send to any path.
+/// A connected pair of streams stays allowed, since event loops need it. A pair for datagrams could send to any path.
 fn unix_sockets() -> Vec<Case> {
     vec![
         (libc::SYS_socket, vec![Is(0, libc::AF_UNIX)]),
@@ -99,7 +99,7 @@ pub(super) fn terminal_requests() -> Result<BpfProgram> {
         #[cfg(target_arch = "x86_64")]
         (libc::SYS_open, as_a_terminal(1)),
     ];
-    // seccompiler has no action for asking a supervisor, so another stands in for it.
+    // seccompiler has no action for asking a supervisor, so `Trace` is compiled and then replaced.
     let mut program = compile(cases, SeccompAction::Trace(0))?;
     for instruction in &mut program {
         if u32::from(instruction.code) == libc::BPF_RET | libc::BPF_K && instruction.k == libc::SECCOMP_RET_TRACE {

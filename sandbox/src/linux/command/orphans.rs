@@ -13,16 +13,16 @@ pub fn adopt_orphans() -> Result<()> {
     nix::sys::prctl::set_child_subreaper(true).context("cannot adopt the command's processes")
 }
 
-/// Ends this thread's confined children but for `ours`, and then theirs. Returns how many were running.
+/// Kills this thread's confined children except `ours`, and then their children. Returns how many were running.
 pub fn end_leftovers(ours: &[Pid]) -> Result<usize> {
-    let our_filters = filters_of("thread-self");
+    let our_filters = filter_count("thread-self");
     let mut ended = 0;
     loop {
         let listed = fs::read_to_string("/proc/thread-self/children").context("cannot list the command's processes")?;
         let mut children: Vec<Pid> = listed.split_whitespace().flat_map(str::parse).map(Pid::from_raw).collect();
-        // One with no more filters than we have came from outside: a gpg-agent that a secret's command started, say.
+        // A child with no more filters than we have was not confined, as a gpg-agent that a secret's command started.
         children.retain(|child| {
-            !ours.contains(child) && filters_of(&child.to_string()).is_none_or(|filters| Some(filters) > our_filters)
+            !ours.contains(child) && filter_count(&child.to_string()).is_none_or(|filters| Some(filters) > our_filters)
         });
         if children.is_empty() {
             return Ok(ended);
@@ -44,8 +44,8 @@ fn was_killed(child: Pid) -> bool {
     }
 }
 
-/// How many seccomp filters it is behind.
-fn filters_of(process: &str) -> Option<u32> {
+/// The number of seccomp filters that apply to `process`, which is a name in `/proc`.
+fn filter_count(process: &str) -> Option<u32> {
     let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
     status.lines().find_map(|line| line.strip_prefix("Seccomp_filters:"))?.trim().parse().ok()
 }

@@ -1,19 +1,8 @@
-//! What confinement is asked for, and how it came out.
+//! How confining one of our own processes came out.
 
-use std::path::PathBuf;
-
-/// What the vault may reach besides the system's own directories.
-#[derive(Debug, Default)]
-pub struct VaultAccess {
-    pub state: PathBuf,
-    pub read: Vec<PathBuf>,
-    /// Directories whose Unix sockets it may connect to.
-    pub sockets: Vec<PathBuf>,
-}
-
-/// How much of the file system wall this kernel could put up.
+/// How much of the rules on files this kernel enforces.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum FileWall {
+pub enum Enforcement {
     Full,
     Partial,
     Missing,

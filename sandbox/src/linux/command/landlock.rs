@@ -1,29 +1,29 @@
 //! The command's Landlock rules: files, sockets, signals and ports.
 //!
-//! Landlock also keeps it from the memory, environment and descriptors of every process outside.
+//! Landlock also keeps the command from the memory, environment and descriptors of every process outside.
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 
 use anyhow::{Context, Result};
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, BitFlags, NetPort, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr,
-    Scope, make_bitflags, path_beneath_rules,
+    ABI, Access, AccessFs, BitFlags, RulesetCreated, RulesetCreatedAttr, Scope, make_bitflags, path_beneath_rules,
 };
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
 use crate::grants::Grants;
-use crate::linux::landlock::{NEWEST, RESOLVER_SOCKETS};
+use crate::linux::landlock::Rights;
 
-const READ: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ReadFile | ReadDir | Execute});
-/// Without `ResolveUnix`: a socket in a writable directory may be that of an editor outside.
-const WRITE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{
-    WriteFile | Truncate | MakeReg | MakeDir | MakeSym | MakeFifo | MakeSock | RemoveFile | RemoveDir | Refer
-});
+const RIGHTS: Rights = Rights {
+    read: make_bitflags!(AccessFs::{ReadFile | ReadDir | Execute}),
+    write: make_bitflags!(AccessFs::{
+        WriteFile | Truncate | MakeReg | MakeDir | MakeSym | MakeFifo | MakeSock | RemoveFile | RemoveDir | Refer
+    }),
+};
 const USE_DEVICE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{ReadFile | WriteFile | Truncate | IoctlDev});
 /// For semaphores. With no `ReadDir`, the names of other programs' files there stay unknown.
 const USE_SHARED_MEMORY: BitFlags<AccessFs> =
@@ -36,31 +36,17 @@ const DEVICES: [&str; 8] =
 const USER_DATABASE_SOCKETS: [&str; 2] = ["/var/lib/sss/pipes/nss", "/run/systemd/userdb"];
 
 pub(super) fn ruleset(grants: &Grants) -> Result<OwnedFd> {
-    let mut handled = Ruleset::default().handle_access(AccessFs::from_all(NEWEST))?.scope(Scope::from_all(ABI::V6))?;
-    if grants.only_port.is_some() {
-        handled = handled.handle_access(AccessNet::ConnectTcp)?;
-    }
-    let sockets = grants.write.iter().filter(|path| path.metadata().is_ok_and(|it| it.file_type().is_socket()));
-    let mut rules = handled
-        .create()?
-        .add_rules(path_beneath_rules(&grants.read, READ))?
-        .add_rules(path_beneath_rules(&grants.list, AccessFs::ReadDir))?
-        .add_rules(path_beneath_rules(&grants.write, READ | WRITE))?
-        .add_rules(path_beneath_rules(sockets, AccessFs::ResolveUnix))?
+    let mut rules = crate::linux::landlock::ruleset(grants, &RIGHTS, Scope::from_all(ABI::V6))?
         .add_rules(path_beneath_rules(DEVICES, USE_DEVICE))?
         .add_rules(path_beneath_rules(["/dev/shm"], USE_SHARED_MEMORY))?
         .add_rules(path_beneath_rules(USER_DATABASE_SOCKETS, AccessFs::ResolveUnix))?;
-    rules = match grants.only_port {
-        Some(port) => rules.add_rule(NetPort::new(port, AccessNet::ConnectTcp))?,
-        None => rules.add_rules(path_beneath_rules(RESOLVER_SOCKETS, AccessFs::ResolveUnix))?,
-    };
     for stream in [io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()] {
         rules = allow_reopening(rules, stream)?;
     }
     Option::from(rules).context("the kernel made no Landlock rules")
 }
 
-/// A socket that no confined command can connect to: an abstract one, which leaves no file behind either.
+/// Listens on an abstract socket, which no confined command can connect to and which leaves no file behind.
 pub fn listen_out_of_reach(name: &str) -> Result<UnixListener> {
     Ok(UnixListener::bind_addr(&SocketAddr::from_abstract_name(format!("mcp-warden-{name}"))?)?)
 }
