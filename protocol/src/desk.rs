@@ -1,36 +1,68 @@
 //! Everything that vault and desk can say to each other.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
 use crate::frame::Message;
 use crate::operation::Direction;
 use crate::prompt::{Choice, Prompt};
+use crate::text::clip;
+
+/// Keeps a [`FromDesk`] within its limit, whatever a dialog or Telegram has printed.
+const LONGEST_REASON: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
 pub enum ToDesk {
-    /// The bot to serve from now on, or why there is none.
-    UseBot(Result<Bot, String>),
-    /// `nonce` names the task in its answer, and when it is closed.
+    /// The bot to serve from now on, or the error that each task which needs a bot gets.
+    UseBot(Result<Bot, DeskError>),
+    /// `nonce` names the task in its reply, and when it is closed.
     Start { nonce: String, task: Task },
-    /// Ends a task. A prompt then shows `outcome`, and a download that was not kept is dropped.
-    Close { nonce: String, outcome: String },
+    /// Ends a task. A prompt then shows `outcome`, and a download that was not finished is deleted.
+    Close { nonce: String, outcome: TaskOutcome },
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Task {
-    /// Answered with `Pressed`.
+    /// Shows a prompt. The reply is [`DeskReply::Pressed`].
     Ask { surface: Surface, prompt: Prompt, seconds: u64 },
-    /// Answered with `Done` if presses can reach us, or else with `BotHasWebhook`.
+    /// Succeeds if presses in the bot's chat can reach us.
     CheckBot,
-    /// Sends the bot's chat a line. It fails unless that arrived, and presses can reach us.
+    /// Sends a line to the bot's chat, and then does what [`Task::CheckBot`] does.
     Announce { text: String },
-    /// Checks the path, and is answered with `Opened`.
+    /// Checks the path and opens the file. The reply is [`DeskReply::Opened`].
     Open(LocalPath),
-    /// Gives the finished download of the same nonce its name.
+    /// Renames the download that was opened under the same nonce into place.
     FinishDownload,
-    /// Runs the command, with the two pipes on the socket for descriptors as its output.
+    /// Runs the command. The pipes for its standard output and error wait on the socket for descriptors.
     Run(SecretCommand),
+}
+
+/// How a task ended. A Telegram message shows this in the place of its buttons.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TaskOutcome {
+    Approved,
+    ApprovedForWindow,
+    Denied,
+    TimedOut,
+    Failed,
+    Cancelled,
+    TestOver,
+}
+
+impl fmt::Display for TaskOutcome {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Approved => "Approved",
+            Self::ApprovedForWindow => "Approved for the window",
+            Self::Denied => "Denied",
+            Self::TimedOut => "Timed out",
+            Self::Failed => "Failed",
+            Self::Cancelled => "Cancelled",
+            Self::TestOver => "Test over",
+        })
+    }
 }
 
 /// A file of the user's that a call reads or writes.
@@ -45,28 +77,58 @@ pub struct LocalPath {
 #[derive(Serialize, Deserialize)]
 pub struct FromDesk {
     pub nonce: String,
-    /// Or why the task failed.
-    pub answer: Result<Answer, String>,
+    pub result: Result<DeskReply, DeskError>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Answer {
+pub enum DeskReply {
     Pressed(Choice),
     /// The file is waiting on the socket for descriptors.
     Opened,
-    BotHasWebhook,
     Done,
+}
+
+/// Why a task failed. This is not a [`crate::failure::Failure`], because a desk must not choose how the log files a
+/// call: the client of a service brings a desk of its own.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DeskError {
+    BotHasWebhook,
+    /// The desk's socket closed before the reply came.
+    Ended,
+    /// The reply to a prompt was not [`DeskReply::Pressed`].
+    NotAPress,
+    /// Any other cause, in words for a person.
+    Other(String),
+}
+
+impl fmt::Display for DeskError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BotHasWebhook => write!(formatter, "Telegram: {BOT_HAS_WEBHOOK}"),
+            Self::Ended => formatter.write_str("the desk process has ended. Restart the server"),
+            Self::NotAPress => formatter.write_str("the desk's answer is not a button"),
+            Self::Other(reason) => formatter.write_str(reason),
+        }
+    }
+}
+
+impl std::error::Error for DeskError {}
+
+impl From<anyhow::Error> for DeskError {
+    fn from(error: anyhow::Error) -> Self {
+        error.downcast().unwrap_or_else(|other| Self::Other(clip(&format!("{other:#}"), LONGEST_REASON)))
+    }
 }
 
 pub const BOT_HAS_WEBHOOK: &str = "the bot has a webhook, so Telegram sends its button presses there and not to \
     mcp-warden. Use a bot of its own, or delete the webhook with the Bot API's deleteWebhook";
 
-/// How to fetch a secret from another store. Ours keeps it in this shape.
+/// How to fetch a secret from another store. Our store keeps the command in this shape.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SecretCommand {
     pub program: std::path::PathBuf,
     pub args: Vec<String>,
-    /// All that it gets, as it was when the owner agreed.
+    /// The command's whole environment, as it was when the owner agreed.
     pub environment: Vec<(String, Zeroizing<String>)>,
     pub seconds: u64,
 }
@@ -76,7 +138,7 @@ pub struct Bot {
     pub api_url: String,
     pub chat_id: i64,
     pub allowed_users: Vec<u64>,
-    /// The name of the secret that `token` is.
+    /// The name under which the store keeps `token`.
     pub token_secret: String,
     pub token: Zeroizing<String>,
     /// The proxy's URL, with its credentials if it needs any.
@@ -85,7 +147,7 @@ pub struct Bot {
 }
 
 impl Bot {
-    /// Whether a press or a command counts. A private chat's id is its user's id.
+    /// Whether a press or a command from this user in this chat counts. A private chat's id is its user's id.
     pub fn is_owner(&self, chat: i64, user: u64) -> bool {
         chat == self.chat_id && (self.allowed_users.contains(&user) || u64::try_from(chat) == Ok(user))
     }

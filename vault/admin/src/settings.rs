@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use policy::Settings;
-use protocol::desk::{Answer, Bot, Surface, Task};
+use protocol::desk::{Bot, DeskError, Surface, Task, TaskOutcome};
 use protocol::failure::Failure;
 use protocol::prompt::{Choice, Prompt};
 use state::audit::{Control, Decision, Record};
@@ -52,14 +52,17 @@ impl Admin<'_> {
     }
 
     pub fn bot_has_webhook(&self) -> Result<bool> {
-        let answer = self.with_desk(self.bot_in_force(), async |desk| desk.run(Task::CheckBot).await)?;
-        Ok(answer.map_err(anyhow::Error::msg)? == Answer::BotHasWebhook)
+        match self.with_desk(self.bot_in_force(), async |desk| desk.run(Task::CheckBot).await)? {
+            Ok(_) => Ok(false),
+            Err(DeskError::BotHasWebhook) => Ok(true),
+            Err(error) => Err(error.into()),
+        }
     }
 
     /// Fails unless the line arrives, and presses can come back.
     pub(crate) fn announce(&self, bot: Result<Bot>, text: &str) -> Result<()> {
-        let answer = self.with_desk(bot, async |desk| desk.run(Task::Announce { text: text.to_owned() }).await)?;
-        answer.map(drop).map_err(anyhow::Error::msg)
+        self.with_desk(bot, async |desk| desk.run(Task::Announce { text: text.to_owned() }).await)??;
+        Ok(())
     }
 
     /// Sends a prompt to the bot in force and waits for its button.
@@ -72,12 +75,12 @@ impl Admin<'_> {
         let task = Task::Ask { surface: Surface::Telegram { desktop_fallback: false }, prompt, seconds };
         let answer = self.with_desk(Ok(bot), async |desk| {
             let mut shown = desk.start(&state::crypto::nonce(), task);
-            shown.outcome = "Test over";
+            shown.outcome = TaskOutcome::TestOver;
             tokio::time::timeout(Duration::from_secs(seconds), shown.press()).await
         })?;
         let choice = answer
             .map_err(|_| anyhow!("the message was sent, but no press came from the configured chat and users"))?;
-        ensure!(choice.map_err(anyhow::Error::msg)? == Choice::Approve, "Telegram works, and the answer was Deny");
+        ensure!(choice? == Choice::Approve, "Telegram works, and the answer was Deny");
         Ok(())
     }
 }

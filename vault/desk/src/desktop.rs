@@ -5,7 +5,7 @@ use protocol::prompt::Choice;
 
 use super::dialog::Dialog;
 #[cfg(target_os = "linux")]
-use super::notification::Service;
+use super::notification::NotificationService;
 use super::question::Question;
 #[cfg(target_os = "linux")]
 use super::screen::{Press, Screen};
@@ -14,7 +14,7 @@ use super::screen::{Press, Screen};
 pub fn has_desktop() -> bool {
     #[cfg(target_os = "linux")]
     if let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_all().build()
-        && runtime.block_on(Service::find()).is_ok()
+        && runtime.block_on(NotificationService::find()).is_ok()
     {
         return true;
     }
@@ -23,7 +23,7 @@ pub fn has_desktop() -> bool {
 
 pub async fn ask(question: &Question) -> Result<()> {
     #[cfg(target_os = "linux")]
-    let problem = match Service::find().await {
+    let no_notifications = match NotificationService::find().await {
         Ok(mut service) => {
             let choice = ask_by_notification(&mut service, question).await;
             let answered = question.reply_with(std::future::ready(choice)).await;
@@ -33,28 +33,29 @@ pub async fn ask(question: &Question) -> Result<()> {
         Err(problem) => problem,
     };
     #[cfg(not(target_os = "linux"))]
-    let problem = "osascript is missing";
-    question.reply_with(ask_by_dialog(question, problem)).await
+    let no_notifications = "osascript is missing";
+    question.reply_with(ask_by_dialog(question, no_notifications)).await
 }
 
-async fn ask_by_dialog(question: &Question, problem: impl std::fmt::Display) -> Result<Choice> {
+/// `no_notifications` says why the prompt is not shown as a notification.
+async fn ask_by_dialog(question: &Question, no_notifications: impl std::fmt::Display) -> Result<Choice> {
     let Some(dialog) = Dialog::find() else {
         return Err(anyhow!(
-            "no desktop can show the prompt ({problem:#}). Log in to the desktop, and have it run a notification \
+            "no desktop can show the prompt ({no_notifications:#}). Log in to the desktop, and have it run a notification \
              service with buttons or install zenity"
         ));
     };
     dialog.ask(&question.prompt, question.seconds).await
 }
 
-/// A text that does not fit is approved in a dialog, or where there is none, on the last of several notifications.
+/// A text that does not fit is approved in a dialog, or where there is no dialog, on the last of several notifications.
 #[cfg(target_os = "linux")]
-async fn ask_by_notification(service: &mut Service, question: &Question) -> Result<Choice> {
+async fn ask_by_notification(service: &mut NotificationService, question: &Question) -> Result<Choice> {
     let prompt = &question.prompt;
     let area = service.area().await;
     // A notification may be kept in a history, and shown on a locked screen.
     if !Screen::whole(prompt).fits(area) || prompt.is_confidential() {
-        if let Press::Answer(choice) = service.show(&Screen::gist(prompt, area), question).await? {
+        if let Press::Choice(choice) = service.show(&Screen::summary(prompt, area), question).await? {
             return Ok(choice);
         }
         if let Some(dialog) = Dialog::find() {
@@ -65,7 +66,7 @@ async fn ask_by_notification(service: &mut Service, question: &Question) -> Resu
         }
     }
     for page in Screen::pages(prompt, area) {
-        if let Press::Answer(choice) = service.show(&page, question).await? {
+        if let Press::Choice(choice) = service.show(&page, question).await? {
             return Ok(choice);
         }
     }

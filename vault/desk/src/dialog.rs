@@ -16,7 +16,7 @@ const OSASCRIPT: &str = "/usr/bin/osascript";
 const POWERSHELL: &str = "/mnt/c/Windows/System32/WindowsPowerShell/v1.0/powershell.exe";
 const ZENITY: [&str; 3] = ["/usr/bin/zenity", "/usr/local/bin/zenity", "/run/current-system/sw/bin/zenity"];
 
-/// All that a dialog inherits. Others, such as ZENITY_CANCEL and GTK_MODULES, could change its answer.
+/// All that a dialog inherits. Other variables, such as ZENITY_CANCEL and GTK_MODULES, could change its answer.
 const INHERITED: [&str; 7] =
     ["HOME", "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "WSL_INTEROP", "WSL_DISTRO_NAME"];
 
@@ -27,8 +27,11 @@ const MACOS_AREA: TextArea = TextArea { columns: 50, rows: 20 };
 pub enum Dialog {
     MacOs,
     Windows,
-    /// With the variable that names the display, where the client did not pass one on.
-    Zenity(&'static str, Vec<(&'static str, String)>),
+    Zenity {
+        program: &'static str,
+        /// The variables that name the display, if the client did not pass any on.
+        display: Vec<(&'static str, String)>,
+    },
 }
 
 impl Dialog {
@@ -40,16 +43,17 @@ impl Dialog {
         if exists(POWERSHELL) {
             return Some(Self::Windows);
         }
-        Some(Self::Zenity(ZENITY.into_iter().find(|path| exists(path))?, display()?))
+        let program = ZENITY.into_iter().find(|path| exists(path))?;
+        Some(Self::Zenity { program, display: display_variables()? })
     }
 
     pub async fn ask(&self, prompt: &Prompt, seconds: u64) -> Result<Choice> {
         let screens = match self {
             Self::MacOs => Screen::pages(prompt, MACOS_AREA),
-            Self::Windows | Self::Zenity(..) => vec![Screen::whole(prompt)],
+            Self::Windows | Self::Zenity { .. } => vec![Screen::whole(prompt)],
         };
         for screen in screens {
-            if let Press::Answer(choice) = self.show(&screen, seconds).await? {
+            if let Press::Choice(choice) = self.show(&screen, seconds).await? {
                 return Ok(choice);
             }
         }
@@ -64,7 +68,7 @@ impl Dialog {
         let mut stdin = child.stdin.take().context("the dialog has no input")?;
         let written = stdin.write_all(input.as_bytes()).await;
         drop(stdin);
-        let press = self.press(screen, &child.wait_with_output().await?)?;
+        let press = self.read_press(screen, &child.wait_with_output().await?)?;
         ensure!(written.is_ok() || press == Press::DENY, "the dialog did not take the whole text");
         Ok(press)
     }
@@ -74,14 +78,14 @@ impl Dialog {
         let mut command = Command::new(match self {
             Self::MacOs => OSASCRIPT,
             Self::Windows => POWERSHELL,
-            Self::Zenity(program, _) => program,
+            Self::Zenity { program, .. } => program,
         });
         command
             .env_clear()
             .env("LC_ALL", "C.UTF-8")
             .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
         let labels: Vec<&str> = screen.buttons.iter().map(|(_, label)| label.as_str()).collect();
-        // A little past the vault's own limit, which then reports the time-out as one.
+        // A little past the vault's own limit, so that the vault reports a time-out and not a denial.
         let seconds = seconds + 2;
         let mut input = String::new();
         match self {
@@ -101,7 +105,7 @@ impl Dialog {
                     serde_json::json!({"title": screen.title, "body": body, "buttons": labels, "seconds": seconds});
                 input = STANDARD.encode(prompt.to_string());
             }
-            Self::Zenity(_, display) => {
+            Self::Zenity { display, .. } => {
                 command.envs(display.iter().cloned());
                 let text = format!("{}\n\n{}", screen.title, broken_into_lines(&screen.body));
                 if screen.fits(ZENITY_AREA) && !screen.is_confidential {
@@ -125,21 +129,23 @@ impl Dialog {
         (command, input)
     }
 
-    fn press(&self, screen: &Screen, output: &Output) -> Result<Press> {
-        let (printed, complaint) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-        if let Some((press, _)) = screen.buttons.iter().find(|(_, label)| label == printed.trim()) {
+    fn read_press(&self, screen: &Screen, output: &Output) -> Result<Press> {
+        let stdout = String::from_utf8_lossy(&output.stdout);
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        if let Some((press, _)) = screen.buttons.iter().find(|(_, label)| label == stdout.trim()) {
             return Ok(*press);
         }
         match (self, output.status.code()) {
-            (Self::Zenity(..), Some(0)) => Ok(Press::Answer(Choice::Approve)),
-            (Self::Zenity(..), Some(1 | 5)) if !complaint.contains("open display") => Ok(Press::DENY),
-            _ => bail!("the dialog failed ({}): {}", output.status, complaint.trim()),
+            (Self::Zenity { .. }, Some(0)) => Ok(Press::Choice(Choice::Approve)),
+            // 1 is Cancel and 5 is the time limit. Only its message tells a zenity with no display from Cancel.
+            (Self::Zenity { .. }, Some(1 | 5)) if !stderr.contains("open display") => Ok(Press::DENY),
+            _ => bail!("the dialog failed ({}): {}", output.status, stderr.trim()),
         }
     }
 }
 
-/// What zenity needs to find the display. `None` if there is none.
-fn display() -> Option<Vec<(&'static str, String)>> {
+/// What zenity needs to find the display. `None` if there is no display.
+fn display_variables() -> Option<Vec<(&'static str, String)>> {
     if ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty())) {
         return Some(Vec::new());
     }
@@ -183,7 +189,7 @@ mod tests {
     #[test]
     fn a_confidential_text_is_in_no_argument() {
         let screen = Screen::whole(&Prompt::new("t").field("Passphrase", "hush").confidential());
-        for dialog in [Dialog::MacOs, Dialog::Windows, Dialog::Zenity("zenity", Vec::new())] {
+        for dialog in [Dialog::MacOs, Dialog::Windows, Dialog::Zenity { program: "zenity", display: Vec::new() }] {
             let (command, input) = dialog.command(&screen, 60);
             assert!(!input.is_empty() && !format!("{command:?}").contains("hush"));
         }
@@ -191,13 +197,13 @@ mod tests {
 
     #[test]
     fn only_a_button_that_was_offered_approves() {
-        let said = |text: &str| {
+        let press_for = |text: &str| {
             let output = Output { status: ExitStatus::from_raw(0), stdout: text.into(), stderr: Vec::new() };
-            Dialog::MacOs.press(&Screen::whole(&Prompt::new("t")), &output).ok()
+            Dialog::MacOs.read_press(&Screen::whole(&Prompt::new("t")), &output).ok()
         };
         assert_eq!(
-            ["Approve\n", "Deny\n", "", "Approve for 5m"].map(said),
-            [Some(Press::Answer(Choice::Approve)), Some(Press::DENY), None, None]
+            ["Approve\n", "Deny\n", "", "Approve for 5m"].map(press_for),
+            [Some(Press::Choice(Choice::Approve)), Some(Press::DENY), None, None]
         );
     }
 }

@@ -13,7 +13,7 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 use policy::LocalRules;
 use protocol::operation::Direction;
 
-/// A download's temporary file. It is removed unless it is kept.
+/// A download's temporary file, which is removed unless the download is finished.
 pub struct Download {
     directory: OwnedFd,
     temporary: String,
@@ -23,7 +23,7 @@ pub struct Download {
 
 const FILE_FLAGS: OFlag = OFlag::O_NOFOLLOW.union(OFlag::O_CLOEXEC).union(OFlag::O_NONBLOCK);
 
-/// A download comes with what finishes it.
+/// For a download, the file is a temporary one, and the [`Download`] renames it into place.
 pub fn open_for(
     path: &Path,
     direction: Direction,
@@ -101,7 +101,7 @@ fn is_hidden(path: &Path, home: &Path) -> bool {
     path.strip_prefix(home).is_ok_and(|rest| rest.to_string_lossy().starts_with('.'))
 }
 
-/// One step at a time and through no link, so that none can be slipped in after the check.
+/// Opens one component at a time and follows no link, so that no link can be slipped in after the check.
 fn open_directory(real: &Path) -> Result<OwnedFd> {
     #[cfg(target_os = "linux")]
     let access = OFlag::O_PATH;
@@ -116,7 +116,7 @@ fn open_directory(real: &Path) -> Result<OwnedFd> {
 }
 
 impl Download {
-    pub fn keep(self) -> Result<()> {
+    pub fn finish(self) -> Result<()> {
         self.file.sync_all()?;
         Ok(renameat(&self.directory, self.temporary.as_str(), &self.directory, self.name.as_os_str())?)
     }
@@ -125,5 +125,52 @@ impl Download {
 impl Drop for Download {
     fn drop(&mut self) {
         let _ = unlinkat(&self.directory, self.temporary.as_str(), UnlinkatFlags::NoRemoveDir);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::io::Write;
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    /// A home with an allowed directory `work`, and a file `outside` beside that directory.
+    fn home() -> (tempfile::TempDir, PathBuf, LocalRules) {
+        let home = tempfile::Builder::new().prefix("home").tempdir().unwrap();
+        let real_home = home.path().canonicalize().unwrap();
+        let work = real_home.join("work");
+        fs::create_dir(&work).unwrap();
+        fs::write(real_home.join("outside"), "private").unwrap();
+        let rules = LocalRules { roots: vec![work.display().to_string()], home: real_home, ..LocalRules::default() };
+        (home, work, rules)
+    }
+
+    #[test]
+    fn an_upload_follows_no_link_out_of_the_allowed_directories() {
+        let (home, work, rules) = home();
+        fs::write(work.join("plain"), "public").unwrap();
+        symlink("../outside", work.join("soft")).unwrap();
+        fs::hard_link(home.path().join("outside"), work.join("hard")).unwrap();
+        let opens = |name: &str| open_for(&work.join(name), Direction::Put, &rules, "00").is_ok();
+        assert_eq!(["plain", "soft", "hard", "../outside", "missing"].map(opens), [true, false, false, false, false]);
+    }
+
+    #[test]
+    fn a_download_replaces_a_file_only_when_it_is_finished() {
+        let (_home, work, rules) = home();
+        let target = work.join("report");
+        fs::write(&target, "old").unwrap();
+        let download = || {
+            let (mut file, download) = open_for(&target, Direction::Get, &rules, "00").unwrap();
+            file.write_all(b"new").unwrap();
+            download.unwrap()
+        };
+        drop(download());
+        assert_eq!(fs::read(&target).unwrap(), b"old");
+        download().finish().unwrap();
+        assert_eq!(fs::read(&target).unwrap(), b"new");
+        assert_eq!(fs::read_dir(&work).unwrap().count(), 1);
     }
 }

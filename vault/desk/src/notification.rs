@@ -16,30 +16,30 @@ use super::screen::{Press, Screen, TextArea};
 const NAME: &str = "org.freedesktop.Notifications";
 const PATH: &str = "/org/freedesktop/Notifications";
 const BUS: &str = "org.freedesktop.DBus";
-const PATIENCE: Duration = Duration::from_secs(5);
+const CALL_TIME_LIMIT: Duration = Duration::from_secs(5);
 /// Some services say that a notification closed just before they say which button closed it.
-const GRACE: Duration = Duration::from_millis(150);
+const LATE_PRESS_WAIT: Duration = Duration::from_millis(150);
 const CRITICAL: u8 = 2;
 const NEVER_EXPIRES: i32 = 0;
-/// For a question that only some services answer.
-const SHORT_PATIENCE: Duration = Duration::from_millis(300);
+/// For a method that only some services answer.
+const OPTIONAL_CALL_TIME_LIMIT: Duration = Duration::from_millis(300);
 
 /// GNOME shows six lines, in a proportional font.
 const USUAL_AREA: TextArea = TextArea { columns: 44, rows: 5 };
-/// These two start with a box of 300 pixels and a monospace font.
+/// By default, mako and dunst have a box of 300 pixels and a monospace font.
 const MAKO_AREA: TextArea = TextArea { columns: 30, rows: 3 };
 const DUNST_AREA: TextArea = TextArea { columns: 32, rows: 10 };
 
-pub struct Service {
+pub struct NotificationService {
     connection: Connection,
-    /// The service's own connection, which the bus stamps on its messages.
+    /// The service's unique name, which the bus puts on each of the service's messages.
     owner: String,
     renders_markup: bool,
     /// The id of the notification that is on show.
     shown: Option<u32>,
 }
 
-impl Service {
+impl NotificationService {
     pub async fn find() -> Result<Self> {
         let connect = async {
             let connection = Connection::session().await.ok().context("there is no session bus")?;
@@ -51,28 +51,32 @@ impl Service {
             let owner = reply.header().sender().context("the bus names no sender")?.to_string();
             Ok(Self { renders_markup: has("body-markup"), connection, owner, shown: None })
         };
-        timeout(PATIENCE, connect).await.ok().context("the notification service does not answer")?
+        timeout(CALL_TIME_LIMIT, connect).await.ok().context("the notification service does not answer")?
     }
 
     /// How much of a body is certain to be seen.
     pub async fn area(&self) -> TextArea {
-        let reply = timeout(SHORT_PATIENCE, self.call("GetServerInformation", &())).await.ok().and_then(Result::ok);
-        let information: Option<(String, String, String, String)> =
-            reply.and_then(|reply| reply.body().deserialize().ok());
-        match information.map(|(name, ..)| name).as_deref() {
+        match self.product_name().await.as_deref() {
             Some("mako") => MAKO_AREA,
             Some("dunst") => DUNST_AREA,
             _ => USUAL_AREA,
         }
     }
 
+    async fn product_name(&self) -> Option<String> {
+        let reply = timeout(OPTIONAL_CALL_TIME_LIMIT, self.call("GetServerInformation", &())).await.ok()?.ok()?;
+        let (name, _vendor, _version, _specification): (String, String, String, String) =
+            reply.body().deserialize().ok()?;
+        Some(name)
+    }
+
     /// Waits for a press. A question that is closed meanwhile counts as denied. Only the wait is ever given up, so
     /// that the notification's id is known and [`Self::close`] can take it away.
     pub async fn show(&mut self, screen: &Screen, question: &Question) -> Result<Press> {
         let signals = format!("type='signal',sender='{}',interface='{NAME}'", self.owner);
-        let departure = format!("type='signal',sender='{BUS}',member='NameOwnerChanged',arg0='{}'", self.owner);
+        let service_exit = format!("type='signal',sender='{BUS}',member='NameOwnerChanged',arg0='{}'", self.owner);
         let subscribe = |rule| MessageStream::for_match_rule(rule, &self.connection, Some(256));
-        let (signals, departure) = (subscribe(signals.as_str()).await?, subscribe(departure.as_str()).await?);
+        let (signals, service_exit) = (subscribe(signals.as_str()).await?, subscribe(service_exit.as_str()).await?);
 
         let mut actions = Vec::new();
         for (press, label) in &screen.buttons {
@@ -80,14 +84,14 @@ impl Service {
         }
         let hints =
             HashMap::from([("urgency", Value::from(CRITICAL)), ("transient", Value::from(screen.is_confidential))]);
-        let (title, body) = (without_tags(&screen.title), self.literal(&screen.body));
+        let (title, body) = (without_tags(&screen.title), self.as_plain_text(&screen.body));
         let notification = ("mcp-warden", 0u32, "dialog-password", title, body, actions, hints, NEVER_EXPIRES);
         let id: u32 = self.call("Notify", &notification).await?.body().deserialize()?;
         self.shown = Some(id);
 
-        let waiting = self.wait_for_press(screen, id, futures_util::stream::select(signals, departure));
+        let waiting = self.wait_for_press(screen, id, futures_util::stream::select(signals, service_exit));
         let press = question.unless_closed(waiting).await?.unwrap_or(Press::DENY);
-        if press == Press::ReadOn {
+        if press == Press::ReadMore {
             self.close().await;
         }
         Ok(press)
@@ -108,16 +112,19 @@ impl Service {
     ) -> Result<Press> {
         let mut dismissed = false;
         loop {
-            let signal =
-                if dismissed { timeout(GRACE, signals.next()).await.unwrap_or(None) } else { signals.next().await };
+            let signal = if dismissed {
+                timeout(LATE_PRESS_WAIT, signals.next()).await.unwrap_or(None)
+            } else {
+                signals.next().await
+            };
             let Some(Ok(signal)) = signal else {
                 ensure!(dismissed, "the session bus ended while the prompt was open");
                 return Ok(Press::DENY);
             };
             let (header, body) = (signal.header(), signal.body());
             // Any program on the bus can send us a signal, but none can forge its sender.
-            let (sender, member) =
-                (header.sender().map(|name| name.as_str()), header.member().map(|name| name.as_str()));
+            let sender = header.sender().map(|name| name.as_str());
+            let member = header.member().map(|name| name.as_str());
             match member.filter(|_| header.message_type() == Type::Signal) {
                 Some("NameOwnerChanged") if sender == Some(BUS) => {
                     bail!("the notification service ended while the prompt was open")
@@ -139,16 +146,12 @@ impl Service {
     }
 
     async fn call(&self, method: &str, body: &(impl serde::Serialize + DynamicType)) -> Result<Message> {
-        let reply =
-            timeout(PATIENCE, self.connection.call_method(Some(self.owner.as_str()), PATH, Some(NAME), method, body))
-                .await;
-        reply
-            .ok()
-            .context("the notification service does not answer")?
-            .context("the notification service refused the prompt")
+        let call = self.connection.call_method(Some(self.owner.as_str()), PATH, Some(NAME), method, body);
+        let reply = timeout(CALL_TIME_LIMIT, call).await.ok().context("the notification service does not answer")?;
+        reply.context("the notification service refused the prompt")
     }
 
-    fn literal(&self, text: &str) -> String {
+    fn as_plain_text(&self, text: &str) -> String {
         if self.renders_markup {
             text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
         } else {

@@ -25,19 +25,20 @@ pub struct Screen {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Press {
-    Answer(Choice),
-    ReadOn,
+    Choice(Choice),
+    /// Shows the next screen, and approves nothing.
+    ReadMore,
 }
 
 impl Press {
-    pub const DENY: Self = Self::Answer(Choice::Deny);
+    pub const DENY: Self = Self::Choice(Choice::Deny);
 
-    /// How it is spelled in a button's data.
+    /// The name of the notification's action for this press.
     #[cfg(target_os = "linux")]
     pub fn key(self) -> &'static str {
         match self {
-            Self::Answer(choice) => choice.key(),
-            Self::ReadOn => "read",
+            Self::Choice(choice) => choice.key(),
+            Self::ReadMore => "read",
         }
     }
 }
@@ -47,17 +48,17 @@ impl Screen {
         Self {
             title: prompt.title().to_owned(),
             body: format!("{}{}", long_title(prompt), prompt.body()),
-            buttons: prompt.buttons().into_iter().map(|(choice, label)| (Press::Answer(choice), label)).collect(),
+            buttons: prompt.buttons().into_iter().map(|(choice, label)| (Press::Choice(choice), label)).collect(),
             is_confidential: prompt.is_confidential(),
         }
     }
 
-    /// The start of a prompt that does not fit: the preset, the action and the target. It cannot approve.
+    /// The start of a prompt that does not fit: the preset, the action and the target. This screen cannot approve.
     #[cfg(target_os = "linux")]
-    pub fn gist(prompt: &Prompt, area: TextArea) -> Self {
+    pub fn summary(prompt: &Prompt, area: TextArea) -> Self {
         let mut fields: Vec<&(String, String)> = prompt.fields().iter().collect();
-        fields
-            .sort_by_key(|(label, _)| LEADING_LABELS.iter().position(|leading| leading == label).unwrap_or(usize::MAX));
+        let rank = |label: &str| LEADING_LABELS.iter().position(|leading| *leading == label).unwrap_or(usize::MAX);
+        fields.sort_by_key(|(label, _)| rank(label));
         if prompt.is_confidential() {
             fields.truncate(1);
         }
@@ -72,7 +73,7 @@ impl Screen {
         }
     }
 
-    /// The whole prompt, for where nothing scrolls. Only the last page can approve.
+    /// The whole prompt, for a surface that does not scroll. Only the last page can approve.
     pub fn pages(prompt: &Prompt, area: TextArea) -> Vec<Self> {
         let whole = Self::whole(prompt);
         let rows = rows_of(&whole.body, area.columns);
@@ -98,7 +99,7 @@ impl Screen {
 }
 
 fn buttons_to_read(label: &str) -> Vec<(Press, String)> {
-    vec![(Press::ReadOn, label.to_owned()), (Press::DENY, "Deny".to_owned())]
+    vec![(Press::ReadMore, label.to_owned()), (Press::DENY, "Deny".to_owned())]
 }
 
 /// A title that would be cut is repeated as the first line.
@@ -111,7 +112,7 @@ fn long_title(prompt: &Prompt) -> String {
     }
 }
 
-/// The rows that `text` takes when it wraps between words. Together they are exactly `text`.
+/// The rows that `text` takes when it wraps between words. Together the rows are exactly `text`.
 pub fn rows_of(text: &str, columns: usize) -> Vec<&str> {
     let mut rows = Vec::new();
     for mut rest in text.split_inclusive('\n') {
@@ -154,20 +155,43 @@ mod tests {
     use super::*;
 
     #[test]
+    fn rows_break_between_words_and_wide_characters_take_more_room() {
+        let cases: [(&str, &[&str]); 4] = [
+            ("ab cd ef", &["ab ", "cd ef"]),
+            ("abcdefg", &["abcde", "fg"]),
+            ("a\nb", &["a\n", "b"]),
+            ("日本語", &["日", "本", "語"]),
+        ];
+        for (text, rows) in cases {
+            assert_eq!(rows_of(text, 5), rows);
+        }
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_summary_leads_with_the_request_and_cannot_approve() {
+        let prompt = Prompt::new("t").field("Passphrase", "hush").field("Request", "GET /a");
+        let summary = Screen::summary(&prompt.confidential(), TextArea { columns: 44, rows: 5 });
+        assert_eq!(summary.body, "Request: GET /a\n… and more");
+        let presses: Vec<Press> = summary.buttons.iter().map(|(press, _)| *press).collect();
+        assert_eq!(presses, [Press::ReadMore, Press::DENY]);
+    }
+
+    #[test]
     fn pages_hold_the_whole_text_and_only_the_last_approves() {
-        let signs = ["a", "b", " ", "/", "W", "é", "日", "long-word-without-any-space"];
+        let pieces = ["a", "b", " ", "/", "W", "é", "日", "long-word-without-any-space"];
         let mut random = fastrand::Rng::with_seed(13);
         for _ in 0..300 {
             let area = TextArea { columns: random.usize(8..50), rows: random.usize(2..7) };
             let mut prompt = Prompt::new("mcp-warden: allow?");
             for _ in 0..random.usize(1..5) {
-                let value: String = (0..random.usize(..40)).map(|_| signs[random.usize(..signs.len())]).collect();
+                let value: String = (0..random.usize(..40)).map(|_| pieces[random.usize(..pieces.len())]).collect();
                 prompt = prompt.field("Value", &value);
             }
             let pages = Screen::pages(&prompt, area);
             assert_eq!(pages.iter().map(|page| page.body.as_str()).collect::<String>(), prompt.body());
             for (number, page) in (1..).zip(&pages) {
-                let approves = page.buttons.iter().any(|(press, _)| *press == Press::Answer(Choice::Approve));
+                let approves = page.buttons.iter().any(|(press, _)| *press == Press::Choice(Choice::Approve));
                 assert_eq!(approves, number == pages.len());
                 assert!(page.fits(area));
             }

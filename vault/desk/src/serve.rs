@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use channel::{Receiver, Sender};
-use protocol::desk::{Answer, Bot, FromDesk, LocalPath, Surface, Task, ToDesk};
+use protocol::desk::{Bot, DeskError, DeskReply, FromDesk, LocalPath, Surface, Task, TaskOutcome, ToDesk};
 use sandbox::descriptors;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::SetOnce;
@@ -20,22 +20,23 @@ use super::telegram::Telegram;
 use super::{command, desktop};
 
 /// How long closing the last prompts may take.
-const FAREWELL: Duration = Duration::from_millis(900);
+const SHUTDOWN_TIME_LIMIT: Duration = Duration::from_millis(900);
 const ONLY_FILES: &str = "the service asked for more than a file";
 
-/// Or why there is none.
-type MaybeBot = Result<Arc<Telegram>, String>;
+type BotOrError = Result<Arc<Telegram>, DeskError>;
 
 struct Desk {
     setup: Setup,
     vault: Sender<FromDesk>,
+    /// The socket that carries open files and pipes.
     descriptors: UnixStream,
-    bot: MaybeBot,
+    bot: BotOrError,
     /// At most one task, which polls the bot.
     polling: JoinSet<()>,
     tasks: JoinSet<()>,
-    /// By the tasks' nonces.
-    closers: HashMap<String, Arc<SetOnce<String>>>,
+    /// The signal that closes each task, by the task's nonce.
+    close_signals: HashMap<String, Arc<SetOnce<TaskOutcome>>>,
+    /// Unfinished downloads, by their tasks' nonces.
     downloads: HashMap<String, Download>,
 }
 
@@ -57,10 +58,10 @@ impl Desk {
             setup,
             vault,
             descriptors,
-            bot: Err("the vault has not yet read the bot's token".to_owned()),
+            bot: Err(DeskError::Other("the vault has not yet read the bot's token".to_owned())),
             polling: JoinSet::new(),
             tasks: JoinSet::new(),
-            closers: HashMap::new(),
+            close_signals: HashMap::new(),
             downloads: HashMap::new(),
         }
     }
@@ -73,10 +74,10 @@ impl Desk {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
-        for closer in self.closers.values() {
-            let _ = closer.set("Cancelled".to_owned());
+        for close_signal in self.close_signals.values() {
+            let _ = close_signal.set(TaskOutcome::Cancelled);
         }
-        let _ = tokio::time::timeout(FAREWELL, self.tasks.join_all()).await;
+        let _ = tokio::time::timeout(SHUTDOWN_TIME_LIMIT, self.tasks.join_all()).await;
         Ok(())
     }
 
@@ -88,8 +89,8 @@ impl Desk {
                 ToDesk::Start { nonce, task } => self.start(nonce, task)?,
                 ToDesk::Close { nonce, outcome } => {
                     self.downloads.remove(&nonce);
-                    if let Some(closer) = self.closers.remove(&nonce) {
-                        let _ = closer.set(outcome);
+                    if let Some(close_signal) = self.close_signals.remove(&nonce) {
+                        let _ = close_signal.set(outcome);
                     }
                 }
             }
@@ -98,7 +99,7 @@ impl Desk {
     }
 
     fn start(&mut self, nonce: String, task: Task) -> Result<()> {
-        let closed = self.closers.entry(nonce.clone()).or_default().clone();
+        let closed = self.close_signals.entry(nonce.clone()).or_default().clone();
         let handle = TaskHandle { nonce, vault: self.vault.clone(), closed };
         let bot = self.bot.clone();
         match task {
@@ -119,36 +120,37 @@ impl Desk {
                 let writable = self.setup.writable.clone();
                 self.tasks.spawn(async move {
                     let ended = command::run(command, &writable, pipes, &handle.closed).await;
-                    handle.reply(ended.map(|()| Answer::Done));
+                    handle.reply(ended.map(|()| DeskReply::Done));
                 });
             }
         }
         Ok(())
     }
 
-    fn open_file(&mut self, nonce: &str, local: LocalPath) -> Result<Answer> {
+    fn open_file(&mut self, nonce: &str, local: LocalPath) -> Result<DeskReply> {
         let rules = (self.setup.local_rules)(local.roots)?;
+        // The nonce becomes part of a file's name.
         ensure!(nonce.bytes().all(|byte| byte.is_ascii_hexdigit()), "a bad nonce");
         let (file, download) = files::open_for(local.path.as_ref(), local.direction, &rules, nonce)?;
         if let Some(download) = download {
             self.downloads.insert(nonce.to_owned(), download);
         }
         descriptors::send_with_byte(&self.descriptors, 0, &[file.into()])?;
-        Ok(Answer::Opened)
+        Ok(DeskReply::Opened)
     }
 
-    fn finish_download(&mut self, nonce: &str) -> Result<Answer> {
+    fn finish_download(&mut self, nonce: &str) -> Result<DeskReply> {
         let download = self.downloads.remove(nonce).context("it is no longer open");
-        download.and_then(Download::keep).context("cannot finish the local file")?;
-        Ok(Answer::Done)
+        download.and_then(Download::finish).context("cannot finish the local file")?;
+        Ok(DeskReply::Done)
     }
 
-    fn use_bot(&mut self, bot: Result<Bot, String>) -> Result<()> {
+    fn use_bot(&mut self, bot: Result<Bot, DeskError>) -> Result<()> {
         let state = self.setup.state.clone().context(ONLY_FILES)?;
         if matches!((&self.bot, &bot), (Ok(old), Ok(new)) if old.serves(new)) {
             return Ok(());
         }
-        self.bot = bot.and_then(|bot| Telegram::new(state, bot).map(Arc::new).map_err(|error| format!("{error:#}")));
+        self.bot = bot.and_then(|bot| Ok(Arc::new(Telegram::new(state, bot)?)));
         self.polling = JoinSet::new();
         if let Ok(bot) = &self.bot {
             self.polling.spawn(bot.clone().poll());
@@ -157,32 +159,36 @@ impl Desk {
     }
 }
 
-async fn show(question: Question, surface: Surface, bot: MaybeBot) {
-    if let Err(error) = try_to_show(&question, surface, bot).await {
+async fn show(question: Question, surface: Surface, bot: BotOrError) {
+    let shown = match surface {
+        Surface::Desktop => desktop::ask(&question).await,
+        Surface::Telegram { desktop_fallback } => ask_in_telegram(&question, bot, desktop_fallback).await,
+    };
+    if let Err(error) = shown {
         question.task.reply(Err(error));
     }
 }
 
-async fn try_to_show(question: &Question, surface: Surface, bot: MaybeBot) -> Result<()> {
-    let Surface::Telegram { desktop_fallback } = surface else { return desktop::ask(question).await };
+async fn ask_in_telegram(question: &Question, bot: BotOrError, desktop_fallback: bool) -> Result<()> {
     let shown = match bot {
         Ok(bot) => bot.ask(question).await,
-        Err(problem) => Err(anyhow!(problem)),
+        Err(error) => Err(error.into()),
     };
     match shown {
-        Err(first) if desktop_fallback && !question.task.closed.initialized() => {
-            desktop::ask(question).await.map_err(|second| anyhow!("{first:#}; and {second:#}"))
+        Err(in_telegram) if desktop_fallback && !question.task.closed.initialized() => {
+            desktop::ask(question).await.map_err(|on_desktop| anyhow!("{in_telegram:#}; and {on_desktop:#}"))
         }
         shown => shown,
     }
 }
 
-async fn check_bot(bot: MaybeBot) -> Result<Answer> {
-    let has_webhook = bot.map_err(anyhow::Error::msg)?.has_webhook().await?;
-    Ok(if has_webhook { Answer::BotHasWebhook } else { Answer::Done })
+async fn check_bot(bot: BotOrError) -> Result<DeskReply> {
+    ensure!(!bot?.has_webhook().await?, DeskError::BotHasWebhook);
+    Ok(DeskReply::Done)
 }
 
-async fn announce(bot: MaybeBot, text: &str) -> Result<Answer> {
-    bot.map_err(anyhow::Error::msg)?.announce(text).await?;
-    Ok(Answer::Done)
+async fn announce(bot: BotOrError, text: &str) -> Result<DeskReply> {
+    let bot = bot?;
+    bot.send_text(text).await?;
+    check_bot(Ok(bot)).await
 }

@@ -4,13 +4,12 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use protocol::failure::Failure;
 use state::activity::{self, WaitingPrompt};
 use state::home::Home;
 use upstream::{Deadline, locked};
 
-use protocol::failure::Failure;
-
-/// Across all servers.
+/// PromptSlot across all vaults of the config directory.
 const MOST_OPEN_PROMPTS: usize = 5;
 /// Prompts that one session may open in a minute without getting a yes.
 const MOST_UNAPPROVED_A_MINUTE: usize = 10;
@@ -19,17 +18,17 @@ const MOST_UNAPPROVED_A_MINUTE: usize = 10;
 pub(super) struct PromptLimits {
     /// When each prompt that got no yes stops counting.
     unapproved: Mutex<VecDeque<Deadline>>,
-    /// Each open prompt holds a clone, from before other servers can see it.
+    /// Each of this session's open prompts holds a clone, so a prompt counts even before its file is in `state/waiting/`.
     open: Arc<()>,
 }
 
 /// A prompt counts as open until this is dropped.
-pub(super) struct Counted {
+pub(super) struct PromptSlot {
     _open: Arc<()>,
 }
 
 impl PromptLimits {
-    pub fn admit(&self, home: &Home) -> Result<Counted, Failure> {
+    pub fn admit(&self, home: &Home) -> Result<PromptSlot, Failure> {
         let open_here = Arc::strong_count(&self.open) - 1;
         let open_anywhere = activity::alive::<WaitingPrompt>(home)?.len();
         if open_here.max(open_anywhere) >= MOST_OPEN_PROMPTS {
@@ -45,9 +44,10 @@ impl PromptLimits {
             )));
         }
         unapproved.push_back(Deadline::after(Duration::from_secs(60)));
-        Ok(Counted { _open: self.open.clone() })
+        Ok(PromptSlot { _open: self.open.clone() })
     }
 
+    /// An approved prompt does not count towards the limit for a minute.
     pub fn note_approval(&self) {
         locked(&self.unapproved).pop_back();
     }

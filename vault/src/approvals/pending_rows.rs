@@ -1,12 +1,12 @@
-//! The audit rows of the calls that were told to come back for one prompt's answer. Each ends with that answer.
+//! The audit rows of the calls that were told to come back for one prompt's answer. The answer is each row's outcome.
 
 use std::sync::Mutex;
 
+use protocol::failure::Failure;
 use state::audit::Outcome;
 use upstream::locked;
 
 use crate::gate::authority::Yes;
-use protocol::failure::Failure;
 
 const LATE_YES: &str =
     "the user said yes later. That sent nothing: if the call was made again, it has a row of its own";
@@ -14,7 +14,7 @@ const LATE_YES: &str =
 /// Gives a pending row its outcome.
 pub(crate) type EndRow = Box<dyn FnOnce(Outcome) + Send>;
 
-/// If it is dropped first, each row says that the prompt was closed.
+/// If this is dropped before an answer comes, each row says that the prompt was closed.
 #[derive(Default)]
 pub(super) struct PendingRows(Mutex<State>);
 

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use protocol::failure::{Code, Failure};
 use protocol::message::Progress;
 use protocol::prompt::Prompt;
 use tokio::sync::{Semaphore, SemaphorePermit, SetOnce};
@@ -10,7 +11,7 @@ use tokio::time::{Instant, sleep};
 use upstream::locked;
 
 use super::flood::PromptLimits;
-use super::open_prompt::{Asking, OpenPrompt, TICK, locked_meanwhile};
+use super::open_prompt::{LOG_POLL_INTERVAL, OpenPrompt, PromptTask, locked_meanwhile};
 use super::pending_rows::EndRow;
 use super::windows::Windows;
 use crate::gate::authority::{Authority, Yes};
@@ -18,14 +19,13 @@ use crate::gate::subject::Subject;
 use crate::owner::Channel;
 use crate::process::vault::Vault;
 use crate::rules::snapshot::Snapshot;
-use protocol::failure::{Code, Failure};
 
-const REPORT_EVERY: Duration = Duration::from_secs(3);
-const MOST_READ_AT_ONCE: usize = 8;
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(3);
+const MOST_UPLOADS_READ_AT_ONCE: usize = 8;
 
 pub(crate) struct Question<'a> {
     pub subject: Subject<'a>,
-    /// A late answer counts only for a call with the same.
+    /// The digest of the call. A late answer counts only for a call with the same digest.
     pub identity: [u8; 32],
     pub prompt: Prompt,
     pub snapshot: Arc<Snapshot>,
@@ -34,32 +34,33 @@ pub(crate) struct Question<'a> {
 pub(crate) struct Approvals {
     pub windows: Windows,
     /// Prompts whose calls were told to come back.
-    unattended: Mutex<Vec<OpenPrompt>>,
+    pending: Mutex<Vec<OpenPrompt>>,
     limits: PromptLimits,
     input_ended: SetOnce<()>,
-    turns_to_read: Semaphore,
+    upload_reads: Semaphore,
 }
 
 impl Default for Approvals {
     fn default() -> Self {
         Self {
             windows: Windows::default(),
-            unattended: Mutex::default(),
+            pending: Mutex::default(),
             limits: PromptLimits::default(),
             input_ended: SetOnce::new(),
-            turns_to_read: Semaphore::new(MOST_READ_AT_ONCE),
+            upload_reads: Semaphore::new(MOST_UPLOADS_READ_AT_ONCE),
         }
     }
 }
 
 impl Approvals {
-    /// Bounds the memory of uploads that are being read for prompts. Once read, a call gets one of a few prompts or fails.
+    /// Bounds the memory of uploads that are being read for prompts. Once its upload is read, a call
+    /// gets one of the few prompts that may be open, or fails.
     pub async fn turn_to_read(&self) -> anyhow::Result<SemaphorePermit<'_>> {
-        Ok(self.turns_to_read.acquire().await?)
+        Ok(self.upload_reads.acquire().await?)
     }
 
     /// Waits for the owner until the client would give up, and then leaves the prompt open for the identical call.
-    /// `leave_pending` puts that on record.
+    /// `leave_pending` writes the call's pending row to the log.
     pub async fn obtain(
         &self,
         vault: &Arc<Vault>,
@@ -68,35 +69,35 @@ impl Approvals {
         report: &(dyn Fn(Progress) + Sync),
     ) -> Result<Authority, Failure> {
         if self.input_ended.initialized() {
-            return Err(nobody_waits());
+            return Err(cancelled());
         }
         let keys = &question.snapshot.keys;
-        let patience = if question.subject.can_come_back() {
+        let wait_limit = if question.subject.can_come_back() {
             Duration::from_secs(keys.settings().approval.call_wait_seconds())
         } else {
             Duration::MAX
         };
-        let mut prompt = match self.take_unattended(question.identity) {
+        let mut prompt = match self.take_pending(question.identity) {
             Some(prompt) => prompt,
             None => self.show(vault, &question)?,
         };
         let started = Instant::now();
         let mut next_report = started;
-        while started.elapsed() < patience {
+        while started.elapsed() < wait_limit {
             if Instant::now() >= next_report {
                 report(Progress::WaitingForOwner { seconds: started.elapsed().as_secs() });
-                next_report += REPORT_EVERY;
+                next_report += PROGRESS_INTERVAL;
             }
             tokio::select! {
                 biased;
-                _ = self.input_ended.wait() => return Err(nobody_waits()),
-                Some(ended) = prompt.ended() => {
-                    if !ended.good_until.has_passed() {
-                        return self.accept(vault, question.subject, &prompt, ended.answer?);
+                _ = self.input_ended.wait() => return Err(cancelled()),
+                Some(result) = prompt.result() => {
+                    if !result.valid_until.has_passed() {
+                        return self.accept(vault, question.subject, &prompt, result.answer?);
                     }
                     prompt = self.show(vault, &question)?;
                 }
-                () = sleep(TICK) => {}
+                () = sleep(LOG_POLL_INTERVAL) => {}
             }
             if let Some(window) = self.window_opened_meanwhile(vault, question.subject).await {
                 self.limits.note_approval();
@@ -104,7 +105,7 @@ impl Approvals {
             }
         }
         prompt.pending_rows.add(leave_pending()?);
-        locked(&self.unattended).push(prompt);
+        locked(&self.pending).push(prompt);
         let reason = format!(
             "approval is pending: the user has not yet answered {}, and nothing was sent. \
              The prompt stays open. Make the identical call again to get the answer",
@@ -114,17 +115,17 @@ impl Approvals {
     }
 
     fn show(&self, vault: &Arc<Vault>, question: &Question<'_>) -> Result<OpenPrompt, Failure> {
-        let asking = Asking {
-            counted: self.limits.admit(&vault.home)?,
+        let task = PromptTask {
+            slot: self.limits.admit(&vault.home)?,
             vault: vault.clone(),
             snapshot: question.snapshot.clone(),
             call: question.subject.call().cloned(),
             prompt: question.prompt.clone(),
         };
-        Ok(OpenPrompt::show(question.identity, asking))
+        Ok(OpenPrompt::show(question.identity, task))
     }
 
-    /// A yes does not outlive a lock or a revocation, even one that has ended.
+    /// A yes does not outlive a lock or a revocation, even a lock that has since ended.
     fn accept(&self, vault: &Vault, subject: Subject<'_>, prompt: &OpenPrompt, yes: Yes) -> Result<Authority, Failure> {
         self.limits.note_approval();
         let endings = vault.log.endings_since(prompt.asked_in)?;
@@ -145,11 +146,11 @@ impl Approvals {
         self.windows.find(&vault.log, &snapshot, call)
     }
 
-    fn take_unattended(&self, identity: [u8; 32]) -> Option<OpenPrompt> {
-        let mut unattended = locked(&self.unattended);
-        unattended.retain(|prompt| !prompt.forgotten_at.has_passed());
-        let index = unattended.iter().position(|prompt| prompt.identity == identity)?;
-        Some(unattended.remove(index))
+    fn take_pending(&self, identity: [u8; 32]) -> Option<OpenPrompt> {
+        let mut pending = locked(&self.pending);
+        pending.retain(|prompt| !prompt.discard_at.has_passed());
+        let index = pending.iter().position(|prompt| prompt.identity == identity)?;
+        Some(pending.remove(index))
     }
 
     /// The client's input has ended.
@@ -158,12 +159,12 @@ impl Approvals {
     }
 
     pub async fn close_all(&self) {
-        locked(&self.unattended).clear();
+        locked(&self.pending).clear();
         // The tasks close their prompts as the runtime drops them.
         tokio::task::yield_now().await;
     }
 }
 
-fn nobody_waits() -> Failure {
+fn cancelled() -> Failure {
     Failure::new(Code::Cancelled, "the client closed its input before the user approved")
 }

@@ -20,12 +20,12 @@ pub(crate) struct Windows(Mutex<HashMap<Scope, Window>>);
 #[derive(PartialEq, Eq, Hash)]
 struct Scope {
     preset_digest: [u8; 32],
-    /// Ours, or a guarded server's.
+    /// The name of one of our tools, or of a guarded server's tool.
     tool: String,
 }
 
 struct Window {
-    /// The record of the approval.
+    /// The number of the approval's record in the log.
     opened_by: i64,
     opened_in: Generation,
     ends: Deadline,
@@ -37,21 +37,26 @@ impl Windows {
         locked(&self.0).insert(Scope::of(call), Window { opened_by, opened_in, ends });
     }
 
-    /// A window ends with its time, with the seal, and with any lock or revocation.
+    /// The open window that covers `call`, if there is one.
     pub fn find(&self, log: &Log, snapshot: &Snapshot, call: &PresetCall) -> Option<Authority> {
         let scope = Scope::of(call);
         let mut windows = locked(&self.0);
         let window = windows.get(&scope)?;
-        let is_open = !window.ends.has_passed()
-            && snapshot.seal_of(call.preset.as_ref()) == Seal::Holds
-            && log
-                .endings_since(window.opened_in)
-                .is_ok_and(|endings| !endings.locked && !call.was_withdrawn(&endings));
-        if is_open {
+        if window.is_open(log, snapshot, call) {
             return Some(Authority::Window { opened_by: window.opened_by });
         }
         windows.remove(&scope);
         None
+    }
+}
+
+impl Window {
+    /// A window ends with its time, with the preset's seal, and with any lock or revocation.
+    fn is_open(&self, log: &Log, snapshot: &Snapshot, call: &PresetCall) -> bool {
+        if self.ends.has_passed() || snapshot.seal_of(call.preset.as_ref()) != Seal::Holds {
+            return false;
+        }
+        log.endings_since(self.opened_in).is_ok_and(|endings| !endings.locked && !call.was_withdrawn(&endings))
     }
 }
 

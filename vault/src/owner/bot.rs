@@ -1,4 +1,5 @@
-//! What the desk needs to serve the Telegram bot. Its token and the proxy's password are the only secrets that it gets.
+//! What the desk needs to serve the Telegram bot. The bot's token and the proxy's password are the only
+//! secrets that the desk gets.
 
 use anyhow::{Context, Result};
 use policy::{Network, Origin, Settings, url_encoded};
@@ -23,7 +24,7 @@ pub fn bot(store: &Store, settings: &Settings) -> Result<Bot> {
     })
 }
 
-/// With its login, for a client outside the vault.
+/// The proxy's URL with its user name and password in it, which is how the desk's HTTP client takes them.
 fn proxy_url(store: &Store, network: &Network, origin: &Origin) -> Result<Option<Zeroizing<String>>> {
     let Some(url) = network.proxy_for(origin) else { return Ok(None) };
     let Some(login) = &network.proxy_auth else { return Ok(Some(Zeroizing::new(url.to_owned()))) };

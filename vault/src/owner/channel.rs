@@ -21,17 +21,17 @@ pub enum Channel {
 impl Channel {
     pub fn in_force(keys: &Keys) -> Self {
         let approval = &keys.settings().approval;
-        // An agent can set the variable and open a terminal, so alone it must not get round the desktop.
-        let terminal_will_do = wants_terminal() && (keys.has_passphrase || approval.allow_terminal);
+        // An agent can set the variable and open a terminal, so the variable alone must not get round the desktop.
+        let use_terminal = wants_terminal() && (keys.has_passphrase || approval.allow_terminal);
         match &approval.telegram {
             Some(telegram) => Self::Desk(Surface::Telegram { desktop_fallback: telegram.desktop_fallback }),
-            None if keys.member.desktop && !terminal_will_do => Self::Desk(Surface::Desktop),
+            None if keys.member.desktop && !use_terminal => Self::Desk(Surface::Desktop),
             None if keys.member.desktop || keys.has_passphrase => Self::Terminal,
             None => Self::Unguarded,
         }
     }
 
-    /// For the audit log.
+    /// The channel's name in the audit log.
     pub(crate) fn word(self) -> &'static str {
         match self {
             Self::Desk(Surface::Desktop) => "desktop",
@@ -42,7 +42,7 @@ impl Channel {
     }
 }
 
-/// Where the owner answers, to follow a verb.
+/// A phrase that follows a verb, as in "the user did not answer in Telegram".
 impl fmt::Display for Channel {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self {

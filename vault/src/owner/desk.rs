@@ -8,19 +8,21 @@ use std::time::Duration;
 
 use anyhow::Result;
 use channel::{Receiver, Sender};
-use protocol::desk::{Answer, Bot, FromDesk, Task, ToDesk};
+use protocol::desk::{Bot, DeskError, DeskReply, FromDesk, Task, TaskOutcome, ToDesk};
 use protocol::prompt::Choice;
 use tokio::sync::{SetOnce, oneshot};
 use upstream::{UntrustedFile, locked};
 
 /// How long the desk gets to close its prompts.
-const FAREWELL: Duration = Duration::from_secs(1);
+const SHUTDOWN_TIME_LIMIT: Duration = Duration::from_secs(1);
 
 pub struct Desk {
     sender: Mutex<Option<Sender<ToDesk>>>,
-    /// By the tasks' nonces.
+    /// Where each task's reply goes, by the task's nonce.
     waiting: Mutex<HashMap<String, oneshot::Sender<Reply>>>,
+    /// Set when no more replies can come.
     gone: SetOnce<()>,
+    /// Set when the vault stops reading replies.
     hung_up: SetOnce<()>,
     descriptors: UnixStream,
 }
@@ -31,17 +33,17 @@ pub struct DeskSockets {
     descriptors: UnixStream,
 }
 
-/// A task on the desk. Dropping it closes the task, and a prompt then shows `outcome`.
+/// A task on the desk. Dropping this closes the task, and a prompt then shows `outcome`.
 pub struct StartedTask<'a> {
     desk: &'a Desk,
     nonce: String,
     reply: oneshot::Receiver<Reply>,
-    pub outcome: &'static str,
+    pub outcome: TaskOutcome,
 }
 
 pub(super) struct Reply {
-    pub answer: Result<Answer, String>,
-    /// It comes with `Answer::Opened`.
+    pub result: Result<DeskReply, DeskError>,
+    /// The file that comes with [`DeskReply::Opened`].
     pub file: Option<UntrustedFile>,
 }
 
@@ -75,11 +77,11 @@ impl Desk {
                 message = receiver.receive() => message,
                 _ = self.hung_up.wait() => break,
             };
-            let Ok(Some(FromDesk { nonce, answer })) = message else { break };
-            // Taken even if nobody waits for it any more, or the next transfer would get it.
-            let file = if answer == Ok(Answer::Opened) { self.receive_file() } else { None };
+            let Ok(Some(FromDesk { nonce, result })) = message else { break };
+            // The file is taken even if nobody waits for it any more, or the next transfer would get it.
+            let file = if result == Ok(DeskReply::Opened) { self.receive_file() } else { None };
             if let Some(waiting) = locked(&self.waiting).remove(&nonce) {
-                let _ = waiting.send(Reply { answer, file });
+                let _ = waiting.send(Reply { result, file });
             }
         }
         locked(&self.sender).take();
@@ -89,7 +91,7 @@ impl Desk {
 
     fn receive_file(&self) -> Option<UntrustedFile> {
         let (_, descriptors) = sandbox::descriptors::receive_with_byte(&self.descriptors).ok()?;
-        // All are wrapped, since closing one that was not asked for could stall too.
+        // Every descriptor is wrapped, since closing a file that was not asked for could stall too.
         let files: Vec<UntrustedFile> = descriptors.into_iter().map(UntrustedFile::new).collect();
         files.into_iter().next()
     }
@@ -99,7 +101,7 @@ impl Desk {
     }
 
     pub fn use_bot(&self, bot: Result<Bot>) {
-        self.send(&ToDesk::UseBot(bot.map_err(|error| format!("{error:#}"))));
+        self.send(&ToDesk::UseBot(bot.map_err(DeskError::from)));
     }
 
     pub fn start(&self, nonce: &str, task: Task) -> StartedTask<'_> {
@@ -107,18 +109,18 @@ impl Desk {
         if self.send(&ToDesk::Start { nonce: nonce.to_owned(), task }) {
             locked(&self.waiting).insert(nonce.to_owned(), sender);
         }
-        StartedTask { desk: self, nonce: nonce.to_owned(), reply, outcome: "Cancelled" }
+        StartedTask { desk: self, nonce: nonce.to_owned(), reply, outcome: TaskOutcome::Cancelled }
     }
 
-    pub async fn run(&self, task: Task) -> Result<Answer, String> {
-        self.start(&state::crypto::nonce(), task).answer().await
+    pub async fn run(&self, task: Task) -> Result<DeskReply, DeskError> {
+        self.start(&state::crypto::nonce(), task).result().await
     }
 
     fn send(&self, message: &ToDesk) -> bool {
         locked(&self.sender).as_ref().is_some_and(|sender| sender.send(message).is_ok())
     }
 
-    /// For a caller's own desk, which is not waited for.
+    /// Closes the sockets without waiting for the desk. This is for the desk that a service's client brings.
     pub(crate) fn hang_up(&self) {
         locked(&self.sender).take();
         let _ = self.descriptors.shutdown(std::net::Shutdown::Both);
@@ -129,31 +131,31 @@ impl Desk {
         self.gone.wait().await;
     }
 
+    /// Tells the desk to end, and gives it time to close its prompts.
     pub(crate) async fn dismiss(&self) {
         locked(&self.sender).take();
-        let _ = tokio::time::timeout(FAREWELL, self.gone()).await;
+        let _ = tokio::time::timeout(SHUTDOWN_TIME_LIMIT, self.gone()).await;
     }
 }
 
 impl StartedTask<'_> {
-    pub async fn press(&mut self) -> Result<Choice, String> {
-        match self.answer().await? {
-            Answer::Pressed(choice) => Ok(choice),
-            _ => Err("the desk's answer is not a button".to_owned()),
+    pub async fn press(&mut self) -> Result<Choice, DeskError> {
+        match self.result().await? {
+            DeskReply::Pressed(choice) => Ok(choice),
+            _ => Err(DeskError::NotAPress),
         }
     }
 
-    pub(super) async fn answer(&mut self) -> Result<Answer, String> {
-        self.reply().await.answer
+    pub(super) async fn result(&mut self) -> Result<DeskReply, DeskError> {
+        self.reply().await.result
     }
 
     pub(super) async fn reply(&mut self) -> Reply {
-        let ended = |_| Reply { answer: Err("the desk process has ended. Restart the server".to_owned()), file: None };
-        (&mut self.reply).await.unwrap_or_else(ended)
+        (&mut self.reply).await.unwrap_or(Reply { result: Err(DeskError::Ended), file: None })
     }
 
     /// Starts a further step of the same task.
-    pub(super) fn go_on(&self, task: Task) -> Self {
+    pub(super) fn continue_with(&self, task: Task) -> Self {
         self.desk.start(&self.nonce, task)
     }
 }
@@ -161,6 +163,6 @@ impl StartedTask<'_> {
 impl Drop for StartedTask<'_> {
     fn drop(&mut self) {
         locked(&self.desk.waiting).remove(&self.nonce);
-        self.desk.send(&ToDesk::Close { nonce: std::mem::take(&mut self.nonce), outcome: self.outcome.to_owned() });
+        self.desk.send(&ToDesk::Close { nonce: std::mem::take(&mut self.nonce), outcome: self.outcome });
     }
 }

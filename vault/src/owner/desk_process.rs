@@ -8,7 +8,7 @@ use state::home::Home;
 
 use super::desk::{Desk, DeskSockets};
 
-/// It ends when its sockets close.
+/// The process ends when its sockets close.
 pub struct DeskProcess {
     child: Child,
     pub(crate) sockets: DeskSockets,
@@ -20,7 +20,7 @@ impl DeskProcess {
         Ok(Self { child, sockets: DeskSockets::on(frames)? })
     }
 
-    /// For a command: runs `work` with a desk, and leaves no process behind.
+    /// For one of the owner's commands: runs `work` with a desk, and leaves no process behind.
     pub fn with_temporary<T>(home: &Home, work: impl AsyncFnOnce(&Arc<Desk>) -> T) -> Result<T> {
         let Self { mut child, sockets } = Self::spawn(home)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

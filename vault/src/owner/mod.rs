@@ -1,4 +1,4 @@
-//! The owner's side: asking them, and the desk that shows their prompts, opens their files and runs their commands.
+//! The owner's side: asking for approval, and the desk that shows prompts, opens files and runs secrets' commands.
 
 mod ask;
 mod bot;

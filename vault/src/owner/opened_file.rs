@@ -10,7 +10,7 @@ use upstream::{LocalFile, USUAL_FILE_TIME_LIMIT};
 
 use super::desk::{Desk, StartedTask};
 
-/// A download is dropped with this, unless it is finished.
+/// Dropping this deletes a download that was not finished.
 pub(crate) struct OpenedFile<'a> {
     pub file: LocalFile,
     pub direction: Direction,
@@ -26,24 +26,24 @@ impl<'a> OpenedFile<'a> {
         let mut task = desk.start(&state::crypto::nonce(), Task::Open(local));
         let opening = async {
             let reply = task.reply().await;
-            reply.answer.map_err(|problem| anyhow!("{label}: {problem}"))?;
+            reply.result.context(label.clone())?;
             reply.file.context("the desk sent no file")?.into_regular().await.context(label)
         };
         let file = within(time_limit, opening).await?;
         Ok(Self { file, direction, task, time_limit })
     }
 
-    /// Gives a download its name.
+    /// Renames a download into place.
     pub async fn finish(self) -> Result<()> {
         if self.direction == Direction::Get {
-            let mut task = self.task.go_on(Task::FinishDownload);
-            within(self.time_limit, async { task.answer().await.map_err(anyhow::Error::msg) }).await?;
+            let mut task = self.task.continue_with(Task::FinishDownload);
+            within(self.time_limit, async { Ok(task.result().await?) }).await?;
         }
         Ok(())
     }
 }
 
-/// A service's caller has a desk of its own, which may never answer.
+/// A service's client has a desk of its own, which may never answer.
 async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::time::timeout(limit, work).await.map_err(|_| {
         anyhow!("timed out after {} s (the preset's `timeout_seconds`), waiting for the local file", limit.as_secs())

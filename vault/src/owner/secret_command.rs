@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use protocol::desk::{SecretCommand, Task};
+use protocol::desk::{DeskError, SecretCommand, Task};
 use protocol::limits::SECRET_BYTES;
 use redact::{Redactor, Secret, finished_bytes};
 use secrecy::SecretString;
@@ -15,27 +15,27 @@ use zeroize::Zeroizing;
 
 use super::desk::Desk;
 
-const READ_COMPLAINT_BYTES: usize = 4096;
-const SHOWN_COMPLAINT_BYTES: usize = 300;
-/// For what is still in the pipes when the command has exited.
-const LAST_OUTPUT: Duration = Duration::from_millis(20);
+const STDERR_BYTES_READ: usize = 4096;
+const STDERR_BYTES_SHOWN: usize = 300;
+/// How long to go on reading the pipes after the command has exited.
+const DRAIN_TIME: Duration = Duration::from_millis(20);
 
 struct Output {
     stdout: Zeroizing<Vec<u8>>,
     stderr: Zeroizing<Vec<u8>>,
-    end: End,
+    exit: Exit,
 }
 
-enum End {
+enum Exit {
     Succeeded,
-    Failed(String),
+    Failed(DeskError),
     TimedOut,
 }
 
-/// For `secret add`. Its error has the start of the command's standard error.
+/// For `secret add`. The error has the start of the command's standard error.
 pub async fn try_secret_command(desk: &Desk, name: &str, command: &SecretCommand) -> Result<SecretString> {
     let output = run(desk, command).await?;
-    output.secret(name, command).map_err(|error| anyhow!("{error}. {}", output.complaint()))
+    output.secret(name, command).map_err(|error| anyhow!("{error}. {}", output.stderr_excerpt()))
 }
 
 /// For a call. The agent and the log get none of the command's standard error, which may hold keys that we do not know.
@@ -52,37 +52,37 @@ async fn run(desk: &Desk, command: &SecretCommand) -> Result<Output> {
 
     // Large enough from the start, since a buffer that grows leaves copies behind.
     let mut stdout = Zeroizing::new(Vec::with_capacity(SECRET_BYTES + 64));
-    let mut stderr = Zeroizing::new(Vec::with_capacity(READ_COMPLAINT_BYTES));
+    let mut stderr = Zeroizing::new(Vec::with_capacity(STDERR_BYTES_READ));
     let mut stdout_pipe = stdout_pipe.take(SECRET_BYTES as u64 + 1);
-    let mut stderr_pipe = stderr_pipe.take(READ_COMPLAINT_BYTES as u64);
-    // An agent that the command leaves running may keep either pipe open, so only its exit ends the reading.
+    let mut stderr_pipe = stderr_pipe.take(STDERR_BYTES_READ as u64);
+    // A daemon that the command leaves running may keep either pipe open, so only the command's exit ends the reading.
     let reading = async {
         let _ = tokio::join!(stdout_pipe.read_to_end(&mut stdout), stderr_pipe.read_to_end(&mut stderr));
-        std::future::pending::<End>().await
+        std::future::pending::<Exit>().await
     };
     let exiting = async {
-        let Ok(answer) = timeout(Duration::from_secs(command.seconds), running.answer()).await else {
-            return End::TimedOut;
+        let Ok(result) = timeout(Duration::from_secs(command.seconds), running.result()).await else {
+            return Exit::TimedOut;
         };
-        sleep(LAST_OUTPUT).await;
-        answer.map_or_else(End::Failed, |_| End::Succeeded)
+        sleep(DRAIN_TIME).await;
+        result.map_or_else(Exit::Failed, |_| Exit::Succeeded)
     };
-    let end = tokio::select! {
+    let exit = tokio::select! {
         biased;
-        end = reading => end,
-        end = exiting => end,
+        exit = reading => exit,
+        exit = exiting => exit,
     };
-    Ok(Output { stdout, stderr, end })
+    Ok(Output { stdout, stderr, exit })
 }
 
 impl Output {
     fn secret(&self, name: &str, command: &SecretCommand) -> Result<SecretString> {
         let value = self.value();
-        let problem = match &self.end {
-            End::Succeeded if !value.trim().is_empty() && self.stdout.len() <= SECRET_BYTES => return Ok(value.into()),
-            End::Succeeded => "it printed no text, or over 64 KiB".to_owned(),
-            End::Failed(problem) => problem.clone(),
-            End::TimedOut => format!("it took more than {} s", command.seconds),
+        let problem = match &self.exit {
+            Exit::Succeeded if !value.trim().is_empty() && self.stdout.len() <= SECRET_BYTES => return Ok(value.into()),
+            Exit::Succeeded => "it printed no text, or over 64 KiB".to_owned(),
+            Exit::Failed(error) => error.to_string(),
+            Exit::TimedOut => format!("it took more than {} s", command.seconds),
         };
         bail!("the command for the secret `{name}` ({}) failed: {problem}", command.program.display())
     }
@@ -92,12 +92,13 @@ impl Output {
         text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text)
     }
 
-    /// The start of its standard error, without the value.
-    fn complaint(&self) -> String {
+    /// The start of the command's standard error, with the secret redacted.
+    fn stderr_excerpt(&self) -> String {
         let mut redactor = Redactor::default();
         redactor.add(Arc::new(Secret::new(self.value().into())));
         let text = String::from_utf8_lossy(&self.stderr);
-        let whole_bytes = if matches!(self.end, End::TimedOut) { finished_bytes(text.as_bytes()) } else { text.len() };
-        redactor.scrub_start(&text, whole_bytes.min(SHOWN_COMPLAINT_BYTES)).trim().to_owned()
+        let whole_bytes =
+            if matches!(self.exit, Exit::TimedOut) { finished_bytes(text.as_bytes()) } else { text.len() };
+        redactor.scrub_start(&text, whole_bytes.min(STDERR_BYTES_SHOWN)).trim().to_owned()
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use protocol::REDACTION_MARK;
-use protocol::desk::{BOT_HAS_WEBHOOK, Bot};
+use protocol::desk::{Bot, DeskError};
 use teloxide_core::requests::{Output, Request};
 use teloxide_core::{ApiError, RequestError};
 
@@ -58,7 +58,7 @@ impl Api {
             CallError::Refused(description) => {
                 format!("{description}. Check the token and `chat_id`, and that you have started the bot")
             }
-            CallError::HasWebhook => BOT_HAS_WEBHOOK.to_owned(),
+            CallError::HasWebhook => return DeskError::BotHasWebhook.into(),
             CallError::RetryAfter(wait) => format!("too many requests; try again in {}s", wait.as_secs()),
             CallError::ChatMoved(chat) => format!("the group's `chat_id` is now {chat}"),
             CallError::NotTheBotApi => "the reply is not the Bot API's. Check `api_url`".to_owned(),

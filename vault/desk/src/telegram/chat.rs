@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, ensure};
-use protocol::desk::{BOT_HAS_WEBHOOK, Bot};
+use protocol::desk::{Bot, DeskError};
 use teloxide_core::payloads::{EditMessageTextSetters, SendMessageSetters};
 use teloxide_core::requests::Requester;
 use teloxide_core::types::{ChatId, InlineKeyboardButton, InlineKeyboardMarkup, LinkPreviewOptions, MessageId};
@@ -50,16 +50,10 @@ impl Telegram {
         self.bot == *bot
     }
 
-    pub(super) async fn send_text(&self, text: &str) -> Result<()> {
+    pub async fn send_text(&self, text: &str) -> Result<()> {
         for part in split(text) {
             self.send(&part, None).await?;
         }
-        Ok(())
-    }
-
-    pub async fn announce(&self, text: &str) -> Result<()> {
-        self.send_text(text).await?;
-        ensure!(!self.has_webhook().await?, "Telegram: {BOT_HAS_WEBHOOK}");
         Ok(())
     }
 
@@ -73,7 +67,7 @@ impl Telegram {
     }
 
     pub async fn ask(&self, question: &Question) -> Result<()> {
-        ensure!(!self.has_webhook().await.unwrap_or(false), "Telegram: {BOT_HAS_WEBHOOK}");
+        ensure!(!self.has_webhook().await.unwrap_or(false), DeskError::BotHasWebhook);
         let prompt = &question.prompt;
         let mut parts = split(&format!("{}\n\n{}", prompt.title(), prompt.body()));
         let last_part = parts.pop().unwrap_or_default();

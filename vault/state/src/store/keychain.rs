@@ -1,6 +1,7 @@
 //! The Secret Service or the macOS Keychain: one entry a secret, under the service `mcp-warden`.
 
 use std::collections::HashMap;
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -25,7 +26,7 @@ impl Keychain {
         Ok(Self(store.map_err(explain)?))
     }
 
-    /// The entry as it is stored.
+    /// The entry's text, before [`one_line::decode`].
     fn stored(&self, name: &str) -> Result<Option<Zeroizing<String>>> {
         let bytes = match self.entry(name)?.get_secret() {
             Err(Error::NoEntry) => return Ok(None),
@@ -77,24 +78,31 @@ impl Backend for Keychain {
 /// Keeps only the cause of a failure to reach the keychain: other errors can hold an entry's bytes.
 fn explain(error: Error) -> anyhow::Error {
     let cause = match error {
+        // Landlock's rule covers the bus's directory itself and not its path, and a new login makes that directory anew.
+        Error::PlatformFailure(cause) if is_permission_denied(cause.as_ref()) => {
+            return anyhow!(
+                "the session bus may not be reached ({cause}). If you have logged in anew since this server started, \
+                 restart the server"
+            );
+        }
         Error::PlatformFailure(cause) | Error::NoStorageAccess(cause) => cause.to_string(),
         Error::NoEntry => "it has no default collection".to_owned(),
         Error::Ambiguous(_) => "it has two entries of this name; remove one".to_owned(),
         _ => "it has an entry that cannot be read".to_owned(),
     };
-    if cause.contains("Permission denied") {
-        // Landlock holds on to the directory itself, not to its path.
-        return anyhow!(
-            "the session bus may not be reached ({cause}). If you have logged in anew since this server started, \
-             restart the server"
-        );
-    }
     anyhow!("the keychain is locked or out of reach ({cause}). Unlock it in the desktop session, then try again")
+}
+
+/// zbus keeps the I/O error of its socket in an `Arc`.
+fn is_permission_denied(error: &(dyn std::error::Error + 'static)) -> bool {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    let mut socket_errors = causes.filter_map(|cause| cause.downcast_ref::<Arc<io::Error>>());
+    socket_errors.any(|error| error.kind() == io::ErrorKind::PermissionDenied)
 }
 
 /// Where the session bus listens, by the rule that the D-Bus library follows.
 pub fn bus_directories() -> Vec<PathBuf> {
-    // A user's directory there is made anew at each first login. The others in it are closed to this user anyway.
+    // A user's directory there is made anew at each first login. Other users' directories are closed to this user anyway.
     const LOGINS: &str = "/run/user";
     let own = PathBuf::from(format!("{LOGINS}/{}", nix::unistd::geteuid()));
     named_bus_directories()
