@@ -1,10 +1,13 @@
 """Approvals in Telegram, against a stand-in for the Bot API."""
 
+import base64
+from contextlib import closing
+
 import pytest
 
-from support.common import KEY, eventually, http_preset
-from support.telegram import GROUP, OWNER, STRANGER, TOKEN, failure
-from support.upstream import reply
+from support.common import KEY, eventually, http_preset, table
+from support.telegram import GROUP, OWNER, STRANGER, TOKEN, Telegram, failure
+from support.upstream import Proxy, reply
 
 
 @pytest.fixture
@@ -119,6 +122,38 @@ def test_lock_and_status_from_the_chat(warden, chatting, telegram):
     telegram.say("/status")
     eventually(lambda: "Lock: not locked" in telegram.messages[-1]["text"])
     assert fresh.call("list_presets")["presets"] and telegram.conflicts == 0
+
+
+def test_an_update_that_cannot_be_read_holds_up_no_later_one(chatting, telegram):
+    agent = chatting()
+    ident = agent.start_http()
+    message = telegram.next_open()
+    with telegram.lock:
+        telegram.add_update(kind_from_a_later_api={"id": 1})
+        telegram.add_update(message={"message_id": "not a number"})
+        telegram.press(message, "Approve")
+        telegram.add_update(callback_query={})
+    assert agent.result(ident)["status"] == 200
+    telegram.wait_until_read()
+
+
+def test_a_lock_with_unknown_formatting_is_not_ignored_in_silence(chatting, telegram):
+    chatting()
+    telegram.say("/lock at noon", entities=[{"type": "kind_from_a_later_api", "offset": 9, "length": 4}])
+    eventually(lambda: "nothing was done. To lock, send /lock alone" in telegram.messages[-1]["text"])
+
+
+def test_the_bot_is_reached_through_the_proxy_with_the_configured_authority(warden, home, upstream):
+    with closing(Telegram(home, prefix="/gateway")) as telegram, closing(Proxy()) as proxy:
+        network = table("[network]", proxy=proxy.url, proxy_auth={"username": "me", "secret": "gate"}, ca_file=telegram.ca_file)
+        config = network + telegram.settings(api_url=f"{telegram.url}/gateway/") + http_preset(upstream.url, approval="prompt")
+        agent = warden.set_up(config, key=KEY, bot=TOKEN, gate="open sesame").serve(env={"RUST_LOG": "trace"})
+        ident = agent.start_http()
+        telegram.press(telegram.next_open(), "Approve")
+        assert agent.result(ident)["status"] == 200
+        login = "Basic " + base64.b64encode(b"me:open sesame").decode()
+        assert {(seen.target, seen.headers["proxy-authorization"]) for seen in proxy.requests} == {(f"localhost:{telegram.port}", login)}
+        assert warden.files_holding(TOKEN.partition(":")[2]) == []
 
 
 def test_a_long_prompt_arrives_whole(chatting, telegram):

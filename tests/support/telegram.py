@@ -10,6 +10,7 @@ from .upstream import Upstream, reply
 
 TOKEN = "7001234:AAH-t3stT0kenOfTheB0t_xxxxxxxxxxxxxxx"
 OWNER, GROUP, STRANGER = 4242, -1001234567890, 666
+BOT = {"id": 7001234, "is_bot": True, "first_name": "Warden", "username": "warden_bot"}
 
 
 def failure(code, description, **parameters):
@@ -26,8 +27,9 @@ def user(ident):
 
 
 class Telegram(Upstream):
-    def __init__(self):
-        super().__init__()
+    def __init__(self, tls_directory=None, prefix=""):
+        super().__init__(tls_directory)
+        self.prefix = prefix
         self.token, self.respond, self.lock = TOKEN, self._route, threading.RLock()
         self.messages, self.updates, self.toasts, self.planned = [], [], [], []
         self.last_update, self.conflicts, self.poller = 100, 0, None
@@ -49,21 +51,21 @@ class Telegram(Upstream):
     def press(self, message, label=None, by=OWNER, data=None, in_chat=None):
         shown = {"message_id": message["message_id"], "date": 1, "chat": chat(in_chat or message["chat_id"]), "text": "x"}
         query = {"id": str(self.last_update), "from": user(by), "chat_instance": "1", "message": shown}
-        self._add(callback_query={**query, "data": data or self.button(message, label)})
+        self.add_update(callback_query={**query, "data": data or self.button(message, label)})
 
-    def say(self, text, by=OWNER, in_chat=OWNER):
-        self._add(message={"message_id": 9000, "date": int(time.time()), "chat": chat(in_chat), "from": user(by), "text": text})
+    def say(self, text, by=OWNER, in_chat=OWNER, **fields):
+        self.add_update(message={"message_id": 9000, "date": int(time.time()), "chat": chat(in_chat), "from": user(by), "text": text, **fields})
 
     def wait_until_read(self):
         eventually(lambda: not self.updates)
 
-    def _add(self, **update):
+    def add_update(self, **update):
         with self.lock:
             self.last_update += 1
             self.updates.append({"update_id": self.last_update, **update})
 
     def _route(self, request):
-        token, _, method = request.target.removeprefix("/bot").partition("/")
+        token, _, method = request.target.removeprefix(f"{self.prefix}/bot").partition("/")
         if token != self.token:
             return failure(401, "Unauthorized")
         if self.planned and method.lower() == "sendmessage":
@@ -82,7 +84,9 @@ class Telegram(Upstream):
             return failure(400, "Bad Request: BUTTON_DATA_INVALID")
 
     def _as_sent(self, message):
-        return {"message_id": message["message_id"], "date": 1, "chat": chat(message["chat_id"]), "text": message["text"]}
+        sent = {"message_id": message["message_id"], "from": BOT, "date": int(time.time()), "chat": chat(message["chat_id"]),
+                "text": message["text"], "link_preview_options": message["link_preview_options"], "has_protected_content": True}
+        return {**sent, "reply_markup": message["reply_markup"]} if message.get("reply_markup") else sent
 
     def _sendmessage(self, body, _):
         with self.lock:
