@@ -1,0 +1,5 @@
+//! Tables of what the templates allow, and of what an OpenAPI description becomes.
+
+mod openapi;
+mod support;
+mod templates;
