@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use admin::service_sockets;
 use anyhow::{Context as _, Result, ensure};
 use protocol::operation::Operation;
+use setup::service::USUAL_SOCKET;
 use state::home::Home;
 use state::lock::InForce;
 use state::store::store_kind;
 
-use super::service::USUAL_SOCKET;
 use crate::context::Context;
 use crate::door::Door;
 use crate::output::{warn, warn_of_each};

@@ -2,14 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result, ensure};
-use nix::unistd::User;
+use anyhow::{Context as _, Result};
+use setup::service::{USUAL_SOCKET, Unit, uid_of, unit};
 use state::home::Home;
 
-use crate::output::warn;
-
-pub const USUAL_SOCKET: &str = "/run/mcp-warden/vault.sock";
-const CONFIG_DIR: &str = "/var/lib/mcp-warden/.config/mcp-warden";
+use crate::output::warn_of_each;
 
 #[derive(clap::Args)]
 pub struct Access {
@@ -52,12 +49,13 @@ impl Service {
                 vault::serve_users(&home()?, &socket, &users)
             }
             Self::Install { access, user, output } => {
-                let unit = unit(&access, &user)?;
+                let Unit { text, warning } = unit(&user, &access.socket, &access.allow_user)?;
+                warn_of_each(warning);
                 let Some(path) = output else {
-                    print!("{unit}");
+                    print!("{text}");
                     return Ok(());
                 };
-                std::fs::write(&path, unit).with_context(|| format!("cannot write {}", path.display()))?;
+                std::fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
                 eprintln!(
                     "Wrote {}. Next: systemctl daemon-reload && systemctl enable --now mcp-warden",
                     path.display()
@@ -66,45 +64,4 @@ impl Service {
             }
         }
     }
-}
-
-fn uid_of(name_or_uid: &str) -> Result<u32> {
-    match User::from_name(name_or_uid)? {
-        Some(user) => Ok(user.uid.as_raw()),
-        None => name_or_uid.parse().ok().with_context(|| format!("there is no user `{name_or_uid}`")),
-    }
-}
-
-/// Whether systemd reads the word as it is, with no quoting or expansion.
-fn is_plain(word: &str) -> bool {
-    !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./@+".contains(&byte))
-}
-
-fn unit(access: &Access, user: &str) -> Result<String> {
-    ensure!(
-        !access.allow_user.iter().any(|allowed| allowed == user),
-        "an agent that runs as the service's own user could read its store. Give --user a user of its own"
-    );
-    let binary = std::env::current_exe()?;
-    let socket = std::path::absolute(&access.socket)?;
-    let binary_text = binary.to_string_lossy();
-    let socket_text = socket.to_string_lossy();
-    let mut words = vec![&binary_text, "--config-dir", CONFIG_DIR, "service", "run", "--socket", &socket_text];
-    for name in &access.allow_user {
-        words.extend(["--allow-user", name]);
-    }
-    ensure!(
-        is_plain(user) && words.iter().all(|word| is_plain(word)),
-        "names and paths in a unit may hold only letters, digits and -_./@+"
-    );
-    ensure!(
-        socket.starts_with("/run/mcp-warden"),
-        "the unit can write only to /run/mcp-warden, so put the socket there"
-    );
-    if !binary.starts_with("/usr") && !binary.starts_with("/opt") {
-        warn(
-            "copy the binary to /usr/local/bin and run this from there: the unit hides home directories, and no agent may be able to replace it",
-        );
-    }
-    Ok(include_str!("mcp-warden.service").replace("{user}", user).replace("{command}", &words.join(" ")))
 }

@@ -3,8 +3,6 @@
 use admin::audit_log::Decision;
 use serde::Serialize;
 
-pub const RAN: [Decision; 3] = [Decision::Auto, Decision::Approved, Decision::Windowed];
-
 #[derive(Debug, Serialize)]
 pub struct Event {
     pub id: i64,
@@ -27,7 +25,7 @@ pub struct Event {
     pub bytes_received: Option<i64>,
     pub program: Option<String>,
     pub run: Option<String>,
-    /// Whether it could change something, had it run or not.
+    /// Whether the call could change something, whether or not it ran.
     pub writes: bool,
     pub failed: bool,
     pub ended_at: Option<String>,
@@ -71,17 +69,22 @@ impl Event {
         })
     }
 
-    /// Whether it was let through.
-    pub fn ran(&self) -> bool {
-        self.decision.as_deref().is_some_and(|word| RAN.iter().any(|decision| decision.word() == word))
+    /// `None` for most of the owner's commands, and for a word that this release does not know.
+    pub fn known_decision(&self) -> Option<Decision> {
+        self.decision.as_deref().and_then(Decision::from_word)
     }
 
-    /// Why it was refused or went wrong, whole.
+    /// Whether the call was let through.
+    pub fn ran(&self) -> bool {
+        self.known_decision().is_some_and(Decision::ran)
+    }
+
+    /// Why the call was refused or went wrong.
     pub fn reason(&self) -> Option<&str> {
         self.outcome_data.as_deref().filter(|_| self.outcome_kind.as_deref() != Some("ok"))
     }
 
-    /// When it happened, to the second, as `2030-01-01 00:00:00`.
+    /// When the row began, to the second, as `2030-01-01 00:00:00`.
     pub fn time(&self) -> String {
         self.created_at.get(..19).unwrap_or_default().replace('T', " ")
     }

@@ -12,19 +12,54 @@ use super::reader::Reader;
 
 /// How many records are read in one transaction.
 const PAGE_RECORDS: i64 = 2000;
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct Export<'a> {
     home: &'a Home,
     log: &'a Reader,
     filter: Filter,
-    /// Every row that ended up to this record has been given.
+    /// Every row that ended up to this record has been visited.
     position: i64,
 }
 
 impl<'a> Export<'a> {
-    pub fn after_record(home: &'a Home, log: &'a Reader, filter: &Filter, position: i64) -> Self {
+    pub(crate) fn after_record(home: &'a Home, log: &'a Reader, filter: &Filter, position: i64) -> Self {
         Self { home, log, filter: filter.clone(), position }
+    }
+
+    /// Starts with the oldest of the rows that `filter` selects now.
+    pub fn from_latest_rows(home: &'a Home, log: &'a Reader, filter: &Filter) -> Result<Self> {
+        let mut position = log.newest()?;
+        log.each(filter, |event| {
+            position = position.min(event.id - 1);
+            Ok(())
+        })?;
+        Ok(Self::after_record(home, log, filter, position))
+    }
+
+    /// Starts where the row `id` ended. `created_at` is that row's time, which tells this log from one that replaced it.
+    pub fn after_row(
+        home: &'a Home,
+        log: &'a Reader,
+        filter: &Filter,
+        id: i64,
+        created_at: Option<&str>,
+    ) -> Result<Self> {
+        let is_the_same_row = match (created_at, log.get(id)?) {
+            (None, _) => id <= log.newest()?,
+            (Some(time), Some(row)) => row.created_at == time,
+            (Some(_), None) => log.was_pruned(id)?,
+        };
+        ensure!(
+            is_the_same_row,
+            "the log has no such row {id}, and may have been replaced. To read it whole, use --after 0"
+        );
+        Ok(Self::after_record(home, log, filter, log.end_of(id)?))
+    }
+
+    /// Whether some of the rows that are still to come have been pruned.
+    pub fn has_gap(&self) -> Result<bool> {
+        self.log.has_gap_after(self.position)
     }
 
     pub fn catch_up(&mut self, visit: &mut impl FnMut(Event) -> Result<()>) -> Result<()> {
@@ -44,7 +79,7 @@ impl<'a> Export<'a> {
         let followed = file();
         loop {
             self.catch_up(visit)?;
-            std::thread::sleep(LOOK_EVERY);
+            std::thread::sleep(POLL_INTERVAL);
             ensure!(
                 file() == followed,
                 "the audit log was moved or replaced. To read the new one whole, use --after 0"

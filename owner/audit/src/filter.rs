@@ -3,10 +3,8 @@
 use admin::audit_log::Decision;
 use rusqlite::types::Value;
 
-use super::event::RAN;
-
-/// The store's own upkeep, which is on record but is not what agents did.
-const UPKEEP: &str = "'init', 'secret_add', 'secret_remove', 'store_open', 'store_close', 'store_passphrase'";
+/// The store's maintenance, which is on record but is not what agents did.
+const MAINTENANCE: &str = "'init', 'secret_add', 'secret_remove', 'store_open', 'store_close', 'store_passphrase'";
 
 const SEARCHED_COLUMNS: [&str; 5] = ["summary", "preset", "client", "outcome_data", "action"];
 const MOST_WORDS: usize = 32;
@@ -27,11 +25,11 @@ pub struct Filter {
     pub search: Option<String>,
     /// Only the rows with these ids.
     pub among: Option<Vec<i64>>,
-    /// Only rows older than this one.
+    /// Only rows with a lower id than this.
     pub before: Option<i64>,
-    /// Only this row and newer ones.
+    /// Only rows with this id or a higher one.
     pub from: Option<i64>,
-    pub with_upkeep: bool,
+    pub with_maintenance: bool,
     pub limit: Option<u32>,
 }
 
@@ -81,22 +79,23 @@ impl Filter {
             conditions.require(&in_any_column("GLOB ?"), (!word.is_ascii()).then(|| glob_pattern(word)));
         }
         if self.only_writes {
-            let ran = serde_json::json!(RAN.map(Decision::word)).to_string();
+            let ran = Decision::ALL.into_iter().filter(|decision| decision.ran()).map(Decision::word);
+            let ran = serde_json::Value::from_iter(ran).to_string();
             conditions.require("decision IN (SELECT value FROM json_each(?)) AND writes", Some(ran));
         }
         if self.only_failed {
             conditions.sql += " AND failed";
         }
-        if !self.with_upkeep {
+        if !self.with_maintenance {
             // An agent can name a tool anything, but its calls always have a session.
-            conditions.sql += &format!(" AND (session IS NOT NULL OR action NOT IN ({UPKEEP}))");
+            conditions.sql += &format!(" AND (session IS NOT NULL OR action NOT IN ({MAINTENANCE}))");
         }
         conditions
     }
 }
 
 impl Conditions {
-    /// Adds the condition if there is a value for it. Every `?` in it stands for that value.
+    /// Adds the condition unless `value` is `None`. Every `?` in the condition stands for that value.
     fn require(&mut self, condition: &str, value: Option<impl Into<Value>>) {
         let Some(value) = value else { return };
         self.values.push(value.into());
@@ -121,12 +120,12 @@ fn glob_pattern(word: &str) -> String {
     for character in word.chars() {
         let cases = [character.to_lowercase().to_string(), character.to_uppercase().to_string()];
         let others: String = cases.into_iter().filter(|case| case.chars().count() == 1).collect();
-        // Only in brackets is a wildcard itself, and only outside them are `]` and `^`.
-        pattern += &if matches!(character, ']' | '^' | '-') {
-            character.to_string()
+        // Brackets make a wildcard literal. These three characters are literal only outside brackets.
+        if matches!(character, ']' | '^' | '-') {
+            pattern.push(character);
         } else {
-            format!("[{character}{others}]")
-        };
+            pattern += &format!("[{character}{others}]");
+        }
     }
     pattern + "*"
 }

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use admin::Home;
+use admin::audit_log::Decision;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use rusqlite::{Connection, OpenFlags, OptionalExtension};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension};
 
 use super::event::Event;
 use super::filter::Filter;
@@ -23,13 +24,13 @@ pub struct Brief {
     pub preset: String,
     pub session: String,
     pub run: String,
-    pub decision: String,
+    pub decision: Option<Decision>,
     pub writes: bool,
     pub failed: bool,
     pub is_running: bool,
 }
 
-/// Of the log up to one record. It changes when the log is pruned or replaced, and not when it grows.
+/// Identifies the log up to one record. It changes when the log is pruned or replaced, and not when it grows.
 #[derive(Default, PartialEq)]
 pub struct Mark {
     hash: Option<Vec<u8>>,
@@ -43,7 +44,7 @@ impl Reader {
         Self::open_as_it_is(home).map_err(|error| settled.err().unwrap_or(error))
     }
 
-    /// Neither makes the log nor adds to it.
+    /// Unlike [`Self::open`], this neither creates the log nor appends to it.
     pub fn open_as_it_is(home: &Home) -> Result<Self> {
         let connection = Connection::open_with_flags(admin::audit_log::path(home), OpenFlags::SQLITE_OPEN_READ_ONLY)?;
         connection.busy_timeout(Duration::from_secs(10))?;
@@ -98,28 +99,28 @@ impl Reader {
     }
 
     pub fn get(&self, id: i64) -> Result<Option<Event>> {
-        let only_it =
-            Filter { from: Some(id), before: Some(id.saturating_add(1)), with_upkeep: true, ..Filter::default() };
-        Ok(self.list(&only_it)?.pop())
+        let only_this_row =
+            Filter { from: Some(id), before: Some(id.saturating_add(1)), with_maintenance: true, ..Filter::default() };
+        Ok(self.list(&only_this_row)?.pop())
     }
 
     /// The number of the record that ended this row. Rows end in another order than they start in.
-    pub fn end_of(&self, id: i64) -> Result<i64> {
+    pub(crate) fn end_of(&self, id: i64) -> Result<i64> {
         Ok(self.0.query_row("SELECT coalesce(max(seq), ?1) FROM records WHERE call = ?1", [id], |row| row.get(0))?)
     }
 
-    pub fn was_pruned(&self, record: i64) -> Result<bool> {
+    pub(crate) fn was_pruned(&self, record: i64) -> Result<bool> {
         let is_there = self.0.prepare("SELECT 1 FROM records WHERE seq = ?")?.exists([record])?;
         Ok(!is_there && self.has_gap_after(record - 1)?)
     }
 
-    /// Whether records after this one were pruned.
-    pub fn has_gap_after(&self, record: i64) -> Result<bool> {
+    /// Whether any record after `record` was pruned.
+    pub(crate) fn has_gap_after(&self, record: i64) -> Result<bool> {
         Ok(self.0.prepare("SELECT 1 FROM gaps WHERE next > ? + 1")?.exists([record])?)
     }
 
     /// The rows that ended after one record and up to another, in the order of their ending.
-    pub fn ended_between(&self, after: i64, up_to: i64, filter: &Filter) -> Result<Vec<Event>> {
+    pub(crate) fn ended_between(&self, after: i64, up_to: i64, filter: &Filter) -> Result<Vec<Event>> {
         let mut conditions = filter.conditions();
         let sql = format!(
             "SELECT events.* FROM (SELECT seq AS ending, coalesce(call, seq) AS ended FROM records \
@@ -141,7 +142,7 @@ impl Reader {
         Ok(self.0.query_row("SELECT coalesce(max(seq), 0) FROM records", [], |row| row.get(0))?)
     }
 
-    /// The number of the first record after this one.
+    /// The number of the first record after `record`.
     pub fn record_after(&self, record: i64) -> Result<Option<i64>> {
         Ok(self.0.query_row("SELECT min(seq) FROM records WHERE seq > ?", [record], |row| row.get(0))?)
     }
@@ -152,8 +153,17 @@ impl Reader {
         Ok(Mark { hash, pruned_records })
     }
 
-    /// The rows that started or ended after one record and up to another, oldest first. Upkeep is left out.
-    pub fn briefs_between(&self, after: i64, up_to: i64) -> rusqlite::Result<Vec<Brief>> {
+    /// The rows that started or ended after one record and up to another, oldest first. The store's maintenance is left out.
+    /// `None` if that part of the file is damaged.
+    pub fn briefs_between(&self, after: i64, up_to: i64) -> Result<Option<Vec<Brief>>> {
+        match self.read_briefs(after, up_to) {
+            Ok(briefs) => Ok(Some(briefs)),
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseCorrupt) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn read_briefs(&self, after: i64, up_to: i64) -> rusqlite::Result<Vec<Brief>> {
         let sql = format!(
             "SELECT id, created_at, preset, session, run, decision, writes, failed, \
                     outcome_kind IS NULL AND decision <> 'pending' FROM ({}) \
@@ -170,7 +180,7 @@ impl Reader {
                 preset: text(2)?,
                 session: text(3)?,
                 run: text(4)?,
-                decision: text(5)?,
+                decision: Decision::from_word(&text(5)?),
                 writes: row.get(6)?,
                 failed: row.get::<_, Option<bool>>(7)?.unwrap_or_default(),
                 is_running: row.get(8)?,
@@ -179,7 +189,7 @@ impl Reader {
         briefs.collect()
     }
 
-    /// When each preset was last revoked. Unlike a seal, this can be read while the store is closed.
+    /// When each preset was last revoked. Unlike a seal, the time can be read while the store is closed.
     pub fn revocations(&self) -> Result<HashMap<String, Timestamp>> {
         let sql = "SELECT preset, created_at FROM records WHERE kind = 'control' AND action = ? ORDER BY seq";
         let mut query = self.0.prepare(sql)?;

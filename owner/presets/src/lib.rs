@@ -1,7 +1,10 @@
-//! Help with writing presets: templates, OpenAPI descriptions, and rules suggested from the audit log.
+//! Help with writing presets: templates, OpenAPI descriptions, suggested rules, and trying a call against a preset.
 //!
 //! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
 
+pub mod describe;
 pub mod openapi;
+pub mod sample_calls;
 pub mod suggest;
 pub mod templates;
+pub mod verdict;

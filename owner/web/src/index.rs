@@ -5,10 +5,8 @@ use std::collections::HashMap;
 
 use admin::audit_log::Decision;
 use anyhow::{Result, bail};
-use audit::event::RAN;
 use audit::reader::{Brief, Mark, Reader};
 use jiff::Timestamp;
-use rusqlite::ErrorCode;
 
 use super::query::{BadAddress, Query};
 
@@ -40,8 +38,7 @@ pub struct Entry {
     pub preset: Name,
     pub run: Name,
     session: Name,
-    /// Its place in [`Decision::WORDS`].
-    decision: Option<u8>,
+    decision: Option<Decision>,
     /// An agent made it. Other rows are the owner's commands.
     pub is_call: bool,
     /// It ran, and could change something.
@@ -51,17 +48,17 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// How a call went, as a place in [`Decision::WORDS`]: its decision, unless it failed.
-    pub fn result(&self) -> Option<usize> {
+    /// How a call went: its decision, unless it failed. `None` for the owner's commands.
+    pub fn result(&self) -> Option<Decision> {
         match (self.is_call, self.failed) {
             (false, _) => None,
-            (true, true) => Some(Decision::Failed as usize),
-            (true, false) => self.decision.map(usize::from),
+            (true, true) => Some(Decision::Failed),
+            (true, false) => self.decision,
         }
     }
 
     pub fn was_refused(&self) -> bool {
-        self.result() == Some(Decision::Refused as usize)
+        self.result() == Some(Decision::Refused)
     }
 
     pub fn time(&self) -> Timestamp {
@@ -79,15 +76,9 @@ impl Index {
         // Where that cannot be read, neither can the step, which says so.
         let first = log.record_after(self.last_record).unwrap_or(Some(self.last_record + 1));
         let up_to = first.map_or(self.last_record, |first| first.saturating_add(STEP_RECORDS).min(newest));
-        let briefs = match log.briefs_between(self.last_record, up_to) {
-            Ok(briefs) => briefs,
-            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseCorrupt) => {
-                self.has_holes = true;
-                Vec::new()
-            }
-            Err(error) => return Err(error.into()),
-        };
-        for brief in briefs {
+        let briefs = log.briefs_between(self.last_record, up_to)?;
+        self.has_holes |= briefs.is_none();
+        for brief in briefs.unwrap_or_default() {
             self.put(brief);
         }
         // A damaged record has no mark, and the earlier one then stays.
@@ -104,9 +95,9 @@ impl Index {
         let entry = Entry {
             id: brief.id,
             second: time.as_second().try_into().unwrap_or_default(),
-            decision: place_of(&brief.decision).map(|place| place as u8),
+            decision: brief.decision,
             is_call: !brief.session.is_empty(),
-            wrote: brief.writes && RAN.iter().any(|decision| decision.word() == brief.decision),
+            wrote: brief.writes && brief.decision.is_some_and(Decision::ran),
             failed: brief.failed,
             is_running: brief.is_running,
             preset: self.number_for(if brief.preset.trim().is_empty() { NO_PRESET.to_owned() } else { brief.preset }),
@@ -140,8 +131,8 @@ impl Index {
         // No entry has the largest number, so an unknown name selects nothing.
         let number_of = |key| query.text(key).map(|name| self.numbers.get(name).copied().unwrap_or(Name::MAX));
         let (preset, session, run) = (number_of("preset"), number_of("session"), number_of("run"));
-        let places_of = |key| query.words(key).iter().map(|word| place_of(word)).collect::<Vec<_>>();
-        let (decisions, results) = (places_of("decision"), places_of("result"));
+        let decisions_in = |key| query.words(key).iter().map(|word| Decision::from_word(word)).collect::<Vec<_>>();
+        let (decisions, results) = (decisions_in("decision"), decisions_in("result"));
         let since = query.time("since")?.map_or(0, Timestamp::as_second);
         let is_of_the_kind: fn(&Entry) -> bool = match query.text("only") {
             None => |_| true,
@@ -156,18 +147,14 @@ impl Index {
                 && preset.is_none_or(|preset| entry.preset == preset)
                 && session.is_none_or(|session| entry.session == session)
                 && run.is_none_or(|run| entry.run == run)
-                && is_among(entry.decision.map(usize::from), &decisions)
+                && is_among(entry.decision, &decisions)
                 && is_among(entry.result(), &results)
                 && is_of_the_kind(entry)
         }))
     }
 }
 
-fn place_of(decision: &str) -> Option<usize> {
-    Decision::WORDS.iter().position(|word| *word == decision)
-}
-
-/// With none wanted in particular, any will do.
-fn is_among(place: Option<usize>, wanted: &[Option<usize>]) -> bool {
-    wanted.is_empty() || (place.is_some() && wanted.contains(&place))
+/// An empty `wanted` selects every row. A `None` in it stands for an unknown word, which selects no row.
+fn is_among(decision: Option<Decision>, wanted: &[Option<Decision>]) -> bool {
+    wanted.is_empty() || (decision.is_some() && wanted.contains(&decision))
 }

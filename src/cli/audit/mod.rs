@@ -6,13 +6,14 @@ mod verify;
 
 use std::process::ExitCode;
 
+use admin::Home;
+use admin::audit_log::Decision;
 use anyhow::{Context as _, Result, ensure};
+use audit::details::{self, Kind};
 use audit::export::Export;
 use audit::filter::Filter;
 use audit::reader::Reader;
-use audit::whole;
 use protocol::text::visible;
-use state::audit::Decision;
 
 use self::rows::{RowFormat, Rows};
 use super::values::Format;
@@ -117,12 +118,21 @@ impl Audit {
         let mut rows = Rows::new(self.format);
         let mut write = |event| rows.write(&event);
         if self.follow || self.after.is_some() {
-            let mut export = Export::after_record(&context.home, &log, &filter, self.start_of_export(&log, &filter)?);
+            let mut export = self.export(&context.home, &log, &filter)?;
             if self.follow { export.follow(&mut write)? } else { export.catch_up(&mut write)? }
         } else {
             log.each(&filter, write)?;
         }
         rows.end()
+    }
+
+    fn export<'a>(&self, home: &'a Home, log: &'a Reader, filter: &Filter) -> Result<Export<'a>> {
+        let Some(id) = self.after else { return Export::from_latest_rows(home, log, filter) };
+        let export = Export::after_row(home, log, filter, id, self.created_at.as_deref())?;
+        if id > 0 && export.has_gap()? {
+            warn(format!("some rows after {id} have been pruned"));
+        }
+        Ok(export)
     }
 
     fn filter(&self) -> Filter {
@@ -136,37 +146,10 @@ impl Audit {
             only_failed: self.failed,
             window: self.window,
             search: self.search.clone(),
-            with_upkeep: self.all,
+            with_maintenance: self.all,
             limit: (self.since.is_none() && self.window.is_none()).then_some(self.last),
             ..Filter::default()
         }
-    }
-
-    /// The record after which rows are wanted.
-    fn start_of_export(&self, log: &Reader, filter: &Filter) -> Result<i64> {
-        let newest = log.newest()?;
-        let Some(id) = self.after else {
-            let mut start = newest;
-            log.each(filter, |event| {
-                start = start.min(event.id - 1);
-                Ok(())
-            })?;
-            return Ok(start);
-        };
-        let is_the_same_row = match (&self.created_at, log.get(id)?) {
-            (None, _) => id <= newest,
-            (Some(time), Some(row)) => row.created_at == *time,
-            (Some(_), None) => log.was_pruned(id)?,
-        };
-        ensure!(
-            is_the_same_row,
-            "the log has no such row {id}, and may have been replaced. To read it whole, use --after 0"
-        );
-        let start = log.end_of(id)?;
-        if id > 0 && log.has_gap_after(start)? {
-            warn(format!("some rows after {id} have been pruned"));
-        }
-        Ok(start)
     }
 }
 
@@ -177,9 +160,9 @@ fn show(context: &Context, id: i64, format: Format) -> Result<()> {
         println!("{}", serde_json::to_string(&event)?);
         return Ok(());
     }
-    for field in whole::fields(&event) {
-        // Only what was sent has lines of its own. They are indented, so that none can pass for a field.
-        let lines: Vec<String> = if field.label == "Sent" {
+    for field in details::fields(&event) {
+        // Further lines are indented, so that none can be mistaken for a field.
+        let lines: Vec<String> = if field.kind == Kind::Multiline {
             field.value.lines().map(visible).collect()
         } else {
             vec![visible(&field.value)]

@@ -1,12 +1,12 @@
 //! `preset scaffold` and `preset from-openapi`.
 
 use admin::edit::ConfigEdit;
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, ensure};
 use policy::Approval;
 use presets::openapi::convert::{Converted, convert};
 use presets::openapi::load::load;
 use presets::openapi::options::Options;
-use presets::templates::{self, Template};
+use presets::templates::{self, Overrides};
 use protocol::text::{some_of, visible};
 use toml_edit::{Table, value};
 use vault::Catalog;
@@ -15,10 +15,6 @@ use super::change::{self, Adding};
 use crate::cli::values::{self, split_lists};
 use crate::context::Context;
 use crate::output::{warn, warn_of_each};
-
-/// What templates have where the user's own server or name belongs.
-const PLACEHOLDERS: [&str; 5] =
-    ["gitea.example.com", "home.example.com", "you@example.com", "your-site", "your-bucket"];
 
 #[derive(clap::Args)]
 struct Destination {
@@ -123,37 +119,31 @@ impl Scaffold {
             return Ok(());
         }
         let mut template = templates::find(self.template.as_deref().unwrap_or_default())?;
-        self.fill_in(&mut template)?;
-        let preset = template.preset;
-        let text = preset.to_string();
-        if PLACEHOLDERS.iter().any(|placeholder| text.contains(placeholder)) {
+        let has_login = self.host.is_some() && self.user.is_some();
+        ensure!(
+            !template.is_ssh() || has_login || self.destination.dry_run,
+            "{} needs --host and --user",
+            template.name
+        );
+        template.fill_in(Overrides {
+            name: self.name,
+            secret_name: self.secret_name,
+            base_url: self.base_url,
+            region: self.region,
+            host: self.host,
+            user: self.user,
+        })?;
+        if template.has_placeholder() {
             warn(
                 "the preset still has a placeholder for your server or user. Give --base-url (and --user for Jira), or edit config.toml",
             );
         }
-        if preset["approval"].as_str() == Some("auto") {
+        if template.runs_unasked() {
             eprintln!(
                 "This template's approval is auto, so agents use it without asking you. `mcp-warden approval` changes that."
             );
         }
-        self.destination.add_or_print(context, preset)
-    }
-
-    fn fill_in(&self, template: &mut Template) -> Result<()> {
-        let is_ssh = template.preset.contains_key("host");
-        let has_login = self.host.is_some() && self.user.is_some();
-        ensure!(!is_ssh || has_login || self.destination.dry_run, "{} needs --host and --user", template.name);
-
-        let secret_key = template.path_to_secret();
-        let user_key: &[&str] = if is_ssh { &["user"] } else { &["auth", "username"] };
-        let base_url = self.base_url.clone().or_else(|| from_environment(template, "BASE_URL"));
-        let user = self.user.clone().or_else(|| from_environment(template, "EMAIL"));
-        replace(template, &["name"], self.name.as_deref())?;
-        replace(template, secret_key, self.secret_name.as_deref())?;
-        replace(template, &["base_url"], base_url.as_deref())?;
-        replace(template, &["auth", "region"], self.region.as_deref())?;
-        replace(template, &["host"], self.host.as_deref())?;
-        replace(template, user_key, user.as_deref())
+        self.destination.add_or_print(context, template.preset)
     }
 }
 
@@ -171,27 +161,6 @@ fn print_templates_as_json() {
         }));
     }
     println!("{:#}", serde_json::Value::from(list));
-}
-
-fn from_environment(template: &Template, ending: &str) -> Option<String> {
-    let service = match template.name {
-        "gitea-read" | "gitea-write" => "GITEA",
-        "jira-read" => "JIRA",
-        _ => return None,
-    };
-    std::env::var(format!("MCP_WARDEN_{service}_{ending}")).ok()
-}
-
-/// Gives a key that the template already has a new value, if there is one.
-fn replace(template: &mut Template, path: &[&str], text: Option<&str>) -> Result<()> {
-    let Some(text) = text else { return Ok(()) };
-    let mut item = template.preset.get_mut(path[0]);
-    for key in &path[1..] {
-        item = item.and_then(|parent| parent.as_table_like_mut()?.get_mut(key));
-    }
-    let item = item.with_context(|| format!("{} has no `{}` to set", template.name, path.join(".")))?;
-    *item = value(text);
-    Ok(())
 }
 
 impl FromOpenapi {

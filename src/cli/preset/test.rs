@@ -1,18 +1,14 @@
-//! `preset test`: the policy function that broker and vault run, with nothing sent.
+//! `preset test`.
 
 use std::process::ExitCode;
 
+use admin::{Catalog, LoadedPreset};
 use anyhow::Result;
-use jiff::Timestamp;
-use policy::Approval;
-use policy::{self, Allow, Request, SshRules};
-use protocol::git::{Push, RefUpdate};
+use presets::sample_calls;
+use presets::verdict::Verdict;
 use protocol::operation::{Action, Direction, HttpCall, SqlCall, Transfer};
-use protocol::program::ProgramCall;
 use protocol::text::{shell_word, visible};
-use serde::Serialize;
 use serde_json::value::RawValue;
-use vault::{Catalog, LoadedPreset};
 
 use super::change::missing_secrets;
 use crate::cli::values::Format;
@@ -68,45 +64,12 @@ pub struct Test {
     format: Format,
 }
 
-#[derive(Serialize)]
-struct Verdict<'a> {
-    preset: &'a str,
-    tool: Option<&'a str>,
-    allowed: bool,
-    approval: Option<Approval>,
-    approval_window_seconds: Option<u64>,
-    reason: String,
-}
-
-/// Why a call is allowed, and with which approval.
-struct Allowed {
-    approval: Approval,
-    because: String,
-}
-
 impl Test {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         let catalog = Catalog::read(&context.home)?;
         let action = self.action(&catalog)?;
         warn_of_each(catalog.all_warnings());
-        let loaded = catalog.find(&self.name);
-        let preset = loaded.as_ref().ok().map(|loaded| &loaded.preset);
-        let mut verdict = Verdict {
-            preset: &self.name,
-            tool: action.as_ref().map(Action::tool),
-            allowed: false,
-            approval: preset.map(|preset| preset.rules.approval),
-            approval_window_seconds: preset.and_then(|preset| preset.window_seconds),
-            reason: String::new(),
-        };
-        match loaded.clone().and_then(|loaded| judge(loaded, action.as_ref())) {
-            Ok(Allowed { approval, because }) => {
-                verdict.allowed = true;
-                verdict.approval = Some(approval);
-                verdict.reason = because;
-            }
-            Err(reason) => verdict.reason = reason,
-        }
+        let verdict = Verdict::of(&catalog, &self.name, action.as_ref());
         match (self.format, verdict.approval) {
             (Format::Json, _) => println!("{}", serde_json::to_string_pretty(&verdict)?),
             (Format::Text, Some(approval)) if verdict.allowed => {
@@ -114,7 +77,7 @@ impl Test {
             }
             (Format::Text, _) => println!("REFUSED: {}", visible(&verdict.reason)),
         }
-        if let Ok(loaded) = loaded {
+        if let Ok(loaded) = catalog.find(&self.name) {
             warn_of_store(context, loaded)?;
         }
         Ok(exit_code(verdict.allowed))
@@ -126,10 +89,10 @@ impl Test {
             return Ok(Some(Action::Http(Box::new(HttpCall { method, path, body, ..HttpCall::default() }))));
         }
         if let Some(repository) = &self.fetch {
-            return Ok(Some(git_call(repository, "git-upload-pack", None)));
+            return Ok(Some(sample_calls::git_fetch(repository)));
         }
         if let [repository, name] = &self.push[..] {
-            return Ok(Some(git_call(repository, "git-receive-pack", Some(push_of(name)))));
+            return Ok(Some(sample_calls::git_push(repository, name)));
         }
         for (direction, paths) in [(Direction::Get, &self.get), (Direction::Put, &self.put)] {
             if let [remote, local] = paths.as_slice() {
@@ -146,63 +109,12 @@ impl Test {
         if let Some(command) = self.run.clone() {
             return Ok(Some(Action::SshNamedCommand { command, values: self.param.clone() }));
         }
-        // Only the count is known, so each value is one that every type takes.
-        let is_redis = catalog.get(&self.name).is_some_and(|loaded| loaded.preset.kind() == "redis");
-        let any_value = RawValue::from_string(if is_redis { "0" } else { "null" }.to_owned())?;
-        let values = vec![any_value; self.params.unwrap_or(0).into()];
+        let values = sample_calls::parameters(catalog, &self.name, self.params.unwrap_or(0).into())?;
         if let Some(sql) = self.sql.clone() {
             return Ok(Some(Action::Sql(SqlCall { sql, values, write: false })));
         }
         Ok(self.query.clone().map(|name| Action::Query { name, values, by_name: Vec::new() }))
     }
-}
-
-fn git_call(repository: &str, service: &str, push: Option<Push>) -> Action {
-    Action::ProxiedHttp(Box::new(ProgramCall {
-        method: "POST".to_owned(),
-        target: format!("/{}.git/{service}", repository.strip_suffix(".git").unwrap_or(repository)),
-        headers: vec![("content-type".to_owned(), format!("application/x-{service}-request"))],
-        push,
-        ..ProgramCall::default()
-    }))
-}
-
-/// The commits are made up, so an update that moves its ref stands for a forced one.
-fn push_of(given: &str) -> Push {
-    let (name, new) = given.strip_prefix(':').map_or((given, "2"), |name| (name, "0"));
-    let is_forced = name.starts_with('+');
-    let name = name.strip_prefix('+').unwrap_or(name);
-    let name = if name.starts_with("refs/") { name.to_owned() } else { format!("refs/heads/{name}") };
-    // An ordinary push passes the same rules as one that creates its ref.
-    let old = if is_forced || new == "0" { "1" } else { "0" };
-    Push { updates: vec![RefUpdate { old: old.repeat(40), new: new.repeat(40), name }], ..Push::default() }
-}
-
-/// With no action, the preset itself is judged. The error is the reason for a refusal.
-fn judge(loaded: &LoadedPreset, action: Option<&Action>) -> Result<Allowed, String> {
-    let preset = &loaded.preset;
-    let now = Timestamp::now();
-    let Some(action) = action else {
-        preset.rules.check_expiry(now)?;
-        let reach: Vec<String> =
-            preset.describe_reach().iter().map(|field| format!("{}: {}", field.label, field.value)).collect();
-        let because = format!("the preset is valid. It {}. {}", preset.describe_trust(), reach.join(". "));
-        let because = preset.without_keys(&because);
-        return Ok(Allowed { approval: preset.rules.approval, because });
-    };
-    let checked = policy::check(&preset.rules, action, now).map_err(|refusal| refusal.reason)?;
-    if let (Request::Transfer(transfer), Allow::Ssh(SshRules { sftp: Some(sftp), .. })) =
-        (checked.request(), &preset.rules.allow)
-        && std::path::Path::new(&transfer.local).parent().is_some_and(std::path::Path::exists)
-    {
-        desk::files::resolve(transfer.local.as_ref(), &sftp.local).map_err(|error| format!("{error:#}"))?;
-    }
-    if let Request::Program(request) = checked.request()
-        && let Some(update) = request.unforced.first()
-    {
-        return Err(policy::GitRules::refusal_of_forced(preset.name(), update, None).reason);
-    }
-    Ok(Allowed { approval: checked.approval(), because: checked.because().to_owned() })
 }
 
 /// What would keep a real call from running as the policy says.

@@ -1,8 +1,8 @@
 //! One row of the log, whole.
 
 use anyhow::Result;
+use audit::details::{Kind, fields};
 use audit::event::Event;
-use audit::whole;
 use protocol::limits::NAME_BYTES;
 
 use crate::html::{Html, html};
@@ -11,9 +11,6 @@ use crate::parts::calls;
 use crate::parts::small::{command, definition, folded, link, run_address, section};
 use crate::query::Query;
 use crate::visit::Visit;
-
-/// These fields have a place of their own, above the others.
-const SHOWN_ABOVE: [&str; 4] = ["ID", "Summary", "Reason", "To allow it"];
 
 pub fn page(visit: &Visit<'_>, id: &str) -> Result<Page> {
     let Some(event) = id.parse().map_or(Ok(None), |id| visit.log()?.get(id))? else {
@@ -36,15 +33,15 @@ pub fn page(visit: &Visit<'_>, id: &str) -> Result<Page> {
 
 fn details(event: &Event) -> Html {
     let mut definitions = Html::default();
-    for field in whole::fields(event).iter().filter(|field| !SHOWN_ABOVE.contains(&field.label)) {
+    for field in fields(event).iter().filter(|field| field.kind != Kind::Headline) {
         let text = &field.value;
-        let value = match (field.label, event.via_event) {
-            ("Preset", _) if event.session.is_some() && (1..=NAME_BYTES).contains(&text.len()) => {
+        let value = match (field.kind, event.via_event) {
+            (Kind::Preset, _) if event.session.is_some() && (1..=NAME_BYTES).contains(&text.len()) => {
                 link(&calls::preset_address_of(event), text)
             }
-            ("Run", _) => link(&run_address(text), text),
-            ("Session", _) => link(&Query::of("session", text).address("/audit"), text),
-            ("Approved by", Some(approval)) => link(&format!("/calls/{approval}"), text),
+            (Kind::Run, _) => link(&run_address(text), text),
+            (Kind::Session, _) => link(&Query::of("session", text).address("/audit"), text),
+            (Kind::Approver, Some(approval)) => link(&format!("/calls/{approval}"), text),
             _ => folded(text),
         };
         definitions.push(definition(field.label, value));

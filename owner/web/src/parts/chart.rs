@@ -29,7 +29,7 @@ pub fn chart(index: &Index, start: Timestamp) -> Result<Html> {
         let Some(result) = entry.result() else { continue };
         // A row lies in the future after the clock was set back.
         let hour = ((i64::from(entry.second) - start.as_second()) / HOUR_SECONDS) as usize;
-        hours[hour.min(HOURS - 1)][result] += 1;
+        hours[hour.min(HOURS - 1)][result as usize] += 1;
         writes += usize::from(entry.wrote);
     }
     let busiest = hours.iter().map(|counts| counts.iter().sum()).max().unwrap_or(0);

@@ -19,6 +19,28 @@ impl Decision {
     pub const WORDS: [&str; 9] =
         ["approved", "denied", "auto", "timeout", "windowed", "refused", "failed", "pending", "cancelled"];
 
+    /// In the order of [`Self::WORDS`].
+    pub const ALL: [Self; 9] = [
+        Self::Approved,
+        Self::Denied,
+        Self::Auto,
+        Self::Timeout,
+        Self::Windowed,
+        Self::Refused,
+        Self::Failed,
+        Self::Pending,
+        Self::Cancelled,
+    ];
+
+    pub fn from_word(word: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|decision| decision.word() == word)
+    }
+
+    /// Whether the call was let through.
+    pub fn ran(self) -> bool {
+        matches!(self, Self::Auto | Self::Approved | Self::Windowed)
+    }
+
     /// How the log files a call that failed before it started.
     pub fn of(code: Code) -> Self {
         match code {
