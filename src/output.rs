@@ -7,7 +7,7 @@ use std::process::ExitCode;
 /// What a shell reports of a program that SIGPIPE has ended.
 const BROKEN_PIPE: i32 = 141;
 
-// These stand in for the standard library's macros in the whole crate. Those panic if the stream is closed or full.
+// These replace the standard library's macros in the whole crate, which panic if the stream is closed or full.
 macro_rules! print {
     ($($text:tt)*) => { $crate::output::write_data(format_args!($($text)*)) };
 }
@@ -22,7 +22,7 @@ macro_rules! eprintln {
     ($($text:tt)*) => { $crate::output::write_status(format_args!("{}\n", format_args!($($text)*))) };
 }
 
-/// Ends the process if standard output takes no more, and quietly if that is because its reader has had enough.
+/// Ends the process if standard output takes no more, and quietly if that is because its reader has closed the pipe.
 pub fn write_data(text: Arguments<'_>) {
     let Err(error) = std::io::stdout().write_fmt(text) else { return };
     if error.kind() == ErrorKind::BrokenPipe {

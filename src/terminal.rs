@@ -37,7 +37,7 @@ impl Tty {
         Self(None)
     }
 
-    /// So that a key pressed earlier cannot answer a question that appears later.
+    /// Discards pending input, so that a key pressed earlier cannot answer a question that appears later.
     pub fn forget_typed_ahead(&self) {
         if let Some(file) = &self.0 {
             let _ = termios::tcflush(file, FlushArg::TCIFLUSH);
@@ -49,7 +49,7 @@ impl Tty {
         Ok(self.read_line()?.trim().to_lowercase())
     }
 
-    /// Lists what a command would destroy or break, one sentence each, and fails unless the user agrees.
+    /// Lists what a command would destroy or break, in one sentence each, and fails unless the user agrees.
     /// `yes` is the command's `--yes`. With no losses there is no question.
     pub fn confirm_losses(&self, losses: &[String], yes: bool) -> Result<()> {
         for loss in losses {

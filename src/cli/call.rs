@@ -51,7 +51,7 @@ fn argument(text: &str) -> Result<(String, Json)> {
     })
 }
 
-/// Laid out as text, so that numbers keep their digits.
+/// Indents the JSON's own text, so that numbers keep their digits.
 fn indented(json: &Json, depth: usize) -> String {
     let text = json.text();
     if !is_container(text) || text == "{}" || text == "[]" {

@@ -44,7 +44,7 @@ fn split_at_bare_commas(list: &str) -> Vec<String> {
                 continue;
             }
             '[' => open_classes += 1,
-            // First in a class, `]` is a member of it.
+            // At the start of a character class, `]` is a literal.
             ']' if !item.ends_with('[') && !item.ends_with("[^") => open_classes = open_classes.saturating_sub(1),
             '(' | '{' if open_classes == 0 => open_groups += 1,
             ')' | '}' if open_classes == 0 => open_groups = open_groups.saturating_sub(1),

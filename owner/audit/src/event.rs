@@ -37,7 +37,7 @@ pub struct Event {
 }
 
 impl Event {
-    /// From a row of [`admin::audit_log::EVENTS`].
+    /// Reads a row of the query [`admin::audit_log::EVENTS`].
     pub(crate) fn from_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
         Ok(Self {
             id: row.get(0)?,

@@ -72,7 +72,7 @@ impl<'a> Export<'a> {
         Ok(())
     }
 
-    /// Returns only on failure.
+    /// Visits rows as they end, and returns only on failure.
     pub fn follow(&mut self, visit: &mut impl FnMut(Event) -> Result<()>) -> Result<()> {
         let path = admin::audit_log::path(self.home);
         let file = || path.metadata().map(|metadata| metadata.ino()).ok();

@@ -1,4 +1,4 @@
-//! Audit rows as text. Each is one line, whatever an agent put in it.
+//! Audit rows as text. A row is one line, whatever an agent put in its fields.
 
 use protocol::text::{clip, visible};
 

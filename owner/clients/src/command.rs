@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use plan::directories::default_config_dir;
 
-/// The command and its first arguments. Clients pass on few variables, so an unusual config directory is named.
+/// This binary's path, and `--config-dir` unless the directory is the default. Clients pass on few variables.
 pub fn our_command(config_dir: &Path) -> Result<Vec<String>> {
     let mut words = vec![as_text(&std::env::current_exe()?)?];
     let usual_dir = if cfg!(target_os = "macos") {

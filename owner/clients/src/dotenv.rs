@@ -1,7 +1,7 @@
 //! Reading a `.env` file as most programs do.
 //!
-//! The library reads it as a shell would. So the characters that a shell treats specially are swapped for
-//! private-use ones while it reads, and swapped back afterwards.
+//! `dotenvy` reads the file as a shell would. So the characters that a shell treats specially are swapped for
+//! private-use characters while it reads, and swapped back afterwards.
 
 use anyhow::Result;
 use serde_json::{Map, Value};
@@ -10,21 +10,21 @@ use super::syntax_error::syntax_error;
 
 struct Mask {
     real: &'static str,
-    stand_in: &'static str,
+    substitute: &'static str,
 }
 
-const DOLLAR: Mask = Mask { real: "$", stand_in: "\u{e000}" };
-const BACKSLASH: Mask = Mask { real: "\\", stand_in: "\u{e001}" };
-const SINGLE_QUOTE: Mask = Mask { real: "'", stand_in: "\u{e002}" };
-const DOUBLE_QUOTE: Mask = Mask { real: "\"", stand_in: "\u{e003}" };
-const SPACE: Mask = Mask { real: " ", stand_in: "\u{e004}" };
-const TAB: Mask = Mask { real: "\t", stand_in: "\u{e005}" };
+const DOLLAR: Mask = Mask { real: "$", substitute: "\u{e000}" };
+const BACKSLASH: Mask = Mask { real: "\\", substitute: "\u{e001}" };
+const SINGLE_QUOTE: Mask = Mask { real: "'", substitute: "\u{e002}" };
+const DOUBLE_QUOTE: Mask = Mask { real: "\"", substitute: "\u{e003}" };
+const SPACE: Mask = Mask { real: " ", substitute: "\u{e004}" };
+const TAB: Mask = Mask { real: "\t", substitute: "\u{e005}" };
 const ALL_MASKS: [Mask; 6] = [DOLLAR, BACKSLASH, SINGLE_QUOTE, DOUBLE_QUOTE, SPACE, TAB];
 
 /// Longer text before a `=` is a line of base64 inside a quoted value.
 const LONGEST_NAME: usize = 59;
 
-/// An object of the variables. One that is set twice has a list of its values.
+/// Returns an object of the variables. A variable that is set twice has a list of its values.
 pub fn parse(text: &str) -> Result<Value> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let lines: Vec<String> = text.split('\n').map(mask_line).collect();
@@ -49,7 +49,7 @@ fn is_only_a_name(line: &str) -> bool {
     line.trim().chars().all(|character| character == '_' || character.is_ascii_uppercase())
 }
 
-/// The library gives the text that it could not read, and not its place.
+/// `dotenvy` reports the text that it could not read, but not the line's number.
 fn line_of(error: &dotenvy::Error, lines: &[String]) -> Option<usize> {
     let dotenvy::Error::LineParse(unread, _) = error else { return None };
     let start = unread.lines().next()?.trim();
@@ -71,21 +71,21 @@ fn mask_line(line: &str) -> String {
             return format!("{}={}", name.replace('-', "_"), mask(without_comment, &ALL_MASKS));
         }
     }
-    let with_escaped_quotes_masked = line.replace("\\\"", DOUBLE_QUOTE.stand_in);
+    let with_escaped_quotes_masked = line.replace("\\\"", DOUBLE_QUOTE.substitute);
     mask(&with_escaped_quotes_masked, &[DOLLAR, BACKSLASH])
 }
 
 fn mask(text: &str, masks: &[Mask]) -> String {
     let mut text = text.to_owned();
     for mask in masks {
-        text = text.replace(mask.real, mask.stand_in);
+        text = text.replace(mask.real, mask.substitute);
     }
     text
 }
 
 fn unmask(mut text: String) -> String {
     for mask in ALL_MASKS {
-        text = text.replace(mask.stand_in, mask.real);
+        text = text.replace(mask.substitute, mask.real);
     }
     text
 }

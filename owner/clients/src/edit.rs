@@ -14,7 +14,7 @@ use toml_edit::{Document, DocumentMut, Item, TableLike};
 
 use super::document::Format;
 
-/// `value` is a string or a list of strings. Objects on the way are made.
+/// `value` is a string or a list of strings. Missing objects along `path` are created.
 pub fn set(text: &str, format: Format, path: &[&str], value: &Value) -> Result<String> {
     let (key, parents) = path.split_last().context("an empty path")?;
     match format {
@@ -30,14 +30,14 @@ pub fn remove(text: &str, format: Format, path: &[&str]) -> Result<String> {
 
 /// `name` needs no escapes or, in TOML, quotes.
 pub fn rename(text: &str, format: Format, path: &[&str], name: &str) -> Result<String> {
-    let (span, spelled) = if format == Format::Toml {
+    let (span, new_key) = if format == Format::Toml {
         (span_of_toml_key(&Document::parse(text)?, path), name.to_owned())
     } else {
         let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &ParseOptions::default())?;
         (property_at(&parsed, path).map(|found| found.name.start()..found.name.end()), format!("\"{name}\""))
     };
     let mut text = text.to_owned();
-    text.replace_range(span.context("it has a key twice in one object. Delete one of them")?, &spelled);
+    text.replace_range(span.context("it has a key twice in one object. Delete one of them")?, &new_key);
     Ok(text)
 }
 
@@ -119,7 +119,7 @@ fn set_in_toml(text: &str, parents: &[&str], key: &str, value: &Value) -> Result
     Ok(document.to_string())
 }
 
-/// By position, since the library's own removal takes the comments beside a key with it.
+/// Removes text by position, since `jsonc_parser`'s own removal also deletes the comments beside a key.
 fn remove_from_json(text: &str, path: &[&str]) -> Result<String> {
     let with_tokens = CollectOptions { tokens: true, ..Default::default() };
     let parsed = jsonc_parser::parse_to_ast(text, &with_tokens, &ParseOptions::default())?;
@@ -129,7 +129,7 @@ fn remove_from_json(text: &str, path: &[&str]) -> Result<String> {
     let property = property.start()..property.end();
     let mut spans = Vec::from_iter(comma_beside(&property, parsed.tokens.as_deref().unwrap_or_default()));
     spans.push(property);
-    // The later one goes first, so that the other's position still holds.
+    // The later span is removed first, so that the earlier span's position stays valid.
     spans.sort_by_key(|span| std::cmp::Reverse(span.start));
     for span in spans {
         remove_span(&mut text, span);
@@ -137,7 +137,7 @@ fn remove_from_json(text: &str, path: &[&str]) -> Result<String> {
     Ok(text)
 }
 
-/// The comma after a property, or else the one before it.
+/// The comma after a property, or else the comma before it.
 fn comma_beside(property: &Range<usize>, tokens: &[TokenAndRange<'_>]) -> Option<Range<usize>> {
     let after = tokens.iter().find(|token| token.start() >= property.end);
     let before = tokens.iter().rfind(|token| token.end() <= property.start);

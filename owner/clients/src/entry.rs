@@ -10,7 +10,7 @@ use crate::remote;
 
 pub struct Entry<'a> {
     pub client: &'static Client,
-    /// The keys that lead to it. The last is the server's name.
+    /// The keys that lead to the entry. The last is the server's name.
     pub path: Vec<String>,
     pub value: &'a Value,
 }
@@ -20,12 +20,12 @@ impl<'a> Entry<'a> {
         self.path.last().map_or("", String::as_str)
     }
 
-    /// The part that has its command and variables, or its URL.
+    /// The part of the entry that has the command and variables, or the URL.
     pub fn launch(&self) -> &'a Value {
         nesting(self.value).map_or(self.value, |key| &self.value[key])
     }
 
-    /// The keys that lead there from the top of the file.
+    /// The keys that lead from the top of the file to [`Self::launch`].
     pub fn path_to_launch(&self) -> Vec<&str> {
         self.path.iter().map(String::as_str).chain(nesting(self.value)).collect()
     }
@@ -34,7 +34,7 @@ impl<'a> Entry<'a> {
         self.launch()["command"].is_null() && remote::url_key(self.launch()).is_some()
     }
 
-    /// The key that holds its variables. OpenCode has its own word.
+    /// The key that holds the entry's variables. OpenCode calls it `environment`.
     pub fn env_key(&self) -> &'static str {
         if self.launch().get("environment").is_some() { "environment" } else { "env" }
     }
@@ -43,7 +43,7 @@ impl<'a> Entry<'a> {
         self.launch()[self.env_key()][name].as_str()
     }
 
-    /// Those that the client sets for the server, or is told to pass on to it.
+    /// The variables that the client sets for the server, or is told to pass on to it.
     pub fn variable_names(&self) -> Vec<String> {
         let set = self.launch()[self.env_key()].as_object().into_iter().flatten().map(|(name, _)| name.clone());
         set.chain(self.passed_on()).collect()

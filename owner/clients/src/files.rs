@@ -15,7 +15,7 @@ use crate::source::Source;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
     Projects,
-    /// Also the user's own files: those in the home directory, and in a project's `.git`.
+    /// The projects, and the user's own files in the home directory and in a project's `.git`.
     ProjectsAndHome,
 }
 
@@ -34,7 +34,7 @@ pub struct Unreadable {
 }
 
 impl Files {
-    /// Only the clients' files. A project that is gone is passed over.
+    /// Reads the clients' files in these projects and in the home directory. A project that is gone is skipped.
     pub fn of_clients(projects: &[PathBuf]) -> Self {
         let mut files = Self::default();
         for (index, project) in projects.iter().enumerate() {
@@ -77,7 +77,7 @@ impl Files {
         }
     }
 
-    /// Whether it exists, and this is the first time that it is asked about.
+    /// Whether the file exists and has not been seen before, under any name. From now on it counts as seen.
     pub fn is_new(&mut self, path: &Path) -> bool {
         match path.canonicalize() {
             // A variable that names /dev/null switches its file off.

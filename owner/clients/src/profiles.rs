@@ -9,11 +9,11 @@ use super::document::{self, Format};
 
 pub struct Profile {
     pub name: String,
-    /// The file with its servers.
+    /// The file that has the profile's servers.
     pub file: PathBuf,
 }
 
-/// `default_file` is the `mcp.json` of the default profile, which is not among those returned.
+/// `default_file` is the `mcp.json` of the default profile, which is not returned.
 pub fn beside(default_file: &Path) -> Result<Vec<Profile>> {
     let list = default_file.with_file_name("globalStorage/storage.json");
     let tree = TextFile::read(&list)

@@ -21,7 +21,7 @@ pub fn has_reference(client: &Client, text: &str) -> bool {
 }
 
 /// VS Code and Cursor replace a leading `~` in a command and its arguments. Clients read each other's files,
-/// so it counts in all of them.
+/// so such a word counts as filled in for every client.
 pub fn starts_at_home(word: &str) -> bool {
     word == "~" || word.starts_with("~/")
 }

@@ -4,15 +4,15 @@ use serde_json::Value;
 
 use super::known::Client;
 
-/// Gemini CLI prefers the first, and Windsurf the second.
+/// Gemini CLI prefers `httpUrl`, and Windsurf `serverUrl`.
 pub const URL_KEYS: [&str; 3] = ["httpUrl", "serverUrl", "url"];
-/// Devin has the second, and early versions of Cline the third.
+/// Devin has `transport`, and early versions of Cline have `transportType`.
 pub const TRANSPORT_KEYS: [&str; 3] = ["type", "transport", "transportType"];
 /// Settings by which the client takes a header from a variable or a command.
 const HEADER_SOURCES: [&str; 4] = ["bearer_token_env_var", "env_http_headers", "http_headers_helper", "headersHelper"];
-/// Besides those that start with `oauth`.
+/// The settings for OAuth whose names do not start with `oauth`.
 const OAUTH_KEYS: [&str; 6] = ["auth", "authProviderType", "oidc", "scopes", "targetAudience", "targetServiceAccount"];
-/// In lower case, and without `-` and `_`.
+/// Clients' names for Streamable HTTP, in lower case and without `-` and `_`.
 const WORDS_FOR_HTTP: [&str; 3] = ["http", "streamablehttp", "remote"];
 
 pub enum Transport {
@@ -26,7 +26,7 @@ pub fn url_key(launch: &Value) -> Option<&'static str> {
     URL_KEYS.into_iter().find(|key| launch[key].is_string())
 }
 
-/// Codex has its own word.
+/// Codex calls the headers `http_headers`.
 pub fn headers_key(launch: &Value) -> &'static str {
     if launch.get("http_headers").is_some() { "http_headers" } else { "headers" }
 }

@@ -14,7 +14,7 @@ const AT_THE_TOP: &[&[&str]] = &[&[]];
 
 pub struct Source {
     pub path: PathBuf,
-    /// Whose file it is, as a report says it.
+    /// The name of the file's client, as reports show it.
     pub label: String,
     /// `None` for a `.env` file.
     pub client: Option<&'static Client>,

@@ -23,7 +23,7 @@ impl<'a> WrappedEntries<'a> {
         Self { files: Files::of_clients(&projects), home, server }
     }
 
-    /// The files that have any, each with its entries.
+    /// Each file that has such entries, with those entries.
     pub fn by_file(&self) -> Vec<(&Source, Vec<Entry<'_>>)> {
         let mut files = Vec::new();
         for source in &self.files.sources {
@@ -35,7 +35,7 @@ impl<'a> WrappedEntries<'a> {
         files
     }
 
-    /// So that a command which runs elsewhere finds these entries too.
+    /// Records the entries' projects, so that a command which runs elsewhere finds these entries too.
     pub fn remember_projects(&self) {
         for project in self.by_file().iter().filter_map(|(source, _)| source.project.as_ref()) {
             let _ = starts::note_project(self.home, self.server, project);
@@ -55,7 +55,7 @@ impl<'a> WrappedEntries<'a> {
 #[derive(Debug, PartialEq)]
 struct RunCommand {
     server: String,
-    /// From `--config-dir`.
+    /// The value of `--config-dir`.
     directory: Option<PathBuf>,
 }
 
@@ -64,16 +64,16 @@ impl RunCommand {
         let this_binary = std::env::current_exe().ok();
         let is_ours = |word: &String| Path::new(word).ends_with("mcp-warden") || this_binary == Some(word.into());
         let mut arguments = words[words.iter().position(is_ours)? + 1..].iter();
-        let (mut directory, mut others) = (None, Vec::new());
+        let (mut directory, mut positional) = (None, Vec::new());
         while let Some(argument) = arguments.next() {
             match argument.strip_prefix("--config-dir=") {
                 Some(given) => directory = Some(given.into()),
                 None if argument == "--config-dir" => directory = Some(arguments.next()?.into()),
                 None if argument == "--" => {}
-                None => others.push(argument.as_str()),
+                None => positional.push(argument.as_str()),
             }
         }
-        let ["run", server] = others[..] else { return None };
+        let ["run", server] = positional[..] else { return None };
         Some(Self { server: server.to_owned(), directory })
     }
 }

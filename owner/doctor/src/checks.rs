@@ -29,8 +29,8 @@ pub fn check_all(home: &Home, terminal: &dyn Terminal) -> Report {
                 servers(&mut report, &admin, catalog);
             }
             channel(&mut report, &admin);
-            report.verdict("lock", lock(&admin));
-            report.verdict("audit", chain(&admin));
+            report.add_result("lock", lock(&admin));
+            report.add_result("audit", chain(&admin));
         }
         Err(error) => {
             report.broken(
@@ -93,7 +93,7 @@ fn store(report: &mut Report, home: &Home, admin: &Admin<'_>) {
         Ok(Some(kind)) => report.ok("store", describe_store(&kind)),
         _ => {}
     }
-    report.verdict("store", admin.secret_names().map(|names| format!("secrets: {}", names.len())));
+    report.add_result("store", admin.secret_names().map(|names| format!("secrets: {}", names.len())));
     for name in admin.guessable_secrets().unwrap_or_default() {
         report.warn("store", format!("the secret `{name}` {GUESSABLE}"));
     }
@@ -169,7 +169,7 @@ fn servers(report: &mut Report, admin: &Admin<'_>, catalog: &Catalog) {
     }
 }
 
-/// Their names come from the server, and so are made safe to print.
+/// The tools' names come from the server, and so are made safe to print.
 fn withheld_tools(admin: &Admin<'_>, server: &str) -> Result<Vec<String>> {
     let mut tools = admin.tool_states(server)?;
     tools.retain(|(_, state)| matches!(state, ToolState::New | ToolState::Changed));

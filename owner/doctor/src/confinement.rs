@@ -1,4 +1,4 @@
-//! Starting children with the broker's walls, and having each try something.
+//! Checks the broker's sandbox, by starting confined children that each try something forbidden.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::Output;
@@ -8,15 +8,15 @@ use sandbox::probe::{GOT_THROUGH, REFUSED};
 
 use super::report::{Level, Report};
 
-/// The probe's word for each, and ours.
+/// Each attempt, as `__probe` takes it and as the report words it.
 const ATTEMPTS: [(&str, &str); 3] = [("read", "open a file"), ("socket", "use a socket"), ("exec", "run a program")];
 
-/// `of_a_fault` is lower where the config waives seccomp.
-pub fn check(report: &mut Report, home: &Home, of_a_fault: Level) {
+/// `fault_level` is lower where the config waives seccomp.
+pub fn check(report: &mut Report, home: &Home, fault_level: Level) {
     let start = attempt(home, "nothing");
     if !start.as_ref().is_ok_and(|output| output.status.code() == Some(GOT_THROUGH)) {
-        let cause = start.map_or_else(|error| error.to_string(), |output| complaint(&output));
-        return report.add("sandbox", of_a_fault, format!("the broker cannot be confined here: {cause}"));
+        let cause = start.map_or_else(|error| error.to_string(), |output| error_message(&output));
+        return report.add("sandbox", fault_level, format!("the broker cannot be confined here: {cause}"));
     }
     for (word, action) in ATTEMPTS {
         let status = attempt(home, word).ok().map(|output| output.status);
@@ -26,12 +26,12 @@ pub fn check(report: &mut Report, home: &Home, of_a_fault: Level) {
             report.ok("sandbox", format!("a confined child tried to {action}, and was refused"));
         } else {
             let detail = format!("a confined child was able to {action}. Do not use this system with real keys");
-            report.add("sandbox", of_a_fault, detail);
+            report.add("sandbox", fault_level, detail);
         }
     }
 }
 
-/// Nothing else needs it, so its absence is no fault.
+/// Only `exec --confine` needs these kernel features, so their absence is only a warning.
 pub fn check_confining(report: &mut Report) {
     match sandbox::command::check_kernel() {
         Ok(kernel) if kernel.guards_socket_paths => report.ok("confine", "`exec --confine` is available"),
@@ -46,8 +46,8 @@ fn attempt(home: &Home, word: &str) -> std::io::Result<Output> {
     sandbox::binary::command()?.args(["__probe", "broker", word]).arg(home.dir()).output()
 }
 
-/// The child's own words, which name the wall that failed.
-fn complaint(output: &Output) -> String {
+/// The child's error message, which names the mechanism that failed.
+fn error_message(output: &Output) -> String {
     match String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("Error: ") {
         "" => format!("a child ended with {}", output.status),
         words => words.to_owned(),

@@ -47,7 +47,7 @@ impl Report {
         self.add(area, Level::Broken, detail);
     }
 
-    pub(super) fn verdict(&mut self, area: &'static str, outcome: Result<String>) {
+    pub(super) fn add_result(&mut self, area: &'static str, outcome: Result<String>) {
         match outcome {
             Ok(detail) => self.ok(area, detail),
             Err(error) => self.broken(area, format!("{error:#}")),

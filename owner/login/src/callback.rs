@@ -1,4 +1,4 @@
-//! Waiting for the browser's answer, which comes to a loopback port or is pasted.
+//! Waiting for the authorization response, which the browser brings to a loopback port or the user pastes.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -22,11 +22,11 @@ pub struct Callback {
     pub port: u16,
 }
 
-/// Takes only an answer that has our `state`, so that nobody else can end the wait.
+/// Accepts only a response that has our `state`, so that nobody else can end the wait.
 #[derive(Clone)]
 struct Inbox {
     state: String,
-    answers: mpsc::UnboundedSender<AuthorizationResponse>,
+    responses: mpsc::UnboundedSender<AuthorizationResponse>,
 }
 
 impl Callback {
@@ -39,26 +39,26 @@ impl Callback {
     }
 
     pub async fn answer(self, state: &str) -> Result<AuthorizationResponse> {
-        let (answers, mut received) = mpsc::unbounded_channel();
-        let inbox = Inbox { state: state.to_owned(), answers };
+        let (responses, mut received) = mpsc::unbounded_channel();
+        let inbox = Inbox { state: state.to_owned(), responses };
         tokio::spawn(serve(self.listener, inbox.clone()));
-        // Not one of the runtime's threads, which it would wait for at its end.
+        // A plain thread, since the runtime waits for its own blocking threads when it shuts down.
         std::thread::spawn(move || read_pasted(&inbox));
-        let answer = tokio::time::timeout(TIME_TO_SIGN_IN, received.recv()).await;
-        answer.ok().flatten().context("nobody signed in within ten minutes. Run the command again")
+        let response = tokio::time::timeout(TIME_TO_SIGN_IN, received.recv()).await;
+        response.ok().flatten().context("nobody signed in within ten minutes. Run the command again")
     }
 }
 
 impl Inbox {
-    /// Returns whether it was taken.
+    /// Returns whether `address` held the response that is awaited.
     fn offer(&self, address: &str) -> bool {
         let query = address.trim().split(['?', '#']).nth(1).unwrap_or_default();
-        let answer: AuthorizationResponse = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
-        let is_ours = answer.get("state").is_some_and(|state| state.as_bytes().ct_eq(self.state.as_bytes()).into());
-        is_ours && self.answers.send(answer).is_ok()
+        let response: AuthorizationResponse = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
+        let is_ours = response.get("state").is_some_and(|state| state.as_bytes().ct_eq(self.state.as_bytes()).into());
+        is_ours && self.responses.send(response).is_ok()
     }
 
-    /// It repeats nothing of the request.
+    /// The page repeats nothing of the request.
     fn page_for(&self, request: &Request<Incoming>) -> Response<String> {
         let (status, text) = if self.offer(&request.uri().to_string()) {
             (StatusCode::OK, "mcp-warden has the answer. Close this page, and see the terminal for the result.")

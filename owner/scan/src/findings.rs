@@ -28,7 +28,7 @@ pub struct Finding {
     pub location: String,
     pub kind: &'static str,
     pub confidence: &'static str,
-    /// Only the length.
+    /// Stands for the value, and gives only its length.
     pub redacted: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub import: Option<Importable>,
@@ -46,7 +46,7 @@ pub struct Importable {
 }
 
 impl Finding {
-    /// With no advice yet.
+    /// The finding has no advice yet.
     pub fn new(file: &Path, client: &str, location: String, detected: &Detected) -> Self {
         Self {
             file: file.display().to_string(),
@@ -67,7 +67,7 @@ struct Hit {
     detected: Detected,
 }
 
-/// `all` are the files that were found.
+/// `all` holds every file that was found.
 pub fn in_source(source: &Source, all: &[Source]) -> Vec<Finding> {
     let mut findings = Vec::new();
     if source.format == Format::Dotenv {
@@ -114,7 +114,7 @@ fn describe(source: &Source, server_path: &[String], hit: &Hit) -> Finding {
     Finding::new(&source.path, &source.label, location, &hit.detected)
 }
 
-/// Why nothing can be imported from this entry, as advice. Wrapped as it is, it would keep a key or stop working.
+/// Why nothing can be imported from this entry, as advice. Such a server would keep a key or stop working if wrapped.
 fn obstacle_to_import(format: Format, entry: &Entry<'_>, hits: &[Hit]) -> Option<&'static str> {
     let words = entry.command_line().unwrap_or_default();
     let is_filled_in = |text: &str| has_reference(entry.client, text);
@@ -166,7 +166,7 @@ fn obstacle_to_remote(format: Format, entry: &Entry<'_>, hits: &[Hit]) -> Option
     RemoteServer::read(entry, &headers).err()
 }
 
-/// The variable that `place` names, if it is one that a wrapped server can be given. For a remote server, the header.
+/// The variable that `place` names, if a wrapped server can be given it. For a remote server, the header's name.
 fn variable_at<'a>(entry: &Entry<'_>, place: &'a [String]) -> Option<&'a str> {
     let place = match nesting(entry.value) {
         Some(nest) => place.split_first().filter(|(key, _)| *key == nest)?.1,

@@ -25,7 +25,7 @@ pub struct Move<'a> {
     pub entry: Entry<'a>,
     pub variables: Vec<String>,
     pub remote: Option<RemoteServer<'a>>,
-    /// For a command that finds its code in the entry's project.
+    /// The entry's project, if the command finds its code there.
     pub cwd: Option<String>,
 }
 
@@ -75,7 +75,7 @@ pub fn apply(home: &Home, admin: &Admin<'_>, source: &Source, moves: &[Move<'_>]
 }
 
 impl Move<'_> {
-    /// Stores the values and adds the `[[server]]`, or finds the one that an interrupted run left. Returns its name.
+    /// Stores the values and adds the `[[server]]`, unless an interrupted import has added it. Returns its name.
     fn wrap(&self, home: &Home, admin: &Admin<'_>) -> Result<String> {
         let mut config = ConfigEdit::begin(home)?;
 
@@ -126,7 +126,7 @@ impl Move<'_> {
         Ok(!config.has("server", name) || config.before.servers.iter().any(is_this_server))
     }
 
-    /// How it is guarded does not count: the owner may have changed that, and earlier releases set no guard.
+    /// The server's rules are not compared: the owner may have changed them, and earlier releases wrote none.
     fn is_same_as(&self, server: &Server) -> bool {
         if let Some(remote) = &self.remote {
             return remote.is_same_as(server);
@@ -135,7 +135,7 @@ impl Move<'_> {
         server.env == self.variables && words.split_first() == Some((&server.command, &server.args))
     }
 
-    /// Each with its name in the store.
+    /// The values to store, each with its name in the store.
     fn secrets(&self, server: &str) -> Vec<(String, SecretString)> {
         if let Some(remote) = &self.remote {
             return remote.secrets(server);
@@ -145,7 +145,7 @@ impl Move<'_> {
     }
 }
 
-/// The client's name for a server, in the characters that ours may have.
+/// The client's name for a server, reduced to the characters that a `[[server]]`'s name may have.
 fn server_name(given: &str) -> String {
     let is_allowed = |character: char| character.is_ascii_alphanumeric() || "_-.".contains(character);
     let name = protocol::text::prefix(given, LONGEST_NAME).replace(|character| !is_allowed(character), "-");

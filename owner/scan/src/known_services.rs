@@ -23,7 +23,7 @@ const SERVICES: [(&str, Option<&str>); 10] = [
     ("stripe-read", Some("Stripe key")),
     ("vercel-read", None),
 ];
-/// In a variable's name, these suggest a server of the user's own.
+/// In a variable's name, these words suggest a server of the user's own.
 const ADDRESS_WORDS: [&str; 9] = ["URL", "URI", "BASE", "HOST", "HOSTNAME", "SERVER", "ENDPOINT", "ENTERPRISE", "GHE"];
 
 pub struct KnownKey<'a> {
@@ -32,7 +32,7 @@ pub struct KnownKey<'a> {
     pub template: Template,
 }
 
-/// `all` are the files that were found. Programs read those of one directory together.
+/// `all` holds every file that was found. Programs read the `.env` files of one directory together.
 pub fn in_source<'a>(source: &'a Source, all: &[Source]) -> Vec<KnownKey<'a>> {
     let Some(variables) = source.tree.as_object().filter(|_| source.format == Format::Dotenv) else {
         return Vec::new();
@@ -78,7 +78,7 @@ fn names_own_server(other: &str, variable: &str, template: &Template) -> bool {
         && other.iter().any(|word| ADDRESS_WORDS.contains(&word.as_str()))
 }
 
-/// The file's text, with a comment in the place of each variable. `moved` has each with its preset.
+/// The file's text, with a comment in the place of each variable. `moved` pairs each variable with its preset.
 pub fn text_without(source: &Source, moved: &[(&str, String)]) -> Result<String> {
     ensure!(source.path.metadata()?.nlink() == 1, "it has other hard links, which would keep the keys");
     let mut text = source.file.text_with_unix_line_ends();

@@ -16,7 +16,7 @@ pub struct Rewrite<'a> {
 }
 
 impl Rewrite<'_> {
-    /// `variables` are taken out.
+    /// Rewrites a local server's entry, and removes `variables` from it.
     pub fn local(&self, text: &str, variables: &[String]) -> Result<String> {
         let mut text = self.set_command(text, self.entry.launch()["command"].is_array())?;
         for variable in variables {
@@ -36,7 +36,7 @@ impl Rewrite<'_> {
         if self.format == Format::Json && !is_one_list {
             text = edit::rename(&text, self.format, &self.path_to(&[headers]), "args")?;
         } else {
-            // One by one, since TOML's table would take the comments between them with it.
+            // The headers go one by one, since removing TOML's table would also delete the comments between them.
             for name in names_in(&launch[headers]).filter(|_| self.format == Format::Toml) {
                 text = self.remove(&text, &[headers, name])?;
             }
@@ -55,7 +55,7 @@ impl Rewrite<'_> {
         Ok(text)
     }
 
-    /// `None` where an entry need not say so.
+    /// The `type` of a stdio server's entry. `None` if the client needs no `type`.
     fn word_for_stdio(&self) -> Option<&'static str> {
         if self.entry.client.is_opencode() {
             return Some("local");
@@ -84,7 +84,7 @@ impl Rewrite<'_> {
     }
 }
 
-/// Whether the entry in the edited `tree` still has what should have gone, as it does where a key was there twice.
+/// Whether the entry in the edited `tree` still has a key that was removed, which happens if the file had it twice.
 pub fn has_leftovers(entry: &Entry<'_>, variables: &[String], tree: &Value) -> bool {
     let launch = document::value_at(tree, &entry.path_to_launch());
     if entry.is_remote() {

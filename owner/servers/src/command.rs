@@ -1,4 +1,4 @@
-//! The command that starts a local server: its own, or that under `exec`.
+//! The command that starts a local server, either directly or under `exec`.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -38,15 +38,19 @@ pub fn local_command(
     Ok(Some(command))
 }
 
-/// A confined server can write in its directory, so it gets one of its own.
-/// Its caches are there too: one that a confined agent could write would have the server load that agent's code.
+/// A confined server can write in its directory, so it gets a directory of its own.
+/// Its caches are there too, since a confined agent that could write a cache could have the server load its code.
 fn confine(command: &mut Command, server: &Server, start: &LocalStart) -> Result<()> {
     let user_home = std::env::home_dir().context("HOME is not set")?;
     let caches = start.variable("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    // The ending keeps a server that is named `..` inside.
-    let own = caches.unwrap_or(user_home.join(".cache")).join(format!("mcp-warden/servers/{}.d", server.name));
-    private_directory(&own)?;
-    command.current_dir(&own).env("PWD", &own).env("XDG_CACHE_HOME", own.join("cache")).arg("--confine");
+    // The `.d` keeps the directory of a server that is named `..` inside `servers/`.
+    let directory = caches.unwrap_or(user_home.join(".cache")).join(format!("mcp-warden/servers/{}.d", server.name));
+    private_directory(&directory)?;
+    command
+        .current_dir(&directory)
+        .env("PWD", &directory)
+        .env("XDG_CACHE_HOME", directory.join("cache"))
+        .arg("--confine");
     command.args(server.env.iter().chain(&server.pass_env).map(|variable| format!("--pass-env={variable}")));
     for (flag, paths) in [("--allow-read", &server.allow_read), ("--allow-write", &server.allow_write)] {
         for path in paths {

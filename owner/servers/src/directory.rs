@@ -4,10 +4,10 @@ use std::path::Path;
 
 use policy::Server;
 
-/// A server creates such a file if it is missing.
+/// A server creates a file with one of these endings if it is missing.
 const DATA_FILE_ENDINGS: [&str; 7] = [".db", ".duckdb", ".json", ".jsonl", ".log", ".sqlite", ".sqlite3"];
 
-/// Whether the command or an argument is a path from `directory`, be there such a file yet or not.
+/// Whether the command or an argument is a path relative to `directory`. The file need not exist yet.
 pub fn has_relative_path(server: &Server, directory: &Path) -> bool {
     let is_found_from_here = server.command.contains('/') && Path::new(&server.command).is_relative();
     let mut words_before = [&server.command].into_iter().chain(&server.args);

@@ -37,7 +37,7 @@ pub fn resolve<'a>(catalog: &'a Catalog, name: &str) -> Result<WrappedServer<'a>
     WrappedServer::new(server, program, guard_of(catalog, name)?.clone())
 }
 
-/// The directory that the entry's `cwd` names, unless that is its client's.
+/// The directory that the entry's `cwd` names, unless `cwd` asks for the client's directory.
 pub fn fixed_directory(server: &Server) -> Option<PathBuf> {
     let cwd = server.cwd.as_deref().filter(|cwd| *cwd != Server::CLIENTS_DIRECTORY)?;
     match cwd.strip_prefix("~/").zip(std::env::home_dir()) {

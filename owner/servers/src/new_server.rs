@@ -11,7 +11,7 @@ pub struct NewServer<'a> {
     pub words: &'a [String],
     pub env: &'a [String],
     pub pass_env: Vec<String>,
-    /// By default our own, so that the command means the same whichever client starts it.
+    /// The server's `PATH`. The default is this process's, so that the command is the same whichever client starts it.
     pub path: Option<&'a str>,
     pub cwd: Option<String>,
 }

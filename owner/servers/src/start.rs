@@ -19,14 +19,14 @@ use zeroize::Zeroizing;
 use crate::directory::has_relative_path;
 use crate::lookup::fixed_directory;
 
-/// In a project, `npx` and `python -m` would load its files. Nobody keeps code here.
+/// Started in a project, `npx` and `python -m` would load the project's files. Nobody keeps code in `/`.
 const NEUTRAL_DIRECTORY: &str = "/";
 
 pub struct LocalStart {
     pub directory: PathBuf,
-    /// All but the stored ones.
+    /// All of the server's variables, except the secrets that come from the store.
     pub variables: BTreeMap<OsString, OsString>,
-    /// The part that needs the owner's yes.
+    /// The part of the start that the owner must confirm.
     pub to_confirm: Start,
     /// The starter's variables that the server does not get.
     withheld: Vec<String>,
@@ -37,7 +37,7 @@ pub struct Planner<'a> {
     home: &'a Home,
     admin: &'a Admin<'a>,
     wrapped: &'a WrappedServer<'a>,
-    /// This process's, or the project of the confined command that asks.
+    /// This process's directory, or the project of the confined command that asks.
     directory: PathBuf,
     /// What each client's entry for the server would start `run` with.
     clients: Vec<Starter>,
@@ -50,12 +50,12 @@ struct Starter {
     /// Whether a client's entry names the directory.
     has_chosen_directory: bool,
     variables: BTreeMap<OsString, OsString>,
-    /// Those of them that it has set for this server alone.
+    /// The names of the variables that the starter has set for this server alone.
     added: Vec<String>,
 }
 
 impl LocalStart {
-    /// So that a server which misses a setting does not do so in silence.
+    /// One line for the client's log, so that the user can see why a server lacks a setting.
     pub fn summary(&self, server: &str, directory: &Path) -> String {
         let withheld = if self.withheld.is_empty() { "none".to_owned() } else { all_of(&self.withheld) };
         visible(&format!(
@@ -68,7 +68,7 @@ impl LocalStart {
         self.variables.get(OsStr::new(name)).map(|value| value.to_string_lossy().into_owned())
     }
 
-    /// The values of `pass_env` that are redacted as the stored ones are.
+    /// The values of `pass_env` that are redacted like stored secrets.
     pub fn passed_keys(&self, server: &Server) -> Vec<Zeroizing<String>> {
         let mut keys = Vec::new();
         for name in &server.pass_env {
@@ -100,12 +100,12 @@ impl<'a> Planner<'a> {
         Self { home, admin, wrapped, directory, clients, named_by_clients }
     }
 
-    /// For a `run` that a client has started.
+    /// Plans the start for a `run` that a client has started.
     pub fn as_started(&self) -> Result<LocalStart> {
         self.as_from_here(added_variables())
     }
 
-    /// With this process's directory and variables.
+    /// Plans a start with this process's directory and variables.
     fn as_from_here(&self, added: Vec<String>) -> Result<LocalStart> {
         self.plan(&Starter {
             directory: self.directory.clone(),
@@ -115,7 +115,7 @@ impl<'a> Planner<'a> {
         })
     }
 
-    /// For a confined command, whose own variables never come outside. A client's entry stands in for them.
+    /// Plans the start for a confined command. Its variables never leave the sandbox, so a client's entry is used.
     pub fn as_a_client_would(&self) -> Result<LocalStart> {
         let mut first = None;
         for client in &self.clients {
@@ -128,8 +128,8 @@ impl<'a> Planner<'a> {
         first.map_or_else(|| self.as_from_here(Vec::new()), Ok)
     }
 
-    /// For the owner to confirm ahead of time: how each client would start the server, and the last start that was
-    /// refused. With none of those it is a start from here.
+    /// The starts that the owner can confirm ahead of time: each client's, and the last start that was refused.
+    /// If there are none, the result is a start from this process.
     pub fn expected(&self) -> Result<Vec<Start>> {
         let mut expected = Vec::from_iter(starts::last_refused(self.home, &self.wrapped.server.name));
         for client in &self.clients {
@@ -273,7 +273,7 @@ fn wants_starters_directory(server: &Server, starter: &Starter) -> bool {
     }
 }
 
-/// Interpreters load code from below HOME. It is the user's if the account says so, or if our own config lies in it.
+/// Interpreters load code from below HOME. HOME is the user's own if the account names it, or if our config is in it.
 fn is_users_home(given: &Path, account: Option<&User>, home: &Home) -> bool {
     let holds_our_config = [".config/mcp-warden", "Library/Application Support/io.mcp-warden.mcp-warden"]
         .iter()

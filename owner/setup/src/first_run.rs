@@ -9,7 +9,7 @@ use anyhow::Result;
 pub const UNGUARDED: &str = "There is no desktop, Telegram or passphrase to prove who the owner is, \
                              so whoever can read the store can confirm a preset.";
 
-/// What the user chose. The rest is decided by what this machine offers.
+/// The user's choices. Where there is none, what this machine offers decides.
 #[derive(Default)]
 pub struct StoreOptions {
     pub store: Option<StoreChoice>,

@@ -20,7 +20,7 @@ pub struct Access {
 pub enum Admission<'a> {
     /// The path is the request's, without the prefix.
     Granted { path: &'a str },
-    /// The request may not see a page, has just brought the token, or needs none. This is its answer.
+    /// The response to a request that is refused, has just brought the token, or needs no token.
     Answered(Response),
 }
 
@@ -32,7 +32,7 @@ impl Access {
         Ok(Self { port, key, prefix: format!("/{}", hex::encode(name)) })
     }
 
-    /// Only for answers to requests that have the token.
+    /// The prefix may appear only in responses to requests that have the token.
     pub fn prefix(&self) -> &str {
         &self.prefix
     }
@@ -42,7 +42,7 @@ impl Access {
     }
 
     pub fn admit<'a>(&self, request: &'a Request<()>) -> Admission<'a> {
-        let answer = if !self.is_addressed_to_us(request) {
+        let response = if !self.is_addressed_to_us(request) {
             plain(StatusCode::MISDIRECTED_REQUEST, "This page is only served as 127.0.0.1 or localhost.")
         } else if ![Method::GET, Method::HEAD].contains(request.method()) {
             plain(StatusCode::METHOD_NOT_ALLOWED, "This page is read-only.")
@@ -55,10 +55,10 @@ impl Access {
         } else {
             with_status(StatusCode::UNAUTHORIZED, typed("text/html", include_str!("assets/outside.html")))
         };
-        Admission::Answered(answer)
+        Admission::Answered(response)
     }
 
-    /// Another name that resolves to us is how a web page would get in.
+    /// Stops DNS rebinding, in which another site's name resolves to this port.
     fn is_addressed_to_us(&self, request: &Request<()>) -> bool {
         let hosts: Vec<&str> = header_values(request, header::HOST).collect();
         ["127.0.0.1", "localhost"].iter().any(|name| hosts == [format!("{name}:{}", self.port)])
@@ -86,8 +86,8 @@ impl Access {
         cookies.filter_map(|cookie| cookie.trim().strip_prefix(&start)).any(|token| self.is_token(token))
     }
 
-    /// The page moves on, which takes the token out of the address bar. A redirect would not do: after a link on
-    /// another site it counts as coming from there, and the browser would keep the cookie back.
+    /// The page navigates by itself, which takes the token out of the address bar. After a link on another site, a
+    /// redirect would count as coming from that site, and the browser would withhold the cookie.
     fn move_token_to_cookie(&self, token: &str) -> Response {
         let cookie = format!("{}{token}; Path={}; HttpOnly; SameSite=Strict", self.cookie_start(), self.prefix);
         let mut response = typed("text/html", format!(include_str!("assets/entering.html"), prefix = self.prefix));
@@ -95,7 +95,7 @@ impl Access {
         response
     }
 
-    /// Browsers share cookies between ports, so the name has ours in it.
+    /// Browsers share cookies between ports, so the cookie's name includes our port.
     fn cookie_start(&self) -> String {
         format!("mcp-warden-{}=", self.port)
     }

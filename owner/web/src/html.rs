@@ -4,7 +4,7 @@ use std::fmt;
 
 use protocol::text::visible;
 
-/// The ampersand comes first, since the other escapes have one.
+/// The ampersand comes first, since the other escapes contain an ampersand.
 const ESCAPES: [(char, &str); 5] = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
 
 #[derive(Default)]
@@ -40,7 +40,7 @@ impl<T: fmt::Display> Piece for T {
 }
 
 impl Html {
-    /// For [`html!`] alone.
+    /// Only [`html!`] may call this, since `markup` is not escaped.
     pub fn from_literal(markup: String) -> Self {
         Self(markup)
     }
@@ -82,8 +82,8 @@ fn escape(text: &str) -> String {
     text
 }
 
-/// A browser would turn round neighbouring Hebrew or Arabic words, with the slashes and digits between them. On its
-/// own, each word reads as it should and stays where it was sent.
+/// A browser would reverse the order of neighbouring Hebrew or Arabic words, with the slashes and digits between them.
+/// Isolated, each word reads correctly and keeps its position.
 fn isolate_right_to_left(text: &str) -> String {
     let mut markup = String::with_capacity(text.len());
     let mut is_inside = false;
@@ -100,7 +100,7 @@ fn isolate_right_to_left(text: &str) -> String {
     markup
 }
 
-/// The blocks that Unicode keeps for such scripts.
+/// Tests for the Unicode blocks of right-to-left scripts.
 fn is_right_to_left(character: char) -> bool {
     matches!(u32::from(character), 0x590..=0x8ff | 0xfb1d..=0xfdff | 0xfe70..=0xfeff | 0x10800..=0x10fff | 0x1e800..=0x1efff)
 }

@@ -10,9 +10,9 @@ use jiff::Timestamp;
 
 use super::query::{BadAddress, Query};
 
-/// How many records are read at a time. A page may have to wait for that many.
+/// How many records are read at a time. A page may have to wait until that many have been read.
 const STEP_RECORDS: i64 = 2000;
-/// An address cannot ask for an empty name, so calls that gave none go by this.
+/// An address cannot ask for an empty name, so calls that named no preset are listed under this name.
 const NO_PRESET: &str = "(no preset)";
 
 /// Stands for the name of a preset, a session or a run.
@@ -20,7 +20,7 @@ pub type Name = u32;
 
 #[derive(Default)]
 pub struct Index {
-    /// Oldest first.
+    /// One entry for each row, oldest first.
     entries: Vec<Entry>,
     names: Vec<String>,
     numbers: HashMap<String, Name>,
@@ -33,15 +33,15 @@ pub struct Index {
 
 pub struct Entry {
     pub id: i64,
-    /// Since 1970.
+    /// When the row began, in seconds since 1970.
     pub second: u32,
     pub preset: Name,
     pub run: Name,
     session: Name,
     decision: Option<Decision>,
-    /// An agent made it. Other rows are the owner's commands.
+    /// Whether an agent made the call. Other rows are the owner's commands.
     pub is_call: bool,
-    /// It ran, and could change something.
+    /// Whether the call ran, and could change something.
     pub wrote: bool,
     pub failed: bool,
     pub is_running: bool,
@@ -67,13 +67,13 @@ impl Entry {
 }
 
 impl Index {
-    /// Reads some more of the log, and returns whether that was all.
+    /// Reads some more of the log, and returns whether it reached the end.
     pub fn advance(&mut self, log: &Reader) -> Result<bool> {
         if log.mark(self.marked_record)? != self.mark {
             *self = Self { mark: log.mark(0)?, ..Self::default() };
         }
         let newest = log.newest()?;
-        // Where that cannot be read, neither can the step, which says so.
+        // If this query fails, so does the next one, which reports the cause.
         let first = log.record_after(self.last_record).unwrap_or(Some(self.last_record + 1));
         let up_to = first.map_or(self.last_record, |first| first.saturating_add(STEP_RECORDS).min(newest));
         let briefs = log.briefs_between(self.last_record, up_to)?;
@@ -81,7 +81,7 @@ impl Index {
         for brief in briefs.unwrap_or_default() {
             self.put(brief);
         }
-        // A damaged record has no mark, and the earlier one then stays.
+        // A damaged record has no mark, and the earlier mark then stays.
         if let Ok(mark) = log.mark(up_to) {
             (self.marked_record, self.mark) = (up_to, mark);
         }
@@ -89,7 +89,7 @@ impl Index {
         Ok(up_to >= newest)
     }
 
-    /// A call that had not ended is put again when it has.
+    /// Inserts the row's entry, or replaces it. A call that was running comes a second time when it ends.
     fn put(&mut self, brief: Brief) {
         let time: Timestamp = brief.created_at.parse().unwrap_or_default();
         let entry = Entry {
@@ -126,7 +126,7 @@ impl Index {
         self.names.len()
     }
 
-    /// The rows that an address asks for, newest first. Its search and its position are left to the caller.
+    /// The rows that an address asks for, newest first. The caller applies the address's search and position.
     pub fn select<'a>(&'a self, query: &Query) -> Result<impl Iterator<Item = &'a Entry> + use<'a>> {
         // No entry has the largest number, so an unknown name selects nothing.
         let number_of = |key| query.text(key).map(|name| self.numbers.get(name).copied().unwrap_or(Name::MAX));

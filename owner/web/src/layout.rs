@@ -29,7 +29,7 @@ impl Page {
     }
 }
 
-/// `live.js` keeps all of `#page` up to date. It knows an element again by its `id`.
+/// `live.js` keeps all of `#page` up to date. It matches elements by their `id`.
 ///
 /// Pages write their links without the prefix, which is added here. The assets are the same for everyone and have none.
 pub fn frame(visit: &Visit<'_>, prefix: &str, path: &str, page: &Page) -> Html {
@@ -81,7 +81,7 @@ fn lock(visit: &Visit<'_>) -> Html {
     )
 }
 
-/// What makes any page incomplete.
+/// Notices of the faults that make every page incomplete.
 fn notices(visit: &Visit<'_>) -> Html {
     let mut texts = Vec::new();
     if let Err(error) = &visit.catalog {

@@ -52,15 +52,15 @@ async fn listen(home: Home, port: u16, on_ready: impl FnOnce(&str)) -> Result<()
     loop {
         let Ok((stream, _)) = listener.accept().await else { continue };
         let site = site.clone();
-        let service = service_fn(move |request| answer_on_a_thread(site.clone(), request));
+        let service = service_fn(move |request| respond_on_a_thread(site.clone(), request));
         let connection = http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service);
         tokio::spawn(connection);
     }
 }
 
 /// Reading the log blocks, and must not hold up other connections.
-async fn answer_on_a_thread(site: Arc<Site>, request: Request<Incoming>) -> Result<Response, Infallible> {
+async fn respond_on_a_thread(site: Arc<Site>, request: Request<Incoming>) -> Result<Response, Infallible> {
     let without_body = request.map(drop);
-    let answered = tokio::task::spawn_blocking(move || site.answer(&without_body)).await;
-    Ok(answered.unwrap_or_default())
+    let response = tokio::task::spawn_blocking(move || site.respond(&without_body)).await;
+    Ok(response.unwrap_or_default())
 }

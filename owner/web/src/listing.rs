@@ -9,25 +9,25 @@ use audit::filter::Filter;
 use super::query::Query;
 use super::visit::Visit;
 
-/// A search has to read each row. After this long it shows what it has, and where it stopped.
+/// A search has to read each row. After this long the page shows the rows found so far, and where the search stopped.
 const SEARCH_TIME: Duration = Duration::from_millis(80);
-/// A refresh must get as far as its page did, or rows would vanish. Nobody waits for it.
+/// A refresh must get as far as its page did, or rows would vanish. Nobody waits for a refresh.
 const REFRESH_SEARCH_TIME: Duration = Duration::from_secs(1);
 const STEP_ROWS: usize = 1000;
 
 pub struct Listing {
     /// Newest first.
     pub events: Vec<Event>,
-    /// Of the whole list, before any search.
+    /// How many rows the whole list has, before any search.
     pub total: usize,
     pub rest: Rest,
 }
 
 pub enum Rest {
     Nothing,
-    /// There are more rows, before this one.
+    /// There are more rows before the row with this id.
     Before(i64),
-    /// It looked back to this row, and not at those before it.
+    /// The search went back to `last_read`, and left out `rows` older rows.
     Unsearched {
         last_read: i64,
         rows: usize,

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
-/// These say where in a list a page is, and not which list it is.
+/// These parameters say where in a list a page is, and not which list it is.
 const POSITION: [&str; 3] = ["before", "from", "refresh"];
 
 /// An error for which the address is to blame, and not the log.
@@ -20,7 +20,7 @@ impl std::fmt::Display for BadAddress {
 pub struct Query(Vec<(String, String)>);
 
 impl Query {
-    /// A form sends its empty fields too, and those are left out.
+    /// Leaves out the empty fields that a form sends.
     pub fn parse(query: &str) -> Self {
         let pairs = form_urlencoded::parse(query.as_bytes()).into_owned();
         Self(pairs.filter(|(name, value)| name != "token" && !value.trim().is_empty()).collect())

@@ -22,7 +22,7 @@ pub fn plain(status: StatusCode, text: &'static str) -> Response {
     with_status(status, typed("text/plain", text))
 }
 
-/// These are the same for everyone, and the page that asks for a token uses them too.
+/// The assets need no token: they are the same for everyone, and the page that asks for a token uses them.
 pub fn asset(path: &str) -> Option<Response> {
     Some(match path {
         "/style.css" => typed("text/css", include_str!("assets/style.css")),

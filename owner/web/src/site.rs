@@ -51,7 +51,7 @@ impl Site {
         site
     }
 
-    /// Or the first page of the morning would have the night's rows to read.
+    /// Keeps the index up to date, so that a page after a long pause has few rows to read.
     fn follow_the_log(&self) {
         loop {
             std::thread::sleep(FOLLOW_EVERY);
@@ -59,7 +59,7 @@ impl Site {
         }
     }
 
-    /// A page meets the same error, and shows it.
+    /// Errors are ignored here, since the next page meets the same error and shows it.
     fn read_to_the_end(&self, log: Result<Reader>) {
         let Ok(log) = log else { return };
         while matches!(self.read_for(&log, Duration::ZERO), Ok(false)) {
@@ -80,7 +80,7 @@ impl Site {
         Ok(true)
     }
 
-    pub fn answer(&self, request: &Request<()>) -> Response {
+    pub fn respond(&self, request: &Request<()>) -> Response {
         let mut response = match self.access.admit(request) {
             Admission::Granted { path } => self.show(path, request.uri().query().unwrap_or_default()),
             Admission::Answered(response) => response,

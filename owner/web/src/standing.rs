@@ -13,20 +13,20 @@ use super::visit::Visit;
 
 const SOON: SignedDuration = SignedDuration::from_hours(72);
 
-/// A preset or a server.
+/// The status of one preset or server.
 pub struct Standing<'a> {
-    /// As in the log, where a server is `server/NAME`.
+    /// The name that the log uses, where a server is `server/NAME`.
     pub name: String,
-    /// `None` if it is disabled, or a server with no guard.
+    /// `None` for a disabled entry, and for a server whose rules did not load.
     pub rules: Option<&'a LoadedPreset>,
     pub server: Option<&'a Server>,
-    /// Whether its `approval` is known to be what a call would get.
+    /// Whether the entry's `approval` is known to be what a call would get.
     pub is_in_force: bool,
     pub concerns: Vec<Concern>,
 }
 
 pub struct Concern {
-    /// For its tag.
+    /// The text of the concern's tag.
     pub word: &'static str,
     pub text: String,
     pub fix: Option<String>,
@@ -74,7 +74,7 @@ fn of_preset<'a>(
     let mut concerns = Vec::new();
     for (link, end) in ends() {
         let subject = if link == name { "It".to_owned() } else { format!("Its bastion {link}") };
-        concerns.extend(about_the_end(&subject, link, end, revocations.get(link)));
+        concerns.extend(expiry_concern(&subject, link, end, revocations.get(link)));
     }
     if is_confirmed == Some(false) && !is_denied && !has_ended {
         concerns.push(Concern {
@@ -87,7 +87,7 @@ fn of_preset<'a>(
     Standing { name, rules: Some(loaded), server: None, is_in_force, concerns }
 }
 
-fn about_the_end(subject: &str, preset: &str, end: Timestamp, revoked_at: Option<&Timestamp>) -> Option<Concern> {
+fn expiry_concern(subject: &str, preset: &str, end: Timestamp, revoked_at: Option<&Timestamp>) -> Option<Concern> {
     let now = Timestamp::now();
     let (word, verb, time) = match revoked_at {
         Some(revoked_at) if end <= *revoked_at => ("revoked", "was revoked", *revoked_at),

@@ -1,4 +1,4 @@
-//! What one request can look at. The log and the config may each be unusable, and the rest is shown all the same.
+//! What one request's page is made from. If the log or the config is unusable, the rest is still shown.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 

@@ -25,7 +25,7 @@ impl Rows {
         Self { format, is_empty: true }
     }
 
-    /// In one write, so that a kill leaves no half of a line in a file.
+    /// Each row is one write, so that a kill leaves no half of a line in a file.
     pub fn write(&mut self, event: &Event) -> Result<()> {
         let is_first = std::mem::replace(&mut self.is_empty, false);
         let text = match self.format {

@@ -26,7 +26,7 @@ enum Kind {
     Basic,
 }
 
-/// The scheme that most operations take, and among equals the simplest to set up.
+/// Chooses the scheme that most operations take, and among equals the simplest to set up.
 pub fn choose(api: &Value, options: &Options<'_>, warnings: &mut Vec<String>) -> Result<InlineTable> {
     let requirements = requirements(api);
     let uses = |scheme: &Scheme<'_>| requirements.iter().filter(|required| required.get(scheme.name).is_some()).count();
@@ -99,7 +99,7 @@ fn several_headers(headers: &[&str], options: &Options<'_>) -> InlineTable {
     InlineTable::from_iter([("type", toml_edit::Value::from("headers")), ("secrets", secrets.into())])
 }
 
-/// Every operation's security requirements. Each names the schemes that one operation takes together.
+/// Every operation's security requirements. A requirement names the schemes that one operation takes together.
 fn requirements(api: &Value) -> Vec<&Value> {
     let mut requirements = Vec::new();
     for (_, path_item) in members(&api["paths"]) {
@@ -140,7 +140,7 @@ impl Kind {
         }
     }
 
-    /// The lowest is preferred.
+    /// How much work the scheme is to set up. The least is preferred.
     fn effort(self) -> u8 {
         match self {
             Self::Bearer | Self::Header => 0,

@@ -3,16 +3,16 @@
 use policy::METHODS;
 use serde_json::Value;
 
-/// A longer chain of `$ref`s is taken for a circle.
+/// A longer chain of `$ref`s is treated as a cycle.
 const MOST_REFERENCES: usize = 32;
 
 pub struct Operation<'a> {
-    /// In capitals.
+    /// The HTTP method, in upper case.
     pub method: String,
     pub details: &'a Value,
 }
 
-/// Follows `$ref` within the description. `None` if it leads elsewhere, nowhere or in a circle.
+/// Follows `$ref` within the description. `None` if a reference is external, dangling or cyclic.
 pub fn resolved<'a>(api: &'a Value, mut value: &'a Value) -> Option<&'a Value> {
     for _ in 0..MOST_REFERENCES {
         let Some(reference) = value.get("$ref") else { return Some(value) };

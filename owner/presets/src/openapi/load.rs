@@ -9,7 +9,7 @@ use clients::document::{self, Format};
 use policy::Origin;
 use serde_json::Value;
 
-const LARGEST: usize = 50 << 20;
+const MOST_BYTES: usize = 50 << 20;
 
 pub fn is_url(source: &str) -> bool {
     source.starts_with("https://") || source.starts_with("http://")
@@ -22,8 +22,8 @@ pub fn load(source: &str, home: &Home) -> Result<Value> {
     } else {
         read_text(source.as_ref())?.with_context(|| format!("there is no file {source}"))?
     };
-    ensure!(text.len() <= LARGEST, "the description is over the limit of 50 MB");
-    // A slash opens a comment.
+    ensure!(text.len() <= MOST_BYTES, "the description is over the limit of 50 MB");
+    // JSON may begin with a comment, and so with a slash.
     let format = if text.trim_start().starts_with(['{', '/']) { Format::Json } else { Format::Yaml };
     document::parse(&text, format).context("cannot read the description")
 }
@@ -43,7 +43,7 @@ async fn fetch(url: &str, home: &Home) -> Result<String> {
     let response = client.get(url).send().await.map_err(reqwest::Error::without_url)?;
     let mut response = response.error_for_status().map_err(reqwest::Error::without_url)?;
     let mut bytes = Vec::new();
-    while bytes.len() <= LARGEST
+    while bytes.len() <= MOST_BYTES
         && let Some(chunk) = response.chunk().await?
     {
         bytes.extend_from_slice(&chunk);

@@ -1,8 +1,8 @@
-//! The HTTP client for requests that carry no preset's secret.
+//! The HTTP client that fetches a description.
 
 use anyhow::{Context, Result};
 
-/// With the proxy and the authorities that the config names, and none from the environment.
+/// Uses the proxy and the certificate authorities that the config names, and no proxy from the environment.
 pub fn http_client(proxy: Option<&str>, extra_roots: Option<&str>) -> Result<reqwest::ClientBuilder> {
     let mut client = reqwest::Client::builder().no_proxy();
     if let Some(proxy) = proxy {

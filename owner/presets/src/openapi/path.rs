@@ -10,7 +10,7 @@ pub struct Template(Vec<Segment>);
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Segment {
     pattern: String,
-    /// Its one match, if it has no parameter.
+    /// The only text that the segment matches, if it has no parameter.
     literal: Option<String>,
 }
 
@@ -27,7 +27,7 @@ impl Template {
         self.0.iter().flat_map(|segment| ["/", &segment.pattern]).collect()
     }
 
-    /// The paths that both match. Where that cannot be told, it errs towards `other`.
+    /// The paths that both match. Where two patterns cannot be compared, the result takes `other`'s.
     pub fn overlap(&self, other: &Self) -> Option<Self> {
         if self.0.len() != other.0.len() {
             return None;

@@ -1,4 +1,4 @@
-//! One rule for each operation that is allowed, and denials where those would let a left-out one through.
+//! One rule for each allowed operation, and denials where such a rule would also allow one that was left out.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -26,13 +26,13 @@ struct Route {
     path: Template,
 }
 
-/// A description's operations, sorted into those that the preset allows and the rest.
+/// A description's operations, sorted by whether the preset allows them.
 #[derive(Default)]
 struct Selection<'a> {
     allowed: Vec<Route>,
     left_out: Vec<Route>,
     skipped: Skipped,
-    /// Those of the allowed operations.
+    /// The headers that the allowed operations require.
     required_headers: BTreeSet<&'a str>,
     /// Every method and tag in the description, in lower case.
     methods_and_tags: BTreeSet<String>,
@@ -66,7 +66,7 @@ pub fn make(api: &Value, options: &Options<'_>, warnings: &mut Vec<String>) -> R
 fn select<'a>(api: &'a Value, options: &Options<'_>) -> Selection<'a> {
     let mut selection = Selection::default();
     for (path, path_item) in members(&api["paths"]) {
-        // An extension, and no path.
+        // A key that starts with `x-` is an extension, not a path.
         if path.starts_with("x-") {
             continue;
         }

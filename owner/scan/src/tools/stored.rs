@@ -7,7 +7,7 @@ pub struct Stored {
     pub place: String,
     pub host: Option<String>,
     pub detected: Detected,
-    /// Where the advice for its tool does not fit it.
+    /// Replaces the tool's usual advice.
     pub own_advice: Option<&'static str>,
 }
 
@@ -26,7 +26,7 @@ impl Stored {
     }
 }
 
-/// The host alone, since the rest of a URL may hold a key. So may a word that is out of place, which has no dot.
+/// The host alone, since the rest of a URL may hold a key. A word with no dot may be a misplaced key too.
 fn host_in(address: &str) -> Option<String> {
     let after_scheme = address.split_once("//").map_or(address, |(_, rest)| rest);
     let (login, after_login) = after_scheme.rsplit_once('@').unwrap_or(("", after_scheme));

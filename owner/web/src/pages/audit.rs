@@ -107,7 +107,7 @@ fn option(value: &str, label: &str, chosen: &str) -> Html {
     )
 }
 
-/// It stays when the form is sent, and goes with a click.
+/// A filter that stays when the form is sent, and that a click removes.
 fn linked_filter(query: &Query, name: &str) -> Option<Html> {
     let value = query.text(name)?;
     Some(html!(

@@ -20,14 +20,14 @@ use crate::visit::Visit;
 const FEW: usize = 5;
 const MOST_PRESETS: usize = 12;
 /// The lines of a prompt that say which call it is. Bodies and values are for the prompt alone.
-const TELLING_LABELS: [&str; 6] = ["Client", "Request", "Host", "Command", "Query", "Tool"];
+const IDENTIFYING_LABELS: [&str; 6] = ["Client", "Request", "Host", "Command", "Query", "Tool"];
 
 pub fn page(visit: &Visit<'_>) -> Result<Page> {
     let start = chart::start();
     let recent = Query::of("since", start);
     let mut content = Html::from_iter([
         section("waiting", "Waiting for your answer", waiting(visit)?),
-        section("failures", "Failed in the last 48 hours", some_calls(visit, "failed", &recent)?),
+        section("failures", "Failed in the last 48 hours", newest_calls(visit, "failed", &recent)?),
         section("refusals", "Refused in the last 48 hours", refusals(visit, &recent)?),
         section("standing", "Presets and servers to look at", standing(visit)),
     ]);
@@ -39,8 +39,8 @@ pub fn page(visit: &Visit<'_>) -> Result<Page> {
     let latest_runs = runs::latest(&visit.index(), &Query::default(), i64::MAX, FEW)?;
     let latest_calls = list(visit, &Query::of("only", "calls"), FEW)?.events;
     content.push(Html::from_iter([
-        section("running", "Under way", some_calls(visit, "running", &Query::default())?),
-        section("writes", "Writes in the last 48 hours", some_calls(visit, "writes", &recent)?),
+        section("running", "Under way", newest_calls(visit, "running", &Query::default())?),
+        section("writes", "Writes in the last 48 hours", newest_calls(visit, "writes", &recent)?),
         section("runs", "Recent runs", runs::list(visit, &latest_runs)?),
         section("chart", "Calls in the last 48 hours", chart),
         section("latest", "Latest calls", calls::list("latest", &latest_calls)),
@@ -61,7 +61,7 @@ fn waiting_row(found: &Found<WaitingPrompt>) -> Html {
     let WaitingPrompt { since, prompt, on_terminal } = &found.activity;
     let mut lines = Html::default();
     for (label, value) in prompt.fields() {
-        if TELLING_LABELS.contains(&label.as_str()) && !prompt.is_confidential() {
+        if IDENTIFYING_LABELS.contains(&label.as_str()) && !prompt.is_confidential() {
             let value = shortened(value, LINE_CHARACTERS);
             lines.push(html!(r#"<div class="quiet">{label}: {value}</div>"#, label, value));
         }
@@ -82,7 +82,7 @@ fn waiting_row(found: &Found<WaitingPrompt>) -> Html {
 }
 
 /// The newest calls of one kind, and a link to all of them.
-fn some_calls(visit: &Visit<'_>, kind: &str, among: &Query) -> Result<Html> {
+fn newest_calls(visit: &Visit<'_>, kind: &str, among: &Query) -> Result<Html> {
     let rows = among.with("only", kind);
     let listing = list(visit, &rows, FEW)?;
     let mut content = calls::list(kind, &listing.events);

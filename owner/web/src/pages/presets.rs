@@ -1,4 +1,4 @@
-//! All presets and servers, and how each stands.
+//! All presets and servers, and the status of each.
 
 use policy::url_encoded;
 

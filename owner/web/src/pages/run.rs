@@ -13,7 +13,7 @@ use crate::visit::Visit;
 const PAGE_ROWS: usize = 50;
 
 pub fn page(visit: &Visit<'_>, name: &str) -> Result<Page> {
-    // Or a log that cannot be read would look empty.
+    // A log that cannot be read must give an error, and not look empty.
     visit.log()?;
     let rows = Query::of("run", name);
     let Some(run) = runs::latest(&visit.index(), &rows, i64::MAX, 1)?.pop() else {

@@ -1,4 +1,4 @@
-//! The runs, with the one that called last at the top.
+//! The runs, with the most recently active at the top.
 
 use anyhow::Result;
 
@@ -12,7 +12,7 @@ use crate::visit::Visit;
 const PAGE_RUNS: usize = 50;
 
 pub fn page(visit: &Visit<'_>) -> Result<Page> {
-    // Or a log that cannot be read would look empty.
+    // A log that cannot be read must give an error, and not look empty.
     visit.log()?;
     let before = visit.query.number("before");
     // The extra run tells whether there is an older page.

@@ -5,7 +5,7 @@ use audit::event::Event;
 use super::small::{LINE_CHARACTERS, NAME_CHARACTERS, link, preset_address, run_address, shortened, tag};
 use crate::html::{Html, html};
 
-/// A row may be in two lists of a page, so its `id` has the list's in it.
+/// A row may be in two lists of a page, so its element's `id` includes the list's.
 pub fn list(id: &str, events: &[Event]) -> Html {
     if events.is_empty() {
         return Html::default();
@@ -54,7 +54,7 @@ pub fn preset_address_of(event: &Event) -> String {
     }
 }
 
-/// How it went. A decision has its colour only if the call has ended and did not fail.
+/// The tags for how the call went. A decision has its colour only if the call has ended and did not fail.
 pub fn tags(event: &Event) -> Html {
     let decision = event.decision.as_deref().unwrap_or("owner");
     let mut tags = match event.status {

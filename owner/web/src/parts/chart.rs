@@ -12,10 +12,10 @@ use crate::query::Query;
 const HOURS: usize = 48;
 const HOUR_SECONDS: i64 = 3600;
 
-/// In the order of [`Decision::WORDS`].
+/// The number of calls with each result, in the order of [`Decision::WORDS`].
 type Counts = [usize; Decision::WORDS.len()];
 
-/// The start of the first of the chart's hours. The present one is its last.
+/// The start of the first of the chart's hours. The present hour is the last.
 pub fn start() -> Timestamp {
     let hour = Timestamp::now().as_second() / HOUR_SECONDS - (HOURS as i64 - 1);
     Timestamp::from_second(hour * HOUR_SECONDS).unwrap_or_default()

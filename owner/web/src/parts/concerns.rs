@@ -1,4 +1,4 @@
-//! How a preset or a server stands, as HTML.
+//! The status of a preset or a server, as HTML.
 
 use admin::Catalog;
 use policy::url_encoded;
@@ -7,7 +7,7 @@ use super::small::{command, folded, preset_link, tag};
 use crate::html::{Html, html};
 use crate::standing::{Concern, Standing, Standings, disabled_server};
 
-/// Its approval has a colour only while that is known to be in force.
+/// The approval's tag has a colour only while the approval is known to be in force.
 pub fn tags(standing: &Standing<'_>) -> Html {
     let mut tags: Html = standing.concerns.iter().map(concern_tag).collect();
     let Some(rules) = standing.rules else { return tags };
@@ -24,7 +24,7 @@ fn concern_tag(concern: &Concern) -> Html {
     tag("concern", concern.word)
 }
 
-/// A row for each thing that its owner could see to.
+/// A row for each concern.
 pub fn rows(standing: &Standing<'_>) -> Html {
     let row = |concern: &Concern| {
         html!(

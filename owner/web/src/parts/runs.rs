@@ -17,7 +17,7 @@ const FIRST_CALLS: usize = 8;
 
 pub struct Run {
     pub name: String,
-    /// Of its first few calls, the latest first.
+    /// The ids of the run's first few calls, the latest first.
     first_ids: VecDeque<i64>,
     pub last_id: i64,
     pub started: Timestamp,
@@ -55,7 +55,7 @@ impl Run {
         self.refusals += usize::from(entry.was_refused());
     }
 
-    /// The first client that gave its name. The start of a guarded server has none.
+    /// The first client that gave its name. The row of a guarded server's start names no client.
     pub fn client(&self, visit: &Visit<'_>) -> Result<String> {
         let mut client = None;
         for id in self.first_ids.iter().rev() {
@@ -82,7 +82,7 @@ impl Run {
     }
 }
 
-/// Of the runs whose last call came before the row `before`, the latest few.
+/// The `most` latest runs whose last call came before the row `before`.
 pub fn latest(index: &Index, rows: &Query, before: i64, most: usize) -> Result<Vec<Run>> {
     let mut is_seen = vec![false; index.name_count()];
     let mut places = vec![None; index.name_count()];

@@ -36,7 +36,7 @@ pub fn run_address(run: &str) -> String {
     format!("/runs/{}", url_encoded(run))
 }
 
-/// For a list, where the whole text is a click away.
+/// Cuts a text for a list, from which the whole text is a click away.
 pub fn shortened(text: &str, most_characters: usize) -> String {
     match text.char_indices().nth(most_characters) {
         Some((end, _)) => format!("{}…", &text[..end]),
@@ -44,7 +44,7 @@ pub fn shortened(text: &str, most_characters: usize) -> String {
     }
 }
 
-/// A long text shows its start, and opens.
+/// A long text shows only its start until the reader expands it.
 pub fn folded(text: &str) -> Html {
     let length = text.chars().count();
     if length <= UNFOLDED_CHARACTERS {
@@ -61,7 +61,7 @@ pub fn folded(text: &str) -> Html {
     )
 }
 
-/// A line for the owner's terminal. `copy.js` works the button.
+/// A line for the owner's terminal. `copy.js` handles the button.
 pub fn command(line: &str) -> Html {
     html!(r#"<div class="command"><code>{line}</code><button type="button" class="copy">Copy</button></div>"#, line)
 }
@@ -70,7 +70,7 @@ pub fn definition(label: &str, value: Html) -> Html {
     html!("<dt>{label}</dt><dd>{value}</dd>", label, value)
 }
 
-/// Nothing, if it has no content.
+/// A section with no content is left out.
 pub fn section(id: &str, heading: &str, content: Html) -> Html {
     if content.is_empty() {
         return content;
