@@ -66,7 +66,6 @@ pub struct Prompt {
     /// The length in seconds of the window that the owner may open.
     window: Option<u64>,
     /// It shows a secret, which must reach no argument list and stay in no chat.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_confidential: bool,
     /// The indices of the fields that may be abridged.
     #[serde(skip)]

@@ -71,7 +71,7 @@ impl Session {
             pid: std::process::id(),
             since: jiff::Timestamp::now(),
             after_record: self.vault.log.position().unwrap_or_default().seq,
-            run: Some(self.run.clone()),
+            run: self.run.clone(),
         };
         let announced = activity::announce(&self.vault.home, &self.id, &running)
             .map_err(|error| anyhow::anyhow!("{error:#}. Free disk space, or mend its permissions"))?;

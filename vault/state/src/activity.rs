@@ -1,6 +1,6 @@
 //! What is going on now: the servers that run, the prompts that are open, and the confined commands.
 //!
-//! Each is a file in `state/` that its process keeps locked, so one that was killed shows as dead.
+//! Each activity is a file in `state/` that its process keeps locked, so the file of a killed process shows as dead.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
@@ -23,18 +23,18 @@ pub trait Activity: Serialize + DeserializeOwned {
     const DIRECTORY: &'static str;
 }
 
-/// Its file is named after the session.
+/// A session with a vault. The file is named after the session.
 #[derive(Serialize, Deserialize)]
 pub struct RunningServer {
     pub pid: u32,
     pub since: Timestamp,
-    /// All its audit records come after this one.
+    /// All of the session's audit records come after the record with this number.
     pub after_record: i64,
-    #[serde(default)]
-    pub run: Option<String>,
+    /// The id of the run that the session belongs to.
+    pub run: String,
 }
 
-/// Its file is named after the prompt's nonce.
+/// A prompt that is open. The file is named after the prompt's nonce.
 #[derive(Serialize, Deserialize)]
 pub struct WaitingPrompt {
     pub since: Timestamp,
@@ -42,14 +42,14 @@ pub struct WaitingPrompt {
     pub on_terminal: bool,
 }
 
-/// All of a prompt that is shown abridged. Its file is named after the prompt's nonce.
+/// All of a prompt that is shown abridged. The file is named after the prompt's nonce.
 #[derive(Serialize, Deserialize)]
 pub struct WholePrompt {
     pub text: String,
 }
 
 impl WholePrompt {
-    /// The abridged prompt names it by this, so that a text which was edited in its file is not found.
+    /// The abridged prompt names the whole text by this digest, so a text that was edited in its file is not found.
     pub fn digest(&self) -> String {
         hex::encode(&crate::crypto::digest(&[self.text.as_bytes()])[..16])
     }
@@ -92,7 +92,7 @@ impl Activity for WaitingPrompt {
 /// The activity ends when this is dropped.
 pub struct Announced {
     path: PathBuf,
-    /// It holds the lock.
+    /// Holds the lock that shows the activity as alive.
     file: File,
     is_synced: AtomicBool,
     is_left_behind: AtomicBool,
@@ -117,7 +117,7 @@ pub fn announce<A: Activity>(home: &Home, name: &str, activity: &A) -> Result<An
     Ok(Announced { path, file, is_synced: false.into(), is_left_behind: false.into() })
 }
 
-/// Fails if their files cannot be read, which says nothing about how many there are.
+/// The activities whose processes still run. Files that cannot be read are an error, and not an empty list.
 pub fn alive<A: Activity>(home: &Home) -> Result<Vec<Found<A>>> {
     let mut found = Vec::new();
     for file in all::<A>(home)?.into_iter().filter(|file| file.is_alive) {
@@ -126,7 +126,7 @@ pub fn alive<A: Activity>(home: &Home) -> Result<Vec<Found<A>>> {
     Ok(found)
 }
 
-/// Fails if there may be such a file and it cannot be read.
+/// The activity of this name, alive or not. Fails if its file may exist and cannot be read.
 pub(crate) fn named<A: Activity>(home: &Home, name: &str) -> Result<Option<A>> {
     let path = path_of::<A>(home, name);
     let read = || match fs::read(&path) {
@@ -163,18 +163,22 @@ fn path_of<A: Activity>(home: &Home, name: &str) -> PathBuf {
 struct ActivityFile {
     path: PathBuf,
     name: String,
-    /// The activity on the first line, and a noted outcome on each further one.
+    /// The activity on the first line, and a noted outcome on each further line.
     bytes: Vec<u8>,
     is_alive: bool,
 }
 
 impl ActivityFile {
     fn activity<A: Activity>(&self) -> Option<A> {
-        serde_json::from_slice(self.bytes.split(|byte| *byte == b'\n').next()?).ok()
+        serde_json::from_slice(self.lines().next()?).ok()
     }
 
     fn noted_outcomes(&self) -> HashMap<i64, String> {
-        self.bytes.split(|byte| *byte == b'\n').skip(1).filter_map(|line| serde_json::from_slice(line).ok()).collect()
+        self.lines().skip(1).filter_map(|line| serde_json::from_slice(line).ok()).collect()
+    }
+
+    fn lines(&self) -> impl Iterator<Item = &[u8]> {
+        self.bytes.split(|byte| *byte == b'\n')
     }
 }
 
@@ -186,7 +190,10 @@ fn all<A: Activity>(home: &Home) -> Result<Vec<ActivityFile>> {
     let mut found = Vec::new();
     for path in files::entries(&home.state(A::DIRECTORY))? {
         let Some(name) = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".json")) else { continue };
-        let read = || Ok::<_, std::io::Error>((File::open(&path)?.try_lock_shared().is_err(), fs::read(&path)?));
+        let read = || {
+            let is_alive = File::open(&path)?.try_lock_shared().is_err();
+            std::io::Result::Ok((is_alive, fs::read(&path)?))
+        };
         match read() {
             Ok((is_alive, bytes)) => found.push(ActivityFile { name: name.to_owned(), path, bytes, is_alive }),
             Err(error) if error.kind() == ErrorKind::NotFound => {}
@@ -216,12 +223,12 @@ impl Announced {
         Ok(())
     }
 
-    /// For an outcome that the log did not take. Even a full disk has room left in the file's first block.
+    /// Appends an outcome that the log did not take. Even a full disk has room left in the file's first block.
     pub(crate) fn note_outcome(&self, call: i64, outcome: &str) {
         let _ = (&self.file).write_all(format!("\n{}", serde_json::json!([call, outcome])).as_bytes());
     }
 
-    /// The file then outlives this process, as if that had been killed.
+    /// Makes the file outlive this process, as it would if the process were killed.
     pub(crate) fn leave_behind(&self) {
         self.is_left_behind.store(true, Ordering::Relaxed);
     }

@@ -1,7 +1,7 @@
 //! A vault's records that the log could not take when they were due, as on a full disk.
 //!
-//! They are tried again for as long as the vault runs. If it ends first, its sessions' files stay in `state/running/`,
-//! and the next process gives their calls an outcome from those.
+//! The records are tried again for as long as the vault runs. If the vault ends first, its sessions' files stay in
+//! `state/running/`, and the next process takes the calls' outcomes from those files.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -10,18 +10,19 @@ use crate::audit::{Log, Record};
 use crate::home::Home;
 use crate::keys::Keys;
 
-/// Outcomes need no limit, since no call starts while the log cannot be written.
+/// How many refusals may wait. Outcomes need no limit, since no call starts while the log cannot be written.
 const MOST_REFUSALS: usize = 1000;
 
 pub struct Backlog {
     home: Home,
-    waiting: Mutex<Vec<Waiting>>,
+    waiting: Mutex<Vec<WaitingRecord>>,
 }
 
-struct Waiting {
+struct WaitingRecord {
     record: Record,
     keys: Option<Keys>,
-    /// It keeps other processes from taking the session for dead, and so from giving the call a second outcome.
+    /// The session's file, kept locked so that no other process takes the session for dead and gives the call a second
+    /// outcome.
     session: Option<Arc<Announced>>,
 }
 
@@ -38,10 +39,10 @@ impl Backlog {
         if let (Some(call), Some(session)) = (record.call, &session) {
             session.note_outcome(call, &record.outcome_in_words());
         }
-        waiting.push(Waiting { record, keys: keys.cloned(), session });
+        waiting.push(WaitingRecord { record, keys: keys.cloned(), session });
     }
 
-    /// The log takes all of them or none.
+    /// The log takes all waiting records or none.
     pub fn flush(&self) {
         let mut waiting = self.waiting();
         let records = waiting.iter().map(|waiting| (&waiting.record, waiting.keys.as_ref()));
@@ -50,7 +51,7 @@ impl Backlog {
         }
     }
 
-    fn waiting(&self) -> MutexGuard<'_, Vec<Waiting>> {
+    fn waiting(&self) -> MutexGuard<'_, Vec<WaitingRecord>> {
         self.waiting.lock().expect("a panic ends the process")
     }
 }

@@ -38,7 +38,7 @@ pub fn read_text(path: &Path) -> Result<Option<String>> {
     Ok(Some(text.into_owned()))
 }
 
-/// What a directory holds. One that is missing is empty, and one that cannot be read is an error.
+/// What a directory holds. A missing directory is empty, and an unreadable directory is an error.
 pub fn entries(directory: &Path) -> Result<Vec<PathBuf>> {
     let listed = match fs::read_dir(directory) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
@@ -54,7 +54,7 @@ pub fn remove_if_there(path: &Path) -> Result<()> {
     }
 }
 
-/// Makes a 0600 file unless there is one, and returns whether it did. A kill leaves it whole or absent.
+/// Makes a 0600 file unless the path exists, and returns whether it did. A kill leaves the file whole or absent.
 pub fn create(path: &Path, contents: &[u8]) -> Result<bool> {
     if path.symlink_metadata().is_ok() {
         return Ok(false);
@@ -70,8 +70,8 @@ pub fn create(path: &Path, contents: &[u8]) -> Result<bool> {
     }
 }
 
-/// As [`replace`], for a caller that holds a lock on `path`. The draft has a fixed name, so one that a kill has left
-/// is gone after the next try.
+/// As [`replace`], for a caller that holds a lock on `path`. The draft has a fixed name, so a draft that a kill has
+/// left is gone after the next try.
 pub fn replace_exclusively(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
     let directory = path.parent().unwrap_or(path);
     let name = format!(".{}.partial", path.file_name().unwrap_or_default().to_string_lossy());
@@ -111,7 +111,7 @@ struct Versioned<T> {
     contents: T,
 }
 
-/// Stored JSON of format `version`. Errors never quote it, as it may hold a key.
+/// Parses stored JSON of format `version` or earlier. Errors never quote the text, which may hold a key.
 pub fn from_versioned<T: DeserializeOwned>(text: &str, version: u32, what: &str) -> Result<T> {
     let damaged = || format!("{what} is damaged. Restore it from a backup");
     let found = serde_json::from_str::<Versioned<serde::de::IgnoredAny>>(text).ok().with_context(damaged)?.version;

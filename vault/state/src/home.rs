@@ -9,7 +9,8 @@ use anyhow::{Context, Result, ensure};
 
 use crate::files::{self, private_directory};
 
-/// The directory for what the audit log could not take. It is made in advance, since a full disk would refuse it.
+/// The directory for what the audit log could not take. It is made in advance, since a full disk would refuse to make
+/// it.
 pub(crate) const UNRECORDED: &str = "unrecorded";
 /// The directory of the files that calls hold while they may send.
 pub(crate) const SENDING: &str = "sending";
@@ -20,19 +21,19 @@ pub struct Home {
 }
 
 impl Home {
-    /// Creates the directory if need be, and refuses one that another user could write to.
+    /// Creates the directory if need be, and refuses a directory that another user could write to.
     pub fn open(dir: &Path) -> Result<Self> {
         let home = Self::create(dir)?;
         for path in [home.dir.clone(), home.state(""), home.config_file()] {
             let Ok(metadata) = fs::metadata(&path) else { continue };
             require_own(&path, &metadata)?;
-            // The directory's mode already keeps the group from a file, unless the user opened it.
+            // The directory's mode already keeps the group from a file, unless the user has widened that mode.
             let forbidden = if metadata.is_dir() { 0o022 } else { 0o002 };
             let path = path.display();
             ensure!(metadata.mode() & forbidden == 0, "other users can write to {path}. Run: chmod go-w '{path}'");
         }
         let _ = private_directory(&home.state(UNRECORDED));
-        // People keep `~/.config` in git. A file of that name that is already there is theirs.
+        // People keep `~/.config` in git. A `.gitignore` that is already there is the user's own.
         let _ = files::create(&home.state(".gitignore"), b"*\n");
         Ok(home)
     }
@@ -53,8 +54,8 @@ impl Home {
         Ok(home)
     }
 
-    /// Undoes a `chmod` that would keep a lock or a narrowing from running servers. Even a confined command can make
-    /// one, since Landlock does not govern modes.
+    /// Undoes a `chmod` that would keep a lock or a narrowing from running servers. Even a confined command can
+    /// change modes, since Landlock does not govern them.
     pub(crate) fn restore_access(&self) {
         give_owner_access(&self.dir);
         for name in ["", UNRECORDED, SENDING, "audit.lock", "audit.db", "audit.db-wal", "audit.db-shm"] {
@@ -88,9 +89,10 @@ impl Home {
 
     /// Whether a path as the config gives it stays in this directory, and is none of our own files.
     pub fn is_users_own_file(&self, path: &str) -> bool {
-        let mut parts = path.split('/').filter(|part| *part != ".").peekable();
-        let is_taken = |first: &&str| ["~", "state", "config.toml"].iter().any(|name| first.eq_ignore_ascii_case(name));
-        parts.peek().is_some_and(|first| !is_taken(first)) && parts.all(|part| !part.is_empty() && part != "..")
+        let parts: Vec<&str> = path.split('/').filter(|part| *part != ".").collect();
+        let Some(first) = parts.first() else { return false };
+        let is_reserved = ["~", "state", "config.toml"].iter().any(|name| first.eq_ignore_ascii_case(name));
+        !is_reserved && parts.iter().all(|part| !part.is_empty() && *part != "..")
     }
 
     /// Waits for the lock of this name, and holds it until the file is dropped.
@@ -100,8 +102,8 @@ impl Home {
         Ok(file)
     }
 
-    /// For a start, which reads config.toml and the seals: no edit is between the two while this is held.
-    /// `None` if an edit takes long. At worst its preset then looks unconfirmed.
+    /// Held while a vault starts, so that no edit falls between its reading of config.toml and of the seals.
+    /// `None` if an edit takes long. At worst the edited preset then looks unconfirmed.
     pub fn pause_edits(&self) -> Option<File> {
         self.share_lock_within("config", Duration::from_secs(3)).ok()
     }
@@ -111,17 +113,17 @@ impl Home {
         self.lock(&format!("rotate-{}", hex::encode(&crate::crypto::digest(&[secret.as_bytes()])[..8])))
     }
 
-    /// As `lock`, for whatever `lock` and `revoke` need: a process that is stopped must not hold them up for ever.
-    pub fn lock_within(&self, name: &str, patience: Duration) -> Result<File> {
+    /// As [`Self::lock`], with a time limit: a stopped process must not hold up `mcp-warden lock` or `revoke` for ever.
+    pub fn lock_within(&self, name: &str, time_limit: Duration) -> Result<File> {
         let file = self.lock_file(name)?;
-        wait_for_lock(name, patience, || file.try_lock().is_ok())?;
+        wait_for_lock(name, time_limit, || file.try_lock().is_ok())?;
         Ok(file)
     }
 
-    /// For a reader, who waits only for whoever holds the lock through [`Self::lock_within`].
-    pub fn share_lock_within(&self, name: &str, patience: Duration) -> Result<File> {
+    /// Takes the lock as one of many readers, who wait only for a writer.
+    pub fn share_lock_within(&self, name: &str, time_limit: Duration) -> Result<File> {
         let file = File::open(self.state(&format!("{name}.lock"))).or_else(|_| self.lock_file(name))?;
-        wait_for_lock(name, patience, || file.try_lock_shared().is_ok())?;
+        wait_for_lock(name, time_limit, || file.try_lock_shared().is_ok())?;
         Ok(file)
     }
 
@@ -132,8 +134,8 @@ impl Home {
     }
 }
 
-fn wait_for_lock(name: &str, patience: Duration, try_lock: impl Fn() -> bool) -> Result<()> {
-    let deadline = Instant::now() + patience;
+fn wait_for_lock(name: &str, time_limit: Duration, try_lock: impl Fn() -> bool) -> Result<()> {
+    let deadline = Instant::now() + time_limit;
     while !try_lock() {
         ensure!(Instant::now() < deadline, "another mcp-warden process holds state/{name}.lock. End or resume it");
         std::thread::sleep(Duration::from_millis(2));
@@ -148,7 +150,7 @@ fn require_own(path: &Path, metadata: &fs::Metadata) -> Result<()> {
     Ok(())
 }
 
-/// If this fails, so does what needs the file, and that says why.
+/// A failure is ignored, because the next use of the file then fails and names the cause.
 fn give_owner_access(path: &Path) {
     let Ok(metadata) = fs::metadata(path) else { return };
     let needed = if metadata.is_dir() { 0o700 } else { 0o600 };

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::crypto;
 
-/// A shorter secret would be found in ordinary words.
+/// A secret with fewer bytes is not looked for by its fingerprint, since it would be found in ordinary words.
 const SHORTEST_RECOGNISED: usize = 8;
 
 /// A config directory that may use the store.
@@ -19,7 +19,7 @@ const SHORTEST_RECOGNISED: usize = 8;
 pub struct Member {
     pub dir: PathBuf,
     pub id: String,
-    /// Whether its prompts go to the desktop.
+    /// Whether this directory's prompts go to the desktop.
     pub desktop: bool,
     pub settings: Settings,
 }
@@ -45,7 +45,7 @@ pub struct Keys {
 }
 
 impl Keys {
-    /// `purpose` keeps a tag made for one use from passing for another.
+    /// A MAC over `parts`. `purpose` keeps a tag that was made for one use from being accepted for another.
     pub fn tag(&self, purpose: &str, parts: &[&[u8]]) -> Vec<u8> {
         hmac::sign(&self.mac, &message(purpose, parts)).as_ref().to_vec()
     }
@@ -67,7 +67,7 @@ impl Keys {
         self.fingerprints.contains_key(name)
     }
 
-    /// The names of the secrets that `secret add` and its likes have stored.
+    /// The names of the secrets that have a fingerprint.
     pub fn fingerprinted_names(&self) -> impl Iterator<Item = &str> {
         self.fingerprints.keys().map(String::as_str)
     }
@@ -77,30 +77,33 @@ impl Keys {
         Fingerprint { length: secret.len(), sum, tag: self.tag("fingerprint", &[secret]) }
     }
 
-    /// Takes the secrets of the chosen names out of `text`, by fingerprint and so without reading one.
-    /// It is for the owner's eyes only: sent to the agent, it would confirm guesses.
+    /// Takes the secrets of the chosen names out of `text`, by fingerprint and so without reading a secret.
+    /// The result is for the owner only: sent to the agent, it would confirm guesses.
     pub fn scrub_for_owner(&self, text: &str, is_chosen: impl Fn(&str) -> bool) -> String {
-        let mut prints = Vec::new();
-        for (name, print) in &self.fingerprints {
-            if (SHORTEST_RECOGNISED..=text.len()).contains(&print.length) && is_chosen(name) {
-                prints.push(print);
+        let mut fingerprints = Vec::new();
+        for (name, fingerprint) in &self.fingerprints {
+            if (SHORTEST_RECOGNISED..=text.len()).contains(&fingerprint.length) && is_chosen(name) {
+                fingerprints.push(fingerprint);
             }
         }
-        redact::blank_exactly(text, &|view| prints.iter().flat_map(|print| self.places_of(print, view)).collect())
+        redact::blank_exactly(text, &|view| {
+            fingerprints.iter().flat_map(|fingerprint| self.matches_of(fingerprint, view)).collect()
+        })
     }
 
-    fn places_of(&self, print: &Fingerprint, text: &[u8]) -> Vec<Range<usize>> {
-        let mut places = Vec::new();
+    /// Slides a window over `text`, and computes a MAC only where the sum of the window matches.
+    fn matches_of(&self, fingerprint: &Fingerprint, text: &[u8]) -> Vec<Range<usize>> {
+        let mut matches = Vec::new();
         let mut sum = 0u8;
         for (index, byte) in text.iter().enumerate() {
             sum = sum.wrapping_add(*byte);
-            let Some(start) = (index + 1).checked_sub(print.length) else { continue };
-            if sum == print.sum && self.verifies("fingerprint", &[&text[start..=index]], &print.tag) {
-                places.push(start..index + 1);
+            let Some(start) = (index + 1).checked_sub(fingerprint.length) else { continue };
+            if sum == fingerprint.sum && self.verifies("fingerprint", &[&text[start..=index]], &fingerprint.tag) {
+                matches.push(start..index + 1);
             }
             sum = sum.wrapping_sub(text[start]);
         }
-        places
+        matches
     }
 }
 

@@ -12,7 +12,7 @@ use crate::sending::{self, Calls};
 /// Who asked for the lock.
 pub struct Locker {
     pub client: String,
-    /// For a caller of a service.
+    /// The user id of a service's client.
     pub uid: Option<u32>,
 }
 
@@ -33,7 +33,7 @@ pub fn lock(home: &Home, reason: &str, by: Locker) -> Result<InForce> {
     Ok(InForce { unrecorded, calls: sending::wait_for_all(home) })
 }
 
-/// Tells running servers. With nothing `staged` for them, the seal is destroyed and they give the preset up.
+/// Tells running servers of a narrowing. If no new version is `staged`, the seal is destroyed and they drop the preset.
 pub fn narrow(
     home: &Home,
     keys: Option<&Keys>,
@@ -49,10 +49,13 @@ pub fn narrow(
         Narrowing::Tighten => Record::control(Control::TightenPreset, preset, "less is allowed"),
     };
     let destroyed = SealChange::destroying(&preset_seal_name(preset));
-    let unrecorded =
-        Log::new(home).append_urgently(record.with_seal(staged.as_ref().map_or(&destroyed, AsRef::as_ref)), keys);
+    let record = match &staged {
+        Some(staged) => record.with_seal(staged),
+        None => record.with_seal(&destroyed),
+    };
+    let unrecorded = Log::new(home).append_urgently(record, keys);
     let has_new_version = staged.is_some() && matches!(unrecorded, Ok(None));
-    // Before the wait, since servers read the seals in order to end their calls.
+    // This releases the seals' lock before the wait, since servers read the seals in order to end their calls.
     drop(staged);
     let unrecorded =
         unrecorded.map_err(|error| anyhow!("running servers were NOT told: {error:#}. End them instead"))?;
@@ -65,7 +68,7 @@ pub fn narrow(
 }
 
 /// Makes a change to the store that running servers must notice, even if the log cannot take `record` afterwards or
-/// this process is killed. Nothing is changed unless that is sure.
+/// this process is killed. Nothing is changed unless they are sure to notice.
 pub fn change_store(
     home: &Home,
     keys: Option<&Keys>,
@@ -78,9 +81,9 @@ pub fn change_store(
     Ok(InForce { unrecorded, calls })
 }
 
-/// A lock, a narrowing or a change of the store that holds.
+/// The result of a lock, a narrowing or a change of the store that has taken effect.
 pub struct InForce {
-    /// Why the audit log does not have it yet.
+    /// Why the audit log does not have the record yet. `None` if it does.
     unrecorded: Option<anyhow::Error>,
     calls: Calls,
 }

@@ -1,7 +1,7 @@
 //! Presets as they stood when they were last confirmed or narrowed, for running servers, which cannot read the config.
 //!
-//! Nothing here is believed. A reader takes a preset only if its seal holds, or if the log names it and it
-//! allows no more than before.
+//! These files are not trusted. A reader takes a preset only if its seal holds, or if the log names that version and
+//! the version allows no more than the one before.
 
 use std::collections::BTreeMap;
 
@@ -20,7 +20,7 @@ pub struct Published {
     pub name: String,
     /// The canonical forms of the preset and of its bastions.
     pub presets: Vec<String>,
-    /// The text of each file that they trust, by the path that they give.
+    /// The text of each file that the presets trust, by the path that the config gives.
     pub files: BTreeMap<String, String>,
 }
 

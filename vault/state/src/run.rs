@@ -18,7 +18,7 @@ pub fn find(home: &Home, generations: usize) -> Option<String> {
     let open: Vec<String> = activity::alive::<RunningServer>(home)
         .unwrap_or_default()
         .into_iter()
-        .filter_map(|found| found.activity.run)
+        .map(|found| found.activity.run)
         .collect();
     let ancestors: Vec<String> = lineage().into_iter().skip(generations).collect();
     ancestors.iter().find(|run| open.contains(run)).or(ancestors.first()).cloned()

@@ -14,17 +14,18 @@ use anyhow::{Context, Result};
 use crate::files::{self, private_directory};
 use crate::home::{Home, SENDING};
 
-/// A running server needs a twentieth of a second. One that is stopped may never answer.
+/// A running server needs a twentieth of a second. A stopped server may never end its calls.
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Calls {
     Ended,
-    /// A server is stopped or stuck, or its files cannot be read. It ends its calls before their next step, whenever it goes on.
+    /// A server is stopped or stuck, or the files cannot be read. When such a server goes on, it ends its calls before
+    /// their next step.
     Unconfirmed,
 }
 
-/// Held by a call that may send.
+/// A call holds the returned file for as long as it may send.
 pub fn begin(home: &Home, preset: &str) -> Result<File> {
     let path = file_of(home, preset);
     let open = || File::options().read(true).append(true).create(true).mode(0o600).open(&path);
@@ -33,7 +34,7 @@ pub fn begin(home: &Home, preset: &str) -> Result<File> {
         anyhow::Ok(open()?)
     });
     let file = file.with_context(|| format!("cannot write {}. Free disk space", path.display()))?;
-    // Only a command that has just ended this preset's calls holds it alone, and only for an instant.
+    // Only a command that has just ended this preset's calls holds the exclusive lock, and only for an instant.
     file.try_lock_shared().ok().context("the user is locking or revoking right now, so nothing was sent")?;
     Ok(file)
 }

@@ -18,10 +18,10 @@ use crate::home::Home;
 
 const DIRECTORY: &str = "staged";
 const LOCK: &str = "seals";
-const PATIENCE: Duration = Duration::from_secs(5);
+const LOCK_TIME_LIMIT: Duration = Duration::from_secs(5);
 
 pub struct NewFile {
-    /// From `state/`.
+    /// Relative to `state/`.
     pub(crate) path: String,
     pub(crate) text: String,
 }
@@ -34,13 +34,13 @@ pub struct ReadGuard {
 
 impl ReadGuard {
     pub fn acquire(home: &Home) -> Result<Self> {
-        let lock = home.share_lock_within(LOCK, PATIENCE)?;
+        let lock = home.share_lock_within(LOCK, LOCK_TIME_LIMIT)?;
         recover(home)?;
         Ok(Self { home: home.clone(), _lock: lock })
     }
 }
 
-/// Keeps readers and other writers out. When it is dropped, the staged files whose record is in the log take their places.
+/// Keeps readers and other writers out. Dropping this renames into place each staged file whose record is in the log.
 pub(crate) struct WriteGuard {
     home: Home,
     _lock: File,
@@ -48,12 +48,12 @@ pub(crate) struct WriteGuard {
 
 impl WriteGuard {
     pub fn acquire(home: &Home) -> Result<Self> {
-        let lock = home.lock_within(LOCK, PATIENCE)?;
+        let lock = home.lock_within(LOCK, LOCK_TIME_LIMIT)?;
         recover(home)?;
         Ok(Self { home: home.clone(), _lock: lock })
     }
 
-    /// `change_id` is that of the seal's change which the record will carry.
+    /// `change_id` is the id of the seal change that the record will carry.
     pub fn stage(&self, change_id: &str, file: &NewFile) -> Result<()> {
         let directory = self.home.state(DIRECTORY);
         files::private_directory(&directory)?;
@@ -70,7 +70,7 @@ impl Drop for WriteGuard {
     }
 }
 
-/// Several readers may do this at once, but no writer is at work.
+/// Renames or deletes each staged file. Several readers may do this at once, but only while no writer is at work.
 fn recover(home: &Home) -> Result<()> {
     let log = Log::new(home);
     for staged in files::entries(&home.state(DIRECTORY))? {

@@ -17,14 +17,16 @@ const REFUSED: &str = "refused";
 const IMPORTING: &str = "importing";
 const PROJECTS: &str = "projects";
 
-/// What a server gets from whoever starts it, and could be steered by. The default is a start with nothing of that.
+/// What a server gets from whoever starts it, and could be steered by. The default is a start that takes nothing from
+/// its starter.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Start {
     pub directory: Option<String>,
     pub variables: BTreeMap<String, Variable>,
 }
 
-/// It never holds a key, and a seal covers both fields. So what the owner was shown belongs to the value that passes.
+/// A variable's value, with no key in it. A seal covers both fields, so the text that the owner was shown belongs to
+/// the value that is accepted.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Variable {
     /// The value, with any key taken out.
@@ -52,7 +54,7 @@ struct Sealed<'a> {
     digest: [u8; 32],
 }
 
-/// The starts that were confirmed for this version of the entry. `None` if the server has never had any.
+/// The starts that were confirmed for this version of the entry. `None` if no start was ever confirmed.
 pub fn confirmed(
     home: &Home,
     server: &str,
@@ -68,14 +70,14 @@ pub fn confirmed(
     Ok(Some(confirmed.map(|confirmed| confirmed.starts).unwrap_or_default()))
 }
 
-/// They are in force once a control record carries the change.
+/// Stages a seal over `starts`, which are in force once a control record carries the change.
 pub fn seal(home: &Home, server: &str, entry: &impl Sealable, starts: Vec<Start>, keys: &Keys) -> Result<StagedSeal> {
     let confirmed = Confirmed { starts };
     let file = server_files::to_file(server, CONFIRMED, &confirmed)?;
     Seals::seal_with(home, keys, &confirmed.sealed(server, entry), Some(&file))
 }
 
-/// `None` if there was no seal.
+/// Removes the server's files and destroys the seal over its starts. `None` if there was no seal.
 pub fn remove(home: &Home, server: &str, seals: &Seals) -> Option<SealChange> {
     server_files::remove(home, server, &[CONFIRMED, REFUSED, PROJECTS, IMPORTING]);
     seals.has(&seal_name(server)).then(|| Seals::destroy(home, &seal_name(server)))
@@ -86,7 +88,7 @@ pub fn note_refused(home: &Home, server: &str, start: &Start) -> Result<()> {
     server_files::write(home, server, REFUSED, start)
 }
 
-/// Anyone could have written it, so it counts only once the owner has seen it.
+/// Anyone could have written this file, so the start counts only once the owner has seen it.
 pub fn last_refused(home: &Home, server: &str) -> Option<Start> {
     server_files::read(home, server, REFUSED).ok()?
 }
@@ -95,7 +97,7 @@ pub fn forget_refused(home: &Home, server: &str) {
     server_files::remove(home, server, &[REFUSED]);
 }
 
-/// The projects in which a client's entry for the server was seen. They only say where to look.
+/// The projects in which a client's entry for the server was seen. The list only says where to look.
 pub fn projects(home: &Home, server: &str) -> BTreeSet<PathBuf> {
     server_files::read::<Projects>(home, server, PROJECTS).ok().flatten().unwrap_or_default().projects
 }
@@ -108,7 +110,8 @@ pub fn note_project(home: &Home, server: &str, project: &Path) -> Result<()> {
     server_files::write(home, server, PROJECTS, &Projects { projects })
 }
 
-/// `import` confirms a server's starts once the client's entry runs it. This note lets a second run do that after a kill.
+/// `import` confirms a server's starts once the client's entry runs the server. After a kill, this note
+/// lets the next `import` confirm them.
 pub fn note_importing(home: &Home, server: &str) -> Result<()> {
     server_files::write(home, server, IMPORTING, &Importing {})
 }

@@ -1,4 +1,5 @@
-//! Linking records: each hash covers the one before, and the head's tag covers the newest MAC, the lock and the control records.
+//! Linking records: each hash covers the hash before it, and the head's tag covers the newest MAC, the lock and the
+//! control records.
 
 use anyhow::{Result, ensure};
 use rusqlite::Connection;
@@ -15,7 +16,7 @@ pub(super) struct Head {
     pub controls: Option<Vec<u8>>,
 }
 
-/// A record, known by its hash too, so that it is not taken for one of a log that replaced its own.
+/// A place in the log. The record's hash tells it from the record with the same number in a log that replaced this log.
 #[derive(Clone, Default)]
 pub struct Position {
     pub seq: i64,
@@ -23,8 +24,9 @@ pub struct Position {
 }
 
 impl Head {
-    /// With the directory's id, so that a log from another directory of the same keychain does not pass.
-    fn claim(&self, keys: &Keys) -> Vec<u8> {
+    /// What the head's tag covers. The directory's id is in it, so a log from another directory of the same keychain
+    /// does not verify.
+    fn signed_bytes(&self, keys: &Keys) -> Vec<u8> {
         let controls = self.controls.as_ref().map(|digest| format!(" {}", hex::encode(digest))).unwrap_or_default();
         format!("{} {} {}{controls}", keys.member.id, self.seq, self.lock.unwrap_or(0)).into_bytes()
     }
@@ -40,13 +42,13 @@ pub(super) fn head(log: &Connection, keys: Option<&Keys>) -> Result<Option<Head>
     if let Some(keys) = keys {
         let tag: Vec<u8> = row.get(2)?;
         let hash: Option<Vec<u8>> = row.get(3)?;
-        let is_genuine = keys.verifies("audit head", &[&head.claim(keys), &hash.unwrap_or_default()], &tag);
+        let is_genuine = keys.verifies("audit head", &[&head.signed_bytes(keys), &hash.unwrap_or_default()], &tag);
         ensure!(is_genuine, "record {}, the newest with a MAC, was edited or removed", head.seq);
     }
     Ok(Some(head))
 }
 
-/// The record of the lock in force: a newer one than the head knows of, or else the head's.
+/// The record of the lock in force: a lock after the head, or else the head's lock.
 pub(super) fn lock_record(log: &Connection, head: Option<&Head>) -> Result<Option<i64>> {
     let mut query =
         log.prepare_cached("SELECT max(seq) FROM records WHERE kind = 'control' AND action = 'lock' AND seq > ?")?;
@@ -62,14 +64,17 @@ pub(super) fn last(log: &Connection) -> Result<Position> {
     }
 }
 
-/// Extends a digest of control records by the next one. Calls play no part in it, so they can be pruned.
+/// Extends a digest of control records by the next record. Calls are not in the digest, so they can be pruned.
 pub(super) fn with_control(digest: &[u8], record: &Record) -> Result<Vec<u8>> {
     Ok(record.hash(digest)?.to_vec())
 }
 
-/// Of all control records, going on from the head's.
+/// The digest of all control records, continued from the head's digest.
 fn digest_of_controls(log: &Connection, head: Option<&Head>) -> Result<Vec<u8>> {
-    let (after, mut digest) = head.and_then(|head| Some((head.seq, head.controls.clone()?))).unwrap_or_default();
+    let (after, mut digest) = match head {
+        Some(Head { seq, controls: Some(digest), .. }) => (*seq, digest.clone()),
+        _ => (0, Vec::new()),
+    };
     let mut query = log.prepare_cached("SELECT * FROM records WHERE kind = 'control' AND seq > ? ORDER BY seq")?;
     for record in query.query_map([after], Record::from_row)? {
         digest = with_control(&digest, &record?)?;
@@ -81,7 +86,7 @@ pub(super) fn has_genuine_mac(keys: &Keys, hash: &[u8], mac: &[u8]) -> bool {
     keys.verifies("audit record", &[hash], mac)
 }
 
-/// Call it inside a write transaction.
+/// Appends `record` and returns its number. The caller must hold a write transaction.
 pub(super) fn append(log: &Connection, mut record: Record, keys: Option<&Keys>) -> Result<i64> {
     let head = head(log, keys)?;
     let last = last(log)?;
@@ -91,11 +96,11 @@ pub(super) fn append(log: &Connection, mut record: Record, keys: Option<&Keys>) 
     let mac = keys.map(|keys| keys.tag("audit record", &[&hash]));
     record.insert(log, &hash, mac.as_deref())?;
 
-    // Anything else that started a head would make a replaced log look whole.
+    // Only `init` and `unlock` start a head. If any record could, a replaced log would look whole.
     if let Some(keys) = keys.filter(|_| head.is_some() || record.starts_a_head()) {
         let lock = if record.is_one_of(&[Control::Unlock]) { None } else { lock_record(log, head.as_ref())? };
         let new = Head { seq: record.seq, lock, controls: Some(digest_of_controls(log, head.as_ref())?) };
-        let tag = keys.tag("audit head", &[&new.claim(keys), &hash]);
+        let tag = keys.tag("audit head", &[&new.signed_bytes(keys), &hash]);
         log.prepare_cached("REPLACE INTO head VALUES (1, ?, ?, ?, ?)")?.execute((new.seq, lock, tag, new.controls))?;
     }
     Ok(record.seq)

@@ -19,7 +19,7 @@ pub struct Lock {
     pub reason: String,
 }
 
-/// Changes with every control record, and with the log's file.
+/// A value that changes with every control record, and when the log's file is replaced.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Generation {
     inode: u64,
@@ -28,13 +28,14 @@ pub struct Generation {
 
 #[derive(Default)]
 pub struct Narrowings {
-    /// For each seal that the log knows of, the one nonce that counts. It is empty for a seal that was destroyed.
+    /// For each seal that the log knows of, the one nonce that counts. The nonce is empty for a seal that was
+    /// destroyed.
     pub nonces: HashMap<String, String>,
     /// The servers, by their seal's name, whose rules were sealed, narrowed or taken away after they were last sealed.
     pub has_newer_rules: HashSet<String>,
     /// Presets that were revoked, removed or denied after a server read its config.
     pub withdrawn: HashSet<String>,
-    /// The presets that were confirmed or narrowed since then, and not withdrawn afterwards.
+    /// The presets that were confirmed or narrowed after a server read its config, and not withdrawn afterwards.
     pub changed: BTreeMap<String, Changed>,
     /// When each preset was last revoked, unless it was confirmed since.
     pub revoked_at: HashMap<String, Timestamp>,
@@ -75,14 +76,15 @@ impl Log {
         })
     }
 
-    /// Without `keys` the head is taken on trust, and no secret can be read then.
+    /// The lock in force. Without `keys` the head is not verified, which is safe because no secret can be read either.
     pub fn lock(&self, keys: Option<&Keys>) -> Result<Option<Lock>> {
-        self.recorded_lock(keys).or_else(|error| {
-            let Ok(waiting) = unrecorded::list(&self.home) else { return Err(error) };
-            let waiting = waiting.into_iter().find(|waiting| waiting.record.is_one_of(&[Control::Lock]));
-            let reason = waiting.ok_or(error)?.record.summary.unwrap_or_default();
-            Ok(Some(Lock { since: "a time that the audit log could not record".to_owned(), reason }))
-        })
+        self.recorded_lock(keys).or_else(|error| self.unrecorded_lock().map(Some).ok_or(error))
+    }
+
+    fn unrecorded_lock(&self) -> Option<Lock> {
+        let mut records = unrecorded::list(&self.home).ok()?.into_iter().map(|unrecorded| unrecorded.record);
+        let reason = records.find(|record| record.is_one_of(&[Control::Lock]))?.summary.unwrap_or_default();
+        Some(Lock { since: "a time that the audit log could not record".to_owned(), reason })
     }
 
     fn recorded_lock(&self, keys: Option<&Keys>) -> Result<Option<Lock>> {
@@ -91,7 +93,8 @@ impl Log {
             let head = chain::head(&log, keys)?;
             let unexplained = |reason: &str| Lock { since: "an unknown time".to_owned(), reason: reason.to_owned() };
             let Some(seq) = chain::lock_record(&log, head.as_ref())? else {
-                return Ok((keys.is_some() && head.is_none()).then(|| unexplained(LOG_MISSING)));
+                let is_head_missing = keys.is_some() && head.is_none();
+                return Ok(is_head_missing.then(|| unexplained(LOG_MISSING)));
             };
             let read = |row: &rusqlite::Row<'_>| Ok(Lock { since: row.get(0)?, reason: row.get(1)? });
             let lock =
@@ -160,8 +163,10 @@ impl Log {
                 found.follow_seal(&record, is_genuine);
                 found.follow_clock(&record);
                 let preset = record.preset.clone().unwrap_or_default();
-                if record.is_one_of(&[Control::Revoke]) {
-                    found.revoked_at.extend(record.created_at.parse().ok().map(|time| (preset.clone(), time)));
+                if record.is_one_of(&[Control::Revoke])
+                    && let Ok(time) = record.created_at.parse()
+                {
+                    found.revoked_at.insert(preset.clone(), time);
                 }
                 if !is_same_log || record.seq > config_read_at.seq {
                     found.follow_preset(&record, preset);
@@ -199,7 +204,7 @@ impl Narrowings {
         }
     }
 
-    /// A record with no MAC of its own can destroy a seal, and never bring one into force.
+    /// A record with no MAC of its own can destroy a seal, and can never bring a seal into force.
     fn follow_seal(&mut self, record: &Record, is_genuine: bool) {
         let Some(seal) = record.seal() else { return };
         if is_genuine || seal.nonce().is_none() {

@@ -1,4 +1,4 @@
-//! Where records were pruned. A gap carries the chain across, and a record with a MAC vouches for all of them.
+//! Where records were pruned. A gap carries the chain across, and a record with a MAC vouches for all gaps.
 
 use std::collections::BTreeMap;
 
@@ -9,14 +9,15 @@ use crate::crypto;
 
 #[derive(Clone)]
 pub(super) struct Gap {
+    /// The number of the first record that is missing.
     pub first: i64,
-    /// Of the record before it, which may have no MAC of its own. Empty at the log's start.
+    /// The hash of the record before the gap, which may have no MAC of its own. Empty at the log's start.
     pub hash_before: Vec<u8>,
-    /// Of the last record that is missing.
+    /// The hash of the last record that is missing.
     pub last_hash: Vec<u8>,
 }
 
-/// By the number of the record after each.
+/// Each gap, by the number of the record after it.
 #[derive(Default)]
 pub(super) struct Gaps(pub BTreeMap<i64, Gap>);
 
@@ -29,16 +30,12 @@ impl Gaps {
         Ok(Self(gaps.collect::<Result<_, _>>()?))
     }
 
-    /// Deletes the records in them, too.
+    /// Stores the gaps, and deletes the records in them.
     pub fn write(&self, log: &Connection) -> Result<()> {
         log.execute("DELETE FROM gaps", [])?;
         for (next, Gap { first, hash_before, last_hash }) in &self.0 {
-            log.prepare_cached("INSERT INTO gaps VALUES (?, ?, ?, ?)")?.execute((
-                next,
-                first,
-                hash_before,
-                last_hash,
-            ))?;
+            let mut insert = log.prepare_cached("INSERT INTO gaps VALUES (?, ?, ?, ?)")?;
+            insert.execute((next, first, hash_before, last_hash))?;
             log.prepare_cached("DELETE FROM records WHERE seq >= ? AND seq < ?")?.execute((first, next))?;
         }
         Ok(())
@@ -48,7 +45,7 @@ impl Gaps {
         self.0.range(seq + 1..).next().is_some_and(|(_, gap)| gap.first <= seq)
     }
 
-    /// `None` if there are none.
+    /// `None` if there are no gaps.
     pub fn digest(&self) -> Option<String> {
         let mut digest = None::<[u8; 32]>;
         for (next, Gap { first, hash_before, last_hash }) in &self.0 {

@@ -22,10 +22,11 @@ use crate::store::StoreFile;
 pub(super) const LOG_MISSING: &str = "the audit log went missing or was replaced";
 const FORMAT: i64 = 3;
 /// How long to wait for another process that is writing.
-const PATIENCE: Duration = Duration::from_secs(10);
-/// For `lock` and `revoke`, which have another way.
-const URGENT_PATIENCE: Duration = Duration::from_secs(2);
-const BRIEF_PATIENCE: Duration = Duration::from_millis(200);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+/// For `lock` and `revoke`, which can leave a file in `state/unrecorded/` instead.
+const URGENT_BUSY_TIMEOUT: Duration = Duration::from_secs(2);
+/// For writes that are tried again, or that may be left out.
+const BRIEF_BUSY_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// A call and its outcome as one row. The log has this as its view `events`.
 pub const EVENTS: &str = include_str!("events.sql");
@@ -36,10 +37,10 @@ pub fn path(home: &Home) -> PathBuf {
 
 pub struct Log {
     pub(super) home: Home,
-    open: Mutex<Option<Open>>,
+    open: Mutex<Option<OpenLog>>,
 }
 
-pub(super) struct Open {
+pub(super) struct OpenLog {
     pub connection: Connection,
     pub inode: u64,
 }
@@ -53,9 +54,9 @@ pub enum Durability {
 }
 
 pub enum Start {
-    /// With the record's number.
+    /// Holds the record's number.
     Recorded(i64),
-    /// With the refusal.
+    /// Holds the reason for the refusal.
     OverRateLimit(String),
 }
 
@@ -64,16 +65,16 @@ impl Log {
         Self { home: home.clone(), open: Mutex::default() }
     }
 
-    /// Commits `record` and returns its number. With `keys`, it and all before it are covered by a MAC.
+    /// Commits `record` and returns its number. With `keys`, a MAC covers this record and all before it.
     pub fn append(&self, record: Record, keys: Option<&Keys>) -> Result<i64> {
-        self.with(|open| open.append(record, keys, PATIENCE))
+        self.with(|open| open.append(record, keys, BUSY_TIMEOUT))
     }
 
-    /// For records whose first try failed. It hardly waits, and gives no call a second outcome. One commit for all
-    /// takes the least of what little room there may be.
+    /// Appends records whose first try failed. This waits only briefly, and gives no call a second outcome. All records
+    /// go in one commit, which takes the least room on a disk that is nearly full.
     pub(crate) fn append_late<'a>(&self, records: impl Iterator<Item = (&'a Record, Option<&'a Keys>)>) -> Result<()> {
         self.with(|open| {
-            open.connection.busy_timeout(BRIEF_PATIENCE)?;
+            open.connection.busy_timeout(BRIEF_BUSY_TIMEOUT)?;
             let transaction = open.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             for (record, keys) in records {
                 if !transaction.prepare_cached("SELECT 1 FROM records WHERE call = ?")?.exists([record.call])? {
@@ -81,34 +82,41 @@ impl Log {
                 }
             }
             transaction.commit()?;
-            Ok(open.connection.busy_timeout(PATIENCE)?)
+            Ok(open.connection.busy_timeout(BUSY_TIMEOUT)?)
         })
     }
 
-    /// For a lock or a narrowing, which must hold even if the log cannot be written. Gives the log's error then.
+    /// For a lock or a narrowing, which must hold even if the log cannot be written. In that case the record is
+    /// left in `state/unrecorded/`, and the log's error is returned as the value.
     pub(crate) fn append_urgently(&self, record: Record, keys: Option<&Keys>) -> Result<Option<anyhow::Error>> {
-        let Err(problem) = self.with(|open| open.append(record.clone(), keys, URGENT_PATIENCE)) else {
+        let Err(problem) = self.with(|open| open.append(record.clone(), keys, URGENT_BUSY_TIMEOUT)) else {
             return Ok(None);
         };
-        unrecorded::leave(&self.home, &record).with_context(|| format!("{problem:#}. Nor can state/ be written"))?;
+        unrecorded::write(&self.home, &record).with_context(|| format!("{problem:#}. Nor can state/ be written"))?;
         Ok(Some(problem))
     }
 
-    /// For a change that takes effect outside the log. Gives the log's error if `record` has to wait.
+    /// Makes a change that takes effect outside the log, and then appends `record`. If the log does not take the
+    /// record, its file stays in `state/unrecorded/`, and the log's error is returned as the value.
     pub(crate) fn append_after(
         &self,
         change: impl FnOnce() -> Result<()>,
         record: Record,
         keys: Option<&Keys>,
     ) -> Result<Option<anyhow::Error>> {
-        let intent = unrecorded::leave_in_advance(&self.home, &record).context(
+        let intent = unrecorded::write_intent(&self.home, &record).context(
             "nothing was changed, as state/unrecorded cannot be written. Free disk space, or mend its permissions",
         )?;
         change()?;
-        Ok(self.append(record, keys).map(|_| intent.withdraw()).err())
+        if let Err(error) = self.append(record, keys) {
+            return Ok(Some(error));
+        }
+        intent.withdraw();
+        Ok(None)
     }
 
-    /// Appends a call's start unless that would exceed `limit`. One transaction, so servers cannot race past it.
+    /// Appends a call's start unless that would exceed `limit`. Both steps are one transaction, so servers
+    /// cannot race past the limit.
     pub fn start(
         &self,
         record: Record,
@@ -135,7 +143,8 @@ impl Log {
         self.with(|open| chain::last(&open.connection))
     }
 
-    /// Gives an outcome to each call that a killed vault left without one. `noted` has those that it knew, by their calls.
+    /// Gives an outcome to each call that a killed vault left without one. `noted` has the outcomes that the vault
+    /// knew, by the numbers of their calls.
     pub(crate) fn settle(&self, session: &str, after_record: i64, noted: &HashMap<i64, String>) -> Result<()> {
         self.with(|open| {
             let transaction = open.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -159,24 +168,25 @@ impl Log {
         })
     }
 
-    /// Moves the log away whole. The next one starts locked.
+    /// Moves the log away whole. The next log starts locked.
     pub fn archive(&self, to: &std::path::Path) -> Result<()> {
         let _ = self.with(|open| Ok(open.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?));
         self.open.lock().expect("a panic ends the process").take();
         std::fs::rename(path(&self.home), to).context("cannot move the old audit log away")
     }
 
-    /// Opens the file anew if it was replaced or failed last time, so that mending it needs no restart.
-    pub(super) fn with<T>(&self, work: impl FnOnce(&mut Open) -> Result<T>) -> Result<T> {
+    /// Runs `work` on the open log. The file is opened anew if it was replaced or failed last time, so that mending it
+    /// needs no restart.
+    pub(super) fn with<T>(&self, work: impl FnOnce(&mut OpenLog) -> Result<T>) -> Result<T> {
         let path = path(&self.home);
         let mut slot = self.open.lock().expect("a panic ends the process");
         let inode = std::fs::metadata(&path).ok().filter(|metadata| metadata.len() > 0).map(|metadata| metadata.ino());
         let current = slot.take().filter(|open| Some(open.inode) == inode);
         let attempt = || {
             let mut open = current.map_or_else(|| self.connect(), Ok)?;
-            self.record_the_unrecorded(&mut open)?;
+            self.append_unrecorded(&mut open)?;
             if let Some(record) = clock::record_if_set_back(&open.connection)? {
-                open.append(record, None, BRIEF_PATIENCE)?;
+                open.append(record, None, BRIEF_BUSY_TIMEOUT)?;
             }
             let value = work(&mut open)?;
             *slot = Some(open);
@@ -192,45 +202,45 @@ impl Log {
         })
     }
 
-    fn record_the_unrecorded(&self, open: &mut Open) -> Result<()> {
+    fn append_unrecorded(&self, open: &mut OpenLog) -> Result<()> {
         for unrecorded in unrecorded::list(&self.home)? {
-            open.append(unrecorded.record, None, BRIEF_PATIENCE)?;
+            open.append(unrecorded.record, None, BRIEF_BUSY_TIMEOUT)?;
             // Another process may have recorded it too, which does no harm.
             files::remove_if_there(&unrecorded.path)?;
         }
         Ok(())
     }
 
-    fn connect(&self) -> Result<Open> {
+    fn connect(&self) -> Result<OpenLog> {
         let path = path(&self.home);
-        let _creating = self.home.lock_within("audit", URGENT_PATIENCE)?;
+        let _creating = self.home.lock_within("audit", URGENT_BUSY_TIMEOUT)?;
         // A log that cannot be looked at may well be there, and must not be replaced.
         if !path.try_exists()? || std::fs::metadata(&path)?.len() == 0 {
-            // Servers that still have the lost log open must not share these with the new one.
+            // Servers that still have the lost log open must not share these files with the new log.
             for name in ["audit.db", "audit.db-wal", "audit.db-shm"] {
                 let _ = std::fs::remove_file(self.home.state(name));
             }
             std::fs::File::options().write(true).create_new(true).mode(0o600).open(&path)?;
         }
         let mut connection = Connection::open(&path)?;
-        connection.busy_timeout(PATIENCE)?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
         // The vault can write no temporary file outside of state/.
         connection.execute_batch("PRAGMA temp_store = MEMORY")?;
         let format: i64 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
         ensure!(format <= FORMAT, "it has format {format}, from a newer mcp-warden");
         if format < FORMAT {
-            self.bring_up_to_date(&mut connection, format)?;
+            self.migrate(&mut connection, format)?;
         }
         // A commit outlives a killed process without waiting for the disk.
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8388608;
              PRAGMA cache_size = -256",
         )?;
-        Ok(Open { connection, inode: std::fs::metadata(&path).context("it was moved")?.ino() })
+        Ok(OpenLog { connection, inode: std::fs::metadata(&path).context("it was moved")?.ino() })
     }
 
     /// Format 0 is an empty file.
-    fn bring_up_to_date(&self, connection: &mut Connection, format: i64) -> Result<()> {
+    fn migrate(&self, connection: &mut Connection, format: i64) -> Result<()> {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         if format == 0 {
             transaction.execute_batch(include_str!("schema.sql"))?;
@@ -249,21 +259,22 @@ impl Log {
     }
 }
 
-impl Open {
+impl OpenLog {
     /// After an error the connection is closed, so its settings need no restoring then.
-    fn append(&mut self, record: Record, keys: Option<&Keys>, patience: Duration) -> Result<i64> {
+    fn append(&mut self, record: Record, keys: Option<&Keys>, busy_timeout: Duration) -> Result<i64> {
         if !record.is_control() {
             return self.commit(record, keys);
         }
-        // Onto the disk, so that a power cut does not undo a lock.
-        self.connection.busy_timeout(patience)?;
+        // The commit waits for the disk, so that a power cut does not undo a lock.
+        self.connection.busy_timeout(busy_timeout)?;
         self.connection.execute_batch("PRAGMA synchronous = FULL")?;
         let seq = self.commit(record, keys)?;
-        // And into the main file, so that deleting the -wal file does not. A long reader can prevent only this step.
-        self.connection.busy_timeout(BRIEF_PATIENCE)?;
+        // A checkpoint copies the record into the main file, so that deleting the -wal file does not undo a lock
+        // either. A long reader can prevent only this step.
+        self.connection.busy_timeout(BRIEF_BUSY_TIMEOUT)?;
         let _ = self.connection.execute_batch("PRAGMA wal_checkpoint(FULL)");
         self.connection.execute_batch("PRAGMA synchronous = NORMAL")?;
-        self.connection.busy_timeout(PATIENCE)?;
+        self.connection.busy_timeout(BUSY_TIMEOUT)?;
         Ok(seq)
     }
 

@@ -11,12 +11,14 @@ pub(super) fn refusal(log: &Connection, preset: &str, limit: Option<RateLimit>) 
         "SELECT seq, created_at FROM records WHERE preset = ? AND outcome_kind IS NULL AND decision <> 'pending'
          ORDER BY seq DESC LIMIT 1 OFFSET ?",
     )?;
-    let oldest = query.query_row((preset, limit.calls - 1), |row| Ok((row.get(0)?, row.get(1)?))).optional()?;
-    let Some((seq, started_at)): Option<(i64, String)> = oldest else { return Ok(None) };
+    // Of the newest calls that together would use up the limit, this is the oldest.
+    let oldest: Option<(i64, String)> =
+        query.query_row((preset, limit.calls - 1), |row| Ok((row.get(0)?, row.get(1)?))).optional()?;
+    let Some((seq, started_at)) = oldest else { return Ok(None) };
     let now = Timestamp::now();
     let mut started_at: Timestamp = started_at.parse()?;
     if started_at > now {
-        // The clock was set back. The call came before every later record, so the earliest of those stands in for it.
+        // The clock was set back. The call came before every later record, so the earliest of their times is used.
         let earliest: String =
             log.query_row("SELECT min(created_at) FROM records WHERE seq >= ?", [seq], |row| row.get(0))?;
         started_at = now.min(earliest.parse()?);

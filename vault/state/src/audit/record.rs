@@ -23,7 +23,7 @@ pub struct SealChange {
 pub(crate) enum SealEffect {
     /// The seal with this nonce is in force from now on.
     Seal(String),
-    /// The seal is destroyed, and the version with this digest is published with none.
+    /// The seal is destroyed, and the version with this digest is published with no seal.
     Unsealed(String),
     Destroy,
 }
@@ -117,7 +117,7 @@ impl Record {
         if self.outcome_kind.as_deref() == Some("ok") { format!("status {data}") } else { data }
     }
 
-    /// For a command that was not approved. It is no control record, since nothing has changed.
+    /// For a command that was not approved. The result is not a control record, since nothing has changed.
     pub fn not_done(self, decision: Decision, reason: &str) -> Self {
         Self { kind: "call".to_owned(), ..self }.decided(decision).ended(Outcome::Failed(reason.to_owned()))
     }
@@ -127,7 +127,7 @@ impl Record {
         Self { detail: Some(format!("{} {}", change.id(), change.name)), ..self }
     }
 
-    /// With a call's `Facts`, or an outcome's `Bytes`.
+    /// `detail` is a call's `Facts`, or an outcome's `Bytes`.
     pub fn with_detail(self, detail: &impl Serialize) -> Self {
         Self { detail: serde_json::to_string(detail).ok(), ..self }
     }
@@ -142,7 +142,7 @@ impl Record {
         Some(SealChange { name: name.to_owned(), effect })
     }
 
-    /// The preset that it confirms or narrows.
+    /// The preset that this record confirms or narrows.
     pub(super) fn changed_preset(&self) -> Option<String> {
         let seal = self.seal().filter(|_| self.is_one_of(&[Control::ConfirmPreset, Control::TightenPreset]))?;
         seal.name.strip_prefix("preset/").map(str::to_owned)
@@ -164,7 +164,8 @@ impl Record {
         self.is_one_of(&[Control::Init, Control::Unlock])
     }
 
-    /// Anyone who can write the file can add a record with no MAC. So one may only narrow, or tell of a failure.
+    /// Anyone who can write the file can add a record with no MAC. So such a record may only narrow, or tell of a
+    /// failure.
     pub(super) fn may_lack_a_mac(&self) -> bool {
         if self.is_control() {
             if self.is_one_of(&[Control::ClockSetBack]) {
@@ -174,8 +175,8 @@ impl Record {
             return (was_cut_short || self.is_one_of(&Control::NARROWINGS))
                 && self.seal().is_none_or(|seal| seal.nonce().is_none());
         }
-        let of_calls_that_ran = [Decision::Auto, Decision::Approved, Decision::Windowed].map(Decision::word);
-        let ran = self.decision.as_deref().is_some_and(|word| of_calls_that_ran.contains(&word));
+        let allowing_decisions = [Decision::Auto, Decision::Approved, Decision::Windowed].map(Decision::word);
+        let ran = self.decision.as_deref().is_some_and(|word| allowing_decisions.contains(&word));
         !ran && self.outcome_kind.as_deref() == Some("err")
     }
 

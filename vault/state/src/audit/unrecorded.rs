@@ -1,7 +1,8 @@
-//! A control record that the log could not take: the disk was full, a stopped server held it, or its command was killed.
+//! A control record that the log could not take: the disk was full, a stopped server held the log, or its command was
+//! killed.
 //!
-//! It is left as a file whose name says all that matters, since a full disk still takes an empty file. Whoever uses
-//! the log next must first record it, so nothing runs in between.
+//! The record is left as a file whose name says all that matters, since a full disk still takes an empty file. Whoever
+//! uses the log next must first append the record, so nothing runs in between.
 
 use std::fs::File;
 use std::io::Write;
@@ -23,7 +24,7 @@ pub(super) struct Unrecorded {
     pub record: Record,
 }
 
-/// The file of a change that is being made. It counts from the moment when its command lets go of it.
+/// The file of a change that is being made. The file counts as a record once its command releases the lock on it.
 pub(super) struct Intent {
     path: PathBuf,
     _lock: File,
@@ -37,26 +38,26 @@ impl Intent {
 }
 
 /// For a lock or a narrowing.
-pub(super) fn leave(home: &Home, record: &Record) -> Result<()> {
+pub(super) fn write(home: &Home, record: &Record) -> Result<()> {
     let path = path_of(home, record).or_else(|| path_of(home, &Record::lock(""))).expect("a lock's name is short");
-    describe(&mut File::create_new(path)?, home, record);
+    write_summary(&mut File::create_new(path)?, home, record);
     Ok(())
 }
 
 /// For a change to the store, before it is made.
-pub(super) fn leave_in_advance(home: &Home, record: &Record) -> Result<Intent> {
+pub(super) fn write_intent(home: &Home, record: &Record) -> Result<Intent> {
     let unnamed = || path_of(home, &Record { preset: None, ..record.clone() });
     let path = path_of(home, record).or_else(unnamed).expect("an action's name is short");
     files::private_directory(&home.state(UNRECORDED))?;
-    // Locked before it has its name, or it would count at once.
+    // The file is locked before it has its name, or it would count at once.
     let file = tempfile::NamedTempFile::new_in(home.state(UNRECORDED))?;
     file.as_file().lock()?;
     let mut file = file.persist(&path)?;
-    describe(&mut file, home, record);
+    write_summary(&mut file, home, record);
     Ok(Intent { path, _lock: file })
 }
 
-/// `None` if the preset's name is too long for a file's.
+/// `None` if the preset's name is too long for a file's name.
 fn path_of(home: &Home, record: &Record) -> Option<PathBuf> {
     let action = record.action.as_deref().unwrap_or_default();
     let preset = utf8_percent_encode(record.preset.as_deref().unwrap_or_default(), NON_ALPHANUMERIC);
@@ -65,7 +66,7 @@ fn path_of(home: &Home, record: &Record) -> Option<PathBuf> {
 }
 
 /// Neither step is needed for the file to hold until a reboot, and a full disk may refuse both.
-fn describe(file: &mut File, home: &Home, record: &Record) {
+fn write_summary(file: &mut File, home: &Home, record: &Record) {
     let _ = file.write_all(record.summary.as_deref().unwrap_or_default().as_bytes());
     let _ = File::open(home.state(UNRECORDED)).and_then(|directory| directory.sync_all());
 }
@@ -96,7 +97,7 @@ fn read(path: PathBuf) -> Option<Unrecorded> {
     Some(Unrecorded { path, record })
 }
 
-/// A command that succeeds removes its file before it lets go of it.
+/// A command that succeeds removes its file before it releases the lock.
 fn has_ended_unrecorded(path: &Path) -> bool {
     let is_held = File::open(path).is_ok_and(|file| file.try_lock_shared().is_err());
     !is_held && path.try_exists().unwrap_or(true)

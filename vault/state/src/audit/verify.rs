@@ -13,9 +13,9 @@ use crate::keys::Keys;
 #[derive(Debug, Default, Serialize)]
 pub struct Verdict {
     pub records: i64,
-    /// Those that `audit prune` has taken out.
+    /// How many records `audit prune` has taken out.
     pub pruned: i64,
-    /// The newest records, written with no key at hand and not yet covered by a MAC.
+    /// How many of the newest records were written with no key at hand, and are not yet covered by a MAC.
     pub uncovered: i64,
     /// The first fault found.
     pub problem: Option<String>,
@@ -40,7 +40,7 @@ fn is_damage(error: &anyhow::Error) -> bool {
     code == Some(rusqlite::ErrorCode::DatabaseCorrupt)
 }
 
-/// Gets each record that has passed, with the hash before it and its own.
+/// Gets each record that verifies, with the previous record's hash and its own hash.
 type Visit<'a> = &'a mut dyn FnMut(&Record, &[u8], &[u8]);
 
 pub(super) fn find_problem(
@@ -73,7 +73,7 @@ fn walk(log: &rusqlite::Connection, keys: &Keys, verdict: &mut Verdict, visit: V
     let mut previous = Vec::new();
     // In a log that starts afresh, version 0.7.0 gave no record a MAC until the owner unlocked.
     let mut has_started = false;
-    let mut unexplained = None;
+    let mut first_lacking_a_mac = None;
     while let Some(row) = rows.next()? {
         let seq = verdict.records + verdict.pruned + 1;
         let hash = row.get::<_, Vec<u8>>("hash");
@@ -98,7 +98,7 @@ fn walk(log: &rusqlite::Connection, keys: &Keys, verdict: &mut Verdict, visit: V
         }
         has_started |= record.starts_a_head();
         if mac.is_none() && has_started && !record.may_lack_a_mac() {
-            unexplained.get_or_insert(seq);
+            first_lacking_a_mac.get_or_insert(seq);
         }
         if mac.is_some() && record.is_one_of(&[Control::Prune]) {
             vouched_gaps.clone_from(&record.detail);
@@ -115,9 +115,8 @@ fn walk(log: &rusqlite::Connection, keys: &Keys, verdict: &mut Verdict, visit: V
     if vouched_gaps != gaps.digest() {
         return Ok(Some("records were removed, and no prune accounts for them".to_owned()));
     }
-    // With no head, every MAC may have been stripped, which says more.
+    // With no head, every MAC may have been stripped. The missing head is then reported, which says more.
     let has_head = log.prepare("SELECT 1 FROM head")?.exists([])?;
-    let forged = unexplained.filter(|_| has_head);
-    Ok(forged
-        .map(|seq| format!("record {seq} was forged: it has no MAC, which only a narrowing or a failure may lack")))
+    let Some(seq) = first_lacking_a_mac.filter(|_| has_head) else { return Ok(None) };
+    Ok(Some(format!("record {seq} was forged: it has no MAC, which only a narrowing or a failure may lack")))
 }

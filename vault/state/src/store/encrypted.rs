@@ -35,7 +35,7 @@ impl Encrypted {
         }
     }
 
-    /// The key, if this is the store's passphrase.
+    /// The key, if `passphrase` is the store's passphrase.
     pub fn key_from(&self, passphrase: &SecretString) -> Result<Key> {
         let key = self.key.derive(passphrase)?;
         self.decrypt(&key).ok().context("that is not the store's passphrase (or the store is damaged)")?;
@@ -45,18 +45,18 @@ impl Encrypted {
     pub(super) fn encrypt(source: KeySource, key: &Key, entries: &Entries) -> Result<Self> {
         // Enough for the longest escapes, since a buffer that grows leaves copies behind.
         let capacity: usize = entries.iter().map(|(name, value)| 6 * (name.len() + value.len() + 2)).sum();
-        let mut plain = Zeroizing::new(Vec::with_capacity(capacity + 2));
-        serde_json::to_writer(&mut *plain, entries)?;
+        let mut plaintext = Zeroizing::new(Vec::with_capacity(capacity + 2));
+        serde_json::to_writer(&mut *plaintext, entries)?;
         let nonce = crate::crypto::random();
-        let payload = Payload { msg: &plain, aad: &serde_json::to_vec(&source)? };
+        let payload = Payload { msg: &plaintext, aad: &serde_json::to_vec(&source)? };
         let ciphertext = cipher(key).encrypt(&nonce.into(), payload).ok().context("cannot encrypt the store")?;
         Ok(Self { key: source, nonce, ciphertext })
     }
 
     pub(super) fn decrypt(&self, key: &Key) -> Result<Entries> {
         let payload = Payload { msg: &self.ciphertext, aad: &serde_json::to_vec(&self.key)? };
-        let plain = cipher(key).decrypt(&self.nonce.into(), payload).ok().map(Zeroizing::new);
-        plain.and_then(|plain| serde_json::from_slice(&plain).ok()).context(
+        let plaintext = cipher(key).decrypt(&self.nonce.into(), payload).ok().map(Zeroizing::new);
+        plaintext.and_then(|plaintext| serde_json::from_slice(&plaintext).ok()).context(
             "the secret store (state/store.json) is damaged, or this is not its key. Restore both from a backup",
         )
     }

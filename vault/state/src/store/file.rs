@@ -14,12 +14,12 @@ use super::store_file::StoreFile;
 use crate::home::Home;
 
 /// How long a reader waits for a change of the passphrase.
-const PATIENCE: Duration = Duration::from_secs(10);
+const LOCK_TIME_LIMIT: Duration = Duration::from_secs(10);
 
 pub(crate) struct FileStore {
     home: Home,
     id: String,
-    /// As it was when the store was opened. A change of the passphrase outdates it.
+    /// The key at the time when the store was opened. A change of the passphrase outdates this key.
     key: Key,
 }
 
@@ -28,7 +28,7 @@ impl FileStore {
         let key = match key_of(id, encrypted) {
             // The store is closed for a moment while its passphrase changes.
             Err(_) if encrypted.key_file().is_none() => {
-                let _lock = home.share_lock_within("store", PATIENCE)?;
+                let _lock = home.share_lock_within("store", LOCK_TIME_LIMIT)?;
                 key_of(id, encrypted)?
             }
             key => key?,
@@ -38,7 +38,8 @@ impl FileStore {
 
     fn entries(&self) -> Result<Entries> {
         current(&self.home)?.decrypt(&self.key).or_else(|_| {
-            let _lock = self.home.share_lock_within("store", PATIENCE)?;
+            // The passphrase may have changed since the store was opened.
+            let _lock = self.home.share_lock_within("store", LOCK_TIME_LIMIT)?;
             let encrypted = current(&self.home)?;
             encrypted.decrypt(&key_of(&self.id, &encrypted)?)
         })
@@ -50,7 +51,7 @@ fn current(home: &Home) -> Result<Encrypted> {
     StoreFile::require(home)?.encrypted.context("state/store.json no longer holds a file store")
 }
 
-/// It is sure to fit the file only while the lock `store` is held.
+/// The key is sure to fit the file only while the lock `store` is held.
 fn key_of(id: &str, encrypted: &Encrypted) -> Result<Key> {
     match encrypted.key_file() {
         Some(path) => read_key_file(path),
@@ -58,9 +59,9 @@ fn key_of(id: &str, encrypted: &Encrypted) -> Result<Key> {
     }
 }
 
-/// Keeps the store open, if this is its passphrase.
+/// Keeps the store open, if `passphrase` is right.
 pub fn open_with_passphrase(home: &Home, passphrase: &SecretString) -> Result<()> {
-    let _lock = home.share_lock_within("store", PATIENCE)?;
+    let _lock = home.share_lock_within("store", LOCK_TIME_LIMIT)?;
     kernel::keep(&StoreFile::require(home)?.id, &current(home)?.key_from(passphrase)?)
 }
 
@@ -72,7 +73,7 @@ pub fn change_passphrase(home: &Home, old_key: &Key, new: &SecretString) -> Resu
     let entries = current(home)?.decrypt(old_key).ok();
     let entries = entries.context("another command has changed the passphrase meanwhile. Run this one again")?;
     let encrypted = Some(Encrypted::encrypt(source, &new_key, &entries)?);
-    // Closed meanwhile, since the old key beside the new file would look like damage.
+    // The store is closed meanwhile, since the old key beside the new file would look like damage.
     kernel::forget(&id)?;
     StoreFile { id: id.clone(), encrypted }.write(home)?;
     kernel::keep(&id, &new_key)

@@ -12,12 +12,12 @@ use zeroize::Zeroizing;
 use crate::crypto;
 use crate::files::{self, private_directory};
 
-/// From the user's home.
+/// Relative to the user's home.
 pub const USUAL_KEY_DIRECTORY: &str = ".local/state/mcp-warden";
 
 pub type Key = SecretBox<[u8; 32]>;
 
-/// Authenticated with the entries, so that a passphrase store cannot be passed off as one without.
+/// Authenticated with the entries, so that a passphrase store cannot be passed off as a store with a key file.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum KeySource {

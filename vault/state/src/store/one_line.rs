@@ -10,12 +10,12 @@ use zeroize::Zeroizing;
 
 const MARKER: &str = "mcp-warden-base64";
 
-/// Whether that file keeps the text as it is.
+/// Whether such a keyring keeps the text as it is.
 pub(super) fn is_harmless(text: &str) -> bool {
     text.trim() == text && !text.contains(|character: char| character == '\\' || character.is_control())
 }
 
-/// A harmless value is stored as it is, so that other tools and version 0.7.0 can still read it.
+/// A harmless value is stored as it is, so that other tools can read it.
 pub(super) fn encode(name: &str, value: &str) -> Zeroizing<String> {
     if is_harmless(value) && !value.starts_with(MARKER) {
         return Zeroizing::new(value.to_owned());

@@ -17,7 +17,7 @@ pub fn is_present() -> bool {
     std::fs::read_to_string("/proc/keys").is_ok_and(|keys| keys.contains(&format!("keyring:{INDEX}@mcp-warden")))
 }
 
-/// It keeps each in the session keyring, and in the user's persistent one, which outlives a login.
+/// The original keeps each entry in the session keyring, and in the user's persistent keyring, which outlives a login.
 #[cfg(target_os = "linux")]
 pub fn get(name: &str) -> Result<Option<SecretString>> {
     use linux_keyutils::{KeyRing, KeyRingIdentifier};

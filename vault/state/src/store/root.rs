@@ -1,4 +1,4 @@
-//! The store's one internal entry: the MAC key, and what the owner has confirmed. It is in the store
+//! The store's one internal entry: the MAC key, and what the owner has confirmed. These are in the store
 //! so that deleting or restoring a file cannot bring back weaker settings.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,7 +20,7 @@ const FORMAT: u32 = 1;
 #[derive(Serialize, Deserialize)]
 pub struct Root {
     key: Zeroizing<String>,
-    /// The config directories that may use this store. The first one's owner admits the others.
+    /// The config directories that may use this store. The first directory's owner admits the others.
     pub members: Vec<Member>,
     pub(super) fingerprints: BTreeMap<String, Fingerprint>,
     pub(super) commands: BTreeMap<String, SecretCommand>,
@@ -45,7 +45,7 @@ impl Root {
         }
     }
 
-    /// Adds a directory, in place of an earlier one at its path.
+    /// Adds a directory, in place of an earlier directory at the same path.
     pub fn admit(&mut self, member: Member) {
         self.members.retain(|other| other.dir != member.dir);
         self.unfinished.insert(member.id.clone());
@@ -69,7 +69,7 @@ impl Root {
         backend.set(ENTRY, Some(&files::to_versioned(self, FORMAT)?.into()))
     }
 
-    /// For a store with no passphrase.
+    /// The keys as `member` sees them. The caller sets `has_passphrase` if the store has a passphrase.
     pub fn keys(&self, member: &Member) -> Keys {
         Keys {
             mac: hmac::Key::new(hmac::HMAC_SHA256, self.key.as_bytes()),

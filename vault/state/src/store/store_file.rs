@@ -1,4 +1,4 @@
-//! `state/store.json`. It says which store is in use, and for the file store it is the store.
+//! `state/store.json`. This file says which store is in use, and holds the entries of a file store.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -14,7 +14,7 @@ const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 pub struct StoreFile {
-    /// Tells this directory from an earlier one at the same path.
+    /// Tells this directory from an earlier directory at the same path.
     pub id: String,
     /// Absent for the keychain.
     #[serde(rename = "file", skip_serializing_if = "Option::is_none")]
