@@ -14,8 +14,8 @@ from support.common import PROJECT
 # A new dependency must be argued for, here and in docs/reviewing.md.
 DIRECT_DEPENDENCIES = {
     ".": """
-        admin anyhow audit base64 broker channel clap clap_complete clap_mangen clients desk detect doctor encoding_rs
-        env_filter hex http hyper-util jiff log login nix openssl-probe plan policy presets protocol proxy rcgen regex ring
+        admin anyhow audit broker channel clap clap_complete clap_mangen clients desk detect doctor encoding_rs
+        env_filter hex http hyper-util jiff log login nix openssl-probe pem plan policy presets protocol proxy rcgen regex ring
         sandbox scan secrecy serde serde_json servers setup state subtle tempfile tokio toml toml_edit tower-service vault
         web zeroize
     """,
@@ -71,8 +71,8 @@ DIRECT_DEPENDENCIES = {
     """,
     "vault/upstream": """
         aes anyhow aws-credential-types aws-sigv4 base64 bytes cbc encoding_rs fallible-iterator flate2 form_urlencoded futures-util hex
-        http http-body-util hyper hyper-rustls hyper-util jiff md-5 pinning policy postgres-protocol protocol redact redis ring russh russh-sftp rustls
-        rustls-native-certs secrecy serde serde_json sqlx tempfile tokio tokio-rustls tokio-util url zeroize
+        http http-body-util hyper hyper-rustls hyper-util jiff md-5 pem pinning policy postgres-protocol protocol redact redis ring russh russh-sftp rustls
+        rustls-native-certs secrecy serde serde_json sqlx tempfile tokio tokio-rustls tokio-util url webpki zeroize
     """,
 }
 

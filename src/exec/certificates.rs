@@ -5,10 +5,9 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use pem::{EncodeConfig, LineEnding, Pem};
 use protocol::exec::{Identity, ServedPreset};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
@@ -20,8 +19,7 @@ use super::environment::Environment;
 use super::placeholders::random_hex;
 
 const BUNDLE_PREFIX: &str = "mcp-warden-trust-";
-const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
-const END: &str = "-----END CERTIFICATE-----";
+const LABEL: &str = "CERTIFICATE";
 
 /// It signs one certificate, and its key is then dropped.
 pub struct Authority {
@@ -77,11 +75,9 @@ pub fn write_bundle(authority: Option<&Authority>, environment: &Environment) ->
     let mut bundle = authority.map(|authority| as_pem(&authority.certificate)).unwrap_or_default();
     // Every program parses the whole file at its start, so nothing is in it twice.
     let mut seen = HashSet::new();
-    for after_begin in texts.iter().flat_map(|text| text.split(BEGIN).skip(1)) {
-        if let Some((encoded, _)) = after_begin.split_once(END)
-            && seen.insert(encoded)
-        {
-            bundle.extend([BEGIN, encoded, END, "\n"]);
+    for certificate in texts.iter().flat_map(|text| certificates_in(text)) {
+        if seen.insert(certificate.clone()) {
+            bundle.push_str(&as_pem(&certificate));
         }
     }
     let file = tempfile::Builder::new().prefix(BUNDLE_PREFIX).suffix(".pem").tempfile();
@@ -95,10 +91,40 @@ pub fn of_enclosing_run(user: &Environment) -> Option<String> {
     let bundle = PathBuf::from(user.text("SSL_CERT_FILE")?);
     bundle.file_name()?.to_str()?.strip_prefix(BUNDLE_PREFIX)?;
     let text = state::files::read_text(&bundle).ok()??;
-    Some(format!("{}{END}\n", text.split_once(END)?.0))
+    certificates_in(&text).next().map(|authority| as_pem(&authority))
+}
+
+/// The certificates in a PEM file, as DER. A private key in the file is left out.
+fn certificates_in(text: &str) -> impl Iterator<Item = Vec<u8>> {
+    // The parser gives up at a damaged block, which must not cost the file's other certificates.
+    let parts = text.split_inclusive("-----END CERTIFICATE-----");
+    let blocks = parts.flat_map(|part| pem::parse_many(part).unwrap_or_default());
+    blocks.filter(|block| block.tag() == LABEL).map(Pem::into_contents)
 }
 
 fn as_pem(certificate: &[u8]) -> String {
-    let lines: Vec<String> = certificate.chunks(48).map(|line| STANDARD.encode(line)).collect();
-    format!("{BEGIN}\n{}\n{END}\n", lines.join("\n"))
+    pem::encode_config(&Pem::new(LABEL, certificate), EncodeConfig::new().set_line_ending(LineEnding::LF))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bundle_gives_its_certificates_however_it_was_saved() {
+        let (first, second) = (as_pem(&[1; 100]), as_pem(&[2; 100]));
+        let key = pem::encode(&Pem::new("PRIVATE KEY", [3; 100]));
+        let damaged = first.replace("AQ", "*");
+        for text in [
+            format!("{first}{second}"),
+            format!("{first}{second}").replace('\n', "\r\n"),
+            format!("\u{feff}{first}\u{feff}{second}"),
+            format!("# Issuer: first\n{first}\nsubject=second\n{second}The end"),
+            format!("{}{second}", first.trim_end()),
+            format!("{key}{first}{key}{second}"),
+            format!("{first}{damaged}{second}"),
+        ] {
+            assert_eq!(certificates_in(&text).collect::<Vec<_>>(), [[1; 100], [2; 100]], "{text}");
+        }
+    }
 }
