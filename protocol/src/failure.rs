@@ -28,6 +28,16 @@ pub enum Code {
     Cancelled,
     /// The upstream had ended its session, so nothing was run and the request may be sent again in a new one.
     SessionEnded,
+    /// A secret that the call needs is not in the store.
+    MissingSecret,
+    /// A stored secret does not have the form that its use needs, such as a private key that cannot be read.
+    UnusableSecret,
+    /// The upstream refused the login, or its issuer gave no token.
+    LoginFailed,
+    /// The upstream's certificate or SSH host key is not trusted.
+    UntrustedHost,
+    /// TLS could not be set up, for another cause than the upstream's certificate.
+    TlsFailed,
     /// Something did not work, and no other code says what.
     Fault,
 }
@@ -73,6 +83,11 @@ impl Failure {
 
     pub fn denied_by_owner() -> Self {
         Self::new(Code::Denied, "approval denied: the user said no")
+    }
+
+    /// Gives a fault the `code` of the step that it ended. A refusal or a cancellation keeps its own code.
+    pub fn if_fault_then(self, code: Code) -> Self {
+        if self.code.is_fault() { Self { code, ..self } } else { self }
     }
 
     /// The text for an agent or a program. The command comes last, so that nothing else is copied with it.
@@ -143,6 +158,12 @@ mod tests {
             let failure = Failure::from(error);
             assert_eq!((failure.code, failure.reason.as_str()), (Code::SessionEnded, "outer: inner"));
         }
+    }
+
+    #[test]
+    fn only_a_fault_takes_the_code_of_its_step() {
+        assert_eq!(Failure::fault("").if_fault_then(Code::LoginFailed).code, Code::LoginFailed);
+        assert_eq!(Failure::refused("").if_fault_then(Code::LoginFailed).code, Code::Refused);
     }
 
     #[test]

@@ -160,7 +160,7 @@ impl Gate {
         let secrets = subject.secrets();
         let missing = vault.missing_secrets(snapshot, secrets.iter().map(String::as_str).collect()).await?;
         if let Some(name) = missing.first() {
-            return Err(Failure::new(Code::Fault, policy::missing_secret(name)));
+            return Err(Failure::new(Code::MissingSecret, policy::missing_secret(name)));
         }
         if let Some(loaded) = subject.preset()
             && let Some(reason) = vault.log.rate_refusal(loaded.name(), loaded.preset.rate_limit)?

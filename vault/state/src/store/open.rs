@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use protocol::desk::SecretCommand;
+use protocol::failure::{Code, Failure};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::backend::Backend;
@@ -30,7 +31,7 @@ impl Store {
     }
 
     pub fn secret(&self, name: &str) -> Result<SecretString> {
-        self.backend.get(name)?.with_context(|| policy::missing_secret(name))
+        self.backend.get(name)?.with_context(|| Failure::new(Code::MissingSecret, policy::missing_secret(name)))
     }
 
     /// Whether there is such a secret, without reading it.

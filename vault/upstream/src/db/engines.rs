@@ -7,7 +7,6 @@ use super::catalog::Catalog;
 use super::job::{Afterwards, Job};
 use super::rows::Rows;
 use super::{mysql, postgres, redis};
-use crate::tls;
 
 const NO_SQL: &str = "Redis has no SQL";
 
@@ -26,7 +25,6 @@ impl Connection {
             Engine::Redis => redis::connection::Connection::open(job).await.map(Self::Redis),
         };
         let address = job.destination.login.address();
-        let connection = connection.map_err(tls::explain);
         connection.with_context(|| format!("cannot connect to {} {address}", engine.name()))
     }
 

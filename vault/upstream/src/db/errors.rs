@@ -1,11 +1,19 @@
 //! What a database's errors say to the agent.
 
+use std::io;
+
 use policy::{BoundQuery, FreeSql};
+use protocol::failure::{Code, Failure};
+
+use crate::tls;
 
 /// The SQLSTATE of a write in a read-only transaction.
 pub(super) const READ_ONLY: &str = "25006";
 
-/// What a database said about a statement.
+/// The class of SQLSTATEs for a login that is refused.
+pub(super) const INVALID_AUTHORIZATION: &str = "28";
+
+/// An error that a SQL server has reported.
 #[derive(Debug, Default)]
 pub(super) struct ServerError {
     pub message: String,
@@ -39,27 +47,22 @@ pub(super) fn without_data(mut error: anyhow::Error) -> anyhow::Error {
     error
 }
 
-/// The server's own words where there are any. sqlx repeats them down its chain of causes.
-pub(super) fn explain(error: sqlx::Error) -> anyhow::Error {
-    match error {
-        sqlx::Error::Database(error) => {
-            let (message, state) = (error.message().to_owned(), error.code().unwrap_or_default().into());
-            ServerError { message, state, ..ServerError::default() }.into()
-        }
-        sqlx::Error::Io(error) => connection_failed(error),
-        other => anyhow::anyhow!("{other}"),
-    }
+pub(super) fn connection_failed(cause: impl std::error::Error + 'static) -> anyhow::Error {
+    let message =
+        format!("the connection failed ({cause}). Nothing is sent again, so check whether a write took effect");
+    tls::connection_failure(message, &cause).into()
 }
 
-pub(super) fn explain_login(error: sqlx::Error) -> anyhow::Error {
-    match error {
-        sqlx::Error::Io(error) => error.into(),
-        other => explain(other),
-    }
+pub(super) fn connection_closed() -> anyhow::Error {
+    connection_failed(io::Error::other("the server closed it"))
 }
 
-pub(super) fn connection_failed(cause: impl std::fmt::Display) -> anyhow::Error {
-    anyhow::anyhow!("the connection failed ({cause}). Nothing is sent again, so check whether a write took effect")
+pub(super) fn login_refused(error: impl std::fmt::Display) -> anyhow::Error {
+    Failure::new(Code::LoginFailed, error.to_string()).into()
+}
+
+pub(super) fn no_tls() -> Failure {
+    Failure::new(Code::TlsFailed, "the server offers no TLS. Turn it on there, or tunnel with `via` and `tls = false`")
 }
 
 /// `power` is what the login can do, and `statements` make a better one.

@@ -10,8 +10,6 @@ use crate::ssh::connection::{Stream, dial};
 use crate::time_limit::TimeLimit;
 use crate::tls;
 
-pub(super) const NO_TLS: &str = "the server offers no TLS. Turn it on there, or tunnel with `via` and `tls = false`";
-
 pub(super) struct Job<'a> {
     pub call: &'a Call<'a>,
     pub destination: &'a DbDestination,
@@ -47,7 +45,8 @@ impl Job<'_> {
         let trust = self.call.target.trust;
         let config = tls::config(tls::roots(trust, self.call.network)?, &trust.authorities, None)?;
         let connector = tokio_rustls::TlsConnector::from(Arc::new(config));
-        Ok(Box::new(connector.connect(self.destination.login.host.clone().try_into()?, stream).await?))
+        let secured = connector.connect(self.destination.login.host.clone().try_into()?, stream).await;
+        Ok(Box::new(secured.map_err(|error| tls::handshake_failure(error.to_string(), &error))?))
     }
 }
 

@@ -1,5 +1,6 @@
 //! A preset's pool of HTTP connections, direct or through the configured proxy.
 
+use std::error::Error;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -13,6 +14,7 @@ use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::legacy::{self, Client as Pool};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use policy::{HttpDestination, Network, Origin};
+use protocol::failure::Failure;
 
 use super::credential;
 use crate::cache::LONGEST_UNUSED;
@@ -31,13 +33,16 @@ pub(super) fn whole_body(bytes: &[u8]) -> Body {
     Full::new(Bytes::copy_from_slice(bytes)).map_err(Into::into).boxed_unsync()
 }
 
-/// The connection ended after the request was handed to it, and before any reply.
-#[derive(Debug)]
-pub(super) struct ConnectionLost(String);
+/// Why a request got no reply.
+pub(super) struct SendError {
+    failure: Failure,
+    /// The connection ended after the request was handed to it, and before any reply.
+    pub is_connection_lost: bool,
+}
 
-impl std::fmt::Display for ConnectionLost {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(&self.0)
+impl From<SendError> for anyhow::Error {
+    fn from(error: SendError) -> Self {
+        error.failure.into()
     }
 }
 
@@ -89,18 +94,28 @@ impl Client {
     }
 
     /// Never follows a redirect, and never sends a request twice.
-    pub async fn send(&self, request: Request<Body>) -> Result<Response<Incoming>> {
-        let (response, route) = match self {
+    pub async fn send(&self, request: Request<Body>) -> Result<Response<Incoming>, SendError> {
+        let (response, cannot_connect) = match self {
             Self::Direct(pool) => (pool.request(request).await, "cannot connect"),
             Self::Proxied(pool) => (pool.request(request).await, "cannot connect through the proxy"),
         };
-        response.map_err(|error: legacy::Error| {
-            let stage = if error.is_connect() { route } else { "no reply, though the request may have arrived" };
-            let cause = std::error::Error::source(&error).and_then(|cause| cause.downcast_ref::<hyper::Error>());
-            let is_lost = !error.is_connect() && cause.is_some_and(|cause| !cause.is_parse());
-            let causes: Vec<String> = anyhow::Error::new(error).chain().skip(1).map(ToString::to_string).collect();
-            let explained = tls::explain(anyhow::anyhow!("{stage}: {}", causes.join(": ")));
-            if is_lost { anyhow::Error::msg(ConnectionLost(format!("{explained:#}"))) } else { explained }
-        })
+        response.map_err(|error| SendError::new(&error, cannot_connect))
+    }
+}
+
+impl SendError {
+    /// `cannot_connect` starts the message if no connection was made.
+    fn new(error: &legacy::Error, cannot_connect: &str) -> Self {
+        let causes: Vec<String> = anyhow::Chain::new(error).skip(1).map(ToString::to_string).collect();
+        let causes = causes.join(": ");
+        if error.is_connect() {
+            let failure = tls::handshake_failure(format!("{cannot_connect}: {causes}"), error);
+            return Self { failure, is_connection_lost: false };
+        }
+        let http_error = error.source().and_then(|cause| cause.downcast_ref::<hyper::Error>());
+        Self {
+            failure: tls::connection_failure(format!("no reply, though the request may have arrived: {causes}"), error),
+            is_connection_lost: http_error.is_some_and(|http_error| !http_error.is_parse()),
+        }
     }
 }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::{HeaderValue, Uri};
 use policy::{HttpRequest, is_plain_path};
+use protocol::failure::{Code, Failure};
 use redact::Secret;
 use zeroize::Zeroizing;
 
@@ -25,10 +26,7 @@ pub(super) fn bearer(token: &Secret) -> Result<HeaderValue> {
 pub(super) fn after_prefix(prefix: &str, secret: &Secret) -> Result<HeaderValue> {
     let text = Zeroizing::new([prefix, secret.expose().trim()].concat());
     let Ok(mut value) = HeaderValue::from_bytes(text.as_bytes()) else {
-        anyhow::bail!(
-            "the secret has a line break or a control character, so it cannot go in a header. \
-             Store, or have its command print, the key alone"
-        );
+        bail!(unusable_secret("has a line break or a control character, so it cannot go in a header"));
     };
     value.set_sensitive(true);
     Ok(value)
@@ -37,12 +35,15 @@ pub(super) fn after_prefix(prefix: &str, secret: &Secret) -> Result<HeaderValue>
 /// For the path `/` the URL ends with the key, as a webhook's does.
 pub(super) fn in_path(base_url: &str, prefix: &str, secret: &Secret, head: &HttpRequest) -> Result<Uri> {
     let start = Zeroizing::new([prefix, secret.expose().trim()].concat());
-    anyhow::ensure!(
+    ensure!(
         is_plain_path(&start) && !start.ends_with('/'),
-        "the secret has a space, `?`, `#`, `%` or something else that cannot go in a path as it is. \
-         Store, or have its command print, the key alone"
+        unusable_secret("has a space, `?`, `#`, `%` or something else that cannot go in a path as it is")
     );
     let path = if head.path == "/" { "" } else { &head.path };
     let separator = if head.query.is_empty() { "" } else { "?" };
     Ok(Zeroizing::new([base_url, &start, path, separator, &head.query].concat()).parse()?)
+}
+
+fn unusable_secret(problem: &str) -> Failure {
+    Failure::new(Code::UnusableSecret, format!("the secret {problem}. Store, or have its command print, the key alone"))
 }

@@ -4,11 +4,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
-use http::{HeaderMap, Response, StatusCode};
+use http::{HeaderMap, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use policy::{HttpDestination, Scheme};
 
-use super::client::{Body, Client, ConnectionLost, whole_body};
+use super::client::{Body, Client, whole_body};
 use super::outgoing::Outgoing;
 use super::sign_in::{aws, schemes};
 use crate::cache::locked;
@@ -74,10 +74,13 @@ impl<'a> Exchange<'a> {
         Ok(token)
     }
 
-    /// Whether a reply refuses the credential. `body` is text that holds its start, where that is at hand.
-    pub fn was_refused(&self, status: StatusCode, headers: &HeaderMap, body: Option<&str>) -> bool {
-        status == StatusCode::UNAUTHORIZED
-            || matches!(&self.destination.auth.scheme, Scheme::AwsSigV4(aws) if aws::was_refused(aws, status, headers, body))
+    /// Whether a reply refuses the credential. `tool_result` is the reply as `proxy_http` returns it, if it does.
+    pub fn was_refused(&self, status: StatusCode, headers: &HeaderMap, tool_result: Option<&str>) -> bool {
+        match &self.destination.auth.scheme {
+            _ if status == StatusCode::UNAUTHORIZED => true,
+            Scheme::AwsSigV4(aws) => aws::was_refused(aws, status, headers, tool_result),
+            _ => false,
+        }
     }
 
     async fn send_once(
@@ -89,34 +92,28 @@ impl<'a> Exchange<'a> {
         let only_reads = matches!(outgoing.head.method.as_str(), "GET" | "HEAD" | "OPTIONS")
             || (outgoing.is_git && outgoing.head.path.ends_with("/git-upload-pack"));
         let can_repeat = only_reads && stream.is_none() && self.is_reused;
-        match self.send_with(&self.client, outgoing, stream, token).await {
+        match self.client.send(self.signed(outgoing, stream, token)?).await {
             // A host may close an idle connection just as a request arrives, and the pool's others may be as old.
             // A PUT or a DELETE is not repeated: if the first had arrived, the second's answer would deny that.
-            Err(error) if can_repeat && error.is::<ConnectionLost>() => {
+            Err(error) if can_repeat && error.is_connection_lost => {
                 let Self { call, destination, .. } = self;
                 call.connections.forget(call.target.cache_key, &self.client);
                 let new_client = async { Client::new(call, destination, &destination.origin) };
                 let client = call.connections.get(call.target.cache_key, new_client).await?;
-                self.send_with(&client, outgoing, None, token).await
+                Ok(client.send(self.signed(outgoing, None, token)?).await?)
             }
-            sent => sent,
+            sent => Ok(sent?),
         }
     }
 
-    async fn send_with(
-        &self,
-        client: &Client,
-        outgoing: &Outgoing<'_>,
-        stream: Option<Body>,
-        token: Option<&Token>,
-    ) -> Result<Response<Incoming>> {
+    fn signed(&self, outgoing: &Outgoing<'_>, stream: Option<Body>, token: Option<&Token>) -> Result<Request<Body>> {
         let body = stream.unwrap_or_else(|| whole_body(outgoing.body));
         let mut request = outgoing.build(&self.destination.base_url, body)?;
         schemes::sign(self.call.secrets, self.destination, token, outgoing, &mut request)?;
         if let Some(link) = self.call.server {
             link.note_keys(&self.call.secrets.redactor());
         }
-        client.send(request).await
+        Ok(request)
     }
 }
 

@@ -13,7 +13,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::algorithms;
 use super::host_keys::HostKeys;
-use super::proofs::Proofs;
+use super::login::Credentials;
 use crate::call::Call;
 use crate::target::Target;
 
@@ -141,11 +141,11 @@ async fn connect(call: &Call<'_>, target: &Target<'_>) -> Result<InUse> {
 }
 
 async fn log_in(call: &Call<'_>, target: &Target<'_>, destination: &SshDestination) -> Result<Connection> {
-    let proofs = Proofs::of(call.secrets, destination).await?;
+    let credentials = Credentials::of(call.secrets, destination).await?;
     let host_keys = target.trust.host_keys.clone();
     let config = Arc::new(algorithms::config(&host_keys)?);
     let connecting = client::connect_stream(config, dial(call, target, &destination.login).await?, host_keys);
     let mut handle = connecting.await.map_err(algorithms::explain)?;
-    proofs.log_in(&mut handle, &destination.login.user).await?;
+    credentials.log_in(&mut handle, &destination.login.user).await?;
     Ok(Connection { handle, sessions: Arc::new(Semaphore::new(SESSIONS_AT_ONCE)) })
 }

@@ -1,7 +1,7 @@
 //! A host's entries in `known_hosts`, and judging the key that it shows. There is no trust on first use.
 
-use anyhow::{Result, bail};
 use policy::{Login, matches_wildcards};
+use protocol::failure::{Code, Failure};
 use protocol::text::shell_word;
 use ring::hmac;
 use russh::keys::ssh_key::known_hosts::{Entry, HostPatterns, Marker};
@@ -15,7 +15,7 @@ pub(crate) struct HostKeys {
     authorities: Vec<KeyData>,
     revoked: Vec<KeyData>,
     /// Another key is then unknown, and not changed: the other port may lead to another machine.
-    are_of_usual_port: bool,
+    are_of_default_port: bool,
     fix: String,
 }
 
@@ -35,7 +35,7 @@ impl HostKeys {
         // As OpenSSH does, for a port that has no entry of its own.
         if keys.trusted.is_empty() && keys.authorities.is_empty() && name != host {
             keys.add_entries(known_hosts, &host);
-            keys.are_of_usual_port = true;
+            keys.are_of_default_port = true;
         }
         keys
     }
@@ -81,36 +81,37 @@ impl HostKeys {
         russh::Preferred { key: kinds.into(), host_key_certificates: certified.into(), ..russh::Preferred::DEFAULT }
     }
 
-    pub fn verify(&self, shown: &PublicKeyOrCertificate) -> Result<()> {
+    pub fn verify(&self, shown: &PublicKeyOrCertificate) -> Result<(), Failure> {
         let (key, certificate) = match shown {
             PublicKeyOrCertificate::PublicKey { key, .. } => (key.key_data(), None),
             PublicKeyOrCertificate::Certificate(certificate) => (certificate.public_key(), Some(certificate)),
         };
         let host = &self.host;
         let shown = format!("{} {}", key.algorithm(), fingerprint(key));
-        if self.revoked.contains(key)
-            || certificate.is_some_and(|certificate| self.revoked.contains(certificate.signature_key()))
-        {
-            bail!(
+        let is_revoked = self.revoked.contains(key)
+            || certificate.is_some_and(|certificate| self.revoked.contains(certificate.signature_key()));
+        let is_trusted =
+            self.trusted.contains(key) || certificate.is_some_and(|certificate| self.accepts_certificate(certificate));
+        let fix = &self.fix;
+        let reason = if is_revoked {
+            format!(
                 "the host key of {host} ({shown}) or its authority is marked @revoked in known_hosts. The host needs a new key"
-            );
-        }
-        if self.trusted.contains(key) || certificate.is_some_and(|certificate| self.vouches_for(certificate)) {
+            )
+        } else if is_trusted {
             return Ok(());
-        }
-        match (self.trusted.is_empty() || self.are_of_usual_port, certificate) {
-            (_, Some(_)) => bail!(
-                "the host certificate of {host} has expired, names no host, or is for another name or authority. Its key is {shown}. {}",
-                self.fix
-            ),
-            (true, None) => bail!("the host key of {host} is unknown. It shows {shown}. {}", self.fix),
-            (false, None) => {
-                bail!("the host key of {host} has CHANGED, which may be an attack. It now shows {shown}. {}", self.fix)
-            }
-        }
+        } else if certificate.is_some() {
+            format!(
+                "the host certificate of {host} has expired, names no host, or is for another name or authority. Its key is {shown}. {fix}"
+            )
+        } else if self.trusted.is_empty() || self.are_of_default_port {
+            format!("the host key of {host} is unknown. It shows {shown}. {fix}")
+        } else {
+            format!("the host key of {host} has CHANGED, which may be an attack. It now shows {shown}. {fix}")
+        };
+        Err(Failure::new(Code::UntrustedHost, reason))
     }
 
-    fn vouches_for(&self, certificate: &Certificate) -> bool {
+    fn accepts_certificate(&self, certificate: &Certificate) -> bool {
         let authorities: Vec<_> = self.authorities.iter().map(fingerprint).collect();
         let principals = certificate.valid_principals();
         certificate.validate_at(jiff::Timestamp::now().as_second().unsigned_abs(), &authorities).is_ok()
@@ -124,8 +125,9 @@ impl HostKeys {
 impl russh::client::Handler for HostKeys {
     type Error = anyhow::Error;
 
-    async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool> {
-        self.verify(shown).map(|()| true)
+    async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> anyhow::Result<bool> {
+        self.verify(shown)?;
+        Ok(true)
     }
 }
 

@@ -4,7 +4,7 @@ mod algorithms;
 pub mod connection;
 pub mod exec;
 pub mod host_keys;
+mod login;
 mod private_key;
-mod proofs;
 pub mod sftp;
 mod sftp_session;

@@ -8,6 +8,7 @@ use redact::HiddenFields;
 use sqlx::mysql::{MySqlArguments, MySqlColumn, MySqlRow};
 use sqlx::{AssertSqlSafe, Column, Connection as _, Either, Executor, MySql, Row};
 
+use super::errors::explain;
 use super::json_columns::JsonColumns;
 use super::mismatches::{self, Cause};
 use super::parameters::ParameterType;
@@ -15,7 +16,7 @@ use super::privileges;
 use super::server::Server;
 use super::transaction::Transaction;
 use super::values::{self, Input};
-use crate::db::errors::{READ_ONLY, ServerError, explain};
+use crate::db::errors::{READ_ONLY, ServerError};
 use crate::db::job::{Afterwards, Job, Ran};
 use crate::db::rows::{Cell, Rows};
 use crate::db::value::distinct_names;
@@ -318,7 +319,7 @@ fn is_hidden(column: &MySqlColumn, hidden: HiddenFields<'_>) -> bool {
 
 fn in_our_words(error: anyhow::Error, bound: &BoundQuery, inputs: &[Input], hidden: HiddenFields<'_>) -> anyhow::Error {
     match error.downcast_ref::<ServerError>() {
-        Some(said) if said.message.starts_with("Truncated incorrect") => {
+        Some(said) if mismatches::is_truncation(&said.message) => {
             let cause = mismatches::cause(std::slice::from_ref(&said.message), inputs, hidden);
             anyhow!("{} (SQLSTATE {})", cause.explanation(), said.state)
         }

@@ -61,8 +61,7 @@ pub fn cause(messages: &[String], inputs: &[Input], hidden: HiddenFields<'_>) ->
         Input::Bytes(_) => true,
         other => other.as_text().is_some_and(|text| is_quoted(&text)),
     };
-    let reads_text_as_number =
-        messages.iter().any(|message| message.contains(" DOUBLE ") || message.contains(" DECIMAL "));
+    let reads_text_as_number = messages.iter().any(|message| is_about_a_number(message));
     if inputs.iter().any(is_blamed) {
         Cause::Parameter
     } else if reads_text_as_number && inputs.iter().any(Input::is_number) {
@@ -70,6 +69,17 @@ pub fn cause(messages: &[String], inputs: &[Input], hidden: HiddenFields<'_>) ->
     } else {
         Cause::Statement
     }
+}
+
+/// Whether an error says that a value was cut to fit a type. Only its words can tell: the error's number, 1292, and its
+/// SQLSTATE are also those of a wrong date for a column, whose message is passed on.
+pub fn is_truncation(message: &str) -> bool {
+    message.starts_with("Truncated incorrect")
+}
+
+/// Whether a mismatch is of text that was read as a number. The server names the type only in the message's words.
+fn is_about_a_number(message: &str) -> bool {
+    message.contains(" DOUBLE ") || message.contains(" DECIMAL ")
 }
 
 /// The server cuts a long value, and may escape a character that is not plain, so only the plain start is compared.

@@ -2,6 +2,7 @@
 
 pub mod catalog;
 pub mod connection;
+mod errors;
 mod json_columns;
 mod mismatches;
 mod packet;

@@ -1,7 +1,10 @@
 //! The packets of MySQL's protocol, for the few exchanges that sqlx does not offer.
 
 use anyhow::{Result, ensure};
+use protocol::failure::Failure;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+
+use crate::tls;
 
 /// A packet of this length is continued in the next, which none of ours needs.
 const LONGEST: usize = 0xff_ffff;
@@ -17,11 +20,11 @@ pub struct Packet {
 impl Packet {
     /// It reads no byte past the packet, so that nothing which came before TLS is taken for a later reply.
     pub async fn read(stream: &mut (impl AsyncRead + Unpin)) -> Result<Self> {
-        let [low, middle, high, sequence] = stream.read_u32().await?.to_be_bytes();
+        let [low, middle, high, sequence] = stream.read_u32().await.map_err(stream_failed)?.to_be_bytes();
         let length = u32::from_le_bytes([low, middle, high, 0]) as usize;
         ensure!((1..LONGEST).contains(&length), "the server does not speak MySQL's protocol");
         let mut payload = vec![0; length];
-        stream.read_exact(&mut payload).await?;
+        stream.read_exact(&mut payload).await.map_err(stream_failed)?;
         Ok(Self { sequence, payload })
     }
 
@@ -36,4 +39,9 @@ impl Packet {
     pub fn kind(&self) -> u8 {
         self.payload[0]
     }
+}
+
+/// Under TLS 1.3, a server's demand for a client certificate fails the first read, and not the handshake.
+fn stream_failed(error: std::io::Error) -> Failure {
+    tls::connection_failure(error.to_string(), &error)
 }

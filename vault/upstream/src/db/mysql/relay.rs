@@ -11,9 +11,10 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
+use super::errors::explain_login;
 use super::parameters::{self, ParameterType};
 use super::tls_login;
-use crate::db::errors::{connection_failed, explain_login};
+use crate::db::errors::connection_closed;
 use crate::db::job::Job;
 use crate::ssh::connection::Stream;
 
@@ -56,7 +57,7 @@ impl Relay {
     pub async fn parameter_types(&self, statement: &str) -> Result<Option<Vec<ParameterType>>> {
         let (answer, answered) = oneshot::channel();
         let _closed = self.questions.send(Question { statement: statement.to_owned(), answer }).await;
-        answered.await.map_err(|_| connection_failed("the server closed it"))
+        answered.await.map_err(|_| connection_closed())
     }
 }
 

@@ -4,9 +4,9 @@ use anyhow::{Context, Result, bail};
 use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlRow, MySqlSslMode};
 use sqlx::{AssertSqlSafe, ConnectOptions, Row};
 
+use super::errors::explain;
 use super::parameters::{MARK_OPEN_PARAMETERS, ParameterType};
 use super::relay::Relay;
-use crate::db::errors::explain;
 use crate::db::job::Job;
 
 /// The first is so that other warnings cannot crowd out the ones that we look for. MySQL wants a privilege for it.

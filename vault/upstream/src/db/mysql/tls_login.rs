@@ -5,7 +5,8 @@ use tokio::net::UnixStream;
 use zeroize::Zeroize;
 
 use super::packet::{ERROR, OK, Packet};
-use crate::db::job::{Job, NO_TLS};
+use crate::db::errors::no_tls;
+use crate::db::job::Job;
 use crate::ssh::connection::Stream;
 
 /// `CLIENT_SSL`, in the second byte of the capabilities.
@@ -30,7 +31,7 @@ pub async fn run(job: &Job<'_>, driver: &mut UnixStream, mut server: Box<dyn Str
     }
     let version_end = greeting.payload.iter().position(|byte| *byte == 0);
     let flags = version_end.and_then(|end| greeting.payload.get(end + BYTES_BEFORE_CAPABILITIES + 1));
-    ensure!(flags.context("the server does not speak MySQL's protocol")? & TLS_FLAG != 0, NO_TLS);
+    ensure!(flags.context("the server does not speak MySQL's protocol")? & TLS_FLAG != 0, no_tls());
     // For this plugin sqlx would ask for an RSA key before its response. With another, the server switches to it later.
     if let Some(start) = greeting.payload.strip_suffix(SHA256_PLUGIN) {
         greeting.payload = [start, b"caching_sha2_password\0"].concat();

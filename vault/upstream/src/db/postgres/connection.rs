@@ -245,7 +245,8 @@ fn was_cancelled(error: &anyhow::Error) -> bool {
     error.downcast_ref::<ServerError>().is_some_and(|said| said.state == QUERY_CANCELLED)
 }
 
-/// Its index, if the server could not read it.
+/// The index of the parameter that the server could not read. The protocol has no field for it: the server names it
+/// only in the words of the error's context. In another language than English, the error just names no parameter.
 fn blamed_parameter(error: &anyhow::Error) -> Option<usize> {
     let (_, after) = error.downcast_ref::<ServerError>()?.context.split_once("portal parameter $")?;
     after.split(|sign: char| !sign.is_ascii_digit()).next()?.parse::<usize>().ok()?.checked_sub(1)

@@ -10,7 +10,8 @@ use postgres_protocol::message::frontend;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::wire::Wire;
-use crate::db::job::{Job, NO_TLS};
+use crate::db::errors::{INVALID_AUTHORIZATION, ServerError, login_refused, no_tls};
+use crate::db::job::Job;
 use crate::ssh::connection::Stream;
 
 /// What cancels a connection's statement: its process, and a key.
@@ -26,15 +27,19 @@ pub async fn log_in(job: &Job<'_>) -> Result<(Wire, CancelKey)> {
         [("user", user), ("database", database), ("application_name", "mcp-warden"), ("client_encoding", "UTF8")];
     frontend::startup_message(settings, &mut wire.outgoing)?;
     let mut key = CancelKey::default();
+    let mut has_sent_password = false;
     loop {
-        match wire.message().await? {
+        let message = wire.message().await.map_err(|error| classify(error, has_sent_password))?;
+        has_sent_password =
+            matches!(message, Message::AuthenticationCleartextPassword | Message::AuthenticationMd5Password(_));
+        match message {
             Message::AuthenticationCleartextPassword => frontend::password_message(password, &mut wire.outgoing)?,
             Message::AuthenticationMd5Password(challenge) => {
                 let hash = md5_hash(user.as_bytes(), password, challenge.salt());
                 frontend::password_message(hash.as_bytes(), &mut wire.outgoing)?;
             }
             Message::AuthenticationSasl(offer) if offer.mechanisms().any(|name| Ok(name == SCRAM_SHA_256))? => {
-                scram(&mut wire, password).await?;
+                scram(&mut wire, password).await.map_err(|error| classify(error, true))?;
             }
             Message::BackendKeyData(data) => key = CancelKey(data.process_id(), data.secret_key()),
             Message::AuthenticationOk | Message::NoticeResponse(_) => {}
@@ -42,6 +47,16 @@ pub async fn log_in(job: &Job<'_>) -> Result<(Wire, CancelKey)> {
             _ => bail!("the server wants another login than a password. Give this user scram-sha-256 in pg_hba.conf"),
         }
     }
+}
+
+/// PostgreSQL refuses a login with a SQLSTATE of one class. PgBouncer gives all of its errors the same SQLSTATE, so that
+/// one counts as a refusal where it is the reply to the password.
+fn classify(error: anyhow::Error, is_reply_to_password: bool) -> anyhow::Error {
+    const PROTOCOL_VIOLATION: &str = "08P01";
+    let is_refusal = error.downcast_ref::<ServerError>().is_some_and(|error| {
+        error.state.starts_with(INVALID_AUTHORIZATION) || (is_reply_to_password && error.state == PROTOCOL_VIOLATION)
+    });
+    if is_refusal { login_refused(error) } else { error }
 }
 
 async fn scram(wire: &mut Wire, password: &[u8]) -> Result<()> {
@@ -81,6 +96,31 @@ async fn connect(job: &Job<'_>) -> Result<Box<dyn Stream>> {
     frontend::ssl_request(&mut request);
     stream.write_all(&request).await?;
     // One byte and no more, so that nothing which came before TLS is taken for a reply.
-    ensure!(stream.read_u8().await? == b'S', NO_TLS);
+    ensure!(stream.read_u8().await? == b'S', no_tls());
     job.secure(stream).await
+}
+
+#[cfg(test)]
+mod tests {
+    use protocol::failure::{Code, Failure};
+
+    use super::*;
+
+    #[test]
+    fn a_refused_login_is_known_by_its_sqlstate() {
+        for (state, is_reply_to_password, code) in [
+            ("28P01", true, Code::LoginFailed),
+            ("28000", false, Code::LoginFailed),
+            ("08P01", true, Code::LoginFailed),
+            ("08P01", false, Code::Fault),
+            ("3D000", false, Code::Fault),
+            ("53300", true, Code::Fault),
+        ] {
+            let message = "password authentication failed".to_owned();
+            let error = ServerError { message, state: state.to_owned(), ..ServerError::default() };
+            let failure = Failure::from(classify(error.into(), is_reply_to_password));
+            assert_eq!(failure.code, code, "{state}");
+            assert_eq!(failure.reason, format!("password authentication failed (SQLSTATE {state})"));
+        }
+    }
 }

@@ -12,7 +12,7 @@ use postgres_protocol::message::backend::{DataRowBody, ErrorResponseBody, Messag
 use postgres_protocol::message::frontend;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::db::errors::{ServerError, connection_failed};
+use crate::db::errors::{ServerError, connection_closed, connection_failed};
 use crate::ssh::connection::Stream;
 
 const READ_BYTES: usize = 16 << 10;
@@ -167,7 +167,7 @@ impl Wire {
                 None => {
                     self.incoming.reserve(READ_BYTES);
                     let length = self.stream.read_buf(&mut self.incoming).await.map_err(connection_failed)?;
-                    ensure!(length > 0, connection_failed("the server closed it"));
+                    ensure!(length > 0, connection_closed());
                 }
             }
         }

@@ -4,20 +4,22 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use policy::{BoundQuery, Query, statement};
 use protocol::json::Json;
 use protocol::limits::RESPONSE_BYTES;
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, RedisConnectionInfo, Value};
+use redis::{AsyncConnectionConfig, ErrorKind, RedisConnectionInfo, RedisError, ServerErrorKind, Value};
 use tokio::io::AsyncReadExt;
 use tokio::task::JoinSet;
 use tokio_util::io::InspectReader;
 
 use super::hidden;
+use crate::db::errors::{connection_failed, login_refused};
 use crate::db::job::{Afterwards, Job};
 use crate::db::rows::Rows;
 use crate::db::value;
+use crate::tls;
 
 /// The library reads a reply whole. So a connection may only ever read so much, and is retired long before.
 const RETIRED_AFTER: usize = 1 << 20;
@@ -56,7 +58,7 @@ impl Connection {
         }
         let config = AsyncConnectionConfig::new().set_response_timeout(None);
         let connected = MultiplexedConnection::new_with_config(&info, tokio::io::join(reading, writing), config).await;
-        let (server, driver) = connected.map_err(|error| anyhow!("{error}"))?;
+        let (server, driver) = connected.map_err(explain_login)?;
         Ok(Self { server, bytes_read, only_read: HashSet::new(), _driver: JoinSet::from_iter([driver]) })
     }
 
@@ -109,20 +111,29 @@ impl Connection {
     async fn send(&mut self, arguments: &[String]) -> Result<Value> {
         match self.server.send_packed_command(redis::Cmd::new().arg(arguments)).await {
             // Following it would send the password to a host that the server names, and the owner never did.
-            Ok(Value::ServerError(error)) if ["MOVED", "ASK"].contains(&error.code()) => bail!(
-                "this is a Redis Cluster, and the key is on its node {}. Nothing was run. A preset reaches one node, so \
+            Ok(Value::ServerError(error))
+                if matches!(error.kind(), Some(ServerErrorKind::Moved | ServerErrorKind::Ask)) =>
+            {
+                bail!(
+                    "this is a Redis Cluster, and the key is on its node {}. Nothing was run. A preset reaches one node, so \
                  the user can add a preset for that one, or point this one at a proxy for the cluster",
-                error.details().and_then(|details| details.split(' ').nth(1)).unwrap_or("?")
-            ),
+                    error.details().and_then(|details| details.split(' ').nth(1)).unwrap_or("?")
+                )
+            }
             Ok(Value::ServerError(error)) => bail!("{} {}", error.code(), error.details().unwrap_or_default()),
             Ok(reply) => Ok(reply),
             Err(_) if self.bytes_read.load(Ordering::Relaxed) >= READ_CAP => {
                 bail!("the command ran, and its reply is over the limit of {RESPONSE_BYTES} bytes")
             }
-            Err(error) => {
-                bail!("the connection failed ({error}). Nothing is sent again, so check whether a write took effect")
-            }
+            Err(error) => Err(connection_failed(error)),
         }
+    }
+}
+
+fn explain_login(error: RedisError) -> anyhow::Error {
+    match error.kind() {
+        ErrorKind::AuthenticationFailed => login_refused(error),
+        _ => tls::connection_failure(error.to_string(), &error).into(),
     }
 }
 

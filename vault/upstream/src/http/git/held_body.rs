@@ -1,15 +1,13 @@
 //! The pack of a push, held back while its commits are read. Nothing reaches the host before the verdict.
 
-use std::io::{Read, Seek, Write};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use protocol::limits::CHUNK_BYTES;
 use protocol::program::ProgramBody;
-use tempfile::SpooledTempFile;
 
 use crate::call::Call;
 use crate::http::relay::USUAL_SILENCE_LIMIT;
+use crate::http::spool::Spool;
 use crate::program::Program;
 
 const MOST_IN_MEMORY: usize = 1 << 20;
@@ -22,7 +20,7 @@ pub(super) struct HeldBody<'a> {
     /// The start of the pack, which came with the checked request.
     pub start: &'a [u8],
     /// What has come since.
-    spool: SpooledTempFile,
+    spool: Spool,
     has_ended: bool,
 }
 
@@ -32,26 +30,26 @@ impl<'a> HeldBody<'a> {
             program,
             silence_limit: call.target.preset.timeout.unwrap_or(USUAL_SILENCE_LIMIT),
             start: &body.start[pack_starts..],
-            spool: tempfile::spooled_tempfile_in(MOST_IN_MEMORY, call.scratch_directory),
+            spool: Spool::new(call.scratch_directory, MOST_IN_MEMORY),
             has_ended: body.whole().is_some(),
         }
     }
 
     /// The next chunk after `start`, which stays held. An empty one is the end.
     pub async fn peek_chunk(&mut self) -> Result<Vec<u8>> {
-        if let Some(chunk) = self.next_held()? {
+        if let Some(chunk) = self.spool.next_chunk()? {
             return Ok(chunk);
         }
         let chunk = tokio::time::timeout(self.silence_limit, self.next_from_program()).await;
         let chunk = chunk.ok().context("the rest of the push did not arrive, and nothing was sent")??;
-        self.spool.write_all(&chunk).context("cannot hold the push back to check it, so nothing was sent")?;
-        ensure!(self.spool.stream_position()? <= MOST_HELD, "the push is too large to check. Push it in smaller steps");
+        let length = self.spool.append(&chunk).context("cannot hold the push back to check it, so nothing was sent")?;
+        ensure!(length <= MOST_HELD, "the push is too large to check. Push it in smaller steps");
         Ok(chunk)
     }
 
     /// As `peek_chunk`, and holds nothing further.
     pub async fn release_chunk(&mut self) -> Result<Vec<u8>> {
-        match self.next_held()? {
+        match self.spool.next_chunk()? {
             Some(chunk) => Ok(chunk),
             None => self.next_from_program().await,
         }
@@ -60,12 +58,6 @@ impl<'a> HeldBody<'a> {
     /// Goes back to the first chunk after `start`.
     pub fn rewind(&mut self) -> Result<()> {
         Ok(self.spool.rewind()?)
-    }
-
-    fn next_held(&mut self) -> Result<Option<Vec<u8>>> {
-        let mut chunk = Vec::new();
-        (&mut self.spool).take(CHUNK_BYTES as u64).read_to_end(&mut chunk)?;
-        Ok(Some(chunk).filter(|chunk| !chunk.is_empty()))
     }
 
     async fn next_from_program(&mut self) -> Result<Vec<u8>> {

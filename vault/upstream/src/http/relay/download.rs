@@ -10,7 +10,7 @@ use redact::{Fill, HiddenFields, head_for_program, whole_body_for_program};
 use tokio::sync::SetOnce;
 
 use super::silence::Silence;
-use super::spool;
+use super::whole_body;
 use crate::call::Call;
 use crate::http::body::{Decoded, Held, check_searchable, describes_encoded_bytes, is_encoded, text_of};
 use crate::http::body_feed::Uploaded;
@@ -130,7 +130,7 @@ impl Download<'_> {
         drop(bytes);
         self.wait_for_upload(head).await?;
         self.send_head(head, Some(clean.size() as u64))?;
-        spool::send(self.call, self.program, clean, share).await?;
+        whole_body::send(self.call, self.program, clean, share).await?;
         Ok(reported_failure)
     }
 

@@ -2,8 +2,8 @@
 
 mod download;
 mod silence;
-mod spool;
 mod upload;
+mod whole_body;
 
 use std::future::pending;
 use std::time::Duration;

@@ -10,6 +10,7 @@ use aws_sigv4::http_request::{
 use aws_sigv4::sign::v4::SigningParams;
 use http::{HeaderMap, Request, StatusCode};
 use policy::AwsSigV4;
+use serde_json::Value;
 
 use crate::http::outgoing::Outgoing;
 use crate::secrets::Secrets;
@@ -80,19 +81,37 @@ fn settings_for(aws: &AwsSigV4) -> SigningSettings {
 }
 
 /// AWS refuses a credential with 400 or 403, and gives its reason as a code in a header or in the body.
+/// `tool_result` is the reply as `proxy_http` returns it. A reply that streams to a program has none.
 pub(in crate::http) fn was_refused(
     aws: &AwsSigV4,
     status: StatusCode,
     headers: &HeaderMap,
-    body: Option<&str>,
+    tool_result: Option<&str>,
 ) -> bool {
     if !matches!(status, StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN) {
         return false;
     }
-    let in_header = headers.get("x-amzn-errortype").and_then(|code| code.to_str().ok());
-    match in_header.or(body.filter(|body| body.contains("<Code>") || body.contains("__type"))) {
-        Some(reason) => STALE_CODES.iter().any(|code| reason.contains(code)),
-        // After HEAD, or where the body streams. Only a session expires, and S3 says that with 400.
+    match error_code(headers, tool_result) {
+        Some(code) => STALE_CODES.contains(&code.trim_end_matches("Exception")),
+        // A reply to HEAD, or a body that streams, shows no code. Only a session expires, and S3 says that with 400.
         None => aws.session_token.is_some() && (status == StatusCode::BAD_REQUEST || !aws.is_s3()),
     }
+}
+
+/// By the service's protocol, the code is in a header, in XML's `<Code>` or in JSON's `__type`.
+fn error_code(headers: &HeaderMap, tool_result: Option<&str>) -> Option<String> {
+    if let Some(error_type) = headers.get("x-amzn-errortype").and_then(|value| value.to_str().ok()) {
+        return Some(bare_code(error_type));
+    }
+    let result: Value = serde_json::from_str(tool_result?).ok()?;
+    match &result["body"] {
+        Value::String(xml) => Some(xml.split_once("<Code>")?.1.split_once("</Code>")?.0.trim().to_owned()),
+        json => json["__type"].as_str().map(bare_code),
+    }
+}
+
+/// An error's type may be written as `namespace#Code:URL`.
+fn bare_code(error_type: &str) -> String {
+    let name = error_type.split_once(':').map_or(error_type, |(name, _url)| name);
+    name.split_once('#').map_or(name, |(_namespace, code)| code).to_owned()
 }

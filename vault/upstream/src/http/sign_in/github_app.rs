@@ -3,22 +3,24 @@
 use anyhow::{Context, Result};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use http::header::AUTHORIZATION;
 use policy::GithubApp;
+use protocol::failure::{Code, Failure};
 use redact::Secret;
 use ring::rand::SystemRandom;
 use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 
-use super::token::TokenRequest;
-use crate::http::credential;
+use super::token::Grant;
+use super::token_request::TokenRequest;
 use crate::secrets::Secrets;
 
-/// It carries a short-lived JWT, which is dated a minute back for clocks that differ.
-pub(super) fn token_request(secrets: &Secrets, app: &GithubApp) -> Result<TokenRequest> {
-    let key = rsa_key(secrets.get(&app.private_key)?)
-        .with_context(|| format!("the secret `{}` is not an RSA private key in PEM form", app.private_key))?;
+/// The request carries a short-lived JWT, which is dated a minute back for clocks that differ.
+pub(super) fn grant(secrets: &Secrets, app: &GithubApp) -> Result<Grant> {
+    let key = rsa_key(secrets.get(&app.private_key)?).ok_or_else(|| {
+        let reason = format!("the secret `{}` is not an RSA private key in PEM form", app.private_key);
+        Failure::new(Code::UnusableSecret, reason)
+    })?;
     let now = jiff::Timestamp::now().as_second();
     let claims = serde_json::json!({"iss": app.app_id, "iat": now - 60, "exp": now + 300}).to_string();
     let signed = [r#"{"alg":"RS256","typ":"JWT"}"#, &claims].map(|part| URL_SAFE_NO_PAD.encode(part)).join(".");
@@ -26,9 +28,7 @@ pub(super) fn token_request(secrets: &Secrets, app: &GithubApp) -> Result<TokenR
     key.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), signed.as_bytes(), &mut signature).ok().context("cannot sign")?;
     let signature = secrets.derived(URL_SAFE_NO_PAD.encode(signature));
     let assertion = secrets.derived(format!("{signed}.{}", signature.expose()));
-    let mut request = TokenRequest::default();
-    request.headers.insert(AUTHORIZATION, credential::bearer(&assertion)?);
-    Ok(request)
+    Ok(Grant { request: TokenRequest::with_assertion(&assertion)?, renewal: None })
 }
 
 fn rsa_key(pem: &Secret) -> Option<RsaKeyPair> {

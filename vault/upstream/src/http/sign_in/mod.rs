@@ -2,8 +2,9 @@
 
 pub mod aws;
 mod github_app;
+mod issuer_reply;
 pub mod login;
 mod oauth;
 pub mod schemes;
 mod token;
-mod token_reply;
+mod token_request;

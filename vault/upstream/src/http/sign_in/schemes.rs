@@ -22,9 +22,9 @@ pub(crate) async fn token(
     rejected: Option<&Arc<Token>>,
 ) -> Result<Option<Arc<Token>>> {
     let token = match &destination.auth.scheme {
-        Scheme::OAuth2(oauth) => token::current(call, destination, rejected, oauth::token_request(call, oauth)).await?,
+        Scheme::OAuth2(oauth) => token::current(call, destination, rejected, oauth::grant(call, oauth)).await?,
         Scheme::GithubApp(app) => {
-            token::current(call, destination, rejected, async { github_app::token_request(call.secrets, app) }).await?
+            token::current(call, destination, rejected, async { github_app::grant(call.secrets, app) }).await?
         }
         Scheme::Login { secret } => login::refresh::current(call, secret, rejected).await?,
         _ => return Ok(None),

@@ -1,147 +1,115 @@
-//! Getting an access token. One is cached until it expires, and calls that need it at once share one request.
+//! Getting an access token. A token is cached until it expires, and calls that need it at once share one request.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use http::header::{ACCEPT, CONTENT_LENGTH, USER_AGENT};
-use http::{HeaderMap, Request, Response, StatusCode};
-use hyper::body::Incoming;
-use hyper_util::client::legacy::connect::capture_connection;
 use policy::{HttpDestination, Issuer};
-use protocol::stored_login::seconds_to_use;
+use protocol::failure::{Code, Failure};
 use redact::{Redactor, Secret};
-use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::OwnedMutexGuard;
-use zeroize::Zeroizing;
 
-use super::token_reply::{TokenReply, failure};
+use super::issuer_reply::IssuerReply;
+use super::token_request::TokenRequest;
 use crate::cache::Deadline;
 use crate::call::Call;
-use crate::clearance::Clearance;
-use crate::http::body;
-use crate::http::client::{Client, OUR_NAME, whole_body};
-use crate::reply_memory::ReplyMemory;
+use crate::http::client::Client;
 use crate::secrets::Renewal;
 use crate::tokens::Token;
 
-const TIME_LIMIT: Duration = Duration::from_secs(20);
-const LARGEST_REPLY: usize = 1 << 20;
 /// GitHub's tokens last a minute longer, and so do most that name no lifetime.
-const USUAL_SECONDS: u32 = 3540;
+const DEFAULT_SECONDS: u32 = 3540;
 
-/// A scheme's own part of the POST to the issuer.
-#[derive(Default)]
-pub(super) struct TokenRequest {
-    pub headers: HeaderMap,
-    pub body: Zeroizing<String>,
-    /// If it spends a refresh token.
+/// What a preset's scheme trades for an access token.
+pub(super) struct Grant {
+    pub request: TokenRequest,
+    /// Set if the request spends a refresh token, whose successor must be stored.
     pub renewal: Option<Renewal>,
 }
 
-/// While it is held, the preset's other calls wait for the token.
+/// A preset's cached token. While the slot is held, the preset's other calls wait.
 pub(super) type Slot = OwnedMutexGuard<Option<Arc<Token>>>;
 
-/// `make_request` runs only if there is no good token.
+/// `make_grant` runs only if no usable token is cached.
 pub(super) async fn current(
     call: &Call<'_>,
     destination: &HttpDestination,
     rejected: Option<&Arc<Token>>,
-    make_request: impl Future<Output = Result<TokenRequest>>,
+    make_grant: impl Future<Output = Result<Grant>>,
 ) -> Result<Arc<Token>> {
     let issuer = destination.auth.issuer.as_ref().context("this kind of authentication has no tokens")?;
     let slot = call.tokens.slot(call.target.cache_key).lock_owned().await;
-    let token = match good_token(&slot, rejected) {
+    let token = match usable_token(&slot, rejected) {
         Some(token) => token,
         None => {
-            let mut request = make_request.await?;
-            let (renewal, redactor) = (request.renewal.take(), call.secrets.redactor());
-            let read = move |status, body| read_token(status, body, renewal, redactor);
-            fetch(call, destination, issuer, request, slot, read).await?
+            let Grant { request, renewal } = make_grant.await?;
+            let redactor = call.secrets.redactor();
+            fetch(call, destination, issuer, request, slot, move |reply| accept(reply, renewal, redactor)).await?
         }
     };
     call.secrets.redact_all_of(&token.redactor);
     Ok(token)
 }
 
-pub(super) fn good_token(slot: &Slot, rejected: Option<&Arc<Token>>) -> Option<Arc<Token>> {
-    let was_rejected = |token: &Arc<Token>| rejected.is_some_and(|rejected| Arc::ptr_eq(rejected, token));
-    Option::clone(slot).filter(|token| !token.expires.has_passed() && !was_rejected(token))
+/// The cached token, unless it has expired or is the one that the upstream has just `rejected`.
+pub(super) fn usable_token(slot: &Slot, rejected: Option<&Arc<Token>>) -> Option<Arc<Token>> {
+    let token = slot.as_ref()?;
+    let was_rejected = rejected.is_some_and(|rejected| Arc::ptr_eq(rejected, token));
+    (!was_rejected && !token.expires.has_passed()).then(|| token.clone())
 }
 
-/// Sends the request, and puts what `read` makes of the reply into the slot.
-pub(super) async fn fetch<Reading: Future<Output = Result<Token>> + Send>(
+/// Sends the request, and caches the token that `accept` makes of the reply. `accept` also stores what must be stored.
+pub(super) async fn fetch<Accepting: Future<Output = Result<Token>> + Send>(
     call: &Call<'_>,
     destination: &HttpDestination,
     issuer: &Issuer,
     request: TokenRequest,
     mut slot: Slot,
-    read: impl FnOnce(StatusCode, Zeroizing<Vec<u8>>) -> Reading + Send + 'static,
+    accept: impl FnOnce(IssuerReply) -> Accepting + Send + 'static,
 ) -> Result<Arc<Token>> {
     let client = Client::new(call, destination, &issuer.origin)?;
-    let reply = post(client, &issuer.url, request, call.clearance.clone())?;
+    let (url, clearance) = (issuer.url.clone(), call.clearance.clone());
     // A task of its own: if the call were cancelled halfway, a rotated refresh token would be lost.
     let task = tokio::spawn(async move {
-        let (status, body) = reply.await?;
-        let token = Arc::new(read(status, body).await?);
+        let reply = request.send(&client, &url, clearance).await?;
+        let token = Arc::new(accept(reply).await?);
         *slot = Some(token.clone());
         anyhow::Ok(token)
     });
-    task.await?.with_context(|| format!("the token request to {} failed", issuer.origin.host))
+    let token = task.await?.with_context(|| format!("the token request to {} failed", issuer.origin.host));
+    Ok(token.map_err(|error| Failure::from(error).if_fault_then(Code::LoginFailed))?)
 }
 
-/// The one token request, for every grant. Nothing is sent before the future is awaited.
-pub(super) fn post(
-    client: Client,
-    url: &str,
-    TokenRequest { headers, body, .. }: TokenRequest,
-    clearance: Clearance,
-) -> Result<impl Future<Output = Result<(StatusCode, Zeroizing<Vec<u8>>)>> + use<>> {
-    let mut request = Request::post(url)
-        .header(ACCEPT, "application/json")
-        .header(USER_AGENT, OUR_NAME)
-        .header(CONTENT_LENGTH, body.len())
-        .body(whole_body(body.as_bytes()))?;
-    request.headers_mut().extend(headers);
-    let exchange = async move {
-        // Once the request is out, its reply is awaited even under a lock: the old refresh token is spent.
-        let connection = capture_connection(&mut request);
-        let has_left = || connection.connection_metadata().is_some();
-        read_reply(clearance.guard_until(has_left, client.send(request)).await?).await
-    };
-    Ok(async { tokio::time::timeout(TIME_LIMIT, exchange).await.context("no answer")? })
-}
-
-/// The body is empty if it is too large to be an issuer's.
-pub(super) async fn read_reply(response: Response<Incoming>) -> Result<(StatusCode, Zeroizing<Vec<u8>>)> {
-    let (head, incoming) = response.into_parts();
-    let bytes = body::read(incoming, &head.headers, LARGEST_REPLY, &mut ReplyMemory::default().share(), &|| {}).await?;
-    Ok((head.status, Zeroizing::new(bytes.unwrap_or_default())))
-}
-
-async fn read_token(
-    status: StatusCode,
-    body: Zeroizing<Vec<u8>>,
-    renewal: Option<Renewal>,
-    mut redactor: Redactor,
-) -> Result<Token> {
-    let reply = if status.is_success() { TokenReply::parse(&body) } else { TokenReply::default() };
-    let is_given = |token: &SecretString| !token.expose_secret().trim().is_empty();
-    if let Some(renewed) = reply.refresh_token.filter(is_given) {
-        redactor.add(Arc::new(Secret::new(renewed.clone())));
-        if let Some(renewal) = renewal.filter(|renewal| renewal.current.expose() != renewed.expose_secret()) {
-            (renewal.store_new)(renewed).await;
+/// Stores a rotated refresh token first, even if the reply then proves to have no access token.
+async fn accept(reply: IssuerReply, renewal: Option<Renewal>, mut redactor: Redactor) -> Result<Token> {
+    let issued = reply.tokens();
+    if let Some(refresh_token) = issued.refresh {
+        redactor.add(Arc::new(Secret::new(refresh_token.as_str().into())));
+        if let Some(renewal) = renewal.filter(|renewal| renewal.current.expose() != refresh_token.as_str()) {
+            (renewal.store_new)(refresh_token.as_str().into()).await;
         }
     }
-    let Some(access) = reply.access_token.or(reply.token).filter(is_given) else {
-        bail!(failure(status.as_u16(), &body, &redactor));
-    };
-    let access = Arc::new(Secret::new(access));
+    let Some(access) = issued.access else { bail!(why_no_token(&reply, &redactor)) };
+    let access = Arc::new(Secret::new(access.as_str().into()));
     redactor.add(access.clone());
-    Ok(Token { access, redactor, expires: deadline(reply.expires_in.as_ref().and_then(seconds_to_use)) })
+    Ok(Token { access, redactor, expires: deadline(issued.seconds_to_use) })
 }
 
-/// For a token that lasts this many seconds more, if that is known.
+/// The issuer's own explanation, and the fix.
+fn why_no_token(reply: &IssuerReply, redactor: &Redactor) -> String {
+    let (status, explanation) = (reply.status.as_u16(), reply.explanation(redactor));
+    let fix = match status {
+        429 | 500.. => "Try again later",
+        400 | 401 | 403 => "Check the preset's `auth`, and store fresh credentials if they were revoked",
+        _ if explanation.is_empty() => {
+            "The reply is not JSON or a form with an access token. Check `token_url` or `api_url`"
+        }
+        _ => "Check the preset's `auth`",
+    };
+    format!("status {status}, {explanation:?}. {fix}")
+}
+
+/// When a token expires that may be used for `seconds` more. `None` is a token whose issuer named no lifetime.
 pub(super) fn deadline(seconds: Option<u32>) -> Deadline {
-    Deadline::after(Duration::from_secs(seconds.unwrap_or(USUAL_SECONDS).into()))
+    Deadline::after(Duration::from_secs(seconds.unwrap_or(DEFAULT_SECONDS).into()))
 }

@@ -45,7 +45,8 @@ pub(in crate::http) async fn follow(
         for name in [ACCEPT, ACCEPT_ENCODING, RANGE, USER_AGENT] {
             request.headers_mut().extend(first.headers().get(&name).map(|value| (name, value.clone())));
         }
-        response = client.send(request).await.with_context(|| format!("redirected to {}", origin.host))?;
+        let sent = client.send(request).await.map_err(anyhow::Error::from);
+        response = sent.with_context(|| format!("redirected to {}", origin.host))?;
         current = Some(url);
     }
     let goes_on = response.status().is_redirection();

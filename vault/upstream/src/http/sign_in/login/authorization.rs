@@ -80,7 +80,7 @@ impl Authorization {
             ("resource", &login.resource),
         ];
         let reply = call.post_form(&login.token_url, tokens::request(&login, call.secrets, &fields)?).await?;
-        tokens::take(&mut login, reply.status, &reply.body, &call.secrets.redactor()).map_err(|cause| {
+        tokens::update(&mut login, &reply, &call.secrets.redactor()).map_err(|cause| {
             anyhow!("the service gave no token ({cause}). Check the server's `auth`, and try again")
         })?;
         Ok(login)

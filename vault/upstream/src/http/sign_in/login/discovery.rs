@@ -239,7 +239,7 @@ async fn document<T: DeserializeOwned>(call: &LoginCall<'_>, place: &str) -> Res
     let reply = call.get(place).await?;
     let status = reply.status;
     ensure!(!status.is_server_error(), "`{}` gave status {}. Try again later", call.shown(place), status.as_u16());
-    Ok(reply.parse())
+    Ok(reply.json())
 }
 
 #[cfg(test)]

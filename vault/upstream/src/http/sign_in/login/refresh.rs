@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use http::StatusCode;
 use policy::{Destination, Issuer, McpDestination, Remote, server_of};
+use protocol::failure::Failure;
 use protocol::stored_login::StoredLogin;
 use redact::Redactor;
-use zeroize::Zeroizing;
 
 use super::tokens::{self, token_of};
 use crate::call::Call;
+use crate::http::sign_in::issuer_reply::IssuerReply;
 use crate::http::sign_in::token::{self, Slot};
 use crate::secrets::{Renewal, UnwritableStore};
 use crate::tokens::Token;
@@ -21,7 +21,7 @@ pub(crate) async fn current(call: &Call<'_>, name: &str, rejected: Option<&Arc<T
         bail!("only a remote server has a login");
     };
     let slot = call.tokens.slot(call.target.cache_key).lock_owned().await;
-    let token = match token::good_token(&slot, rejected) {
+    let token = match token::usable_token(&slot, rejected) {
         Some(token) => token,
         None => {
             // Read anew under the lock: another session may have refreshed, and so spent the refresh token we know.
@@ -31,7 +31,9 @@ pub(crate) async fn current(call: &Call<'_>, name: &str, rejected: Option<&Arc<T
                 if error.is::<UnwritableStore>() {
                     return error;
                 }
-                anyhow!("{error:#}. The user can sign in again with `mcp-warden server login {server}`")
+                let mut failure = Failure::from(error);
+                failure.reason += &format!(". The user can sign in again with `mcp-warden server login {server}`");
+                failure.into()
             })?
         }
     };
@@ -64,19 +66,18 @@ async fn stored_or_refreshed(
     call.renewer.check_store().await.context(UnwritableStore)?;
     let request = tokens::request(&login, call.secrets, &fields)?;
     let redactor = call.secrets.redactor();
-    let read = move |status, body| store_refreshed(status, body, login, renewal, redactor);
-    token::fetch(call, &remote.http, &issuer, request, slot, read).await
+    let accept = move |reply| store_refreshed(reply, login, renewal, redactor);
+    token::fetch(call, &remote.http, &issuer, request, slot, accept).await
 }
 
 /// `old_keys` are still redacted afterwards, since a token can outlive its refresh.
 async fn store_refreshed(
-    status: StatusCode,
-    body: Zeroizing<Vec<u8>>,
+    reply: IssuerReply,
     mut login: StoredLogin,
     renewal: Renewal,
     old_keys: Redactor,
 ) -> Result<Token> {
-    tokens::take(&mut login, status, &body, &old_keys)?;
+    tokens::update(&mut login, &reply, &old_keys)?;
     (renewal.store_new)(login.to_text().into()).await;
     Ok(token_of(&login, old_keys))
 }

@@ -57,7 +57,7 @@ impl OAuthClient {
         }
         let reply = call.post_json(endpoint, &about_us.to_string()).await?;
         let registered: Registered = reply
-            .parse()
+            .json()
             .with_context(|| format!("the service registered no client ({}). {FIX}", call.refusal_in(&reply)))?;
         // The issuer has the last word on the method.
         let method = registered.token_endpoint_auth_method.as_deref();

@@ -5,18 +5,16 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use http::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, USER_AGENT};
 use http::request::Builder;
-use http::{Request, Response, StatusCode};
+use http::{Request, Response};
 use hyper::body::Incoming;
 use policy::{LoginSettings, Network, Origin, Remote};
 use protocol::text::{clip, visible};
-use serde::de::DeserializeOwned;
 use url::Url;
-use zeroize::Zeroizing;
 
 use crate::clearance::Clearance;
 use crate::http::client::{Client, OUR_NAME, whole_body};
-use crate::http::sign_in::token::{self, TokenRequest};
-use crate::http::sign_in::token_reply::explanation;
+use crate::http::sign_in::issuer_reply::IssuerReply;
+use crate::http::sign_in::token_request::TokenRequest;
 use crate::secrets::Secrets;
 use crate::target::Trust;
 
@@ -34,11 +32,6 @@ pub struct LoginCall<'a> {
     pub clearance: &'a Clearance,
 }
 
-pub(super) struct Reply {
-    pub status: StatusCode,
-    pub body: Zeroizing<Vec<u8>>,
-}
-
 impl LoginCall<'_> {
     /// The address is judged as the HTTP client and a browser will read it.
     pub(super) fn checked(&self, address: &str) -> Result<(Url, Origin)> {
@@ -48,20 +41,19 @@ impl LoginCall<'_> {
         Ok((url, origin))
     }
 
-    pub(super) async fn get(&self, address: &str) -> Result<Reply> {
+    pub(super) async fn get(&self, address: &str) -> Result<IssuerReply> {
         self.fetch(address, Request::builder(), "").await
     }
 
-    pub(super) async fn post_json(&self, address: &str, body: &str) -> Result<Reply> {
+    pub(super) async fn post_json(&self, address: &str, body: &str) -> Result<IssuerReply> {
         self.fetch(address, Request::builder().method("POST").header(CONTENT_TYPE, JSON), body).await
     }
 
     /// For the token endpoint and the revocation endpoint, which both take a form and the client's secret.
-    pub(super) async fn post_form(&self, address: &str, request: TokenRequest) -> Result<Reply> {
+    pub(super) async fn post_form(&self, address: &str, request: TokenRequest) -> Result<IssuerReply> {
         let (url, origin) = self.checked(address)?;
-        let reply = token::post(self.client(&origin)?, url.as_str(), request, self.clearance.clone())?.await;
-        let (status, body) = reply.map_err(|error| no_answer(&origin, &error))?;
-        Ok(Reply { status, body })
+        let reply = request.send(&self.client(&origin)?, url.as_str(), self.clearance.clone()).await;
+        reply.map_err(|error| no_answer(&origin, &error))
     }
 
     /// No redirect is followed, since its target would be unchecked.
@@ -73,14 +65,14 @@ impl LoginCall<'_> {
             request.headers_mut().insert(CONTENT_LENGTH, body.len().into());
         }
         let response = tokio::time::timeout(TIME_LIMIT, self.client(&origin)?.send(request)).await;
-        response.context("timed out").flatten().map_err(|error| no_answer(&origin, &error))
+        let response = response.context("timed out").and_then(|sent| Ok(sent?));
+        response.map_err(|error| no_answer(&origin, &error))
     }
 
-    async fn fetch(&self, address: &str, request: Builder, body: &str) -> Result<Reply> {
+    async fn fetch(&self, address: &str, request: Builder, body: &str) -> Result<IssuerReply> {
         let response = self.send(address, request.header(ACCEPT, JSON), body).await?;
-        let reply = tokio::time::timeout(TIME_LIMIT, token::read_reply(response)).await;
-        let (status, body) = reply.context("timed out").flatten().context("a reply was broken off. Try again")?;
-        Ok(Reply { status, body })
+        let reply = tokio::time::timeout(TIME_LIMIT, IssuerReply::read(response)).await;
+        reply.context("timed out").flatten().context("a reply was broken off. Try again")
     }
 
     fn client(&self, origin: &Origin) -> Result<Client> {
@@ -93,15 +85,8 @@ impl LoginCall<'_> {
     }
 
     /// Why the issuer said no, in its own words.
-    pub(super) fn refusal_in(&self, reply: &Reply) -> String {
-        format!("status {}, {}", reply.status.as_u16(), self.shown(&explanation(&reply.body, &self.secrets.redactor())))
-    }
-}
-
-impl Reply {
-    /// `None` for an error too. The parser's own words are dropped, since they could quote a token.
-    pub fn parse<T: DeserializeOwned>(&self) -> Option<T> {
-        serde_json::from_slice(&self.body).ok().filter(|_| self.status.is_success())
+    pub(super) fn refusal_in(&self, reply: &IssuerReply) -> String {
+        format!("status {}, {}", reply.status.as_u16(), self.shown(&reply.explanation(&self.secrets.redactor())))
     }
 }
 
