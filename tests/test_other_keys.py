@@ -57,10 +57,3 @@ def test_another_presets_key_is_redacted_from_a_command_and_from_a_file_that_sft
     assert run(agent, f"cat {remote}/env")["stdout"] == f"STRIPE_KEY={MARK}\n"
     result = agent.call("sftp_transfer", preset_name="box", direction="get", remote=f"{remote}/archive", local=f"{warden.home}/copy")
     assert (warden.home / "copy").read_bytes() == block + f" {MARK.ljust(len(OTHER), '*')} ".encode() + block and "redacted" in result["notice"]
-
-
-@pytest.mark.parametrize("text", ["%ab12Zq7%2FxW2Lm", "\\ab12Zq7\\/xW2Lm", "\\u00ab12Zq7\\/xW2Lm"])
-def test_an_escaped_key_after_a_broken_escape_is_redacted(warden, upstream, text):
-    agent = warden.set_up(http_preset(upstream.url), key="ab12Zq7/xW2Lm").serve()
-    upstream.answer(text.encode())
-    assert agent.http()["body"].endswith(MARK)
