@@ -24,7 +24,7 @@ pub enum Store {
     /// Ask for the passphrase, and keep the store open until `store close` or a reboot
     #[command(after_help = "Example:\n  mcp-warden store open")]
     Open,
-    /// Forget the store's key. Running servers drop their secrets before their next call
+    /// Forget the store's key. Running sessions drop their secrets before their next call
     #[command(after_help = "Example:\n  mcp-warden store close")]
     Close,
     /// Change the passphrase

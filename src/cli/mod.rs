@@ -77,7 +77,7 @@ enum Command {
     Install(install::Install),
     /// Find keys in the files of MCP clients and command-line tools, and in .env files. No part of a key is shown
     Scan(scan::Scan),
-    /// Move keys into the store: stdio servers' from clients' configs, and known services' from .env files
+    /// Move keys into the store: those of MCP servers from clients' configs, and those of known APIs from .env files
     Import(scan::Import),
     /// Put other MCP servers behind the gate, with their secrets in the store
     #[command(subcommand, after_help = "Example:\n  mcp-warden server list")]
@@ -96,7 +96,7 @@ enum Command {
     Call(call::Call),
     /// Show what agents did, newest first
     Audit(audit::Audit),
-    /// Show the lock, the store, the approval channel, running servers, waiting calls and unconfirmed presets
+    /// Show the lock, the store, the approval channel, running sessions, waiting calls and unconfirmed presets
     Status(status::Status),
     /// Check the set-up, and give a fix for each fault. Exits 1 if something is broken
     Doctor(doctor::Doctor),
@@ -121,7 +121,7 @@ enum Command {
         /// Where to write them
         directory: PathBuf,
     },
-    /// Stop every call in every server, at once. It needs no approval
+    /// Stop every call in every session, at once. It needs no approval
     Lock(lock::Lock),
     /// End the lock, with the owner's approval
     #[command(after_help = "Example:\n  mcp-warden unlock")]

@@ -32,13 +32,13 @@ pub struct Add {
     /// Needed with --approval auto, to say that you mean it
     #[arg(long)]
     confirm_auto: bool,
-    /// The most calls, across all servers, such as 5/min
+    /// The most calls, across all sessions, such as 5/min
     #[arg(long, value_name = "RATE")]
     rate_limit: Option<String>,
     /// How long a call may take
     #[arg(long, value_name = "N")]
     timeout_seconds: Option<i64>,
-    /// Trust only this PEM file: authorities, or the server's own certificate
+    /// Trust only this PEM file: authorities, or the upstream's own certificate
     #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
     /// Withhold a larger result, instead of cutting results at 64 KiB

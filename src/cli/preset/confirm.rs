@@ -114,7 +114,7 @@ fn follow_narrowing(
     Ok(false)
 }
 
-/// Takes what was deleted from config.toml away from running servers. Returns whether there was any.
+/// Takes what was deleted from config.toml away from running sessions. Returns whether there was any.
 fn withdraw_removed(context: &Context, admin: &Admin<'_>, catalog: &Catalog) -> Result<bool> {
     let mut removed = admin.once_confirmed()?;
     removed.retain(|name| catalog.get(name).is_none() && catalog.disabled.iter().all(|broken| broken.name != *name));

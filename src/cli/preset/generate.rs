@@ -26,7 +26,7 @@ struct Destination {
     force: bool,
 }
 
-/// Add a ready-made preset for a well-known service
+/// Add a ready-made preset for a well-known API
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-warden preset scaffold github-read")]
 pub struct Scaffold {
@@ -45,7 +45,7 @@ pub struct Scaffold {
     /// The secret's name [default: the template's]
     #[arg(long, value_name = "NAME")]
     secret_name: Option<String>,
-    /// Your own server [env: MCP_WARDEN_GITEA_BASE_URL, MCP_WARDEN_JIRA_BASE_URL]
+    /// Your own instance's URL [env: MCP_WARDEN_GITEA_BASE_URL, MCP_WARDEN_JIRA_BASE_URL]
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
     /// The bucket's region, for s3
@@ -73,7 +73,7 @@ pub struct FromOpenapi {
     /// The secret's name
     #[arg(long, value_name = "NAME", default_value = "api_token")]
     secret_name: String,
-    /// Where to send calls [default: the first server]
+    /// Where to send calls [default: the description's first URL]
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
     /// Only these methods

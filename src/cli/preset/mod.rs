@@ -51,7 +51,7 @@ pub enum Preset {
     /// List the presets
     #[command(after_help = "Example:\n  mcp-warden preset list")]
     List,
-    /// Delete a preset. Running servers refuse it from their next call
+    /// Delete a preset. Running sessions refuse it from their next call
     #[command(after_help = "Example:\n  mcp-warden preset remove github")]
     Remove {
         /// The preset
@@ -79,7 +79,7 @@ pub enum Preset {
         #[arg(long, group = "length")]
         permanent: bool,
     },
-    /// End a preset's access now. Running servers refuse it from their next call
+    /// End a preset's access now. Running sessions refuse it from their next call
     #[command(after_help = "Example:\n  mcp-warden preset revoke github")]
     Revoke {
         /// The preset

@@ -30,7 +30,7 @@ pub struct AddQuery {
     /// A named parameter, such as limit:int=20:"How many rows". Repeat it for each, in their order
     #[arg(long, value_name = "NAME[:TYPE[=DEFAULT][:DESCRIPTION]]", conflicts_with = "param_types")]
     param: Vec<String>,
-    /// Have the server refuse any write
+    /// Have the database refuse any write
     #[arg(long)]
     readonly: bool,
     /// What it is for, as agents will read it
@@ -87,7 +87,7 @@ fn parameter(spelled: &str) -> InlineTable {
     parameter.table.into_inline_table()
 }
 
-/// Remove a named query from a database preset. Running servers follow at once
+/// Remove a named query from a database preset. Running sessions follow at once
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-warden preset remove-query shop order")]
 pub struct RemoveQuery {

@@ -10,7 +10,7 @@ use toml_edit::{InlineTable, Value};
 use super::change::{self, Saving};
 use crate::context::Context;
 
-/// Allow one more request or command, with the owner's approval. Running servers follow at once
+/// Allow one more request or command, with the owner's approval. Running sessions follow at once
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  mcp-warden preset allow github GET '/repos/[^/]+/[^/]+/tags'\n  \
     mcp-warden preset allow prod 'systemctl status [a-z-]+'\n  mcp-warden preset allow --header=Range s3\n  \
@@ -29,7 +29,7 @@ pub struct AllowCommand {
     words: Vec<String>,
 }
 
-/// Refuse a request or a command, whatever allows it. Running servers follow at once
+/// Refuse a request or a command, whatever allows it. Running sessions follow at once
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  mcp-warden preset deny github DELETE '/.*'\n  \
     mcp-warden preset deny github '/user/keys.*'\n  mcp-warden preset deny prod 'reboot.*'")]

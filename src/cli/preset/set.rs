@@ -11,7 +11,7 @@ use super::change::{self, Saving};
 use crate::cli::values;
 use crate::context::Context;
 
-/// Change one key of a preset. What allows more needs the owner's approval. Running servers follow at once
+/// Change one key of a preset. What allows more needs the owner's approval. Running sessions follow at once
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  mcp-warden preset set github unlisted prompt\n  \
     mcp-warden preset set github allowed_methods '[\"GET\", \"HEAD\"]'\n  mcp-warden preset set github rate_limit --unset")]

@@ -26,7 +26,7 @@ use crate::output::warn;
     mcp-warden server add tracker --url https://mcp.example.com/mcp --oauth"
 )]
 pub struct Add {
-    /// The name that `run` will take
+    /// The name that `mcp-warden run` will take
     name: String,
     /// A variable that holds a secret. Its value is asked for, or read as a line of input, unless it is stored
     #[arg(long, value_name = "VAR")]

@@ -32,13 +32,13 @@ pub enum Server {
         name: String,
     },
     Login(login::Login),
-    /// Delete a remote server's tokens. Running servers follow at once
+    /// Delete a remote server's tokens. Running sessions follow at once
     #[command(after_help = "Example:\n  mcp-warden server logout tracker")]
     Logout {
         /// The server
         name: String,
     },
-    /// List a guarded server's tools, with the approval and the state of each
+    /// List a wrapped server's tools, with the approval and the state of each
     #[command(after_help = "Example:\n  mcp-warden server tools wiki")]
     Tools {
         /// The server
@@ -47,7 +47,7 @@ pub enum Server {
         #[arg(long, value_enum, default_value_t)]
         format: Format,
     },
-    /// Let the agent have more of a guarded server's tools. Running servers follow at once
+    /// Let the agent have more of a wrapped server's tools. Running sessions follow at once
     #[command(after_help = "Examples:\n  mcp-warden server allow wiki search 'read_*' --approval auto\n  \
         mcp-warden server allow wiki edit_page")]
     Allow {
@@ -60,7 +60,7 @@ pub enum Server {
         #[arg(long, value_parser = values::approval)]
         approval: Option<Approval>,
     },
-    /// Take tools away from the agent. It needs no approval, and running servers follow at once
+    /// Take tools away from the agent. It needs no approval, and running sessions follow at once
     #[command(after_help = "Example:\n  mcp-warden server deny wiki 'delete_*'")]
     Deny {
         /// The server
