@@ -14,10 +14,10 @@ from support.common import PROJECT
 # A new dependency must be argued for, here and in docs/reviewing.md.
 DIRECT_DEPENDENCIES = {
     ".": """
-        admin anyhow audit broker channel clap clap_complete clap_mangen clients desk detect doctor encoding_rs
-        env_filter hex http hyper-util jiff log login nix openssl-probe pem plan policy presets protocol proxy rcgen regex ring
-        sandbox scan secrecy serde serde_json servers setup state subtle tempfile tokio toml toml_edit tower-service vault
-        web zeroize
+        admin anyhow audit broker channel clap clap_complete clap_mangen clients config desk detect doctor encoding_rs
+        env_filter hex http hyper-util jiff log login nix openssl-probe pem plan policy presets protocol proxy rcgen regex
+        ring sandbox scan secrecy serde serde_json servers setup state subtle tempfile tokio toml toml_edit tower-service
+        vault web zeroize
     """,
     "broker": "anyhow calls channel jiff log memchr policy protocol rmcp sandbox serde serde_json strsim tokio",
     "broker/calls": "anyhow channel protocol tokio",
@@ -32,22 +32,23 @@ DIRECT_DEPENDENCIES = {
     "owner/doctor": "admin anyhow desk policy protocol sandbox servers setup",
     "owner/login": "anyhow form_urlencoded hyper hyper-util protocol sandbox subtle tokio",
     "owner/presets": """
-        admin anyhow clients encoding_rs percent-encoding policy protocol regex reqwest serde_json tokio toml_edit
+        admin anyhow clients config encoding_rs percent-encoding policy protocol regex reqwest serde_json tokio toml_edit
         unicode-normalization
     """,
     "owner/scan": "admin anyhow clients detect policy presets protocol regex secrecy serde serde_json servers toml_edit",
     "owner/servers": "admin anyhow clients nix plan policy protocol sandbox secrecy toml_edit zeroize",
     "owner/setup": "admin anyhow desk",
     "owner/web": """
-        admin anyhow audit form_urlencoded hex http-body-util hyper hyper-util jiff percent-encoding policy protocol ring
-        rusqlite sandbox servers tokio
+        admin anyhow audit config form_urlencoded hex http-body-util hyper hyper-util jiff percent-encoding policy protocol
+        ring rusqlite sandbox servers tokio
     """,
     "protocol": "anyhow base64 memchr serde serde_json zeroize",
     "protocol/channel": "anyhow protocol tokio",
+    "protocol/config": "http jiff policy protocol regex serde serde_json strsim toml",
     "protocol/pinning": "rustls",
     "protocol/policy": """
-        apollo-parser base64 flate2 form_urlencoded http jiff percent-encoding protocol psl regex regex-automata regex-syntax serde
-        serde_json strsim toml unicode-normalization
+        apollo-parser base64 flate2 form_urlencoded http jiff percent-encoding protocol psl regex regex-automata
+        regex-syntax serde serde_json unicode-normalization
     """,
     "sandbox": "anyhow caps landlock libc nix passfd seccompiler",
     "sandbox/plan": """
@@ -55,10 +56,13 @@ DIRECT_DEPENDENCIES = {
     """,
     "sandbox/plan/detect": "percent-encoding policy protocol regex zeroize",
     "vault": """
-        anyhow channel futures-util hex jiff log policy protocol redact sandbox secrecy serde_json state tokio
+        anyhow channel config futures-util hex jiff log policy protocol redact sandbox secrecy serde_json state tokio
         upstream zeroize
     """,
-    "vault/admin": "age anyhow detect encoding_rs hex jiff policy protocol redact secrecy serde state tempfile tokio toml_edit vault zeroize",
+    "vault/admin": """
+        age anyhow config detect encoding_rs hex jiff policy protocol redact secrecy serde state tempfile tokio toml_edit
+        vault zeroize
+    """,
     "vault/desk": """
         anyhow base64 channel futures-util hex log nix policy protocol reqwest ring sandbox serde serde_json teloxide-core tempfile
         tokio zbus
@@ -96,15 +100,17 @@ def metadata():
 
 
 RUNTIME = {"tokio", "mio", "nix"}
+PARSER = {"mcp-warden-config", "toml", "toml_edit", "toml_parser"}
 STORAGE = {"mcp-warden-state", "mcp-warden-vault", "keyring-core", "zbus", "linux-keyutils", "rusqlite"}
 
 
 @pytest.mark.parametrize("crate, forbidden", [
     ("vault", {"mcp-warden-broker", "mcp-warden-proxy", "rmcp", "clap", "teloxide", "teloxide-core", "axum", "actix-web", "warp", "rocket", "tiny_http"}),
-    ("broker", {"mcp-warden-vault", "keyring-core", "zbus", "linux-keyutils", "rusqlite", "libsqlite3-sys", "rustls", "ring", "hyper"}),
-    ("proxy", STORAGE | {"mcp-warden-upstream", "mcp-warden-redact", "rmcp"}),
+    ("broker", PARSER | {"mcp-warden-vault", "keyring-core", "zbus", "linux-keyutils", "rusqlite", "libsqlite3-sys", "rustls", "ring", "hyper"}),
+    ("proxy", STORAGE | PARSER | {"mcp-warden-upstream", "mcp-warden-redact", "rmcp"}),
     ("protocol", {"tokio", "mio", "nix", "libc"}),
-    ("policy", RUNTIME),
+    ("policy", RUNTIME | PARSER),
+    ("config", RUNTIME),
     ("detect", RUNTIME),
     ("plan", STORAGE | {f"mcp-warden-{name}" for name in ("admin", "config", "desk", "redact", "upstream")}),
     ("redact", RUNTIME),

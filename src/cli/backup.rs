@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use admin::edit::TextFile;
 use admin::{Admin, Terminal};
 use anyhow::{Context as _, Result, ensure};
-use policy::Config;
+use config::Config;
 use protocol::text::{shell_word, visible};
 
 use crate::context::Context;

@@ -1,7 +1,8 @@
 //! `doctor --deep`: a harmless call for each preset, through a real vault and so through its gate.
 
 use anyhow::Result;
-use policy::{Approval, Preset, prompts};
+use config::audit_summary;
+use policy::{Approval, Preset};
 use protocol::call_summary::CallSummary;
 use protocol::operation::{Action, Operation};
 use serde::Serialize;
@@ -70,7 +71,7 @@ impl Probe {
     fn new(preset: &Preset, status: Status, detail: impl Into<String>) -> Self {
         Self {
             preset: preset.name().to_owned(),
-            kind: preset.kind(),
+            kind: preset.kind().name(),
             status,
             detail: detail.into(),
             warnings: preset.warnings.clone(),
@@ -132,7 +133,7 @@ fn judge_reply(preset: &Preset, result: &serde_json::Value) -> Probe {
         (500.., _) | (_, Some(_)) => (Status::NetworkError, ". Try again later"),
         _ => (Status::Ok, ""),
     };
-    let sent = prompts::summary(Some(preset), &CallSummary::Probe);
+    let sent = audit_summary::summary(Some(preset), &CallSummary::Probe);
     let but = if not_ok.is_some() { r#" with "ok": false"# } else { "" };
     Probe::new(preset, status, format!("HTTP {code}{but} to {sent}{advice}"))
 }

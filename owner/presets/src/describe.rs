@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use admin::{Admin, Catalog, LoadedPreset};
 use anyhow::Result;
+use config::describe;
 use jiff::Timestamp;
-use policy::change::Effect;
-use policy::{Approval, Preset};
+use policy::{Approval, Effect, Preset};
 use protocol::text::{duration, shell_word, visible};
 
 /// Lines that are safe to print. Where `admin` is an error, they say why the seal could not be checked.
@@ -23,12 +23,12 @@ pub fn describe(admin: &Result<Admin<'_>>, catalog: &Catalog, loaded: &Arc<Loade
         Err(problem) => {
             lines.push(format!("Whether it is confirmed cannot be told: {problem:#}."));
             lines.push(describe_end(preset, None));
-            lines.push(format!("It {}.", preset.describe_trust_with(&policy::name_unless_a_key)));
+            lines.push(format!("It {}.", describe::trust_with(preset, &policy::name_unless_a_key)));
         }
     }
     lines.push(describe_approval(preset));
     lines.push("It allows:".to_owned());
-    for field in preset.describe_reach() {
+    for field in describe::reach(preset) {
         lines.push(format!("  {}: {}", field.label, field.value));
     }
     Ok(lines.iter().map(|line| visible(&preset.inline_keys.hide_in(line))).collect())

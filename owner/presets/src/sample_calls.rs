@@ -2,6 +2,7 @@
 
 use admin::Catalog;
 use anyhow::Result;
+use policy::{Engine, Kind};
 use protocol::git::{Push, RefUpdate};
 use protocol::operation::Action;
 use protocol::program::ProgramCall;
@@ -28,7 +29,7 @@ pub fn git_push(repository: &str, refspec: &str) -> Action {
 
 /// Parameters for a query or a statement of this preset. Each has a value that every type accepts.
 pub fn parameters(catalog: &Catalog, preset: &str, count: usize) -> Result<Vec<Box<RawValue>>> {
-    let is_redis = catalog.get(preset).is_some_and(|loaded| loaded.preset.kind() == "redis");
+    let is_redis = catalog.get(preset).is_some_and(|loaded| loaded.preset.kind() == Kind::Db(Engine::Redis));
     let any_value = RawValue::from_string(if is_redis { "0" } else { "null" }.to_owned())?;
     Ok(vec![any_value; count])
 }

@@ -2,6 +2,7 @@
 
 use admin::{Catalog, LoadedPreset};
 use anyhow::Result;
+use config::describe;
 use jiff::Timestamp;
 use policy::{Allow, Approval, Request, SshRules};
 use protocol::operation::Action;
@@ -50,8 +51,8 @@ fn judge(loaded: &LoadedPreset, action: Option<&Action>) -> Result<Allowed, Stri
     let Some(action) = action else {
         preset.rules.check_expiry(now)?;
         let reach: Vec<String> =
-            preset.describe_reach().iter().map(|field| format!("{}: {}", field.label, field.value)).collect();
-        let because = format!("the preset is valid. It {}. {}", preset.describe_trust(), reach.join(". "));
+            describe::reach(preset).iter().map(|field| format!("{}: {}", field.label, field.value)).collect();
+        let because = format!("the preset is valid. It {}. {}", describe::trust(preset), reach.join(". "));
         let because = preset.without_keys(&because);
         return Ok(Allowed { approval: preset.rules.approval, because });
     };

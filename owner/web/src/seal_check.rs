@@ -11,7 +11,7 @@ use std::time::Duration;
 use admin::status::SealInputs;
 use admin::{Admin, Catalog, Home, NoTerminal, ToolState};
 use anyhow::Result;
-use policy::change::Change;
+use config::Change;
 
 const PATIENCE: Duration = Duration::from_millis(80);
 const NO_ANSWER: &str = "the store has not answered yet. If the keychain asks to be unlocked, unlock it";

@@ -1,81 +1,63 @@
-//! What every protocol's allow-list and destination can say about themselves.
+//! What the rules of every protocol do.
 
-use protocol::prompt::Field;
-use serde_json::Value;
+use protocol::operation::Action;
 
+use crate::allowed::Allowed;
 use crate::approval::Approval;
-use crate::login::Login;
+use crate::http::request::HttpRequest;
+use crate::kind::Kind;
+use crate::list_item::ListItem;
+use crate::missing_rule::MissingRule;
+use crate::request::Request;
+use crate::unlisted::Unlisted;
 
+const LONGEST_PROBE_SECONDS: u64 = 600;
+
+/// Each protocol's folder implements this trait in its `allow_list.rs`. Throughout, `usual` is the preset's own approval.
 pub trait AllowList {
-    /// The preset's `type`.
-    fn kind(&self) -> &'static str;
+    fn kind(&self) -> Kind;
+
     /// The tools that call a preset of this kind, for a message.
     fn tools(&self) -> &'static str;
-    /// The approvals that rules inside have of their own.
+
+    /// The protocol's part of [`crate::check`]. `None` if the action is for another kind of preset.
+    fn check_action(&self, action: &Action, usual: Approval) -> Result<Option<Allowed<Request>>, String>;
+
+    /// The approvals that single rules have in place of the preset's.
     fn own_approvals(&self) -> Vec<Approval>;
-    /// All that it allows, for its owner.
-    fn describe(&self) -> Vec<Field>;
-    /// What it allows, for an agent.
-    fn list(&self, listed: &mut dyn Listed);
-}
 
-/// One preset's entry in `list_presets`.
-pub trait Listed {
-    fn set(&mut self, key: &str, value: Value);
-    /// A long list is cut.
-    fn set_list(&mut self, key: &str, items: Vec<Value>);
-    /// The approval in force for a rule that has `own` as its own.
-    fn approval_of(&self, own: Option<Approval>) -> Approval;
-    /// The name of the tool that a named command or query is offered as.
-    fn tool_of(&self, name: &str) -> Option<String>;
-}
-
-pub trait DestinationFacts {
-    /// The names of the secrets that are sent there.
-    fn secrets(&self) -> Vec<&str>;
-    /// To follow "sends the secret to".
-    fn describe(&self) -> String;
-    fn login(&self) -> Option<&Login>;
-}
-
-/// One entry of one of a preset's lists.
-#[derive(Debug, Clone)]
-pub struct Entry {
-    pub key: &'static str,
-    pub index: usize,
-    pub text: String,
-}
-
-/// What an allow-list found for a call that it lets through.
-pub struct Allowed<R> {
-    /// Exactly as it will be sent.
-    pub request: R,
-    /// The strictest approval of the rules that could apply. `None` is the preset's own.
-    pub approval: Option<Approval>,
-    /// Which rule allowed it.
-    pub because: String,
-    /// No rule lists it, and the preset has the owner asked about such calls.
-    pub is_unlisted: bool,
-}
-
-impl<R> Allowed<R> {
-    pub fn by_rule(request: R, approval: Option<Approval>, because: String) -> Self {
-        Self { request, approval, because, is_unlisted: false }
+    /// The item that one of the lists would need in order to allow `action`.
+    fn missing_rule(&self, _action: &Action) -> Option<MissingRule> {
+        None
     }
 
-    pub fn map<S>(self, wrap: impl FnOnce(R) -> S) -> Allowed<S> {
-        Allowed {
-            request: wrap(self.request),
-            approval: self.approval,
-            because: self.because,
-            is_unlisted: self.is_unlisted,
-        }
+    /// The key and the value that would allow an action which no list can, as arguments of `preset set`.
+    fn missing_setting(&self, _action: &Action) -> Option<String> {
+        None
+    }
+
+    /// The items that allow none of `actions`.
+    fn unused(&self, _actions: &[Action]) -> Vec<ListItem> {
+        Vec::new()
+    }
+
+    fn unlisted(&self) -> Unlisted {
+        Unlisted::Refuse
+    }
+
+    /// The request that a probe sends. `None` for a protocol that can sign in without a request.
+    fn probe_request(&self, _usual: Approval) -> Result<Option<HttpRequest>, String> {
+        Ok(None)
+    }
+
+    /// Whether a call may need a file of the user's.
+    fn moves_files(&self) -> bool {
+        false
     }
 }
 
-/// Takes secrets out of an agent's text before the owner sees it.
-pub type Scrub<'a> = &'a dyn Fn(&str) -> String;
-
-pub fn strings<T: ToString>(items: impl IntoIterator<Item = T>) -> Vec<Value> {
-    items.into_iter().map(|item| item.to_string().into()).collect()
+/// Allows a probe, which signs in and does nothing else.
+pub(crate) fn check_probe(list: &dyn AllowList, seconds: u64, usual: Approval) -> Result<Allowed<Request>, String> {
+    let request = Request::Probe { http: list.probe_request(usual)?, seconds: seconds.min(LONGEST_PROBE_SECONDS) };
+    Ok(Allowed::by_rule(request, None, "a probe only signs in".to_owned()))
 }

@@ -8,7 +8,8 @@ use protocol::text::shell_word;
 use serde::{Deserialize, Serialize};
 
 use crate::approval::Approval;
-use crate::kinds::{Allow, Request};
+use crate::protocols::Allow;
+use crate::request::Request;
 use crate::server_name::{is_name, server_of};
 
 /// What a preset allows. It names no host and no secret.
@@ -34,8 +35,8 @@ pub fn check(rules: &Rules, action: &Action, now: Timestamp) -> Result<Checked, 
     action.check_size()?;
     rules.check_expiry(now)?;
     let with_fix = |reason: String| Refusal { fix: rules.fix_for(action), ..reason.into() };
-    let Some(allowed) = rules.allow.check(action, rules.approval).map_err(with_fix)? else {
-        let list = rules.allow.list();
+    let list = rules.allow.list();
+    let Some(allowed) = list.check_action(action, rules.approval).map_err(with_fix)? else {
         return Err(format!("preset `{}` is of kind {}: call it with {}", rules.name, list.kind(), list.tools()).into());
     };
     let approval = rules.approval_of(allowed.approval);
@@ -48,7 +49,7 @@ pub fn check(rules: &Rules, action: &Action, now: Timestamp) -> Result<Checked, 
 
 impl Rules {
     /// For a rule that has `own` as its own. `deny` is how an owner switches a preset off, so nothing overrides that.
-    pub(crate) fn approval_of(&self, own: Option<Approval>) -> Approval {
+    pub fn approval_of(&self, own: Option<Approval>) -> Approval {
         if self.approval == Approval::Deny { Approval::Deny } else { own.unwrap_or(self.approval) }
     }
 
@@ -61,10 +62,10 @@ impl Rules {
             let is_plain = is_name(&tool) && !tool.starts_with('-');
             return is_plain.then(|| format!("mcp-warden server allow {} {tool}", server_of(&self.name)));
         }
-        if let Some(setting) = self.allow.missing_setting(action) {
+        if let Some(setting) = self.allow.list().missing_setting(action) {
             return Some(format!("mcp-warden preset set {} {setting}", shell_word(&self.name)));
         }
-        self.allow.missing_rule(action)?.allow_line(&self.name)
+        self.allow.list().missing_rule(action)?.allow_line(&self.name)
     }
 
     pub fn check_expiry(&self, now: Timestamp) -> Result<(), String> {

@@ -61,20 +61,8 @@ impl InlineKeys {
         self.iter().fold(text.to_owned(), |text, key| text.replace(key, NOT_SHOWN))
     }
 
-    /// In a preset's or a server's `base_url`, `url` and `headers`.
-    pub(crate) fn of_table(table: &toml::Table) -> Self {
-        let mut keys = Self::default();
-        for url in ["base_url", "url"].into_iter().filter_map(|key| table.get(key)?.as_str()) {
-            keys.find_in_url(url.trim());
-        }
-        for (name, value) in table.get("headers").and_then(toml::Value::as_table).into_iter().flatten() {
-            keys.find_in_header(name, value.as_str().unwrap_or_default());
-        }
-        keys
-    }
-
     /// In its password, the segments of its path and the values of its query.
-    fn find_in_url(&mut self, url: &str) {
+    pub fn find_in_url(&mut self, url: &str) {
         let Some((_, rest)) = url.split_once("://") else { return };
         let (address, query) = rest.split_once('?').unwrap_or((rest, ""));
         let segments: Vec<&str> = address.split('/').collect();
@@ -101,7 +89,7 @@ impl InlineKeys {
     }
 
     /// In a header's value, which may start with a word such as `Bearer`.
-    fn find_in_header(&mut self, name: &str, value: &str) {
+    pub fn find_in_header(&mut self, name: &str, value: &str) {
         self.find_in_value(name, value.split_whitespace().last().unwrap_or_default());
     }
 

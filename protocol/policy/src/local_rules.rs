@@ -6,7 +6,6 @@ use protocol::text::some_of;
 use serde::{Deserialize, Serialize};
 
 use crate::places;
-use crate::table::TableReader;
 
 pub(crate) const MUST_BE_PLAIN: &str = "must be a file's absolute path, with no `.` or `..` and no control character";
 const SYSTEM_PLACES: [&str; 7] = ["/etc", "/private/etc", "/proc", "/sys", "/dev", "/run", "/boot"];
@@ -21,15 +20,6 @@ pub struct LocalRules {
     pub settings: Vec<PathBuf>,
 }
 
-pub(crate) fn read_roots(table: &mut TableReader, key: &str) -> Result<Vec<String>, String> {
-    let roots: Vec<String> = table.or_default(key)?;
-    let is_anchored = |root: &String| root.starts_with('/') || (key == "allowed_local_paths" && root.starts_with("~/"));
-    if !roots.iter().all(|root| is_anchored(root) && !root.split('/').any(|part| part == "..")) {
-        return Err(table.problem(key, "may hold only absolute paths, with no `..`"));
-    }
-    Ok(roots)
-}
-
 pub(crate) fn is_plain_path(path: &str) -> bool {
     let has_dots = path.split('/').any(|part| matches!(part, "." | ".."));
     path.starts_with('/') && !path.ends_with('/') && !path.contains(char::is_control) && !has_dots
@@ -40,10 +30,6 @@ pub(crate) fn nearest_root<'a>(path: &Path, roots: &'a [String]) -> Option<&'a P
 }
 
 impl LocalRules {
-    pub(crate) fn read(table: &mut TableReader) -> Result<Self, String> {
-        Ok(Self { roots: read_roots(table, "allowed_local_paths")?, ..Self::default() })
-    }
-
     /// Says where this machine keeps things. With no roots configured, they are the home and temporary directories.
     pub fn place(&mut self, home: PathBuf, temporary: &Path, guarded: Vec<PathBuf>) {
         self.home = home;

@@ -29,7 +29,7 @@ impl Origin {
         Ok(origin)
     }
 
-    pub(crate) fn of_any(url: &str) -> Result<Self, &'static str> {
+    pub fn of_any(url: &str) -> Result<Self, &'static str> {
         const EXPECTED: &str = "must be a URL such as https://api.example.com/v1";
         let uri: http::Uri = url.parse().map_err(|_| EXPECTED)?;
         let authority = uri.authority().filter(|authority| !authority.host().is_empty()).ok_or(EXPECTED)?;
@@ -52,6 +52,11 @@ impl Origin {
             host: authority.host().trim_matches(['[', ']']).to_ascii_lowercase(),
             port: authority.port_u16(),
         })
+    }
+
+    /// The host, and the port if the URL states one.
+    pub fn host_and_port(&self) -> String {
+        self.port.map_or_else(|| self.host.clone(), |port| format!("{}:{port}", self.host))
     }
 
     pub fn is_loopback(&self) -> bool {

@@ -9,7 +9,7 @@ pub struct RateLimit {
 }
 
 impl RateLimit {
-    pub(crate) fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let (calls, unit) = text.split_once('/')?;
         let seconds = match unit.trim().to_ascii_lowercase().as_str() {
             "s" | "sec" | "second" => 1,

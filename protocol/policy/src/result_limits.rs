@@ -5,8 +5,6 @@ use std::collections::BTreeMap;
 use protocol::limits;
 use protocol::text::visible;
 
-use crate::table::TableReader;
-
 #[derive(Debug, Clone, Default)]
 pub struct ResultLimits {
     /// `max_response_bytes`. Without it, a result is cut to fit an agent's context.
@@ -33,24 +31,6 @@ pub struct SelectionNode {
 }
 
 impl ResultLimits {
-    /// Only the size: for results that have no fields.
-    pub(crate) fn read_size(table: &mut TableReader) -> Result<Self, String> {
-        let max_bytes = table.number("max_response_bytes", 1..=u64::MAX)?;
-        Ok(Self {
-            max_bytes: max_bytes.map(|bytes| bytes.min(limits::RESPONSE_BYTES as u64) as usize),
-            ..Self::default()
-        })
-    }
-
-    pub(crate) fn read(table: &mut TableReader) -> Result<Self, String> {
-        let paths: Vec<String> = table.or_default("response_fields")?;
-        Ok(Self {
-            fields: Selection::parse(&paths).map_err(|problem| table.problem("response_fields", problem))?,
-            hidden: table.or_default("hidden_fields")?,
-            ..Self::read_size(table)?
-        })
-    }
-
     /// Whether these limits keep back no field that `earlier` showed.
     pub fn shows_all_that(&self, earlier: &Self) -> bool {
         let selects_as_much = match (&self.fields, &earlier.fields) {

@@ -2,7 +2,7 @@
 
 use crate::check::Rules;
 use crate::db::query::Query;
-use crate::kinds::Allow;
+use crate::protocols::Allow;
 use crate::ssh::command::NamedCommand;
 
 const MOST_TOOLS: usize = 32;

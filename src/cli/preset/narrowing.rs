@@ -79,7 +79,7 @@ pub fn find_narrower(
 
 /// `None` if the confirmed version cannot be made again, since a file that it trusts has changed.
 fn edit_a_copy(context: &Context, confirmed: &LoadedPreset, change: Change<'_>) -> Option<Versions> {
-    let text = confirmed.with_bastions().map(|loaded| loaded.preset.to_toml()).collect();
+    let text = confirmed.with_bastions().map(|loaded| config::preset_to_toml(&loaded.preset)).collect();
     let mut edit = ConfigEdit::of_text(&context.home, text).ok()?;
     if !edit.before.get(confirmed.name())?.is_same_as(confirmed) {
         return None;

@@ -2,7 +2,7 @@
 
 use admin::edit::ConfigEdit;
 use anyhow::{Result, bail, ensure};
-use policy::{Allow, ValueClass};
+use policy::{Allow, Kind, ValueClass};
 use protocol::text::{some_of, visible};
 use regex::Regex;
 use toml_edit::{Array, ArrayOfTables, InlineTable, Item, Table, TableLike, Value};
@@ -52,7 +52,7 @@ impl AddQuery {
         query.set("readonly", self.readonly.then_some(true));
         let edit = |edit: &mut ConfigEdit| {
             let kind = edit.before.get(&self.preset).map(|loaded| loaded.preset.kind());
-            ensure!(!matches!(kind, Some("http" | "ssh")), "only a database preset has queries");
+            ensure!(!matches!(kind, Some(Kind::Http | Kind::Ssh)), "only a database preset has queries");
             edit.change("preset", &self.preset, |preset| {
                 append_query(preset, query.table.clone());
                 Ok(())

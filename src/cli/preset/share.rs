@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use admin::Terminal;
 use admin::edit::ConfigEdit;
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use config::{Config, describe};
 use detect::{Detected, known_key};
-use policy::{Config, Preset, looks_like_a_key, missing_secret};
+use policy::{Preset, looks_like_a_key, missing_secret};
 use protocol::text::{shell_word, visible};
 use secrecy::ExposeSecret;
 use toml_edit::{DocumentMut, Item, Table};
@@ -92,7 +93,7 @@ impl Import {
         edit.save()?;
 
         for preset in presets.iter().filter(|preset| added.contains(&preset.name())) {
-            eprintln!("Imported preset `{}`. It {}.", preset.name(), visible(&preset.describe_trust()));
+            eprintln!("Imported preset `{}`. It {}.", preset.name(), visible(&describe::trust(preset)));
             warn_of_each(preset.warnings.iter().map(|warning| format!("preset `{}`: {warning}", preset.name())));
         }
         for preset in &presets {
@@ -129,7 +130,7 @@ impl Import {
 
 /// From the preset's values alone: a comment may hold anything, and stays behind.
 fn table_of(preset: &Preset) -> Result<Table> {
-    let document: DocumentMut = preset.to_toml().parse()?;
+    let document: DocumentMut = config::preset_to_toml(preset).parse()?;
     let written = document["preset"][0].as_table().context("a preset is a table")?;
     let mut keys: Vec<&str> = written.iter().map(|(key, _)| key).collect();
     keys.sort_by_key(|key| LEADING_KEYS.iter().position(|leading| leading == key).unwrap_or(LEADING_KEYS.len()));

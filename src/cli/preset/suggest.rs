@@ -7,7 +7,8 @@ use anyhow::{Result, ensure};
 use audit::event::Event;
 use audit::filter::Filter;
 use audit::reader::Reader;
-use policy::{Allow, Entry, MissingRule, Preset, prompts};
+use config::audit_summary;
+use policy::{Allow, ListItem, MissingRule, Preset};
 use presets::suggest::{Suggestion, suggest};
 use protocol::operation::Action;
 use protocol::text::{shell_word, visible};
@@ -57,7 +58,7 @@ enum Item {
     /// Its number is its place among all the preset's rules, which no later call changes.
     Remove {
         number: usize,
-        entry: Entry,
+        entry: ListItem,
     },
 }
 
@@ -103,13 +104,13 @@ impl Suggest {
 
 impl Usage {
     fn note(&mut self, preset: &Preset, event: &Event) {
-        let Some(action) = prompts::action_in_summary(preset, &event.action, &event.summary) else { return };
+        let Some(action) = audit_summary::action_in_summary(preset, &event.action, &event.summary) else { return };
         let is_one_of =
             |decisions: &[Decision]| decisions.iter().any(|it| event.decision.as_deref() == Some(it.word()));
         if is_one_of(&[Decision::Denied]) {
-            self.declined.extend(preset.rules.allow.missing_rule(&action));
+            self.declined.extend(preset.rules.allow.list().missing_rule(&action));
         } else if !MARKS.iter().any(|mark| event.summary.contains(mark)) {
-            self.missing.extend(preset.rules.allow.missing_rule(&action));
+            self.missing.extend(preset.rules.allow.list().missing_rule(&action));
         }
         if is_one_of(&[Decision::Auto, Decision::Approved, Decision::Windowed]) {
             self.sent.push(action);
@@ -122,8 +123,8 @@ impl Usage {
         for (number, suggestion) in (1..).zip(suggest(&self.missing)) {
             items.push(Item::Add { number, suggestion });
         }
-        let unused = allow_list.unused(&self.sent);
-        for (number, entry) in (1..).zip(allow_list.unused(&[])) {
+        let unused = allow_list.list().unused(&self.sent);
+        for (number, entry) in (1..).zip(allow_list.list().unused(&[])) {
             if unused.iter().any(|unused| (unused.key, unused.index) == (entry.key, entry.index)) {
                 items.push(Item::Remove { number, entry });
             }
@@ -184,9 +185,9 @@ fn apply(edit: &mut ConfigEdit, name: &str, chosen: &[&Item]) -> Result<()> {
 }
 
 /// The entry is looked up afresh, since its list may have changed.
-fn remove(edit: &mut ConfigEdit, name: &str, entry: &Entry) -> Result<()> {
+fn remove(edit: &mut ConfigEdit, name: &str, entry: &ListItem) -> Result<()> {
     let allow_list = allow_list_of(edit, name)?;
-    let all = allow_list.unused(&[]);
+    let all = allow_list.list().unused(&[]);
     let Some(found) = all.iter().find(|listed| listed.key == entry.key && listed.text == entry.text) else {
         return Ok(());
     };

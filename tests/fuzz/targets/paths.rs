@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use percent_encoding::percent_decode_str;
-use policy::Config;
+use config::Config;
 use policy::{Request, check};
 use protocol::operation::{Action, HttpCall};
 

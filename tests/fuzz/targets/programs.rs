@@ -3,7 +3,8 @@
 
 use std::sync::LazyLock;
 
-use policy::{Config, Request, Rules};
+use config::Config;
+use policy::{Request, Rules};
 use protocol::exec::{Endpoint, ServedPreset};
 use protocol::operation::Action;
 use protocol::program::{ProgramBody, ProgramCall, Rest};

@@ -1,7 +1,7 @@
 //! In any template that loads, a value changes nothing but its own word.
 #![no_main]
 
-use policy::Config;
+use config::Config;
 use policy::statement::redis;
 use policy::{Request, check};
 use protocol::json::Json;

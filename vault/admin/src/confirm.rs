@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use config::describe;
+use config::prompts::{self, Unconfirmed};
 use policy::Settings;
-use policy::prompts::{self, Unconfirmed};
 use protocol::failure::{Code, Failure};
 use protocol::prompt::Prompt;
 use protocol::text::without_queries;
@@ -101,7 +102,7 @@ impl Admin<'_> {
             let changes = changes.filter(|changes| !changes.is_empty());
             presets.push(Unconfirmed { preset: &loaded.preset, trust: self.describe_trust(loaded), changes });
         }
-        Ok(prompts::for_confirmation(&presets, proposal.settings.map(Settings::describe)))
+        Ok(prompts::for_confirmation(&presets, proposal.settings.map(describe::settings)))
     }
 
     fn record_of_preset(&self, loaded: &LoadedPreset) -> Record {
@@ -112,7 +113,7 @@ impl Admin<'_> {
 
     /// Which secret goes where. A key may have been pasted where a secret's name belongs, and is then not repeated.
     pub fn describe_trust(&self, loaded: &LoadedPreset) -> String {
-        loaded.preset.describe_trust_with(&|secret| {
+        describe::trust_with(&loaded.preset, &|secret| {
             let is_pasted_key = policy::looks_like_a_key(secret) && !self.keys.knows(secret);
             if is_pasted_key { "(one that is not stored)".to_owned() } else { secret.to_owned() }
         })
@@ -120,7 +121,7 @@ impl Admin<'_> {
 }
 
 fn record_of_settings(settings: &Settings) -> Record {
-    let summary = Prompt::new("").with_fields(settings.describe()).body().replace('\n', "; ");
+    let summary = Prompt::new("").with_fields(describe::settings(settings)).body().replace('\n', "; ");
     let summary = settings.secrets().fold(summary, |text, name| text.replace(name, &policy::name_unless_a_key(name)));
     Record::control(Control::ConfirmSettings, "mcp-warden", &summary)
 }

@@ -27,6 +27,7 @@ mod stored_values;
 mod terminal;
 mod unconfirmed;
 
+pub use ::config::{Config, stray_character};
 pub use admin::Admin;
 pub use backup_file::Backup;
 pub use confirm::{Agreed, Proposal};

@@ -1,6 +1,7 @@
 //! The owner's own profiles for `exec --confine`. Each widens what a confined command reaches, so each is sealed.
 
 use anyhow::Result;
+use config::describe;
 use policy::Profile;
 use protocol::prompt::Prompt;
 use state::audit::{Control, Record};
@@ -38,7 +39,7 @@ impl Admin<'_> {
 
     pub fn confirm_profile(&self, profile: &Profile) -> Result<()> {
         let title = format!("mcp-warden: give commands under exec the new or changed profile {}?", profile.name);
-        let prompt = Prompt::new(&title).with_fields(profile.describe());
+        let prompt = Prompt::new(&title).with_fields(describe::profile(profile));
         let record = Record::control(Control::ConfirmProfile, "mcp-warden", &profile.name);
         let record = self.consent(record, prompt, Presence::Optional)?;
         self.record(record.with_seal(&Seals::seal(self.home(), &self.keys, &Digested::of(profile))?))

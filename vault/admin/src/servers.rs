@@ -3,9 +3,9 @@
 use std::fs::File;
 
 use anyhow::{Context, Result, ensure};
-use policy::change::Effect;
-use policy::prompts::{PARTLY_HIDDEN, whole_preset};
-use policy::{Server, guard_name};
+use config::describe;
+use config::prompts::{PARTLY_HIDDEN, whole_preset};
+use policy::{Effect, Server, guard_name};
 use protocol::prompt::{Field, Prompt};
 use protocol::text::visible;
 use secrecy::SecretString;
@@ -135,7 +135,7 @@ impl Admin<'_> {
         if !seals.holds(&self.keys, wrapped) {
             question = format!("give secrets to the new or changed server {name}");
             fields.extend(wrapped.program.as_ref().map(|_| Field::new("Program", wrapped.what_runs())));
-            fields.extend(wrapped.server.describe());
+            fields.extend(describe::server(&wrapped.server));
         }
         fields.extend(self.describe_rules(catalog, &wrapped.guard, fields.is_empty())?);
         fields.extend(server_starts::describe(&new.starts));

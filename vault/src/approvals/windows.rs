@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use policy::prompts::Seal;
+use config::Seal;
 use protocol::operation::Action;
 use state::audit::{Generation, Log};
 use state::seals::Sealable;

@@ -1,6 +1,7 @@
 //! What a call sends, as `audit_detail = "full"` keeps it.
 
-use policy::{Checked, Preset, for_the_log};
+use config::audit_fields;
+use policy::{Checked, Preset};
 use protocol::json::{Json, is_container};
 use redact::HiddenFields;
 
@@ -12,7 +13,7 @@ pub(crate) fn of(preset: &Preset, checked: &Checked) -> Option<String> {
     let mut lines = Vec::new();
     // A statement that names a hidden column may have its value among the parameters.
     let mut is_withheld = false;
-    for (label, text) in for_the_log::contents(checked) {
+    for (label, text) in audit_fields::contents(checked) {
         let names_one = !hidden.is_empty() && (hidden.is_named_in(&label) || hidden.is_named_in(&text));
         // A bare string may be a form or anything else, in which a field cannot be picked out.
         let text = match Json::parse(&text).filter(|json| is_container(json.text())) {

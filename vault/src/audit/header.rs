@@ -1,6 +1,7 @@
 //! What a call's audit row says of it from its start. None of it has been scrubbed yet.
 
-use policy::{for_the_log, guard_name, prompts};
+use config::{audit_fields, audit_summary};
+use policy::guard_name;
 use protocol::call_summary::CallSummary;
 use protocol::message::{Call, RefusalNote};
 use protocol::operation::{Action, Operation};
@@ -60,10 +61,10 @@ impl AuditHeader {
     fn of_summary(vault: &Vault, name: &str, summary: &CallSummary) -> Self {
         let catalog = vault.catalog();
         let preset = catalog.get(name).map(|loaded| &loaded.preset);
-        let for_the_log::Place { method, host, path, writes } = for_the_log::place(preset, summary);
+        let audit_fields::Place { method, host, path, writes } = audit_fields::place(preset, summary);
         Self {
             preset: name.to_owned(),
-            summary: prompts::summary(preset, summary),
+            summary: audit_summary::summary(preset, summary),
             facts: Facts { method: Some(method), host, path, writes, ..Facts::default() },
             ..Self::default()
         }

@@ -7,7 +7,8 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use policy::{Checked, Preset, describe_upload, prompts};
+use config::{describe_upload, prompts};
+use policy::{Checked, Preset};
 use protocol::message::Progress;
 use protocol::prompt::Prompt;
 use state::audit::Outcome;

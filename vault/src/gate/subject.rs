@@ -1,6 +1,6 @@
 //! The things that a secret can be used for, and what must hold for each.
 
-use policy::prompts::Seal;
+use config::Seal;
 use policy::{Approval, Checked, guard_name};
 use protocol::operation::Action;
 use state::crypto;

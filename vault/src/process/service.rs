@@ -132,7 +132,7 @@ impl Admitted {
             send_with_byte(&self.stream, Greeting::Brief as u8, &[])?;
             return Ok(None);
         }
-        if !vault.catalog().presets.iter().any(|loaded| loaded.preset.rules.allow.moves_files()) {
+        if !vault.catalog().presets.iter().any(|loaded| loaded.preset.rules.allow.list().moves_files()) {
             send_with_byte(&self.stream, Greeting::Welcome as u8, &[])?;
             return Ok(None);
         }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use policy::{Config, Disabled, Profile, Server, Settings, guard_name};
+use config::{Config, Disabled};
+use policy::{Profile, Server, Settings, guard_name};
 use protocol::text::{clip, some_of, visible};
 use state::files::read_text;
 use state::home::Home;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use policy::Preset;
-use policy::change::{Change, Effect};
+use config::Change;
+use policy::{Effect, Preset};
 use protocol::text::without_queries;
 use state::crypto;
 use state::seals::{Sealable, preset_seal_name};
@@ -50,7 +50,7 @@ impl LoadedPreset {
 
     /// Every difference that a seal would notice.
     pub fn changes_since(&self, before: &Self) -> Vec<Change> {
-        let mut changes = policy::change::changes(&before.preset, &self.preset);
+        let mut changes = config::changes(&before.preset, &self.preset);
         if self.trust.sealed_parts() != before.trust.sealed_parts() {
             let text = "the certificates or host keys that it trusts have changed".to_owned();
             changes.push(Change { effect: Effect::Widens, text });

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use policy::{Disabled, Preset};
+use config::Disabled;
+use policy::{Kind, Preset};
 use protocol::text::visible;
 use state::home::Home;
 use state::published::Published;
@@ -60,7 +61,7 @@ impl Loader {
         let mut presets = Vec::new();
         for text in &published.presets {
             let canonical = published_keys::put_back(text, known.iter().copied())?;
-            presets.push(Preset::from_canonical(&canonical).map_err(anyhow::Error::msg)?);
+            presets.push(config::preset_from_canonical(&canonical).map_err(anyhow::Error::msg)?);
         }
         let all = self.load_all(presets, &|file| Ok(published.files.get(file).cloned()));
         all.presets.into_iter().find(|loaded| loaded.name() == name).context("the published preset does not load")
@@ -107,7 +108,7 @@ fn next_to_load(waiting: &[Preset]) -> usize {
 
 fn find_bastion(earlier: &[Arc<LoadedPreset>], name: &str) -> Result<Arc<LoadedPreset>> {
     match earlier.iter().find(|loaded| loaded.name() == name) {
-        Some(bastion) if bastion.preset.kind() == "ssh" => Ok(bastion.clone()),
+        Some(bastion) if bastion.preset.kind() == Kind::Ssh => Ok(bastion.clone()),
         _ => bail!("`jump` or `via` names `{}`, which is not a working SSH preset, or leads back here", visible(name)),
     }
 }

@@ -4,8 +4,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use config::Seal;
 use jiff::Timestamp;
-use policy::prompts::Seal;
 use redact::{OtherSecrets, Secret};
 use state::audit::Generation;
 use state::keys::Keys;

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
+use config::audit_fields;
 use jiff::Timestamp;
-use policy::{Checked, for_the_log};
+use policy::Checked;
 use protocol::limits::REASON_BYTES;
 use protocol::message::{Call, RefusalNote};
 use protocol::operation::{Action, Operation};
@@ -163,7 +164,7 @@ async fn check(gate: &mut Gate, name: &str, action: Action) -> Result<(Arc<Snaps
     // The broker has made the same check, and is not believed.
     let checked = policy::check(&preset.preset.rules, &action, Timestamp::now())?;
     let only_reads = session.server.get().is_some_and(|server| server.says_it_only_reads(&checked));
-    gate.describe(&preset.preset, &checked, for_the_log::may_write(&preset.preset, &checked) && !only_reads);
+    gate.describe(&preset.preset, &checked, audit_fields::may_write(&preset.preset, &checked) && !only_reads);
     let snapshot = snapshot?;
     if let Some(server) = session.server.get() {
         snapshot.check_in_force(&preset)?;

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use config::{Seal, listing};
 use jiff::Timestamp;
-use policy::listing;
-use policy::prompts::Seal;
 use protocol::json::Json;
 use redact::{Redacted, Redactor};
 use serde_json::{Value, json};

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use channel::{Receiver, Sender};
-use policy::{Destination, LOGIN_SECRET, LoginSettings, McpDestination, Remote, for_the_log, guard_name};
+use config::audit_fields;
+use policy::{Destination, LOGIN_SECRET, LoginSettings, McpDestination, Remote, guard_name};
 use protocol::limits::REASON_BYTES;
 use protocol::login::{FromLoginVault, ToLoginVault, redirect_uri};
 use protocol::stored_login::StoredLogin;
@@ -65,7 +66,7 @@ pub(crate) async fn serve(vault: &Arc<Vault>, server: &str, socket: UnixStream) 
         tool: tool.to_owned(),
         preset: guard.name().to_owned(),
         summary: summary.to_owned(),
-        facts: Facts { host: for_the_log::host_of(&guard.preset), ..Facts::default() },
+        facts: Facts { host: audit_fields::host_of(&guard.preset), ..Facts::default() },
     };
     let mut gate = Gate::new(&Session::open(vault, Caller::default()), header, |_| {});
     let mut command = Command { sender, receiver };

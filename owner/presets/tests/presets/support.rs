@@ -1,6 +1,7 @@
 //! Reads a generated preset, and checks a call that is written as the templates write their examples.
 
-use policy::{Config, Preset, Request};
+use config::Config;
+use policy::{Preset, Request};
 use protocol::git::{Push, RefUpdate};
 use protocol::operation::{Action, HttpCall};
 use protocol::program::ProgramCall;

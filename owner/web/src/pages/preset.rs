@@ -2,8 +2,8 @@
 
 use admin::ToolState;
 use anyhow::Result;
-use policy::change::{Change, Effect};
-use policy::{Allow, Approval, url_encoded};
+use config::Change;
+use policy::{Allow, Approval, Effect, url_encoded};
 
 use crate::html::{Html, html};
 use crate::layout::Page;

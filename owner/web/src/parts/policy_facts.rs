@@ -1,5 +1,6 @@
 //! All that a preset or a server allows, with one rule to a line.
 
+use config::describe;
 use policy::{Allow, Pattern, Preset, Server, ToolPattern};
 use protocol::prompt::Field;
 use protocol::text::{all_of, duration, without_queries};
@@ -10,7 +11,7 @@ use crate::html::{Html, html};
 pub fn of_preset(preset: &Preset) -> Html {
     let mut fields = vec![Field::new("What it does", trust(preset))];
     fields.extend(limits(preset));
-    fields.extend(preset.describe_reach());
+    fields.extend(describe::reach(preset));
     fields.extend(preset.warnings.iter().map(|warning| Field::new("Warning", warning)));
     for field in &mut fields {
         field.value = preset.without_keys(&field.value);
@@ -20,7 +21,7 @@ pub fn of_preset(preset: &Preset) -> Html {
 
 /// Its arguments are left out, since people put keys there.
 pub fn of_server(server: &Server) -> Html {
-    let mut fields = server.describe();
+    let mut fields = describe::server(server);
     for field in fields.iter_mut().filter(|field| field.value == server.command_line()) {
         field.value = format!("{}, with {}", server.command, counted(server.args.len(), "argument"));
     }
@@ -32,7 +33,7 @@ pub fn of_server(server: &Server) -> Html {
 
 /// Which secret goes where. A key may have been pasted in the place of a secret's name, or in a server's URL.
 pub fn trust(preset: &Preset) -> String {
-    without_queries(&preset.without_keys(&preset.describe_trust()))
+    without_queries(&preset.without_keys(&describe::trust(preset)))
 }
 
 fn limits(preset: &Preset) -> Vec<Field> {

@@ -3,13 +3,11 @@
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use protocol::json::{Json, is_container};
-use protocol::prompt::Field;
 use serde::Serialize;
 
 use super::engine::{Engine, ValueClass};
 use super::query::Query;
 use super::statement::Statement;
-use crate::allow_list::Scrub;
 
 #[derive(Debug, Serialize)]
 pub struct BoundQuery {
@@ -25,26 +23,8 @@ impl BoundQuery {
         self.is_free && !self.query.readonly
     }
 
-    pub(crate) fn describe(&self, scrub: Scrub<'_>) -> Vec<Field> {
-        let Query { name, template, .. } = &self.query;
-        let access = self.query.access();
-        // In the agent's own statement every line end stays, since one may end a comment.
-        let query = if self.is_free {
-            format!("({access}) {}", scrub(template))
-        } else {
-            format!("{name} ({access}) {}", template.split_whitespace().collect::<Vec<_>>().join(" "))
-        };
-        let mut fields = vec![Field::new("Query", query)];
-        for (index, value) in self.values.iter().enumerate() {
-            let name = self.query.parameters.get(index).map_or((index + 1).to_string(), |named| named.name.clone());
-            let value = format!("{name} = {}", scrub(value.text()));
-            fields.push(if self.is_free_write() { Field::new("Value", value) } else { Field::payload("Value", value) });
-        }
-        fields
-    }
-
     /// What the owner must see to judge it, and the agent wrote.
-    pub(crate) fn action(&self) -> String {
+    pub fn action(&self) -> String {
         let values = self.values.iter().filter(|_| self.is_free_write()).map(Json::text);
         let statement = self.is_free.then_some(self.query.template.as_str());
         statement.into_iter().chain(values).collect::<Vec<_>>().join(" ")
@@ -53,7 +33,7 @@ impl BoundQuery {
 
 /// A number or a boolean that came as a string becomes itself. The server judges the types that we do not know.
 /// The error is what the value should have been.
-pub(super) fn fit(engine: Engine, json: &str, declared: &str) -> Result<Json, &'static str> {
+pub fn fit_value(engine: Engine, json: &str, declared: &str) -> Result<Json, &'static str> {
     let value = Json::parse(json).ok_or("JSON that nests less deeply")?;
     if engine == Engine::Redis {
         let is_scalar = !is_container(value.text()) && value.text() != "null";

@@ -35,7 +35,7 @@ impl Engine {
         if self == Self::Postgres { "$1, $2 and so on" } else { "?" }
     }
 
-    pub(super) fn default_port(self) -> u16 {
+    pub fn default_port(self) -> u16 {
         match self {
             Self::Postgres => 5432,
             Self::Mysql => 3306,

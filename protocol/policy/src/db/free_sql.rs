@@ -11,7 +11,7 @@ use super::bound::BoundQuery;
 use super::engine::Engine;
 use super::query::Query;
 use super::statement::{Script, Statement};
-use crate::allow_list::Allowed;
+use crate::allowed::Allowed;
 use crate::approval::Approval;
 
 const ONE_STATEMENT: &str = "db_sql runs exactly one statement. Make a call for each";
@@ -25,19 +25,10 @@ pub enum FreeSql {
 }
 
 impl FreeSql {
-    pub(super) const WORDS: [(&str, Self); 3] =
-        [("off", Self::Off), ("readonly", Self::Readonly), ("prompt", Self::Prompt)];
+    pub const WORDS: [(&str, Self); 3] = [("off", Self::Off), ("readonly", Self::Readonly), ("prompt", Self::Prompt)];
 
-    pub(super) fn word(self) -> &'static str {
+    pub fn word(self) -> &'static str {
         Self::WORDS[self as usize].0
-    }
-
-    pub(super) fn describe(self) -> Option<&'static str> {
-        match self {
-            Self::Off => None,
-            Self::Readonly => Some("reads whatever its login can"),
-            Self::Prompt => Some("reads whatever its login can, and asks you about each write"),
-        }
     }
 
     pub(crate) fn check(self, engine: Engine, call: &SqlCall) -> Result<Allowed<BoundQuery>, String> {

@@ -1,9 +1,11 @@
 //! Database presets.
 
+mod allow_list;
 pub mod bound;
-pub mod config;
+pub mod destination;
 pub mod engine;
 pub mod free_sql;
+pub(crate) mod narrowing;
 pub mod query;
 pub mod rules;
 pub mod statement;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::engine::Engine;
-use super::statement::{Script, Statement};
+use super::statement::{Script, Statement, redis};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Query {
@@ -28,8 +28,12 @@ pub struct QueryParameter {
 }
 
 impl Query {
-    pub(super) fn access(&self) -> &'static str {
-        if self.readonly { "read-only" } else { "may write" }
+    /// How many values the placeholders in `template` take.
+    pub fn value_count(engine: Engine, template: &str) -> Result<usize, String> {
+        match engine {
+            Engine::Redis => redis::highest_placeholder(template),
+            Engine::Postgres | Engine::Mysql => Ok(Script::read(engine, template).value_count()),
+        }
     }
 
     /// The error is why no call of it could run. Redis has no statements.

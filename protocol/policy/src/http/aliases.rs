@@ -32,7 +32,7 @@ static ESCAPED_GAP: LazyLock<Regex> =
 
 /// The names that a preset's limits on results go by.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct AliasRules {
+pub struct AliasRules {
     /// `hidden_fields`, which may not be given an alias.
     hidden: Vec<String>,
     /// The keys in `response_fields`, which may not be the alias of another field.

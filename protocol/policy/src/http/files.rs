@@ -2,14 +2,12 @@
 
 use protocol::desk::LocalPath;
 use protocol::operation::{BodyFormat, Direction, FormFile, HttpCall, WantedPart};
-use protocol::prompt::Field;
 use protocol::text::visible;
 use serde::Serialize;
 
 use super::body::{self, METHOD_OVERRIDE};
 use super::fields::FieldScan;
 use super::headers;
-use crate::allow_list::Scrub;
 use crate::local_rules::LocalRules;
 
 pub(super) const ANY_BYTES: &str = "application/octet-stream";
@@ -66,7 +64,7 @@ impl CheckedFiles {
         Ok(Self { upload, save_to, roots: rules.roots.clone() })
     }
 
-    pub(crate) fn local_paths(&self) -> Vec<LocalPath> {
+    pub fn local_paths(&self) -> Vec<LocalPath> {
         let local = |path: &String, direction| LocalPath { path: path.clone(), direction, roots: self.roots.clone() };
         let mut paths = Vec::new();
         match &self.upload {
@@ -85,38 +83,11 @@ impl CheckedFiles {
     }
 
     /// Those of a multipart form that are not files.
-    pub(crate) fn form_fields(&self) -> impl Iterator<Item = (&String, &String)> {
+    pub fn form_fields(&self) -> impl Iterator<Item = (&String, &String)> {
         let parts = if let Some(Upload::Form(parts)) = &self.upload { parts.as_slice() } else { &[] };
         parts
             .iter()
             .filter_map(|part| if let FormPart::Text { field, value } = part { Some((field, value)) } else { None })
-    }
-
-    /// The files come first, so that no long field pushes one out of sight.
-    pub(super) fn describe(&self, scrub: Scrub<'_>) -> Vec<Field> {
-        let mut fields = Vec::new();
-        let texts: Vec<String> = self.form_fields().map(|(field, value)| format!("{field}={value:?}")).collect();
-        match &self.upload {
-            Some(Upload::Body { path, .. }) => fields.push(Field::new("Sends the file", scrub(path))),
-            Some(Upload::Form(parts)) => {
-                for part in parts {
-                    if let FormPart::File { field, path, filename, .. } = part {
-                        fields.push(Field::new(
-                            "Sends the file",
-                            scrub(&format!("{path}, as {filename:?} in {field:?}")),
-                        ));
-                    }
-                }
-            }
-            None => {}
-        }
-        if let Some(path) = &self.save_to {
-            fields.push(Field::new("Saves to", format!("{}, replacing any file of this name", scrub(path))));
-        }
-        if !texts.is_empty() {
-            fields.push(Field::payload("Form", scrub(&texts.join(" "))));
-        }
-        fields
     }
 }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::pattern::Pattern;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Forge {
+pub enum Forge {
     /// Gitea's API has GitHub's paths.
     GitHub,
     GitLab,
@@ -31,7 +31,7 @@ const ON_GITLAB: [Addresses; 2] = [
 
 impl Forge {
     /// By its address, and by the paths that the preset speaks of, since a forge can be on any host.
-    pub(super) fn all_suggested_by(base_url: &str, patterns: &[&Pattern]) -> Vec<Self> {
+    pub fn all_suggested_by(base_url: &str, patterns: &[&Pattern]) -> Vec<Self> {
         let mentions = |words: &[&str]| {
             patterns.iter().any(|pattern| words.iter().all(|word| pattern.as_str().to_lowercase().contains(word)))
         };

@@ -43,11 +43,11 @@ const STEERING: &[&str] = &[
 ];
 
 /// A header's name in lower case, if it is one.
-pub(crate) fn name(name: &str) -> Option<String> {
+pub fn name(name: &str) -> Option<String> {
     http::HeaderName::try_from(name).ok().map(|name| name.as_str().to_owned())
 }
 
-pub(crate) fn is_value(value: &str) -> bool {
+pub fn is_value(value: &str) -> bool {
     !value.chars().any(char::is_control)
 }
 
@@ -56,7 +56,7 @@ pub(super) fn dashed(name: &str) -> String {
     name.replace('_', "-")
 }
 
-pub(crate) fn steers_request(name: &str) -> bool {
+pub fn steers_request(name: &str) -> bool {
     let name = dashed(name);
     STEERING.contains(&name.as_str())
         || name.starts_with("proxy-")
@@ -64,7 +64,7 @@ pub(crate) fn steers_request(name: &str) -> bool {
         || is_method_override(&name)
 }
 
-pub(crate) fn is_credential(name: &str, credential_headers: &[String]) -> bool {
+pub fn is_credential(name: &str, credential_headers: &[String]) -> bool {
     let name = dashed(name);
     ["authorization", "cookie"].contains(&name.as_str()) || credential_headers.iter().any(|own| dashed(own) == name)
 }
@@ -79,7 +79,7 @@ pub(super) fn is_method_override(key: &str) -> bool {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct HeaderRules {
+pub struct HeaderRules {
     /// `allowed_headers`.
     pub allowed: Vec<String>,
     /// `headers`, which every request gets.

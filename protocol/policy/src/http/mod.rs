@@ -1,23 +1,24 @@
 //! HTTP presets.
 
-mod aliases;
+pub mod aliases;
+mod allow_list;
 pub mod auth;
 mod body;
-pub mod config;
+pub mod destination;
 pub mod fields;
 pub mod files;
-pub(crate) mod forge;
+pub mod forge;
 pub mod git;
 mod github_search;
 mod graphql;
 mod graphql_opening;
 mod graphql_syntax;
-pub(crate) mod headers;
-mod listing;
+pub mod headers;
+pub(crate) mod narrowing;
 mod other_addresses;
 mod path;
 pub mod program;
-mod redirects;
+pub mod redirects;
 pub mod request;
 pub mod rule;
 pub mod rules;

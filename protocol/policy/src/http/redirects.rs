@@ -1,12 +1,7 @@
 //! `redirect_hosts`: where a redirect to a signed link is followed, with no credential.
 
-use protocol::text::all_of;
-
 use crate::origin::Origin;
 use crate::pattern::matches_wildcards;
-use crate::table::TableReader;
-
-const KEY: &str = "redirect_hosts";
 
 /// A public suffix because its hosts show what strangers have written. GitHub runs them all, so a link stays with GitHub.
 const GITHUB_CONTENT: &str = "githubusercontent.com";
@@ -14,9 +9,10 @@ const GITHUB_CONTENT: &str = "githubusercontent.com";
 const GITHUB_STORAGE: &str = "productionresultssa*.blob.core.windows.net";
 const GITHUB_STORAGE_ACCOUNTS: usize = 20;
 
-pub(super) fn read(table: &mut TableReader) -> Result<Vec<Origin>, String> {
+/// Reads the entries of `redirect_hosts`, and refuses a wildcard that could match a stranger's host.
+pub fn parse_redirect_hosts(hosts: &[String]) -> Result<Vec<Origin>, &'static str> {
     let mut entries = Vec::new();
-    for entry in table.or_default::<Vec<String>>(KEY)? {
+    for entry in hosts {
         match entry.trim() {
             GITHUB_STORAGE => {
                 entries.extend(
@@ -26,7 +22,7 @@ pub(super) fn read(table: &mut TableReader) -> Result<Vec<Origin>, String> {
             other => entries.push(other.to_owned()),
         }
     }
-    entries.iter().map(|entry| parse(entry).map_err(|problem| table.problem(KEY, problem))).collect()
+    entries.iter().map(|entry| parse(entry)).collect()
 }
 
 fn parse(entry: &str) -> Result<Origin, &'static str> {
@@ -67,13 +63,4 @@ pub(super) fn origin_if_named(named: &[Origin], url: &str) -> Option<Origin> {
             && has_one_owner(&named.host, &origin.host)
     });
     is_named.then_some(origin)
-}
-
-/// To follow the destination in a prompt.
-pub(super) fn describe(named: &[Origin]) -> String {
-    if named.is_empty() {
-        return String::new();
-    }
-    let with_port = |origin: &Origin| origin.port.map_or(origin.host.clone(), |port| format!("{}:{port}", origin.host));
-    format!(", and follows redirects without it to {}", all_of(named.iter().map(with_port)))
 }

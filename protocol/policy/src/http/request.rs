@@ -2,11 +2,9 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use protocol::operation::WantedPart;
-use protocol::prompt::Field;
 use serde::Serialize;
 
 use super::files::CheckedFiles;
-use crate::allow_list::Scrub;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
@@ -34,30 +32,13 @@ impl HttpRequest {
         self.agent_headers.iter().chain(&self.preset_headers)
     }
 
-    pub(super) fn header(&self, name: &str) -> Option<&str> {
+    pub fn header(&self, name: &str) -> Option<&str> {
         self.headers().find(|(set, _)| set == name).map(|(_, value)| value.as_str())
     }
 
     /// Empty if it has none.
     pub(super) fn content_type(&self) -> &str {
         self.header("content-type").unwrap_or_default()
-    }
-
-    pub(crate) fn describe(&self, base_url: &str, scrub: Scrub<'_>) -> Vec<Field> {
-        let mut fields = vec![Field::new("Request", scrub(&format!("{} {}", self.method, self.url(base_url))))];
-        for (name, value) in &self.agent_headers {
-            fields.push(Field::new("Header", scrub(&format!("{name}: {value:?}"))));
-        }
-        fields.extend(self.files.describe(scrub));
-        if let Some(body) = &self.body {
-            fields.push(Field::payload("Body", scrub(body)));
-        }
-        fields
-    }
-
-    /// The agent's own words for what is to be done.
-    pub(crate) fn action(&self) -> String {
-        self.files.local_paths().iter().fold(self.path.clone(), |action, local| format!("{action} {}", local.path))
     }
 }
 

@@ -17,8 +17,9 @@ use super::path::{self, Path};
 use super::request::{HttpRequest, url_encoded};
 use super::rule::{METHODS, Rule};
 use super::{body, graphql, headers};
-use crate::allow_list::{Allowed, Entry};
+use crate::allowed::Allowed;
 use crate::approval::Approval;
+use crate::list_item::ListItem;
 use crate::local_rules::LocalRules;
 use crate::missing_rule::MissingRule;
 use crate::pattern::{Pattern, nearest};
@@ -34,14 +35,14 @@ pub struct HttpRules {
     pub denied_paths: Vec<Pattern>,
     pub unlisted: Unlisted,
     pub only_graphql_queries: bool,
-    pub(super) aliases: AliasRules,
+    pub aliases: AliasRules,
     /// Those whose API the preset seems to be for.
-    pub(crate) forges: Vec<Forge>,
+    pub forges: Vec<Forge>,
     /// For S3: the query's parameters that may pass besides the known ones.
-    pub(super) allowed_parameters: Vec<String>,
-    pub(super) headers: HeaderRules,
-    pub(super) credential_parameters: Vec<String>,
-    pub(super) signed_spelling: SignedSpelling,
+    pub allowed_parameters: Vec<String>,
+    pub headers: HeaderRules,
+    pub credential_parameters: Vec<String>,
+    pub signed_spelling: SignedSpelling,
     pub body_format: BodyFormat,
     /// The variables in which `exec` puts a placeholder.
     pub env: Vec<String>,
@@ -211,7 +212,7 @@ impl HttpRules {
         &self.headers.allowed
     }
 
-    pub(crate) fn missing_rule(&self, call: &HttpCall) -> Option<MissingRule> {
+    pub(crate) fn missing_rule_for_call(&self, call: &HttpCall) -> Option<MissingRule> {
         let method = call.method.trim().to_ascii_uppercase();
         let path = Path::parse(call.path.split('?').next()?).ok()?;
         let is_denied = self.check_not_denied(&path).is_err()
@@ -231,18 +232,18 @@ impl HttpRules {
     }
 
     /// The entries of `rules` and `allowed_paths` that match none of these calls. Guards, which deny or ask, are left out.
-    pub(crate) fn unused(&self, calls: &[&HttpCall]) -> Vec<Entry> {
+    pub(crate) fn unused_by_calls(&self, calls: &[&HttpCall]) -> Vec<ListItem> {
         let calls: Vec<(&str, Path)> =
             calls.iter().filter_map(|call| Some((call.method.as_str(), Path::parse(&call.path).ok()?))).collect();
         let mut unused = Vec::new();
         for (index, rule) in self.rules.iter().enumerate() {
             if rule.approval <= Some(Approval::Auto) && !calls.iter().any(|(method, path)| rule.matches(method, path)) {
-                unused.push(Entry { key: "rules", index, text: rule.to_string() });
+                unused.push(ListItem { key: "rules", index, text: rule.to_string() });
             }
         }
         for (index, pattern) in self.paths.iter().enumerate() {
             if !calls.iter().any(|(_, path)| path.matches(pattern)) {
-                unused.push(Entry { key: "allowed_paths", index, text: pattern.to_string() });
+                unused.push(ListItem { key: "allowed_paths", index, text: pattern.to_string() });
             }
         }
         unused

@@ -1,5 +1,6 @@
 //! S3 takes much of a request's meaning from its query and headers, which no rule sees. So only known ones pass.
 
+use protocol::json::Json;
 use protocol::text::{clip, visible};
 
 use super::auth::SignedSpelling;
@@ -123,7 +124,9 @@ impl HttpRules {
         let keys = form_keys(query).chain(pairs.iter().map(|(key, _)| key.clone()));
         let name = self.unlisted_s3_parameter(&method.trim().to_ascii_uppercase(), keys)?;
         let is_plain = name.len() <= 60 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-        is_plain.then(|| toml::Value::from([self.allowed_parameters.as_slice(), &[name]].concat()).to_string())
+        // A string of JSON is a string of TOML too.
+        let items = self.allowed_parameters.iter().chain([&name]).map(|name| Json::of(name).into_text());
+        is_plain.then(|| format!("[{}]", items.collect::<Vec<_>>().join(", ")))
     }
 
     fn unlisted_s3_parameter(&self, method: &str, mut keys: impl Iterator<Item = String>) -> Option<String> {

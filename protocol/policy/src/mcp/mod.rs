@@ -1,5 +1,7 @@
 //! Guarded servers. The rules of one are a preset of their own kind, made from its `[[server]]` table.
 
-pub mod config;
+mod allow_list;
+pub mod destination;
+pub(crate) mod narrowing;
 pub mod request;
 pub mod rules;

@@ -7,11 +7,8 @@ use base64::engine::general_purpose::STANDARD;
 use protocol::json::{Json, is_container, members};
 use protocol::limits::{self, at_most};
 use protocol::mcp::{McpCall, McpMessage, Mirrored};
-use protocol::prompt::Field;
 use protocol::text::{clip, visible};
 use serde::Serialize;
-
-use crate::allow_list::Scrub;
 
 /// Some servers read keys in any letter case, and would take a `Name` for the tool. So a call has no others.
 const CALL_PARAMS: [&str; 6] = ["name", "arguments", "_meta", "task", "inputResponses", "requestState"];
@@ -28,7 +25,6 @@ const BOOKKEEPING: [&str; 8] = [
 ];
 /// The protocol's own keys in `_meta`, which describe the client.
 const PROTOCOL_PREFIX: &str = "io.modelcontextprotocol/";
-const MOST_ARGUMENTS_SHOWN: usize = 64;
 /// From this revision on, a request names its method in headers too.
 const FIRST_WITH_HEADERS: &str = "2026-07-28";
 
@@ -49,7 +45,7 @@ pub struct McpRequest {
     /// The tool, prompt or resource. Empty if there is none.
     pub name: String,
     /// Of a tool call: all but its name and the bookkeeping in `_meta`.
-    pub(crate) given: Vec<(String, Json)>,
+    pub given: Vec<(String, Json)>,
     /// As JSON, if an answer is due.
     #[serde(skip)]
     pub id: Option<String>,
@@ -110,21 +106,6 @@ impl McpRequest {
     /// Whether it gets no row of its own in the audit log, unless it fails.
     pub fn is_routine(&self) -> bool {
         !matches!(self.kind, McpKind::Tool | McpKind::Read)
-    }
-
-    pub(crate) fn describe(&self, scrub: Scrub<'_>) -> Vec<Field> {
-        let mut fields = vec![Field::new("Tool", scrub(&self.name))];
-        for (key, value) in &self.given {
-            let is_listed = key == "arguments" && value.text().starts_with('{');
-            if !is_listed || value.entries().count() > MOST_ARGUMENTS_SHOWN {
-                fields.push(Field::payload("Request", scrub(&format!("{key} = {}", value.text()))));
-                continue;
-            }
-            for (name, value) in value.entries() {
-                fields.push(Field::payload("Argument", scrub(&format!("{name} = {}", value.text()))));
-            }
-        }
-        fields
     }
 }
 

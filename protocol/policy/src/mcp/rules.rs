@@ -3,16 +3,14 @@
 use std::time::Duration;
 
 use protocol::mcp::{CALL_TOOL, McpCall, McpMessage};
-use protocol::prompt::Field;
-use protocol::text::{all_of, clip, visible};
+use protocol::text::{clip, visible};
 use serde::{Deserialize, Serialize};
 
 use super::request::{McpKind, McpRequest};
-use crate::allow_list::{AllowList, Allowed, Listed};
+use crate::allowed::Allowed;
 use crate::approval::Approval;
 use crate::pattern::Pattern;
 
-pub(crate) const KIND: &str = "mcp";
 /// These fetch something with the server's keys. They need no approval, and are on record.
 const READS: [&str; 4] = ["resources/read", "resources/directory/read", "prompts/get", "skills/get"];
 /// These only keep the session going, or follow up a call that has passed. Any other method could do anything.
@@ -136,43 +134,4 @@ fn kind_of(call: &McpCall) -> Result<McpKind, String> {
             visible(method)
         )),
     }
-}
-
-fn sources(patterns: &[ToolPattern]) -> String {
-    all_of(patterns.iter().map(|pattern| &pattern.source))
-}
-
-impl AllowList for McpRules {
-    fn kind(&self) -> &'static str {
-        KIND
-    }
-
-    fn tools(&self) -> &'static str {
-        "`mcp-warden run`"
-    }
-
-    fn own_approvals(&self) -> Vec<Approval> {
-        self.approvals.iter().map(|(_, approval)| *approval).collect()
-    }
-
-    fn describe(&self) -> Vec<Field> {
-        let mut fields = vec![Field::new("Tools", self.allowed.as_deref().map_or("ALL".to_owned(), sources))];
-        if !self.denied.is_empty() {
-            fields.push(Field::new("Never", sources(&self.denied)));
-        }
-        if !self.approvals.is_empty() {
-            let entries = self.approvals.iter().map(|(pattern, approval)| format!("{} ({approval})", pattern.source));
-            fields.push(Field::new("Own approvals", all_of(entries)));
-        }
-        if self.allows_sampling {
-            fields.push(Field::new("Sampling", "it may send prompts to the client's model"));
-        }
-        if self.allows_elicitation {
-            fields.push(Field::new("Elicitation", "it may ask you questions through the client"));
-        }
-        fields
-    }
-
-    /// `list_presets` has no guarded servers.
-    fn list(&self, _: &mut dyn Listed) {}
 }

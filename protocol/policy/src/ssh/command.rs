@@ -1,6 +1,7 @@
 //! Named commands, whose values are quoted into a template.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use protocol::text::{clip, shell_word, some_of, visible};
 use serde::{Deserialize, Serialize};
@@ -28,7 +29,7 @@ pub struct Command {
 }
 
 impl NamedCommand {
-    pub(crate) fn check_template(&self) -> Result<(), String> {
+    pub fn check_template(&self) -> Result<(), String> {
         let mut used = Vec::new();
         self.fill(|name| {
             used.push(name.to_owned());
@@ -98,16 +99,21 @@ impl NamedCommand {
             && unquoted.split_whitespace().zip(line.split(' ')).all(fits)
     }
 
-    pub(crate) fn describe(&self) -> String {
-        let approval = self.approval.map_or(String::new(), |approval| format!(" ({approval})"));
-        let mut text = format!("{}{approval} runs {}", self.name, self.template);
-        for (name, parameter) in &self.parameters {
-            text += &format!("; {name} is {}", parameter.describe());
-        }
-        text
-    }
-
     fn fill(&self, value_of: impl FnMut(&str) -> String) -> Result<String, String> {
         template::fill(&self.template, |name| self.parameters.contains_key(name), value_of)
+    }
+}
+
+impl fmt::Display for NamedCommand {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.name)?;
+        if let Some(approval) = self.approval {
+            write!(formatter, " ({approval})")?;
+        }
+        write!(formatter, " runs {}", self.template)?;
+        for (name, parameter) in &self.parameters {
+            write!(formatter, "; {name} is {}", parameter.describe())?;
+        }
+        Ok(())
     }
 }

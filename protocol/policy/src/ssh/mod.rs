@@ -1,7 +1,9 @@
 //! SSH presets: commands and transfers.
 
+mod allow_list;
 pub mod command;
-pub mod config;
+pub mod destination;
+pub(crate) mod narrowing;
 pub mod parameter;
 pub mod rules;
 pub mod sftp;

@@ -1,14 +1,12 @@
 //! The SSH allow-list: plain commands that match a pattern, named commands, and transfers.
 
 use protocol::operation::Transfer;
-use protocol::prompt::Field;
-use protocol::text::{all_of, some_of};
+use protocol::text::some_of;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::command::{Command, NamedCommand};
 use super::sftp::{CheckedTransfer, SftpRules};
-use crate::allow_list::{AllowList, Allowed, Entry, Listed, strings};
+use crate::allowed::Allowed;
 use crate::approval::Approval;
 use crate::missing_rule::MissingRule;
 use crate::pattern::{Pattern, nearest};
@@ -75,7 +73,7 @@ impl SshRules {
         }
     }
 
-    pub(crate) fn missing_rule(&self, line: &str) -> Option<MissingRule> {
+    pub(crate) fn missing_rule_for_line(&self, line: &str) -> Option<MissingRule> {
         let is_denied = self.check_not_denied(line).is_err()
             || self
                 .commands
@@ -83,17 +81,6 @@ impl SshRules {
                 .any(|command| command.approval == Some(Approval::Deny) && command.could_render(line));
         let is_listed = self.patterns.iter().any(|pattern| pattern.matches(line));
         (has_no_shell_syntax(line) && !is_denied && !is_listed).then(|| MissingRule::Command { line: line.to_owned() })
-    }
-
-    /// The entries of `allowed_commands` that match none of these lines.
-    pub(crate) fn unused(&self, lines: &[&str]) -> Vec<Entry> {
-        let mut unused = Vec::new();
-        for (index, pattern) in self.patterns.iter().enumerate() {
-            if !lines.iter().any(|line| pattern.matches(line)) {
-                unused.push(Entry { key: "allowed_commands", index, text: pattern.to_string() });
-            }
-        }
-        unused
     }
 
     pub(crate) fn check_named(&self, name: &str, values: &[(String, String)]) -> Result<Allowed<Command>, String> {
@@ -125,56 +112,4 @@ fn has_no_shell_syntax(line: &str) -> bool {
     };
     let starts_with_assignment = line.split(' ').next().is_some_and(|program| program.contains('='));
     line.split(' ').all(is_plain) && !starts_with_assignment
-}
-
-impl AllowList for SshRules {
-    fn kind(&self) -> &'static str {
-        "ssh"
-    }
-
-    fn tools(&self) -> &'static str {
-        "ssh_exec, ssh_run or sftp_transfer"
-    }
-
-    fn own_approvals(&self) -> Vec<Approval> {
-        self.commands.iter().filter_map(|command| command.approval).collect()
-    }
-
-    fn describe(&self) -> Vec<Field> {
-        let mut fields = vec![Field::new("Commands", all_of(self.patterns.iter().map(Pattern::as_str)))];
-        fields.extend(self.commands.iter().map(|command| Field::new("Named", command.describe())));
-        if !self.denied.is_empty() {
-            fields.push(Field::new("Never", all_of(self.denied.iter().map(Pattern::as_str))));
-        }
-        fields.extend(self.unlisted.describe());
-        if let Some(sftp) = &self.sftp {
-            fields.push(Field::new("Remote files", all_of(&sftp.remote)));
-            fields.push(Field::new("Local files", all_of(&sftp.local.roots)));
-        }
-        fields
-    }
-
-    fn list(&self, listed: &mut dyn Listed) {
-        listed.set_list("allowed_commands", strings(&self.patterns));
-        if !self.denied.is_empty() {
-            listed.set_list("denied_commands", strings(&self.denied));
-        }
-        self.unlisted.list(listed);
-        let mut commands = Vec::new();
-        for command in &self.commands {
-            commands.push(json!({
-                "name": command.name,
-                "description": command.description,
-                "template": command.template,
-                "params": command.parameters,
-                "approval": listed.approval_of(command.approval),
-                "tool": listed.tool_of(&command.name),
-            }));
-        }
-        listed.set_list("commands", commands);
-        if let Some(sftp) = &self.sftp {
-            listed.set_list("sftp_allowed_paths", strings(&sftp.remote));
-            listed.set_list("allowed_local_paths", strings(&sftp.local.roots));
-        }
-    }
 }

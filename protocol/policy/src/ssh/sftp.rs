@@ -6,10 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use protocol::desk::LocalPath;
 use protocol::operation::{Direction, Transfer};
-use protocol::prompt::Field;
 use protocol::text::some_of;
 
-use crate::allow_list::{Allowed, Scrub};
+use crate::allowed::Allowed;
 use crate::local_rules::{LocalRules, MUST_BE_PLAIN, is_plain_path, nearest_root};
 use crate::places;
 
@@ -32,18 +31,6 @@ pub struct CheckedTransfer {
 impl CheckedTransfer {
     pub(crate) fn local_path(&self) -> LocalPath {
         LocalPath { path: self.local.clone(), direction: self.direction, roots: self.local_roots.clone() }
-    }
-
-    pub(crate) fn describe(&self, scrub: Scrub<'_>) -> Vec<Field> {
-        let request = match self.direction {
-            Direction::Get => "download, replacing any local file of this name",
-            Direction::Put => "upload, replacing any remote file of this name",
-        };
-        vec![
-            Field::new("Request", request),
-            Field::new("Remote", scrub(&self.remote)),
-            Field::new("Local", scrub(&self.local)),
-        ]
     }
 }
 

@@ -4,15 +4,13 @@ use protocol::failure::Refusal;
 use protocol::git::{Push, RefUpdate};
 use protocol::json::Json;
 use protocol::program::ProgramCall;
-use protocol::prompt::Field;
-use protocol::text::{all_of, clip, some_of, visible};
+use protocol::text::{clip, some_of, visible};
 use serde::{Deserialize, Serialize};
 
 use super::route::{GitRoute, GitStep};
 use crate::approval::Approval;
 use crate::missing_rule::MissingRule;
 use crate::pattern::Pattern;
-use crate::table::TableReader;
 
 /// The keys that are lists of what is allowed.
 pub const GIT_LISTS: [&str; 6] = ["fetch", "push", "branches", "tags", "delete", "force"];
@@ -49,35 +47,6 @@ impl From<&str> for GitRefusal {
 }
 
 impl GitRules {
-    pub(crate) fn read(mut table: TableReader, warnings: &mut Vec<String>) -> Result<Self, String> {
-        table.only(&[&GIT_LISTS[..], &["push_approval", "ssh_remotes"]].concat())?;
-        let rules = Self {
-            fetch: table.patterns("fetch")?,
-            push: table.patterns("push")?,
-            branches: table.patterns("branches")?,
-            tags: table.patterns("tags")?,
-            delete: table.patterns("delete")?,
-            force: table.patterns("force")?,
-            push_approval: table.word("push_approval", &Approval::WORDS)?,
-            ssh_remotes: table.or_default("ssh_remotes")?,
-        };
-        if rules.ssh_remotes.iter().any(|start| !start.ends_with([':', '/']) || visible(start) != *start) {
-            return Err(table.problem("ssh_remotes", "may hold only starts of URLs, such as \"ssh://git@host:2222/\""));
-        }
-        for repository in rules.fetch.iter().chain(&rules.push).map(Pattern::as_str) {
-            if repository.ends_with(".git") || repository.ends_with("/*") || repository.starts_with('/') {
-                warnings.push(format!(
-                    "`{repository}` will not match what it seems to: write acme/shop for a repository, and acme/.* for several"
-                ));
-            }
-        }
-        let of_refs = [&rules.branches, &rules.tags, &rules.delete, &rules.force];
-        if of_refs.into_iter().flatten().any(|pattern| pattern.as_str().starts_with("refs/")) {
-            warnings.push("the lists in `git` take names without refs/heads/ or refs/tags/".to_owned());
-        }
-        Ok(rules)
-    }
-
     /// `key` is one of [`GIT_LISTS`].
     pub fn list(&self, key: &str) -> &[Pattern] {
         match key {
@@ -190,19 +159,6 @@ impl GitRules {
             reason: format!("the {kind} `{}` is not in the preset's `git.{key}`. Allowed: {allowed}", clip(name, 200)),
             missing: Some(MissingRule::Git { key, name: name.to_owned() }),
         })
-    }
-
-    pub(crate) fn describe(&self) -> Vec<Field> {
-        let labels = ["git fetches", "git pushes to", "Branches", "Tags", "May delete", "May force"];
-        let mut fields = Vec::new();
-        for (label, key) in labels.into_iter().zip(GIT_LISTS).filter(|(_, key)| !self.list(key).is_empty()) {
-            fields.push(Field::new(label, all_of(self.list(key).iter().map(Pattern::as_str))));
-        }
-        fields.extend(self.push_approval.map(|approval| Field::new("Approval of a push", approval.to_string())));
-        if !self.ssh_remotes.is_empty() {
-            fields.push(Field::new("SSH remotes", all_of(&self.ssh_remotes)));
-        }
-        fields
     }
 }
 

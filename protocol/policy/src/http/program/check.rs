@@ -6,7 +6,7 @@ use protocol::program::ProgramCall;
 
 use super::headers;
 use super::request::ProgramRequest;
-use crate::allow_list::Allowed;
+use crate::allowed::Allowed;
 use crate::approval::Approval;
 use crate::http::auth::SignedSpelling;
 use crate::http::fields::FieldScan;
@@ -52,7 +52,7 @@ impl HttpRules {
     }
 
     /// `usual` is the preset's own approval.
-    pub(crate) fn check_program(&self, call: &ProgramCall, usual: Approval) -> Result<Allowed<ProgramRequest>, String> {
+    pub(crate) fn check_proxied(&self, call: &ProgramCall, usual: Approval) -> Result<Allowed<ProgramRequest>, String> {
         if !self.is_for_programs() {
             return Err("the preset has no `env` or `git`, so programs cannot use it".to_owned());
         }
@@ -88,10 +88,10 @@ impl HttpRules {
         Ok(route.allow(request))
     }
 
-    pub(crate) fn missing_rule_for_program(&self, call: &ProgramCall) -> Option<MissingRule> {
+    pub(crate) fn missing_rule_for_proxied(&self, call: &ProgramCall) -> Option<MissingRule> {
         let of_route = match self.git_route(call) {
             Some((rules, route)) => rules.check(&route, call).err().and_then(|refusal| refusal.missing),
-            None => self.missing_rule(&HttpCall {
+            None => self.missing_rule_for_call(&HttpCall {
                 method: call.method.clone(),
                 path: call.target.clone(),
                 ..HttpCall::default()

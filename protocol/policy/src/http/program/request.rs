@@ -2,20 +2,11 @@
 
 use protocol::git::RefUpdate;
 use protocol::program::ProgramBody;
-use protocol::prompt::Field;
-use protocol::text::prefix;
 use serde::Serialize;
 
-use crate::allow_list::Scrub;
 use crate::http::fields::{FieldScan, gunzip};
-use crate::http::git::route::{GitRoute, GitStep};
+use crate::http::git::route::GitRoute;
 use crate::http::request::HttpRequest;
-use crate::upload::describe_upload;
-
-/// Headers that every client sends and that decide nothing. A prompt leaves them out.
-const ROUTINE: [&str; 7] =
-    ["accept", "accept-language", "cache-control", "git-protocol", "pragma", "sec-fetch-mode", "user-agent"];
-const ROUTINE_STARTS: [&str; 2] = ["amz-sdk-", "x-stainless-"];
 
 #[derive(Debug, Serialize)]
 pub struct ProgramRequest {
@@ -35,65 +26,9 @@ pub struct ProgramRequest {
 }
 
 impl ProgramRequest {
-    pub(crate) fn describe(&self, scrub: Scrub<'_>) -> Vec<Field> {
-        let mut fields = match &self.git {
-            Some(route) => self.describe_git(route, scrub),
-            None => {
-                vec![Field::new("Request", scrub(&format!("{} {}", self.head.method, self.head.url(&self.base_url))))]
-            }
-        };
-        for (name, value) in &self.head.agent_headers {
-            let is_routine = ROUTINE.contains(&name.as_str())
-                || ROUTINE_STARTS.iter().any(|start| name.starts_with(start))
-                || (self.git.is_some() && name.starts_with("content-"));
-            if !is_routine {
-                fields.push(Field::new("Header", scrub(&format!("{name}: {value:?}"))));
-            }
-        }
-        if self.git.is_none() {
-            fields.extend(self.describe_body(scrub));
-        }
-        fields
-    }
-
-    /// The program's own words for what is to be done.
-    pub(crate) fn action(&self) -> String {
-        self.updates.iter().fold(self.head.path.clone(), |action, update| format!("{action} {}", update.name))
-    }
-
-    fn describe_git(&self, route: &GitRoute, scrub: Scrub<'_>) -> Vec<Field> {
-        let what = match route.step {
-            GitStep::ListToFetch | GitStep::Fetch => "git fetch",
-            GitStep::ListToPush => "list the refs, before a git push",
-            GitStep::Push => "git push",
-            GitStep::LfsBatch => "git-lfs: ask where files go or come from",
-            GitStep::LfsDownload => "git-lfs: download a file",
-            GitStep::LfsUpload => "git-lfs: a step of an upload",
-        };
-        let repository = scrub(&format!("{}/{}", self.base_url, route.repository));
-        let mut fields = vec![Field::new("Request", what), Field::new("Repository", repository)];
-        for update in &self.updates {
-            let commits = format!("{} to {}", prefix(&update.old, 10), prefix(&update.new, 10));
-            let how = match (update.moves(), self.unforced.contains(update)) {
-                (false, _) => "",
-                (true, true) => ", only as a fast-forward",
-                (true, false) => ", may be forced",
-            };
-            fields.push(Field::new("Ref", scrub(&format!("{} ({commits}{how})", update.describe()))));
-        }
-        fields
-    }
-
-    fn describe_body(&self, scrub: Scrub<'_>) -> Option<Field> {
-        let length = self.body.length();
-        if length == Some(0) {
-            return None;
-        }
-        // The upstream acts on the text that gzip spells, so the owner reads that.
+    /// The body with its gzip encoding undone. `None` if it has no such encoding, still streams or cannot be unpacked.
+    pub fn gunzipped_body(&self) -> Option<Vec<u8>> {
         let is_gzip = self.head.header("content-encoding").is_some_and(|name| name.eq_ignore_ascii_case("gzip"));
-        Some(match self.body.whole().filter(|_| is_gzip).map(gunzip) {
-            Some(Ok(text)) => describe_upload("Body", &text, Some(text.len() as u64), scrub),
-            _ => describe_upload("Body", &self.body.start, length, scrub),
-        })
+        gunzip(self.body.whole().filter(|_| is_gzip)?).ok()
     }
 }

@@ -1,0 +1,110 @@
+//! What the audit log's own fields say of a call.
+
+use policy::{Allow, Checked, Destination, GitStep, HttpRequest, McpKind, Preset, ProgramRequest, Request};
+use protocol::call_summary::CallSummary;
+use protocol::mcp::CALL_TOOL;
+use protocol::operation::Transfer;
+
+/// Where a call goes, and what it does there.
+pub struct Place {
+    pub method: String,
+    pub host: Option<String>,
+    pub path: Option<String>,
+    /// As far as its summary tells. [`may_write`] knows better, for a call that was allowed.
+    pub writes: bool,
+}
+
+/// `preset` is `None` if the config has none of the name that was called.
+pub fn place(preset: Option<&Preset>, summary: &CallSummary) -> Place {
+    let base_url = preset.map(Preset::shown_base_url).unwrap_or_default();
+    let base_path = base_url.match_indices('/').nth(2).map_or("", |(at, _)| &base_url[at..]);
+    let (method, path, writes) = match summary {
+        CallSummary::Http { method, path } => (method.as_str(), format!("{base_path}{path}"), !only_reads(method)),
+        CallSummary::HttpWithFiles { method, path, .. } => (method.as_str(), format!("{base_path}{path}"), true),
+        CallSummary::Push { path, .. } => ("POST", format!("{base_path}{path}"), true),
+        CallSummary::Mcp { method, name } => (method.as_str(), name.clone(), method == CALL_TOOL),
+        CallSummary::Command { .. } => ("exec", String::new(), true),
+        CallSummary::Transfer(Transfer { direction, remote, .. }) => (direction.word(), remote.clone(), true),
+        CallSummary::Query { name, .. } => ("query", name.clone(), true),
+        CallSummary::Sql { .. } => ("sql", String::new(), true),
+        CallSummary::Schema { table } => ("schema", table.clone(), false),
+        CallSummary::Probe => ("probe", String::new(), false),
+    };
+    Place {
+        method: method.to_owned(),
+        host: preset.and_then(host_of),
+        path: Some(path).filter(|path| !path.is_empty()),
+        writes,
+    }
+}
+
+pub fn host_of(preset: &Preset) -> Option<String> {
+    match &preset.destination {
+        Destination::Http(http) => Some(http.origin.host_and_port()),
+        Destination::Mcp(mcp) => mcp.remote().map(|remote| remote.http.origin.host_and_port()),
+        Destination::Ssh(_) | Destination::Db(_) => preset.login().map(|login| login.host.clone()),
+    }
+}
+
+fn only_reads(method: &str) -> bool {
+    matches!(method, "GET" | "HEAD" | "OPTIONS")
+}
+
+/// False only where it is certain that the call changes nothing, here or there.
+pub fn may_write(preset: &Preset, checked: &Checked) -> bool {
+    let is_graphql_query = matches!(&preset.rules.allow, Allow::Http(http) if http.only_graphql_queries);
+    let writes_there = |request: &HttpRequest| !only_reads(&request.method) && !is_graphql_query;
+    match checked.request() {
+        Request::Http(request) => writes_there(request) || request.files.save_to.is_some(),
+        Request::Program(request) => match request.git.as_ref().map(|route| route.step) {
+            // Before a large push, git sends one with no updates.
+            Some(GitStep::Push) => !request.updates.is_empty(),
+            Some(step) => step == GitStep::LfsUpload,
+            None => writes_there(&request.head),
+        },
+        Request::Ssh(_) | Request::Transfer(_) => true,
+        Request::Query(bound) => !bound.query.readonly,
+        Request::Mcp(request) => request.kind == McpKind::Tool,
+        Request::Schema { .. } | Request::Probe { .. } => false,
+    }
+}
+
+/// What a call sends beyond its summary, each part with a label. None of it has been redacted.
+pub fn contents(checked: &Checked) -> Vec<(String, String)> {
+    let part = |label: &str, text: &str| (label.to_owned(), text.to_owned());
+    match checked.request() {
+        Request::Http(request) => {
+            let body = request.body.iter().map(|body| part("body", body));
+            let form = request.files.form_fields().map(|(field, value)| part(&format!("field {field}"), value));
+            head_of(request).into_iter().chain(body).chain(form).collect()
+        }
+        Request::Program(request) => head_of(&request.head).into_iter().chain(body_of(request)).collect(),
+        Request::Ssh(command) => vec![part("command", &command.line)],
+        Request::Query(bound) => {
+            let values =
+                (1..).zip(&bound.values).map(|(number, value)| part(&format!("parameter {number}"), value.text()));
+            [part("statement", &bound.query.template)].into_iter().chain(values).collect()
+        }
+        Request::Mcp(request) => request.given.iter().map(|(key, value)| part(key, value.text())).collect(),
+        Request::Transfer(_) | Request::Schema { .. } | Request::Probe { .. } => Vec::new(),
+    }
+}
+
+fn head_of(request: &HttpRequest) -> Vec<(String, String)> {
+    let query = (!request.query.is_empty()).then(|| ("query".to_owned(), request.query.clone()));
+    query
+        .into_iter()
+        .chain(request.agent_headers.iter().map(|(name, value)| (format!("header {name}"), value.clone())))
+        .collect()
+}
+
+/// The log is written before a body streams.
+fn body_of(request: &ProgramRequest) -> Option<(String, String)> {
+    let text = match request.body.whole().map(str::from_utf8) {
+        Some(Ok("")) => return None,
+        Some(Ok(text)) if request.git.is_none() => text,
+        Some(_) => "(not kept: it is git's, or not text)",
+        None => "(not kept: it streams)",
+    };
+    Some(("body".to_owned(), text.to_owned()))
+}

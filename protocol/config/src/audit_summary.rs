@@ -1,0 +1,82 @@
+//! The line that the audit log keeps of a call.
+
+use policy::Preset;
+use protocol::call_summary::CallSummary;
+use protocol::operation::{Action, HttpCall, Transfer};
+
+/// One line for the audit log. `preset` is `None` if the config has none of the name that was called.
+pub fn summary(preset: Option<&Preset>, summary: &CallSummary) -> String {
+    let Some(preset) = preset else {
+        return summary_with(&SummaryFacts { kind: "?", host: "?", base_url: "" }, summary);
+    };
+    let base_url = &preset.shown_base_url();
+    if let CallSummary::Probe = summary
+        && let Ok(Some(request)) = preset.rules.allow.list().probe_request(preset.rules.approval)
+    {
+        return format!("GET {}", request.url(base_url));
+    }
+    summary_with(&summary_facts(preset, base_url), summary)
+}
+
+/// Reads a [`summary`] back. `None` if it is of another destination, or of a tool that no pattern governs.
+pub fn action_in_summary(preset: &Preset, tool: &str, summary: &str) -> Option<Action> {
+    action_in_summary_with(&summary_facts(preset, &preset.shown_base_url()), tool, summary)
+}
+
+fn summary_facts<'a>(preset: &'a Preset, base_url: &'a str) -> SummaryFacts<'a> {
+    let host = preset.login().map_or("?", |login| &login.host);
+    SummaryFacts { kind: preset.kind().name(), host, base_url }
+}
+
+/// What the audit log's summary says of a preset.
+struct SummaryFacts<'a> {
+    kind: &'a str,
+    host: &'a str,
+    base_url: &'a str,
+}
+
+/// The action that `summary` describes, as far as the log keeps it. `tool` is the one that was called.
+fn action_in_summary_with(facts: &SummaryFacts<'_>, tool: &str, summary: &str) -> Option<Action> {
+    let SummaryFacts { kind, host, base_url } = facts;
+    match tool {
+        "proxy_http" | "exec" => {
+            let (method, url) = summary.split_once(' ')?;
+            let url = url.split(" ← ").next()?.split(" → ").next()?;
+            let path = url.strip_prefix(base_url)?.to_owned();
+            Some(Action::Http(Box::new(HttpCall { method: method.to_owned(), path, ..HttpCall::default() })))
+        }
+        "ssh_exec" => Some(Action::SshCommand { line: summary.strip_prefix(&format!("ssh {host} -- "))?.to_owned() }),
+        "db_query" => {
+            let (name, _count) = summary.strip_prefix(&format!("db {kind} {host} → "))?.rsplit_once(" (")?;
+            Some(Action::Query { name: name.to_owned(), values: Vec::new(), by_name: Vec::new() })
+        }
+        _ => None,
+    }
+}
+
+fn summary_with(facts: &SummaryFacts<'_>, call: &CallSummary) -> String {
+    let SummaryFacts { kind, host, base_url } = facts;
+    match call {
+        CallSummary::Http { method, path } => {
+            let joins_the_base = path.starts_with('/') || path.is_empty() || base_url.is_empty();
+            format!("{method} {base_url}{}{path}", if joins_the_base { "" } else { " " })
+        }
+        CallSummary::HttpWithFiles { method, path, files } => {
+            let request = summary_with(facts, &CallSummary::Http { method: method.clone(), path: path.clone() });
+            format!("{request} {files}")
+        }
+        CallSummary::Push { path, refs } => {
+            let place = path.trim_end_matches("/git-receive-pack");
+            format!("git push {base_url}{}: {refs}", place.strip_suffix(".git").unwrap_or(place))
+        }
+        CallSummary::Mcp { method, name } => format!("{method} {name}").trim_end().to_owned(),
+        CallSummary::Command { line } => format!("ssh {host} -- {line}"),
+        CallSummary::Transfer(Transfer { direction, remote, local }) => {
+            format!("sftp {} {remote} ↔ {local}", direction.word())
+        }
+        CallSummary::Query { name, value_count } => format!("db {kind} {host} → {name} ({value_count} param)"),
+        CallSummary::Sql { statement, value_count } => format!("db {kind} {host} ({value_count} param) -- {statement}"),
+        CallSummary::Schema { table } => format!("db {kind} {host} schema {table}").trim_end().to_owned(),
+        CallSummary::Probe => "sign in, and nothing else".to_owned(),
+    }
+}

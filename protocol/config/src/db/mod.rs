@@ -1,0 +1,4 @@
+//! Database presets.
+
+pub mod keys;
+pub mod wording;

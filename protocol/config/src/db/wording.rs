@@ -1,0 +1,90 @@
+//! A database preset and its calls in words.
+
+use policy::{BoundQuery, DbDestination, DbRules, FreeSql, Query};
+use protocol::prompt::Field;
+use serde_json::{Value, json};
+
+use crate::listed_preset::ListedPreset;
+use crate::scrub::Scrub;
+
+pub(crate) fn describe_destination(destination: &DbDestination) -> String {
+    let protection = if destination.tls { "" } else { " without TLS" };
+    format!("{} {}/{}{protection}", destination.engine.name(), destination.login.address(), destination.database)
+}
+
+pub(crate) fn describe_rules(rules: &DbRules) -> Vec<Field> {
+    let line = |query: &Query| {
+        let defaults = query
+            .parameters
+            .iter()
+            .filter_map(|parameter| Some(format!(", {} = {} by default", parameter.name, parameter.default.as_ref()?)));
+        format!("{} ({}{}) runs {}", query.name, access(query), defaults.collect::<String>(), query.template)
+    };
+    let named = rules.queries.iter().map(|query| Field::new("Named", line(query)));
+    describe_free_sql(rules.sql).map(|reach| Field::new("Free SQL", reach)).into_iter().chain(named).collect()
+}
+
+pub(crate) fn list_rules(rules: &DbRules, listed: &mut ListedPreset<'_>) {
+    let mut queries = Vec::new();
+    for query in &rules.queries {
+        let mut entry = json!({
+            "name": query.name,
+            "description": query.description,
+            "param_types": query.types,
+            "readonly": query.readonly,
+        });
+        if !query.parameters.is_empty() {
+            entry["params"] = listed_parameters(query);
+        }
+        if let Some(tool) = listed.tool_of(&query.name) {
+            entry["tool"] = tool.into();
+        }
+        queries.push(entry);
+    }
+    listed.set_list("queries", queries);
+    if rules.sql != FreeSql::Off {
+        listed.set("sql", rules.sql.word().into());
+    }
+}
+
+fn listed_parameters(query: &Query) -> Value {
+    let mut listed = Vec::new();
+    for (parameter, declared) in query.parameters.iter().zip(&query.types) {
+        let mut entry = json!({"name": parameter.name, "type": declared, "description": parameter.description});
+        if let Some(default) = &parameter.default {
+            entry["default"] = serde_json::from_str(default).unwrap_or_default();
+        }
+        listed.push(entry);
+    }
+    listed.into()
+}
+
+fn describe_free_sql(sql: FreeSql) -> Option<&'static str> {
+    match sql {
+        FreeSql::Off => None,
+        FreeSql::Readonly => Some("reads whatever its login can"),
+        FreeSql::Prompt => Some("reads whatever its login can, and asks you about each write"),
+    }
+}
+
+fn access(query: &Query) -> &'static str {
+    if query.readonly { "read-only" } else { "may write" }
+}
+
+pub(crate) fn describe_query(bound: &BoundQuery, scrub: Scrub<'_>) -> Vec<Field> {
+    let Query { name, template, .. } = &bound.query;
+    let access = access(&bound.query);
+    // In the agent's own statement every line end stays, since one may end a comment.
+    let query = if bound.is_free {
+        format!("({access}) {}", scrub(template))
+    } else {
+        format!("{name} ({access}) {}", template.split_whitespace().collect::<Vec<_>>().join(" "))
+    };
+    let mut fields = vec![Field::new("Query", query)];
+    for (index, value) in bound.values.iter().enumerate() {
+        let name = bound.query.parameters.get(index).map_or((index + 1).to_string(), |named| named.name.clone());
+        let value = format!("{name} = {}", scrub(value.text()));
+        fields.push(if bound.is_free_write() { Field::new("Value", value) } else { Field::payload("Value", value) });
+    }
+    fields
+}

@@ -1,0 +1,4 @@
+//! Guarded servers' rules.
+
+pub mod keys;
+pub mod wording;

@@ -1,0 +1,109 @@
+//! The questions that the owner is asked.
+
+use policy::{Checked, Effect, Preset};
+use protocol::prompt::{Field, Prompt};
+use protocol::text::{clip, duration, shell_word, some_of};
+
+use crate::change::Change;
+use crate::scrub::Scrub;
+use crate::seal::Seal;
+use crate::{describe, protocols};
+
+const SHOWN_CLIENT_BYTES: usize = 60;
+
+/// Whoever can run `secret add` can choose what a secret's value is, and so what gets hidden.
+pub const PARTLY_HIDDEN: &str =
+    "part of what would run equals a stored secret, and is not shown. If you cannot tell what it does, deny it";
+
+/// What the agent wrote comes last, below all that the owner can rely on.
+pub fn for_call(preset: &Preset, checked: &Checked, seal: Seal, client: &str, scrub: Scrub<'_>) -> Prompt {
+    let mut prompt = Prompt::new(&format!("mcp-warden: allow a call with {}?", preset.name()));
+    if checked.is_unlisted() {
+        prompt = prompt.field("Unlisted", "no rule allows it. A yes covers this call only");
+    } else if checked.needs_own_yes() {
+        prompt =
+            prompt.field("Warning", "the agent wrote this statement, and it may write. A yes covers this call only");
+    }
+    prompt = match seal {
+        Seal::Holds if checked.needs_own_yes() => prompt,
+        Seal::Holds => prompt.with_window(preset.window_seconds),
+        Seal::Missing => {
+            let fix = format!("mcp-warden preset confirm {}", shell_word(preset.name()));
+            let warning = format!("this preset is new or changed. It {}. To trust it: {fix}", describe::trust(preset));
+            prompt.field("Warning", &warning)
+        }
+    };
+    let action = protocols::action(checked.request());
+    if scrub(&action) != action {
+        prompt = prompt.field("Warning", PARTLY_HIDDEN);
+    }
+    let host = preset.login().map(|login| Field::new("Host", login.address()));
+    let request = protocols::describe_request(checked.request(), &preset.shown_base_url(), scrub);
+    prompt.with_fields([asked_by(client, scrub)]).with_fields(host).with_fields(request)
+}
+
+pub fn for_secret(name: &str, client: &str, scrub: Scrub<'_>) -> Prompt {
+    Prompt::new(&format!("mcp-warden: reveal the secret {name}?"))
+        .field("Warning", "the value will enter the agent's context, and may reach its model provider and its logs")
+        .field("Safer", "a program that needs the key works without it under `mcp-warden exec`")
+        .with_fields([asked_by(client, scrub)])
+}
+
+/// A preset that the owner is asked to confirm.
+pub struct Unconfirmed<'a> {
+    pub preset: &'a Preset,
+    /// Which secret goes where.
+    pub trust: String,
+    /// Since it was last confirmed. With `None`, all that it allows is shown.
+    pub changes: Option<Vec<Change>>,
+}
+
+/// One question for all of it, with what widens first. `settings` are the new settings, if those have changed.
+pub fn for_confirmation(presets: &[Unconfirmed<'_>], settings: Option<Vec<Field>>) -> Prompt {
+    let names = some_of(presets.iter().map(|unconfirmed| unconfirmed.preset.name()), 5);
+    let question = match (presets.len(), &settings) {
+        (0, _) => "use these approval and network settings".to_owned(),
+        (1, None) => format!("trust the preset {names}"),
+        (_, None) => format!("trust the presets {names}"),
+        (_, Some(_)) => format!("trust {names}, and use new approval and network settings"),
+    };
+    let is_alone = presets.len() == 1 && settings.is_none();
+    let mut widening = settings.unwrap_or_default();
+    let mut narrowing = Vec::new();
+    let mut unchanged = Vec::new();
+    for Unconfirmed { preset, trust, changes } in presets {
+        let of_preset = |text: &str| if is_alone { text.to_owned() } else { format!("in {}, {text}", preset.name()) };
+        let Some(changes) = changes else {
+            widening.extend((!is_alone).then(|| Field::new("New preset", preset.name())));
+            widening.extend(whole_preset(preset, trust));
+            continue;
+        };
+        for change in changes {
+            match change.effect {
+                Effect::Widens => widening.push(Field::new("Widens", of_preset(&change.text))),
+                Effect::Narrows => narrowing.push(Field::new("Narrows", of_preset(&change.text))),
+            }
+        }
+        let (label_of_trust, subject) =
+            if is_alone { ("It", String::new()) } else { ("Preset", format!("{} ", preset.name())) };
+        unchanged
+            .push(Field::new(label_of_trust, format!("{subject}{trust}, with the approval {}", preset.rules.approval)));
+    }
+    Prompt::new(&format!("mcp-warden: {question}?")).with_fields(widening).with_fields(narrowing).with_fields(unchanged)
+}
+
+/// All that a seal would cover.
+pub fn whole_preset(preset: &Preset, trust: &str) -> Vec<Field> {
+    let approval = match preset.window_seconds {
+        Some(seconds) => format!("{}, with a window of {}", preset.rules.approval, duration(seconds)),
+        None => preset.rules.approval.to_string(),
+    };
+    let expiry = preset.rules.expires_at.map_or("never".to_owned(), |at| at.to_string());
+    let mut fields = vec![Field::new("It", trust), Field::new("Approval", approval), Field::new("Expires", expiry)];
+    fields.extend(describe::reach(preset));
+    fields
+}
+
+fn asked_by(client: &str, scrub: Scrub<'_>) -> Field {
+    Field::new("Client", format!("{:?}", clip(&scrub(client), SHOWN_CLIENT_BYTES)))
+}

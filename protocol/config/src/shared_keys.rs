@@ -1,0 +1,71 @@
+//! Keys that presets of several protocols have.
+
+use policy::{LocalRules, Login, ResultLimits, Selection, Unlisted};
+use protocol::limits;
+use protocol::prompt::Field;
+
+use crate::table::TableReader;
+
+/// How the protocols' logins differ.
+pub(crate) struct LoginKeys {
+    pub default_port: u16,
+    pub secret_key: &'static str,
+    /// The key that names a bastion.
+    pub bastion_key: &'static str,
+    pub takes_socket_directory: bool,
+}
+
+pub(crate) fn read_login(table: &mut TableReader, keys: &LoginKeys) -> Result<Login, String> {
+    let host = table.required::<String>("host")?.trim().trim_matches(['[', ']']).to_owned();
+    let is_name = !host.is_empty() && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte));
+    let is_socket_directory = host.starts_with('/') && keys.takes_socket_directory;
+    if !is_name && !is_socket_directory && host.parse::<std::net::IpAddr>().is_err() {
+        return Err(table.problem("host", "must be a host's name or address, with no user or port"));
+    }
+    Ok(Login {
+        host,
+        port: table.optional("port")?.unwrap_or(keys.default_port),
+        user: table.required("user")?,
+        secret: table.secret(keys.secret_key)?,
+        bastion: table.optional(keys.bastion_key)?,
+    })
+}
+
+pub(crate) fn read_roots(table: &mut TableReader, key: &str) -> Result<Vec<String>, String> {
+    let roots: Vec<String> = table.or_default(key)?;
+    let is_anchored = |root: &String| root.starts_with('/') || (key == "allowed_local_paths" && root.starts_with("~/"));
+    if !roots.iter().all(|root| is_anchored(root) && !root.split('/').any(|part| part == "..")) {
+        return Err(table.problem(key, "may hold only absolute paths, with no `..`"));
+    }
+    Ok(roots)
+}
+
+pub(crate) fn read_local_rules(table: &mut TableReader) -> Result<LocalRules, String> {
+    Ok(LocalRules { roots: read_roots(table, "allowed_local_paths")?, ..LocalRules::default() })
+}
+
+/// Only the size: for results that have no fields.
+pub(crate) fn read_result_size(table: &mut TableReader) -> Result<ResultLimits, String> {
+    let max_bytes = table.number("max_response_bytes", 1..=u64::MAX)?;
+    Ok(ResultLimits {
+        max_bytes: max_bytes.map(|bytes| bytes.min(limits::RESPONSE_BYTES as u64) as usize),
+        ..ResultLimits::default()
+    })
+}
+
+pub(crate) fn read_result_limits(table: &mut TableReader) -> Result<ResultLimits, String> {
+    let paths: Vec<String> = table.or_default("response_fields")?;
+    Ok(ResultLimits {
+        fields: Selection::parse(&paths).map_err(|problem| table.problem("response_fields", problem))?,
+        hidden: table.or_default("hidden_fields")?,
+        ..read_result_size(table)?
+    })
+}
+
+pub(crate) fn read_unlisted(table: &mut TableReader) -> Result<Unlisted, String> {
+    Ok(table.word("unlisted", &[("refuse", Unlisted::Refuse), ("prompt", Unlisted::Prompt)])?.unwrap_or_default())
+}
+
+pub(crate) fn describe_unlisted(unlisted: Unlisted) -> Option<Field> {
+    (unlisted == Unlisted::Prompt).then(|| Field::new("Other calls", "ask you, each by itself"))
+}

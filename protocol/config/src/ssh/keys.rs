@@ -1,0 +1,100 @@
+//! The keys of an SSH preset.
+
+use std::collections::BTreeMap;
+
+use policy::{Approval, NamedCommand, Parameter, SftpRules, SshDestination, SshRules};
+use protocol::limits;
+
+use crate::shared_keys::{LoginKeys, read_local_rules, read_login, read_roots, read_unlisted};
+use crate::table::TableReader;
+
+pub(crate) const KEYS: &[&str] = &[
+    "host",
+    "port",
+    "user",
+    "secret",
+    "passphrase_secret",
+    "password_secret",
+    "known_hosts",
+    "jump",
+    "allowed_commands",
+    "denied_commands",
+    "unlisted",
+    "commands",
+    "expose_as_tools",
+    "max_output_bytes",
+    "allow_sftp",
+    "sftp_allowed_paths",
+    "allowed_local_paths",
+];
+
+pub(crate) fn read_destination(table: &mut TableReader) -> Result<SshDestination, String> {
+    let has_key = table.has("secret") || !table.has("password_secret");
+    let secret_key = if has_key { "secret" } else { "password_secret" };
+    let keys = LoginKeys { default_port: 22, secret_key, bastion_key: "jump", takes_socket_directory: false };
+    let login = read_login(table, &keys)?;
+    Ok(SshDestination {
+        key_secret: has_key.then(|| login.secret.clone()),
+        passphrase_secret: table.optional_secret("passphrase_secret")?,
+        password_secret: if has_key { table.optional_secret("password_secret")? } else { Some(login.secret.clone()) },
+        known_hosts: table.optional("known_hosts")?.unwrap_or_else(|| "~/.ssh/known_hosts".to_owned()),
+        login,
+    })
+}
+
+pub(crate) fn read_rules(table: &mut TableReader, warnings: &mut Vec<String>) -> Result<SshRules, String> {
+    let max_output_bytes = output_limit(table)?;
+    let allow_sftp: bool = table.or_default("allow_sftp")?;
+    let remote = read_roots(table, "sftp_allowed_paths")?;
+    let local = read_local_rules(table)?;
+    if allow_sftp && remote.is_empty() {
+        warnings.push("it has no `sftp_allowed_paths`, so it refuses every transfer".to_owned());
+    }
+    Ok(SshRules {
+        patterns: table.patterns("allowed_commands")?,
+        denied: table.patterns("denied_commands")?,
+        unlisted: read_unlisted(table)?,
+        commands: table.named_tables("commands", command)?,
+        expose_as_tools: table.or_default("expose_as_tools")?,
+        max_output_bytes,
+        sftp: allow_sftp.then_some(SftpRules { remote, local }),
+    })
+}
+
+fn output_limit(table: &mut TableReader) -> Result<Option<usize>, String> {
+    Ok(table.number("max_output_bytes", 1..=u64::MAX)?.map(|bytes| bytes.min(limits::OUTPUT_BYTES as u64) as usize))
+}
+
+fn command(name: String, mut table: TableReader) -> Result<NamedCommand, String> {
+    table.only(&["description", "template", "approval", "max_output_bytes", "params"])?;
+    let mut parameters = BTreeMap::new();
+    if let Some(mut all) = table.table("params")? {
+        for name in all.names() {
+            if let Some(table) = all.table(&name)? {
+                parameters.insert(name, parameter(table)?);
+            }
+        }
+    }
+    let command = NamedCommand {
+        name,
+        description: table.or_default("description")?,
+        template: table.required("template")?,
+        approval: table.word("approval", &Approval::WORDS)?,
+        max_output_bytes: output_limit(&mut table)?,
+        parameters,
+    };
+    command.check_template().map_err(|problem| table.problem("template", problem))?;
+    Ok(command)
+}
+
+fn parameter(mut table: TableReader) -> Result<Parameter, String> {
+    table.only(&["type", "description", "pattern", "min", "max", "values"])?;
+    table.optional::<String>("description")?;
+    let parameter = match table.required_word("type", &["string", "path", "int", "enum"].map(|word| (word, word)))? {
+        "string" => Parameter::String { pattern: table.pattern("pattern")? },
+        "path" => Parameter::Path { pattern: table.pattern("pattern")? },
+        "int" => Parameter::Int { min: table.optional("min")?, max: table.optional("max")? },
+        _ => Parameter::Enum { values: table.required("values")? },
+    };
+    table.names().first().map_or(Ok(parameter), |key| Err(table.problem(key, "does not go with this `type`")))
+}

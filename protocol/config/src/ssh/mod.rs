@@ -1,0 +1,4 @@
+//! SSH presets.
+
+pub mod keys;
+pub mod wording;

@@ -1,0 +1,30 @@
+//! The verdict of an allow-list on a call that it lets through.
+
+use crate::approval::Approval;
+
+/// What an allow-list found for a call that it lets through.
+pub struct Allowed<R> {
+    /// Exactly as it will be sent.
+    pub request: R,
+    /// The strictest approval of the rules that could apply. `None` is the preset's own.
+    pub approval: Option<Approval>,
+    /// Which rule allowed it.
+    pub because: String,
+    /// No rule lists it, and the preset has the owner asked about such calls.
+    pub is_unlisted: bool,
+}
+
+impl<R> Allowed<R> {
+    pub fn by_rule(request: R, approval: Option<Approval>, because: String) -> Self {
+        Self { request, approval, because, is_unlisted: false }
+    }
+
+    pub fn map<S>(self, wrap: impl FnOnce(R) -> S) -> Allowed<S> {
+        Allowed {
+            request: wrap(self.request),
+            approval: self.approval,
+            because: self.because,
+            is_unlisted: self.is_unlisted,
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! The database that a preset connects to.
+
+use super::engine::Engine;
+use crate::login::Login;
+
+#[derive(Debug, Clone)]
+pub struct DbDestination {
+    pub engine: Engine,
+    pub login: Login,
+    pub database: String,
+    /// Always with verification.
+    pub tls: bool,
+}

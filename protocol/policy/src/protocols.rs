@@ -1,0 +1,106 @@
+//! The table of protocols: a variant for each in what a preset allows, and in where its calls go.
+
+use serde::{Deserialize, Serialize};
+
+use crate::allow_list::AllowList;
+use crate::db::destination::DbDestination;
+use crate::db::rules::DbRules;
+use crate::http::destination::HttpDestination;
+use crate::http::rules::HttpRules;
+use crate::local_rules::LocalRules;
+use crate::login::Login;
+use crate::mcp::destination::McpDestination;
+use crate::mcp::rules::McpRules;
+use crate::origin::Origin;
+use crate::settings::Network;
+use crate::ssh::destination::SshDestination;
+use crate::ssh::rules::SshRules;
+
+/// What a preset allows.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Allow {
+    Http(Box<HttpRules>),
+    Ssh(SshRules),
+    Db(DbRules),
+    Mcp(McpRules),
+}
+
+/// Where its calls go, and with which secrets.
+#[derive(Debug, Clone)]
+pub enum Destination {
+    Http(Box<HttpDestination>),
+    Ssh(SshDestination),
+    Db(DbDestination),
+    Mcp(McpDestination),
+}
+
+impl Allow {
+    pub fn list(&self) -> &dyn AllowList {
+        match self {
+            Self::Http(http) => http.as_ref(),
+            Self::Ssh(ssh) => ssh,
+            Self::Db(db) => db,
+            Self::Mcp(mcp) => mcp,
+        }
+    }
+
+    pub fn local_rules_mut(&mut self) -> Option<&mut LocalRules> {
+        match self {
+            Self::Ssh(SshRules { sftp: Some(sftp), .. }) => Some(&mut sftp.local),
+            Self::Http(http) => http.files.as_mut(),
+            _ => None,
+        }
+    }
+}
+
+impl Destination {
+    /// The names of the secrets that are sent to the destination.
+    pub fn secrets(&self) -> Vec<&str> {
+        match self {
+            Self::Http(http) => http.secrets(),
+            Self::Ssh(ssh) => ssh.secrets(),
+            Self::Db(db) => vec![&db.login.secret],
+            Self::Mcp(mcp) => mcp.remote().map(|remote| remote.http.secrets()).unwrap_or_default(),
+        }
+    }
+
+    pub fn login(&self) -> Option<&Login> {
+        match self {
+            Self::Ssh(ssh) => Some(&ssh.login),
+            Self::Db(db) => Some(&db.login),
+            Self::Http(_) | Self::Mcp(_) => None,
+        }
+    }
+
+    /// The web origins that its calls go to, and that a proxy may so stand before.
+    pub fn origins(&self) -> Vec<&Origin> {
+        match self {
+            Self::Http(http) => http.origins(),
+            Self::Mcp(McpDestination::Remote(remote)) => remote.http.origins(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Where a login is refreshed is known only once it has been read, so that may be any host.
+    pub fn may_use_proxy(&self, network: &Network) -> bool {
+        let has_login = matches!(self, Self::Mcp(McpDestination::Remote(remote)) if remote.login.is_some());
+        (has_login && network.proxy.is_some())
+            || self.origins().iter().any(|origin| network.proxy_for(origin).is_some())
+    }
+
+    /// The file that records its host's keys.
+    pub fn known_hosts(&self) -> Option<&str> {
+        match self {
+            Self::Ssh(ssh) => Some(&ssh.known_hosts),
+            _ => None,
+        }
+    }
+
+    /// Empty where there is none.
+    pub fn base_url(&self) -> &str {
+        match self {
+            Self::Http(http) => &http.base_url,
+            _ => "",
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! What a call sends once it has passed the check.
+
+use protocol::desk::LocalPath;
+use serde::Serialize;
+
+use crate::db::bound::BoundQuery;
+use crate::http::program::request::ProgramRequest;
+use crate::http::request::HttpRequest;
+use crate::mcp::request::McpRequest;
+use crate::ssh::command::Command;
+use crate::ssh::sftp::CheckedTransfer;
+
+/// What is sent.
+#[derive(Debug, Serialize)]
+pub enum Request {
+    Http(HttpRequest),
+    Program(Box<ProgramRequest>),
+    Ssh(Command),
+    Transfer(CheckedTransfer),
+    Query(BoundQuery),
+    Mcp(McpRequest),
+    /// Of the tables that a name or a pattern matches. Empty for all.
+    Schema {
+        table: String,
+    },
+    /// Signs in and does nothing else. HTTP needs a request for that.
+    Probe {
+        http: Option<HttpRequest>,
+        seconds: u64,
+    },
+}
+
+impl Request {
+    /// The files that the desk must open for it: those that are sent, in their order, and then one that is written.
+    pub fn local_paths(&self) -> Vec<LocalPath> {
+        match self {
+            Self::Transfer(transfer) => vec![transfer.local_path()],
+            Self::Http(request) => request.files.local_paths(),
+            _ => Vec::new(),
+        }
+    }
+}
