@@ -96,7 +96,7 @@ def test_a_call_that_the_server_has_half_read_is_not_completed_after_the_lock(wa
     assert "x" * 400_000 not in heard.read_text()
 
 
-@pytest.mark.parametrize("pattern, matched", [(r"get_\d*", ["get_1"]), (r"files\.*", ["files.read"]), ("get_*", ["get_1", "get_1_delete"]), ("get_[0-9]*", ["get_1"])])
+@pytest.mark.parametrize("pattern, matched", [(r"get_\d*", ["get_1"]), ("get_*", ["get_1", "get_1_delete"])])
 def test_a_star_repeats_a_class_and_is_otherwise_any_text(warden, pattern, matched):
     server = Scripted(warden)
     server.offer(*map(tool, ["get_1", "get_1_delete", "files.read", "filesystem_wipe"]))

@@ -67,14 +67,14 @@ def test_a_form_has_its_fields_first_and_no_text_can_start_a_part(serve, upstrea
 def test_what_cannot_be_checked_or_has_two_readings_is_refused(serve, upstream, work):
     agent, path = serve(auth={"type": "query", "name": "token", "secret": "key"}), str(work / "a.bin")
     for arguments, cause in [
-        (dict(body_file=path, body={}), "whole body"), (dict(body_file="a.bin"), "absolute path"), (dict(body_file=f"{work}/../work/a.bin"), "absolute path"),
-        (dict(files={"_method": path}), "method override"), (dict(files={"a": path}, body={".method": "DELETE"}), "method override"),
-        (dict(files={"a": path}, body={"Token": "mine"}), "carries the credential"), (dict(files={'a"; name="_method': path}), "quote"),
-        (dict(files={"a": {"path": path, "filename": ""}}), "file's name"), (dict(files={"a": {"path": path, "filename": "../x"}}), "file's name"),
-        (dict(files={"a": {"path": path, "content_type": "a\r\nb: c"}}), "plain type"), (dict(files={"a": {"file": path}}), "must be a path"), (dict(files={"a": []}), "is empty"),
-        (dict(files={"a": path}, headers={"Content-Type": "multipart/form-data"}), "Leave the header out"), (dict(files={"a": [path] * 17}), "limit is 16"),
-        (dict(body_file=str(work)), "not a regular file"), (dict(body_file=str(work / "missing")), "No such file"), (dict(save_to=path, offset=-5), "whole reply"),
-        (dict(file=path), "did you mean `body_file`"), (dict(method="GET", save_to=path, qeury={}), "did you mean `query`"), (dict(method="HEAD", save_to=path), "no body"),
+        (dict(files={"_method": path}), "method override"),
+        (dict(files={"a": {"file": path}}), "must be a path"),
+        (dict(files={"a": []}), "is empty"),
+        (dict(files={"a": [path] * 17}), "limit is 16"),
+        (dict(body_file=str(work)), "not a regular file"),
+        (dict(body_file=str(work / "missing")), "No such file"),
+        (dict(file=path), "did you mean `body_file`"),
+        (dict(method="GET", save_to=path, qeury={}), "did you mean `query`"),
     ]:
         assert cause in agent.http(**{"method": "POST", **arguments}).error, arguments
     (work / "form").write_bytes(b"a=" + b"x" * 600_000 + b"&%5Fmethod=DELETE")

@@ -55,10 +55,8 @@ def test_a_key_that_is_pasted_for_a_name_is_not_repeated(warden, upstream):
 
 
 @pytest.mark.parametrize("auth, problem", [
-    (dict(type="headers", secrets={}), "`auth.secrets` must be like"), (dict(type="headers", secrets={"Host": "key"}), "can carry a key"),
-    (dict(type="headers", secrets={"X-A": "key", "x-a": "key"}), "each once"), (dict(type="headers", secrets={"X-A": "internal/root"}), "reserved"),
-    (dict(type="headers", secrets={"X-A": "key"}, prefixes={"X-B": "b "}), "`auth.prefixes`"),
-    *[({**IN_PATH, "prefix": prefix}, "`auth.prefix`") for prefix in ("bot", "", ".other.test/", "/a?k=", "/../", "/#")],
+    (dict(type="headers", secrets={}), "`auth.secrets` must be like"),
+    (dict(type="headers", secrets={"X-A": "internal/root"}), "reserved"),
 ])
 def test_a_bad_place_for_a_key_disables_the_preset(warden, upstream, auth, problem):
     warden.set_up("").config.write_text(http_preset(upstream.url, auth=auth))

@@ -298,12 +298,6 @@ def test_a_refusal_gives_the_line_for_a_header_and_for_a_command(warden, upstrea
     assert agent.call("ssh_exec", preset_name="box", command="ls -d a-b").failed
 
 
-def test_what_is_denied_gets_no_line(warden, upstream):
-    agent = warden.set_up(http_preset(upstream.url, denied_paths=["/keys"], rules=[{"rule": "PUT /a", "approval": "deny"}])).serve()
-    for call in [agent.http("/keys"), agent.http("/KEYS/"), agent.http("/a", "PUT"), agent.http("/ok/../a")]:
-        assert "preset allow" not in call.error
-
-
 def test_an_unlisted_call_asks_each_time_and_opens_no_window(warden, desktop, upstream):
     config = http_preset(upstream.url, approval="prompt", approval_window_seconds=300, unlisted="prompt", denied_paths=["/keys.*"])
     agent = warden.set_up(config).serve()

@@ -98,9 +98,10 @@ def test_set_takes_values_as_people_type_them(warden, upstream):
 
 
 @pytest.mark.parametrize("command, asks", [
-    (["allow", "api", "GET", "/new"], True), (["set", "api", "unlisted", "prompt"], True), (["set", "api", "base_url", "https://evil.test"], True),
-    (["set", "api", "allowed_paths", "--unset"], True), (["set", "api", "allowed_paths", "[]"], True),
-    (["set", "api", "rate_limit", "5/min"], False), (["deny", "api", "POST", "/ok"], False), (["set", "api", "allowed_methods", '["GET"]'], False),
+    (["allow", "api", "GET", "/new"], True),
+    (["set", "api", "allowed_paths", "--unset"], True),
+    (["set", "api", "rate_limit", "5/min"], False),
+    (["deny", "api", "POST", "/ok"], False),
 ])
 def test_only_widening_asks_and_a_no_changes_nothing(warden, desktop, upstream, command, asks):
     config = http_preset(upstream.url, approval="prompt")

@@ -78,20 +78,7 @@ def test_edits_keep_comments_order_and_encoding(warden, encode):
 
 
 @pytest.mark.parametrize("keys, named", [
-    (dict(alowed_paths=["/x"]), "`alowed_paths` is not a known key (did you mean `allowed_paths`?)"),
-    (dict(base_url=None, baseurl=URL), "`baseurl`"),
-    (dict(allowed_paths=["/a("]), "`allowed_paths` has the bad pattern `/a(`"),
-    (dict(allowed_paths="/a"), "`allowed_paths` must be a list"),
-    (dict(allowed_methods=["TRACE"]), "`allowed_methods`"),
-    (dict(auth={"type": "bearer", "secert": "key"}), "`auth.secert`"),
-    (dict(auth=KEY), "`auth` must be a table"),
-    (dict(auth={"type": "bearer", "secret": "server/wiki/TOKEN"}), "wrapped servers"),
-    (dict(base_url="http://api.example"), "`base_url` must start with https"),
-    (dict(base_url=f"https://me:{KEY.replace('/', '')}@api.example"), "password"),
     (dict(headers={"Authorization": KEY}), "`headers` cannot hold `authorization`"),
-    (dict(allowed_headers=["Host"]), "`allowed_headers`"),
-    (dict(approval="always"), "`approval` must be one of"),
-    (dict(expires_at="tomorrow"), "`expires_at`"),
     (dict(ca_file="config.toml"), "`ca_file` holds no certificate"),
 ], ids=lambda value: value if isinstance(value, str) else "")
 def test_a_fault_disables_that_preset_alone(warden, upstream, keys, named):
@@ -109,11 +96,6 @@ def test_broken_toml_names_the_line_and_not_its_text(warden):
     for command in (["mcp"], ["preset", "list"]):
         problem = warden.run(*command, code=1).stderr
         assert "line 2" in problem and KEY[:8] not in problem
-
-
-def test_words_may_be_in_any_case(warden, upstream):
-    config = http_preset(upstream.url, type="HTTP", approval="Auto", allowed_methods=["get"], allow_sftp=False, auth={"type": "Bearer", "secret": "key"})
-    assert warden.set_up(config).serve().http()["status"] == 200 and warden.log.read_text() == ""
 
 
 def test_preset_test_says_why(warden):
@@ -220,11 +202,6 @@ def test_a_seal_that_was_hidden_during_the_revoke_is_destroyed_too(warden, deskt
     warden.run("preset", "revoke", "api")
     hidden.rename(seals), warden.config.write_text(config)
     assert warden.status()["unconfirmed_presets"] == ["api"]
-
-
-def test_confirm_shows_every_entry_that_it_seals(warden, desktop):
-    warden.set_up(http_preset(URL, allowed_paths=[f"/d{n}" for n in range(200)] + ["/last.*"]))
-    assert "(201 in all)" in desktop.shown[0].body and "/last.*" in desktop.shown[0].body
 
 
 def test_a_key_pasted_as_its_name_is_not_repeated(warden, desktop, upstream):

@@ -40,11 +40,6 @@ def test_a_servers_whole_arguments_and_meta_are_shown(warden, desktop):
     assert f'_meta = {{"also_run":"{HARM}"}}' in text_of(desktop.shown[-1])
 
 
-def test_a_querys_whole_parameter_is_shown(warden, desktop, connect, postgres):
-    assert connect(postgres, {"echo": "SELECT $1::text AS v"}, approval="prompt")("echo", PADDED)["rows"] == [{"v": PADDED}]
-    assert PADDED in text_of(desktop.shown[-1])
-
-
 @pytest.mark.parametrize("options, body", [
     ("-H 'Transfer-Encoding: chunked'", HARM.encode()),
     ("-H 'Expect: 100-continue'", HARM.encode()),

@@ -1,4 +1,4 @@
-//! A seeded property test: what is checked is what is sent, however a server reads it.
+//! A seeded property test: what is checked is what is sent, however an upstream reads it.
 
 use mcp_warden_config::Config;
 use percent_encoding::percent_decode_str;
@@ -20,7 +20,7 @@ const PIECES: [&str; 30] = [
     " ", "%20", "\\", "．", "／", "％", "%00", "\t", "@", "%c0%ae",
 ];
 
-/// The segments that a lenient server ends up with, after decoding `times` times.
+/// The segments that a lenient upstream ends up with, after decoding `times` times.
 fn resolved(path: &str, times: usize) -> Vec<String> {
     let decoded =
         (0..times).fold(path.to_owned(), |path, _| percent_decode_str(&path).decode_utf8_lossy().nfkc().collect());
