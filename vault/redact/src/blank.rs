@@ -47,7 +47,7 @@ pub(crate) fn whole_words(text: &[u8], places: Vec<Range<usize>>) -> Vec<Range<u
     merged(words)
 }
 
-/// 1 where `text` starts with no escape.
+/// The length of the escape that `text` starts with, or 1 if it starts with none.
 fn escape_length(text: &[u8]) -> usize {
     match text {
         [b'\\', b'u', ..] => 6,
@@ -57,7 +57,7 @@ fn escape_length(text: &[u8]) -> usize {
     }
 }
 
-/// `places` are sorted. One that reaches past the text's end is marked as far as the text goes.
+/// `places` are sorted. A place that reaches past the text's end is marked as far as the text goes.
 pub(crate) fn in_text(text: &str, places: &[Range<usize>]) -> String {
     let mut clean = String::with_capacity(text.len());
     let mut copied = 0;

@@ -42,9 +42,9 @@ pub fn show_body(text: &str, redactor: &Redactor, limits: &ResultLimits, facts: 
 
 fn show_json(mut json: Json, redactor: &Redactor, limits: &ResultLimits, facts: &BodyFacts) -> Part {
     if let Some(selection) = &limits.fields {
-        let had_members = json.text().len() > 2;
+        let was_not_empty = json.text().len() > 2;
         json = select(selection, &json);
-        if had_members && json.text().len() == 2 {
+        if was_not_empty && json.text().len() == 2 {
             return Part::from(Shown::whole(redactor.json(json))).with_notice(NOTHING_SELECTED);
         }
     }

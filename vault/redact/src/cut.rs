@@ -7,7 +7,7 @@ use protocol::text::{clip, prefix, some_of};
 
 /// Members this small are kept before large ones: they are the totals and cursors beside a long list.
 const SMALL_BYTES: usize = 512;
-/// Under a smaller limit than this, a value is left out rather than cut.
+/// Under a limit smaller than this, a value is left out rather than cut.
 const SMALLEST_CUT_BYTES: usize = 64;
 
 const LARGE_BYTES: usize = 32 << 10;

@@ -6,7 +6,7 @@ use protocol::limits::{RESPONSE_BYTES, RESULT_BYTES};
 use crate::cut::cut;
 use crate::redacted::Redacted;
 
-/// Left free for the notice.
+/// The part of a result that is left free for the notice.
 pub(crate) const NOTICE_BYTES: usize = 1024;
 
 /// A body as the agent gets it. The notice says what is missing.

@@ -28,7 +28,7 @@ impl HiddenFields<'_> {
         if self.is_empty() { json } else { self.hide_below(&json, DEEPEST_INNER_JSON) }
     }
 
-    /// For a text that is not one JSON value. `None` if it may hold a hidden field that cannot be picked out.
+    /// Hides fields in a text that is not one JSON value. `None` if it may hold a hidden field that cannot be picked out.
     pub fn hide_in_text(self, text: &str, is_labelled_json: bool) -> Option<String> {
         if self.is_empty() {
             return Some(text.to_owned());
@@ -55,7 +55,7 @@ impl HiddenFields<'_> {
         Some(clean)
     }
 
-    /// One pass from string to string, so that nesting costs nothing.
+    /// Goes once from string to string, so that nesting costs nothing.
     fn hide_below(self, json: &Json, levels_left: usize) -> Json {
         let text = json.text();
         let mut clean = String::with_capacity(text.len());

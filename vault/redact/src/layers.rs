@@ -27,7 +27,7 @@ struct Meaning {
     length: usize,
 }
 
-/// Sorted places that do not overlap.
+/// Where `find` finds something in any reading of `text`. The places are sorted and do not overlap.
 pub(crate) fn find_under_escapes(text: &[u8], find: Finder<'_>) -> Vec<Range<usize>> {
     search(text, find, Layer::Backslash.inner(), DEEPEST)
 }
@@ -65,7 +65,7 @@ pub(crate) fn swallowable_bytes(text: &[u8]) -> usize {
     let hex_digits = |from: usize| text.iter().skip(from).take(4).take_while(|byte| byte.is_ascii_hexdigit()).count();
     let of_a_code = if matches!(text.first(), Some(b'u' | b'x')) { 1 + hex_digits(1) } else { hex_digits(0) };
     let of_an_entity = text.iter().take(9).position(|byte| *byte == b';').map_or(0, |at| at + 1);
-    // The first may be spelled as an escape, whose backslash a lone one takes.
+    // The first byte may itself be spelled as an escape, whose backslash a lone backslash before it takes.
     of_a_code.max(of_an_entity).max(1)
 }
 
@@ -96,7 +96,7 @@ fn search(text: &[u8], find: Finder<'_>, layers: &[Layer], depth: usize) -> Vec<
 }
 
 impl Layer {
-    /// The layers that are met inside this one.
+    /// The layers that are undone inside this layer.
     fn inner(self) -> &'static [Self] {
         match self {
             Self::Backslash => &[Self::Backslash, Self::Percent, Self::Entity, Self::LineBreak, Self::Nul],

@@ -19,7 +19,7 @@ const FEWER_FIELDS: &str = "With `fields`, more fits.";
 struct MainList<'a> {
     body: &'a str,
     list: &'a str,
-    /// Its path, for the notice.
+    /// The list's path, for the notice.
     place: String,
 }
 
@@ -42,14 +42,14 @@ pub(crate) fn of_json(json: Json, facts: &BodyFacts) -> Part {
         let part = Part::new(without_next_page(outline.start), &outline.what, Some(0), facts);
         return part.with_notice("That gives all of its text, in parts.").with_notice(FEWER_FIELDS);
     }
-    // It stops at the next element, from which whole elements may fit again.
+    // The part stops at the next element, from which whole elements may fit again.
     let end = list.map_or(text.len(), |list| list.next_start_after(start));
     let stretch = &text[start..end];
     part::of_stretch(stretch, start as u64, total, facts).with_notice("The body is a stretch of the JSON's text.")
 }
 
 impl<'a> MainList<'a> {
-    /// `None` if more than `most_around` bytes lie around it.
+    /// `None` if more than `most_around` bytes lie around the list.
     fn find(body: &'a str, most_around: usize) -> Option<Self> {
         let mut value = body;
         let mut names = Vec::new();
@@ -62,7 +62,7 @@ impl<'a> MainList<'a> {
         (value.starts_with('[') && body.len() - value.len() <= most_around).then_some(Self { body, list: value, place })
     }
 
-    /// Of the next element, or else of what follows the list.
+    /// The offset of the first element after `start`, or else of what follows the list.
     fn next_start_after(&self, start: usize) -> usize {
         let next = self.spans().skip(1).find(|span| span.start > start);
         next.map_or(self.span_of(self.list).end, |span| span.start)
@@ -78,7 +78,7 @@ impl<'a> MainList<'a> {
         members(self.list).map(|item| self.span_of(item.value))
     }
 
-    /// From the element in which `start` lies, so that a reply which has shifted a little loses none.
+    /// Whole elements, from the element in which `start` lies, so that a reply which has shifted a little loses none.
     /// `None` if that element does not fit.
     fn elements_from(&self, start: usize, facts: &BodyFacts) -> Option<Part> {
         let list = self.span_of(self.list);

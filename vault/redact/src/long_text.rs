@@ -14,7 +14,7 @@ use crate::stream::StreamRedactor;
 const KEPT_BYTES: u64 = RESULT_BYTES as u64 + 8;
 
 pub struct LongText {
-    /// Its marks keep the length, so an offset does not depend on where the chunks ended.
+    /// Marks keep the length here, so an offset does not depend on where the chunks ended.
     redactor: StreamRedactor,
     facts: BodyFacts,
     kept: VecDeque<u8>,
@@ -42,7 +42,7 @@ impl LongText {
         self.facts.offset >= Some(0) && self.kept.len() as u64 == KEPT_BYTES
     }
 
-    /// For a text that has ended as it should, or else has its part and the length `stated`.
+    /// May be called once the text has ended as it should, or once it has its part and its length is `stated`.
     pub fn finish(mut self, stated: Option<u64>) -> Part {
         if !self.has_its_part() {
             let clean = self.redactor.finish();

@@ -11,7 +11,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::embedded::{Part, parts_of};
 use crate::pattern::{self, Pattern, add_patterns};
-use crate::pieces::{Piece, long_pieces, telling_lines};
+use crate::pieces::{Piece, distinctive_lines, long_pieces};
 
 const ENDING_BYTES: usize = 8;
 const HASH_BITS: u32 = 18;
@@ -19,7 +19,7 @@ const HASH_BITS: u32 = 18;
 const OPENSSH_HEADER: &str = "b3BlbnNzaC1rZXktdjE";
 
 pub struct OtherSecrets {
-    /// By the hash of their last bytes.
+    /// The patterns, by the hash of their last bytes.
     patterns: HashMap<u32, Vec<Pattern>>,
     /// A bit for each of those hashes, which rules out most places with no look-up.
     hashes: Vec<u64>,
@@ -39,7 +39,7 @@ impl OtherSecrets {
         for pattern in pattern::distinct(found.patterns) {
             let Some(hash) = pattern.bytes.last_chunk().map(hash_of) else { continue };
             hashes[hash as usize / 64] |= 1 << (hash % 64);
-            // `None` is the least of options.
+            // `None` sorts before any `Some`, so one pattern that is not ASCII decides.
             shortest_in_ascii = shortest_in_ascii.min(pattern.bytes.is_ascii().then_some(pattern.bytes.len()));
             patterns.entry(hash).or_default().push(pattern);
         }
@@ -54,7 +54,7 @@ impl OtherSecrets {
         self.longest_piece
     }
 
-    /// The fewest bytes of ASCII in a row that can hold one of them. `None` if one may be spelled with other bytes.
+    /// The fewest bytes of ASCII in a row that can hold a secret. `None` if a secret may be spelled with other bytes.
     pub(crate) fn shortest_in_ascii(&self) -> Option<usize> {
         self.shortest_in_ascii
     }
@@ -69,7 +69,7 @@ impl OtherSecrets {
         places
     }
 
-    /// Where a piece may end. Nothing is blanked for these alone.
+    /// Where a piece may end. Nothing is blanked for an ending alone.
     pub(crate) fn ends_in(&self, text: &[u8]) -> Vec<Range<usize>> {
         let mut ends = Vec::new();
         self.each_candidate(text, |pattern, end| {
@@ -122,7 +122,7 @@ impl Pieces {
     /// Certificates and public keys are no secrets, and turn up in downloads that must stay whole.
     fn add_private_lines(&mut self, pem: &str) {
         let is_private = |block: &&str| block.lines().next().is_some_and(|label| label.contains("PRIVATE KEY"));
-        for line in pem.split("-----BEGIN").filter(is_private).flat_map(telling_lines) {
+        for line in pem.split("-----BEGIN").filter(is_private).flat_map(distinctive_lines) {
             if is_token(line) && !line.starts_with(OPENSSH_HEADER) {
                 self.longest = self.longest.max(line.len());
                 add_patterns(&mut self.patterns, Piece::whole(line));

@@ -22,7 +22,7 @@ pub struct BodyFacts {
     pub is_write: bool,
     /// The body is not the one that `offset` was meant for, so it is shown whole if it is short.
     pub is_error: bool,
-    /// It is the start of a live stream, so another call would not give the same again.
+    /// The body is the start of a live stream, so another call would not give the same again.
     pub is_unfinished: bool,
 }
 
@@ -70,12 +70,12 @@ impl Part {
                 next_offset,
             };
         };
-        let way_on = if facts.is_write {
+        let how_to_continue = if facts.is_write {
             format!("For the rest, make the same call with `offset` {next} within a minute. It is not sent again.")
         } else {
             format!("For the rest, make the same call with `offset` {next}. Go to no next page before the last part.")
         };
-        let notice = format!("Incomplete: cut to fit 64 KiB ({extent}). {way_on}");
+        let notice = format!("Incomplete: cut to fit 64 KiB ({extent}). {how_to_continue}");
         Self { body: Redacted(body), notices: vec![notice], next_offset }
     }
 }
@@ -87,7 +87,7 @@ pub(crate) fn of_text(text: &str, facts: &BodyFacts) -> Part {
     of_stretch(&text[start..], start as u64, total, facts)
 }
 
-/// As much of `stretch` as fits. It lies at `start` in a redacted text of `total` bytes.
+/// As much of `stretch` as fits. `stretch` lies at `start` in a redacted text of `total` bytes.
 pub(crate) fn of_stretch(stretch: &str, start: u64, total: u64, facts: &BodyFacts) -> Part {
     let shown = fitting_prefix(stretch, facts.room());
     let end = start + shown.len() as u64;

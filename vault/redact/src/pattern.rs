@@ -64,7 +64,7 @@ impl Pattern {
     }
 }
 
-/// Each pattern once, and none that is empty.
+/// Drops repeated and empty patterns.
 pub(crate) fn distinct(mut patterns: Vec<Pattern>) -> Vec<Pattern> {
     patterns.retain(|pattern| !pattern.bytes.is_empty());
     patterns.sort_unstable_by(|left, right| left.bytes.cmp(&right.bytes));
@@ -98,7 +98,7 @@ pub(crate) fn add_patterns(patterns: &mut Vec<Pattern>, piece: Piece<'_>) {
 }
 
 /// Inside a larger blob a value starts at one of three offsets. For each, these are the characters that it alone
-/// decides. The reach takes in those that it shares with its neighbours.
+/// decides. The reach takes in the characters that the value shares with its neighbours.
 fn in_base64(inner: &Pattern) -> Vec<Pattern> {
     let mut patterns = Vec::new();
     for offset in 0..3 {

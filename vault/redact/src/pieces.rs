@@ -40,7 +40,7 @@ pub(crate) fn long_pieces(text: &str) -> Vec<Piece<'_>> {
     ]
 }
 
-pub(crate) fn telling_lines(text: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn distinctive_lines(text: &str) -> impl Iterator<Item = &str> {
     let lines = text.lines().map(str::trim).filter(|_| text.contains('\n'));
     lines.filter(|line| line.len() >= SHORTEST_LINE && !line.starts_with("-----"))
 }

@@ -44,7 +44,7 @@ impl Redacted {
         Self(Json::of(&flag))
     }
 
-    /// For our own words, and text that has been scrubbed. A second search could only find a short secret in them.
+    /// Takes our own words, and text that has been scrubbed, as they are. A second search could only find a short secret in them.
     pub fn clean_text(text: &str) -> Self {
         Self(Json::of(text))
     }
@@ -61,8 +61,8 @@ impl Redacted {
     /// A tool's result, with a `notice` first if there is anything to say, the presence of a mark included.
     pub fn result<const N: usize>(mut notices: Vec<String>, members: [(&'static str, Option<Self>); N]) -> Self {
         let has_mark = |value: &Self| memchr::memmem::find(value.0.text().as_bytes(), REDACTION_MARK.as_bytes());
-        let is_said = notices.iter().any(|notice| notice == REDACTED_NOTICE);
-        if !is_said && members.iter().any(|(_, value)| value.as_ref().and_then(has_mark).is_some()) {
+        let has_notice = notices.iter().any(|notice| notice == REDACTED_NOTICE);
+        if !has_notice && members.iter().any(|(_, value)| value.as_ref().and_then(has_mark).is_some()) {
             notices.push(REDACTED_NOTICE.to_owned());
         }
         let notice = (!notices.is_empty()).then(|| ("notice", Json::of(&notices.join(" "))));

@@ -23,7 +23,7 @@ pub const OVERLAP_BYTES: usize = 2 * SECRET_BYTES;
 #[derive(Default, Clone)]
 pub struct Redactor {
     own: Vec<Arc<Secret>>,
-    /// Sets of them, from the most trusted to the least.
+    /// Sets of the other stored secrets, from the most trusted to the least.
     others: Vec<Arc<OtherSecrets>>,
 }
 
@@ -85,7 +85,7 @@ impl Redactor {
     /// As `places_in`, and far faster on binary data, which has few stretches that could hold a secret.
     pub(crate) fn places_in_bytes(&self, bytes: &[u8]) -> Vec<Range<usize>> {
         let of_own = self.own.iter().map(|secret| secret.shortest_in_ascii());
-        // `None` is the least of options.
+        // `None` sorts before any `Some`, so one secret that is not ASCII decides.
         let Some(shortest) = of_own.chain(self.others.iter().map(|set| set.shortest_in_ascii())).min().flatten() else {
             return self.places_in(bytes);
         };
@@ -143,8 +143,8 @@ pub fn finished_bytes(text: &[u8]) -> usize {
     after_last_line_end.max(text.len().saturating_sub(OVERLAP_BYTES))
 }
 
-/// Blanks exactly what `find` finds, also under escapes. It is for the owner's eyes only: since no word is widened,
-/// an agent could tell from it where a match ended.
+/// Blanks exactly what `find` finds, also under escapes. The result is for the owner's eyes only: since no word is widened,
+/// an agent could tell where a match ended.
 pub fn blank_exactly(text: &str, find: &dyn Fn(&[u8]) -> Vec<Range<usize>>) -> String {
     blank::in_text(text, &layers::find_under_escapes(text.as_bytes(), find))
 }

@@ -9,7 +9,7 @@ use zeroize::Zeroizing;
 
 use crate::embedded::{Part, parts_of};
 use crate::pattern::{self, Pattern, add_patterns};
-use crate::pieces::{Piece, long_pieces, telling_lines, without_padding};
+use crate::pieces::{Piece, distinctive_lines, long_pieces, without_padding};
 
 pub struct Secret {
     value: SecretString,
@@ -36,13 +36,13 @@ impl Secret {
         self.value.expose_secret()
     }
 
-    /// The fewest bytes of ASCII in a row that can hold it. `None` if it may be spelled with other bytes.
+    /// The fewest bytes of ASCII in a row that can hold the secret. `None` if the secret may be spelled with other bytes.
     pub(crate) fn shortest_in_ascii(&self) -> Option<usize> {
         let shortest = self.patterns.iter().map(|pattern| pattern.bytes.len()).min().unwrap_or(usize::MAX);
         self.expose().is_ascii().then_some(shortest)
     }
 
-    /// For text that has lost its letter case, as a header's name has.
+    /// Searches text that has lost its letter case, as a header's name has.
     pub(crate) fn is_in_any_case_in(&self, text: &[u8]) -> bool {
         let is_found =
             |pattern: &Pattern| text.windows(pattern.bytes.len()).any(|part| part.eq_ignore_ascii_case(&pattern.bytes));
@@ -57,7 +57,7 @@ impl Secret {
         places
     }
 
-    /// Where a piece may end. Nothing is blanked for these alone.
+    /// Where a piece may end. Nothing is blanked for an ending alone.
     pub(crate) fn ends_in(&self, text: &[u8]) -> Vec<Range<usize>> {
         let mut ends = Vec::new();
         for end in self.patterns.iter().map(Pattern::end).filter(|end| end.len() <= text.len()) {
@@ -70,12 +70,12 @@ impl Secret {
 fn add_pieces(patterns: &mut Vec<Pattern>, part: &Part) {
     let text = part.text.as_str();
     if part.holds_others {
-        // The rest of it is public, so three quarters could have little enough of the key to be guessed.
+        // The rest of such a part is public, so three quarters could have little enough of the key to be guessed.
         add_patterns(patterns, Piece::whole(text));
     } else {
         long_pieces(text).into_iter().for_each(|piece| add_patterns(patterns, piece));
     }
-    for line in telling_lines(text) {
+    for line in distinctive_lines(text) {
         add_patterns(patterns, Piece::whole(line));
     }
     // A reply that is JSON loses its white space before it is searched.

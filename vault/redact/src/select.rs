@@ -8,7 +8,7 @@ pub fn select(selection: &Selection, json: &Json) -> Json {
     Json::from_edited(selected(&selection.root, json.text()).unwrap_or_else(|| nothing.to_owned()))
 }
 
-/// For one row of a query, whose fields may be written as `name` or as `[].name`.
+/// Selects in one row of a query, whose fields may be written as `name` or as `[].name`.
 pub fn select_in_row(selection: &Selection, row: &Json) -> Json {
     let node = selection.root.each_element.as_deref().unwrap_or(&selection.root);
     Json::from_edited(selected(node, row.text()).unwrap_or_else(|| "null".to_owned()))

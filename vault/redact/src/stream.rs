@@ -10,7 +10,7 @@ use crate::redactor::Redactor;
 const LEAST_OVERLAP_BYTES: usize = 4096;
 /// How many times as long as itself a secret can get under escapes.
 const GROWTH: usize = 12;
-/// A line that ends in this much base64 may be a wrapped one, which goes on in the next.
+/// A line that ends in this much base64 may be wrapped, and go on in the next line.
 const WRAPPED_BYTES: usize = 16;
 
 pub struct StreamRedactor {
@@ -29,7 +29,7 @@ impl StreamRedactor {
         Self { overlap: overlap_for(&redactor), redactor, fill, text: Vec::new(), released: 0, has_found: false }
     }
 
-    /// For a stream that outlives the secrets that it began with.
+    /// Replaces the redactor of a stream that outlives the secrets that it began with.
     pub fn use_redactor(&mut self, redactor: Redactor) {
         self.overlap = overlap_for(&redactor);
         self.redactor = redactor;
@@ -39,19 +39,19 @@ impl StreamRedactor {
         self.text.extend_from_slice(bytes);
     }
 
-    /// All but what must be held back.
+    /// Gives all that has arrived, except what must be held back.
     pub fn release(&mut self) -> RedactedBytes {
         let earliest = self.text.len().saturating_sub(self.overlap).max(self.released);
         if let Some(line_end) = (earliest..self.text.len()).rev().find(|at| self.ends_a_line(*at)) {
-            // A secret rarely runs across a line end, so a long one need not slow a stream of short events.
+            // A secret rarely runs across a line end, so a long secret need not slow a stream of short events.
             return self.release_up_to(line_end + 1, LEAST_OVERLAP_BYTES);
         }
-        // Each release searches twice the overlap again, so under a long one it waits until that is worth while.
+        // Each release searches twice the overlap again, so under a long overlap it waits until that is worth while.
         let is_worth_while = earliest - self.released >= self.overlap - LEAST_OVERLAP_BYTES;
         self.release_up_to(if is_worth_while { earliest } else { self.released }, self.overlap)
     }
 
-    /// Only for a body that has ended as it should. What is held of one that was cut is never shown.
+    /// Gives the rest of a body that has ended as it should. What is held of a body that was cut is never shown.
     pub fn finish(&mut self) -> RedactedBytes {
         self.release_up_to(self.text.len(), 0)
     }

@@ -4,7 +4,7 @@ use policy::{Selection, SelectionNode};
 use protocol::json::{Json, members, push_member};
 use protocol::text::{clip, some_of};
 
-/// Gives a notice too if a path leads nowhere, since empty objects would look like an answer.
+/// Keeps what `selection` names. Gives a notice too if a path leads nowhere, since empty objects would look like an answer.
 pub(crate) fn keep(selection: &Selection, json: &Json) -> (Json, Option<String>) {
     let kept = Json::from_edited(kept_of(&selection.root, json.text()).unwrap_or_else(|| "null".to_owned()));
     let missing: Vec<&String> = selection.paths.iter().filter(|path| !has_path(kept.text(), path)).collect();

@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 
 pub const LONGEST_UNUSED: Duration = Duration::from_secs(55);
 
-/// Passes when either clock says so: the monotonic one stops during sleep, and the wall clock can be set back.
+/// A deadline passes when either clock says so: the monotonic one stops during sleep, and the wall clock can be set back.
 #[derive(Clone, Copy)]
 pub struct Deadline {
     monotonic: Instant,

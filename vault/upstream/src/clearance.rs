@@ -13,7 +13,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 /// How often a call that waits is woken for the check.
 const TICK: Duration = Duration::from_millis(50);
-/// A stream goes on many times in this while, and each check reads the log. `lock` waits for calls to end either way.
+/// A stream is polled many times within this interval, and each check reads the log. `lock` waits for calls to end either way.
 const CHECK_HOLDS_FOR: Duration = Duration::from_millis(5);
 
 #[derive(Clone)]
@@ -34,10 +34,10 @@ impl Clearance {
         self.clone().guard_until(|| false, work).await
     }
 
-    /// As `guard`, but from the moment that `is_past_recall`, the work runs to its end.
+    /// As `guard`, but once `must_finish` is true, the work runs to its end with no further check.
     pub(crate) async fn guard_until<T>(
         self,
-        is_past_recall: impl Fn() -> bool,
+        must_finish: impl Fn() -> bool,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         let mut work = pin!(work);
@@ -46,7 +46,7 @@ impl Clearance {
         let mut clearance = Some(self);
         let mut checked_at: Option<Instant> = None;
         poll_fn(|context| {
-            clearance.take_if(|_| is_past_recall());
+            clearance.take_if(|_| must_finish());
             if let Some(clearance) = &clearance {
                 if checked_at.is_none_or(|checked_at| checked_at.elapsed() >= CHECK_HOLDS_FOR) {
                     clearance.check()?;

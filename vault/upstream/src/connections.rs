@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use crate::cache::Cache;
 
-/// By the target's `cache_key`.
+/// Connections are filed under their target's `cache_key`.
 #[derive(Default)]
 pub struct Connections(Cache<Arc<dyn Any + Send + Sync>>);
 
@@ -21,7 +21,7 @@ impl Connections {
         cached.downcast().ok().context("the preset has changed its type")
     }
 
-    /// Unless another call has already replaced it.
+    /// Drops `connection` from the cache, unless another call has already replaced it.
     pub(crate) fn forget<T>(&self, key: &str, connection: &Arc<T>) {
         self.0.forget_if(key, |cached| std::ptr::addr_eq(Arc::as_ptr(cached), Arc::as_ptr(connection)));
     }

@@ -10,11 +10,11 @@ use anyhow::{Context, Result, ensure};
 /// A service's caller could send a file that stalls, so every call on it, closing included, runs on another thread.
 pub struct UntrustedFile(Option<Arc<File>>);
 
-/// One that has proved to be a regular file.
+/// An [`UntrustedFile`] that has proved to be a regular file.
 pub struct LocalFile {
     file: UntrustedFile,
     pub(crate) metadata: Metadata,
-    /// Its start as the owner saw it. Reads give these bytes, whatever the file holds by then.
+    /// The file's start as the owner saw it. Reads give these bytes, whatever the file holds by then.
     approved_start: Arc<[u8]>,
 }
 
@@ -53,7 +53,7 @@ impl LocalFile {
         Ok(chunk)
     }
 
-    /// Fails unless it still has the length and the start that a prompt showed.
+    /// Fails unless the file still has the length and the start that a prompt showed.
     pub async fn hold_to(&mut self, length: u64, start: &Arc<[u8]>) -> Result<()> {
         let is_same = self.length() == length && self.read_at(0, start.len() as u64).await? == **start;
         ensure!(is_same, "the file changed while the user was asked, so nothing was sent. Make the call again");

@@ -58,7 +58,7 @@ impl Share<'_> {
         if bytes <= self.bytes {
             return Ok(());
         }
-        // In steps, or a body that comes byte by byte would keep a permit for each.
+        // A share grows in steps. Otherwise a body that comes byte by byte would keep a permit for each byte.
         let bytes = bytes.next_multiple_of(FREE_BYTES);
         let (permit, allowed) = tokio::select! {
             biased;

@@ -1,4 +1,4 @@
-//! Where a call goes, and whom it believes there.
+//! Where a call goes, and which certificates and host keys it trusts there.
 
 use anyhow::{Result, ensure};
 use policy::{Login, Preset};
@@ -12,7 +12,7 @@ pub struct Target<'a> {
     /// Names this very version of the preset, so that no other gets its connections or tokens.
     pub cache_key: &'a str,
     pub trust: &'a Trust,
-    /// The SSH preset that it tunnels through.
+    /// The SSH preset that the call tunnels through.
     pub bastion: Option<Box<Target<'a>>>,
 }
 
@@ -21,7 +21,7 @@ pub struct Target<'a> {
 pub struct Trust {
     /// The text of `ca_file`.
     pub(crate) ca_text: Option<String>,
-    /// Its certificates. Each may issue the server's, or be the server's own.
+    /// The certificates in `ca_file`. Each may issue the server's, or be the server's own.
     pub(crate) authorities: Vec<CertificateDer<'static>>,
     pub(crate) host_keys: HostKeys,
 }
@@ -42,7 +42,7 @@ impl Trust {
         self.host_keys = HostKeys::recorded(known_hosts, path, login);
     }
 
-    /// What a seal covers of it. Neither comments nor other hosts' keys matter.
+    /// The certificates and host keys, as a seal covers them. Neither comments nor other hosts' keys matter.
     pub fn sealed_parts(&self) -> Vec<Vec<u8>> {
         let mut parts: Vec<Vec<u8>> = self.authorities.iter().map(|authority| authority.to_vec()).collect();
         let fingerprints = self.host_keys.fingerprints();

@@ -26,7 +26,7 @@ pub(crate) struct Identity<'a> {
     pub key: &'a Secret,
 }
 
-/// The preset's `ca_file` alone, or else the system's authorities and those of `[network]`.
+/// The trusted authorities: the preset's `ca_file` alone, or else the system's authorities and those of `[network]`.
 pub(crate) fn roots(trust: &Trust, network: &Network) -> Result<Arc<RootCertStore>> {
     if !trust.authorities.is_empty() {
         return with_added(RootCertStore::empty(), trust.authorities.clone());

@@ -7,16 +7,16 @@ use redact::{Redactor, Secret};
 
 use crate::cache::{Deadline, locked};
 
-/// By the target's `cache_key`.
+/// Tokens are filed under their target's `cache_key`.
 #[derive(Default)]
 pub struct Tokens(Mutex<HashMap<String, TokenSlot>>);
 
-/// It is locked while a token is being fetched, so that calls that need one at once share the request.
+/// A slot is locked while its token is being fetched, so that calls that need the token at once share the request.
 pub(crate) type TokenSlot = Arc<tokio::sync::Mutex<Option<Arc<Token>>>>;
 
 pub(crate) struct Token {
     pub access: Arc<Secret>,
-    /// Knows it, and all that went into getting it.
+    /// Redacts the token, and every secret that went into getting it.
     pub redactor: Redactor,
     pub expires: Deadline,
 }

@@ -1,4 +1,4 @@
-//! How many bytes of bodies, files, output and rows one call has moved. It is counted as it goes, for calls that fail too.
+//! How many bytes of bodies, files, output and rows one call has moved. Bytes count as they move, so a failed call has a count too.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 

@@ -5,7 +5,7 @@ pub struct Catalog {
     pub tables: &'static str,
     /// Name, type, and the rest of its definition.
     pub columns: &'static str,
-    /// Name and definition, also of other tables' keys that lead to it.
+    /// Name and definition, also of other tables' keys that refer to the table.
     pub keys: &'static str,
     /// Name and definition.
     pub indexes: &'static str,

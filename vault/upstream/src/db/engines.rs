@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use policy::{BoundQuery, Engine};
 
 use super::catalog::Catalog;
-use super::job::{Afterwards, Job};
+use super::job::{ConnectionState, Job};
 use super::rows::Rows;
 use super::{mysql, postgres, redis};
 
@@ -53,7 +53,7 @@ impl Connection {
         }
     }
 
-    pub async fn query(&mut self, job: &Job<'_>, bound: &BoundQuery, rows: &mut Rows<'_>) -> Result<Afterwards> {
+    pub async fn query(&mut self, job: &Job<'_>, bound: &BoundQuery, rows: &mut Rows<'_>) -> Result<ConnectionState> {
         match self {
             Self::Postgres(connection) => connection.query(job, bound, rows).await,
             Self::Mysql(connection) => connection.query(job, bound, rows).await,

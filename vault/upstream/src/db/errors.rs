@@ -19,7 +19,7 @@ pub(super) struct ServerError {
     pub message: String,
     pub state: String,
     pub hint: String,
-    /// Where it happened. It may quote values, and is never shown.
+    /// Where the error happened. The text may quote values, and is never shown.
     pub context: String,
 }
 
@@ -36,13 +36,14 @@ impl std::error::Error for ServerError {}
 pub(super) fn without_data(mut error: anyhow::Error) -> anyhow::Error {
     // Connection, transaction state, login, catalog, rollback, syntax and rights, resources, and cancellation.
     const CLASSES_WITHOUT_DATA: [&str; 9] = ["08", "25", "28", "3D", "40", "42", "53", "57", "70"];
-    if let Some(said) = error.downcast_mut::<ServerError>()
-        && !CLASSES_WITHOUT_DATA.iter().any(|class| said.state.starts_with(class))
+    if let Some(reported) = error.downcast_mut::<ServerError>()
+        && !CLASSES_WITHOUT_DATA.iter().any(|class| reported.state.starts_with(class))
     {
-        said.message = "the query failed, and the server's message is withheld, as it may quote one of the preset's \
+        reported.message =
+            "the query failed, and the server's message is withheld, as it may quote one of the preset's \
                         `hidden_fields`"
-            .to_owned();
-        said.hint.clear();
+                .to_owned();
+        reported.hint.clear();
     }
     error
 }
@@ -65,17 +66,17 @@ pub(super) fn no_tls() -> Failure {
     Failure::new(Code::TlsFailed, "the server offers no TLS. Turn it on there, or tunnel with `via` and `tls = false`")
 }
 
-/// `power` is what the login can do, and `statements` make a better one.
-pub(super) fn unfit_login(power: &str, statements: &str) -> String {
+/// The refusal of free SQL. `privilege` says what the login can do, and `statements` make a login that is fit.
+pub(super) fn unfit_login(privilege: &str, statements: &str) -> String {
     format!(
-        "db_sql refuses this preset's login: it {power}, and a read-only transaction does not bind that. Nothing was run. \
+        "db_sql refuses this preset's login: it {privilege}, and a read-only transaction does not bind that. Nothing was run. \
          The user can make a fitting one and give it to the preset: {statements}"
     )
 }
 
 /// Says what would let a refused write through.
 pub(super) fn with_fix_for_write(error: anyhow::Error, bound: &BoundQuery, sql: FreeSql) -> anyhow::Error {
-    if !bound.query.readonly || error.downcast_ref::<ServerError>().is_none_or(|said| said.state != READ_ONLY) {
+    if !bound.query.readonly || error.downcast_ref::<ServerError>().is_none_or(|reported| reported.state != READ_ONLY) {
         return error;
     }
     let fix = match sql {
@@ -84,4 +85,20 @@ pub(super) fn with_fix_for_write(error: anyhow::Error, bound: &BoundQuery, sql: 
         _ => "The preset's `sql` is `readonly`. With `prompt`, the user is asked about each write",
     };
     anyhow::anyhow!("{error:#}. {fix}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_is_withheld_unless_its_class_cannot_quote_data() {
+        for (state, is_shown) in [("42601", true), ("25006", true), ("22P02", false), ("23505", false), ("", false)] {
+            let quote = || "4242".to_owned();
+            let error = ServerError { message: quote(), state: state.to_owned(), hint: quote(), context: quote() };
+            let shown = format!("{:#}", without_data(anyhow::Error::new(error).context("statement 2 failed")));
+            assert_eq!(shown.contains("4242"), is_shown, "{shown}");
+            assert!(shown.contains(&format!("(SQLSTATE {state})")), "{shown}");
+        }
+    }
 }

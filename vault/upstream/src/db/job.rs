@@ -16,20 +16,20 @@ pub(super) struct Job<'a> {
     pub time: TimeLimit,
 }
 
-/// What is left of a connection after a query.
+/// The state in which a query leaves its connection.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Afterwards {
-    AsGoodAsNew,
-    /// It may carry state, or an open transaction, which closing rolls back.
+pub(super) enum ConnectionState {
+    Reusable,
+    /// The connection may carry session state, or an open transaction, which closing rolls back.
     MustClose,
 }
 
 /// How far a statement ran.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Ran {
-    ToItsEnd,
-    /// Its connection must be closed.
-    UntilTheResultWasFull,
+pub(super) enum Execution {
+    Completed,
+    /// The statement's connection must be closed.
+    StoppedAtFullResult,
 }
 
 impl Job<'_> {
@@ -50,8 +50,8 @@ impl Job<'_> {
     }
 }
 
-impl Afterwards {
-    pub fn as_good_as_new_if(is_clean: bool) -> Self {
-        if is_clean { Self::AsGoodAsNew } else { Self::MustClose }
+impl ConnectionState {
+    pub fn reusable_if(is_clean: bool) -> Self {
+        if is_clean { Self::Reusable } else { Self::MustClose }
     }
 }

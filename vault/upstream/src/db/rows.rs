@@ -32,7 +32,7 @@ pub(super) struct Rows<'a> {
 
 /// One value of a row, as the server sent it.
 pub(super) struct Cell<'a> {
-    /// Its column is one of the `hidden_fields`, by its own name or by where it comes from.
+    /// The value's column is one of the `hidden_fields`, by its own name or by where it comes from.
     pub is_hidden: bool,
     /// `None` is NULL.
     pub bytes: Option<&'a [u8]>,
@@ -116,14 +116,14 @@ impl<'a> Rows<'a> {
         }
     }
 
-    /// Asked once the result is full. Stopping rolls back, so whatever may write gets to finish.
+    /// Whether to stop a query whose result is full. Stopping rolls back, so whatever may write gets to finish.
     pub fn should_stop(&mut self, bound: &BoundQuery) -> bool {
         let counting_until = *self.counting_until.get_or_insert_with(|| Instant::now() + Duration::from_secs(1));
         let is_for_rows = matches!(bound.statements.as_slice(), [only] if only.is_for_rows());
         bound.query.readonly || (is_for_rows && Instant::now() > counting_until)
     }
 
-    pub fn ran_to_its_end(&mut self) {
+    pub fn mark_completed(&mut self) {
         self.affected = Some(if self.changed > 0 { self.changed } else { self.returned });
     }
 
@@ -157,9 +157,84 @@ impl<'a> Rows<'a> {
     }
 }
 
-/// It ends between characters, if the bytes are text.
+/// The start of a huge value. If the value is text, the start ends between characters.
 fn window_of(bytes: &[u8]) -> &[u8] {
     let continues_a_character = |at: &usize| bytes[*at] & 0xc0 == 0x80;
     let end = (WINDOW_BYTES - 3..=WINDOW_BYTES).rev().find(|at| !continues_a_character(at));
     &bytes[..end.unwrap_or(WINDOW_BYTES)]
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use redact::Secret;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// The result of `count` rows that each have one column with `text` in it.
+    fn result_of(limits: &ResultLimits, column: &str, text: Option<&str>, count: u64) -> Value {
+        let mut redactor = Redactor::default();
+        redactor.add(Arc::new(Secret::new("Xk29fjq0Lm7pw".into())));
+        let mut rows = Rows::new(redactor, limits);
+        for _ in 0..count {
+            let cell = Cell { is_hidden: rows.hidden().contains(column), bytes: text.map(str::as_bytes) };
+            if !rows.is_full() {
+                rows.push_row(&[column.to_owned()], &[cell], |_, bytes| Json::of(str::from_utf8(bytes).unwrap()));
+            }
+            rows.returned += 1;
+        }
+        rows.mark_completed();
+        let result = rows.into_result();
+        assert!(result.size() <= limits::RESULT_BYTES);
+        serde_json::from_str(result.text()).unwrap()
+    }
+
+    #[test]
+    fn secrets_and_hidden_columns_are_marked_and_null_stays_null() {
+        let limits = ResultLimits { hidden: vec!["card".to_owned()], ..ResultLimits::default() };
+        for (column, text, shown) in [
+            ("name", Some("Ada"), json!("Ada")),
+            ("name", Some("Xk29fjq0Lm7pw"), json!(REDACTION_MARK)),
+            ("Card", Some("4242"), json!(REDACTION_MARK)),
+            ("card", None, Value::Null),
+        ] {
+            assert_eq!(result_of(&limits, column, text, 1)["rows"], json!([{column: shown}]));
+        }
+    }
+
+    #[test]
+    fn a_result_that_is_cut_has_whole_rows_and_says_so() {
+        let text = "a".repeat(1000);
+        let result = result_of(&ResultLimits::default(), "text", Some(&text), 100);
+        let rows = result["rows"].as_array().unwrap();
+        assert!((50..100).contains(&rows.len()) && rows.iter().all(|row| row["text"] == text));
+        assert!(result["notice"].as_str().unwrap().contains(&format!("the first {} rows", rows.len())));
+        assert_eq!(result["rows_affected"], 100);
+    }
+
+    #[test]
+    fn a_first_row_that_is_too_large_is_cut_inside() {
+        let result = result_of(&ResultLimits::default(), "text", Some(&"a".repeat(100_000)), 2);
+        assert_eq!(result["rows"].as_array().unwrap().len(), 1);
+        assert!(result["notice"].as_str().unwrap().contains("the start of the first row only"));
+    }
+
+    #[test]
+    fn a_result_over_max_response_bytes_has_no_rows() {
+        let limits = ResultLimits { max_bytes: Some(40), ..ResultLimits::default() };
+        assert_eq!(result_of(&limits, "name", Some("Ada"), 2)["rows"].as_array().unwrap().len(), 2);
+        let result = result_of(&limits, "name", Some("Ada"), 3);
+        assert_eq!(result["rows"], json!([]));
+        assert!(result["notice"].as_str().unwrap().contains("`max_response_bytes` (40)"));
+    }
+
+    #[test]
+    fn the_start_of_a_huge_value_ends_between_characters() {
+        for padding in 0..4 {
+            let text = "a".repeat(padding) + &"🔑".repeat(WINDOW_BYTES / 4 + 1);
+            assert!(str::from_utf8(window_of(text.as_bytes())).unwrap().len() > WINDOW_BYTES - 4);
+        }
+    }
 }

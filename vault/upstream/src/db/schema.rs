@@ -14,12 +14,12 @@ use super::rows::Rows;
 const OVERVIEW_BYTES: usize = 24 << 10;
 const MOST_WITH_COLUMNS: usize = 80;
 const MOST_GROUPS: usize = 120;
-/// Of one name, in several schemas.
+/// How many tables of one name, in several schemas, are described in full.
 const MOST_IN_FULL: usize = 3;
 
 struct Table {
     id: String,
-    /// With its schema.
+    /// The table's name, with its schema.
     name: String,
     kind: String,
     estimated_rows: Option<u64>,
@@ -32,10 +32,14 @@ pub(super) async fn describe(connection: &mut Connection, wanted: &str, rows: &m
     let found = find(&all, wanted)?;
     let is_overview = wanted.is_empty() || wanted.contains('*') || found.len() > MOST_IN_FULL;
     let mut described = Vec::new();
-    for table in found.iter().take(if found.len() <= MOST_WITH_COLUMNS { usize::MAX } else { 0 }) {
-        described.push(if is_overview { table.in_brief(connection).await? } else { table.in_full(connection).await? });
+    if found.len() <= MOST_WITH_COLUMNS {
+        for table in &found {
+            let description =
+                if is_overview { table.in_brief(connection).await? } else { table.in_full(connection).await? };
+            described.push(description);
+        }
     }
-    let is_too_long = is_overview && described.iter().map(|it| it.text().len()).sum::<usize>() > OVERVIEW_BYTES;
+    let is_too_long = is_overview && described.iter().map(|row| row.text().len()).sum::<usize>() > OVERVIEW_BYTES;
     if described.len() < found.len() || is_too_long {
         described = names_or_groups(&found);
         rows.notices.push(format!(
@@ -49,11 +53,11 @@ pub(super) async fn describe(connection: &mut Connection, wanted: &str, rows: &m
             rows.push(row);
         }
     }
-    rows.ran_to_its_end();
+    rows.mark_completed();
     Ok(())
 }
 
-/// With or without its schema and quotes. The exact spelling comes before any other letter case.
+/// `wanted` may have or lack the schema and quotes. The exact spelling comes before any other letter case.
 fn find<'a>(all: &'a [Table], wanted: &str) -> Result<Vec<&'a Table>> {
     let bare = wanted.replace(['"', '`'], "");
     let matching = |matches: &dyn Fn(&str) -> bool| -> Vec<&'a Table> {
@@ -82,7 +86,7 @@ fn names_or_groups(tables: &[&Table]) -> Vec<Json> {
     if names.iter().map(|name| name.len() + 3).sum::<usize>() <= OVERVIEW_BYTES {
         return vec![Json::object([("tables", Json::of(&names))])];
     }
-    // By the longest start that leaves few enough groups.
+    // Names are grouped by the longest prefix that leaves few enough groups.
     let longest = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
     let groups = (0..longest).rev().map(|length| by_start(&names, length)).find(|groups| groups.len() <= MOST_GROUPS);
     let as_row = |(start, names): (String, Vec<&str>)| {
@@ -110,7 +114,7 @@ impl Table {
         Some(Self { id, name, kind, estimated_rows: estimated_rows.parse().ok(), comment })
     }
 
-    fn heading(&self) -> Vec<(&'static str, Json)> {
+    fn summary(&self) -> Vec<(&'static str, Json)> {
         let mut members = vec![("table", Json::of(&self.name)), ("kind", Json::of(&self.kind))];
         members.extend(self.estimated_rows.map(|count| ("estimated_rows", Json::of(&count))));
         members.extend((!self.comment.is_empty()).then(|| ("comment", Json::of(&self.comment))));
@@ -120,11 +124,11 @@ impl Table {
     async fn in_brief(&self, connection: &mut Connection) -> Result<Json> {
         let columns = connection.fetch(connection.catalog()?.columns, &[&self.id]).await?;
         let with_types: Vec<String> = columns.iter().map(|column| column[..column.len().min(2)].join(" ")).collect();
-        Ok(Json::object(self.heading().into_iter().chain([("columns", Json::of(&with_types.join(", ")))])))
+        Ok(Json::object(self.summary().into_iter().chain([("columns", Json::of(&with_types.join(", ")))])))
     }
 
     async fn in_full(&self, connection: &mut Connection) -> Result<Json> {
-        let (catalog, mut members) = (connection.catalog()?, self.heading());
+        let (catalog, mut members) = (connection.catalog()?, self.summary());
         for (part, sql, keys) in [
             ("columns", catalog.columns, &["name", "type", "details"][..]),
             ("keys", catalog.keys, &["name", "definition"]),
@@ -138,5 +142,28 @@ impl Table {
             members.push((part, Json::array(connection.fetch(sql, &[&self.id]).await?.into_iter().map(as_object))));
         }
         Ok(Json::object(members))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_is_found_by_its_exact_name_before_any_other_spelling() {
+        let table = |name: &str| Table::of(["1", name, "table", "", ""].map(str::to_owned).into()).unwrap();
+        let all = ["shop.users", "shop.Users", "shop.orders", "old.orders"].map(table);
+        let names = |wanted| find(&all, wanted).map(|found| found.iter().map(|table| &*table.name).collect::<Vec<_>>());
+        for (wanted, expected) in [
+            ("", &["shop.users", "shop.Users", "shop.orders", "old.orders"][..]),
+            ("users", &["shop.users"]),
+            (r#""shop"."Users""#, &["shop.Users"]),
+            ("USERS", &["shop.users", "shop.Users"]),
+            ("`orders`", &["shop.orders", "old.orders"]),
+            ("old.*", &["old.orders"]),
+        ] {
+            assert_eq!(names(wanted).unwrap(), expected, "{wanted}");
+        }
+        assert!(names("order").unwrap_err().to_string().contains("shop.orders"));
     }
 }

@@ -22,7 +22,7 @@ pub(crate) fn bytes(value: &Json) -> Option<Vec<u8>> {
     STANDARD.decode(value.as_string()?).ok()
 }
 
-/// Names for a row's columns. A repeated one gets `_2`, `_3` and so on, so that both survive.
+/// Names for a row's columns. A repeated name gets `_2`, `_3` and so on, so that both survive.
 pub fn distinct_names<'a>(columns: impl Iterator<Item = &'a str>) -> Vec<String> {
     let columns: Vec<&str> = columns.collect();
     let real: HashSet<&str> = columns.iter().copied().collect();
@@ -35,7 +35,7 @@ pub fn distinct_names<'a>(columns: impl Iterator<Item = &'a str>) -> Vec<String>
             if *number == 1 {
                 break column.to_owned();
             }
-            // A numbered name must not take one that another column really has.
+            // A numbered name must not be the real name of another column.
             let name = format!("{column}_{number}");
             if !real.contains(name.as_str()) {
                 break name;
@@ -48,6 +48,13 @@ pub fn distinct_names<'a>(columns: impl Iterator<Item = &'a str>) -> Vec<String>
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_integer_that_a_double_cannot_hold_becomes_a_string() {
+        assert_eq!(integer(1 << 53).text(), "9007199254740992");
+        assert_eq!(integer((1 << 53) + 1).text(), r#""9007199254740993""#);
+        assert_eq!(integer(i64::MIN.into()).text(), r#""-9223372036854775808""#);
+    }
 
     #[test]
     fn every_column_gets_a_name_of_its_own() {

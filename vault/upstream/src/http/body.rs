@@ -14,7 +14,7 @@ use crate::reply_memory::Share;
 use crate::traffic::Traffic;
 
 const ENDED_EARLY: &str = "the body ended early";
-/// Stops gzip that goes on and yields nothing. No real reply gets near it, so it answers no guess.
+/// Stops gzip that goes on and yields nothing. No real reply gets near this limit, so the limit answers no guess.
 const MOST_RECEIVED_BYTES: usize = 2 * RESPONSE_BYTES;
 
 /// A body as it arrives, decoded.
@@ -24,16 +24,16 @@ pub(super) struct Decoded<'a> {
     /// Made at the first byte, since an empty body may carry any label.
     gzip: Option<Box<Gunzip>>,
     keeps_encoding: bool,
-    /// As it came over the wire.
+    /// How many bytes have come over the wire, before decoding.
     received: usize,
     traffic: Option<&'a Traffic>,
 }
 
 /// How reading a body into memory ended.
 #[derive(PartialEq, Eq)]
-pub(super) enum Held {
+pub(super) enum Extent {
     Whole,
-    /// It is over the limit, and only its start was read.
+    /// The body is over the limit, and only its start was read.
     Start,
 }
 
@@ -46,8 +46,8 @@ pub(super) async fn read(
     on_progress: &(dyn Fn() + Sync),
 ) -> Result<Option<Vec<u8>>> {
     let mut bytes = Vec::new();
-    let held = Decoded::new(body, headers).read_into(&mut bytes, limit, share, on_progress).await?;
-    Ok((held == Held::Whole).then_some(bytes))
+    let extent = Decoded::new(body, headers).read_into(&mut bytes, limit, share, on_progress).await?;
+    Ok((extent == Extent::Whole).then_some(bytes))
 }
 
 impl<'a> Decoded<'a> {
@@ -64,7 +64,7 @@ impl<'a> Decoded<'a> {
         Self { keeps_encoding: true, ..self }
     }
 
-    /// The length of all its pieces, if the upstream has stated it. Only before anything is read.
+    /// The body's length, if the upstream has stated it. Valid only before anything is read.
     pub fn stated_length(&self) -> Option<u64> {
         self.body.size_hint().exact().filter(|_| self.keeps_encoding || !is_encoded(self.headers))
     }
@@ -104,23 +104,23 @@ impl<'a> Decoded<'a> {
         Ok(Some(Bytes::new()))
     }
 
-    /// If it is dropped halfway, `bytes` has all that came.
+    /// If the future is dropped halfway, `bytes` has all that came.
     pub async fn read_into(
         &mut self,
         bytes: &mut Vec<u8>,
         limit: usize,
         share: &mut Share<'_>,
         on_progress: &(dyn Fn() + Sync),
-    ) -> Result<Held> {
+    ) -> Result<Extent> {
         while let Some(piece) = self.next().await? {
             on_progress();
             bytes.extend_from_slice(&piece);
             if bytes.len() > limit || self.received > MOST_RECEIVED_BYTES {
-                return Ok(Held::Start);
+                return Ok(Extent::Start);
             }
             share.grow_to(bytes.len()).await?;
         }
-        Ok(Held::Whole)
+        Ok(Extent::Whole)
     }
 }
 
@@ -167,7 +167,7 @@ pub(super) fn charset_in(content_type: &str) -> &str {
     charset.unwrap_or_default().trim_matches('"')
 }
 
-/// For a body that is redacted as bytes, in which a key is found only where it is spelled as in UTF-8.
+/// Fails unless a body can be redacted as bytes, where a key is found only if it is spelled as in UTF-8.
 pub(super) fn check_searchable(headers: &HeaderMap, redactor: &Redactor) -> Result<()> {
     let content_type = text_of(headers, CONTENT_TYPE);
     let charset = charset_in(&content_type);

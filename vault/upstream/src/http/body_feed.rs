@@ -13,7 +13,7 @@ use super::client::Body;
 pub(super) struct BodyFeed {
     parts: mpsc::Sender<Part>,
     offered_bytes: u64,
-    /// Those that the connection has taken.
+    /// How many of the offered bytes the connection has taken.
     taken_bytes: Arc<AtomicU64>,
 }
 
@@ -55,7 +55,7 @@ impl BodyFeed {
         chunk.is_empty() || self.parts.send(Part::Bytes(chunk.into())).await.is_ok()
     }
 
-    /// After the last chunk, or after one that was not wanted.
+    /// Ends the body, after the last chunk or after a chunk that the upstream did not want.
     pub async fn end(self) -> Uploaded {
         // The channel holds one part, so this waits until the last chunk is taken or the connection has gone.
         let _ = self.parts.send(Part::End).await;
@@ -67,7 +67,7 @@ impl BodyFeed {
 }
 
 impl Uploaded {
-    /// For an upstream that has reported success.
+    /// Fails if an upstream that has reported success took only a part.
     pub fn require_whole(self) -> anyhow::Result<()> {
         match self {
             Self::Whole => Ok(()),

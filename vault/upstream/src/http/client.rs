@@ -24,7 +24,7 @@ use crate::target::Trust;
 use crate::tls::{self, Identity};
 
 pub(super) const OUR_NAME: &str = concat!("mcp-warden/", env!("CARGO_PKG_VERSION"));
-/// For each connection, and so also the most that a reply's headers may take.
+/// Each connection's buffer, and so also the most that a reply's headers may take.
 const READ_BUFFER_BYTES: usize = 64 << 10;
 
 pub(super) type Body = UnsyncBoxBody<Bytes, anyhow::Error>;

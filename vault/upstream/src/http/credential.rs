@@ -47,3 +47,33 @@ pub(super) fn in_path(base_url: &str, prefix: &str, secret: &Secret, head: &Http
 fn unusable_secret(problem: &str) -> Failure {
     Failure::new(Code::UnusableSecret, format!("the secret {problem}. Store, or have its command print, the key alone"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn secret(text: &str) -> Secret {
+        Secret::new(text.into())
+    }
+
+    #[test]
+    fn a_header_takes_a_trimmed_secret_of_one_line() {
+        let value = bearer(&secret(" abc\r\n")).unwrap();
+        assert!(value == "Bearer abc" && value.is_sensitive());
+        let failure = Failure::from(bearer(&secret("abc\r\nHost: other.test")).unwrap_err());
+        assert!(failure.code == Code::UnusableSecret && !failure.reason.contains("abc"));
+    }
+
+    #[test]
+    fn a_secret_in_a_path_cannot_change_the_urls_shape() {
+        let url = |key, path: &str| {
+            let head = HttpRequest { path: path.to_owned(), query: "a=b".to_owned(), ..HttpRequest::default() };
+            in_path("https://api.test", "/bot", &secret(key), &head).map_err(|error| Failure::from(error).code)
+        };
+        assert_eq!(url("1:abc\n", "/getMe").unwrap(), "https://api.test/bot1:abc/getMe?a=b");
+        assert_eq!(url("1:abc", "/").unwrap(), "https://api.test/bot1:abc?a=b");
+        for key in ["a b", "a?b", "a#b", "a%2Fb", "a/"] {
+            assert_eq!(url(key, "/getMe"), Err(Code::UnusableSecret), "{key}");
+        }
+    }
+}

@@ -12,9 +12,9 @@ pub(super) struct Events {
     /// A line may end in CR, in LF, or in both.
     is_after_carriage_return: bool,
     id: Option<Vec<u8>>,
-    /// Of the last whole event. With it, a stream that has ended can be taken up again.
+    /// The id of the last whole event, from which a stream that has ended can be resumed.
     pub last_id: Option<Vec<u8>>,
-    /// How long the server wants us to wait before that.
+    /// How long the server wants us to wait before we resume.
     pub retry: Option<Duration>,
 }
 
@@ -38,12 +38,12 @@ impl Events {
         Ok(whole)
     }
 
-    /// Of the event that is not yet whole.
+    /// The size of the event that is not yet whole.
     pub fn held_bytes(&self) -> usize {
         self.line.len() + self.data.len()
     }
 
-    /// For a new stream, after one that may have been cut in the middle of an event.
+    /// Prepares for a new stream. The previous stream may have been cut in the middle of an event.
     pub fn restart(&mut self) {
         *self = Self { last_id: self.last_id.take(), retry: self.retry, ..Self::default() };
     }
@@ -59,10 +59,43 @@ impl Events {
         } else if let Some(retry) = line.strip_prefix(b"retry:") {
             self.retry = String::from_utf8_lossy(retry).trim().parse().ok().map(Duration::from_millis);
         } else if line.is_empty() {
-            // An empty id takes the last one back.
+            // An empty id resets the last id.
             self.last_id = self.id.take().or(self.last_id.take()).filter(|id| !id.is_empty());
             return Some(std::mem::take(&mut self.data)).filter(|data| !data.trim_ascii().is_empty());
         }
         None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn events_read_the_same_in_pieces_of_any_size() {
+        for (stream, data, last_id) in [
+            ("data:a\n\ndata:b\ndata:c\n\n", &["a\n", "b\nc\n"][..], None),
+            ("\u{feff}data:a\r\ndata:b\r\n\r\ndata:c\r\r", &["a\nb\n", "c\n"], None),
+            (": a comment\nevent: message\n\nid: 1\ndata:\n\n", &[], Some("1")),
+            ("id: 1\ndata:a\n\ndata:b\n\nid: 3\ndata:cut\n", &["a\n", "b\n"], Some("1")),
+            ("id: 1\n\nid:\n\n", &[], None),
+        ] {
+            for size in 1..=stream.len() {
+                let mut events = Events::default();
+                let read: Vec<Vec<u8>> =
+                    stream.as_bytes().chunks(size).flat_map(|piece| events.push(piece).unwrap()).collect();
+                assert!(read.iter().eq(data.iter().map(|data| data.as_bytes())), "{stream:?} by {size}");
+                assert_eq!(events.last_id.as_deref(), last_id.map(str::as_bytes), "{stream:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_new_stream_keeps_the_last_id_and_drops_half_an_event() {
+        let mut events = Events::default();
+        events.push(b"retry: 250\nid: 1\n\nid: 2\ndata:cut\ndata:o").unwrap();
+        events.restart();
+        assert_eq!(events.push(b"data:a\n\n").unwrap(), [b"a\n"]);
+        assert_eq!((events.last_id, events.retry), (Some(b"1".to_vec()), Some(Duration::from_millis(250))));
     }
 }

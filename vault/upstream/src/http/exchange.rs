@@ -25,7 +25,7 @@ pub(super) struct Exchange<'a> {
     /// Earlier calls have used the client, so it may have idle connections.
     is_reused: bool,
     last_token: Mutex<Option<Arc<Token>>>,
-    /// Unless this is set in the end, the preset's connections are dropped.
+    /// If this is still false when the exchange is dropped, the preset's connections are dropped too.
     pub has_reply: bool,
 }
 
@@ -48,13 +48,13 @@ impl<'a> Exchange<'a> {
         if response.status() != StatusCode::UNAUTHORIZED || token.is_none() {
             return Ok(response);
         }
-        // The upstream did nothing with a request that it refused, so this one may be sent once more.
-        // One that streamed is left to its program, which will then have the fresh token.
+        // The upstream did nothing with a request that it refused, so the request may be sent once more.
+        // A request whose body streamed is left to its program, which will then have the fresh token.
         let fresh = self.token(token.as_ref()).await?;
         if can_repeat { self.send_once(outgoing, None, fresh.as_deref()).await } else { Ok(response) }
     }
 
-    /// For a call that is being ended, to tell the upstream so. It reads no secret, and fetches no token.
+    /// Tells the upstream, in the background, that a call is being ended. Reads no secret, and fetches no token.
     pub fn send_last_words(&self, outgoing: &Outgoing<'_>) -> Result<()> {
         let mut request = outgoing.build(&self.destination.base_url, whole_body(outgoing.body))?;
         let token = locked(&self.last_token).clone();
@@ -62,7 +62,7 @@ impl<'a> Exchange<'a> {
         let (client, clearance) = (self.client.clone(), self.call.clearance.clone());
         tokio::spawn(async move {
             let _ = tokio::time::timeout(TIME_FOR_LAST_WORDS, client.send(request)).await;
-            // `lock` waits for as long as this is held, so nothing is sent after it has returned.
+            // `lock` waits for as long as the clearance is held, so nothing is sent after it has returned.
             drop(clearance);
         });
         Ok(())
@@ -93,7 +93,7 @@ impl<'a> Exchange<'a> {
             || (outgoing.is_git && outgoing.head.path.ends_with("/git-upload-pack"));
         let can_repeat = only_reads && stream.is_none() && self.is_reused;
         match self.client.send(self.signed(outgoing, stream, token)?).await {
-            // A host may close an idle connection just as a request arrives, and the pool's others may be as old.
+            // A host may close an idle connection just as a request arrives, and the pool's other connections may be as old.
             // A PUT or a DELETE is not repeated: if the first had arrived, the second's answer would deny that.
             Err(error) if can_repeat && error.is_connection_lost => {
                 let Self { call, destination, .. } = self;

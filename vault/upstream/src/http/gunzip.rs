@@ -30,7 +30,7 @@ impl Gunzip {
         Self { decoder, unsearched: Bytes::new(), undecoded: Bytes::new(), last_bytes: u32::MAX }
     }
 
-    /// Only once [`Self::next_piece`] has given `None`.
+    /// May be called only once [`Self::next_piece`] has given `None`.
     pub fn push(&mut self, compressed: Bytes) {
         self.unsearched = compressed;
     }
@@ -61,7 +61,7 @@ impl Gunzip {
         self.decoder.get_ref()
     }
 
-    /// The last piece. It fails unless the input was whole.
+    /// The last piece. Fails unless the input was whole.
     pub fn finish(self) -> Result<Bytes> {
         self.decoder.finish().map(Bytes::from).context(DAMAGED)
     }
@@ -97,6 +97,22 @@ mod tests {
         }
         pieces.push(gunzip.finish().unwrap());
         pieces
+    }
+
+    #[test]
+    fn gzip_that_is_cut_or_damaged_is_an_error_and_a_second_member_is_not() {
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+        encoder.write_all(b"text").unwrap();
+        let whole = encoder.finish().unwrap();
+        assert_eq!(pieces(&whole.repeat(2), 5).concat(), b"texttext");
+
+        let mut wrong_checksum = whole.clone();
+        wrong_checksum[whole.len() - 8] ^= 1;
+        for compressed in [&whole[..whole.len() - 1], &whole[..12], &wrong_checksum, b"this is plain text"] {
+            let mut gunzip = Gunzip::new();
+            gunzip.push(Bytes::copy_from_slice(compressed));
+            assert!(gunzip.next_piece().and_then(|_| gunzip.finish()).is_err(), "{compressed:?}");
+        }
     }
 
     #[test]

@@ -13,7 +13,7 @@ pub(super) struct Outgoing<'a> {
     pub body: &'a [u8],
     /// `None` if only the body's end will tell.
     pub length: Option<u64>,
-    /// Of a body that is made here, such as a multipart form.
+    /// The type of a body that is made here, such as a multipart form.
     pub content_type: Option<&'a str>,
     /// What stands for the body in a signature. Without it, `body` is hashed.
     pub payload_hash: Option<&'a str>,

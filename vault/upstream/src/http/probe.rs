@@ -19,7 +19,7 @@ pub(crate) async fn run(call: &Call<'_>, destination: &HttpDestination, request:
     Ok(Reply { result, ..reply })
 }
 
-/// What one of Slack's error codes finds fault with.
+/// What an error code of Slack's blames: the request, the service or the key.
 fn blamed(code: &str) -> &'static str {
     match code {
         "unknown_method" | "invalid_arguments" | "channel_not_found" | "user_not_found" => "request",

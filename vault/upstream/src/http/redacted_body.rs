@@ -20,7 +20,7 @@ pub(super) struct RedactedBody<'a> {
 }
 
 impl<'a> RedactedBody<'a> {
-    /// It fails at once for an encoding that cannot be undone. `most_bytes` is the preset's `max_response_bytes`, where that counts.
+    /// Fails at once for an encoding that cannot be undone. `most_bytes` is the preset's `max_response_bytes`, where that counts.
     pub fn new(
         call: &Call<'a>,
         head: &'a Parts,
@@ -32,7 +32,7 @@ impl<'a> RedactedBody<'a> {
         let mut inside_gzip = None;
         if passes_as_stored(call, head) {
             body = body.keeping_its_encoding();
-            // Whatever its label says, which a request can choose. Bytes that prove not to be gzip pass at once.
+            // The object is searched as gzip whatever its label says, since a request can choose the label. Bytes that prove not to be gzip pass at once.
             inside_gzip = Some(GzipSearch::new(call.secrets.redactor()));
         } else {
             is_gzip(&head.headers)?;
@@ -41,7 +41,7 @@ impl<'a> RedactedBody<'a> {
         Ok(Self { body, inside_gzip, redactor, most_bytes, bytes: 0, has_ended: false })
     }
 
-    /// The length before redaction, if the upstream has stated it. Only before anything is read.
+    /// The length before redaction, if the upstream has stated it. Valid only before anything is read.
     pub fn stated_length(&self) -> Option<u64> {
         self.body.stated_length()
     }

@@ -44,7 +44,7 @@ fn in_json(text: &str, redactor: &Redactor) -> Option<String> {
     (is_graphql && member("errors").is_some_and(|errors| errors.starts_with("[{"))).then(|| "`errors`".to_owned())
 }
 
-/// Such as `channel_not_found`. Free text could quote the upstream's data, which does not belong in the log.
+/// Whether `text` is a code such as `channel_not_found`. Free text could quote the upstream's data, which does not belong in the log.
 fn is_error_code(text: &str) -> bool {
     text.len() <= LONGEST_CODE_BYTES && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
 }
@@ -58,6 +58,13 @@ fn is_s3_error(text: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_error_status_and_a_downloaded_error_page_report_nothing() {
+        let redactor = Redactor::default();
+        assert_eq!(in_body("POST", StatusCode::BAD_REQUEST, br#"{"ok": false}"#, &redactor), None);
+        assert_eq!(in_body("GET", StatusCode::OK, b"<Error></Error>", &redactor), None);
+    }
 
     #[test]
     fn only_a_top_level_report_counts() {

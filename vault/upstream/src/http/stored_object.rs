@@ -12,7 +12,7 @@ use super::body::is_encoded;
 use super::gunzip::Gunzip;
 use crate::call::Call;
 
-/// S3 and its likes, Google Cloud Storage and Azure Blob Storage send one of these with an object.
+/// S3 and its likes, Google Cloud Storage and Azure Blob Storage send one of these headers with an object.
 const HEADERS_OF_A_STORE: [&str; 3] = ["x-amz-request-id", "x-goog-stored-content-encoding", "x-ms-blob-type"];
 const MOST_HELD_BYTES: usize = 4 << 20;
 

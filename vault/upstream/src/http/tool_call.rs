@@ -17,7 +17,7 @@ use super::tool::{redirect, save};
 use crate::call::{Call, Reply};
 use crate::time_limit::{TimeLimit, USUAL_FILE_TIME_LIMIT};
 
-const USUAL_TIME_LIMIT: Duration = Duration::from_secs(30);
+const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(30);
 const BROKEN_OFF: &str = "the upload was broken off";
 const NOT_SAVED: &str = "Nothing was saved, as the status is not a success.";
 
@@ -26,7 +26,7 @@ pub(crate) async fn run(call: &Call<'_>, destination: &HttpDestination, checked:
         call.traffic.note_nothing_sent();
         return part;
     }
-    let time = call.time_limit(if call.local_files.is_empty() { USUAL_TIME_LIMIT } else { USUAL_FILE_TIME_LIMIT });
+    let time = call.time_limit(if call.local_files.is_empty() { DEFAULT_TIME_LIMIT } else { USUAL_FILE_TIME_LIMIT });
     let mut exchange = Exchange::open(call, destination).await?;
     let reply = ToolCall { call, destination, checked, exchange: &exchange, time }.send_and_read().await;
     exchange.has_reply = reply.is_ok();

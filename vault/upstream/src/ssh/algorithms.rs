@@ -23,18 +23,18 @@ const KEY_EXCHANGES: [kex::Name; 14] = [
     kex::EXTENSION_SUPPORT_AS_CLIENT,
     kex::EXTENSION_OPENSSH_STRICT_KEX_AS_CLIENT,
 ];
-/// After the library's own choice.
+/// Offered after the library's default ciphers.
 const FURTHER_CIPHERS: [cipher::Name; 1] = [cipher::AES_128_GCM];
 /// SHA-1's collisions do not weaken an HMAC.
 const FURTHER_MACS: [mac::Name; 2] = [mac::HMAC_SHA1_ETM, mac::HMAC_SHA1];
 
 pub(super) fn config(host_keys: &HostKeys) -> Result<Config> {
-    let usual = host_keys.preferences();
+    let defaults = host_keys.preferences();
     let preferred = Preferred {
         kex: KEY_EXCHANGES[..].into(),
-        cipher: [&usual.cipher[..], &FURTHER_CIPHERS].concat().into(),
-        mac: [&usual.mac[..], &FURTHER_MACS].concat().into(),
-        ..usual
+        cipher: [&defaults.cipher[..], &FURTHER_CIPHERS].concat().into(),
+        mac: [&defaults.mac[..], &FURTHER_MACS].concat().into(),
+        ..defaults
     };
     let mut config = Config::default();
     config.preferred = preferred;

@@ -17,7 +17,7 @@ use super::login::Credentials;
 use crate::call::Call;
 use crate::target::Target;
 
-/// OpenSSH allows ten on a connection, and frees a closed one a little late.
+/// OpenSSH allows ten sessions on a connection, and frees a closed session a little late.
 const SESSIONS_AT_ONCE: usize = 8;
 const LINGER: Duration = Duration::from_millis(250);
 
@@ -32,34 +32,35 @@ struct Connection {
 /// A connection as one call got it.
 struct InUse {
     connection: Arc<Connection>,
-    /// Whether this call made it. One from the cache may have died meanwhile.
+    /// Whether this call made the connection. A connection from the cache may have died meanwhile.
     is_new: bool,
 }
 
-/// Keeps a channel's connection open, and its place among the sessions.
-pub(super) struct Turn {
+/// Keeps a channel's connection open, and counts the channel towards `SESSIONS_AT_ONCE`.
+pub(super) struct SessionPermit {
     _connection: Arc<Connection>,
-    _place: OwnedSemaphorePermit,
+    _slot: OwnedSemaphorePermit,
 }
 
 pub(crate) async fn probe(call: &Call<'_>) -> Result<()> {
     connect(call, &call.target).await.map(drop)
 }
 
-/// Waits for a turn, and opens a channel for a command or for SFTP.
-pub(super) async fn open_session(call: &Call<'_>) -> Result<(Channel<Msg>, Turn)> {
+/// Waits until the connection has room for a session, and opens a channel for a command or for SFTP.
+pub(super) async fn open_session(call: &Call<'_>) -> Result<(Channel<Msg>, SessionPermit)> {
     loop {
         let in_use = connect(call, &call.target).await?;
-        let place = in_use.connection.sessions.clone().acquire_owned().await?;
+        let slot = in_use.connection.sessions.clone().acquire_owned().await?;
         call.reply_memory.wait_for_client().await;
         let opening = in_use.connection.handle.channel_open_session();
         if let Some(channel) = in_use.wait_for_channel(call, &call.target, opening).await? {
-            return Ok((channel, Turn { _connection: in_use.connection, _place: place }));
+            return Ok((channel, SessionPermit { _connection: in_use.connection, _slot: slot }));
         }
     }
 }
 
-/// A stream to `login`'s host, through the target's bastion if it has one. Boxed, since that may be behind another.
+/// A stream to `login`'s host, through the target's bastion if it has one. The future is boxed, since a bastion may
+/// be behind another bastion.
 pub(crate) fn dial<'a>(
     call: &'a Call<'_>,
     target: &'a Target<'_>,

@@ -11,11 +11,11 @@ use redact::{OVERLAP_BYTES, Redacted, Redactor, finished_bytes, fitting_prefix};
 use russh::client::Msg;
 use russh::{ChannelMsg, ChannelReadHalf, ChannelWriteHalf, Sig};
 
-use super::connection::{self, Turn};
+use super::connection::{self, SessionPermit};
 use crate::call::{Call, Reply};
 use crate::time_limit::PROBE_TIME_LIMIT;
 
-const USUAL_TIME_LIMIT: Duration = Duration::from_secs(120);
+const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(120);
 /// What both streams share in a result, unless the preset gives each a limit.
 const SHARED_BYTES: usize = limits::RESULT_BYTES - 1024;
 
@@ -33,8 +33,8 @@ struct Captured {
     total_bytes: usize,
 }
 
-/// The part of a stream that may be shown, with its secrets out.
-struct Clean {
+/// The part of a stream that may be shown, redacted.
+struct RedactedStream {
     name: &'static str,
     text: String,
     is_whole: bool,
@@ -49,15 +49,15 @@ enum Ending {
 }
 
 /// The command is killed when this is dropped, unless its channel has been taken out.
-struct Running(Option<(ChannelWriteHalf<Msg>, Turn)>);
+struct Running(Option<(ChannelWriteHalf<Msg>, SessionPermit)>);
 
 pub(crate) async fn run(call: &Call<'_>, command: &Command) -> Result<Reply> {
-    let time = call.time_limit(USUAL_TIME_LIMIT);
-    let (channel, turn) = time.run("before the command was sent", connection::open_session(call)).await?;
+    let time = call.time_limit(DEFAULT_TIME_LIMIT);
+    let (channel, permit) = time.run("before the command was sent", connection::open_session(call)).await?;
     let (mut reading, writing) = channel.split();
     writing.exec(true, command.line.as_bytes()).await?;
     writing.eof().await?;
-    let mut running = Running(Some((writing, turn)));
+    let mut running = Running(Some((writing, permit)));
 
     let preset_limit = call.target.preset.result.max_bytes.map(|bytes| bytes.min(limits::OUTPUT_BYTES));
     let limit = command.max_output_bytes.or(preset_limit);
@@ -110,7 +110,7 @@ impl Output {
         if self.exit_code.is_some() || self.signal.is_some() { Ending::Finished } else { Ending::ConnectionLost }
     }
 
-    /// `limit` is for each stream.
+    /// `limit` applies to stdout and to stderr separately.
     fn into_reply(self, redactor: &Redactor, limit: Option<usize>, ending: Ending, mut notices: Vec<String>) -> Reply {
         let stdout = self.stdout.clean("stdout", redactor, limit.unwrap_or(SHARED_BYTES), ending);
         let stderr = self.stderr.clean("stderr", redactor, limit.unwrap_or(SHARED_BYTES), ending);
@@ -132,17 +132,17 @@ impl Captured {
     }
 
     /// How much is shown depends on the text alone, never on how it compares with a secret.
-    fn clean(&self, name: &'static str, redactor: &Redactor, limit: usize, ending: Ending) -> Clean {
+    fn clean(&self, name: &'static str, redactor: &Redactor, limit: usize, ending: Ending) -> RedactedStream {
         let text = String::from_utf8_lossy(&self.start);
         let safe_bytes = if ending == Ending::Finished { text.len() } else { finished_bytes(text.as_bytes()) };
         let shown_bytes = safe_bytes.min(limit);
         let is_whole = shown_bytes == text.len();
-        Clean { name, text: redactor.scrub_start(&text, shown_bytes), is_whole, total_bytes: self.total_bytes }
+        RedactedStream { name, text: redactor.scrub_start(&text, shown_bytes), is_whole, total_bytes: self.total_bytes }
     }
 }
 
-impl Clean {
-    /// With no `limit` of its own, a stream leaves the other up to half of the result.
+impl RedactedStream {
+    /// With no `limit` of its own, a stream leaves up to half of the result to the `other` stream.
     fn fit_beside(&self, other: &Self, limit: Option<usize>, notices: &mut Vec<String>) -> Redacted {
         let shown = match limit {
             Some(limit) => prefix(&self.text, limit),
@@ -162,13 +162,13 @@ impl Clean {
     }
 }
 
-async fn kill(channel: Option<(ChannelWriteHalf<Msg>, Turn)>) {
-    let Some((channel, _turn)) = channel else { return };
-    let telling = async {
+async fn kill(channel: Option<(ChannelWriteHalf<Msg>, SessionPermit)>) {
+    let Some((channel, _permit)) = channel else { return };
+    let signalling = async {
         let _ = channel.signal(Sig::KILL).await;
         let _ = channel.close().await;
     };
-    let _ = tokio::time::timeout(PROBE_TIME_LIMIT, telling).await;
+    let _ = tokio::time::timeout(PROBE_TIME_LIMIT, signalling).await;
 }
 
 impl Drop for Running {

@@ -90,3 +90,73 @@ fn decode_legacy(block: &Pem, encryption: &str, passphrase: &str) -> Result<Priv
 fn decrypt<'a, Mode: KeyIvInit + BlockModeDecrypt>(key: &[u8], iv: &[u8], bytes: &'a mut [u8]) -> Option<&'a [u8]> {
     Mode::new_from_slices(key, iv).ok()?.decrypt_padded::<Pkcs7>(bytes).ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    // One key that was made for this test, as OpenSSL and ssh-keygen write it. Its passphrase is `right`.
+    const PUBLIC: &str = "ecdsa-sha2-nistp256 AAAAE2VjZHNhLXNoYTItbmlzdHAyNTYAAAAIbmlzdHAyNTYAAABBBKAn6KK5oL4WtncCeZNHNFMZHUF/GjFvzfBz5GB5Sx2X40c6bN/GvpdtwRDAt8tbK1bVMde4feG1AfWu/LhrIKM=";
+    const PLAIN: &str = "-----BEGIN EC PRIVATE KEY-----
+MHcCAQEEIAjZkP/7FDkXtg5B3mJs/NYokhIICZiwbjwZqsh36xROoAoGCCqGSM49
+AwEHoUQDQgAEoCfoormgvha2dwJ5k0c0UxkdQX8aMW/N8HPkYHlLHZfjRzps38a+
+l23BEMC3y1srVtUx17h94bUB9a78uGsgow==
+-----END EC PRIVATE KEY-----";
+    const LEGACY: &str = "-----BEGIN EC PRIVATE KEY-----
+Proc-Type: 4,ENCRYPTED
+DEK-Info: AES-256-CBC,D89446C7DDA601E4926622485BAA2918
+
+bhvmQJ0kCX+A88Dle4MDRmAz4UQhQZFlYeQGUttdbP8f0B4j+nX/ssIn9wPqxXKF
+RQEbxXncvnvaMfL4flZ61TW7aguRFjxlzLTSp1xM8qkYld47FfS04h6GgREQDICq
+5z5CciO7ACAyQTZkKzNzR3m4NIcFmb8tuUIEBfyt7ss=
+-----END EC PRIVATE KEY-----";
+    const PKCS8: &str = "-----BEGIN ENCRYPTED PRIVATE KEY-----
+MIHrMFYGCSqGSIb3DQEFDTBJMCgGCSqGSIb3DQEFDDAbBAjZcCvkqBl1MQIBATAM
+BggqhkiG9w0CCQUAMB0GCWCGSAFlAwQBKgQQaUrFqbTNx6KMwxvC5Ze1pASBkMhp
+pj88HckgEqldPrzcBD3x0SaaO15WbF4NujrM/tm8LVAO0xcV3fdcgO2cB6uYf7nR
+crJGyLXOlFW0PAbVDpDONof4/KE+1Kv2xRujpuGNOFgO9xJlToJJwe0adNJTjwLd
+snWSHECz2EKLDjO8J6GGiD3PYhC6mYTXKXMMS+21iJL7UvZesx3WycuRlFVwyg==
+-----END ENCRYPTED PRIVATE KEY-----";
+    const OPENSSH: &str = "-----BEGIN OPENSSH PRIVATE KEY-----
+b3BlbnNzaC1rZXktdjEAAAAACmFlczI1Ni1jdHIAAAAGYmNyeXB0AAAAGAAAABALHA6y8p
+6YK4/FTvZKaLRhAAAAAQAAAAEAAABoAAAAE2VjZHNhLXNoYTItbmlzdHAyNTYAAAAIbmlz
+dHAyNTYAAABBBKAn6KK5oL4WtncCeZNHNFMZHUF/GjFvzfBz5GB5Sx2X40c6bN/GvpdtwR
+DAt8tbK1bVMde4feG1AfWu/LhrIKMAAACgD0Xb3XNo3rpgh+LyrNZt7qaeQVhRp8wIbd5x
+iue/dsDWMfYM9gLDgxFL4jLtvwsG6abVqAhy2zHPKv0ZfpKn6ZDYODc4PTqgdLkAg569hp
+n01E1mk4viCmB7jdDr4y5nnQqYo5UM4x6eAmoebIyyXJP7unzBJ1yhnqk2/tR69X+dbk1B
+MPWnOi4XkB6gRdLTl2wONekoFsamrOvNHo834w==
+-----END OPENSSH PRIVATE KEY-----";
+
+    fn public_key_of(text: &str, passphrase: Option<&str>) -> Result<String, KeyError> {
+        decode(text, passphrase).map(|key| key.public_key().to_openssh().unwrap())
+    }
+
+    #[test]
+    fn a_key_opens_in_every_form_however_it_was_saved() {
+        assert_eq!(public_key_of(PLAIN, None).as_deref(), Ok(PUBLIC));
+        for key in [PLAIN, LEGACY, PKCS8, OPENSSH] {
+            for text in [key.to_owned(), key.replace('\n', "\r\n"), format!("# For: staging\n{key}\nThe end\n")] {
+                assert_eq!(public_key_of(&text, Some("right")).as_deref(), Ok(PUBLIC), "{text}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_key_that_does_not_open_says_why() {
+        for key in [LEGACY, PKCS8, OPENSSH] {
+            assert_eq!(public_key_of(key, None), Err(KeyError::NeedsPassphrase), "{key}");
+            assert_eq!(public_key_of(key, Some("wrong")), Err(KeyError::WrongPassphrase), "{key}");
+        }
+        for (text, passphrase, error) in [
+            ("hunter2", None, KeyError::NotAKey),
+            ("ENCRYPTED PRIVATE KEY", None, KeyError::NotAKey),
+            (PUBLIC, Some("right"), KeyError::NotAKey),
+            (&PLAIN[..90], None, KeyError::NotAKey),
+            (&LEGACY.replace("CBC,", "CBC,no hex"), Some("right"), KeyError::NotAKey),
+            (&LEGACY.replace("AES-256", "DES-EDE3"), Some("right"), KeyError::UnsupportedCipher),
+        ] {
+            assert_eq!(public_key_of(text, passphrase), Err(error), "{text}");
+            assert_eq!(Failure::from(error).code, Code::UnusableSecret);
+        }
+    }
+}

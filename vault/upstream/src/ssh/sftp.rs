@@ -1,4 +1,4 @@
-//! File transfers. Each goes to a temporary name first, so one that fails leaves its destination as it was.
+//! File transfers. A file goes to a temporary name first, so a failed transfer leaves its destination as it was.
 
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use crate::secrets::random_name;
 use crate::time_limit::{PROBE_TIME_LIMIT, USUAL_FILE_TIME_LIMIT};
 
 const CHUNKS_IN_FLIGHT: usize = 32;
-/// Each search reads the end of the one before again, so a search of every chunk would be slow.
+/// Each search for secrets reads the end of the previous search again, so a search for each chunk would be slow.
 const BYTES_PER_SEARCH: u64 = 16 * CHUNK;
 const CHANGED: &str = "So the file differs from the server's.";
 
@@ -26,7 +26,7 @@ struct Transfer<'a> {
     call: &'a Call<'a>,
     local: &'a LocalFile,
     sftp: Arc<SftpSession>,
-    /// With its links resolved.
+    /// The remote path, with its links resolved.
     remote: String,
 }
 
@@ -92,7 +92,7 @@ impl Transfer<'_> {
         self.write(written, redactor.finish()).await
     }
 
-    /// Gives the offset after it.
+    /// Returns the offset after the written bytes.
     async fn write(&self, offset: u64, clean: RedactedBytes) -> Result<u64> {
         let end = offset + clean.size() as u64;
         self.local.write_at(offset, clean.into_bytes()).await?;

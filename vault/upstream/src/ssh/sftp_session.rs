@@ -9,7 +9,7 @@ use russh_sftp::client::RawSftpSession;
 use russh_sftp::client::error::Error;
 use russh_sftp::protocol::{Packet, StatusCode};
 
-use super::connection::{self, Turn};
+use super::connection::{self, SessionPermit};
 use crate::call::Call;
 use crate::time_limit::TimeLimit;
 
@@ -20,20 +20,20 @@ const REGULAR_FILE: u32 = 0o100_000;
 
 pub(super) struct SftpSession {
     pub raw: RawSftpSession,
-    _turn: Turn,
+    _permit: SessionPermit,
 }
 
 impl SftpSession {
     pub async fn start(call: &Call<'_>, time: TimeLimit) -> Result<Self> {
-        let (channel, turn) = connection::open_session(call).await?;
+        let (channel, permit) = connection::open_session(call).await?;
         channel.request_subsystem(true, "sftp").await?;
         let raw = RawSftpSession::new(connection::into_stream(channel, ()));
         raw.init().await.context("the server offers no SFTP")?;
         raw.set_timeout(time.length.as_secs() + 1);
-        Ok(Self { raw, _turn: turn })
+        Ok(Self { raw, _permit: permit })
     }
 
-    /// Where the remote path really leads, if that is inside where the allowed trees really are.
+    /// The remote path with its links resolved. Fails unless that is inside an allowed tree, whose links are resolved too.
     pub async fn resolve(&self, transfer: &CheckedTransfer) -> Result<String> {
         let path = match self.raw.lstat(&transfer.remote).await {
             Ok(_) => self.real_path(&transfer.remote).await?,
@@ -61,7 +61,7 @@ impl SftpSession {
         Ok(found.context("the server resolved it to nothing")?.filename)
     }
 
-    /// Short only at the file's end.
+    /// The chunk is short only at the file's end.
     pub async fn read_chunk(&self, handle: &str, offset: u64) -> Result<Vec<u8>> {
         let mut chunk = Vec::new();
         while let Some(missing @ 1..) = CHUNK.checked_sub(chunk.len() as u64) {

@@ -17,22 +17,22 @@ use super::server::Server;
 use super::transaction::Transaction;
 use super::values::{self, Input};
 use crate::db::errors::{READ_ONLY, ServerError};
-use crate::db::job::{Afterwards, Job, Ran};
+use crate::db::job::{ConnectionState, Execution, Job};
 use crate::db::rows::{Cell, Rows};
 use crate::db::value::distinct_names;
 use crate::time_limit::PROBE_TIME_LIMIT;
 
-/// Counts of statements that leave something on a session. Those inside functions and triggers count too.
-const TRACES: &str =
+/// Counts of statements that leave something on a session. Statements in functions and triggers count too.
+const STATE_COUNTERS: &str =
     "SHOW SESSION STATUS WHERE Variable_name IN ('Com_set_option', 'Com_create_table', 'Com_create_temporary_table')";
-/// MySQL shows these to no ordinary login.
+/// For MariaDB only: MySQL shows user variables to no ordinary login.
 const USER_VARIABLES: &str = "SELECT COUNT(*) FROM information_schema.USER_VARIABLES";
 /// MariaDB keeps each sequence's last value on the session, and counts nothing for it. A sequence is a table, though.
 const TABLES_OPENED: &str =
     "SHOW SESSION STATUS WHERE Variable_name IN ('Table_open_cache_hits', 'Table_open_cache_misses')";
 const CLEAN_UP: &str = "DO RELEASE_ALL_LOCKS(), LAST_INSERT_ID(0)";
 const IN_SESSION_ZONE: &str = "SELECT CAST(CONVERT_TZ(CAST(? AS DATETIME(6)), '+00:00', @@time_zone) AS CHAR)";
-/// Whatever is not allowed inside an XA transaction.
+/// The SQLSTATE of a statement that is not allowed inside an XA transaction.
 const XA_REFUSAL: &str = "XAE07";
 /// The warning that a table has no transactions.
 const INCOMPLETE_ROLLBACK: &str = "1196";
@@ -62,57 +62,57 @@ impl Connection {
         self.server.fetch(sql, values).await
     }
 
-    pub async fn query(&mut self, job: &Job<'_>, bound: &BoundQuery, rows: &mut Rows<'_>) -> Result<Afterwards> {
+    pub async fn query(&mut self, job: &Job<'_>, bound: &BoundQuery, rows: &mut Rows<'_>) -> Result<ConnectionState> {
         if let Ok(finished) = tokio::time::timeout_at(job.time.end, self.run(job, bound, rows)).await {
             return finished;
         }
         // The server would otherwise run the query to its end.
         let killing = tokio::time::timeout(PROBE_TIME_LIMIT, Server::kill(job, "CONNECTION", self.server.id));
-        let fate = match killing.await {
+        let outcome = match killing.await {
             Ok(Ok(())) => "the server cancelled the query",
             _ => "the query may still be running",
         };
-        bail!("{}, and {fate}", job.time.passed())
+        bail!("{}, and {outcome}", job.time.passed())
     }
 
-    async fn run(&mut self, job: &Job<'_>, bound: &BoundQuery, rows: &mut Rows<'_>) -> Result<Afterwards> {
+    async fn run(&mut self, job: &Job<'_>, bound: &BoundQuery, rows: &mut Rows<'_>) -> Result<ConnectionState> {
         if bound.is_free {
             privileges::check(&mut self.server, &job.destination.database).await?;
         }
         let inputs = self.inputs(bound).await?;
-        // Before the first runs, since asking changes what a later one would see, such as ROW_COUNT().
+        // Types are asked for before any statement runs, since asking changes what a later statement sees, such as ROW_COUNT().
         let mut known_types = Vec::new();
         for statement in &bound.statements {
             known_types.push(self.parameter_types(statement, &inputs, bound).await?);
         }
         let transaction = Transaction::for_query(bound);
-        let traces = match (self.server.is_mariadb, bound.query.readonly) {
-            (false, _) => TRACES.to_owned(),
+        let counters = match (self.server.is_mariadb, bound.query.readonly) {
+            (false, _) => STATE_COUNTERS.to_owned(),
             // A read-only transaction cannot advance a sequence.
-            (true, true) => format!("{TRACES}; {USER_VARIABLES}"),
-            (true, false) => format!("{TABLES_OPENED}; {TRACES}; {USER_VARIABLES}"),
+            (true, true) => format!("{STATE_COUNTERS}; {USER_VARIABLES}"),
+            (true, false) => format!("{TABLES_OPENED}; {STATE_COUNTERS}; {USER_VARIABLES}"),
         };
-        let before = self.server.run(&format!("{}; {traces}", transaction.begin)).await?;
+        let before = self.server.run(&format!("{}; {counters}", transaction.begin)).await?;
         for (index, statement) in bound.statements.iter().enumerate() {
-            // It may need a table that an earlier one has made.
+            // A statement that could not be prepared may need a table that an earlier statement has made by now.
             let types = match known_types[index].take() {
                 None if index > 0 => self.parameter_types(statement, &inputs, bound).await?,
                 known => known,
             };
             let own = match own_inputs(bound, statement, &inputs, types.as_deref()) {
                 Ok(own) => own,
-                Err(error) => return Err(self.with_fate(error, bound, index).await),
+                Err(error) => return Err(self.roll_back_after(error, bound, index).await),
             };
             match self.run_statement(job, bound, statement, &own, rows).await {
-                Ok(Ran::ToItsEnd) => {}
-                Ok(Ran::UntilTheResultWasFull) => {
+                Ok(Execution::Completed) => {}
+                Ok(Execution::StoppedAtFullResult) => {
                     let stays = "What it wrote to a table with no transactions, such as MyISAM's, stays.";
                     rows.notices.extend((!bound.query.readonly).then(|| stays.to_owned()));
-                    return Ok(Afterwards::MustClose);
+                    return Ok(ConnectionState::MustClose);
                 }
                 Err(error) => {
-                    let error = in_our_words(error, bound, &own, rows.hidden());
-                    return Err(self.with_fate(error, bound, index).await);
+                    let error = reword_error(error, bound, &own, rows.hidden());
+                    return Err(self.roll_back_after(error, bound, index).await);
                 }
             }
             // A change to a definition has committed, and the rest needs a transaction again.
@@ -121,12 +121,12 @@ impl Connection {
             }
         }
         self.server.run(&transaction.end).await?;
-        rows.ran_to_its_end();
+        rows.mark_completed();
         if !bound.statements.iter().all(Statement::looks_stateless) {
-            return Ok(Afterwards::MustClose);
+            return Ok(ConnectionState::MustClose);
         }
-        let after = self.server.run(&format!("{CLEAN_UP}; {traces}")).await;
-        Ok(Afterwards::as_good_as_new_if(after.is_ok_and(|after| after == before)))
+        let after = self.server.run(&format!("{CLEAN_UP}; {counters}")).await;
+        Ok(ConnectionState::reusable_if(after.is_ok_and(|after| after == before)))
     }
 
     async fn inputs(&mut self, bound: &BoundQuery) -> Result<Vec<Input>> {
@@ -165,19 +165,19 @@ impl Connection {
         statement: &Statement,
         inputs: &[Input],
         rows: &mut Rows<'_>,
-    ) -> Result<Ran> {
+    ) -> Result<Execution> {
         // MySQL cannot prepare the definition of a routine or a trigger.
         let defines = !bound.query.readonly && inputs.is_empty() && statement.has_verb(&["create", "alter", "drop"]);
         let Server { connection, id, is_mariadb, offset, .. } = &mut self.server;
         if defines && !*is_mariadb {
             rows.changed +=
                 connection.execute(AssertSqlSafe(statement.text.clone())).await.map_err(explain)?.rows_affected();
-            return Ok(Ran::ToItsEnd);
+            return Ok(Execution::Completed);
         }
         // MySQL would remember a number's type, and read a later call's text as one.
         let is_kept = !bound.is_free && (*is_mariadb || !inputs.iter().any(Input::is_number));
         let mut results = connection.fetch_many(with_values(&statement.text, inputs).persistent(is_kept));
-        let (mut columns, mut ran) = (None, Ran::ToItsEnd);
+        let (mut columns, mut execution) = (None, Execution::Completed);
         while let Some(result) = results.try_next().await.map_err(explain)? {
             let row = match result {
                 Either::Right(row) => row,
@@ -192,7 +192,11 @@ impl Connection {
                 Some(known) => known,
                 None => columns.insert(Columns {
                     keys: distinct_names(row.columns().iter().map(Column::name)),
-                    is_json: if *is_mariadb { self.json_columns.among(job, row.columns()).await? } else { Vec::new() },
+                    is_json: if *is_mariadb {
+                        self.json_columns.are_json(job, row.columns()).await?
+                    } else {
+                        Vec::new()
+                    },
                     is_hidden: row.columns().iter().map(|column| is_hidden(column, rows.hidden())).collect(),
                 }),
             };
@@ -200,23 +204,23 @@ impl Connection {
                 push_row(rows, &row, columns, offset);
             }
             if rows.is_full() && rows.should_stop(bound) {
-                ran = Ran::UntilTheResultWasFull;
+                execution = Execution::StoppedAtFullResult;
                 break;
             }
             rows.returned += 1;
         }
         if inputs.is_empty() {
-            return Ok(ran);
+            return Ok(execution);
         }
-        if ran != Ran::ToItsEnd {
+        if execution != Execution::Completed {
             // The warnings come only once the statement has ended.
             Server::kill(job, "QUERY", *id).await.context("cannot stop the query to check its rows")?;
             while let Ok(Some(_)) = results.try_next().await {}
         }
         drop(results);
-        let can_run_again = ran == Ran::ToItsEnd && (bound.query.readonly || !statement.says_it_writes());
+        let can_run_again = execution == Execution::Completed && (bound.query.readonly || !statement.says_it_writes());
         self.check_warnings(statement, inputs, can_run_again, rows).await?;
-        Ok(ran)
+        Ok(execution)
     }
 
     async fn check_warnings(
@@ -244,10 +248,10 @@ impl Connection {
         Ok(())
     }
 
-    /// Of a read, when its numbers are sent as text, which can have no column converted.
+    /// Runs a read again with its numbers sent as text, which makes the server convert no column, and returns its warnings.
     async fn warnings_with_text(&mut self, statement: &Statement, inputs: &[Input]) -> Result<Vec<String>> {
         let as_text: Vec<Input> = inputs.iter().cloned().map(Input::into_text).collect();
-        // With other text, so that it is prepared anew: MySQL remembers the types that a statement was last given.
+        // The comment has the statement prepared anew: MySQL remembers the types that a statement was last given.
         let again = with_values(&format!("{}\n-- again", statement.text), &as_text).persistent(false);
         self.server.run("SAVEPOINT comparing").await?;
         let mut results = self.server.connection.fetch_many(again);
@@ -258,13 +262,13 @@ impl Connection {
         Ok(warnings)
     }
 
-    /// Rolls a failed write back, and says how far that went. `index` is of the statement that failed.
-    async fn with_fate(&mut self, error: anyhow::Error, bound: &BoundQuery, index: usize) -> anyhow::Error {
+    /// Rolls a failed write back, and says how far that went. `index` is that of the statement that failed.
+    async fn roll_back_after(&mut self, error: anyhow::Error, bound: &BoundQuery, index: usize) -> anyhow::Error {
         if bound.query.readonly {
             return error;
         }
         let Ok(warnings) = self.server.run("ROLLBACK; SHOW WARNINGS").await else { return error };
-        let fate = if warnings.concat().iter().any(|cell| cell == INCOMPLETE_ROLLBACK) {
+        let outcome = if warnings.concat().iter().any(|cell| cell == INCOMPLETE_ROLLBACK) {
             "what it wrote to a table with no transactions, such as MyISAM's, stays"
         } else if bound.statements[..=index].iter().any(Statement::could_commit) {
             "what a procedure or a change to a definition has committed stays"
@@ -274,15 +278,15 @@ impl Connection {
             "all were rolled back"
         };
         match bound.statements.len() {
-            1 => error.context(format!("the statement failed, and {fate}")),
-            _ => error.context(format!("statement {} failed, and {fate}", index + 1)),
+            1 => error.context(format!("the statement failed, and {outcome}")),
+            _ => error.context(format!("statement {} failed, and {outcome}", index + 1)),
         }
     }
 }
 
 /// For each of the statement's parameters, the index of its value in the call.
 fn own_indices(bound: &BoundQuery, statement: &Statement) -> Vec<usize> {
-    // The server counts those of a statement that is alone, since a quote may not end where we think.
+    // A lone statement gets all values, and the server counts its parameters, since a quote may not end where we think.
     if bound.statements.len() == 1 { (0..bound.values.len()).collect() } else { statement.values.clone() }
 }
 
@@ -297,7 +301,7 @@ fn own_inputs(
     let mut own = Vec::new();
     for (place, index) in own_indices(bound, statement).into_iter().enumerate() {
         let input = inputs[index].clone();
-        // In free SQL the value's own type is the author's word.
+        // In free SQL the agent writes the statement too, so a value's JSON type counts as declared.
         let is_declared = bound.is_free || ValueClass::of(&bound.query.types[index]) != ValueClass::Other;
         own.push(match types.and_then(|types| types.get(place)) {
             Some(ParameterType::Text) | None => input.into_text(),
@@ -312,18 +316,18 @@ fn own_inputs(
     Ok(own)
 }
 
-/// By its name in the result, or in its table.
+/// A column is hidden by its name in the result, or by its name in its table.
 fn is_hidden(column: &MySqlColumn, hidden: HiddenFields<'_>) -> bool {
     hidden.contains(column.name()) || column.origin().table_column().is_some_and(|origin| hidden.contains(&origin.name))
 }
 
-fn in_our_words(error: anyhow::Error, bound: &BoundQuery, inputs: &[Input], hidden: HiddenFields<'_>) -> anyhow::Error {
+fn reword_error(error: anyhow::Error, bound: &BoundQuery, inputs: &[Input], hidden: HiddenFields<'_>) -> anyhow::Error {
     match error.downcast_ref::<ServerError>() {
-        Some(said) if mismatches::is_truncation(&said.message) => {
-            let cause = mismatches::cause(std::slice::from_ref(&said.message), inputs, hidden);
-            anyhow!("{} (SQLSTATE {})", cause.explanation(), said.state)
+        Some(reported) if mismatches::is_truncation(&reported.message) => {
+            let cause = mismatches::cause(std::slice::from_ref(&reported.message), inputs, hidden);
+            anyhow!("{} (SQLSTATE {})", cause.explanation(), reported.state)
         }
-        Some(said) if said.state == XA_REFUSAL && bound.query.readonly => {
+        Some(reported) if reported.state == XA_REFUSAL && bound.query.readonly => {
             let message =
                 "a read-only query may not end its transaction, as a commit or a change to a table's definition would";
             ServerError { message: message.to_owned(), state: READ_ONLY.to_owned(), ..ServerError::default() }.into()

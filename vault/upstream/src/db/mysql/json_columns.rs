@@ -1,4 +1,4 @@
-//! Which of MariaDB's columns are JSON. It sends them as text with a binary collation, as it does any such text.
+//! Which of MariaDB's columns are JSON. MariaDB sends JSON as text with a binary collation, as it does any such text.
 
 use std::collections::HashMap;
 
@@ -13,14 +13,14 @@ use crate::db::job::Job;
 const IS_LONGTEXT: &str = "SELECT column_name FROM information_schema.columns
     WHERE table_schema = ? AND table_name = ? AND column_name = ? AND data_type = 'longtext'";
 
-/// By table and column.
+/// Whether a column is JSON, by the names of its table and of itself.
 #[derive(Default)]
 pub struct JsonColumns(HashMap<(String, String), bool>);
 
 impl JsonColumns {
-    /// It asks on a connection of its own, since the rows are already arriving on the query's.
-    pub async fn among(&mut self, job: &Job<'_>, columns: &[MySqlColumn]) -> Result<Vec<bool>> {
-        let (mut flags, mut asked) = (Vec::new(), None);
+    /// Whether each column is JSON. The server is asked on a second connection, since rows are already arriving on the first.
+    pub async fn are_json(&mut self, job: &Job<'_>, columns: &[MySqlColumn]) -> Result<Vec<bool>> {
+        let (mut flags, mut second_connection) = (Vec::new(), None);
         for column in columns {
             let is_binary_text = column.type_info().name().ends_with("BLOB") && is_text(column);
             let origin = column.origin();
@@ -30,9 +30,9 @@ impl JsonColumns {
             };
             let key = (origin.table.to_string(), origin.name.to_string());
             if !self.0.contains_key(&key) {
-                let server = match &mut asked {
+                let server = match &mut second_connection {
                     Some(server) => server,
-                    None => asked.insert(Server::log_in(job).await?),
+                    None => second_connection.insert(Server::log_in(job).await?),
                 };
                 self.0.insert(key.clone(), is_json(server, &key.0, &key.1).await?);
             }

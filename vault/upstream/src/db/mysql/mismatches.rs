@@ -23,12 +23,13 @@ const WITHHELD: &str = "a parameter does not have its column's type, or the stat
     fit. Which of them is withheld, as the preset has `hidden_fields`. Send text as a string and a number as a number, \
     or ask the user to mend the query";
 
+#[derive(Debug, PartialEq)]
 pub enum Cause {
     Parameter,
     /// A number parameter may have had a text column converted, or else the statement did.
     Either,
     Statement,
-    /// To say whether the quoted value is a parameter would confirm a guess at a hidden one.
+    /// To say whether the quoted value is a parameter would confirm a guess at a hidden value.
     Withheld,
 }
 
@@ -89,10 +90,13 @@ fn quotes(message: &str, value: &str) -> bool {
     let start = prefix(plain, QUOTED_BYTES);
     message.match_indices(&format!("'{start}")).any(|(at, quoted)| {
         let next = message[at + quoted.len()..].chars().next().unwrap_or(' ');
-        match (start.len() < plain.len(), plain.len() < value.len()) {
-            (true, _) => true,
-            (false, true) => !is_plain(next) || matches!(next, '\\' | '?'),
-            (false, false) => next == '\'',
+        if start.len() < plain.len() {
+            // The server may have cut the value anywhere from here on.
+            true
+        } else if plain.len() < value.len() {
+            !is_plain(next) || matches!(next, '\\' | '?')
+        } else {
+            next == '\''
         }
     })
 }
@@ -104,6 +108,32 @@ impl Cause {
             Self::Either => OF_EITHER,
             Self::Statement => OF_THE_STATEMENT,
             Self::Withheld => WITHHELD,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_parameter_is_blamed_only_if_the_warning_quotes_it() {
+        let text = |text: &str| Input::Text(text.to_owned());
+        let long = "a".repeat(200);
+        for (type_name, quoted, input, expected) in [
+            ("DOUBLE", "7x", text("7x"), Cause::Parameter),
+            ("DOUBLE", &long[..128], text(&long), Cause::Parameter),
+            ("DOUBLE", r"caf\xC3\xA9", text("café"), Cause::Parameter),
+            ("DOUBLE", "7xy", text("7x"), Cause::Statement),
+            ("DOUBLE", "Ada", Input::Null, Cause::Statement),
+            ("DOUBLE", "Ada", Input::Signed(0), Cause::Either),
+            ("DECIMAL", "Ada", Input::Float(0.5), Cause::Either),
+            ("time", "Ada", Input::Signed(0), Cause::Statement),
+        ] {
+            let (messages, inputs) = ([format!("Truncated incorrect {type_name} value: '{quoted}'")], [input]);
+            assert!(is_truncation(&messages[0]));
+            assert_eq!(cause(&messages, &inputs, HiddenFields(&[])), expected, "{quoted}");
+            assert_eq!(cause(&messages, &inputs, HiddenFields(&["card".to_owned()])), Cause::Withheld);
         }
     }
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::packet::{ERROR, OK, Packet};
 use crate::ssh::connection::Stream;
 
-/// A parameter that meets no column gets the connection's collation. With one that no column has, it can be told apart.
+/// A parameter that meets no column gets the connection's collation. A collation that no column has marks it.
 pub const MARK_OPEN_PARAMETERS: &str = "SET collation_connection = utf8mb4_esperanto_ci, character_set_results = NULL";
 const MARK: u16 = 241;
 
@@ -18,10 +18,10 @@ const CLOSE: u8 = 0x19;
 /// DECIMAL, the integers, the floats, YEAR, BIT and JSON.
 const TYPES_FOR_NUMBERS: [u8; 12] = [0, 1, 2, 3, 4, 5, 8, 9, 13, 16, 245, 246];
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ParameterType {
     Number,
-    /// Or anything else that the server reads from text, such as a date.
+    /// Text, or anything else that the server reads from text, such as a date.
     Text,
     /// The statement does not say, as in `SELECT ?`.
     Open,
@@ -37,7 +37,7 @@ pub async fn describe(server: &mut Box<dyn Stream>, statement: &str) -> Result<O
         types.push(type_in(&Packet::read(server).await?.payload).context("a parameter's definition is too short")?);
     }
     command(CLOSE, &[a, b, c, d]).write(server).await?;
-    // Servers differ on what follows the parameters. The answer to a ping comes after all of it.
+    // Servers differ on what follows the parameters. The answer to a ping comes after all of that.
     command(PING, &[]).write(server).await?;
     while ![OK, ERROR].contains(&Packet::read(server).await?.kind()) {}
     Ok(Some(types))
@@ -57,4 +57,26 @@ fn type_in(definition: &[u8]) -> Option<ParameterType> {
     } else {
         ParameterType::Text
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_parameter_is_open_only_if_it_is_text_with_the_marking_collation() {
+        let (bigint, varchar, date) = (8, 253, 10);
+        for (collation, type_code, expected) in [
+            (63, bigint, ParameterType::Number),
+            (MARK, bigint, ParameterType::Number),
+            (255, varchar, ParameterType::Text),
+            (63, date, ParameterType::Text),
+            (MARK, varchar, ParameterType::Open),
+        ] {
+            let definition =
+                [&b"\x03def\0\0\0\x01?\0\x0c"[..], &collation.to_le_bytes(), &[0; 4], &[type_code], &[0; 5]];
+            assert_eq!(type_in(&definition.concat()), Some(expected));
+        }
+        assert_eq!(type_in(&[0; 11]), None);
+    }
 }

@@ -35,23 +35,23 @@ const BOUND: [&str; 26] = [
     "SLAVE MONITOR",
 ];
 
-/// One of MariaDB's statements can switch to such a role and use it. One of MySQL's cannot.
+/// In MariaDB a single statement can switch to an inactive role and use it. In MySQL it cannot.
 const INACTIVE_ROLES: &str = "SELECT role_name FROM information_schema.applicable_roles
     WHERE role_name NOT IN (SELECT role_name FROM information_schema.enabled_roles WHERE role_name IS NOT NULL)";
 
-/// For each call, since a grant can change while a connection is kept.
+/// Runs for each call, since a grant can change while a connection is kept.
 pub async fn check(server: &mut Server, database: &str) -> Result<()> {
-    let Some(power) = unbound_power(server).await.context("db_sql cannot see the login's privileges")? else {
+    let Some(privilege) = unbound_privilege(server).await.context("db_sql cannot see the login's privileges")? else {
         return Ok(());
     };
     let database = quoted_name(database);
     let statements =
         format!("CREATE USER 'agent'@'%' IDENTIFIED BY '…'; GRANT SELECT, SHOW VIEW ON {database}.* TO 'agent'@'%';");
-    bail!(unfit_login(&power, &statements))
+    bail!(unfit_login(&privilege, &statements))
 }
 
-async fn unbound_power(server: &mut Server) -> Result<Option<String>> {
-    // With those of its active roles.
+async fn unbound_privilege(server: &mut Server) -> Result<Option<String>> {
+    // The list includes the grants of the login's active roles.
     let mut grants = server.run("SHOW GRANTS").await?.concat();
     let inactive_roles = if server.is_mariadb { server.run(INACTIVE_ROLES).await?.concat() } else { Vec::new() };
     for role in inactive_roles {
@@ -60,12 +60,29 @@ async fn unbound_power(server: &mut Server) -> Result<Option<String>> {
             Err(_) => return Ok(Some(format!("can take the role {role}, whose privileges it may not look at"))),
         }
     }
-    let privilege = grants.iter().flat_map(|grant| global_privileges(grant)).find(|it| !BOUND.contains(it));
+    let privilege = grants.iter().flat_map(|grant| global_privileges(grant)).find(|name| !BOUND.contains(name));
     Ok(privilege.map(|privilege| format!("has {privilege} on *.*")))
 }
 
-/// Only these are ever repeated: the rest of the line may hold the password's hash.
+/// Only the privileges' names are ever shown: the rest of a grant's line may hold the password's hash.
 fn global_privileges(grant: &str) -> impl Iterator<Item = &str> {
     let list = grant.strip_prefix("GRANT ").and_then(|rest| rest.split_once(" ON *.* TO "));
     list.into_iter().flat_map(|(list, _)| list.split(',')).map(str::trim)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_privileges_of_a_global_grant_are_read() {
+        for (grant, expected) in [
+            ("GRANT SELECT, FILE ON *.* TO `a`@`%` IDENTIFIED BY PASSWORD '*AB,CD'", &["SELECT", "FILE"][..]),
+            ("GRANT SHOW_ROUTINE,SYSTEM_USER ON *.* TO `a`@`%`", &["SHOW_ROUTINE", "SYSTEM_USER"]),
+            ("GRANT ALL PRIVILEGES ON `shop`.* TO `a`@`%`", &[]),
+            ("GRANT `reader` TO `a`@`%`", &[]),
+        ] {
+            assert_eq!(global_privileges(grant).collect::<Vec<_>>(), expected);
+        }
+    }
 }

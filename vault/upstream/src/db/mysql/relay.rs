@@ -20,23 +20,23 @@ use crate::ssh::connection::Stream;
 
 const BUFFER_BYTES: usize = 32 << 10;
 
-/// Dropping it closes the connection to the server.
+/// Dropping the relay closes the connection to the server.
 pub struct Relay {
-    questions: mpsc::Sender<Question>,
-    _passing: JoinSet<Result<()>>,
+    describe_requests: mpsc::Sender<DescribeRequest>,
+    _copying: JoinSet<Result<()>>,
 }
 
 /// Asks for the types of a statement's parameters.
-struct Question {
+struct DescribeRequest {
     statement: String,
-    answer: oneshot::Sender<Option<Vec<ParameterType>>>,
+    types: oneshot::Sender<Option<Vec<ParameterType>>>,
 }
 
 impl Relay {
     pub async fn connect(job: &Job<'_>, options: MySqlConnectOptions) -> Result<(Self, MySqlConnection)> {
         let mut server = job.dial().await?;
         let directory = tempfile::Builder::new().prefix("tunnel-").tempdir_in(job.call.scratch_directory)?;
-        // From the vault's working directory: a socket's whole path could be too long.
+        // The path is relative to the vault's working directory, since an absolute path could be too long.
         let socket = Path::new(directory.path().file_name().unwrap_or_default()).join("mysql");
         let listener = UnixListener::bind(&socket)?;
         let relaying = async {
@@ -44,20 +44,20 @@ impl Relay {
             if job.destination.tls {
                 server = tls_login::run(job, &mut driver, server).await?;
             }
-            let (questions, asked) = mpsc::channel(1);
-            let mut passing = JoinSet::new();
-            passing.spawn(pass_on(driver, server, asked));
-            Ok(Self { questions, _passing: passing })
+            let (describe_requests, requests) = mpsc::channel(1);
+            let mut copying = JoinSet::new();
+            copying.spawn(copy_both_ways(driver, server, requests));
+            Ok(Self { describe_requests, _copying: copying })
         };
         let connecting = async { options.socket(socket).connect().await.map_err(explain_login) };
         tokio::try_join!(relaying, connecting)
     }
 
-    /// Only while sqlx awaits no reply. `None` if the server cannot prepare the statement.
+    /// May be called only while sqlx awaits no reply. `None` if the server cannot prepare the statement.
     pub async fn parameter_types(&self, statement: &str) -> Result<Option<Vec<ParameterType>>> {
-        let (answer, answered) = oneshot::channel();
-        let _closed = self.questions.send(Question { statement: statement.to_owned(), answer }).await;
-        answered.await.map_err(|_| connection_closed())
+        let (types, received_types) = oneshot::channel();
+        let _closed = self.describe_requests.send(DescribeRequest { statement: statement.to_owned(), types }).await;
+        received_types.await.map_err(|_| connection_closed())
     }
 }
 
@@ -70,15 +70,15 @@ async fn accept_our_own(listener: &UnixListener) -> Result<UnixStream> {
     }
 }
 
-async fn pass_on(
+async fn copy_both_ways(
     mut driver: UnixStream,
     mut server: Box<dyn Stream>,
-    mut asked: mpsc::Receiver<Question>,
+    mut requests: mpsc::Receiver<DescribeRequest>,
 ) -> Result<()> {
     let (mut request, mut reply) = (vec![0; BUFFER_BYTES], vec![0; BUFFER_BYTES]);
     loop {
         tokio::select! {
-            // What sqlx has written goes before a question that was asked after it.
+            // What sqlx has written goes before a request for types that was made after it.
             biased;
             length = driver.read(&mut request) => {
                 let length @ 1.. = length? else { return Ok(()) };
@@ -89,8 +89,8 @@ async fn pass_on(
                 let length @ 1.. = length? else { return Ok(()) };
                 driver.write_all(&reply[..length]).await?;
             }
-            Some(Question { statement, answer }) = asked.recv() => {
-                let _cancelled = answer.send(parameters::describe(&mut server, &statement).await?);
+            Some(DescribeRequest { statement, types }) = requests.recv() => {
+                let _cancelled = types.send(parameters::describe(&mut server, &statement).await?);
             }
         }
     }

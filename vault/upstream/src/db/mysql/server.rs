@@ -9,7 +9,7 @@ use super::parameters::{MARK_OPEN_PARAMETERS, ParameterType};
 use super::relay::Relay;
 use crate::db::job::Job;
 
-/// The first is so that other warnings cannot crowd out the ones that we look for. MySQL wants a privilege for it.
+/// `max_error_count` keeps other warnings from crowding out mismatches. It is set only in MariaDB: MySQL wants a privilege.
 /// sqlx asks for IGNORE_SPACE as it logs in, which makes the names of functions reserved words.
 const SET_UP: &str =
     "SET /*M! SESSION max_error_count = 65535, */ SESSION sql_mode = IF(FIND_IN_SET('IGNORE_SPACE', @@GLOBAL.sql_mode),
@@ -60,7 +60,7 @@ impl Server {
         Ok(rows.map_err(explain)?.iter().map(texts).collect())
     }
 
-    /// Its columns must all be text.
+    /// The statement's columns must all be text.
     pub async fn fetch(&mut self, statement: &str, values: &[&str]) -> Result<Vec<Vec<String>>> {
         let mut query = sqlx::query(AssertSqlSafe(statement.to_owned()));
         for value in values {
@@ -78,7 +78,7 @@ impl Server {
         Ok(types)
     }
 
-    /// From a connection of its own. `what` is CONNECTION or QUERY.
+    /// Sends KILL on a new connection. `what` is CONNECTION or QUERY.
     pub async fn kill(job: &Job<'_>, what: &str, id: u64) -> Result<()> {
         Self::log_in(job).await?.run(&format!("KILL {what} {id}")).await.map(drop)
     }

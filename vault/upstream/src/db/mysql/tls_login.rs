@@ -32,11 +32,11 @@ pub async fn run(job: &Job<'_>, driver: &mut UnixStream, mut server: Box<dyn Str
     let version_end = greeting.payload.iter().position(|byte| *byte == 0);
     let flags = version_end.and_then(|end| greeting.payload.get(end + BYTES_BEFORE_CAPABILITIES + 1));
     ensure!(flags.context("the server does not speak MySQL's protocol")? & TLS_FLAG != 0, no_tls());
-    // For this plugin sqlx would ask for an RSA key before its response. With another, the server switches to it later.
+    // For this plugin sqlx would ask for an RSA key before its response. So it is offered another, and the server switches later.
     if let Some(start) = greeting.payload.strip_suffix(SHA256_PLUGIN) {
         greeting.payload = [start, b"caching_sha2_password\0"].concat();
     }
-    // The request for TLS takes a number, and sqlx counts on from the one that it is given.
+    // The request for TLS takes a sequence number, and sqlx counts on from the greeting's.
     greeting.sequence = 1;
     greeting.write(driver).await?;
 

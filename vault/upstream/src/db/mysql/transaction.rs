@@ -23,7 +23,7 @@ impl Transaction {
                 end: "ROLLBACK".into(),
             };
         }
-        // A procedure can end an ordinary transaction and start one that writes. It cannot end this one without its name.
+        // A procedure can end an ordinary transaction and start one that writes. It cannot end an XA transaction without its name.
         let name = random_name();
         Self {
             begin: format!("SET SESSION TRANSACTION READ ONLY; XA START '{name}'"),

@@ -7,14 +7,14 @@ use sqlx::{Column, MySql, TypeInfo};
 
 use crate::db::value;
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum Input {
     Null,
     Signed(i64),
     Unsigned(u64),
     Float(f64),
     Bytes(Vec<u8>),
-    /// Also a decimal, which keeps its digits this way.
+    /// A decimal goes as text too, and so keeps its digits.
     Text(String),
 }
 
@@ -76,7 +76,7 @@ fn whole_number_input(json: &str) -> Option<Input> {
     json.parse().ok().map(Input::Unsigned)
 }
 
-/// Whether it has a character set.
+/// Whether the column has a character set.
 pub fn is_text(column: &MySqlColumn) -> bool {
     <str as sqlx::Type<MySql>>::compatible(column.type_info())
 }
@@ -160,5 +160,63 @@ impl TimeFields<'_> {
         let microseconds = self.field(offset + 2, 4);
         let fraction = format!(".{microseconds:06}");
         format!("{minutes:02}:{seconds:02}{}", fraction.trim_end_matches('0').trim_end_matches('.'))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_parameter_goes_as_its_declared_type_or_else_as_text() {
+        let text = |text: &str| Input::Text(text.to_owned());
+        for (json, declared, expected) in [
+            ("null", "int", Input::Null),
+            ("-7", "int", Input::Signed(-7)),
+            ("true", "bool", Input::Signed(1)),
+            ("18446744073709551615", "bigint", Input::Unsigned(u64::MAX)),
+            ("1.10", "decimal", text("1.10")),
+            ("1.5", "double", Input::Float(1.5)),
+            ("7", "text", text("7")),
+            (r#""7x""#, "int", text("7x")),
+            (r#""AP8=""#, "blob", Input::Bytes(vec![0, 255])),
+            (r#""word""#, "json", text(r#""word""#)),
+            (r#""[1, 2]""#, "json", text("[1, 2]")),
+        ] {
+            assert!(input(&Json::parse(json).unwrap(), declared) == expected, "{json} as {declared}");
+        }
+    }
+
+    #[test]
+    fn only_a_time_with_an_offset_is_moved_to_utc() {
+        assert_eq!(in_utc(&Json::of("2024-03-01T01:00:00.5+02:00")).unwrap(), "2024-02-29 23:00:00.5");
+        assert_eq!(in_utc(&Json::of("2024-03-01 01:00:00")), None);
+    }
+
+    #[test]
+    fn an_integer_has_a_sign_unless_its_type_is_unsigned() {
+        for (bytes, type_name, number) in [
+            (&[0xff][..], "TINYINT", -1),
+            (&[0xff], "TINYINT UNSIGNED", 255),
+            (&[0x80, 0x01], "SMALLINT", 384),
+            (&i64::MIN.to_le_bytes(), "BIGINT", i64::MIN.into()),
+            (&[0xff; 8], "BIGINT UNSIGNED", u64::MAX.into()),
+        ] {
+            assert_eq!(little_endian_integer(bytes, type_name), number);
+        }
+    }
+
+    #[test]
+    fn fields_that_a_time_leaves_out_are_zero() {
+        for (bytes, text) in [
+            (&[0][..], "0000-00-00T00:00:00"),
+            (&[4, 0xe8, 0x07, 2, 29], "2024-02-29T00:00:00"),
+            (&[7, 0xe8, 0x07, 2, 29, 23, 59, 50], "2024-02-29T23:59:50"),
+            (&[11, 0xe8, 0x07, 2, 29, 1, 2, 3, 0xe8, 0x03, 0, 0], "2024-02-29T01:02:03.001"),
+        ] {
+            assert_eq!(TimeFields(bytes).date_and_time(), text);
+        }
+        assert_eq!(TimeFields(&[0]).duration(), "00:00:00");
+        assert_eq!(TimeFields(&[8, 1, 34, 0, 0, 0, 22, 59, 59]).duration(), "-838:59:59");
     }
 }

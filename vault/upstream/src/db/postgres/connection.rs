@@ -12,12 +12,12 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::hidden::HiddenSources;
 use super::login::{self, CancelKey};
-use super::parameters::{self, Shape};
+use super::parameters::{self, Signature};
 use super::values::{self, Element, Type};
 use super::wire::{self, BINARY, Binding, Column, Event, Wire};
 use super::{dates, privileges};
 use crate::db::errors::ServerError;
-use crate::db::job::{Afterwards, Job, Ran};
+use crate::db::job::{ConnectionState, Execution, Job};
 use crate::db::rows::{Cell, Rows};
 use crate::db::value::distinct_names;
 use crate::time_limit::PROBE_TIME_LIMIT;
@@ -25,11 +25,11 @@ use crate::time_limit::PROBE_TIME_LIMIT;
 const QUERY_CANCELLED: &str = "57014";
 /// The server's own time-out should come first.
 const GRACE: Duration = Duration::from_secs(1);
-/// Each array type, with its elements' type and separator. Those of tables' rows are too many, and stay text.
+/// Each array type, with its elements' type and separator. Arrays of tables' rows are too many, and stay text.
 const ARRAY_TYPES: &str = "SELECT t.oid, coalesce(nullif(e.typbasetype, 0), e.oid), e.typdelim::text
     FROM pg_catalog.pg_type t JOIN pg_catalog.pg_type e ON e.oid = t.typelem LEFT JOIN pg_catalog.pg_class c ON c.oid = e.typrelid
     WHERE t.typcategory = 'A' AND coalesce(c.relkind, 'c') = 'c'";
-/// In milliseconds, and 0 for none.
+/// The server's `statement_timeout` in milliseconds, and 0 for none.
 const OWN_TIME_LIMIT: &str = "SELECT setting FROM pg_catalog.pg_settings WHERE name = 'statement_timeout'";
 /// A read-only transaction still lets some writes through, such as those to large objects.
 const HAS_WRITTEN: &str = "SELECT 1 WHERE pg_catalog.txid_current_if_assigned() IS NOT NULL";
@@ -40,8 +40,8 @@ pub(in crate::db) struct Connection {
     cancel_key: CancelKey,
     /// The server's `statement_timeout`, which stands where it is the stricter.
     own_time_limit: Option<Duration>,
-    /// By the names of queries that are one statement.
-    shapes: HashMap<String, Shape>,
+    /// The types found for each query that is one statement, by the query's name.
+    signatures: HashMap<String, Signature>,
     elements: HashMap<u32, Element>,
 }
 
@@ -56,7 +56,7 @@ impl Connection {
         }
         let milliseconds = wire.fetch(OWN_TIME_LIMIT, &[]).await?.concat().concat().parse().unwrap_or(0);
         let own_time_limit = (milliseconds > 0).then(|| Duration::from_millis(milliseconds));
-        Ok(Self { wire, cancel_key, own_time_limit, shapes: HashMap::new(), elements })
+        Ok(Self { wire, cancel_key, own_time_limit, signatures: HashMap::new(), elements })
     }
 
     pub async fn probe(&mut self) -> Result<()> {
@@ -68,14 +68,14 @@ impl Connection {
         self.wire.fetch(sql, values).await
     }
 
-    pub async fn query(&mut self, job: &Job<'_>, bound: &BoundQuery, rows: &mut Rows<'_>) -> Result<Afterwards> {
+    pub async fn query(&mut self, job: &Job<'_>, bound: &BoundQuery, rows: &mut Rows<'_>) -> Result<ConnectionState> {
         // VACUUM, and a procedure that commits, cannot run in a transaction.
         let in_transaction = match bound.statements.as_slice() {
             [only] => bound.query.readonly || only.has_verb(&ALWAYS_IN_A_TRANSACTION),
             several => !several.iter().any(Statement::must_stand_alone),
         };
         let end = job.time.end + if in_transaction { GRACE } else { Duration::ZERO };
-        let fate = match timeout_at(end, self.run(job, bound, in_transaction, rows)).await {
+        let outcome = match timeout_at(end, self.run(job, bound, in_transaction, rows)).await {
             Ok(Err(error)) if was_cancelled(&error) && Instant::now() >= job.time.end => {
                 "the server cancelled the query"
             }
@@ -85,7 +85,7 @@ impl Connection {
                 _ => "the server does not answer",
             },
         };
-        bail!("{}, and {fate}", job.time.passed())
+        bail!("{}, and {outcome}", job.time.passed())
     }
 
     async fn run(
@@ -94,7 +94,7 @@ impl Connection {
         bound: &BoundQuery,
         in_transaction: bool,
         rows: &mut Rows<'_>,
-    ) -> Result<Afterwards> {
+    ) -> Result<ConnectionState> {
         if in_transaction {
             self.begin(job, bound.query.readonly)?;
         }
@@ -105,8 +105,8 @@ impl Connection {
         for (index, statement) in bound.statements.iter().enumerate() {
             let ends_the_call = index + 1 == bound.statements.len() && !needs_commit;
             match self.run_statement(bound, statement, in_transaction, ends_the_call, rows).await {
-                Ok(Ran::ToItsEnd) => {}
-                Ok(Ran::UntilTheResultWasFull) => return Ok(Afterwards::MustClose),
+                Ok(Execution::Completed) => {}
+                Ok(Execution::StoppedAtFullResult) => return Ok(ConnectionState::MustClose),
                 Err(error) if bound.statements.len() == 1 => return Err(error),
                 Err(error) => {
                     let earlier = if in_transaction { "all were rolled back" } else { "those before it stay" };
@@ -120,10 +120,10 @@ impl Connection {
             self.sync_and_reset()?;
             let _committed = self.wire.texts().await?;
         }
-        rows.ran_to_its_end();
+        rows.mark_completed();
         let is_reset = self.wire.texts().await.is_ok();
         // Behind a pooler, a reset also takes back the encoding that we asked for.
-        Ok(Afterwards::as_good_as_new_if(is_reset && self.wire.setting("client_encoding") == "UTF8"))
+        Ok(ConnectionState::reusable_if(is_reset && self.wire.setting("client_encoding") == "UTF8"))
     }
 
     fn begin(&mut self, job: &Job<'_>, readonly: bool) -> Result<()> {
@@ -135,7 +135,7 @@ impl Connection {
         Ok(())
     }
 
-    /// In one write, so that a pooler resets the very server that ran the call.
+    /// The reset goes in the same write as the call's end, so that a pooler resets the very server that ran the call.
     fn sync_and_reset(&mut self) -> Result<()> {
         self.wire.sync();
         self.wire.queue_command("DISCARD ALL")?;
@@ -143,7 +143,7 @@ impl Connection {
         Ok(())
     }
 
-    /// If it `ends_the_call`, the reset goes with it, and the answer to that is left unread.
+    /// If the statement `ends_the_call`, the reset is sent with it, and the reply to the reset is left unread.
     async fn run_statement(
         &mut self,
         bound: &BoundQuery,
@@ -151,17 +151,18 @@ impl Connection {
         in_transaction: bool,
         ends_the_call: bool,
         rows: &mut Rows<'_>,
-    ) -> Result<Ran> {
-        // These give no rows, and may have to come before the transaction's first query.
+    ) -> Result<Execution> {
+        // SET and LOCK give no rows, and may have to come before the transaction's first query.
         let hidden = if statement.has_verb(&["set", "lock"]) { HiddenFields(&[]) } else { rows.hidden() };
         let sources = HiddenSources::find(&mut self.wire, hidden).await?;
-        let shape = self.shape_of(bound, statement, in_transaction).await?;
-        let invalid = |index: usize| format!("{} is not a valid {}", bound.query.label(index), shape.type_names[index]);
+        let signature = self.signature_of(bound, statement, in_transaction).await?;
+        let invalid =
+            |index: usize| format!("{} is not a valid {}", bound.query.label(index), signature.type_names[index]);
         let mut values = Vec::new();
-        for (index, (value, type_name)) in bound.values.iter().zip(&shape.type_names).enumerate() {
+        for (index, (value, type_name)) in bound.values.iter().zip(&signature.type_names).enumerate() {
             values.push(values::input(value, type_name).map_err(|problem| anyhow!(problem).context(invalid(index)))?);
         }
-        let binding = Binding { types: &shape.types, values: &values, result_formats: &shape.result_formats };
+        let binding = Binding { types: &signature.types, values: &values, result_formats: &signature.result_formats };
         self.wire.queue_statement(&statement.text, &binding)?;
         if bound.query.readonly {
             self.wire.queue_statement(HAS_WRITTEN, &Binding::default())?;
@@ -173,43 +174,54 @@ impl Connection {
             self.wire.sync()
         }
 
-        let ran = self.read_rows(bound, &sources, rows).await.map_err(|error| match blamed_parameter(&error) {
-            Some(index) if index < values.len() => error.context(invalid(index)),
-            _ => error,
-        })?;
-        if ran == Ran::ToItsEnd {
+        let execution =
+            self.read_rows(bound, &sources, rows).await.map_err(|error| match blamed_parameter(&error) {
+                Some(index) if index < values.len() => error.context(invalid(index)),
+                _ => error,
+            })?;
+        if execution == Execution::Completed {
             let has_written = !self.wire.texts().await?.is_empty();
             let notice =
                 "The query is read-only, so what it changed was rolled back. Only a sequence would keep its value.";
             rows.notices.extend(has_written.then(|| notice.to_owned()));
         }
-        Ok(ran)
+        Ok(execution)
     }
 
-    async fn shape_of(&mut self, bound: &BoundQuery, statement: &Statement, in_transaction: bool) -> Result<Shape> {
+    async fn signature_of(
+        &mut self,
+        bound: &BoundQuery,
+        statement: &Statement,
+        in_transaction: bool,
+    ) -> Result<Signature> {
         let is_alone = bound.statements.len() == 1;
         let can_be_kept = is_alone && !bound.is_free && parameters::has_iso_dates(&self.wire);
         if let Some(known) =
-            self.shapes.get(&bound.query.name).filter(|known| can_be_kept && known.holds(&bound.values))
+            self.signatures.get(&bound.query.name).filter(|known| can_be_kept && known.can_hold(&bound.values))
         {
             return Ok(known.clone());
         }
         let count = if is_alone { bound.values.len() } else { statement.values_needed() };
         let (declared, values) = (&bound.query.types[..count], &bound.values[..count]);
-        let shape = parameters::shape_of(&mut self.wire, statement, declared, values, in_transaction).await?;
-        if can_be_kept && !shape.is_widened {
-            self.shapes.insert(bound.query.name.clone(), shape.clone());
+        let signature = parameters::signature_of(&mut self.wire, statement, declared, values, in_transaction).await?;
+        if can_be_kept && !signature.is_widened {
+            self.signatures.insert(bound.query.name.clone(), signature.clone());
         }
-        Ok(shape)
+        Ok(signature)
     }
 
-    async fn read_rows(&mut self, bound: &BoundQuery, sources: &HiddenSources, rows: &mut Rows<'_>) -> Result<Ran> {
+    async fn read_rows(
+        &mut self,
+        bound: &BoundQuery,
+        sources: &HiddenSources,
+        rows: &mut Rows<'_>,
+    ) -> Result<Execution> {
         let (mut columns, mut keys, mut is_hidden) = (None, Vec::new(), Vec::new());
         loop {
             match self.wire.next().await? {
                 Event::Columns(described) => {
                     keys = distinct_names(described.iter().map(|column| column.name.as_str()));
-                    let hides = |column: &Column| rows.hidden().contains(&column.name) || sources.feed(column);
+                    let hides = |column: &Column| rows.hidden().contains(&column.name) || sources.hides(column);
                     is_hidden = described.iter().map(hides).collect();
                     columns = Some(described);
                 }
@@ -225,7 +237,7 @@ impl Connection {
                         )?;
                     }
                     if rows.is_full() && rows.should_stop(bound) {
-                        return Ok(Ran::UntilTheResultWasFull);
+                        return Ok(Execution::StoppedAtFullResult);
                     }
                     rows.returned += 1;
                 }
@@ -233,7 +245,7 @@ impl Connection {
                     if columns.is_none() || !tag.starts_with("SELECT") {
                         rows.changed += tag.rsplit(' ').next().and_then(|count| count.parse().ok()).unwrap_or(0);
                     }
-                    return Ok(Ran::ToItsEnd);
+                    return Ok(Execution::Completed);
                 }
                 Event::ParameterTypes(_) | Event::Ready => bail!("the server's answer is out of order"),
             }
@@ -242,7 +254,7 @@ impl Connection {
 }
 
 fn was_cancelled(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<ServerError>().is_some_and(|said| said.state == QUERY_CANCELLED)
+    error.downcast_ref::<ServerError>().is_some_and(|reported| reported.state == QUERY_CANCELLED)
 }
 
 /// The index of the parameter that the server could not read. The protocol has no field for it: the server names it

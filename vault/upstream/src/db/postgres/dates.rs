@@ -27,3 +27,22 @@ pub fn output(bytes: &[u8], type_oid: u32) -> Json {
         Some(time) => format!("{time}+00:00"),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_binary_date_counts_from_the_year_2000() {
+        for (bytes, type_oid, text) in [
+            (&(-1_i32).to_be_bytes()[..], oid::DATE, "1999-12-31"),
+            (&1_500_000_i64.to_be_bytes(), oid::TIMESTAMP, "2000-01-01T00:00:01.5"),
+            (&0_i64.to_be_bytes(), oid::TIMESTAMPTZ, "2000-01-01T00:00:00+00:00"),
+            (&i32::MAX.to_be_bytes(), oid::DATE, "infinity"),
+            (&i64::MIN.to_be_bytes(), oid::TIMESTAMP, "-infinity"),
+            (&4_000_000_i32.to_be_bytes(), oid::DATE, "(a date beyond the year 9999: cast it to text)"),
+        ] {
+            assert_eq!(output(bytes, type_oid).plain_text(), text);
+        }
+    }
+}

@@ -31,7 +31,7 @@ pub struct HiddenSources {
 }
 
 impl HiddenSources {
-    /// It is asked anew for each statement, since any may have made or renamed a column.
+    /// The catalog is read anew for each statement, since any statement may have made or renamed a column.
     pub async fn find(wire: &mut Wire, hidden: HiddenFields<'_>) -> Result<Self> {
         let mut sources = Self::default();
         if hidden.is_empty() {
@@ -51,7 +51,7 @@ impl HiddenSources {
         Ok(sources)
     }
 
-    pub fn feed(&self, column: &Column) -> bool {
+    pub fn hides(&self, column: &Column) -> bool {
         self.columns.contains(&column.origin) || self.types.contains(&column.oid)
     }
 }

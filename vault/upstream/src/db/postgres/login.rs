@@ -1,4 +1,4 @@
-//! Reaching the server, and proving who we are.
+//! Connecting to the server, and logging in.
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::BytesMut;
@@ -18,7 +18,7 @@ use crate::ssh::connection::Stream;
 #[derive(Clone, Copy, Default)]
 pub struct CancelKey(i32, i32);
 
-/// It asks for no setting but the encoding, so the server's own stand and a pooler has nothing to refuse.
+/// Asks for no setting but the encoding, so the server's own stand and a pooler has nothing to refuse.
 pub async fn log_in(job: &Job<'_>) -> Result<(Wire, CancelKey)> {
     let (user, password) = (job.destination.login.user.as_str(), job.password()?.as_bytes());
     let mut wire = Wire::on(connect(job).await?);

@@ -7,9 +7,9 @@ use policy::statement::Statement;
 use super::wire::Wire;
 use crate::db::errors::unfit_login;
 
-/// Of every role that the login can become, since one statement can switch to it. A function counts only if it is the
+/// Looks at every role that the login can become, since a statement can switch roles. A function counts only if it is the
 /// real one, in C or built in: a wrapper of the same name, which checks its argument, is its owner's choice.
-const POWERS: &str = "WITH mine AS (SELECT * FROM pg_catalog.pg_roles WHERE pg_catalog.pg_has_role(session_user, oid, 'MEMBER'))
+const UNBOUND_PRIVILEGES: &str = "WITH mine AS (SELECT * FROM pg_catalog.pg_roles WHERE pg_catalog.pg_has_role(session_user, oid, 'MEMBER'))
     SELECT 1, 'is a superuser, or can become one' FROM mine WHERE rolsuper
     UNION SELECT 2, 'has REPLICATION' FROM mine WHERE rolreplication
     UNION SELECT 3, 'has the role ' || rolname FROM mine
@@ -29,17 +29,17 @@ const COULD_MOVE_A_SEQUENCE: &str = "SELECT 'may change sequences, while this st
     WHERE pg_catalog.current_setting('server_version_num')::int < 160000 AND pg_catalog.pg_has_role(session_user, pg_roles.oid, 'MEMBER')
         AND pg_catalog.has_sequence_privilege(pg_roles.oid, seqrelid, 'USAGE, UPDATE') LIMIT 1";
 
-/// For each call, since a grant can change while a connection is kept.
+/// Runs for each call, since a grant can change while a connection is kept.
 pub async fn check(wire: &mut Wire, database: &str, bound: &BoundQuery) -> Result<()> {
-    let mut power = wire.fetch(POWERS, &[]).await?.concat().pop();
-    if power.is_none() && bound.query.readonly && bound.statements.iter().any(Statement::could_change_settings) {
-        power = wire.fetch(COULD_MOVE_A_SEQUENCE, &[]).await?.concat().pop();
+    let mut privilege = wire.fetch(UNBOUND_PRIVILEGES, &[]).await?.concat().pop();
+    if privilege.is_none() && bound.query.readonly && bound.statements.iter().any(Statement::could_change_settings) {
+        privilege = wire.fetch(COULD_MOVE_A_SEQUENCE, &[]).await?.concat().pop();
     }
-    let Some(power) = power else { return Ok(()) };
+    let Some(privilege) = privilege else { return Ok(()) };
     let database = format!("\"{}\"", database.replace('"', "\"\""));
     let statements = format!(
         "CREATE ROLE agent LOGIN PASSWORD '…'; GRANT CONNECT ON DATABASE {database} TO agent; \
          GRANT USAGE ON SCHEMA public TO agent; GRANT SELECT ON ALL TABLES IN SCHEMA public TO agent;"
     );
-    bail!(unfit_login(&power, &statements))
+    bail!(unfit_login(&privilege, &statements))
 }

@@ -33,7 +33,7 @@ pub mod oid {
 #[derive(Debug, Clone, Copy)]
 pub struct Type {
     pub oid: u32,
-    /// For an array.
+    /// Set if the type is an array.
     pub element: Option<Element>,
 }
 
@@ -114,7 +114,7 @@ fn scalar(text: &str, type_oid: u32) -> Option<Json> {
     }
 }
 
-/// In either form that the server's `bytea_output` may name. The text may have been cut anywhere.
+/// Reads either form that the server's `bytea_output` may name. The text may have been cut anywhere.
 fn bytea_output(text: &str) -> Option<Json> {
     if let Some(digits) = text.strip_prefix("\\x") {
         return Some(value::base64(&hex::decode(digits.get(..digits.len() & !1)?).ok()?));
@@ -147,7 +147,7 @@ fn iso_time(text: &str) -> String {
 fn array(text: &mut Peekable<Chars<'_>>, oid: u32, separator: char) -> Option<Json> {
     text.next_if_eq(&'{')?;
     let element = Type { oid, element: None };
-    // As one text, since a list of values takes many times the memory of small ones.
+    // The list is built as one text, since a list of values takes many times the memory of small ones.
     let mut items = String::from("[");
     while text.next_if_eq(&'}').is_none() {
         let item = match text.peek()? {
@@ -182,4 +182,66 @@ fn bare_item(text: &mut Peekable<Chars<'_>>, separator: char) -> String {
         item.push(character);
     }
     item
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_parameter_is_written_as_the_server_reads_its_type() {
+        for (json, type_name, expected) in [
+            ("null", "integer", Ok(None)),
+            (r#""null""#, "text", Ok(Some("null"))),
+            ("12345678901234567890.10", "numeric", Ok(Some("12345678901234567890.10"))),
+            (r#""word""#, "jsonb", Ok(Some(r#""word""#))),
+            (r#""{\"a\": 1}""#, "jsonb", Ok(Some(r#"{"a":1}"#))),
+            (r#""AP8=""#, "bytea", Ok(Some(r"\x00ff"))),
+            (r#""not base64""#, "bytea", Err("it must be base64")),
+            ("[[1, null], [3, 4]]", "integer[]", Ok(Some(r#"{{"1",NULL},{"3","4"}}"#))),
+            (r#"["a\",\\", "NULL"]"#, "text[]", Ok(Some(r#"{"a\",\\","NULL"}"#))),
+            (r#""{1,2}""#, "integer[]", Ok(Some("{1,2}"))),
+            ("[[1], 2]", "json[]", Ok(Some(r#"{"[1]","2"}"#))),
+        ] {
+            let expected = expected.map(|text| text.map(str::to_owned));
+            assert_eq!(input(&Json::parse(json).unwrap(), type_name), expected, "{json} as {type_name}");
+        }
+    }
+
+    #[test]
+    fn a_value_becomes_json_or_stays_the_servers_text() {
+        for (text, oid, json) in [
+            ("t", oid::BOOL, "true"),
+            ("-7", oid::INT2, "-7"),
+            ("9007199254740993", oid::INT8, r#""9007199254740993""#),
+            ("1.10", oid::NUMERIC, r#""1.10""#),
+            ("1.5e+300", oid::FLOAT8, "1.5e+300"),
+            ("NaN", oid::FLOAT8, r#""NaN""#),
+            (r#"{"a": [1.10]}"#, oid::JSONB, r#"{"a":[1.10]}"#),
+            (r"\x00ff", oid::BYTEA, r#""AP8=""#),
+            (r"\x00ff0", oid::BYTEA, r#""AP8=""#),
+            (r"a\\\377\0", oid::BYTEA, r#""YVz/""#),
+            ("2024-02-29 10:00:00", oid::TIMESTAMP, r#""2024-02-29T10:00:00""#),
+            ("2024-02-29 10:00:00+02", oid::TIMESTAMPTZ, r#""2024-02-29T10:00:00+02:00""#),
+            ("2024-02-29 10:00:00+05:30", oid::TIMESTAMPTZ, r#""2024-02-29T10:00:00+05:30""#),
+            ("0044-03-15 10:00:00 BC", oid::TIMESTAMP, r#""0044-03-15 10:00:00 BC""#),
+            ("-infinity", oid::TIMESTAMP, r#""-infinity""#),
+        ] {
+            assert_eq!(output(text, Type { oid, element: None }).text(), json, "{text}");
+        }
+    }
+
+    #[test]
+    fn an_array_becomes_a_list_unless_it_has_bounds_or_is_cut() {
+        for (text, oid, json) in [
+            ("{}", oid::INT4, "[]"),
+            ("{{1,NULL},{3,4}}", oid::INT4, "[[1,null],[3,4]]"),
+            (r#"{a,"NULL","b,\"}"}"#, oid::TEXT, r#"["a","NULL","b,\"}"]"#),
+            ("[0:1]={1,2}", oid::INT4, r#""[0:1]={1,2}""#),
+            ("{1,2", oid::INT4, r#""{1,2""#),
+        ] {
+            let column = Type { oid: 0, element: Some(Element { oid, separator: ',' }) };
+            assert_eq!(output(text, column).text(), json, "{text}");
+        }
+    }
 }

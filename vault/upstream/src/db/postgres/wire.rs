@@ -33,9 +33,9 @@ pub enum Event {
     ParameterTypes(Vec<u32>),
     Columns(Vec<Column>),
     Row(DataRowBody),
-    /// With the command's tag, such as `UPDATE 3`.
+    /// A statement has ended. The text is its command tag, such as `UPDATE 3`.
     Done(String),
-    /// All before a `sync` has been answered.
+    /// Everything before a `sync` has been answered.
     Ready,
 }
 
@@ -43,7 +43,7 @@ pub struct Column {
     pub name: String,
     pub oid: u32,
     pub format: i16,
-    /// The table and the number of the column that it is. Both are 0 for an expression.
+    /// The table and the column number that the values come from. Both are 0 for an expression.
     pub origin: (u32, i16),
 }
 
@@ -65,7 +65,7 @@ impl Wire {
         self.settings.get(name).map_or("", String::as_str)
     }
 
-    /// One of our own, of which only an error matters.
+    /// Queues a statement of our own, of whose reply only an error matters.
     pub fn queue_command(&mut self, sql: &str) -> Result<()> {
         self.bind(sql, &Binding::default())?;
         self.is_wanted.push_back(false);
@@ -102,7 +102,7 @@ impl Wire {
         frontend::sync(&mut self.outgoing);
     }
 
-    /// Sends what is queued first.
+    /// Sends what is queued, and waits for the next event.
     pub async fn next(&mut self) -> Result<Event> {
         loop {
             let is_wanted = self.is_wanted.front() == Some(&true);
@@ -145,13 +145,13 @@ impl Wire {
         self.texts().await
     }
 
-    /// After an error, with nothing queued behind its `sync`.
+    /// Reads up to the `sync` that follows an error. Nothing may be queued behind that `sync`.
     pub async fn recover(&mut self) -> Result<()> {
         self.is_wanted.clear();
         self.texts().await.map(drop)
     }
 
-    /// Any message but an error, which is returned as one, and a setting, which is noted.
+    /// The next message. An error message becomes an `Err`, and a setting is stored in `settings` and skipped.
     pub async fn message(&mut self) -> Result<Message> {
         if !self.outgoing.is_empty() {
             self.stream.write_all_buf(&mut self.outgoing).await.map_err(connection_failed)?;
@@ -162,7 +162,9 @@ impl Wire {
                 .map_err(|_| anyhow!("the server does not speak PostgreSQL's protocol"))?
             {
                 Some(Message::ErrorResponse(error)) => return Err(server_error(&error)?.into()),
-                Some(Message::ParameterStatus(it)) => drop(self.settings.insert(it.name()?.into(), it.value()?.into())),
+                Some(Message::ParameterStatus(status)) => {
+                    self.settings.insert(status.name()?.into(), status.value()?.into());
+                }
                 Some(message) => return Ok(message),
                 None => {
                     self.incoming.reserve(READ_BYTES);
@@ -179,31 +181,75 @@ pub fn cells(row: &DataRowBody) -> Result<Vec<Option<&[u8]>>> {
 }
 
 fn columns(description: &RowDescriptionBody) -> Result<Vec<Column>> {
-    let fields = description.fields();
-    Ok(fields
-        .map(|it| {
-            Ok(Column {
-                name: it.name().to_owned(),
-                oid: it.type_oid(),
-                format: it.format(),
-                origin: (it.table_oid(), it.column_id()),
-            })
-        })
-        .collect()?)
+    let mut columns = Vec::new();
+    let mut fields = description.fields();
+    while let Some(field) = fields.next()? {
+        columns.push(Column {
+            name: field.name().to_owned(),
+            oid: field.type_oid(),
+            format: field.format(),
+            origin: (field.table_oid(), field.column_id()),
+        });
+    }
+    Ok(columns)
 }
 
-fn server_error(error: &ErrorResponseBody) -> Result<ServerError> {
-    let mut said = ServerError::default();
-    let mut fields = error.fields();
+fn server_error(response: &ErrorResponseBody) -> Result<ServerError> {
+    let mut reported = ServerError::default();
+    let mut fields = response.fields();
     while let Some(field) = fields.next()? {
         let text = String::from_utf8_lossy(field.value_bytes()).into_owned();
         match field.type_() {
-            b'M' => said.message = text,
-            b'C' => said.state = text,
-            b'H' => said.hint = text,
-            b'W' => said.context = text,
+            b'M' => reported.message = text,
+            b'C' => reported.state = text,
+            b'H' => reported.hint = text,
+            b'W' => reported.context = text,
             _ => {}
         }
     }
-    Ok(said)
+    Ok(reported)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn message(tag: u8, body: &[u8]) -> Vec<u8> {
+        [&[tag][..], &(body.len() as u32 + 4).to_be_bytes(), body].concat()
+    }
+
+    /// What `wire` makes of the server's `replies` to a command of ours and then a query.
+    async fn fetch_with(replies: &[Vec<u8>]) -> (Wire, Result<Vec<Vec<String>>>) {
+        let replies = std::io::Cursor::new(replies.concat());
+        let mut wire = Wire::on(Box::new(tokio::io::join(replies, tokio::io::sink())));
+        wire.queue_command("BEGIN").unwrap();
+        let rows = wire.fetch("SELECT", &[]).await;
+        (wire, rows)
+    }
+
+    #[tokio::test]
+    async fn only_a_wanted_statement_gives_rows() {
+        let (wire, rows) = fetch_with(&[
+            message(b'D', b"\0\x01\0\0\0\x01x"),
+            message(b'C', b"BEGIN\0"),
+            message(b'S', b"DateStyle\0German\0"),
+            message(b'D', b"\0\x02\0\0\0\x01a\xff\xff\xff\xff"),
+            message(b'C', b"SELECT 1\0"),
+            message(b'Z', b"T"),
+        ])
+        .await;
+        assert_eq!(rows.unwrap(), [["a", ""]]);
+        assert_eq!(wire.setting("DateStyle"), "German");
+    }
+
+    #[tokio::test]
+    async fn an_error_shows_neither_its_detail_nor_its_context() {
+        for (reply, expected) in [
+            (message(b'E', b"C22012\0Mno\0DAda's row\0WAda's row\0Hretry\0\0"), "no (SQLSTATE 22012). Hint: retry"),
+            (message(b'?', b""), "the server does not speak PostgreSQL's protocol"),
+            (b"D\0\0".to_vec(), &connection_closed().to_string()),
+        ] {
+            assert_eq!(fetch_with(&[reply]).await.1.unwrap_err().to_string(), expected);
+        }
+    }
 }

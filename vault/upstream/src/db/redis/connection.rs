@@ -16,7 +16,7 @@ use tokio_util::io::InspectReader;
 
 use super::hidden;
 use crate::db::errors::{connection_failed, login_refused};
-use crate::db::job::{Afterwards, Job};
+use crate::db::job::{ConnectionState, Job};
 use crate::db::rows::Rows;
 use crate::db::value;
 use crate::tls;
@@ -24,7 +24,7 @@ use crate::tls;
 /// The library reads a reply whole. So a connection may only ever read so much, and is retired long before.
 const RETIRED_AFTER: usize = 1 << 20;
 const READ_CAP: usize = RETIRED_AFTER + RESPONSE_BYTES;
-/// They change nothing, yet have no `readonly` flag, which is about keys.
+/// These commands change nothing, yet have no `readonly` flag, which is about keys.
 const HARMLESS: [&str; 4] = ["ping", "echo", "time", "info"];
 
 pub(in crate::db) struct Connection {
@@ -32,7 +32,7 @@ pub(in crate::db) struct Connection {
     bytes_read: Arc<AtomicUsize>,
     /// Queries whose commands the server has called read-only.
     only_read: HashSet<String>,
-    /// Dropping it closes the socket, which ends a blocking command.
+    /// Dropping the task closes the socket, which ends a blocking command.
     _driver: JoinSet<()>,
 }
 
@@ -63,11 +63,11 @@ impl Connection {
     }
 
     pub async fn probe(&mut self) -> Result<()> {
-        // Even a refusal shows that it is alive.
+        // Even a refusal shows that the connection is alive.
         Ok(self.server.send_packed_command(&redis::cmd("PING")).await.map(drop)?)
     }
 
-    pub async fn query(&mut self, job: &Job<'_>, bound: &BoundQuery, rows: &mut Rows<'_>) -> Result<Afterwards> {
+    pub async fn query(&mut self, job: &Job<'_>, bound: &BoundQuery, rows: &mut Rows<'_>) -> Result<ConnectionState> {
         let query = &bound.query;
         let arguments = statement::redis::arguments(&query.template, &bound.values);
         let exchange = async {
@@ -82,9 +82,9 @@ impl Connection {
             None => rows.notices.push(hidden::WITHHELD.to_owned()),
         }
         rows.returned = 1;
-        rows.ran_to_its_end();
-        let is_worn = self.bytes_read.load(Ordering::Relaxed) >= RETIRED_AFTER;
-        Ok(Afterwards::as_good_as_new_if(!is_worn && !statement::redis::is_stateful(&arguments[0])))
+        rows.mark_completed();
+        let is_retired = self.bytes_read.load(Ordering::Relaxed) >= RETIRED_AFTER;
+        Ok(ConnectionState::reusable_if(!is_retired && !statement::redis::is_stateful(&arguments[0])))
     }
 
     async fn require_read_only(&mut self, query: &Query, arguments: &[String]) -> Result<()> {
@@ -110,7 +110,7 @@ impl Connection {
 
     async fn send(&mut self, arguments: &[String]) -> Result<Value> {
         match self.server.send_packed_command(redis::Cmd::new().arg(arguments)).await {
-            // Following it would send the password to a host that the server names, and the owner never did.
+            // Following the redirection would send the password to a host that the server names, and the owner never did.
             Ok(Value::ServerError(error))
                 if matches!(error.kind(), Some(ServerErrorKind::Moved | ServerErrorKind::Ask)) =>
             {
@@ -147,5 +147,32 @@ fn as_json(value: Value) -> Json {
         Value::Okay => Json::of("OK"),
         Value::ServerError(error) => Json::object([("error", Json::of(&error.to_string()))]),
         _ => Json::of(&()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use protocol::failure::{Code, Failure};
+
+    use super::*;
+
+    #[test]
+    fn a_reply_becomes_json() {
+        for (reply, json) in [
+            (&b"+OK\r\n"[..], r#""OK""#),
+            (b"$-1\r\n", "null"),
+            (b":9007199254740993\r\n", r#""9007199254740993""#),
+            (b"$2\r\n\xff\xfe\r\n", r#""//4=""#),
+            (b"*2\r\n:1\r\n*1\r\n$1\r\na\r\n", r#"[1,["a"]]"#),
+        ] {
+            assert_eq!(as_json(redis::parse_redis_value(reply).unwrap()).text(), json);
+        }
+    }
+
+    #[test]
+    fn a_refused_login_is_known_by_its_kind() {
+        for (kind, code) in [(ErrorKind::AuthenticationFailed, Code::LoginFailed), (ErrorKind::Io, Code::Fault)] {
+            assert_eq!(Failure::from(explain_login((kind, "WRONGPASS").into())).code, code);
+        }
     }
 }

@@ -19,12 +19,12 @@ pub(super) fn hide(hidden: HiddenFields<'_>, arguments: &[String], mut reply: Va
         ("hget", value) => hide_by_name(hidden, after_key, std::slice::from_mut(value)),
         ("hmget", Value::Array(values)) => hide_by_name(hidden, after_key, values),
         ("hvals" | "dump", _) => return None,
-        // Names alone.
+        // The reply has names and no values.
         ("hkeys", _) => {}
-        // How many fields were set or removed, and the like.
+        // The reply only counts or confirms, as how many fields were set.
         ("hset" | "hsetnx" | "hmset" | "hdel" | "hexists" | "xadd", _) => {}
         (_, value) => {
-            // A path such as `$.token` or `user:*->token` leads to the bare value, and a wildcard to any.
+            // A path such as `$.token` or `user:*->token` leads to the bare value, and a wildcard to any value.
             let leads_to_a_value = |argument: &String| {
                 let is_wildcard_path = command.starts_with("json.") && argument.contains('*');
                 is_wildcard_path || argument.split(|sign| ".>[]'\"".contains(sign)).any(|part| hidden.contains(part))
@@ -59,4 +59,42 @@ fn hide_in_pairs(hidden: HiddenFields<'_>, reply: &mut Value) {
 
 fn mark() -> Value {
     Value::SimpleString(REDACTION_MARK.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A list of words, in which `#` stands for the mark and `nil` for no value.
+    fn list(words: &str) -> Value {
+        let value = |word: &str| match word {
+            "#" => mark(),
+            "nil" => Value::Nil,
+            _ => Value::BulkString(word.into()),
+        };
+        Value::Array(words.split(' ').map(value).collect())
+    }
+
+    #[test]
+    fn a_hidden_field_is_marked_or_the_reply_is_withheld() {
+        let text = || Value::BulkString(b"abc".to_vec());
+        let entry = |fields| Value::Array(vec![Value::Array(vec![text(), list(fields)])]);
+        for (command, reply, expected) in [
+            ("HGET user token", text(), Some(mark())),
+            ("HGET user name", text(), Some(text())),
+            ("hmget user name TOKEN token", list("Ada abc nil"), Some(list("Ada # nil"))),
+            ("HGETALL user", list("name token token abc"), Some(list("name token token #"))),
+            ("HKEYS user", list("token name"), Some(list("token name"))),
+            ("XRANGE events - +", entry("token abc"), Some(entry("token #"))),
+            ("HVALS user", list("Ada abc"), None),
+            ("DUMP user", text(), None),
+            ("JSON.GET user $.token", text(), None),
+            ("JSON.GET user $.*", text(), None),
+            ("SORT ids GET user:*->token", list("abc"), None),
+        ] {
+            let arguments: Vec<String> = command.split(' ').map(str::to_owned).collect();
+            assert_eq!(hide(HiddenFields(&[]), &arguments, reply.clone()), Some(reply.clone()), "{command}");
+            assert_eq!(hide(HiddenFields(&["token".to_owned()]), &arguments, reply), expected, "{command}");
+        }
+    }
 }

@@ -16,7 +16,7 @@ pub(super) struct Commits {
     by_id: HashMap<ObjectId, Vec<u8>>,
     by_offset: HashMap<u64, ObjectId>,
     bytes: usize,
-    /// A host may cut its history at these, so their parents prove nothing.
+    /// A host may cut its history at these commits, so their parents prove nothing.
     shallow: HashSet<ObjectId>,
     /// The first objects, in the pack's order, that a delta builds on and that are no known commit.
     pub missing_bases: Vec<ObjectId>,
@@ -61,7 +61,7 @@ impl Commits {
         self.bytes > MOST_BYTES
     }
 
-    /// An entry of the pushed pack. A delta is a commit if its base is one.
+    /// Adds an entry of the pushed pack. A delta is a commit if its base is a commit.
     pub fn add_entry(&mut self, Entry { offset, kind, data }: Entry) {
         let commit = match kind {
             Kind::Commit => Some(data),
@@ -110,7 +110,7 @@ impl Commits {
     }
 }
 
-/// As git reads them: only the lines that directly follow the tree's count.
+/// As in git, the parents are only the `parent` lines that directly follow the `tree` line.
 fn parents_of(commit: &[u8]) -> impl Iterator<Item = ObjectId> {
     let lines = commit.split_inclusive(|byte| *byte == b'\n').skip(1);
     lines.map_while(|line| hex::decode(line.strip_prefix(b"parent ")?.strip_suffix(b"\n")?).ok())

@@ -24,7 +24,7 @@ struct Update<'a> {
 }
 
 struct Check<'a> {
-    /// Those that are not yet shown to be fast-forwards.
+    /// The updates that are not yet shown to be fast-forwards.
     open: Vec<Update<'a>>,
     commits: Commits,
     host: &'a UploadPack<'a>,
@@ -68,13 +68,14 @@ impl Check<'_> {
         body.rewind()?;
         let mut pack = PackReader::new(self.commits.id_bytes());
         let mut chunk = body.start.to_vec();
-        let mut walked_at = None;
+        let mut known_at_last_walk = None;
         loop {
             let known_before = self.commits.count();
             let read = pack.read(&chunk, |entry| self.commits.add_entry(entry));
             read.map_err(|error| self.refusal(Some(&error.to_string())))?;
-            // A walk starts over, so it waits for a chunk that brings no further commit.
-            if self.commits.count() == known_before && walked_at.replace(known_before) != Some(known_before) {
+            // A walk of the history starts over, so it waits for a chunk that brings no further commit.
+            if self.commits.count() == known_before && known_at_last_walk != Some(known_before) {
+                known_at_last_walk = Some(known_before);
                 self.open.retain(|update| self.commits.ancestry(&update.old, &update.new) != Ancestry::Shown);
             }
             if self.open.is_empty() || pack.has_read_all() {
@@ -93,8 +94,8 @@ impl Check<'_> {
         while let Some(update) = self.open.first() {
             if let Ancestry::ContinuesAt(mut beyond) = self.commits.ancestry(&update.old, &update.new) {
                 beyond.truncate(MOST_COMMITS_ASKED_ABOUT);
-                let unasked = |error| self.refusal(Some(&format!("the host's history cannot be read ({error:#})")));
-                if beyond.is_empty() || !self.host.is_ancestor(&update.old, &beyond).await.map_err(unasked)? {
+                let refusal = |error| self.refusal(Some(&format!("the host's history cannot be read ({error:#})")));
+                if beyond.is_empty() || !self.host.is_ancestor(&update.old, &beyond).await.map_err(refusal)? {
                     break;
                 }
             }
@@ -103,7 +104,7 @@ impl Check<'_> {
         Ok(())
     }
 
-    /// A clone that has bitmaps sends commits as deltas against those of the host. Returns whether any was found.
+    /// A clone that has bitmaps sends commits as deltas against those of the host. Returns whether any base was found.
     async fn fetch_bases(&mut self) -> bool {
         let known_before = self.commits.count();
         for base in std::mem::take(&mut self.commits.missing_bases) {
@@ -114,7 +115,7 @@ impl Check<'_> {
         self.commits.count() > known_before
     }
 
-    fn refusal(&self, doubt: Option<&str>) -> Error {
-        Error::msg(GitRules::refusal_of_forced(self.host.call.target.preset.name(), self.open[0].of_ref, doubt))
+    fn refusal(&self, why_unknown: Option<&str>) -> Error {
+        Error::msg(GitRules::refusal_of_forced(self.host.call.target.preset.name(), self.open[0].of_ref, why_unknown))
     }
 }

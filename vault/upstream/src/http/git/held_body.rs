@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use protocol::program::ProgramBody;
 
 use crate::call::Call;
-use crate::http::relay::USUAL_SILENCE_LIMIT;
+use crate::http::relay::DEFAULT_IDLE_TIMEOUT;
 use crate::http::spool::Spool;
 use crate::program::Program;
 
@@ -16,10 +16,10 @@ const MOST_HELD: u64 = 4 << 30;
 
 pub(super) struct HeldBody<'a> {
     program: &'a dyn Program,
-    silence_limit: Duration,
+    idle_timeout: Duration,
     /// The start of the pack, which came with the checked request.
     pub start: &'a [u8],
-    /// What has come since.
+    /// What has arrived after `start`.
     spool: Spool,
     has_ended: bool,
 }
@@ -28,19 +28,19 @@ impl<'a> HeldBody<'a> {
     pub fn new(call: &Call<'_>, program: &'a dyn Program, body: &'a ProgramBody, pack_starts: usize) -> Self {
         Self {
             program,
-            silence_limit: call.target.preset.timeout.unwrap_or(USUAL_SILENCE_LIMIT),
+            idle_timeout: call.target.preset.timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT),
             start: &body.start[pack_starts..],
             spool: Spool::new(call.scratch_directory, MOST_IN_MEMORY),
             has_ended: body.whole().is_some(),
         }
     }
 
-    /// The next chunk after `start`, which stays held. An empty one is the end.
+    /// The next chunk after `start`, which stays held. An empty chunk is the end.
     pub async fn peek_chunk(&mut self) -> Result<Vec<u8>> {
         if let Some(chunk) = self.spool.next_chunk()? {
             return Ok(chunk);
         }
-        let chunk = tokio::time::timeout(self.silence_limit, self.next_from_program()).await;
+        let chunk = tokio::time::timeout(self.idle_timeout, self.next_from_program()).await;
         let chunk = chunk.ok().context("the rest of the push did not arrive, and nothing was sent")??;
         let length = self.spool.append(&chunk).context("cannot hold the push back to check it, so nothing was sent")?;
         ensure!(length <= MOST_HELD, "the push is too large to check. Push it in smaller steps");

@@ -6,10 +6,11 @@ use protocol::git::{FLUSH, LENGTH_DIGITS, line_length};
 #[derive(Default)]
 pub(super) struct Lines {
     bytes: Vec<u8>,
-    /// How many of them have been taken.
+    /// How many of `bytes` belong to lines that were already returned.
     taken: usize,
 }
 
+#[derive(Debug, PartialEq)]
 pub(super) enum Line {
     /// A part of the side band's data.
     Data(Vec<u8>),
@@ -44,6 +45,34 @@ impl Lines {
                 [3, message @ ..] | [b'E', b'R', b'R', b' ', message @ ..] => Line::Fatal(text(message)),
                 _ => Line::Text(text(contents)),
             }));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_read_the_same_in_chunks_of_any_size() {
+        let reply = b"0008NAK\n00000004000a\x02busy\r0009\x01PACK000bERR no\n0009\x03full0009\x01cu";
+        let fatal = |message: &str| Line::Fatal(message.to_owned());
+        for size in 1..=reply.len() {
+            let (mut lines, mut read) = (Lines::default(), Vec::new());
+            for chunk in reply.chunks(size) {
+                lines.push(chunk);
+                read.extend(std::iter::from_fn(|| lines.next().unwrap()));
+            }
+            assert_eq!(read, [Line::Text("NAK".to_owned()), Line::Data(b"PACK".to_vec()), fatal("no"), fatal("full")]);
+        }
+    }
+
+    #[test]
+    fn a_length_that_no_line_can_have_is_an_error() {
+        for reply in ["<html>", "0001", "0003", "+008NAK\n"] {
+            let mut lines = Lines::default();
+            lines.push(reply.as_bytes());
+            assert!(lines.next().is_err(), "{reply}");
         }
     }
 }

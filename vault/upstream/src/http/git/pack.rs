@@ -19,7 +19,7 @@ pub(super) struct Entry {
 
 pub(super) enum Kind {
     Commit,
-    /// Against the entry at this offset.
+    /// A delta against the entry at this offset.
     OffsetDelta(u64),
     RefDelta(ObjectId),
 }
@@ -28,7 +28,7 @@ pub(super) struct PackReader {
     id_bytes: usize,
     /// What has arrived of a header that is not whole yet.
     unread: Vec<u8>,
-    /// Of the first of `unread`.
+    /// The offset in the pack at which `unread` starts.
     offset: u64,
     /// `None` before the pack's header has arrived.
     pub object_count: Option<u32>,
@@ -73,7 +73,7 @@ impl PackReader {
         Ok(())
     }
 
-    /// This and the next two return how many bytes they used, or `None` if they need more.
+    /// Returns how many bytes it used, or `None` if it needs more. So do `start_object` and `inflate`.
     fn read_header(&mut self, bytes: &[u8]) -> Result<Option<usize>> {
         let Some(header) = bytes.first_chunk::<HEADER_BYTES>() else { return Ok(None) };
         let [b'P', b'A', b'C', b'K', 0, 0, 0, 2 | 3, count @ ..] = *header else { bail!(DAMAGED) };
@@ -123,7 +123,9 @@ impl PackReader {
             return Ok((used + written > 0).then_some(used));
         }
         ensure!(self.inflater.total_out() == current.size, DAMAGED);
-        self.current.take().and_then(|object| object.entry).into_iter().for_each(found);
+        if let Some(entry) = self.current.take().and_then(|object| object.entry) {
+            found(entry);
+        }
         self.objects_read += 1;
         Ok(Some(used))
     }

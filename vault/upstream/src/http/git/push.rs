@@ -17,8 +17,8 @@ use crate::call::{Call, Reply};
 use crate::http::relay;
 use crate::program::Program;
 
-/// Stands between the relay and git.
-struct Pusher<'a> {
+/// Stands between the relay and git: it supplies the held body, and reads the host's report as that goes by.
+struct PushObserver<'a> {
     program: &'a dyn Program,
     body: tokio::sync::Mutex<HeldBody<'a>>,
     report: Mutex<Report>,
@@ -31,18 +31,18 @@ pub(crate) async fn run(call: &Call<'_>, destination: &HttpDestination, checked:
     fast_forward::check(&push, &checked.unforced, &mut body, &UploadPack { call, destination, push: checked }).await?;
     body.rewind()?;
 
-    let pusher = Pusher { program, body: body.into(), report: Mutex::default() };
-    let mut reply = relay::run_for(&pusher, call, destination, checked).await?;
+    let observer = PushObserver { program, body: body.into(), report: Mutex::default() };
+    let mut reply = relay::run_for(&observer, call, destination, checked).await?;
     if (200..300).contains(&reply.status) {
         // Packets may have split a key, which the redaction of the stream then could not find.
-        let failure = locked(&pusher.report).failure_of(&push);
+        let failure = locked(&observer.report).failure_of(&push);
         let failure = failure.map(|reason| call.secrets.redactor().scrub(&reason).into_owned());
         reply.reported_failure = failure.or(reply.reported_failure);
     }
     Ok(reply)
 }
 
-impl Program for Pusher<'_> {
+impl Program for PushObserver<'_> {
     fn next_chunk(&self) -> BoxFuture<'_, Result<Vec<u8>>> {
         Box::pin(async { self.body.lock().await.release_chunk().await })
     }

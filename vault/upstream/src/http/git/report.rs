@@ -13,8 +13,8 @@ pub(super) struct Report {
     inner: Lines,
     is_unreadable: bool,
     accepted_refs: usize,
-    complaints: Vec<String>,
-    complaint_bytes: usize,
+    errors: Vec<String>,
+    error_bytes: usize,
 }
 
 impl Report {
@@ -36,36 +36,36 @@ impl Report {
     fn take(&mut self, line: Line) {
         match line {
             Line::Data(data) => self.inner.push(&data),
-            Line::Fatal(message) => self.complain(message),
+            Line::Fatal(message) => self.add_error(message),
             Line::Text(text) => match text.split_once(' ') {
                 Some(("ok", _)) => self.accepted_refs += 1,
-                Some(("ng", rest)) => self.complain(rest.replacen(' ', ": ", 1)),
-                Some(("unpack", problem)) if problem != "ok" => self.complain(format!("the pack: {problem}")),
+                Some(("ng", rest)) => self.add_error(rest.replacen(' ', ": ", 1)),
+                Some(("unpack", problem)) if problem != "ok" => self.add_error(format!("the pack: {problem}")),
                 _ => {}
             },
         }
     }
 
-    /// Each is kept whole or not at all, since a cut could leave half of a key.
-    fn complain(&mut self, complaint: String) {
-        if self.complaint_bytes < REASON_BYTES {
-            self.complaint_bytes += complaint.len() + 1;
-            self.complaints.push(complaint);
+    /// A message is kept whole or not at all, since a cut could leave half of a key.
+    fn add_error(&mut self, message: String) {
+        if self.error_bytes < REASON_BYTES {
+            self.error_bytes += message.len() + 1;
+            self.errors.push(message);
         }
     }
 
     /// `None` if every ref was accepted, or if the push asked for no report and the host made no complaint.
     pub fn failure_of(&self, push: &Push) -> Option<String> {
         let (accepted, all) = (self.accepted_refs, push.updates.len());
-        let complaints = self.complaints.join("; ");
-        if self.complaints.is_empty() {
+        let errors = self.errors.join("; ");
+        if self.errors.is_empty() {
             let expects_report = push.asks_for("report-status") || push.asks_for("report-status-v2");
             let unknown = "the host did not report on every ref, so the push may or may not have taken effect";
             (expects_report && accepted < all).then(|| unknown.to_owned())
         } else if accepted == 0 {
-            Some(format!("the host rejected the push: {complaints}"))
+            Some(format!("the host rejected the push: {errors}"))
         } else {
-            Some(format!("the host accepted only {accepted} of the push's {all} refs: {complaints}"))
+            Some(format!("the host accepted only {accepted} of the push's {all} refs: {errors}"))
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Asking the host about commits that a push builds on, as a fetch would. See gitprotocol-http(5).
 //!
-//! It speaks version 0 of the protocol, which every host knows. Nothing that is fetched reaches the program.
+//! The requests use version 0 of the protocol, which every host knows. Nothing that is fetched reaches the program.
 
 use anyhow::{Context, Result, bail, ensure};
 use policy::{HttpDestination, HttpRequest, ProgramRequest};
@@ -13,7 +13,7 @@ use crate::call::Call;
 use crate::http::body::Decoded;
 use crate::http::exchange::Exchange;
 use crate::http::outgoing::Outgoing;
-use crate::http::relay::USUAL_SILENCE_LIMIT;
+use crate::http::relay::DEFAULT_IDLE_TIMEOUT;
 
 const CAPABILITIES: &str = "multi_ack_detailed side-band-64k thin-pack ofs-delta shallow no-progress";
 const HEADERS: [(&str, &str); 3] = [
@@ -30,7 +30,7 @@ pub(super) struct UploadPack<'a> {
 }
 
 impl UploadPack<'_> {
-    /// Whether `old` is an ancestor of one of `commits`. Whoever has those then needs no object to have `old` too.
+    /// Whether `old` is an ancestor of one of `commits`. If so, a client that has `commits` is sent an empty pack for `old`.
     pub async fn is_ancestor(&self, old: &ObjectId, commits: &[ObjectId]) -> Result<bool> {
         let mut request = [want(old), FLUSH.to_vec()].concat();
         for commit in commits {
@@ -56,10 +56,10 @@ impl UploadPack<'_> {
         }
     }
 
-    /// Hands the pack to `read` until that says that it has enough.
+    /// Hands the pack to `read` until `read` returns true.
     async fn fetch(&self, mut request: Vec<u8>, read: impl FnMut(&[u8]) -> Result<bool>) -> Result<()> {
         request.extend(line(b"done\n"));
-        let limit = self.call.target.preset.timeout.unwrap_or(USUAL_SILENCE_LIMIT);
+        let limit = self.call.target.preset.timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT);
         tokio::time::timeout(limit, self.send(&request, read)).await.ok().context("the host did not answer in time")?
     }
 
@@ -93,7 +93,7 @@ impl UploadPack<'_> {
         bail!("the host sent no pack")
     }
 
-    /// It has none of the program's headers.
+    /// The fetch's method, path and headers. None of the program's headers is among them.
     fn head(&self) -> HttpRequest {
         let of_push = &self.push.head;
         let is_fixed = |name: &str| of_push.preset_headers.iter().any(|(fixed, _)| fixed == name);

@@ -9,10 +9,10 @@ use policy::{GitStep, ProgramRequest, ResultLimits};
 use redact::{Fill, HiddenFields, head_for_program, whole_body_for_program};
 use tokio::sync::SetOnce;
 
-use super::silence::Silence;
+use super::idle_timeout::IdleTimeout;
 use super::whole_body;
 use crate::call::Call;
-use crate::http::body::{Decoded, Held, check_searchable, describes_encoded_bytes, is_encoded, text_of};
+use crate::http::body::{Decoded, Extent, check_searchable, describes_encoded_bytes, is_encoded, text_of};
 use crate::http::body_feed::Uploaded;
 use crate::http::redacted_body::RedactedBody;
 use crate::http::reported_failure::{self, LONGEST_REPORT_BYTES};
@@ -22,7 +22,7 @@ use crate::program::Program;
 /// A body that states at most this length is read whole, so that a mark may change its length and JSON stays JSON.
 const SMALL_BYTES: u64 = 64 << 10;
 
-/// These frame a message, lead a program past the proxy, or hand it a credential.
+/// These headers frame a message, lead a program past the proxy, or hand it a credential.
 const LEFT_OUT: [&str; 11] = [
     "alt-svc",
     "authentication-info",
@@ -41,7 +41,7 @@ pub(super) struct Download<'a> {
     pub call: &'a Call<'a>,
     pub program: &'a dyn Program,
     pub checked: &'a ProgramRequest,
-    pub silence: &'a Silence,
+    pub idle_timeout: &'a IdleTimeout,
     /// Set when the request's body has ended.
     pub uploaded: &'a SetOnce<Uploaded>,
 }
@@ -98,7 +98,7 @@ impl Download<'_> {
         if !head.status.is_success() {
             return Ok(());
         }
-        self.silence.watch(async { self.uploaded.wait().await.require_whole() }).await
+        self.idle_timeout.run(async { self.uploaded.wait().await.require_whole() }).await
     }
 
     fn send_head(&self, head: &Parts, length: Option<u64>) -> Result<()> {
@@ -116,10 +116,12 @@ impl Download<'_> {
         let limit = limits.read_limit();
         let mut body = Decoded::new(body, &head.headers).counted_in(self.call.traffic);
         let mut bytes = Vec::new();
-        let held =
-            self.silence.watch(body.read_into(&mut bytes, limit, &mut share, &|| self.silence.restart())).await?;
+        let extent = self
+            .idle_timeout
+            .run(body.read_into(&mut bytes, limit, &mut share, &|| self.idle_timeout.restart()))
+            .await?;
         ensure!(
-            held == Held::Whole,
+            extent == Extent::Whole,
             "the body is withheld: it is over {limit} bytes, and must be read whole for the preset's \
              `hidden_fields`, `response_fields` or `max_response_bytes`. Ask for less"
         );
@@ -145,7 +147,7 @@ impl Download<'_> {
         let mut body = RedactedBody::new(self.call, head, body, fill, most_bytes)?;
         self.send_head(head, length)?;
         let mut start = Vec::new();
-        while let Some(clean) = self.silence.watch(body.next()).await? {
+        while let Some(clean) = self.idle_timeout.run(body.next()).await? {
             if body.may_be_complete() {
                 self.wait_for_upload(head).await?;
             }

@@ -1,7 +1,7 @@
 //! A program's request under `exec`. Its body streams up, and the reply streams back, redacted.
 
 mod download;
-mod silence;
+mod idle_timeout;
 mod upload;
 mod whole_body;
 
@@ -14,7 +14,7 @@ use redact::Redacted;
 use tokio::sync::SetOnce;
 
 use self::download::Download;
-use self::silence::Silence;
+use self::idle_timeout::IdleTimeout;
 use super::body_feed::{BodyFeed, Uploaded};
 use super::exchange::Exchange;
 use super::outgoing::Outgoing;
@@ -22,7 +22,7 @@ use crate::call::{Call, Reply};
 use crate::program::Program;
 
 /// Programs have time limits of their own, and a model's answer that does not stream takes minutes.
-pub(super) const USUAL_SILENCE_LIMIT: Duration = Duration::from_secs(600);
+pub(super) const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub(crate) async fn run(call: &Call<'_>, destination: &HttpDestination, checked: &ProgramRequest) -> Result<Reply> {
     run_for(program_of(call, destination, checked)?, call, destination, checked).await
@@ -56,7 +56,7 @@ pub(super) async fn run_for(
         payload_hash: checked.payload_hash.as_deref(),
         is_git: checked.git.is_some(),
     };
-    let silence = Silence::up_to(call.target.preset.timeout.unwrap_or(USUAL_SILENCE_LIMIT));
+    let idle_timeout = IdleTimeout::new(call.target.preset.timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT));
     let (feed, stream) = checked.body.whole().is_none().then(BodyFeed::new).unzip();
     let mut exchange = Exchange::open(call, destination).await?;
 
@@ -64,7 +64,7 @@ pub(super) async fn run_for(
     let uploaded = SetOnce::new();
     let uploading = async {
         let ending = match feed {
-            Some(feed) => upload::run(feed, program, checked, &silence, call.traffic).await?,
+            Some(feed) => upload::run(feed, program, checked, &idle_timeout, call.traffic).await?,
             None => {
                 call.traffic.add_sent(checked.body.start.len());
                 Uploaded::Whole
@@ -74,11 +74,11 @@ pub(super) async fn run_for(
         pending().await
     };
     let downloading = async {
-        let response = silence.watch(exchange.send(&outgoing, stream)).await?;
+        let response = idle_timeout.run(exchange.send(&outgoing, stream)).await?;
         exchange.has_reply = true;
         let status = response.status();
         let credential_was_refused = exchange.was_refused(status, response.headers(), None);
-        let download = Download { call, program, checked, silence: &silence, uploaded: &uploaded };
+        let download = Download { call, program, checked, idle_timeout: &idle_timeout, uploaded: &uploaded };
         let reported_failure = download.run(response).await?;
         let reply = Reply::with_status(Redacted::object([]), status.as_u16().into());
         anyhow::Ok(Reply { reported_failure, credential_was_refused, ..reply })

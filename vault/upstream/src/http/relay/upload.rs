@@ -3,7 +3,7 @@
 use anyhow::{Error, Result, ensure};
 use policy::ProgramRequest;
 
-use super::silence::Silence;
+use super::idle_timeout::IdleTimeout;
 use crate::http::body_feed::{BodyFeed, Uploaded};
 use crate::program::Program;
 use crate::traffic::Traffic;
@@ -12,7 +12,7 @@ pub(super) async fn run(
     mut feed: BodyFeed,
     program: &dyn Program,
     checked: &ProgramRequest,
-    silence: &Silence,
+    idle_timeout: &IdleTimeout,
     traffic: &Traffic,
 ) -> Result<Uploaded> {
     let mut scan = checked.scan.clone();
@@ -25,7 +25,7 @@ pub(super) async fn run(
         if !feed.send(chunk).await {
             return Ok(feed.end().await);
         }
-        silence.restart();
+        idle_timeout.restart();
         chunk = program.next_chunk().await?;
         if chunk.is_empty() {
             return Ok(feed.end().await);

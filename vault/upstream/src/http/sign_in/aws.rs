@@ -64,10 +64,10 @@ pub(super) fn sign<B>(
 fn settings_for(aws: &AwsSigV4) -> SigningSettings {
     let mut settings = SigningSettings::default();
     let unsigned = settings.excluded_headers.get_or_insert_default();
-    // Google Cloud Storage and Cloudflare rewrite it before they check the signature.
+    // Google Cloud Storage and Cloudflare rewrite this header before they check the signature.
     unsigned.push("accept-encoding".into());
     if aws.service == AOSS {
-        // It refuses a signature that covers this.
+        // OpenSearch Serverless refuses a signature that covers this header.
         unsigned.push("content-length".into());
     }
     if aws.is_s3() {
@@ -114,4 +114,54 @@ fn error_code(headers: &HeaderMap, tool_result: Option<&str>) -> Option<String> 
 fn bare_code(error_type: &str) -> String {
     let name = error_type.split_once(':').map_or(error_type, |(name, _url)| name);
     name.split_once('#').map_or(name, |(_namespace, code)| code).to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn aws(service: &str, has_session: bool) -> AwsSigV4 {
+        AwsSigV4 {
+            region: "eu-west-1".to_owned(),
+            service: service.to_owned(),
+            access_key_id: "id".to_owned(),
+            secret_access_key: "key".to_owned(),
+            session_token: has_session.then(|| "session".to_owned()),
+        }
+    }
+
+    #[test]
+    fn a_credential_is_stale_by_the_errors_code_and_not_its_message() {
+        for (header, body, expected) in [
+            (Some("ExpiredTokenException:http://internal.test/"), Value::Null, true),
+            (Some("AccessDeniedException"), json!({"__type": "ExpiredToken"}), false),
+            (None, json!("<Error><Code>ExpiredToken</Code></Error>"), true),
+            (None, json!("<Error><Code>AccessDenied</Code><Key>ExpiredToken</Key></Error>"), false),
+            (None, json!({"__type": "com.amazon.coral.service#UnrecognizedClientException"}), true),
+            (None, json!({"__type": "ValidationException", "message": "InvalidToken"}), false),
+        ] {
+            let mut headers = HeaderMap::new();
+            if let Some(error_type) = header {
+                headers.insert("x-amzn-errortype", error_type.parse().unwrap());
+            }
+            let result = json!({"status": 400, "body": body}).to_string();
+            let refused = |status| was_refused(&aws("sqs", true), status, &headers, Some(&result));
+            assert_eq!(refused(StatusCode::BAD_REQUEST), expected, "{header:?} {body}");
+            assert!(!refused(StatusCode::NOT_FOUND));
+        }
+    }
+
+    #[test]
+    fn with_no_code_only_a_session_can_be_stale() {
+        for (service, has_session, status, expected) in [
+            ("s3", true, StatusCode::BAD_REQUEST, true),
+            ("s3", true, StatusCode::FORBIDDEN, false),
+            ("sqs", true, StatusCode::FORBIDDEN, true),
+            ("sqs", false, StatusCode::BAD_REQUEST, false),
+        ] {
+            assert_eq!(was_refused(&aws(service, has_session), status, &HeaderMap::new(), None), expected);
+        }
+    }
 }

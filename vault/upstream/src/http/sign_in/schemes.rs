@@ -15,7 +15,7 @@ use crate::http::outgoing::Outgoing;
 use crate::secrets::Secrets;
 use crate::tokens::Token;
 
-/// The access token, for a scheme that has them. `rejected` is one that the upstream has just refused.
+/// The access token, for a scheme that has them. `rejected` is a token that the upstream has just refused.
 pub(crate) async fn token(
     call: &Call<'_>,
     destination: &HttpDestination,

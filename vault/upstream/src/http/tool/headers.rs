@@ -53,7 +53,7 @@ const USEFUL_PARTS: &[&str] = &[
     "trace-id",
 ];
 
-/// Those that help an agent to page, retry, cache or report a fault, as far as `is_wanted` agrees.
+/// The headers that help an agent to page, retry, cache or report a fault, as far as `is_wanted` agrees.
 pub(super) fn shown(call: &Call<'_>, head: &Parts, is_wanted: impl Fn(&str) -> bool) -> Redacted {
     let headers = &head.headers;
     let mut useful = BTreeMap::<&str, String>::new();

@@ -12,14 +12,14 @@ use redact::{BodyFacts, Redacted, Redactor};
 use crate::cache::{Deadline, LONGEST_UNUSED, locked};
 use crate::call::Call;
 
-/// No preset's `cache_key` is this. With the connections, the replies go at a lock or a change.
+/// No preset has this `cache_key`. Kept replies are filed with the connections, so a lock or a change drops them too.
 const CACHE_KEY: &str = "";
 
 /// A reply that was read to its end, with all that showing a part of it takes.
 pub(super) struct WholeReply {
     pub head: Parts,
     pub bytes: Vec<u8>,
-    /// It knows the tokens and signatures that this very request used.
+    /// Redacts the tokens and signatures that this very request used.
     pub redactor: Redactor,
     pub facts: BodyFacts,
     pub headers: ShownHeaders,
@@ -28,11 +28,11 @@ pub(super) struct WholeReply {
 #[derive(Clone)]
 pub(super) struct ShownHeaders {
     pub with_last_part: Redacted,
-    /// Without those that name the next page.
+    /// Lacks the headers that name the next page.
     pub with_other_parts: Redacted,
 }
 
-/// The newest is last. Together they take at most `RESPONSE_BYTES`.
+/// The newest reply is last. Together the replies take at most `RESPONSE_BYTES`.
 #[derive(Default)]
 pub(super) struct KeptReplies(Mutex<VecDeque<Kept>>);
 
@@ -60,7 +60,7 @@ impl KeptReplies {
         Some(kept.reply.clone())
     }
 
-    /// It takes the place of an earlier reply to the same request.
+    /// `reply` replaces an earlier reply to the same request.
     pub fn keep(&self, call: &Call<'_>, request: &HttpRequest, reply: &Arc<WholeReply>, next_offset: u64) {
         let request = identity(call, request);
         let mut all = locked(&self.0);

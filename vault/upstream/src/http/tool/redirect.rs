@@ -54,7 +54,7 @@ pub(in crate::http) async fn follow(
 }
 
 /// Where the reply says to look, unless that would mean sending a write again.
-fn location(response: &Response<Incoming>, current: &Url, only_reads: bool) -> Option<Url> {
+fn location<B>(response: &Response<B>, current: &Url, only_reads: bool) -> Option<Url> {
     let status = response.status().as_u16();
     if !(status == 303 || (only_reads && matches!(status, 301 | 302 | 307 | 308))) {
         return None;
@@ -62,4 +62,31 @@ fn location(response: &Response<Incoming>, current: &Url, only_reads: bool) -> O
     let mut url = current.join(str::from_utf8(response.headers().get(LOCATION)?.as_bytes()).ok()?).ok()?;
     url.set_fragment(None);
     Some(url)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_write_follows_only_see_other() {
+        let current = Url::parse("https://api.test/a/b?c").unwrap();
+        for (status, header, after_read, after_write) in [
+            (303, "https://files.test/x?y#z", Some("https://files.test/x?y"), Some("https://files.test/x?y")),
+            (301, "/x", Some("https://api.test/x"), None),
+            (302, "x", Some("https://api.test/a/x"), None),
+            (307, "//files.test/x", Some("https://files.test/x"), None),
+            (308, "../x", Some("https://api.test/x"), None),
+            (300, "/x", None, None),
+            (304, "/x", None, None),
+            (201, "/x", None, None),
+            (303, "https://[", None, None),
+        ] {
+            let response = Response::builder().status(status).header(LOCATION, header).body(()).unwrap();
+            for (only_reads, expected) in [(true, after_read), (false, after_write)] {
+                let found = location(&response, &current, only_reads);
+                assert_eq!(found.as_ref().map(Url::as_str), expected, "{status} {header}");
+            }
+        }
+    }
 }

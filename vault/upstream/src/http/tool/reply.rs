@@ -13,7 +13,7 @@ use tokio::time::timeout_at;
 use super::kept::{KeptReplies, ShownHeaders, WholeReply};
 use super::{headers, text};
 use crate::call::{Call, Reply};
-use crate::http::body::{Decoded, Held, check_searchable, text_of};
+use crate::http::body::{Decoded, Extent, check_searchable, text_of};
 use crate::http::reported_failure;
 use crate::time_limit::TimeLimit;
 
@@ -97,16 +97,18 @@ impl Reading<'_> {
         let mut bytes = Vec::new();
         let mut share = call.reply_memory.share();
         let reading = body.read_into(&mut bytes, call.target.preset.result.read_limit(), &mut share, &|| {});
-        let held = timeout_at(time.end, reading).await.ok().transpose()?;
-        let reported_failure = match held {
-            Some(Held::Whole) => {
+        let extent = timeout_at(time.end, reading).await.ok().transpose()?;
+        let reported_failure = match extent {
+            Some(Extent::Whole) => {
                 reported_failure::in_body(&self.request.method, head.status, &bytes, &call.secrets.redactor())
             }
             _ => None,
         };
-        let part = match held {
-            Some(Held::Whole) => show(call, request, &whole(bytes, facts)).await?,
-            Some(Held::Start) => time.run(MAY_HAVE_ARRIVED, self.show_long(bytes, body, stated_length, facts)).await?,
+        let part = match extent {
+            Some(Extent::Whole) => show(call, request, &whole(bytes, facts)).await?,
+            Some(Extent::Start) => {
+                time.run(MAY_HAVE_ARRIVED, self.show_long(bytes, body, stated_length, facts)).await?
+            }
             None if self.is_event_stream() => {
                 notices.push(format!(
                     "Unfinished: the stream had not ended when the call {}. This is what came.",
@@ -120,7 +122,7 @@ impl Reading<'_> {
         if request.wanted.offset.is_some_and(|offset| offset > 0) {
             notices.push(FETCHED_ANEW.to_owned());
         }
-        Ok(Reply { reported_failure, ..result_of(head, headers, part, notices, held.is_none()) })
+        Ok(Reply { reported_failure, ..result_of(head, headers, part, notices, extent.is_none()) })
     }
 
     fn facts(&self, reserved_bytes: usize) -> BodyFacts {
@@ -142,7 +144,7 @@ impl Reading<'_> {
         EVENT_STREAMS.iter().any(|kind| content_type.contains(kind))
     }
 
-    /// For a body that is too long to hold, of which `start` has been read.
+    /// Shows a body that is too long to hold, of which `start` has been read.
     async fn show_long(
         &self,
         start: Vec<u8>,

@@ -85,9 +85,9 @@ impl Saving<'_> {
         );
         let mut bytes = Vec::new();
         let mut share = self.call.reply_memory.share();
-        let held = body.read_into(&mut bytes, limits.read_limit(), &mut share, &|| {}).await?;
+        let extent = body.read_into(&mut bytes, limits.read_limit(), &mut share, &|| {}).await?;
         ensure!(
-            held == body::Held::Whole,
+            extent == body::Extent::Whole,
             "the body is over {} bytes, and must be read whole for the preset's `hidden_fields` or `response_fields`. \
              Use a preset without them",
             limits.read_limit()

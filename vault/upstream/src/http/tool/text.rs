@@ -35,7 +35,7 @@ pub(super) fn show(head: &Parts, bytes: &[u8], redactor: &Redactor, limits: &Res
     show_body(&text, redactor, limits, facts)
 }
 
-/// By its control characters other than those of a terminal's output. A log may have a stray one.
+/// Data is binary if over 1% of it is control characters that a terminal's output does not have. A log may have a few.
 pub(super) fn is_binary(bytes: &[u8]) -> bool {
     bytes.iter().filter(|byte| matches!(byte, 0..=6 | 14..=26 | 28..=31)).count() * 100 > bytes.len()
 }

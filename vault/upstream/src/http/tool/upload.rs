@@ -18,7 +18,7 @@ const CHUNK_BYTES: u64 = 256 << 10;
 pub(in crate::http) struct FileBody<'a> {
     pieces: Vec<Piece<'a>>,
     scan: Option<FieldScan>,
-    /// A form's, with its boundary.
+    /// Set for a multipart form, with its boundary.
     pub content_type: Option<String>,
 }
 
@@ -38,7 +38,7 @@ impl<'a> FileBody<'a> {
             }
             Upload::Form(parts) => parts,
         };
-        // The agent cannot guess it, so no file or value can start a part of its own.
+        // The agent cannot guess the boundary, so no file or value can start a part of its own.
         let boundary = random_name();
         let start = format!("--{boundary}\r\nContent-Disposition: form-data");
         let mut pieces = Vec::new();

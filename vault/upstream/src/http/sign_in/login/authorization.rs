@@ -19,7 +19,7 @@ pub struct Authorization {
     service: Service,
     client: OAuthClient,
     redirect: String,
-    /// PKCE's: without it, the code is of no use to whoever else sees it.
+    /// PKCE's code verifier. Without it, the code is of no use to whoever else sees it.
     verifier: Zeroizing<String>,
 }
 
@@ -38,7 +38,7 @@ impl Authorization {
         Ok((authorization, link))
     }
 
-    /// Its URL is all printable ASCII.
+    /// The link's URL is all printable ASCII.
     fn link(&self, call: &LoginCall<'_>, scopes: &[String]) -> Result<Link> {
         let (mut url, _) = call.checked(&self.service.metadata.authorization_endpoint)?;
         let state = random_name();

@@ -50,7 +50,7 @@ impl Service {
         let mut scopes = self.scopes.clone();
         let has_offline_access = |scopes: &[String]| scopes.iter().any(|scope| scope == OFFLINE_ACCESS);
         let is_offered = self.metadata.scopes_supported.as_deref().is_some_and(has_offline_access);
-        // On its own, it would replace the issuer's default scopes.
+        // As the only scope, `offline_access` would replace the issuer's default scopes.
         if is_offered && !scopes.is_empty() && !has_offline_access(&scopes) {
             scopes.push(OFFLINE_ACCESS.to_owned());
         }
@@ -69,7 +69,7 @@ pub(super) async fn discover(call: &LoginCall<'_>) -> Result<Service> {
         (None, Some(about)) => metadata_of_first_issuer(call, about).await?,
         (None, None) => metadata_of_own_issuer(call, &server, challenge.is_some()).await?,
     };
-    // Now, so that the user does not sign in for nothing.
+    // The endpoints are checked now, so that the user does not sign in for nothing.
     call.checked(&metadata.authorization_endpoint)?;
     call.checked(&metadata.token_endpoint)?;
 
@@ -134,7 +134,7 @@ async fn resource_metadata(
     let mut other_resource = None;
     for place in places {
         let Some(about) = document::<ResourceMetadata>(call, &place).await? else { continue };
-        if call.settings.resource.is_some() || may_speak_for(&about.resource, &place, server) {
+        if call.settings.resource.is_some() || may_name_resource(&about.resource, &place, server) {
             return Ok(Some(about));
         }
         other_resource.get_or_insert(about.resource);
@@ -147,9 +147,10 @@ async fn resource_metadata(
     )
 }
 
-/// Whether the document at `place` may have us ask for tokens for `resource`. If any could, a server would have us
-/// fetch tokens that are good at another, and hand them over. A path above the server's must say so itself.
-fn may_speak_for(resource: &str, place: &str, server: &Url) -> bool {
+/// Whether the document at `place` may have us ask for tokens for `resource`. If any document could, a server would
+/// have us fetch tokens that are good at another server, and hand them over. A resource above the server's path counts
+/// only in that resource's own well-known document.
+fn may_name_resource(resource: &str, place: &str, server: &Url) -> bool {
     let Ok(resource) = Url::parse(resource) else { return false };
     let directory = |url: &Url| format!("{}/", url.path().trim_end_matches('/'));
     let is_its_own_place = place.trim_end_matches('/') == well_known(&resource, PROTECTED_RESOURCE);
@@ -157,7 +158,7 @@ fn may_speak_for(resource: &str, place: &str, server: &Url) -> bool {
     resource.origin() == server.origin() && (directory(&resource) == directory(server) || is_above)
 }
 
-/// The owner vouches for it, so it may go by another name, and need not say that it does PKCE. Entra ID does both.
+/// The owner has named this issuer, so it may go by another name, and need not say that it does PKCE. Entra ID does both.
 async fn metadata_of_named_issuer(call: &LoginCall<'_>, issuer: &str) -> Result<IssuerMetadata> {
     issuer_metadata(call, issuer).await?.with_context(|| {
         format!("`{}` publishes no OAuth metadata. Check the server's `auth.issuer`", call.shown(issuer))
@@ -169,13 +170,13 @@ async fn metadata_of_first_issuer(call: &LoginCall<'_>, about: &ResourceMetadata
         "the server names nobody who issues its tokens. Name the issuer in `auth.issuer`, or put a key in `auth`",
     )?;
     let metadata = issuer_metadata(call, issuer).await?.with_context(|| no_metadata(call, issuer))?;
-    // They are compared as URLs, since servers spell a bare host both with its slash and without.
+    // The names are compared as URLs, since servers spell a bare host both with its slash and without.
     let has_that_name = Url::parse(&metadata.issuer).ok() == Url::parse(issuer).ok();
     check_unnamed_issuer(call, issuer, &metadata, has_that_name)?;
     Ok(metadata)
 }
 
-/// In revision 2025-03-26 a server's host is its issuer, and one with no metadata has its endpoints at fixed paths.
+/// In revision 2025-03-26 a server's host is its issuer, and a host with no metadata has its endpoints at fixed paths.
 async fn metadata_of_own_issuer(call: &LoginCall<'_>, server: &Url, wants_a_token: bool) -> Result<IssuerMetadata> {
     let issuer = server.origin().ascii_serialization();
     if let Some(metadata) = issuer_metadata(call, &issuer).await? {
@@ -193,7 +194,7 @@ async fn metadata_of_own_issuer(call: &LoginCall<'_>, server: &Url, wants_a_toke
     })
 }
 
-/// For an issuer that only the server vouches for.
+/// Checks an issuer that only the server has named, and the owner has not.
 fn check_unnamed_issuer(call: &LoginCall<'_>, issuer: &str, metadata: &IssuerMetadata, name_fits: bool) -> Result<()> {
     let name = call.shown(issuer);
     let fix = format!("If you trust it, put `issuer = \"{name}\"` in the server's `auth`");
@@ -230,7 +231,7 @@ async fn issuer_metadata(call: &LoginCall<'_>, issuer: &str) -> Result<Option<Is
     Ok(None)
 }
 
-/// The name goes between the host and the path.
+/// The well-known `name` goes between the host and the path.
 fn well_known(url: &Url, name: &str) -> String {
     format!("{}/.well-known/{name}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
 }
@@ -273,7 +274,7 @@ mod tests {
             ("https://other.test", "https://other.test/.well-known/oauth-protected-resource", false),
             ("no URL", "https://mcp.test/.well-known/oauth-protected-resource", false),
         ] {
-            assert_eq!(may_speak_for(resource, place, &server), expected, "{resource} at {place}");
+            assert_eq!(may_name_resource(resource, place, &server), expected, "{resource} at {place}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Who we are to the issuer: a client that the user has registered, or one that registers itself (RFC 7591).
+//! Who we are to the issuer: a client that the user has registered, or a client that registers itself (RFC 7591).
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
@@ -44,7 +44,7 @@ impl OAuthClient {
         let endpoint = issuer.registration_endpoint.as_ref();
         let endpoint = endpoint.with_context(|| format!("the service lets no client register itself. {FIX}"))?;
         let wanted = first_offered(issuer, &[NO_SECRET, SECRET_IN_HEADER, SECRET_IN_BODY]);
-        let mut about_us = json!({
+        let mut client_metadata = json!({
             "client_name": "mcp-warden",
             "application_type": "native",
             "redirect_uris": [redirect],
@@ -53,13 +53,13 @@ impl OAuthClient {
             "token_endpoint_auth_method": wanted,
         });
         if !scopes.is_empty() {
-            about_us["scope"] = scopes.join(" ").into();
+            client_metadata["scope"] = scopes.join(" ").into();
         }
-        let reply = call.post_json(endpoint, &about_us.to_string()).await?;
+        let reply = call.post_json(endpoint, &client_metadata.to_string()).await?;
         let registered: Registered = reply
             .json()
             .with_context(|| format!("the service registered no client ({}). {FIX}", call.refusal_in(&reply)))?;
-        // The issuer has the last word on the method.
+        // The issuer may choose another method than the one that was asked for.
         let method = registered.token_endpoint_auth_method.as_deref();
         Ok(Self {
             id: registered.client_id,
@@ -69,7 +69,7 @@ impl OAuthClient {
     }
 }
 
-/// Or the very first, where the issuer lists none of them.
+/// The first of `methods` that the issuer offers, or the very first if it offers none of them.
 fn first_offered(issuer: &IssuerMetadata, methods: &[&'static str]) -> &'static str {
     let offered = issuer.token_endpoint_auth_methods_supported.as_deref().unwrap_or_default();
     methods.iter().find(|method| offered.iter().any(|offered| offered == *method)).unwrap_or(&methods[0])

@@ -84,7 +84,7 @@ impl LoginCall<'_> {
         visible(&clip(&self.secrets.redactor().scrub(text), 300))
     }
 
-    /// Why the issuer said no, in its own words.
+    /// The status and the issuer's own explanation of a refusal.
     pub(super) fn refusal_in(&self, reply: &IssuerReply) -> String {
         format!("status {}, {}", reply.status.as_u16(), self.shown(&reply.explanation(&self.secrets.redactor())))
     }

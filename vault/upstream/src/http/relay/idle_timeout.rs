@@ -8,23 +8,23 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::cache::locked;
 
-pub(super) struct Silence {
+pub(super) struct IdleTimeout {
     limit: Duration,
     since: Mutex<Instant>,
 }
 
-impl Silence {
-    pub fn up_to(limit: Duration) -> Self {
+impl IdleTimeout {
+    pub fn new(limit: Duration) -> Self {
         Self { limit, since: Mutex::new(Instant::now()) }
     }
 
-    /// Something has moved.
+    /// Notes that something has moved.
     pub fn restart(&self) {
         *locked(&self.since) = Instant::now();
     }
 
-    /// Counts from now, so a wait for a program that reads slowly is no silence.
-    pub async fn watch<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    /// Counts from now, so a wait for a program that reads slowly does not count as idle.
+    pub async fn run<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         self.restart();
         let mut work = std::pin::pin!(work);
         while self.end() > Instant::now() {
