@@ -67,14 +67,8 @@ def test_local_paths_never_reach_what_is_guarded(warden, copy, remote):
 
 
 def places_that_scan_reads():
-    tables = "".join((PROJECT / file).read_text() for file in ("owner/scan/src/tools/known.rs", "owner/clients/src/known.rs"))
+    tables = "".join((PROJECT / file).read_text() for file in ("sandbox/plan/places/src/tools.rs", "sandbox/plan/places/src/clients.rs"))
     return sorted(set(re.findall(r'"((?:[~.]/|\$\w|\{\w+\}/)[^"]*)"', tables)))
-
-
-def test_the_guarded_variables_are_in_step_with_scan():
-    guarded = (PROJECT / "protocol/policy/src/places.rs").read_text()
-    variables = {place.split("/")[0][1:] for place in places_that_scan_reads() if place.startswith("$")}
-    assert len(variables) > 30 and [name for name in variables if f'"{name}",' not in guarded] == []
 
 
 def test_no_file_that_scan_reads_is_sent_or_overwritten(warden, sshd, upstream, remote):

@@ -27,7 +27,7 @@ DIRECT_DEPENDENCIES = {
     """,
     "owner/audit": "admin anyhow jiff protocol rusqlite serde serde_json",
     "owner/clients": """
-        admin anyhow dotenvy jsonc-parser plan policy protocol regex serde serde-saphyr serde_json toml toml_edit
+        admin anyhow dotenvy jsonc-parser places plan policy protocol regex serde serde-saphyr serde_json toml toml_edit
     """,
     "owner/doctor": "admin anyhow desk policy protocol sandbox servers setup",
     "owner/login": "anyhow form_urlencoded hyper hyper-util protocol sandbox subtle tokio",
@@ -35,7 +35,9 @@ DIRECT_DEPENDENCIES = {
         admin anyhow clients config encoding_rs percent-encoding policy protocol regex reqwest serde_json tokio toml_edit
         unicode-normalization
     """,
-    "owner/scan": "admin anyhow clients detect policy presets protocol regex secrecy serde serde_json servers toml_edit",
+    "owner/scan": """
+        admin anyhow clients detect places plan policy presets protocol regex secrecy serde serde_json servers toml_edit
+    """,
     "owner/servers": "admin anyhow clients nix plan policy protocol sandbox secrecy toml_edit zeroize",
     "owner/setup": "admin anyhow desk",
     "owner/web": """
@@ -44,19 +46,21 @@ DIRECT_DEPENDENCIES = {
     """,
     "protocol": "anyhow base64 memchr serde serde_json zeroize",
     "protocol/channel": "anyhow protocol tokio",
-    "protocol/config": "http jiff policy protocol regex serde serde_json strsim toml",
+    "protocol/config": "detect http jiff policy protocol regex serde serde_json strsim toml",
     "protocol/pinning": "rustls",
     "protocol/policy": """
-        apollo-parser base64 flate2 form_urlencoded http jiff percent-encoding protocol psl regex regex-automata
-        regex-syntax serde serde_json unicode-normalization
+        apollo-parser base64 detect flate2 form_urlencoded http jiff percent-encoding places protocol psl regex
+        regex-automata regex-syntax serde serde_json unicode-normalization
     """,
     "sandbox": "anyhow caps landlock libc nix passfd seccompiler",
     "sandbox/plan": """
-        anyhow detect encoding_rs hyper-util jsonc-parser nix policy protocol regex sandbox serde serde_json tempfile toml zeroize
+        anyhow detect encoding_rs gix-config hyper-util jsonc-parser nix places policy protocol regex sandbox serde
+        serde_json tempfile toml zeroize
     """,
-    "sandbox/plan/detect": "percent-encoding policy protocol regex zeroize",
+    "sandbox/plan/detect": "percent-encoding protocol regex zeroize",
+    "sandbox/plan/places": "",
     "vault": """
-        anyhow channel config futures-util hex jiff log policy protocol redact sandbox secrecy serde_json state tokio
+        anyhow channel config futures-util hex jiff log places policy protocol redact sandbox secrecy serde_json state tokio
         upstream zeroize
     """,
     "vault/admin": """
@@ -74,9 +78,10 @@ DIRECT_DEPENDENCIES = {
         tempfile zbus-secret-service-keyring-store zeroize
     """,
     "vault/upstream": """
-        aes anyhow aws-credential-types aws-sigv4 base64 bytes cbc encoding_rs fallible-iterator flate2 form_urlencoded futures-util hex
-        http http-body-util hyper hyper-rustls hyper-util jiff md-5 pem pinning policy postgres-protocol protocol redact redis ring russh russh-sftp rustls
-        rustls-native-certs secrecy serde serde_json sqlx tempfile tokio tokio-rustls tokio-util url webpki zeroize
+        aes anyhow aws-credential-types aws-sigv4 base64 bytes cbc detect encoding_rs fallible-iterator flate2
+        form_urlencoded futures-util hex http http-body-util hyper hyper-rustls hyper-util jiff md-5 pem pinning policy
+        postgres-protocol protocol redact redis ring russh russh-sftp rustls rustls-native-certs secrecy serde serde_json
+        sqlx tempfile tokio tokio-rustls tokio-util url webpki zeroize
     """,
 }
 

@@ -1,6 +1,8 @@
 //! What a confined process is given, be it the broker, the vault or somebody else's command. All else is refused.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use crate::writable::{Writable, is_within};
 
 /// The default grants nothing. A directory stands for all that is below it, and a path that does not exist is left out.
 #[derive(Debug, Default, Clone)]
@@ -15,6 +17,22 @@ pub struct Grants {
     /// directory may be that of an editor outside the sandbox.
     pub sockets: Vec<PathBuf>,
     pub network: Network,
+}
+
+impl Grants {
+    /// `real` has no link in it.
+    pub fn can_read(&self, real: &Path) -> bool {
+        self.can_write(real) || self.read.iter().any(|granted| is_within(real, granted))
+    }
+
+    /// `real` has no link in it.
+    pub fn can_write(&self, real: &Path) -> bool {
+        self.write.iter().any(|granted| is_within(real, granted))
+    }
+
+    pub fn writable(&self) -> Writable {
+        Writable(self.write.clone())
+    }
 }
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]

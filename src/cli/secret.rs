@@ -2,8 +2,8 @@
 
 use admin::{Admin, Adopted, Terminal};
 use anyhow::Result;
-use detect::known_key;
-use policy::{check_secret_name, check_stored_name, is_guessable, looks_like_a_key};
+use detect::{is_guessable, known_key, looks_like_a_key};
+use policy::{check_secret_name, check_stored_name};
 use protocol::desk::SecretCommand;
 use protocol::text::visible;
 use secrecy::ExposeSecret;

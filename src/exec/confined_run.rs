@@ -8,7 +8,6 @@ use nix::unistd::Pid;
 use plan::{Environment, Plan};
 use protocol::text::visible;
 use sandbox::command::{self, Sandbox};
-use sandbox::writable::Writable;
 use state::activity::Announced;
 use state::home::Home;
 
@@ -28,7 +27,7 @@ impl ConfinedRun {
     pub fn prepare(home: &Home, plan: Plan, user: &Environment) -> Result<(Self, ForConfined)> {
         let listener = command::listen_out_of_reach(&state::crypto::nonce())?;
         listener.set_nonblocking(true)?;
-        let writable = Writable(plan.grants.write.clone());
+        let writable = plan.grants.writable();
         let launcher =
             Launcher { home: home.clone(), environment: user.variables().clone(), writable: writable.clone() };
         Ok((Self { plan, launcher, vault: listener.local_addr()?, door: None }, ForConfined { listener, writable }))
@@ -54,7 +53,7 @@ impl ConfinedRun {
         }
 
         warn_of_each(&self.plan.warnings);
-        self.plan.watch.start(&door.path().metadata()?);
+        self.plan.start_watching(&door.path().metadata()?);
         self.door = Some(door);
         Ok(walls)
     }
@@ -73,10 +72,7 @@ impl ConfinedRun {
         if self.door.is_none() {
             return;
         }
-        let mut changes = self.plan.watch.changes();
-        if let Some(claude) = self.plan.claude.as_ref().filter(|claude| claude.have_servers_changed()) {
-            changes.insert(claude.file.clone(), "changed");
-        }
+        let changes = self.plan.changes();
         if !changes.is_empty() {
             warn("these changed during the run, and can run code outside it. Look at them before you go on:");
             for (path, change) in changes {

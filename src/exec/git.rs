@@ -1,9 +1,8 @@
 //! git's settings for one run. They go in the environment, so no file changes.
 
-use std::process::{Command, Stdio};
-
 use anyhow::{Context, Result};
 use plan::Environment;
+use plan::git::UrlRewrite;
 use protocol::exec::Endpoint;
 
 const COUNT: &str = "GIT_CONFIG_COUNT";
@@ -16,29 +15,7 @@ pub struct GitHost {
     pub placeholder: String,
 }
 
-/// One of the user's `url.BASE.insteadOf` or `url.BASE.pushInsteadOf`.
-pub struct Rewrite {
-    base: String,
-    key: &'static str,
-    start: String,
-}
-
-/// It runs git unconfined, so it is not for a run whose command could have planted one. Without git there are none.
-pub fn own_rewrites(environment: &Environment) -> Vec<Rewrite> {
-    let mut git = Command::new("git");
-    git.args(["config", "--null", "--get-regexp", r"^url\..*\.(push)?insteadof$"]);
-    let listed = git.env_clear().envs(environment.variables()).stdin(Stdio::null()).output();
-    let listed = listed.map(|output| output.stdout).unwrap_or_default();
-    let rewrite_in = |entry: &str| {
-        let (name, start) = entry.split_once('\n')?;
-        let (base, key) = name.strip_prefix("url.")?.rsplit_once('.')?;
-        let key = if key == "insteadof" { "insteadOf" } else { "pushInsteadOf" };
-        Some(Rewrite { base: base.to_owned(), key, start: start.to_owned() })
-    };
-    String::from_utf8_lossy(&listed).split('\0').filter_map(rewrite_in).collect()
-}
-
-pub fn configure(environment: &mut Environment, hosts: &[GitHost], own: &[Rewrite], proxy_url: &str) -> Result<()> {
+pub fn configure(environment: &mut Environment, hosts: &[GitHost], own: &[UrlRewrite], proxy_url: &str) -> Result<()> {
     let proxy_address = proxy_url.rsplit('@').next().unwrap_or_default();
     let mut settings = vec![
         // Older versions first try a kind of login that the proxy does not offer.
@@ -90,7 +67,7 @@ impl GitHost {
     /// Keeps a rewrite from taking git to this host over SSH, where the user's own key would be used.
     ///
     /// git rewrites a URL once, by the longest start that fits, and no setting removes a rewrite. So these are longer.
-    fn overriding(&self, Rewrite { base, key, start }: &Rewrite) -> Vec<(String, String)> {
+    fn overriding(&self, UrlRewrite { base, key, start }: &UrlRewrite) -> Vec<(String, String)> {
         let base_url = &self.base_url;
         let mut settings = Vec::new();
         for ssh_start in self.ssh_starts() {

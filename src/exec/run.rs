@@ -254,7 +254,11 @@ fn set_up_and_run(
     environment.trust(bundle.path());
     // A confined command has no SSH key that a rewrite could lead to.
     let could_use_ssh = confined.is_none() && !served.git_hosts.is_empty();
-    let rewrites = if could_use_ssh { git::own_rewrites(&variables.kept) } else { Vec::new() };
+    let rewrites = if could_use_ssh {
+        plan::git::url_rewrites(&variables.kept, &std::env::current_dir().unwrap_or_default())
+    } else {
+        Vec::new()
+    };
     git::configure(&mut environment, &served.git_hosts, &rewrites, &proxy_url)?;
     for (name, placeholder) in &served.variables {
         environment.set(name, placeholder);

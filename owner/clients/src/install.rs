@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use admin::Home;
 use admin::edit::TextFile;
 use anyhow::{Context, Result, bail, ensure};
+use places::clients::File;
 use protocol::text::{some_of, visible};
 use serde_json::{Value, json};
 
 use crate::command::our_command;
 use crate::document::{self, Format};
-use crate::known::{CLIENTS, Client, File, has_servers_at_the_top, nesting};
+use crate::known::{CLIENTS, Client, has_servers_at_the_top, nesting};
 use crate::{edit, place, profiles};
 
 const ENTRY: &str = "mcp-warden";

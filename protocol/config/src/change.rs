@@ -1,6 +1,7 @@
 //! The differences between two versions of a preset, in the owner's words.
 
-use policy::{Edit, Effect, Preset, looks_like_a_key};
+use detect::looks_like_a_key;
+use policy::{Edit, Effect, Preset};
 use serde_json::Value;
 
 #[derive(Debug)]

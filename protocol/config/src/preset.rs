@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use policy::{Approval, InlineKeys, Preset, RateLimit, Rules};
+use detect::InlineKeys;
+use policy::{Approval, Preset, RateLimit, Rules};
 use protocol::limits;
 use protocol::text::visible;
 

@@ -1,6 +1,6 @@
 //! Reading a `[[profile]]`.
 
-use policy::looks_like_a_key;
+use detect::looks_like_a_key;
 use policy::{Profile, Server};
 
 use crate::table::{TableReader, canonical};

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use places::has_sensitive_name;
 use protocol::text::some_of;
 use serde::{Deserialize, Serialize};
 
-use crate::places;
+use crate::containment::{lies_in, settings_in_home};
 
 pub(crate) const MUST_BE_PLAIN: &str = "must be a file's absolute path, with no `.` or `..` and no control character";
-const SYSTEM_PLACES: [&str; 7] = ["/etc", "/private/etc", "/proc", "/sys", "/dev", "/run", "/boot"];
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct LocalRules {
@@ -70,12 +70,12 @@ impl LocalRules {
             ));
         };
         // Only a root that lies inside one of these opens it.
-        let mut closed_places: Vec<PathBuf> = SYSTEM_PLACES.iter().map(PathBuf::from).collect();
-        closed_places.extend(places::settings_in_home(path, &self.home));
+        let mut closed_places: Vec<PathBuf> = places::system_paths().map(PathBuf::from).collect();
+        closed_places.extend(settings_in_home(path, &self.home));
         closed_places.extend(self.settings.iter().filter(|place| !self.home.starts_with(place)).cloned());
-        if places::has_guarded_name(path)
-            || closed_places.iter().any(|place| places::lies_in(path, place) && !places::lies_in(root, place))
-            || self.guarded.iter().any(|guarded| places::lies_in(path, guarded))
+        if has_sensitive_name(path)
+            || closed_places.iter().any(|place| lies_in(path, place) && !lies_in(root, place))
+            || self.guarded.iter().any(|guarded| lies_in(path, guarded))
         {
             return Err("the local path leads to credentials, start-up files or mcp-warden's own files, which no transfer may touch".to_owned());
         }

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
+use detect::{InlineKeys, NOT_SHOWN, looks_like_a_key};
+
 use crate::approval::Approval;
 use crate::check::Rules;
-use crate::inline_keys::InlineKeys;
 use crate::kind::Kind;
 use crate::login::Login;
 use crate::protocols::Destination;
 use crate::rate_limit::RateLimit;
 use crate::result_limits::ResultLimits;
-use crate::secret_name::{NOT_SHOWN, looks_like_a_key};
 
 #[derive(Debug, Clone)]
 pub struct Preset {

@@ -1,8 +1,8 @@
 //! One `[[server]]`: another MCP server, which `run` starts or connects to.
 
+use detect::InlineKeys;
 use protocol::text::{shell_word, without_queries};
 
-use crate::inline_keys::InlineKeys;
 use crate::mcp::destination::Remote;
 use crate::preset::Preset;
 use crate::protocols::Destination;

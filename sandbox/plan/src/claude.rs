@@ -9,32 +9,31 @@ use serde_json::{Value, json};
 
 use crate::environment::Environment;
 use crate::files::read_text;
-use crate::system::expand;
 
 const FILE: &str = ".claude.json";
 const HOLD_KEYS: [&str; 3] = ["mcpServers", "env", "primaryApiKey"];
-/// Claude Code knows a key by this much of its end.
+/// Claude Code identifies a key by this many of its last characters.
 const KEY_ENDING: usize = 20;
 const MOST_APPROVED_KEYS: usize = 20;
 
 pub struct ClaudeState {
-    /// The one that the confined command uses.
+    /// The state file that the confined command uses.
     pub file: PathBuf,
-    /// The one in the home directory, if `file` is our copy of that.
+    /// The state file in the home directory, if `file` is our copy of it.
     original: Option<PathBuf>,
     servers_at_start: Vec<Value>,
 }
 
 impl ClaudeState {
-    /// `None` unless the run is Claude Code's.
+    /// `None` unless the command's environment has `CLAUDE_CONFIG_DIR`.
     pub fn of(user: &Environment, confined: &Environment) -> Option<Self> {
-        let file = expand("$CLAUDE_CONFIG_DIR", confined)?.join(FILE);
+        let file = confined.expand("$CLAUDE_CONFIG_DIR")?.join(FILE);
         let original =
-            expand("~", user).filter(|_| user.text("CLAUDE_CONFIG_DIR").is_none()).map(|home| home.join(FILE));
+            user.expand("~").filter(|_| user.text("CLAUDE_CONFIG_DIR").is_none()).map(|home| home.join(FILE));
         Some(Self { file, original, servers_at_start: Vec::new() })
     }
 
-    /// Returns warnings.
+    /// Brings the copy up to date, and returns warnings.
     pub fn prepare(&mut self, placeholder: Option<&str>) -> Result<Vec<String>> {
         let Some(original) = &self.original else {
             self.servers_at_start = self.servers();
@@ -61,7 +60,7 @@ impl ClaudeState {
         if is_stale { write(&stamp, "") } else { Ok(()) }
     }
 
-    /// Those in a copy never run outside.
+    /// Always false for a copy, whose servers never run outside the sandbox.
     pub fn have_servers_changed(&self) -> bool {
         self.original.is_none() && self.servers() != self.servers_at_start
     }
@@ -88,7 +87,7 @@ fn is_at_home(file: &Path) -> bool {
     file.parent() == std::env::home_dir().as_deref()
 }
 
-/// In one step, and through no link that a confined run has left.
+/// Replaces `file` atomically, so no link that a confined run has left is followed.
 fn write(file: &Path, text: &str) -> Result<()> {
     let write = || {
         let mut new = tempfile::NamedTempFile::new_in(file.with_file_name(""))?;
@@ -98,7 +97,7 @@ fn write(file: &Path, text: &str) -> Result<()> {
     write().map(drop).with_context(|| format!("cannot write {}", file.display()))
 }
 
-/// Or it would ask at every start whether to use the key, since a placeholder is always new.
+/// Marks the placeholder as approved. Each run has a new placeholder, so Claude Code would ask about it at every start.
 fn approve(state: &mut Value, placeholder: &str) {
     let earlier = state["customApiKeyResponses"]["approved"].as_array().cloned().unwrap_or_default();
     let ending = Value::from(&placeholder[placeholder.len().saturating_sub(KEY_ENDING)..]);
@@ -106,7 +105,8 @@ fn approve(state: &mut Value, placeholder: &str) {
     state["customApiKeyResponses"] = json!({"approved": approved, "rejected": []});
 }
 
-/// Unconfined, it keeps whole copies of the original in the directory that the command can read.
+/// An unconfined Claude Code keeps whole copies of the original in a directory that the command can read.
+/// Returns a warning for each copy that may hold a key.
 fn move_backups_with_keys(backups: &Path, original: &Path) -> Vec<String> {
     let mut warnings = Vec::new();
     let entries = backups.read_dir().into_iter().flatten().flatten().filter(|_| !backups.is_symlink());
@@ -116,15 +116,15 @@ fn move_backups_with_keys(backups: &Path, original: &Path) -> Vec<String> {
             continue;
         }
         let is_moved = safe.symlink_metadata().is_err() && std::fs::rename(&backup, &safe).is_ok();
-        let fate =
+        let outcome =
             if is_moved { format!("was moved to {}", safe.display()) } else { "can be read by the command".to_owned() };
-        warnings.push(format!("{} may hold a key, and {fate}", backup.display()));
+        warnings.push(format!("{} may hold a key, and {outcome}", backup.display()));
     }
     warnings
 }
 
-/// Returns whether it found any. Outside its servers and its own key only a value's form counts, since much that is
-/// harmless there has "token" in its name.
+/// Empties each key in `value`, and returns whether there was any. Outside the members in `HOLD_KEYS` only a value's
+/// form counts, since much that is harmless there has "token" in its name.
 fn blank_keys(value: &mut Value) -> bool {
     let mut found = false;
     match value {

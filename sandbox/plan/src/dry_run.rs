@@ -7,9 +7,13 @@ use protocol::text::{all_of, visible};
 use crate::plan::Plan;
 
 pub fn describe(plan: &Plan, dropped: Vec<String>, only_presets: bool) -> String {
-    let is_a_piece = |path: &&PathBuf| plan.cut_out.keys().any(|whole| path.starts_with(whole));
-    let mut read = shown(plan.grants.read.iter().filter(|path| !is_a_piece(path)));
-    read.extend(plan.cut_out.iter().map(|(whole, cut)| format!("{}, but not {}", whole.display(), all_of(shown(cut)))));
+    let is_in_split_directory = |path: &&PathBuf| plan.exclusions.keys().any(|whole| path.starts_with(whole));
+    let mut read = shown(plan.grants.read.iter().filter(|path| !is_in_split_directory(path)));
+    read.extend(
+        plan.exclusions
+            .iter()
+            .map(|(whole, excluded)| format!("{}, but not {}", whole.display(), all_of(shown(excluded)))),
+    );
     let network = if only_presets { "TCP to the proxy's port alone" } else { "open" };
     let sockets =
         if plan.kernel.guards_socket_paths { "its own, and those named above" } else { "none on this kernel" };

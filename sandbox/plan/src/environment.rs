@@ -1,15 +1,15 @@
 //! The command's environment: the user's, with the proxy and the trusted certificates put in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use hyper_util::client::proxy::matcher::Matcher;
 use protocol::exec::{Endpoint, ServedPreset};
 
 const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
-/// These come before the usual ones in their programs, so they are replaced where the user has them.
+/// Their programs prefer these to the usual variables, so they are replaced where the user has set them.
 const OWN_PROXY_VARIABLES: [&str; 4] = ["npm_config_proxy", "npm_config_https_proxy", "pip_proxy", "cargo_http_proxy"];
 const TRUST_VARIABLES: [&str; 10] = [
     "SSL_CERT_FILE",
@@ -23,7 +23,7 @@ const TRUST_VARIABLES: [&str; 10] = [
     "CARGO_HTTP_CAINFO",
     "DENO_CERT",
 ];
-/// Likewise.
+/// Variables for trust that are replaced in any letter case, where the user has set them.
 const OWN_TRUST_VARIABLES: [&str; 2] = ["npm_config_cafile", "nix_ssl_cert_file"];
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 
@@ -42,21 +42,52 @@ pub fn given_environment() -> &'static [(OsString, OsString)] {
 #[derive(Clone)]
 pub struct Environment(BTreeMap<OsString, OsString>);
 
+impl FromIterator<(OsString, OsString)> for Environment {
+    fn from_iter<I: IntoIterator<Item = (OsString, OsString)>>(variables: I) -> Self {
+        Self(variables.into_iter().collect())
+    }
+}
+
 impl Environment {
     pub fn of_this_process() -> Self {
-        Self(std::env::vars_os().collect())
+        std::env::vars_os().collect()
+    }
+
+    /// The path that `spelled` means, where it may start with `~` or `$VARIABLE`. `None` if that variable is not set to
+    /// an absolute path.
+    pub(crate) fn expand(&self, spelled: &str) -> Option<PathBuf> {
+        let (first, rest) = spelled.split_once('/').unwrap_or((spelled, ""));
+        let variable = match first.strip_prefix('$') {
+            Some(name) => name,
+            None if first == "~" => "HOME",
+            None => return Some(spelled.into()),
+        };
+        let start = Path::new(self.text(variable)?);
+        start.is_absolute().then(|| start.join(rest).components().collect())
+    }
+
+    pub(crate) fn expand_all(&self, spelled: &[impl AsRef<str>]) -> Vec<PathBuf> {
+        spelled.iter().filter_map(|path| self.expand(path.as_ref())).collect()
+    }
+
+    /// Where these paths of the table of sensitive places are, each once and in their order.
+    pub(crate) fn locate<'a>(&self, spelled: impl IntoIterator<Item = &'a str>) -> Vec<PathBuf> {
+        let variable = |name: &str| self.0.get(OsStr::new(name)).cloned();
+        let mut seen = BTreeSet::new();
+        let paths = spelled.into_iter().flat_map(|path| places::locations(path, variable));
+        paths.filter(|path| seen.insert(path.as_os_str().to_owned())).collect()
     }
 
     pub fn variables(&self) -> &BTreeMap<OsString, OsString> {
         &self.0
     }
 
-    /// `None` also if it is empty.
+    /// A variable's value. `None` if it is unset, empty or not UTF-8.
     pub fn text(&self, name: &str) -> Option<&str> {
         self.0.get(OsStr::new(name))?.to_str().filter(|value| !value.is_empty())
     }
 
-    /// A proxy variable, which is named in lower case. Empty if it is not set in either case.
+    /// The value of the variable `name`, given in lower case, or else of its upper-case twin. Empty if neither is set.
     pub fn in_either_case(&self, name: &str) -> &str {
         self.text(name).or_else(|| self.text(&name.to_ascii_uppercase())).unwrap_or_default()
     }
@@ -65,7 +96,7 @@ impl Environment {
         self.0.insert(name.into(), value.into());
     }
 
-    /// npm reads its variables in any letter case.
+    /// Also replaces the variable in every other letter case, since npm reads its variables in any case.
     pub fn set_in_every_case(&mut self, name: &str, value: &OsStr) {
         self.set(name, value);
         self.replace(&[name], value);
@@ -88,7 +119,8 @@ impl Environment {
         self.set("NODE_USE_ENV_PROXY", "1");
     }
 
-    /// The user's own exceptions and this machine, less any that would send a placeholder past the proxy.
+    /// The value for `NO_PROXY`: the user's own exceptions and this machine, less any that would send a placeholder
+    /// past the proxy.
     fn hosts_left_direct(&self, presets: &[ServedPreset]) -> String {
         let mut entries: Vec<&str> = Vec::new();
         for entry in self.in_either_case("no_proxy").split([',', ' ']).chain(LOOPBACK) {
@@ -100,7 +132,7 @@ impl Environment {
         entries.join(",")
     }
 
-    /// The files that the user already trusts.
+    /// The certificate files that the user already trusts.
     pub fn trusted_files(&self) -> Vec<&Path> {
         let names = [&TRUST_VARIABLES[..], &OWN_TRUST_VARIABLES].concat();
         let of_trust = self.0.iter().filter(|(name, _)| names.iter().any(|known| name.eq_ignore_ascii_case(known)));
@@ -114,7 +146,7 @@ impl Environment {
         self.replace(&OWN_TRUST_VARIABLES, bundle.as_os_str());
     }
 
-    /// Sets those of `names` that are there, in any letter case.
+    /// Gives the `new` value to each variable in `names` that is already set, in any letter case.
     fn replace(&mut self, names: &[&str], new: &OsStr) {
         for (name, value) in &mut self.0 {
             if names.iter().any(|known| name.eq_ignore_ascii_case(known)) {
@@ -131,4 +163,26 @@ fn could_cover(entry: &str, endpoint: &Endpoint) -> bool {
     let all_but_the_entry = Matcher::builder().all("http://proxy.invalid").no(entry).build();
     endpoint.host.ends_with(&ending)
         || endpoint.url().parse().is_ok_and(|url| all_but_the_entry.intercept(&url).is_none())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_is_expanded_only_from_an_absolute_start() {
+        let variables = [("HOME", "/home/me"), ("RELATIVE", "here"), ("EMPTY", "")];
+        let environment: Environment = variables.map(|(name, value)| (name.into(), value.into())).into_iter().collect();
+        for (spelled, expected) in [
+            ("~", Some("/home/me")),
+            ("$HOME/.cargo/git/", Some("/home/me/.cargo/git")),
+            ("/usr/$HOME", Some("/usr/$HOME")),
+            ("~other/file", Some("~other/file")),
+            ("$RELATIVE/file", None),
+            ("$EMPTY/file", None),
+            ("$UNSET", None),
+        ] {
+            assert_eq!(environment.expand(spelled).as_deref(), expected.map(Path::new), "{spelled}");
+        }
+    }
 }

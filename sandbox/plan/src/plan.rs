@@ -2,26 +2,26 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::fs::DirBuilder;
+use std::fs::{DirBuilder, Metadata};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use detect::holds_key;
+use places::Holds;
 use policy::Profile;
-use sandbox::writable::resolve;
 use sandbox::{Grants, Kernel};
 
 use crate::claude::ClaudeState;
 use crate::environment::Environment;
 use crate::files::lossy_text;
-use crate::project::{Repository, repository_of};
+use crate::git::repository::{Repository, repository_of};
+use crate::grants::{Exclusions, GrantBuilder};
 use crate::protected::{Access, OwnFiles, Protected};
-use crate::reach::Reach;
 use crate::settings::Settings;
-use crate::system::{System, expand, expand_all};
+use crate::system::System;
 use crate::temporary::Temporary;
-use crate::watch::Watch;
+use crate::watch::{Change, Watch};
 use crate::{profile, runs_later, toolchains};
 
 /// What the command line asks for.
@@ -35,30 +35,29 @@ pub struct Plan {
     pub kernel: Kernel,
     pub profile: Option<String>,
     pub grants: Grants,
-    /// The command's, before the proxy and the placeholders are put in.
+    /// The command's environment, before the proxy and the placeholders are put in.
     pub environment: Environment,
-    pub watch: Watch,
+    pub(crate) watch: Watch,
     pub warnings: Vec<String>,
-    /// The profile's, to go before the command's own.
+    /// The profile's arguments, which go before the command's own.
     pub arguments: Vec<String>,
-    /// For the owner: the directories that are read but for some paths in them.
-    pub cut_out: BTreeMap<PathBuf, Vec<PathBuf>>,
-    pub claude: Option<ClaudeState>,
+    pub(crate) exclusions: Exclusions,
+    claude: Option<ClaudeState>,
     to_create: Vec<PathBuf>,
     _temporary: Temporary,
 }
 
-/// A plan in the making.
+/// Builds a plan, one step after another.
 struct Planner {
     system: System,
-    reach: Reach,
+    grants: GrantBuilder,
     environment: Environment,
     warnings: Vec<String>,
     to_create: Vec<PathBuf>,
 }
 
 impl Plan {
-    /// It changes nothing outside its own temporary directory.
+    /// Changes nothing outside the plan's own temporary directory, so it also serves a dry run.
     /// `kept` is the `user`'s environment without its secrets.
     pub fn make(
         own_files: &OwnFiles,
@@ -69,40 +68,41 @@ impl Plan {
         kept: Environment,
     ) -> Result<Self> {
         let kernel = sandbox::command::check_kernel().context("--confine is not available here")?;
-        let user_home = expand("~", user).context("HOME is not set. Set it to your home directory")?;
+        let user_home = user.expand("~").context("HOME is not set. Set it to your home directory")?;
         let project = std::env::current_dir().context("the current directory is gone")?;
         let temporary = Temporary::new()?;
 
         let system = System::read();
-        let reach = Reach::new(Protected::find(&system, own_files, &user_home, user)?, &user_home);
-        let mut planner = Planner { system, reach, environment: kept, warnings: Vec::new(), to_create: Vec::new() };
+        let grants = GrantBuilder::new(Protected::find(own_files, &user_home, user)?, &user_home);
+        let mut planner = Planner { system, grants, environment: kept, warnings: Vec::new(), to_create: Vec::new() };
         if let Some(config_dir) = &own_files.config_dir {
             planner.environment.set("MCP_WARDEN_CONFIG_DIR", config_dir);
         }
 
-        // All that is written comes first: a link in those places counts for no later grant.
+        // Writable places are granted first, so that no later grant follows a link in them.
         let trees = planner.grant_trees(&project, &sandbox_options.write)?;
         let repository = planner.grant_repository(&project);
         planner.grant_scratch(temporary.path(), &user_home)?;
         if let Some(profile) = &profile {
-            planner.apply(profile)?;
+            planner.apply_profile(profile)?;
         }
         planner.grant_named("--allow-read", &sandbox_options.read, Access::Read)?;
         planner.grant_usual_reading(command, repository.as_ref(), temporary.path())?;
-        planner.warn_of_keys_in_reach(&project, repository.as_ref());
+        planner.warn_of_readable_keys(&project, repository.as_ref());
 
         let watch = planner.watch(&project, trees, repository, profile.as_ref());
         let claude = ClaudeState::of(user, &planner.environment).filter(|state| {
-            profile.as_ref().is_some_and(|it| it.env.contains_key("CLAUDE_CONFIG_DIR"))
-                && planner.reach.writable.controls(&state.file)
+            profile.as_ref().is_some_and(|profile| profile.env.contains_key("CLAUDE_CONFIG_DIR"))
+                && planner.grants.granted().writable().controls(&state.file)
         });
-        let of_its_own_command = profile.as_ref().filter(|profile| profile::is_for(profile, command));
+        let for_this_command = profile.as_ref().filter(|profile| profile::is_for(profile, command));
+        let (grants, exclusions) = planner.grants.finish();
         Ok(Self {
             kernel,
-            arguments: of_its_own_command.map(|profile| profile.args.clone()).unwrap_or_default(),
+            arguments: for_this_command.map(|profile| profile.args.clone()).unwrap_or_default(),
             profile: profile.map(|profile| profile.name),
-            cut_out: planner.reach.cut_out.clone(),
-            grants: planner.reach.into_grants(),
+            grants,
+            exclusions,
             environment: planner.environment,
             watch,
             warnings: planner.warnings,
@@ -112,7 +112,8 @@ impl Plan {
         })
     }
 
-    /// Makes what the command is to find. `placeholders` are by their variables. Returns warnings.
+    /// Creates the directories and files that the command expects, and returns warnings.
+    /// `placeholders` maps each preset's variable to its placeholder.
     pub fn prepare(&mut self, placeholders: &BTreeMap<String, String>) -> Result<Vec<String>> {
         for directory in &self.to_create {
             let created = DirBuilder::new().recursive(true).mode(0o700).create(directory);
@@ -121,38 +122,52 @@ impl Plan {
         let placeholder = placeholders.get("ANTHROPIC_API_KEY").map(String::as_str);
         self.claude.as_mut().map_or(Ok(Vec::new()), |claude| claude.prepare(placeholder))
     }
+
+    /// Call it just before the command starts. `new_file` was made a moment ago, and gives the file system's own time.
+    pub fn start_watching(&mut self, new_file: &Metadata) {
+        self.watch.start(new_file);
+    }
+
+    /// What has changed among the files that run later. Call it once nothing in the sandbox can write any more.
+    pub fn changes(&self) -> BTreeMap<PathBuf, Change> {
+        let mut changes = self.watch.changes();
+        if let Some(claude) = self.claude.as_ref().filter(|claude| claude.have_servers_changed()) {
+            changes.insert(claude.file.clone(), Change::Changed);
+        }
+        changes
+    }
 }
 
 impl Planner {
-    /// The places of the work itself. Returns those that are directories.
+    /// Grants the project and the `further` paths to write. Returns the directories among them.
     fn grant_trees(&mut self, project: &Path, further: &[PathBuf]) -> Result<Vec<PathBuf>> {
-        self.reach.grant(project, Access::Write).map_err(|reason| {
+        self.grants.grant(project, Access::Write).map_err(|reason| {
             anyhow!("cannot confine a command to {}: {reason}. Start in a project's directory", project.display())
         })?;
         self.grant_named("--allow-write", further, Access::Write)?;
-        Ok(self.reach.writable.0.iter().filter(|tree| tree.is_dir()).cloned().collect())
+        Ok(self.grants.granted().write.iter().filter(|tree| tree.is_dir()).cloned().collect())
     }
 
     fn grant_named(&mut self, flag: &str, paths: &[PathBuf], access: Access) -> Result<()> {
         for path in paths {
             let refused = || format!("{flag} {} is refused", path.display());
-            self.reach.grant(&std::path::absolute(path).with_context(refused)?, access).with_context(refused)?;
+            self.grants.grant(&std::path::absolute(path).with_context(refused)?, access).with_context(refused)?;
             ensure!(path.exists(), "{}: it does not exist. Create it first", refused());
         }
         Ok(())
     }
 
-    /// A repository that is the whole home directory, as some keep their settings, is left out.
+    /// A repository that spans the whole home directory, as some people keep for their dotfiles, is left out.
     fn grant_repository(&mut self, project: &Path) -> Option<Repository> {
         let repository = repository_of(project).unwrap_or_else(|warning| {
             self.warnings.push(warning);
             None
         })?;
         let is_above = repository.top != project;
-        let granted = if is_above { self.reach.check(&repository.top, Access::Read).map(drop) } else { Ok(()) };
-        match granted.and_then(|()| self.reach.grant(&repository.git_directory, Access::Write)) {
+        let granted = if is_above { self.grants.check(&repository.top, Access::Read).map(drop) } else { Ok(()) };
+        match granted.and_then(|()| self.grants.grant(&repository.git_directory, Access::Write)) {
             Ok(()) => {
-                if !self.reach.writable.contains(&repository.top) {
+                if !self.grants.granted().can_write(&repository.top) {
                     let top = repository.top.display();
                     self.warnings.push(format!("the rest of {top} is read-only, so git checkout or pull would be half done. For those, start there"));
                 }
@@ -165,31 +180,30 @@ impl Planner {
         }
     }
 
-    /// The temporary directory and the caches.
+    /// Grants the temporary directory and the caches.
     fn grant_scratch(&mut self, temporary: &Path, user_home: &Path) -> Result<()> {
-        // It is new and empty, so it needs no check, even where TMPDIR is in a protected place.
-        self.reach.writable.0.push(resolve(temporary).real);
+        self.grants.grant_new_directory(temporary);
         for variable in ["TMPDIR", "TMP", "TEMP", "TMUX_TMPDIR", "XDG_RUNTIME_DIR"] {
             self.environment.set(variable, temporary);
         }
-        let caches = expand("$XDG_CACHE_HOME", &self.environment).unwrap_or(user_home.join(".cache"));
+        let caches = self.environment.expand("$XDG_CACHE_HOME").unwrap_or(user_home.join(".cache"));
         let caches = caches.join("mcp-warden/confined");
-        self.reach.grant(&caches, Access::Write).with_context(|| format!("cannot use {}", caches.display()))?;
+        self.grants.grant(&caches, Access::Write).with_context(|| format!("cannot use {}", caches.display()))?;
         for (variable, name) in &self.system.caches {
             self.environment.set_in_every_case(variable, caches.join(name).as_os_str());
         }
         self.to_create.push(caches);
         for spelled in self.system.write.clone() {
-            // Where it is refused, cargo says what it lacks.
+            // If one of these caches is refused, cargo itself says what it lacks.
             let _ = self.grant_spelled(&spelled, Access::Write);
         }
         Ok(())
     }
 
-    fn apply(&mut self, profile: &Profile) -> Result<()> {
+    fn apply_profile(&mut self, profile: &Profile) -> Result<()> {
         for (variable, spelled) in &profile.env {
             if self.environment.text(variable).is_none() {
-                self.environment.set(variable, expand(spelled, &self.environment).unwrap_or(spelled.into()));
+                self.environment.set(variable, self.environment.expand(spelled).unwrap_or(spelled.into()));
             }
         }
         for (paths, access) in [(&profile.write, Access::Write), (&profile.read, Access::Read)] {
@@ -201,28 +215,28 @@ impl Planner {
         Ok(())
     }
 
-    /// One that ends in a slash is created, if its parent is there.
+    /// A path to write that ends in a slash is created if its parent exists. Any other missing path is skipped.
     fn grant_spelled(&mut self, spelled: &str, access: Access) -> Result<()> {
-        let Some(path) = expand(spelled, &self.environment) else { return Ok(()) };
-        self.reach.check(&path, access)?;
+        let Some(path) = self.environment.expand(spelled) else { return Ok(()) };
+        self.grants.check(&path, access)?;
         if access == Access::Write && spelled.ends_with('/') && path.parent().is_some_and(Path::is_dir) {
             self.to_create.push(path.clone());
         } else if !path.exists() {
             return Ok(());
         }
-        self.reach.grant(&path, access)
+        self.grants.grant(&path, access)
     }
 
     fn grant_usual_reading(&mut self, command: &OsStr, repository: Option<&Repository>, copies: &Path) -> Result<()> {
-        let mut places = expand_all(&self.system.read, &self.environment);
-        places.extend(repository.map(|repository| repository.top.clone()));
-        places.extend(toolchains::installed(command, &self.environment));
-        places.iter().for_each(|place| self.reach.read_around_protected(place));
+        let mut paths = self.environment.expand_all(&self.system.read);
+        paths.extend(repository.map(|repository| repository.top.clone()));
+        paths.extend(toolchains::installed(command, &self.environment));
+        for path in &paths {
+            self.grants.read_around_protected(path);
+        }
 
-        let Self { system, reach, environment, warnings, .. } = self;
-        let mut settings = Settings { reach, environment, copies, warnings };
-        system.settings.iter().try_for_each(|files| settings.share(files))?;
-        settings.share_those_of_git()
+        let Self { grants, environment, warnings, .. } = self;
+        Settings { grants, environment, copies, warnings }.share_all()
     }
 
     fn watch(
@@ -232,25 +246,28 @@ impl Planner {
         repository: Option<Repository>,
         profile: Option<&Profile>,
     ) -> Watch {
-        let spelled = [&self.system.watch[..], profile.map_or(&[], |profile| &profile.watch)].concat();
+        let mut watched = runs_later::usual_in_project();
+        watched.extend(profile.into_iter().flat_map(|profile| self.environment.expand_all(&profile.watch)));
         let git_directory = repository.as_ref().map(|repository| repository.git_directory.clone());
-        let mut watch = Watch::new(expand_all(&spelled, &self.environment), trees, git_directory);
-        let search = runs_later::Search { project, environment: &self.environment, writable: &self.reach.writable };
+        let mut watch = Watch::new(watched, trees, git_directory);
+        let writable = &self.grants.granted().writable();
+        let search = runs_later::Search { project, environment: &self.environment, writable };
         watch.paths.extend(search.find(&watch.paths, repository.as_ref()));
         watch
     }
 
-    fn warn_of_keys_in_reach(&mut self, project: &Path, repository: Option<&Repository>) {
-        let listed = expand_all(&self.system.may_hold_keys, &self.environment);
-        let mut files: Vec<PathBuf> = listed.iter().map(|file| project.join(file)).collect();
-        if let Some(Repository { top, git_directory }) = repository {
-            files.extend(listed.iter().map(|file| top.join(file)).chain([git_directory.join("config")]));
+    fn warn_of_readable_keys(&mut self, project: &Path, repository: Option<&Repository>) {
+        let may_hold_keys = || places::holding(&[Holds::Keys, Holds::Settings]);
+        let mut files = self.environment.locate(may_hold_keys());
+        for directory in [project].into_iter().chain(repository.map(|repository| repository.top.as_path())) {
+            files.extend(may_hold_keys().filter_map(places::in_project).map(|file| directory.join(file)));
         }
+        files.extend(repository.map(|repository| repository.git_directory.join("config")));
         let mut files: Vec<PathBuf> =
             files.iter().filter(|file| file.exists()).flat_map(|file| file.canonicalize()).collect();
         files.sort();
         files.dedup();
-        for file in files.iter().filter(|file| self.reach.can_read(file)) {
+        for file in files.iter().filter(|file| self.grants.granted().can_read(file)) {
             if lossy_text(file).is_some_and(|text| text.lines().any(holds_key)) {
                 self.warnings.push(format!(
                     "{} seems to hold a key, and the command can read it. Move the key into the store",

@@ -1,4 +1,4 @@
-//! Choosing a run's profile: the owner's own, or one that is built in.
+//! Choosing a run's profile: the owner's own, or a built-in profile.
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -34,4 +34,25 @@ pub fn choose(own: &[Profile], fault: Option<&str>, name: Option<&str>, command:
 pub fn is_for(profile: &Profile, command: &OsStr) -> bool {
     let program = Path::new(command).file_name().unwrap_or_default();
     profile.commands.iter().any(|name| program == name.as_str())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_profile_is_chosen_by_its_name_or_by_the_command() {
+        let own = [Profile { name: "mine".to_owned(), commands: vec!["codex".to_owned()], ..Profile::default() }];
+        let chosen = |fault, name, command: &str| match choose(&own, fault, name, command.as_ref()) {
+            Ok(profile) => profile.map_or("none".to_owned(), |profile| profile.name),
+            Err(error) => error.to_string(),
+        };
+        assert_eq!(chosen(None, None, "/usr/bin/claude"), "claude");
+        assert_eq!(chosen(None, None, "codex"), "mine");
+        assert_eq!(chosen(None, Some("gemini"), "codex"), "gemini");
+        assert_eq!(chosen(None, None, "sh"), "none");
+        assert_eq!(chosen(Some("faulty"), None, "claude"), "faulty");
+        assert_eq!(chosen(Some("faulty"), None, "codex"), "mine");
+        assert!(chosen(None, Some("other"), "sh").starts_with("there is no profile `other`. Profiles: mine, claude"));
+    }
 }

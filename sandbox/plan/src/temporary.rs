@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 const PRIVATE: u32 = 0o700;
 
-/// Removed when it is dropped.
+/// The directory is removed when this value is dropped.
 pub struct Temporary(TempDir);
 
 impl Temporary {
@@ -25,13 +25,15 @@ impl Temporary {
 }
 
 impl Drop for Temporary {
-    /// Go and others leave directories that cannot be written, and so not emptied.
+    /// Go and others leave directories that cannot be written, and so cannot be emptied until they are made writable.
     fn drop(&mut self) {
         let mut directories = vec![self.path().to_owned()];
         while let Some(directory) = directories.pop() {
             let _ = fs::set_permissions(&directory, Permissions::from_mode(PRIVATE));
             let entries = directory.read_dir().into_iter().flatten().flatten();
-            directories.extend(entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| it.path()));
+            directories.extend(
+                entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()),
+            );
         }
     }
 }

@@ -7,8 +7,8 @@ use protocol::text::{all_of, visible};
 
 use crate::environment::Environment;
 
-/// Takes out the variables that look like secrets and those in `known`, unless they are in `passed`.
-/// Returns the names of those that it took out.
+/// Removes each variable that looks like a secret or is named in `known`, unless it is named in `passed`.
+/// Returns the names of the removed variables.
 pub fn drop_secrets(environment: &mut Environment, known: &BTreeSet<String>, passed: &[String]) -> Vec<String> {
     let mut dropped = Vec::new();
     for (name, value) in environment.variables().clone() {
@@ -75,10 +75,40 @@ impl GitSetting {
         known.contains(&self.key) || known.contains(&self.value) || holds_key(&format!("{key} = {value}"))
     }
 
-    /// git fails if one of a pair is missing, so a setting that does nothing takes its place.
+    /// git fails if a variable of a pair is missing, so a setting that does nothing replaces the pair.
     fn blank(&self, environment: &mut Environment) -> String {
         environment.set(&self.key, "mcp-warden.dropped");
         environment.set(&self.value, "");
         format!("{} with its value", self.key)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::TestHome;
+
+    #[test]
+    fn secrets_are_dropped_and_settings_are_kept() {
+        let mut environment = TestHome::new().environment(&[
+            ("DATABASE_URL", "postgres://me:s3cret@db.test/shop"),
+            ("EDITOR", "vi"),
+            ("GIT_CONFIG_KEY_0", "http.extraHeader"),
+            ("GIT_CONFIG_VALUE_0", "Authorization: Bearer q7Lm2XvB9nKp4Zr8Tc1W"),
+            ("GIT_CONFIG_KEY_1", "user.name"),
+            ("GIT_CONFIG_VALUE_1", "Some Long Name"),
+            ("MY_TOKEN", "abc"),
+            ("PASSED_TOKEN", "abc"),
+            ("STORED", "bland"),
+            ("USE_TOKEN", "true"),
+        ]);
+        let dropped = drop_secrets(&mut environment, &["STORED".to_owned()].into(), &["PASSED_TOKEN".to_owned()]);
+        assert_eq!(dropped, ["DATABASE_URL", "GIT_CONFIG_KEY_0 with its value", "MY_TOKEN", "STORED"]);
+        for gone in ["DATABASE_URL", "GIT_CONFIG_VALUE_0", "MY_TOKEN", "STORED"] {
+            assert_eq!(environment.text(gone), None, "{gone}");
+        }
+        for kept in ["EDITOR", "GIT_CONFIG_KEY_0", "GIT_CONFIG_VALUE_1", "PASSED_TOKEN", "USE_TOKEN"] {
+            assert!(environment.text(kept).is_some(), "{kept}");
+        }
     }
 }

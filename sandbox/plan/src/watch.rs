@@ -1,40 +1,83 @@
-//! What the command must be able to write, and what runs later outside. It is compared when the command has ended.
+//! Files that the command must be able to write and that run later outside the sandbox. They are compared at the end.
 //!
-//! A file's change time is the evidence, since no ordinary user can set that back.
+//! A file's change time is the evidence, since no ordinary user can set it back.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::fmt;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use crate::files::lossy_text;
 
-/// In a repository's own directory, and in those of its submodules and worktrees.
-const OF_GIT: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
-/// Git's large directories, where a branch may have one of those names.
+/// What git runs or obeys in a git directory, also in that of a submodule or a worktree.
+const GIT_FILES: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
+/// Git's large directories, which are not searched, since a branch may be called `hooks` or `config`.
 const GIT_DATA: [&str; 4] = ["objects", "refs", "logs", "lfs"];
 
 /// Seconds and nanoseconds.
 type ChangeTime = (i64, i64);
-/// Of an entry itself and of what it links to: the inode, the mode, the size, and the time unless it is a directory.
-type Mark = [Option<(u64, u32, u64, ChangeTime)>; 2];
-type Marks = BTreeMap<PathBuf, Mark>;
+type Snapshot = BTreeMap<PathBuf, EntryState>;
+
+#[derive(PartialEq)]
+struct EntryState {
+    own: FileState,
+    link_target: Option<FileState>,
+}
+
+#[derive(PartialEq)]
+struct FileState {
+    inode: u64,
+    mode: u32,
+    /// `None` for a directory, whose entries are compared one by one.
+    size_and_time: Option<(u64, ChangeTime)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Change {
+    Created,
+    Changed,
+    Removed,
+    /// Created or changed, in a place that was not listed at the start.
+    Written,
+    /// A directory that can no longer be searched.
+    Unreadable,
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Created => "created",
+            Self::Changed => "changed",
+            Self::Removed => "removed",
+            Self::Written => "written",
+            Self::Unreadable => "unreadable",
+        })
+    }
+}
+
+impl FileState {
+    fn of(metadata: &Metadata) -> Self {
+        let size_and_time = (!metadata.is_dir()).then(|| (metadata.len(), change_time(metadata)));
+        Self { inode: metadata.ino(), mode: metadata.mode(), size_and_time }
+    }
+}
 
 #[derive(Default)]
 pub struct Watch {
-    /// These are listed at the start, so a removal shows too.
+    /// Paths whose state is recorded at the start, so a removal shows too.
     pub paths: Vec<PathBuf>,
-    /// These are searched at the end, for `names`.
+    /// Directories that are searched at the end for `names`.
     trees: Vec<PathBuf>,
     git_directory: Option<PathBuf>,
     names: Vec<String>,
-    before: Marks,
+    before: Snapshot,
     started: ChangeTime,
 }
 
 impl Watch {
-    /// Of `watched`, those that are not absolute count anywhere in `trees`.
+    /// A relative path in `watched` counts at any depth in `trees`.
     pub fn new(watched: Vec<PathBuf>, trees: Vec<PathBuf>, git_directory: Option<PathBuf>) -> Self {
         let plain = watched.iter().map(|path| path.components().filter(|part| *part != Component::CurDir).collect());
         let (mut paths, relative): (Vec<PathBuf>, Vec<PathBuf>) = plain.partition(|path: &PathBuf| path.is_absolute());
@@ -42,48 +85,49 @@ impl Watch {
             paths.extend(relative.iter().map(|name| tree.join(name)));
             paths.extend(Some(tree.join(".git")).filter(|dot_git| dot_git.is_file()));
         }
-        paths.extend(git_directory.iter().flat_map(|directory| OF_GIT.map(|name| directory.join(name))));
+        paths.extend(git_directory.iter().flat_map(|directory| GIT_FILES.map(|name| directory.join(name))));
         let names = relative.iter().map(|name| name.to_string_lossy().into_owned()).collect();
         Self { paths, trees, git_directory, names, ..Self::default() }
     }
 
-    /// `just_made` is a new file, whose time is the file system's own "now".
-    pub fn start(&mut self, just_made: &Metadata) {
-        self.started = change_time(just_made);
-        self.before = self.marks();
+    /// `new_file` was made a moment ago, so its time is the file system's own "now".
+    pub fn start(&mut self, new_file: &Metadata) {
+        self.started = change_time(new_file);
+        self.before = self.snapshot();
     }
 
     /// Each path with what happened to it.
-    pub fn changes(&self) -> BTreeMap<PathBuf, &'static str> {
+    pub fn changes(&self) -> BTreeMap<PathBuf, Change> {
         let mut changes = BTreeMap::new();
-        let after = self.marks();
-        for (path, mark) in &after {
-            if self.before.get(path).is_some_and(|earlier| earlier != mark) {
-                changes.insert(path.clone(), "changed");
+        let after = self.snapshot();
+        for (path, state) in &after {
+            if self.before.get(path).is_some_and(|earlier| earlier != state) {
+                changes.insert(path.clone(), Change::Changed);
             }
         }
-        let is_empty_directory = |path: &Path| !path.is_symlink() && path.read_dir().is_ok_and(|it| it.count() == 0);
+        let is_empty_directory =
+            |path: &Path| !path.is_symlink() && path.read_dir().is_ok_and(|entries| entries.count() == 0);
         changes.extend(
-            only_in(&after, &self.before).filter(|path| !is_empty_directory(path)).map(|path| (path, "created")),
+            only_in(&after, &self.before).filter(|path| !is_empty_directory(path)).map(|path| (path, Change::Created)),
         );
-        changes.extend(only_in(&self.before, &after).map(|path| (path, "removed")));
+        changes.extend(only_in(&self.before, &after).map(|path| (path, Change::Removed)));
         for tree in self.trees.iter().chain(&self.git_directory) {
             self.search(tree, &mut changes);
         }
         changes
     }
 
-    fn marks(&self) -> Marks {
-        self.paths.iter().flat_map(|path| marks_below(path)).collect()
+    fn snapshot(&self) -> Snapshot {
+        self.paths.iter().flat_map(|path| states_below(path)).collect()
     }
 
-    /// For what lies deeper, such as a repository inside the project, whose config git obeys too.
-    fn search(&self, tree: &Path, changes: &mut BTreeMap<PathBuf, &'static str>) {
+    /// Finds what lies deeper than the recorded paths, such as a repository inside the project, whose config git obeys too.
+    fn search(&self, tree: &Path, changes: &mut BTreeMap<PathBuf, Change>) {
         let mut directories = vec![tree.to_owned()];
         while let Some(directory) = directories.pop() {
             let Ok(entries) = directory.read_dir() else {
                 if self.was_touched(&directory) || directory.symlink_metadata().is_err() {
-                    changes.insert(directory, "unreadable");
+                    changes.insert(directory, Change::Unreadable);
                 }
                 continue;
             };
@@ -94,13 +138,13 @@ impl Watch {
                 let (path, name) = (entry.path(), entry.file_name());
                 let is_directory = entry.file_type().is_ok_and(|kind| kind.is_dir());
                 let runs_later = if is_of_git {
-                    is_among(&name, &OF_GIT) && !is_usual_commondir(&path)
+                    is_among(&name, &GIT_FILES) && !is_usual_commondir(&path)
                 } else {
                     (name == ".git" && !is_directory) || (!is_packages && self.has_watched_name(&path))
                 };
                 if runs_later && !self.paths.contains(&path) {
-                    if marks_below(&path).iter().any(|(below, _)| self.was_touched(below)) {
-                        changes.insert(path, "written");
+                    if states_below(&path).iter().any(|(below, _)| self.was_touched(below)) {
+                        changes.insert(path, Change::Written);
                     }
                 } else if is_directory && !runs_later && !(is_of_git && is_git_data(&directory, &name)) {
                     directories.push(path);
@@ -119,19 +163,19 @@ impl Watch {
     }
 }
 
-/// A directory stands for all that is in it.
-fn only_in<'a>(these: &'a Marks, those: &'a Marks) -> impl Iterator<Item = PathBuf> {
+/// The paths that `these` have and `those` lack. A directory stands for all that is in it.
+fn only_in<'a>(these: &'a Snapshot, those: &'a Snapshot) -> impl Iterator<Item = PathBuf> {
     let is_only_here = |path: &Path| these.contains_key(path) && !those.contains_key(path);
     these.keys().filter(move |path| is_only_here(path) && !path.parent().is_some_and(is_only_here)).cloned()
 }
 
-/// As `git worktree add` writes it. Another would have git take its config from elsewhere.
+/// Whether `path` is a `commondir` as `git worktree add` writes it. Any other would have git take its config from elsewhere.
 fn is_usual_commondir(path: &Path) -> bool {
     let is_of_a_worktree = path.ancestors().nth(2).is_some_and(|above| above.ends_with("worktrees"));
     is_of_a_worktree && path.ends_with("commondir") && lossy_text(path).is_some_and(|text| text == "../..\n")
 }
 
-/// A submodule could have one of these names too, and its directory has no HEAD beside it.
+/// A submodule could be called `objects` too, but its directory has no HEAD beside it.
 fn is_git_data(directory: &Path, name: &OsStr) -> bool {
     is_among(name, &GIT_DATA) && !directory.ends_with("modules") && directory.join("HEAD").is_file()
 }
@@ -140,29 +184,51 @@ fn is_among(name: &OsStr, names: &[&str]) -> bool {
     names.iter().any(|known| name == *known)
 }
 
-/// It follows a link to a directory only at the top.
-fn marks_below(top: &Path) -> Vec<(PathBuf, Mark)> {
-    let (mut marks, mut paths) = (Vec::new(), vec![top.to_owned()]);
+/// A link to a directory is followed only if it is `top` itself.
+fn states_below(top: &Path) -> Vec<(PathBuf, EntryState)> {
+    let (mut states, mut paths) = (Vec::new(), vec![top.to_owned()]);
     while let Some(path) = paths.pop() {
         let Ok(own) = path.symlink_metadata() else { continue };
         if own.is_dir() || path == top {
             paths.extend(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
         }
         let target = own.is_symlink().then(|| path.metadata().ok()).flatten();
-        let mark = [Some(own), target].map(|metadata| {
-            metadata.map(|it| {
-                if it.is_dir() {
-                    (it.ino(), it.mode(), 0, (0, 0))
-                } else {
-                    (it.ino(), it.mode(), it.len(), change_time(&it))
-                }
-            })
-        });
-        marks.push((path, mark));
+        states.push((path, EntryState { own: FileState::of(&own), link_target: target.as_ref().map(FileState::of) }));
     }
-    marks
+    states
 }
 
 fn change_time(metadata: &Metadata) -> ChangeTime {
     (metadata.ctime(), metadata.ctime_nsec())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::TestHome;
+
+    #[test]
+    fn only_what_runs_later_is_reported() {
+        let home = TestHome::new();
+        for file in [".envrc", ".vscode/tasks.json", ".vscode/kept.json", ".git/HEAD", ".git/config", "start"] {
+            home.write(file, "");
+        }
+        let names = [".envrc", ".vscode", ".husky"].map(PathBuf::from).into();
+        let mut watch = Watch::new(names, vec![home.path("")], Some(home.path(".git")));
+        watch.start(&home.path("start").metadata().unwrap());
+        assert_eq!(watch.changes(), BTreeMap::new());
+
+        let harmless = ["main.rs", ".git/refs/heads/config", "node_modules/a/.envrc"];
+        for file in [".envrc", ".husky/pre-commit", "sub/.git/config"].iter().chain(&harmless) {
+            home.write(file, "new");
+        }
+        std::fs::remove_file(home.path(".vscode/tasks.json")).unwrap();
+        let expected = [
+            (".envrc", Change::Changed),
+            (".husky", Change::Created),
+            (".vscode/tasks.json", Change::Removed),
+            ("sub/.git/config", Change::Written),
+        ];
+        assert_eq!(watch.changes(), expected.map(|(file, change)| (home.path(file), change)).into());
+    }
 }

@@ -1,7 +1,8 @@
 //! Adding, listing and removing secrets. Nothing here returns one.
 
 use anyhow::{Context, Result, ensure};
-use policy::{check_secret_name, check_stored_name, is_guessable};
+use detect::is_guessable;
+use policy::{check_secret_name, check_stored_name};
 use protocol::desk::SecretCommand;
 use protocol::limits::{self, at_most};
 use protocol::prompt::Prompt;

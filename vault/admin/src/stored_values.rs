@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use detect::{could_only_be_a_key, secrets_in};
-use policy::looks_like_a_key;
+use detect::{could_only_be_a_key, looks_like_a_key, secrets_in};
 use redact::{OtherSecrets, Redactor};
 use secrecy::ExposeSecret;
 use zeroize::Zeroizing;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use policy::{LocalRules, SETTINGS_VARIABLES};
+use policy::LocalRules;
 use state::home::Home;
 use state::store::key::{USUAL_KEY_DIRECTORY, default_key_directory};
 use state::store::{StoreKind, store_kind};
@@ -24,11 +24,11 @@ pub fn fill_in_places(rules: &mut LocalRules, home: Option<&Home>) -> Result<()>
     ours.extend(sandbox::binary::path().ok());
     rules.place(user_home, &temporary_directory(), ours);
 
-    let moved_settings = SETTINGS_VARIABLES.into_iter().filter_map(std::env::var_os);
+    let moved_settings = places::variables().into_iter().filter_map(std::env::var_os);
     // Some hold a list, as KUBECONFIG does.
-    let places = moved_settings
+    let paths = moved_settings
         .flat_map(|value| std::env::split_paths(&value).chain([value.clone().into()]).collect::<Vec<_>>());
-    rules.settings = places.filter(|path| path.is_absolute()).collect();
+    rules.settings = paths.filter(|path| path.is_absolute()).collect();
     Ok(())
 }
 

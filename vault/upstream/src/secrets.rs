@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
+use detect::InlineKeys;
 use futures_util::future::BoxFuture;
-use policy::InlineKeys;
 use redact::{OtherSecrets, Redactor, Secret};
 use secrecy::SecretString;
 

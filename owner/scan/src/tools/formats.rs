@@ -1,12 +1,13 @@
 //! The forms of tools' files, and the keys in each.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use anyhow::Result;
 use clients::document::{self, Format};
 use clients::source::children;
-use detect::{Detected, detect, known_key, stored_key};
-use policy::looks_like_a_key;
+use detect::{Detected, detect, known_key, looks_like_a_key, stored_key};
+use plan::git::{self, Item};
 use regex::Regex;
 use serde_json::Value;
 
@@ -52,7 +53,7 @@ impl Form {
         Ok(match self {
             Self::Ini(names) => by_line(&text, |line| in_setting(line, names)),
             Self::PythonIni(names) => by_line(&with_continued_values(&text), |line| in_setting(line, names)),
-            Self::GitConfig => in_git_config(&text),
+            Self::GitConfig => in_git_config(&text)?,
             Self::Urls => by_line(&text, |line| in_url(line).or_else(|| token_as_user(line))),
             Self::Pgpass => by_line(&text, in_pgpass),
             Self::Whole => by_line(&text, |line| Some(("", stored_key(line)?))),
@@ -121,16 +122,29 @@ fn with_continued_values(text: &str) -> String {
     lines.join("\n")
 }
 
-fn in_git_config(text: &str) -> Vec<Stored> {
-    let mut found = by_line(text, |line| in_setting(line, &["password", "smtpPass"]).or_else(|| token_as_user(line)));
-    for (number, line) in (1..).zip(text.lines()) {
-        if line.trim_start().to_ascii_lowercase().starts_with("smtppass")
-            && let Some(stored) = found.iter_mut().find(|stored| stored.place == Stored::line(number))
+/// At most one key for each line. A line that is only a comment is skipped, as in the other forms.
+fn in_git_config(text: &str) -> Result<Vec<Stored>> {
+    let mut found = BTreeMap::new();
+    let mut last_line_in_use = None;
+    for statement in git::parse_config(text)? {
+        let is_comment = matches!(statement.item, Item::Comment);
+        if is_comment && last_line_in_use != Some(statement.line) {
+            continue;
+        }
+        last_line_in_use = Some(statement.line);
+        let line = statement.on_one_line();
+        let in_named_setting = in_setting(&line, &["password", "smtpPass"]);
+        if let Some((address, detected)) =
+            in_named_setting.or_else(|| token_as_user(&line)).or_else(|| anywhere_in(&line))
         {
-            stored.own_advice = Some(advice::GIT_MAIL);
+            let mut stored = Stored::on_line(statement.line, address, detected);
+            if matches!(&statement.item, Item::Setting(setting) if setting.name == "smtppass") {
+                stored.own_advice = Some(advice::GIT_MAIL);
+            }
+            found.entry(statement.line).or_insert(stored);
         }
     }
-    found
+    Ok(found.into_values().collect())
 }
 
 /// As in `https://TOKEN@host`. Most often a person's name is there, so it must look like a key.

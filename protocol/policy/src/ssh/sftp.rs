@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
-
+use places::has_sensitive_name;
 use protocol::desk::LocalPath;
 use protocol::operation::{Direction, Transfer};
 use protocol::text::some_of;
+use serde::{Deserialize, Serialize};
 
 use crate::allowed::Allowed;
+use crate::containment::{lies_in, settings_in_home};
 use crate::local_rules::{LocalRules, MUST_BE_PLAIN, is_plain_path, nearest_root};
-use crate::places;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct SftpRules {
@@ -65,8 +65,8 @@ pub fn check_remote(path: &str, roots: &[String], home: Option<&str>) -> Result<
     };
     let below_root = path.strip_prefix(root).unwrap_or(path);
     // In a chroot, home is `/` and says nothing about what lies there.
-    let settings = home.filter(|home| *home != "/").and_then(|home| places::settings_in_home(path, Path::new(home)));
-    if places::has_guarded_name(below_root) || settings.is_some_and(|place| !places::lies_in(root, &place)) {
+    let settings = home.filter(|home| *home != "/").and_then(|home| settings_in_home(path, Path::new(home)));
+    if has_sensitive_name(below_root) || settings.is_some_and(|place| !lies_in(root, &place)) {
         return Err("the remote path leads to credentials or start-up files. To transfer it even so, the user must \
                     name that very path in the preset's `sftp_allowed_paths`"
             .to_owned());

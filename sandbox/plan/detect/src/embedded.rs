@@ -6,29 +6,22 @@ use percent_encoding::percent_decode_str;
 use protocol::json::{is_container, members, string};
 use zeroize::Zeroizing;
 
+use crate::names::{Purpose, is_public_name, key_words_in};
+use crate::random::{is_token, is_word};
+
 /// A shorter password would be found in ordinary words.
 const SHORTEST_PASSWORD: usize = 6;
 /// Under a name such as `auth`, shorter values are words such as `bearer`.
 const SHORTEST_NAMED: usize = 8;
-const SHORTEST_PIECE: usize = 12;
-const SHORTEST_TOKEN: usize = 20;
-const SHORTEST_RANDOM_RUN: usize = 16;
-const SHORTEST_IN_HEX: usize = 32;
-
-const PASSWORD_WORDS: [&str; 2] = ["pass", "pwd"];
-const KEY_WORDS: [&str; 7] = ["auth", "cookie", "credential", "key", "secret", "sig", "token"];
-/// A name that ends so describes a key, and holds none.
-const PUBLIC_ENDINGS: [&str; 11] =
-    ["id", "uri", "url", "endpoint", "type", "name", "file", "path", "method", "mode", "version"];
 
 type Found = Vec<Zeroizing<String>>;
 
-/// Each is shorter than `text`, and may hold others in its turn.
+/// The secrets inside `text`. Each is shorter than `text`, and may hold further secrets.
 pub fn secrets_in(text: &str) -> Vec<Zeroizing<String>> {
     let mut found = Found::new();
     match protocol::json::Json::parse(text).map(|json| Zeroizing::new(json.into_text())) {
         Some(json) if is_container(&json) => in_json(&json, "", &mut found),
-        // The lines of a PEM file are pieces already.
+        // Redaction already looks for each line of a PEM file.
         _ if text.contains("-----BEGIN") => {}
         _ => in_text(text, &mut found),
     }
@@ -70,7 +63,7 @@ fn in_text(text: &str, found: &mut Found) {
             }
         }
     }
-    // What a value holds in its turn is found when that is looked into.
+    // An assignment inside a value is skipped here, and found when the caller searches that value.
     let mut end_of_last_value = 0;
     for (at, sign) in text.match_indices(['=', ':']) {
         let (before, after) = (text[..at].trim_end(), &text[at + 1..]);
@@ -100,9 +93,9 @@ fn places_for_a_token(word: &str) -> Vec<&str> {
     login.split([':', ',', ';', '"', '\'']).chain(rest.split(['/', ':', '@', '?', '&', '=', '#', ';', ','])).collect()
 }
 
-/// Of each `user:password@host` in a word. A password may have an `@` or a `/`, and a word several URLs or no scheme.
+/// Finds each `user:password@host` in a word. A password may have an `@` or a `/`, and a word several URLs or no scheme.
 fn passwords_of_logins(word: &str, found: &mut Found) {
-    /// Beyond these, an `@` is in a path or a query.
+    /// After this many, an `@` is in a path or a query.
     const MOST_AT_SIGNS: usize = 4;
     let has_scheme = word.contains("://");
     for url in word.split("://").skip(usize::from(has_scheme)) {
@@ -123,7 +116,7 @@ fn passwords_of_logins(word: &str, found: &mut Found) {
     }
 }
 
-/// A random password can have a `:` and an `@` too, and the part between them must not become a piece.
+/// A random password can have a `:` and an `@` too, and the part between them must not count as a password.
 fn starts_with_a_host(text: &str) -> bool {
     let is_in_host =
         |character: char| character.is_ascii_lowercase() || character.is_ascii_digit() || ".-_".contains(character);
@@ -132,32 +125,6 @@ fn starts_with_a_host(text: &str) -> bool {
     let has_port = after.strip_prefix(':').is_some_and(|port| port.starts_with(|digit: char| digit.is_ascii_digit()));
     let ends_well = has_port || after.starts_with(['/', ',', '?']) || (after.is_empty() && host.contains('.'));
     (host.len() >= 2 && ends_well) || text.starts_with("tcp(") || text.starts_with("unix(")
-}
-
-/// A word as people write it: in one letter case, or with a capital first.
-fn is_word(text: &str) -> bool {
-    const LONGEST_WORD: usize = 15;
-    let is_all = |test: fn(&u8) -> bool, from: usize| text.as_bytes().iter().skip(from).all(test);
-    text.len() <= LONGEST_WORD
-        && is_all(u8::is_ascii_alphabetic, 0)
-        && (is_all(u8::is_ascii_lowercase, 1) || is_all(u8::is_ascii_uppercase, 0))
-}
-
-/// Whether it is a name of several words and numbers, as of a region, a bucket, a model or a time zone.
-fn is_made_of_words(text: &str) -> bool {
-    const LONGEST_ABBREVIATION: usize = 4;
-    let is_plain = |part: &str| {
-        let is_abbreviation = part.len() <= LONGEST_ABBREVIATION
-            && part.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit());
-        is_word(part) || is_abbreviation || part.bytes().all(|byte| byte.is_ascii_digit())
-    };
-    let parts: Vec<&str> = text.split(['-', '_', '/', '.', ' ', ':', ',']).collect();
-    // Google's and Apple's app passwords are random letters in groups of one length.
-    let is_in_equal_groups = parts.len() >= 4 && parts.iter().all(|part| part.len() == parts[0].len());
-    !is_in_equal_groups
-        && parts.iter().any(|part| part.len() > 1 && is_word(part))
-        && parts.len() > 1
-        && parts.into_iter().all(is_plain)
 }
 
 fn push_with_decoded(value: &str, found: &mut Found) {
@@ -176,7 +143,7 @@ fn assigned_value(text: &str) -> &str {
     quoted('"', '"').or_else(|| quoted('\'', '\'')).or_else(|| quoted('{', '}')).or_else(plain).unwrap_or_default()
 }
 
-/// A comma ends a value only where another `name=` follows, since a password may have one.
+/// A comma ends a value only where another `name=` follows, since a password may have a comma.
 fn without_further_assignments(value: &str) -> &str {
     let is_assignment = |rest: &str| rest.trim_start_matches(is_in_name).starts_with('=') && !rest.starts_with('=');
     let end = value.match_indices(',').map(|(at, _)| at).find(|at| is_assignment(&value[at + 1..]));
@@ -184,57 +151,17 @@ fn without_further_assignments(value: &str) -> &str {
 }
 
 fn is_named_secret(name: &str, value: &str) -> bool {
-    let lower = name.to_ascii_lowercase();
-    let has_one_of = |words: &[&str]| words.iter().any(|word| lower.contains(word));
-    let length = value.trim().len();
-    !is_public_name(name)
-        && ((has_one_of(&PASSWORD_WORDS) && length >= SHORTEST_PASSWORD)
-            || (has_one_of(&KEY_WORDS) && length >= SHORTEST_NAMED))
+    let shortest = |word| if matches!(word, "pass" | "pwd") { SHORTEST_PASSWORD } else { SHORTEST_NAMED };
+    !is_public_name(name) && key_words_in(name, Purpose::Embedded).any(|word| value.trim().len() >= shortest(word))
 }
 
-fn is_public_name(name: &str) -> bool {
-    let lower = name.to_ascii_lowercase();
-    PUBLIC_ENDINGS.iter().any(|ending| lower.ends_with(ending))
-}
-
-/// A word that a person chose, and no stretch of a random key that happens to stand before a `=`.
+/// Whether `name` is a word that a person chose, and no stretch of a random key that happens to stand before a `=`.
 fn is_name(name: &str) -> bool {
     !name.is_empty() && name.chars().all(is_in_name) && name.bytes().filter(u8::is_ascii_digit).count() <= 1
 }
 
 fn is_in_name(character: char) -> bool {
     character.is_ascii_alphanumeric() || matches!(character, '_' | '-')
-}
-
-/// Whether it looks random, unlike a host's or a database's name.
-pub fn is_token(text: &str) -> bool {
-    let is_random = |run: &str| {
-        let has = |test: fn(&u8) -> bool| run.as_bytes().iter().any(test);
-        run.len() >= SHORTEST_RANDOM_RUN && has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic)
-    };
-    let is_hex = text.len() >= SHORTEST_IN_HEX && text.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
-    text.len() >= SHORTEST_TOKEN
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-+/=.~".contains(&byte))
-        && (is_hex || text.split(['_', '-', '.']).any(is_random))
-}
-
-/// People also store settings, such as a server's address. To blank those in every reply would spoil unrelated results.
-pub fn could_only_be_a_key(text: &str) -> bool {
-    // A key in base64 can start with a slash too.
-    let is_path = text.starts_with("~/") || (text.starts_with('/') && !is_token(text) && !text.contains(['+', '=']));
-    let is_address = is_path || text.contains("://");
-    let is_host_or_mailbox = text.contains('.')
-        && !is_token(text)
-        && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b".-_@:".contains(&byte));
-    // An AWS access key's id stands in every signed link, which must keep working.
-    let is_access_key_id =
-        text.len() == 20 && text.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit());
-    text.len() >= SHORTEST_PIECE
-        && !policy::is_guessable(text)
-        && !is_made_of_words(text)
-        && !is_address
-        && !is_host_or_mailbox
-        && !is_access_key_id
 }
 
 #[cfg(test)]

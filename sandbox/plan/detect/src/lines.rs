@@ -1,23 +1,19 @@
 //! Whether a variable, or a line of a settings file, seems to hold a key.
 
 use crate::named_value::{detect, is_placeholder};
+use crate::names::{Purpose, is_key_name};
 
-/// A short value counts too under a name that has one of these words: dropping it costs only a `--pass-env`.
-const SURE_WORDS: [&str; 8] =
-    ["password", "passwd", "passphrase", "secret", "token", "apikey", "authtoken", "pgpassword"];
 const AROUND_A_VALUE: [char; 6] = [' ', '\t', '"', '\'', ',', ';'];
 const NO_SECRETS: [&str; 7] = ["true", "false", "yes", "no", "on", "off", "none"];
 
+/// A short value counts too if its name is clear enough, since dropping it by mistake costs only a `--pass-env`.
 pub fn is_secret(name: &str, value: &str) -> bool {
-    let lower = name.to_ascii_lowercase();
-    let last_word = lower.rsplit(|character: char| !character.is_ascii_alphabetic()).next().unwrap_or_default();
-    let is_sure =
-        SURE_WORDS.contains(&last_word) || ["api_key", "_pass", "_pwd"].iter().any(|end| lower.ends_with(end));
     let is_setting = value.len() < 2 || NO_SECRETS.iter().any(|word| value.eq_ignore_ascii_case(word));
-    (is_sure && !is_setting && !value.starts_with(['$', '{', '['])) || detect(name, value).is_some()
+    let is_reference_or_list = value.starts_with(['$', '{', '[']);
+    (is_key_name(name, Purpose::Withhold) && !is_setting && !is_reference_or_list) || detect(name, value).is_some()
 }
 
-/// Of an INI, TOML or JSON file, or of a shell script.
+/// Whether a line of an INI, TOML or JSON file, or of a shell script, seems to hold a key.
 pub fn holds_key(line: &str) -> bool {
     // As in `alias db="PGPASSWORD=… psql"`.
     let assignments = line.split([' ', '\t', '"', '\'']).filter_map(|word| word.split_once('='));

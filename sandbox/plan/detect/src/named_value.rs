@@ -1,26 +1,20 @@
-//! Whether a value is a secret.
+//! Whether a value is a secret, judged by its form and by the name that it is kept under.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::names::{Purpose, is_key_name, is_setting_name};
 use crate::shapes;
 
 const SHORTEST_POSSIBLE: usize = 12;
 const SHORTEST_PASSWORD: usize = 9;
 const SHORTEST_SIGNATURE: usize = 16;
-const SECRET_WORDS: [&str; 7] = ["token", "secret", "key", "password", "passwd", "auth", "credential"];
 const PLACEHOLDER_WORDS: [&str; 7] = ["your", "example", "changeme", "placeholder", "redacted", "xxxx", "dummy"];
-
-/// Secret only as a whole word of a name, or `pat` would make PATH a secret.
-const SHORT_SECRET_WORDS: [&str; 3] = ["pat", "pass", "cookie"];
-/// A name such as AUTH_MODE holds a setting, whatever else is in it.
-const SETTING_ENDINGS: [&str; 9] =
-    ["_mode", "_model", "_layout", "_type", "_method", "_provider", "_name", "_sock", "_region"];
 const HEADER_SCHEMES: [&str; 3] = ["bearer ", "basic ", "token "];
 
 static URL_PASSWORD: LazyLock<Regex> = LazyLock::new(|| regex(r"[a-zA-Z]://[^/:@ ]*:([^/ ]+)@"));
-/// In a URL's query, or in a connection string.
+/// A parameter in a URL's query or in a connection string.
 static PARAMETER: LazyLock<Regex> = LazyLock::new(|| regex(r"[?&; ]([A-Za-z_-]+)=([^&;# ]+)"));
 /// The ways in which clients, shells and templates point to a value that is kept elsewhere.
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
@@ -37,7 +31,7 @@ fn regex(pattern: &str) -> Regex {
 pub struct Detected {
     pub kind: &'static str,
     pub confidence: Confidence,
-    /// In characters.
+    /// The secret's length in characters.
     pub length: usize,
 }
 
@@ -45,7 +39,7 @@ pub struct Detected {
 pub enum Confidence {
     /// The value's own form says that it is a secret.
     High,
-    /// Only its name does.
+    /// Only the value's name says so.
     Medium,
 }
 
@@ -72,7 +66,7 @@ pub fn known_key(value: &str) -> Option<Detected> {
     shapes::keys_in(value).find_map(|(label, key)| unless_placeholder(key, label, Confidence::High))
 }
 
-/// `value` is where a tool keeps its key, so it is one whatever its form and length.
+/// `value` is where a tool keeps its key, so it is a key whatever its form and length.
 pub fn stored_key(value: &str) -> Option<Detected> {
     known_key(value).or_else(|| unless_placeholder(value, "stored credential", Confidence::High))
 }
@@ -102,7 +96,7 @@ fn secret_parameter(text: &str) -> Option<Detected> {
     None
 }
 
-/// Azure calls it `sig`, and others `Signature` or `X-Goog-Signature`. Whoever has the link needs no other key.
+/// Azure calls a signature `sig`, and others `Signature` or `X-Goog-Signature`. Whoever has the link needs no other key.
 fn is_signature(name: &str, value: &str) -> bool {
     let name = name.to_ascii_lowercase();
     (name == "sig" || name.ends_with("signature")) && value.len() >= SHORTEST_SIGNATURE
@@ -129,21 +123,8 @@ fn could_be_secret(name: &str, value: &str) -> bool {
     let shortest = if is_password { SHORTEST_PASSWORD } else { SHORTEST_POSSIBLE };
     let is_number = value.len() < 20 && value.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
     let is_url = value.starts_with("http://") || value.starts_with("https://");
-    is_secret_name(&name) && value.chars().count() >= shortest && !is_path(value) && !is_url && !is_number
-}
-
-/// `name` is in lower case.
-fn is_secret_name(name: &str) -> bool {
-    if SETTING_ENDINGS.iter().any(|ending| name.ends_with(ending)) {
-        return false;
-    }
-    // GIT_AUTHOR is no secret, and Authorization is one.
-    let without_author = name.replace("author", "");
-    let mut words = name.split(|character: char| !character.is_ascii_alphabetic());
-    SECRET_WORDS.iter().any(|word| without_author.contains(word))
-        || name.contains("authoriz")
-        || words.any(|word| SHORT_SECRET_WORDS.contains(&word))
-        || name.ends_with("_pwd")
+    let is_secret_name = is_key_name(&name, Purpose::Report) && !is_setting_name(&name);
+    is_secret_name && value.chars().count() >= shortest && !is_path(value) && !is_url && !is_number
 }
 
 fn is_path(value: &str) -> bool {

@@ -79,12 +79,12 @@ pub fn is_ambient(name: &str) -> bool {
         || AMBIENT_ENDINGS.iter().any(|ending| upper.ends_with(ending))
 }
 
-/// The names of our variables that the parent process lacks, or has with another value. Only Linux tells.
+/// The names of our variables that the parent process lacks, or has with another value. Empty on macOS, which has no `/proc`.
 pub fn added_variables() -> Vec<String> {
     let parent = format!("/proc/{}", std::os::unix::process::parent_id());
     let environ = zeroize::Zeroizing::new(std::fs::read(format!("{parent}/environ")).unwrap_or_default());
     let inherited: Vec<&[u8]> = environ.split(|byte| *byte == 0).collect();
-    // A program that sets its title, as Electron does, writes over what is shown here.
+    // A program that sets its title, as Electron does, overwrites its `environ`.
     let is_intact = inherited.iter().any(|pair| pair.starts_with(b"PATH=") || pair.starts_with(b"HOME="));
     // What `exec` adds is for its proxy.
     let is_exec = std::fs::read_link(format!("{parent}/exe")).ok() == std::env::current_exe().ok();

@@ -5,12 +5,10 @@
 use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
-use detect::{could_only_be_a_key, detect, known_key, secrets_in};
-use policy::looks_like_a_key;
+use detect::{Purpose, could_only_be_a_key, detect, is_key_name, known_key, looks_like_a_key, secrets_in};
 use protocol::text::visible;
 use regex::{Captures, Regex};
 
-pub const KEY_ENDINGS: [&str; 9] = ["TOKEN", "KEY", "KEY_ID", "SECRET", "PASSWORD", "PASSWD", "_PASS", "_PWD", "_PAT"];
 /// A shorter value, such as `true` or `1`, is a setting whatever its name.
 const SHORTEST_KEY: usize = 6;
 const HIDDEN: &str = "(not shown, since it may hold a key)";
@@ -26,28 +24,28 @@ fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("our own patterns are valid")
 }
 
-/// A value for the owner, and for a plain file.
+/// A value without its keys, to show to the owner and to keep in a plain file.
 pub struct Shown {
     pub text: String,
-    /// Of the URLs in it.
+    /// The hosts of the URLs in the value.
     pub hosts: Vec<String>,
 }
 
 /// What follows a URL's `://`.
 struct Address<'a> {
     login: Option<&'a str>,
-    /// With the port.
+    /// The host and its port.
     host: &'a str,
     rest: &'a str,
 }
 
 pub fn is_named_as_a_key(name: &str) -> bool {
-    KEY_ENDINGS.iter().any(|ending| name.to_ascii_uppercase().ends_with(ending))
+    is_key_name(name, Purpose::ServerVariable)
 }
 
 /// Fails if the value cannot be shown without either a key in it or a doubt about its host.
 pub fn shown(name: &str, value: &str) -> Result<Shown> {
-    let is_all_key = is_named_as_a_key(name) || detect(name, value).is_some() && detect("", value).is_none();
+    let is_all_key = is_named_as_a_key(name) || (detect(name, value).is_some() && detect("", value).is_none());
     let mut parts = value.split("://");
     let before = parts.next().unwrap_or_default();
     let addresses: Vec<Address<'_>> = parts.map(Address::read).collect();
@@ -98,16 +96,16 @@ impl<'a> Address<'a> {
     }
 }
 
-fn ends_a_host(sign: char) -> bool {
-    matches!(sign, '/' | '?' | '#' | '\\' | '"') || sign.is_whitespace()
+fn ends_a_host(character: char) -> bool {
+    matches!(character, '/' | '?' | '#' | '\\' | '"') || character.is_whitespace()
 }
 
 fn split_host(text: &str) -> (&str, &str) {
     // JDBC has its parameters after a `;`.
-    text.split_at(text.find(|sign| ends_a_host(sign) || sign == ';').unwrap_or(text.len()))
+    text.split_at(text.find(|character| ends_a_host(character) || character == ';').unwrap_or(text.len()))
 }
 
-/// A user may be a token too.
+/// Hides the password, and the user if that is a token.
 fn shown_login(login: &str) -> String {
     let (user, password) = login.split_once(':').map_or((login, ""), |(user, _)| (user, ":****"));
     let is_key = |run: &str| known_key(run).is_some() || looks_like_a_key(run);
@@ -115,7 +113,7 @@ fn shown_login(login: &str) -> String {
     format!("{user}{password}@")
 }
 
-/// For text with no URL in it.
+/// Hides the keys in a text that has no URL in it.
 fn without_keys(text: &str) -> String {
     let keys = secrets_in(text);
     let is_all_key = |word: &str| is_bare_key(word) && !keys.iter().any(|key| word.contains(key.as_str()));
@@ -125,12 +123,13 @@ fn without_keys(text: &str) -> String {
 
 fn without_embedded(text: &str) -> String {
     let mut keys = secrets_in(text);
-    keys.retain(|key| !is_a_place(key) || is_password_in(text, key));
+    keys.retain(|key| !is_path_or_host(key) || is_password_in(text, key));
     keys.sort_by_key(|key| std::cmp::Reverse(key.len()));
     keys.iter().fold(text.to_owned(), |text, key| text.replace(key.as_str(), HIDDEN))
 }
 
-/// Whether `key` has only a place's form. One that stands twice may be there to have a host hidden.
+/// Whether `key`, which looks like a path or a host, is a password all the same. A key that stands twice in `text` does
+/// not count, since it may have been put there to have a host hidden.
 fn is_password_in(text: &str, key: &str) -> bool {
     let before = text.split(key).next().unwrap_or_default().trim_end_matches(['=', ':', ' ', '"', '\'']);
     text.matches(key).count() == 1 && (is_named_as_a_key(before) || before.to_ascii_lowercase().ends_with("pwd"))
@@ -140,8 +139,8 @@ fn without_runs(text: &str, is_key: impl Fn(&str) -> bool) -> String {
     RUN.replace_all(text, |run: &Captures<'_>| if is_key(&run[0]) { HIDDEN } else { &run[0] }.to_owned()).into_owned()
 }
 
-/// A path or a host, however random its name.
-fn is_a_place(word: &str) -> bool {
+/// Whether `word` is a path or a host, however random its name.
+fn is_path_or_host(word: &str) -> bool {
     let is_path = ["/", "./", "../", "~/"].iter().any(|start| word.starts_with(start)) && !word.contains(['+', '=']);
     is_path || DOMAIN_OR_ADDRESS.is_match(&word.to_ascii_lowercase())
 }
@@ -150,10 +149,10 @@ fn is_bare_key(word: &str) -> bool {
     // Such as `--max-old-space-size=4096`.
     let is_an_option = (word.starts_with('-') || word.contains('='))
         && word.split(['-', '_', '/', ',', '=', '.', ':']).all(|part| WORD_OR_NUMBER.is_match(part));
-    could_only_be_a_key(word) && !is_an_option && !is_a_place(word)
+    could_only_be_a_key(word) && !is_an_option && !is_path_or_host(word)
 }
 
-/// Whether the value of a variable in `pass_env` is taken out of what the server says.
+/// Whether the value of a variable in `pass_env` is redacted in the server's output.
 pub fn is_redacted(name: &str, value: &str) -> bool {
     if detect(name, value).is_some() {
         return true;
@@ -167,7 +166,7 @@ pub fn is_redacted(name: &str, value: &str) -> bool {
     let path = value.split_once("://").and_then(|(_, rest)| rest.split_once('/'));
     let is_keyed_link = path.is_some_and(|(_, path)| looks_like_a_key(path));
     // A key in base64 may start as a path does.
-    let is_key = |word: &str| is_bare_key(word) || word.starts_with('/') && could_only_be_a_key(word);
+    let is_key = |word: &str| is_bare_key(word) || (word.starts_with('/') && could_only_be_a_key(word));
     is_keyed_link || !secrets_in(value).is_empty() || value.split_whitespace().any(is_key)
 }
 

@@ -1,18 +1,17 @@
 //! What becomes of each variable of whoever starts a server.
 //!
-//! Any variable could make a server load code or send its key elsewhere. So it gets only those that are known to be
-//! harmless, and those that are meant for it. The owner must confirm the values of the latter.
+//! Any variable could make a server load code or send its key elsewhere. So a server gets only the variables that are
+//! known to be harmless, and those that are meant for it, whose values the owner must confirm.
 
 use std::path::Path;
 
-use detect::detect;
-use policy::looks_like_a_key;
+use detect::{Purpose, detect, key_words, looks_like_a_key};
 use serde::{Deserialize, Serialize};
 
 use super::parent::is_ambient;
-use super::values::{KEY_ENDINGS, is_named_as_a_key};
+use super::values::is_named_as_a_key;
 
-/// With one plain word as their value, they name no file, program or host.
+/// With one plain word as their value, these variables name no file, program or host.
 const HARMLESS: [&str; 9] =
     ["LANG", "LANGUAGE", "LOGNAME", "LOG_LEVEL", "NO_COLOR", "TERM", "TZ", "USER", "WAYLAND_DISPLAY"];
 const SYSTEM_DIRECTORIES: [&str; 6] = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
@@ -26,7 +25,7 @@ const PLACES: [(&str, &str); 4] = [
 /// Shells, desktops and clients set variables with these first words, and give them new values all the time.
 const AMBIENT_WORDS: [&str; 9] = ["CLAUDE", "CODEX", "GIT", "MCP", "NPM", "SSH", "TERM", "VSCODE", "XDG"];
 /// First words that programs take for one another.
-const KINDRED: [[&str; 2]; 2] = [["GH", "GITHUB"], ["PG", "POSTGRES"]];
+const SYNONYMS: [[&str; 2]; 2] = [["GH", "GITHUB"], ["PG", "POSTGRES"]];
 /// Variables through which whoever starts `run` could have the server load their code, or trust their proxy.
 const DANGEROUS_PREFIXES: [&str; 12] = [
     "LD_",
@@ -46,14 +45,14 @@ const DANGEROUS_SUFFIXES: [&str; 6] =
     ["_PROXY", "_CA_BUNDLE", "_CA_CERTS", "_OPTIONS", "_REJECT_UNAUTHORIZED", "_PRELOAD"];
 const DANGEROUS_NAMES: [&str; 9] =
     ["BASH_ENV", "ENV", "SHELLOPTS", "PS4", "NODE_PATH", "NODE_DEBUG", "CLASSPATH", "GCONV_PATH", "DOCKER_HOST"];
-/// As a process's number is.
+/// The length of a usual process id.
 const SHORTEST_ID: usize = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Treatment {
     Withheld,
     Passed,
-    /// It passes with a value that the owner has confirmed.
+    /// The variable passes only with a value that the owner has confirmed.
     Sealed,
 }
 
@@ -76,9 +75,9 @@ pub struct Rules<'a> {
     pub server: &'a Launch,
     /// The variables that clients' entries set for this server.
     pub named_by_clients: &'a [String],
-    /// The variables that were set for it by some means that we cannot read, at this start or at a confirmed one.
+    /// The variables that were set for the server by some means that we cannot read, at this start or at a confirmed one.
     pub set_for_it: &'a [String],
-    /// The user's home directory, if HOME is that.
+    /// The user's home directory, if HOME names it.
     pub usual_home: Option<&'a Path>,
 }
 
@@ -95,24 +94,31 @@ impl Rules<'_> {
         if self.is_harmless(name, value) {
             return Treatment::Passed;
         }
-        // `exec` finds the keychain by it.
+        // `exec` finds the keychain by this variable.
         let is_for_exec = name == "XDG_RUNTIME_DIR" && self.server.uses_exec;
         let is_needed =
             is_for_exec || matches!(name, "HOME" | "PATH") || PLACES.iter().any(|(place, _)| *place == name);
         let is_set_for_it = self.set_for_it.iter().any(|set| set == name);
-        let is_meant_for_it = self.named_by_clients.iter().any(|named| named == name)
-            || !is_ambient(name) && (is_set_for_it || self.is_named_after_it(name) || self.is_of_its_family(name));
-        if is_needed || is_meant_for_it && !is_withheld(name, value) { Treatment::Sealed } else { Treatment::Withheld }
+        let is_related = is_set_for_it || self.is_named_after_server(name) || self.shares_prefix_with_stored(name);
+        let is_meant_for_server =
+            self.named_by_clients.iter().any(|named| named == name) || (is_related && !is_ambient(name));
+        if is_needed || (is_meant_for_server && !is_withheld(name, value)) {
+            Treatment::Sealed
+        } else {
+            Treatment::Withheld
+        }
     }
 
+    /// Whether the server's entry decides this variable, so that the starter's value is never used.
     pub fn is_set_otherwise(&self, name: &str) -> bool {
-        name == "PWD" || name == "PATH" && self.server.has_path || self.server.env.iter().any(|own| own == name)
+        name == "PWD" || (name == "PATH" && self.server.has_path) || self.server.env.iter().any(|own| own == name)
     }
 
-    /// Whether it may be an id that the client makes up at each start. Nothing but its presence ties it to the server.
+    /// Whether the value may be an id that the client makes up at each start, in a variable that is tied to the server
+    /// only by having been set for it.
     pub fn may_be_a_passing_id(&self, name: &str, value: &str) -> bool {
         let has_only = |test: fn(&u8) -> bool| value.bytes().all(|byte| test(&byte) || b"-_".contains(&byte));
-        let is_id = has_only(u8::is_ascii_hexdigit) || has_only(u8::is_ascii_alphanumeric) && looks_like_a_key(value);
+        let is_id = has_only(u8::is_ascii_hexdigit) || (has_only(u8::is_ascii_alphanumeric) && looks_like_a_key(value));
         is_id
             && value.len() >= SHORTEST_ID
             && Rules { set_for_it: &[], ..*self }.treatment(name, value) == Treatment::Withheld
@@ -135,24 +141,27 @@ impl Rules<'_> {
         }
     }
 
-    /// As `WIKI_URL` is of `WIKI_TOKEN`'s, and `PGHOST` of `PGPASSWORD`'s. If it were dropped, the key would go to the
-    /// server's default host.
-    fn is_of_its_family(&self, name: &str) -> bool {
+    /// Whether `name` starts as a stored variable does: `WIKI_URL` as `WIKI_TOKEN`, or `PGHOST` as `PGPASSWORD`. If such
+    /// a variable were dropped, the key would go to the server's default host.
+    fn shares_prefix_with_stored(&self, name: &str) -> bool {
         let Some(first_word) = words_of(name).next() else { return false };
         self.server.env.iter().any(|stored| {
             let own = words_of(stored).next().unwrap_or_default();
-            let before_its_ending = KEY_ENDINGS.iter().find_map(|ending| own.strip_suffix(ending.trim_matches('_')));
+            let before_its_ending =
+                key_words(Purpose::ServerVariable).find_map(|word| own.strip_suffix(&word.to_ascii_uppercase()));
             let stem = before_its_ending.filter(|stem| stem.len() > 1 && !stored.contains('_'));
             let family = stem.unwrap_or(&own);
-            let kin = KINDRED.iter().filter(|kin| kin.contains(&family)).flatten();
+            let synonyms = SYNONYMS.iter().filter(|pair| pair.contains(&family)).flatten();
             // libpq's names have no `_` after the `PG`.
             let is_prefix = |word: &str| stem == Some(word) || word == "PG";
-            kin.chain([&family]).any(|word| first_word == *word || is_prefix(word) && first_word.starts_with(word))
+            synonyms
+                .chain([&family])
+                .any(|word| first_word == *word || (is_prefix(word) && first_word.starts_with(word)))
         })
     }
 
-    /// As `WIKI_URL` is for a server that has `wiki` in its name or its command.
-    fn is_named_after_it(&self, name: &str) -> bool {
+    /// Whether `name` starts with a word of the server's name or command, as `WIKI_URL` does for `my-wiki`.
+    fn is_named_after_server(&self, name: &str) -> bool {
         let server = self.server;
         let file_names = server.words.iter().filter_map(|word| word.rsplit('/').next());
         let mut own_words: Vec<String> = file_names.chain([server.name.as_str()]).flat_map(words_of).collect();
@@ -165,6 +174,7 @@ impl Rules<'_> {
     }
 }
 
+/// Whether a server gets this variable only if its `pass_env` names it: it is a key, or could make the server load code.
 pub fn is_withheld(name: &str, value: &str) -> bool {
     let upper = name.to_ascii_uppercase();
     DANGEROUS_NAMES.contains(&upper.as_str())
@@ -173,9 +183,9 @@ pub fn is_withheld(name: &str, value: &str) -> bool {
         || detect(name, value).is_some()
 }
 
-/// In upper case.
+/// The words of `text`, in upper case.
 fn words_of(text: &str) -> impl Iterator<Item = String> {
-    let words = text.split(|sign: char| !sign.is_ascii_alphanumeric());
+    let words = text.split(|character: char| !character.is_ascii_alphanumeric());
     words.filter(|word| !word.is_empty()).map(str::to_ascii_uppercase)
 }
 

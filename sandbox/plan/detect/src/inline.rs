@@ -1,51 +1,28 @@
 //! Keys that were written into the config itself: in a URL, a fixed header or a server's arguments.
 //!
-//! They are sent as they stand, and otherwise treated as secrets. Only a value's form and name can tell that it is one.
+//! They are sent as they stand, and otherwise treated as secrets. Only a value's form and name can tell that it is a key.
 
 use percent_encoding::percent_decode_str;
 
-use crate::secret_name::{NOT_SHOWN, switches};
+use crate::names::{Purpose, is_identifier_name, is_key_name};
+use crate::random::is_random;
+
+/// What the owner reads in the place of something that may be a key.
+pub const NOT_SHOWN: &str = "(not shown)";
 
 /// A shorter key would be found in ordinary words.
 const SHORTEST_NAMED: usize = 8;
-const SHORTEST_RANDOM: usize = 16;
-/// A name that ends with one of these announces a key.
-const KEY_WORDS: [&str; 11] =
-    ["key", "token", "secret", "password", "passwd", "pwd", "auth", "authorization", "credential", "sig", "signature"];
-/// A name that ends with one of these announces an identifier, which looks as random as a key and is none.
-const IDENTIFIER_WORDS: [&str; 20] = [
-    "id",
-    "ref",
-    "rev",
-    "commit",
-    "version",
-    "account",
-    "app",
-    "application",
-    "base",
-    "bucket",
-    "org",
-    "organization",
-    "project",
-    "repo",
-    "spreadsheet",
-    "subscription",
-    "team",
-    "tenant",
-    "workspace",
-    "zone",
-];
 
 #[derive(Debug, Clone, Default)]
 pub struct InlineKeys(Vec<String>);
 
 impl InlineKeys {
-    /// Each as the config spells it.
+    /// Each key as the config spells it.
     pub fn iter(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(String::as_str)
     }
 
-    /// Each also as the upstream reads it, with a URL's escapes undone.
+    /// Each key as the config spells it, and also as the upstream reads it, with a URL's escapes undone.
     pub fn spellings(&self) -> Vec<String> {
         let mut spellings = self.0.clone();
         spellings.extend(self.iter().map(decoded).filter(|spelling| !self.0.contains(spelling)));
@@ -56,12 +33,12 @@ impl InlineKeys {
         self.0.is_empty()
     }
 
-    /// `text` with a mark in the place of each.
+    /// `text` with a mark in the place of each key.
     pub fn hide_in(&self, text: &str) -> String {
         self.iter().fold(text.to_owned(), |text, key| text.replace(key, NOT_SHOWN))
     }
 
-    /// In its password, the segments of its path and the values of its query.
+    /// Looks in the URL's login, the segments of its path and the values of its query.
     pub fn find_in_url(&mut self, url: &str) {
         let Some((_, rest)) = url.split_once("://") else { return };
         let (address, query) = rest.split_once('?').unwrap_or((rest, ""));
@@ -69,7 +46,7 @@ impl InlineKeys {
         if let Some((login, _)) = segments[0].rsplit_once('@') {
             let (user, password) = login.split_once(':').unwrap_or((login, ""));
             self.find_in_value("", user);
-            // However short it is, it can be told apart with the signs around it.
+            // A short password can be told from other text by the `:` and the `@` around it.
             match password.len() {
                 0 => {}
                 1..SHORTEST_NAMED => self.add(&format!(":{password}@")),
@@ -78,7 +55,7 @@ impl InlineKeys {
         }
         for pair in segments.windows(2) {
             // `/auth/callback` names no key, so only a segment's own form counts.
-            if !ends_with_any(pair[0], &IDENTIFIER_WORDS) {
+            if !is_identifier_name(pair[0]) {
                 self.find_in_value("", pair[1]);
             }
         }
@@ -88,13 +65,13 @@ impl InlineKeys {
         }
     }
 
-    /// In a header's value, which may start with a word such as `Bearer`.
+    /// Looks in a header's value, which may start with a word such as `Bearer`.
     pub fn find_in_header(&mut self, name: &str, value: &str) {
         self.find_in_value(name, value.split_whitespace().last().unwrap_or_default());
     }
 
-    /// In `--flag VALUE`, `--flag=VALUE`, `NAME=VALUE`, `Header: VALUE`, a URL, or a word of its own.
-    pub(crate) fn find_in_arguments(&mut self, arguments: &[String]) {
+    /// Looks in `--flag VALUE`, `--flag=VALUE`, `NAME=VALUE`, `Header: VALUE`, a URL, or a word of its own.
+    pub fn find_in_arguments(&mut self, arguments: &[String]) {
         let mut flag = "";
         for argument in arguments {
             let is_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
@@ -102,7 +79,7 @@ impl InlineKeys {
             let (name, value) = assignment.unwrap_or((flag, argument));
             let is_path = ["/", "./", "../", "~/"].iter().any(|start| value.starts_with(start));
             // A package or an image has a scope, a version or a digest.
-            let is_package = !ends_with_any(name, &KEY_WORDS) && value.contains(['/', '@']);
+            let is_package = !is_key_name(name, Purpose::Inline) && value.contains(['/', '@']);
             if value.contains("://") {
                 self.find_in_url(value);
             } else if let Some((header, value)) = value.split_once(':').filter(|(name, _)| is_header_of_a_key(name)) {
@@ -116,8 +93,8 @@ impl InlineKeys {
 
     fn find_in_value(&mut self, name: &str, value: &str) {
         let text = decoded(value);
-        let is_announced = ends_with_any(name, &KEY_WORDS) && text.len() >= SHORTEST_NAMED && !is_setting(&text);
-        if is_announced || (is_random(&text) && !ends_with_any(name, &IDENTIFIER_WORDS)) {
+        let is_announced = is_key_name(name, Purpose::Inline) && text.len() >= SHORTEST_NAMED && !is_setting(&text);
+        if is_announced || (is_random(&text) && !is_identifier_name(name)) {
             self.add(value);
         }
     }
@@ -135,25 +112,13 @@ fn decoded(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
-fn ends_with_any(name: &str, words: &[&str]) -> bool {
-    let name = name.to_ascii_lowercase();
-    words.iter().any(|word| name.strip_suffix('s').unwrap_or(&name).ends_with(word))
-}
-
 fn is_header_of_a_key(name: &str) -> bool {
-    !name.contains(char::is_whitespace) && ends_with_any(name, &KEY_WORDS)
+    !name.contains(char::is_whitespace) && is_key_name(name, Purpose::Inline)
 }
 
 /// A short word or a reference, as in `--auth interactive` and `--token ${TOKEN}`.
 fn is_setting(text: &str) -> bool {
     text.starts_with('$') || (text.len() < 12 && text.bytes().all(|byte| byte.is_ascii_lowercase()))
-}
-
-fn is_random(text: &str) -> bool {
-    let digits = |text: &str| text.bytes().filter(u8::is_ascii_digit).count();
-    let is_long = |run: &str| run.len() >= 24 || (run.len() >= SHORTEST_RANDOM && digits(run) >= 2);
-    let has_long_run = text.split(|sign: char| !sign.is_ascii_alphanumeric()).any(is_long);
-    has_long_run || (text.len() >= SHORTEST_RANDOM && switches(text) >= if digits(text) > 0 { 4 } else { 6 })
 }
 
 #[cfg(test)]

@@ -4,10 +4,13 @@ use std::path::{Path, PathBuf};
 
 use sandbox::writable::resolve;
 
+use super::config::settings_in;
+use crate::files::lossy_text;
+
 pub struct Repository {
     /// The top of the working tree.
     pub top: PathBuf,
-    /// With the objects, the hooks and the config.
+    /// The directory with the objects, the hooks and the config.
     pub git_directory: PathBuf,
 }
 
@@ -17,7 +20,7 @@ pub fn repository_of(directory: &Path) -> Result<Option<Repository>, String> {
         return Ok(None);
     };
     let dot_git = top.join(".git");
-    let git_directory = if dot_git.is_dir() { Some(dot_git.clone()) } else { pointed_to_by(top) };
+    let git_directory = if dot_git.is_dir() { Some(dot_git.clone()) } else { linked_git_directory(top) };
     match git_directory {
         Some(git_directory) => Ok(Some(Repository { top: top.to_owned(), git_directory })),
         None => Err(format!(
@@ -28,26 +31,22 @@ pub fn repository_of(directory: &Path) -> Result<Option<Repository>, String> {
     }
 }
 
-/// A confined command can rewrite a `.git` file, so that counts only if the other side agrees.
-fn pointed_to_by(top: &Path) -> Option<PathBuf> {
+/// The git directory that the `.git` file in `top` names. A confined command can rewrite that file, so a directory
+/// outside `top` counts only if it points back.
+fn linked_git_directory(top: &Path) -> Option<PathBuf> {
     let dot_git = top.join(".git");
-    let own = resolve(&top.join(text_of(&dot_git)?.strip_prefix("gitdir:")?.trim())).real;
+    let own = resolve(&top.join(lossy_text(&dot_git)?.strip_prefix("gitdir:")?.trim())).real;
     if own.starts_with(top) {
         return Some(own);
     }
     let leads_to = |back: &str, expected: &Path| resolve(&own.join(back.trim())).real == expected;
 
     let worktrees = own.parent().filter(|parent| parent.ends_with("worktrees"));
-    if let Some((worktrees, back)) = worktrees.zip(text_of(&own.join("gitdir"))) {
+    if let Some((worktrees, back)) = worktrees.zip(lossy_text(&own.join("gitdir"))) {
         let shared = worktrees.parent()?;
         return (leads_to(&back, &dot_git) && shared.join("HEAD").is_file()).then(|| shared.to_owned());
     }
-    // A submodule.
-    let config = text_of(&own.join("config"))?;
-    let back = config.lines().find_map(|line| line.trim().strip_prefix("worktree = "))?;
-    leads_to(back, top).then_some(own)
-}
-
-fn text_of(file: &Path) -> Option<String> {
-    crate::files::read_text(file).ok().flatten()
+    // A submodule's config names its working tree.
+    let back = settings_in(&lossy_text(&own.join("config"))?).filter(|setting| setting.is("core.worktree")).last()?;
+    leads_to(&back.value, top).then_some(own)
 }
