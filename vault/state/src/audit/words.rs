@@ -1,4 +1,4 @@
-//! What a record can say. Only here do these become the words that the log stores.
+//! What a record can say. Only this file turns these types into the words that the log stores.
 
 use protocol::failure::Code;
 
@@ -61,7 +61,7 @@ impl Decision {
 /// How a call ended.
 #[derive(Debug, Clone)]
 pub enum Outcome {
-    /// With the HTTP status, the exit code, or else 200.
+    /// Holds the HTTP status, the exit code, or else 200.
     Done(i64),
     Failed(String),
 }
@@ -95,13 +95,13 @@ pub enum Control {
 }
 
 impl Control {
-    /// These take a preset away from running servers.
+    /// The records that take a preset away from running servers.
     pub(super) const WITHDRAWALS: [Self; 3] = [Self::Revoke, Self::DenyPreset, Self::RemovePreset];
-    /// These only narrow, and so need neither the owner nor the store's key.
+    /// The records that only narrow, and so need neither the owner nor the store's key.
     pub(super) const NARROWINGS: [Self; 6] =
         [Self::Lock, Self::Revoke, Self::DenyPreset, Self::RemovePreset, Self::TightenPreset, Self::StoreClose];
 
-    /// These take effect in the store, before the log has them.
+    /// The changes that take effect in the store, before the log has their records.
     pub(super) const STORE_CHANGES: [Self; 5] =
         [Self::SecretAdd, Self::SecretRemove, Self::SecretCommand, Self::StoreClose, Self::ConfirmSettings];
 

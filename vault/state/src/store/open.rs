@@ -13,7 +13,7 @@ use super::store_file::{StoreFile, StoreKind};
 use crate::home::Home;
 use crate::keys::{Keys, Member};
 
-/// Its calls block.
+/// Every method blocks, and a keychain may take long to answer.
 pub struct Store {
     pub home: Home,
     pub file: StoreFile,
@@ -45,7 +45,8 @@ impl Store {
         Ok(Keys { has_passphrase: self.file.kind() == StoreKind::Passphrase, ..keys })
     }
 
-    /// Stores or removes a value. A fingerprint says that its secret is there, so it goes first and comes last.
+    /// Stores or removes a value. A fingerprint says that its secret is there, so the old fingerprint is removed first
+    /// and the new fingerprint is written last.
     pub fn put(&self, name: &str, value: Option<&SecretString>) -> Result<()> {
         let keys = self.keys()?;
         self.update_root(|root| {
@@ -81,7 +82,7 @@ impl Store {
         self.backend.set(name, None)
     }
 
-    /// It holds until the secret is replaced or removed.
+    /// The mark stays until the secret is replaced or removed.
     pub fn mark_imported(&self, name: &str) -> Result<()> {
         self.update_root(|root| {
             root.imported.insert(name.to_owned());
