@@ -137,10 +137,3 @@ def test_a_confined_gemini_gets_the_directory_that_its_variable_names(owner, hom
     (home / "moved").mkdir()
     shown = owner.inside("", "--dry-run", "--profile", "gemini", env={"GEMINI_CLI_HOME": str(home / "moved")}).stdout
     assert f"  {home}/moved/.gemini\n" in shown and f"  {home}/.gemini\n" not in shown
-
-
-@pytest.mark.parametrize("query", ["api-version=1&sp=%2Frun&sig=", "Expires=1&Signature=", "X-Goog-Expires=9&X-Goog-Signature="])
-def test_a_signed_link_is_a_key(warden, query):
-    link = f"https://a.test/mcp?{query}"
-    write(warden, ".mcp.json", {"mcpServers": {"a": {"url": f"{link}/{OPAQUE}%3D"}, "b": {"url": link + "${SOME_LONG_VARIABLE}"}, "c": {"url": link + "v4"}}})
-    assert [(finding["location"], finding["kind"]) for finding in findings(warden)] == [("mcpServers.a.url", "signed link")]

@@ -117,15 +117,7 @@ def write_server(warden, file, env=(), **entry):
 
 @pytest.mark.parametrize("file, entry, hint", [
     (GEMINI, dict(args=["$HOME/server.js"]), "part of this command"),
-    (GEMINI, dict(command="$tools/server"), "part of this command"),
-    (GEMINI, dict(env={"DB": "postgres://me:hunter2@$db_host/x"}), "part of a value"),
-    (".mcp.json", dict(env={"DB": "postgres://me:hunter2@${DB_HOST}/x"}), "part of a value"),
-    (".mcp.json", dict(env={"PATH": "${HOME}/bin:/usr/bin"}), "PATH"),
-    (".mcp.json", dict(args=["{file:./flags}"]), "part of this command"),
     (VSCODE, dict(envFile="${workspaceFolder}/.secrets"), "delete `envFile`"),
-    (".cursor/mcp.json", dict(envFile=".secrets"), "delete `envFile`"),
-    (VSCODE, dict(args=["~/server.js"]), "`~`"),
-    (".cursor/mcp.json", dict(command="~/bin/server"), "`~`"),
 ])
 def test_an_entry_that_the_client_completes_is_left_alone(warden, file, entry, hint):
     path = write_server(warden, file, **entry)

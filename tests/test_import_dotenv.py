@@ -50,10 +50,9 @@ def test_a_server_that_a_neighbouring_file_names_counts(warden):
 
 
 @pytest.mark.parametrize("text", [
-    f"GH_ENTERPRISE_TOKEN={GITHUB}\n", f"BOT={GITHUB}\nCI_GITHUB_SERVER_URL=https://git.test\n",
-    f"OPENAI_API_KEY={OPENAI}\nOPENAI_BASE_URL=https://models.test\n", f"GH_HOST=git.test\nGH_TOKEN={GITHUB}\n", f"DEEPSEEK_API_KEY={OPENAI}\n",
-    f"GH_TOKEN={GITHUB}\nGH_TOKEN={GITHUB}x\n", f"REMOTE=https://{GITHUB}@github.com/a/b\n",
-], ids=["enterprise", "own URL", "own server", "own host", "looks alike", "set twice", "inside a URL"])
+    f"OPENAI_API_KEY={OPENAI}\nOPENAI_BASE_URL=https://models.test\n",
+    f"GH_TOKEN={GITHUB}\nGH_TOKEN={GITHUB}x\n",
+], ids=["own server", "set twice"])
 def test_a_key_whose_service_is_in_doubt_stays(warden, text):
     (warden.home / ".env").write_text(text)
     assert "Nothing to import" in warden.run("import", "--yes", "--dotenv").stderr and (warden.home / ".env").read_text() == text

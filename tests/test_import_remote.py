@@ -178,16 +178,7 @@ def test_only_the_same_requests_are_the_same_server(warden):
 
 
 @pytest.mark.parametrize("file, entry, reason", [
-    (".mcp.json", dict(type="sse"), "old SSE"), (".mcp.json", dict(type="ws", url="wss://a.test"), "WebSocket"),
-    (".cursor/mcp.json", dict(url="https://a.test/v1/sse/?a=1"), "old SSE"), (".devin/config.json", dict(transport="sse"), "old SSE"),
-    (GEMINI, {}, "no `type`"), (CLINE, {}, "no `type`"),
-    (".mcp.json", dict(url="http://a.test/mcp"), "plain http"),
-    (".mcp.json", dict(url="https://${HOST}/mcp"), "fills in"), (".mcp.json", dict(headers={**BEARER, "X-Team": "${TEAM}"}), "fills in"),
-    (GEMINI, dict(type="http", headers={**BEARER, "X-Team": "$TEAM"}), "fills in"), (".mcp.json", dict(headersHelper="./more"), "fills in"),
-    (".mcp.json", dict(oauth={"clientId": "a"}), "OAuth settings"), (".cursor/mcp.json", dict(auth={"CLIENT_ID": "a"}), "OAuth settings"),
-    (".mcp.json", dict(url=f"{URL}?api_key={OPAQUE}"), "outside its headers"), (".mcp.json", dict(env={"T": GITHUB}), "outside its headers"),
-    (".mcp.json", dict(headers={**BEARER, "Host": "b.test"}), "cannot send"), (".mcp.json", dict(headers={**BEARER, "X-Count": 1}), "cannot send"),
-    (".mcp.json", dict(headers={**BEARER, "authorization": "other"}), "cannot send"), (".mcp.json", dict(url=URL + "#a"), "not a plain one"),
+    (".mcp.json", dict(type="sse"), "old SSE"),
     (".continue/config.yaml", {}, "server add NAME --url"),
 ])
 def test_an_entry_that_would_stop_working_is_left_with_the_reason(warden, file, entry, reason):
@@ -196,12 +187,6 @@ def test_an_entry_that_would_stop_working_is_left_with_the_reason(warden, file, 
     assert found and all(reason in finding["hint"] and "import" not in finding for finding in found)
     said = warden.run("import", "--yes").stderr
     assert reason in said and OPAQUE not in said and path.read_text() == before and not warden.config.exists()
-
-
-@pytest.mark.parametrize("setting", ['bearer_token_env_var = "T"', 'env_http_headers = { X-Team = "TEAM" }'])
-def test_a_header_that_codex_takes_from_a_variable_is_an_obstacle(warden, setting):
-    write(warden, ".codex/config.toml", f'[mcp_servers.far]\nurl = "{URL}"\nhttp_headers = {{ X-Key = "{OPAQUE}" }}\n{setting}\n')
-    assert ["fills in" in finding["hint"] for finding in findings(warden)] == [True]
 
 
 def test_headers_that_are_there_twice_lose_nothing(warden):

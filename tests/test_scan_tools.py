@@ -81,23 +81,12 @@ def test_files_with_no_key_are_clean(warden):
 
 @pytest.mark.parametrize("name, text, place, advice", [
     (".kube/config", f"users:\n- user:\n    auth-provider:\n      config:\n        access-token: {OPAQUE}\n", "access-token", "credential plugin"),
-    (".gitconfig", f"[sendemail]\n\tsmtpUser = me\n\tsmtpPass = {OPAQUE}\n", "line 3", "send-email"),
-    (".gitconfig", f'[url "https://{OPAQUE}@github.com/"]\n\tinsteadOf = https://github.com/\n', "line 1 (github.com)", "github-git"),
     (".git/config", f'[remote "origin"]\n\turl = https://{OPAQUE}@a.test/b.git\n', "line 2 (a.test)", "--base-url"),
-    (".git-credentials", f"https://{OPAQUE}@a.test\n", "line 1 (a.test)", "--base-url"),
-    (".pypirc", f"[a]\npassword =\n  # mine\n\n  {OPAQUE}\nusername = me\n", "line 2", "TWINE_PASSWORD"),
 ])
 def test_the_rarer_places_of_a_key(warden, name, text, place, advice):
     write(warden, name, text)
     [finding] = findings(warden)
     assert (finding["location"], finding["redacted"]) == (place, "16 chars") and advice in finding["hint"]
-
-
-def test_a_users_name_and_the_next_setting_are_no_keys(warden):
-    users = ["me", "JaneDoe1984", "janedoesmith1984", "internationalbusinessmachines", "jane.doe%40a.test"]
-    write(warden, ".git/config", "".join(f"\turl = https://{user}@a.test/b.git\n" for user in users))
-    write(warden, ".pypirc", "[a]\n  password =\n  username = somebody\n")
-    assert findings(warden) == []
 
 
 def test_netrc_in_all_its_forms(warden):

@@ -53,3 +53,20 @@ pub fn directory_needed(words: &[String], project: &Path) -> Option<String> {
     let project = project.canonicalize().ok().filter(|project| loads_code_from(words, project))?;
     project.to_str().map(str::to_owned)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_argument_is_a_relative_path_by_its_dots_its_ending_or_a_file_of_that_name() {
+        // This crate's own directory has a `src`.
+        let directory = Path::new(env!("CARGO_MANIFEST_DIR"));
+        for argument in ["../new", "--out=./new", "sqlite:///./new", "src", "src/new", "new.db"] {
+            assert!(is_relative_path(argument, directory), "{argument}");
+        }
+        for argument in ["stdio", "", "--mode=", "https://wiki.test/a.json", "@scope/server"] {
+            assert!(!is_relative_path(argument, directory), "{argument}");
+        }
+    }
+}
