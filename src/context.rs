@@ -1,6 +1,6 @@
 //! What every command starts from.
 
-use admin::Admin;
+use admin::{Admin, Editor};
 use anyhow::Result;
 use setup::first_run::{self, StoreOptions};
 use state::home::Home;
@@ -15,6 +15,14 @@ pub struct Context {
 impl Context {
     pub fn admin(&self) -> Result<Admin<'_>> {
         Admin::open(&self.home, &self.terminal)
+    }
+
+    pub fn editor(&self) -> Editor<'_> {
+        Editor {
+            home: &self.home,
+            terminal: &self.terminal,
+            open_or_create_store: Box::new(|| self.admin_with_store()),
+        }
     }
 
     pub fn has_store(&self) -> Result<bool> {

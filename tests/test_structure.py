@@ -64,8 +64,8 @@ DIRECT_DEPENDENCIES = {
         upstream zeroize
     """,
     "vault/admin": """
-        age anyhow config detect encoding_rs hex jiff policy protocol redact secrecy serde state tempfile tokio toml_edit
-        vault zeroize
+        age anyhow config detect encoding_rs hex jiff plan policy protocol redact secrecy serde state tempfile tokio
+        toml_edit vault zeroize
     """,
     "vault/desk": """
         anyhow base64 channel futures-util hex log nix policy protocol reqwest ring sandbox serde serde_json teloxide-core tempfile

@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use admin::{Admin, AtTerminal, Terminal};
+use admin::edit::EntryEdit;
+use admin::{Admin, AtTerminal, Saving, Terminal};
 use anyhow::{Result, bail, ensure};
+use policy::EntryId;
 use protocol::prompt::Choice;
 use state::activity::{self, Found, WaitingPrompt, WholePrompt};
-use state::lock::Narrowing;
 
-use super::preset::change::{self, Saving, require_confirm_auto};
 use super::values;
 use crate::context::Context;
 
@@ -57,34 +57,32 @@ impl Approval {
             eprintln!("Telegram works: the prompt arrived, and so did your answer.");
             return Ok(());
         };
-        require_confirm_auto(policy, self.confirm_auto)?;
+        values::require_confirm_auto(policy, self.confirm_auto)?;
         if let Some(command) = &self.command {
             return set_for_command(context, name, command, policy);
         }
         let asks = policy == policy::Approval::Prompt;
         ensure!(asks || self.window.unwrap_or(0) == 0, "--window goes with the policy prompt only");
-        let edit = |edit: &mut admin::edit::ConfigEdit| {
-            edit.set("preset", name, "approval", policy.to_string())?;
+        let edit = |edit: &mut EntryEdit<'_>| {
+            edit.set("approval", policy.to_string())?;
             match self.window.or((!asks).then_some(0)) {
-                Some(0) => edit.unset("preset", name, "approval_window_seconds"),
-                Some(seconds) => edit.set("preset", name, "approval_window_seconds", seconds),
+                Some(0) => edit.unset("approval_window_seconds"),
+                Some(seconds) => edit.set("approval_window_seconds", seconds),
                 None => Ok(()),
             }
         };
         let done = format!("Preset `{name}` now has the policy {policy}.");
         if policy == policy::Approval::Deny {
-            return change::withdraw(context, name, Narrowing::Deny, &done, &edit);
+            return context.editor().deny_preset(name, &done, &edit);
         }
-        change::adjust(context, name, &done, Saving::AtOnce, &edit)
+        context.editor().change(&EntryId::preset(name), &done, Saving::AtOnce, &edit)
     }
 }
 
 fn set_for_command(context: &Context, name: &str, command: &str, policy: policy::Approval) -> Result<()> {
-    let edit = |edit: &mut admin::edit::ConfigEdit| {
-        edit.set_in_member("preset", name, ("commands", command), "approval", policy.to_string())
-    };
+    let edit = |edit: &mut EntryEdit<'_>| edit.set_in_member("commands", command, "approval", policy.to_string());
     let done = format!("Command `{command}` of preset `{name}` now has the policy {policy}.");
-    change::adjust(context, name, &done, Saving::AtOnce, &edit)
+    context.editor().change(&EntryId::preset(name), &done, Saving::AtOnce, &edit)
 }
 
 impl Approve {

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc;
 
-use admin::{Admin, Proposal, Setup};
+use admin::{Admin, Selection, Setup};
 use anyhow::{Result, ensure};
 use audit::filter::Filter;
 use audit::reader::Reader;
@@ -127,10 +127,10 @@ fn set_up(directory: &std::path::Path, url: &str, key: &str) -> Result<Home> {
         approval = "auto""#
     );
     state::files::replace(&home.config_file(), preset.as_bytes())?;
-    let mut admin = Admin::open(&home, &terminal)?;
+    let admin = Admin::open(&home, &terminal)?;
     admin.add_secret("tickets_key", &key.into())?;
     let catalog = Catalog::read(&home)?;
-    admin.confirm(Proposal { catalog: &catalog, presets: catalog.presets.clone(), settings: None })?;
+    admin.confirm(&Selection::without_servers(&catalog, &[])?, &mut |_, _| {})?;
     Ok(home)
 }
 

@@ -1,6 +1,7 @@
 //! The part of `import` that turns keys in `.env` files into presets. A file is replaced last, so a kill loses no key.
 
 use admin::Admin;
+use admin::{Adding, Saving};
 use anyhow::Result;
 use clients::source::Source;
 use policy::{Allow, Preset};
@@ -10,7 +11,6 @@ use secrecy::SecretString;
 use toml_edit::{Array, value};
 use vault::Catalog;
 
-use super::preset::change::{self, Adding, Saving};
 use crate::context::Context;
 
 pub struct DotenvPlan<'a> {
@@ -74,12 +74,12 @@ fn preset_for(context: &Context, admin: &Admin<'_>, key: &KnownKey<'_>) -> Resul
 
     match catalog.get(&name).map(|loaded| &loaded.preset.rules.allow) {
         Some(Allow::Http(rules)) if rules.env.iter().any(|known| known == variable) => {
-            change::confirm_as_saved(context, &name)?
+            context.editor().finish_adding_preset(&name)?
         }
         Some(_) => {
             let done = format!("Preset `{name}` now has {variable} in `env`.");
-            change::adjust(context, &name, &done, Saving::AfterYes, &|edit| {
-                edit.add_item("preset", &name, "env", (*variable).into())
+            context.editor().change(&policy::EntryId::preset(&name), &done, Saving::AfterYes, &|edit| {
+                edit.add_item("env", (*variable).into())
             })?;
         }
         None => {
@@ -89,7 +89,7 @@ fn preset_for(context: &Context, admin: &Admin<'_>, key: &KnownKey<'_>) -> Resul
             if !template.has_variable(variable) {
                 preset["env"] = value(Array::from_iter([*variable]));
             }
-            change::add(context, &name, preset, Adding { replace: false, needs_secrets: true })?;
+            context.editor().add_preset(&name, preset, Adding { replace: false, needs_secrets: true })?;
         }
     }
     Ok(name)

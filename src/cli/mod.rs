@@ -4,6 +4,7 @@ mod approval;
 mod audit;
 mod backup;
 mod call;
+mod confirm;
 mod demo;
 mod doctor;
 mod exec;
@@ -69,6 +70,8 @@ enum Command {
     /// Say what agents may do with each secret
     #[command(subcommand, after_help = "Example:\n  mcp-warden preset list")]
     Preset(preset::Preset),
+    /// Agree, in one prompt, to the presets, servers, profiles and settings that are new or changed
+    Confirm(confirm::Confirm),
     /// Set whether a preset's calls run by themselves, ask you, or are denied
     Approval(approval::Approval),
     /// Show the calls that wait for approval on a terminal, and answer them
@@ -184,7 +187,12 @@ impl Cli {
         };
         if matches!(
             self.command,
-            Command::Run { .. } | Command::Server(_) | Command::Import(_) | Command::Scan(_) | Command::Install(_)
+            Command::Run { .. }
+                | Command::Server(_)
+                | Command::Confirm(_)
+                | Command::Import(_)
+                | Command::Scan(_)
+                | Command::Install(_)
         ) {
             plan::remember_environment();
         }
@@ -216,6 +224,7 @@ impl Cli {
             Command::Backup(backup) => backup.run(&context()?)?,
             Command::Restore(restore) => restore.run(&context()?)?,
             Command::Preset(preset) => return preset.run(&context()?),
+            Command::Confirm(confirm) => confirm.run(&context()?)?,
             Command::Approval(approval) => approval.run(&context()?)?,
             Command::Approve(approve) => approve.run(&context()?)?,
             Command::Install(install) => install.run(&context()?)?,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use admin::Terminal;
+use admin::{SecretOrigin, Terminal};
 use anyhow::{Result, ensure};
 use clients::files::Scope;
 use clients::source::Source;
@@ -15,7 +15,6 @@ use state::starts;
 use vault::Catalog;
 
 use super::import_dotenv::DotenvPlan;
-use super::server::{Secrets, after_wrapping};
 use super::values::Format;
 use crate::context::Context;
 use crate::output::{exit_code, warn};
@@ -253,7 +252,7 @@ fn carry_out(context: &Context, plans: &[FilePlan<'_>], dotenv_plans: &[DotenvPl
 fn finish_servers(context: &Context) -> Result<()> {
     for server in Catalog::read(&context.home)?.servers {
         if starts::is_importing(&context.home, &server.name)? {
-            after_wrapping(context, &context.admin()?, &server.name, Secrets::JustGiven)?;
+            context.admin()?.finish_adding_server(&server.name, SecretOrigin::JustGiven, &servers::expected_starts)?;
             starts::forget_importing(&context.home, &server.name);
         }
     }

@@ -16,6 +16,14 @@ pub fn approval(word: &str) -> Result<Approval, &'static str> {
     found.map(|(_, approval)| *approval).ok_or("it must be auto, prompt or deny")
 }
 
+pub fn require_confirm_auto(approval: Approval, confirmed: bool) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        approval != Approval::Auto || confirmed,
+        "with auto, agents use this preset without asking you. Add --confirm-auto if you mean that"
+    );
+    Ok(())
+}
+
 /// The items of flags that each take a list with commas.
 pub fn split_lists(lists: &[String]) -> Vec<String> {
     let mut items = Vec::new();

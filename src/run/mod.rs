@@ -33,7 +33,7 @@ pub struct ForConfined {
 pub fn run(context: &Context, name: &str, confined: ForConfined) -> Result<Infallible> {
     let paused_edits = context.home.pause_edits();
     let catalog = Catalog::read(&context.home)?;
-    let wrapped = servers::resolve(&catalog, name)?;
+    let wrapped = admin::resolve_server(&catalog, name)?;
     ensure!(
         wrapped.guard.preset.rules.approval != Approval::Deny,
         "the approval of server `{name}` is deny. The user can change that with `mcp-warden server approval {name} prompt`"

@@ -133,7 +133,7 @@ fn seals(report: &mut Report, admin: &Admin<'_>, catalog: &Catalog) {
     }
     for server in &catalog.servers {
         let name = &server.name;
-        match servers::resolve(catalog, name).and_then(|wrapped| admin.is_server_sealed(&wrapped)) {
+        match admin::resolve_server(catalog, name).and_then(|wrapped| admin.is_server_sealed(&wrapped)) {
             Ok(true) => {}
             Ok(false) => report
                 .warn("seals", format!("server `{name}` is new or changed. Run `mcp-warden server confirm {name}`")),

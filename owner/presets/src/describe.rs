@@ -36,7 +36,7 @@ pub fn describe(admin: &Result<Admin<'_>>, catalog: &Catalog, loaded: &Arc<Loade
 
 fn describe_seal(admin: &Admin<'_>, catalog: &Catalog, loaded: &Arc<LoadedPreset>) -> Result<Vec<String>> {
     let fix = format!("`mcp-warden preset confirm {}`", shell_word(loaded.name()));
-    let Some(confirmed) = admin.confirmed_version(catalog, loaded.name())? else {
+    let Some(confirmed) = admin.confirmed_version(catalog, &loaded.id())? else {
         return Ok(vec![format!("It is not confirmed, so every call asks you until you run {fix}.")]);
     };
     if confirmed.is_same_as(loaded) {

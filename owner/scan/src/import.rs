@@ -9,7 +9,7 @@ use clients::command::our_command;
 use clients::document;
 use clients::entry::Entry;
 use clients::source::Source;
-use policy::Server;
+use policy::{EntryId, Server};
 use secrecy::SecretString;
 use servers::NewServer;
 use toml_edit::Table;
@@ -90,8 +90,8 @@ impl Move<'_> {
         for (secret, value) in self.secrets(&name) {
             admin.import_secret(&secret, &value)?;
         }
-        if !config.has("server", &name) {
-            config.append("server", self.table(&name)?)?;
+        if !config.has(&EntryId::server(&name)) {
+            config.put(&EntryId::server(&name), self.table(&name)?)?;
             config.save()?;
         }
         Ok(name)
@@ -123,7 +123,7 @@ impl Move<'_> {
             }
         }
         let is_this_server = |server: &Server| server.name == name && self.is_same_as(server);
-        Ok(!config.has("server", name) || config.before.servers.iter().any(is_this_server))
+        Ok(!config.has(&EntryId::server(name)) || config.before.servers.iter().any(is_this_server))
     }
 
     /// The server's rules are not compared: the owner may have changed them, and earlier releases wrote none.

@@ -5,6 +5,7 @@ use admin::edit::ConfigEdit;
 use clients::entry::Entry;
 use clients::references::has_reference;
 use clients::remote::{self, Transport};
+use policy::EntryId;
 use policy::{Origin, Server};
 use secrecy::SecretString;
 use serde_json::Value;
@@ -99,7 +100,7 @@ impl<'a> RemoteServer<'a> {
 
     /// `None` if the config's own parser would disable it.
     fn as_read(&self, server: &str) -> Option<Server> {
-        Config::parse(&ConfigEdit::render("server", self.table(server))).ok()?.servers.pop()
+        Config::parse(&ConfigEdit::render(&EntryId::server(server), self.table(server))).ok()?.servers.pop()
     }
 
     fn auth(&self, server: &str) -> InlineTable {

@@ -17,7 +17,6 @@ use protocol::text::{all_of, visible};
 use zeroize::Zeroizing;
 
 use crate::directory::has_relative_path;
-use crate::lookup::fixed_directory;
 
 /// Started in a project, `npx` and `python -m` would load the project's files. Nobody keeps code in `/`.
 const NEUTRAL_DIRECTORY: &str = "/";
@@ -52,6 +51,11 @@ struct Starter {
     variables: BTreeMap<OsString, OsString>,
     /// The names of the variables that the starter has set for this server alone.
     added: Vec<String>,
+}
+
+/// The starts of a server that the owner can confirm ahead of time.
+pub fn expected_starts(admin: &Admin<'_>, wrapped: &WrappedServer<'_>) -> Result<Vec<Start>> {
+    Planner::new(admin.home(), admin, wrapped, None).expected()
 }
 
 impl LocalStart {
@@ -130,7 +134,7 @@ impl<'a> Planner<'a> {
 
     /// The starts that the owner can confirm ahead of time: each client's, and the last start that was refused.
     /// If there are none, the result is a start from this process.
-    pub fn expected(&self) -> Result<Vec<Start>> {
+    fn expected(&self) -> Result<Vec<Start>> {
         let mut expected = Vec::from_iter(starts::last_refused(self.home, &self.wrapped.server.name));
         for client in &self.clients {
             expected.push(self.plan(client)?.to_confirm);
@@ -236,7 +240,7 @@ impl<'a> Planner<'a> {
             let directory =
                 starter.directory.to_str().context("the server's directory has a name that is not UTF-8")?;
             start.to_confirm.directory = Some(directory.to_owned());
-        } else if let Some(directory) = fixed_directory(server) {
+        } else if let Some(directory) = admin::fixed_directory(server) {
             ensure!(
                 directory.is_dir(),
                 "the `cwd` of server `{}`, {}, is no directory",

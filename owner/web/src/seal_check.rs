@@ -40,7 +40,7 @@ struct Check {
 impl SealCheck {
     pub fn current(&self, home: &Home, catalog: &Catalog, retry_a_failure: bool) -> Answer {
         let resolved: Vec<_> =
-            catalog.servers.iter().filter_map(|server| servers::resolve(catalog, &server.name).ok()).collect();
+            catalog.servers.iter().filter_map(|server| admin::resolve_server(catalog, &server.name).ok()).collect();
         let inputs = SealInputs::read(home, catalog, &resolved);
         let mut latest = self.0.lock().expect("a panic ends the process");
         latest.take_if(|check| match check.answer_within(Duration::ZERO) {
@@ -89,7 +89,7 @@ fn ask_the_store(home: &Home, catalog: &Catalog) -> Result<Sealed> {
     }
     for server in &catalog.servers {
         let name = policy::guard_name(&server.name);
-        if let Ok(wrapped) = servers::resolve(catalog, &server.name)
+        if let Ok(wrapped) = admin::resolve_server(catalog, &server.name)
             && admin.is_server_sealed(&wrapped)?
         {
             sealed.confirmed.insert(name.clone());

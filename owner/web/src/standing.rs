@@ -108,7 +108,7 @@ fn of_server<'a>(catalog: &'a Catalog, server: &'a Server, sealed: Option<&Seale
     let confirm = Some(format!("mcp-warden server confirm {}", server.name));
 
     let mut concerns = Vec::new();
-    if let Err(error) = servers::resolve(catalog, &server.name) {
+    if let Err(error) = admin::resolve_server(catalog, &server.name) {
         concerns.push(Concern { word: "cannot start", text: format!("{error:#}"), fix: None });
     } else if is_confirmed == Some(false) {
         let text = "It is new or changed, and gets no secret until you confirm it.".to_owned();

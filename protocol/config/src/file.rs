@@ -12,6 +12,8 @@ pub struct Config {
     pub presets: Vec<Preset>,
     pub disabled: Vec<Disabled>,
     pub servers: Vec<Server>,
+    /// Each is also among the `warnings`.
+    pub disabled_servers: Vec<Disabled>,
     pub profiles: Vec<Profile>,
     /// `[approval]` and `[network]` as written. The ones in force are those that the owner confirmed.
     pub settings: Result<Settings, String>,
@@ -33,6 +35,7 @@ impl Config {
             presets: Vec::new(),
             disabled: Vec::new(),
             servers: Vec::new(),
+            disabled_servers: Vec::new(),
             profiles: Vec::new(),
             settings: settings::read(&mut table),
             allow_missing_seccomp: false,
@@ -46,23 +49,24 @@ impl Config {
             config.allow_missing_seccomp = sandbox.or_default("allow_missing_seccomp")?;
         }
         config.read_presets(table.or_default("preset")?);
-        config.servers = config.read_named("server", table.or_default("server")?, server::read);
+        (config.servers, config.disabled_servers) =
+            config.read_named("server", table.or_default("server")?, server::read);
         match table.or_default("profile") {
-            Ok(tables) => config.profiles = config.read_named("profile", tables, profile::read),
+            Ok(tables) => (config.profiles, _) = config.read_named("profile", tables, profile::read),
             Err(problem) => config.warnings.push(format!("{problem}; it is ignored")),
         }
         Ok(config)
     }
 
-    /// One with a fault is left out, with a warning.
+    /// Returns the usable entries and those with a fault, each of which also gets a warning.
     fn read_named<T>(
         &mut self,
         kind: &str,
         tables: Vec<toml::Table>,
         read: fn(toml::Table) -> Result<T, String>,
-    ) -> Vec<T> {
+    ) -> (Vec<T>, Vec<Disabled>) {
         let uses = count_names(&tables);
-        let mut usable = Vec::new();
+        let (mut usable, mut disabled) = (Vec::new(), Vec::new());
         for table in tables {
             let name = name_of(&table).unwrap_or_default();
             let item = match uses.get(&name) {
@@ -71,10 +75,13 @@ impl Config {
             };
             match item {
                 Ok(item) => usable.push(item),
-                Err(problem) => self.warnings.push(format!("{kind} `{name}` is disabled: {problem}")),
+                Err(problem) => {
+                    self.warnings.push(format!("{kind} `{name}` is disabled: {problem}"));
+                    disabled.push(Disabled { name, problem });
+                }
             }
         }
-        usable
+        (usable, disabled)
     }
 
     fn read_presets(&mut self, tables: Vec<toml::Table>) {

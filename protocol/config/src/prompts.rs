@@ -1,10 +1,9 @@
 //! The questions that the owner is asked.
 
-use policy::{Checked, Effect, Preset};
+use policy::{Checked, Preset};
 use protocol::prompt::{Field, Prompt};
-use protocol::text::{clip, duration, shell_word, some_of};
+use protocol::text::{clip, duration, shell_word};
 
-use crate::change::Change;
 use crate::scrub::Scrub;
 use crate::seal::Seal;
 use crate::{describe, protocols};
@@ -47,49 +46,6 @@ pub fn for_secret(name: &str, client: &str, scrub: Scrub<'_>) -> Prompt {
         .field("Warning", "the value will enter the agent's context, and may reach its model provider and its logs")
         .field("Safer", "a program that needs the key works without it under `mcp-warden exec`")
         .with_fields([asked_by(client, scrub)])
-}
-
-/// A preset that the owner is asked to confirm.
-pub struct Unconfirmed<'a> {
-    pub preset: &'a Preset,
-    /// Which secret goes where.
-    pub trust: String,
-    /// Since it was last confirmed. With `None`, all that it allows is shown.
-    pub changes: Option<Vec<Change>>,
-}
-
-/// One question for all of it, with what widens first. `settings` are the new settings, if those have changed.
-pub fn for_confirmation(presets: &[Unconfirmed<'_>], settings: Option<Vec<Field>>) -> Prompt {
-    let names = some_of(presets.iter().map(|unconfirmed| unconfirmed.preset.name()), 5);
-    let question = match (presets.len(), &settings) {
-        (0, _) => "use these approval and network settings".to_owned(),
-        (1, None) => format!("trust the preset {names}"),
-        (_, None) => format!("trust the presets {names}"),
-        (_, Some(_)) => format!("trust {names}, and use new approval and network settings"),
-    };
-    let is_alone = presets.len() == 1 && settings.is_none();
-    let mut widening = settings.unwrap_or_default();
-    let mut narrowing = Vec::new();
-    let mut unchanged = Vec::new();
-    for Unconfirmed { preset, trust, changes } in presets {
-        let of_preset = |text: &str| if is_alone { text.to_owned() } else { format!("in {}, {text}", preset.name()) };
-        let Some(changes) = changes else {
-            widening.extend((!is_alone).then(|| Field::new("New preset", preset.name())));
-            widening.extend(whole_preset(preset, trust));
-            continue;
-        };
-        for change in changes {
-            match change.effect {
-                Effect::Widens => widening.push(Field::new("Widens", of_preset(&change.text))),
-                Effect::Narrows => narrowing.push(Field::new("Narrows", of_preset(&change.text))),
-            }
-        }
-        let (label_of_trust, subject) =
-            if is_alone { ("It", String::new()) } else { ("Preset", format!("{} ", preset.name())) };
-        unchanged
-            .push(Field::new(label_of_trust, format!("{subject}{trust}, with the approval {}", preset.rules.approval)));
-    }
-    Prompt::new(&format!("mcp-warden: {question}?")).with_fields(widening).with_fields(narrowing).with_fields(unchanged)
 }
 
 /// All that a seal would cover.

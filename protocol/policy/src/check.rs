@@ -8,9 +8,10 @@ use protocol::text::shell_word;
 use serde::{Deserialize, Serialize};
 
 use crate::approval::Approval;
+use crate::entry::EntryId;
 use crate::protocols::Allow;
 use crate::request::Request;
-use crate::server_name::{is_name, server_of};
+use crate::server_name::is_name;
 
 /// What a preset allows. It names no host and no secret.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -48,6 +49,14 @@ pub fn check(rules: &Rules, action: &Action, now: Timestamp) -> Result<Checked, 
 }
 
 impl Rules {
+    /// The preset or the server that these rules belong to.
+    pub fn entry(&self) -> EntryId {
+        match self.allow {
+            Allow::Mcp(_) => EntryId::from_rules_name(&self.name),
+            _ => EntryId::preset(&self.name),
+        }
+    }
+
     /// For a rule that has `own` as its own. `deny` is how an owner switches a preset off, so nothing overrides that.
     pub fn approval_of(&self, own: Option<Approval>) -> Approval {
         if self.approval == Approval::Deny { Approval::Deny } else { own.unwrap_or(self.approval) }
@@ -60,7 +69,7 @@ impl Rules {
         if let (Allow::Mcp(rules), Action::Mcp(call)) = (&self.allow, action) {
             let tool = call.name().filter(|tool| call.method() == CALL_TOOL && !rules.offers(tool, self.approval))?;
             let is_plain = is_name(&tool) && !tool.starts_with('-');
-            return is_plain.then(|| format!("mcp-warden server allow {} {tool}", server_of(&self.name)));
+            return is_plain.then(|| format!("mcp-warden server allow {} {tool}", self.entry().name()));
         }
         if let Some(setting) = self.allow.list().missing_setting(action) {
             return Some(format!("mcp-warden preset set {} {setting}", shell_word(&self.name)));

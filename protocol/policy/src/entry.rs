@@ -43,6 +43,15 @@ impl EntryId {
         name.strip_prefix(SERVER_PREFIX).map_or_else(|| Self::preset(name), Self::server)
     }
 
+    /// The reverse of `Display`, for a name that the owner has typed.
+    pub fn parse(text: &str) -> Self {
+        match text.strip_prefix(PROFILE_PREFIX) {
+            Some(name) => Self::profile(name),
+            None if text == SETTINGS => Self::Settings,
+            None => Self::from_rules_name(text),
+        }
+    }
+
     /// The entry's `name` in config.toml, without a prefix.
     pub fn name(&self) -> &str {
         match self {
@@ -58,6 +67,14 @@ impl EntryId {
             Self::Server(_) => "server",
             Self::Profile(_) => "profile",
             Self::Settings => SETTINGS,
+        }
+    }
+
+    /// How a message refers to the entry, such as "preset `github`".
+    pub fn in_words(&self) -> String {
+        match self {
+            Self::Settings => "the approval and network settings".to_owned(),
+            _ => format!("{} `{}`", self.noun(), self.name()),
         }
     }
 
@@ -95,6 +112,7 @@ mod tests {
             (EntryId::Settings, "settings"),
         ] {
             assert_eq!(entry.to_string(), stored);
+            assert_eq!(EntryId::parse(stored), entry);
         }
     }
 

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
+use admin::Adding;
 use anyhow::{Context as _, Result};
 use policy::Approval;
 use toml_edit::InlineTable;
 
-use super::change::{self, Adding};
 use super::draft::Draft;
 use crate::cli::values;
 use crate::context::Context;
@@ -164,7 +164,7 @@ struct Http {
 
 impl Add {
     pub fn run(self, context: &Context) -> Result<()> {
-        change::require_confirm_auto(self.approval, self.confirm_auto)?;
+        values::require_confirm_auto(self.approval, self.confirm_auto)?;
         let kind = self.kind.to_ascii_lowercase();
         let mut draft = Draft::default();
         draft.set("name", Some(&self.name));
@@ -185,7 +185,7 @@ impl Add {
         let fields = self.response_fields.iter().flat_map(|list| list.split(',')).map(str::to_owned);
         draft.list("response_fields", &fields.collect::<Vec<_>>());
         draft.set("approval", Some(self.approval.to_string()));
-        change::add(context, &self.name, draft.table, Adding { replace: false, needs_secrets: true })
+        context.editor().add_preset(&self.name, draft.table, Adding { replace: false, needs_secrets: true })
     }
 }
 

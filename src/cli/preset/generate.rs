@@ -1,6 +1,7 @@
 //! `preset scaffold` and `preset from-openapi`.
 
-use admin::edit::ConfigEdit;
+use admin::Adding;
+use admin::edit::{ConfigEdit, valid_rules};
 use anyhow::{Result, ensure};
 use policy::Approval;
 use presets::openapi::convert::{Converted, convert};
@@ -11,7 +12,6 @@ use protocol::text::{some_of, visible};
 use toml_edit::{Table, value};
 use vault::Catalog;
 
-use super::change::{self, Adding};
 use crate::cli::values::{self, split_lists};
 use crate::context::Context;
 use crate::output::{warn, warn_of_each};
@@ -99,10 +99,11 @@ impl Destination {
     fn add_or_print(&self, context: &Context, preset: Table) -> Result<()> {
         let name = preset["name"].as_str().unwrap_or_default().to_owned();
         if !self.dry_run {
-            return change::add(context, &name, preset, Adding { replace: self.force, needs_secrets: false });
+            return context.editor().add_preset(&name, preset, Adding { replace: self.force, needs_secrets: false });
         }
-        let text = ConfigEdit::render("preset", preset);
-        change::valid(&Catalog::parse(&context.home, &text)?, &name)?;
+        let entry = policy::EntryId::Preset(name);
+        let text = ConfigEdit::render(&entry, preset);
+        valid_rules(&Catalog::parse(&context.home, &text)?, &entry)?;
         print!("{text}");
         Ok(())
     }
@@ -166,7 +167,7 @@ fn print_templates_as_json() {
 impl FromOpenapi {
     pub fn run(self, context: &Context) -> Result<()> {
         if !self.destination.dry_run {
-            change::require_confirm_auto(self.approval, self.confirm_auto)?;
+            values::require_confirm_auto(self.approval, self.confirm_auto)?;
         }
         let description = load(&self.source, &context.home)?;
         let options = Options {

@@ -1,11 +1,8 @@
 //! `preset`.
 
 mod add;
-pub mod change;
-mod confirm;
 mod draft;
 mod generate;
-mod narrowing;
 mod query;
 mod rules;
 mod set;
@@ -16,16 +13,15 @@ mod test;
 
 use std::process::ExitCode;
 
-use admin::edit::ConfigEdit;
+use admin::Saving;
+use admin::edit::EntryEdit;
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
-use policy::Approval;
+use policy::{Approval, EntryId};
 use protocol::text::shell_word;
-use state::lock::Narrowing;
-use state::seals::{Seals, preset_seal_name};
 use vault::Catalog;
 
-use crate::cli::values;
+use crate::cli::{confirm, values};
 use crate::context::Context;
 use crate::output::warn;
 
@@ -105,17 +101,9 @@ impl Preset {
             Self::List => list(context)?,
             Self::Remove { name, yes } => remove(context, &name, yes)?,
             Self::Test(test) => return test.run(context),
-            Self::Confirm { names } => confirm::run(context, &names)?,
+            Self::Confirm { names } => confirm::without_servers(context, &names)?,
             Self::Grant { name, seconds, permanent: _ } => grant(context, &name, seconds)?,
-            Self::Revoke { name } => {
-                let revoke = |edit: &mut ConfigEdit| {
-                    // An earlier end stays: moving it would not be a narrowing.
-                    let ended = edit.before.get(&name).and_then(|loaded| loaded.preset.rules.expires_at);
-                    let end = ended.into_iter().fold(Timestamp::now(), Timestamp::min);
-                    edit.set("preset", &name, "expires_at", format!("{end:.0}"))
-                };
-                change::withdraw(context, &name, Narrowing::Revoke, &format!("Revoked preset `{name}`."), &revoke)?;
-            }
+            Self::Revoke { name } => context.editor().revoke_preset(&name)?,
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -128,13 +116,7 @@ fn remove(context: &Context, name: &str, yes: bool) -> Result<()> {
         losses.push(format!("`mcp-warden preset revoke {}` ends its access and keeps it.", shell_word(name)));
     }
     context.terminal.confirm_losses(&losses, yes)?;
-    let done = format!("Removed preset `{name}`.");
-    // A removal that was cut short has left the seal behind.
-    let has_seal = Seals::is_on_file(&context.home, &preset_seal_name(name)).unwrap_or(false);
-    let remove = |edit: &mut ConfigEdit| {
-        if has_seal && !edit.has("preset", name) { Ok(()) } else { edit.remove("preset", name) }
-    };
-    change::withdraw(context, name, Narrowing::Remove, &done, &remove)
+    context.editor().remove_preset(name)
 }
 
 /// What removing the preset would break.
@@ -156,11 +138,11 @@ fn grant(context: &Context, name: &str, seconds: Option<u64>) -> Result<()> {
         "Access to `{name}` now {}.",
         end.as_ref().map_or("has no end".to_owned(), |end| format!("ends at {end}"))
     );
-    let edit = |edit: &mut ConfigEdit| match &end {
-        Some(end) => edit.set("preset", name, "expires_at", end),
-        None => edit.unset("preset", name, "expires_at"),
+    let edit = |edit: &mut EntryEdit<'_>| match &end {
+        Some(end) => edit.set("expires_at", end),
+        None => edit.unset("expires_at"),
     };
-    change::adjust(context, name, &done, change::Saving::AtOnce, &edit)
+    context.editor().change(&EntryId::preset(name), &done, Saving::AtOnce, &edit)
 }
 
 fn list(context: &Context) -> Result<()> {

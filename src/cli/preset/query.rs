@@ -1,15 +1,12 @@
 //! `preset add-query` and `preset remove-query`.
 
-use admin::edit::ConfigEdit;
-use anyhow::{Result, bail, ensure};
-use policy::{Allow, Kind, ValueClass};
-use protocol::text::{some_of, visible};
+use admin::Saving;
+use anyhow::Result;
+use policy::{EntryId, ValueClass};
 use regex::Regex;
-use toml_edit::{Array, ArrayOfTables, InlineTable, Item, Table, TableLike, Value};
+use toml_edit::{Array, InlineTable, Value};
 
-use super::change::{self, Saving};
 use super::draft::Draft;
-use super::rules::allow_list_of;
 use crate::context::Context;
 
 /// Add a named query to a database preset
@@ -50,21 +47,8 @@ impl AddQuery {
             (!self.param.is_empty()).then(|| Array::from_iter(self.param.iter().map(|it| parameter(it)))),
         );
         query.set("readonly", self.readonly.then_some(true));
-        let edit = |edit: &mut ConfigEdit| {
-            let kind = edit.before.get(&self.preset).map(|loaded| loaded.preset.kind());
-            ensure!(!matches!(kind, Some(Kind::Http | Kind::Ssh)), "only a database preset has queries");
-            edit.change("preset", &self.preset, |preset| {
-                append_query(preset, query.table.clone());
-                Ok(())
-            })?;
-            if let Allow::Db(db) = &change::valid(&edit.after()?, &self.preset)?.preset.rules.allow
-                && let Some(Err(problem)) = db.queries.last().map(|added| added.statements(db.engine))
-            {
-                bail!("the query was not added, since no call of it could run: {problem}");
-            }
-            Ok(())
-        };
-        change::adjust(context, &self.preset, &format!("Added query `{}`.", self.query), Saving::AtOnce, &edit)
+        let (entry, done) = (EntryId::Preset(self.preset), format!("Added query `{}`.", self.query));
+        context.editor().change(&entry, &done, Saving::AtOnce, &|edit| edit.add_query(query.table.clone()))
     }
 }
 
@@ -99,25 +83,7 @@ pub struct RemoveQuery {
 
 impl RemoveQuery {
     pub fn run(self, context: &Context) -> Result<()> {
-        let edit = |edit: &mut ConfigEdit| {
-            let Allow::Db(db) = allow_list_of(edit, &self.preset)? else { bail!("only a database preset has queries") };
-            let Some(index) = db.queries.iter().position(|query| query.name == self.query) else {
-                let names = some_of(db.queries.iter().map(|query| &query.name), 30);
-                bail!("preset `{}` has no query `{}`. It has: {names}", self.preset, visible(&self.query));
-            };
-            edit.remove_item("preset", &self.preset, "queries", index)
-        };
-        change::adjust(context, &self.preset, &format!("Removed query `{}`.", self.query), Saving::AsNarrowing, &edit)
-    }
-}
-
-/// In the form that the preset's other queries have.
-fn append_query(preset: &mut dyn TableLike, query: Table) {
-    match preset.get_mut("queries") {
-        Some(Item::ArrayOfTables(tables)) => tables.push(query),
-        Some(Item::Value(Value::Array(inline))) => inline.push(query.into_inline_table()),
-        _ => {
-            preset.insert("queries", Item::ArrayOfTables(ArrayOfTables::from_iter([query])));
-        }
+        let (entry, done) = (EntryId::Preset(self.preset), format!("Removed query `{}`.", self.query));
+        context.editor().change(&entry, &done, Saving::AsNarrowing, &|edit| edit.remove_query(&self.query))
     }
 }

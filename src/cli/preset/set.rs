@@ -1,13 +1,12 @@
 //! `preset set`.
 
-use admin::edit::{ConfigEdit, set_keeping_comment, table_at};
+use admin::Saving;
+use admin::edit::EntryEdit;
 use anyhow::{Context as _, Result, ensure};
-use policy::Approval;
+use policy::{Approval, EntryId};
 use protocol::text::visible;
-use state::lock::Narrowing;
-use toml_edit::{Key, Value};
+use toml_edit::Key;
 
-use super::change::{self, Saving};
 use crate::cli::values;
 use crate::context::Context;
 
@@ -35,39 +34,18 @@ impl Set {
         ensure!(path != ["name"], "a preset cannot be renamed. Export it, and import it under the new name");
         let verb = if self.unset { "Removed" } else { "Set" };
         let done = format!("{verb} `{}` of preset `{}`.", visible(&self.key), self.name);
-        let edit = |edit: &mut ConfigEdit| self.apply(edit, &path);
+        let edit = |edit: &mut EntryEdit<'_>| self.apply(edit, &path);
         if path == ["approval"] && self.value.as_deref().map(values::approval) == Some(Ok(Approval::Deny)) {
-            return change::withdraw(context, &self.name, Narrowing::Deny, &done, &edit);
+            return context.editor().deny_preset(&self.name, &done, &edit);
         }
-        change::adjust(context, &self.name, &done, Saving::AfterYes, &edit)
+        context.editor().change(&EntryId::preset(&self.name), &done, Saving::AfterYes, &edit)
     }
 
-    fn apply(&self, edit: &mut ConfigEdit, path: &[&str]) -> Result<()> {
-        let name = &self.name;
-        let (key, parents) = path.split_last().context("the key is empty")?;
-        let Some(text) = &self.value else {
-            let was_there = edit.unset_path("preset", name, path)?;
-            ensure!(was_there, "preset `{name}` has no key `{}`", visible(&self.key));
-            return Ok(());
-        };
-        if edit.has_tables("preset", name, key) && parents.is_empty() {
-            edit.unset_path("preset", name, path)?;
+    fn apply(&self, edit: &mut EntryEdit<'_>, path: &[&str]) -> Result<()> {
+        if let Some(text) = &self.value {
+            return edit.set_path(path, text);
         }
-        let set = |edit: &mut ConfigEdit, value: Value| {
-            edit.change("preset", name, |preset| {
-                table_at(preset, parents).map(|table| set_keeping_comment(table, key, value))
-            })
-        };
-        let Some(value) = text.parse::<Value>().ok().filter(|value| !value.is_datetime()) else {
-            return set(edit, text.into());
-        };
-        let is_scalar = !value.is_array() && !value.is_inline_table() && !value.is_str();
-        set(edit, value)?;
-        // A key that takes text may be given one that reads as a number.
-        if is_scalar && let Err(problem) = change::valid(&edit.after()?, name) {
-            set(edit, text.into())?;
-            change::valid(&edit.after()?, name).map_err(|_| problem)?;
-        }
+        ensure!(edit.unset_path(path)?, "preset `{}` has no key `{}`", self.name, visible(&self.key));
         Ok(())
     }
 }

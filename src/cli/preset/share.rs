@@ -3,22 +3,17 @@
 use std::path::PathBuf;
 
 use admin::Terminal;
-use admin::edit::ConfigEdit;
+use admin::edit::{ConfigEdit, preset_table};
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use config::{Config, describe};
 use detect::{Detected, known_key};
 use policy::{Preset, looks_like_a_key, missing_secret};
 use protocol::text::{shell_word, visible};
 use secrecy::ExposeSecret;
-use toml_edit::{DocumentMut, Item, Table};
 use vault::Catalog;
 
-use super::change::{missing_secrets, valid};
 use crate::context::Context;
 use crate::output::{warn, warn_of_each};
-
-/// These keys come first, and the others follow by name.
-const LEADING_KEYS: [&str; 5] = ["name", "type", "description", "base_url", "host"];
 
 /// Print presets as TOML for someone else to import. Secrets appear by name only
 #[derive(clap::Args)]
@@ -56,12 +51,12 @@ impl Export {
             if let Some(file) = &loaded.preset.ca_file {
                 warn(format!("preset `{}` needs the file {file}, which you must pass on too", loaded.name()));
             }
-            let table = table_of(&loaded.preset)?;
+            let table = preset_table(&loaded.preset)?;
             // Comparing them with the store would let whoever edits the config test guesses.
             if table.contains_key("headers") {
                 warn(format!("preset `{}` has fixed `headers`. Check that they hold nothing private", loaded.name()));
             }
-            tables.push(ConfigEdit::render("preset", table));
+            tables.push(ConfigEdit::render(&loaded.id(), table));
         }
         print!("{}", tables.join("\n"));
         Ok(())
@@ -71,28 +66,8 @@ impl Export {
 impl Import {
     pub fn run(self, context: &Context) -> Result<()> {
         let presets = self.read_presets()?;
-        let mut edit = ConfigEdit::begin(&context.home)?;
-        let mut added = Vec::new();
-        for preset in &presets {
-            let name = preset.name();
-            if edit.before.get(name).is_some_and(|ours| ours.preset.canonical == preset.canonical) {
-                eprintln!("Preset `{name}` is already here.");
-                continue;
-            }
-            if edit.has("preset", name) {
-                ensure!(self.force, "nothing was changed, as there is another preset `{name}`. --force replaces it");
-                edit.remove("preset", name)?;
-            }
-            edit.append("preset", table_of(preset)?)?;
-            added.push(name);
-        }
-        let after = edit.after()?;
-        for name in &added {
-            valid(&after, name)?;
-        }
-        edit.save()?;
-
-        for preset in presets.iter().filter(|preset| added.contains(&preset.name())) {
+        let added = context.editor().import_presets(&presets, self.force)?;
+        for preset in &added {
             eprintln!("Imported preset `{}`. It {}.", preset.name(), visible(&describe::trust(preset)));
             warn_of_each(preset.warnings.iter().map(|warning| format!("preset `{}`: {warning}", preset.name())));
         }
@@ -100,7 +75,7 @@ impl Import {
             ask_for_missing_secrets(context, preset)?;
         }
         if !added.is_empty() {
-            let names: Vec<String> = added.into_iter().map(shell_word).collect();
+            let names: Vec<String> = added.iter().map(|preset| shell_word(preset.name())).collect();
             eprintln!(
                 "Nothing is confirmed yet. Read it and agree with `mcp-warden preset confirm {}`.",
                 names.join(" ")
@@ -128,33 +103,10 @@ impl Import {
     }
 }
 
-/// From the preset's values alone: a comment may hold anything, and stays behind.
-fn table_of(preset: &Preset) -> Result<Table> {
-    let document: DocumentMut = config::preset_to_toml(preset).parse()?;
-    let written = document["preset"][0].as_table().context("a preset is a table")?;
-    let mut keys: Vec<&str> = written.iter().map(|(key, _)| key).collect();
-    keys.sort_by_key(|key| LEADING_KEYS.iter().position(|leading| leading == key).unwrap_or(LEADING_KEYS.len()));
-    let mut table = Table::new();
-    for key in keys {
-        let mut value = written[key].clone().into_value().ok().context("a key has a value")?;
-        value.decor_mut().clear();
-        if let Some(items) = value.as_array_mut().filter(|items| items.len() > 1) {
-            for item in items.iter_mut() {
-                item.decor_mut().set_prefix("\n  ");
-                item.decor_mut().set_suffix("");
-            }
-            items.set_trailing_comma(true);
-            items.set_trailing("\n");
-        }
-        table.insert(key, Item::Value(value));
-    }
-    Ok(table)
-}
-
 /// A key may have been pasted where a secret's name belongs, or into a fixed header.
 fn check_holds_no_key(context: &Context, preset: &Preset) -> Result<()> {
     let name = preset.name();
-    if missing_secrets(context, preset)?.into_iter().any(looks_like_a_key) {
+    if context.editor().missing_secrets(preset)?.into_iter().any(looks_like_a_key) {
         bail!(
             "nothing was exported, as preset `{name}` may hold a key in place of a secret's name. Store it with `mcp-warden secret add NAME`, and put only NAME in the config"
         );
@@ -167,7 +119,7 @@ fn check_holds_no_key(context: &Context, preset: &Preset) -> Result<()> {
 }
 
 fn ask_for_missing_secrets(context: &Context, preset: &Preset) -> Result<()> {
-    for secret in missing_secrets(context, preset)? {
+    for secret in context.editor().missing_secrets(preset)? {
         if context.terminal.is_present() && !looks_like_a_key(secret) {
             let admin = context.admin_with_store()?;
             let label = format!("Value of {secret}, for preset `{}` (Return skips it): ", preset.name());

@@ -2,21 +2,20 @@
 
 use std::io::IsTerminal;
 
-use admin::edit::ConfigEdit;
+use admin::Saving;
+use admin::edit::EntryEdit;
 use anyhow::{Result, ensure};
 use audit::event::Event;
 use audit::filter::Filter;
 use audit::reader::Reader;
 use config::audit_summary;
-use policy::{Allow, ListItem, MissingRule, Preset};
+use policy::{Allow, EntryId, ListItem, MissingRule, Preset};
 use presets::suggest::{Suggestion, suggest};
 use protocol::operation::Action;
 use protocol::text::{shell_word, visible};
 use state::audit::Decision;
 use vault::Catalog;
 
-use super::change::{self, Saving};
-use super::rules::{allow, allow_list_of};
 use crate::cli::values;
 use crate::context::Context;
 
@@ -98,7 +97,7 @@ impl Suggest {
             return Ok(());
         }
         let done = format!("Applied {} of {}.", chosen.len(), items.len());
-        change::adjust(context, name, &done, Saving::AfterYes, &|edit| apply(edit, name, &chosen))
+        context.editor().change(&EntryId::preset(name), &done, Saving::AfterYes, &|edit| apply(edit, &chosen))
     }
 }
 
@@ -174,27 +173,12 @@ fn choose<'a>(items: &'a [Item], answer: &str) -> Result<Vec<&'a Item>> {
     Ok(items.iter().filter(is_chosen).collect())
 }
 
-fn apply(edit: &mut ConfigEdit, name: &str, chosen: &[&Item]) -> Result<()> {
+fn apply(edit: &mut EntryEdit<'_>, chosen: &[&Item]) -> Result<()> {
     for item in chosen {
         match item {
-            Item::Add { suggestion: new, .. } => allow(edit, name, &new.rule())?,
-            Item::Remove { entry, .. } => remove(edit, name, entry)?,
+            Item::Add { suggestion: new, .. } => edit.allow(&new.rule())?,
+            Item::Remove { entry, .. } => edit.remove_rule(entry)?,
         }
-    }
-    Ok(())
-}
-
-/// The entry is looked up afresh, since its list may have changed.
-fn remove(edit: &mut ConfigEdit, name: &str, entry: &ListItem) -> Result<()> {
-    let allow_list = allow_list_of(edit, name)?;
-    let all = allow_list.list().unused(&[]);
-    let Some(found) = all.iter().find(|listed| listed.key == entry.key && listed.text == entry.text) else {
-        return Ok(());
-    };
-    edit.remove_item("preset", name, found.key, found.index)?;
-    // With no paths left, the methods would go with every path.
-    if found.key == "allowed_paths" && matches!(&allow_list, Allow::Http(http) if http.paths.len() == 1) {
-        edit.unset("preset", name, "allowed_methods")?;
     }
     Ok(())
 }

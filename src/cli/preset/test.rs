@@ -10,7 +10,6 @@ use protocol::operation::{Action, Direction, HttpCall, SqlCall, Transfer};
 use protocol::text::{shell_word, visible};
 use serde_json::value::RawValue;
 
-use super::change::missing_secrets;
 use crate::cli::values::Format;
 use crate::context::Context;
 use crate::output::{exit_code, warn, warn_of_each};
@@ -119,7 +118,7 @@ impl Test {
 
 /// What would keep a real call from running as the policy says.
 fn warn_of_store(context: &Context, loaded: &LoadedPreset) -> Result<()> {
-    for secret in missing_secrets(context, &loaded.preset)? {
+    for secret in context.editor().missing_secrets(&loaded.preset)? {
         warn(format!("calls fail while {}", policy::missing_secret(secret)));
     }
     if loaded.preset.needs_seal()

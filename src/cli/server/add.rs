@@ -3,16 +3,14 @@
 use std::io::{BufRead, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use admin::edit::ConfigEdit;
-use admin::{Admin, Terminal};
+use admin::Terminal;
 use anyhow::{Context as _, Result, ensure};
-use detect::{detect, is_guessable};
-use policy::{Approval, LOGIN_SECRET, Server};
-use secrecy::{ExposeSecret, SecretString};
-use servers::{NewServer, Planner};
+use detect::detect;
+use policy::{Approval, Server};
+use secrecy::SecretString;
+use servers::NewServer;
 use toml_edit::{Array, InlineTable, Table, value};
 use vault::Catalog;
-use vault::owner::Channel;
 
 use crate::cli::values;
 use crate::context::Context;
@@ -94,48 +92,14 @@ impl Add {
             self.words.iter().chain(&self.url).all(|word| detect("", word).is_none()),
             "an argument holds a key, which would be stored in plain text. Use --env, or with --url --bearer"
         );
-        let mut edit = ConfigEdit::begin(&context.home)?;
-        if edit.has("server", &self.name) {
-            let may_replace = self.force || self.is_left_unconfirmed(context, &edit.before)?;
-            ensure!(may_replace, "there already is a server `{}`. Add --force to replace it", self.name);
-            edit.remove("server", &self.name)?;
-        }
-        edit.append("server", self.table()?)?;
-        let after = edit.after()?;
-        let admin = context.admin_with_store()?;
-        let mut secrets = Secrets::JustGiven;
-        for secret in servers::find(&after, &self.name)?.all_secrets() {
-            let variable = secret.rsplit('/').next().unwrap_or_default();
-            if admin.has_secret(&secret)? {
-                secrets = Secrets::AlreadyStored;
-            } else if !(self.oauth && secret.ends_with(LOGIN_SECRET)) {
-                let value = read_value(context, variable)?;
-                admin.add_secret(&secret, &value).with_context(|| variable.to_owned())?;
-                if is_guessable(value.expose_secret()) {
-                    warn(format!(
-                        "the value of {variable} is short or common, and the server has it redacted from all \
-                         that it says. A variable that is no secret belongs in the client's entry"
-                    ));
-                }
-            }
-        }
-        edit.save()?;
+        let read_secret = |variable: &str| read_value(context, variable);
+        let secrets = context.editor().add_server(&self.name, self.table()?, self.force, read_secret)?;
         eprintln!("Added server `{0}`. Have the client run `mcp-warden run {0}`.", self.name);
-        self.warn_of_what_is_missing(&after);
+        self.warn_of_what_is_missing(&Catalog::read(&context.home)?);
         if self.oauth {
             eprintln!("Sign in with `mcp-warden server login {}`.", self.name);
         }
-        after_wrapping(context, &admin, &self.name, secrets)
-    }
-
-    /// Whether the file has exactly this server with no seal, as after a command that was cut short.
-    fn is_left_unconfirmed(&self, context: &Context, catalog: &Catalog) -> Result<bool> {
-        let Ok(saved) = servers::resolve(catalog, &self.name) else { return Ok(false) };
-        let wanted = Catalog::parse(&context.home, &ConfigEdit::render("server", self.table()?))?;
-        let is_same = |wanted: &Server| {
-            wanted.canonical == saved.server.canonical && wanted.guard.canonical == saved.server.guard.canonical
-        };
-        Ok(wanted.servers.iter().any(is_same) && !context.admin()?.is_server_sealed(&saved)?)
+        context.admin()?.finish_adding_server(&self.name, secrets, &servers::expected_starts)
     }
 
     fn warn_of_what_is_missing(&self, catalog: &Catalog) {
@@ -231,36 +195,4 @@ fn read_value(context: &Context, variable: &str) -> Result<SecretString> {
         std::io::stdin().lock().lines().next().with_context(|| format!("the input has no line for {variable}"))?;
     let line = zeroize::Zeroizing::new(line?);
     Ok(line.trim_start_matches('\u{feff}').into())
-}
-
-/// Where a new server's secrets came from.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Secrets {
-    /// Whoever ran the command had them all, and so gains nothing from the server.
-    JustGiven,
-    /// At least one was in the store before.
-    AlreadyStored,
-}
-
-/// Where there is nobody to ask, a server whose secrets were only just handed over is sealed at once.
-pub fn after_wrapping(context: &Context, admin: &Admin<'_>, name: &str, secrets: Secrets) -> Result<()> {
-    let catalog = Catalog::read(&context.home)?;
-    servers::find(&catalog, name)?;
-    let wrapped = match servers::resolve(&catalog, name) {
-        Ok(wrapped) => wrapped,
-        Err(error) => {
-            warn(format!("{error:#}"));
-            return Ok(());
-        }
-    };
-    state::starts::forget_refused(&context.home, name);
-    let expected = Planner::new(&context.home, admin, &wrapped, None).expected()?;
-    if admin.take_up_narrowing(&catalog, &wrapped)? && admin.new_starts(&wrapped, &expected)?.is_empty() {
-        return Ok(());
-    }
-    if secrets == Secrets::JustGiven && admin.channel() == Channel::Unguarded {
-        return admin.confirm_server(&catalog, &wrapped, &expected);
-    }
-    eprintln!("Its first start will need your approval. To give it now: mcp-warden server confirm {name}");
-    Ok(())
 }

@@ -28,13 +28,13 @@ impl Login {
     pub fn run(self, context: &Context) -> Result<()> {
         let name = &self.name;
         let catalog = Catalog::read(&context.home)?;
-        let remote = servers::find(&catalog, name)?.remote();
+        let remote = catalog.find_server(name)?.remote();
         let remote =
             remote.with_context(|| format!("server `{name}` has no `url`, and only a remote one has a login"))?;
         remote.login.as_ref().with_context(|| {
             format!("server `{name}` does not use OAuth. Give it `auth = {{ type = \"oauth\" }}` in config.toml first")
         })?;
-        let wrapped = servers::resolve(&catalog, name)?;
+        let wrapped = admin::resolve_server(&catalog, name)?;
         context.admin_with_store()?.confirm_server(&catalog, &wrapped, &[])?;
 
         let options = Options { port: self.port, opens_browser: !self.no_browser };
@@ -48,7 +48,7 @@ impl Login {
 }
 
 pub fn log_out(context: &Context, name: &str) -> Result<()> {
-    servers::find(&Catalog::read(&context.home)?, name)?;
+    Catalog::read(&context.home)?.find_server(name)?;
     if !end_login(context, &context.admin()?, name)? {
         eprintln!("Nobody is signed in to server `{name}`.");
     }

@@ -9,14 +9,11 @@ mod tools;
 use anyhow::Result;
 use policy::Approval;
 use protocol::text::visible;
-use servers::Planner;
 use vault::Catalog;
 
 use super::values::{self, Format};
 use crate::context::Context;
 use crate::output::warn_of_each;
-
-pub use self::add::{Secrets, after_wrapping};
 
 #[derive(clap::Subcommand)]
 pub enum Server {
@@ -100,8 +97,8 @@ impl Server {
 
 fn confirm(context: &Context, name: &str) -> Result<()> {
     let (catalog, admin) = (Catalog::read(&context.home)?, context.admin()?);
-    let wrapped = servers::resolve(&catalog, name)?;
-    let expected = Planner::new(&context.home, &admin, &wrapped, None).expected()?;
+    let wrapped = admin::resolve_server(&catalog, name)?;
+    let expected = servers::expected_starts(&admin, &wrapped)?;
     admin.confirm_server(&catalog, &wrapped, &expected)?;
     eprintln!("Server `{name}` is confirmed.");
     Ok(())

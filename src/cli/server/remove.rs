@@ -9,7 +9,7 @@ use clients::entry::Entry;
 use clients::source::Source;
 use clients::wrapped_entries::WrappedEntries;
 use clients::{document, edit};
-use policy::Server;
+use policy::EntryId;
 use protocol::text::visible;
 
 use super::login::end_login;
@@ -30,7 +30,8 @@ pub struct Remove {
 impl Remove {
     pub fn run(self, context: &Context) -> Result<()> {
         let name = &self.name;
-        ensure!(ConfigEdit::begin(&context.home)?.has("server", name), "there is no server `{}`", visible(name));
+        let is_in_config = ConfigEdit::begin(&context.home)?.has(&EntryId::server(name));
+        ensure!(is_in_config, "there is no server `{}`", visible(name));
         let admin = context.admin_with_store()?;
         let entries = WrappedEntries::find(&context.home, name, &std::env::current_dir().unwrap_or(PathBuf::from("/")));
         let files = entries.by_file();
@@ -50,24 +51,21 @@ impl Remove {
         context.terminal.confirm_losses(&losses, self.yes)?;
         end_login(context, &admin, name)?;
 
-        // The [[server]] goes last, so that running the command again finishes an interrupted removal.
-        let mut config = ConfigEdit::begin(&context.home)?;
-        config.remove("server", name)?;
-        for (source, text) in edits {
-            if let Err(error) = source.file.replace(&text) {
-                warn(format!("delete its entry in {} by hand: {error:#}", source.path.display()));
+        context.editor().remove_server(&admin, name, || {
+            for (source, text) in edits {
+                if let Err(error) = source.file.replace(&text) {
+                    warn(format!("delete its entry in {} by hand: {error:#}", source.path.display()));
+                }
             }
-        }
-        admin.forget_server(name)?;
-        config.save()?;
+        })?;
         eprintln!("Removed server `{name}` and its secrets.");
         Ok(())
     }
 }
 
 fn lost_keys(admin: &Admin<'_>, server: &str) -> Result<Vec<String>> {
-    let mut secrets = admin.secret_names()?;
-    secrets.retain(|secret| secret.starts_with(&Server::secret_name(server, "")) && !admin.comes_from_command(secret));
+    let mut secrets = admin.secrets_of_server(server)?;
+    secrets.retain(|secret| !admin.comes_from_command(secret));
     Ok(secrets
         .iter()
         .map(|name| format!("The value of `{name}` will be destroyed. mcp-warden has no other copy of it."))

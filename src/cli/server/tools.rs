@@ -1,18 +1,18 @@
 //! `server tools`.
 
 use admin::ToolState;
+use admin::edit::server_rules;
 use anyhow::Result;
 use policy::Approval;
 use protocol::text::visible;
 use serde_json::json;
 use vault::Catalog;
 
-use super::rules::rules_of;
 use crate::cli::values::Format;
 use crate::context::Context;
 
 pub fn list(context: &Context, name: &str, format: Format) -> Result<()> {
-    let (rules, usual) = rules_of(&Catalog::read(&context.home)?, name)?;
+    let (rules, usual) = server_rules(&Catalog::read(&context.home)?, name)?;
     let tools = context.admin()?.tool_states(name)?;
     let approval_of = |tool: &str| rules.approval_of(tool, usual).unwrap_or(Approval::Deny).to_string();
     if format == Format::Json {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use state::audit::{Log, Position, Record, Verdict};
 use state::home::Home;
 use state::keys::Keys;
-use state::seals::Seals;
+use state::seals::{Sealable, Seals};
 use state::staged::ReadGuard;
 use state::store::Store;
 use vault::Catalog;
@@ -43,6 +43,10 @@ impl<'a> Admin<'a> {
         Seals::in_force(&guard, &self.log.narrowings(&self.keys, &Position::default())?)
     }
 
+    pub(crate) fn is_sealed(&self, subject: &impl Sealable) -> Result<bool> {
+        Ok(self.seals()?.holds(&self.keys, subject))
+    }
+
     pub(crate) fn record(&self, record: Record) -> Result<()> {
         self.log.append(record, Some(&self.keys)).map(drop)
     }
@@ -50,13 +54,11 @@ impl<'a> Admin<'a> {
     /// Running servers notice `change` whatever becomes of `record`.
     pub(crate) fn change_store(&self, record: Record, change: impl FnOnce(&Store) -> Result<()>) -> Result<()> {
         let in_force = state::lock::change_store(self.home(), Some(&self.keys), record, || change(&self.store))?;
-        for warning in in_force.warnings() {
-            self.terminal.tell(&format!("warning: {warning}"));
-        }
+        self.terminal.warn_of_each(in_force.warnings());
         Ok(())
     }
 
-    pub(crate) fn home(&self) -> &Home {
+    pub fn home(&self) -> &Home {
         &self.store.home
     }
 }

@@ -20,8 +20,8 @@ use crate::backup_file::Backup;
 use crate::consent::Presence;
 use crate::passphrase::read_new_passphrase;
 
-/// 32 signs, none of which looks like another.
-const PASSPHRASE_SIGNS: &[u8; 32] = b"abcdefghjkmnpqrstuvwxyz123456789";
+/// 32 characters, none of which looks like another.
+const PASSPHRASE_ALPHABET: &[u8; 32] = b"abcdefghjkmnpqrstuvwxyz123456789";
 const LOCKED: &str = "mcp-warden is locked, so no secret leaves the store. Run `mcp-warden unlock` first";
 
 impl Admin<'_> {
@@ -46,16 +46,16 @@ impl Admin<'_> {
         };
         ensure!(!self.log.locked_since(asked_in)?, LOCKED);
         self.record(record)?;
-        let backup = self.gather()?;
+        let backup = self.collect_backup()?;
         let encrypted = backup.encrypt(passphrase)?;
         file.write_all(&encrypted).and_then(|()| file.sync_all()).with_context(|| format!("cannot write {path}"))?;
         Ok(backup)
     }
 
-    fn gather(&self) -> Result<Backup> {
+    fn collect_backup(&self) -> Result<Backup> {
         let config = read_text(&self.home().config_file())?.unwrap_or_default();
         let mut backup =
-            Backup { files: self.files_of(&config)?, config, secrets: BTreeMap::new(), commands: BTreeMap::new() };
+            Backup { files: self.trusted_files(&config)?, config, secrets: BTreeMap::new(), commands: BTreeMap::new() };
         for name in self.secret_names()? {
             if let Some(command) = self.keys.commands.get(&name) {
                 let program = command.program.to_string_lossy().into_owned();
@@ -68,8 +68,8 @@ impl Admin<'_> {
         Ok(backup)
     }
 
-    /// A config that cannot be parsed is still backed up, with no files.
-    fn files_of(&self, config: &str) -> Result<BTreeMap<String, String>> {
+    /// The files in the config directory that the config refers to. A config that cannot be parsed has none.
+    fn trusted_files(&self, config: &str) -> Result<BTreeMap<String, String>> {
         let mut files = BTreeMap::new();
         let Ok(catalog) = Catalog::parse(self.home(), config) else { return Ok(files) };
         let of_presets = catalog.presets.iter().chain(&catalog.guards).flat_map(|loaded| loaded.preset.trusted_files());
@@ -80,7 +80,7 @@ impl Admin<'_> {
         Ok(files)
     }
 
-    /// Whether the store has another secret under this name of the backup's.
+    /// Whether the store has a different value than the backup for this secret.
     pub fn differs_from_backup(&self, backup: &Backup, name: &str) -> Result<bool> {
         Ok(self.secret_is(name, &value_in(backup, name)?)? == Some(false))
     }
@@ -99,14 +99,14 @@ fn value_in(backup: &Backup, name: &str) -> Result<SecretString> {
     Ok(backup.secrets.get(name).context("the backup has no such secret")?.as_str().into())
 }
 
-/// 100 bits, in four groups of five signs.
+/// 100 bits, in four groups of five characters.
 fn random_passphrase() -> SecretString {
     let mut passphrase = Zeroizing::new(String::with_capacity(24));
     for (index, byte) in Zeroizing::new(crypto::random::<20>()).iter().enumerate() {
         if index > 0 && index % 5 == 0 {
             passphrase.push('-');
         }
-        passphrase.push(char::from(PASSPHRASE_SIGNS[usize::from(byte % 32)]));
+        passphrase.push(char::from(PASSPHRASE_ALPHABET[usize::from(byte % 32)]));
     }
     passphrase.as_str().into()
 }

@@ -10,11 +10,11 @@ use state::files::{from_versioned, to_versioned};
 use zeroize::Zeroizing;
 
 const FORMAT: u32 = 1;
-/// As the `age` program has them. The library's own would depend on how fast each machine is.
+/// The scrypt work factors of the `age` program. The library's defaults depend on how fast each machine is.
 const WORK_FACTOR: u8 = 18;
 const HIGHEST_WORK_FACTOR: u8 = 22;
 
-/// It holds no seal and no key of the store, so a restored preset is unconfirmed.
+/// A backup holds no seal and no key of the store, so a restored preset is unconfirmed.
 #[derive(Serialize, Deserialize)]
 pub struct Backup {
     /// The text of config.toml.
@@ -22,7 +22,7 @@ pub struct Backup {
     /// The certificates and host keys that lie in the config directory, by their paths from there.
     pub files: BTreeMap<String, String>,
     pub(crate) secrets: BTreeMap<String, Zeroizing<String>>,
-    /// The words of each command that fetches a secret. Its environment belongs to the old machine.
+    /// The words of each command that fetches a secret. Its environment is left out, as that belongs to one machine.
     pub commands: BTreeMap<String, Vec<String>>,
 }
 

@@ -20,7 +20,8 @@ impl Admin<'_> {
             "this is the bot token in force. Remove [approval.telegram] and run `mcp-warden preset confirm` first";
         let new_token = new.context(fix)?.expose_secret().trim();
         let with_new_token = |bot| Bot { token: Zeroizing::new(new_token.to_owned()), ..bot };
-        // A revoked token cannot ask. Only the bot's owner can get another for the same bot, so that one asks instead.
+        // A revoked token cannot send a prompt. Only the bot's owner can get a new token for the same bot, so such a
+        // token may send the prompt about itself.
         let asking_bot = match self.bot_in_force() {
             Ok(bot) if bot_id(&bot.token) == bot_id(new_token) => Ok(with_new_token(bot)),
             other => other,
@@ -28,7 +29,7 @@ impl Admin<'_> {
         let prompt = Prompt::new("mcp-warden: replace the Telegram bot's token?")
             .field("Effect", "the new token's bot carries all approvals");
         let record = self.consent_through(asking_bot, record, prompt, Presence::Optional)?;
-        // Once it is stored, only this bot can ask.
+        // Once the token is stored, only its bot can reach the owner. So that bot must work.
         self.announce(self.bot_in_force().map(with_new_token), "mcp-warden will ask for approvals through this bot.")
             .context("the token is not stored, as it would lock you out")?;
         Ok(record)

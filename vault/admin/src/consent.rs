@@ -1,4 +1,4 @@
-//! The owner's word for a command, and for the calls that wait at `mcp-warden approve`.
+//! Getting the owner's approval for a command, and answering the calls that wait at `mcp-warden approve`.
 
 use anyhow::{Result, bail, ensure};
 use protocol::desk::Bot;
@@ -12,17 +12,18 @@ use vault::owner::{self, Channel, Desk, DeskProcess};
 use crate::admin::Admin;
 
 /// Whether a person must be there even where nothing can prove who the owner is.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Presence {
-    Required,
     Optional,
+    Required,
 }
 
 /// Proof that the person at this terminal is the owner, as far as this set-up can tell.
 pub struct AtTerminal(());
 
 impl Admin<'_> {
-    /// Returns `record`, to be written once the action is done. A no is recorded here.
+    /// Asks the owner, and returns `record` with the decision, to be written once the action is done.
+    /// A refusal is recorded here.
     pub(crate) fn consent(&self, record: Record, prompt: Prompt, presence: Presence) -> Result<Record> {
         self.consent_through(self.bot_in_force(), record, prompt, presence)
     }
@@ -34,18 +35,8 @@ impl Admin<'_> {
         prompt: Prompt,
         presence: Presence,
     ) -> Result<Record> {
-        let answer = self.ask(bot, prompt, presence);
-        Ok(record.clone().decided(self.unless_refused(record, answer)?))
-    }
-
-    /// As `consent`, for a yes that leads to several records.
-    pub(crate) fn consent_as_decision(&self, record: Record, prompt: Prompt, presence: Presence) -> Result<Decision> {
-        self.unless_refused(record, self.ask(self.bot_in_force(), prompt, presence))
-    }
-
-    fn unless_refused(&self, record: Record, answer: Result<Decision, Failure>) -> Result<Decision> {
-        match answer {
-            Ok(decision) => Ok(decision),
+        match self.ask(bot, prompt, presence) {
+            Ok(decision) => Ok(record.decided(decision)),
             Err(failure) => {
                 self.record(record.not_done(Decision::of(failure.code), &failure.reason))?;
                 bail!(failure.reason)
@@ -98,7 +89,8 @@ impl Admin<'_> {
         Ok(AtTerminal(()))
     }
 
-    /// Answers a waiting call: with no proof, only no. Its vault takes the answer only if the terminal is its channel.
+    /// Answers a waiting call. Without `owner` the answer is always no.
+    /// The call's vault accepts the answer only if the terminal is its approval channel.
     pub fn answer(&self, owner: Option<&AtTerminal>, call: &Found<WaitingPrompt>, choice: Choice) -> Result<()> {
         let choice = if owner.is_some() { choice } else { Choice::Deny };
         terminal_answer::write(self.home(), &self.keys, &call.name, &call.activity.prompt, choice)

@@ -6,37 +6,32 @@ mod admin;
 mod backup;
 mod backup_file;
 mod bot_token;
-mod confirm;
 mod consent;
 pub mod edit;
+mod entries;
 mod lock;
 mod passphrase;
-mod presets;
-mod profiles;
 mod prune;
 mod secrets;
 mod server_login;
-mod server_starts;
-mod server_tools;
-mod servers;
 pub mod service_sockets;
 mod settings;
 mod setup;
 pub mod status;
 mod stored_values;
 mod terminal;
-mod unconfirmed;
 
 pub use ::config::{Config, stray_character};
 pub use admin::Admin;
 pub use backup_file::Backup;
-pub use confirm::{Agreed, Proposal};
 pub use consent::AtTerminal;
+pub use entries::{
+    Adding, Edited, Editor, ExpectedStarts, Outcome, Saving, SecretOrigin, Selection, ToolState, fixed_directory,
+    narrow, resolve_server,
+};
 pub use lock::{lock, lock_on_record, settle_log};
 pub use passphrase::{change_passphrase, close_store, open_store};
-pub use presets::{Edited, narrow};
 pub use secrets::Adopted;
-pub use server_tools::ToolState;
 pub use setup::{Setup, StoreChoice, init, needs_init};
 pub use terminal::{NoTerminal, Terminal};
 

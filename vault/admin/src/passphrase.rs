@@ -16,13 +16,13 @@ struct PassphraseStore {
     encrypted: Encrypted,
 }
 
-/// `None` for the other stores, which do not open and close.
+/// `None` for a keychain or a key file, which need no opening and closing.
 fn passphrase_store(home: &Home) -> Result<Option<PassphraseStore>> {
     let StoreFile { id, encrypted } = StoreFile::require(home)?;
     Ok(encrypted.filter(|encrypted| encrypted.key_file().is_none()).map(|encrypted| PassphraseStore { id, encrypted }))
 }
 
-/// Asks for it twice.
+/// Asks for the passphrase twice.
 pub(crate) fn read_new_passphrase(terminal: &dyn Terminal, label: &str) -> Result<SecretString> {
     let passphrase = terminal.read_hidden(label)?;
     let length = passphrase.expose_secret().chars().count();
@@ -52,8 +52,8 @@ pub fn close_store(home: &Home) -> Result<bool> {
     if state::lock::change_store(home, keys.as_ref(), record.clone(), || kernel::forget(&store.id)).is_err() {
         // Closing must not depend on the disk.
         kernel::forget(&store.id)?;
-        let told = Log::new(home).append(record, keys.as_ref());
-        told.context("the store is closed, but running servers were NOT told. End them")?;
+        let recorded = Log::new(home).append(record, keys.as_ref());
+        recorded.context("the store is closed, but running servers were NOT told. End them")?;
     }
     Ok(true)
 }

@@ -15,7 +15,7 @@ impl Admin<'_> {
         self.log.plan_pruning(&self.keys, before, &self.rate_limits(catalog)?)
     }
 
-    /// `archive` is where the calls go first, and `write_archive` puts them there once the owner has agreed.
+    /// `archive` names the file that keeps the pruned calls. `write_archive` writes it once the owner has agreed.
     pub fn prune(
         &self,
         pruning: &Pruning,
@@ -35,11 +35,11 @@ impl Admin<'_> {
         self.log.prune(pruning, record, &self.keys)
     }
 
-    /// Those in the config, and those that running servers may still go by.
+    /// The rate limits in the config, and the published ones that running vaults may still enforce.
     fn rate_limits(&self, catalog: &Catalog) -> Result<Vec<(String, RateLimit)>> {
         let mut all: Vec<_> = catalog.presets.iter().chain(&catalog.guards).cloned().collect();
         let names: Vec<String> =
-            all.iter().map(|loaded| loaded.name().to_owned()).chain(self.once_confirmed()?).collect();
+            all.iter().map(|loaded| loaded.name().to_owned()).chain(self.seals()?.preset_names()).collect();
         all.extend(names.iter().filter_map(|name| catalog.published(name).ok()));
         Ok(all.iter().filter_map(|loaded| Some((loaded.name().to_owned(), loaded.preset.rate_limit?))).collect())
     }

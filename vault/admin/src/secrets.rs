@@ -1,4 +1,4 @@
-//! Adding, listing and removing secrets. Nothing here returns one.
+//! Adding, listing and removing secrets. Nothing here returns a secret's value.
 
 use anyhow::{Context, Result, ensure};
 use detect::is_guessable;
@@ -19,7 +19,7 @@ use crate::consent::Presence;
 pub enum Adopted {
     Copied,
     AlreadyHere,
-    /// Ours has another value, and is kept.
+    /// Our store has another value under this name, and keeps it.
     Differs,
 }
 
@@ -33,7 +33,7 @@ impl Admin<'_> {
         Ok(names)
     }
 
-    /// Writes anew the entries that could ruin a keyring, with their values unchanged. Returns how many there were.
+    /// Rewrites the keychain items that could corrupt a keyring, with their values unchanged. Returns their number.
     pub fn mend_entries(&self) -> Result<usize> {
         let _lock = self.home().lock("root")?;
         // All are read first: after a write the daemon may read its file again, and so damage those that are left.
@@ -51,7 +51,7 @@ impl Admin<'_> {
         Ok(self.store.backend.harmful_entries()?.len())
     }
 
-    /// The secrets that are so short or so common that the mark in a result can give them away.
+    /// The secrets that are so short or so common that a guess can be checked against the redaction mark in a result.
     pub fn guessable_secrets(&self) -> Result<Vec<String>> {
         let mut guessable = Vec::new();
         for name in self.secret_names()?.into_iter().filter(|name| check_secret_name(name).is_ok()) {
@@ -74,7 +74,7 @@ impl Admin<'_> {
         self.store.is_imported(name)
     }
 
-    /// `None` if there is no such secret. One that comes from a command counts as another value.
+    /// `None` if there is no such secret. A secret that comes from a command never equals `value`.
     pub fn secret_is(&self, name: &str, value: &SecretString) -> Result<Option<bool>> {
         check_stored_name(name).map_err(anyhow::Error::msg)?;
         if self.comes_from_command(name) {
@@ -146,7 +146,7 @@ impl Admin<'_> {
         Ok(existed)
     }
 
-    /// `None` removes it.
+    /// A `value` of `None` removes the secret.
     fn change_secret(&self, name: &str, value: Option<&SecretString>) -> Result<()> {
         check_stored_name(name).map_err(anyhow::Error::msg)?;
         let subject = secret_subject(name);
@@ -166,9 +166,9 @@ fn prompt_for_command(name: &str, command: &SecretCommand) -> Prompt {
     words.extend(command.args.iter().map(|word| shell_word(word)));
     let mut variables = Vec::new();
     for (variable, value) in &command.environment {
-        // A place can change which program runs. Other values may be secrets.
-        let is_a_place = ["PATH", "HOME", "_DIR"].iter().any(|ending| variable.ends_with(ending));
-        variables.push(if is_a_place { format!("{variable}={}", value.as_str()) } else { variable.clone() });
+        // A directory can change which program runs, so its value is shown. Other values may be secrets.
+        let is_directory = ["PATH", "HOME", "_DIR"].iter().any(|ending| variable.ends_with(ending));
+        variables.push(if is_directory { format!("{variable}={}", value.as_str()) } else { variable.clone() });
     }
     Prompt::new(&format!("mcp-warden: fetch the secret {name} with this command?"))
         .field("Command", &words.join(" "))

@@ -1,4 +1,4 @@
-//! Bringing `[approval]` and `[network]` into force, and trying the Telegram bot that they name.
+//! The approval channel: asking about a change of it, and trying the Telegram bot.
 
 use std::time::Duration;
 
@@ -8,12 +8,12 @@ use protocol::desk::{Bot, DeskError, Surface, Task, TaskOutcome};
 use protocol::failure::Failure;
 use protocol::prompt::{Choice, Prompt};
 use state::audit::{Control, Decision, Record};
-use vault::owner;
 
 use crate::admin::Admin;
 use crate::consent::Presence;
 
 impl Admin<'_> {
+    /// The confirmed settings, as they were when the store was opened.
     pub fn settings_in_force(&self) -> &Settings {
         self.keys.settings()
     }
@@ -22,26 +22,14 @@ impl Admin<'_> {
     ///
     /// A bot with a webhook can never carry a yes, so the question then goes where it would without Telegram.
     /// An agent cannot bring that about: setting a webhook needs the bot's token.
-    pub(crate) fn ask_about_settings(&mut self, prompt: Prompt) -> Result<Decision, Failure> {
+    pub(crate) fn ask_about_settings(&self, prompt: Prompt, presence: Presence) -> Result<Decision, Failure> {
         if self.keys.settings().approval.telegram.is_none() || !self.bot_has_webhook().unwrap_or(false) {
-            return self.ask(self.bot_in_force(), prompt, Presence::Optional);
+            return self.ask(self.bot_in_force(), prompt, presence);
         }
         self.terminal.tell("The Telegram bot has a webhook and cannot take your answer, so you are asked here.");
-        let telegram = self.keys.member.settings.approval.telegram.take();
-        let answer = self.ask(self.bot_in_force(), prompt, Presence::Required);
-        self.keys.member.settings.approval.telegram = telegram;
-        answer
-    }
-
-    pub(crate) fn adopt_settings(&mut self, settings: &Settings, record: Record) -> Result<()> {
-        if settings.approval.telegram.is_some() {
-            // Once in force, only Telegram could undo them.
-            self.announce(owner::bot(&self.store, settings), "mcp-warden will ask for approvals in this chat.")
-                .context("the settings are not in force, as they would lock you out")?;
-        }
-        self.change_store(record, |store| store.update_member(|member| member.settings = settings.clone()))?;
-        self.keys = self.store.keys()?;
-        Ok(())
+        let mut without_telegram = Admin::open(self.home(), self.terminal)?;
+        without_telegram.keys.member.settings.approval.telegram = None;
+        without_telegram.ask(without_telegram.bot_in_force(), prompt, Presence::Required)
     }
 
     pub(crate) fn adopt_desktop(&self) -> Result<()> {

@@ -20,7 +20,7 @@ use crate::passphrase::read_new_passphrase;
 use crate::terminal::Terminal;
 
 /// Time to answer the keychain's own unlock prompt.
-const KEYCHAIN_PATIENCE: Duration = Duration::from_secs(25);
+const KEYCHAIN_TIMEOUT: Duration = Duration::from_secs(25);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum StoreChoice {
@@ -53,7 +53,7 @@ impl Setup {
 /// Chooses a store if there is none. Run again, it finishes what is unfinished and never changes the store.
 pub fn init(home: &Home, setup: &Setup, terminal: &dyn Terminal) -> Result<()> {
     let _lock = home.lock("init")?;
-    // The log comes first: one that is missing beside a store means locked.
+    // The log is created first, since a store without a log counts as locked.
     let log = Log::new(home);
     log.position()?;
     let existing = state::store::store_kind(home)?;
@@ -72,7 +72,7 @@ pub fn init(home: &Home, setup: &Setup, terminal: &dyn Terminal) -> Result<()> {
         Member { dir: home.dir().to_owned(), id: store.file.id.clone(), desktop, settings: Settings::default() };
     let root = Root::read(&*store.backend)?;
     let is_new_keychain = existing.is_none() && store.file.kind() == StoreKind::Keychain;
-    // Before the root entry names this directory's id, or a kill would leave a keychain that belongs to nobody.
+    // The id is saved before the root entry names it. Otherwise a kill would leave a keychain that belongs to nobody.
     if is_new_keychain && root.is_none() {
         store.file.write(home)?;
     }
@@ -106,12 +106,12 @@ pub fn needs_init(home: &Home) -> Result<bool> {
     })
 }
 
-/// `as_of_now` is what this directory's entry would be if it were made today.
-fn bring_up_to_date(admin: &Admin<'_>, as_of_now: &Member) -> Result<()> {
+/// `fresh` is what this directory's member record would be if it were created now.
+fn bring_up_to_date(admin: &Admin<'_>, fresh: &Member) -> Result<()> {
     if admin.mend_entries()? > 0 {
         admin.terminal.tell("Stored values with line breaks or backslashes anew, in a form that every keyring keeps.");
     }
-    if as_of_now.desktop && !admin.keys.member.desktop {
+    if fresh.desktop && !admin.keys.member.desktop {
         admin.adopt_desktop()?;
     }
     Ok(())
@@ -155,13 +155,14 @@ fn writable_keychain() -> Result<Keychain> {
     };
     let (done, result) = std::sync::mpsc::channel();
     std::thread::spawn(move || done.send(try_writing()));
-    result.recv_timeout(KEYCHAIN_PATIENCE).ok().context("the keychain does not answer")?
+    result.recv_timeout(KEYCHAIN_TIMEOUT).ok().context("the keychain does not answer")?
 }
 
-/// A new directory has a fresh lock and log, so the first directory's owner must let it in. It takes on their settings.
+/// A new directory has a fresh lock and log, so the owner of the first directory must admit it.
+/// It then takes on the first directory's settings.
 fn join(home: &Home, root: &Root, member: Member, terminal: &dyn Terminal) -> Result<()> {
     let first = root.members.first().context("the keychain's entry `internal/root` is damaged")?;
-    // Its servers poll the bot from there.
+    // The first directory's vaults poll the bot, so the prompt is shown from that directory.
     let asked_in = if first.dir.is_dir() { Home::open(&first.dir)? } else { home.clone() };
     let file = StoreFile { id: first.id.clone(), encrypted: None };
     let store = Store { home: asked_in, file, backend: Box::new(Keychain::connect()?) };
@@ -184,7 +185,7 @@ fn join(home: &Home, root: &Root, member: Member, terminal: &dyn Terminal) -> Re
 
 fn start_log(home: &Home, log: &Log, keys: &Keys) -> Result<()> {
     if log.lock(Some(keys)).is_err() {
-        // It was chained under an earlier store, and can no longer be added to.
+        // The log's chain was made with an earlier store's key, so nothing can be appended to it.
         log.archive(&home.state(&format!("audit-{}.db", jiff::Timestamp::now().as_second())))?;
     }
     log.append(Record::control(Control::Init, "mcp-warden", "store chosen"), Some(keys)).map(drop)

@@ -2,11 +2,18 @@
 
 use anyhow::{Result, bail};
 use protocol::prompt::{Choice, Prompt};
+use protocol::text::visible;
 use secrecy::SecretString;
 
 pub trait Terminal {
     fn is_present(&self) -> bool;
     fn tell(&self, line: &str);
+    fn warn(&self, warning: &str) {
+        self.tell(&format!("warning: {}", visible(warning)));
+    }
+    fn warn_of_each(&self, warnings: Vec<String>) {
+        warnings.iter().for_each(|warning| self.warn(warning));
+    }
     /// Shows the prompt and reads the answer.
     fn choose(&self, prompt: &Prompt) -> Result<Choice>;
     /// Reads a line without echo.

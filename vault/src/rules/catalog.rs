@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use config::{Config, Disabled};
-use policy::{Profile, Server, Settings, guard_name};
+use policy::{EntryId, Profile, Server, Settings, guard_name};
 use protocol::text::{clip, some_of, visible};
 use state::files::read_text;
 use state::home::Home;
@@ -23,6 +23,7 @@ pub struct Catalog {
     pub presets: Vec<Arc<LoadedPreset>>,
     pub disabled: Vec<Disabled>,
     pub servers: Vec<Server>,
+    disabled_servers: Vec<Disabled>,
     /// The servers' rules. Only the vault behind a server has them among its `presets`.
     pub guards: Vec<Arc<LoadedPreset>>,
     pub profiles: Vec<Profile>,
@@ -61,6 +62,7 @@ impl Catalog {
             presets: loaded.presets,
             disabled: [config.disabled, loaded.disabled].concat(),
             servers: Vec::new(),
+            disabled_servers: config.disabled_servers,
             guards: Vec::new(),
             profiles: config.profiles,
             settings,
@@ -72,7 +74,10 @@ impl Catalog {
         for server in config.servers {
             match catalog.load_guard(&server) {
                 Ok(()) => catalog.servers.push(server),
-                Err(problem) => catalog.warnings.push(format!("server `{}` is disabled: {problem}", server.name)),
+                Err(problem) => {
+                    catalog.warnings.push(format!("server `{}` is disabled: {problem}", server.name));
+                    catalog.disabled_servers.push(Disabled { name: server.name, problem });
+                }
             }
         }
         Ok(catalog)
@@ -87,6 +92,35 @@ impl Catalog {
         let loaded = self.loader.load_all(vec![guard.clone()], &|file| read_text(&home.resolve(file)));
         self.guards.extend(loaded.presets);
         loaded.disabled.into_iter().next().map_or(Ok(()), |disabled| Err(disabled.problem))
+    }
+
+    /// The rules of a preset or a server. Other kinds of entry have none.
+    pub fn rules_of(&self, entry: &EntryId) -> Option<&Arc<LoadedPreset>> {
+        self.presets.iter().chain(&self.guards).find(|loaded| loaded.id() == *entry)
+    }
+
+    /// As `rules_of`, with an error that says why there are none.
+    pub fn find_rules(&self, entry: &EntryId) -> Result<&Arc<LoadedPreset>> {
+        match entry {
+            EntryId::Preset(name) => return self.find(name).map_err(anyhow::Error::msg),
+            EntryId::Server(name) => {
+                self.find_server(name)?;
+            }
+            EntryId::Profile(_) | EntryId::Settings => {}
+        }
+        self.rules_of(entry).with_context(|| format!("the rules of {} did not load", entry.in_words()))
+    }
+
+    /// The error says why there is no such server.
+    pub fn find_server(&self, name: &str) -> Result<&Server> {
+        if let Some(server) = self.servers.iter().find(|server| server.name == name) {
+            return Ok(server);
+        }
+        if let Some(Disabled { problem, .. }) = self.disabled_servers.iter().find(|disabled| disabled.name == name) {
+            bail!("server `{name}` is disabled: {problem}");
+        }
+        let known = some_of(self.servers.iter().map(|server| &server.name), 20);
+        bail!("there is no server `{}`. Servers: {known}", visible(name))
     }
 
     pub fn guard_of(&self, server: &str) -> Option<&Arc<LoadedPreset>> {

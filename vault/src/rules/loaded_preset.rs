@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use config::Change;
-use policy::{Effect, Preset};
+use policy::{Effect, EntryId, Preset};
 use protocol::text::without_queries;
 use state::crypto;
 use state::seals::{Sealable, preset_seal_name};
@@ -27,6 +27,10 @@ impl LoadedPreset {
         parts.extend(bastion.as_ref().map(|bastion| bastion.digest.as_slice()));
         let digest = crypto::digest(&parts);
         Self { preset, trust, bastion, digest, cache_key: hex::encode(digest) }
+    }
+
+    pub fn id(&self) -> EntryId {
+        self.preset.rules.entry()
     }
 
     pub fn name(&self) -> &str {

@@ -44,7 +44,8 @@ async fn a_yes_does_not_outlive_a_lock_or_a_revocation() {
                 admin::lock(&world.home, "", "owner").unwrap();
                 world.admin().unlock().unwrap();
             } else {
-                admin::narrow(&world.home, None, "api", state::lock::Narrowing::Revoke, None).unwrap();
+                admin::narrow(&world.home, None, &policy::EntryId::preset("api"), state::lock::Narrowing::Revoke, None)
+                    .unwrap();
             }
         };
         let (passed, ()) = tokio::join!(agent.get("/a"), owner);

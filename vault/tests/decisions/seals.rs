@@ -27,7 +27,14 @@ fn a_seal_passes_only_to_a_version_that_allows_no_more() {
         world.write_preset(to);
         let catalog = mcp_warden_vault::Catalog::read(&world.home).unwrap();
         let edited = Edited { before: &before, after: &world.preset(), catalog: &catalog };
-        admin::narrow(&world.home, Some(&world.admin()), "api", Narrowing::Tighten, Some(edited)).unwrap();
+        admin::narrow(
+            &world.home,
+            Some(&world.admin()),
+            &policy::EntryId::preset("api"),
+            Narrowing::Tighten,
+            Some(edited),
+        )
+        .unwrap();
         assert_eq!(is_sealed(&world), passes);
     }
 }

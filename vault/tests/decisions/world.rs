@@ -68,10 +68,7 @@ impl World {
     /// As `preset confirm` does.
     pub fn confirm(&self) {
         let catalog = Catalog::read(&self.home).unwrap();
-        let settings = catalog.settings.as_ref().ok();
-        self.admin()
-            .confirm(admin::Proposal { catalog: &catalog, presets: catalog.presets.clone(), settings })
-            .unwrap();
+        self.admin().confirm(&admin::Selection::without_servers(&catalog, &[]).unwrap(), &mut |_, _| {}).unwrap();
     }
 
     pub fn write_preset(&self, keys: &str) {
@@ -103,7 +100,8 @@ impl World {
 
     pub async fn revoke(&self) {
         let home = self.home.clone();
-        let revoke = move || admin::narrow(&home, None, "api", Narrowing::Revoke, None).unwrap();
+        let revoke =
+            move || admin::narrow(&home, None, &policy::EntryId::preset("api"), Narrowing::Revoke, None).unwrap();
         tokio::task::spawn_blocking(revoke).await.unwrap();
     }
 

@@ -1,7 +1,7 @@
 //! What the owner reads in a prompt, and what an agent reads in `list_presets`.
 
-use mcp_warden_config::prompts::{Unconfirmed, for_call, for_confirmation};
-use mcp_warden_config::{Seal, describe, listing};
+use mcp_warden_config::prompts::for_call;
+use mcp_warden_config::{Seal, listing};
 use policy::Preset;
 use protocol::mcp::CALL_TOOL;
 use protocol::operation::Action;
@@ -72,16 +72,6 @@ fn a_call_with_an_unconfirmed_preset_says_where_the_secret_goes() {
         let shown = prompt_for(&api, action, Seal::Missing);
         assert_contains(&shown, "new or changed. It sends the secret key to https://api.example");
     }
-}
-
-#[test]
-fn a_confirmation_shows_every_entry_that_it_seals() {
-    let paths: String = (0..200).map(|number| format!("'/d{number}', ")).collect();
-    let api = preset(&[HTTP, BELOW_OK, &format!("allowed_paths = [{paths}'/last.*']")]);
-    let shown =
-        for_confirmation(&[Unconfirmed { preset: &api, trust: describe::trust(&api), changes: None }], None).body();
-    assert_contains(&shown, "(201 in all)");
-    assert_contains(&shown, "/last.*");
 }
 
 #[test]

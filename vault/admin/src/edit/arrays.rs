@@ -1,10 +1,10 @@
 //! Adding to and removing from a TOML array, so that its layout and its comments stay.
 //!
-//! The parser keeps a comment with the item that follows it, even one that ends the line of the item before.
+//! The parser keeps a comment with the item that follows it, even a comment at the end of the previous item's line.
 
 use toml_edit::{Array, RawString, Value};
 
-/// On a line of its own, if the last item has one.
+/// Appends the item, on a line of its own if the last item is on a line of its own.
 pub fn push(array: &mut Array, mut item: Value) {
     let before_last = array.iter().last().map(|last| text_of(last.decor().prefix())).unwrap_or_default();
     let after_last = take_end(array);
@@ -59,7 +59,7 @@ fn join_gaps(before: &str, after: &str, has_next: bool) -> String {
     }
 }
 
-/// All between the last item and the closing bracket, but for a comma.
+/// Takes out the text between the last item and the closing bracket, except for a comma.
 fn take_end(array: &mut Array) -> String {
     let mut end = String::new();
     if let Some(last) = array.iter_mut().last() {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::Result;
 use toml_edit::{Document, DocumentMut, Item, Key, Table};
 
-/// Takes the whole line too, if nothing else is on it.
+/// Removes the span, and its whole line if nothing else is on that line.
 pub fn remove_span(text: &mut String, span: Range<usize>) {
     let lines = whole_lines(text, span.clone());
     let is_alone = text[lines.start..span.start].trim().is_empty() && text[span.end..lines.end].trim().is_empty();
@@ -83,16 +83,16 @@ fn remove_through_document(text: &str, parents: &[&str], key: &str) -> Result<St
     Ok(document.to_string())
 }
 
-/// `tables` were parsed from `text`. Comments above one stay: they may speak of more than it.
+/// `tables` were parsed from `text`. Comments above a table stay, since they may be about more than it.
 pub fn remove_tables<'a>(text: &mut String, tables: impl IntoIterator<Item = &'a Table>) {
-    let mut places = Vec::new();
+    let mut spans = Vec::new();
     for table in tables {
-        collect_places(table, &mut places);
+        collect_spans(table, &mut spans);
     }
     // From the end backwards, so that the other positions still hold.
-    places.sort_by_key(|place| std::cmp::Reverse(place.start));
-    for place in places {
-        let mut lines = whole_lines(text, place);
+    spans.sort_by_key(|span| std::cmp::Reverse(span.start));
+    for span in spans {
+        let mut lines = whole_lines(text, span);
         let after = &text[lines.end..];
         let leaves_spare_blank_line =
             text[..lines.start].ends_with("\n\n") && (after.is_empty() || after.starts_with('\n'));
@@ -103,18 +103,18 @@ pub fn remove_tables<'a>(text: &mut String, tables: impl IntoIterator<Item = &'a
     }
 }
 
-/// From the header to the last value, for `table` and each table below it.
-fn collect_places(table: &Table, places: &mut Vec<Range<usize>>) {
+/// Adds the span from the header to the last value, for `table` and each table below it.
+fn collect_spans(table: &Table, spans: &mut Vec<Range<usize>>) {
     if let Some(header) = table.span().filter(|_| !table.is_dotted() && !table.is_implicit()) {
         let end = table.get_values().iter().filter_map(|(_, value)| value.span()).map(|span| span.end).max();
-        places.push(header.start..end.unwrap_or(header.end));
+        spans.push(header.start..end.unwrap_or(header.end));
     }
     for (_, item) in table {
         match item {
-            Item::Table(below) => collect_places(below, places),
+            Item::Table(below) => collect_spans(below, spans),
             Item::ArrayOfTables(list) => {
                 for below in list {
-                    collect_places(below, places);
+                    collect_spans(below, spans);
                 }
             }
             Item::Value(_) | Item::None => {}
@@ -122,8 +122,8 @@ fn collect_places(table: &Table, places: &mut Vec<Range<usize>>) {
     }
 }
 
-fn whole_lines(text: &str, place: Range<usize>) -> Range<usize> {
-    let start = text[..place.start].rfind('\n').map_or(0, |line_end| line_end + 1);
-    let end = text[place.end..].find('\n').map_or(text.len(), |line_end| place.end + line_end + 1);
+fn whole_lines(text: &str, span: Range<usize>) -> Range<usize> {
+    let start = text[..span.start].rfind('\n').map_or(0, |line_end| line_end + 1);
+    let end = text[span.end..].find('\n').map_or(text.len(), |line_end| span.end + line_end + 1);
     start..end
 }

@@ -11,8 +11,11 @@ use vault::WrappedServer;
 
 use crate::admin::Admin;
 
-/// The oldest give way, and are asked about again.
+/// Beyond this number the oldest starts are dropped, and the owner is asked about them again.
 const MOST_STARTS: usize = 200;
+
+/// Works out how clients are expected to start a server, so that the owner can confirm those starts ahead of time.
+pub type ExpectedStarts<'a> = &'a dyn Fn(&Admin<'_>, &WrappedServer<'_>) -> Result<Vec<Start>>;
 
 impl Admin<'_> {
     /// `shown` is `value` without whatever looks like a key. Stored secrets are taken out here.
@@ -21,14 +24,14 @@ impl Admin<'_> {
         Variable { shown: self.keys.scrub_for_owner(shown, |_| true), tag }
     }
 
-    /// Stands for each value of a variable whose value is an id, and a new one at each start.
+    /// A wildcard for a variable whose value is an id that changes at every start.
     pub fn any_id_to_seal(&self) -> Variable {
         let shown = "(any id or number, since it changes from start to start)".to_owned();
         Variable { shown, tag: self.keys.tag("any id", &[]) }
     }
 
-    /// The entry's own seal covers a start that takes nothing from its starter, until another has been confirmed.
-    /// From then on it would be a way to leave out a variable that the server depends on, such as its address.
+    /// The server's own seal covers a start that takes nothing from its client, until another start is confirmed.
+    /// From then on such a start would be a way to leave out a variable that the server depends on, such as its address.
     pub fn is_start_confirmed(&self, wrapped: &WrappedServer<'_>, start: &Start) -> Result<bool> {
         let is_covered_by_the_entry = || *start == Start::default();
         Ok(self.confirmed_starts(wrapped)?.map_or_else(is_covered_by_the_entry, |starts| starts.contains(start)))
@@ -42,8 +45,8 @@ impl Admin<'_> {
         Ok(self.confirmed_starts(wrapped)?.is_some_and(|starts| !starts.is_empty()))
     }
 
-    /// Those of `starts` that need a seal. It is empty if the server can be started in each of these ways.
-    pub fn new_starts(&self, wrapped: &WrappedServer<'_>, starts: &[Start]) -> Result<Vec<Start>> {
+    /// The starts among `starts` that are not confirmed yet, without repetitions.
+    pub(super) fn new_starts(&self, wrapped: &WrappedServer<'_>, starts: &[Start]) -> Result<Vec<Start>> {
         let confirmed = self.confirmed_starts(wrapped)?;
         if confirmed.is_none() && starts.iter().all(|start| *start == Start::default()) {
             return Ok(Vec::new());
@@ -57,12 +60,12 @@ impl Admin<'_> {
         Ok(new)
     }
 
-    pub(crate) fn seal_starts(&self, wrapped: &WrappedServer<'_>, new: &[Start], decision: Decision) -> Result<()> {
+    pub(super) fn seal_starts(&self, wrapped: &WrappedServer<'_>, new: &[Start], decision: Decision) -> Result<()> {
         if new.is_empty() {
             return Ok(());
         }
         let name = &wrapped.server.name;
-        let _one_at_a_time = self.home().lock("starts")?;
+        let _lock = self.home().lock("starts")?;
         let mut all = [self.confirmed_starts(wrapped)?.unwrap_or_default(), new.to_vec()].concat();
         all.drain(..all.len().saturating_sub(MOST_STARTS));
         let summary = format!("{name} may start with {}", all_of(new.iter().map(names_in)));
@@ -70,20 +73,20 @@ impl Admin<'_> {
         self.record(record.with_seal(&starts::seal(self.home(), name, wrapped, all, &self.keys)?))
     }
 
-    /// `None` if the server has never had any.
+    /// `None` if no start of the server was ever confirmed.
     pub fn confirmed_starts(&self, wrapped: &WrappedServer<'_>) -> Result<Option<Vec<Start>>> {
         starts::confirmed(self.home(), &wrapped.server.name, wrapped, &self.seals()?, &self.keys)
     }
 }
 
-/// What sets a start apart, with no value.
-pub(crate) fn names_in(start: &Start) -> String {
+/// The names of what a start takes from its client, without their values.
+pub(super) fn names_in(start: &Start) -> String {
     let directory = start.directory.iter().map(|_| "its client's directory");
     let names: Vec<&str> = directory.chain(start.variables.keys().map(String::as_str)).collect();
     if names.is_empty() { "none of its client's variables".to_owned() } else { names.join(", ") }
 }
 
-pub(crate) fn describe(starts: &[Start]) -> Vec<Field> {
+pub(super) fn describe(starts: &[Start]) -> Vec<Field> {
     let mut fields = Vec::new();
     for start in starts {
         fields.push(Field::new("Starts with", names_in(start)));

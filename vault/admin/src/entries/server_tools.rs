@@ -1,7 +1,7 @@
-//! A guarded server's pinned tools and instructions, and how those that it last gave differ.
+//! A guarded server's pinned tools and instructions, and how the ones that it last listed differ from them.
 
 use anyhow::Result;
-use policy::guard_name;
+use policy::EntryId;
 use protocol::json::Json;
 use protocol::prompt::Field;
 use state::audit::{Control, Decision, Record};
@@ -18,27 +18,30 @@ pub enum ToolState {
     Pinned,
     New,
     Changed,
-    /// It is pinned, and was not in the last list. Another client may still be offered it.
+    /// The tool is pinned, and was not in the last list. Another client may still be offered it.
     Absent,
 }
 
-/// What the owner is asked to pin. With `None`, the pin stays as it is, or is awaited if there is none.
+/// What the owner is asked to pin. Where a field is `None`, its pin stays as it is, or is made by the first list.
 #[derive(Default)]
-pub(crate) struct NewPins {
+pub(super) struct NewPins {
     tools: Option<Tools>,
     instructions: Option<String>,
     pub differences: Vec<Field>,
 }
 
 impl Admin<'_> {
-    /// By the tools' names. Empty until a client has listed them.
+    /// The state of each tool, sorted by name. It is empty until a client has listed the tools.
     pub fn tool_states(&self, server: &str) -> Result<Vec<(String, ToolState)>> {
         let (pinned, seen) = (self.pinned_tools(server)?, pins::last_seen(self.home(), server)?);
         let mut states = Vec::new();
         for (name, text) in &seen {
-            let state =
-                pinned.get(name).map(|pinned| if pinned == text { ToolState::Pinned } else { ToolState::Changed });
-            states.push((name.clone(), state.unwrap_or(ToolState::New)));
+            let state = match pinned.get(name) {
+                None => ToolState::New,
+                Some(pinned) if pinned == text => ToolState::Pinned,
+                Some(_) => ToolState::Changed,
+            };
+            states.push((name.clone(), state));
         }
         states.extend(pinned.into_keys().filter(|name| !seen.contains_key(name)).map(|name| (name, ToolState::Absent)));
         states.extend(self.changed_instructions(server)?.map(|_| (INSTRUCTIONS.to_owned(), ToolState::Changed)));
@@ -47,14 +50,14 @@ impl Admin<'_> {
     }
 
     /// `None` if the server has pins already.
-    pub(crate) fn first_pins(&self, wrapped: &WrappedServer<'_>) -> Result<Option<NewPins>> {
+    pub(super) fn first_pins(&self, wrapped: &WrappedServer<'_>) -> Result<Option<NewPins>> {
         let lacks_pins = self.pins(&wrapped.server.name)?.is_none();
         let differences = vec![Field::new("Pins", "the first tools and instructions that it gives will be pinned")];
         Ok(lacks_pins.then_some(NewPins { differences, ..NewPins::default() }))
     }
 
     /// `None` if the last instructions, and every tool of the last list, are pinned as they are.
-    pub(crate) fn pins_as_last_listed(&self, wrapped: &WrappedServer<'_>) -> Result<Option<NewPins>> {
+    pub(super) fn pins_as_last_listed(&self, wrapped: &WrappedServer<'_>) -> Result<Option<NewPins>> {
         let server = &wrapped.server.name;
         let mut tools = self.pinned_tools(server)?;
         let mut differences = Vec::new();
@@ -75,8 +78,8 @@ impl Admin<'_> {
         if new.differences.is_empty() { self.first_pins(wrapped) } else { Ok(Some(new)) }
     }
 
-    pub(crate) fn pin(&self, server: &str, new: NewPins, decision: Decision) -> Result<()> {
-        let _one_at_a_time = self.home().lock("pins")?;
+    pub(super) fn pin(&self, server: &str, new: &NewPins, decision: Decision) -> Result<()> {
+        let _lock = self.home().lock("pins")?;
         // A session may have pinned its first list or instructions since the owner was asked.
         let earlier = self.pins(server)?;
         let summary = match (&new.tools, &new.instructions) {
@@ -88,10 +91,11 @@ impl Admin<'_> {
         };
         let earlier = earlier.unwrap_or_default();
         let pins = Pins {
-            tools: new.tools.map_or(earlier.tools, ToolPins::Pinned),
-            instructions: new.instructions.or(earlier.instructions),
+            tools: new.tools.clone().map_or(earlier.tools, ToolPins::Pinned),
+            instructions: new.instructions.clone().or(earlier.instructions),
         };
-        let record = Record::control(Control::PinTools, &guard_name(server), &summary).decided(decision);
+        let record =
+            Record::control(Control::PinTools, &EntryId::server(server).to_string(), &summary).decided(decision);
         self.record(record.with_seal(&pins.write(self.home(), server, &self.keys)?))
     }
 
@@ -107,7 +111,7 @@ impl Admin<'_> {
         })
     }
 
-    /// As they are pinned, and as the server last gave them. `None` if nothing is withheld.
+    /// The pinned instructions and the ones that the server last gave. `None` if no instructions are withheld.
     fn changed_instructions(&self, server: &str) -> Result<Option<(String, String)>> {
         let pinned = self.pins(server)?.and_then(|pins| pins.instructions).unwrap_or_default();
         let seen = pins::last_instructions(self.home(), server)?;
@@ -117,20 +121,20 @@ impl Admin<'_> {
 
 fn describe_new(name: &str, text: &str) -> Vec<Field> {
     let mut fields = vec![Field::new("New tool", name)];
-    fields.extend(parts_of(text).into_iter().map(|part| Field::new("Is", part)));
+    fields.extend(lines_of(text).into_iter().map(|part| Field::new("Is", part)));
     fields
 }
 
 fn describe_change(name: &str, earlier: &str, text: &str) -> Vec<Field> {
-    let (old, new) = (parts_of(earlier), parts_of(text));
+    let (old, new) = (lines_of(earlier), lines_of(text));
     let mut fields = vec![Field::new("Changed tool", name)];
     fields.extend(old.iter().filter(|part| !new.contains(part)).map(|part| Field::new("Was", part)));
     fields.extend(new.iter().filter(|part| !old.contains(part)).map(|part| Field::new("Is", part)));
     fields
 }
 
-/// One for the description, one for each schema, and so on. Together they are all of `text`.
-fn parts_of(text: &str) -> Vec<String> {
+/// A line for each member of a tool's JSON, such as its description and each schema. Together they are all of `text`.
+fn lines_of(text: &str) -> Vec<String> {
     match Json::parse(text).filter(|json| json.text().starts_with('{')) {
         Some(json) => json.entries().map(|(key, value)| format!("{key} = {}", value.text())).collect(),
         None => vec![text.to_owned()],
