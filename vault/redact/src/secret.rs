@@ -25,7 +25,7 @@ impl Secret {
         Self { value, patterns: pattern::distinct(patterns) }
     }
 
-    /// For a value that is mostly public, such as a user's name with a short password: a part of it could be guessed.
+    /// A value that is mostly public, such as a user's name with a short password, is found only whole: a part could be guessed.
     pub fn found_only_whole(value: SecretString) -> Self {
         let mut patterns = Vec::new();
         add_patterns(&mut patterns, Piece::whole(without_padding(value.expose_secret())));

@@ -1,4 +1,4 @@
-//! One call's secrets. All that are put in, or made from them, are redacted from what comes back.
+//! One call's secrets. Each secret, and each value made from a secret, is redacted from what comes back.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -17,9 +17,9 @@ pub struct Secrets {
     redactor: Mutex<Redactor>,
 }
 
-/// For a secret that its upstream replaces with each use, such as a refresh token.
+/// Renews a secret that its upstream replaces with each use, such as a refresh token.
 pub trait Renewer: Sync {
-    /// Waits until no other server is renewing it.
+    /// Waits until no other server is renewing the secret.
     fn begin<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Renewal>>;
 
     /// Must pass before the secret is spent, since its successor has nowhere else to go.
@@ -51,7 +51,7 @@ impl Secrets {
         self.by_name.insert(name.to_owned(), self.redact(secret));
     }
 
-    /// For keys that stand in the config itself, and so are sent with no help of ours.
+    /// Redacts the keys that stand in the config itself, which are sent as part of a URL or a header of the preset's.
     pub fn redact_inline(&self, keys: &InlineKeys) {
         for key in keys.spellings() {
             self.derived(key);
@@ -62,12 +62,12 @@ impl Secrets {
         self.by_name.get(name).with_context(|| format!("the secret `{name}` is not this call's"))
     }
 
-    /// From the most trusted set to the least.
+    /// Redacts the other stored secrets too. The sets go from the most trusted to the least.
     pub fn redact_others(&self, others: &[Arc<OtherSecrets>]) {
         locked(&self.redactor).set_others(others);
     }
 
-    /// Knows all that this call has had so far.
+    /// A redactor of every secret that this call has had so far.
     pub fn redactor(&self) -> Redactor {
         locked(&self.redactor).clone()
     }
@@ -76,7 +76,7 @@ impl Secrets {
         name.map(|name| self.get(name)).transpose()
     }
 
-    /// For something made from a secret, which is redacted like one.
+    /// Takes a value that was made from a secret, and redacts it as a secret from now on.
     pub(crate) fn derived(&self, value: impl Into<SecretString>) -> Arc<Secret> {
         self.redact(Arc::new(Secret::new(value.into())))
     }

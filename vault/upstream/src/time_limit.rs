@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use tokio::time::{Instant, timeout_at};
 
-/// For finding out whether a connection is alive, and for cleaning up after a call.
+/// The time limit for finding out whether a connection is alive, and for cleaning up after a call.
 pub(crate) const PROBE_TIME_LIMIT: Duration = Duration::from_secs(3);
 pub const USUAL_FILE_TIME_LIMIT: Duration = Duration::from_secs(600);
 

@@ -59,7 +59,7 @@ impl<'a> Decoded<'a> {
         Self { traffic: Some(traffic), ..self }
     }
 
-    /// For a stored object, whose bytes are wanted as they are.
+    /// Leaves the content encoding in place, since a stored object's bytes are wanted as they are.
     pub fn keeping_its_encoding(self) -> Self {
         Self { keeps_encoding: true, ..self }
     }

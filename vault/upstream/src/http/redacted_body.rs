@@ -11,7 +11,7 @@ use crate::call::Call;
 
 pub(super) struct RedactedBody<'a> {
     body: Decoded<'a>,
-    /// For a stored object in gzip, which is not decoded on its way.
+    /// Searches a stored object in gzip, which is not decoded on its way.
     inside_gzip: Option<GzipSearch>,
     redactor: StreamRedactor,
     most_bytes: Option<usize>,

@@ -54,7 +54,7 @@ impl Server {
         Ok(server)
     }
 
-    /// One statement or several, with no values. NULL is empty.
+    /// Runs one statement or several, with no values. NULL is empty.
     pub async fn run(&mut self, statements: &str) -> Result<Vec<Vec<String>>> {
         let rows = sqlx::raw_sql(AssertSqlSafe(statements.to_owned())).fetch_all(&mut self.connection).await;
         Ok(rows.map_err(explain)?.iter().map(texts).collect())

@@ -49,7 +49,7 @@ impl LoginCall<'_> {
         self.fetch(address, Request::builder().method("POST").header(CONTENT_TYPE, JSON), body).await
     }
 
-    /// For the token endpoint and the revocation endpoint, which both take a form and the client's secret.
+    /// Posts to the token endpoint or the revocation endpoint, which both take a form and the client's secret.
     pub(super) async fn post_form(&self, address: &str, request: TokenRequest) -> Result<IssuerReply> {
         let (url, origin) = self.checked(address)?;
         let reply = request.send(&self.client(&origin)?, url.as_str(), self.clearance.clone()).await;
