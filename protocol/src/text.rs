@@ -1,5 +1,8 @@
 //! Making untrusted text safe to show to a person.
 
+/// What follows a text that was cut, before the number of bytes that are missing.
+pub const CUT_MARK: &str = "… [cut: ";
+
 /// One line in which every character can be seen: nothing breaks the line, turns it round or pads it.
 pub fn visible(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
@@ -25,7 +28,7 @@ pub fn visible(text: &str) -> String {
 pub fn clip(text: &str, limit: usize) -> String {
     match prefix(text, limit) {
         start if start.len() == text.len() => start.to_owned(),
-        start => format!("{start}… [cut: {} more bytes]", text.len() - start.len()),
+        start => format!("{start}{CUT_MARK}{} more bytes]", text.len() - start.len()),
     }
 }
 

@@ -11,7 +11,7 @@ pub fn is_in_project(spelled: &str) -> bool {
     places::in_project(spelled).is_some()
 }
 
-/// Empty if it starts with a variable that is not set. A `*` is left as it is.
+/// Empty if the pattern starts with a variable that is not set. A `*` is left as it is.
 pub fn expand(spelled: &str, project: &Path) -> Result<Vec<PathBuf>> {
     let (start, rest) = places::split(spelled);
     let home = || std::env::home_dir().context("HOME is not set");
@@ -32,7 +32,7 @@ pub fn expand(spelled: &str, project: &Path) -> Result<Vec<PathBuf>> {
 }
 
 fn paths_in(variable: &str) -> Vec<PathBuf> {
-    // The process has dropped some by now, such as PGPASSFILE.
+    // By now the process has removed some variables from its own environment, such as PGPASSFILE.
     let Some((_, value)) = given_environment().iter().find(|(name, _)| name == variable) else { return Vec::new() };
     places::paths_in_variable(variable, value)
 }

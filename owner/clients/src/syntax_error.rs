@@ -8,7 +8,7 @@ pub fn syntax_error(text: &str, line: usize, expected: &str) -> Error {
     if let Some(stray) = stray_character(text, line) {
         return anyhow!("line {line} is not {expected}: it has {stray}");
     }
-    // A parser may notice only later that a string did not close, or that an indent was none.
+    // A parser may notice only later that a string did not close, or that an indent was not made of plain spaces.
     for earlier in (line.saturating_sub(2)..line).rev() {
         if let Some(stray) = stray_character(text, earlier) {
             return anyhow!("line {line} is not {expected}. Line {earlier} has {stray}");

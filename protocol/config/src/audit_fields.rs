@@ -1,23 +1,14 @@
 //! What the audit log's own fields say of a call.
 
+use policy::call_place::{Place, split_url};
 use policy::{Allow, Checked, Destination, GitStep, HttpRequest, McpKind, Preset, ProgramRequest, Request};
 use protocol::call_summary::CallSummary;
 use protocol::mcp::CALL_TOOL;
-use protocol::operation::Transfer;
-
-/// Where a call goes, and what it does there.
-pub struct Place {
-    pub method: String,
-    pub host: Option<String>,
-    pub path: Option<String>,
-    /// As far as its summary tells. [`may_write`] knows better, for a call that was allowed.
-    pub writes: bool,
-}
+use protocol::operation::{Action, HttpCall, Transfer};
 
 /// `preset` is `None` if the config has none of the name that was called.
 pub fn place(preset: Option<&Preset>, summary: &CallSummary) -> Place {
-    let base_url = preset.map(Preset::shown_base_url).unwrap_or_default();
-    let base_path = base_url.match_indices('/').nth(2).map_or("", |(at, _)| &base_url[at..]);
+    let base_path = preset.map(base_path).unwrap_or_default();
     let (method, path, writes) = match summary {
         CallSummary::Http { method, path } => (method.as_str(), format!("{base_path}{path}"), !only_reads(method)),
         CallSummary::HttpWithFiles { method, path, .. } => (method.as_str(), format!("{base_path}{path}"), true),
@@ -34,8 +25,33 @@ pub fn place(preset: Option<&Preset>, summary: &CallSummary) -> Place {
         method: method.to_owned(),
         host: preset.and_then(host_of),
         path: Some(path).filter(|path| !path.is_empty()),
+        command: match summary {
+            CallSummary::Command { line } => Some(line.clone()),
+            _ => None,
+        },
         writes,
     }
+}
+
+/// The call that `tool` made at `place`, without the query, body and values that the log does not keep.
+/// `None` if it went to another destination than the preset now has, or if no pattern governs the tool.
+pub fn action_at(preset: &Preset, tool: &str, place: &Place) -> Option<Action> {
+    if place.host != host_of(preset) {
+        return None;
+    }
+    match tool {
+        "proxy_http" | "exec" => {
+            let path = place.path.as_deref().unwrap_or_default().strip_prefix(&base_path(preset))?.to_owned();
+            Some(Action::Http(Box::new(HttpCall { method: place.method.clone(), path, ..HttpCall::default() })))
+        }
+        "ssh_exec" => Some(Action::SshCommand { line: place.command.clone()? }),
+        "db_query" => Some(Action::Query { name: place.path.clone()?, values: Vec::new(), by_name: Vec::new() }),
+        _ => None,
+    }
+}
+
+fn base_path(preset: &Preset) -> String {
+    split_url(&preset.shown_base_url()).1.to_owned()
 }
 
 pub fn host_of(preset: &Preset) -> Option<String> {

@@ -9,6 +9,7 @@
 mod allow_list;
 mod allowed;
 mod approval;
+pub mod call_place;
 pub mod change;
 mod check;
 mod containment;

@@ -1,6 +1,7 @@
 //! What a call's audit row says of it from its start. None of it has been scrubbed yet.
 
 use config::{audit_fields, audit_summary};
+use policy::call_place::Place;
 use policy::guard_name;
 use protocol::call_summary::CallSummary;
 use protocol::message::{Call, RefusalNote};
@@ -61,11 +62,11 @@ impl AuditHeader {
     fn of_summary(vault: &Vault, name: &str, summary: &CallSummary) -> Self {
         let catalog = vault.catalog();
         let preset = catalog.get(name).map(|loaded| &loaded.preset);
-        let audit_fields::Place { method, host, path, writes } = audit_fields::place(preset, summary);
+        let Place { method, host, path, command, writes } = audit_fields::place(preset, summary);
         Self {
             preset: name.to_owned(),
             summary: audit_summary::summary(preset, summary),
-            facts: Facts { method: Some(method), host, path, writes, ..Facts::default() },
+            facts: Facts { method: Some(method), host, path, command, writes, ..Facts::default() },
             ..Self::default()
         }
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use policy::RateLimit;
 use protocol::limits::REASON_BYTES;
 use protocol::operation::Operation;
-use protocol::text::prefix;
+use protocol::text::{CUT_MARK, prefix};
 use state::audit::{Bytes, Decision, Durability, Facts, Outcome, Record, Start};
 use state::keys::Keys;
 use upstream::Traffic;
@@ -205,6 +205,7 @@ impl Row {
             &mut record.client,
             &mut facts.method,
             &mut facts.path,
+            &mut facts.command,
             &mut facts.program,
             &mut facts.fix,
         ];
@@ -246,7 +247,7 @@ impl Row {
         let unsearched = text.len() - prefix(text, searched_bytes).len();
         match prefix(&scrubbed, kept_bytes) {
             start if start.len() == scrubbed.len() && unsearched == 0 => scrubbed,
-            start => format!("{start}… [cut: {} more bytes]", scrubbed.len() - start.len() + unsearched),
+            start => format!("{start}{CUT_MARK}{} more bytes]", scrubbed.len() - start.len() + unsearched),
         }
     }
 }

@@ -69,7 +69,7 @@ impl Form {
     }
 }
 
-/// `key_in` gives a line's key, after the address that it is for.
+/// `key_in` returns the address that a line's key is for, and the key.
 fn by_line(text: &str, key_in: impl Fn(&str) -> Option<(&str, Detected)>) -> Vec<Stored> {
     let mut found = Vec::new();
     for (number, line) in (1..).zip(text.lines().map(str::trim)) {
@@ -83,7 +83,7 @@ fn by_line(text: &str, key_in: impl Fn(&str) -> Option<(&str, Detected)>) -> Vec
     found
 }
 
-/// A key that tells itself, as a password in a URL does.
+/// A key that can be recognised without a setting's name, such as a password in a URL.
 fn anywhere_in(line: &str) -> Option<(&str, Detected)> {
     Some((if line.contains("://") { line } else { "" }, detect("", line)?))
 }
@@ -147,7 +147,7 @@ fn in_git_config(text: &str) -> Result<Vec<Stored>> {
     Ok(found.into_values().collect())
 }
 
-/// As in `https://TOKEN@host`. Most often a person's name is there, so it must look like a key.
+/// As in `https://TOKEN@host`. Most often a person's name is there, so the user must look like a key.
 fn token_as_user(line: &str) -> Option<(&str, Detected)> {
     let login = URL_USER.captures(line)?;
     let user = &login["user"];

@@ -13,7 +13,7 @@ pub struct Tool {
     pub files: &'static [&'static str],
     pub form: Form,
     advice: &'static str,
-    /// For a key that is for one of these hosts.
+    /// Replaces `advice` for a key that is for one of these hosts.
     advice_by_host: &'static [(&'static str, &'static str)],
 }
 

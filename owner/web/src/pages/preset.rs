@@ -1,4 +1,4 @@
-//! One preset or server: how it stands, what it allows, and its latest calls.
+//! One preset or server: its status, what it allows, and its latest calls.
 
 use admin::ToolState;
 use anyhow::Result;

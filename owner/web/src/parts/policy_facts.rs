@@ -19,7 +19,7 @@ pub fn of_preset(preset: &Preset) -> Html {
     definitions(&fields, &lists(preset))
 }
 
-/// Its arguments are left out, since people put keys there.
+/// The server's arguments are left out, since people put keys there.
 pub fn of_server(server: &Server) -> Html {
     let mut fields = describe::server(server);
     for field in fields.iter_mut().filter(|field| field.value == server.command_line()) {
@@ -57,7 +57,7 @@ fn definitions(fields: &[Field], lists: &[Vec<String>]) -> Html {
     for group in fields.chunk_by(|one, next| one.label == next.label) {
         definitions.push(html!("<dt>{label}</dt>", label = group[0].label));
         for field in group {
-            // A pattern may have a comma in it, so a joined list cannot be split. It can be recognised.
+            // A pattern may have a comma in it, so a joined list is matched against `lists` and never split.
             let list = lists.iter().find(|list| !list.is_empty() && all_of(*list) == field.value);
             for line in list.map_or(std::slice::from_ref(&field.value), Vec::as_slice) {
                 definitions.push(html!("<dd>{line}</dd>", line));
@@ -70,7 +70,8 @@ fn definitions(fields: &[Field], lists: &[Vec<String>]) -> Html {
 /// The lists that a prompt joins into one line.
 fn lists(preset: &Preset) -> Vec<Vec<String>> {
     let texts = |patterns: &Vec<Pattern>| patterns.iter().map(Pattern::to_string).collect::<Vec<_>>();
-    let sources = |patterns: &Vec<ToolPattern>| patterns.iter().map(|it| it.source.clone()).collect::<Vec<_>>();
+    let sources =
+        |patterns: &Vec<ToolPattern>| patterns.iter().map(|pattern| pattern.source.clone()).collect::<Vec<_>>();
     let mut lists = vec![preset.result.hidden.clone()];
     lists.extend(preset.result.fields.iter().map(|selection| selection.paths.clone()));
     match &preset.rules.allow {

@@ -9,8 +9,8 @@ use rusqlite::OptionalExtension;
 use super::chain::{self, Position};
 use super::log::{LOG_MISSING, Log};
 use super::record::{Record, SealEffect};
+use super::unrecorded;
 use super::words::Control;
-use super::{clock, unrecorded};
 use crate::keys::Keys;
 
 #[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
@@ -197,7 +197,7 @@ impl Narrowings {
     }
 
     fn follow_clock(&mut self, record: &Record) {
-        let Some(reached) = clock::time_reached(record) else { return };
+        let Some(reached) = record.time_reached() else { return };
         for preset in self.nonces.keys().filter_map(|seal| seal.strip_prefix("preset/")) {
             let latest = self.time_reached.entry(preset.to_owned()).or_insert(reached);
             *latest = reached.max(*latest);

@@ -18,7 +18,7 @@ SELECT
     iif(json_valid(c.detail), json_extract(c.detail, '$.program'), NULL) AS program,
     -- The index `runs` has the same expression.
     coalesce(iif(json_valid(c.detail), json_extract(c.detail, '$.run'), NULL), c.session) AS run,
-    -- A row of format 1 counts as a write unless its words say otherwise.
+    -- A row of format 1 has no facts, and counts as a write unless its summary says otherwise. See earlier_rows.rs.
     CASE
         WHEN c.session IS NULL THEN 0
         WHEN json_valid(o.detail) AND json_extract(o.detail, '$.is_unsent') THEN 0

@@ -3,6 +3,7 @@
 mod chain;
 mod clock;
 mod control;
+mod earlier_rows;
 mod facts;
 mod gaps;
 mod log;
@@ -15,7 +16,7 @@ mod words;
 
 pub use chain::Position;
 pub use control::{Changed, Endings, Generation, Lock, Narrowings};
-pub use facts::{Bytes, Facts};
+pub use facts::{Bytes, Facts, place_of};
 pub use log::{Durability, EVENTS, Log, Start, path};
 pub use prune::Pruning;
 pub(crate) use record::SealEffect;

@@ -1,7 +1,9 @@
 //! One record. Its hash covers its JSON, so the order and names of the fields are part of the format.
 
+use jiff::Timestamp;
 use serde::Serialize;
 
+use super::earlier_rows;
 use super::words::{Control, Decision, Outcome};
 use crate::crypto;
 
@@ -95,6 +97,12 @@ impl Record {
         Self::control(Control::Lock, "*", &protocol::text::clip(reason, LONGEST_REASON))
     }
 
+    /// `reached` is how far the clock had come. It is the record's whole `detail`.
+    pub(super) fn clock_set_back(reached: Timestamp) -> Self {
+        let record = Self::control(Control::ClockSetBack, "mcp-warden", &format!("from {reached}"));
+        Self { detail: Some(reached.to_string()), ..record }
+    }
+
     pub fn outcome(call: i64, session: &str, outcome: Outcome) -> Self {
         let record = Self { kind: "outcome".to_owned(), call: Some(call), ..Self::default() };
         Self { session: Some(session.to_owned()), ..record }.ended(outcome)
@@ -148,6 +156,17 @@ impl Record {
         seal.name.strip_prefix("preset/").map(str::to_owned)
     }
 
+    /// If this record says that the clock was set back, how far the clock had come.
+    pub(super) fn time_reached(&self) -> Option<Timestamp> {
+        if !self.is_one_of(&[Control::ClockSetBack]) {
+            return None;
+        }
+        match &self.detail {
+            Some(detail) => detail.parse().ok(),
+            None => earlier_rows::time_reached(self.summary.as_deref()?),
+        }
+    }
+
     pub(crate) fn removed_secret(&self) -> Option<&str> {
         self.preset.as_deref().filter(|_| self.is_one_of(&[Control::SecretRemove]))?.strip_prefix(SECRET_PREFIX)
     }
@@ -169,14 +188,13 @@ impl Record {
     pub(super) fn may_lack_a_mac(&self) -> bool {
         if self.is_control() {
             if self.is_one_of(&[Control::ClockSetBack]) {
-                return self.detail.is_none();
+                return self.detail.is_none() || (self.time_reached().is_some() && self.seal().is_none());
             }
             let was_cut_short = self.is_one_of(&Control::STORE_CHANGES) && self.outcome_kind.as_deref() == Some("err");
             return (was_cut_short || self.is_one_of(&Control::NARROWINGS))
                 && self.seal().is_none_or(|seal| seal.nonce().is_none());
         }
-        let allowing_decisions = [Decision::Auto, Decision::Approved, Decision::Windowed].map(Decision::word);
-        let ran = self.decision.as_deref().is_some_and(|word| allowing_decisions.contains(&word));
+        let ran = self.decision.as_deref().and_then(Decision::from_word).is_some_and(Decision::ran);
         !ran && self.outcome_kind.as_deref() == Some("err")
     }
 
@@ -230,5 +248,25 @@ impl Record {
             uid: row.get(13)?,
             detail: row.get(14)?,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_clock_record_gives_its_time_and_can_carry_no_seal() {
+        let reached: Timestamp = "2030-01-01T00:00:00.5Z".parse().unwrap();
+        let record = Record::clock_set_back(reached);
+        let reworded = Record { summary: None, ..record.clone() };
+        let of_an_earlier_release = Record { detail: None, ..record.clone() };
+        for record in [reworded, of_an_earlier_release] {
+            assert_eq!(record.time_reached(), Some(reached));
+            assert!(record.may_lack_a_mac());
+        }
+        for detail in ["abcd preset/github", "2030-01-01 00:00:00Z", "{}"] {
+            assert!(!Record { detail: Some(detail.to_owned()), ..record.clone() }.may_lack_a_mac(), "{detail}");
+        }
     }
 }
