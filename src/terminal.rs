@@ -151,11 +151,8 @@ pub fn read_secret(terminal: &Tty, label: &str) -> Result<SecretString> {
         bytes.len() < too_many_bytes,
         "the secret is over the limit of {SECRET_BYTES} bytes, so nothing was stored"
     );
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    let text = Zeroizing::new(text.into_owned());
-    ensure!(
-        !malformed && !text.contains('\0'),
-        "the secret is not text, so nothing was stored. Encode it first, with base64 for example"
-    );
+    let text = textfile::decode(&bytes).strict().map(Zeroizing::new).filter(|text| !text.contains('\0'));
+    let text =
+        text.context("the secret is not text, so nothing was stored. Encode it first, with base64 for example")?;
     Ok(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text).into())
 }

@@ -33,6 +33,13 @@ def test_the_real_pass_supplies_the_key_to_the_vault_alone(warden, desktop, upst
         shell("gpgconf --kill all")
 
 
+def test_a_byte_order_mark_is_no_part_of_what_a_command_prints(warden, upstream):
+    file = warden.home / "saved-on-windows"
+    file.write_bytes(f"{KEY}\r\n".encode("utf-8-sig"))
+    warden.set_up(http_preset(upstream.url)).run("secret", "add", "key", "--from-command", "--", "cat", file)
+    assert warden.serve().http()["status"] == 200 and upstream.last.headers["authorization"] == f"Bearer {KEY}"
+
+
 def test_a_command_that_fails_or_hangs_names_the_cause(warden, upstream):
     script, pid = warden.home / "script", warden.home / "pid"
     script.write_text(f"echo '{KEY}'")

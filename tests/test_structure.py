@@ -14,10 +14,10 @@ from support.common import PROJECT
 # A new dependency must be argued for, here and in docs/reviewing.md.
 DIRECT_DEPENDENCIES = {
     ".": """
-        admin anyhow audit broker channel clap clap_complete clap_mangen clients config desk detect doctor encoding_rs
-        env_filter hex http hyper-util jiff log login nix openssl-probe pem plan policy presets protocol proxy rcgen regex
-        ring sandbox scan secrecy serde serde_json servers setup state subtle tempfile tokio toml toml_edit tower-service
-        vault web zeroize
+        admin anyhow audit broker channel clap clap_complete clap_mangen clients config desk detect doctor env_filter hex
+        http hyper-util jiff log login nix openssl-probe pem plan policy presets protocol proxy rcgen regex ring sandbox scan
+        secrecy serde serde_json servers setup state subtle tempfile textfile tokio toml toml_edit tower-service vault web
+        zeroize
     """,
     "broker": "anyhow calls channel jiff log memchr policy protocol rmcp sandbox serde serde_json strsim tokio",
     "broker/calls": "anyhow channel protocol tokio",
@@ -32,7 +32,7 @@ DIRECT_DEPENDENCIES = {
     "owner/doctor": "admin anyhow desk policy protocol sandbox servers setup",
     "owner/login": "anyhow form_urlencoded hyper hyper-util protocol sandbox subtle tokio",
     "owner/presets": """
-        admin anyhow clients config encoding_rs percent-encoding policy protocol regex reqwest serde_json tokio toml_edit
+        admin anyhow clients config percent-encoding policy protocol regex reqwest serde_json textfile tokio toml_edit
         unicode-normalization
     """,
     "owner/scan": """
@@ -52,20 +52,21 @@ DIRECT_DEPENDENCIES = {
         apollo-parser base64 detect flate2 form_urlencoded http jiff percent-encoding places protocol psl regex
         regex-automata regex-syntax serde serde_json unicode-normalization
     """,
+    "protocol/textfile": "anyhow encoding_rs zeroize",
     "sandbox": "anyhow caps landlock libc nix passfd seccompiler",
     "sandbox/plan": """
-        anyhow detect encoding_rs gix-config hyper-util jsonc-parser nix places policy protocol regex sandbox serde
-        serde_json tempfile toml zeroize
+        anyhow detect gix-config hyper-util jsonc-parser nix places policy protocol regex sandbox serde serde_json tempfile
+        textfile toml zeroize
     """,
     "sandbox/plan/detect": "percent-encoding protocol regex zeroize",
     "sandbox/plan/places": "",
     "vault": """
-        anyhow channel config futures-util hex jiff log places policy protocol redact sandbox secrecy serde_json state tokio
-        upstream zeroize
+        anyhow channel config futures-util hex jiff log places policy protocol redact sandbox secrecy serde_json state
+        textfile tokio upstream zeroize
     """,
     "vault/admin": """
-        age anyhow config detect encoding_rs hex jiff plan policy protocol redact secrecy serde state tempfile tokio
-        toml_edit vault zeroize
+        age anyhow config detect hex jiff plan policy protocol redact secrecy serde state tempfile textfile tokio toml_edit
+        vault zeroize
     """,
     "vault/desk": """
         anyhow base64 channel futures-util hex log nix policy protocol reqwest ring sandbox serde serde_json teloxide-core tempfile
@@ -73,9 +74,9 @@ DIRECT_DEPENDENCIES = {
     """,
     "vault/redact": "base64 detect hex memchr policy protocol secrecy serde_json zeroize",
     "vault/state": """
-        anyhow apple-native-keyring-store argon2 base64 chacha20poly1305 encoding_rs hex jiff keyring-core
-        linux-keyutils nix percent-encoding policy protocol redact ring rusqlite secrecy serde serde_json
-        tempfile zbus-secret-service-keyring-store zeroize
+        anyhow apple-native-keyring-store argon2 base64 chacha20poly1305 hex jiff keyring-core linux-keyutils nix
+        percent-encoding policy protocol redact ring rusqlite secrecy serde serde_json tempfile textfile
+        zbus-secret-service-keyring-store zeroize
     """,
     "vault/upstream": """
         aes anyhow aws-credential-types aws-sigv4 base64 bytes cbc detect encoding_rs fallible-iterator flate2

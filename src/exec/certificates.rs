@@ -70,7 +70,7 @@ fn parameters(hosts: Vec<String>, name: &str) -> Result<CertificateParams> {
 pub fn write_bundle(authority: Option<&Authority>, environment: &Environment) -> Result<NamedTempFile> {
     let mut files: BTreeSet<PathBuf> = environment.trusted_files().into_iter().map(Into::into).collect();
     files.extend(openssl_probe::probe().cert_file);
-    let texts: Vec<String> = files.iter().filter_map(|file| state::files::read_text(file).ok().flatten()).collect();
+    let texts: Vec<String> = files.iter().filter_map(|file| textfile::read(file).ok().flatten()).collect();
 
     let mut bundle = authority.map(|authority| as_pem(&authority.certificate)).unwrap_or_default();
     // Every program parses the whole file at its start, so nothing is in it twice.
@@ -90,7 +90,7 @@ pub fn write_bundle(authority: Option<&Authority>, environment: &Environment) ->
 pub fn of_enclosing_run(user: &Environment) -> Option<String> {
     let bundle = PathBuf::from(user.text("SSL_CERT_FILE")?);
     bundle.file_name()?.to_str()?.strip_prefix(BUNDLE_PREFIX)?;
-    let text = state::files::read_text(&bundle).ok()??;
+    let text = textfile::read(&bundle).ok()??;
     certificates_in(&text).next().map(|authority| as_pem(&authority))
 }
 

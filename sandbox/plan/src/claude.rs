@@ -8,7 +8,6 @@ use detect::{holds_key, is_secret};
 use serde_json::{Value, json};
 
 use crate::environment::Environment;
-use crate::files::read_text;
 
 const FILE: &str = ".claude.json";
 const HOLD_KEYS: [&str; 3] = ["mcpServers", "env", "primaryApiKey"];
@@ -74,7 +73,7 @@ impl ClaudeState {
 }
 
 fn read(file: &Path) -> Result<Option<Value>> {
-    let Some(text) = read_text(file)? else { return Ok(None) };
+    let Some(text) = textfile::read(file)? else { return Ok(None) };
     let state = serde_json::from_str::<Value>(&text)
         .ok()
         .filter(Value::is_object)

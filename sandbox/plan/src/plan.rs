@@ -14,7 +14,6 @@ use sandbox::{Grants, Kernel};
 
 use crate::claude::ClaudeState;
 use crate::environment::Environment;
-use crate::files::lossy_text;
 use crate::git::repository::{Repository, repository_of};
 use crate::grants::{Exclusions, GrantBuilder};
 use crate::protected::{Access, OwnFiles, Protected};
@@ -268,7 +267,7 @@ impl Planner {
         files.sort();
         files.dedup();
         for file in files.iter().filter(|file| self.grants.granted().can_read(file)) {
-            if lossy_text(file).is_some_and(|text| text.lines().any(holds_key)) {
+            if textfile::read_lossy(file).is_some_and(|text| text.lines().any(holds_key)) {
                 self.warnings.push(format!(
                     "{} seems to hold a key, and the command can read it. Move the key into the store",
                     file.display()

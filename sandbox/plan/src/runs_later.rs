@@ -8,7 +8,6 @@ use sandbox::writable::{Writable, paths_in, resolve};
 use serde_json::Value;
 
 use crate::environment::Environment;
-use crate::files::lossy_text;
 use crate::git::repository::Repository;
 use crate::git::sources::Config;
 
@@ -40,8 +39,8 @@ impl Search<'_> {
         let mut found: Vec<PathBuf> =
             std::env::split_paths(search).filter(|directory| directory.is_absolute()).collect();
         for file in watched.iter().filter(|file| file.extension().is_some_and(|ending| ending == "json")) {
-            let settings =
-                lossy_text(file).and_then(|text| jsonc_parser::parse_to_serde_value(&text, &Default::default()).ok());
+            let settings = textfile::read_lossy(file)
+                .and_then(|text| jsonc_parser::parse_to_serde_value(&text, &Default::default()).ok());
             self.add_scripts(&settings.unwrap_or_default(), false, &mut found);
         }
         if let Some(Repository { top, git_directory }) = repository {

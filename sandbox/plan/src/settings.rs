@@ -7,7 +7,6 @@ use detect::holds_key;
 use places::{Place, tools};
 
 use crate::environment::Environment;
-use crate::files::lossy_text;
 use crate::git::sources::global_files;
 use crate::git::{Item, Setting, parse_config};
 use crate::grants::GrantBuilder;
@@ -126,7 +125,7 @@ impl Settings<'_> {
     fn trusted_text(&self, file: &Path) -> Option<String> {
         let is_trusted =
             file.exists() && self.grants.is_settings_file(file) && !self.grants.granted().writable().controls(file);
-        if is_trusted { lossy_text(file) } else { None }
+        if is_trusted { textfile::read_lossy(file) } else { None }
     }
 
     fn write_copy(&self, text: &str) -> Result<PathBuf> {

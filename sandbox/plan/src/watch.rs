@@ -9,8 +9,6 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use crate::files::lossy_text;
-
 /// What git runs or obeys in a git directory, also in that of a submodule or a worktree.
 const GIT_FILES: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
 /// Git's large directories, which are not searched, since a branch may be called `hooks` or `config`.
@@ -172,7 +170,7 @@ fn only_in<'a>(these: &'a Snapshot, those: &'a Snapshot) -> impl Iterator<Item =
 /// Whether `path` is a `commondir` as `git worktree add` writes it. Any other would have git take its config from elsewhere.
 fn is_usual_commondir(path: &Path) -> bool {
     let is_of_a_worktree = path.ancestors().nth(2).is_some_and(|above| above.ends_with("worktrees"));
-    is_of_a_worktree && path.ends_with("commondir") && lossy_text(path).is_some_and(|text| text == "../..\n")
+    is_of_a_worktree && path.ends_with("commondir") && textfile::read_lossy(path).is_some_and(|text| text == "../..\n")
 }
 
 /// A submodule could be called `objects` too, but its directory has no HEAD beside it.

@@ -86,7 +86,7 @@ impl Import {
 
     fn read_presets(&self) -> Result<Vec<Preset>> {
         let file = self.file.display();
-        let text = state::files::read_text(&self.file)?.with_context(|| format!("there is no file {file}"))?;
+        let text = textfile::read(&self.file)?.with_context(|| format!("there is no file {file}"))?;
         let config = Config::parse(&text).map_err(|problem| anyhow!("{file}: {problem}"))?;
         if let Some(broken) = config.disabled.first() {
             bail!(

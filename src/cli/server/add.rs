@@ -191,8 +191,10 @@ fn read_value(context: &Context, variable: &str) -> Result<SecretString> {
     if std::io::stdin().is_terminal() {
         return context.terminal.read_hidden(&format!("Value of {variable}: "));
     }
-    let line =
-        std::io::stdin().lock().lines().next().with_context(|| format!("the input has no line for {variable}"))?;
-    let line = zeroize::Zeroizing::new(line?);
-    Ok(line.trim_start_matches('\u{feff}').into())
+    let mut bytes = zeroize::Zeroizing::new(Vec::new());
+    std::io::stdin().lock().read_until(b'\n', &mut bytes)?;
+    ensure!(!bytes.is_empty(), "the input has no line for {variable}");
+    let line = textfile::decode(&bytes).strict().map(zeroize::Zeroizing::new).filter(|line| !line.contains('\0'));
+    let line = line.with_context(|| format!("the input's line for {variable} is not UTF-8 text"))?;
+    Ok(line.lines().next().unwrap_or_default().into())
 }

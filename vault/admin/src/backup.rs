@@ -10,7 +10,6 @@ use protocol::prompt::Prompt;
 use secrecy::{ExposeSecret, SecretString};
 use state::audit::{Control, Record};
 use state::crypto;
-use state::files::read_text;
 use vault::Catalog;
 use vault::owner::Channel;
 use zeroize::Zeroizing;
@@ -53,7 +52,7 @@ impl Admin<'_> {
     }
 
     fn collect_backup(&self) -> Result<Backup> {
-        let config = read_text(&self.home().config_file())?.unwrap_or_default();
+        let config = textfile::read(&self.home().config_file())?.unwrap_or_default();
         let mut backup =
             Backup { files: self.trusted_files(&config)?, config, secrets: BTreeMap::new(), commands: BTreeMap::new() };
         for name in self.secret_names()? {
@@ -75,7 +74,7 @@ impl Admin<'_> {
         let of_presets = catalog.presets.iter().chain(&catalog.guards).flat_map(|loaded| loaded.preset.trusted_files());
         let of_settings = catalog.settings.iter().filter_map(|settings| settings.network.ca_file.as_deref());
         for path in of_presets.chain(of_settings).filter(|path| self.home().is_users_own_file(path)) {
-            files.extend(read_text(&self.home().resolve(path))?.map(|text| (path.to_owned(), text)));
+            files.extend(textfile::read(&self.home().resolve(path))?.map(|text| (path.to_owned(), text)));
         }
         Ok(files)
     }

@@ -79,7 +79,9 @@ impl Output {
     fn secret(&self, name: &str, command: &SecretCommand) -> Result<SecretString> {
         let value = self.value();
         let problem = match &self.exit {
-            Exit::Succeeded if !value.trim().is_empty() && self.stdout.len() <= SECRET_BYTES => return Ok(value.into()),
+            Exit::Succeeded if !value.trim().is_empty() && self.stdout.len() <= SECRET_BYTES => {
+                return Ok(value.as_str().into());
+            }
             Exit::Succeeded => "it printed no text, or over 64 KiB".to_owned(),
             Exit::Failed(error) => error.to_string(),
             Exit::TimedOut => format!("it took more than {} s", command.seconds),
@@ -87,15 +89,17 @@ impl Output {
         bail!("the command for the secret `{name}` ({}) failed: {problem}", command.program.display())
     }
 
-    fn value(&self) -> &str {
-        let text = std::str::from_utf8(&self.stdout).unwrap_or_default();
-        text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text)
+    /// The standard output without its final line end. Empty if the output is not text.
+    fn value(&self) -> Zeroizing<String> {
+        let text = Zeroizing::new(textfile::decode(&self.stdout).strict().unwrap_or_default());
+        let value = text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text);
+        Zeroizing::new(value.to_owned())
     }
 
     /// The start of the command's standard error, with the secret redacted.
     fn stderr_excerpt(&self) -> String {
         let mut redactor = Redactor::default();
-        redactor.add(Arc::new(Secret::new(self.value().into())));
+        redactor.add(Arc::new(Secret::new(self.value().as_str().into())));
         let text = String::from_utf8_lossy(&self.stderr);
         let whole_bytes =
             if matches!(self.exit, Exit::TimedOut) { finished_bytes(text.as_bytes()) } else { text.len() };

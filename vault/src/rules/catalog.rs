@@ -7,7 +7,6 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use config::{Config, Disabled};
 use policy::{EntryId, Profile, Server, Settings, guard_name};
 use protocol::text::{clip, some_of, visible};
-use state::files::read_text;
 use state::home::Home;
 use state::keys::Keys;
 use state::published::Published;
@@ -46,7 +45,7 @@ impl Catalog {
     }
 
     pub(crate) fn read_for(callers: Callers, home: &Home) -> Result<Self> {
-        Self::parse_for(callers, home, &read_text(&home.config_file())?.unwrap_or_default())
+        Self::parse_for(callers, home, &textfile::read(&home.config_file())?.unwrap_or_default())
     }
 
     fn parse_for(callers: Callers, home: &Home, text: &str) -> Result<Self> {
@@ -57,7 +56,7 @@ impl Catalog {
         };
         let reserved_secrets = settings.iter().flat_map(Settings::secrets).map(str::to_owned).collect();
         let loader = Loader { home: home.clone(), callers, reserved_secrets };
-        let loaded = loader.load_all(config.presets, &|file| read_text(&home.resolve(file)));
+        let loaded = loader.load_all(config.presets, &|file| textfile::read(&home.resolve(file)));
         let mut catalog = Self {
             presets: loaded.presets,
             disabled: [config.disabled, loaded.disabled].concat(),
@@ -89,7 +88,7 @@ impl Catalog {
             return Err(format!("a preset has the name `{}`, which its rules need. Rename one", guard.name()));
         }
         let home = &self.loader.home;
-        let loaded = self.loader.load_all(vec![guard.clone()], &|file| read_text(&home.resolve(file)));
+        let loaded = self.loader.load_all(vec![guard.clone()], &|file| textfile::read(&home.resolve(file)));
         self.guards.extend(loaded.presets);
         loaded.disabled.into_iter().next().map_or(Ok(()), |disabled| Err(disabled.problem))
     }
@@ -141,7 +140,7 @@ impl Catalog {
         for LoadedPreset { preset, .. } in loaded.with_bastions() {
             published.presets.push(published_keys::take_out(preset, &is_stored));
             for file in preset.trusted_files() {
-                published.files.extend(read_text(&home.resolve(file))?.map(|text| (file.to_owned(), text)));
+                published.files.extend(textfile::read(&home.resolve(file))?.map(|text| (file.to_owned(), text)));
             }
         }
         let own: Vec<_> = loaded.with_bastions().map(|loaded| &loaded.preset).collect();
@@ -217,7 +216,7 @@ impl Catalog {
 fn with_certificates(home: &Home, mut settings: Settings) -> Result<Settings> {
     if let Some(file) = &settings.network.ca_file {
         let path = home.resolve(file);
-        let text = read_text(&path)
+        let text = textfile::read(&path)
             .context("`ca_file`")?
             .with_context(|| format!("`ca_file` {} does not exist", path.display()))?;
         upstream::check_certificates(&text)?;

@@ -1,7 +1,7 @@
-//! Careful access to files: private, bounded, replaced in one step, and with a format's version.
+//! Careful access to files: private, replaced in one step, and with a format's version.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{ErrorKind, Read, Write};
+use std::io::{ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
@@ -9,33 +9,12 @@ use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-const LARGEST_TEXT_FILE: u64 = 64 << 20;
-
 pub fn private_directory(path: &Path) -> Result<()> {
     DirBuilder::new()
         .recursive(true)
         .mode(0o700)
         .create(path)
         .with_context(|| format!("cannot create {}", path.display()))
-}
-
-/// A text file in UTF-8, or in the UTF-16 that its BOM names. `None` if there is no such file.
-pub fn read_text(path: &Path) -> Result<Option<String>> {
-    let context = || format!("cannot read {}", path.display());
-    let metadata = match fs::metadata(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        metadata => metadata.with_context(context)?,
-    };
-    ensure!(
-        metadata.is_file() && metadata.len() <= LARGEST_TEXT_FILE,
-        "{}: it is not a file of at most 64 MiB",
-        context()
-    );
-    let mut bytes = Vec::new();
-    File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)).with_context(context)?;
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!malformed, "{}: it is not UTF-8 text. Save it as UTF-8", context());
-    Ok(Some(text.into_owned()))
 }
 
 /// What a directory holds. A missing directory is empty, and an unreadable directory is an error.

@@ -27,7 +27,7 @@ pub struct Published {
 impl Published {
     pub fn read(home: &Home, name: &str) -> Result<Self> {
         let path = home.state(&path_of(name));
-        let text = files::read_text(&path)?.context("the preset was not published")?;
+        let text = textfile::read(&path)?.context("the preset was not published")?;
         files::from_versioned(&text, FORMAT, &path.display().to_string())
     }
 

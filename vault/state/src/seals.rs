@@ -137,7 +137,7 @@ impl Seals {
     }
 
     fn read(home: &Home) -> Result<Self> {
-        let Some(text) = files::read_text(&home.state(FILE))? else { return Ok(Self::default()) };
+        let Some(text) = textfile::read(&home.state(FILE))? else { return Ok(Self::default()) };
         files::from_versioned(&text, FORMAT, "state/seals.json")
             .map_err(|error| anyhow!("{error}, or remove the file and run `mcp-warden preset confirm`"))
     }

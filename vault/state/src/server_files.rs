@@ -14,7 +14,7 @@ const DIRECTORY: &str = "tools";
 /// `None` if the file is missing or damaged. A file that cannot be read is an error, or its contents
 /// would be made anew.
 pub(crate) fn read<T: DeserializeOwned>(home: &Home, server: &str, kind: &str) -> Result<Option<T>> {
-    let text = files::read_text(&home.state(&path_of(server, kind)))?;
+    let text = textfile::read(&home.state(&path_of(server, kind)))?;
     Ok(text.and_then(|text| files::from_versioned(&text, FORMAT, kind).ok()))
 }
 

@@ -24,7 +24,7 @@ pub fn write(home: &Home, keys: &Keys, nonce: &str, prompt: &Prompt, choice: Cho
 
 /// `None` until there is a genuine answer.
 pub fn read(home: &Home, keys: &Keys, nonce: &str, prompt: &Prompt) -> Option<Choice> {
-    let text = files::read_text(&answer_path(home, nonce)).ok()??;
+    let text = textfile::read(&answer_path(home, nonce)).ok()??;
     let SignedAnswer { choice, tag } = serde_json::from_str(&text).ok()?;
     keys.verifies("answer", &[&signed_bytes(nonce, prompt, choice)], &tag).then_some(choice)
 }

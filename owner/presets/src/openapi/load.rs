@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use admin::files::read_text;
 use admin::{Catalog, Home};
 use anyhow::{Context, Result, ensure};
 use clients::document::{self, Format};
@@ -20,7 +19,7 @@ pub fn load(source: &str, home: &Home) -> Result<Value> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(fetch(source, home))?
     } else {
-        read_text(source.as_ref())?.with_context(|| format!("there is no file {source}"))?
+        textfile::read(source.as_ref())?.with_context(|| format!("there is no file {source}"))?
     };
     ensure!(text.len() <= MOST_BYTES, "the description is over the limit of 50 MB");
     // JSON may begin with a comment, and so with a slash.
@@ -48,5 +47,5 @@ async fn fetch(url: &str, home: &Home) -> Result<String> {
     {
         bytes.extend_from_slice(&chunk);
     }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    Ok(textfile::decode(&bytes).lossy())
 }

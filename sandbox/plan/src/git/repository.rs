@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use sandbox::writable::resolve;
 
 use super::config::settings_in;
-use crate::files::lossy_text;
 
 pub struct Repository {
     /// The top of the working tree.
@@ -35,18 +34,20 @@ pub fn repository_of(directory: &Path) -> Result<Option<Repository>, String> {
 /// outside `top` counts only if it points back.
 fn linked_git_directory(top: &Path) -> Option<PathBuf> {
     let dot_git = top.join(".git");
-    let own = resolve(&top.join(lossy_text(&dot_git)?.strip_prefix("gitdir:")?.trim())).real;
+    let own = resolve(&top.join(textfile::read_lossy(&dot_git)?.strip_prefix("gitdir:")?.trim())).real;
     if own.starts_with(top) {
         return Some(own);
     }
     let leads_to = |back: &str, expected: &Path| resolve(&own.join(back.trim())).real == expected;
 
     let worktrees = own.parent().filter(|parent| parent.ends_with("worktrees"));
-    if let Some((worktrees, back)) = worktrees.zip(lossy_text(&own.join("gitdir"))) {
+    if let Some((worktrees, back)) = worktrees.zip(textfile::read_lossy(&own.join("gitdir"))) {
         let shared = worktrees.parent()?;
         return (leads_to(&back, &dot_git) && shared.join("HEAD").is_file()).then(|| shared.to_owned());
     }
     // A submodule's config names its working tree.
-    let back = settings_in(&lossy_text(&own.join("config"))?).filter(|setting| setting.is("core.worktree")).last()?;
+    let back = settings_in(&textfile::read_lossy(&own.join("config"))?)
+        .filter(|setting| setting.is("core.worktree"))
+        .last()?;
     leads_to(&back.value, top).then_some(own)
 }

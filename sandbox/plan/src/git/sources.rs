@@ -8,7 +8,7 @@ use sandbox::writable::resolve;
 use super::config::{Setting, settings_in};
 use super::repository::repository_of;
 use crate::environment::Environment;
-use crate::files::{find_program, lossy_text};
+use crate::program::find_program;
 
 /// One of the user's `url.BASE.insteadOf` or `url.BASE.pushInsteadOf`.
 #[derive(Debug, PartialEq)]
@@ -33,7 +33,7 @@ impl Config {
     pub fn read(mut files: Vec<PathBuf>, environment: &Environment) -> Self {
         let mut config = Self::default();
         while let Some(file) = files.pop() {
-            for setting in settings_in(&lossy_text(&file).unwrap_or_default()) {
+            for setting in settings_in(&textfile::read_lossy(&file).unwrap_or_default()) {
                 if setting.is_include()
                     && let Some(named) = environment.expand(&setting.value)
                 {

@@ -6,10 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use zeroize::Zeroizing;
-
-const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 pub struct TextFile {
     /// Where links lead.
@@ -25,9 +22,10 @@ impl TextFile {
         let path = behind_links(path);
         ensure!(fs::metadata(&path).map_or(true, |metadata| metadata.is_file()), "{} is not a file", path.display());
         let original = bytes_of(&path)?;
-        let (text, _, malformed) = UTF_8.decode(original.as_ref().map_or(&[], |bytes| bytes.as_slice()));
-        ensure!(!malformed && !text.contains('\0'), "{} is not UTF-8 text. Save it as UTF-8", path.display());
-        Ok(Self { text: Zeroizing::new(text.into_owned()), original, path })
+        let bytes = original.as_deref().map_or(&[][..], Vec::as_slice);
+        let text = textfile::decode(bytes).strict().map(Zeroizing::new).filter(|text| !text.contains('\0'));
+        let text = text.with_context(|| format!("{} is not UTF-8 text. Save it as UTF-8", path.display()))?;
+        Ok(Self { text, original, path })
     }
 
     pub fn text(&self) -> &str {
@@ -48,7 +46,8 @@ impl TextFile {
     fn write_in(&self, directory: &Path, text: &str) -> Result<()> {
         fs::create_dir_all(directory)?;
         let mut file = tempfile::Builder::new().prefix(".mcp-warden-").tempfile_in(directory)?;
-        file.write_all(&self.encode(&self.with_own_line_ends(text)))?;
+        let original = self.original.as_deref().map_or(&[][..], Vec::as_slice);
+        file.write_all(&Zeroizing::new(textfile::encode_like(original, &self.with_own_line_ends(text))))?;
         if let Ok(metadata) = fs::metadata(&self.path) {
             let _ = std::os::unix::fs::fchown(file.as_file(), Some(metadata.uid()), Some(metadata.gid()));
             file.as_file().set_permissions(metadata.permissions())?;
@@ -69,18 +68,6 @@ impl TextFile {
         // A file with both kinds keeps its mix if the new text still has it.
         let is_windows = windows_ends > 0 && (windows_ends == line_ends || !text.contains('\r'));
         Zeroizing::new(if is_windows { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text.to_owned() })
-    }
-
-    /// In the encoding that the file's byte order mark named, and with that mark.
-    fn encode(&self, text: &str) -> Zeroizing<Vec<u8>> {
-        let utf16 = BYTE_ORDER_MARK.encode_utf16().chain(text.encode_utf16());
-        let bytes = match self.original.as_ref().and_then(|bytes| Encoding::for_bom(bytes)) {
-            Some((encoding, _)) if encoding == UTF_16LE => utf16.flat_map(u16::to_le_bytes).collect(),
-            Some((encoding, _)) if encoding == UTF_16BE => utf16.flat_map(u16::to_be_bytes).collect(),
-            Some(_) => [BYTE_ORDER_MARK, text].concat().into_bytes(),
-            None => text.as_bytes().to_vec(),
-        };
-        Zeroizing::new(bytes)
     }
 }
 

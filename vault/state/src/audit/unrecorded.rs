@@ -82,7 +82,7 @@ fn read(path: PathBuf) -> Option<Unrecorded> {
     let mut actions = Control::NARROWINGS.into_iter().chain(Control::STORE_CHANGES);
     let action = actions.find(|control| control.word() == word)?;
     let preset = percent_decode_str(parts.next()?).decode_utf8_lossy();
-    let summary = files::read_text(&path).ok().flatten().unwrap_or_default();
+    let summary = textfile::read(&path).ok().flatten().unwrap_or_default();
     let control = Record::control(action, &preset, &protocol::text::clip(&summary, 500));
     let record = if action == Control::Lock {
         Record::lock(&summary)

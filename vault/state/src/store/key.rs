@@ -66,13 +66,14 @@ pub fn default_key_directory() -> Result<PathBuf> {
 
 pub(super) fn read_key_file(path: &Path) -> Result<Key> {
     let shown = path.display();
-    let text = std::fs::read(path).map(Zeroizing::new).with_context(|| {
+    let bytes = std::fs::read(path).map(Zeroizing::new).with_context(|| {
         format!("cannot read the store's key file {shown}. Restore it, or restart this server if the file is new")
     })?;
     ensure!(
         std::fs::metadata(path)?.mode() & 0o077 == 0,
         "other users can read the store's key. Run: chmod 600 '{shown}'"
     );
+    let text = Zeroizing::new(textfile::decode(&bytes).lossy());
     let mut key = Key::default();
     let decoded = hex::decode_to_slice(text.trim_ascii(), key.expose_secret_mut());
     decoded.ok().with_context(|| format!("{shown} is not a key file, which holds 64 hex digits"))?;

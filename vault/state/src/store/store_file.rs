@@ -35,7 +35,7 @@ impl StoreFile {
 
     pub fn read(home: &Home) -> Result<Option<Self>> {
         let path = Self::path(home);
-        let Some(text) = files::read_text(&path)? else { return Ok(None) };
+        let Some(text) = textfile::read(&path)? else { return Ok(None) };
         files::from_versioned(&text, FORMAT, &path.display().to_string()).map(Some)
     }
 
