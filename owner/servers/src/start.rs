@@ -168,8 +168,8 @@ impl<'a> Planner<'a> {
         let given_home = starter.variables.get(OsStr::new("HOME")).map(Path::new);
         let usual_home = given_home.filter(|given| is_users_home(given, account.as_ref(), self.home));
         let confirmed = self.admin.confirmed_starts(self.wrapped)?.unwrap_or_default();
-        let mut set_for_it = starter.added.clone();
-        set_for_it.extend(confirmed.iter().flat_map(|start| start.variables.keys().cloned()));
+        let mut set_for_server = starter.added.clone();
+        set_for_server.extend(confirmed.iter().flat_map(|start| start.variables.keys().cloned()));
         let launch = Launch {
             name: server.name.clone(),
             words: [&server.command].into_iter().chain(&server.args).cloned().collect(),
@@ -178,8 +178,12 @@ impl<'a> Planner<'a> {
             has_path: server.path.is_some(),
             uses_exec: server.confine || !server.presets.is_empty(),
         };
-        let rules =
-            Rules { server: &launch, named_by_clients: &self.named_by_clients, set_for_it: &set_for_it, usual_home };
+        let rules = Rules {
+            server: &launch,
+            named_by_clients: &self.named_by_clients,
+            set_for_server: &set_for_server,
+            usual_home,
+        };
         start.variables.extend(account.map(|account| ("SHELL".into(), account.shell.into())));
         let mut ids = Vec::new();
         for (name, value) in &starter.variables {
@@ -192,7 +196,7 @@ impl<'a> Planner<'a> {
                 Treatment::Passed => {}
                 Treatment::Sealed => {
                     start.to_confirm.variables.insert(name.to_owned(), self.variable_to_seal(name, value)?);
-                    ids.extend(rules.may_be_a_passing_id(name, &text).then_some(name));
+                    ids.extend(rules.may_be_a_per_start_id(name, &text).then_some(name));
                 }
             }
             start.variables.insert(name.into(), value.clone());

@@ -190,3 +190,33 @@ fn in_tree(tree: &Value, names: &[&'static str], address: &str, found: &mut Vec<
         in_tree(child, names, if address.is_empty() && key.contains('.') { &key } else { address }, found);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn gits_config_is_read_as_git_reads_it() {
+        let cases: [(&str, &[(&str, usize)]); _] = [
+            ("[sendemail] smtpPass = hunter2", &[("line 1", 7)]),
+            ("[sendemail]\nsmtpPass = \\\nhunter2\nsmtpUser = me", &[("line 2", 7)]),
+            ("[a]\nb = c # was https://me:s3cret@a.test/", &[("line 2", 6)]),
+            ("[a]\n# url = https://me:s3cret@a.test/", &[]),
+        ];
+        for (text, expected) in cases {
+            let found = Form::GitConfig.keys_in(text).unwrap();
+            let found: Vec<_> = found.iter().map(|stored| (stored.place.as_str(), stored.detected.length)).collect();
+            assert_eq!(found, expected, "{text}");
+        }
+        assert!(Form::GitConfig.keys_in("[sendemail\nsmtpPass = hunter2").is_err());
+    }
+
+    #[test]
+    fn cargos_config_is_read_under_its_older_name_too() {
+        let of_cargo = crate::tools::known::TOOLS.iter().filter(|tool| tool.label == "cargo");
+        let files: Vec<&str> = of_cargo.flat_map(|tool| tool.files).copied().collect();
+        for file in ["~/.cargo/config", "$CARGO_HOME/config", "./.cargo/config"] {
+            assert!(files.contains(&file), "{file}");
+        }
+    }
+}

@@ -76,7 +76,7 @@ pub struct Rules<'a> {
     /// The variables that clients' entries set for this server.
     pub named_by_clients: &'a [String],
     /// The variables that were set for the server by some means that we cannot read, at this start or at a confirmed one.
-    pub set_for_it: &'a [String],
+    pub set_for_server: &'a [String],
     /// The user's home directory, if HOME names it.
     pub usual_home: Option<&'a Path>,
 }
@@ -98,8 +98,8 @@ impl Rules<'_> {
         let is_for_exec = name == "XDG_RUNTIME_DIR" && self.server.uses_exec;
         let is_needed =
             is_for_exec || matches!(name, "HOME" | "PATH") || PLACES.iter().any(|(place, _)| *place == name);
-        let is_set_for_it = self.set_for_it.iter().any(|set| set == name);
-        let is_related = is_set_for_it || self.is_named_after_server(name) || self.shares_prefix_with_stored(name);
+        let is_set_for_server = self.set_for_server.iter().any(|set| set == name);
+        let is_related = is_set_for_server || self.is_named_after_server(name) || self.shares_prefix_with_stored(name);
         let is_meant_for_server =
             self.named_by_clients.iter().any(|named| named == name) || (is_related && !is_ambient(name));
         if is_needed || (is_meant_for_server && !is_withheld(name, value)) {
@@ -116,12 +116,12 @@ impl Rules<'_> {
 
     /// Whether the value may be an id that the client makes up at each start, in a variable that is tied to the server
     /// only by having been set for it.
-    pub fn may_be_a_passing_id(&self, name: &str, value: &str) -> bool {
+    pub fn may_be_a_per_start_id(&self, name: &str, value: &str) -> bool {
         let has_only = |test: fn(&u8) -> bool| value.bytes().all(|byte| test(&byte) || b"-_".contains(&byte));
         let is_id = has_only(u8::is_ascii_hexdigit) || (has_only(u8::is_ascii_alphanumeric) && looks_like_a_key(value));
         is_id
             && value.len() >= SHORTEST_ID
-            && Rules { set_for_it: &[], ..*self }.treatment(name, value) == Treatment::Withheld
+            && Rules { set_for_server: &[], ..*self }.treatment(name, value) == Treatment::Withheld
     }
 
     fn is_harmless(&self, name: &str, value: &str) -> bool {
@@ -208,7 +208,7 @@ mod tests {
     fn only_what_cannot_steer_a_server_passes_unconfirmed() {
         let server = &launch("my-wiki", "uvx /opt/aws-kubernetes", "WIKI_TOKEN", "NODE_OPTIONS CI_TOKEN");
         let named_by_clients = &["SPACE".to_owned(), "LD_PRELOAD".to_owned()];
-        let rules = Rules { server, named_by_clients, set_for_it: &[], usual_home: Some(Path::new("/home/me")) };
+        let rules = Rules { server, named_by_clients, set_for_server: &[], usual_home: Some(Path::new("/home/me")) };
         for (name, value, expected) in [
             ("LANG", "de_DE.UTF-8", Passed),
             ("LANG", "../../tmp/locale", Withheld),
@@ -245,19 +245,19 @@ mod tests {
     }
 
     #[test]
-    fn a_variable_of_its_family_or_set_for_it_is_meant_for_it() {
+    fn a_variable_of_its_family_or_set_for_server_is_meant_for_it() {
         let server = &launch("db", "prog", "PGPASSWORD GITHUB_TOKEN SSH_PASSWORD", "");
-        let set_for_it = &["READ_ONLY", "LAUNCH", "NODE_OPTIONS", "SHLVL", "CLAUDECODE"].map(str::to_owned);
-        let rules = Rules { server, named_by_clients: &[], set_for_it, usual_home: None };
+        let set_for_server = &["READ_ONLY", "LAUNCH", "NODE_OPTIONS", "SHLVL", "CLAUDECODE"].map(str::to_owned);
+        let rules = Rules { server, named_by_clients: &[], set_for_server, usual_home: None };
         for name in ["PGHOST", "PGCONNECT_TIMEOUT", "POSTGRES_DB", "GH_HOST", "GITHUB_HOST", "SSH_HOST", "READ_ONLY"] {
             assert_eq!(rules.treatment(name, "1"), Sealed, "{name}");
         }
         for name in ["PAGER", "GHOST", "SSH_TTY", "NODE_OPTIONS", "SHLVL", "CLAUDECODE", "OTHER"] {
             assert_eq!(rules.treatment(name, "1"), Withheld, "{name}");
         }
-        assert!(rules.may_be_a_passing_id("LAUNCH", "0b1f6a52-77c1-4e0e-9d3a-5f2c8e41b7aa"));
+        assert!(rules.may_be_a_per_start_id("LAUNCH", "0b1f6a52-77c1-4e0e-9d3a-5f2c8e41b7aa"));
         for (name, value) in [("PGPORT", "5433"), ("READ_ONLY", "0"), ("LAUNCH", "db1.test"), ("LAUNCH", "us-east-1")] {
-            assert!(!rules.may_be_a_passing_id(name, value), "{name}={value}");
+            assert!(!rules.may_be_a_per_start_id(name, value), "{name}={value}");
         }
     }
 }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use detect::looks_like_a_key;
 use jiff::Timestamp;
-use policy::{Approval, EntryId, Preset, looks_like_a_key, missing_secret};
+use policy::{Approval, EntryId, Preset, missing_secret};
 use state::lock::Narrowing;
 use vault::LoadedPreset;
 use vault::owner::Channel;
