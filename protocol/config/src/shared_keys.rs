@@ -9,7 +9,6 @@ use crate::table::TableReader;
 /// How the protocols' logins differ.
 pub(crate) struct LoginKeys {
     pub default_port: u16,
-    pub secret_key: &'static str,
     /// The key that names a bastion.
     pub bastion_key: &'static str,
     pub takes_socket_directory: bool,
@@ -26,7 +25,6 @@ pub(crate) fn read_login(table: &mut TableReader, keys: &LoginKeys) -> Result<Lo
         host,
         port: table.optional("port")?.unwrap_or(keys.default_port),
         user: table.required("user")?,
-        secret: table.secret(keys.secret_key)?,
         bastion: table.optional(keys.bastion_key)?,
     })
 }

@@ -7,7 +7,6 @@ pub struct Login {
     pub host: String,
     pub port: u16,
     pub user: String,
-    pub secret: String,
     /// The SSH preset to tunnel through.
     pub bastion: Option<String>,
 }

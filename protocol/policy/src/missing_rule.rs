@@ -2,6 +2,8 @@
 
 use protocol::text::{shell_word, visible};
 
+use crate::http::git::list::GitList;
+
 /// A longer line would be cut on its way, and a line that is cut is not safe to paste.
 const LONGEST_LINE: usize = 4096;
 
@@ -21,7 +23,7 @@ pub enum MissingRule {
     },
     /// A repository, a branch or a tag, and the list in `git` that lacks it.
     Git {
-        key: &'static str,
+        list: GitList,
         name: String,
     },
 }
@@ -35,7 +37,7 @@ impl MissingRule {
             }
             Self::Command { line } => (String::new(), vec![preset.to_owned(), literal_pattern(line)]),
             Self::Header { name } => (format!("--header={} ", shell_word(name)), vec![preset.to_owned()]),
-            Self::Git { key, name } => (format!("--git={key} "), vec![preset.to_owned(), literal_pattern(name)]),
+            Self::Git { list, name } => (format!("--git={list} "), vec![preset.to_owned(), literal_pattern(name)]),
         };
         let end_of_flags = if words.iter().any(|word| word.starts_with('-')) { "-- " } else { "" };
         let words: Vec<String> = words.iter().map(|word| shell_word(word)).collect();

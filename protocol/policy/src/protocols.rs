@@ -59,7 +59,7 @@ impl Destination {
         match self {
             Self::Http(http) => http.secrets(),
             Self::Ssh(ssh) => ssh.secrets(),
-            Self::Db(db) => vec![&db.login.secret],
+            Self::Db(db) => vec![&db.password_secret],
             Self::Mcp(mcp) => mcp.remote().map(|remote| remote.http.secrets()).unwrap_or_default(),
         }
     }

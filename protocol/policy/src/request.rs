@@ -4,7 +4,7 @@ use protocol::desk::LocalPath;
 use serde::Serialize;
 
 use crate::db::bound::BoundQuery;
-use crate::http::program::request::ProgramRequest;
+use crate::http::proxied::request::ProgramRequest;
 use crate::http::request::HttpRequest;
 use crate::mcp::request::McpRequest;
 use crate::ssh::command::Command;

@@ -2,7 +2,8 @@
 
 use admin::Saving;
 use anyhow::{Result, bail, ensure};
-use policy::{EntryId, GIT_LISTS, Rule};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use policy::{EntryId, GitList, Rule};
 use protocol::text::visible;
 use regex::Regex;
 
@@ -18,8 +19,8 @@ pub struct AllowCommand {
     #[arg(long, value_name = "NAME", conflicts_with = "words")]
     header: Option<String>,
     /// Add a repository, a branch or a tag to this list of the preset's `git`
-    #[arg(long, value_name = "LIST", value_parser = GIT_LISTS, conflicts_with = "header")]
-    git: Option<String>,
+    #[arg(long, value_name = "LIST", value_parser = git_list(), conflicts_with = "header")]
+    git: Option<GitList>,
     /// The preset
     name: String,
     /// Methods and a path, or a command for SSH. A path or a command is a regular expression that matches all of it
@@ -46,7 +47,7 @@ impl AllowCommand {
             let done = format!("Preset `{name}` now lets agents set the header {}.", visible(header));
             return context.editor().change(&entry, &done, Saving::AfterYes, &|edit| edit.allow_header(header));
         }
-        if let Some(list) = &self.git {
+        if let Some(list) = self.git {
             let [pattern] = &self.words[..] else { bail!("give one repository, branch or tag at a time") };
             let done = format!("Preset `{name}` now has {} in `git.{list}`.", visible(pattern));
             return context.editor().change(&entry, &done, Saving::AfterYes, &|edit| edit.allow_git(list, pattern));
@@ -64,6 +65,11 @@ impl DenyCommand {
         let done = format!("Preset `{name}` now refuses {}.", visible(&text));
         context.editor().change(&entry, &done, Saving::AsNarrowing, &|edit| edit.deny(&text))
     }
+}
+
+fn git_list() -> impl TypedValueParser<Value = GitList> {
+    PossibleValuesParser::new(GitList::ALL.map(GitList::key))
+        .try_map(|key| GitList::from_key(&key).ok_or("no such list"))
 }
 
 /// The words as one rule. A second path, or a query, would make a pattern that misses what was meant.

@@ -10,11 +10,11 @@ pub(crate) const KEYS: &[&str] = &["database", "queries", "expose_as_tools", "vi
 pub(crate) fn read_destination(engine: Engine, table: &mut TableReader) -> Result<DbDestination, String> {
     let login_keys = LoginKeys {
         default_port: engine.default_port(),
-        secret_key: "secret",
         bastion_key: "via",
         takes_socket_directory: engine == Engine::Postgres,
     };
     let login = read_login(table, &login_keys)?;
+    let password_secret = table.secret("secret")?;
     let database = match engine {
         Engine::Redis => table.text_or_number("database")?.unwrap_or_else(|| "0".to_owned()),
         _ => table.required("database")?,
@@ -31,7 +31,7 @@ pub(crate) fn read_destination(engine: Engine, table: &mut TableReader) -> Resul
     if login.socket_directory().is_some() && login.bastion.is_some() {
         return Err(table.problem("via", "cannot lead to a socket directory"));
     }
-    Ok(DbDestination { engine, login, database, tls })
+    Ok(DbDestination { engine, login, password_secret, database, tls })
 }
 
 pub(crate) fn read_rules(

@@ -1,12 +1,12 @@
 //! The keys of a preset's `git` table.
 
-use policy::{Approval, GIT_LISTS, GitRules, Pattern};
+use policy::{Approval, GitList, GitRules, Pattern};
 use protocol::text::visible;
 
 use crate::table::TableReader;
 
 pub(super) fn read(mut table: TableReader, warnings: &mut Vec<String>) -> Result<GitRules, String> {
-    table.only(&[&GIT_LISTS[..], &["push_approval", "ssh_remotes"]].concat())?;
+    table.only(&[&GitList::ALL.map(GitList::key)[..], &["push_approval", "ssh_remotes"]].concat())?;
     let rules = GitRules {
         fetch: table.patterns("fetch")?,
         push: table.patterns("push")?,

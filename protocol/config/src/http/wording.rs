@@ -1,6 +1,6 @@
 //! An HTTP preset in words: for its owner, and for `list_presets`.
 
-use policy::{GIT_LISTS, GitRules, HttpDestination, HttpRules, LocalRules, Origin, Pattern, Rule};
+use policy::{GitList, GitRules, HttpDestination, HttpRules, LocalRules, Origin, Pattern, Rule};
 use protocol::prompt::Field;
 use protocol::text::all_of;
 use serde_json::json;
@@ -91,7 +91,7 @@ pub(crate) fn list_rules(rules: &HttpRules, listed: &mut ListedPreset<'_>) {
         listed.set_list("env", strings(&rules.env));
     }
     if let Some(git) = &rules.git {
-        listed.set("git", GIT_LISTS.into_iter().map(|key| (key, strings(git.list(key)))).collect());
+        listed.set("git", GitList::ALL.into_iter().map(|list| (list.key(), strings(git.list(list)))).collect());
     }
     if let Some(files) = &rules.files {
         listed.set("allow_files", true.into());
@@ -101,10 +101,17 @@ pub(crate) fn list_rules(rules: &HttpRules, listed: &mut ListedPreset<'_>) {
 }
 
 fn describe_git(git: &GitRules) -> Vec<Field> {
-    let labels = ["git fetches", "git pushes to", "Branches", "Tags", "May delete", "May force"];
     let mut fields = Vec::new();
-    for (label, key) in labels.into_iter().zip(GIT_LISTS).filter(|(_, key)| !git.list(key).is_empty()) {
-        fields.push(Field::new(label, all_of(git.list(key).iter().map(Pattern::as_str))));
+    for list in GitList::ALL.into_iter().filter(|list| !git.list(*list).is_empty()) {
+        let label = match list {
+            GitList::Fetch => "git fetches",
+            GitList::Push => "git pushes to",
+            GitList::Branches => "Branches",
+            GitList::Tags => "Tags",
+            GitList::Delete => "May delete",
+            GitList::Force => "May force",
+        };
+        fields.push(Field::new(label, all_of(git.list(list).iter().map(Pattern::as_str))));
     }
     fields.extend(git.push_approval.map(|approval| Field::new("Approval of a push", approval.to_string())));
     if !git.ssh_remotes.is_empty() {

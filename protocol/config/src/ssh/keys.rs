@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use policy::{Approval, NamedCommand, Parameter, SftpRules, SshDestination, SshRules};
+use policy::{Approval, NamedCommand, Parameter, SftpRules, SshCredentials, SshDestination, SshRules};
 use protocol::limits;
 
 use crate::shared_keys::{LoginKeys, read_local_rules, read_login, read_roots, read_unlisted};
@@ -29,17 +29,22 @@ pub(crate) const KEYS: &[&str] = &[
 ];
 
 pub(crate) fn read_destination(table: &mut TableReader) -> Result<SshDestination, String> {
-    let has_key = table.has("secret") || !table.has("password_secret");
-    let secret_key = if has_key { "secret" } else { "password_secret" };
-    let keys = LoginKeys { default_port: 22, secret_key, bastion_key: "jump", takes_socket_directory: false };
-    let login = read_login(table, &keys)?;
+    let keys = LoginKeys { default_port: 22, bastion_key: "jump", takes_socket_directory: false };
     Ok(SshDestination {
-        key_secret: has_key.then(|| login.secret.clone()),
+        login: read_login(table, &keys)?,
+        credentials: read_credentials(table)?,
         passphrase_secret: table.optional_secret("passphrase_secret")?,
-        password_secret: if has_key { table.optional_secret("password_secret")? } else { Some(login.secret.clone()) },
         known_hosts: table.optional("known_hosts")?.unwrap_or_else(|| "~/.ssh/known_hosts".to_owned()),
-        login,
     })
+}
+
+fn read_credentials(table: &mut TableReader) -> Result<SshCredentials, String> {
+    match (table.optional_secret("secret")?, table.optional_secret("password_secret")?) {
+        (Some(key), None) => Ok(SshCredentials::Key { key }),
+        (None, Some(password)) => Ok(SshCredentials::Password { password }),
+        (Some(key), Some(password)) => Ok(SshCredentials::KeyAndPassword { key, password }),
+        (None, None) => Err(table.problem("secret", "is missing")),
+    }
 }
 
 pub(crate) fn read_rules(table: &mut TableReader, warnings: &mut Vec<String>) -> Result<SshRules, String> {

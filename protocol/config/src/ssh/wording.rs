@@ -11,7 +11,7 @@ use crate::scrub::Scrub;
 use crate::shared_keys::describe_unlisted;
 
 pub(crate) fn describe_destination(destination: &SshDestination) -> String {
-    let as_password = destination.password_secret.as_ref().map_or("", |_| " with a password");
+    let as_password = if destination.credentials.password_secret().is_some() { " with a password" } else { "" };
     format!("ssh {}{as_password}, known by its keys in {}", destination.login.address(), destination.known_hosts)
 }
 

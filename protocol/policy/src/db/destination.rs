@@ -7,6 +7,7 @@ use crate::login::Login;
 pub struct DbDestination {
     pub engine: Engine,
     pub login: Login,
+    pub password_secret: String,
     pub database: String,
     /// Always with verification.
     pub tls: bool,

@@ -17,7 +17,7 @@ pub mod headers;
 pub(crate) mod narrowing;
 mod other_addresses;
 mod path;
-pub mod program;
+pub mod proxied;
 pub mod redirects;
 pub mod request;
 pub mod rule;

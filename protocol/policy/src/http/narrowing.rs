@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value};
 
-use super::git::rules::GIT_LISTS;
+use super::git::list::GitList;
 use super::rule::Rule;
 use super::rules::HttpRules;
 use crate::approval::Approval;
@@ -76,7 +76,7 @@ fn fallback_approvals(rules: &HttpRules) -> Vec<Option<Approval>> {
 
 fn judge_git(git: &ChangedKey<'_>) -> Vec<Difference> {
     let mut differences = Vec::new();
-    for list in GIT_LISTS.into_iter().chain(["ssh_remotes"]) {
+    for list in GitList::ALL.map(GitList::key).into_iter().chain(["ssh_remotes"]) {
         differences.extend(git.member(list).as_allow_list());
     }
     let key = git.member("push_approval");

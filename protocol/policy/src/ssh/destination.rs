@@ -4,20 +4,43 @@ use crate::login::Login;
 
 #[derive(Debug, Clone)]
 pub struct SshDestination {
-    /// Its secret is the key, or the password where there is no key.
     pub login: Login,
-    pub key_secret: Option<String>,
+    pub credentials: SshCredentials,
+    /// The secret that decrypts the private key.
     pub passphrase_secret: Option<String>,
-    pub password_secret: Option<String>,
     pub known_hosts: String,
+}
+
+/// Each field is the name of a secret.
+#[derive(Debug, Clone)]
+pub enum SshCredentials {
+    Key { key: String },
+    Password { password: String },
+    KeyAndPassword { key: String, password: String },
+}
+
+impl SshCredentials {
+    pub fn key_secret(&self) -> Option<&str> {
+        match self {
+            Self::Key { key } | Self::KeyAndPassword { key, .. } => Some(key),
+            Self::Password { .. } => None,
+        }
+    }
+
+    pub fn password_secret(&self) -> Option<&str> {
+        match self {
+            Self::Password { password } | Self::KeyAndPassword { password, .. } => Some(password),
+            Self::Key { .. } => None,
+        }
+    }
 }
 
 impl SshDestination {
     pub(crate) fn secrets(&self) -> Vec<&str> {
-        [&self.key_secret, &self.passphrase_secret, &self.password_secret]
+        let Self { credentials, passphrase_secret, .. } = self;
+        [credentials.key_secret(), passphrase_secret.as_deref(), credentials.password_secret()]
             .into_iter()
             .flatten()
-            .map(String::as_str)
             .collect()
     }
 }

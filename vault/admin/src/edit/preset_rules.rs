@@ -1,7 +1,7 @@
 //! The edits of a preset's allow-list that `preset allow`, `preset deny` and their kin make.
 
 use anyhow::{Result, anyhow, bail, ensure};
-use policy::{Allow, Approval, HttpRules, ListItem, Pattern, Rule, SshRules};
+use policy::{Allow, Approval, GitList, HttpRules, ListItem, Pattern, Rule, SshRules};
 use protocol::text::{some_of, visible};
 use toml_edit::{ArrayOfTables, InlineTable, Item, Table, Value};
 
@@ -44,12 +44,12 @@ impl EntryEdit<'_> {
     }
 
     /// Adds a repository, a branch or a tag to one of the lists in the preset's `git`.
-    pub fn allow_git(&mut self, list: &str, pattern: &str) -> Result<()> {
+    pub fn allow_git(&mut self, list: GitList, pattern: &str) -> Result<()> {
         let Allow::Http(http) = self.allow_list()? else { bail!("only an HTTP preset has `git`") };
         if http.git.is_some_and(|git| git.list(list).iter().any(|listed| listed.as_str() == pattern)) {
             return Ok(());
         }
-        self.add_item_inside(&["git"], list, pattern.into())
+        self.add_item_inside(&["git"], list.key(), pattern.into())
     }
 
     /// Removes an item of the allow-list. It is looked up by its text, since earlier edits may have moved it.

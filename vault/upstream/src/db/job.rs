@@ -34,7 +34,7 @@ pub(super) enum Execution {
 
 impl Job<'_> {
     pub fn password(&self) -> Result<&str> {
-        Ok(self.call.secrets.get(&self.destination.login.secret)?.expose())
+        Ok(self.call.secrets.get(&self.destination.password_secret)?.expose())
     }
 
     pub async fn dial(&self) -> Result<Box<dyn Stream>> {

@@ -163,7 +163,7 @@ mod tests {
     const CERTIFICATE: &str = "ssh-ed25519-cert-v01@openssh.com AAAAIHNzaC1lZDI1NTE5LWNlcnQtdjAxQG9wZW5zc2guY29tAAAAIGas6Hr7+haI6v7nJOlk+Q3JUr2K4a12vafeDualLAxdAAAAIAxowAO2L9WQjPHWqa70psxtbyO+/f9ULiph0h5r4F5vAAAAAAAAAAAAAAACAAAAAXQAAAALAAAAB2RiLnRlc3QAAAAAAAAAAP//////////AAAAAAAAAAAAAAAAAAAAMwAAAAtzc2gtZWQyNTUxOQAAACD514XmcOKBjm4FOOI11D8ielBaoGiZdTslu+30wsL0QQAAAFMAAAALc3NoLWVkMjU1MTkAAABA2dGbZnUYOm34YcZLM7mDVGgy7IcSwB85SQB/ynN08kzwoiJknOVYBUHHt7WC7h2/kb8FgzB21u8QJTuR+BrBBg==";
 
     fn recorded(known_hosts: &str, host: &str, port: u16) -> HostKeys {
-        let login = Login { host: host.to_owned(), port, user: String::new(), secret: String::new(), bastion: None };
+        let login = Login { host: host.to_owned(), port, user: String::new(), bastion: None };
         HostKeys::recorded(&known_hosts.replace("KEY", KEY).replace("OTHER", OTHER), "known_hosts", &login)
     }
 

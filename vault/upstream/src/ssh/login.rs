@@ -27,8 +27,8 @@ pub(super) struct Credentials {
 
 impl Credentials {
     pub async fn of(secrets: &Secrets, destination: &SshDestination) -> Result<Self> {
-        let password = secrets.get_optional(destination.password_secret.as_deref())?.cloned();
-        let Some(name) = &destination.key_secret else { return Ok(Self { key: None, password }) };
+        let password = secrets.get_optional(destination.credentials.password_secret())?.cloned();
+        let Some(name) = destination.credentials.key_secret() else { return Ok(Self { key: None, password }) };
         let text = secrets.get(name)?.clone();
         let passphrase = secrets.get_optional(destination.passphrase_secret.as_deref())?.cloned();
         let decode = move || private_key::decode(text.expose(), passphrase.as_deref().map(Secret::expose));

@@ -7,13 +7,12 @@ use protocol::program::ProgramCall;
 use protocol::text::{clip, some_of, visible};
 use serde::{Deserialize, Serialize};
 
+use super::list::GitList;
 use super::route::{GitRoute, GitStep};
 use crate::approval::Approval;
 use crate::missing_rule::MissingRule;
 use crate::pattern::Pattern;
 
-/// The keys that are lists of what is allowed.
-pub const GIT_LISTS: [&str; 6] = ["fetch", "push", "branches", "tags", "delete", "force"];
 const LONGEST_REF: usize = 1024;
 const MOST_CAPABILITIES: usize = 32;
 const LONGEST_CAPABILITY: usize = 256;
@@ -47,16 +46,14 @@ impl From<&str> for GitRefusal {
 }
 
 impl GitRules {
-    /// `key` is one of [`GIT_LISTS`].
-    pub fn list(&self, key: &str) -> &[Pattern] {
-        match key {
-            "fetch" => &self.fetch,
-            "push" => &self.push,
-            "branches" => &self.branches,
-            "tags" => &self.tags,
-            "delete" => &self.delete,
-            "force" => &self.force,
-            _ => &[],
+    pub fn list(&self, list: GitList) -> &[Pattern] {
+        match list {
+            GitList::Fetch => &self.fetch,
+            GitList::Push => &self.push,
+            GitList::Branches => &self.branches,
+            GitList::Tags => &self.tags,
+            GitList::Delete => &self.delete,
+            GitList::Force => &self.force,
         }
     }
 
@@ -65,8 +62,8 @@ impl GitRules {
         self.fetch.iter().chain(&self.push).any(|pattern| pattern.matches(repository))
     }
 
-    /// Gives the key of the list that allows it.
-    pub(crate) fn check(&self, route: &GitRoute, call: &ProgramCall) -> Result<&'static str, GitRefusal> {
+    /// Gives the list that allows the request.
+    pub(crate) fn check(&self, route: &GitRoute, call: &ProgramCall) -> Result<GitList, GitRefusal> {
         let stated_type = call.header("content-type").unwrap_or_default().split(';').next().unwrap_or_default();
         if route.step.content_type().is_some_and(|own_type| own_type != stated_type) {
             return Err("the request has not the content type that git sends".into());
@@ -74,16 +71,16 @@ impl GitRules {
         if matches!(route.step, GitStep::Push | GitStep::LfsBatch) && call.header("content-encoding").is_some() {
             return Err("the request has a content encoding, so it cannot be checked. Send it as it is".into());
         }
-        let key = match route.step {
-            GitStep::ListToFetch | GitStep::Fetch | GitStep::LfsDownload => "fetch",
-            GitStep::LfsBatch if call.body.whole().is_some_and(only_downloads) => "fetch",
-            GitStep::ListToPush | GitStep::Push | GitStep::LfsBatch | GitStep::LfsUpload => "push",
+        let list = match route.step {
+            GitStep::ListToFetch | GitStep::Fetch | GitStep::LfsDownload => GitList::Fetch,
+            GitStep::LfsBatch if call.body.whole().is_some_and(only_downloads) => GitList::Fetch,
+            GitStep::ListToPush | GitStep::Push | GitStep::LfsBatch | GitStep::LfsUpload => GitList::Push,
         };
-        self.check_listed(key, "repository", &route.repository)?;
+        self.check_listed(list, "repository", &route.repository)?;
         if route.step == GitStep::Push {
             self.check_push(call.push.as_ref().ok_or_else(|| why_unread(&call.body.start))?)?;
         }
-        Ok(key)
+        Ok(list)
     }
 
     fn check_push(&self, push: &Push) -> Result<(), GitRefusal> {
@@ -109,23 +106,23 @@ impl GitRules {
         if !is_ref_name(&update.name) {
             return Err("the push has a ref whose name git would not accept".into());
         }
-        let (key, kind, name) = if let Some(branch) = update.name.strip_prefix("refs/heads/") {
-            ("branches", "branch", branch)
+        let (list, kind, name) = if let Some(branch) = update.name.strip_prefix("refs/heads/") {
+            (GitList::Branches, "branch", branch)
         } else if let Some(tag) = update.name.strip_prefix("refs/tags/") {
-            ("tags", "tag", tag)
+            (GitList::Tags, "tag", tag)
         } else {
             return Err(format!("`{}` is no branch or tag, and only those can be pushed", update.name).as_str().into());
         };
-        self.check_listed(key, kind, name)?;
+        self.check_listed(list, kind, name)?;
         if update.deletes() {
-            self.check_listed("delete", kind, name)?;
+            self.check_listed(GitList::Delete, kind, name)?;
         }
-        if key == "tags" && update.moves() {
+        if list == GitList::Tags && update.moves() {
             let as_forced = |refusal: GitRefusal| GitRefusal {
                 reason: format!("moving a tag is forcing, and {}", refusal.reason),
                 ..refusal
             };
-            self.check_listed("force", kind, name).map_err(as_forced)?;
+            self.check_listed(GitList::Force, kind, name).map_err(as_forced)?;
         }
         Ok(())
     }
@@ -147,17 +144,20 @@ impl GitRules {
             "the push to `{}` {finding}, and the branch is not in the preset's `git.force`. No ref was changed",
             clip(name, 200)
         );
-        Refusal { fix: MissingRule::Git { key: "force", name: name.to_owned() }.allow_line(preset), ..reason.into() }
+        Refusal {
+            fix: MissingRule::Git { list: GitList::Force, name: name.to_owned() }.allow_line(preset),
+            ..reason.into()
+        }
     }
 
-    fn check_listed(&self, key: &'static str, kind: &str, name: &str) -> Result<(), GitRefusal> {
-        if self.list(key).iter().any(|pattern| pattern.matches(name)) {
+    fn check_listed(&self, list: GitList, kind: &str, name: &str) -> Result<(), GitRefusal> {
+        if self.list(list).iter().any(|pattern| pattern.matches(name)) {
             return Ok(());
         }
-        let allowed = some_of(self.list(key).iter().map(Pattern::as_str), 20);
+        let allowed = some_of(self.list(list).iter().map(Pattern::as_str), 20);
         Err(GitRefusal {
-            reason: format!("the {kind} `{}` is not in the preset's `git.{key}`. Allowed: {allowed}", clip(name, 200)),
-            missing: Some(MissingRule::Git { key, name: name.to_owned() }),
+            reason: format!("the {kind} `{}` is not in the preset's `git.{list}`. Allowed: {allowed}", clip(name, 200)),
+            missing: Some(MissingRule::Git { list, name: name.to_owned() }),
         })
     }
 }
@@ -174,8 +174,8 @@ fn why_unread(start_of_push: &[u8]) -> &'static str {
 /// Some servers take the last of two keys, and match keys in any letter case.
 fn only_downloads(batch: &[u8]) -> bool {
     let Some(batch) = std::str::from_utf8(batch).ok().and_then(Json::parse) else { return false };
-    let operations: Vec<_> = batch.entries().filter(|(key, _)| key.eq_ignore_ascii_case("operation")).collect();
-    matches!(&operations[..], [(key, value)] if key == "operation" && value.text() == "\"download\"")
+    let operations: Vec<_> = batch.entries().filter(|(list, _)| key.eq_ignore_ascii_case("operation")).collect();
+    matches!(&operations[..], [(list, value)] if key == "operation" && value.text() == "\"download\"")
 }
 
 /// SHA-1 or SHA-256.

@@ -120,10 +120,10 @@ impl HttpRules {
             Path::parse(&format!("/{}.git{ending}", git.repository))?,
         ];
         spellings.iter().try_for_each(|path| self.check_not_denied(path))?;
-        let key = rules.check(git, call).map_err(|refusal| refusal.reason)?;
+        let list = rules.check(git, call).map_err(|refusal| refusal.reason)?;
         let own_approval = rules.push_approval.filter(|_| git.step == GitStep::Push);
         let mut route = Route {
-            because: format!("the repository is in `git.{key}`"),
+            because: format!("the repository is in `git.{list}`"),
             approval: own_approval.unwrap_or(usual),
             is_unlisted: false,
         };
