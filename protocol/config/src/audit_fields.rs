@@ -85,7 +85,7 @@ pub fn may_write(preset: &Preset, checked: &Checked) -> bool {
     }
 }
 
-/// What a call sends beyond its summary, each part with a label. None of it has been redacted.
+/// What a call sends beyond its summary, each part with a label. The parts have not been redacted.
 pub fn contents(checked: &Checked) -> Vec<(String, String)> {
     let part = |label: &str, text: &str| (label.to_owned(), text.to_owned());
     match checked.request() {

@@ -83,7 +83,7 @@ pub fn server(server: &Server) -> Vec<Field> {
     fields
 }
 
-/// Labelled lines for its owner.
+/// What a profile grants, as labelled lines for its owner.
 pub fn profile(profile: &Profile) -> Vec<Field> {
     let settings: Vec<String> = profile.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
     let lists = [
@@ -99,7 +99,7 @@ pub fn profile(profile: &Profile) -> Vec<Field> {
     filled.map(|(label, list)| Field::new(label, all_of(list))).collect()
 }
 
-/// Labelled lines for the owner who is asked to confirm them.
+/// The settings as labelled lines, for the owner who is asked to confirm them.
 pub fn settings(settings: &Settings) -> Vec<Field> {
     let Settings { approval, network } = settings;
     let mut fields = vec![

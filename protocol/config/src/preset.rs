@@ -27,8 +27,8 @@ const COMMON_KEYS: &[&str] = &[
 ];
 const INLINE_KEY: &str = "its URL or `headers` seems to hold a key, which stays in plain text in config.toml. \
     Store it with `mcp-warden secret add`, and name it in `auth`";
-const LONGEST_WINDOW_SECONDS: u64 = 365 * 86_400;
-const LONGEST_TIMEOUT_SECONDS: u64 = 7 * 86_400;
+const MAX_WINDOW_SECONDS: u64 = 365 * 86_400;
+const MAX_TIMEOUT_SECONDS: u64 = 7 * 86_400;
 
 pub(crate) fn read(table: toml::Table) -> Result<Preset, String> {
     let canonical = canonical(&table);
@@ -50,13 +50,13 @@ pub(crate) fn read(table: toml::Table) -> Result<Preset, String> {
         expires_at: table.time("expires_at")?,
         allow: parts.allow,
     };
-    let window_seconds = table.number("approval_window_seconds", 0..=LONGEST_WINDOW_SECONDS)?;
+    let window_seconds = table.number("approval_window_seconds", 0..=MAX_WINDOW_SECONDS)?;
     let mut preset = Preset {
         rules,
         destination: parts.destination,
         description: table.or_default("description")?,
         window_seconds: window_seconds.filter(|seconds| *seconds > 0),
-        timeout: table.number("timeout_seconds", 1..=LONGEST_TIMEOUT_SECONDS)?.map(Duration::from_secs),
+        timeout: table.number("timeout_seconds", 1..=MAX_TIMEOUT_SECONDS)?.map(Duration::from_secs),
         ca_file: table.optional("ca_file")?,
         rate_limit: read_rate_limit(&mut table)?,
         result: parts.result,

@@ -28,7 +28,7 @@ pub(crate) fn read(table: toml::Table) -> Result<Profile, String> {
     if profile.commands.iter().any(|command| command.contains('/')) {
         return Err(table.problem("commands", "may hold only programs' names, with no directory"));
     }
-    // A relative one would grant something else in each directory.
+    // A relative path would grant something else in each directory.
     for (key, paths) in [("read", &profile.read), ("write", &profile.write)] {
         if !paths.iter().all(|path| path == "~" || path.starts_with("~/") || path.starts_with(['/', '$'])) {
             return Err(table.problem(key, "may hold only paths that start with `/`, `~/` or `$VARIABLE`"));

@@ -32,8 +32,8 @@ pub fn for_call(preset: &Preset, checked: &Checked, seal: Seal, client: &str, sc
             prompt.field("Warning", &warning)
         }
     };
-    let action = protocols::action(checked.request());
-    if scrub(&action) != action {
+    let agent_text = protocols::agent_text(checked.request());
+    if scrub(&agent_text) != agent_text {
         prompt = prompt.field("Warning", PARTLY_HIDDEN);
     }
     let host = preset.login().map(|login| Field::new("Host", login.address()));

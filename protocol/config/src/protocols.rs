@@ -114,14 +114,14 @@ pub(crate) fn describe_request(request: &Request, base_url: &str, scrub: Scrub<'
     }
 }
 
-/// The agent's own words for what is to be done, without the data that goes with it.
-pub(crate) fn action(request: &Request) -> String {
+/// The agent's own text for what is to be done, without the data that goes with it.
+pub(crate) fn agent_text(request: &Request) -> String {
     match request {
-        Request::Http(request) => http::request::action(request),
-        Request::Program(request) => http::proxied::action(request),
+        Request::Http(request) => http::request::agent_text(request),
+        Request::Program(request) => http::proxied::agent_text(request),
         Request::Ssh(command) => command.line.clone(),
         Request::Transfer(transfer) => format!("{} {}", transfer.remote, transfer.local),
-        Request::Query(query) => query.action(),
+        Request::Query(query) => query.agent_text(),
         Request::Mcp(request) => request.name.clone(),
         Request::Schema { .. } | Request::Probe { .. } => String::new(),
     }

@@ -7,7 +7,7 @@ use crate::table::TableReader;
 const DAY_SECONDS: u64 = 86_400;
 
 pub(crate) fn read(config: &mut TableReader) -> Result<Settings, String> {
-    // Both are taken first, so that a fault in one does not make the other an unknown key.
+    // Both tables are taken first, so that a fault in one table does not make the other an unknown key.
     let approval = config.table("approval");
     let network = config.table("network");
     Ok(Settings {

@@ -29,9 +29,10 @@ pub(crate) fn read_login(table: &mut TableReader, keys: &LoginKeys) -> Result<Lo
     })
 }
 
-pub(crate) fn read_roots(table: &mut TableReader, key: &str) -> Result<Vec<String>, String> {
+/// Reads a list of directories, each of which must begin with one of `starts`.
+pub(crate) fn read_roots(table: &mut TableReader, key: &str, starts: &[&str]) -> Result<Vec<String>, String> {
     let roots: Vec<String> = table.or_default(key)?;
-    let is_anchored = |root: &String| root.starts_with('/') || (key == "allowed_local_paths" && root.starts_with("~/"));
+    let is_anchored = |root: &String| starts.iter().any(|start| root.starts_with(start));
     if !roots.iter().all(|root| is_anchored(root) && !root.split('/').any(|part| part == "..")) {
         return Err(table.problem(key, "may hold only absolute paths, with no `..`"));
     }
@@ -39,7 +40,7 @@ pub(crate) fn read_roots(table: &mut TableReader, key: &str) -> Result<Vec<Strin
 }
 
 pub(crate) fn read_local_rules(table: &mut TableReader) -> Result<LocalRules, String> {
-    Ok(LocalRules { roots: read_roots(table, "allowed_local_paths")?, ..LocalRules::default() })
+    Ok(LocalRules { roots: read_roots(table, "allowed_local_paths", &["/", "~/"])?, ..LocalRules::default() })
 }
 
 /// Only the size: for results that have no fields.

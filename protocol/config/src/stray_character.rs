@@ -9,7 +9,7 @@ pub fn stray_character(file: &str, line_number: usize) -> Option<String> {
             "a carriage return with no line feed after it. Save the file with LF or CRLF line ends".to_owned(),
         );
     }
-    // In a string or a comment these characters do no harm. A string that never closes is looked at.
+    // In a string or a comment these characters do no harm. A line with a string that never closes is searched whole.
     let quotes_pair_up = line.matches('"').count() % 2 == 0;
     let harmless = regex::Regex::new(r#""(?:[^"\\]|\\.)*"|'[^']*'|#.*"#).expect("a valid pattern");
     let suspect = if quotes_pair_up { harmless.replace_all(line, "") } else { line.into() };

@@ -85,7 +85,7 @@ impl TableReader {
         self.optional(key)?.ok_or_else(|| self.problem(key, "is missing"))
     }
 
-    pub fn filled(&mut self, key: &str) -> Result<String, String> {
+    pub fn non_empty(&mut self, key: &str) -> Result<String, String> {
         let text: String = self.required(key)?;
         if text.trim().is_empty() { Err(self.problem(key, "is empty")) } else { Ok(text) }
     }
@@ -154,12 +154,12 @@ impl TableReader {
         self.table.contains_key(key)
     }
 
-    /// It leaves the key unread.
+    /// Whether the key holds `word`, in any letter case. The key stays unread.
     pub fn has_word(&self, key: &str, word: &str) -> bool {
         self.table.get(key).and_then(toml::Value::as_str).is_some_and(|text| text.trim().eq_ignore_ascii_case(word))
     }
 
-    /// It leaves the key unread.
+    /// The key's number. The key stays unread.
     pub fn peek_number(&self, key: &str) -> Option<u64> {
         self.table.get(key)?.as_integer()?.try_into().ok()
     }

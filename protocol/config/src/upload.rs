@@ -7,13 +7,13 @@ use crate::scrub::Scrub;
 
 const SHOWN_START_BYTES: usize = 600;
 
-/// `known` is what has been read. `length` is that of the whole, or `None` if only its end will tell.
+/// `known` is what has been read. `length` is the length of the whole upload, or `None` if only its end will tell.
 pub fn describe_upload(label: &'static str, known: &[u8], length: Option<u64>, scrub: Scrub<'_>) -> Field {
     if length == Some(known.len() as u64) {
         return Field::payload(label, if known.is_empty() { "(empty)".to_owned() } else { scrub(&as_text(known)) });
     }
     let size = length.map_or(format!("over {} bytes", known.len()), |length| format!("{length} bytes"));
-    // It is scrubbed well past the cut, which so cannot leave half of a secret.
+    // The text is scrubbed well past the cut, so that the cut cannot leave half of a secret.
     let start = scrub(&as_text(&known[..known.len().min(16 * SHOWN_START_BYTES)]));
     let start = prefix(&start, SHOWN_START_BYTES);
     Field::new(label, format!("(too large to show: {size}. A yes sends all of it unread) It starts: {start}…"))

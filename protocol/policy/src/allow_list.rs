@@ -11,7 +11,7 @@ use crate::missing_rule::MissingRule;
 use crate::request::Request;
 use crate::unlisted::Unlisted;
 
-const LONGEST_PROBE_SECONDS: u64 = 600;
+const MAX_PROBE_SECONDS: u64 = 600;
 
 /// Each protocol's folder implements this trait in its `allow_list.rs`. Throughout, `usual` is the preset's own approval.
 pub trait AllowList {
@@ -58,6 +58,6 @@ pub trait AllowList {
 
 /// Allows a probe, which signs in and does nothing else.
 pub(crate) fn check_probe(list: &dyn AllowList, seconds: u64, usual: Approval) -> Result<Allowed<Request>, String> {
-    let request = Request::Probe { http: list.probe_request(usual)?, seconds: seconds.min(LONGEST_PROBE_SECONDS) };
+    let request = Request::Probe { http: list.probe_request(usual)?, seconds: seconds.min(MAX_PROBE_SECONDS) };
     Ok(Allowed::by_rule(request, None, "a probe only signs in".to_owned()))
 }

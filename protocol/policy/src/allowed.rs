@@ -4,13 +4,13 @@ use crate::approval::Approval;
 
 /// What an allow-list found for a call that it lets through.
 pub struct Allowed<R> {
-    /// Exactly as it will be sent.
+    /// The request exactly as it will be sent.
     pub request: R,
-    /// The strictest approval of the rules that could apply. `None` is the preset's own.
+    /// The strictest approval of the rules that could apply. `None` is the preset's own approval.
     pub approval: Option<Approval>,
-    /// Which rule allowed it.
+    /// Which rule allowed the call.
     pub because: String,
-    /// No rule lists it, and the preset has the owner asked about such calls.
+    /// No rule lists the call, and the preset has the owner asked about such calls.
     pub is_unlisted: bool,
 }
 

@@ -1,5 +1,5 @@
 //! The entries of the config, and for each protocol its rules, its check and what narrows.
-//! No I/O and no runtime: the time is an argument.
+//! No TOML, no I/O and no runtime: the time is an argument.
 //!
 //! [`check`] is the one policy function, which broker, vault and `preset test` all call. Each protocol has a folder,
 //! and `protocols.rs` is the table of them.

@@ -30,7 +30,7 @@ pub(crate) fn nearest_root<'a>(path: &Path, roots: &'a [String]) -> Option<&'a P
 }
 
 impl LocalRules {
-    /// Says where this machine keeps things. With no roots configured, they are the home and temporary directories.
+    /// Fills in this machine's directories. With no roots configured, the roots are the home and temporary directories.
     pub fn place(&mut self, home: PathBuf, temporary: &Path, guarded: Vec<PathBuf>) {
         self.home = home;
         self.guarded = guarded;
@@ -40,7 +40,7 @@ impl LocalRules {
         self.roots = self.roots.iter().map(|root| self.expand(root)).collect();
     }
 
-    /// A service does not know its callers' directories. Their own desks place the rules, and check them.
+    /// A service does not know its callers' directories. Each caller's desk then calls `place`, and checks the paths.
     pub fn is_placed(&self) -> bool {
         !self.home.as_os_str().is_empty()
     }
@@ -69,7 +69,7 @@ impl LocalRules {
                 some_of(&self.roots, 20)
             ));
         };
-        // Only a root that lies inside one of these opens it.
+        // A closed place is opened only by a root that lies inside it.
         let mut closed_places: Vec<PathBuf> = places::system_paths().map(PathBuf::from).collect();
         closed_places.extend(settings_in_home(path, &self.home));
         closed_places.extend(self.settings.iter().filter(|place| !self.home.starts_with(place)).cloned());

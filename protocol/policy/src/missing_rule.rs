@@ -5,9 +5,9 @@ use protocol::text::{shell_word, visible};
 use crate::http::git::list::GitList;
 
 /// A longer line would be cut on its way, and a line that is cut is not safe to paste.
-const LONGEST_LINE: usize = 4096;
+const MAX_LINE_BYTES: usize = 4096;
 
-/// All that keeps a call from being listed. What is denied, or could never be allowed, has none.
+/// All that keeps a call from being listed. A call that is denied, or could never be allowed, has no missing rule.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum MissingRule {
     /// The path is decoded, as patterns see it.
@@ -42,11 +42,11 @@ impl MissingRule {
         let end_of_flags = if words.iter().any(|word| word.starts_with('-')) { "-- " } else { "" };
         let words: Vec<String> = words.iter().map(|word| shell_word(word)).collect();
         let line = format!("mcp-warden preset allow {flags}{end_of_flags}{}", words.join(" "));
-        (line.len() <= LONGEST_LINE).then_some(line)
+        (line.len() <= MAX_LINE_BYTES).then_some(line)
     }
 }
 
-/// The pattern that matches `text` and nothing else, with every character in sight.
+/// The pattern that matches `text` and nothing else, with invisible characters escaped.
 pub fn literal_pattern(text: &str) -> String {
     let mut pattern = String::new();
     for (at, character) in text.char_indices() {
@@ -70,9 +70,10 @@ mod tests {
 
     #[test]
     fn a_literal_pattern_matches_its_text_alone() {
-        let signs: Vec<char> = "ab/.+*?()|{}$[]^\\ -#&~é\u{202e}\u{a0}1,".chars().collect();
+        let characters: Vec<char> = "ab/.+*?()|{}$[]^\\ -#&~é\u{202e}\u{a0}1,".chars().collect();
         let mut random = fastrand::Rng::with_seed(13);
-        let mut text = || (0..random.usize(1..4)).map(|_| signs[random.usize(..signs.len())]).collect::<String>();
+        let mut text =
+            || (0..random.usize(1..4)).map(|_| characters[random.usize(..characters.len())]).collect::<String>();
         for _ in 0..400 {
             let own = text();
             let source = literal_pattern(&own);

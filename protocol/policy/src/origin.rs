@@ -6,7 +6,7 @@ use std::net::IpAddr;
 pub struct Origin {
     pub https: bool,
     pub host: String,
-    /// `None` for the scheme's usual one.
+    /// `None` for the scheme's default port.
     pub port: Option<u16>,
 }
 
@@ -20,7 +20,7 @@ impl Origin {
         Ok(origin)
     }
 
-    /// For an address that the server at this origin has named. One elsewhere may not lead us to this machine.
+    /// Accepts a URL that the server at this origin has named. A remote server may not lead us to this machine.
     pub fn of_referral(&self, url: &str) -> Result<Self, &'static str> {
         let origin = Self::of(url.split_once('?').map_or(url, |(address, _)| address))?;
         if origin.is_loopback() && !self.is_loopback() {
@@ -29,6 +29,7 @@ impl Origin {
         Ok(origin)
     }
 
+    /// Accepts plain http to any host too, so it is not for a URL that gets a secret.
     pub fn of_any(url: &str) -> Result<Self, &'static str> {
         const EXPECTED: &str = "must be a URL such as https://api.example.com/v1";
         let uri: http::Uri = url.parse().map_err(|_| EXPECTED)?;

@@ -59,7 +59,7 @@ impl Pattern {
         &self.source
     }
 
-    /// Whether the regular expression matches all of `text`. One that is too large to compile matches nothing.
+    /// Whether the regular expression matches all of `text`. A pattern that is too large to compile matches nothing.
     pub fn matches(&self, text: &str) -> bool {
         // Most patterns of a long list are ruled out by their start, and so are never compiled.
         if !text.starts_with(self.literal_start()) {
@@ -69,7 +69,7 @@ impl Pattern {
         compiled.as_ref().is_some_and(|regex| regex.is_match(text))
     }
 
-    /// The one text that it matches, if it matches no other.
+    /// The one text that the pattern matches, if it matches no other.
     pub fn only_match(&self) -> Option<String> {
         match regex_syntax::parse(&self.source).ok()?.into_kind() {
             HirKind::Literal(literal) => String::from_utf8(literal.0.into_vec()).ok(),
@@ -77,7 +77,8 @@ impl Pattern {
         }
     }
 
-    /// For a pattern that forbids. One that is too large to compile forbids everything.
+    /// Matches in any letter case, for a pattern that forbids. A pattern that is too large to compile forbids
+    /// everything.
     pub fn may_match_in_any_case(&self, text: &str) -> bool {
         let compiled = self.in_any_case.get_or_init(|| Regex::new(&format!(r"(?i)\A(?:{})\z", self.source)).ok());
         self.source.eq_ignore_ascii_case(text) || compiled.as_ref().is_none_or(|regex| regex.is_match(text))
@@ -102,7 +103,7 @@ impl Pattern {
                 HirKind::Class(_) => None,
             }
         }
-        // A dot is nearly always meant as one.
+        // A dot in an otherwise plain pattern is nearly always meant literally.
         let is_plain = !self.source.contains(['[', '(', '*', '+', '?', '\\', '|', '^', '$', '{']);
         if is_plain {
             Some(self.source.clone())

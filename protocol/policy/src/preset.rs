@@ -22,13 +22,13 @@ pub struct Preset {
     pub ca_file: Option<String>,
     pub rate_limit: Option<RateLimit>,
     pub result: ResultLimits,
-    /// With `audit_detail = "full"`.
+    /// Whether the audit log keeps what is sent, by `audit_detail = "full"`.
     pub logs_contents: bool,
     pub warnings: Vec<String>,
     pub inline_keys: InlineKeys,
-    /// The table as sorted JSON. A seal covers this, so it outlives comments, layout and new releases.
+    /// The table as sorted JSON. A seal covers this text, so the seal outlives comments, layout and new releases.
     pub canonical: String,
-    /// The SSH preset on the way, once `pass_through` has named it.
+    /// The SSH preset that this preset tunnels through, once `pass_through` has set it.
     pub bastion: Option<Box<Preset>>,
 }
 
@@ -50,7 +50,7 @@ impl Preset {
         self.destination.login()
     }
 
-    /// The name of the SSH preset that it tunnels through.
+    /// The name of the SSH preset that this preset tunnels through.
     pub fn bastion_name(&self) -> Option<&str> {
         self.login()?.bastion.as_deref()
     }
@@ -60,7 +60,7 @@ impl Preset {
         self.bastion = Some(Box::new(bastion.clone()));
     }
 
-    /// The files whose contents its seal covers.
+    /// The files whose contents the preset's seal covers.
     pub fn trusted_files(&self) -> impl Iterator<Item = &str> {
         self.ca_file.as_deref().into_iter().chain(self.destination.known_hosts())
     }
@@ -91,8 +91,8 @@ impl Preset {
         self.rules.allow.list().own_approvals().contains(&approval)
     }
 
-    /// The texts in its table that may be keys: its inline keys, and names of secrets that look like keys and are
-    /// not `is_stored`.
+    /// The texts in the preset's table that may be keys: its inline keys, and names of secrets that look like keys and
+    /// are not `is_stored`.
     pub fn possible_keys(&self, is_stored: &dyn Fn(&str) -> bool) -> Vec<&str> {
         let mut names = self.secrets();
         names.extend(self.client_secret());
@@ -100,12 +100,12 @@ impl Preset {
         self.inline_keys.iter().chain(names).collect()
     }
 
-    /// A text about it, for what is kept or shown beyond a prompt.
+    /// `text` with the preset's possible keys hidden, for what is kept or shown beyond a prompt.
     pub fn without_keys(&self, text: &str) -> String {
         self.possible_keys(&|_| false).into_iter().fold(text.to_owned(), |text, key| text.replace(key, NOT_SHOWN))
     }
 
-    /// Empty where there is none.
+    /// The base URL with its inline keys hidden. Empty for a preset that is not HTTP.
     pub fn shown_base_url(&self) -> String {
         self.inline_keys.hide_in(self.destination.base_url())
     }

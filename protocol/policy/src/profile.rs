@@ -8,15 +8,15 @@ use serde::{Deserialize, Serialize};
 #[serde(default, deny_unknown_fields)]
 pub struct Profile {
     pub name: String,
-    /// The programs' names that choose it.
+    /// The names of the programs that get this profile unless another is named.
     pub commands: Vec<String>,
-    /// For those programs, before their own.
+    /// Arguments for the programs in `commands`, placed before their own.
     pub args: Vec<String>,
     pub read: Vec<String>,
     pub write: Vec<String>,
-    /// What it can write and runs later, outside.
+    /// Paths that the command can write, and whose contents later run outside the sandbox.
     pub watch: Vec<String>,
-    /// Set unless the user has set them.
+    /// Variables to set, unless the user has set them.
     pub env: BTreeMap<String, String>,
     /// Variables to keep although they look like secrets.
     pub pass_env: Vec<String>,

@@ -25,7 +25,7 @@ pub enum Allow {
     Mcp(McpRules),
 }
 
-/// Where its calls go, and with which secrets.
+/// Where a preset's calls go, and with which secrets.
 #[derive(Debug, Clone)]
 pub enum Destination {
     Http(Box<HttpDestination>),
@@ -72,7 +72,7 @@ impl Destination {
         }
     }
 
-    /// The web origins that its calls go to, and that a proxy may so stand before.
+    /// The web origins that calls go to. Only connections to these can pass through a proxy.
     pub fn origins(&self) -> Vec<&Origin> {
         match self {
             Self::Http(http) => http.origins(),
@@ -81,14 +81,15 @@ impl Destination {
         }
     }
 
-    /// Where a login is refreshed is known only once it has been read, so that may be any host.
+    /// Whether a call may pass through `network`'s proxy. A stored login names the host that refreshes it, which may be
+    /// any host.
     pub fn may_use_proxy(&self, network: &Network) -> bool {
         let has_login = matches!(self, Self::Mcp(McpDestination::Remote(remote)) if remote.login.is_some());
         (has_login && network.proxy.is_some())
             || self.origins().iter().any(|origin| network.proxy_for(origin).is_some())
     }
 
-    /// The file that records its host's keys.
+    /// The file that records an SSH host's keys.
     pub fn known_hosts(&self) -> Option<&str> {
         match self {
             Self::Ssh(ssh) => Some(&ssh.known_hosts),
@@ -96,7 +97,7 @@ impl Destination {
         }
     }
 
-    /// Empty where there is none.
+    /// Empty for a destination that is not an HTTP API.
     pub fn base_url(&self) -> &str {
         match self {
             Self::Http(http) => &http.base_url,

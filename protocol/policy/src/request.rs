@@ -19,7 +19,7 @@ pub enum Request {
     Transfer(CheckedTransfer),
     Query(BoundQuery),
     Mcp(McpRequest),
-    /// Of the tables that a name or a pattern matches. Empty for all.
+    /// Describes the tables that a name or a pattern matches. An empty `table` lists them all.
     Schema {
         table: String,
     },
@@ -31,7 +31,8 @@ pub enum Request {
 }
 
 impl Request {
-    /// The files that the desk must open for it: those that are sent, in their order, and then one that is written.
+    /// The files that the desk must open for the request: the files that are sent, in their order, and then the file
+    /// that is written.
     pub fn local_paths(&self) -> Vec<LocalPath> {
         match self {
             Self::Transfer(transfer) => vec![transfer.local_path()],

@@ -7,7 +7,7 @@ use protocol::text::visible;
 
 #[derive(Debug, Clone, Default)]
 pub struct ResultLimits {
-    /// `max_response_bytes`. Without it, a result is cut to fit an agent's context.
+    /// The preset's `max_response_bytes`. Without that key, a result is cut to fit an agent's context.
     pub max_bytes: Option<usize>,
     /// `response_fields`.
     pub fields: Option<Selection>,
@@ -31,7 +31,7 @@ pub struct SelectionNode {
 }
 
 impl ResultLimits {
-    /// Whether these limits keep back no field that `earlier` showed.
+    /// Whether these limits withhold no field that `earlier` showed.
     pub fn shows_all_that(&self, earlier: &Self) -> bool {
         let selects_as_much = match (&self.fields, &earlier.fields) {
             (None, _) => true,
@@ -53,7 +53,7 @@ impl ResultLimits {
 }
 
 impl Selection {
-    /// `None` for an empty list, which selects everything.
+    /// Gives `None` for an empty list, which selects everything.
     pub fn parse(paths: &[String]) -> Result<Option<Self>, String> {
         if paths.is_empty() {
             return Ok(None);
@@ -65,7 +65,7 @@ impl Selection {
         Ok(Some(Self { paths: paths.to_vec(), root }))
     }
 
-    /// For an agent's `fields`, whose paths go into every list, so that `[]` says nothing more.
+    /// Parses an agent's `fields`. Its paths go into every list, so `[]` adds nothing and is dropped.
     pub fn through_lists(paths: &[String]) -> Result<Option<Self>, String> {
         let plain = paths.iter().map(|path| path.replace("[]", "").trim().trim_start_matches('.').to_owned());
         Self::parse(&plain.collect::<Vec<_>>())

@@ -20,7 +20,7 @@ pub struct Settings {
 pub struct ApprovalSettings {
     pub timeout_seconds: Option<u64>,
     pub wait_seconds: Option<u64>,
-    /// Lets a terminal stand in for the desktop even where no passphrase can prove the owner.
+    /// Lets a terminal take the place of the desktop's prompts even where no passphrase can prove the owner.
     pub allow_terminal: bool,
     pub telegram: Option<Telegram>,
 }
@@ -43,7 +43,7 @@ pub struct Network {
     pub proxy_auth: Option<ProxyLogin>,
     pub no_proxy: Vec<String>,
     pub ca_file: Option<String>,
-    /// What `ca_file` held when it was read.
+    /// The certificates that `ca_file` held when the file was read.
     pub ca_certificates: Option<String>,
 }
 

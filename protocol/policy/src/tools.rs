@@ -5,8 +5,8 @@ use crate::db::query::Query;
 use crate::protocols::Allow;
 use crate::ssh::command::NamedCommand;
 
-const MOST_TOOLS: usize = 32;
-const LONGEST_TOOL_NAME: usize = 64;
+const MAX_TOOLS: usize = 32;
+const MAX_TOOL_NAME_BYTES: usize = 64;
 
 pub struct ExposedTool {
     pub name: String,
@@ -20,7 +20,7 @@ pub enum Exposed {
 }
 
 impl Exposed {
-    /// Its name inside its preset.
+    /// The name of the command or query inside its preset.
     pub fn name(&self) -> &str {
         match self {
             Self::Command(command) => &command.name,
@@ -36,15 +36,15 @@ impl Exposed {
     }
 }
 
-/// Of two with one name, the first wins.
+/// Of two tools with one name, the first is offered.
 pub fn exposed_tools<'a>(presets: impl Iterator<Item = &'a Rules>) -> Vec<ExposedTool> {
     let mut tools: Vec<ExposedTool> = Vec::new();
     for rules in presets {
         for runs in exposed_by(&rules.allow) {
             let name = format!("{}_{}_{}", runs.prefix(), rules.name, runs.name());
-            let name = name.replace(|sign: char| !sign.is_ascii_alphanumeric() && sign != '-', "_");
+            let name = name.replace(|character: char| !character.is_ascii_alphanumeric() && character != '-', "_");
             let is_taken = tools.iter().any(|tool| tool.name == name);
-            if tools.len() < MOST_TOOLS && name.len() <= LONGEST_TOOL_NAME && !is_taken {
+            if tools.len() < MAX_TOOLS && name.len() <= MAX_TOOL_NAME_BYTES && !is_taken {
                 tools.push(ExposedTool { name, preset: rules.name.clone(), runs });
             }
         }

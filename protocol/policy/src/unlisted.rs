@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 pub enum Unlisted {
     #[default]
     Refuse,
-    /// The owner is asked about that one call.
+    /// The owner is asked about each such call.
     Prompt,
 }
 

@@ -69,7 +69,7 @@ fn free_sql(engine: Engine, table: &mut TableReader) -> Result<FreeSql, String> 
 
 fn query(engine: Engine, name: String, mut table: TableReader) -> Result<Query, String> {
     table.only(&["description", "template", "param_types", "params", "readonly"])?;
-    let template = table.filled("template")?;
+    let template = table.non_empty("template")?;
     if table.has("params") && table.has("param_types") {
         return Err(table.problem("params", "says all that `param_types` would. Keep one of them"));
     }
@@ -83,11 +83,12 @@ fn query(engine: Engine, name: String, mut table: TableReader) -> Result<Query, 
         let key = if parameters.is_empty() { "param_types" } else { "params" };
         return Err(table.problem(key, format!("has {} entries, and the template takes {needed}", types.len())));
     }
-    let (description, readonly) = (table.or_default("description")?, table.or_default("readonly")?);
+    let description = table.or_default("description")?;
+    let readonly = table.or_default("readonly")?;
     Ok(Query { name, description, template, types, parameters, readonly })
 }
 
-/// With its type.
+/// Reads one item of `params`, and gives its declared type with it.
 fn parameter(engine: Engine, name: String, mut table: TableReader) -> Result<(QueryParameter, String), String> {
     table.only(&["type", "description", "default", "required"])?;
     // Some clients take no other name in a tool's schema.

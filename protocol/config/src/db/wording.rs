@@ -13,15 +13,17 @@ pub(crate) fn describe_destination(destination: &DbDestination) -> String {
 }
 
 pub(crate) fn describe_rules(rules: &DbRules) -> Vec<Field> {
-    let line = |query: &Query| {
-        let defaults = query
-            .parameters
-            .iter()
-            .filter_map(|parameter| Some(format!(", {} = {} by default", parameter.name, parameter.default.as_ref()?)));
-        format!("{} ({}{}) runs {}", query.name, access(query), defaults.collect::<String>(), query.template)
-    };
-    let named = rules.queries.iter().map(|query| Field::new("Named", line(query)));
-    describe_free_sql(rules.sql).map(|reach| Field::new("Free SQL", reach)).into_iter().chain(named).collect()
+    let mut fields = Vec::from_iter(describe_free_sql(rules.sql).map(|reach| Field::new("Free SQL", reach)));
+    for query in &rules.queries {
+        let mut details = access(query).to_owned();
+        for parameter in &query.parameters {
+            if let Some(default) = &parameter.default {
+                details += &format!(", {} = {default} by default", parameter.name);
+            }
+        }
+        fields.push(Field::new("Named", format!("{} ({details}) runs {}", query.name, query.template)));
+    }
+    fields
 }
 
 pub(crate) fn list_rules(rules: &DbRules, listed: &mut ListedPreset<'_>) {

@@ -9,7 +9,7 @@ use crate::table::TableReader;
 #[derive(Clone, Copy)]
 struct Reader {
     keys: &'static [&'static str],
-    /// It also gets the preset's `base_url`.
+    /// The second argument is the preset's `base_url`.
     read: fn(&mut TableReader, &str) -> Result<Auth, String>,
 }
 
@@ -63,7 +63,8 @@ pub(crate) fn read(mut table: TableReader, base_url: &str) -> Result<Auth, Strin
 }
 
 fn bearer(table: &mut TableReader, _: &str) -> Result<Auth, String> {
-    let (name, prefix) = ("authorization".to_owned(), "Bearer ".to_owned());
+    let name = "authorization".to_owned();
+    let prefix = "Bearer ".to_owned();
     Ok(Scheme::Headers(vec![SecretHeader { name, prefix, secret: table.secret("secret")? }]).into())
 }
 
@@ -94,7 +95,7 @@ fn several_headers(table: &mut TableReader, _: &str) -> Result<Auth, String> {
 }
 
 fn name_for_a_key(spelled: &str) -> Option<String> {
-    headers::name(spelled).filter(|name| !headers::steers_request(name))
+    headers::name(spelled).filter(|name| !headers::changes_routing(name))
 }
 
 fn header_prefix(table: &mut TableReader, key: &str) -> Result<String, String> {
@@ -112,7 +113,7 @@ fn basic(table: &mut TableReader, _: &str) -> Result<Auth, String> {
 }
 
 fn query(table: &mut TableReader, _: &str) -> Result<Auth, String> {
-    let name = table.filled("name")?;
+    let name = table.non_empty("name")?;
     let secret = table.secret("secret")?;
     Ok(Scheme::Query { name, secret }.into())
 }
@@ -138,7 +139,7 @@ fn oauth2(table: &mut TableReader, _: &str) -> Result<Auth, String> {
     }
     let url = table.required("token_url")?;
     let issuer = issuer(table, "token_url", url)?;
-    let client_id = table.filled("client_id")?;
+    let client_id = table.non_empty("client_id")?;
     let client_secret =
         if refreshes { table.optional_secret("client_secret")? } else { Some(table.secret("client_secret")?) };
     let oauth = OAuth2 {
@@ -156,7 +157,7 @@ fn token_parameters(table: &mut TableReader) -> Result<Vec<(String, String)>, St
     let mut parameters = Vec::new();
     for key in ["audience", "resource"] {
         if table.has(key) {
-            parameters.push((key.to_owned(), table.filled(key)?));
+            parameters.push((key.to_owned(), table.non_empty(key)?));
         }
     }
     for (name, value) in table.or_default::<BTreeMap<String, String>>("token_params")? {
@@ -171,8 +172,8 @@ fn token_parameters(table: &mut TableReader) -> Result<Vec<(String, String)>, St
 
 fn aws_sigv4(table: &mut TableReader, _: &str) -> Result<Auth, String> {
     let aws = AwsSigV4 {
-        region: table.filled("region")?.to_ascii_lowercase(),
-        service: table.filled("service")?.to_ascii_lowercase(),
+        region: table.non_empty("region")?.to_ascii_lowercase(),
+        service: table.non_empty("service")?.to_ascii_lowercase(),
         access_key_id: table.secret("access_key_id")?,
         secret_access_key: table.secret("secret_access_key")?,
         session_token: table.optional_secret("session_token")?,

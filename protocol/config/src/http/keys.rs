@@ -34,7 +34,7 @@ pub(crate) const KEYS: &[&str] = &[
     "redirect_hosts",
 ];
 
-/// `exec` sets these itself, or no program would work with a placeholder in them.
+/// `exec` sets these variables itself, or no program would work with a placeholder in them.
 const RESERVED_VARIABLES: [&str; 4] = ["PATH", "HOME", "SHELL", "TMPDIR"];
 const RESERVED_VARIABLE_PARTS: [&str; 5] = ["GIT_CONFIG", "_CA_BUNDLE", "_CA_CERTS", "_CAINFO", "SSL_CERT"];
 
@@ -103,13 +103,25 @@ pub(crate) fn read_rules(
         files: read_files(table, warnings)?,
         git: table.table("git")?.map(|table| git::read(table, warnings)).transpose()?,
     };
+    let listed = rules.paths.iter().chain(&rules.denied_paths);
+    let patterns: Vec<&Pattern> = listed.chain(rules.rules.iter().map(|rule| &rule.path)).collect();
+    warn_of_reach(&rules, &destination.base_url, warnings);
+    warn_of_patterns(&patterns, warnings);
+    rules.forges = Forge::all_suggested_by(&destination.base_url, &patterns);
+    Ok(rules)
+}
+
+/// Warns of a preset that allows nothing, or every path.
+fn warn_of_reach(rules: &HttpRules, base_url: &str, warnings: &mut Vec<String>) {
     if rules.methods.is_empty() && rules.rules.is_empty() && rules.git.is_none() && rules.unlisted == Unlisted::Refuse {
         warnings.push("it has no `allowed_methods` or `rules`, so it refuses every call".to_owned());
     } else if rules.paths.is_empty() && !rules.methods.is_empty() {
-        warnings.push(format!("it has no `allowed_paths`, so every path under {} is allowed", destination.base_url));
+        warnings.push(format!("it has no `allowed_paths`, so every path under {base_url} is allowed"));
     }
-    let patterns = rules.paths.iter().chain(&rules.denied_paths).chain(rules.rules.iter().map(|rule| &rule.path));
-    let patterns: Vec<&Pattern> = patterns.collect();
+}
+
+/// Warns of a path that is written as a glob, or without its first slash.
+fn warn_of_patterns(patterns: &[&Pattern], warnings: &mut Vec<String>) {
     for path in patterns.iter().map(|pattern| pattern.as_str()) {
         if path.ends_with("/*") || path.starts_with(char::is_alphanumeric) {
             warnings.push(format!(
@@ -117,12 +129,11 @@ pub(crate) fn read_rules(
             ));
         }
     }
-    rules.forges = Forge::all_suggested_by(&destination.base_url, &patterns);
-    Ok(rules)
 }
 
 fn read_files(table: &mut TableReader, warnings: &mut Vec<String>) -> Result<Option<LocalRules>, String> {
-    let (is_on, rules): (bool, _) = (table.or_default("allow_files")?, read_local_rules(table)?);
+    let is_on: bool = table.or_default("allow_files")?;
+    let rules = read_local_rules(table)?;
     if !is_on && !rules.roots.is_empty() {
         warnings.push("`allowed_local_paths` has no effect without `allow_files`".to_owned());
     }
@@ -157,7 +168,7 @@ fn read_methods(table: &mut TableReader) -> Result<Vec<String>, String> {
     Ok(methods)
 }
 
-/// It is "GET /path", or a table with that as its `rule` and an `approval`.
+/// An item of `rules` is "GET /path", or a table with such a text as its `rule` and an `approval`.
 fn read_rule(value: toml::Value) -> Result<Rule, String> {
     let table = match value {
         toml::Value::Table(table) => table,
@@ -188,7 +199,7 @@ pub(crate) fn read_fixed_headers(table: &mut TableReader, auth: &Auth) -> Result
 
 fn settable(name: &str, auth: &Auth) -> Result<String, String> {
     let name = headers::name(name).ok_or("holds something that is not a header's name")?;
-    if headers::steers_request(&name) || headers::is_credential(&name, &auth.scheme.credential_headers()) {
+    if headers::changes_routing(&name) || headers::is_credential(&name, &auth.scheme.credential_headers()) {
         return Err(format!(
             "cannot hold `{name}`: credentials belong in `auth`, and routing is not for a preset to set"
         ));

@@ -10,7 +10,7 @@ use crate::upload::describe_upload;
 /// Headers that every client sends and that decide nothing. A prompt leaves them out.
 const ROUTINE: [&str; 7] =
     ["accept", "accept-language", "cache-control", "git-protocol", "pragma", "sec-fetch-mode", "user-agent"];
-const ROUTINE_STARTS: [&str; 2] = ["amz-sdk-", "x-stainless-"];
+const ROUTINE_PREFIXES: [&str; 2] = ["amz-sdk-", "x-stainless-"];
 
 pub(crate) fn describe(request: &ProgramRequest, scrub: Scrub<'_>) -> Vec<Field> {
     let mut fields = match &request.git {
@@ -24,7 +24,7 @@ pub(crate) fn describe(request: &ProgramRequest, scrub: Scrub<'_>) -> Vec<Field>
     };
     for (name, value) in &request.head.agent_headers {
         let is_routine = ROUTINE.contains(&name.as_str())
-            || ROUTINE_STARTS.iter().any(|start| name.starts_with(start))
+            || ROUTINE_PREFIXES.iter().any(|start| name.starts_with(start))
             || (request.git.is_some() && name.starts_with("content-"));
         if !is_routine {
             fields.push(Field::new("Header", scrub(&format!("{name}: {value:?}"))));
@@ -36,8 +36,8 @@ pub(crate) fn describe(request: &ProgramRequest, scrub: Scrub<'_>) -> Vec<Field>
     fields
 }
 
-/// The program's own words for what is to be done.
-pub(crate) fn action(request: &ProgramRequest) -> String {
+/// The program's own text for what is to be done.
+pub(crate) fn agent_text(request: &ProgramRequest) -> String {
     request.updates.iter().fold(request.head.path.clone(), |action, update| format!("{action} {}", update.name))
 }
 

@@ -17,8 +17,8 @@ pub(crate) fn describe(request: &HttpRequest, base_url: &str, scrub: Scrub<'_>) 
     fields
 }
 
-/// The agent's own words for what is to be done.
-pub(crate) fn action(request: &HttpRequest) -> String {
+/// The agent's own text for what is to be done.
+pub(crate) fn agent_text(request: &HttpRequest) -> String {
     request.files.local_paths().iter().fold(request.path.clone(), |action, local| format!("{action} {}", local.path))
 }
 

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::listed_preset::{ListedPreset, strings};
 use crate::shared_keys::describe_unlisted;
 
-const MOST_RULES_IN_A_LINE: usize = 3;
+const MAX_RULES_IN_A_LINE: usize = 3;
 
 pub(crate) fn describe_destination(destination: &HttpDestination) -> String {
     let hosts = match &destination.auth.issuer {
@@ -33,7 +33,7 @@ pub(crate) fn describe_rules(rules: &HttpRules) -> Vec<Field> {
         fields.push(Field::new("Methods", all_of(&rules.methods)));
         fields.push(Field::new("Paths", if rules.paths.is_empty() { "ALL".to_owned() } else { all_of(paths) }));
     }
-    if rules.rules.len() > MOST_RULES_IN_A_LINE {
+    if rules.rules.len() > MAX_RULES_IN_A_LINE {
         fields.push(Field::new("Rules", format!("({} in all)", rules.rules.len())));
         fields.extend(rules.rules.iter().map(|rule| Field::new("Rule", rule.to_string())));
     } else if !rules.rules.is_empty() {

@@ -28,7 +28,7 @@ pub(crate) const KEYS: &[&str] = &[
     "headers",
     "ca_file",
 ];
-const USUAL_SILENCE: Duration = Duration::from_secs(600);
+const DEFAULT_SILENCE_LIMIT: Duration = Duration::from_secs(600);
 
 fn read_auth(table: &mut TableReader, name: &str, base_url: &str) -> Result<(Auth, Option<LoginSettings>), String> {
     let Some(auth) = table.table("auth")? else { return Ok((Scheme::None.into(), None)) };
@@ -58,7 +58,7 @@ fn read_auth(table: &mut TableReader, name: &str, base_url: &str) -> Result<(Aut
     Ok((Scheme::Login { secret }.into(), Some(login)))
 }
 
-/// `name` is that of the server's rules.
+/// `name` is the stored name of the server's rules, with which the names of its secrets start.
 pub(crate) fn read_destination(table: &mut TableReader, name: &str) -> Result<McpDestination, String> {
     let Some(url) = table.optional::<String>("url")? else {
         return match ["auth", "headers", "ca_file"].into_iter().find(|key| table.has(key)) {
@@ -100,7 +100,7 @@ pub(crate) fn read_rules(table: &mut TableReader, destination: &McpDestination) 
         allows_sampling: table.or_default("allow_sampling")?,
         allows_elicitation: table.or_default("allow_elicitation")?,
         is_remote: destination.remote().is_some(),
-        silence_limit: table.peek_number("timeout_seconds").map_or(USUAL_SILENCE, Duration::from_secs),
+        silence_limit: table.peek_number("timeout_seconds").map_or(DEFAULT_SILENCE_LIMIT, Duration::from_secs),
     })
 }
 

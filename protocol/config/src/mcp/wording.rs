@@ -6,7 +6,7 @@ use protocol::text::all_of;
 
 use crate::scrub::Scrub;
 
-const MOST_ARGUMENTS_SHOWN: usize = 64;
+const MAX_ARGUMENTS_SHOWN: usize = 64;
 
 pub(crate) fn describe_destination(destination: &McpDestination) -> String {
     match destination.remote() {
@@ -44,7 +44,7 @@ pub(crate) fn describe_request(request: &McpRequest, scrub: Scrub<'_>) -> Vec<Fi
     let mut fields = vec![Field::new("Tool", scrub(&request.name))];
     for (key, value) in &request.given {
         let is_listed = key == "arguments" && value.text().starts_with('{');
-        if !is_listed || value.entries().count() > MOST_ARGUMENTS_SHOWN {
+        if !is_listed || value.entries().count() > MAX_ARGUMENTS_SHOWN {
             fields.push(Field::payload("Request", scrub(&format!("{key} = {}", value.text()))));
             continue;
         }

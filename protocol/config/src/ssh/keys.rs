@@ -28,6 +28,21 @@ pub(crate) const KEYS: &[&str] = &[
     "allowed_local_paths",
 ];
 
+#[derive(Clone, Copy)]
+enum ParameterType {
+    String,
+    Path,
+    Int,
+    Enum,
+}
+
+const PARAMETER_TYPES: [(&str, ParameterType); 4] = [
+    ("string", ParameterType::String),
+    ("path", ParameterType::Path),
+    ("int", ParameterType::Int),
+    ("enum", ParameterType::Enum),
+];
+
 pub(crate) fn read_destination(table: &mut TableReader) -> Result<SshDestination, String> {
     let keys = LoginKeys { default_port: 22, bastion_key: "jump", takes_socket_directory: false };
     Ok(SshDestination {
@@ -50,7 +65,7 @@ fn read_credentials(table: &mut TableReader) -> Result<SshCredentials, String> {
 pub(crate) fn read_rules(table: &mut TableReader, warnings: &mut Vec<String>) -> Result<SshRules, String> {
     let max_output_bytes = output_limit(table)?;
     let allow_sftp: bool = table.or_default("allow_sftp")?;
-    let remote = read_roots(table, "sftp_allowed_paths")?;
+    let remote = read_roots(table, "sftp_allowed_paths", &["/"])?;
     let local = read_local_rules(table)?;
     if allow_sftp && remote.is_empty() {
         warnings.push("it has no `sftp_allowed_paths`, so it refuses every transfer".to_owned());
@@ -95,11 +110,11 @@ fn command(name: String, mut table: TableReader) -> Result<NamedCommand, String>
 fn parameter(mut table: TableReader) -> Result<Parameter, String> {
     table.only(&["type", "description", "pattern", "min", "max", "values"])?;
     table.optional::<String>("description")?;
-    let parameter = match table.required_word("type", &["string", "path", "int", "enum"].map(|word| (word, word)))? {
-        "string" => Parameter::String { pattern: table.pattern("pattern")? },
-        "path" => Parameter::Path { pattern: table.pattern("pattern")? },
-        "int" => Parameter::Int { min: table.optional("min")?, max: table.optional("max")? },
-        _ => Parameter::Enum { values: table.required("values")? },
+    let parameter = match table.required_word("type", &PARAMETER_TYPES)? {
+        ParameterType::String => Parameter::String { pattern: table.pattern("pattern")? },
+        ParameterType::Path => Parameter::Path { pattern: table.pattern("pattern")? },
+        ParameterType::Int => Parameter::Int { min: table.optional("min")?, max: table.optional("max")? },
+        ParameterType::Enum => Parameter::Enum { values: table.required("values")? },
     };
     table.names().first().map_or(Ok(parameter), |key| Err(table.problem(key, "does not go with this `type`")))
 }

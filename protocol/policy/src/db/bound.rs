@@ -14,7 +14,7 @@ pub struct BoundQuery {
     pub query: Query,
     pub statements: Vec<Statement>,
     pub values: Vec<Json>,
-    /// The agent wrote it, with `db_sql`.
+    /// Whether the agent wrote the statement, with `db_sql`.
     pub is_free: bool,
 }
 
@@ -23,15 +23,16 @@ impl BoundQuery {
         self.is_free && !self.query.readonly
     }
 
-    /// What the owner must see to judge it, and the agent wrote.
-    pub fn action(&self) -> String {
+    /// The text that the agent wrote, and that the owner must see to judge the call.
+    pub fn agent_text(&self) -> String {
         let values = self.values.iter().filter(|_| self.is_free_write()).map(Json::text);
         let statement = self.is_free.then_some(self.query.template.as_str());
         statement.into_iter().chain(values).collect::<Vec<_>>().join(" ")
     }
 }
 
-/// A number or a boolean that came as a string becomes itself. The server judges the types that we do not know.
+/// Fits a value to its declared type. A number or a boolean that came as a string is converted. The server judges the
+/// types that we do not know.
 /// The error is what the value should have been.
 pub fn fit_value(engine: Engine, json: &str, declared: &str) -> Result<Json, &'static str> {
     let value = Json::parse(json).ok_or("JSON that nests less deeply")?;

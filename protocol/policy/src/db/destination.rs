@@ -9,6 +9,6 @@ pub struct DbDestination {
     pub login: Login,
     pub password_secret: String,
     pub database: String,
-    /// Always with verification.
+    /// TLS always verifies the server's certificate.
     pub tls: bool,
 }

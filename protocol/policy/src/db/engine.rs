@@ -31,7 +31,7 @@ impl Engine {
     }
 
     /// How a statement writes its parameters, for a message.
-    pub(super) fn parameter_marks(self) -> &'static str {
+    pub(super) fn placeholder_syntax(self) -> &'static str {
         if self == Self::Postgres { "$1, $2 and so on" } else { "?" }
     }
 

@@ -1,6 +1,7 @@
 //! `sql`: statements that the agent writes itself.
 //!
-//! Words only decide whether the owner is asked. Whatever they are not asked about runs in a read-only transaction.
+//! A statement's words only decide whether the owner is asked. Whatever the owner is not asked about runs in a
+//! read-only transaction.
 
 use protocol::json::Json;
 use protocol::limits::{self, at_most};
@@ -45,9 +46,9 @@ impl FreeSql {
         let is_write = self == Self::Prompt && (call.write || statement.says_it_writes());
         check_stands_alone(engine, &statement, is_write)?;
         if needed != call.values.len() && !script.is_uncertain {
-            let marks = engine.parameter_marks();
+            let syntax = engine.placeholder_syntax();
             return Err(format!(
-                "the statement has {needed} parameters, and `params` has {}. Write them as {marks}",
+                "the statement has {needed} parameters, and `params` has {}. Write them as {syntax}",
                 call.values.len()
             ));
         }
@@ -64,7 +65,7 @@ impl FreeSql {
             ));
         }
         let shown = "a write, which the user must read whole with its values,";
-        at_most(shown, bound.action().len(), limits::SQL_BYTES, "bytes")?;
+        at_most(shown, bound.agent_text().len(), limits::SQL_BYTES, "bytes")?;
         Ok(Allowed::by_rule(bound, Some(Approval::Prompt), "it may write, so it needs a yes of its own".to_owned()))
     }
 
@@ -79,7 +80,7 @@ impl FreeSql {
     }
 }
 
-/// The server cannot refuse these for us: they act on the very transaction that holds a statement back.
+/// Refuses statements that the server cannot refuse for us, since they act on the read-only transaction itself.
 fn check_stands_alone(engine: Engine, statement: &Statement, is_write: bool) -> Result<(), String> {
     if statement.controls_the_transaction() {
         return Err("each call of db_sql is a transaction of its own, so it cannot begin or end one".to_owned());
@@ -93,7 +94,8 @@ fn check_stands_alone(engine: Engine, statement: &Statement, is_write: bool) -> 
     Ok(())
 }
 
-/// For PostgreSQL, where the statement leaves it open. MySQL's driver goes by the value itself there.
+/// A value's type, for PostgreSQL to use where the statement leaves the type open. MySQL's driver goes by the value
+/// itself.
 fn type_of(engine: Engine, value: &Json) -> &'static str {
     match value.text() {
         _ if engine != Engine::Postgres => "any",

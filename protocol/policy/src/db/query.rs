@@ -14,7 +14,7 @@ pub struct Query {
     pub description: String,
     pub template: String,
     pub types: Vec<String>,
-    /// One for each of `types`, or none at all.
+    /// One parameter for each item of `types`, or none at all if the query does not name its parameters.
     pub parameters: Vec<QueryParameter>,
     pub readonly: bool,
 }
@@ -23,7 +23,7 @@ pub struct Query {
 pub struct QueryParameter {
     pub name: String,
     pub description: String,
-    /// As JSON. Without it, a call must give a value.
+    /// The default as JSON. Without a default, a call must give a value.
     pub default: Option<String>,
 }
 
@@ -36,7 +36,7 @@ impl Query {
         }
     }
 
-    /// The error is why no call of it could run. Redis has no statements.
+    /// The query's statements, or why no call of the query could run. Redis has no statements.
     pub fn statements(&self, engine: Engine) -> Result<Vec<Statement>, String> {
         let declared = self.types.len();
         limits::at_most("it", declared, limits::QUERY_VALUES, "parameters")?;
@@ -54,8 +54,10 @@ impl Query {
                 Err("its statements run in one transaction by themselves. Leave out BEGIN and COMMIT".to_owned())
             }
             _ if needed != declared && !script.is_uncertain => {
-                let marks = engine.parameter_marks();
-                Err(format!("the template has {needed} parameters, and {declared} are declared. Write them as {marks}"))
+                let syntax = engine.placeholder_syntax();
+                Err(format!(
+                    "the template has {needed} parameters, and {declared} are declared. Write them as {syntax}"
+                ))
             }
             _ => Ok(script.statements),
         }
@@ -69,14 +71,15 @@ impl Query {
     ) -> Result<Vec<&'a str>, String> {
         let wanted = self.types.len();
         let wrong = |fault: String| {
-            let (takes, given) =
-                (some_of((0..wanted).map(|index| self.signature(index)), 32), in_order.len() + by_name.len());
+            let takes = some_of((0..wanted).map(|index| self.signature(index)), 32);
+            let given = in_order.len() + by_name.len();
             format!("{fault}: query `{}` takes {wanted} ({takes}), and got {given}", self.name)
         };
         if in_order.len() > wanted {
             return Err(wrong(format!("parameter {} is one too many", wanted + 1)));
         }
-        let mut given: Vec<Option<&str>> = (0..wanted).map(|index| in_order.get(index).map(|it| it.get())).collect();
+        let mut given: Vec<Option<&str>> =
+            (0..wanted).map(|index| in_order.get(index).map(|value| value.get())).collect();
         for (name, value) in by_name {
             let shown = visible(&clip(name, 60));
             let index = self.index_of(name).ok_or_else(|| wrong(format!("there is no parameter `{shown}`")))?;
@@ -84,18 +87,21 @@ impl Query {
                 return Err(wrong(format!("{} is given twice", self.label(index))));
             }
         }
-        let default = |index: usize| self.parameters.get(index)?.default.as_deref();
-        let filled = given.into_iter().enumerate().map(|(index, value)| value.or(default(index)).ok_or(index));
-        filled.collect::<Result<_, _>>().map_err(|index| wrong(format!("{} is missing", self.label(index))))
+        let mut values = Vec::new();
+        for (index, value) in given.into_iter().enumerate() {
+            let default = self.parameters.get(index).and_then(|parameter| parameter.default.as_deref());
+            values.push(value.or(default).ok_or_else(|| wrong(format!("{} is missing", self.label(index))))?);
+        }
+        Ok(values)
     }
 
-    /// `p1`, `p2` and so on hold beside the names.
+    /// `p1`, `p2` and so on are accepted besides the parameters' names.
     fn index_of(&self, name: &str) -> Option<usize> {
         let named = self.parameters.iter().position(|parameter| parameter.name == name);
         named.or_else(|| (0..self.types.len()).find(|index| name == format!("p{}", index + 1)))
     }
 
-    /// For a message.
+    /// How a message names the parameter at `index`.
     pub fn label(&self, index: usize) -> String {
         match self.parameters.get(index) {
             Some(parameter) => format!("parameter `{}`", parameter.name),

@@ -1,8 +1,8 @@
 //! Refusing a GraphQL alias that would carry a field past `hidden_fields` or `response_fields`.
 //!
-//! Those go by the keys of a reply, and an alias lets the request choose them. A document that can be picked out of the
-//! request and parsed is judged exactly. Anything else is searched for text that a more lenient server could read as one,
-//! if it may be GraphQL at all: an ordinary upload can hold any text.
+//! Both settings go by the keys of a reply, and an alias lets the request choose the keys. A document that can be
+//! picked out of the request and parsed is judged exactly. Anything else is searched for text that a more lenient
+//! server could read as one, if it may be GraphQL at all: an ordinary upload can hold any text.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -15,7 +15,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::body::with_ascii_escapes_undone;
-use super::graphql_opening::{self, LONGEST_GAP, Opening, is_gap};
+use super::graphql_opening::{self, MAX_GAP, Opening, is_gap};
 use super::graphql_syntax;
 use crate::result_limits::{ResultLimits, SelectionNode};
 
@@ -48,7 +48,8 @@ pub(super) struct AliasSearch {
     has_graphql_field: bool,
     may_hold_a_document: bool,
     has_brace: bool,
-    /// A colon was followed by a comment or a long gap, so any later name may be the one that it belongs to.
+    /// A colon was followed by a comment or a long gap, so any later name may be the field that the colon's alias
+    /// stands for.
     has_open_colon: bool,
 }
 
@@ -122,7 +123,7 @@ impl AliasRules {
         Ok(())
     }
 
-    /// For a field of a multipart form. A file has no `value`, since nothing reads it.
+    /// Checks a field of a multipart form. A file has no `value`, since no check reads a file.
     pub fn check_form_field(&self, name: &str, value: Option<&str>) -> Result<(), String> {
         if self.is_empty() || !graphql_opening::has_graphql_field(&decoded(name)) {
             return Ok(());
@@ -173,7 +174,7 @@ impl AliasRules {
 }
 
 impl AliasSearch {
-    /// `fresh` is all of the text or its next part. `window` is the same, after the end of the part before.
+    /// `fresh` is the whole text or its next part. `window` is `fresh` with the end of the part before in front of it.
     pub fn check(&mut self, rules: &AliasRules, window: &str, fresh: &[u8], is_form: bool) -> Result<(), String> {
         if rules.is_empty() {
             return Ok(());
@@ -202,7 +203,7 @@ impl AliasSearch {
             return Ok(());
         }
         self.has_brace |= text.contains('{');
-        self.has_open_colon |= text.match_indices(':').any(|(at, _)| next_sign(&text[at + 1..]) == Some('#'));
+        self.has_open_colon |= text.match_indices(':').any(|(at, _)| next_character(&text[at + 1..]) == Some('#'));
         match self.first_suspect(rules, &text).filter(|_| self.has_brace) {
             Some(name) => Err(format!(
                 "the request may hold a GraphQL alias with `{name}`, which is in the preset's `hidden_fields` or \
@@ -224,7 +225,7 @@ impl AliasSearch {
             }
             let is_aliased =
                 rules.hides(name) && (self.has_open_colon || before.trim_end_matches(is_gap).ends_with(':'));
-            let is_an_alias = rules.selected.contains(name) && matches!(next_sign(after), Some(':' | '#'));
+            let is_an_alias = rules.selected.contains(name) && matches!(next_character(after), Some(':' | '#'));
             if is_aliased || is_an_alias {
                 return Some(name);
             }
@@ -238,7 +239,8 @@ pub(super) fn is_form(content_type: &str) -> bool {
     content_type.contains("urlencoded") || content_type.contains("multipart")
 }
 
-/// Without the escapes of a form and of JSON, and without the NULs of UTF-16. A quote inside a string stays escaped.
+/// `text` without the escapes of a form and of JSON, and without the NULs of UTF-16. A quote inside a string stays
+/// escaped.
 fn decoded(text: &str) -> String {
     let text = text.replace('\0', "").replace('+', " ").replace("\\u0022", "\\\"");
     let text = with_ascii_escapes_undone(&percent_decode_str(&text).decode_utf8_lossy()).replace('\0', "");
@@ -250,8 +252,8 @@ fn is_in_name(character: char) -> bool {
 }
 
 /// The first character after a gap. A long gap counts as a comment, since either can hide what follows.
-fn next_sign(text: &str) -> Option<char> {
+fn next_character(text: &str) -> Option<char> {
     let mut characters = text.chars();
-    let sign = characters.by_ref().take(LONGEST_GAP).find(|character| !is_gap(*character));
-    sign.or_else(|| characters.next().map(|_| '#'))
+    let next = characters.by_ref().take(MAX_GAP).find(|character| !is_gap(*character));
+    next.or_else(|| characters.next().map(|_| '#'))
 }

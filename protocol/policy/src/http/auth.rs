@@ -23,7 +23,7 @@ impl From<Scheme> for Auth {
 pub enum Scheme {
     /// A client certificate is the only credential.
     None,
-    /// `header` is one of these. So is `bearer`, with the name `authorization` and the prefix `Bearer `.
+    /// The types `headers`, `header` and `bearer`. The last has the name `authorization` and the prefix `Bearer `.
     Headers(Vec<SecretHeader>),
     Basic {
         username: String,
@@ -54,7 +54,7 @@ pub struct SecretHeader {
     pub secret: String,
 }
 
-/// A signature covers one spelling only, so these parts of a request are sent in it.
+/// A signature covers one spelling only, so these parts of a request are sent in that spelling.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SignedSpelling {
     Nothing,
@@ -103,7 +103,7 @@ pub struct GithubApp {
     pub private_key: String,
 }
 
-/// S3 signs under each of these, always in its own way.
+/// The service names under which S3 signs, always by S3's own rules.
 const S3_SIGNING_NAMES: [&str; 4] = ["s3", "s3-object-lambda", "s3-outposts", "s3express"];
 
 impl Scheme {

@@ -105,7 +105,7 @@ pub(super) fn has_method_override(body: &str, format: BodyFormat, content_type: 
     in_parts || form_keys(body).any(|key| is_method_override(&key))
 }
 
-/// A more lenient parser might still read it, and one that sees NULs takes it for UTF-16.
+/// A more lenient parser might still read broken JSON, and a parser that sees NULs takes the body for UTF-16.
 fn has_override_in_broken_json(body: &str) -> bool {
     let as_read = with_ascii_escapes_undone(body).replace('\0', "");
     as_read.split(['"', '\'']).skip(1).any(is_method_override)

@@ -6,7 +6,7 @@ use crate::origin::Origin;
 
 #[derive(Debug, Clone)]
 pub struct HttpDestination {
-    /// Without a final slash.
+    /// The URL without a final slash.
     pub base_url: String,
     pub origin: Origin,
     pub auth: Auth,
@@ -32,7 +32,7 @@ impl HttpDestination {
         names
     }
 
-    /// Its own, that of its tokens' issuer, and where it follows redirects.
+    /// The API's origin, the origin of its tokens' issuer, and the origins to which redirects are followed.
     pub(crate) fn origins(&self) -> Vec<&Origin> {
         let mut origins = vec![&self.origin];
         origins.extend(self.auth.issuer.as_ref().map(|issuer| &issuer.origin));

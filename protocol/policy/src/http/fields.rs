@@ -17,7 +17,7 @@ const OVERLAP_BYTES: usize = 1024;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct FieldScan {
-    /// In lower case.
+    /// The body's content type, in lower case.
     content_type: String,
     credential_parameters: Vec<String>,
     aliases: AliasRules,
@@ -79,7 +79,8 @@ impl FieldScan {
         Ok(())
     }
 
-    /// A chunk that fails must not be sent. What went before it has no such field whole, and is no whole request.
+    /// A chunk that fails must not be sent. The chunks before it hold no forbidden field whole, and make no whole
+    /// request.
     pub fn check_chunk(&mut self, chunk: &[u8]) -> Result<(), String> {
         let seen_bytes = self.overlap.len();
         self.overlap.extend_from_slice(chunk);
@@ -101,7 +102,8 @@ impl FieldScan {
         }
         // The overlap may start in the middle of a name, such as `payment_method`, that has passed already.
         let first_break = window[..seen_bytes].iter().position(|byte| matches!(byte, b'&' | b';' | b'='));
-        let form = String::from_utf8_lossy(&window[first_break.filter(|_| seen_bytes == OVERLAP_BYTES).unwrap_or(0)..]);
+        let form_start = if seen_bytes == OVERLAP_BYTES { first_break.unwrap_or(0) } else { 0 };
+        let form = String::from_utf8_lossy(&window[form_start..]);
         if body::form_keys(&form).any(|key| is_method_override(&key)) {
             return Err(METHOD_OVERRIDE.to_owned());
         }
@@ -130,7 +132,7 @@ impl FieldScan {
     }
 }
 
-/// At any depth, since a part of a document does not tell its depth.
+/// Looks at keys of any depth, since a part of a document does not tell its depth.
 fn has_override_as_a_key(json: &str) -> bool {
     let as_read = body::with_ascii_escapes_undone(json).replace('\0', "");
     let pieces: Vec<&str> = as_read.split('"').collect();

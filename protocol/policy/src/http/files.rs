@@ -16,7 +16,7 @@ pub(super) const ANY_BYTES: &str = "application/octet-stream";
 pub struct CheckedFiles {
     pub upload: Option<Upload>,
     pub save_to: Option<String>,
-    /// The desk checks each path against these again, with its links resolved.
+    /// The desk checks each path against these roots again, with its links resolved.
     roots: Vec<String>,
 }
 
@@ -30,7 +30,7 @@ pub enum Upload {
     Form(Vec<FormPart>),
 }
 
-/// No name in it has a character that could end its place in a part's header.
+/// No name in a part has a character that could end the name early in the part's header.
 #[derive(Debug, Serialize)]
 pub enum FormPart {
     Text { field: String, value: String },
@@ -82,12 +82,16 @@ impl CheckedFiles {
         paths
     }
 
-    /// Those of a multipart form that are not files.
+    /// The fields of a multipart form that are not files.
     pub fn form_fields(&self) -> impl Iterator<Item = (&String, &String)> {
-        let parts = if let Some(Upload::Form(parts)) = &self.upload { parts.as_slice() } else { &[] };
-        parts
-            .iter()
-            .filter_map(|part| if let FormPart::Text { field, value } = part { Some((field, value)) } else { None })
+        let parts = match &self.upload {
+            Some(Upload::Form(parts)) => parts.as_slice(),
+            Some(Upload::Body { .. }) | None => &[],
+        };
+        parts.iter().filter_map(|part| match part {
+            FormPart::Text { field, value } => Some((field, value)),
+            FormPart::File { .. } => None,
+        })
     }
 }
 
@@ -143,7 +147,7 @@ fn check_field(field: &str, reserved: &[String]) -> Result<String, String> {
     Ok(field.to_owned())
 }
 
-/// Servers differ on how these would be escaped.
+/// Servers differ on how a quote, a backslash or a control character would be escaped.
 fn fits_between_quotes(name: &str) -> bool {
-    !name.is_empty() && !name.contains(|sign: char| sign.is_control() || matches!(sign, '"' | '\\'))
+    !name.is_empty() && !name.contains(|character: char| character.is_control() || matches!(character, '"' | '\\'))
 }

@@ -30,7 +30,8 @@ const ON_GITLAB: [Addresses; 2] = [
 ];
 
 impl Forge {
-    /// By its address, and by the paths that the preset speaks of, since a forge can be on any host.
+    /// The forges that a preset's base URL or path patterns suggest. The paths count too, since a forge can be on any
+    /// host.
     pub fn all_suggested_by(base_url: &str, patterns: &[&Pattern]) -> Vec<Self> {
         let mentions = |words: &[&str]| {
             patterns.iter().any(|pattern| words.iter().all(|word| pattern.as_str().to_lowercase().contains(word)))

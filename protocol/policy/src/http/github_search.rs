@@ -29,15 +29,15 @@ pub(super) fn searched_repositories(query: &str) -> Option<Vec<String>> {
 /// Splits at the spaces outside quotes.
 fn terms(search: &str) -> impl Iterator<Item = &str> {
     let mut is_quoted = false;
-    search.split(move |sign| {
-        is_quoted ^= sign == '"';
-        sign == ' ' && !is_quoted
+    search.split(move |character| {
+        is_quoted ^= character == '"';
+        character == ' ' && !is_quoted
     })
 }
 
 fn only_narrows(term: &str) -> bool {
     let lower = term.to_lowercase();
-    // These count inside quotes too, in case GitHub reads the quotes in another way.
+    // Operators count inside quotes too, in case GitHub reads the quotes in another way.
     let has_operator = ["or", "not"].contains(&lower.as_str()) || term.split([' ', '"']).any(|word| word == "OR");
     if has_operator || SCOPES.iter().any(|scope| lower.contains(scope)) {
         return false;
@@ -54,14 +54,14 @@ fn only_narrows(term: &str) -> bool {
 }
 
 /// A word or a quoted phrase. `@name` is short for `user:name`, so an `@` may stand only inside a word.
-fn is_plain(text: &str, more_signs: &str) -> bool {
+fn is_plain(text: &str, more_punctuation: &str) -> bool {
     let text = text.strip_prefix('"').and_then(|phrase| phrase.strip_suffix('"')).unwrap_or(text);
     let names_a_user = text.match_indices('@').any(|(at, _)| !text[..at].ends_with(char::is_alphanumeric));
-    !names_a_user && has_only(text, &format!(" _-.:@<>={more_signs}"))
+    !names_a_user && has_only(text, &format!(" _-.:@<>={more_punctuation}"))
 }
 
-fn has_only(text: &str, signs: &str) -> bool {
-    text.chars().all(|sign| sign.is_alphanumeric() || signs.contains(sign))
+fn has_only(text: &str, punctuation: &str) -> bool {
+    text.chars().all(|character| character.is_alphanumeric() || punctuation.contains(character))
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use super::request::HttpRequest;
 const ONLY_QUERIES: &str = "the preset allows GraphQL queries only";
 
 impl HttpRequest {
-    /// Whether sending it again changes nothing: by its method, or as it holds only GraphQL queries.
+    /// Whether sending the request again changes nothing: by its method, or because it holds only GraphQL queries.
     pub fn only_reads(&self) -> bool {
         match self.method.as_str() {
             "GET" | "HEAD" | "OPTIONS" => true,

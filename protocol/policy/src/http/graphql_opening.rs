@@ -6,7 +6,7 @@ use regex::Regex;
 use serde::Serialize;
 
 /// A gap this long between two tokens could reach beyond the part of a stream that is searched at once.
-pub(super) const LONGEST_GAP: usize = 32;
+pub(super) const MAX_GAP: usize = 32;
 const OPENING_BYTES: usize = 64;
 
 // These patterns read text in which each gap is one space, and `#` stands for whatever is out of sight.
@@ -58,7 +58,7 @@ impl Opening {
     }
 }
 
-/// `value` is that of a field named `query`, which many search APIs have too.
+/// `value` is the value of a field named `query`, which many search APIs have too.
 pub(super) fn may_be_a_document(value: &str) -> bool {
     opens_a_document(&first_words(value))
 }
@@ -104,7 +104,7 @@ fn opens_a_document(words: &str) -> bool {
 
 fn first_words(text: &str) -> String {
     let (mut words, mut characters) = (String::new(), text.chars());
-    characters.by_ref().take(LONGEST_GAP).for_each(|character| push_word_character(&mut words, character));
+    characters.by_ref().take(MAX_GAP).for_each(|character| push_word_character(&mut words, character));
     words.extend(characters.next().map(|_| '#'));
     words
 }

@@ -22,7 +22,7 @@ const HARMLESS: &[&str] = &[
 ];
 
 /// Headers that change where a request goes, what it does or how it is framed.
-const STEERING: &[&str] = &[
+const ROUTING: &[&str] = &[
     "accept-encoding",
     "connection",
     "content-encoding",
@@ -42,7 +42,7 @@ const STEERING: &[&str] = &[
     "x-rewrite-url",
 ];
 
-/// A header's name in lower case, if it is one.
+/// `name` in lower case, if it is a valid name for a header.
 pub fn name(name: &str) -> Option<String> {
     http::HeaderName::try_from(name).ok().map(|name| name.as_str().to_owned())
 }
@@ -51,14 +51,14 @@ pub fn is_value(value: &str) -> bool {
     !value.chars().any(char::is_control)
 }
 
-/// CGI and its heirs read `_` and `-` as the same.
+/// CGI and the frameworks that follow it read `_` and `-` as the same.
 pub(super) fn dashed(name: &str) -> String {
     name.replace('_', "-")
 }
 
-pub fn steers_request(name: &str) -> bool {
+pub fn changes_routing(name: &str) -> bool {
     let name = dashed(name);
-    STEERING.contains(&name.as_str())
+    ROUTING.contains(&name.as_str())
         || name.starts_with("proxy-")
         || name.starts_with("x-forwarded-")
         || is_method_override(&name)
@@ -84,14 +84,14 @@ pub struct HeaderRules {
     pub allowed: Vec<String>,
     /// `headers`, which every request gets.
     pub fixed: Vec<(String, String)>,
-    /// The names of those that carry a credential.
+    /// The names of the headers that carry a credential.
     pub credentials: Vec<String>,
-    /// S3 takes orders in headers, so a program may send only known ones.
+    /// S3 takes orders in headers, so a program may send only known headers.
     pub is_s3: bool,
 }
 
 impl HeaderRules {
-    /// The agent's headers that are to be sent, less those that only repeat a fixed one.
+    /// The agent's headers that are to be sent, without those that only repeat a fixed header.
     pub fn check(&self, asked: &[(String, String)]) -> Result<Vec<(String, String)>, String> {
         let mut sent: Vec<(String, String)> = Vec::new();
         for (spelled, value) in asked {
@@ -116,7 +116,7 @@ impl HeaderRules {
             let is_known = self.allowed.contains(name)
                 || HARMLESS.contains(&name.as_str())
                 || self.fixed.iter().any(|(fixed, _)| fixed == name);
-            !is_known && !steers_request(name) && !is_credential(name, &self.credentials)
+            !is_known && !changes_routing(name) && !is_credential(name, &self.credentials)
         };
         asked.iter().filter_map(|(spelled, _)| name(spelled)).find(is_unlisted)
     }
@@ -125,7 +125,7 @@ impl HeaderRules {
         if is_method_override(name) {
             return Err("is a method override, which is never allowed".to_owned());
         }
-        if steers_request(name) || is_credential(name, &self.credentials) {
+        if changes_routing(name) || is_credential(name, &self.credentials) {
             return Err(
                 "is never taken from an agent: mcp-warden adds the credential and routes the request".to_owned()
             );

@@ -18,10 +18,10 @@ use crate::approval::Approval;
 use crate::pattern::Pattern;
 use crate::unknown_text::Piece::{self, Anything, Name, Number, Text};
 
-/// A pattern that matches even these is about every repository, and singles out none.
+/// A pattern that matches even this number or name is about every repository, and singles out none.
 const UNLIKELY_NUMBER: &str = "987654321987";
 const UNLIKELY_NAME: &str = "zq9unlikely";
-/// The forges ignore these after a repository's name, or take them for a part of the repository.
+/// The forges ignore these endings after a repository's name, or take them for a part of the repository.
 const NAME_ENDINGS: [&str; 3] = [".git", ".json", ".wiki"];
 const FILES: [&str; 3] = ["/contents/", "/raw/", "/repository/"];
 
@@ -67,7 +67,7 @@ struct Guard<'a> {
 }
 
 impl HttpRules {
-    /// `route` is what allows the request by its own path. Gives the one that holds.
+    /// `route` is what allows the request by its own path. Gives the route that holds after this check.
     pub(super) fn check_other_addresses(
         &self,
         request: &HttpRequest,
@@ -78,7 +78,7 @@ impl HttpRules {
             if guard.approval <= route.approval {
                 continue;
             }
-            let Some(why) = self.way_around(&guard, request)? else { continue };
+            let Some(why) = self.bypass_reason(&guard, request)? else { continue };
             if guard.approval == Approval::Deny {
                 return Err(format!("the call could reach `{}`, which the preset denies: {why}", guard.pattern));
             }
@@ -113,7 +113,7 @@ impl HttpRules {
     }
 
     /// Why the request could reach what `guard` covers, if it could.
-    fn way_around(&self, guard: &Guard<'_>, request: &HttpRequest) -> Result<Option<&'static str>, String> {
+    fn bypass_reason(&self, guard: &Guard<'_>, request: &HttpRequest) -> Result<Option<&'static str>, String> {
         let path = Path::parse(&request.path)?.plainest_with_encoded_slashes().to_lowercase();
         let path = below_api_root(&path);
         if let Some(git) = self.git.as_ref().and(GitRoute::of(&request.method, &request.url(""))) {
@@ -146,7 +146,8 @@ impl HttpRules {
         Ok(None)
     }
 
-    /// Whether more patterns single out a number than a name. Then some guarded number has a name that none guards.
+    /// Whether more patterns single out a number than a name. Then some guarded number has a name that no pattern
+    /// guards.
     fn needs_numbers(&self) -> bool {
         let mut guards = self.guards(Approval::Auto);
         guards.retain(|guard| guard.approval > Approval::Auto);
@@ -242,11 +243,12 @@ fn below_api_root(path: &str) -> &str {
 /// The `count` segments that follow `start`, and the rest of the path.
 fn split_after<'a>(path: &'a str, start: &str, count: usize) -> Option<(&'a str, &'a str)> {
     let below = path.strip_prefix(start)?;
-    let (name, rest) = below.split_at(below.match_indices('/').nth(count - 1).map_or(below.len(), |(at, _)| at));
+    let end_of_name = below.match_indices('/').nth(count - 1).map_or(below.len(), |(at, _)| at);
+    let (name, rest) = below.split_at(end_of_name);
     Some((name, rest.trim_end_matches('/')))
 }
 
-/// Its digits, without the sign and the zeros that a server would ignore before them.
+/// The digits of a numeric segment, without the sign and the zeros that a server would ignore before them.
 fn as_number(segment: &str) -> Option<&str> {
     let digits = without_ending(segment).trim_start_matches(['+', ' ']);
     let is_number = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());

@@ -8,14 +8,14 @@ use crate::pattern::Pattern;
 /// What cannot stand bare in a request line. Everything else is sent as the agent spelled it.
 const NEVER_BARE: &AsciiSet =
     &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`').add(b'{').add(b'}').add(b'\\');
-const MOST_LAYERS: usize = 4;
+const MAX_LAYERS: usize = 4;
 
 pub(super) struct Path {
     /// What goes on the wire.
     pub sent: String,
     /// What patterns are matched against.
     pub decoded: String,
-    /// As a server reads it that decodes until nothing changes.
+    /// The path as read by a server that decodes until nothing changes.
     deepest: String,
 }
 
@@ -27,7 +27,7 @@ impl Path {
         let sent = as_sent(raw, "path")?;
         let decoded = percent_decode_str(raw).decode_utf8().map_err(|_| "the path's percent escapes are not UTF-8")?;
         let mut layer = decoded.to_string();
-        for _ in 0..MOST_LAYERS {
+        for _ in 0..MAX_LAYERS {
             check_layer(&layer)?;
             let deeper: String = percent_decode_str(&layer).decode_utf8_lossy().nfkc().collect();
             if deeper == layer {

@@ -3,7 +3,8 @@
 use crate::origin::Origin;
 use crate::pattern::matches_wildcards;
 
-/// A public suffix because its hosts show what strangers have written. GitHub runs them all, so a link stays with GitHub.
+/// This domain is a public suffix because its hosts show what strangers have written. GitHub runs them all, so a link
+/// stays with GitHub.
 const GITHUB_CONTENT: &str = "githubusercontent.com";
 /// Anybody can open an Azure account whose name starts so. The entry stands for those that GitHub lists at /meta.
 const GITHUB_STORAGE: &str = "productionresultssa*.blob.core.windows.net";

@@ -36,13 +36,13 @@ impl HttpRequest {
         self.headers().find(|(set, _)| set == name).map(|(_, value)| value.as_str())
     }
 
-    /// Empty if it has none.
+    /// Empty if the request has no content type.
     pub(super) fn content_type(&self) -> &str {
         self.header("content-type").unwrap_or_default()
     }
 }
 
-/// With everything but letters, digits and `-_.~` percent-encoded.
+/// `text` with everything but letters, digits and `-_.~` percent-encoded.
 pub fn url_encoded(text: &str) -> impl std::fmt::Display {
     utf8_percent_encode(text, RESERVED)
 }

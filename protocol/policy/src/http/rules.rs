@@ -29,14 +29,14 @@ use crate::unlisted::Unlisted;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct HttpRules {
     pub methods: Vec<String>,
-    /// Empty allows every path.
+    /// An empty list allows every path.
     pub paths: Vec<Pattern>,
     pub rules: Vec<Rule>,
     pub denied_paths: Vec<Pattern>,
     pub unlisted: Unlisted,
     pub only_graphql_queries: bool,
     pub aliases: AliasRules,
-    /// Those whose API the preset seems to be for.
+    /// The forges whose API the preset seems to be for.
     pub forges: Vec<Forge>,
     /// For S3: the query's parameters that may pass besides the known ones.
     pub allowed_parameters: Vec<String>,
@@ -47,7 +47,7 @@ pub struct HttpRules {
     /// The variables in which `exec` puts a placeholder.
     pub env: Vec<String>,
     pub git: Option<GitRules>,
-    /// With `allow_files`.
+    /// Set with `allow_files`.
     pub files: Option<LocalRules>,
 }
 
@@ -182,7 +182,7 @@ impl HttpRules {
         }
     }
 
-    /// A stricter rule must not be dodged by another spelling of its path.
+    /// A stricter rule must not be bypassed by another spelling of its path.
     pub(super) fn apply_stricter_rules(&self, route: &mut Route, method: &str, path: &Path, usual: Approval) {
         for rule in &self.rules {
             let approval = rule.approval.unwrap_or(usual);
@@ -207,7 +207,7 @@ impl HttpRules {
         &self.credential_parameters
     }
 
-    /// Those that an agent may set besides the harmless ones.
+    /// The headers that an agent may set besides the harmless headers.
     pub fn allowed_headers(&self) -> &[String] {
         &self.headers.allowed
     }
@@ -231,7 +231,7 @@ impl HttpRules {
         Some(MissingRule::Route { method, path: path.with_encoded_slashes() })
     }
 
-    /// The entries of `rules` and `allowed_paths` that match none of these calls. Guards, which deny or ask, are left out.
+    /// The items of `rules` and `allowed_paths` that match none of `calls`. Rules that deny or ask are left out.
     pub(crate) fn unused_by_calls(&self, calls: &[&HttpCall]) -> Vec<ListItem> {
         let calls: Vec<(&str, Path)> =
             calls.iter().filter_map(|call| Some((call.method.as_str(), Path::parse(&call.path).ok()?))).collect();
@@ -322,7 +322,7 @@ impl HttpRules {
     }
 }
 
-/// In lower case. Some servers take a body with no content type for a form.
+/// The request's content type in lower case. Some servers take a body with no content type for a form.
 fn content_type_as_read(request: &HttpRequest) -> String {
     let stated = request.content_type().trim().to_ascii_lowercase();
     if stated.starts_with(char::is_alphabetic) { stated } else { body::content_type(BodyFormat::Form).to_owned() }

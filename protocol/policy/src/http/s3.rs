@@ -1,4 +1,5 @@
-//! S3 takes much of a request's meaning from its query and headers, which no rule sees. So only known ones pass.
+//! S3 takes much of a request's meaning from its query and headers, which no rule sees. So only known parameters and
+//! headers pass.
 
 use protocol::json::Json;
 use protocol::text::{clip, visible};
@@ -12,7 +13,7 @@ use crate::approval::Approval;
 
 /// The steps of a multipart upload, and the name of the operation that some SDKs add.
 const PARAMETERS: [&str; 4] = ["partNumber", "uploadId", "uploads", "x-id"];
-/// For GET and HEAD: listing and downloading.
+/// The parameters with which GET and HEAD list and download.
 const READING_PARAMETERS: [&str; 26] = [
     "attributes",
     "continuation-token",
@@ -41,7 +42,8 @@ const READING_PARAMETERS: [&str; 26] = [
     "versionId",
     "versions",
 ];
-/// They describe the object, the transfer or the client, and change neither who can read an object nor how long it stays.
+/// Headers that describe the object, the transfer or the client, and change neither who can read an object nor how long
+/// it stays.
 const HEADERS: [&str; 33] = [
     "accept",
     "accept-language",
@@ -78,23 +80,23 @@ const HEADERS: [&str; 33] = [
     "x-amzn-trace-id",
 ];
 const CHECKSUM: &str = "x-amz-checksum-";
-const HEADER_STARTS: [&str; 4] = ["amz-sdk-", "if-", CHECKSUM, "x-amz-meta-"];
-/// MinIO takes these for an order to unpack an archive into other objects.
-const UNPACKING_STARTS: [&str; 2] = ["x-amz-meta-snowball-", "x-amz-meta-minio-snowball-"];
+const HEADER_PREFIXES: [&str; 4] = ["amz-sdk-", "if-", CHECKSUM, "x-amz-meta-"];
+/// MinIO takes a header with such a prefix for an order to unpack an archive into other objects.
+const UNPACKING_PREFIXES: [&str; 2] = ["x-amz-meta-snowball-", "x-amz-meta-minio-snowball-"];
 
 /// Whether a program may send this header with no entry in `allowed_headers`.
 pub(super) fn is_known_header(name: &str, value: &str) -> bool {
     match name {
-        // Some clients always send one of these, which give nobody else access.
+        // Some clients always send one of these values, which give nobody else access.
         "x-amz-acl" => matches!(value, "private" | "bucket-owner-full-control"),
         "x-amz-trailer" => value.split(',').all(|trailer| trailer.trim().to_ascii_lowercase().starts_with(CHECKSUM)),
-        _ if UNPACKING_STARTS.iter().any(|start| name.starts_with(start)) => false,
-        _ => HEADERS.contains(&name) || HEADER_STARTS.iter().any(|start| name.starts_with(start)),
+        _ if UNPACKING_PREFIXES.iter().any(|start| name.starts_with(start)) => false,
+        _ => HEADERS.contains(&name) || HEADER_PREFIXES.iter().any(|start| name.starts_with(start)),
     }
 }
 
 impl HttpRules {
-    /// `route` is what allows the request by its method and path. Gives the one that holds.
+    /// `route` is what allows the request by its method and path. Gives the route that holds after this check.
     pub(super) fn check_s3_query(&self, request: &HttpRequest, route: Route, usual: Approval) -> Result<Route, String> {
         if self.signed_spelling != SignedSpelling::QueryAndPath {
             return Ok(route);
@@ -110,7 +112,7 @@ impl HttpRules {
         if request.method != "POST" || request.path == "/" || !deletes {
             return Ok(route);
         }
-        // MinIO takes this at an object's path too, where a rule for uploads would allow it.
+        // MinIO takes `?delete` at an object's path too, where a rule for uploads would allow it.
         let object = Path::parse(&format!("{}/object", request.path.trim_end_matches('/')))?;
         let deleting = self.check_route("DELETE", &object, usual);
         let deleting =
@@ -118,7 +120,8 @@ impl HttpRules {
         Ok(if deleting.is_unlisted || deleting.approval > route.approval { deleting } else { route })
     }
 
-    /// The value of `allowed_parameters`, as TOML, that would let this query through. `None` if it lacks nothing.
+    /// The value of `allowed_parameters`, as TOML, that would let this query through. `None` if the query lacks
+    /// nothing.
     pub(crate) fn missing_parameters(&self, method: &str, target: &str, pairs: &[(String, String)]) -> Option<String> {
         let query = target.split_once('?').map_or("", |(_, query)| query);
         let keys = form_keys(query).chain(pairs.iter().map(|(key, _)| key.clone()));

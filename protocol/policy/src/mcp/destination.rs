@@ -8,23 +8,23 @@ pub const LOGIN_SECRET: &str = "/oauth";
 #[derive(Debug, Clone)]
 pub struct Remote {
     pub url: String,
-    /// Its `base_url` is the origin alone, since a server may care about the slash at the end of its path.
+    /// The `base_url` in here is the origin alone, since a server may care about the slash at the end of its path.
     pub http: HttpDestination,
     pub path: String,
     pub query: String,
     pub headers: Vec<(String, String)>,
-    /// With `auth.type = "oauth"`.
+    /// Set with `auth.type = "oauth"`.
     pub login: Option<LoginSettings>,
 }
 
-/// For `server login`. Without a `client_id`, it registers a client.
+/// The settings for `server login`. Without a `client_id`, that command registers a client.
 #[derive(Debug, Clone)]
 pub struct LoginSettings {
     pub client_id: Option<String>,
     /// The name of a secret.
     pub client_secret: Option<String>,
     pub scopes: Vec<String>,
-    /// The owner's choice, in place of the one that the server names.
+    /// The issuer that the owner chose, in place of the issuer that the server names.
     pub issuer: Option<String>,
     /// What to ask tokens for, in place of what the server calls itself. Empty to name no resource.
     pub resource: Option<String>,

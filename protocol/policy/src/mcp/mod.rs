@@ -1,4 +1,4 @@
-//! Guarded servers. The rules of one are a preset of their own kind, made from its `[[server]]` table.
+//! Guarded servers. A server's rules are a preset of their own kind, made from its `[[server]]` table.
 
 mod allow_list;
 pub mod destination;

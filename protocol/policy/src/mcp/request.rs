@@ -10,7 +10,8 @@ use protocol::mcp::{McpCall, McpMessage, Mirrored};
 use protocol::text::{clip, visible};
 use serde::Serialize;
 
-/// Some servers read keys in any letter case, and would take a `Name` for the tool. So a call has no others.
+/// Some servers read keys in any letter case, and would take a `Name` for the tool. So a tool call may have no keys but
+/// these.
 const CALL_PARAMS: [&str; 6] = ["name", "arguments", "_meta", "task", "inputResponses", "requestState"];
 /// What clients put in `_meta` to keep track of one attempt at a call. A prompt leaves these keys out.
 const BOOKKEEPING: [&str; 8] = [
@@ -31,7 +32,7 @@ const FIRST_WITH_HEADERS: &str = "2026-07-28";
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub enum McpKind {
     Tool,
-    /// Of a resource or a prompt.
+    /// A read of a resource or a prompt.
     Read,
     Routine,
     Listen,
@@ -44,15 +45,15 @@ pub struct McpRequest {
     pub kind: McpKind,
     /// The tool, prompt or resource. Empty if there is none.
     pub name: String,
-    /// Of a tool call: all but its name and the bookkeeping in `_meta`.
+    /// A tool call's `params`, without the tool's name and the bookkeeping in `_meta`.
     pub given: Vec<(String, Json)>,
-    /// As JSON, if an answer is due.
+    /// The request's id as JSON, if a response is due.
     #[serde(skip)]
     pub id: Option<String>,
-    /// Empty where there is no message. It has no line end.
+    /// The message, with no line end. Empty for `Listen` and `Close`, which send no message.
     #[serde(skip)]
     pub text: String,
-    /// For a remote server.
+    /// The HTTP headers for a remote server.
     #[serde(skip)]
     pub headers: Vec<(String, String)>,
     #[serde(skip)]
@@ -96,20 +97,20 @@ impl McpRequest {
         let text = if members.is_empty() { String::new() } else { Json::object(members).into_text() };
         let headers = headers(call, &params)?;
         let given = if kind == McpKind::Tool {
-            params.into_iter().filter_map(shown_to_the_owner).collect()
+            params.into_iter().filter_map(without_bookkeeping).collect()
         } else {
             Vec::new()
         };
         Ok(Self { kind, name, given, id: request_id, text, headers, starts_a_session: call.method() == "initialize" })
     }
 
-    /// Whether it gets no row of its own in the audit log, unless it fails.
+    /// Whether the request gets no row of its own in the audit log, unless it fails.
     pub fn is_routine(&self) -> bool {
         !matches!(self.kind, McpKind::Tool | McpKind::Read)
     }
 }
 
-fn shown_to_the_owner((key, value): (String, Json)) -> Option<(String, Json)> {
+fn without_bookkeeping((key, value): (String, Json)) -> Option<(String, Json)> {
     match key.as_str() {
         "name" => None,
         "_meta" if value.text().starts_with('{') => {
@@ -154,7 +155,7 @@ fn checked_params(call: &McpCall, kind: McpKind) -> Result<Vec<(String, Json)>, 
     Ok(params)
 }
 
-/// Parsers differ on which of the two counts.
+/// A key that occurs twice in one object, at any depth. Parsers differ on which of the two counts.
 fn repeated_key(value: &str) -> Option<String> {
     if !is_container(value) {
         return None;

@@ -11,9 +11,9 @@ use crate::allowed::Allowed;
 use crate::approval::Approval;
 use crate::pattern::Pattern;
 
-/// These fetch something with the server's keys. They need no approval, and are on record.
+/// These methods fetch something with the server's keys. They need no approval, and are logged.
 const READS: [&str; 4] = ["resources/read", "resources/directory/read", "prompts/get", "skills/get"];
-/// These only keep the session going, or follow up a call that has passed. Any other method could do anything.
+/// These methods only keep the session going, or follow up a call that has passed. Any other method could do anything.
 const ROUTINE: [&str; 18] = [
     "completion/complete",
     "initialize",
@@ -48,7 +48,7 @@ pub struct McpRules {
     pub silence_limit: Duration,
 }
 
-/// A name, or a pattern for all of one.
+/// A tool's name, or a pattern that must match a whole name.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ToolPattern {
     pub source: String,
@@ -59,7 +59,9 @@ impl ToolPattern {
     /// People write `write_*` as often as `write_.*`. Read strictly, the first would guard no tool.
     pub fn new(source: String) -> Result<Self, String> {
         let mut expression = String::new();
-        let (mut is_escaped, mut follows_a_class) = (false, false);
+        let mut is_escaped = false;
+        // After `.`, a group, a class or an escape such as `\w`, a `*` is the regular expression's own.
+        let mut follows_a_class = false;
         for character in source.trim().chars() {
             if character == '*' && !is_escaped && !follows_a_class {
                 expression.push('.');
@@ -75,7 +77,7 @@ impl ToolPattern {
         self.source == tool || self.pattern.matches(tool)
     }
 
-    /// For a pattern that forbids or asks.
+    /// Matches in any letter case, for a pattern that forbids or asks.
     pub fn could_match(&self, tool: &str) -> bool {
         self.source == tool || self.pattern.may_match_in_any_case(tool)
     }
@@ -87,7 +89,7 @@ impl McpRules {
         method == CALL_TOOL || READS.contains(&method) || ROUTINE.contains(&method)
     }
 
-    /// `usual` is the server's own. Of several entries in `tool_approvals`, the strictest holds.
+    /// `usual` is the server's own approval. Of several entries in `tool_approvals`, the strictest holds.
     pub fn approval_of(&self, tool: &str, usual: Approval) -> Result<Approval, String> {
         let shown = visible(&clip(tool, 100));
         if self.denied.iter().any(|pattern| pattern.could_match(tool)) {

@@ -62,7 +62,7 @@ impl NamedCommand {
         self.fill(|name| quoted[name].clone())
     }
 
-    /// A `path` value has no `..`, but it could make one together with what stands beside it.
+    /// A `path` value has no `..`, but it could form `..` together with what stands beside it.
     fn check_joined_paths(&self, quoted: &BTreeMap<&str, String>) -> Result<(), String> {
         // Neither a template nor a value has control characters, so this can mark where a path starts and ends.
         const EDGE: char = '\u{1}';
@@ -70,7 +70,9 @@ impl NamedCommand {
             Parameter::Path { .. } => format!("{EDGE}{}{EDGE}", quoted[name]),
             _ => quoted[name].clone(),
         })?;
-        for segment in marked.split(|sign| " /=:;|&<>()".contains(sign)).filter(|segment| segment.contains(EDGE)) {
+        for segment in
+            marked.split(|character| " /=:;|&<>()".contains(character)).filter(|segment| segment.contains(EDGE))
+        {
             let as_read = segment.replace([EDGE, '\'', '"', '\\'], "");
             if as_read.starts_with('.') && matches_wildcards(&as_read, "..") {
                 return Err("a path parameter makes `..` together with what stands beside it".to_owned());

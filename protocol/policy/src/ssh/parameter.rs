@@ -28,7 +28,7 @@ impl Parameter {
             Self::Enum { values } => values.iter().any(|allowed| allowed == value),
             Self::Int { min, max } => {
                 let range = min.unwrap_or(0)..=max.unwrap_or(i64::MAX);
-                // Written afresh, since a shell reads a leading zero as octal.
+                // The number is written afresh, since a shell reads a leading zero as octal.
                 let number = value.parse::<i64>().ok().filter(|number| range.contains(number));
                 return number.map(|number| number.to_string()).ok_or_else(|| format!("must be {}", self.describe()));
             }

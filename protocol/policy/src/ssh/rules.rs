@@ -12,7 +12,7 @@ use crate::missing_rule::MissingRule;
 use crate::pattern::{Pattern, nearest};
 use crate::unlisted::Unlisted;
 
-const PLAIN_SIGNS: &str = "-_./:=@,+%";
+const PLAIN_PUNCTUATION: &str = "-_./:=@,+%";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct SshRules {
@@ -29,7 +29,7 @@ impl SshRules {
     pub(crate) fn check_line(&self, line: &str, usual: Approval) -> Result<Allowed<Command>, String> {
         if !has_no_shell_syntax(line) {
             return Err(format!(
-                "the command has shell syntax. It may hold only words of letters, digits and {PLAIN_SIGNS} between single spaces, \
+                "the command has shell syntax. It may hold only words of letters, digits and {PLAIN_PUNCTUATION} between single spaces, \
                  none starting with = or %, and no leading assignment. Named commands, for ssh_run: {}",
                 self.command_names()
             ));
@@ -52,7 +52,7 @@ impl SshRules {
                 ));
             }
         };
-        // A named command's stricter approval must not be dodged by writing its line out.
+        // A named command's stricter approval must not be bypassed by writing its line out.
         for command in &self.commands {
             if command.approval > allowed.approval && command.could_render(line) {
                 allowed.because = format!("the command is the named command `{}`, written out", command.name);
@@ -108,7 +108,7 @@ fn has_no_shell_syntax(line: &str) -> bool {
     let is_plain = |word: &str| {
         !word.is_empty()
             && !word.starts_with(['=', '%'])
-            && word.chars().all(|sign| sign.is_ascii_alphanumeric() || PLAIN_SIGNS.contains(sign))
+            && word.chars().all(|character| character.is_ascii_alphanumeric() || PLAIN_PUNCTUATION.contains(character))
     };
     let starts_with_assignment = line.split(' ').next().is_some_and(|program| program.contains('='));
     line.split(' ').all(is_plain) && !starts_with_assignment

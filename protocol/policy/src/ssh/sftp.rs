@@ -18,7 +18,7 @@ pub struct SftpRules {
     pub local: LocalRules,
 }
 
-/// With the roots against which both paths are checked again, once their links are resolved.
+/// A transfer, with the roots against which both paths are checked again, once their links are resolved.
 #[derive(Debug, Serialize)]
 pub struct CheckedTransfer {
     pub direction: Direction,
@@ -54,7 +54,7 @@ impl SftpRules {
     }
 }
 
-/// `home` is the remote user's, once the server has said where that is.
+/// `home` is the remote user's home directory, once the server has said where that is.
 pub fn check_remote(path: &str, roots: &[String], home: Option<&str>) -> Result<(), String> {
     let path = Path::new(path);
     let Some(root) = nearest_root(path, roots) else {

@@ -7,8 +7,8 @@ struct Shell {
     open_quote: Option<char>,
     is_after_backslash: bool,
     is_after_dollar: bool,
-    /// Quotes nest inside "$(…)" and "${…}", so past one of those nothing is known to be outside them.
-    has_lost_track: bool,
+    /// Quotes nest inside "$(…)" and "${…}", so after either of them no place is known to be outside quotes.
+    is_quoting_unknown: bool,
 }
 
 pub(super) fn fill(
@@ -22,7 +22,7 @@ pub(super) fn fill(
     let mut line = String::new();
     let mut shell = Shell::default();
     let mut rest = template;
-    while let Some(sign) = rest.chars().next() {
+    while let Some(character) = rest.chars().next() {
         match placeholder_at(rest) {
             Some(name) if is_parameter(name) && shell.is_bare() => {
                 line += &value_of(name);
@@ -38,9 +38,9 @@ pub(super) fn fill(
             Some(name) if shell.is_bare() => return Err(format!("has {{{name}}}, which is not under `params`")),
             _ => {}
         }
-        shell.read(sign, rest)?;
-        line.push(sign);
-        rest = &rest[sign.len_utf8()..];
+        shell.read(character, rest)?;
+        line.push(character);
+        rest = &rest[character.len_utf8()..];
     }
     if shell.open_quote.is_some() {
         return Err("has a quote that is never closed".to_owned());
@@ -51,31 +51,32 @@ pub(super) fn fill(
 /// The name, if `text` starts with `{name}`.
 fn placeholder_at(text: &str) -> Option<&str> {
     let (name, _) = text.strip_prefix('{')?.split_once('}')?;
-    let is_name = !name.is_empty() && name.chars().all(|sign| sign.is_ascii_alphanumeric() || "_-".contains(sign));
+    let is_name =
+        !name.is_empty() && name.chars().all(|character| character.is_ascii_alphanumeric() || "_-".contains(character));
     is_name.then_some(name)
 }
 
 impl Shell {
     fn is_bare(&self) -> bool {
-        self.open_quote.is_none() && !self.has_lost_track && !self.is_after_backslash && !self.is_after_dollar
+        self.open_quote.is_none() && !self.is_quoting_unknown && !self.is_after_backslash && !self.is_after_dollar
     }
 
-    /// `rest` is the template from `sign` on.
-    fn read(&mut self, sign: char, rest: &str) -> Result<(), String> {
+    /// `rest` is the template from `character` on.
+    fn read(&mut self, character: char, rest: &str) -> Result<(), String> {
         if !self.is_after_backslash {
             let opens_a_substitution = ["$(", "${", "`"].iter().any(|opener| rest.starts_with(opener));
-            self.has_lost_track |= self.open_quote == Some('"') && opens_a_substitution;
-            match (self.open_quote, sign) {
+            self.is_quoting_unknown |= self.open_quote == Some('"') && opens_a_substitution;
+            match (self.open_quote, character) {
                 (None, '\'') if self.is_after_dollar => {
                     return Err("has $'…' quoting, which shells read differently".to_owned());
                 }
-                (None, '\'' | '"' | '`') => self.open_quote = Some(sign),
-                (Some(open), _) if open == sign => self.open_quote = None,
+                (None, '\'' | '"' | '`') => self.open_quote = Some(character),
+                (Some(open), _) if open == character => self.open_quote = None,
                 _ => {}
             }
         }
-        self.is_after_backslash = !self.is_after_backslash && sign == '\\' && self.open_quote != Some('\'');
-        self.is_after_dollar = sign == '$';
+        self.is_after_backslash = !self.is_after_backslash && character == '\\' && self.open_quote != Some('\'');
+        self.is_after_dollar = character == '$';
         Ok(())
     }
 }

@@ -1,4 +1,5 @@
-//! What can be told from a statement's words. It picks how a statement is run, and the server enforces the rest.
+//! What can be told from a statement's words. The words decide how a statement is run, and the server enforces the
+//! rest.
 
 pub mod redis;
 mod script;

@@ -6,7 +6,7 @@ use regex::{Captures, Regex, bytes};
 
 use protocol::json::Json;
 
-/// It reads bytes, since Unicode classes would slow every start.
+/// The pattern matches bytes, since Unicode classes would slow every start.
 static WORDS: LazyLock<bytes::Regex> =
     LazyLock::new(|| bytes::Regex::new(r#"(?-u)"([^"]*)"|'([^']*)'|([^ \t\r\n]+)"#).expect("a valid pattern"));
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$([1-9][0-9]?)").expect("a valid pattern"));

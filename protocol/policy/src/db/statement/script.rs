@@ -1,4 +1,4 @@
-//! Parting a text of SQL into its statements.
+//! Splitting a text of SQL into its statements.
 
 use super::sql::Statement;
 use super::tokens::{Kind, Token, tokens};
@@ -10,7 +10,7 @@ const ROUTINES: [&str; 5] = ["procedure", "function", "trigger", "event", "packa
 
 pub(crate) struct Script {
     pub statements: Vec<Statement>,
-    /// A quote in it does not end as we read it, so it is left whole and its placeholders are a guess.
+    /// A quote in the text does not end as we read it, so the text is left whole and its placeholders are a guess.
     pub is_uncertain: bool,
 }
 
@@ -18,31 +18,36 @@ impl Script {
     pub fn read(engine: Engine, sql: &str) -> Self {
         let all = tokens(engine, sql);
         let is_uncertain = all.last().is_some_and(|token| token.kind == Kind::Unclosed);
-        let (mut statements, mut rest, mut start, mut earlier_marks) = (Vec::new(), all.as_slice(), 0, 0);
+        let mut statements = Vec::new();
+        let mut rest = all.as_slice();
+        let mut start = 0;
+        let mut earlier_placeholders = 0;
         while !rest.is_empty() {
             let length = if is_uncertain { rest.len() } else { length_of_first(engine, rest) };
             let end = rest.get(length).map_or(sql.len(), |semicolon| semicolon.start);
             if length > 0 {
-                let statement = Statement::new(&sql[start..end], &rest[..length], earlier_marks);
-                earlier_marks += statement.values.len();
+                let statement = Statement::new(&sql[start..end], &rest[..length], earlier_placeholders);
+                earlier_placeholders += statement.values.len();
                 statements.push(statement);
             }
-            (rest, start) = (rest.get(length + 1..).unwrap_or_default(), end + 1);
+            rest = rest.get(length + 1..).unwrap_or_default();
+            start = end + 1;
         }
         Self { statements, is_uncertain }
     }
 
-    /// How many values it takes.
+    /// How many values the script takes.
     pub fn value_count(&self) -> usize {
         self.statements.iter().map(Statement::values_needed).max().unwrap_or(0)
     }
 }
 
-/// In tokens, without its semicolon.
+/// The length of the first statement in tokens, without its semicolon.
 fn length_of_first(engine: Engine, tokens: &[Token<'_>]) -> usize {
     let is = |index: usize, words: &[&str]| tokens.get(index).is_some_and(|token| token.is_any(words));
     let is_mysql = engine == Engine::Mysql;
-    // Only a parser would find the end of a body that is not in BEGIN and END, so that runs to the end of the text.
+    // Only a parser would find the end of a body that is not in BEGIN and END, so such a body runs to the end of the
+    // text.
     let mut is_open_ended = is_mysql && (is(0, &COMPOUND_VERBS) || is(0, &["declare"]) || is(1, &[":"]));
     let mut may_have_body = is_mysql && is(0, &["begin"]) && is(1, &["not"]);
     let (mut brackets, mut blocks) = (0, 0);

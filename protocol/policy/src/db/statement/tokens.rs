@@ -8,8 +8,8 @@ pub enum Kind {
     /// `$1` or `?`.
     Placeholder,
     Quoted,
-    Sign,
-    /// A quote or a comment that never ends. The server may have a setting by which it does.
+    Punctuation,
+    /// A quote or a comment that never ends. The server may have a setting under which it does end.
     Unclosed,
 }
 
@@ -26,17 +26,24 @@ impl Token<'_> {
     }
 }
 
-/// A token's kind and length. No kind is space or a comment, and no length means that it never ends.
-type Found = (Option<Kind>, Option<usize>);
+/// What the rest of a text starts with. Each number is a length in bytes.
+enum Lexeme {
+    Token(Kind, usize),
+    SpaceOrComment(usize),
+    /// A quote or a comment that runs to the end of the text.
+    Unclosed,
+}
 
 pub fn tokens(engine: Engine, sql: &str) -> Vec<Token<'_>> {
-    let (mut tokens, mut start) = (Vec::new(), 0);
+    let mut tokens = Vec::new();
+    let mut start = 0;
     while start < sql.len() {
         let rest = &sql[start..];
-        let own = if engine == Engine::Postgres { of_postgres(rest) } else { of_mysql(rest) };
-        let (kind, length) = match own.unwrap_or_else(|| of_both(rest)) {
-            (kind, Some(length)) => (kind, length),
-            (_, None) => (Some(Kind::Unclosed), rest.len()),
+        let of_engine = if engine == Engine::Postgres { postgres_lexeme(rest) } else { mysql_lexeme(rest) };
+        let (kind, length) = match of_engine.unwrap_or_else(|| common_lexeme(rest)) {
+            Lexeme::Token(kind, length) => (Some(kind), length),
+            Lexeme::SpaceOrComment(length) => (None, length),
+            Lexeme::Unclosed => (Some(Kind::Unclosed), rest.len()),
         };
         tokens.extend(kind.map(|kind| Token { kind, text: &rest[..length], start }));
         start += length;
@@ -44,46 +51,64 @@ pub fn tokens(engine: Engine, sql: &str) -> Vec<Token<'_>> {
     tokens
 }
 
-fn of_postgres(rest: &str) -> Option<Found> {
+/// `None` if `rest` starts with nothing that PostgreSQL reads in a way of its own.
+fn postgres_lexeme(rest: &str) -> Option<Lexeme> {
     Some(match rest.as_bytes() {
-        [b'-', b'-', ..] => (None, Some(rest.find(['\n', '\r']).unwrap_or(rest.len()))),
-        [b'/', b'*', ..] => (None, nested_comment(rest)),
-        [b'e' | b'E', b'\'', ..] => (Some(Kind::Quoted), quoted(&rest[1..], true).map(|length| length + 1)),
-        [b'\'' | b'"', ..] => (Some(Kind::Quoted), quoted(rest, false)),
-        [b'$', b'0'..=b'9', ..] => (Some(Kind::Placeholder), Some(1 + run_of(&rest[1..], |it| it.is_ascii_digit()))),
+        [b'-', b'-', ..] => Lexeme::SpaceOrComment(rest.find(['\n', '\r']).unwrap_or(rest.len())),
+        [b'/', b'*', ..] => comment(nested_comment_length(rest)),
+        [b'e' | b'E', b'\'', ..] => quoted(quoted_length(&rest[1..], true).map(|length| length + 1)),
+        [b'\'' | b'"', ..] => quoted(quoted_length(rest, false)),
+        [b'$', b'0'..=b'9', ..] => Lexeme::Token(Kind::Placeholder, 1 + count_digits(&rest[1..])),
         [b'$', ..] => {
-            let tag = rest
-                .get(..2 + run_of(&rest[1..], |it| it != '$' && is_in_word(it)))
-                .filter(|tag| tag.ends_with('$'))?;
-            (Some(Kind::Quoted), rest[tag.len()..].find(tag).map(|inside| inside + 2 * tag.len()))
+            // A dollar-quoted string stands between two tags such as `$$` or `$body$`.
+            let name_length = run_of(&rest[1..], |character| character != '$' && is_in_word(character));
+            let tag = rest.get(..name_length + 2).filter(|tag| tag.ends_with('$'))?;
+            quoted(rest[tag.len()..].find(tag).map(|inside| inside + 2 * tag.len()))
         }
         _ => return None,
     })
 }
 
-fn of_mysql(rest: &str) -> Option<Found> {
+/// `None` if `rest` starts with nothing that MySQL reads in a way of its own.
+fn mysql_lexeme(rest: &str) -> Option<Lexeme> {
     Some(match rest.as_bytes() {
-        [b'#', ..] | [b'-', b'-'] | [b'-', b'-', ..=b' ', ..] => (None, Some(rest.find('\n').unwrap_or(rest.len()))),
-        // The server runs what is in these. A version may follow the mark.
-        [b'/', b'*', b'!', ..] | [b'/', b'*', b'M', b'!', ..] => {
-            let mark = 1 + rest.find('!')?;
-            (Some(Kind::Sign), Some(mark + run_of(&rest[mark..], |it| it.is_ascii_digit())))
+        [b'#', ..] | [b'-', b'-'] | [b'-', b'-', ..=b' ', ..] => {
+            Lexeme::SpaceOrComment(rest.find('\n').unwrap_or(rest.len()))
         }
-        [b'/', b'*', ..] => (None, rest[2..].find("*/").map(|inside| inside + 4)),
-        [b'\'' | b'"', ..] => (Some(Kind::Quoted), quoted(rest, true)),
-        [b'`', ..] => (Some(Kind::Quoted), quoted(rest, false)),
-        [b'?', ..] => (Some(Kind::Placeholder), Some(1)),
-        [b'@', b'@', ..] => (Some(Kind::Sign), Some(2)),
+        // The server runs what is in such a comment. A version may follow the `!`.
+        [b'/', b'*', b'!', ..] | [b'/', b'*', b'M', b'!', ..] => {
+            let opener_length = 1 + rest.find('!')?;
+            Lexeme::Token(Kind::Punctuation, opener_length + count_digits(&rest[opener_length..]))
+        }
+        [b'/', b'*', ..] => comment(rest[2..].find("*/").map(|inside| inside + 4)),
+        [b'\'' | b'"', ..] => quoted(quoted_length(rest, true)),
+        [b'`', ..] => quoted(quoted_length(rest, false)),
+        [b'?', ..] => Lexeme::Token(Kind::Placeholder, 1),
+        [b'@', b'@', ..] => Lexeme::Token(Kind::Punctuation, 2),
         _ => return None,
     })
 }
 
-fn of_both(rest: &str) -> Found {
+fn common_lexeme(rest: &str) -> Lexeme {
     match run_of(rest, is_in_word) {
-        0 if rest.as_bytes()[0] <= b' ' => (None, Some(1)),
-        0 => (Some(Kind::Sign), Some(1)),
-        length => (Some(Kind::Word), Some(length)),
+        0 if rest.as_bytes()[0] <= b' ' => Lexeme::SpaceOrComment(1),
+        0 => Lexeme::Token(Kind::Punctuation, 1),
+        length => Lexeme::Token(Kind::Word, length),
     }
+}
+
+/// `length` is `None` for a quote that never ends.
+fn quoted(length: Option<usize>) -> Lexeme {
+    length.map_or(Lexeme::Unclosed, |length| Lexeme::Token(Kind::Quoted, length))
+}
+
+/// `length` is `None` for a comment that never ends.
+fn comment(length: Option<usize>) -> Lexeme {
+    length.map_or(Lexeme::Unclosed, Lexeme::SpaceOrComment)
+}
+
+fn count_digits(text: &str) -> usize {
+    run_of(text, |character| character.is_ascii_digit())
 }
 
 fn is_in_word(character: char) -> bool {
@@ -95,7 +120,7 @@ fn run_of(text: &str, belongs: impl Fn(char) -> bool) -> usize {
 }
 
 /// The length of the quoted text that `rest` starts with.
-fn quoted(rest: &str, has_backslash_escapes: bool) -> Option<usize> {
+fn quoted_length(rest: &str, has_backslash_escapes: bool) -> Option<usize> {
     let (bytes, mut at) = (rest.as_bytes(), 1);
     loop {
         match *bytes.get(at)? {
@@ -107,7 +132,7 @@ fn quoted(rest: &str, has_backslash_escapes: bool) -> Option<usize> {
     }
 }
 
-fn nested_comment(rest: &str) -> Option<usize> {
+fn nested_comment_length(rest: &str) -> Option<usize> {
     let (mut depth, mut at) = (1, 2);
     while depth > 0 {
         match rest.as_bytes().get(at..at + 2)? {

@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
 pub struct GitRoute {
-    /// Without `.git`.
+    /// The repository's path, without `.git`.
     pub repository: String,
     pub step: GitStep,
 }
@@ -15,13 +15,13 @@ pub enum GitStep {
     Fetch,
     ListToPush,
     Push,
-    /// Its body says whether it is for downloads or uploads.
+    /// The body of a batch request says whether it is for downloads or uploads.
     LfsBatch,
     LfsDownload,
     LfsUpload,
 }
 
-const MARKS: [&str; 5] = ["git-upload-pack", "git-receive-pack", "/info/refs", "/info/lfs", "/gitlab-lfs"];
+const GIT_PATH_PARTS: [&str; 5] = ["git-upload-pack", "git-receive-pack", "/info/refs", "/info/lfs", "/gitlab-lfs"];
 
 impl GitRoute {
     /// `target` is a path with its query. Only the spelling that git itself uses has a route.
@@ -34,23 +34,23 @@ impl GitRoute {
 
     /// Whether a server might hand this path, as it is sent, to git.
     pub fn could_be_at(path: &str) -> bool {
-        Self::is_suggested_by(&plainly(path))
+        Self::is_suggested_by(&decoded_twice(path))
     }
 
     /// Whether a server might take this path and query, as they are sent, for a step of a push.
     pub fn could_be_push(target: &str) -> bool {
-        plainly(target).contains("git-receive-pack")
+        decoded_twice(target).contains("git-receive-pack")
     }
 
     /// Whether a server might hand this path, which is decoded, to git.
     pub(crate) fn is_suggested_by(path: &str) -> bool {
         let path = path.to_uppercase().to_lowercase();
-        MARKS.iter().any(|mark| path.contains(mark))
+        GIT_PATH_PARTS.iter().any(|mark| path.contains(mark))
     }
 }
 
 impl GitStep {
-    /// The only content type that its body may have.
+    /// The only content type that the step's body may have.
     pub(crate) fn content_type(self) -> Option<&'static str> {
         match self {
             Self::Fetch => Some("application/x-git-upload-pack-request"),
@@ -61,8 +61,8 @@ impl GitStep {
     }
 }
 
-/// Decoded as by a front server and then by the one behind it, and in lower case.
-fn plainly(sent: &str) -> String {
+/// The text in lower case and decoded twice, as by a reverse proxy and then by the server behind it.
+fn decoded_twice(sent: &str) -> String {
     let once = percent_decode_str(sent).decode_utf8_lossy();
     percent_decode_str(&once).decode_utf8_lossy().to_lowercase()
 }

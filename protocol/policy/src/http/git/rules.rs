@@ -13,9 +13,9 @@ use crate::approval::Approval;
 use crate::missing_rule::MissingRule;
 use crate::pattern::Pattern;
 
-const LONGEST_REF: usize = 1024;
-const MOST_CAPABILITIES: usize = 32;
-const LONGEST_CAPABILITY: usize = 256;
+const MAX_REF_BYTES: usize = 1024;
+const MAX_CAPABILITIES: usize = 32;
+const MAX_CAPABILITY_BYTES: usize = 256;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct GitRules {
@@ -23,17 +23,17 @@ pub struct GitRules {
     pub push: Vec<Pattern>,
     pub branches: Vec<Pattern>,
     pub tags: Vec<Pattern>,
-    /// Those of `branches` and `tags` that may be deleted too.
+    /// The names among `branches` and `tags` that may be deleted too.
     pub delete: Vec<Pattern>,
-    /// Those of `branches` that may lose commits, and those of `tags` that may be moved.
+    /// The names among `branches` that may lose commits, and among `tags` that may be moved.
     pub force: Vec<Pattern>,
-    /// For the request that changes refs. `None` is the preset's own.
+    /// The approval of the request that changes refs. `None` is the preset's own approval.
     pub push_approval: Option<Approval>,
     /// Further starts of remotes' URLs that stand for the preset's base URL.
     pub ssh_remotes: Vec<String>,
 }
 
-/// Why a request is refused, and the entry that would allow it, if one could.
+/// Why a request is refused, and the item that would allow it, if any could.
 pub(crate) struct GitRefusal {
     pub reason: String,
     pub missing: Option<MissingRule>,
@@ -57,7 +57,7 @@ impl GitRules {
         }
     }
 
-    /// Whether a list of repositories has this one.
+    /// Whether `fetch` or `push` has this repository.
     pub fn knows(&self, repository: &str) -> bool {
         self.fetch.iter().chain(&self.push).any(|pattern| pattern.matches(repository))
     }
@@ -85,17 +85,17 @@ impl GitRules {
 
     fn check_push(&self, push: &Push) -> Result<(), GitRefusal> {
         let is_word =
-            |word: &String| word.len() <= LONGEST_CAPABILITY && word.bytes().all(|byte| byte.is_ascii_graphic());
+            |word: &String| word.len() <= MAX_CAPABILITY_BYTES && word.bytes().all(|byte| byte.is_ascii_graphic());
         let is_well_formed = !push.updates.is_empty()
             && push.shallow.iter().all(|commit| is_object_id(commit))
             && push.updates.iter().all(|update| is_object_id(&update.old) && update.new.len() == update.old.len())
             && push.updates.iter().all(|update| is_object_id(&update.new))
-            && push.capabilities.len() <= MOST_CAPABILITIES
+            && push.capabilities.len() <= MAX_CAPABILITIES
             && push.capabilities.iter().all(is_word);
         if !is_well_formed {
             return Err("the push's list of refs is malformed".into());
         }
-        // Servers look for the word anywhere in the line.
+        // Servers look for `push-options` anywhere in the line of capabilities.
         if push.capabilities.iter().any(|capability| capability.contains("push-options")) {
             return Err("push options can merge branches and change a repository's settings. Push without -o".into());
         }
@@ -127,13 +127,15 @@ impl GitRules {
         Ok(())
     }
 
-    /// The updates of an allowed push that may go ahead only as fast-forwards. Only its commits can show that.
+    /// The updates of an allowed push that may go ahead only as fast-forwards. Only the push's commits can show which
+    /// they are.
     pub(crate) fn unforced(&self, push: &Push) -> Vec<RefUpdate> {
         let may_force = |update: &RefUpdate| self.force.iter().any(|pattern| pattern.matches(short_name(update)));
         push.updates.iter().filter(|update| update.moves() && !may_force(update)).cloned().collect()
     }
 
-    /// For such an update that is no fast-forward. `doubt` is why it cannot be told, if so.
+    /// The refusal of an update in `unforced` that is no fast-forward. `doubt` is why that could not be
+    /// told for certain, if it could not.
     pub fn refusal_of_forced(preset: &str, update: &RefUpdate, doubt: Option<&str>) -> Refusal {
         let name = short_name(update);
         let finding = match doubt {
@@ -162,7 +164,7 @@ impl GitRules {
     }
 }
 
-/// Without `refs/heads/` or `refs/tags/`.
+/// The ref's name without `refs/heads/` or `refs/tags/`.
 fn short_name(update: &RefUpdate) -> &str {
     update.name.splitn(3, '/').last().unwrap_or_default()
 }
@@ -174,8 +176,8 @@ fn why_unread(start_of_push: &[u8]) -> &'static str {
 /// Some servers take the last of two keys, and match keys in any letter case.
 fn only_downloads(batch: &[u8]) -> bool {
     let Some(batch) = std::str::from_utf8(batch).ok().and_then(Json::parse) else { return false };
-    let operations: Vec<_> = batch.entries().filter(|(list, _)| key.eq_ignore_ascii_case("operation")).collect();
-    matches!(&operations[..], [(list, value)] if key == "operation" && value.text() == "\"download\"")
+    let operations: Vec<_> = batch.entries().filter(|(key, _)| key.eq_ignore_ascii_case("operation")).collect();
+    matches!(&operations[..], [(key, value)] if key == "operation" && value.text() == "\"download\"")
 }
 
 /// SHA-1 or SHA-256.
@@ -183,10 +185,10 @@ fn is_object_id(id: &str) -> bool {
     matches!(id.len(), 40 | 64) && id.bytes().all(|digit| digit.is_ascii_hexdigit())
 }
 
-/// As git-check-ref-format(1) has it, and with nothing that a prompt could not show.
+/// Whether git-check-ref-format(1) accepts `name`, and a prompt can show all of it.
 fn is_ref_name(name: &str) -> bool {
     let is_component = |part: &str| !part.is_empty() && !part.starts_with('.') && !part.ends_with(".lock");
-    name.len() <= LONGEST_REF
+    name.len() <= MAX_REF_BYTES
         && visible(name) == name
         && !name.contains([' ', '~', '^', ':', '?', '*', '[', '\\'])
         && !name.contains("..")

@@ -23,13 +23,14 @@ const UNSIGNED_WITH_TRAILER: &str = "STREAMING-UNSIGNED-PAYLOAD-TRAILER";
 /// A body that no check reads is read ahead only for a prompt to show, and to be sent again with a fresh token.
 const SMALL_BODY_BYTES: usize = 64 << 10;
 
-/// How much of a body the broker reads before the request is checked. Later ones take precedence.
+/// How much of a body the broker reads before the request is checked. Later variants take precedence.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reading {
-    /// All of it, if the program states a length of at most this. Otherwise it streams.
+    /// The whole body, if the program states a length of at most this many bytes. Otherwise the body streams.
     IfAtMost(usize),
-    /// All of it. One over `WHOLE_BODY_BYTES` is refused.
+    /// The whole body. A body over `WHOLE_BODY_BYTES` is refused.
     Whole,
+    /// The list of refs at the start of a git push.
     RefUpdates,
 }
 
@@ -179,7 +180,7 @@ impl HttpRules {
             return None;
         }
         let fixed = self.headers.fixed.iter().find(|(name, _)| name == "content-type").map(|(_, value)| value.as_str());
-        // Either may be the one that is sent.
+        // Either the program's or the preset's content type may be sent.
         let content_types: Vec<&str> = call.header("content-type").into_iter().chain(fixed).collect();
         let aliases = self.aliases.given(call.path());
         FieldScan::for_body(&call.method, &content_types.join(", "), &self.credential_parameters, &aliases)

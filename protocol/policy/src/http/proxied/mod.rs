@@ -1,4 +1,5 @@
-//! Requests from programs under `exec`. They pass the rules that `proxy_http` does, and bring their own headers and bodies.
+//! Requests that programs send through `exec`'s proxy. They pass the same rules as a call of `proxy_http`, and bring
+//! their own headers and bodies.
 
 pub mod check;
 pub mod headers;

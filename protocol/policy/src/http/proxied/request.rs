@@ -10,9 +10,9 @@ use crate::http::request::HttpRequest;
 
 #[derive(Debug, Serialize)]
 pub struct ProgramRequest {
-    /// Where the program meant it to go.
+    /// Where the program meant the request to go.
     pub base_url: String,
-    /// It has no body of its own.
+    /// The method, URL and headers. The body is in `body`, and never in here.
     pub head: HttpRequest,
     pub body: ProgramBody,
     /// What each chunk of the body's rest must pass before it is sent.
@@ -21,7 +21,7 @@ pub struct ProgramRequest {
     pub payload_hash: Option<String>,
     pub git: Option<GitRoute>,
     pub updates: Vec<RefUpdate>,
-    /// Those of `updates` that must be shown to be fast-forwards before anything is sent.
+    /// The items of `updates` that must be shown to be fast-forwards before anything is sent.
     pub unforced: Vec<RefUpdate>,
 }
 
