@@ -41,7 +41,7 @@ def test_one_prompt_shows_and_confirms_all_four_kinds(waiting, desktop, upstream
     assert confirmed_by(waiting.run("confirm")) == set(SUBJECTS)
     [prompt] = desktop.shown
     assert prompt.title == "mcp-warden: trust api, server/wiki, profile/mine, and use new approval and network settings?"
-    parts = ["77", "New preset: api", upstream.url, "Wrapped server: wiki", f"Program: {SHOW_START}", "Gets: TOKEN", "Pins:",
+    parts = ["Prompts stay open: 1m17s", "New preset: api", upstream.url, "Wrapped server: wiki", f"Program: {SHOW_START}", "Gets: TOKEN", "Pins:",
              "Profile for exec: mine", "Reads: ~/notes"]
     assert [prompt.body.index(part) for part in parts] == sorted(prompt.body.index(part) for part in parts)
     assert set(confirmations(waiting)) == {(f"confirm_{kind}", "approved") for kind in ("preset", "server", "profile", "settings")}
@@ -85,7 +85,7 @@ def test_what_changes_while_the_prompt_is_open_is_not_sealed_unseen(waiting, des
     desktop.presses = "Deny"
     assert "new or changed" in waiting.run("run", "wiki", code=1).stderr
     assert "4 of 4 not confirmed" in waiting.run("confirm", code=1).stderr
-    assert all(text in desktop.shown[-1].body for text in ["in api, allowed_methods gains PUT", "--unseen", "~/unseen", "88"])
+    assert all(text in desktop.shown[-1].body for text in ["in api, allowed_methods gains PUT", "--unseen", "~/unseen", "1m28s"])
 
 
 @pytest.mark.parametrize("narrowing, subject", [(["preset", "revoke", "api"], "preset `api`"), (["server", "deny", "wiki", "search"], "server `wiki`")])

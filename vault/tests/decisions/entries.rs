@@ -5,17 +5,19 @@ use std::cell::{Cell, RefCell};
 use admin::edit::EntryEdit;
 use admin::{Admin, Editor, Outcome, Saving, Selection, Terminal};
 use anyhow::Result;
-use mcp_warden_vault::Catalog;
+use mcp_warden_vault::{Catalog, WrappedServer};
 use policy::{Approval, EntryId};
 use protocol::prompt::{Choice, Prompt};
 use secrecy::SecretString;
+use state::starts::Start;
 
 use crate::world::{AUTO, World};
 
 const SERVER: &str = "[[server]]\nname = 'wiki'\ncommand = '/bin/sh'\napproval = 'prompt'\nallowed_tools = ['search']";
 const PROFILE: &str = "[[profile]]\nname = 'mine'\ncommands = ['sh']\nread = ['~/notes']";
 
-/// An owner on a terminal, who is really asked because the confirmed settings have `allow_terminal`.
+/// An owner on a terminal. This store has no way to prove who that is, so most confirmations need no prompt, and only
+/// the log tells them from narrowings. A prompt is shown whenever it has a server's new start.
 struct Owner {
     world: World,
     answer: Cell<Choice>,
@@ -42,17 +44,16 @@ impl Terminal for Owner {
 impl Owner {
     /// With a confirmed preset `api`, and a server and a profile that are not confirmed yet.
     fn new() -> Self {
-        let world = World::with(&format!("{AUTO}\n[approval]\nallow_terminal = true"));
+        let world = World::with(AUTO);
         let owner = Self { world, answer: Cell::new(Choice::Approve), prompts: RefCell::default() };
-        owner.edit_by_hand("[approval]", &format!("{SERVER}\n{PROFILE}\n[approval]"));
+        owner.edit_by_hand(AUTO, &format!("{AUTO}\n{SERVER}\n{PROFILE}"));
         owner
     }
 
-    /// As `new`, with everything confirmed and no prompt remembered.
+    /// As `new`, with everything confirmed.
     fn with_all_confirmed() -> Self {
         let owner = Self::new();
         owner.confirm(&[]);
-        owner.prompts.take();
         owner
     }
 
@@ -76,7 +77,7 @@ impl Owner {
     fn confirm(&self, names: &[&str]) -> Vec<(String, Outcome)> {
         let (catalog, mut outcomes) = (self.catalog(), Vec::new());
         let names: Vec<String> = names.iter().map(ToString::to_string).collect();
-        let selection = Selection::of_any_kind(&catalog, &names, &|_, _| Ok(Vec::new())).unwrap();
+        let selection = Selection::of_any_kind(&catalog, &names, &start_in_a_project).unwrap();
         let result = self
             .admin()
             .unwrap()
@@ -90,9 +91,18 @@ impl Owner {
         editor.change(entry, "Done.", saving, &change)
     }
 
+    fn last_action(&self) -> String {
+        let query = "SELECT action FROM records WHERE kind = 'control' ORDER BY seq DESC LIMIT 1";
+        self.world.log().query_row(query, [], |row| row.get(0)).unwrap()
+    }
+
     fn is_sealed(&self, entry: &EntryId) -> bool {
         self.admin().unwrap().seal_checker().unwrap()(self.catalog().rules_of(entry).unwrap())
     }
+}
+
+fn start_in_a_project(_admin: &Admin<'_>, _server: &WrappedServer<'_>) -> Result<Vec<Start>> {
+    Ok(vec![Start { directory: Some("/project".to_owned()), ..Start::default() }])
 }
 
 type Change = fn(&mut EntryEdit<'_>) -> Result<()>;
@@ -109,12 +119,12 @@ fn edits() -> [(EntryId, Change, Change); 2] {
 fn every_kind_is_in_one_prompt_with_what_widens_first() {
     let owner = Owner::new();
     owner.edit_by_hand("approval = 'auto'", "approval = 'prompt'\nallowed_headers = ['x-extra']");
-    owner.edit_by_hand("allow_terminal = true", "allow_terminal = true\ntimeout_seconds = 77");
+    owner.edit_by_hand(PROFILE, &format!("{PROFILE}\n[approval]\ntimeout_seconds = 77"));
     let all = ["api", "server/wiki", "profile/mine", "settings"];
     assert_eq!(owner.confirm(&[]), all.map(|name| (name.to_owned(), Outcome::Confirmed)));
 
     let [prompt] = &owner.prompts.take()[..] else { panic!("there was not exactly one prompt") };
-    let headings = ["Widens", "Wrapped server", "Profile for exec", "Narrows", "Preset"];
+    let headings = ["Prompts stay open", "Widens", "Wrapped server", "Profile for exec", "Narrows", "Preset"];
     let labels = prompt.fields().iter().map(|(label, _)| label.as_str());
     assert_eq!(labels.filter(|label| headings.contains(label)).collect::<Vec<_>>(), headings);
     assert_eq!(owner.confirm(&[]), []);
@@ -143,27 +153,29 @@ fn a_no_leaves_every_entry_waiting() {
 }
 
 #[test]
-fn a_widening_is_saved_and_sealed_only_after_a_yes() {
+fn a_widening_is_saved_only_with_its_confirmation() {
     for (entry, widen, _) in edits() {
         let owner = Owner::with_all_confirmed();
         let before = owner.config();
-        owner.answer.set(Choice::Deny);
-        assert!(owner.change(&entry, Saving::AfterYes, widen).is_err());
+        let open_or_create_store = Box::new(|| anyhow::bail!("the store is closed"));
+        let without_store = Editor { home: &owner.world.home, terminal: &owner, open_or_create_store };
+        assert!(without_store.change(&entry, "Done.", Saving::AfterYes, &widen).is_err());
         assert_eq!(owner.config(), before);
-        owner.answer.set(Choice::Approve);
+
         owner.change(&entry, Saving::AfterYes, widen).unwrap();
         assert!(owner.config() != before && owner.is_sealed(&entry), "{entry}");
-        assert_eq!(owner.prompts.take().len(), 2);
+        assert_eq!(owner.last_action(), "confirm_preset");
     }
 }
 
 #[test]
-fn a_narrowing_keeps_the_seal_and_asks_nobody() {
+fn a_narrowing_keeps_the_seal_without_a_confirmation() {
     for (entry, _, narrow) in edits() {
         let owner = Owner::with_all_confirmed();
         let before = owner.config();
         owner.change(&entry, Saving::AfterYes, narrow).unwrap();
-        assert!(owner.config() != before && owner.is_sealed(&entry) && owner.prompts.take().is_empty(), "{entry}");
+        assert!(owner.config() != before && owner.is_sealed(&entry), "{entry}");
+        assert_eq!(owner.last_action(), "tighten_preset");
     }
 }
 
@@ -174,25 +186,28 @@ fn a_narrowing_does_not_seal_a_widening_that_was_made_by_hand() {
         owner.edit_by_hand("'GET /.*'", "'GET /.*', 'PUT /.*'");
         owner.edit_by_hand("['search']", "['search', 'delete']");
         owner.change(&entry, Saving::AsNarrowing, narrow).unwrap();
-        assert!(!owner.is_sealed(&entry) && owner.prompts.take().is_empty(), "{entry}");
+        assert!(!owner.is_sealed(&entry), "{entry}");
+        assert_eq!(owner.last_action(), "tighten_preset");
     }
 }
 
 #[test]
-fn repeating_a_widening_that_the_file_already_has_asks() {
+fn repeating_a_widening_that_the_file_already_has_confirms_it() {
     for (entry, widen, _) in edits() {
         let owner = Owner::with_all_confirmed();
         owner.edit_by_hand("'GET /.*'", "'GET /.*', 'POST /new'");
         owner.edit_by_hand("['search']", "['search', 'write']");
         owner.change(&entry, Saving::AfterYes, widen).unwrap();
-        assert!(owner.is_sealed(&entry) && owner.prompts.take().len() == 1, "{entry}");
+        assert!(owner.is_sealed(&entry), "{entry}");
+        assert_eq!(owner.last_action(), "confirm_preset");
     }
 }
 
 #[test]
-fn undoing_a_widening_that_was_never_confirmed_asks_nobody() {
+fn undoing_a_widening_that_was_never_confirmed_is_a_narrowing() {
     let (owner, server) = (Owner::with_all_confirmed(), EntryId::server("wiki"));
     owner.edit_by_hand("approval = 'prompt'", "approval = 'auto'");
     owner.change(&server, Saving::AfterYes, |edit| edit.set_server_approval(Approval::Prompt)).unwrap();
-    assert!(owner.is_sealed(&server) && owner.prompts.take().is_empty());
+    assert!(owner.is_sealed(&server));
+    assert_eq!(owner.last_action(), "tighten_preset");
 }
