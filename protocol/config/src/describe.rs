@@ -114,7 +114,7 @@ pub fn settings(settings: &Settings) -> Vec<Field> {
         fields.push(Field::new("Proxy login", format!("{}, with the secret {}", login.username, login.secret)));
     }
     if !network.no_proxy.is_empty() {
-        fields.push(Field::new("Not proxied", some_of(&network.no_proxy, 30)));
+        fields.push(Field::new("Not proxied", all_of(&network.no_proxy)));
     }
     if let Some(file) = &network.ca_file {
         fields.push(Field::new("Also trusted for every host", file));

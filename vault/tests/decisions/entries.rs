@@ -143,6 +143,16 @@ fn a_confirmation_shows_every_rule_that_it_seals() {
 }
 
 #[test]
+fn a_confirmation_shows_every_host_that_goes_round_the_proxy() {
+    let owner = Owner::new();
+    let hosts: String = (0..40).map(|number| format!("'h{number}.test', ")).collect();
+    let network = format!("[network]\nproxy = 'http://127.0.0.1:3128'\nno_proxy = [{hosts}'last.test']");
+    owner.edit_by_hand(PROFILE, &format!("{PROFILE}\n{network}"));
+    owner.confirm(&[]);
+    assert!(owner.prompts.take()[0].body().contains("last.test"));
+}
+
+#[test]
 fn a_no_leaves_every_entry_waiting() {
     let owner = Owner::new();
     owner.answer.set(Choice::Deny);
