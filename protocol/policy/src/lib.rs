@@ -50,7 +50,6 @@ pub use db::free_sql::FreeSql;
 pub use db::query::{Query, QueryParameter};
 pub use db::rules::DbRules;
 pub use db::statement;
-pub use detect::looks_like_a_key;
 pub use difference::{Difference, Edit, Effect};
 pub use entry::EntryId;
 pub use http::aliases::AliasRules;
