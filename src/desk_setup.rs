@@ -6,20 +6,19 @@ use std::sync::Arc;
 use anyhow::Result;
 use desk::{Setup, StateAccess};
 use policy::LocalRules;
-use sandbox::writable::Writable;
 use state::home::Home;
 
 use doctor::status;
 
 /// With no `home`, the desk only opens files.
-pub fn desk_setup(home: Option<Home>, writable: Writable) -> Setup {
+pub fn desk_setup(home: Option<Home>) -> Setup {
     let state = home.clone().map(|home| Arc::new(DeskState(home)) as Arc<dyn StateAccess>);
     let local_rules = move |roots| {
         let mut rules = LocalRules { roots, ..LocalRules::default() };
         vault::fill_in_places(&mut rules, home.as_ref())?;
         Ok(rules)
     };
-    Setup { state, local_rules: Box::new(local_rules), writable }
+    Setup { state, local_rules: Box::new(local_rules) }
 }
 
 struct DeskState(Home);

@@ -1,4 +1,4 @@
-//! The `mcp-warden` binary: the owner's commands, and the three processes behind `mcp` and `exec`.
+//! The `mcp-warden` binary: arguments, output, and dispatch to the crates that do the work.
 
 // First, since its macros are in force only from here on.
 #[macro_use]
@@ -8,12 +8,8 @@ mod cli;
 mod context;
 mod desk_setup;
 mod doctor;
-mod door;
-mod exec;
 mod logging;
-mod login;
-mod pair;
-mod run;
+mod processes;
 mod terminal;
 
 use std::process::ExitCode;

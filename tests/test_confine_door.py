@@ -2,9 +2,9 @@
 
 import json
 import socket
-import struct
 import subprocess
 
+from support.by_hand import frame, read_frame
 from support.common import KEY, MARK, eventually, http_preset, is_running
 from support.warden import Session
 
@@ -58,14 +58,37 @@ def test_the_door_opens_only_for_its_own_run(owner):
     owner.inside(f"cat {file}", code=1)
     host, port = door["address"].split(":")
 
-    def framed(token):
-        request = json.dumps({"token": token, "wish": "Question"}).encode()
-        return struct.pack(">I", len(request)) + request
-    for sent, is_answered in [(framed(door["token"]), True), (framed("0" * 64), False), (framed(""), False), (b"GET ", False), (b"\0\0\0\1{", False)]:
-        with socket.create_connection((host, int(port))) as knock:
-            knock.sendall(sent)
-            assert bool(knock.recv(99)) == is_answered
+    for sent, is_answered in [(door["token"].encode(), True), (b"0" * 64, False), (b"", False), (b"GET ", False), (b"\0\0\0\1{", False)]:
+        with socket.create_connection((host, int(port))) as caller:
+            caller.sendall(sent), caller.shutdown(socket.SHUT_WR)
+            assert bool(caller.recv(99)) == is_answered
     assert session.http()["status"] == 200
+
+
+def test_a_caller_at_the_door_gets_a_broker_and_never_the_vault(owner, upstream):
+    session = client_inside(owner, "mcp")
+    door = json.loads(next((owner.state / "doors").iterdir()).read_text())
+    host, port = door["address"].split(":")
+
+    def ask_for(front_end):
+        caller = socket.create_connection((host, int(port)), timeout=30)
+        caller.sendall(door["token"].encode()), caller.recv(1), caller.sendall(frame({"front_end": front_end}))
+        caller.setblocking(True)
+        return caller
+    http = {"method": "GET", "path": "/ok", "query": [], "headers": [], "files": [], "wanted": {"fields": []}}
+    use = {"Use": {"preset": "api", "action": {"Http": http}}}
+    with ask_for("Tools") as caller:
+        assert read_frame(caller) == {"Ok": None}
+        caller.sendall(frame({"Call": {"id": 1, "client": "c", "operation": use}}) + b"\n"), caller.shutdown(socket.SHUT_WR)
+        assert b"Hello" not in caller.makefile("rb").read()
+    with ask_for("Command") as caller:
+        read_frame(caller), caller.sendall(frame(use))
+        assert read_frame(caller)["Err"]["code"] == "refused"
+    with ask_for("Proxy") as caller:
+        assert "has its proxy already" in read_frame(caller)["Err"]["reason"]
+    with ask_for("Supervisor") as caller:
+        assert caller.recv(99) == b""
+    assert upstream.requests == [] and session.http()["status"] == 200
 
 
 def test_sftp_reaches_only_the_files_that_the_command_can(owner, sshd, home, tmp_path):

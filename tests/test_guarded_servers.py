@@ -3,12 +3,12 @@
 import json
 import re
 import socket
-import struct
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from support.by_hand import FalseBroker
 from support.common import KEY, MARK, children, eventually, http_preset, is_running, table
 from support.guarded import NAMES, Client, Scripted, tool
 from support.programs import program_preset
@@ -57,27 +57,19 @@ def test_a_call_has_one_reading(warden):
 def test_the_vault_checks_again_what_the_guards_broker_skipped(warden, upstream):
     server = Scripted(warden, http_preset(upstream.url), allowed_tools=["search"])
     server.connect().tools()
-    ours, theirs = socket.socketpair()
-    vault = subprocess.Popen(warden.command("__guard-vault", "wiki"), stdin=theirs, env=warden.env)
-    stream = ours.makefile("rwb", buffering=0)
-
-    def send(message):
-        stream.write(struct.pack(">I", len(text := json.dumps(message).encode())) + text)
+    broker = FalseBroker(warden, {"Server": "wiki"})
 
     def ask(operation):
-        send({"Call": {"id": (ident := next(ids)), "client": "by hand", "operation": operation}})
-        while (frame := json.loads(ours.recv(struct.unpack(">I", ours.recv(4, socket.MSG_WAITALL))[0], socket.MSG_WAITALL))).get("Reply", {}).get("id") != ident:
-            pass
-        return frame["Reply"]["reply"]["result"]["error"]
+        return broker.call(operation)["result"]["error"]
 
     def use(name):
         message = {"Request": {"id": "1", "method": "tools/call", "params": [["name", name]]}}
         return ask({"Use": {"preset": "server/wiki", "action": {"Mcp": {"message": message, "version": None, "mirrored": []}}}})
-    ids = iter(range(1, 99))
-    stream.write(b"\0"), send({"keys": []})
+    assert "only within its long exchange" in use("search")
+    broker.connect("server/wiki")
     assert "`allowed_tools`" in use("delete_page") and "has no tool" in use("search")
     assert "no other session" in ask({"GetSecret": {"name": "server/wiki/TOKEN"}}) and "no other session" in ask("ListPresets")
-    ours.shutdown(socket.SHUT_RDWR), vault.wait(20)
+    broker.socket.shutdown(socket.SHUT_RDWR), broker.vault.wait(20)
     assert "there is no preset" in warden.serve().http(preset="server/wiki").error
 
 
@@ -276,7 +268,7 @@ def test_the_broker_is_confined_and_holds_no_key_and_all_end_with_the_client(war
     client.use(lines=["KEY"])
     tasks = Path(f"/proc/{client.process.pid}/task").iterdir()
     processes = {int(pid): Path(f"/proc/{pid}/cmdline").read_text() for task in tasks for pid in (task / "children").read_text().split()}
-    [broker] = [pid for pid, words in processes.items() if "__guard\0" in words]
+    [broker] = [pid for pid, words in processes.items() if "__broker\0" in words]
     assert len(processes) == 3 and re.search(r"Seccomp:\s+2", Path(f"/proc/{broker}/status").read_text())
     client.process.terminate(), client.process.wait(30)
     eventually(lambda: not any(map(is_running, processes)))

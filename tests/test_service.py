@@ -1,16 +1,20 @@
 """The vault as another user. The three users are real uids that own nothing else."""
 
+import json
 import os
 import shutil
 import socket
-import struct
 import subprocess
-from contextlib import closing
+from contextlib import closing, suppress
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from support.common import BINARY, KEY, eventually, http_preset
+from support.by_hand import frame, read_frame
+from support.common import BINARY, KEY, MARK, PROJECT, eventually, http_preset, table
+from support.guarded import Client, tool
+from support.programs import program_preset, shell
 from support.warden import Warden
 from test_walls import as_root
 
@@ -107,19 +111,20 @@ def test_local_files_are_opened_with_the_callers_rights(users):
     assert (users.remote / "f").read_text() == "data"
 
 
-def frame(text):
-    return struct.pack(">I", len(text)) + text.encode()
-
-
 def test_one_clients_flood_bad_frame_or_death_disturbs_no_other(users):
     session = users.connect()
 
     def raw():
         connection = socket.socket(socket.AF_UNIX)
         connection.connect(str(users.socket))
+        connection.recv(1), connection.sendall(frame({"front_end": "Tools"})), read_frame(connection)
         return connection, socket.recv_fds(connection, 1, 1)[1]
 
-    flood = b"".join(frame(f'{{"Call":{{"id":{n},"client":"c","operation":"ListPresets"}}}}') for n in range(5000))
+    def line(ident, method, **params):
+        return json.dumps({"jsonrpc": "2.0", "id": ident, "method": method, "params": params}).encode() + b"\n"
+    greeting = line("hello", "initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo={"name": "c", "version": "1"})
+    greeting += b'{"jsonrpc":"2.0","method":"notifications/initialized"}\n'
+    flood = greeting + b"".join(line(n, "tools/call", name="list_presets") for n in range(5000))
     for sent in (b"\xff" * 8, frame('{"Unlock":{}}'), b"\0\0\1\0half a frame", flood):
         connection, _ = raw()
         with closing(connection):
@@ -133,12 +138,80 @@ def test_one_clients_flood_bad_frame_or_death_disturbs_no_other(users):
     connection, [desk] = raw()
     desk = socket.socket(fileno=desk)
     descriptors = socket.socket(fileno=socket.recv_fds(desk, 4, 1)[1][0])
-    transfer = f'{{"Transfer":{{"direction":"Put","remote":"{users.remote}/f","local":"/tmp/x"}}}}'
-    connection.sendall(frame(f'{{"Call":{{"id":1,"client":"c","operation":{{"Use":{{"preset":"box","action":{transfer}}}}}}}}}'))
+    transfer = {"preset_name": "box", "direction": "put", "remote": f"{users.remote}/f", "local": "/tmp/x"}
+    connection.sendall(greeting + line(1, "tools/call", name="sftp_transfer", arguments=transfer))
     nonce = desk.recv(9999).split(b'"')[5].decode()
-    socket.send_fds(descriptors, [b"\0"], os.pipe()), desk.sendall(frame(f'{{"nonce":"{nonce}","answer":{{"Ok":"Opened"}}}}'))
+    socket.send_fds(descriptors, [b"\0"], os.pipe()), desk.sendall(frame(f'{{"nonce":"{nonce}","result":{{"Ok":"Opened"}}}}'))
     eventually(lambda: b"not a regular file" in connection.recv(99999))
     assert session.http()["status"] == 200
+
+
+def test_a_user_gets_a_confined_broker_and_never_the_vault(users, upstream):
+    http = {"method": "GET", "path": "/ok", "query": [], "headers": [], "files": [], "wanted": {"fields": []}}
+    call = frame({"Call": {"id": 1, "client": "c", "operation": {"Use": {"preset": "api", "action": {"Http": http}}}}})
+    for request in [b"", *(frame({"front_end": name}) for name in ("Tools", "Proxy", "Command", "Supervisor"))]:
+        with closing(socket.socket(socket.AF_UNIX)) as connection:
+            connection.connect(str(users.socket)), connection.sendall(request + call + b"\n"), connection.shutdown(socket.SHUT_WR)
+            with suppress(ConnectionResetError):
+                assert b"Hello" not in connection.makefile("rb").read()
+    assert upstream.requests == []
+
+    users.connect()
+    commands = as_root("ps", "-o", "pid=,args=", "-u", UIDS["owner"]).decode().splitlines()
+    brokers = [line.split()[0] for line in commands if f"{users.owner.binary} __broker" in line]
+    assert brokers and all("Seccomp:\t2" in Path(f"/proc/{pid}/status").read_text() for pid in brokers)
+
+
+def add_to_service(users, config, **secrets):
+    for name, value in secrets.items():
+        users.owner.run("secret", "add", name, input=value)
+    users.owner.shell(f"cat >>{users.owner.config}", input=config), users.owner.run("confirm")
+
+
+def test_exec_works_with_the_services_vault(users, https):
+    shutil.copy(https.ca_file, ca_file := users.remote / "ca.pem"), ca_file.chmod(0o644)
+    add_to_service(users, program_preset(https, "web", ca_file=ca_file) + program_preset(https, "more", ca_file=ca_file, env=["MORE_KEY"]))
+    https.answer({"echo": KEY})
+    curl = f'curl -sS -H "Authorization: Bearer $API_KEY" {https.url}'
+    done = shell(users.agent, f'echo "$API_KEY"; {curl}/ok; {curl}/other', "--connect", users.socket)
+    assert KEY not in done.stdout and MARK in done.stdout and "mcp-warden preset allow web GET /other" in done.stdout
+    assert [request.headers["authorization"] for request in https.requests] == [f"Bearer {KEY}"]
+    assert [(row["decision"], row["uid"], row["client"]) for row in users.owner.calls()] == [(word, UIDS["agent"], "exec sh") for word in ("auto", "refused")]
+
+    listing = f'echo "/$MORE_KEY/"; {users.agent.binary} call --connect {users.socket} list_presets'
+    shown, listed = shell(users.agent, listing, "--connect", users.socket, "--preset", "web").stdout.split("\n", 1)
+    assert shown == "//" and [preset["name"] for preset in json.loads(listed)["presets"]] == ["web"]
+    assert "there is no preset `absent`" in shell(users.agent, "true", "--connect", users.socket, "--preset", "absent", code=1).stderr
+    assert "refused this user" in shell(users.stranger, "true", "--connect", users.socket, code=1).stderr
+    users.agent.run("lock", "--connect", users.socket)
+    assert "locked" in shell(users.agent, f"{curl}/ok", "--connect", users.socket).stdout and len(https.requests) == 1
+
+
+def test_a_confined_command_reaches_the_service_through_its_door(users, upstream):
+    add_to_service(users, program_preset(upstream, "web"))
+    users.agent.shell(f"mkdir {(project := users.agent.home / 'project')}")
+    call = "proxy_http method=GET path=/ok preset_name"
+    script = (f'curl -sS -H "Authorization: Bearer $API_KEY" {upstream.url}/ok; m={users.agent.binary}; '
+              f"$m call {call}=web; $m call --connect {users.socket} {call}=web; $m status; ! $m call {call}=api")
+    done = shell(users.agent, script, "--connect", users.socket, "--confine", "--preset", "web", cwd=project)
+    assert done.stdout.count('"status": 200') == 2 and "not locked" in done.stdout and "outside this run" in done.stderr
+    assert [request.headers["authorization"] for request in upstream.requests] == [f"Bearer {KEY}"] * 3
+
+
+def test_run_starts_the_services_server_on_its_side_and_confined(users):
+    scripted = users.remote / "scripted"
+    scripted.mkdir(), scripted.chmod(0o777)
+    script, tools = shutil.copy(PROJECT / "tests/clients/scripted_server.py", scripted), scripted / "tools.json"
+    tools.write_text(json.dumps([tool("search")]))
+    entry = table("[[server]]", name="wiki", command="/usr/bin/python3", args=[script, tools, "--quiet"], env=["TOKEN"], approval="auto", allow_write=[scripted])
+    add_to_service(users, entry, **{"server/wiki/TOKEN": KEY})
+    client = Client(users.agent.command("run", "--connect", users.socket, "wiki"), users.agent.env, users.agent.log)
+    users.agent.sessions.append(client)
+    assert client.tools() == ["search"] and client.use(run='echo "$(id -u) $TOKEN"') == f"{UIDS['owner']} {MARK}\n"
+    assert client.use(run=f"cat {users.owner.state}/store.json {users.owner.home}/.local/state/mcp-warden/* 2>&1").count("Permission denied") == 2
+    assert {row["uid"] for row in users.owner.calls()} == {UIDS["agent"]} and not users.agent.dir.exists()
+    assert "there is no server `absent`" in users.agent.run("run", "--connect", users.socket, "absent", code=1).stderr
+    assert client.close() == 0
 
 
 def test_the_unit_passes_systemd_analyze(warden):

@@ -5,13 +5,13 @@ import json
 import os
 import signal
 import socket
-import struct
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
 
+from support.by_hand import FalseBroker
 from support.common import KEY, eventually, http_preset, is_running
 
 GOT_THROUGH, REFUSED, KILLED = 10, 11, -signal.SIGSYS
@@ -93,39 +93,6 @@ def test_killing_one_process_ends_all_and_settles_the_row(warden, agent, upstrea
     assert warden.status()["servers"] == []
 
 
-class FalseBroker:
-    """Starts a vault by hand, and checks nothing."""
-
-    def __init__(self, warden):
-        self.socket, theirs = socket.socketpair()
-        self.vault = subprocess.Popen(warden.command("__vault"), env=warden.env, stdin=theirs, stderr=subprocess.DEVNULL)
-        theirs.close()
-        self.stream = self.socket.makefile("rb")
-        self.hello = self.receive()
-
-    def receive(self):
-        return json.loads(self.stream.read(struct.unpack(">I", self.stream.read(4))[0]))
-
-    def send(self, kind, **fields):
-        body = json.dumps({kind: {"id": time.time_ns(), "client": "false", **fields}})
-        self.socket.sendall(struct.pack(">I", len(body)) + body.encode())
-
-    def call(self, operation):
-        self.send("Call", operation=operation)
-        return self.receive()["Reply"]["reply"]
-
-    def note(self, path, reason="the broker refused this call"):
-        outline = {"Http": {"method": "GET", "path": path}}
-        self.send("Refused", tool="proxy_http", preset="api", outline=outline, refusal={"cause": "NotAllowed", "reason": reason})
-
-    def http(self, refused_early=False, **call):
-        call = {"method": "GET", "path": "/ok", "query": [], "headers": [], "files": [], "wanted": {"fields": []}, **call}
-        if refused_early:
-            self.note(call["path"])
-            return self.receive()["Reply"]["reply"]
-        return self.call({"Use": {"preset": "api", "action": {"Http": call}}})
-
-
 def test_the_vault_checks_again_what_a_broker_skipped(warden, upstream):
     broker = FalseBroker(warden.set_up(http_preset(upstream.url)))
     assert str(upstream.port) not in json.dumps(broker.hello) and '"key"' not in json.dumps(broker.hello)
@@ -138,6 +105,25 @@ def test_the_vault_checks_again_what_a_broker_skipped(warden, upstream):
     assert broker.http()["result"]["status"] == 200
     broker.socket.shutdown(socket.SHUT_WR)
     assert broker.vault.wait() == 0
+
+
+@pytest.mark.parametrize("front_end", ["Tools", "Proxy", "Command"])
+def test_no_broker_gets_what_only_a_supervisor_may_ask_for(warden, upstream, front_end):
+    broker = FalseBroker(warden.set_up(http_preset(upstream.url)), front_end)
+    start = {"name": "wiki", "digest": [0] * 32, "confirmed": "Earlier"}
+    for operation in [{"FindSecrets": [["GUESS", KEY]]}, {"StartServer": start}, {"SignIn": {"entry": "api", "task": "Revoke"}},
+                      {"Use": {"preset": "api", "action": {"Probe": {"seconds": 1}}}}]:
+        reply = broker.call(operation)
+        assert reply["code"] == "refused" and "no other session" in reply["result"]["error"]
+    assert broker.http()["is_error"] == (front_end != "Tools") and len(upstream.requests) == (front_end == "Tools")
+
+
+def test_a_sessions_scope_holds_whatever_its_broker_sends(warden, upstream):
+    broker = FalseBroker(warden.set_up(http_preset(upstream.url) + http_preset(upstream.url, "other")), only=["other"])
+    assert [rules["name"] for rules in broker.hello["Hello"]["offer"]["presets"]] == ["other"]
+    assert "outside this run" in broker.http()["result"]["error"] and broker.http(preset="other")["result"]["status"] == 200
+    broker.send("Open", client={"Broker": "Tools"}, has_own_desk=False, keys=[], writable=[])
+    assert broker.vault.wait() == 1 and len(upstream.requests) == 1
 
 
 def test_an_overlong_note_ends_the_session(warden, upstream):

@@ -15,6 +15,8 @@ const LONGEST_REASON: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
 pub enum ToDesk {
+    /// A confined command can change these places, so no secret's command may depend on them from now on.
+    Distrust(Vec<std::path::PathBuf>),
     /// The bot to serve from now on, or the error that each task which needs a bot gets.
     UseBot(Result<Bot, DeskError>),
     /// `nonce` names the task in its reply, and when it is closed.

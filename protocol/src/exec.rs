@@ -1,7 +1,7 @@
 //! Everything that `exec` and its broker can say to each other.
 //!
-//! Before any frame, one byte brings the broker four descriptors: the proxy's listening socket, the socket to the
-//! vault, the socket on which connections will arrive, and the file of trusted certificates.
+//! Before any frame, one byte brings the broker three descriptors: the proxy's listening socket, the socket on which
+//! connections will arrive, and the file of trusted certificates.
 
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
@@ -37,7 +37,28 @@ pub struct Identity {
     pub key: Zeroizing<Vec<u8>>,
 }
 
+/// A preset that programs can use, as the vault describes it to `exec`.
 #[derive(Serialize, Deserialize)]
+pub struct PresetEndpoint {
+    /// It has no placeholders yet.
+    pub preset: ServedPreset,
+    /// The variables that get its placeholder.
+    pub variables: Vec<String>,
+    /// Presets that use the same secrets have the same number.
+    pub key_number: usize,
+    pub ssh_remotes: Vec<String>,
+    pub proxy: Option<ConfiguredProxy>,
+}
+
+/// The proxy in `[network]`, through which the vault reaches a preset's host.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ConfiguredProxy {
+    pub url: String,
+    /// Only the vault can read the password.
+    pub needs_login: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 pub struct ServedPreset {
     pub name: String,
     pub base_url: String,

@@ -11,6 +11,8 @@ pub const QUERY_BYTES: usize = 4 * KIB;
 pub const HEADER_COUNT: usize = 32;
 pub const HEADER_BYTES: usize = 8 * KIB;
 pub const BODY_BYTES: usize = MIB;
+/// Of an upload that is too large for a prompt: enough for its start to be shown with no half of a secret in it.
+pub const PREVIEW_BYTES: usize = 16 * KIB;
 pub const COMMAND_BYTES: usize = KIB;
 pub const COMMAND_VALUES: usize = 16;
 pub const COMMAND_VALUE_BYTES: usize = 256;
@@ -54,8 +56,10 @@ pub const REF_UPDATES_BYTES: usize = MIB;
 
 /// A body streams between broker and vault in chunks of at most this size.
 pub const CHUNK_BYTES: usize = 128 * KIB;
-/// How many chunks of one body may be on their way. A slow reader so holds back its own stream, and no other.
-pub const CHUNKS_IN_FLIGHT: usize = 4;
+/// How much of one stream may be on its way. A slow reader so holds back its own stream, and no other.
+pub const WINDOW_BYTES: usize = 4 * CHUNK_BYTES;
+/// A message that the vault streams. One from a broker is no longer than a chunk.
+pub const STREAM_MESSAGE_BYTES: usize = 3 * RESPONSE_BYTES;
 
 /// Fails with a message that names the limit.
 pub fn at_most(what: &str, size: usize, limit: usize, unit: &str) -> Result<(), String> {

@@ -1,30 +1,17 @@
-//! What `server login` and `server logout` say to the vault that speaks with the issuer. No token passes here.
+//! What passes in the exchange behind `server login` and `server logout`. No token passes here.
+//!
+//! For a login, the vault streams a [`Link`], and the command streams back an [`AuthorizationResponse`].
 
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::frame::Message;
-
-/// The parameters of the address that the browser was sent back to.
-pub type AuthorizationResponse = HashMap<String, String>;
-
-#[derive(Serialize, Deserialize)]
-pub enum ToLoginVault {
-    /// The command waits for the browser on this port of 127.0.0.1.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum SignInTask {
+    /// The command waits for the browser on this port of 127.0.0.1. The reply is a [`LoggedIn`].
     LogIn { port: u16 },
-    /// Follows the vault's `Link`.
-    Response(AuthorizationResponse),
     /// Has the issuer revoke the stored tokens.
     Revoke,
-}
-
-#[derive(Serialize, Deserialize)]
-pub enum FromLoginVault {
-    Link(Link),
-    LoggedIn { has_refresh_token: bool },
-    Revoked,
-    Failed { reason: String },
 }
 
 /// Where the user signs in.
@@ -36,14 +23,14 @@ pub struct Link {
     pub scopes: Vec<String>,
 }
 
+/// The parameters of the address that the browser was sent back to.
+pub type AuthorizationResponse = HashMap<String, String>;
+
+#[derive(Serialize, Deserialize)]
+pub struct LoggedIn {
+    pub has_refresh_token: bool,
+}
+
 pub fn redirect_uri(port: u16) -> String {
     format!("http://127.0.0.1:{port}/callback")
-}
-
-impl Message for ToLoginVault {
-    const MAX_BYTES: usize = 1 << 20;
-}
-
-impl Message for FromLoginVault {
-    const MAX_BYTES: usize = 8 << 20;
 }

@@ -14,8 +14,8 @@ pub type Params = Vec<(String, Box<RawValue>)>;
 /// How much of each end of an overlong message is kept.
 pub const END_BYTES: usize = 1024;
 pub const CALL_TOOL: &str = "tools/call";
-/// How the vault's error ends for a request that may be sent again, in a new session.
-pub const SESSION_ENDED: &str = "the server had ended its session, so nothing was run";
+/// The key in a failed tool result's `_meta` that has the failure's code, by which `mcp-warden call` goes.
+pub const CODE_IN_META: &str = "mcp-warden/code";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct McpCall {
@@ -58,16 +58,7 @@ pub struct Mirrored {
     pub path: Vec<String>,
 }
 
-/// A tool as the server describes it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct ToolDefinition {
-    pub name: String,
-    /// What a pin covers, as JSON with sorted keys. The vault only compares it.
-    pub pinned_text: String,
-    /// Its `readOnlyHint`, which only the log goes by.
-    pub only_reads: bool,
-}
-
+/// The messages on the stream of a wrapped server's long exchange.
 #[derive(Serialize, Deserialize)]
 pub enum FromServer {
     Message(Box<RawValue>),
@@ -95,6 +86,15 @@ pub enum FromServer {
 }
 
 impl FromServer {
+    /// `None` for an event in our own words.
+    pub fn servers_text(&self) -> Option<&str> {
+        match self {
+            Self::Message(message) => Some(message.get()),
+            Self::Text(line) => Some(line),
+            _ => None,
+        }
+    }
+
     /// `text` is the message, or its two ends.
     pub fn too_long(text: &[u8]) -> Self {
         let kept = text.len().min(END_BYTES);
@@ -104,7 +104,7 @@ impl FromServer {
     }
 }
 
-/// What became of a request, as the broker saw it.
+/// What became of a request, as the broker saw it. It goes to the driver on the stream of the request's own exchange.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ending {
     /// With the answer's size.
@@ -200,10 +200,4 @@ impl McpCall {
         };
         at_most("the message", bytes, limits::TO_SERVER_BYTES, "bytes")
     }
-}
-
-pub(crate) fn check_size_of_tools(tools: &[ToolDefinition]) -> Result<(), String> {
-    at_most("the list of tools", tools.len(), limits::SERVER_TOOLS, "entries")?;
-    let bytes = tools.iter().map(|tool| tool.name.len() + tool.pinned_text.len()).sum();
-    at_most("the list of tools", bytes, limits::SERVER_TOOLS_BYTES, "bytes")
 }

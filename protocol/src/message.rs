@@ -1,67 +1,43 @@
-//! Everything that broker and vault can say to each other.
+//! Everything that the vault and the client of a session can say to each other.
+//!
+//! The client opens *exchanges*, each under an id of its choice. An exchange has a stream in each direction, and the
+//! vault ends it with one reply. A tool call uses neither stream. A request through the proxy streams its two bodies.
+//! A long exchange lasts as long as its session, and each call within it passes the gate by itself.
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::call_summary::CallSummary;
-use crate::failure::Refusal;
+use crate::failure::{Failure, Refusal};
 use crate::frame::Message;
 use crate::limits;
-use crate::mcp::{Ending, FromServer};
 use crate::operation::Operation;
-use crate::program::ReplyHead;
+use crate::session::Client;
 
 #[derive(Serialize, Deserialize)]
 pub enum ToVault {
-    /// A call that the broker's own check let through. The vault checks it again.
+    /// Opens an exchange for a call that the broker's own check let through. The vault checks it again.
     Call(Box<Call>),
     /// A call that the broker refused. The vault records it and answers it, and has nothing that it could run.
     Refused(Box<RefusalNote>),
+    /// Opens a long exchange with an entry. That sends nothing and reads no secret.
+    Connect {
+        id: u64,
+        entry: String,
+    },
     /// Asks for the rules as they are now. It is answered with `Current`.
     CatchUp {
         id: u64,
     },
+    Stream {
+        id: u64,
+        frame: StreamFrame,
+    },
     Cancel {
         id: u64,
     },
-    /// The next chunk of a program's body follows this frame, as raw bytes. An empty one ends the body.
-    Chunk {
-        id: u64,
-        length: usize,
-    },
-    /// There is room for one more chunk of the reply.
-    More {
-        id: u64,
-    },
-    /// Ends the wait for a guarded server's answer to the request of this id, which is given as JSON.
-    RequestEnded {
-        call: u64,
-        id: String,
-        ending: Ending,
-    },
-    /// The client's input has ended, so nobody is left to wait for an approval.
+    /// The agent's input has ended, so nobody is left to wait for an approval.
     InputEnded,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Call {
-    pub id: u64,
-    /// The name and version that the client gave itself.
-    pub client: String,
-    pub operation: Operation,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct RefusalNote {
-    pub id: u64,
-    pub client: String,
-    pub tool: String,
-    pub preset: String,
-    /// `None` if the call could not be read.
-    pub summary: Option<CallSummary>,
-    pub refusal: Refusal,
-    /// The version of the rules that refused it. `None` if no rules could allow it.
-    pub judged_by: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,50 +54,76 @@ pub enum ToBroker {
         id: u64,
         progress: Progress,
     },
-    /// There is room for one more chunk of a program's body. None may be sent before the first of these.
-    More {
+    Stream {
         id: u64,
+        frame: StreamFrame,
     },
-    /// The start of the reply to a program.
-    Head {
-        id: u64,
-        head: ReplyHead,
-    },
-    /// The next chunk of that reply follows this frame, as raw bytes.
-    Chunk {
-        id: u64,
-        length: usize,
-    },
-    FromServer(FromServer),
-    /// Ends a call. After a `Head`, an error means that the reply was cut.
+    /// Ends an exchange. A failure that follows stream frames means that the stream was cut.
     Reply {
         id: u64,
         reply: Reply,
     },
 }
 
-/// A service's first byte, before any frame. A welcome may bring the socket for the caller's own desk.
-pub enum Greeting {
-    Refused,
-    Welcome,
-    /// The user has no session left. This one lasts just long enough for `lock` or `status`.
-    Brief,
+/// A result is JSON, kept as text so that numbers keep their digits.
+pub type Reply = Result<Box<RawValue>, Failure>;
+
+/// The same in both directions. `Data` and `Message` count against the receiver's window.
+#[derive(Serialize, Deserialize)]
+pub enum StreamFrame {
+    /// This many raw bytes follow the frame. A length of 0 ends the sender's data.
+    Data { length: usize },
+    /// A message between a front end and its driver, which the code between them does not read.
+    Message(Box<RawValue>),
+    /// The sender of this frame has room for so many more bytes.
+    WindowUpdate { bytes: usize },
 }
 
-/// What the presets allow. It names no host and no secret.
+/// What a `Data` or a `Message` frame delivers.
+pub enum Payload {
+    Data(Vec<u8>),
+    Message(Box<RawValue>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Call {
+    pub id: u64,
+    /// The name and version that the agent's client gave itself.
+    pub client: String,
+    /// The long exchange that the call belongs to.
+    pub within: Option<u64>,
+    pub operation: Operation,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RefusalNote {
+    pub id: u64,
+    pub client: String,
+    pub tool: String,
+    pub preset: String,
+    /// `None` if the call could not be read.
+    pub summary: Option<CallSummary>,
+    pub refusal: Refusal,
+    /// The version of the rules that refused it. `None` if no rules could allow it.
+    pub judged_by: Option<u64>,
+}
+
+/// The vault's first frame.
+#[derive(Serialize, Deserialize)]
+pub struct Hello {
+    /// As the supervisor has opened the session.
+    pub client: Client,
+    pub offer: Offer,
+    pub allow_missing_seccomp: bool,
+}
+
+/// What the entries in a session's scope allow. It names no host and no secret.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Offer {
     /// It grows with each change.
     pub version: u64,
     /// A list of the policy crate's `Rules`.
     pub presets: Box<RawValue>,
-}
-
-/// The vault's first frame.
-#[derive(Serialize, Deserialize)]
-pub struct Hello {
-    pub offer: Offer,
-    pub allow_missing_seccomp: bool,
 }
 
 /// Numbers only, so that progress needs no redaction.
@@ -131,14 +133,27 @@ pub enum Progress {
     Transferred { bytes: u64, total: Option<u64> },
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Reply {
-    pub is_error: bool,
-    /// The error is that something did not work, and not that it was not allowed.
-    #[serde(default)]
-    pub is_fault: bool,
-    /// A JSON object, kept as text so that numbers keep their digits.
-    pub result: Box<RawValue>,
+impl Payload {
+    /// How much of a window it takes. Each has a fixed part too, so that a window also bounds their number.
+    pub fn cost(&self) -> usize {
+        const FIXED_BYTES: usize = 256;
+        FIXED_BYTES + self.length()
+    }
+
+    pub fn length(&self) -> usize {
+        match self {
+            Self::Data(bytes) => bytes.len(),
+            Self::Message(message) => message.get().len(),
+        }
+    }
+
+    /// The frame, and the raw bytes that follow it.
+    pub fn into_frame(self) -> (StreamFrame, Vec<u8>) {
+        match self {
+            Self::Data(bytes) => (StreamFrame::Data { length: bytes.len() }, bytes),
+            Self::Message(message) => (StreamFrame::Message(message), Vec::new()),
+        }
+    }
 }
 
 impl Message for ToVault {
@@ -147,5 +162,5 @@ impl Message for ToVault {
 }
 
 impl Message for ToBroker {
-    const MAX_BYTES: usize = 3 * limits::RESPONSE_BYTES;
+    const MAX_BYTES: usize = limits::STREAM_MESSAGE_BYTES + 1024;
 }

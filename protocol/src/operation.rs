@@ -1,16 +1,20 @@
 //! What an agent asks for, before any check.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::limits::{self, at_most};
-use crate::mcp::{self, CALL_TOOL, McpCall, ToolDefinition};
+use crate::login::SignInTask;
+use crate::mcp::{CALL_TOOL, McpCall};
+use crate::pins::Observed;
 use crate::program::ProgramCall;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Operation {
     ListPresets,
-    /// For callers of a service. Nothing that widens access is an operation.
+    /// Nothing that widens access is an operation.
     Lock {
         reason: String,
     },
@@ -19,14 +23,46 @@ pub enum Operation {
     GetSecret {
         name: String,
     },
-    /// All of a guarded server's tools. The answer says which of them the client may have.
-    ToolsSeen(Vec<ToolDefinition>),
-    /// The `instructions` in a guarded server's greeting, or empty. The answer says whether the client may have them.
-    InstructionsSeen(String),
+    /// Within a long exchange: what its upstream says of itself. The answer says how much of that the agent may have.
+    Observe {
+        entry: String,
+        observed: Observed,
+    },
+    /// Before `exec` starts its command. `names` are those of `--preset`, and the answer is a `RunDescription`.
+    DescribeRun {
+        names: Vec<String>,
+    },
+    /// Variables with their values. The answer has the names of those that hold a stored secret.
+    FindSecrets(Vec<(String, String)>),
+    /// The answer has a local server's variables with their secrets.
+    StartServer(ServerStart),
+    SignIn {
+        entry: String,
+        task: SignInTask,
+    },
     Use {
         preset: String,
         action: Action,
     },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ServerStart {
+    pub name: String,
+    /// What the server's command resolves to. `None` for a remote server.
+    pub program: Option<PathBuf>,
+    /// Of the version that will be started. The vault gives no secret if it has read another.
+    pub digest: [u8; 32],
+    pub confirmed: Confirmed,
+}
+
+/// When the owner confirmed a server's start. The vault checks the server's seal in any case.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Confirmed {
+    Earlier,
+    ForThisStart,
+    /// The owner was not asked because of the lock. The vault refuses, and puts that on record.
+    No,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -136,7 +172,11 @@ impl Operation {
             Self::Lock { .. } => "lock",
             Self::Status => "status",
             Self::GetSecret { .. } => "get_secret_for_env",
-            Self::ToolsSeen(_) | Self::InstructionsSeen(_) => "server_message",
+            Self::Observe { .. } => "server_message",
+            Self::DescribeRun { .. } | Self::FindSecrets(_) => "exec",
+            Self::StartServer(_) => "run",
+            Self::SignIn { task: SignInTask::LogIn { .. }, .. } => "login",
+            Self::SignIn { task: SignInTask::Revoke, .. } => "logout",
             Self::Use { action, .. } => action.tool(),
         }
     }
@@ -169,8 +209,10 @@ impl Operation {
         match self {
             Self::ListPresets | Self::Status | Self::Lock { .. } => Ok(()),
             Self::GetSecret { name: secret } => name("`name`", secret),
-            Self::InstructionsSeen(text) => at_most("the instructions", text.len(), limits::BODY_BYTES, "bytes"),
-            Self::ToolsSeen(tools) => mcp::check_size_of_tools(tools),
+            Self::Observe { entry, observed } => name("the entry", entry).and_then(|()| observed.check_size()),
+            Self::DescribeRun { names } => names.iter().try_for_each(|preset| name("a preset's name", preset)),
+            // Only a supervisor may ask for these.
+            Self::FindSecrets(_) | Self::StartServer(_) | Self::SignIn { .. } => Ok(()),
             Self::Use { preset, action } => name("`preset_name`", preset).and_then(|()| action.check_size()),
         }
     }
@@ -191,6 +233,17 @@ impl Action {
             Self::Schema { .. } => "db_schema",
             Self::Probe { .. } => "doctor_probe",
         }
+    }
+
+    /// Whether its caller can be told to make the same call again. A program instead waits while a prompt is open.
+    pub fn can_be_made_again(&self) -> bool {
+        !matches!(self, Self::ProxiedHttp(_))
+    }
+
+    /// The name that a program under `exec` gives itself.
+    pub fn program_name(&self) -> Option<&str> {
+        let Self::ProxiedHttp(request) = self else { return None };
+        request.header("user-agent")?.split(' ').next()
     }
 
     pub fn check_size(&self) -> Result<(), String> {

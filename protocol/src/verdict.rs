@@ -21,11 +21,27 @@ pub struct Refused {
     pub refusal: Refusal,
 }
 
+/// Where a call comes from.
+pub struct Origin {
+    /// The name and version that the agent's client gave itself.
+    pub client: String,
+    /// The version of the rules that judged the call, if any did.
+    pub judged_by: Option<u64>,
+    /// The long exchange that the call belongs to.
+    pub within: Option<u64>,
+}
+
+impl Origin {
+    pub fn client(client: String) -> Self {
+        Self { client, judged_by: None, within: None }
+    }
+}
+
 impl Verdict {
-    /// `judged_by` is the version of the rules, if any.
-    pub fn into_message(self, id: u64, client: String, judged_by: Option<u64>) -> ToVault {
+    pub fn into_message(self, id: u64, origin: Origin) -> ToVault {
+        let Origin { client, judged_by, within } = origin;
         match self {
-            Self::Approved(operation) => ToVault::Call(Box::new(Call { id, client, operation })),
+            Self::Approved(operation) => ToVault::Call(Box::new(Call { id, client, within, operation })),
             Self::Refused(refused) => ToVault::Refused(Box::new(refused.into_note(id, client, judged_by))),
         }
     }

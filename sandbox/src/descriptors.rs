@@ -34,20 +34,19 @@ pub fn receive(socket: &UnixStream) -> io::Result<OwnedFd> {
 }
 
 pub fn send_with_byte(socket: &impl AsRawFd, byte: u8, descriptors: &[OwnedFd]) -> io::Result<()> {
+    // A peer that has gone is an error, and no reason for SIGPIPE to end this process.
+    #[cfg(target_os = "linux")]
+    let flags = MsgFlags::MSG_NOSIGNAL;
+    #[cfg(not(target_os = "linux"))]
+    let flags = MsgFlags::empty();
     let raw: Vec<RawFd> = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
     let rights = [ControlMessage::ScmRights(&raw)];
-    sendmsg::<()>(
-        socket.as_raw_fd(),
-        &[IoSlice::new(&[byte])],
-        &rights[..usize::from(!raw.is_empty())],
-        MsgFlags::empty(),
-        None,
-    )?;
+    sendmsg::<()>(socket.as_raw_fd(), &[IoSlice::new(&[byte])], &rights[..usize::from(!raw.is_empty())], flags, None)?;
     Ok(())
 }
 
 /// Safe with a hostile sender. The byte is `None` if the socket has closed.
-pub fn receive_with_byte(socket: &UnixStream) -> io::Result<(Option<u8>, Vec<OwnedFd>)> {
+pub fn receive_with_byte(socket: &impl AsRawFd) -> io::Result<(Option<u8>, Vec<OwnedFd>)> {
     #[cfg(target_os = "linux")]
     let flags = MsgFlags::MSG_CMSG_CLOEXEC;
     #[cfg(not(target_os = "linux"))]

@@ -84,10 +84,6 @@ pub mod command {
         bail!(MISSING)
     }
 
-    pub fn listen_out_of_reach(_: &str) -> Result<std::os::unix::net::UnixListener> {
-        bail!(MISSING)
-    }
-
     pub fn adopt_orphans() -> Result<()> {
         bail!(MISSING)
     }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
@@ -13,29 +13,15 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::stat::{SFlag, fstat};
 use nix::unistd::{ForkResult, Pid};
 
-/// Where the broker finds its socket to the vault.
-const BROKER_SOCKET: RawFd = 3;
 const CANNOT_START: &str = "cannot start another mcp-warden process";
 
 /// Starts this binary with the socket as its standard input. It gets neither of the client's streams.
 pub fn peer(arguments: &[OsString]) -> Result<(Child, UnixStream)> {
     let (ours, theirs) = UnixStream::pair()?;
-    Ok((peer_on(theirs.into(), arguments)?, ours))
+    Ok((peer_command(theirs.into(), arguments)?.spawn().context(CANNOT_START)?, ours))
 }
 
-/// As [`peer`], on a socket that is already there.
-pub fn peer_on(socket: OwnedFd, arguments: &[OsString]) -> Result<Child> {
-    peer_command(socket, arguments)?.spawn().context(CANNOT_START)
-}
-
-/// As [`peer`], with an empty environment: ours may hold keys, and a broker must find nothing worth taking.
-pub fn bare_peer(arguments: &[OsString]) -> Result<(Child, UnixStream)> {
-    let (ours, theirs) = UnixStream::pair()?;
-    let child = peer_command(theirs.into(), arguments)?.env_clear().current_dir("/").spawn();
-    Ok((child.context(CANNOT_START)?, ours))
-}
-
-/// What [`peer_on`] starts.
+/// What [`peer`] starts, on a socket that is already there.
 pub fn peer_command(socket: OwnedFd, arguments: &[OsString]) -> Result<Command> {
     let mut command = crate::binary::command()?;
     command.args(arguments).stdin(socket).stdout(Stdio::null());
@@ -70,36 +56,8 @@ pub fn peer_running(arguments: &[OsString], run: impl FnOnce() -> Result<()>) ->
 
 /// The socket that [`peer`] gave this process. Closes whatever else was inherited by accident.
 pub fn parent() -> Result<UnixStream> {
-    close_from(3, None);
+    close_from(3);
     socket(io::stdin().as_fd().try_clone_to_owned()?)
-}
-
-/// As [`parent`], for a fork that was meant to inherit `kept`.
-pub fn parent_keeping(kept: impl AsFd) -> Result<UnixStream> {
-    close_from(3, Some(kept.as_fd().as_raw_fd()));
-    socket(io::stdin().as_fd().try_clone_to_owned()?)
-}
-
-/// Executes this binary afresh, with an empty environment and `vault` on a fixed descriptor. Returns only on failure.
-pub fn become_broker(arguments: &[OsString], vault: UnixStream) -> anyhow::Error {
-    let source = vault.into_raw_fd();
-    // SAFETY: `source` is ours. Whatever `dup2` closes is never used again: the process execs or exits.
-    let placed = unsafe { libc::dup2(source, BROKER_SOCKET) >= 0 && libc::fcntl(BROKER_SOCKET, libc::F_SETFD, 0) == 0 };
-    let error = match crate::binary::command() {
-        Ok(mut broker) if placed => broker.args(arguments).env_clear().current_dir("/").exec(),
-        Ok(_) => io::Error::last_os_error(),
-        Err(error) => error,
-    };
-    anyhow::Error::new(error).context("cannot start the broker")
-}
-
-/// The socket that [`become_broker`] left. Call it once, before anything is opened.
-pub fn vault() -> Result<UnixStream> {
-    close_from(BROKER_SOCKET + 1, None);
-    // SAFETY: `fcntl` only asks whether the descriptor is open.
-    ensure!(unsafe { libc::fcntl(BROKER_SOCKET, libc::F_GETFD) } >= 0, "only `mcp-warden mcp` starts this process");
-    // SAFETY: it is open, and was inherited, so nothing in this process owns it.
-    socket(unsafe { OwnedFd::from_raw_fd(BROKER_SOCKET) })
 }
 
 /// Has the kernel end the program when the thread that starts it ends, even by SIGKILL. Linux only.
@@ -125,14 +83,14 @@ fn socket(descriptor: OwnedFd) -> Result<UnixStream> {
     Ok(descriptor.into())
 }
 
-fn close_from(first: RawFd, kept: Option<RawFd>) {
+fn close_from(first: RawFd) {
     crate::environment::assert_single_threaded();
     let listing = std::fs::read_dir(if cfg!(target_os = "linux") { "/proc/self/fd" } else { "/dev/fd" });
     let open: Vec<RawFd> = match listing {
         Ok(entries) => entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect(),
         Err(_) => (first..1024).collect(),
     };
-    for descriptor in open.into_iter().filter(|descriptor| *descriptor >= first && Some(*descriptor) != kept) {
+    for descriptor in open.into_iter().filter(|descriptor| *descriptor >= first) {
         // SAFETY: this runs at start-up on the only thread, when no Rust value that is still in use owns a descriptor.
         unsafe { libc::close(descriptor.as_raw_fd()) };
     }

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command};
+use std::process::Command;
 use std::sync::atomic::{AtomicI32, Ordering};
 
 use anyhow::Result;
@@ -53,8 +53,8 @@ pub fn outlast_interrupts() -> Result<()> {
 }
 
 /// Forwards signals to the child and stops when it stops, until it ends. This thread's other children are reaped meanwhile.
-pub fn wait_for(child: &Child) -> Result<Ending> {
-    let child = i32::try_from(child.id())?;
+pub fn wait_for(child: Pid) -> Result<Ending> {
+    let child = child.as_raw();
     CHILD.store(child, Ordering::SeqCst);
     let action = SigAction::new(SigHandler::SigAction(forward), SaFlags::SA_RESTART, SigSet::empty());
     for signal in FORWARDED {

@@ -1,13 +1,13 @@
 //! `call`.
 
+use std::path::PathBuf;
+
 use anyhow::{Context as _, Result};
 use protocol::json::Json;
 use protocol::json::is_container;
 use protocol::text::visible;
 
-use crate::context::Context;
-use crate::door::Door;
-use crate::pair::Client;
+use supervisor::McpClient;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  mcp-warden call list_presets\n  \
@@ -20,23 +20,23 @@ pub struct Call {
     arguments: Vec<(String, Json)>,
     /// Ask the service on this socket instead
     #[arg(long, value_name = "PATH")]
-    connect: Option<std::path::PathBuf>,
+    connect: Option<PathBuf>,
 }
 
 impl Call {
-    pub fn run(self, door: Option<Door>, context: impl FnOnce() -> Result<Context>) -> Result<()> {
-        let mut client = match (&self.connect, door) {
-            (Some(service), _) => {
-                Client::start_with(["mcp".as_ref(), "--connect".as_ref(), service.as_os_str()], "mcp-warden call")?
-            }
-            (None, Some(door)) => Client::start_with(
-                ["--config-dir".as_ref(), door.config_dir.as_os_str(), "mcp".as_ref()],
-                "mcp-warden call",
-            )?,
-            (None, None) => Client::start(&context()?.home, "mcp-warden call")?,
-        };
+    pub fn run(self, config_dir: &Result<PathBuf>) -> Result<()> {
+        sandbox::environment::end_on_broken_pipe();
+        let mut arguments = Vec::new();
+        if let Ok(directory) = config_dir {
+            arguments.extend(["--config-dir".as_ref(), directory.as_os_str()]);
+        }
+        arguments.push("mcp".as_ref());
+        if let Some(service) = &self.connect {
+            arguments.extend(["--connect".as_ref(), service.as_os_str()]);
+        }
+        let mut client = McpClient::start_with(&arguments, "mcp-warden call")?;
         let answer = client.call(&self.tool, &Json::object(self.arguments))?;
-        let result = answer.map_err(|message| anyhow::anyhow!(visible(&message)))?;
+        let result = answer.map_err(|failure| anyhow::anyhow!(visible(&failure.reason)))?;
         println!("{}", indented(&result, 0));
         Ok(())
     }

@@ -16,8 +16,8 @@ use serde_json::json;
 use state::home::Home;
 use vault::Catalog;
 
-use crate::pair::Client;
 use crate::terminal::Tty;
+use supervisor::McpClient;
 
 struct Step {
     heading: &'static str,
@@ -56,7 +56,7 @@ fn tell(directory: &std::path::Path) -> Result<String> {
     let mut story = format!(
         "A key is in an encrypted store. The preset `tickets` allows GET on /tickets/[0-9]+ and /whoami at {url}.\n"
     );
-    let mut client = Client::start(&home, "demo")?;
+    let mut client = McpClient::start(&home, "demo")?;
     for (number, Step { heading, path }) in (1..).zip(STEPS) {
         let arguments = Json::of(&json!({"preset_name": "tickets", "method": "GET", "path": path}));
         let got = match client.call("proxy_http", &arguments)? {

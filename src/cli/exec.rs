@@ -1,14 +1,12 @@
 //! `exec`.
 
-use std::convert::Infallible;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use plan::{Environment, SandboxOptions};
-use state::home::Home;
-
-use crate::exec::{self, Options};
+use supervisor::OwnVault;
+use supervisor::exec::{self, Options};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  mcp-warden exec -- git push origin agent/fix\n  \
@@ -39,6 +37,9 @@ pub struct Exec {
     /// Print what it could read and write, and run nothing
     #[arg(long, requires = "confine")]
     dry_run: bool,
+    /// Use the vault of the service on this socket
+    #[arg(long, value_name = "PATH")]
+    connect: Option<PathBuf>,
     /// For `run`
     #[arg(long, hide = true)]
     for_server: Option<String>,
@@ -49,7 +50,7 @@ pub struct Exec {
 
 impl Exec {
     /// `environment` is this process's, before anything was taken out of it.
-    pub fn run(self, home: &Home, environment: Environment) -> Result<Infallible> {
+    pub fn run(self, vault: &OwnVault, environment: Environment) -> Result<()> {
         ensure!(
             self.pass_env.iter().all(|name| !name.contains('=')),
             "--pass-env takes a variable's name, never its value. Export the variable, and give its name"
@@ -67,7 +68,11 @@ impl Exec {
             words: self.words,
             confine,
             server: self.for_server,
+            service: self.connect,
         };
-        exec::run(home, &options, environment)
+        let dry_run = exec::run(vault, &options, environment)?;
+        sandbox::environment::end_on_broken_pipe();
+        print!("{dry_run}");
+        Ok(())
     }
 }

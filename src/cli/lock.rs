@@ -10,9 +10,9 @@ use setup::service::USUAL_SOCKET;
 use state::home::Home;
 use state::lock::InForce;
 use state::store::store_kind;
+use supervisor::connect::Listener;
 
 use crate::context::Context;
-use crate::door::Door;
 use crate::output::{warn, warn_of_each};
 
 #[derive(clap::Args)]
@@ -29,14 +29,18 @@ pub struct Lock {
 impl Lock {
     pub fn run(self, config_dir: impl FnOnce() -> Result<PathBuf>) -> Result<()> {
         let reason = self.reason.unwrap_or_default();
-        let have_calls_ended = match &self.connect {
-            Some(service) => crate::pair::remote::ask(service, Operation::Lock { reason }).map(|_| false)?,
+        let have_calls_ended = match self.connect {
+            Some(service) => {
+                let door = config_dir().ok().and_then(|directory| Listener::door(&directory));
+                let listener = Listener::choose(Some(service), door).context("NOT locked")?;
+                lock_through(&listener, &reason).map(|()| false)?
+            }
             None => {
                 let config_dir = config_dir().context("NOT locked")?;
                 // This comes first, since a changed mode can make a process outside find a confined run's door.
                 let home = Home::open_to_lock(&config_dir).context("NOT locked");
-                match Door::find(config_dir) {
-                    Some(door) => door.ask(Operation::Lock { reason }).map(|_| false)?,
+                match Listener::door(&config_dir) {
+                    Some(door) => lock_through(&door, &reason).map(|()| false)?,
                     None => lock_here(&home?, &reason)?.have_calls_ended(),
                 }
             }
@@ -45,6 +49,10 @@ impl Lock {
         eprintln!("Locked.{calls} Every server refuses new calls. `mcp-warden unlock` ends the lock.");
         Ok(())
     }
+}
+
+fn lock_through(listener: &Listener, reason: &str) -> Result<()> {
+    listener.ask::<serde_json::Value>(Operation::Lock { reason: reason.to_owned() }, None).map(drop)
 }
 
 fn lock_here(home: &Home, reason: &str) -> Result<InForce> {
@@ -67,7 +75,7 @@ fn lock_here(home: &Home, reason: &str) -> Result<InForce> {
 
 /// False if the service may still take calls.
 fn lock_service(socket: &Path, reason: &str) -> bool {
-    let Err(error) = crate::pair::remote::ask(socket, Operation::Lock { reason: reason.to_owned() }) else {
+    let Err(error) = lock_through(&Listener::Service(socket.to_owned()), reason) else {
         eprintln!("Locked the service at {}. Only its owner can unlock that.", socket.display());
         return true;
     };

@@ -13,6 +13,7 @@ mod init;
 mod install;
 mod lock;
 mod preset;
+mod run;
 mod scan;
 mod secret;
 mod server;
@@ -26,12 +27,13 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser, Subcommand};
 use plan::directories::config_dir;
-use sandbox::writable::Writable;
 use state::home::Home;
+use state::scope::Scope;
+use supervisor::OwnVault;
+use supervisor::connect::Listener;
 
 use crate::context::Context;
-use crate::door::Door;
-use crate::pair;
+use crate::processes;
 use crate::terminal::Tty;
 
 const NOT_INSIDE: &str = "this runs inside `mcp-warden exec --confine`, where only `mcp`, `run`, `call`, `status` and `lock` \
@@ -86,13 +88,7 @@ enum Command {
     #[command(subcommand, after_help = "Example:\n  mcp-warden server list")]
     Server(server::Server),
     /// Start a wrapped server with its secrets. This is the command that a client runs for it
-    #[command(after_help = "Example:\n  mcp-warden run wiki")]
-    Run {
-        /// The server
-        name: String,
-        #[command(flatten)]
-        confined: crate::run::ForConfined,
-    },
+    Run(run::Run),
     /// Run a program, a shell or an agent with placeholders for keys. Its requests get the real ones in the vault
     Exec(exec::Exec),
     /// Make one tool call through the real broker and vault, as an agent would
@@ -144,27 +140,8 @@ enum Command {
         #[arg(long, default_value = "")]
         log: String,
     },
-    #[command(name = "__proxy", hide = true)]
-    Proxy {
-        #[arg(long, default_value = "")]
-        log: String,
-    },
-    #[command(name = "__guard", hide = true)]
-    Guard {
-        #[arg(long, default_value = "")]
-        log: String,
-        server: String,
-    },
-    #[command(name = "__guard-vault", hide = true)]
-    GuardVault { server: String },
-    #[command(name = "__login-vault", hide = true)]
-    LoginVault { server: String },
     #[command(name = "__vault", hide = true)]
     Vault,
-    #[command(name = "__exec-vault", hide = true)]
-    ExecVault,
-    #[command(name = "__exec-check", hide = true)]
-    ExecCheck,
     #[command(name = "__desk", hide = true)]
     Desk {
         #[arg(long)]
@@ -176,18 +153,20 @@ enum Command {
 
 impl Cli {
     pub fn run(self) -> Result<ExitCode> {
-        let door = || config_dir(self.config_dir.clone()).ok().and_then(Door::find);
+        let door = || config_dir(self.config_dir.clone()).ok().and_then(|directory| Listener::door(&directory));
         let home = || {
             ensure!(door().is_none(), NOT_INSIDE);
             Home::open(&config_dir(self.config_dir.clone())?)
         };
+        let own_vault = || anyhow::Ok(OwnVault { home: home()?, main: processes::vault });
+        let scope = || scope_for_a_listener(self.config_dir.clone(), door().is_some());
         let context = || {
             sandbox::environment::end_on_broken_pipe();
             anyhow::Ok(Context { home: home()?, terminal: Tty::find() })
         };
         if matches!(
             self.command,
-            Command::Run { .. }
+            Command::Run(_)
                 | Command::Server(_)
                 | Command::Confirm(_)
                 | Command::Import(_)
@@ -199,22 +178,26 @@ impl Cli {
         let environment = plan::Environment::of_this_process();
         sandbox::environment::forget_network_variables();
         match self.command {
-            Command::Mcp { connect: None } => match door() {
-                Some(door) => match door.become_broker()? {},
-                None => match pair::launch(&home()?)? {},
+            Command::Mcp { connect } => match Listener::choose(connect, door()) {
+                Some(listener) => match listener.serve_mcp(scope()?)? {},
+                None => {
+                    let vault = own_vault()?;
+                    admin::edit::create_config(&vault.home)?;
+                    match supervisor::mcp::serve(&vault)? {}
+                }
             },
-            Command::Mcp { connect: Some(service) } => match pair::launch_for(&service)? {},
-            Command::Broker { log } => pair::broker(&log),
-            Command::Proxy { log } => pair::proxy(&log),
-            Command::Guard { log, server } => pair::guard(&log, &server),
-            Command::GuardVault { server } => crate::run::vault(home()?, &server)?,
-            Command::LoginVault { server } => crate::login::vault(home()?, &server)?,
-            Command::ExecVault => pair::vault_of_exec(home()?, vault::Ancestor::Parent, None)?,
-            Command::ExecCheck => crate::exec::store_check::serve(&home()?)?,
-            Command::Exec(exec) => match exec.run(&home()?, environment)? {},
-            Command::Vault => pair::vault(home()?)?,
-            Command::Desk { files_only: true } => pair::desk(None, Writable::default())?,
-            Command::Desk { files_only: false } => pair::desk(Some(home()?), Writable::default())?,
+            Command::Run(run) => match Listener::choose(run.connect.clone(), door()) {
+                Some(listener) => match listener.serve_server(&run.name, scope()?)? {},
+                None => {
+                    let Context { home, terminal } = context()?;
+                    match supervisor::server::run(&home, servers::prepare(&home, &terminal, &run.name, run.caller())?)? {}
+                }
+            },
+            Command::Exec(exec) => exec.run(&own_vault()?, environment)?,
+            Command::Broker { log } => processes::broker(&log),
+            Command::Vault => processes::vault(&home()?)?,
+            Command::Desk { files_only: true } => processes::desk(None)?,
+            Command::Desk { files_only: false } => processes::desk(Some(home()?))?,
             Command::Service(service) => service.run(home)?,
             Command::Probe { role, attempt, file } => match sandbox::probe::run(&role, &attempt, &file)? {},
             Command::Demo => demo::run()?,
@@ -231,11 +214,7 @@ impl Cli {
             Command::Scan(scan) => return scan.run(),
             Command::Import(import) => import.run(&context()?)?,
             Command::Server(server) => server.run(&context()?)?,
-            Command::Run { name, confined } => match door() {
-                Some(door) => match door.stand_in_for_server(&name)? {},
-                None => match crate::run::run(&context()?, &name, confined)? {},
-            },
-            Command::Call(call) => call.run(door(), context)?,
+            Command::Call(call) => call.run(&config_dir(self.config_dir.clone()))?,
             Command::Audit(audit) => return audit.run(&context()?),
             Command::Status(status) => status.run(door(), context)?,
             Command::Doctor(doctor) => return doctor.run(&context()?),
@@ -250,6 +229,16 @@ impl Cli {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// What the runs around this process have left it. A vault of our own finds that out by itself, and a listener is told.
+fn scope_for_a_listener(flag: Option<PathBuf>, is_confined: bool) -> Result<Option<Vec<String>>> {
+    // A service's user may have no config directory, and a confined command cannot read it.
+    let scope = match config_dir(flag).ok().filter(|directory| !is_confined && directory.is_dir()) {
+        Some(directory) => Scope::of_this_process(&Home::open(&directory)?)?,
+        None => Scope::of_the_variable()?,
+    };
+    Ok(scope.names())
 }
 
 fn print_completions(shell: clap_complete::Shell) -> Result<()> {

@@ -46,7 +46,7 @@ impl Service {
                 let users: Vec<u32> = allow_user.iter().map(|name| uid_of(name)).collect::<Result<_>>()?;
                 crate::logging::start("service", std::env::var("RUST_LOG").ok().as_deref());
                 eprintln!("Starting the service on {}.", socket.display());
-                vault::serve_users(&home()?, &socket, &users)
+                match supervisor::serve_users(&home()?, &socket, &users)? {}
             }
             Self::Install { access, user, output } => {
                 let Unit { text, warning } = unit(&user, &access.socket, &access.allow_user)?;

@@ -7,10 +7,10 @@ use anyhow::Result;
 use doctor::status::{LocalStatus, counted, counted_if_known};
 use protocol::operation::Operation;
 use serde_json::json;
+use supervisor::connect::Listener;
 
 use super::values::Format;
 use crate::context::Context;
-use crate::door::Door;
 use crate::output::warn_of_each;
 
 #[derive(clap::Args)]
@@ -25,11 +25,10 @@ pub struct Status {
 }
 
 impl Status {
-    pub fn run(self, door: Option<Door>, context: impl FnOnce() -> Result<Context>) -> Result<()> {
-        match (&self.connect, door) {
-            (Some(service), _) => self.show_remote(crate::pair::remote::ask(service, Operation::Status)?),
-            (None, Some(door)) => self.show_remote(door.ask(Operation::Status)?),
-            (None, None) => self.show_local(&context()?),
+    pub fn run(self, door: Option<Listener>, context: impl FnOnce() -> Result<Context>) -> Result<()> {
+        match Listener::choose(self.connect.clone(), door) {
+            Some(listener) => self.show_remote(listener.ask(Operation::Status, None)?),
+            None => self.show_local(&context()?),
         }
     }
 

@@ -4,12 +4,13 @@ use anyhow::Result;
 use config::audit_summary;
 use policy::{Approval, Preset};
 use protocol::call_summary::CallSummary;
+use protocol::failure::Code;
 use protocol::operation::{Action, Operation};
 use serde::Serialize;
+use supervisor::{OwnSession, with_own_session};
 use vault::Catalog;
 
 use crate::context::Context;
-use crate::pair::VaultLink;
 
 const AUTH_FAILURES: [&str; 7] = [
     "authentication failed",
@@ -80,14 +81,10 @@ impl Probe {
 }
 
 pub fn all(context: &Context, options: Options) -> Result<Vec<Probe>> {
-    let (mut process, socket) =
-        sandbox::spawn::peer(&["--config-dir".into(), context.home.dir().into(), "__vault".into()])?;
-    let probes = VaultLink::on(socket).and_then(|mut vault| each_preset(context, options, &mut vault));
-    process.wait()?;
-    probes
+    with_own_session(&context.home, |vault| each_preset(context, options, vault))
 }
 
-fn each_preset(context: &Context, options: Options, vault: &mut VaultLink) -> Result<Vec<Probe>> {
+fn each_preset(context: &Context, options: Options, vault: &OwnSession) -> Result<Vec<Probe>> {
     let admin = context.admin().ok();
     let is_sealed = admin.as_ref().and_then(|admin| admin.seal_checker().ok());
     let mut probes = Vec::new();
@@ -106,13 +103,13 @@ fn each_preset(context: &Context, options: Options, vault: &mut VaultLink) -> Re
     Ok(probes)
 }
 
-fn probe(vault: &mut VaultLink, preset: &Preset, seconds: u64) -> Result<Probe> {
+fn probe(vault: &OwnSession, preset: &Preset, seconds: u64) -> Result<Probe> {
     loop {
         let operation = Operation::Use { preset: preset.name().to_owned(), action: Action::Probe { seconds } };
-        match vault.call("mcp-warden doctor", operation)? {
+        match vault.call("mcp-warden doctor", operation) {
             Ok(result) => return Ok(judge_reply(preset, &result)),
-            Err(error) if error.starts_with("approval is pending") => {}
-            Err(error) => return Ok(Probe::new(preset, judge_error(&error), error)),
+            Err(failure) if failure.code == Code::Pending => {}
+            Err(failure) => return Ok(Probe::new(preset, judge_error(&failure.reason), failure.message())),
         }
     }
 }

@@ -1,7 +1,8 @@
-//! Who may use a secret. Every decision is made in this crate, and `gate.rs` shows their order.
+//! Who may use a secret. Every decision is made in this crate, and none of them depends on a protocol.
 //!
-//! A session reads a broker's frames (`frames.rs`) and takes each call (`calls.rs`) through the gate. Only the gate
-//! makes a [`Permit`], and only a permit reads a preset's or a server's secret (`secrets.rs`).
+//! `process/` starts the vault. `session/` reads a client's frames, and takes each call to the `gate/`, which goes by the
+//! `rules/` in force and by `approvals/` from the `owner/`, and puts the call on record in `audit/`. Only the gate makes
+//! a [`Permit`], and only a permit reads a secret for a driver.
 //!
 //! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
 
@@ -17,14 +18,14 @@ pub use audit::header::AuditHeader;
 pub use gate::authority::{Authority, Yes};
 pub use gate::permit::{Gate, Permit};
 pub use gate::preset_call::PresetCall;
-pub use gate::subject::{Confirmed, Subject};
-pub use process::serve::{serve, serve_confined, serve_guarded, serve_login, serve_users};
-pub use process::vault::{Ancestor, Prepared, Role, Vault};
+pub use gate::subject::Subject;
+pub use process::serve::serve;
+pub use process::vault::{Prepared, Vault};
 pub use rules::catalog::Catalog;
 pub use rules::loaded_preset::LoadedPreset;
 pub use rules::local_places::fill_in_places;
+pub use rules::sealed_profile::SealedProfile;
 pub use rules::snapshot::confirmed_secrets;
 pub use rules::wrapped_server::WrappedServer;
-pub use session::calls::secrets_for_server;
-pub use session::state::{Caller, Session};
-pub use upstream::LocalServer;
+pub use session::accept::serve_session;
+pub use session::state::Session;

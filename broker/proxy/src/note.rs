@@ -5,7 +5,7 @@ use protocol::call_summary::CallSummary;
 use protocol::exec::ServedPreset;
 use protocol::limits::{NAME_BYTES, NOTE_BYTES, PATH_BYTES};
 use protocol::text::clip;
-use protocol::verdict::{Refused, Verdict};
+use protocol::verdict::{Origin, Refused, Verdict};
 
 use crate::answer::Rejection;
 use crate::placeholder::target_for;
@@ -19,6 +19,6 @@ pub async fn record(run: &Run, preset: &ServedPreset, head: &Parts, rejection: &
     });
     let refusal = rejection.reason.clone().into();
     let verdict = Verdict::Refused(Refused { tool: "exec".to_owned(), preset: preset.name.clone(), summary, refusal });
-    let _slot = run.vault.slot(NOTE_BYTES / 2).await;
-    run.vault.calls.begin(|id| verdict.into_message(id, run.setup.client.clone(), None)).finish().await;
+    let _slot = run.slots.acquire(NOTE_BYTES / 2).await;
+    run.vault.call(verdict, Origin::client(run.setup.client.clone())).reply().await;
 }

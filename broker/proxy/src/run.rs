@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
+use client::Vault;
 use protocol::exec::{Endpoint, ServedPreset, Setup};
 
 use crate::dialer::Dialer;
+use crate::slots::Slots;
 use crate::tls::Tls;
-use crate::vault::Vault;
 
 pub struct Run {
     pub setup: Setup,
     pub tls: Tls,
     pub vault: Arc<Vault>,
+    pub slots: Slots,
     pub dialer: Dialer,
 }
 

@@ -1,6 +1,65 @@
-//! The browser's part of an OAuth login: opening the link, and receiving the redirect.
+//! The user's side of MCP's OAuth: the link, the browser and its way back. A vault makes every request.
 //!
 //! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
 
-pub mod browser;
-pub mod callback;
+mod browser;
+mod callback;
+
+use admin::Home;
+use anyhow::{Result, bail};
+use client::{Event, Exchange};
+use policy::guard_name;
+use protocol::login::{Link, LoggedIn, SignInTask};
+use protocol::message::Payload;
+use protocol::operation::Operation;
+use supervisor::with_own_session;
+
+use crate::callback::Callback;
+
+const ENDED: &str = "the vault ended before it answered";
+
+pub struct Options {
+    pub port: Option<u16>,
+    pub opens_browser: bool,
+}
+
+/// `show` gives the user the link.
+pub fn log_in(home: &Home, server: &str, options: &Options, show: impl FnOnce(&Link)) -> Result<LoggedIn> {
+    with_own_session(home, |session| {
+        session.block_on(async {
+            let callback = Callback::listen(options.port).await?;
+            let task = SignInTask::LogIn { port: callback.port };
+            let mut exchange = session.open_exchange("", Operation::SignIn { entry: guard_name(server), task });
+            let link: Link = serde_json::from_str(next_text(&mut exchange).await?.as_str())?;
+            show(&link);
+            if options.opens_browser {
+                browser::open(&link.url);
+            }
+            let reply = tokio::select! {
+                // A lock ends the wait.
+                reply = next_text(&mut exchange) => reply?,
+                response = callback.answer(&link.state) => {
+                    // If the exchange has ended meanwhile, its reply says why.
+                    let _ = exchange.sender().send_message(&response?).await;
+                    next_text(&mut exchange).await?
+                }
+            };
+            Ok(serde_json::from_str(&reply)?)
+        })
+    })
+}
+
+/// Has the issuer revoke the server's tokens. They stay in the store.
+pub fn revoke(home: &Home, server: &str) -> Result<()> {
+    let operation = Operation::SignIn { entry: guard_name(server), task: SignInTask::Revoke };
+    with_own_session(home, |session| Ok(session.call("", operation)?))
+}
+
+/// The vault's next message or its result, as JSON.
+async fn next_text(exchange: &mut Exchange) -> Result<String> {
+    match exchange.next().await {
+        Some(Event::Payload(Payload::Message(message))) => Ok(message.get().to_owned()),
+        Some(Event::Reply(reply)) => Ok(reply?.get().to_owned()),
+        _ => bail!(ENDED),
+    }
+}

@@ -7,34 +7,31 @@ use admin::files::private_directory;
 use admin::{Home, WrappedServer};
 use anyhow::{Context, Result};
 use policy::Server;
-use secrecy::{ExposeSecret, SecretString};
 
 use super::start::LocalStart;
 
-/// `None` for a remote server.
+/// `None` for a remote server. The supervisor adds the variables that hold its secrets.
 pub fn local_command(
     home: &Home,
     wrapped: &WrappedServer<'_>,
     start: &LocalStart,
-    secrets: &[(String, SecretString)],
+    must_confine: bool,
 ) -> Result<Option<Command>> {
     let Some(program) = &wrapped.program else { return Ok(None) };
     let server = wrapped.server;
-    let is_under_exec = server.confine || !server.presets.is_empty();
+    let is_confined = must_confine || server.confine;
+    let is_under_exec = is_confined || !server.presets.is_empty();
     let mut command = if is_under_exec { sandbox::binary::command()? } else { Command::new(program) };
     command.current_dir(&start.directory).env_clear().envs(&start.variables);
     if is_under_exec {
         command.arg("--config-dir").arg(home.dir()).arg("exec").arg(format!("--for-server={}", server.name));
         command.args(server.presets.iter().map(|preset| format!("--preset={preset}")));
-        if server.confine {
+        if is_confined {
             confine(&mut command, server, start)?;
         }
         command.arg("--").arg(program);
     }
     command.args(&server.args);
-    for (variable, value) in secrets {
-        command.env(variable, value.expose_secret());
-    }
     Ok(Some(command))
 }
 

@@ -6,10 +6,10 @@ mod command;
 mod directory;
 mod new_server;
 mod out_of_reach;
+mod prepare;
 mod start;
 
-pub use command::local_command;
 pub use directory::directory_needed;
 pub use new_server::{NewServer, guard_allowing_all, withheld_names};
-pub use out_of_reach::check_out_of_reach;
+pub use prepare::{Caller, prepare};
 pub use start::{LocalStart, Planner, expected_starts};

@@ -2,15 +2,19 @@
 //!
 //! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
 
+pub mod blocking;
+pub mod window;
+
 use std::marker::PhantomData;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use protocol::frame::{self, Message};
 use protocol::limits::CHUNK_BYTES;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, BufWriter, Interest};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter, Interest};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{mpsc, oneshot};
+use zeroize::Zeroizing;
 
 const FRAMES_AT_ONCE: usize = 4;
 
@@ -44,6 +48,15 @@ pub fn open<Out: Message, In: Message>(socket: std::os::unix::net::UnixStream) -
         Sender { queue, message: PhantomData },
         Receiver { stream: BufReader::new(reading), last_length: 0, message: PhantomData },
     ))
+}
+
+/// Reads no byte beyond the frame, since descriptors may follow it. The frame may hold keys, so its buffer is wiped.
+pub async fn receive_unbuffered<M: Message>(stream: &mut (impl AsyncRead + Unpin)) -> Result<M> {
+    let mut header = [0; frame::HEADER_BYTES];
+    stream.read_exact(&mut header).await?;
+    let mut body = Zeroizing::new(vec![0; frame::body_length::<M>(header)?]);
+    stream.read_exact(&mut body).await?;
+    Ok(frame::decode(&body)?)
 }
 
 /// Small frames that are queued together leave together, and so wake the peer once.
@@ -117,8 +130,9 @@ impl<M: Message> Sender<M> {
 pub struct Written(oneshot::Receiver<()>);
 
 impl Written {
-    pub async fn wait(self) {
-        let _ = self.0.await;
+    /// It may be dropped and called again, until it has completed once.
+    pub async fn wait(&mut self) {
+        let _ = (&mut self.0).await;
     }
 }
 

@@ -15,6 +15,8 @@ pub struct Config {
     /// Each is also among the `warnings`.
     pub disabled_servers: Vec<Disabled>,
     pub profiles: Vec<Profile>,
+    /// Each is also among the `warnings`.
+    pub disabled_profiles: Vec<Disabled>,
     /// `[approval]` and `[network]` as written. The ones in force are those that the owner confirmed.
     pub settings: Result<Settings, String>,
     pub allow_missing_seccomp: bool,
@@ -37,6 +39,7 @@ impl Config {
             servers: Vec::new(),
             disabled_servers: Vec::new(),
             profiles: Vec::new(),
+            disabled_profiles: Vec::new(),
             settings: settings::read(&mut table),
             allow_missing_seccomp: false,
             warnings: table
@@ -52,7 +55,9 @@ impl Config {
         (config.servers, config.disabled_servers) =
             config.read_named("server", table.or_default("server")?, server::read);
         match table.or_default("profile") {
-            Ok(tables) => (config.profiles, _) = config.read_named("profile", tables, profile::read),
+            Ok(tables) => {
+                (config.profiles, config.disabled_profiles) = config.read_named("profile", tables, profile::read)
+            }
             Err(problem) => config.warnings.push(format!("{problem}; it is ignored")),
         }
         Ok(config)

@@ -114,6 +114,19 @@ impl Checked {
         matches!(&self.request, Request::Program(request) if request.git.is_none() && request.body.whole().is_none())
     }
 
+    /// For a call that is under way, checked anew by changed rules. A driver enforces some rules only as the call
+    /// streams, and it has those of `before`.
+    pub fn check_no_stricter_than(&self, before: &Self) -> Result<(), Refusal> {
+        if let (Request::Program(now), Request::Program(before)) = (&self.request, &before.request)
+            && now.unforced.iter().any(|update| !before.unforced.contains(update))
+        {
+            return Err("the user has just taken a branch out of the preset's `git.force`. Push again"
+                .to_owned()
+                .into());
+        }
+        Ok(())
+    }
+
     /// Whether it only keeps a guarded server's session going.
     pub fn is_routine(&self) -> bool {
         matches!(&self.request, Request::Mcp(request) if request.is_routine())

@@ -2,11 +2,13 @@
 
 use admin::Admin;
 use anyhow::{Context as _, Result};
+use login::Options;
 use policy::{LOGIN_SECRET, guard_name};
+use protocol::login::Link;
+use protocol::text::all_of;
 use vault::Catalog;
 
 use crate::context::Context;
-use crate::login::{self, Options};
 use crate::output::warn;
 
 /// Sign in to a remote server with OAuth. The browser may be on another machine
@@ -38,13 +40,19 @@ impl Login {
         context.admin_with_store()?.confirm_server(&catalog, &wrapped, &[])?;
 
         let options = Options { port: self.port, opens_browser: !self.no_browser };
-        let logged_in = login::log_in(&context.home, name, options)?;
+        let logged_in = login::log_in(&context.home, name, &options, show)?;
         eprintln!("Signed in to server `{name}`.");
         if !logged_in.has_refresh_token {
             eprintln!("It gave no refresh token, so you will have to sign in again when its token expires.");
         }
         Ok(())
     }
+}
+
+fn show(link: &Link) {
+    eprintln!("Open this link in a browser, and sign in (scopes: {}):", all_of(&link.scopes));
+    println!("{}", link.url);
+    eprintln!("A browser on another machine ends on a page that does not load. Paste that page's address here.");
 }
 
 pub fn log_out(context: &Context, name: &str) -> Result<()> {

@@ -18,7 +18,6 @@ pub mod service_sockets;
 mod settings;
 mod setup;
 pub mod status;
-mod stored_values;
 mod terminal;
 
 pub use ::config::{Config, stray_character};

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use channel::{Receiver, Sender};
 use protocol::desk::{Bot, DeskError, DeskReply, FromDesk, LocalPath, Surface, Task, TaskOutcome, ToDesk};
 use sandbox::descriptors;
+use sandbox::writable::Writable;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::SetOnce;
 use tokio::task::JoinSet;
@@ -27,6 +28,8 @@ type BotOrError = Result<Arc<Telegram>, DeskError>;
 
 struct Desk {
     setup: Setup,
+    /// What the confined command that this desk serves can change.
+    writable: Writable,
     vault: Sender<FromDesk>,
     /// The socket that carries open files and pipes.
     descriptors: UnixStream,
@@ -56,6 +59,7 @@ impl Desk {
     fn new(setup: Setup, vault: Sender<FromDesk>, descriptors: UnixStream) -> Self {
         Self {
             setup,
+            writable: Writable::default(),
             vault,
             descriptors,
             bot: Err(DeskError::Other("the vault has not yet read the bot's token".to_owned())),
@@ -85,6 +89,7 @@ impl Desk {
         while let Some(message) = messages.receive().await? {
             while self.tasks.try_join_next().is_some() {}
             match message {
+                ToDesk::Distrust(places) => self.writable.0.extend(places),
                 ToDesk::UseBot(bot) => self.use_bot(bot)?,
                 ToDesk::Start { nonce, task } => self.start(nonce, task)?,
                 ToDesk::Close { nonce, outcome } => {
@@ -117,7 +122,7 @@ impl Desk {
             }
             Task::Run(command) => {
                 let (_, pipes) = descriptors::receive_with_byte(&self.descriptors)?;
-                let writable = self.setup.writable.clone();
+                let writable = self.writable.clone();
                 self.tasks.spawn(async move {
                     let ended = command::run(command, &writable, pipes, &handle.closed).await;
                     handle.reply(ended.map(|()| DeskReply::Done));

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use policy::LocalRules;
-use sandbox::writable::Writable;
 
 /// Makes the rules for a transfer's local file from a preset's `allowed_local_paths`.
 type MakeLocalRules = Box<dyn Fn(Vec<String>) -> Result<LocalRules>>;
@@ -15,8 +14,6 @@ pub struct Setup {
     pub state: Option<Arc<dyn StateAccess>>,
     /// The guarded places come from this function, and never from the vault.
     pub local_rules: MakeLocalRules,
-    /// What the confined command that this desk serves can change. Empty if no command is confined.
-    pub writable: Writable,
 }
 
 /// All that the desk can do with the config directory. Only the Telegram bot needs it.

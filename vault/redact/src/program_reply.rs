@@ -7,15 +7,15 @@ use protocol::program::ReplyHead;
 use crate::blank::Fill;
 use crate::body::{CANNOT_HIDE, CANNOT_SELECT};
 use crate::hidden::HiddenFields;
-use crate::redacted::RedactedBytes;
+use crate::redacted::{Redacted, RedactedBytes};
 use crate::redactor::Redactor;
 use crate::select::select;
 
 pub struct RedactedHead(ReplyHead);
 
 impl RedactedHead {
-    pub fn into_head(self) -> ReplyHead {
-        self.0
+    pub fn into_message(self) -> Redacted {
+        Redacted::clean_message(&self.0)
     }
 }
 

@@ -49,6 +49,11 @@ impl Redacted {
         Self(Json::of(text))
     }
 
+    /// For a typed message, each text in which is our own or has been through a `Redactor`.
+    pub fn clean_message(message: &impl serde::Serialize) -> Self {
+        Self(Json::of(message))
+    }
+
     pub fn array(items: Vec<Self>) -> Self {
         Self(Json::array(items.into_iter().map(|item| item.0)))
     }

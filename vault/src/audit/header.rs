@@ -2,13 +2,14 @@
 
 use config::{audit_fields, audit_summary};
 use policy::call_place::Place;
-use policy::guard_name;
 use protocol::call_summary::CallSummary;
+use protocol::login::SignInTask;
 use protocol::message::{Call, RefusalNote};
-use protocol::operation::{Action, Operation};
+use protocol::operation::Operation;
 use state::audit::{Facts, secret_subject};
 
 use crate::process::vault::Vault;
+use crate::rules::wrapped_server::WrappedServer;
 
 const PROGRAM_BYTES: usize = 100;
 
@@ -34,21 +35,32 @@ impl AuditHeader {
             Operation::Status => named("*", "status"),
             Operation::Lock { .. } => named("*", "lock"),
             Operation::GetSecret { name } => named(&secret_subject(name), &format!("reveal {name}")),
-            Operation::ToolsSeen(_) => named(&guard_name(vault.guarded.as_deref().unwrap_or_default()), "tools/list"),
-            Operation::InstructionsSeen(_) => {
-                named(&guard_name(vault.guarded.as_deref().unwrap_or_default()), "instructions")
+            Operation::Observe { entry, observed } => named(entry, observed.summary()),
+            Operation::DescribeRun { .. } | Operation::FindSecrets(_) => named("*", "prepare a run"),
+            Operation::StartServer(start) => {
+                let catalog = vault.catalog();
+                let what_runs = WrappedServer::as_planned(&catalog, start).map(|wrapped| wrapped.what_runs());
+                named(&start.name, &format!("run {}", what_runs.unwrap_or_default()))
+            }
+            Operation::SignIn { entry, task } => {
+                let mut header = match task {
+                    SignInTask::LogIn { .. } => named(entry, "sign in"),
+                    SignInTask::Revoke => named(entry, "revoke the login"),
+                };
+                header.facts.host = vault.catalog().get(entry).and_then(|loaded| audit_fields::host_of(&loaded.preset));
+                header
             }
             Operation::Use { preset, action } => {
                 let mut header = Self::of_summary(vault, preset, &CallSummary::of(action));
-                if let Action::ProxiedHttp(request) = action {
-                    let first_word = request.header("user-agent").and_then(|agent| agent.split(' ').next());
-                    // One that is cut could show the start of a secret, which would then not be recognised.
-                    header.facts.program = first_word.filter(|word| word.len() <= PROGRAM_BYTES).map(str::to_owned);
-                }
+                // A name that is cut could show the start of a secret, which would then not be recognised.
+                header.facts.program =
+                    action.program_name().filter(|name| name.len() <= PROGRAM_BYTES).map(str::to_owned);
                 header
             }
         };
-        Self { client: Some(call.client.clone()), tool: call.operation.tool().to_owned(), ..header }
+        // The owner's own commands give no name.
+        let client = (!call.client.is_empty()).then(|| call.client.clone());
+        Self { client, tool: call.operation.tool().to_owned(), ..header }
     }
 
     pub(crate) fn of_note(vault: &Vault, note: &RefusalNote) -> Self {

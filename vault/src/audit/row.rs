@@ -37,7 +37,7 @@ pub(crate) struct Row {
 
 enum Stage {
     Unrecorded(Box<Record>),
-    /// It only keeps a guarded server's session going, and gets a row if it fails.
+    /// It only keeps a long exchange going, and gets a row if it fails.
     Routine(Box<Record>),
     /// With the number of its first record.
     Started(i64),
@@ -51,7 +51,7 @@ impl Row {
         let record = Record {
             client: header.client,
             session: Some(session.id.clone()),
-            uid: session.caller.uid,
+            uid: session.uid,
             ..Record::call(&header.tool, &header.preset, &header.summary)
         };
         Self {
@@ -105,11 +105,11 @@ impl Row {
         let Stage::Unrecorded(record) = &self.stage else {
             return Err(Failure::refused("this call has already started"));
         };
-        if !self.session.is_connection_recorded.load(Ordering::Relaxed) {
+        if !self.session.has_routine_row.load(Ordering::Relaxed) {
             let connection = Record { summary: Some("connect".to_owned()), ..*record.clone() };
             let connection = connection.decided(authority.decision()).ended(Outcome::Done(200));
             self.session.vault.log.append(self.scrubbed(connection), self.keys())?;
-            self.session.is_connection_recorded.store(true, Ordering::Relaxed);
+            self.session.has_routine_row.store(true, Ordering::Relaxed);
         }
         self.stage = Stage::Routine(record.clone());
         Ok(())

@@ -3,13 +3,12 @@
 use anyhow::Result;
 use policy::Checked;
 use protocol::operation::Direction;
-use upstream::{Call, LocalFile, Program, Reply, Secrets};
+use upstream::{Call, ClientStream, LocalFile, LongExchange, Reply, Secrets};
 
 use crate::gate::permit::{Gate, Permit};
 use crate::gate::secrets::SecretReader;
 use crate::owner::OpenedFile;
 use crate::rules::loaded_preset::LoadedPreset;
-use crate::session::streams::Streams;
 use protocol::failure::Failure;
 
 /// An error's text has been redacted too.
@@ -18,10 +17,12 @@ pub(crate) async fn send(
     permit: &Permit,
     loaded: &LoadedPreset,
     checked: &Checked,
-    streams: Option<&Streams>,
+    stream: &dyn ClientStream,
+    within: Option<&LongExchange>,
 ) -> Result<Reply, Failure> {
     let mut secrets = Secrets::default();
-    let sent = permit.clearance().guard(read_and_send(gate, permit, loaded, checked, streams, &mut secrets)).await;
+    let sent =
+        permit.clearance().guard(read_and_send(gate, permit, loaded, checked, stream, within, &mut secrets)).await;
     sent.map_err(Failure::from).map_err(|failure| {
         let reason = secrets.redactor().scrub(&failure.reason).into_owned();
         Failure { reason, ..failure }
@@ -33,7 +34,8 @@ async fn read_and_send(
     permit: &Permit,
     loaded: &LoadedPreset,
     checked: &Checked,
-    streams: Option<&Streams>,
+    stream: &dyn ClientStream,
+    within: Option<&LongExchange>,
     secrets: &mut Secrets,
 ) -> Result<Reply> {
     let session = gate.session();
@@ -53,8 +55,8 @@ async fn read_and_send(
         renewer: &reader,
         network: &snapshot.keys.settings().network,
         local_files: &local_files,
-        program: streams.map(|streams| streams as &dyn Program),
-        server: session.server.get().map(|server| &server.link),
+        stream,
+        within,
         clearance: permit.clearance(),
         connections: &snapshot.connections,
         tokens: &session.vault.tokens(snapshot.generation),

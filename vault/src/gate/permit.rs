@@ -79,7 +79,7 @@ impl Gate {
         mut snapshot: Arc<Snapshot>,
         subject: Subject<'_>,
     ) -> Result<Permit, Failure> {
-        subject.check_in_force(&snapshot)?;
+        subject.check_in_force(&snapshot, &self.session.scope)?;
         let authority = match self.authority_without_prompt(subject, &snapshot) {
             Some(authority) => authority,
             None => {
@@ -88,7 +88,7 @@ impl Gate {
                 let after_the_prompt = self.check_lock().await?;
                 let authority = answer?;
                 snapshot = after_the_prompt?;
-                subject.check_in_force(&snapshot)?;
+                subject.check_in_force(&snapshot, &self.session.scope)?;
                 authority
             }
         };
@@ -128,7 +128,7 @@ impl Gate {
 
     pub(crate) async fn check_in_force(&mut self, subject: Subject<'_>) -> Result<Arc<Snapshot>, Failure> {
         let snapshot = self.check_lock().await??;
-        subject.check_in_force(&snapshot)?;
+        subject.check_in_force(&snapshot, &self.session.scope)?;
         Ok(snapshot)
     }
 

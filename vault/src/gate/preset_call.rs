@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use policy::Request;
 use protocol::failure::Refusal;
 use protocol::operation::Action;
 use state::audit::Endings;
@@ -32,17 +31,7 @@ impl PresetCall {
                 .to_owned()
                 .into());
         }
-        let checked = policy::check(&latest.preset.rules, &self.action, Timestamp::now())?;
-        if let Request::Program(now) = checked.request()
-            && !now.unforced.is_empty()
-            && let Request::Program(before) =
-                policy::check(&self.preset.preset.rules, &self.action, Timestamp::now())?.request()
-            && now.unforced.iter().any(|update| !before.unforced.contains(update))
-        {
-            return Err("the user has just taken a branch out of the preset's `git.force`. Push again"
-                .to_owned()
-                .into());
-        }
-        Ok(())
+        let now = policy::check(&latest.preset.rules, &self.action, Timestamp::now())?;
+        now.check_no_stricter_than(&policy::check(&self.preset.preset.rules, &self.action, Timestamp::MIN)?)
     }
 }

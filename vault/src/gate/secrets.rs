@@ -8,8 +8,9 @@ use anyhow::{Result, ensure};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use policy::Preset;
-use redact::{OtherSecrets, Secret};
+use redact::{OtherSecrets, Redacted, Secret, SecretFinder};
 use secrecy::SecretString;
+use state::store::Store;
 use upstream::{Deadline, Renewal, Renewer, Secrets};
 
 use crate::gate::permit::Permit;
@@ -125,6 +126,21 @@ impl SecretReader<'_> {
         };
         Ok(Renewal { current, store_new: Box::new(store_new) })
     }
+}
+
+/// For a supervisor, which must keep stored secrets out of its command's environment. It gives only names, and needs no
+/// permit since nothing is sent.
+pub(crate) async fn variables_holding_one(vault: &Vault, variables: Vec<(String, String)>) -> Result<Redacted> {
+    if state::store::store_kind(&vault.home)?.is_none() {
+        return Ok(Redacted::array(Vec::new()));
+    }
+    let finding = |store: &Store| {
+        let stored = store.keys()?.fingerprinted_names().map(str::to_owned).collect();
+        let finder = SecretFinder::new(stored, |names| store.backend.get_all(names))?;
+        let holding = variables.into_iter().filter(|(_, value)| finder.finds_one_in(value));
+        Ok(Redacted::array(holding.map(|(name, _)| Redacted::clean_text(&name)).collect()))
+    };
+    vault.with_store(finding).await
 }
 
 async fn put(vault: &Vault, name: &str, value: &SecretString) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use config::Seal;
 use policy::{Approval, Checked, guard_name};
-use protocol::operation::Action;
+use protocol::operation::Confirmed;
 use state::crypto;
 use state::seals::Sealable;
 
@@ -12,6 +12,7 @@ use crate::gate::preview::FilePreview;
 use crate::rules::loaded_preset::LoadedPreset;
 use crate::rules::snapshot::Snapshot;
 use crate::rules::wrapped_server::WrappedServer;
+use crate::session::scope::Scope;
 use protocol::failure::Failure;
 
 #[derive(Clone, Copy)]
@@ -24,13 +25,6 @@ pub enum Subject<'a> {
     Server { wrapped: &'a WrappedServer<'a>, confirmed: Confirmed },
     /// Signing in to a remote server, or revoking that. `secret` is the client's, or the stored login.
     Login { guard: &'a LoadedPreset, secret: Option<&'a str> },
-}
-
-/// When the owner confirmed a wrapped server. Its seal is checked either way.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Confirmed {
-    Earlier,
-    ForThisStart,
 }
 
 impl<'a> Subject<'a> {
@@ -55,7 +49,7 @@ impl<'a> Subject<'a> {
 
     /// Whether its caller can be told to make the same call again. A program waits for as long as the prompt is open.
     pub(crate) fn can_come_back(self) -> bool {
-        !self.call().is_some_and(|call| matches!(*call.action, Action::ProxiedHttp(_)))
+        self.call().is_none_or(|call| call.action.can_be_made_again())
     }
 
     /// The only secrets that its permit reads.
@@ -69,17 +63,21 @@ impl<'a> Subject<'a> {
     }
 
     /// Checked before a prompt, and again after it.
-    pub(crate) fn check_in_force(self, snapshot: &Snapshot) -> Result<(), Failure> {
+    pub(crate) fn check_in_force(self, snapshot: &Snapshot, scope: &Scope) -> Result<(), Failure> {
         if let Self::Server { wrapped, .. } = self {
-            snapshot.catalog.scope.check(&guard_name(&wrapped.server.name)).map_err(Failure::refused)?;
+            scope.names.check(&guard_name(&wrapped.server.name)).map_err(Failure::refused)?;
         }
         match self {
             Self::Call { call, .. } => snapshot.check_call(call),
-            Self::Reveal { name } if is_in_use(name, snapshot) => Ok(()),
+            Self::Reveal { name } if is_in_use(name, snapshot, scope) => Ok(()),
             Self::Reveal { .. } => Err(Failure::refused(
                 "only a secret that a current preset or a wrapped server uses can be asked for, and only within the run's --preset",
             )),
-            Self::Server { wrapped, .. } if snapshot.seal_of(wrapped) == Seal::Holds => Ok(()),
+            Self::Server { wrapped, confirmed }
+                if confirmed != Confirmed::No && snapshot.seal_of(wrapped) == Seal::Holds =>
+            {
+                Ok(())
+            }
             Self::Server { wrapped, .. } => Err(Failure::refused(wrapped.unconfirmed_reason())),
             Self::Login { guard, .. } => snapshot.check_in_force(guard).and_then(|()| snapshot.check_confirmed(guard)),
         }
@@ -92,7 +90,7 @@ impl<'a> Subject<'a> {
                 let is_sealed = snapshot.seal_of(call.preset.as_ref()) == Seal::Holds;
                 (is_sealed && checked.approval() == Approval::Auto).then_some(Authority::Seal)
             }
-            Self::Reveal { .. } => None,
+            Self::Reveal { .. } | Self::Server { confirmed: Confirmed::No, .. } => None,
             Self::Server { confirmed: Confirmed::Earlier, .. } | Self::Login { .. } => Some(Authority::Seal),
             Self::Server { confirmed: Confirmed::ForThisStart, .. } => Some(Authority::Owner(Yes::Once)),
         }
@@ -114,10 +112,10 @@ impl<'a> Subject<'a> {
     }
 }
 
-fn is_in_use(secret: &str, snapshot: &Snapshot) -> bool {
+fn is_in_use(secret: &str, snapshot: &Snapshot, scope: &Scope) -> bool {
     let catalog = &snapshot.catalog;
-    let servers = catalog.servers.iter().filter(|server| catalog.scope.has(&guard_name(&server.name)));
+    let servers = catalog.servers.iter().filter(|server| scope.names.has(&guard_name(&server.name)));
     let by_a_server = servers.flat_map(|server| server.secrets()).any(|name| name == secret);
-    let mut presets = catalog.presets_in_scope().filter(|loaded| loaded.preset.secrets().contains(&secret));
+    let mut presets = scope.entries(catalog).filter(|loaded| loaded.preset.secrets().contains(&secret));
     by_a_server || presets.any(|loaded| snapshot.check_in_force(loaded).is_ok())
 }

@@ -52,6 +52,11 @@ impl DeskSockets {
     pub fn on(frames: UnixStream) -> Result<Self> {
         let (descriptors, theirs) = UnixStream::pair()?;
         sandbox::descriptors::send(&frames, theirs)?;
+        Self::new(frames, descriptors)
+    }
+
+    /// For a desk that has its end of `descriptors` already.
+    pub(crate) fn new(frames: UnixStream, descriptors: UnixStream) -> Result<Self> {
         descriptors.set_nonblocking(true)?;
         Ok(Self { frames, descriptors })
     }
@@ -98,6 +103,12 @@ impl Desk {
 
     pub(super) fn send_descriptors(&self, descriptors: &[OwnedFd]) -> Result<()> {
         Ok(sandbox::descriptors::send_with_byte(&self.descriptors, 0, descriptors)?)
+    }
+
+    pub(crate) fn distrust(&self, writable: Vec<std::path::PathBuf>) {
+        if !writable.is_empty() {
+            self.send(&ToDesk::Distrust(writable));
+        }
     }
 
     pub fn use_bot(&self, bot: Result<Bot>) {

@@ -11,11 +11,11 @@ use super::desk::{Desk, DeskSockets};
 /// The process ends when its sockets close.
 pub struct DeskProcess {
     child: Child,
-    pub(crate) sockets: DeskSockets,
+    sockets: DeskSockets,
 }
 
 impl DeskProcess {
-    pub(crate) fn spawn(home: &Home) -> Result<Self> {
+    fn spawn(home: &Home) -> Result<Self> {
         let (child, frames) = sandbox::spawn::peer(&["--config-dir".into(), home.dir().into(), "__desk".into()])?;
         Ok(Self { child, sockets: DeskSockets::on(frames)? })
     }

@@ -2,5 +2,4 @@
 
 pub(crate) mod confine;
 pub(crate) mod serve;
-pub(crate) mod service;
 pub(crate) mod vault;

@@ -1,13 +1,16 @@
 //! The running vault: what all its sessions share, and how that follows the log.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, Once};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use policy::EntryId;
+use protocol::session::Start;
 use state::audit::{Generation, Log, Position};
 use state::backlog::Backlog;
 use state::home::Home;
+use state::keys::Keys;
 use state::pins::Pins;
 use state::scope::Scope;
 use state::seals::Seals;
@@ -27,24 +30,6 @@ const STORE_TIME_LIMIT: Duration = Duration::from_secs(25);
 const START_TAKES: Duration = Duration::from_millis(100);
 const HOUSEKEEPING_EVERY: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    /// Behind `mcp-warden mcp`.
-    Server,
-    /// For the brokers of other users.
-    Service,
-    /// For the moment that a command needs. It asks nobody.
-    Command,
-}
-
-/// The process at the top of a new run, as seen from the vault's.
-#[derive(Clone, Copy)]
-pub enum Ancestor {
-    Parent = 1,
-    Grandparent,
-    GreatGrandparent,
-}
-
 pub struct Vault {
     pub(crate) home: Home,
     pub(crate) log: Log,
@@ -52,10 +37,11 @@ pub struct Vault {
     pub(crate) desk: Arc<Desk>,
     /// Held for reading while a refresh token is being replaced.
     pub(crate) renewals: Arc<tokio::sync::RwLock<()>>,
-    role: Role,
     pub(crate) presets: LivePresets,
-    /// The name of the server that it guards, behind `run`.
-    pub(crate) guarded: Option<String>,
+    /// What `--preset` has left to the run that this vault is part of.
+    pub(crate) scope: Scope,
+    /// The entries whose pins each snapshot reads: those that a session has a long exchange with.
+    pinned_entries: Mutex<HashSet<String>>,
     /// Without it, each session is a run of its own.
     pub(crate) run: Option<String>,
     config_read_at: Position,
@@ -76,33 +62,27 @@ struct CachedSnapshot {
 pub struct Prepared {
     pub(crate) home: Home,
     pub(crate) catalog: Catalog,
-    role: Role,
-    guarded: Option<String>,
+    scope: Scope,
     run: Option<String>,
     log: Log,
     config_read_at: Position,
 }
 
 impl Prepared {
-    pub fn read(home: &Home, role: Role) -> Result<Self> {
+    pub fn read(home: &Home, start: &Start) -> Result<Self> {
         let log = Log::new(home);
         let _paused_edits = home.pause_edits();
         // Noted before the config is read, so that no narrowing falls between the two.
         let config_read_at = log.position().unwrap_or_default();
-        let callers = if role == Role::Service { Callers::OtherUsers } else { Callers::ThisUser };
-        let mut catalog = Catalog::read_for(callers, home)?;
-        catalog.scope = Scope::of_this_process(home)?;
-        Ok(Self { home: home.clone(), catalog, role, guarded: None, run: None, log, config_read_at })
-    }
-
-    pub(crate) fn in_run_of(self, top: Ancestor) -> Self {
-        Self { run: state::run::find(&self.home, top as usize), ..self }
-    }
-
-    pub(crate) fn guarding(mut self, server: &str) -> Result<Self> {
-        let guard = self.catalog.guard_of(server).ok_or_else(|| anyhow!("there is no guarded server `{server}`"))?;
-        self.catalog.take_up(guard.clone());
-        Ok(Self { guarded: Some(server.to_owned()), ..self })
+        let callers = if start.serves_other_users { Callers::OtherUsers } else { Callers::ThisUser };
+        Ok(Self {
+            home: home.clone(),
+            catalog: Catalog::read_for(callers, home)?,
+            scope: Scope::of_this_process(home)?,
+            run: start.top_of_run.and_then(|top| state::run::find(home, top as usize)),
+            log,
+            config_read_at,
+        })
     }
 }
 
@@ -114,9 +94,9 @@ impl Vault {
             log: prepared.log,
             desk,
             renewals: Arc::default(),
-            role: prepared.role,
             presets: LivePresets::new(prepared.catalog),
-            guarded: prepared.guarded,
+            scope: prepared.scope,
+            pinned_entries: Mutex::default(),
             run: prepared.run,
             config_read_at: prepared.config_read_at,
             revealed: Mutex::default(),
@@ -154,21 +134,18 @@ impl Vault {
     }
 
     async fn take_snapshot(&self, generation: Generation) -> Result<Snapshot> {
-        let asks_the_owner = self.role != Role::Command;
-        let read_keys_and_bot = move |store: &Store| {
+        let read_keys_and_bot = |store: &Store| {
             let keys = store.keys()?;
-            let bot = asks_the_owner.then(|| owner::bot(store, keys.settings()));
+            let bot = owner::bot(store, keys.settings());
             Ok((keys, bot))
         };
         let (keys, bot) = self.with_store(read_keys_and_bot).await?;
-        if let Some(bot) = bot {
-            self.desk.use_bot(bot);
-            self.warned.call_once(|| {
-                for warning in owner::warnings(&keys, &self.catalog().settings) {
-                    log::warn!("{warning}");
-                }
-            });
-        }
+        self.desk.use_bot(bot);
+        self.warned.call_once(|| {
+            for warning in owner::warnings(&keys, &self.catalog().settings) {
+                log::warn!("{warning}");
+            }
+        });
         let guard = ReadGuard::acquire(&self.home)?;
         let narrowings = self.log.narrowings(&keys, &self.config_read_at)?;
         let seals = Seals::in_force(&guard, &narrowings)?;
@@ -177,7 +154,7 @@ impl Vault {
         let snapshot = Snapshot {
             generation,
             confirmed_secrets: confirmed_secrets(&catalog, &seals, &keys),
-            pins: self.guarded.as_ref().map_or(Ok(None), |server| Pins::read(&self.home, server, &seals, &keys))?,
+            pins: self.read_pins(&seals, &keys)?,
             catalog,
             keys,
             seals,
@@ -190,6 +167,23 @@ impl Vault {
         };
         self.presets.update_offer(&snapshot);
         Ok(snapshot)
+    }
+
+    /// From now on, each snapshot has this entry's pins.
+    pub(crate) async fn follow_pins_of(&self, entry: String) {
+        let mut cached = self.snapshot.lock().await;
+        if locked(&self.pinned_entries).insert(entry) {
+            *cached = None;
+        }
+    }
+
+    fn read_pins(&self, seals: &Seals, keys: &Keys) -> Result<HashMap<String, Pins>> {
+        let mut all = HashMap::new();
+        for entry in locked(&self.pinned_entries).iter() {
+            let pins = Pins::read(&self.home, EntryId::from_rules_name(entry).name(), seals, keys)?;
+            all.extend(pins.map(|pins| (entry.clone(), pins)));
+        }
+        Ok(all)
     }
 
     pub(crate) fn tokens(&self, generation: Generation) -> Arc<Tokens> {

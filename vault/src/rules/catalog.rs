@@ -10,7 +10,6 @@ use protocol::text::{clip, some_of, visible};
 use state::home::Home;
 use state::keys::Keys;
 use state::published::Published;
-use state::scope::Scope;
 use state::staged::NewFile;
 
 use crate::rules::loaded_preset::LoadedPreset;
@@ -23,15 +22,14 @@ pub struct Catalog {
     pub disabled: Vec<Disabled>,
     pub servers: Vec<Server>,
     disabled_servers: Vec<Disabled>,
-    /// The servers' rules. Only the vault behind a server has them among its `presets`.
+    /// The servers' rules. Only a running vault has them among its `presets` too.
     pub guards: Vec<Arc<LoadedPreset>>,
     pub profiles: Vec<Profile>,
+    pub disabled_profiles: Vec<Disabled>,
     /// As they are written. The ones in force are those that the owner confirmed.
     pub settings: Result<Settings, String>,
     pub allow_missing_seccomp: bool,
     pub warnings: Vec<String>,
-    /// What a run leaves to its caller. The other entries stay here, as bastions and so that their keys are redacted.
-    pub scope: Scope,
     loader: Loader,
 }
 
@@ -64,10 +62,10 @@ impl Catalog {
             disabled_servers: config.disabled_servers,
             guards: Vec::new(),
             profiles: config.profiles,
+            disabled_profiles: config.disabled_profiles,
             settings,
             allow_missing_seccomp: config.allow_missing_seccomp,
             warnings: config.warnings,
-            scope: Scope::Everything,
             loader,
         };
         for server in config.servers {
@@ -158,8 +156,10 @@ impl Catalog {
         }
     }
 
-    pub fn presets_in_scope(&self) -> impl Iterator<Item = &Arc<LoadedPreset>> {
-        self.presets.iter().filter(|loaded| self.scope.has(loaded.name()))
+    /// The secrets that the entry's upstream was started with, and so holds by itself.
+    pub(crate) fn secrets_held_by(&self, loaded: &LoadedPreset) -> Vec<String> {
+        let is_its_server = |server: &&Server| loaded.preset.is_guard() && guard_name(&server.name) == loaded.name();
+        self.servers.iter().filter(is_its_server).flat_map(Server::secrets).collect()
     }
 
     pub fn get(&self, name: &str) -> Option<&Arc<LoadedPreset>> {
@@ -168,20 +168,22 @@ impl Catalog {
 
     /// The error says why there is no such preset.
     pub fn find(&self, name: &str) -> Result<&Arc<LoadedPreset>, String> {
-        self.scope.check(name)?;
-        if let Some(loaded) = self.get(name) {
-            return Ok(loaded);
-        }
+        self.get(name).ok_or_else(|| self.absence_of(name, |_| true))
+    }
+
+    /// Why there is no such preset among those that `is_visible` lets its caller know of.
+    pub(crate) fn absence_of(&self, name: &str, is_visible: impl Fn(&LoadedPreset) -> bool) -> String {
         if let Some(Disabled { problem, .. }) = self.disabled.iter().find(|disabled| disabled.name == name) {
-            return Err(format!(
+            return format!(
                 "preset `{name}` is disabled: {problem}. Mend it in config.toml, then run `mcp-warden preset confirm`"
-            ));
+            );
         }
-        let known = some_of(self.presets_in_scope().map(|loaded| loaded.name()), 20);
+        let visible_presets = self.presets.iter().filter(|loaded| is_visible(loaded) && !loaded.preset.is_guard());
+        let known = some_of(visible_presets.map(|loaded| loaded.name()), 20);
         let name = visible(&clip(name, 60));
-        Err(format!(
+        format!(
             "there is no preset `{name}`. Presets: {known}. A new one appears once the user has run `mcp-warden preset confirm`"
-        ))
+        )
     }
 
     /// Everything in the config that its owner should hear about.

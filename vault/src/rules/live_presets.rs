@@ -1,39 +1,42 @@
 //! The presets of a running vault: the config as it was at the start, and what was confirmed or narrowed since.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use policy::Rules;
-use protocol::message::Offer;
-use serde_json::value::RawValue;
 use state::audit::Narrowings;
 use state::keys::Keys;
-use state::pins::Pins;
 use state::seals::{Sealable, Seals};
 use tokio::sync::watch;
 use upstream::locked;
 
 use crate::rules::catalog::Catalog;
+use crate::rules::loaded_preset::LoadedPreset;
 use crate::rules::snapshot::Snapshot;
 
 pub(crate) struct LivePresets {
     catalog: Mutex<Arc<Catalog>>,
     /// Presets that were taken away from this server. It remembers them even if the log is replaced.
     withdrawn: Mutex<HashSet<String>>,
-    /// The digest of a guarded server's pins, which also decide what its client is offered.
-    pins: Mutex<Option<[u8; 32]>>,
-    /// What its brokers judge by.
-    pub offer: watch::Sender<Offer>,
+    pub on_offer: watch::Sender<Arc<OnOffer>>,
+}
+
+/// What brokers judge by. Each session offers its broker the part that is in its scope.
+pub(crate) struct OnOffer {
+    pub entries: Vec<Arc<LoadedPreset>>,
+    /// By the entries' names.
+    pub pin_digests: HashMap<String, [u8; 32]>,
 }
 
 impl LivePresets {
-    pub fn new(catalog: Catalog) -> Self {
-        let presets = rules_as_json(catalog.presets_in_scope().map(|loaded| &loaded.preset.rules));
+    pub fn new(mut catalog: Catalog) -> Self {
+        for guard in catalog.guards.clone() {
+            catalog.take_up(guard);
+        }
+        let on_offer = OnOffer { entries: catalog.presets.clone(), pin_digests: HashMap::new() };
         Self {
             catalog: Mutex::new(Arc::new(catalog)),
             withdrawn: Mutex::default(),
-            pins: Mutex::default(),
-            offer: watch::Sender::new(Offer { version: 0, presets }),
+            on_offer: watch::Sender::new(Arc::new(on_offer)),
         }
     }
 
@@ -54,10 +57,6 @@ impl LivePresets {
         for (name, changed) in &narrowings.changed {
             let current = slot.get(name).cloned();
             let published = slot.published(name).ok();
-            // Another server's rules are no preset of this vault's.
-            if current.is_none() && published.as_ref().is_some_and(|published| published.preset.is_guard()) {
-                continue;
-            }
             let published = published.filter(|published| {
                 let is_named = changed.unsealed_version == Some(hex::encode(published.digest()));
                 seals.holds(keys, published.as_ref())
@@ -71,23 +70,10 @@ impl LivePresets {
         }
     }
 
-    /// Tells the brokers, if anything has changed for them.
+    /// Each session tells its broker, if anything has changed for it.
     pub fn update_offer(&self, snapshot: &Snapshot) {
-        let offered = snapshot.catalog.presets_in_scope().filter(|loaded| snapshot.check_on_offer(loaded).is_ok());
-        let presets = rules_as_json(offered.map(|loaded| &loaded.preset.rules));
-        let pins = snapshot.pins.as_ref().map(Pins::digest_of_tools);
-        let had_other_pins =
-            std::mem::replace(&mut *locked(&self.pins), pins).is_some_and(|earlier| Some(earlier) != pins);
-        self.offer.send_if_modified(|offer| {
-            let has_changed = had_other_pins || offer.presets.get() != presets.get();
-            if has_changed {
-                *offer = Offer { version: offer.version + 1, presets };
-            }
-            has_changed
-        });
+        let entries = snapshot.catalog.presets.iter().filter(|loaded| snapshot.check_on_offer(loaded).is_ok());
+        let pin_digests = snapshot.pins.iter().map(|(entry, pins)| (entry.clone(), pins.digest_of_tools())).collect();
+        self.on_offer.send_replace(Arc::new(OnOffer { entries: entries.cloned().collect(), pin_digests }));
     }
-}
-
-fn rules_as_json<'a>(rules: impl Iterator<Item = &'a Rules>) -> Box<RawValue> {
-    serde_json::value::to_raw_value(&rules.collect::<Vec<_>>()).expect("rules are plain data")
 }

@@ -6,5 +6,6 @@ pub(crate) mod loaded_preset;
 pub(crate) mod loader;
 pub(crate) mod local_places;
 pub(crate) mod published_keys;
+pub(crate) mod sealed_profile;
 pub(crate) mod snapshot;
 pub(crate) mod wrapped_server;

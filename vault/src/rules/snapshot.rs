@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use config::Seal;
 use jiff::Timestamp;
+use protocol::pins::Pinned;
 use redact::{OtherSecrets, Secret};
 use state::audit::Generation;
 use state::keys::Keys;
@@ -32,8 +33,8 @@ pub struct Snapshot {
     /// Secrets that were removed after this server started.
     pub removed_secrets: HashSet<String>,
     pub confirmed_secrets: HashSet<String>,
-    /// Of the guarded server, in a vault that has one.
-    pub(crate) pins: Option<Pins>,
+    /// By their entries' names. An entry whose pins have no seal that holds has none here.
+    pub(crate) pins: HashMap<String, Pins>,
     pub(crate) secrets: CachedSecrets,
     pub(crate) connections: Connections,
 }
@@ -60,6 +61,10 @@ pub(crate) struct CachedSecret {
 impl Snapshot {
     pub fn seal_of(&self, subject: &impl Sealable) -> Seal {
         if self.seals.holds(&self.keys, subject) { Seal::Holds } else { Seal::Missing }
+    }
+
+    pub(crate) fn pins_of(&self, loaded: &LoadedPreset) -> Option<&dyn Pinned> {
+        self.pins.get(loaded.name()).map(|pins| pins as &dyn Pinned)
     }
 
     pub fn check_call(&self, call: &PresetCall) -> Result<(), Failure> {
@@ -102,8 +107,7 @@ impl Snapshot {
     /// A local server keeps the keys that it was started with, so it gets no more calls once one is removed.
     fn check_server_secrets(&self, loaded: &LoadedPreset) -> Result<(), Failure> {
         let name = policy::server_of(loaded.name());
-        let server = self.catalog.servers.iter().find(|server| loaded.preset.is_guard() && server.name == name);
-        if server.is_some_and(|server| server.secrets().any(|secret| self.removed_secrets.contains(&secret))) {
+        if self.catalog.secrets_held_by(loaded).iter().any(|secret| self.removed_secrets.contains(secret)) {
             return Err(Failure::refused(format!(
                 "the user removed a secret that server `{name}` was started with. Once it is back, restart the server"
             )));

@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use policy::Server;
+use protocol::operation::{Confirmed, ServerStart};
 use state::crypto;
 use state::seals::{Sealable, server_seal_name};
 
+use crate::rules::catalog::Catalog;
 use crate::rules::loaded_preset::LoadedPreset;
 
 pub struct WrappedServer<'a> {
@@ -34,6 +36,21 @@ impl<'a> WrappedServer<'a> {
         // The word tells this seal from one `WithoutRules`, under which any rules would be taken up unasked.
         wrapped.digest = crypto::digest(&[wrapped.sealed_parts(), vec![b"guarded"]].concat());
         Ok(wrapped)
+    }
+
+    /// The vault's own reading of the server that a supervisor is about to start.
+    pub(crate) fn as_planned(catalog: &'a Catalog, start: &ServerStart) -> Result<Self> {
+        let changed = || format!("server `{}` changed while it was being started. Start it again", start.name);
+        let server = catalog.servers.iter().find(|server| server.name == start.name).with_context(changed)?;
+        let wrapped =
+            Self::new(server, start.program.clone(), catalog.guard_of(&start.name).with_context(changed)?.clone())?;
+        ensure!(wrapped.digest == start.digest, changed());
+        Ok(wrapped)
+    }
+
+    /// What [`Self::as_planned`] takes.
+    pub fn start(&self, confirmed: Confirmed) -> ServerStart {
+        ServerStart { name: self.server.name.clone(), program: self.program.clone(), digest: self.digest, confirmed }
     }
 
     pub fn without_rules(&self) -> WithoutRules<'_> {

@@ -1,46 +1,48 @@
-//! The ways in. Each that needs a secret names its subject, and passes the gate.
+//! Each operation's way. One that needs a secret names its subject, and passes the gate.
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::Result;
 use config::audit_fields;
 use jiff::Timestamp;
 use policy::Checked;
+use protocol::failure::Failure;
 use protocol::limits::REASON_BYTES;
 use protocol::message::{Call, RefusalNote};
-use protocol::operation::{Action, Operation};
+use protocol::operation::{Action, Operation, ServerStart};
 use protocol::text::clip;
 use redact::Redacted;
-use state::home::Home;
 use state::lock::Locker;
-use upstream::{Reply, Secrets};
+use upstream::{LongExchange, Reply, Secrets};
 
-use crate::audit::header::AuditHeader;
 use crate::gate::authority::Authority;
 use crate::gate::dispatch;
 use crate::gate::permit::Gate;
 use crate::gate::preset_call::PresetCall;
-use crate::gate::preview;
-use crate::gate::secrets::SecretReader;
-use crate::gate::subject::{Confirmed, Subject};
-use crate::owner::DeskProcess;
-use crate::process::vault::{Ancestor, Prepared, Role, Vault};
+use crate::gate::secrets::{self, SecretReader};
+use crate::gate::subject::Subject;
 use crate::rules::snapshot::Snapshot;
 use crate::rules::wrapped_server::WrappedServer;
-use crate::session::listing;
-use crate::session::state::{Caller, Session};
-use crate::session::streams::Streams;
-use protocol::failure::Failure;
+use crate::session::state::Session;
+use crate::session::stream::Stream;
+use crate::session::{listing, long_exchange, run_description, sign_in};
 
-/// What the agent hears of a failure.
-pub(crate) struct Failed {
-    pub message: Redacted,
-    pub is_fault: bool,
+/// What a call has besides its operation.
+pub(crate) struct Exchange {
+    pub stream: Arc<Stream>,
+    pub within: Option<Arc<LongExchange>>,
 }
 
-/// Takes a broker's call all the way. Only a program's call has `streams`.
-pub(crate) async fn answer_call(mut gate: Gate, call: Call, streams: Option<Streams>) -> Result<Redacted, Failed> {
-    match run(&mut gate, call, streams).await {
+/// A call that has passed its allow-list, and the state that it was checked against.
+struct CheckedCall {
+    snapshot: Arc<Snapshot>,
+    call: PresetCall,
+    checked: Checked,
+}
+
+/// Takes a call all the way, and gives its row its outcome.
+pub(crate) async fn answer_call(mut gate: Gate, call: Call, exchange: Exchange) -> Result<Redacted, Failure> {
+    match run(&mut gate, call, &exchange).await {
         Ok(reply) => {
             match reply.reported_failure {
                 Some(reason) => gate.failed_upstream(reply.status, reason),
@@ -48,70 +50,60 @@ pub(crate) async fn answer_call(mut gate: Gate, call: Call, streams: Option<Stre
             }
             Ok(reply.result)
         }
-        Err(failure) => Err(fail(gate, failure)),
+        Err(failure) => Err(record_failure(gate, failure)),
     }
 }
 
-/// Records what the broker refused, and gives the message for the agent. There is nothing in a note to run.
+/// Records what the broker refused, and gives the failure for the agent. There is nothing in a note to run.
 /// `None` if the broker's rules are outdated, so that it must judge the call again.
-pub(crate) async fn answer_note(mut gate: Gate, note: RefusalNote) -> Option<Failed> {
+pub(crate) async fn answer_note(mut gate: Gate, note: RefusalNote) -> Option<Failure> {
     let snapshot = match gate.check_lock().await {
         Ok(snapshot) => snapshot.ok(),
-        Err(locked) => return Some(fail(gate, locked)),
+        Err(locked) => return Some(record_failure(gate, locked)),
     };
-    let vault = &gate.session().vault;
-    if note.judged_by.is_some_and(|version| version != vault.presets.offer.borrow().version) {
+    let session = gate.session().clone();
+    if note.judged_by.is_some_and(|version| version != session.offer().version) {
         gate.needs_no_record();
         return None;
     }
     // Only the vault knows why a preset is not on offer.
-    let absence = match (vault.catalog().find(&note.preset), snapshot) {
+    let absence = match (session.scope.find(&session.vault.catalog(), &note.preset), snapshot) {
         _ if note.summary.is_none() => None,
-        (Err(reason), _) => Some(Failure::refused(reason)),
-        (Ok(loaded), Some(snapshot)) => snapshot.check_on_offer(loaded).err(),
+        (Err(failure), _) => Some(failure),
+        (Ok(loaded), Some(snapshot)) => snapshot.check_on_offer(&loaded).err(),
         (Ok(_), None) => None,
     };
-    Some(fail(gate, absence.unwrap_or_else(|| note.refusal.into())))
+    Some(record_failure(gate, absence.unwrap_or_else(|| note.refusal.into())))
 }
 
-fn fail(gate: Gate, failure: Failure) -> Failed {
+fn record_failure(gate: Gate, failure: Failure) -> Failure {
     let failure = Failure { reason: clip(&failure.reason, REASON_BYTES), ..failure };
     gate.failed(&failure);
-    // The command comes last, so that nothing else is copied with it.
-    let message = match failure.fix {
-        Some(fix) => Redacted::clean_text(&format!("{}. To allow it, the user can run: {fix}", failure.reason)),
-        None => Redacted::clean_text(&failure.reason),
-    };
-    Failed { message, is_fault: failure.code.is_fault() }
+    failure
 }
 
-async fn run(gate: &mut Gate, call: Call, streams: Option<Streams>) -> Result<Reply, Failure> {
-    call.operation.check_size().map_err(Failure::refused)?;
+async fn run(gate: &mut Gate, call: Call, exchange: &Exchange) -> Result<Reply, Failure> {
     let session = gate.session().clone();
-    // So that a server which took its broker over would gain nothing but its own tools.
-    let is_for_a_server = matches!(
-        call.operation,
-        Operation::ToolsSeen(_) | Operation::InstructionsSeen(_) | Operation::Use { action: Action::Mcp(_), .. }
-    );
-    if is_for_a_server != session.server.get().is_some() {
-        return Err(Failure::refused("a guarded server's session has that server's calls, and no other session has"));
-    }
+    call.operation.check_size().map_err(Failure::refused)?;
+    session.scope.check_operation(&call.operation)?;
     let report = match call.operation {
-        Operation::ToolsSeen(tools) => {
-            gate.check_lock().await??;
-            session.server.get().context("there is no server")?.take_list(&session.vault, tools).await?
-        }
-        Operation::InstructionsSeen(text) => {
-            gate.check_lock().await??;
-            session.server.get().context("there is no server")?.take_instructions(&session.vault, text).await?
-        }
-        Operation::Use { preset, action } => return use_preset(gate, &preset, action, streams).await,
+        Operation::Use { preset, action } => return use_entry(gate, &preset, action, exchange).await,
         Operation::GetSecret { name } => return reveal(gate, &name).await,
-        Operation::ListPresets => listing::presets(&session.vault, gate.check_lock().await?).await,
-        // These two work while locked, and never wait for the store.
+        Operation::StartServer(start) => return start_server(gate, &start).await,
+        Operation::SignIn { entry, task } => return sign_in::run(gate, &entry, task, &exchange.stream).await,
+        Operation::Observe { entry, observed } => {
+            gate.check_lock().await??;
+            let long = exchange.within.as_deref().filter(|long| long.entry() == entry);
+            let long = long.ok_or_else(|| Failure::refused("a description counts only within its long exchange"))?;
+            long_exchange::observe(&session, long, observed).await?
+        }
+        Operation::ListPresets => listing::presets(&session, gate.check_lock().await?).await,
+        // The rest works while locked. `Status` and `Lock` never wait for the store.
+        Operation::DescribeRun { names } => run_description::describe(&session, &names).await?,
+        Operation::FindSecrets(variables) => secrets::variables_holding_one(&session.vault, variables).await?,
         Operation::Status => listing::status(&session.vault)?,
         Operation::Lock { reason } => {
-            lock(&session, &reason, &call.client).await?;
+            lock(&session, reason, call.client).await?;
             listing::status(&session.vault)?
         }
     };
@@ -119,59 +111,73 @@ async fn run(gate: &mut Gate, call: Call, streams: Option<Streams>) -> Result<Re
     Ok(Reply::done(report))
 }
 
-async fn lock(session: &Session, reason: &str, client: &str) -> Result<()> {
+async fn lock(session: &Session, reason: String, client: String) -> Result<()> {
     let home = session.vault.home.clone();
-    let reason = reason.to_owned();
-    let by = Locker { client: client.to_owned(), uid: session.caller.uid };
+    let by = Locker { client, uid: session.uid };
     // On another thread, since it waits for this one to end its calls.
     tokio::task::spawn_blocking(move || state::lock::lock(&home, &reason, by)).await??;
     Ok(())
 }
 
-async fn use_preset(gate: &mut Gate, name: &str, action: Action, streams: Option<Streams>) -> Result<Reply, Failure> {
-    let session = gate.session().clone();
-    let (mut snapshot, mut call, mut checked) = check(gate, name, action).await?;
+async fn use_entry(gate: &mut Gate, name: &str, action: Action, exchange: &Exchange) -> Result<Reply, Failure> {
+    let long = exchange.within.as_deref();
+    let mut first = check(gate, name, action, long).await?;
     // A body streams only after the gate, so one that the owner will be asked about is read now.
-    if let (Action::ProxiedHttp(request), Some(streams)) = (&*call.action, &streams)
-        && checked.has_unread_body()
-        && gate.authority_without_prompt(Subject::Call { call: &call, checked: &checked }, &snapshot).is_none()
-    {
-        snapshot.check_call(&call)?;
-        let mut request = request.clone();
+    if first.checked.has_unread_body() && gate.authority_without_prompt(first.subject(), &first.snapshot).is_none() {
+        first.snapshot.check_call(&first.call)?;
+        let session = gate.session().clone();
         let _reading = session.approvals.turn_to_read().await?;
-        preview::read_body(&mut request.body, streams).await?;
-        (snapshot, call, checked) = check(gate, name, Action::ProxiedHttp(request)).await?;
+        let action = upstream::read_for_prompt(&first.call.action, exchange.stream.as_ref()).await?;
+        first = check(gate, name, action, long).await?;
     }
-    let permit = gate.pass_as_of(snapshot.clone(), Subject::Call { call: &call, checked: &checked }).await?;
-    if let Some(server) = session.server.get() {
-        // A prompt can be open for long, and a server need not announce a change. So after a yes the server lists its
-        // tools again, and the tool must be as it was pinned both before the prompt and now.
+
+    let permit = gate.pass_as_of(first.snapshot.clone(), first.subject()).await?;
+    let CheckedCall { snapshot, call, checked } = &first;
+    if let Some(long) = long {
+        // A prompt can be open for long, and an upstream need not announce a change. So after a yes it describes itself
+        // again, and must be as it was pinned both before the prompt and now.
         if permit.authority() != Authority::Seal {
-            permit.clearance().guard(server.list_again_for(&checked)).await?;
+            permit.clearance().guard(long.observe_again(checked, exchange.stream.as_ref())).await?;
         }
-        server.check_pinned(&snapshot, &checked)?;
-        server.check_pinned(permit.snapshot(), &checked)?;
+        long.check_pinned(checked, snapshot.pins_of(&call.preset))?;
+        long.check_pinned(checked, permit.snapshot().pins_of(&call.preset))?;
     }
-    dispatch::send(gate, &permit, &call.preset, &checked, streams.as_ref()).await
+    dispatch::send(gate, &permit, &call.preset, checked, exchange.stream.as_ref(), long).await
 }
 
 /// Checks a call against the lock and the rules as they are now.
-async fn check(gate: &mut Gate, name: &str, action: Action) -> Result<(Arc<Snapshot>, PresetCall, Checked), Failure> {
-    // Also takes up changed presets, before one is looked up.
-    let snapshot = gate.check_lock().await?;
+async fn check(
+    gate: &mut Gate,
+    name: &str,
+    action: Action,
+    long: Option<&LongExchange>,
+) -> Result<CheckedCall, Failure> {
+    // This also takes up changed presets, so it comes before the preset is looked up.
+    let snapshot_if_open = gate.check_lock().await?;
     let session = gate.session().clone();
-    let preset = session.vault.catalog().find(name).map_err(Failure::refused)?.clone();
+    let preset = session.scope.find(&session.vault.catalog(), name)?;
+    // Without this, a call could leave its long exchange out, and with it the check of the pins.
+    if long.map(LongExchange::entry) != session.scope.only_entry().as_deref() {
+        return Err(Failure::refused("this entry takes calls only within its long exchange"));
+    }
     // The broker has made the same check, and is not believed.
     let checked = policy::check(&preset.preset.rules, &action, Timestamp::now())?;
-    let only_reads = session.server.get().is_some_and(|server| server.says_it_only_reads(&checked));
+    let only_reads = long.is_some_and(|long| long.only_reads(&checked));
     gate.describe(&preset.preset, &checked, audit_fields::may_write(&preset.preset, &checked) && !only_reads);
-    let snapshot = snapshot?;
-    if let Some(server) = session.server.get() {
+
+    let snapshot = snapshot_if_open?;
+    if let Some(long) = long {
         snapshot.check_in_force(&preset)?;
         snapshot.check_confirmed(&preset)?;
-        server.check_pinned(&snapshot, &checked)?;
+        long.check_pinned(&checked, snapshot.pins_of(&preset))?;
     }
-    Ok((snapshot, PresetCall { preset, action: Arc::new(action) }, checked))
+    Ok(CheckedCall { snapshot, call: PresetCall { preset, action: Arc::new(action) }, checked })
+}
+
+impl CheckedCall {
+    fn subject(&self) -> Subject<'_> {
+        Subject::Call { call: &self.call, checked: &self.checked }
+    }
 }
 
 async fn reveal(gate: &mut Gate, name: &str) -> Result<Reply, Failure> {
@@ -192,35 +198,14 @@ async fn take_out(gate: &mut Gate, subject: Subject<'_>) -> Result<Secrets, Fail
     Ok(secrets)
 }
 
-/// For `mcp-warden run`: the server's variables with their values, in the order of its `env`.
-pub fn secrets_for_server(
-    home: &Home,
-    wrapped: &WrappedServer<'_>,
-    confirmed: Confirmed,
-) -> Result<Vec<(String, secrecy::SecretString)>> {
-    let server = wrapped.server;
-    let summary = format!("run {}", wrapped.what_runs());
-    let header = AuditHeader {
-        client: None,
-        tool: "run".to_owned(),
-        preset: server.name.clone(),
-        summary,
-        ..AuditHeader::default()
-    };
-    let prepared = Prepared::read(home, Role::Command)?.in_run_of(Ancestor::Parent);
-    let secrets = DeskProcess::with_temporary(home, async |desk| {
-        let session = Session::open(&Vault::new(prepared, Arc::clone(desk)), Caller::default());
-        let mut gate = Gate::new(&session, header, |_| {});
-        let taken = take_out(&mut gate, Subject::Server { wrapped, confirmed }).await;
-        match &taken {
-            Ok(_) => gate.succeeded(200),
-            Err(failure) => gate.failed(failure),
-        }
-        taken.map_err(|failure| anyhow!(failure.reason))
-    })??;
+/// Gives the server's variables with their values, for the supervisor to start it with.
+async fn start_server(gate: &mut Gate, start: &ServerStart) -> Result<Reply, Failure> {
+    let catalog = gate.session().vault.catalog();
+    let wrapped = WrappedServer::as_planned(&catalog, start)?;
+    let secrets = take_out(gate, Subject::Server { wrapped: &wrapped, confirmed: start.confirmed }).await?;
     let mut variables = Vec::new();
-    for (variable, name) in server.env.iter().zip(server.secrets()) {
-        variables.push((variable.clone(), secrets.get(&name)?.expose().into()));
+    for (variable, name) in wrapped.server.env.iter().zip(wrapped.server.secrets()) {
+        variables.push(Redacted::array(vec![Redacted::clean_text(variable), Redacted::revealed(secrets.get(&name)?)]));
     }
-    Ok(variables)
+    Ok(Reply::done(Redacted::array(variables)))
 }

@@ -1,4 +1,4 @@
-//! Reading one broker's frames, with a task for each of its calls. A broker that breaks the protocol is cut off.
+//! Reading one client's frames, with a task for each of its exchanges. A client that breaks the protocol is cut off.
 
 use std::collections::HashMap;
 use std::os::unix::net::UnixStream;
@@ -6,108 +6,107 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use channel::{Receiver, Sender};
+use protocol::failure::Failure;
 use protocol::limits::{BYTES_IN_FLIGHT, CALLS_IN_FLIGHT, NAME_BYTES, NOTE_BYTES};
-use protocol::mcp::Ending;
-use protocol::message::{Call, Hello, Offer, RefusalNote, Reply, ToBroker, ToVault};
-use protocol::operation::{Action, Operation};
+use protocol::message::{Call, Hello, Payload, RefusalNote, StreamFrame, ToBroker, ToVault};
 use redact::Redacted;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::{AbortHandle, JoinSet};
+use upstream::{Attachment, LongExchange};
 
 use crate::audit::header::AuditHeader;
 use crate::gate::permit::Gate;
-use crate::process::vault::Vault;
-use crate::session::calls::{self, Failed};
-use crate::session::state::{Caller, Session};
-use crate::session::streams::{self, BodySender};
+use crate::session::calls::{self, Exchange};
+use crate::session::long_exchange;
+use crate::session::state::Session;
+use crate::session::stream::Stream;
 
-enum Answer {
-    Reply(Result<Redacted, Failed>),
-    /// The broker asked for them, or has judged a call by outdated ones.
+/// How an exchange ends.
+enum Outcome {
+    Reply(Result<Redacted, Failure>),
+    /// The broker asked for the rules, or has judged a call by outdated ones.
     CurrentRules,
 }
 
-struct Connection {
+struct Exchanges {
     session: Arc<Session>,
-    broker: Sender<ToBroker>,
+    client: Sender<ToBroker>,
     tasks: JoinSet<()>,
-    /// By the broker's ids.
-    running: HashMap<u64, AbortHandle>,
-    /// Of those that are programs' calls.
-    inlets: HashMap<u64, BodySender>,
+    /// By the client's ids.
+    running: HashMap<u64, Running>,
+    /// By the client's ids. They last as long as the session.
+    long: HashMap<u64, Arc<LongExchange>>,
+    /// What the supervisor has brought for the session's first long exchange.
+    attachment: Attachment,
     /// A flood of large calls holds up its own session, and fills no memory.
     call_bytes: Arc<Semaphore>,
 }
 
-/// Serves until the broker ends, breaks the protocol, or `told_to_end` completes. Every call is then on record.
-pub(crate) async fn serve(
-    vault: &Arc<Vault>,
-    caller: Caller,
-    socket: UnixStream,
-    told_to_end: impl Future<Output = ()>,
-) -> Result<()> {
-    serve_session(Session::open(vault, caller), channel::open(socket)?, told_to_end).await
+struct Running {
+    task: AbortHandle,
+    stream: Arc<Stream>,
 }
 
-pub(crate) async fn serve_session(
+pub(crate) async fn serve(
     session: Arc<Session>,
-    (broker, frames): (Sender<ToBroker>, Receiver<ToVault>),
-    told_to_end: impl Future<Output = ()>,
+    socket: UnixStream,
+    attachment: Attachment,
+    until: impl Future<Output = ()>,
 ) -> Result<()> {
-    let vault = &session.vault;
-    let mut offers = vault.presets.offer.subscribe();
-    let offer = offers.borrow_and_update().clone();
-    broker.send(&ToBroker::Hello(Hello { offer, allow_missing_seccomp: vault.catalog().allow_missing_seccomp }))?;
-    let telling_changes = tell_changes(offers, broker.clone());
-
-    let mut connection = Connection {
+    let (client, frames) = channel::open(socket)?;
+    let offering = send_offers(session.clone(), client.clone());
+    let mut exchanges = Exchanges {
         session,
-        broker,
+        client,
         tasks: JoinSet::new(),
         running: HashMap::new(),
-        inlets: HashMap::new(),
+        long: HashMap::new(),
+        attachment,
         call_bytes: Arc::new(Semaphore::new(BYTES_IN_FLIGHT)),
     };
     let ended = tokio::select! {
-        ended = connection.read(frames) => ended,
-        ended = telling_changes => ended,
-        () = told_to_end => Ok(()),
+        // The greeting must be the first frame.
+        biased;
+        ended = offering => ended,
+        () = until => Ok(()),
+        ended = exchanges.read(frames) => ended,
     };
-    connection.close().await;
+    exchanges.close().await;
     ended
 }
 
-async fn tell_changes(mut offers: watch::Receiver<Offer>, broker: Sender<ToBroker>) -> Result<()> {
+/// Greets the client, and then tells it of each change to its rules.
+async fn send_offers(session: Arc<Session>, client: Sender<ToBroker>) -> Result<()> {
+    let mut changes = session.vault.presets.on_offer.subscribe();
+    let offer = session.offer();
+    let mut sent_version = offer.version;
+    let allow_missing_seccomp = session.vault.catalog().allow_missing_seccomp;
+    client.send(&ToBroker::Hello(Hello { client: session.scope.client.clone(), offer, allow_missing_seccomp }))?;
     loop {
-        offers.changed().await?;
-        let offer = offers.borrow_and_update().clone();
-        broker.send(&ToBroker::Offer(offer))?.wait().await;
+        changes.changed().await?;
+        let offer = session.offer();
+        if offer.version > sent_version {
+            sent_version = offer.version;
+            client.send(&ToBroker::Offer(offer))?.wait().await;
+        }
     }
 }
 
-impl Connection {
+impl Exchanges {
     async fn read(&mut self, mut frames: Receiver<ToVault>) -> Result<()> {
         while let Some(frame) = frames.receive().await? {
+            let bytes = frames.last_length();
             match frame {
-                ToVault::Call(call) => self.start_call(*call, frames.last_length()).await?,
-                ToVault::Refused(note) => self.start_note(*note, frames.last_length()).await?,
-                ToVault::CatchUp { id } => self.start_catching_up(id, frames.last_length()).await?,
-                ToVault::Cancel { id } => {
-                    if let Some(task) = self.running.remove(&id) {
-                        task.abort();
-                    }
-                }
-                // Either may cross the end of its call.
-                ToVault::Chunk { id, length } => {
-                    let chunk = frames.receive_chunk(length).await?;
-                    self.inlets.get(&id).map_or(Ok(()), |inlet| inlet.take_chunk(chunk))?;
-                }
-                ToVault::More { id } => self.inlets.get(&id).map_or(Ok(()), BodySender::make_room)?,
-                ToVault::RequestEnded { call, id, ending } => self.end_request(call, &id, ending),
+                ToVault::Call(call) => self.start_call(*call, bytes).await?,
+                ToVault::Refused(note) => self.start_note(*note, bytes).await?,
+                ToVault::Connect { id, entry } => self.start_long_exchange(id, &entry, bytes).await?,
+                ToVault::CatchUp { id } => self.start_catching_up(id, bytes).await?,
+                ToVault::Stream { id, frame } => self.pass_to_stream(id, frame, &mut frames).await?,
+                ToVault::Cancel { id } => self.cancel(id),
                 ToVault::InputEnded => self.session.approvals.nobody_waits_any_more(),
             }
-            // A service's other sessions get their turn between frames.
-            if self.session.caller.uid.is_some() {
+            // The sessions of a listener's other callers get their turn between frames.
+            if self.session.uid.is_some() {
                 tokio::task::yield_now().await;
             }
         }
@@ -115,99 +114,132 @@ impl Connection {
     }
 
     async fn start_call(&mut self, call: Call, bytes: usize) -> Result<()> {
-        let held = self.admit(call.id, &call.client, bytes).await?;
-        let gate = self.gate(call.id, AuditHeader::of_call(&self.session.vault, &call));
-        let is_program = matches!(call.operation, Operation::Use { action: Action::ProxiedHttp(_), .. });
-        let (streams, inlet) = is_program.then(|| streams::open(call.id, self.broker.clone())).unzip();
-        self.inlets.extend(inlet.map(|inlet| (call.id, inlet)));
-        self.spawn(call.id, held, async move { Answer::Reply(calls::answer_call(gate, call, streams).await) });
+        let id = call.id;
+        let held = self.admit(id, &call.client, bytes).await?;
+        let within = call.within.and_then(|long_id| self.long.get(&long_id)).cloned();
+        ensure!(within.is_some() == call.within.is_some(), "the broker named a long exchange that it has not opened");
+        let gate = self.gate(id, AuditHeader::of_call(&self.session.vault, &call));
+        let stream = self.stream(id);
+        let exchange = Exchange { stream: stream.clone(), within };
+        self.spawn(id, held, stream, async move { Outcome::Reply(calls::answer_call(gate, call, exchange).await) });
         Ok(())
     }
 
     async fn start_note(&mut self, note: RefusalNote, bytes: usize) -> Result<()> {
         ensure!(bytes <= NOTE_BYTES, "the broker sent an overlong note");
-        let held = self.admit(note.id, &note.client, bytes).await?;
-        let gate = self.gate(note.id, AuditHeader::of_note(&self.session.vault, &note));
-        self.spawn(note.id, held, async move {
+        let id = note.id;
+        let held = self.admit(id, &note.client, bytes).await?;
+        let gate = self.gate(id, AuditHeader::of_note(&self.session.vault, &note));
+        self.spawn(id, held, self.stream(id), async move {
             match calls::answer_note(gate, note).await {
-                Some(failed) => Answer::Reply(Err(failed)),
-                None => Answer::CurrentRules,
+                Some(failure) => Outcome::Reply(Err(failure)),
+                None => Outcome::CurrentRules,
             }
         });
+        Ok(())
+    }
+
+    /// It is opened before the next frame is read, since that may be a call within it.
+    async fn start_long_exchange(&mut self, id: u64, entry: &str, bytes: usize) -> Result<()> {
+        ensure!(self.long.len() < CALLS_IN_FLIGHT && !self.long.contains_key(&id), "too many long exchanges");
+        let held = self.admit(id, entry, bytes).await?;
+        let stream = self.stream(id);
+        let long = long_exchange::open(&self.session, entry, std::mem::take(&mut self.attachment), stream.clone())?;
+        self.long.insert(id, long.clone());
+        let vault = self.session.vault.clone();
+        self.spawn(id, held, stream, async move { match long_exchange::end_once_withdrawn(&vault, &long).await {} });
         Ok(())
     }
 
     async fn start_catching_up(&mut self, id: u64, bytes: usize) -> Result<()> {
         let held = self.admit(id, "", bytes).await?;
         let vault = self.session.vault.clone();
-        self.spawn(id, held, async move {
+        self.spawn(id, held, self.stream(id), async move {
             vault.follow_the_log().await;
-            Answer::CurrentRules
+            Outcome::CurrentRules
         });
         Ok(())
     }
 
-    /// A request that has not been sent yet never will be.
-    fn end_request(&mut self, call: u64, id: &str, ending: Ending) {
-        let was_sent = self.session.server.get().is_some_and(|server| server.link.end_request(id, ending));
-        if !was_sent && let Some(task) = self.running.remove(&call) {
-            task.abort();
-            let result = Redacted::object([("error", Some(Redacted::clean_text(ending.cause())))]).into_raw();
-            let _ = self
-                .broker
-                .send(&ToBroker::Reply { id: call, reply: Reply { is_error: true, is_fault: true, result } });
+    async fn pass_to_stream(&self, id: u64, frame: StreamFrame, frames: &mut Receiver<ToVault>) -> Result<()> {
+        // A frame may cross the reply that ended its exchange, and is then dropped.
+        let stream = self.running.get(&id).map(|running| &running.stream);
+        let payload = match frame {
+            StreamFrame::WindowUpdate { bytes } => return stream.map_or(Ok(()), |stream| stream.widen_window(bytes)),
+            StreamFrame::Data { length } => Payload::Data(frames.receive_chunk(length).await?),
+            StreamFrame::Message(message) => Payload::Message(message),
+        };
+        stream.map_or(Ok(()), |stream| stream.deliver(payload))
+    }
+
+    /// A long exchange cannot be cancelled, since its task is what ends a local server that the owner has taken away.
+    fn cancel(&mut self, id: u64) {
+        if !self.long.contains_key(&id)
+            && let Some(running) = self.running.remove(&id)
+        {
+            running.task.abort();
         }
     }
 
-    async fn admit(&mut self, id: u64, client: &str, bytes: usize) -> Result<OwnedSemaphorePermit> {
+    async fn admit(&mut self, id: u64, name: &str, bytes: usize) -> Result<OwnedSemaphorePermit> {
         while self.tasks.try_join_next().is_some() {}
-        self.running.retain(|_, task| !task.is_finished());
-        self.inlets.retain(|id, _| self.running.contains_key(id));
+        self.running.retain(|_, running| !running.task.is_finished());
         ensure!(self.running.len() < 2 * CALLS_IN_FLIGHT, "the broker has too many calls in flight");
         ensure!(!self.running.contains_key(&id), "the broker used a call's id twice");
-        ensure!(client.len() <= NAME_BYTES, "the broker sent an overlong name");
+        ensure!(name.len() <= NAME_BYTES, "the broker sent an overlong name");
         Ok(self.call_bytes.clone().acquire_many_owned(bytes.try_into()?).await?)
     }
 
     /// Made before the call's task, so that a call that is cancelled before it starts is recorded too.
     fn gate(&self, id: u64, header: AuditHeader) -> Gate {
-        let broker = self.broker.clone();
-        Gate::new(&self.session, header, move |progress| drop(broker.send(&ToBroker::Progress { id, progress })))
+        let client = self.client.clone();
+        Gate::new(&self.session, header, move |progress| drop(client.send(&ToBroker::Progress { id, progress })))
     }
 
-    fn spawn(&mut self, id: u64, held: OwnedSemaphorePermit, answer: impl Future<Output = Answer> + Send + 'static) {
-        let session = self.session.clone();
-        let broker = self.broker.clone();
+    fn stream(&self, id: u64) -> Arc<Stream> {
+        Arc::new(Stream::new(id, self.client.clone()))
+    }
+
+    fn spawn(
+        &mut self,
+        id: u64,
+        held: OwnedSemaphorePermit,
+        stream: Arc<Stream>,
+        outcome: impl Future<Output = Outcome> + Send + 'static,
+    ) {
+        let (session, client) = (self.session.clone(), self.client.clone());
         let task = self.tasks.spawn(async move {
-            match answer.await {
-                Answer::Reply(answer) => reply(&session, &broker, id, answer).await,
-                Answer::CurrentRules => {
-                    let offer = session.vault.presets.offer.borrow().clone();
-                    if let Ok(written) = broker.send(&ToBroker::Current { id, offer }) {
+            match outcome.await {
+                Outcome::Reply(reply) => send_reply(&session, &client, id, reply).await,
+                Outcome::CurrentRules => {
+                    if let Ok(mut written) = client.send(&ToBroker::Current { id, offer: session.offer() }) {
                         written.wait().await;
                     }
                 }
             }
             drop(held);
         });
-        self.running.insert(id, task);
+        self.running.insert(id, Running { task, stream });
     }
 
-    async fn close(mut self) {
+    async fn close(self) {
+        let Self { session, mut tasks, running, long, client, .. } = self;
         // Each call's row gets its outcome as its task is dropped.
-        self.tasks.shutdown().await;
-        self.session.approvals.close_all().await;
-        if let Some(desk) = &self.session.caller.desk {
+        tasks.shutdown().await;
+        session.approvals.close_all().await;
+        if let Some(desk) = &session.own_desk {
             desk.hang_up();
+        }
+        // The client takes the end of its socket as the sign that all is on record.
+        drop((session, running, client));
+        for long in long.into_values() {
+            long.close().await;
         }
     }
 }
 
-async fn reply(session: &Session, broker: &Sender<ToBroker>, id: u64, answer: Result<Redacted, Failed>) {
-    let is_error = answer.is_err();
-    let is_fault = answer.as_ref().is_err_and(|failed| failed.is_fault);
-    let result = answer.unwrap_or_else(|failed| Redacted::object([("error", Some(failed.message))]));
-    let _unwritten = session.reply_memory.unwritten(result.size());
-    let written = broker.send(&ToBroker::Reply { id, reply: Reply { is_error, is_fault, result: result.into_raw() } });
+async fn send_reply(session: &Session, client: &Sender<ToBroker>, id: u64, reply: Result<Redacted, Failure>) {
+    let _unwritten = session.reply_memory.unwritten(reply.as_ref().map_or(0, Redacted::size));
+    let written = client.send(&ToBroker::Reply { id, reply: reply.map(Redacted::into_raw) });
     written.expect("a result is smaller than a frame").wait().await;
 }

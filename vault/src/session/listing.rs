@@ -13,6 +13,7 @@ use state::activity::{self, RunningServer, WaitingPrompt};
 use crate::process::vault::Vault;
 use crate::rules::loaded_preset::LoadedPreset;
 use crate::rules::snapshot::Snapshot;
+use crate::session::state::Session;
 
 pub(crate) fn status(vault: &Vault) -> Result<Redacted> {
     Ok(holds_no_secret(&json!({
@@ -23,17 +24,18 @@ pub(crate) fn status(vault: &Vault) -> Result<Redacted> {
 }
 
 /// A closed store is listed as each preset's problem.
-pub(crate) async fn presets(vault: &Vault, snapshot: Result<Arc<Snapshot>>) -> Redacted {
+pub(crate) async fn presets(session: &Session, snapshot: Result<Arc<Snapshot>>) -> Redacted {
+    let (vault, scope) = (&session.vault, &session.scope);
     let catalog = vault.catalog();
-    let secrets = catalog.presets_in_scope().flat_map(|loaded| loaded.preset.secrets()).collect();
+    let secrets = scope.entries(&catalog).flat_map(|loaded| loaded.preset.secrets()).collect();
     let missing = match &snapshot {
         Ok(snapshot) => vault.missing_secrets(snapshot, secrets).await.map_err(|error| format!("{error:#}")),
         Err(error) => Err(format!("{error:#}")),
     };
     let snapshot = snapshot.ok();
-    let tools = policy::exposed_tools(catalog.presets_in_scope().map(|loaded| &loaded.preset.rules));
+    let tools = policy::exposed_tools(scope.entries(&catalog).map(|loaded| &loaded.preset.rules));
     let mut listed = Vec::new();
-    for loaded in catalog.presets_in_scope() {
+    for loaded in scope.entries(&catalog) {
         let has_expired = loaded.preset.rules.check_expiry(Timestamp::now()).is_err();
         if has_expired || snapshot.as_ref().is_some_and(|snapshot| snapshot.check_in_force(loaded).is_err()) {
             continue;
@@ -41,7 +43,7 @@ pub(crate) async fn presets(vault: &Vault, snapshot: Result<Arc<Snapshot>>) -> R
         let seal = snapshot.as_ref().map_or(Seal::Missing, |snapshot| snapshot.seal_of(loaded.as_ref()));
         listed.push(listing::entry(&loaded.preset, seal, problem_of(loaded, &missing), &tools));
     }
-    let disabled: Vec<_> = catalog.disabled.iter().filter(|it| catalog.scope.has(&it.name)).cloned().collect();
+    let disabled: Vec<_> = catalog.disabled.iter().filter(|it| scope.names.has(&it.name)).cloned().collect();
     holds_no_secret(&listing::result(listed, &disabled))
 }
 

@@ -1,9 +1,13 @@
 //! Sessions: what a client of the vault can say, and the exchanges that it opens.
 
+pub(crate) mod accept;
 pub(crate) mod calls;
 pub(crate) mod frames;
-pub(crate) mod guarded_server;
 pub(crate) mod listing;
-pub(crate) mod login;
+pub(crate) mod long_exchange;
+pub(crate) mod offer;
+pub(crate) mod run_description;
+pub(crate) mod scope;
+pub(crate) mod sign_in;
 pub(crate) mod state;
-pub(crate) mod streams;
+pub(crate) mod stream;

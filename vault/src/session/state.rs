@@ -1,8 +1,11 @@
-//! One caller's session, and what it remembers between calls.
+//! One session, and what it remembers between calls.
 
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
+use protocol::failure::Failure;
+use protocol::message::Offer;
+use protocol::session::{Client, Open};
 use protocol::text::visible;
 use state::activity::{self, Announced, RunningServer};
 use state::audit::Lock;
@@ -13,55 +16,69 @@ use upstream::{ReplyMemory, locked};
 use crate::approvals::Approvals;
 use crate::owner::Desk;
 use crate::process::vault::Vault;
-use crate::session::guarded_server::GuardedServer;
-use protocol::failure::Failure;
+use crate::session::offer::SessionOffer;
+use crate::session::scope::Scope;
 
 pub struct Session {
     pub(crate) vault: Arc<Vault>,
     pub(crate) id: String,
     pub(crate) run: String,
-    pub(crate) caller: Caller,
+    pub(crate) scope: Scope,
+    /// The user behind a listener's socket. `None` for the supervisor's own sessions.
+    pub(crate) uid: Option<u32>,
+    /// It opens files with the rights of a listener's caller, and is as little trusted as a broker.
+    pub(crate) own_desk: Option<Arc<Desk>>,
     pub(crate) approvals: Approvals,
     pub(crate) reply_memory: ReplyMemory,
-    pub(crate) server: OnceLock<GuardedServer>,
-    /// Whether the log says yet that this session speaks with its server.
-    pub(crate) is_connection_recorded: AtomicBool,
+    /// Whether the log has the one row that stands for all of this session's routine messages.
+    pub(crate) has_routine_row: AtomicBool,
+    offer: Mutex<SessionOffer>,
     seen_lock: Mutex<Option<Lock>>,
-    /// If this process is killed, the next one finds the session by this and gives its calls their outcome.
+    /// If this process is killed, the next one finds the session by this file and gives its calls their outcome.
     announced: Mutex<Option<Arc<Announced>>>,
 }
 
-/// Who is at the other end of a service's socket. Both are `None` for a vault's own broker.
-#[derive(Default)]
-pub struct Caller {
-    pub(crate) uid: Option<u32>,
-    /// It only ever opens files, and is as little trusted as its broker.
-    pub(crate) desk: Option<Arc<Desk>>,
-}
-
 impl Session {
-    pub fn open(vault: &Arc<Vault>, caller: Caller) -> Arc<Self> {
+    pub async fn open(vault: &Arc<Vault>, open: Open, own_desk: Option<Arc<Desk>>) -> Arc<Self> {
+        let mut scope = Scope { client: open.client, names: vault.scope.clone() };
+        if let Some(names) = open.only {
+            scope.names.limit_to(names.into_iter().collect());
+        }
+        if let Some(entry) = scope.only_entry() {
+            vault.follow_pins_of(entry).await;
+        }
+        vault.desk.distrust(open.writable);
         let id = hex::encode(crypto::random::<6>());
-        let run = vault.run.clone().unwrap_or_else(|| id.clone());
         let session = Arc::new(Self {
             vault: vault.clone(),
+            run: vault.run.clone().unwrap_or_else(|| id.clone()),
             id,
-            run,
-            caller,
+            offer: Mutex::new(SessionOffer::new(vault.presets.on_offer.borrow().clone(), &scope)),
+            scope,
+            uid: open.uid,
+            own_desk,
             approvals: Approvals::default(),
             reply_memory: ReplyMemory::default(),
-            server: OnceLock::new(),
-            is_connection_recorded: AtomicBool::new(false),
+            has_routine_row: AtomicBool::new(false),
             seen_lock: Mutex::default(),
             announced: Mutex::default(),
         });
-        if let Err(error) = session.announce() {
+        // `status` counts the sessions of agents. A supervisor's is announced only once it puts a call on record.
+        if session.scope.client != Client::Supervisor
+            && let Err(error) = session.announce()
+        {
             log::warn!("{error:#}");
         }
         session
     }
 
-    /// The session's file in `state/running/`, which is made now if that failed before. No call starts without it.
+    /// The rules in this session's scope, as of the vault's latest snapshot.
+    pub(crate) fn offer(&self) -> Offer {
+        let latest = self.vault.presets.on_offer.borrow().clone();
+        locked(&self.offer).follow(latest, &self.scope).clone()
+    }
+
+    /// The session's file in `state/running/`, which is made now if it is not there yet. No call starts without it.
     pub(crate) fn announce(&self) -> anyhow::Result<Arc<Announced>> {
         let mut slot = locked(&self.announced);
         if let Some(announced) = &*slot {
@@ -78,16 +95,12 @@ impl Session {
         Ok(slot.insert(Arc::new(announced)).clone())
     }
 
-    /// A service's own desk never opens a file for a caller, who would so get the service's rights.
+    /// The vault's own desk never opens a file for a listener's caller, who would so get the vault's rights.
     pub(crate) fn desk_for_files(&self) -> anyhow::Result<&Desk> {
-        match &self.caller {
-            Caller { desk: Some(desk), .. } => Ok(desk),
-            Caller { uid: None, .. } => Ok(&self.vault.desk),
-            Caller { uid: Some(_), .. } => {
-                anyhow::bail!(
-                    "no preset moved files when this session began, so it cannot open any. Restart this MCP server"
-                )
-            }
+        match (&self.own_desk, self.uid) {
+            (Some(desk), _) => Ok(desk),
+            (None, None) => Ok(&self.vault.desk),
+            (None, Some(_)) => anyhow::bail!("this session has no desk of its own, so it cannot open a file"),
         }
     }
 

@@ -65,6 +65,8 @@ pub struct OpenDoor {
     pub address: SocketAddr,
     /// It keeps other users out. It gives this one nothing that `mcp-warden mcp` and `run` would not.
     pub token: String,
+    /// The socket of the service behind the door, if the run has `--connect`.
+    pub service: Option<PathBuf>,
 }
 
 /// What `--preset` named. Its file is named after the process of that `exec`.

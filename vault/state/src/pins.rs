@@ -3,13 +3,16 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use policy::EntryId;
+use protocol::pins::{Observed, Pinned, texts_by_name};
 use serde::{Deserialize, Serialize};
 
-use crate::audit::SealChange;
+use crate::audit::{Control, Decision, Log, Position, Record, SealChange};
 use crate::home::Home;
 use crate::keys::Keys;
 use crate::seals::{Sealable, Seals, StagedSeal};
 use crate::server_files::{read, write};
+use crate::staged::ReadGuard;
 use crate::{crypto, server_files};
 
 /// What a pin covers of each tool, by its name.
@@ -77,6 +80,14 @@ impl Pins {
         digest_of(&self.tools)
     }
 
+    /// Whether nothing of this kind is pinned yet. An empty list of tools is not pinned, since a fuller one may follow.
+    fn awaits(&self, observed: &Observed) -> bool {
+        match observed {
+            Observed::Tools(tools) => self.tools == ToolPins::Awaited && !tools.is_empty(),
+            Observed::Instructions(_) => self.instructions.is_none(),
+        }
+    }
+
     fn sealed<'a>(&self, server: &'a str) -> Sealed<'a> {
         Sealed { server, digest: crypto::digest(&[b"tools", server.as_bytes(), &digest_of(self)]) }
     }
@@ -92,11 +103,58 @@ impl Sealable for Sealed<'_> {
     }
 }
 
+impl Pinned for Pins {
+    fn tool(&self, name: &str) -> Option<&str> {
+        self.get(name).map(String::as_str)
+    }
+
+    fn instructions(&self) -> Option<&str> {
+        self.instructions.as_deref()
+    }
+}
+
+/// Keeps what a confirmed server says of itself, for the owner to look at, and pins it if it is the first.
+/// `entry` is the name of the server's rules, and `pins` are its pins as the caller last read them.
+pub fn observe(home: &Home, entry: &str, keys: &Keys, pins: Option<&Pins>, observed: &Observed) -> Result<()> {
+    let server = EntryId::from_rules_name(entry);
+    match observed {
+        Observed::Tools(tools) => note_seen(home, server.name(), &texts_by_name(tools))?,
+        Observed::Instructions(text) => note_instructions(home, server.name(), text)?,
+    }
+    if pins.is_some_and(|pins| pins.awaits(observed)) { pin_first(home, &server, keys, observed) } else { Ok(()) }
+}
+
+fn pin_first(home: &Home, server: &EntryId, keys: &Keys, observed: &Observed) -> Result<()> {
+    let _one_at_a_time = home.lock("pins")?;
+    let log = Log::new(home);
+    let guard = ReadGuard::acquire(home)?;
+    let seals = Seals::in_force(&guard, &log.narrowings(keys, &Position::default())?)?;
+    drop(guard);
+    // Another session may have been first.
+    let Some(mut pins) = Pins::read(home, server.name(), &seals, keys)?.filter(|pins| pins.awaits(observed)) else {
+        return Ok(());
+    };
+    let (action, summary) = match observed {
+        Observed::Tools(tools) => {
+            let tools = texts_by_name(tools);
+            let summary = format!("the first list is pinned (tools: {})", tools.len());
+            pins.tools = ToolPins::Pinned(tools);
+            (Control::PinTools, summary)
+        }
+        Observed::Instructions(text) => {
+            pins.instructions = Some(text.clone());
+            (Control::PinInstructions, format!("the first instructions are pinned (bytes: {})", text.len()))
+        }
+    };
+    let record = Record::control(action, &server.to_string(), &summary).decided(Decision::Auto);
+    log.append(record.with_seal(&pins.write(home, server.name(), keys)?), Some(keys)).map(drop)
+}
+
 pub fn last_seen(home: &Home, server: &str) -> Result<Tools> {
     Ok(read(home, server, "seen")?.map(|seen: Seen| seen.tools).unwrap_or_default())
 }
 
-pub fn note_seen(home: &Home, server: &str, tools: &Tools) -> Result<()> {
+fn note_seen(home: &Home, server: &str, tools: &Tools) -> Result<()> {
     if last_seen(home, server).is_ok_and(|seen| seen == *tools) {
         Ok(())
     } else {
@@ -109,7 +167,7 @@ pub fn last_instructions(home: &Home, server: &str) -> Result<String> {
     Ok(read(home, server, "instructions")?.map(|seen: SeenInstructions| seen.instructions).unwrap_or_default())
 }
 
-pub fn note_instructions(home: &Home, server: &str, instructions: &str) -> Result<()> {
+fn note_instructions(home: &Home, server: &str, instructions: &str) -> Result<()> {
     if last_instructions(home, server).is_ok_and(|seen| seen == instructions) {
         return Ok(());
     }

@@ -25,12 +25,15 @@ pub enum Scope {
 }
 
 impl Scope {
+    /// What the variable alone says, for a process that has no config directory.
+    pub fn of_the_variable() -> Result<Self> {
+        let Some(value) = std::env::var_os(VARIABLE) else { return Ok(Self::Everything) };
+        let names = serde_json::from_slice(value.as_encoded_bytes());
+        names.map(Self::Only).with_context(|| format!("{VARIABLE} is not as `exec` set it. Start the run again"))
+    }
+
     pub fn of_this_process(home: &Home) -> Result<Self> {
-        let mut scope = Self::Everything;
-        if let Some(value) = std::env::var_os(VARIABLE) {
-            let names = serde_json::from_slice(value.as_encoded_bytes());
-            scope.limit_to(names.with_context(|| format!("{VARIABLE} is not as `exec` set it. Start the run again"))?);
-        }
+        let mut scope = Self::of_the_variable()?;
         for process in run::lineage() {
             let found = activity::named::<RunScope>(home, &process).context("cannot tell this run's presets")?;
             if let Some(RunScope { names }) = found {
@@ -47,7 +50,15 @@ impl Scope {
         run::lineage().first().map(|process| activity::announce(home, process, &scope)).transpose()
     }
 
-    fn limit_to(&mut self, names: BTreeSet<String>) {
+    /// `None` for everything.
+    pub fn names(&self) -> Option<Vec<String>> {
+        match self {
+            Self::Everything => None,
+            Self::Only(names) => Some(names.iter().cloned().collect()),
+        }
+    }
+
+    pub fn limit_to(&mut self, names: BTreeSet<String>) {
         match self {
             Self::Everything => *self = Self::Only(names),
             Self::Only(own) => own.retain(|name| names.contains(name)),

@@ -6,7 +6,7 @@ use crate::world::{AUTO, World};
 #[tokio::test]
 async fn a_permit_exists_only_once_its_call_is_on_record() {
     let world = World::with(AUTO);
-    let agent = world.agent();
+    let agent = world.agent().await;
     let mut gate = agent.gate();
     let permit = agent.pass(&mut gate, "/a").await.unwrap();
     assert_eq!(permit.authority(), Authority::Seal);
@@ -18,7 +18,7 @@ async fn a_permit_exists_only_once_its_call_is_on_record() {
 #[tokio::test]
 async fn no_call_passes_while_the_log_cannot_be_written() {
     let world = World::with(AUTO);
-    let agent = world.agent();
+    let agent = world.agent().await;
     let full = "CREATE TRIGGER full BEFORE INSERT ON records BEGIN SELECT raise(FAIL, 'the disk is full'); END";
     world.log().execute_batch(full).unwrap();
     assert_eq!(agent.get("/a").await.unwrap_err().code, Code::Fault);
@@ -27,19 +27,19 @@ async fn no_call_passes_while_the_log_cannot_be_written() {
 #[tokio::test]
 async fn a_session_that_saw_the_lock_stays_locked() {
     let world = World::with(AUTO);
-    let agent = world.agent();
+    let agent = world.agent().await;
     world.lock().await;
     assert!(agent.get("/a").await.unwrap_err().reason.contains("is locked since"));
     assert!(world.admin().unlock().unwrap());
     assert_eq!(agent.get("/a").await.unwrap_err().code, Code::Refused);
-    assert_eq!(world.agent().get("/a").await.unwrap(), Authority::Seal);
+    assert_eq!(world.agent().await.get("/a").await.unwrap(), Authority::Seal);
 }
 
 #[tokio::test]
 async fn the_lock_and_a_revocation_each_end_a_call_under_way() {
     for is_lock in [true, false] {
         let world = World::with(AUTO);
-        let agent = world.agent();
+        let agent = world.agent().await;
         let mut gate = agent.gate();
         let permit = agent.pass(&mut gate, "/a").await.unwrap();
         let waiting = async move { permit.clearance().guard(std::future::pending::<anyhow::Result<()>>()).await };
@@ -53,14 +53,14 @@ async fn the_lock_and_a_revocation_each_end_a_call_under_way() {
 #[tokio::test]
 async fn a_rate_limit_counts_the_calls_of_all_sessions() {
     let world = World::with(&format!("{AUTO}\nrate_limit = '2/hour'"));
-    assert!(world.agent().get("/a").await.is_ok() && world.agent().get("/a").await.is_ok());
-    assert!(world.agent().get("/a").await.unwrap_err().reason.contains("rate limit"));
+    assert!(world.agent().await.get("/a").await.is_ok() && world.agent().await.get("/a").await.is_ok());
+    assert!(world.agent().await.get("/a").await.unwrap_err().reason.contains("rate limit"));
     assert_eq!(world.rows(), ["auto ok", "auto ok", "refused err"]);
 }
 
 #[tokio::test]
 async fn a_secret_that_no_preset_uses_is_not_even_asked_about() {
     let world = World::with(AUTO);
-    let passed = world.agent().gate().pass(Subject::Reveal { name: "internal/root" }).await;
+    let passed = world.agent().await.gate().pass(Subject::Reveal { name: "internal/root" }).await;
     assert_eq!(passed.err().unwrap().code, Code::Refused);
 }

@@ -11,7 +11,7 @@ async fn every_kind_of_tampering_is_found() {
         "DELETE FROM head",
     ] {
         let world = World::with(AUTO);
-        world.agent().get("/a").await.unwrap();
+        world.agent().await.get("/a").await.unwrap();
         assert_eq!(world.admin().verify_log().unwrap().problem, None);
         assert_eq!(world.log().execute(tampering, []).unwrap(), 1);
         assert!(world.admin().verify_log().unwrap().problem.is_some(), "{tampering}");
@@ -23,7 +23,7 @@ async fn a_lock_has_no_mac_until_the_next_record_covers_it() {
     let world = World::with(AUTO);
     world.lock().await;
     assert_eq!(world.admin().verify_log().unwrap().uncovered, 1);
-    world.agent().get("/a").await.unwrap_err();
+    world.agent().await.get("/a").await.unwrap_err();
     let verdict = world.admin().verify_log().unwrap();
     assert_eq!((verdict.uncovered, verdict.problem), (0, None));
     world.log().execute("DELETE FROM records WHERE action = 'lock'", []).unwrap();
@@ -34,5 +34,5 @@ async fn a_lock_has_no_mac_until_the_next_record_covers_it() {
 async fn a_log_that_went_missing_means_locked() {
     let world = World::with(AUTO);
     std::fs::remove_file(state::audit::path(&world.home)).unwrap();
-    assert!(world.agent().get("/a").await.unwrap_err().reason.contains("went missing"));
+    assert!(world.agent().await.get("/a").await.unwrap_err().reason.contains("went missing"));
 }

@@ -14,9 +14,9 @@ fn is_sealed(world: &World) -> bool {
 async fn auto_asks_once_the_preset_has_changed() {
     let world = World::with(AUTO);
     world.write_preset(&format!("# A comment changes nothing.\n{AUTO}"));
-    assert_eq!(world.agent().get("/a").await.unwrap(), Authority::Seal);
+    assert_eq!(world.agent().await.get("/a").await.unwrap(), Authority::Seal);
     world.write_preset(&format!("{AUTO}\nallowed_headers = ['x-extra']"));
-    assert_eq!(world.answered(&world.agent(), "/a", Choice::Deny).await.unwrap_err().code, Code::Denied);
+    assert_eq!(world.answered(&world.agent().await, "/a", Choice::Deny).await.unwrap_err().code, Code::Denied);
 }
 
 #[test]

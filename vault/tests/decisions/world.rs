@@ -7,12 +7,11 @@ use std::time::Duration;
 use admin::{Admin, Setup, Terminal};
 use anyhow::Result;
 use mcp_warden_vault::owner::{Desk, DeskSockets};
-use mcp_warden_vault::{
-    AuditHeader, Authority, Caller, Catalog, Gate, Permit, Prepared, PresetCall, Role, Session, Subject, Vault,
-};
+use mcp_warden_vault::{AuditHeader, Authority, Catalog, Gate, Permit, Prepared, PresetCall, Session, Subject, Vault};
 use protocol::failure::Failure;
 use protocol::operation::{Action, HttpCall};
 use protocol::prompt::{Choice, Prompt};
+use protocol::session::{Client, FrontEnd, Open, Start};
 use secrecy::SecretString;
 use state::activity::{self, Found, WaitingPrompt};
 use state::home::Home;
@@ -85,11 +84,13 @@ impl World {
         Admin::open(&self.home, &Owner).unwrap()
     }
 
-    pub fn agent(&self) -> Agent {
+    pub async fn agent(&self) -> Agent {
         let (ours, theirs) = UnixStream::pair().unwrap();
         let desk = Desk::connect(DeskSockets::on(ours).unwrap()).unwrap();
-        let vault = Vault::new(Prepared::read(&self.home, Role::Server).unwrap(), desk);
-        Agent { session: Session::open(&vault, Caller::default()), vault, _desk: theirs }
+        let start = Start { serves_other_users: false, top_of_run: None, leaves_the_terminal: false };
+        let vault = Vault::new(Prepared::read(&self.home, &start).unwrap(), desk);
+        let session = Session::open(&vault, Open::for_client(Client::Broker(FrontEnd::Tools)), None).await;
+        Agent { session, vault, _desk: theirs }
     }
 
     /// On another thread, as it waits for this one's calls.

@@ -8,10 +8,10 @@ use protocol::message::Progress;
 use redact::Redacted;
 
 use crate::clearance::Clearance;
+use crate::client_stream::ClientStream;
 use crate::connections::Connections;
 use crate::local_file::LocalFile;
-use crate::mcp::link::ServerLink;
-use crate::program::Program;
+use crate::long_exchange::LongExchange;
 use crate::reply_memory::ReplyMemory;
 use crate::secrets::{Renewer, Secrets};
 use crate::target::Target;
@@ -28,10 +28,10 @@ pub struct Call<'a> {
     pub network: &'a Network,
     /// The request's `local_paths`, already open.
     pub local_files: &'a [&'a LocalFile],
-    /// Who streams the request's body and takes its reply, under `exec`.
-    pub program: Option<&'a dyn Program>,
-    /// The session's guarded server, under `run`.
-    pub server: Option<&'a ServerLink>,
+    /// The streams of the call's own exchange.
+    pub stream: &'a dyn ClientStream,
+    /// The long exchange that the call belongs to.
+    pub within: Option<&'a LongExchange>,
     /// For work that outlives the call's own future.
     pub clearance: &'a Clearance,
     pub connections: &'a Connections,

@@ -1,12 +1,14 @@
 //! One request's way through the vault.
 
-use calls::{Event, Pending};
+use client::{Event, Exchange};
 use http::request::Parts;
 use hyper::body::Incoming;
 use policy::Reading;
 use protocol::exec::ServedPreset;
 use protocol::limits::PROGRAM_TARGET_BYTES;
+use protocol::message::Payload;
 use protocol::program::{ProgramCall, ReplyHead, Rest};
+use protocol::verdict::Origin;
 
 use super::judge::Judge;
 use super::request::{self, Ahead};
@@ -14,7 +16,7 @@ use super::{git, reply, upload};
 use crate::answer::{Rejection, Response, discard, linger};
 use crate::note;
 use crate::run::Run;
-use crate::vault::Slot;
+use crate::slots::Slot;
 
 struct Call<'a> {
     run: &'a Run,
@@ -45,17 +47,17 @@ impl Call<'_> {
         if let Some(response) = git::answer_to_probe(&self.read) {
             return Ok(response);
         }
-        let (mut reply_head, pending) = loop {
+        let (mut reply_head, exchange) = loop {
             let offered = self.run.vault.offered();
             let verdict = Judge { offered: &offered, presets: self.presets, head: self.head }.verdict(&self.read);
-            let client = self.run.setup.client.clone();
-            let mut pending = self.run.vault.calls.begin(|id| verdict.into_message(id, client, Some(offered.version)));
-            if let Some(reply_head) = self.wait_for_head(&mut pending).await? {
-                break (reply_head, pending);
+            let origin = Origin { judged_by: Some(offered.version), ..Origin::client(self.run.setup.client.clone()) };
+            let mut exchange = self.run.vault.call(verdict, origin);
+            if let Some(reply_head) = self.wait_for_head(&mut exchange).await? {
+                break (reply_head, exchange);
             }
         };
         git::end_retries(self.head, &mut reply_head);
-        let mut response = reply::response(reply_head, pending, slot);
+        let mut response = reply::response(reply_head, exchange, slot);
         if git::is_lfs_batch(self.head) {
             response = async { git::with_placeholder_restored(self.head, response?).await }.await;
         }
@@ -69,10 +71,10 @@ impl Call<'_> {
         let reading = Judge { offered: &offered, presets: self.presets, head: self.head }.reading(&self.read);
         let mut ahead = Ahead::for_reading(reading, self.head, body);
         // What is read ahead takes room until its reply ends, which may be minutes. A body that can stream then does.
-        if matches!(reading, Reading::IfAtMost(_)) && !self.run.vault.can_spare(ahead.most_bytes()) {
+        if matches!(reading, Reading::IfAtMost(_)) && !self.run.slots.can_spare(ahead.most_bytes()) {
             ahead = Ahead::Nothing;
         }
-        let mut slot = self.run.vault.slot(PROGRAM_TARGET_BYTES + self.read.size() + ahead.most_bytes()).await;
+        let mut slot = self.run.slots.acquire(PROGRAM_TARGET_BYTES + self.read.size() + ahead.most_bytes()).await;
         ahead.read(body, &mut self.read).await?;
         slot.shrink_to(PROGRAM_TARGET_BYTES + self.read.size());
         self.unread.take_if(|_| self.read.body.rest == Rest::Nothing);
@@ -80,23 +82,25 @@ impl Call<'_> {
     }
 
     /// `None` if the rules that refused the request were outdated, so that it must be judged again.
-    async fn wait_for_head(&mut self, pending: &mut Pending) -> Result<Option<ReplyHead>, Rejection> {
-        let upload = pending.upload();
+    async fn wait_for_head(&mut self, exchange: &mut Exchange) -> Result<Option<ReplyHead>, Rejection> {
+        let upload = exchange.sender().clone();
         loop {
             let event = tokio::select! {
                 biased;
-                Ok(()) = upload.wanted(), if self.unread.is_some() => {
+                Ok(()) = upload.wait_for_room(), if self.unread.is_some() => {
                     tokio::spawn(upload::run(self.unread.take().expect("it was just there"), upload.clone()));
                     continue;
                 }
-                event = pending.events.recv() => event,
+                event = exchange.next() => event,
             };
             match event {
                 Some(Event::Progress(_)) => {}
-                Some(Event::Head(head)) => return Ok(Some(head)),
+                Some(Event::Payload(Payload::Message(head))) => {
+                    return serde_json::from_str(head.get()).map(Some).map_err(|_| reply::rejection(None));
+                }
                 Some(Event::CaughtUp) => return Ok(None),
-                Some(Event::Reply(reply)) => return Err(reply::rejection(Some(&reply))),
-                Some(Event::Chunk(_)) | None => return Err(reply::rejection(None)),
+                Some(Event::Reply(reply)) => return Err(reply::rejection(reply.err())),
+                Some(Event::Payload(Payload::Data(_))) | None => return Err(reply::rejection(None)),
             }
         }
     }

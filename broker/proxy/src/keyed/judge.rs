@@ -1,17 +1,15 @@
 //! The broker's check. Where a placeholder picks several presets, the first that allows the request gets it.
 
+use client::Offered;
 use http::request::Parts;
-use jiff::Timestamp;
 use policy::{Allow, GitRoute, HttpRules, Reading};
-use protocol::call_summary::CallSummary;
 use protocol::exec::ServedPreset;
 use protocol::failure::Refusal;
-use protocol::operation::{Action, Operation};
+use protocol::operation::Action;
 use protocol::program::ProgramCall;
 use protocol::verdict::{Refused, Verdict};
 
 use crate::placeholder::target_for;
-use crate::vault::Offered;
 
 pub struct Judge<'a> {
     pub offered: &'a Offered,
@@ -27,39 +25,27 @@ impl Judge<'_> {
         self.presets.iter().copied().filter_map(reading_for).max().unwrap_or(Reading::IfAtMost(0))
     }
 
-    /// The vault checks again whatever is approved here.
     pub fn verdict(&self, call: &ProgramCall) -> Verdict {
         let mut refusals = Vec::new();
         for preset in self.presets {
             match self.check(call, preset) {
-                Ok(action) => return Verdict::Approved(Operation::Use { preset: preset.name.clone(), action }),
-                Err(refused) => refusals.push((self.nearness(call, preset, &refused.refusal), refused)),
+                Verdict::Refused(refused) => refusals.push((self.nearness(call, preset, &refused.refusal), refused)),
+                approved => return approved,
             }
         }
         // Of equals, this gives the first.
         let (_, nearest) =
             refusals.into_iter().rev().max_by_key(|(nearness, _)| *nearness).expect("a preset was picked");
-        Verdict::Refused(*nearest)
+        Verdict::Refused(nearest)
     }
 
-    fn check(&self, call: &ProgramCall, preset: &ServedPreset) -> Result<Action, Box<Refused>> {
-        let refused = |summary, refusal: Refusal| {
-            Box::new(Refused { tool: "exec".to_owned(), preset: preset.name.clone(), summary, refusal })
-        };
-        let Some(call) = self.addressed(call, preset) else {
-            return Err(refused(
-                None,
-                format!("the path is not below the preset's base URL, {}", preset.base_url).into(),
-            ));
-        };
-        let action = Action::ProxiedHttp(Box::new(call));
-        let checked = match self.offered.rules_of(&preset.name) {
-            Some(rules) => policy::check(rules, &action, Timestamp::now()),
-            None => Err("there is no such preset".to_owned().into()),
-        };
-        match checked {
-            Ok(_) => Ok(action),
-            Err(refusal) => Err(refused(Some(CallSummary::of(&action)), refusal)),
+    fn check(&self, call: &ProgramCall, preset: &ServedPreset) -> Verdict {
+        match self.addressed(call, preset) {
+            Some(call) => self.offered.judge(&preset.name, Action::ProxiedHttp(Box::new(call))),
+            None => {
+                let problem = format!("the path is not below the preset's base URL, {}", preset.base_url);
+                Verdict::Refused(Refused::unreadable("exec", &preset.name, problem))
+            }
         }
     }
 

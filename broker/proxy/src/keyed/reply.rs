@@ -4,25 +4,26 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use anyhow::{Result, anyhow};
-use calls::{Event, Pending};
+use client::{Event, Exchange};
 use http::header::CONTENT_LENGTH;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Bytes, Frame};
-use protocol::message::Reply;
+use protocol::failure::Failure;
+use protocol::message::Payload;
 use protocol::program::ReplyHead;
 
 use crate::answer::{Rejection, Response};
-use crate::vault::Slot;
+use crate::slots::Slot;
 
 /// Dropping it cancels the call.
 struct Chunks {
-    pending: Pending,
+    exchange: Exchange,
     _slot: Slot,
     /// A cut waits for one turn, in which the server sends what it already has.
     cut: Option<anyhow::Error>,
 }
 
-pub fn response(head: ReplyHead, pending: Pending, slot: Slot) -> Result<Response> {
+pub fn response(head: ReplyHead, exchange: Exchange, slot: Slot) -> Result<Response> {
     let mut response = http::Response::builder().status(head.status);
     for (name, value) in head.headers {
         response = response.header(name, value.chars().map(|byte| byte as u8).collect::<Vec<u8>>());
@@ -30,17 +31,16 @@ pub fn response(head: ReplyHead, pending: Pending, slot: Slot) -> Result<Respons
     if let Some(length) = head.length {
         response = response.header(CONTENT_LENGTH, length);
     }
-    Ok(response.body(Chunks { pending, _slot: slot, cut: None }.boxed_unsync())?)
+    Ok(response.body(Chunks { exchange, _slot: slot, cut: None }.boxed_unsync())?)
 }
 
 /// For a call that ended with an error, or with no reply at all.
-pub fn rejection(reply: Option<&Reply>) -> Rejection {
-    let Some(reply) = reply else {
-        return Rejection::fault("the call was cut off, so the request may or may not have been sent");
-    };
-    let result: serde_json::Value = serde_json::from_str(reply.result.get()).unwrap_or_default();
-    let reason = result["error"].as_str().unwrap_or_default();
-    if reply.is_fault { Rejection::fault(reason) } else { Rejection::refused(reason) }
+pub fn rejection(failure: Option<Failure>) -> Rejection {
+    match failure {
+        None => Rejection::fault("the call was cut off, so the request may or may not have been sent"),
+        Some(failure) if failure.code.is_fault() => Rejection::fault(failure.message()),
+        Some(failure) => Rejection::refused(failure.message()),
+    }
 }
 
 impl Body for Chunks {
@@ -52,13 +52,10 @@ impl Body for Chunks {
         if let Some(cut) = self.cut.take() {
             return Poll::Ready(Some(Err(cut)));
         }
-        let rejection = match ready!(self.pending.events.poll_recv(context)) {
-            Some(Event::Chunk(chunk)) => {
-                self.pending.make_room();
-                return Poll::Ready(Some(Ok(Frame::data(chunk.into()))));
-            }
-            Some(Event::Reply(reply)) if !reply.is_error => return Poll::Ready(None),
-            Some(Event::Reply(reply)) => rejection(Some(&reply)),
+        let rejection = match ready!(self.exchange.poll_next(context)) {
+            Some(Event::Payload(Payload::Data(chunk))) => return Poll::Ready(Some(Ok(Frame::data(chunk.into())))),
+            Some(Event::Reply(Ok(_))) => return Poll::Ready(None),
+            Some(Event::Reply(Err(failure))) => rejection(Some(failure)),
             _ => rejection(None),
         };
         // HTTP has no way to tell the program why.

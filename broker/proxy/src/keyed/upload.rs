@@ -1,27 +1,27 @@
 //! The rest of a request's body, on its way to the vault.
 
 use anyhow::Result;
-use calls::Upload;
+use client::StreamSender;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use protocol::limits::CHUNK_BYTES;
 
 use crate::answer::discard;
 
-pub async fn run(mut body: Incoming, upload: Upload) {
+pub async fn run(mut body: Incoming, upload: StreamSender) {
     // The call has ended, and the program is about to hear why.
     if send_all(&mut body, &upload).await.is_err() {
         discard(body).await;
     }
 }
 
-async fn send_all(body: &mut Incoming, upload: &Upload) -> Result<()> {
+async fn send_all(body: &mut Incoming, upload: &StreamSender) -> Result<()> {
     while let Some(frame) = body.frame().await {
         // With no end sent, the upstream does not take a part for the whole.
-        let frame = frame.inspect_err(|_| upload.cancel_call())?;
+        let frame = frame.inspect_err(|_| upload.cancel_exchange())?;
         for chunk in frame.into_data().unwrap_or_default().chunks(CHUNK_BYTES) {
-            upload.send(chunk.to_vec()).await?;
+            upload.send_data(chunk.to_vec()).await?;
         }
     }
-    upload.send(Vec::new()).await
+    upload.send_data(Vec::new()).await
 }

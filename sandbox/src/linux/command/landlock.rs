@@ -5,9 +5,7 @@
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::net::{SocketAddr, UnixListener};
 
 use anyhow::{Context, Result};
 use landlock::{
@@ -44,11 +42,6 @@ pub(super) fn ruleset(grants: &Grants) -> Result<OwnedFd> {
         rules = allow_reopening(rules, stream)?;
     }
     Option::from(rules).context("the kernel made no Landlock rules")
-}
-
-/// Listens on an abstract socket, which no confined command can connect to and which leaves no file behind.
-pub fn listen_out_of_reach(name: &str) -> Result<UnixListener> {
-    Ok(UnixListener::bind_addr(&SocketAddr::from_abstract_name(format!("mcp-warden-{name}"))?)?)
 }
 
 /// Scripts write to `/dev/stderr`, which opens the terminal or the file anew. A pipe needs no rule.

@@ -8,6 +8,5 @@ mod spawn;
 mod terminals;
 
 pub use kernel::check_kernel;
-pub use landlock::listen_out_of_reach;
 pub use orphans::{adopt_orphans, end_leftovers};
 pub use spawn::Sandbox;

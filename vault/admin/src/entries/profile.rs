@@ -5,31 +5,20 @@ use config::describe;
 use policy::{EntryId, Profile};
 use protocol::prompt::Field;
 use state::audit::{Control, Decision, Record};
-use state::crypto;
-use state::seals::{Sealable, Seals};
-use vault::Catalog;
+use state::seals::Seals;
+use vault::{Catalog, SealedProfile};
 
 use super::pending::{Description, Layout, Pending};
 use crate::admin::Admin;
 
 pub(super) struct PendingProfile<'a> {
     profile: &'a Profile,
-    digest: [u8; 32],
+    sealed: SealedProfile<'a>,
 }
 
 impl<'a> PendingProfile<'a> {
     pub fn new(profile: &'a Profile) -> Self {
-        Self { profile, digest: crypto::digest(&[b"profile", profile.canonical.as_bytes()]) }
-    }
-}
-
-impl Sealable for PendingProfile<'_> {
-    fn seal_name(&self) -> String {
-        self.id().to_string()
-    }
-
-    fn digest(&self) -> &[u8; 32] {
-        &self.digest
+        Self { profile, sealed: SealedProfile::of(profile) }
     }
 }
 
@@ -53,18 +42,18 @@ impl Pending for PendingProfile<'_> {
     }
 
     fn seal(&self, admin: &Admin<'_>, decision: Decision) -> Result<()> {
-        let seal = Seals::seal(admin.home(), &admin.keys, self)?;
+        let seal = Seals::seal(admin.home(), &admin.keys, &self.sealed)?;
         admin.record(self.record(admin).decided(decision).with_seal(&seal))
     }
 
     fn is_in_force(&self, admin: &Admin<'_>) -> Result<bool> {
-        admin.is_sealed(self)
+        admin.is_sealed(&self.sealed)
     }
 }
 
 impl Admin<'_> {
     pub fn is_profile_sealed(&self, profile: &Profile) -> Result<bool> {
-        self.is_sealed(&PendingProfile::new(profile))
+        self.is_sealed(&SealedProfile::of(profile))
     }
 
     pub fn unconfirmed_profiles<'a>(&self, catalog: &'a Catalog) -> Result<Vec<&'a Profile>> {

@@ -110,8 +110,8 @@ impl<'a> Exchange<'a> {
         let body = stream.unwrap_or_else(|| whole_body(outgoing.body));
         let mut request = outgoing.build(&self.destination.base_url, body)?;
         schemes::sign(self.call.secrets, self.destination, token, outgoing, &mut request)?;
-        if let Some(link) = self.call.server {
-            link.note_keys(&self.call.secrets.redactor());
+        if let Some(long) = self.call.within {
+            long.server_link().note_keys(&self.call.secrets.redactor());
         }
         Ok(request)
     }

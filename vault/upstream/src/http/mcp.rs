@@ -9,8 +9,9 @@ use http::response::Parts;
 use http::{HeaderValue, Response, StatusCode};
 use hyper::body::Incoming;
 use policy::{HttpRequest, McpKind, McpRequest, Remote, Scheme, server_of};
+use protocol::failure::{Code, Failure};
 use protocol::limits::RESPONSE_BYTES;
-use protocol::mcp::{FromServer, SESSION_ENDED};
+use protocol::mcp::FromServer;
 use protocol::text::{clip, visible};
 use redact::Redactor;
 
@@ -150,9 +151,9 @@ impl Talk<'_> {
         if response.status() == StatusCode::NOT_FOUND && had_a_session && is_post {
             // Another call may have found that out first, and a new session begun since.
             if *locked(&self.link.session_id) == self.session_id {
-                self.link.tell(FromServer::SessionEnded).await;
+                self.link.send_event(FromServer::SessionEnded).await;
             }
-            bail!(SESSION_ENDED);
+            bail!(Failure::new(Code::SessionEnded, "the server had ended its session, so nothing was run"));
         }
         Ok(response)
     }

@@ -1,41 +1,57 @@
-//! One session's tie to its guarded server.
+//! One session's tie to its wrapped server.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::io::Write;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use futures_util::future::BoxFuture;
 use http::HeaderValue;
+use policy::{Checked, McpKind, Request};
 use protocol::json::Json;
+use protocol::limits::STREAM_MESSAGE_BYTES;
 use protocol::mcp::{Ending, FromServer};
-use redact::Redactor;
+use redact::{Redacted, Redactor};
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinHandle;
 
 use crate::cache::locked;
+use crate::client_stream::ClientStream;
 
 /// The tokens of several refreshes.
 const KEYS_REMEMBERED: usize = 24;
+/// How long a local server whose input has closed may go on writing to its standard error.
+const TIME_TO_DRAIN_ERRORS: Duration = Duration::from_secs(5);
 
-/// Whoever is to hear the server.
-pub trait Listener: Send + Sync {
-    /// Waits while the client is not reading, and so holds the server back.
-    fn hear(&self, said: FromServer) -> BoxFuture<'_, ()>;
+/// Fails if the audit log cannot tell.
+pub type IsLocked = Box<dyn Fn() -> Result<bool> + Send + Sync>;
+
+/// The way from the server to the broker, which is the stream of the long exchange.
+pub(crate) struct ToClient {
+    pub stream: Arc<dyn ClientStream>,
+    pub is_locked: IsLocked,
 }
 
-pub struct ServerLink {
-    listener: Arc<dyn Listener>,
-    /// A local server's.
-    pub(super) input: Option<mpsc::Sender<Line>>,
-    /// To the process that started a local server.
-    pub(super) starter: Option<UnixStream>,
-    /// By the requests' ids.
-    waiting: Mutex<HashMap<String, oneshot::Sender<Ending>>>,
+pub(crate) struct ServerLink {
+    pub(super) to_client: Arc<ToClient>,
+    /// `None` for a remote server.
+    pub(super) local: Option<LocalProcess>,
+    /// The ids of the requests that have no answer yet.
+    unanswered: Mutex<HashSet<String>>,
     /// A remote server's name for the session.
-    pub(crate) session_id: Mutex<Option<HeaderValue>>,
+    pub session_id: Mutex<Option<HeaderValue>>,
     /// What a remote server has been sent lately, and the other stored keys. It could repeat any, on any of its streams.
     pub(super) newest_keys: Arc<Mutex<Redactor>>,
+}
+
+pub(super) struct LocalProcess {
+    /// The server's standard input closes when this is dropped.
+    pub input: mpsc::Sender<Line>,
+    /// The supervisor ends the server when it reads a byte here.
+    pub supervisor: UnixStream,
+    /// It ends with the server's standard error.
+    pub passing_errors: JoinHandle<()>,
 }
 
 pub(super) struct Line {
@@ -45,93 +61,121 @@ pub(super) struct Line {
 }
 
 /// A request whose answer the broker is looking out for.
-pub(crate) struct Awaited<'a> {
+pub(crate) struct AwaitedRequest<'a> {
     link: &'a ServerLink,
     id: &'a str,
-    ending: oneshot::Receiver<Ending>,
+    /// The stream of the request's own exchange, on which the broker says how the request ended.
+    stream: &'a dyn ClientStream,
+}
+
+impl ToClient {
+    /// Waits while the agent's client is not reading, and so holds the server back.
+    pub(super) async fn send(&self, mut event: FromServer) {
+        if event.servers_text().is_some() {
+            match (self.is_locked)() {
+                Ok(false) => {}
+                // The lock itself ends the open requests.
+                Ok(true) => return,
+                Err(_) => event = FromServer::Withheld,
+            }
+        }
+        let mut message = Redacted::clean_message(&event);
+        // Marks and escapes can make a message too long for a frame.
+        if message.size() > STREAM_MESSAGE_BYTES {
+            let text = event.servers_text().unwrap_or_default();
+            message = Redacted::clean_message(&FromServer::too_long(text.as_bytes()));
+        }
+        drop(event);
+        // It fails only once the session has ended.
+        let _ = self.stream.send_message(message).await;
+    }
 }
 
 impl ServerLink {
-    pub fn remote(listener: Arc<dyn Listener>) -> Self {
+    pub fn new(to_client: ToClient) -> Self {
         Self {
-            listener,
-            input: None,
-            starter: None,
-            waiting: Mutex::default(),
+            to_client: Arc::new(to_client),
+            local: None,
+            unanswered: Mutex::default(),
             session_id: Mutex::default(),
             newest_keys: Arc::default(),
         }
     }
 
-    /// Has a local server's processes ended. They hold its keys, whether or not a call reaches them.
+    /// Has a local server's processes ended.
     pub fn end_local_server(&self) {
-        if let Some(mut starter) = self.starter.as_ref() {
-            let _ = starter.write_all(&[0]);
+        if let Some(local) = &self.local {
+            let _ = (&local.supervisor).write_all(&[0]);
         }
     }
 
-    /// The broker's word on a request. False if no such request has been sent.
-    pub fn end_request(&self, id: &str, ending: Ending) -> bool {
-        locked(&self.waiting).remove(id).is_some_and(|waiting| waiting.send(ending).is_ok())
+    pub async fn close(self) {
+        if let Some(LocalProcess { input, passing_errors, .. }) = self.local {
+            drop(input);
+            let _ = tokio::time::timeout(TIME_TO_DRAIN_ERRORS, passing_errors).await;
+        }
     }
 
-    /// Has the broker list the server's tools anew, for the call of this id, and waits until it has.
-    pub async fn list_tools_anew(&self, id: &str) -> Result<()> {
-        let mut awaited = self.await_answer(id)?;
-        self.tell(FromServer::ListTools { id: id.to_owned() }).await;
+    /// For the call of a tool: has the broker list the server's tools anew, and waits until it has.
+    pub async fn list_tools_again(&self, checked: &Checked, stream: &dyn ClientStream) -> Result<()> {
+        let Request::Mcp(request) = checked.request() else { return Ok(()) };
+        let (McpKind::Tool, Some(id)) = (request.kind, &request.id) else { return Ok(()) };
+        stream.open_window()?;
+        self.send_event(FromServer::ListTools { id: id.clone() }).await;
         ensure!(
-            awaited.ending().await == Ending::ToolsListed,
+            stream.next_message::<Ending>().await? == Ending::ToolsListed,
             "the server did not list its tools after the approval, so this one may have changed. Nothing was sent"
         );
         Ok(())
     }
 
-    pub(crate) fn await_answer<'a>(&'a self, id: &'a str) -> Result<Awaited<'a>> {
-        let (sender, ending) = oneshot::channel();
-        let mut waiting = locked(&self.waiting);
-        ensure!(!waiting.contains_key(id), "a request with this id is still running");
-        waiting.insert(id.to_owned(), sender);
-        Ok(Awaited { link: self, id, ending })
+    /// To be called before the request is sent. The broker takes the open window as the sign that it may have been.
+    pub fn await_answer<'a>(&'a self, id: &'a str, stream: &'a dyn ClientStream) -> Result<AwaitedRequest<'a>> {
+        stream.open_window()?;
+        ensure!(locked(&self.unanswered).insert(id.to_owned()), "a request with this id is still running");
+        Ok(AwaitedRequest { link: self, id, stream })
     }
 
-    /// Before they are sent, since a stream that is open could repeat them ahead of the reply.
-    pub(crate) fn note_keys(&self, keys: &Redactor) {
+    /// To be called before the keys are sent, since a stream that is open could repeat them ahead of the reply.
+    pub fn note_keys(&self, keys: &Redactor) {
         locked(&self.newest_keys).keep_newest(keys, KEYS_REMEMBERED);
     }
 
-    pub(crate) fn newest_keys_and(&self, own: &Redactor) -> Redactor {
+    pub fn newest_keys_and(&self, own: &Redactor) -> Redactor {
         let mut keys = locked(&self.newest_keys).clone();
         keys.keep_newest(own, usize::MAX);
         keys
     }
 
     /// For our own words, which need no redaction.
-    pub(crate) async fn tell(&self, event: FromServer) {
-        self.listener.hear(event).await;
+    pub async fn send_event(&self, event: FromServer) {
+        self.to_client.send(event).await;
     }
 
-    pub(crate) async fn pass_on(&self, message: &[u8], redactor: &Redactor) {
-        self.listener.hear(redacted(message, redactor)).await;
+    pub async fn pass_on(&self, message: &[u8], redactor: &Redactor) {
+        self.to_client.send(redacted(message, redactor)).await;
     }
 }
 
-impl Awaited<'_> {
-    pub async fn ending(&mut self) -> Ending {
-        (&mut self.ending).await.unwrap_or(Ending::Unanswered)
+impl AwaitedRequest<'_> {
+    pub async fn ending(&self) -> Ending {
+        let ending = self.stream.next_message().await.unwrap_or(Ending::Unanswered);
+        locked(&self.link.unanswered).remove(self.id);
+        ending
     }
 
-    /// Has the broker give up on it, unless the answer is on its way there.
+    /// Has the broker give up on the request, unless the answer is on its way there.
     pub async fn say_no_more_comes(&self) {
-        self.link.tell(FromServer::NoMore { id: self.id.to_owned() }).await;
+        self.link.send_event(FromServer::NoMore { id: self.id.to_owned() }).await;
     }
 }
 
-impl Drop for Awaited<'_> {
-    /// The call was ended from our side, by the lock for one. A local server is told to stop work on it.
+impl Drop for AwaitedRequest<'_> {
+    /// If the call was ended from our side, by the lock for one, a local server is told to stop work on it.
     fn drop(&mut self) {
-        let was_waiting = locked(&self.link.waiting).remove(self.id).is_some();
-        let Some(input) = self.link.input.clone().filter(|_| was_waiting) else { return };
-        let text = cancellation_of(self.id);
+        let was_unanswered = locked(&self.link.unanswered).remove(self.id);
+        let Some(local) = self.link.local.as_ref().filter(|_| was_unanswered) else { return };
+        let (input, text) = (local.input.clone(), cancellation_of(self.id));
         tokio::spawn(async move {
             let (written, was_written) = oneshot::channel();
             let _ = input.try_send(Line { text: text + "\n", written });

@@ -12,11 +12,10 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::sync::{mpsc, oneshot};
-use tokio::task::JoinHandle;
 use zeroize::Zeroizing;
 
 use super::lines::Lines;
-use super::link::{Line, Listener, ServerLink};
+use super::link::{Line, LocalProcess, ServerLink, ToClient};
 use crate::cache::locked;
 
 const BUFFER_BYTES: usize = 64 << 10;
@@ -25,12 +24,6 @@ const LARGEST_PIPE_BYTES: u64 = 1 << 20;
 const SPOILED_LINE_END: &[u8] = b"!\n";
 /// More than this would fill the client's log, and is read and dropped.
 const MOST_ERROR_BYTES: usize = 64 << 20;
-
-/// Standard input, output and error, the socket to `run`, and the keys that the server was started with.
-pub struct LocalServer {
-    streams: [OwnedFd; 4],
-    keys: Redactor,
-}
 
 /// The keys that the server was started with, and those that its session's calls have read for redaction.
 #[derive(Clone)]
@@ -47,39 +40,31 @@ impl Keys {
     }
 }
 
-impl LocalServer {
-    pub fn new(streams: [OwnedFd; 4], values: &[Zeroizing<String>]) -> Self {
-        let mut keys = Redactor::default();
-        for value in values {
-            keys.add(Arc::new(Secret::new(value.as_str().into())));
-        }
-        Self { streams, keys }
+/// `descriptors` are the server's standard input, output and error, and a socket that the supervisor shuts when the
+/// server has exited. `values` are the keys that it was started with.
+pub(crate) fn attach(link: &mut ServerLink, descriptors: Vec<OwnedFd>, values: &[Zeroizing<String>]) -> Result<()> {
+    let [input, output, errors, supervisor] = descriptors.try_into().ok().context("a local server has four streams")?;
+    let mut keys = Keys { own: Redactor::default(), newest: link.newest_keys.clone() };
+    for value in values {
+        keys.own.add(Arc::new(Secret::new(value.as_str().into())));
     }
-
-    /// The server's input closes when the link is dropped. The task ends with its standard error.
-    pub fn connect(self, listener: Arc<dyn Listener>) -> Result<(ServerLink, JoinHandle<()>)> {
-        let Self { streams: [input, output, errors, starter], keys } = self;
-        let starter = std::os::unix::net::UnixStream::from(starter);
-        starter.set_nonblocking(true)?;
-        let exit = UnixStream::from_std(starter.try_clone()?)?;
-        let mut link = ServerLink::remote(listener.clone());
-        let keys = Keys { own: keys, newest: link.newest_keys.clone() };
-        let (lines, queued) = mpsc::channel(1);
-        tokio::spawn(write_lines(pipe::Sender::from_owned_fd(input)?, queued));
-        tokio::spawn(read_lines(pipe::Receiver::from_owned_fd(output)?, exit, keys.clone(), listener));
-        let passing_errors = tokio::task::spawn_blocking(move || pass_on_errors(errors.into(), keys));
-        link.input = Some(lines);
-        link.starter = Some(starter);
-        Ok((link, passing_errors))
-    }
+    let supervisor = std::os::unix::net::UnixStream::from(supervisor);
+    supervisor.set_nonblocking(true)?;
+    let exit = UnixStream::from_std(supervisor.try_clone()?)?;
+    let (lines, queued) = mpsc::channel(1);
+    tokio::spawn(write_lines(pipe::Sender::from_owned_fd(input)?, queued));
+    tokio::spawn(read_lines(pipe::Receiver::from_owned_fd(output)?, exit, keys.clone(), link.to_client.clone()));
+    let passing_errors = tokio::task::spawn_blocking(move || pass_on_errors(errors.into(), keys));
+    link.local = Some(LocalProcess { input: lines, supervisor, passing_errors });
+    Ok(())
 }
 
 pub(super) async fn send(link: &ServerLink, text: &str) -> Result<()> {
     const ENDED: &str =
         "the server has ended, so nothing was sent. Its standard error may say why. Restart it in the client";
-    let input = link.input.as_ref().context("the server has changed since it was started. Restart it in the client")?;
+    let local = link.local.as_ref().context("the server has changed since it was started. Restart it in the client")?;
     let (written, was_written) = oneshot::channel();
-    input.send(Line { text: format!("{text}\n"), written }).await.ok().context(ENDED)?;
+    local.input.send(Line { text: format!("{text}\n"), written }).await.ok().context(ENDED)?;
     was_written.await.ok().context(ENDED)
 }
 
@@ -104,7 +89,7 @@ async fn write_lines(mut input: pipe::Sender, mut lines: mpsc::Receiver<Line>) -
 }
 
 /// Until the server closes its output or exits. A helper that it has started may keep the output open after that.
-async fn read_lines(mut output: pipe::Receiver, mut exit: UnixStream, keys: Keys, listener: Arc<dyn Listener>) {
+async fn read_lines(mut output: pipe::Receiver, mut exit: UnixStream, keys: Keys, to_client: Arc<ToClient>) {
     let mut lines = Lines::default();
     let mut buffer = vec![0; BUFFER_BYTES];
     loop {
@@ -116,14 +101,14 @@ async fn read_lines(mut output: pipe::Receiver, mut exit: UnixStream, keys: Keys
         if length == 0 {
             break;
         }
-        for said in lines.push(&buffer[..length], &keys.redactor()) {
-            listener.hear(said).await;
+        for line in lines.push(&buffer[..length], &keys.redactor()) {
+            to_client.send(line).await;
         }
     }
-    for said in lines.push(&left_in(output), &keys.redactor()) {
-        listener.hear(said).await;
+    for line in lines.push(&left_in(output), &keys.redactor()) {
+        to_client.send(line).await;
     }
-    listener.hear(FromServer::Ended).await;
+    to_client.send(FromServer::Ended).await;
 }
 
 /// What was written before the exit. Reading it does not wait for more.

@@ -3,4 +3,5 @@
 mod lines;
 pub mod link;
 pub mod local;
+pub mod pins;
 pub mod request;

@@ -22,7 +22,7 @@ const TIME_TO_END: Duration = Duration::from_millis(50);
 const STATUS_OF_AN_ERROR: i64 = 500;
 
 pub(crate) async fn run(call: &Call<'_>, destination: &McpDestination, request: &McpRequest) -> Result<Reply> {
-    let link = call.server.context("only `mcp-warden run` can reach a guarded server")?;
+    let link = call.within.context("only `mcp-warden run` can reach a wrapped server")?.server_link();
     let stream = Stream::default();
     let mut sending = pin!(send(call, link, destination, request, &stream));
     let Some(id) = &request.id else {
@@ -33,7 +33,7 @@ pub(crate) async fn run(call: &Call<'_>, destination: &McpDestination, request: 
         return Ok(Reply::done(Redacted::object([])));
     };
 
-    let mut awaited = link.await_answer(id)?;
+    let awaited = link.await_answer(id, call.stream)?;
     call.traffic.add_sent(request.text.len());
     let mut problem = None;
     let ending = tokio::select! {

@@ -6,16 +6,16 @@ use anyhow::{Context, Result, ensure};
 use protocol::program::ProgramBody;
 
 use crate::call::Call;
+use crate::client_stream::ClientStream;
 use crate::http::relay::DEFAULT_IDLE_TIMEOUT;
 use crate::http::spool::Spool;
-use crate::program::Program;
 
 const MOST_IN_MEMORY: usize = 1 << 20;
 /// Twice what GitHub takes in one push.
 const MOST_HELD: u64 = 4 << 30;
 
 pub(super) struct HeldBody<'a> {
-    program: &'a dyn Program,
+    program: &'a dyn ClientStream,
     idle_timeout: Duration,
     /// The start of the pack, which came with the checked request.
     pub start: &'a [u8],
@@ -25,7 +25,7 @@ pub(super) struct HeldBody<'a> {
 }
 
 impl<'a> HeldBody<'a> {
-    pub fn new(call: &Call<'_>, program: &'a dyn Program, body: &'a ProgramBody, pack_starts: usize) -> Self {
+    pub fn new(call: &Call<'_>, program: &'a dyn ClientStream, body: &'a ProgramBody, pack_starts: usize) -> Self {
         Self {
             program,
             idle_timeout: call.target.preset.timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT),

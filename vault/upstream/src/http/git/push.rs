@@ -6,7 +6,8 @@ use anyhow::{Context, Result};
 use futures_util::future::BoxFuture;
 use policy::{HttpDestination, ProgramRequest};
 use protocol::git::Push;
-use redact::{RedactedBytes, RedactedHead};
+use protocol::message::Payload;
+use redact::{Redacted, RedactedBytes};
 
 use super::fast_forward;
 use super::held_body::HeldBody;
@@ -14,12 +15,12 @@ use super::report::Report;
 use super::upload_pack::UploadPack;
 use crate::cache::locked;
 use crate::call::{Call, Reply};
+use crate::client_stream::ClientStream;
 use crate::http::relay;
-use crate::program::Program;
 
 /// Stands between the relay and git: it supplies the held body, and reads the host's report as that goes by.
 struct PushObserver<'a> {
-    program: &'a dyn Program,
+    program: &'a dyn ClientStream,
     body: tokio::sync::Mutex<HeldBody<'a>>,
     report: Mutex<Report>,
 }
@@ -42,13 +43,17 @@ pub(crate) async fn run(call: &Call<'_>, destination: &HttpDestination, checked:
     Ok(reply)
 }
 
-impl Program for PushObserver<'_> {
-    fn next_chunk(&self) -> BoxFuture<'_, Result<Vec<u8>>> {
-        Box::pin(async { self.body.lock().await.release_chunk().await })
+impl ClientStream for PushObserver<'_> {
+    fn open_window(&self) -> Result<()> {
+        self.program.open_window()
     }
 
-    fn send_head(&self, head: RedactedHead) -> Result<()> {
-        self.program.send_head(head)
+    fn receive(&self) -> BoxFuture<'_, Result<Payload>> {
+        Box::pin(async { self.body.lock().await.release_chunk().await.map(Payload::Data) })
+    }
+
+    fn send_message(&self, message: Redacted) -> BoxFuture<'_, Result<()>> {
+        self.program.send_message(message)
     }
 
     fn send_bytes(&self, bytes: RedactedBytes) -> BoxFuture<'_, Result<()>> {

@@ -12,12 +12,12 @@ use tokio::sync::SetOnce;
 use super::idle_timeout::IdleTimeout;
 use super::whole_body;
 use crate::call::Call;
+use crate::client_stream::ClientStream;
 use crate::http::body::{Decoded, Extent, check_searchable, describes_encoded_bytes, is_encoded, text_of};
 use crate::http::body_feed::Uploaded;
 use crate::http::redacted_body::RedactedBody;
 use crate::http::reported_failure::{self, LONGEST_REPORT_BYTES};
 use crate::http::stored_object::passes_as_stored;
-use crate::program::Program;
 
 /// A body that states at most this length is read whole, so that a mark may change its length and JSON stays JSON.
 const SMALL_BYTES: u64 = 64 << 10;
@@ -39,7 +39,7 @@ const LEFT_OUT: [&str; 11] = [
 
 pub(super) struct Download<'a> {
     pub call: &'a Call<'a>,
-    pub program: &'a dyn Program,
+    pub program: &'a dyn ClientStream,
     pub checked: &'a ProgramRequest,
     pub idle_timeout: &'a IdleTimeout,
     /// Set when the request's body has ended.
@@ -60,7 +60,7 @@ impl Download<'_> {
             self.wait_for_upload(head).await?;
             // After HEAD, this is the length that a GET would have.
             let length = text_of(&head.headers, CONTENT_LENGTH).parse().ok().filter(|_| !self.decodes(head));
-            self.send_head(head, length)?;
+            self.send_head(head, length).await?;
             return Ok(None);
         }
         check_searchable(&head.headers, &self.call.secrets.redactor())?;
@@ -101,14 +101,15 @@ impl Download<'_> {
         self.idle_timeout.run(async { self.uploaded.wait().await.require_whole() }).await
     }
 
-    fn send_head(&self, head: &Parts, length: Option<u64>) -> Result<()> {
+    async fn send_head(&self, head: &Parts, length: Option<u64>) -> Result<()> {
         let decodes = self.decodes(head);
         let headers = head.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
         let headers =
             headers.filter(|(name, _)| !(LEFT_OUT.contains(name) || (decodes && describes_encoded_bytes(name))));
         let hidden = HiddenFields(&self.call.target.preset.result.hidden);
         let redactor = self.call.secrets.redactor();
-        self.program.send_head(head_for_program(head.status.as_u16(), headers, length, &redactor, hidden))
+        let head = head_for_program(head.status.as_u16(), headers, length, &redactor, hidden);
+        self.program.send_message(head.into_message()).await
     }
 
     async fn send_whole(&self, head: &Parts, body: Incoming, limits: &ResultLimits) -> Result<Option<String>> {
@@ -131,7 +132,7 @@ impl Download<'_> {
         let reported_failure = self.failure_reported_in(head, &bytes);
         drop(bytes);
         self.wait_for_upload(head).await?;
-        self.send_head(head, Some(clean.size() as u64))?;
+        self.send_head(head, Some(clean.size() as u64)).await?;
         whole_body::send(self.call, self.program, clean, share).await?;
         Ok(reported_failure)
     }
@@ -145,7 +146,7 @@ impl Download<'_> {
         most_bytes: Option<usize>,
     ) -> Result<Option<String>> {
         let mut body = RedactedBody::new(self.call, head, body, fill, most_bytes)?;
-        self.send_head(head, length)?;
+        self.send_head(head, length).await?;
         let mut start = Vec::new();
         while let Some(clean) = self.idle_timeout.run(body.next()).await? {
             if body.may_be_complete() {

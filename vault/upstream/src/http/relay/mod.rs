@@ -2,6 +2,7 @@
 
 mod download;
 mod idle_timeout;
+mod preview;
 mod upload;
 mod whole_body;
 
@@ -15,11 +16,12 @@ use tokio::sync::SetOnce;
 
 use self::download::Download;
 use self::idle_timeout::IdleTimeout;
+pub use self::preview::read_for_prompt;
 use super::body_feed::{BodyFeed, Uploaded};
 use super::exchange::Exchange;
 use super::outgoing::Outgoing;
 use crate::call::{Call, Reply};
-use crate::program::Program;
+use crate::client_stream::ClientStream;
 
 /// Programs have time limits of their own, and a model's answer that does not stream takes minutes.
 pub(super) const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(600);
@@ -33,17 +35,16 @@ pub(super) fn program_of<'a>(
     call: &Call<'a>,
     destination: &HttpDestination,
     checked: &ProgramRequest,
-) -> Result<&'a dyn Program> {
-    let program = call.program.context("only `exec` can make this request")?;
+) -> Result<&'a dyn ClientStream> {
     ensure!(
         checked.base_url == destination.base_url,
         "the preset's `base_url` has changed since this run began, so nothing was sent. Start `exec` again"
     );
-    Ok(program)
+    Ok(call.stream)
 }
 
 pub(super) async fn run_for(
-    program: &dyn Program,
+    program: &dyn ClientStream,
     call: &Call<'_>,
     destination: &HttpDestination,
     checked: &ProgramRequest,

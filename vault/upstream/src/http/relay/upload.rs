@@ -4,13 +4,13 @@ use anyhow::{Error, Result, ensure};
 use policy::ProgramRequest;
 
 use super::idle_timeout::IdleTimeout;
+use crate::client_stream::ClientStream;
 use crate::http::body_feed::{BodyFeed, Uploaded};
-use crate::program::Program;
 use crate::traffic::Traffic;
 
 pub(super) async fn run(
     mut feed: BodyFeed,
-    program: &dyn Program,
+    program: &dyn ClientStream,
     checked: &ProgramRequest,
     idle_timeout: &IdleTimeout,
     traffic: &Traffic,

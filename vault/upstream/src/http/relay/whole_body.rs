@@ -8,15 +8,20 @@ use redact::{Fill, RedactedBytes, StreamRedactor};
 use tokio::time::{Instant, timeout_at};
 
 use crate::call::Call;
+use crate::client_stream::ClientStream;
 use crate::http::spool::Spool;
-use crate::program::Program;
 use crate::reply_memory::Share;
 
 /// How long a program may take over a body before the rest of the body goes to disk.
 const TIME_IN_MEMORY: Duration = Duration::from_millis(250);
 
 /// `share` is the memory that `body` takes.
-pub(super) async fn send(call: &Call<'_>, program: &dyn Program, body: RedactedBytes, share: Share<'_>) -> Result<()> {
+pub(super) async fn send(
+    call: &Call<'_>,
+    program: &dyn ClientStream,
+    body: RedactedBytes,
+    share: Share<'_>,
+) -> Result<()> {
     if body.size() <= CHUNK_BYTES {
         drop(share);
         return program.send_bytes(body).await;
@@ -54,7 +59,7 @@ async fn write_to_disk(call: &Call<'_>, bytes: &RedactedBytes) -> Result<Spool> 
     Ok(spool)
 }
 
-async fn send_from_disk(call: &Call<'_>, program: &dyn Program, mut spool: Spool) -> Result<()> {
+async fn send_from_disk(call: &Call<'_>, program: &dyn ClientStream, mut spool: Spool) -> Result<()> {
     // Only a redactor makes bytes that a program may get, so they are searched once more.
     let mut redactor = StreamRedactor::new(call.secrets.redactor(), Fill::SameLength);
     while let Some(chunk) = spool.next_chunk()? {

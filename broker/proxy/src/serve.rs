@@ -1,0 +1,60 @@
+//! The proxy's start: the sockets that `exec` brings, and its set-up.
+
+use std::fs::File;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+
+use anyhow::Result;
+use channel::{Receiver, Sender};
+use client::Session;
+use protocol::exec::{FromProxy, ToProxy};
+use sandbox::descriptors::{raise_limit, receive_with_byte};
+use tokio::net::TcpListener;
+
+use crate::dialer::Dialer;
+use crate::front;
+use crate::run::Run;
+use crate::slots::Slots;
+use crate::tls::Tls;
+
+pub struct Sockets {
+    listener: TcpListener,
+    to_exec: Sender<FromProxy>,
+    from_exec: Receiver<ToProxy>,
+    /// `exec` sends the connections that it has made on this.
+    connections: UnixStream,
+    trusted_certificates: File,
+    descriptor_limit: usize,
+}
+
+impl Sockets {
+    /// `None` if `exec` has failed. It then says why itself.
+    pub fn receive(exec: UnixStream) -> Result<Option<Self>> {
+        let descriptor_limit = raise_limit();
+        let Ok([listener, connections, certificates]) = <[_; 3]>::try_from(receive_with_byte(&exec)?.1) else {
+            return Ok(None);
+        };
+        let (to_exec, from_exec) = channel::open(exec)?;
+        Ok(Some(Self {
+            listener: TcpListener::from_std(listener.into())?,
+            to_exec,
+            from_exec,
+            connections: connections.into(),
+            trusted_certificates: certificates.into(),
+            descriptor_limit,
+        }))
+    }
+}
+
+/// Serves until `exec` ends. Returns the exit code.
+pub async fn serve(session: Session, mut sockets: Sockets) -> Result<i32> {
+    let Some(ToProxy::Setup(mut setup)) = sockets.from_exec.receive().await? else { return Ok(1) };
+    let tls = Tls::new(setup.identity.take(), sockets.trusted_certificates)?;
+    sockets.to_exec.send(&FromProxy::Ready)?;
+    let dialer = Dialer::new(sockets.to_exec, sockets.descriptor_limit);
+    let run = Arc::new(Run { setup: *setup, tls, vault: session.vault.clone(), slots: Slots::default(), dialer });
+    tokio::spawn(front::accept(sockets.listener, run.clone()));
+    tokio::spawn(session.deliver());
+    run.dialer.deliver(sockets.from_exec, sockets.connections).await?;
+    Ok(0)
+}

@@ -1,0 +1,81 @@
+//! The vault's answer to a supervisor that is about to start a command, and each preset's part in it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use protocol::exec::{ConfiguredProxy, Endpoint, PresetEndpoint, ServedPreset};
+use serde::{Deserialize, Serialize};
+
+use crate::http::auth::Scheme;
+use crate::preset::Preset;
+use crate::profile::Profile;
+use crate::protocols::{Allow, Destination};
+use crate::settings::Network;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct RunDescription {
+    /// Of the run's presets that programs can use.
+    pub endpoints: Vec<PresetEndpoint>,
+    /// The variables of presets outside the run. Each holds a real key, or the placeholder of a run around this one.
+    pub other_variables: BTreeSet<String>,
+    /// The owner's own.
+    pub profiles: Vec<Profile>,
+    /// The names of the profiles whose seal holds.
+    pub sealed_profiles: Vec<String>,
+    /// Why each profile that does not load does not, by its name.
+    pub disabled_profiles: BTreeMap<String, String>,
+    /// The store's key, which no confined command may read.
+    pub key_file: Option<PathBuf>,
+}
+
+impl Preset {
+    /// The variables in which a program gets this preset's placeholder.
+    pub fn variables(&self) -> &[String] {
+        match &self.rules.allow {
+            Allow::Http(rules) => &rules.env,
+            _ => &[],
+        }
+    }
+
+    pub fn has_key_in_its_address(&self) -> bool {
+        self.shown_base_url() != self.destination.base_url()
+    }
+
+    /// `None` unless programs can use the preset. `own_authorities` is the text of its `ca_file`.
+    pub fn endpoint(
+        &self,
+        key_number: usize,
+        own_authorities: Option<&str>,
+        network: Option<&Network>,
+    ) -> Option<PresetEndpoint> {
+        let (Allow::Http(rules), Destination::Http(destination)) = (&self.rules.allow, &self.destination) else {
+            return None;
+        };
+        if !rules.is_for_programs() {
+            return None;
+        }
+        let origin = &destination.origin;
+        let proxy = network.and_then(|network| {
+            let url = network.proxy_for(origin)?.to_owned();
+            Some(ConfiguredProxy { url, needs_login: network.proxy_auth.is_some() })
+        });
+        let network_authorities = network.and_then(|network| network.ca_certificates.as_deref());
+        let preset = ServedPreset {
+            name: self.name().to_owned(),
+            base_url: destination.base_url.clone(),
+            endpoint: Endpoint::new(origin.https, &origin.host, origin.port),
+            placeholders: Vec::new(),
+            has_git: rules.git.is_some(),
+            credential_headers: rules.credential_headers().to_vec(),
+            credential_parameters: rules.credential_parameters().to_vec(),
+            credential_path_prefix: match &destination.auth.scheme {
+                Scheme::Path { prefix, .. } => Some(prefix.clone()),
+                _ => None,
+            },
+            authorities: own_authorities.or(network_authorities).map(str::to_owned),
+            pinned: own_authorities.map(str::to_owned),
+        };
+        let ssh_remotes = rules.git.as_ref().map(|git| git.ssh_remotes.clone()).unwrap_or_default();
+        Some(PresetEndpoint { preset, variables: rules.env.clone(), key_number, ssh_remotes, proxy })
+    }
+}

@@ -1,0 +1,65 @@
+//! What a caller says to a listener: the socket of a service, or the door of a confined run.
+//!
+//! The listener sends a [`Greeting`], the caller a [`Request`], and the listener a [`Response`]. The listener then
+//! hands the connection to a broker on its own side, and reads no more of it. No caller ever has a socket to the vault.
+
+use serde::{Deserialize, Serialize};
+
+use crate::failure::Failure;
+use crate::frame::Message;
+use crate::limits;
+use crate::message::Reply;
+use crate::operation::Operation;
+use crate::session::FrontEnd;
+
+/// The listener's first byte, which it sends once it knows who the caller is.
+pub enum Greeting {
+    Refused,
+    Welcome,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Request {
+    pub front_end: FrontEnd,
+    /// Narrows the session to these entries.
+    pub only: Option<Vec<String>>,
+}
+
+/// For [`FrontEnd::Tools`] at a service, one byte follows that carries the socket for the caller's own desk.
+#[derive(Serialize, Deserialize)]
+pub struct Response(pub Result<(), Failure>);
+
+/// What the broker of [`FrontEnd::Command`] reads.
+#[derive(Serialize, Deserialize)]
+pub struct Command(pub Operation);
+
+#[derive(Serialize, Deserialize)]
+pub struct CommandReply(pub Reply);
+
+/// What comes back for [`FrontEnd::Server`]. The lengths are those of raw bytes that follow the frame.
+#[derive(Serialize, Deserialize)]
+pub enum ServerOutput {
+    Stdout { length: usize },
+    Stderr { length: usize },
+    Exited { code: i32 },
+}
+
+impl Message for Request {
+    const MAX_BYTES: usize = 64 << 10;
+}
+
+impl Message for Response {
+    const MAX_BYTES: usize = 64 << 10;
+}
+
+impl Message for Command {
+    const MAX_BYTES: usize = limits::BODY_BYTES;
+}
+
+impl Message for CommandReply {
+    const MAX_BYTES: usize = limits::MESSAGE_BYTES;
+}
+
+impl Message for ServerOutput {
+    const MAX_BYTES: usize = 1024;
+}

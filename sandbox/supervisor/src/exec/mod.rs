@@ -1,0 +1,18 @@
+//! `exec`: a command with placeholders for keys, and a broker that lasts as long as it does.
+//!
+//! This process reads no secret and none of the command's requests. It sets the run up, makes the connections that
+//! carry no key, and stays as the command's parent.
+
+mod certificates;
+mod confined_run;
+mod dialer;
+mod git;
+mod options;
+mod placeholders;
+mod run;
+mod run_vault;
+mod served;
+mod variables;
+
+pub use options::Options;
+pub use run::run;

@@ -1,0 +1,27 @@
+//! What the user asks of `exec`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use plan::SandboxOptions;
+
+pub struct Options {
+    /// The run's scope: presets, and servers as `server/NAME`. Empty for all.
+    pub presets: Vec<String>,
+    pub only_presets: bool,
+    pub profile: Option<String>,
+    pub pass_env: Vec<String>,
+    /// The command and its arguments.
+    pub words: Vec<OsString>,
+    pub confine: Option<SandboxOptions>,
+    /// The wrapped server that the command is. It gets only the presets that are named, and no door.
+    pub server: Option<String>,
+    /// The socket of the service whose vault the run uses, in the place of one of its own.
+    pub service: Option<PathBuf>,
+}
+
+impl Options {
+    pub(super) fn only(&self) -> Option<Vec<String>> {
+        (!self.presets.is_empty()).then(|| self.presets.clone())
+    }
+}

@@ -1,0 +1,261 @@
+//! One run, from its set-up to its end.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::socket::{setsockopt, sockopt};
+use nix::unistd::Pid;
+use plan::{Environment, OwnFiles, Plan};
+use policy::{Profile, RunDescription};
+use protocol::exec::{FromProxy, Setup, ToProxy};
+use protocol::limits::NAME_BYTES;
+use protocol::text::{prefix, visible};
+use sandbox::command::Sandbox;
+use sandbox::supervisor::{self, Ending};
+use state::activity::Announced;
+use state::home::Home;
+use state::scope::{self, Scope};
+
+use super::certificates::{self, Authority};
+use super::confined_run::ConfinedRun;
+use super::dialer::{Dialer, Routes};
+use super::git;
+use super::options::Options;
+use super::placeholders::random_hex;
+use super::run_vault::RunVault;
+use super::served::Served;
+use super::variables::Variables;
+use crate::output::{tell, warn};
+use crate::vault_process::OwnVault;
+
+/// As shells have them.
+const CANNOT_RUN: i32 = 126;
+const NOT_FOUND: i32 = 127;
+const CANNOT_START: &str = "the broker or the vault could not start, so the command was not run";
+
+enum Outcome {
+    /// What the command would get.
+    DryRun(String),
+    Ended(Ending),
+}
+
+/// Ends this process as the command ends. It returns only for a dry run, with what the command would get.
+pub fn run(own: &OwnVault, options: &Options, user: Environment) -> Result<String> {
+    let vault = RunVault::start(own, options)?;
+    let outcome = plan_and_run(&own.home, &vault, options, user);
+    // After a failure too, so that the vault's own error is printed before this process has gone.
+    vault.finish();
+    match outcome? {
+        Outcome::DryRun(description) => Ok(description),
+        Outcome::Ended(ending) => ending.repeat(),
+    }
+}
+
+fn plan_and_run(home: &Home, vault: &RunVault, options: &Options, user: Environment) -> Result<Outcome> {
+    let answers = vault.ask(options, &user)?;
+    let served = Served::new(&answers.description.endpoints, options)?;
+    let profile = choose_profile(&answers.description, options)?;
+    let mut variables = Variables::sort(user, options, profile.as_ref(), &answers);
+    // These get placeholders, which is no loss.
+    variables.dropped.retain(|name| !served.variables.contains_key(name));
+
+    let mut confined = None;
+    if let Some(sandbox_options) = &options.confine {
+        let own_files = own_files(home, &answers.description);
+        let program = &options.words[0];
+        let mut plan = Plan::make(&own_files, sandbox_options, profile, program, &variables.user, variables.kept)?;
+        if sandbox_options.dry_run {
+            plan.warnings.iter().for_each(warn);
+            return Ok(Outcome::DryRun(plan::describe(&plan, variables.dropped, options.only_presets)));
+        }
+        plan.prepare(&served.variables)?.iter().for_each(warn);
+        variables.kept = plan.environment.clone();
+        confined = Some(ConfinedRun::new(home, plan, vault, options, &variables.user));
+    }
+    let _scope = enter_scope(home, &options.presets, &mut variables.kept)?;
+    run_with_proxy(vault, options, served, &variables, confined).map(Outcome::Ended)
+}
+
+fn choose_profile(description: &RunDescription, options: &Options) -> Result<Option<Profile>> {
+    let name = options.profile.as_deref();
+    // Which commands a faulty profile was meant for is not known, so it stops any run that it could have been chosen for.
+    let disabled = description.disabled_profiles.iter().find(|(disabled, _)| name.is_none_or(|name| name == *disabled));
+    let fault = disabled.map(|(name, problem)| format!("profile `{name}` is disabled: {problem}"));
+    let Some(profile) = plan::profile::choose(&description.profiles, fault.as_deref(), name, &options.words[0])? else {
+        return Ok(None);
+    };
+    let is_built_in = !description.profiles.iter().any(|own| own.name == profile.name);
+    ensure!(
+        is_built_in || description.sealed_profiles.contains(&profile.name),
+        "profile `{}` cannot be used: it is new or changed. Run `mcp-warden preset confirm`",
+        profile.name
+    );
+    Ok(Some(profile))
+}
+
+fn own_files(home: &Home, description: &RunDescription) -> OwnFiles {
+    let mut others = vec![home.config_file(), home.state("")];
+    others.extend(description.key_file.clone());
+    OwnFiles { config_dir: Some(home.dir().to_owned()), others }
+}
+
+/// From here on, every vault that starts below this process has only the presets and servers in `names`.
+fn enter_scope(home: &Home, names: &[String], command: &mut Environment) -> Result<Option<Announced>> {
+    if names.is_empty() {
+        return Ok(None);
+    }
+    command.set(scope::VARIABLE, serde_json::to_string(names)?);
+    let announced = Scope::announce(home, names)?;
+    if announced.is_some() {
+        // Without this, a process would leave the scope when its parent ends.
+        sandbox::command::adopt_orphans()?;
+    }
+    Ok(announced)
+}
+
+fn run_with_proxy(
+    vault: &RunVault,
+    options: &Options,
+    served: Served,
+    variables: &Variables,
+    mut confined: Option<ConfinedRun>,
+) -> Result<Ending> {
+    let writable = confined.iter().flat_map(|confined| confined.plan.grants.writable().0).collect();
+    let (to_proxy, proxy) = vault.start_proxy(options, writable)?;
+    let ending = set_up_and_run(options, served, variables, confined.as_mut(), to_proxy);
+    if let Some(confined) = &confined {
+        let proxy = proxy.as_ref().map(|proxy| Pid::from_raw(proxy.id().cast_signed()));
+        confined.end_leftovers(&vault.pid().into_iter().chain(proxy).collect::<Vec<_>>());
+    }
+    // The proxy holds nothing. The vault sees it go, and puts every open call on record.
+    if let Some(mut proxy) = proxy
+        && matches!(proxy.try_wait(), Ok(None))
+    {
+        let _ = proxy.kill();
+        let _ = proxy.wait();
+    }
+    // A download that the vault still writes is a change too.
+    vault.finish();
+    if let Some(confined) = confined {
+        confined.report_changes();
+    }
+    ending
+}
+
+fn set_up_and_run(
+    options: &Options,
+    served: Served,
+    variables: &Variables,
+    confined: Option<&mut ConfinedRun>,
+    proxy: UnixStream,
+) -> Result<Ending> {
+    let mut environment = variables.kept.clone();
+    let listener = listen()?;
+    let port = listener.local_addr()?.port();
+    let login = format!("warden:{}", random_hex(32));
+    let proxy_url = format!("http://{login}@{}", listener.local_addr()?);
+    let authority = Authority::for_hosts_of(&served.presets)?;
+    let bundle = certificates::write_bundle(authority.as_ref(), &environment)?;
+    let (connections, proxys_connections) = UnixStream::pair()?;
+    let descriptors: [OwnedFd; 3] = [listener.into(), proxys_connections.into(), File::open(bundle.path())?.into()];
+    sandbox::descriptors::send_with_byte(&proxy, 0, &descriptors).ok().context(CANNOT_START)?;
+    drop(descriptors);
+
+    let routes = (!options.only_presets).then(|| Routes::of(&variables.user, served.proxied));
+    environment.use_proxy(&proxy_url, &served.presets, options.only_presets);
+    environment.trust(bundle.path());
+    // A confined command has no SSH key that a rewrite could lead to.
+    let could_use_ssh = confined.is_none() && !served.git_hosts.is_empty();
+    let rewrites = if could_use_ssh {
+        plan::git::url_rewrites(&variables.kept, &std::env::current_dir().unwrap_or_default())
+    } else {
+        Vec::new()
+    };
+    git::configure(&mut environment, &served.git_hosts, &rewrites, &proxy_url)?;
+    for (name, placeholder) in &served.variables {
+        environment.set(name, placeholder);
+    }
+    let mut presets = served.presets;
+    // Requests with no key pass through that run's proxy, which answers as the host and holds it to its `ca_file`.
+    if let Some(enclosing) = certificates::of_enclosing_run(&variables.user) {
+        for preset in &mut presets {
+            preset.authorities = Some(format!("{enclosing}{}", preset.authorities.take().unwrap_or_default()));
+        }
+    }
+    let setup = Setup {
+        client: client_name(options),
+        login: login.into(),
+        only_presets: options.only_presets,
+        presets,
+        identity: authority.map(|authority| authority.identity),
+    };
+    let mut words = options.words.clone();
+    words.splice(1..1, confined.iter().flat_map(|confined| &confined.plan.arguments).map(OsString::from));
+    let sandbox = confined.map(|confined| confined.build_sandbox(port, options, bundle.path())).transpose();
+    let sandbox = sandbox.context("the command cannot be confined, so it was not run")?;
+    plan::variables::describe_dropped(&variables.dropped, &variables.stored, &environment).iter().for_each(tell);
+    plan::variables::warnings_of_passed(&variables.stored, &variables.user, &environment).iter().for_each(warn);
+    start_serving(proxy, setup, connections, routes)?;
+    run_command(&words, &environment, sandbox.as_ref())
+}
+
+fn listen() -> Result<TcpListener> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot listen on 127.0.0.1")?;
+    listener.set_nonblocking(true)?;
+    // Connections inherit it, and the broker may set no option.
+    setsockopt(&listener, sockopt::TcpNoDelay, &true)?;
+    Ok(listener)
+}
+
+/// Returns once the proxy is confined and has its vault. A thread then makes its connections.
+fn start_serving(proxy: UnixStream, setup: Setup, connections: UnixStream, routes: Option<Routes>) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let (to_broker, from_broker) = runtime.block_on(async {
+        let (to_broker, mut from_broker) = channel::open(proxy)?;
+        to_broker.send(&ToProxy::Setup(Box::new(setup)))?;
+        ensure!(matches!(from_broker.receive().await?, Some(FromProxy::Ready)), CANNOT_START);
+        Ok((to_broker, from_broker))
+    })?;
+    connections.set_nonblocking(true)?;
+    let connections = runtime.block_on(async { tokio::net::UnixStream::from_std(connections) })?;
+    let dialer = Dialer { to_broker, connections, routes };
+    std::thread::spawn(move || runtime.block_on(dialer.serve(from_broker)));
+    Ok(())
+}
+
+fn run_command(words: &[OsString], environment: &Environment, sandbox: Option<&Sandbox>) -> Result<Ending> {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).env_clear().envs(environment.variables());
+    sandbox::spawn::ends_with_us(&mut command);
+    supervisor::outlast_interrupts()?;
+    let started = match sandbox {
+        Some(sandbox) => sandbox.spawn(command),
+        None => command.spawn(),
+    };
+    match started {
+        Ok(child) => {
+            // Only now, since the command would inherit the limits.
+            sandbox::harden()?;
+            sandbox::descriptors::raise_limit();
+            supervisor::wait_for(Pid::from_raw(child.id().cast_signed()))
+        }
+        Err(error) => {
+            tell(format!("Error: cannot run {}: {error}", visible(&words[0].to_string_lossy())));
+            Ok(Ending::Exited(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN }))
+        }
+    }
+}
+
+/// How the audit log and prompts name the run. It has none of the command's arguments, which could hold anything.
+fn client_name(options: &Options) -> String {
+    let program = Path::new(&options.words[0]).file_name().unwrap_or_default().to_string_lossy();
+    let name = options.server.as_ref().map_or_else(|| format!("exec {program}"), |server| format!("server {server}"));
+    prefix(&name, NAME_BYTES).to_owned()
+}

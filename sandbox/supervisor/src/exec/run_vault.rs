@@ -1,0 +1,115 @@
+//! The vault of one run: a child process, or a service. The rest of `exec` treats both alike.
+
+use std::collections::BTreeSet;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::Child;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use broker::Connection;
+use nix::unistd::Pid;
+use plan::Environment;
+use policy::RunDescription;
+use protocol::listener::Request;
+use protocol::operation::Operation;
+use protocol::session::{Ancestor, Client, FrontEnd, Open, Start};
+use state::scope::Scope;
+
+use super::options::Options;
+use crate::broker_process::broker_command;
+use crate::connect::Listener;
+use crate::own_session::OwnSession;
+use crate::vault_process::{OwnVault, VaultProcess};
+
+const CANNOT_COMPARE: &str = "the command was not run, since its variables cannot be compared with the stored secrets";
+
+pub enum RunVault {
+    Own(Arc<VaultProcess>),
+    Service {
+        socket: PathBuf,
+        /// What the runs around this one have left. A vault of our own finds that out by itself.
+        enclosing: Scope,
+    },
+}
+
+/// What the vault says before the command starts.
+pub struct Answers {
+    pub description: RunDescription,
+    /// The names of the user's variables that hold a stored secret.
+    pub stored: BTreeSet<String>,
+}
+
+impl RunVault {
+    /// Call it first, so that a forked vault never holds the certificate's key or the proxy's login.
+    pub fn start(own: &OwnVault, options: &Options) -> Result<Self> {
+        if let Some(socket) = &options.service {
+            let enclosing = Scope::of_this_process(&own.home)?;
+            return Ok(Self::Service { socket: std::path::absolute(socket)?, enclosing });
+        }
+        // A wrapped server belongs to the run of the client that started `run`.
+        let top = if options.server.is_some() { Ancestor::GreatGrandparent } else { Ancestor::Parent };
+        let start = Start { serves_other_users: false, top_of_run: Some(top), leaves_the_terminal: true };
+        Ok(Self::Own(Arc::new(VaultProcess::fork(own, &start)?)))
+    }
+
+    pub fn ask(&self, options: &Options, user: &Environment) -> Result<Answers> {
+        let describe = Operation::DescribeRun { names: options.presets.clone() };
+        match self {
+            Self::Own(vault) => {
+                let session = OwnSession::open(vault, &Open::for_client(Client::Supervisor));
+                let session = session.context("the command was not run")?;
+                let description = session.call("", describe)?;
+                let as_text = |text: &std::ffi::OsString| text.to_string_lossy().into_owned();
+                let variables = user.variables().iter().map(|(name, value)| (as_text(name), as_text(value))).collect();
+                let stored = session.call("", Operation::FindSecrets(variables)).context(CANNOT_COMPARE)?;
+                Ok(Answers { description, stored })
+            }
+            // A service compares nothing with its secrets, since that would let its users test their guesses.
+            Self::Service { socket, enclosing } => {
+                let description = Listener::Service(socket.clone()).ask(describe, enclosing.names())?;
+                Ok(Answers { description, stored: BTreeSet::new() })
+            }
+        }
+    }
+
+    /// The entries that the run's sessions get. `None` for all.
+    pub fn scope(&self, options: &Options) -> Option<Vec<String>> {
+        match self {
+            // The vault has checked that `--preset` names nothing outside the enclosing scope.
+            Self::Service { enclosing, .. } => options.only().or_else(|| enclosing.names()),
+            Self::Own(_) => options.only(),
+        }
+    }
+
+    /// Gives the socket to the proxy, and its process if that is a child of ours.
+    pub fn start_proxy(&self, options: &Options, writable: Vec<PathBuf>) -> Result<(UnixStream, Option<Child>)> {
+        let only = self.scope(options);
+        match self {
+            Self::Own(vault) => {
+                let open = Open { only, writable, ..Open::for_client(Client::Broker(FrontEnd::Proxy)) };
+                let (ours, brokers) = UnixStream::pair()?;
+                let mut broker = broker_command(vault.open_session(&open, Vec::new())?, Connection::Proxy(brokers))?;
+                // So that Ctrl-C is the command's alone.
+                sandbox::supervisor::away_from_the_terminal(&mut broker);
+                Ok((ours, Some(broker.spawn().context("cannot start the broker")?)))
+            }
+            Self::Service { socket, .. } => {
+                Ok((Listener::Service(socket.clone()).open(&Request { front_end: FrontEnd::Proxy, only })?, None))
+            }
+        }
+    }
+
+    pub fn pid(&self) -> Option<Pid> {
+        match self {
+            Self::Own(vault) => Some(vault.pid),
+            Self::Service { .. } => None,
+        }
+    }
+
+    pub fn finish(&self) {
+        if let Self::Own(vault) = self {
+            vault.finish();
+        }
+    }
+}

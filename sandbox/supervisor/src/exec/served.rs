@@ -1,0 +1,97 @@
+//! The presets of one run, and their placeholders.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail, ensure};
+use protocol::exec::{PresetEndpoint, ServedPreset};
+use protocol::text::shell_word;
+
+use super::dialer::Proxied;
+use super::git::GitHost;
+use super::options::Options;
+use super::placeholders;
+use crate::output::warn;
+
+#[derive(Default)]
+pub struct Served {
+    pub presets: Vec<ServedPreset>,
+    /// Each with its placeholder. Presets that name the same variable share it.
+    pub variables: BTreeMap<String, String>,
+    pub git_hosts: Vec<GitHost>,
+    /// The presets' hosts that the vault reaches through the proxy in `[network]`.
+    pub proxied: Vec<Proxied>,
+}
+
+impl Served {
+    pub fn new(endpoints: &[PresetEndpoint], options: &Options) -> Result<Self> {
+        let mut served = Self::default();
+        if options.server.is_some() && options.presets.is_empty() {
+            return Ok(served);
+        }
+        for endpoint in endpoints {
+            served.add(endpoint);
+        }
+        for (index, endpoint) in endpoints.iter().enumerate() {
+            endpoints[..index].iter().for_each(|earlier| served.empty_if_ambiguous(earlier, endpoint));
+        }
+        if options.server.is_some() {
+            served.check_has_all(&options.presets)?;
+        } else if options.presets.is_empty() && options.confine.is_none() {
+            // Such a run would do little without a preset to serve.
+            ensure!(
+                !served.presets.is_empty(),
+                "no preset has `env` or `git`, so there is nothing to serve. Add one with `mcp-warden preset scaffold`, \
+                 or give one a variable: mcp-warden preset set NAME env '[\"API_KEY\"]'"
+            );
+        }
+        Ok(served)
+    }
+
+    /// A wrapped server can use its presets only through their placeholders.
+    fn check_has_all(&self, names: &[String]) -> Result<()> {
+        match names.iter().find(|name| !self.presets.iter().any(|preset| preset.name == **name)) {
+            Some(name) => bail!(
+                "preset `{name}` has no `env` or `git`. If it is an HTTP preset, give it a variable: \
+                 mcp-warden preset set {} env '[\"API_KEY\"]'",
+                shell_word(name)
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// With one variable at one URL, nothing in a request would say whose key is meant. The rest of the run still works.
+    fn empty_if_ambiguous(&mut self, one: &PresetEndpoint, other: &PresetEndpoint) {
+        if one.preset.base_url != other.preset.base_url || one.key_number == other.key_number {
+            return;
+        }
+        for variable in one.variables.iter().filter(|name| other.variables.contains(name)) {
+            self.variables.insert(variable.clone(), String::new());
+            warn(format!(
+                "{variable} is left empty, as presets `{}` and `{}` both have it, for different keys at one URL. \
+                 Choose with --preset, or give one of them another variable",
+                one.preset.name, other.preset.name
+            ));
+        }
+    }
+
+    fn add(&mut self, offered: &PresetEndpoint) {
+        let mut preset = offered.preset.clone();
+        let endpoint = preset.endpoint.clone();
+        if let Some(proxy) = &offered.proxy {
+            self.proxied.push(Proxied { endpoint: endpoint.clone(), proxy: proxy.clone() });
+        }
+        for name in &offered.variables {
+            let placeholder = self.variables.entry(name.clone()).or_insert_with(|| placeholders::for_variable(name));
+            preset.placeholders.push(placeholder.clone());
+        }
+        if preset.has_git {
+            // git has one password for a host, so there the repository picks the preset.
+            let on_same_host = self.git_hosts.iter().find(|host| host.endpoint == endpoint);
+            let placeholder = on_same_host.map_or_else(placeholders::plain, |host| host.placeholder.clone());
+            preset.placeholders.push(placeholder.clone());
+            let (base_url, ssh_remotes) = (preset.base_url.clone(), offered.ssh_remotes.clone());
+            self.git_hosts.push(GitHost { endpoint, base_url, ssh_remotes, placeholder });
+        }
+        self.presets.push(preset);
+    }
+}

@@ -1,0 +1,40 @@
+//! Sorting the user's variables into those that the command keeps and those that it must not get.
+
+use std::collections::BTreeSet;
+
+use plan::Environment;
+use policy::Profile;
+
+use super::options::Options;
+use super::run_vault::Answers;
+use crate::output::warn;
+
+pub struct Variables {
+    /// As `exec` got them.
+    pub user: Environment,
+    /// What the command's environment starts from.
+    pub kept: Environment,
+    pub dropped: Vec<String>,
+    /// The names of the user's variables that hold a stored secret, unless the command is a server.
+    pub stored: BTreeSet<String>,
+}
+
+impl Variables {
+    pub fn sort(user: Environment, options: &Options, profile: Option<&Profile>, answers: &Answers) -> Self {
+        let mut kept = user.clone();
+        // `run` has chosen a server's variables, and its own keys are among them.
+        if options.server.is_some() && options.confine.is_none() {
+            return Self { user, kept, dropped: Vec::new(), stored: BTreeSet::new() };
+        }
+        let endpoints = &answers.description.endpoints;
+        let with_placeholder: BTreeSet<&String> = endpoints.iter().flat_map(|endpoint| &endpoint.variables).collect();
+        for name in with_placeholder.into_iter().filter(|name| options.pass_env.contains(name)) {
+            warn(format!("{name} gets a preset's placeholder, so `--pass-env {name}` does not keep its value"));
+        }
+        let known = &answers.stored | &answers.description.other_variables;
+        let passed = [&options.pass_env[..], profile.map_or(&[], |profile| &profile.pass_env)].concat();
+        let dropped = plan::variables::drop_secrets(&mut kept, &known, &passed);
+        let stored = if options.server.is_some() { BTreeSet::new() } else { answers.stored.clone() };
+        Self { user, kept, dropped, stored }
+    }
+}

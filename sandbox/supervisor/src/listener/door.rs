@@ -1,0 +1,79 @@
+//! The door: the listener by which our own commands, started inside `exec --confine`, reach their run outside.
+//!
+//! It is a TCP port, since older kernels must refuse a confined command every Unix socket. A caller proves that it
+//! belongs to the run with a token, from a file that only this run's command can read.
+
+use std::io::Read;
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread;
+
+use anyhow::{Context, Result, ensure};
+use state::activity::{self, Announced, OpenDoor};
+use state::crypto;
+use state::home::Home;
+use subtle::ConstantTimeEq;
+
+use super::callers::{Handler, PAUSE_AFTER_FAILURE, TIME_TO_SPEAK};
+use super::quota::Quota;
+
+/// Another address than the proxy's, so that both can have the one port that `--only-presets` leaves.
+const ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
+const SESSIONS: usize = 96;
+/// With those that have yet to show the token.
+const MOST_CONNECTIONS: usize = 128;
+
+/// A door that is bound, and accepts nobody yet.
+pub(crate) struct Door {
+    listener: TcpListener,
+    token: String,
+}
+
+struct Shared {
+    handler: Handler,
+    token: String,
+    quota: Quota,
+}
+
+impl Door {
+    /// The announcement is the file by which the command finds the door. `service` is the socket behind `--connect`.
+    pub fn bind(home: &Home, port: u16, service: Option<PathBuf>) -> Result<(Self, Announced)> {
+        let listener = TcpListener::bind((ADDRESS, port)).with_context(|| format!("cannot listen on {ADDRESS}"))?;
+        let open = OpenDoor { address: listener.local_addr()?, token: hex::encode(crypto::random::<32>()), service };
+        let announced = activity::announce(home, &crypto::nonce(), &open)?;
+        Ok((Self { listener, token: open.token }, announced))
+    }
+
+    /// On threads, until the process ends.
+    pub fn accept_with(self, handler: Handler) {
+        let shared = Arc::new(Shared { handler, token: self.token, quota: Quota::of(SESSIONS) });
+        thread::spawn(move || {
+            loop {
+                let Ok((caller, _)) = self.listener.accept() else {
+                    thread::sleep(PAUSE_AFTER_FAILURE);
+                    continue;
+                };
+                if Arc::strong_count(&shared) <= MOST_CONNECTIONS {
+                    let shared = shared.clone();
+                    // Nothing from inside may end this process, so a thread that cannot start only loses its caller.
+                    let _ = thread::Builder::new().spawn(move || shared.serve(caller));
+                }
+            }
+        });
+    }
+}
+
+impl Shared {
+    fn serve(&self, mut caller: TcpStream) -> Result<()> {
+        caller.set_nodelay(true)?;
+        caller.set_read_timeout(Some(TIME_TO_SPEAK))?;
+        let mut token = vec![0; self.token.len()];
+        caller.read_exact(&mut token)?;
+        ensure!(bool::from(token.ct_eq(self.token.as_bytes())), "a wrong token");
+        let admission = self.quota.admit().context("too many sessions")?;
+        // From here on the socket is only read, written and shut down, for which its kind makes no difference.
+        self.handler.serve(OwnedFd::from(caller).into(), nix::unistd::geteuid().as_raw(), &admission)
+    }
+}

@@ -1,0 +1,71 @@
+//! Telling whether a variable holds a stored secret.
+
+use std::sync::Arc;
+
+use detect::{could_only_be_a_key, looks_like_a_key, secrets_in};
+use secrecy::{ExposeSecret, SecretString};
+use zeroize::Zeroizing;
+
+use crate::other_secrets::OtherSecrets;
+use crate::redactor::Redactor;
+
+/// People keep a server's settings in its `env` beside its keys, under names that end so.
+const SETTING_ENDINGS: [&str; 10] =
+    ["ENV", "ENVIRONMENT", "HOST", "LEVEL", "MODE", "PORT", "PROFILE", "REGION", "URL", "USER"];
+/// A longer path may be what makes an address secret, as a webhook's is.
+const LONGEST_PLAIN_PATH: usize = 8;
+/// Redaction lets a run of words pass, and from this length it does not turn up by chance.
+const SHORTEST_PASSPHRASE: usize = 16;
+
+/// Its answers are for the owner only, since they would confirm a guess.
+pub struct SecretFinder {
+    /// A password such as `postgres` is also a word in `PATH`, so these count only where they stand by themselves.
+    wholes: Vec<Zeroizing<String>>,
+    redactor: Redactor,
+}
+
+impl SecretFinder {
+    /// `read` gives the values of the stored secrets that it is given the names of.
+    pub fn new<E>(names: Vec<String>, read: impl Fn(&[String]) -> Result<Vec<SecretString>, E>) -> Result<Self, E> {
+        let (of_settings, of_keys): (Vec<_>, Vec<_>) = names.into_iter().partition(|name| is_named_as_a_setting(name));
+        let mut secrets = read(&of_settings)?;
+        secrets.retain(|value| !is_plain_setting(value.expose_secret().trim()));
+        secrets.extend(read(&of_keys)?);
+
+        let mut redactor = Redactor::default();
+        redactor.set_others(&[Arc::new(OtherSecrets::new(&secrets))]);
+        Ok(Self { wholes: secrets.iter().flat_map(|secret| with_embedded(secret.expose_secret())).collect(), redactor })
+    }
+
+    /// Whether `value` is a stored secret or holds one.
+    pub fn finds_one_in(&self, value: &str) -> bool {
+        with_embedded(value).iter().any(|whole| self.wholes.contains(whole))
+            || self.wholes.iter().any(|whole| is_passphrase(whole) && value.contains(whole.as_str()))
+            || !self.redactor.places_in(value.as_bytes()).is_empty()
+    }
+}
+
+/// The text itself, and such parts of it as a URL's password.
+fn with_embedded(text: &str) -> Vec<Zeroizing<String>> {
+    let mut found = secrets_in(text.trim());
+    found.push(Zeroizing::new(text.trim().to_owned()));
+    found
+}
+
+fn is_passphrase(secret: &str) -> bool {
+    secret.len() >= SHORTEST_PASSPHRASE && !secret.contains('/')
+}
+
+fn is_named_as_a_setting(secret: &str) -> bool {
+    let last_word = secret.rsplit(['/', '_']).next().unwrap_or_default();
+    secret.starts_with("server/") && SETTING_ENDINGS.contains(&last_word)
+}
+
+fn is_plain_setting(value: &str) -> bool {
+    let address = value.split_once("://").map_or(value, |(_, address)| address);
+    let path = address.split_once('/').map_or("", |(_, path)| path);
+    !value.contains(['@', '?', '#', '=', ' '])
+        && path.len() <= LONGEST_PLAIN_PATH
+        && !looks_like_a_key(value)
+        && !could_only_be_a_key(value)
+}

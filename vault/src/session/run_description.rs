@@ -1,0 +1,77 @@
+//! What a supervisor must know before it starts a command: the endpoints in its scope, and the owner's profiles.
+//! None of it is a secret, and nothing is sent.
+
+use std::sync::Arc;
+
+use policy::{RunDescription, guard_name};
+use protocol::exec::PresetEndpoint;
+use protocol::failure::Failure;
+use redact::Redacted;
+use state::store::{StoreKind, store_kind};
+
+use crate::rules::catalog::Catalog;
+use crate::rules::loaded_preset::LoadedPreset;
+use crate::rules::sealed_profile::SealedProfile;
+use crate::session::state::Session;
+
+/// `names` are what `--preset` has named. With none, the run has all that the session has.
+pub(crate) async fn describe(session: &Session, names: &[String]) -> Result<Redacted, Failure> {
+    let vault = &session.vault;
+    vault.follow_the_log().await;
+    let catalog = vault.catalog();
+    let mut chosen = choose(session, &catalog, names)?;
+    // A key that stands in the config is part of an address there. The supervisor's own user can read it anyway.
+    chosen.retain(|loaded| session.uid.is_none() || !loaded.preset.has_key_in_its_address());
+
+    let mut description = RunDescription {
+        endpoints: endpoints_of(&chosen, &catalog),
+        profiles: catalog.profiles.clone(),
+        disabled_profiles: catalog.disabled_profiles.iter().map(|it| (it.name.clone(), it.problem.clone())).collect(),
+        ..RunDescription::default()
+    };
+    for loaded in catalog.presets.iter().filter(|loaded| !chosen.iter().any(|own| Arc::ptr_eq(own, loaded))) {
+        description.other_variables.extend(loaded.preset.variables().iter().cloned());
+    }
+    if !catalog.profiles.is_empty() {
+        // With the store closed no seal can be checked, so no profile of the owner's counts as confirmed.
+        let snapshot = vault.snapshot().await.ok();
+        for profile in &catalog.profiles {
+            if snapshot.as_ref().is_some_and(|it| it.seals.holds(&it.keys, &SealedProfile::of(profile))) {
+                description.sealed_profiles.push(profile.name.clone());
+            }
+        }
+    }
+    if session.uid.is_none()
+        && let Some(StoreKind::KeyFile(path)) = store_kind(&vault.home)?
+    {
+        description.key_file = Some(path);
+    }
+    Ok(Redacted::clean_message(&description))
+}
+
+fn choose(session: &Session, catalog: &Catalog, names: &[String]) -> Result<Vec<Arc<LoadedPreset>>, Failure> {
+    if names.is_empty() {
+        return Ok(session.scope.entries(catalog).cloned().collect());
+    }
+    let mut chosen = Vec::new();
+    for name in names {
+        if catalog.get(name).is_none() && catalog.guard_of(name).is_some() {
+            return Err(Failure::refused(format!("`{name}` is a server. Name it as --preset {}", guard_name(name))));
+        }
+        session.scope.names.check(name).map_err(Failure::refused)?;
+        match catalog.get(name) {
+            Some(loaded) => chosen.push(loaded.clone()),
+            None => return Err(Failure::refused(catalog.absence_of(name, |loaded| session.scope.has(loaded)))),
+        }
+    }
+    Ok(chosen)
+}
+
+fn endpoints_of(chosen: &[Arc<LoadedPreset>], catalog: &Catalog) -> Vec<PresetEndpoint> {
+    let network = catalog.settings.as_ref().ok().map(|settings| &settings.network);
+    let endpoint_of = |loaded: &Arc<LoadedPreset>| {
+        let key_number = chosen.iter().position(|other| other.preset.secrets() == loaded.preset.secrets())?;
+        loaded.preset.endpoint(key_number, loaded.authorities(), network)
+    };
+    chosen.iter().filter_map(endpoint_of).collect()
+}
