@@ -2,7 +2,7 @@
 
 use admin::{Admin, Editor};
 use anyhow::Result;
-use setup::first_run::{self, StoreOptions};
+use setup::first_run::open_or_create_store;
 use state::home::Home;
 
 use crate::terminal::Tty;
@@ -17,23 +17,16 @@ impl Context {
         Admin::open(&self.home, &self.terminal)
     }
 
+    /// As `admin`, but sets a store up first if there is none.
+    pub fn admin_with_store(&self) -> Result<Admin<'_>> {
+        open_or_create_store(&self.home, &self.terminal)
+    }
+
     pub fn editor(&self) -> Editor<'_> {
         Editor {
             home: &self.home,
             terminal: &self.terminal,
             open_or_create_store: Box::new(|| self.admin_with_store()),
         }
-    }
-
-    pub fn has_store(&self) -> Result<bool> {
-        Ok(state::store::store_kind(&self.home)?.is_some())
-    }
-
-    /// As `admin`, and chooses a store first if there is none.
-    pub fn admin_with_store(&self) -> Result<Admin<'_>> {
-        if admin::needs_init(&self.home)? {
-            first_run::run(&self.home, &self.terminal, StoreOptions::default())?;
-        }
-        self.admin()
     }
 }

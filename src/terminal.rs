@@ -44,25 +44,6 @@ impl Tty {
         }
     }
 
-    pub fn ask(&self, question: &str) -> Result<String> {
-        eprint!("{question}");
-        Ok(self.read_line()?.trim().to_lowercase())
-    }
-
-    /// Lists what a command would destroy or break, in one sentence each, and fails unless the user agrees.
-    /// `yes` is the command's `--yes`. With no losses there is no question.
-    pub fn confirm_losses(&self, losses: &[String], yes: bool) -> Result<()> {
-        for loss in losses {
-            eprintln!("{}", visible(loss));
-        }
-        if losses.is_empty() || yes {
-            return Ok(());
-        }
-        ensure!(self.is_present(), "nothing was changed. To go ahead without a terminal, add --yes");
-        ensure!(matches!(self.ask("Go ahead? [y/N] ")?.as_str(), "y" | "yes"), "nothing was changed");
-        Ok(())
-    }
-
     fn file(&self) -> Result<&File> {
         self.0.as_ref().context("this needs a terminal")
     }
@@ -102,6 +83,11 @@ impl Terminal for Tty {
 
     fn tell(&self, line: &str) {
         eprintln!("{line}");
+    }
+
+    fn ask(&self, question: &str) -> Result<String> {
+        eprint!("{question}");
+        Ok(self.read_line()?.trim().to_lowercase())
     }
 
     fn choose(&self, prompt: &Prompt) -> Result<Choice> {

@@ -16,8 +16,7 @@ DIRECT_DEPENDENCIES = {
     ".": """
         admin anyhow audit broker channel clap clap_complete clap_mangen clients config desk detect doctor env_filter hex
         http hyper-util jiff log login nix openssl-probe pem plan policy presets protocol proxy rcgen regex ring sandbox scan
-        secrecy serde serde_json servers setup state subtle tempfile textfile tokio toml toml_edit tower-service vault web
-        zeroize
+        secrecy serde serde_json servers setup state subtle tempfile textfile tokio toml toml_edit tower-service vault web zeroize
     """,
     "broker": "anyhow calls channel jiff log memchr policy protocol rmcp sandbox serde serde_json strsim tokio",
     "broker/calls": "anyhow channel protocol tokio",
@@ -27,22 +26,22 @@ DIRECT_DEPENDENCIES = {
     """,
     "owner/audit": "admin anyhow jiff protocol rusqlite serde serde_json",
     "owner/clients": """
-        admin anyhow dotenvy jsonc-parser places plan policy protocol regex serde serde-saphyr serde_json toml toml_edit
+        admin anyhow dotenvy jsonc-parser places plan protocol regex serde serde-saphyr serde_json toml toml_edit
     """,
-    "owner/doctor": "admin anyhow desk policy protocol sandbox servers setup",
+    "owner/doctor": "admin anyhow desk policy protocol sandbox setup",
     "owner/login": "anyhow form_urlencoded hyper hyper-util protocol sandbox subtle tokio",
     "owner/presets": """
-        admin anyhow clients config percent-encoding policy protocol regex reqwest serde_json textfile tokio toml_edit
-        unicode-normalization
+        admin anyhow clients config desk detect jiff percent-encoding policy protocol regex reqwest secrecy serde serde_json
+        textfile tokio toml toml_edit unicode-normalization
     """,
     "owner/scan": """
         admin anyhow clients detect places plan policy presets protocol regex secrecy serde serde_json servers toml_edit
     """,
     "owner/servers": "admin anyhow clients nix plan policy protocol sandbox secrecy toml_edit zeroize",
-    "owner/setup": "admin anyhow desk",
+    "owner/setup": "admin anyhow config desk detect jiff nix plan policy protocol secrecy tempfile zeroize",
     "owner/web": """
         admin anyhow audit config form_urlencoded hex http-body-util hyper hyper-util jiff percent-encoding policy protocol
-        ring rusqlite sandbox servers tokio
+        ring sandbox tokio
     """,
     "protocol": "anyhow base64 memchr serde serde_json zeroize",
     "protocol/channel": "anyhow protocol tokio",
@@ -133,6 +132,15 @@ def test_each_crate_stays_away_from_what_it_must_not_reach(crate, forbidden):
     for ident in reached:
         reached += [dependency for dependency in edges[ident] if dependency not in reached]
     assert len(reached) > 10 and {names[ident] for ident in reached} & forbidden == set()
+
+
+def test_the_owners_crates_reach_the_store_only_through_admin():
+    crates = [crate for crate in DIRECT_DEPENDENCIES if crate.startswith("owner/")]
+    assert crates and [crate for crate in crates if direct_dependencies(crate) & {"state", "vault", "upstream", "keyring-core"}] == []
+    passed_on = " ".join(path for file in (PROJECT / "vault/admin/src").rglob("*.rs") for path in re.findall(r"pub use ((?:state|vault)\b[^;]*);", file.read_text()))
+    names = set(re.findall(r"\w+", passed_on))
+    assert "Home" in names and names & {"Store", "keys", "Keys", "seals", "Seals", "seal", "Log", "Gate", "Vault"} == set()
+    assert not re.search(r"\*|\b(state|vault|store|audit|starts)( |$)|\bself\b", passed_on), "a whole module is passed on"
 
 
 def module_of(file, source):

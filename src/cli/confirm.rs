@@ -38,7 +38,7 @@ fn read_catalog(context: &Context) -> Result<Catalog> {
 
 fn confirm(context: &Context, selection: &Selection<'_>) -> Result<()> {
     let mut has_outcome = false;
-    if !selection.is_config_blank() || context.has_store()? {
+    if !selection.is_config_blank() || admin::status::has_store(&context.home)? {
         context.admin_with_store()?.confirm(selection, &mut |entry, outcome| {
             has_outcome = true;
             print_outcome(entry, outcome);

@@ -44,7 +44,7 @@ impl Init {
             "--key-file is for the file store only"
         );
         first_run::run(&context.home, &context.terminal, StoreOptions { store, key_file: self.key_file })?;
-        if state::store::original::is_present() {
+        if admin::status::has_original_secrets() {
             eprintln!("The original mcp-warden has secrets here. `mcp-warden secret adopt` copies them.");
         }
         eprintln!("Next: `mcp-warden secret add NAME`, then `mcp-warden preset add`.");

@@ -3,21 +3,18 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use admin::{SecretOrigin, Terminal};
+use admin::Terminal;
 use anyhow::{Result, ensure};
 use clients::files::Scope;
-use clients::source::Source;
 use protocol::text::{some_of, visible};
-use scan::findings::{self, Finding, KNOWN_SERVICE_HINT};
-use scan::import::{self, Move};
+use scan::findings::Finding;
+use scan::import::{self, FilePlan};
 use scan::search::Search;
-use state::starts;
-use vault::Catalog;
 
-use super::import_dotenv::DotenvPlan;
+use super::import_dotenv::print_dotenv_plan;
 use super::values::Format;
 use crate::context::Context;
-use crate::output::{exit_code, warn};
+use crate::output::{exit_code, warn_of_each};
 
 const DOTENV_WARNING: &str = "A program whose key leaves its .env file must then run under `mcp-warden exec`.";
 
@@ -58,12 +55,6 @@ pub struct Import {
     /// With --yes, also turn keys in .env files into presets. Their programs then need `exec`
     #[arg(long)]
     dotenv: bool,
-}
-
-/// The servers of one file that have something to import.
-struct FilePlan<'a> {
-    source: &'a Source,
-    moves: Vec<Move<'a>>,
 }
 
 impl Places {
@@ -115,34 +106,29 @@ fn print_report(search: &Search, findings: &[Finding]) {
 impl Import {
     pub fn run(self, context: &Context) -> Result<()> {
         let search = self.places.search()?;
-        warn_of_what_stays(&search);
-        let mut plans = Vec::new();
-        for source in &search.files.sources {
-            let moves = import::plan(source);
-            if !moves.is_empty() {
-                plans.push(FilePlan { source, moves });
-            }
-        }
-        let dotenv_plans: Vec<_> =
-            search.files.sources.iter().filter_map(|source| DotenvPlan::of(source, &search.files.sources)).collect();
+        warn_of_each(import::warnings(&search));
+        let (plans, dotenv_plans) = (import::plan_servers(&search), import::plan_dotenv(&search));
+        let editor = context.editor();
         if plans.is_empty() && dotenv_plans.is_empty() {
             eprintln!("Nothing to import.");
-            return if self.dry_run { Ok(()) } else { finish_servers(context) };
+            return if self.dry_run { Ok(()) } else { import::finish_servers(&editor) };
         }
         print_plans(&plans);
-        dotenv_plans.iter().for_each(DotenvPlan::print);
+        dotenv_plans.iter().for_each(print_dotenv_plan);
         if self.dry_run {
             eprintln!("Nothing was changed.");
             return Ok(());
         }
         if plans.is_empty() && self.yes && !self.dotenv {
             eprintln!("Nothing to import without --dotenv. {DOTENV_WARNING}");
-            return finish_servers(context);
+            return import::finish_servers(&editor);
         }
-        let moves_servers = !plans.is_empty() && self.agrees(context, "Go ahead? [y/N] ")?;
+        let moves_servers = !plans.is_empty() && self.agrees(context, "Go ahead?")?;
         let moves_dotenv = !dotenv_plans.is_empty() && self.agrees_for_dotenv(context)?;
         ensure!(moves_servers || moves_dotenv, "nothing was changed");
-        carry_out(context, if moves_servers { &plans } else { &[] }, if moves_dotenv { &dotenv_plans } else { &[] })
+        let plans = if moves_servers { plans } else { Vec::new() };
+        let dotenv_plans = if moves_dotenv { dotenv_plans } else { Vec::new() };
+        import::carry_out(&editor, &plans, &dotenv_plans)
     }
 
     fn agrees(&self, context: &Context, question: &str) -> Result<bool> {
@@ -150,7 +136,7 @@ impl Import {
             return Ok(true);
         }
         ensure!(context.terminal.is_present(), "nothing was changed. Without a terminal, add --yes");
-        Ok(matches!(context.terminal.ask(question)?.as_str(), "y" | "yes"))
+        context.terminal.agrees(question)
     }
 
     /// `--yes` alone is not enough, since programs that read the file stop working until they run under `exec`.
@@ -159,32 +145,11 @@ impl Import {
             eprintln!("Keys in .env files stay unless you add --dotenv. {DOTENV_WARNING}");
             return Ok(false);
         }
-        self.agrees(context, &format!("{DOTENV_WARNING}\nTurn the keys in .env files into presets? [y/N] "))
-    }
-}
-
-fn warn_of_what_stays(search: &Search) {
-    for unreadable in &search.files.unreadable {
-        warn(format!("{} could not be checked: {}", unreadable.file, unreadable.problem));
-    }
-    let stays = |finding: &&Finding| finding.import.is_none() && finding.hint != Some(KNOWN_SERVICE_HINT);
-    let staying = search.findings().iter().filter(stays).count();
-    if staying > 0 {
-        warn(format!("{staying} finding(s) cannot be imported. `mcp-warden scan` says what to do about each"));
-    }
-    for source in &search.files.sources {
-        for entry in source.servers() {
-            if let Some(hint) = findings::in_entry(source, &entry).first().and_then(|finding| finding.hint)
-                && entry.is_remote()
-            {
-                warn(format!("{} in {} stays: {hint}", visible(entry.name()), source.path.display()));
-            }
-        }
+        self.agrees(context, &format!("{DOTENV_WARNING}\nTurn the keys in .env files into presets?"))
     }
 }
 
 fn print_plans(plans: &[FilePlan<'_>]) {
-    let withheld_from_all = servers::withheld_names();
     let mut any_is_withheld = false;
     for FilePlan { source, moves } in plans {
         println!("{} ({})", visible(&source.path.to_string_lossy()), source.label);
@@ -201,8 +166,7 @@ fn print_plans(plans: &[FilePlan<'_>]) {
                 println!("    It finds its code in {}, and will run there", visible(cwd));
             }
 
-            let provided = [planned.variables.clone(), planned.entry.pass_env(&planned.variables)].concat();
-            let withheld: Vec<&String> = withheld_from_all.iter().filter(|name| !provided.contains(name)).collect();
+            let withheld = planned.withheld_variables();
             if !withheld.is_empty() {
                 let names = visible(&some_of(withheld, usize::MAX));
                 println!("    `run` will withhold these variables of the present environment: {names}");
@@ -216,45 +180,4 @@ fn print_plans(plans: &[FilePlan<'_>]) {
              then run `mcp-warden server confirm NAME`."
         );
     }
-}
-
-/// A file that fails does not keep the others from being imported.
-fn carry_out(context: &Context, plans: &[FilePlan<'_>], dotenv_plans: &[DotenvPlan<'_>]) -> Result<()> {
-    let admin = context.admin_with_store()?;
-    let mut failures = 0;
-    for FilePlan { source, moves } in plans {
-        match import::apply(&context.home, &admin, source, moves) {
-            Ok(names) => {
-                for name in names {
-                    eprintln!("Imported server `{name}`.");
-                }
-            }
-            Err(error) => {
-                warn(format!("{} is unchanged: {error:#}", source.path.display()));
-                failures += 1;
-            }
-        }
-    }
-    finish_servers(context)?;
-    for plan in dotenv_plans {
-        if let Err(error) = plan.carry_out(context, &admin) {
-            warn(format!("{} is unchanged: {error:#}", plan.source.path.display()));
-            failures += 1;
-        }
-    }
-    ensure!(failures == 0, "{failures} file(s) still hold their keys");
-    let restart = if plans.is_empty() { "" } else { "Restart the clients. " };
-    eprintln!("{restart}Keys that were ever committed or backed up should be replaced.");
-    Ok(())
-}
-
-/// The last step, for the servers of this run and for those of a run that was cut short.
-fn finish_servers(context: &Context) -> Result<()> {
-    for server in Catalog::read(&context.home)?.servers {
-        if starts::is_importing(&context.home, &server.name)? {
-            context.admin()?.finish_adding_server(&server.name, SecretOrigin::JustGiven, &servers::expected_starts)?;
-            starts::forget_importing(&context.home, &server.name);
-        }
-    }
-    Ok(())
 }

@@ -18,7 +18,7 @@ const PAGE_ROWS: u32 = 500;
 pub struct Reader(Connection);
 
 /// What the web page counts and selects a row by. A name that the row lacks is empty.
-pub struct Brief {
+pub struct RowOutline {
     pub id: i64,
     pub created_at: String,
     pub preset: String,
@@ -32,7 +32,7 @@ pub struct Brief {
 
 /// Identifies the log up to one record. It changes when the log is pruned or replaced, and not when it grows.
 #[derive(Default, PartialEq)]
-pub struct Mark {
+pub struct Checkpoint {
     hash: Option<Vec<u8>>,
     pruned_records: f64,
 }
@@ -147,23 +147,23 @@ impl Reader {
         Ok(self.0.query_row("SELECT min(seq) FROM records WHERE seq > ?", [record], |row| row.get(0))?)
     }
 
-    pub fn mark(&self, record: i64) -> Result<Mark> {
+    pub fn checkpoint(&self, record: i64) -> Result<Checkpoint> {
         let hash = self.0.query_row("SELECT hash FROM records WHERE seq = ?", [record], |row| row.get(0)).optional()?;
         let pruned_records = self.0.query_row("SELECT total(next - first) FROM gaps", [], |row| row.get(0))?;
-        Ok(Mark { hash, pruned_records })
+        Ok(Checkpoint { hash, pruned_records })
     }
 
     /// The rows that started or ended after one record and up to another, oldest first. The store's maintenance is left out.
     /// `None` if that part of the file is damaged.
-    pub fn briefs_between(&self, after: i64, up_to: i64) -> Result<Option<Vec<Brief>>> {
-        match self.read_briefs(after, up_to) {
-            Ok(briefs) => Ok(Some(briefs)),
+    pub fn outlines_between(&self, after: i64, up_to: i64) -> Result<Option<Vec<RowOutline>>> {
+        match self.read_outlines(after, up_to) {
+            Ok(outlines) => Ok(Some(outlines)),
             Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseCorrupt) => Ok(None),
             Err(error) => Err(error.into()),
         }
     }
 
-    fn read_briefs(&self, after: i64, up_to: i64) -> rusqlite::Result<Vec<Brief>> {
+    fn read_outlines(&self, after: i64, up_to: i64) -> rusqlite::Result<Vec<RowOutline>> {
         let sql = format!(
             "SELECT id, created_at, preset, session, run, decision, writes, failed, \
                     outcome_kind IS NULL AND decision <> 'pending' FROM ({}) \
@@ -172,9 +172,9 @@ impl Reader {
             Filter::default().conditions().sql
         );
         let mut query = self.0.prepare_cached(&sql)?;
-        let briefs = query.query_map((after, up_to), |row| {
+        let outlines = query.query_map((after, up_to), |row| {
             let text = |column| row.get::<_, Option<String>>(column).map(Option::unwrap_or_default);
-            Ok(Brief {
+            Ok(RowOutline {
                 id: row.get(0)?,
                 created_at: text(1)?,
                 preset: text(2)?,
@@ -186,7 +186,7 @@ impl Reader {
                 is_running: row.get(8)?,
             })
         })?;
-        briefs.collect()
+        outlines.collect()
     }
 
     /// When each preset was last revoked. Unlike a seal, the time can be read while the store is closed.

@@ -49,12 +49,12 @@ impl Files {
     }
 
     pub fn read_client(&mut self, client: &'static Client, project: &Path, scope: Scope) -> Result<()> {
-        for spelled in client.files.iter().map(|file| file.spelled()).filter(|spelled| scope.covers(spelled)) {
-            for path in self.files_at(spelled, project)? {
+        for pattern in client.files.iter().map(|file| file.spelled()).filter(|pattern| scope.covers(pattern)) {
+            for path in self.files_at(pattern, project)? {
                 // A variable may name a file with any ending.
                 let format = Format::of(&path).unwrap_or(Format::Json);
-                let project = place::is_in_project(spelled).then_some(project);
-                self.read_file(&path, Some(client), project, &label_for(client.label, spelled), format);
+                let project = place::is_in_project(pattern).then_some(project);
+                self.read_file(&path, Some(client), project, &label_for(client.label, pattern), format);
             }
         }
         Ok(())
@@ -89,18 +89,18 @@ impl Files {
         }
     }
 
-    pub fn files_at(&mut self, spelled: &str, project: &Path) -> Result<Vec<PathBuf>> {
+    pub fn files_at(&mut self, pattern: &str, project: &Path) -> Result<Vec<PathBuf>> {
         let mut files = Vec::new();
-        if let Some((parent, name)) = spelled.split_once("/*/") {
+        if let Some((parent, name)) = pattern.split_once("/*/") {
             for directory in place::expand(parent, project)? {
                 files.extend(self.listing(&directory).iter().map(|child| child.join(name)));
             }
-        } else if spelled.ends_with('/') {
-            for directory in place::expand(spelled, project)? {
+        } else if pattern.ends_with('/') {
+            for directory in place::expand(pattern, project)? {
                 files.extend(self.files_in(&directory).into_iter().filter(|file| Format::of(file).is_some()));
             }
         } else {
-            files = place::expand(spelled, project)?;
+            files = place::expand(pattern, project)?;
         }
         Ok(files)
     }
@@ -134,12 +134,12 @@ impl Files {
 }
 
 impl Scope {
-    pub fn covers(self, spelled: &str) -> bool {
+    pub fn covers(self, pattern: &str) -> bool {
         // `.git` is never committed, and CI keeps the job's own token there.
-        self == Self::ProjectsAndHome || (place::is_in_project(spelled) && !spelled.starts_with("./.git/"))
+        self == Self::ProjectsAndHome || (place::is_in_project(pattern) && !pattern.starts_with("./.git/"))
     }
 }
 
-pub fn label_for(owner: &str, spelled: &str) -> String {
-    if place::is_in_project(spelled) { format!("{owner} (project)") } else { owner.to_owned() }
+pub fn label_for(owner: &str, pattern: &str) -> String {
+    if place::is_in_project(pattern) { format!("{owner} (project)") } else { owner.to_owned() }
 }

@@ -148,7 +148,7 @@ fn file_of(client: &Client, in_project: bool) -> Result<PathBuf> {
     for file in client.files.iter().filter(|file| place::is_in_project(file.spelled()) == in_project) {
         let Some(path) = place::expand(file.spelled(), &std::env::current_dir()?)?.pop() else { continue };
         match file {
-            File::Main(spelled) if spelled.ends_with('/') => return Ok(path.join("mcp-warden.json")),
+            File::Main(pattern) if pattern.ends_with('/') => return Ok(path.join("mcp-warden.json")),
             File::Main(_) => return Ok(path),
             File::IfThere(_) if path.exists() => return Ok(path),
             File::IfThere(_) | File::Other(_) => {}

@@ -14,6 +14,7 @@ pub mod place;
 mod profiles;
 pub mod references;
 pub mod remote;
+pub mod removal;
 pub mod source;
 mod syntax_error;
 pub mod wrapped_entries;

@@ -7,13 +7,13 @@ use places::Start;
 use plan::directories::os_config_root;
 use plan::given_environment;
 
-pub fn is_in_project(spelled: &str) -> bool {
-    places::in_project(spelled).is_some()
+pub fn is_in_project(pattern: &str) -> bool {
+    places::in_project(pattern).is_some()
 }
 
 /// Empty if the pattern starts with a variable that is not set. A `*` is left as it is.
-pub fn expand(spelled: &str, project: &Path) -> Result<Vec<PathBuf>> {
-    let (start, rest) = places::split(spelled);
+pub fn expand(pattern: &str, project: &Path) -> Result<Vec<PathBuf>> {
+    let (start, rest) = places::split(pattern);
     let home = || std::env::home_dir().context("HOME is not set");
     let starts = match start {
         Start::Root => vec!["/".into()],

@@ -9,12 +9,10 @@ use anyhow::{Result, bail};
 use protocol::desk::{BOT_HAS_WEBHOOK, Surface};
 use protocol::text::{clip, some_of, visible};
 use setup::first_run::{UNGUARDED, describe_store};
+use setup::secrets::GUESSABLE;
 
 use super::confinement;
 use super::report::{Level, Report};
-
-pub const GUESSABLE: &str = "is short or common enough to be guessed. It is redacted wherever it turns up in a result, \
-    so the mark shows an agent what it is. Replace it with a long, random one";
 
 pub fn check_all(home: &Home, terminal: &dyn Terminal) -> Report {
     let mut report = Report::default();

@@ -7,5 +7,5 @@ mod confinement;
 mod report;
 pub mod status;
 
-pub use checks::{GUESSABLE, check_all};
+pub use checks::check_all;
 pub use report::{Level, Report};

@@ -4,7 +4,9 @@
 
 pub mod describe;
 pub mod openapi;
+pub mod removal;
 pub mod sample_calls;
+pub mod share;
 pub mod suggest;
 pub mod templates;
 pub mod verdict;

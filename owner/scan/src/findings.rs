@@ -18,7 +18,7 @@ use super::remote::RemoteServer;
 
 const DOTENV_HINT: &str =
     "store it with `mcp-warden secret add`, use it through a preset or `mcp-warden server add`, and delete the line";
-pub const KNOWN_SERVICE_HINT: &str = "run `mcp-warden import --dotenv`, and then your programs under `mcp-warden exec`";
+const KNOWN_SERVICE_HINT: &str = "run `mcp-warden import --dotenv`, and then your programs under `mcp-warden exec`";
 const USUAL_HINT: &str = "store it with `mcp-warden secret add`, and use it through a preset";
 
 #[derive(Clone, Serialize)]
@@ -35,6 +35,9 @@ pub struct Finding {
     /// What to do where `import` cannot help.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<&'static str>,
+    /// Whether this is a key in a `.env` file that `import --dotenv` can turn into a preset.
+    #[serde(skip)]
+    pub has_template: bool,
 }
 
 #[derive(Clone, Serialize)]
@@ -57,6 +60,7 @@ impl Finding {
             redacted: format!("{} chars", detected.length),
             import: None,
             hint: None,
+            has_template: false,
         }
     }
 }
@@ -76,6 +80,7 @@ pub fn in_source(source: &Source, all: &[Source]) -> Vec<Finding> {
             let is_known = known.iter().any(|key| hit.place == [key.variable]);
             findings.push(Finding {
                 hint: Some(if is_known { KNOWN_SERVICE_HINT } else { DOTENV_HINT }),
+                has_template: is_known,
                 ..describe(source, &[], &hit)
             });
         }

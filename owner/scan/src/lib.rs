@@ -4,6 +4,8 @@
 
 pub mod findings;
 pub mod import;
+pub mod import_dotenv;
+pub mod import_servers;
 pub mod known_services;
 pub mod remote;
 mod rewrite;

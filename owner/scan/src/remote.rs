@@ -13,12 +13,12 @@ use toml_edit::{InlineTable, Table, value};
 
 /// The word before a key stays in the config, so that the key is redacted where it turns up alone.
 const SCHEMES: [&str; 5] = ["bearer", "basic", "token", "apikey", "api-key"];
-/// `headers` cannot hold these, however harmless their values look.
+/// These headers always go to the store, however harmless their values look.
 const ALWAYS_KEYS: [&str; 2] = ["authorization", "cookie"];
 
 const OLD_TRANSPORT: &str = "`run` reaches a remote server over Streamable HTTP only, and not over the old SSE \
     transport or a WebSocket: point the entry at the server's Streamable HTTP address, then run `mcp-warden import`";
-const UNSAID_TRANSPORT: &str = "this client may take a remote entry with no `type` for the old SSE transport: if the \
+const UNSTATED_TRANSPORT: &str = "this client may take a remote entry with no `type` for the old SSE transport: if the \
     server has Streamable HTTP, set `type` to http (for Cline, streamableHttp), then run `mcp-warden import`";
 const OWN_OAUTH: &str = "the client signs in to this remote server with OAuth settings of its own: if the key is \
     enough, delete them and run `mcp-warden import`. Otherwise use `mcp-warden server add NAME --url URL --oauth`";
@@ -60,22 +60,22 @@ impl<'a> RemoteServer<'a> {
         let address = url.split('?').next().unwrap_or_default();
         match remote::transport(entry.client, launch, address) {
             Transport::Other => Err(OLD_TRANSPORT),
-            Transport::PerhapsSse => Err(UNSAID_TRANSPORT),
+            Transport::PerhapsSse => Err(UNSTATED_TRANSPORT),
             _ if remote::has_oauth(launch) => Err(OWN_OAUTH),
             _ if is_filled_in => Err(FILLED_IN),
             _ if address.starts_with("http://") && Origin::of(address).is_err() => Err(PLAIN_HTTP),
             _ if server.keys.iter().any(|header| header.key.is_empty()) => Err(CANNOT_BE_SENT),
-            _ if server.as_read("any").is_none() => Err(CANNOT_BE_SENT),
+            _ if server.parsed("any").is_none() => Err(CANNOT_BE_SENT),
             Transport::StreamableHttp => Ok(server),
         }
     }
 
-    /// The URL up to its path, which may hold a key that `scan` does not know.
+    /// The URL without its path and query, which may hold a key that `scan` does not recognise.
     pub fn origin(&self) -> String {
         self.url.split(['/', '?']).take(3).collect::<Vec<_>>().join("/")
     }
 
-    /// Each with its name in the store.
+    /// The keys to store, each with its name in the store.
     pub fn secrets(&self, server: &str) -> Vec<(String, SecretString)> {
         self.keys.iter().map(|header| (self.secret_name(server, header), header.key.into())).collect()
     }
@@ -89,17 +89,17 @@ impl<'a> RemoteServer<'a> {
         servers::guard_allowing_all(table)
     }
 
-    /// Whether `other` sends the same to the same place. Its rules may have been changed since.
+    /// Whether `other` has the same URL, auth and headers. The owner may have changed its rules since the import.
     pub fn is_same_as(&self, other: &Server) -> bool {
         let requests_of = |server: &Server| {
             let guard: Value = serde_json::from_str(&server.guard.canonical).ok()?;
             Some(["url", "auth", "headers"].map(|key| guard[key].clone()))
         };
-        self.as_read(&other.name).is_some_and(|this| requests_of(&this) == requests_of(other))
+        self.parsed(&other.name).is_some_and(|this| requests_of(&this) == requests_of(other))
     }
 
-    /// `None` if the config's own parser would disable it.
-    fn as_read(&self, server: &str) -> Option<Server> {
+    /// This server as the config's parser reads it. `None` if the parser would disable it.
+    fn parsed(&self, server: &str) -> Option<Server> {
         Config::parse(&ConfigEdit::render(&EntryId::server(server), self.table(server))).ok()?.servers.pop()
     }
 

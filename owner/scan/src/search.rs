@@ -57,12 +57,12 @@ impl Search {
     }
 
     fn read_tool(&mut self, tool: &Tool, project: &Path, scope: Scope) -> Result<()> {
-        for spelled in tool.files.iter().filter(|spelled| scope.covers(spelled)) {
-            for path in self.files.files_at(spelled, project)? {
+        for pattern in tool.files.iter().filter(|pattern| scope.covers(pattern)) {
+            for path in self.files.files_at(pattern, project)? {
                 if !self.files.is_new(&path) {
                     continue;
                 }
-                match tools::file::findings_in(&path, tool, &label_for(tool.label, spelled)) {
+                match tools::file::findings_in(&path, tool, &label_for(tool.label, pattern)) {
                     Ok(findings) => self.of_tools.push(findings),
                     Err(error) => self.files.report(&path, format!("{error:#}")),
                 }

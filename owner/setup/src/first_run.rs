@@ -34,6 +34,14 @@ pub fn run(home: &Home, terminal: &dyn Terminal, options: StoreOptions) -> Resul
     Ok(())
 }
 
+/// Opens the store, and sets one up first if there is none.
+pub fn open_or_create_store<'a>(home: &Home, terminal: &'a dyn Terminal) -> Result<Admin<'a>> {
+    if admin::needs_init(home)? {
+        run(home, terminal, StoreOptions::default())?;
+    }
+    Admin::open(home, terminal)
+}
+
 pub fn describe_store(kind: &StoreKind) -> String {
     match kind {
         StoreKind::Keychain => "the system keychain".to_owned(),

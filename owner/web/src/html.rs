@@ -17,23 +17,23 @@ macro_rules! html {
     (@value $name:ident $value:expr) => { $value };
     ($template:literal $(, $name:ident $(= $value:expr)?)* $(,)?) => {
         $crate::html::Html::from_literal(format!(
-            concat!($template) $(, $name = $crate::html::Piece::markup(&html!(@value $name $($value)?)))*
+            concat!($template) $(, $name = $crate::html::ToMarkup::markup(&html!(@value $name $($value)?)))*
         ))
     };
 }
 pub(crate) use html;
 
-pub trait Piece {
+pub trait ToMarkup {
     fn markup(&self) -> String;
 }
 
-impl Piece for Html {
+impl ToMarkup for Html {
     fn markup(&self) -> String {
         self.0.clone()
     }
 }
 
-impl<T: fmt::Display> Piece for T {
+impl<T: fmt::Display> ToMarkup for T {
     fn markup(&self) -> String {
         isolate_right_to_left(&escape(&self.to_string()))
     }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use admin::audit_log::Decision;
 use anyhow::{Result, bail};
-use audit::reader::{Brief, Mark, Reader};
+use audit::reader::{Checkpoint, Reader, RowOutline};
 use jiff::Timestamp;
 
 use super::query::{BadAddress, Query};
@@ -25,8 +25,8 @@ pub struct Index {
     names: Vec<String>,
     numbers: HashMap<String, Name>,
     last_record: i64,
-    marked_record: i64,
-    mark: Mark,
+    checkpoint_record: i64,
+    checkpoint: Checkpoint,
     /// Whether rows are missing because the log is damaged.
     pub has_holes: bool,
 }
@@ -69,40 +69,40 @@ impl Entry {
 impl Index {
     /// Reads some more of the log, and returns whether it reached the end.
     pub fn advance(&mut self, log: &Reader) -> Result<bool> {
-        if log.mark(self.marked_record)? != self.mark {
-            *self = Self { mark: log.mark(0)?, ..Self::default() };
+        if log.checkpoint(self.checkpoint_record)? != self.checkpoint {
+            *self = Self { checkpoint: log.checkpoint(0)?, ..Self::default() };
         }
         let newest = log.newest()?;
         // If this query fails, so does the next one, which reports the cause.
         let first = log.record_after(self.last_record).unwrap_or(Some(self.last_record + 1));
         let up_to = first.map_or(self.last_record, |first| first.saturating_add(STEP_RECORDS).min(newest));
-        let briefs = log.briefs_between(self.last_record, up_to)?;
-        self.has_holes |= briefs.is_none();
-        for brief in briefs.unwrap_or_default() {
-            self.put(brief);
+        let rows = log.outlines_between(self.last_record, up_to)?;
+        self.has_holes |= rows.is_none();
+        for row in rows.unwrap_or_default() {
+            self.put(row);
         }
-        // A damaged record has no mark, and the earlier mark then stays.
-        if let Ok(mark) = log.mark(up_to) {
-            (self.marked_record, self.mark) = (up_to, mark);
+        // A damaged record has no checkpoint, and the earlier checkpoint then stays.
+        if let Ok(checkpoint) = log.checkpoint(up_to) {
+            (self.checkpoint_record, self.checkpoint) = (up_to, checkpoint);
         }
         self.last_record = up_to;
         Ok(up_to >= newest)
     }
 
     /// Inserts the row's entry, or replaces it. A call that was running comes a second time when it ends.
-    fn put(&mut self, brief: Brief) {
-        let time: Timestamp = brief.created_at.parse().unwrap_or_default();
+    fn put(&mut self, row: RowOutline) {
+        let time: Timestamp = row.created_at.parse().unwrap_or_default();
         let entry = Entry {
-            id: brief.id,
+            id: row.id,
             second: time.as_second().try_into().unwrap_or_default(),
-            decision: brief.decision,
-            is_call: !brief.session.is_empty(),
-            wrote: brief.writes && brief.decision.is_some_and(Decision::ran),
-            failed: brief.failed,
-            is_running: brief.is_running,
-            preset: self.number_for(if brief.preset.trim().is_empty() { NO_PRESET.to_owned() } else { brief.preset }),
-            run: self.number_for(brief.run),
-            session: self.number_for(brief.session),
+            decision: row.decision,
+            is_call: !row.session.is_empty(),
+            wrote: row.writes && row.decision.is_some_and(Decision::ran),
+            failed: row.failed,
+            is_running: row.is_running,
+            preset: self.number_for(if row.preset.trim().is_empty() { NO_PRESET.to_owned() } else { row.preset }),
+            run: self.number_for(row.run),
+            session: self.number_for(row.session),
         };
         match self.entries.binary_search_by_key(&entry.id, |other| other.id) {
             Ok(place) => self.entries[place] = entry,

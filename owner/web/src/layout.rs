@@ -73,8 +73,8 @@ fn navigation(path: &str) -> Html {
 fn lock(visit: &Visit<'_>) -> Html {
     let lock = admin::lock_on_record(visit.home);
     html!(
-        r#"<p id="lock" class="notice lock {tone}">{line} · running servers: {servers} · waiting calls: {waiting}</p>"#,
-        tone = if matches!(lock, Ok(None)) { "open" } else { "locked" },
+        r#"<p id="lock" class="notice lock {class}">{line} · running servers: {servers} · waiting calls: {waiting}</p>"#,
+        class = if matches!(lock, Ok(None)) { "open" } else { "locked" },
         line = status::lock_line(lock),
         servers = count(status::running_servers(visit.home)),
         waiting = count(status::waiting_prompts(visit.home)),

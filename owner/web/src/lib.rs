@@ -3,6 +3,7 @@
 //! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
 
 mod access;
+mod entry_status;
 mod html;
 mod index;
 mod layout;
@@ -13,7 +14,6 @@ mod query;
 mod response;
 mod seal_check;
 mod site;
-mod standing;
 mod visit;
 
 use std::convert::Infallible;

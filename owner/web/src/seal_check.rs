@@ -13,64 +13,65 @@ use admin::{Admin, Catalog, Home, NoTerminal, ToolState};
 use anyhow::Result;
 use config::Change;
 
-const PATIENCE: Duration = Duration::from_millis(80);
+/// How long a page waits for the store.
+const TIMEOUT: Duration = Duration::from_millis(80);
 const NO_ANSWER: &str = "the store has not answered yet. If the keychain asks to be unlocked, unlock it";
 
-/// Servers go by `server/NAME` in all of these.
+/// Every field names a server as `server/NAME`.
 #[derive(Default)]
 pub struct Sealed {
     pub confirmed: HashSet<String>,
-    /// How those that were edited differ from what the owner confirmed.
+    /// How each edited preset differs from what the owner confirmed.
     pub changes: HashMap<String, Vec<Change>>,
     pub tools: HashMap<String, Vec<(String, ToolState)>>,
     pub unconfirmed_profiles: Vec<String>,
 }
 
-type Answer = Result<Arc<Sealed>, String>;
+type Outcome = Result<Arc<Sealed>, String>;
 
 #[derive(Default)]
 pub struct SealCheck(Mutex<Option<Check>>);
 
 struct Check {
     inputs: SealInputs,
-    awaited: Receiver<Answer>,
-    answer: Option<Answer>,
+    receiver: Receiver<Outcome>,
+    outcome: Option<Outcome>,
 }
 
 impl SealCheck {
-    pub fn current(&self, home: &Home, catalog: &Catalog, retry_a_failure: bool) -> Answer {
+    pub fn current(&self, home: &Home, catalog: &Catalog, retry_a_failure: bool) -> Outcome {
         let resolved: Vec<_> =
             catalog.servers.iter().filter_map(|server| admin::resolve_server(catalog, &server.name).ok()).collect();
         let inputs = SealInputs::read(home, catalog, &resolved);
         let mut latest = self.0.lock().expect("a panic ends the process");
-        latest.take_if(|check| match check.answer_within(Duration::ZERO) {
-            Some(answer) => check.inputs != inputs || (answer.is_err() && retry_a_failure),
+        latest.take_if(|check| match check.outcome_within(Duration::ZERO) {
+            Some(outcome) => check.inputs != inputs || (outcome.is_err() && retry_a_failure),
             None => false,
         });
-        let answer = match &mut *latest {
-            // One is under way, and another would only ask the keychain twice.
+        let outcome = match &mut *latest {
+            // A check of older inputs is under way, and a second check would make the keychain ask twice.
             Some(check) if check.inputs != inputs => None,
-            Some(check) => check.answer_within(PATIENCE),
-            None => latest.insert(Check::start(inputs, home.clone(), catalog.clone())).answer_within(PATIENCE),
+            Some(check) => check.outcome_within(TIMEOUT),
+            None => latest.insert(Check::start(inputs, home.clone(), catalog.clone())).outcome_within(TIMEOUT),
         };
-        answer.unwrap_or_else(|| Err(NO_ANSWER.to_owned()))
+        outcome.unwrap_or_else(|| Err(NO_ANSWER.to_owned()))
     }
 }
 
 impl Check {
     fn start(inputs: SealInputs, home: Home, catalog: Catalog) -> Self {
-        let (sender, awaited) = mpsc::channel();
+        let (sender, receiver) = mpsc::channel();
         std::thread::spawn(move || {
             let _ = sender.send(ask_the_store(&home, &catalog).map(Arc::new).map_err(|error| format!("{error:#}")));
         });
-        Self { inputs, awaited, answer: None }
+        Self { inputs, receiver, outcome: None }
     }
 
-    fn answer_within(&mut self, patience: Duration) -> Option<Answer> {
-        if self.answer.is_none() {
-            self.answer = self.awaited.recv_timeout(patience).ok();
+    fn outcome_within(&mut self, timeout: Duration) -> Option<Outcome> {
+        if self.outcome.is_none() {
+            self.outcome = self.receiver.recv_timeout(timeout).ok();
         }
-        self.answer.clone()
+        self.outcome.clone()
     }
 }
 

@@ -13,12 +13,12 @@ mod test;
 
 use std::process::ExitCode;
 
-use admin::Saving;
 use admin::edit::EntryEdit;
+use admin::{Saving, Terminal};
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use policy::{Approval, EntryId};
-use protocol::text::shell_word;
+use presets::removal::losses_without;
 use vault::Catalog;
 
 use crate::cli::{confirm, values};
@@ -111,25 +111,9 @@ impl Preset {
 
 fn remove(context: &Context, name: &str, yes: bool) -> Result<()> {
     // A config that cannot be read must not keep the preset in running servers.
-    let mut losses = Catalog::read(&context.home).map(|catalog| losses_without(&catalog, name)).unwrap_or_default();
-    if !losses.is_empty() {
-        losses.push(format!("`mcp-warden preset revoke {}` ends its access and keeps it.", shell_word(name)));
-    }
+    let losses = Catalog::read(&context.home).map(|catalog| losses_without(&catalog, name)).unwrap_or_default();
     context.terminal.confirm_losses(&losses, yes)?;
     context.editor().remove_preset(name)
-}
-
-/// What removing the preset would break.
-fn losses_without(catalog: &Catalog, name: &str) -> Vec<String> {
-    let needs_it = |preset: &str| catalog.get(preset).is_some_and(|loaded| loaded.goes_through(name));
-    let mut losses = Vec::new();
-    for dependent in catalog.presets.iter().filter(|loaded| loaded.name() != name && loaded.goes_through(name)) {
-        losses.push(format!("Preset `{}` goes through `{name}`, and will stop working.", dependent.name()));
-    }
-    for server in catalog.servers.iter().filter(|server| server.presets.iter().any(|preset| needs_it(preset))) {
-        losses.push(format!("Server `{}` needs `{name}`, and will not start in any client.", server.name));
-    }
-    losses
 }
 
 fn grant(context: &Context, name: &str, seconds: Option<u64>) -> Result<()> {

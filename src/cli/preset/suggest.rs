@@ -2,8 +2,8 @@
 
 use std::io::IsTerminal;
 
-use admin::Saving;
 use admin::edit::EntryEdit;
+use admin::{Saving, Terminal};
 use anyhow::{Result, ensure};
 use audit::event::Event;
 use audit::filter::Filter;

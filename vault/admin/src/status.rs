@@ -33,6 +33,10 @@ impl SealInputs {
     }
 }
 
+pub fn has_store(home: &Home) -> Result<bool> {
+    Ok(store_kind(home)?.is_some())
+}
+
 pub fn running_servers(home: &Home) -> Result<Vec<Found<RunningServer>>> {
     state::activity::alive(home)
 }

@@ -73,6 +73,11 @@ impl Template {
         variables.into_iter().flatten().filter_map(|variable| variable.as_str())
     }
 
+    /// Empty for an SSH template.
+    pub fn base_url(&self) -> &str {
+        self.preset.get("base_url").and_then(|url| url.as_str()).unwrap_or_default()
+    }
+
     pub fn is_ssh(&self) -> bool {
         self.preset.contains_key("host")
     }

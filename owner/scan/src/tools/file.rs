@@ -6,14 +6,14 @@ use admin::edit::TextFile;
 use anyhow::Result;
 
 use super::known::Tool;
-use super::stored::Stored;
+use super::stored::StoredKey;
 use crate::findings::Finding;
 
 pub fn findings_in(path: &Path, tool: &Tool, label: &str) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     for stored in tool.form.keys_in(TextFile::read(path)?.text())? {
         let hint = Some(tool.advice_for(&stored));
-        let Stored { place, host, detected, .. } = stored;
+        let StoredKey { place, host, detected, .. } = stored;
         let location = match host {
             Some(host) => format!("{place} ({host})"),
             None => place,

@@ -11,7 +11,7 @@ use plan::git::{self, Item};
 use regex::Regex;
 use serde_json::Value;
 
-use super::stored::Stored;
+use super::stored::StoredKey;
 use super::{advice, netrc};
 
 const SHORTEST_TOKEN: usize = 20;
@@ -48,7 +48,7 @@ pub enum Form {
 }
 
 impl Form {
-    pub fn keys_in(self, text: &str) -> Result<Vec<Stored>> {
+    pub fn keys_in(self, text: &str) -> Result<Vec<StoredKey>> {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         Ok(match self {
             Self::Ini(names) => by_line(&text, |line| in_setting(line, names)),
@@ -70,14 +70,14 @@ impl Form {
 }
 
 /// `key_in` returns the address that a line's key is for, and the key.
-fn by_line(text: &str, key_in: impl Fn(&str) -> Option<(&str, Detected)>) -> Vec<Stored> {
+fn by_line(text: &str, key_in: impl Fn(&str) -> Option<(&str, Detected)>) -> Vec<StoredKey> {
     let mut found = Vec::new();
     for (number, line) in (1..).zip(text.lines().map(str::trim)) {
         if line.starts_with(['#', ';']) {
             continue;
         }
         if let Some((address, detected)) = key_in(line).or_else(|| anywhere_in(line)) {
-            found.push(Stored::on_line(number, address, detected));
+            found.push(StoredKey::on_line(number, address, detected));
         }
     }
     found
@@ -123,7 +123,7 @@ fn with_continued_values(text: &str) -> String {
 }
 
 /// At most one key for each line. A line that is only a comment is skipped, as in the other forms.
-fn in_git_config(text: &str) -> Result<Vec<Stored>> {
+fn in_git_config(text: &str) -> Result<Vec<StoredKey>> {
     let mut found = BTreeMap::new();
     let mut last_line_in_use = None;
     for statement in git::parse_config(text)? {
@@ -137,7 +137,7 @@ fn in_git_config(text: &str) -> Result<Vec<Stored>> {
         if let Some((address, detected)) =
             in_named_setting.or_else(|| token_as_user(&line)).or_else(|| anywhere_in(&line))
         {
-            let mut stored = Stored::on_line(statement.line, address, detected);
+            let mut stored = StoredKey::on_line(statement.line, address, detected);
             if matches!(&statement.item, Item::Setting(setting) if setting.name == "smtppass") {
                 stored.own_advice = Some(advice::GIT_MAIL);
             }
@@ -175,7 +175,7 @@ fn in_pgpass(line: &str) -> Option<(&str, Detected)> {
 }
 
 /// `address` is the outermost key above `tree` that could be a host.
-fn in_tree(tree: &Value, names: &[&'static str], address: &str, found: &mut Vec<Stored>) {
+fn in_tree(tree: &Value, names: &[&'static str], address: &str, found: &mut Vec<StoredKey>) {
     for (key, child) in children(tree) {
         let known_name = names.iter().find(|name| name.eq_ignore_ascii_case(&key));
         let detected = match (known_name, child) {
@@ -185,7 +185,7 @@ fn in_tree(tree: &Value, names: &[&'static str], address: &str, found: &mut Vec<
             _ => None,
         };
         if let Some(detected) = detected {
-            found.push(Stored::new(known_name.map_or("a setting", |name| name).to_owned(), address, detected));
+            found.push(StoredKey::new(known_name.map_or("a setting", |name| name).to_owned(), address, detected));
         }
         in_tree(child, names, if address.is_empty() && key.contains('.') { &key } else { address }, found);
     }

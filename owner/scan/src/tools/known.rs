@@ -5,7 +5,7 @@ use places::tools;
 
 use super::advice;
 use super::formats::Form;
-use super::stored::Stored;
+use super::stored::StoredKey;
 
 pub struct Tool {
     pub label: &'static str,
@@ -69,7 +69,7 @@ pub const TOOLS: [Tool; 19] = [
 ];
 
 impl Tool {
-    pub fn advice_for(&self, stored: &Stored) -> &'static str {
+    pub fn advice_for(&self, stored: &StoredKey) -> &'static str {
         if let Some(advice) = stored.own_advice {
             return advice;
         }

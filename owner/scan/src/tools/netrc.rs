@@ -5,13 +5,13 @@ use std::sync::LazyLock;
 use detect::{known_key, stored_key};
 use regex::Regex;
 
-use super::stored::Stored;
+use super::stored::StoredKey;
 
 static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""(\\.|[^"\\])*"|\S+"#).expect("a valid pattern"));
 /// The words that are followed by a value.
 const KEYWORDS: [&str; 5] = ["machine", "login", "password", "account", "macdef"];
 
-pub fn read(text: &str) -> Vec<Stored> {
+pub fn read(text: &str) -> Vec<StoredKey> {
     let mut found = Vec::new();
     let mut host = "";
     let mut keyword = None;
@@ -37,7 +37,7 @@ pub fn read(text: &str) -> Vec<Stored> {
                     detected = known_key(value);
                 }
             }
-            found.extend(detected.map(|detected| Stored::on_line(number, host, detected)));
+            found.extend(detected.map(|detected| StoredKey::on_line(number, host, detected)));
         }
     }
     found

@@ -2,7 +2,7 @@
 
 use detect::{Detected, known_key};
 
-pub struct Stored {
+pub struct StoredKey {
     /// A line's number or a setting's name, and never the file's own text.
     pub place: String,
     pub host: Option<String>,
@@ -11,7 +11,7 @@ pub struct Stored {
     pub own_advice: Option<&'static str>,
 }
 
-impl Stored {
+impl StoredKey {
     /// `address` is a host or a URL, and may be empty.
     pub fn new(place: String, address: &str, detected: Detected) -> Self {
         Self { place, host: host_in(address), detected, own_advice: None }

@@ -7,7 +7,7 @@ use crate::html::{Html, html};
 use crate::layout::Page;
 use crate::listing::{Listing, Rest, list};
 use crate::parts::calls;
-use crate::parts::small::{NAME_CHARACTERS, counted, link, shortened};
+use crate::parts::elements::{NAME_CHARACTERS, counted, link, shortened};
 use crate::query::Query;
 use crate::visit::Visit;
 

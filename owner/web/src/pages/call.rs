@@ -8,7 +8,7 @@ use protocol::limits::NAME_BYTES;
 use crate::html::{Html, html};
 use crate::layout::Page;
 use crate::parts::calls;
-use crate::parts::small::{command, definition, folded, link, run_address, section};
+use crate::parts::elements::{command, definition, folded, link, run_address, section};
 use crate::query::Query;
 use crate::visit::Visit;
 

@@ -5,16 +5,16 @@ use std::cmp::Reverse;
 use admin::status::{Found, WaitingPrompt, waiting_prompts};
 use anyhow::Result;
 
+use crate::entry_status::EntryStatuses;
 use crate::html::{Html, html};
 use crate::index::Name;
 use crate::layout::Page;
 use crate::listing::list;
-use crate::parts::small::{
+use crate::parts::elements::{
     LINE_CHARACTERS, NAME_CHARACTERS, command, count_link, counted, link, quiet, section, shortened, tag,
 };
 use crate::parts::{calls, chart, concerns, runs};
 use crate::query::Query;
-use crate::standing::Standings;
 use crate::visit::Visit;
 
 const FEW: usize = 5;
@@ -29,7 +29,7 @@ pub fn page(visit: &Visit<'_>) -> Result<Page> {
         section("waiting", "Waiting for your answer", waiting(visit)?),
         section("failures", "Failed in the last 48 hours", newest_calls(visit, "failed", &recent)?),
         section("refusals", "Refused in the last 48 hours", refusals(visit, &recent)?),
-        section("standing", "Presets and servers to look at", standing(visit)),
+        section("standing", "Presets and servers to look at", entries_to_look_at(visit)),
     ]);
     if content.is_empty() && visit.catalog.is_ok() && !visit.is_behind {
         content = html!(r#"<p id="calm">No call is waiting, and none failed or was refused in the last 48 hours.</p>"#);
@@ -116,19 +116,19 @@ fn refusals(visit: &Visit<'_>, recent: &Query) -> Result<Html> {
     Ok(if links.is_empty() { links } else { html!(r#"<p class="tags">{links}</p>"#, links) })
 }
 
-fn standing(visit: &Visit<'_>) -> Html {
+fn entries_to_look_at(visit: &Visit<'_>) -> Html {
     let Ok(catalog) = &visit.catalog else { return Html::default() };
-    let standings = Standings::read(visit, catalog);
-    let mut content = concerns::unchecked_notice(&standings);
-    content.push(concerns::other_faults(catalog, &standings));
+    let statuses = EntryStatuses::read(visit, catalog);
+    let mut content = concerns::unchecked_notice(&statuses);
+    content.push(concerns::other_faults(catalog, &statuses));
 
-    let troubled: Vec<_> = standings.all.iter().filter(|standing| !standing.concerns.is_empty()).collect();
-    if !troubled.is_empty() {
-        let rows: Html = troubled.iter().take(MOST_PRESETS).map(|standing| concerns::rows(standing)).collect();
+    let with_concerns: Vec<_> = statuses.all.iter().filter(|status| !status.concerns.is_empty()).collect();
+    if !with_concerns.is_empty() {
+        let rows: Html = with_concerns.iter().take(MOST_PRESETS).map(|status| concerns::rows(status)).collect();
         content.push(html!(r#"<ul id="concerns" class="rows">{rows}</ul>"#, rows));
     }
-    if troubled.len() > MOST_PRESETS {
-        content.push(quiet(&format!("{} more are marked under Presets.", troubled.len() - MOST_PRESETS)));
+    if with_concerns.len() > MOST_PRESETS {
+        content.push(quiet(&format!("{} more are marked under Presets.", with_concerns.len() - MOST_PRESETS)));
     }
     content
 }

@@ -5,14 +5,14 @@ use anyhow::Result;
 use config::Change;
 use policy::{Allow, Approval, Effect, url_encoded};
 
+use crate::entry_status::{EntryStatus, EntryStatuses};
 use crate::html::{Html, html};
 use crate::layout::Page;
 use crate::listing::list;
-use crate::parts::small::{LINE_CHARACTERS, definition, folded, link, quiet, section, shortened, tag};
+use crate::parts::elements::{LINE_CHARACTERS, definition, folded, link, quiet, section, shortened, tag};
 use crate::parts::{calls, concerns, policy_facts};
 use crate::query::Query;
 use crate::seal_check::Sealed;
-use crate::standing::{Standing, Standings};
 use crate::visit::Visit;
 
 const LATEST_CALLS: usize = 8;
@@ -20,11 +20,11 @@ const LATEST_CALLS: usize = 8;
 pub fn page(visit: &Visit<'_>, name: &str) -> Result<Page> {
     let rows = Query::of("preset", name);
     let latest = list(visit, &rows.with("only", "calls"), LATEST_CALLS)?;
-    let standings = visit.catalog.as_ref().ok().map(|catalog| Standings::read(visit, catalog));
-    let mut content = match &standings {
+    let statuses = visit.catalog.as_ref().ok().map(|catalog| EntryStatuses::read(visit, catalog));
+    let mut content = match &statuses {
         None => quiet("Its rules show once the config is mended."),
-        Some(standings) => match standings.all.iter().find(|standing| standing.name == name) {
-            Some(standing) => describe(standing, standings),
+        Some(statuses) => match statuses.all.iter().find(|status| status.name == name) {
+            Some(status) => describe(status, statuses),
             None if latest.total > 0 => quiet("The config has no preset or server of this name. The log has calls."),
             None => return Ok(Page::not_found("The config has no preset or server of this name.")),
         },
@@ -38,11 +38,11 @@ pub fn page(visit: &Visit<'_>, name: &str) -> Result<Page> {
     Ok(Page::new(shortened(name, LINE_CHARACTERS), content))
 }
 
-fn describe(standing: &Standing<'_>, standings: &Standings<'_>) -> Html {
-    let preset = standing.rules.map(|rules| &rules.preset);
-    let sealed = standings.sealed.as_deref().ok();
-    let changes = sealed.and_then(|sealed| sealed.changes.get(&standing.name)).into_iter().flatten();
-    let mut facts = standing.server.map(policy_facts::of_server).unwrap_or_default();
+fn describe(status: &EntryStatus<'_>, statuses: &EntryStatuses<'_>) -> Html {
+    let preset = status.rules.map(|rules| &rules.preset);
+    let sealed = statuses.sealed.as_deref().ok();
+    let changes = sealed.and_then(|sealed| sealed.changes.get(&status.name)).into_iter().flatten();
+    let mut facts = status.server.map(policy_facts::of_server).unwrap_or_default();
     facts.push(preset.map(policy_facts::of_preset).unwrap_or_default());
     html!(
         r#"<p id="standing" class="tags">{tags}</p>
@@ -50,13 +50,13 @@ fn describe(standing: &Standing<'_>, standings: &Standings<'_>) -> Html {
         {unchecked}
         <ul id="concerns" class="rows">{concerns}</ul>
         {changes}{policy}{tools}"#,
-        tags = concerns::tags(standing),
+        tags = concerns::tags(status),
         description = preset.map_or("", |preset| &preset.description),
-        unchecked = concerns::unchecked_notice(standings),
-        concerns = concerns::rows(standing),
+        unchecked = concerns::unchecked_notice(statuses),
+        concerns = concerns::rows(status),
         changes = section("changes", "Changed since you confirmed it", card(changes.map(change).collect())),
         policy = section("policy", "What it allows", card(facts)),
-        tools = section("tools", "Tools", sealed.and_then(|sealed| tools(standing, sealed)).unwrap_or_default()),
+        tools = section("tools", "Tools", sealed.and_then(|sealed| tools(status, sealed)).unwrap_or_default()),
     )
 }
 
@@ -69,10 +69,10 @@ fn change(change: &Change) -> Html {
 }
 
 /// `None` for anything but a guarded server.
-fn tools(standing: &Standing<'_>, sealed: &Sealed) -> Option<Html> {
-    let rules = &standing.rules?.preset.rules;
+fn tools(status: &EntryStatus<'_>, sealed: &Sealed) -> Option<Html> {
+    let rules = &status.rules?.preset.rules;
     let Allow::Mcp(mcp) = &rules.allow else { return None };
-    let tools = sealed.tools.get(&standing.name)?;
+    let tools = sealed.tools.get(&status.name)?;
     if tools.is_empty() {
         return Some(quiet("No client has listed them yet. The first list will be pinned."));
     }
@@ -83,7 +83,7 @@ fn tools(standing: &Standing<'_>, sealed: &Sealed) -> Option<Html> {
             ToolState::New => tag("concern", "new, withheld"),
             ToolState::Changed => tag("concern", "changed, withheld"),
             ToolState::Absent => tag("unverified", "not in the last list"),
-            ToolState::Pinned if standing.is_in_force => tag(&approval, &approval),
+            ToolState::Pinned if status.is_in_force => tag(&approval, &approval),
             ToolState::Pinned => tag("unverified", &format!("configured: {approval}")),
         };
         rows.push(html!(

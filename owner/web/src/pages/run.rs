@@ -5,7 +5,7 @@ use anyhow::Result;
 use crate::html::{Html, html};
 use crate::layout::Page;
 use crate::listing::{Rest, list};
-use crate::parts::small::{counted, link, quiet, run_address, section};
+use crate::parts::elements::{counted, link, quiet, run_address, section};
 use crate::parts::{calls, runs};
 use crate::query::Query;
 use crate::visit::Visit;

@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use crate::html::{Html, html};
 use crate::layout::Page;
+use crate::parts::elements::link;
 use crate::parts::runs;
-use crate::parts::small::link;
 use crate::query::Query;
 use crate::visit::Visit;
 

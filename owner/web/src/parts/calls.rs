@@ -2,7 +2,7 @@
 
 use audit::event::Event;
 
-use super::small::{LINE_CHARACTERS, NAME_CHARACTERS, link, preset_address, run_address, shortened, tag};
+use super::elements::{LINE_CHARACTERS, NAME_CHARACTERS, link, preset_address, run_address, shortened, tag};
 use crate::html::{Html, html};
 
 /// A row may be in two lists of a page, so its element's `id` includes the list's.
@@ -17,7 +17,7 @@ pub fn list(id: &str, events: &[Event]) -> Html {
 fn row(list: &str, event: &Event) -> Html {
     let reason = event.reason().map(|reason| shortened(reason, LINE_CHARACTERS));
     html!(
-        r#"<li id="{list}-{id}" class="row call {tone}">
+        r#"<li id="{list}-{id}" class="row call {class}">
           <time class="quiet">{time}</time>
           <div class="tags">{tags}</div>
           <div class="what">
@@ -28,7 +28,7 @@ fn row(list: &str, event: &Event) -> Html {
         </li>"#,
         list,
         id = event.id,
-        tone = if event.failed { "faulty" } else { "" },
+        class = if event.failed { "faulty" } else { "" },
         time = event.time(),
         tags = tags(event),
         summary = shortened(if event.summary.is_empty() { &event.action } else { &event.summary }, LINE_CHARACTERS),

@@ -4,7 +4,7 @@ use admin::audit_log::Decision;
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 
-use super::small::{count_link, counted};
+use super::elements::{count_link, counted};
 use crate::html::{Html, html};
 use crate::index::Index;
 use crate::query::Query;

@@ -3,6 +3,6 @@
 pub mod calls;
 pub mod chart;
 pub mod concerns;
+pub mod elements;
 pub mod policy_facts;
 pub mod runs;
-pub mod small;

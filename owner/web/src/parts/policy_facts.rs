@@ -5,7 +5,7 @@ use policy::{Allow, Pattern, Preset, Server, ToolPattern};
 use protocol::prompt::Field;
 use protocol::text::{all_of, duration, without_queries};
 
-use super::small::{counted, grouped};
+use super::elements::{counted, grouped};
 use crate::html::{Html, html};
 
 pub fn of_preset(preset: &Preset) -> Html {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use policy::url_encoded;
 
-use super::small::{NAME_CHARACTERS, count_link, counted, link, run_address, shortened};
+use super::elements::{NAME_CHARACTERS, count_link, counted, link, run_address, shortened};
 use crate::html::{Html, html};
 use crate::index::{Entry, Index};
 use crate::query::Query;
@@ -75,8 +75,8 @@ impl Run {
             ("refused", "refused", self.refusals, rows.with("result", "refused")),
         ];
         let mut links = Html::default();
-        for (tone, label, count, rows) in counts.iter().filter(|(_, _, count, _)| *count > 0) {
-            links.push(count_link(tone, label, *count, rows));
+        for (class, label, count, rows) in counts.iter().filter(|(_, _, count, _)| *count > 0) {
+            links.push(count_link(class, label, *count, rows));
         }
         links
     }

@@ -14,7 +14,7 @@ use super::visit::Visit;
 const SOON: SignedDuration = SignedDuration::from_hours(72);
 
 /// The status of one preset or server.
-pub struct Standing<'a> {
+pub struct EntryStatus<'a> {
     /// The name that the log uses, where a server is `server/NAME`.
     pub name: String,
     /// `None` for a disabled entry, and for a server whose rules did not load.
@@ -32,13 +32,13 @@ pub struct Concern {
     pub fix: Option<String>,
 }
 
-pub struct Standings<'a> {
-    pub all: Vec<Standing<'a>>,
+pub struct EntryStatuses<'a> {
+    pub all: Vec<EntryStatus<'a>>,
     /// The error says why the seals could not be checked.
     pub sealed: Result<Arc<Sealed>, String>,
 }
 
-impl<'a> Standings<'a> {
+impl<'a> EntryStatuses<'a> {
     pub fn read(visit: &Visit<'_>, catalog: &'a Catalog) -> Self {
         let sealed = visit.sealed(catalog);
         // Without the log, a revoked preset is still seen to have expired.
@@ -64,7 +64,7 @@ fn of_preset<'a>(
     loaded: &'a LoadedPreset,
     sealed: Option<&Sealed>,
     revocations: &HashMap<String, Timestamp>,
-) -> Standing<'a> {
+) -> EntryStatus<'a> {
     let name = loaded.name().to_owned();
     let is_confirmed = sealed.map(|sealed| sealed.confirmed.contains(&name));
     let is_denied = loaded.preset.rules.approval == Approval::Deny;
@@ -84,7 +84,7 @@ fn of_preset<'a>(
         });
     }
     let is_in_force = is_denied || (is_confirmed == Some(true) && !has_ended);
-    Standing { name, rules: Some(loaded), server: None, is_in_force, concerns }
+    EntryStatus { name, rules: Some(loaded), server: None, is_in_force, concerns }
 }
 
 fn expiry_concern(subject: &str, preset: &str, end: Timestamp, revoked_at: Option<&Timestamp>) -> Option<Concern> {
@@ -102,7 +102,7 @@ fn expiry_concern(subject: &str, preset: &str, end: Timestamp, revoked_at: Optio
     })
 }
 
-fn of_server<'a>(catalog: &'a Catalog, server: &'a Server, sealed: Option<&Sealed>) -> Standing<'a> {
+fn of_server<'a>(catalog: &'a Catalog, server: &'a Server, sealed: Option<&Sealed>) -> EntryStatus<'a> {
     let name = guard_name(&server.name);
     let is_confirmed = sealed.map(|sealed| sealed.confirmed.contains(&name));
     let confirm = Some(format!("mcp-warden server confirm {}", server.name));
@@ -121,10 +121,10 @@ fn of_server<'a>(catalog: &'a Catalog, server: &'a Server, sealed: Option<&Seale
         concerns.push(Concern { word: "tools withheld", text, fix: confirm });
     }
     let rules = catalog.guard_of(&server.name).map(Arc::as_ref);
-    Standing { name, rules, server: Some(server), is_in_force: is_confirmed == Some(true), concerns }
+    EntryStatus { name, rules, server: Some(server), is_in_force: is_confirmed == Some(true), concerns }
 }
 
-fn of_disabled<'a>(name: String, problem: &str) -> Standing<'a> {
+fn of_disabled<'a>(name: String, problem: &str) -> EntryStatus<'a> {
     let concern = Concern { word: "disabled", text: format!("Mend it in config.toml: {problem}"), fix: None };
-    Standing { name, rules: None, server: None, is_in_force: false, concerns: vec![concern] }
+    EntryStatus { name, rules: None, server: None, is_in_force: false, concerns: vec![concern] }
 }

@@ -9,9 +9,9 @@ pub const NAME_CHARACTERS: usize = 40;
 pub const LINE_CHARACTERS: usize = 160;
 const UNFOLDED_CHARACTERS: usize = 400;
 
-/// `tone` is a class that `style.css` has a colour for.
-pub fn tag(tone: &str, text: &str) -> Html {
-    html!(r#"<span class="tag {tone}">{text}</span>"#, tone = Html::plain(tone), text)
+/// `class` is one that `style.css` has a colour for.
+pub fn tag(class: &str, text: &str) -> Html {
+    html!(r#"<span class="tag {class}">{text}</span>"#, class = Html::plain(class), text)
 }
 
 pub fn link(address: &str, text: &str) -> Html {
@@ -19,9 +19,15 @@ pub fn link(address: &str, text: &str) -> Html {
 }
 
 /// A count that leads to the rows that it counts.
-pub fn count_link(tone: &str, label: &str, count: usize, rows: &Query) -> Html {
+pub fn count_link(class: &str, label: &str, count: usize, rows: &Query) -> Html {
     let address = rows.address("/audit");
-    html!(r#"<a class="tag {tone}" href="{address}">{label} {count}</a>"#, tone, address, label, count = grouped(count))
+    html!(
+        r#"<a class="tag {class}" href="{address}">{label} {count}</a>"#,
+        class,
+        address,
+        label,
+        count = grouped(count)
+    )
 }
 
 pub fn preset_link(name: &str) -> Html {
