@@ -38,7 +38,7 @@ impl Admin<'_> {
         match self.ask(bot, prompt, presence) {
             Ok(decision) => Ok(record.decided(decision)),
             Err(failure) => {
-                self.record(record.not_done(Decision::of(failure.code), &failure.reason))?;
+                self.record(record.not_approved(Decision::of(failure.code), &failure.reason))?;
                 bail!(failure.reason)
             }
         }

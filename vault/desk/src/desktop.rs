@@ -23,7 +23,7 @@ pub fn has_desktop() -> bool {
 
 pub async fn ask(question: &Question) -> Result<()> {
     #[cfg(target_os = "linux")]
-    let no_notifications = match NotificationService::find().await {
+    let cause = match NotificationService::find().await {
         Ok(mut service) => {
             let choice = ask_by_notification(&mut service, question).await;
             let answered = question.reply_with(std::future::ready(choice)).await;
@@ -33,15 +33,15 @@ pub async fn ask(question: &Question) -> Result<()> {
         Err(problem) => problem,
     };
     #[cfg(not(target_os = "linux"))]
-    let no_notifications = "osascript is missing";
-    question.reply_with(ask_by_dialog(question, no_notifications)).await
+    let cause = "osascript is missing";
+    question.reply_with(ask_by_dialog(question, cause)).await
 }
 
-/// `no_notifications` says why the prompt is not shown as a notification.
-async fn ask_by_dialog(question: &Question, no_notifications: impl std::fmt::Display) -> Result<Choice> {
+/// `cause` explains the error if there is no dialog either.
+async fn ask_by_dialog(question: &Question, cause: impl std::fmt::Display) -> Result<Choice> {
     let Some(dialog) = Dialog::find() else {
         return Err(anyhow!(
-            "no desktop can show the prompt ({no_notifications:#}). Log in to the desktop, and have it run a notification \
+            "no desktop can show the prompt ({cause:#}). Log in to the desktop, and have it run a notification \
              service with buttons or install zenity"
         ));
     };

@@ -55,7 +55,7 @@ impl Default for Approvals {
 impl Approvals {
     /// Bounds the memory of uploads that are being read for prompts. Once its upload is read, a call
     /// gets one of the few prompts that may be open, or fails.
-    pub async fn turn_to_read(&self) -> anyhow::Result<SemaphorePermit<'_>> {
+    pub async fn permit_to_read_upload(&self) -> anyhow::Result<SemaphorePermit<'_>> {
         Ok(self.upload_reads.acquire().await?)
     }
 
@@ -153,8 +153,8 @@ impl Approvals {
         Some(pending.remove(index))
     }
 
-    /// The client's input has ended.
-    pub fn nobody_waits_any_more(&self) {
+    /// Called when the client's input has ended, so that nobody waits for an answer any more.
+    pub fn cancel_waiting_calls(&self) {
         let _ = self.input_ended.set(());
     }
 

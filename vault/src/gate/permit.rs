@@ -143,7 +143,7 @@ impl Gate {
         if let Subject::Call { call, checked } = subject
             && !checked.request().local_paths().is_empty()
         {
-            let _reading = self.session.approvals.turn_to_read().await?;
+            let _reading = self.session.approvals.permit_to_read_upload().await?;
             self.previews = preview::of_files(self.session.desk_for_files()?, &call.preset.preset, checked).await?;
         }
         let identity = subject.identity(&self.previews);

@@ -21,9 +21,9 @@ pub struct Desk {
     /// Where each task's reply goes, by the task's nonce.
     waiting: Mutex<HashMap<String, oneshot::Sender<Reply>>>,
     /// Set when no more replies can come.
-    gone: SetOnce<()>,
+    closed: SetOnce<()>,
     /// Set when the vault stops reading replies.
-    hung_up: SetOnce<()>,
+    disconnected: SetOnce<()>,
     descriptors: UnixStream,
 }
 
@@ -68,8 +68,8 @@ impl Desk {
         let desk = Arc::new(Self {
             sender: Mutex::new(Some(sender)),
             waiting: Mutex::default(),
-            gone: SetOnce::new(),
-            hung_up: SetOnce::new(),
+            closed: SetOnce::new(),
+            disconnected: SetOnce::new(),
             descriptors: sockets.descriptors,
         });
         tokio::spawn(desk.clone().listen(receiver));
@@ -80,7 +80,7 @@ impl Desk {
         loop {
             let message = tokio::select! {
                 message = receiver.receive() => message,
-                _ = self.hung_up.wait() => break,
+                _ = self.disconnected.wait() => break,
             };
             let Ok(Some(FromDesk { nonce, result })) = message else { break };
             // The file is taken even if nobody waits for it any more, or the next transfer would get it.
@@ -91,7 +91,7 @@ impl Desk {
         }
         locked(&self.sender).take();
         locked(&self.waiting).clear();
-        let _ = self.gone.set(());
+        let _ = self.closed.set(());
     }
 
     fn receive_file(&self) -> Option<UntrustedFile> {
@@ -132,20 +132,20 @@ impl Desk {
     }
 
     /// Closes the sockets without waiting for the desk. This is for the desk that a service's client brings.
-    pub(crate) fn hang_up(&self) {
+    pub(crate) fn disconnect(&self) {
         locked(&self.sender).take();
         let _ = self.descriptors.shutdown(std::net::Shutdown::Both);
-        let _ = self.hung_up.set(());
+        let _ = self.disconnected.set(());
     }
 
-    pub(crate) async fn gone(&self) {
-        self.gone.wait().await;
+    pub(crate) async fn wait_until_closed(&self) {
+        self.closed.wait().await;
     }
 
     /// Tells the desk to end, and gives it time to close its prompts.
-    pub(crate) async fn dismiss(&self) {
+    pub(crate) async fn shut_down(&self) {
         locked(&self.sender).take();
-        let _ = tokio::time::timeout(SHUTDOWN_TIME_LIMIT, self.gone()).await;
+        let _ = tokio::time::timeout(SHUTDOWN_TIME_LIMIT, self.wait_until_closed()).await;
     }
 }
 

@@ -27,7 +27,7 @@ impl DeskProcess {
         let result = runtime.block_on(async {
             let desk = Desk::connect(sockets)?;
             let result = work(&desk).await;
-            desk.dismiss().await;
+            desk.shut_down().await;
             Ok(result)
         });
         // A keychain call may hang for ever.

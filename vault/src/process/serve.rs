@@ -37,7 +37,7 @@ pub fn serve(home: &Home, start: &Start, supervisor: UnixStream, desk: UnixStrea
         let shutdown = shutdown(vault.clone())?;
         settle_orphaned_calls(&vault.home, &vault.log);
         let served = accept::serve_sessions(&vault, supervisor, shutdown).await;
-        vault.desk.dismiss().await;
+        vault.desk.shut_down().await;
         // The old refresh token is spent by now, so the new one must reach the store.
         if tokio::time::timeout(TIME_TO_STORE_TOKENS, vault.renewals.write()).await.is_err() {
             log::error!("a new refresh token could not be stored, and is lost. Sign in to its service again");
@@ -59,7 +59,7 @@ fn shutdown(vault: Arc<Vault>) -> Result<impl Future<Output = ()>> {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
             _ = hangup.recv() => {}
-            () = vault.desk.gone() => log::error!("the desk has ended, so this session ends too"),
+            () = vault.desk.wait_until_closed() => log::error!("the desk has ended, so this session ends too"),
             () = vault.housekeeping() => {}
         }
     })

@@ -209,7 +209,7 @@ impl Vault {
         snapshot: &Snapshot,
         mut names: Vec<&'a str>,
     ) -> Result<Vec<&'a str>> {
-        names.retain(|name| !snapshot.keys.knows(name));
+        names.retain(|name| !snapshot.keys.has_secret(name));
         if !names.is_empty() {
             let stored = self.with_store(|store| store.backend.names()).await?;
             names.retain(|name| !stored.iter().any(|stored| stored == name));

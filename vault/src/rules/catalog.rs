@@ -132,7 +132,7 @@ impl Catalog {
 
     /// A preset as running servers read it, with the files that it trusts.
     pub fn file_to_publish(&self, loaded: &LoadedPreset, keys: Option<&Keys>) -> Result<NewFile> {
-        let is_stored = |secret: &str| keys.is_some_and(|keys| keys.knows(secret));
+        let is_stored = |secret: &str| keys.is_some_and(|keys| keys.has_secret(secret));
         let home = &self.loader.home;
         let mut published = Published { name: loaded.name().to_owned(), presets: Vec::new(), files: BTreeMap::new() };
         for LoadedPreset { preset, .. } in loaded.with_bastions() {

@@ -126,7 +126,7 @@ async fn use_entry(gate: &mut Gate, name: &str, action: Action, exchange: &Excha
     if first.checked.has_unread_body() && gate.authority_without_prompt(first.subject(), &first.snapshot).is_none() {
         first.snapshot.check_call(&first.call)?;
         let session = gate.session().clone();
-        let _reading = session.approvals.turn_to_read().await?;
+        let _reading = session.approvals.permit_to_read_upload().await?;
         let action = upstream::read_for_prompt(&first.call.action, exchange.stream.as_ref()).await?;
         first = check(gate, name, action, long).await?;
     }

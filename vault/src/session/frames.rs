@@ -103,7 +103,7 @@ impl Exchanges {
                 ToVault::CatchUp { id } => self.start_catching_up(id, bytes).await?,
                 ToVault::Stream { id, frame } => self.pass_to_stream(id, frame, &mut frames).await?,
                 ToVault::Cancel { id } => self.cancel(id),
-                ToVault::InputEnded => self.session.approvals.nobody_waits_any_more(),
+                ToVault::InputEnded => self.session.approvals.cancel_waiting_calls(),
             }
             // The sessions of a listener's other callers get their turn between frames.
             if self.session.uid.is_some() {
@@ -228,7 +228,7 @@ impl Exchanges {
         tasks.shutdown().await;
         session.approvals.close_all().await;
         if let Some(desk) = &session.own_desk {
-            desk.hang_up();
+            desk.disconnect();
         }
         // The client takes the end of its socket as the sign that all is on record.
         drop((session, running, client));

@@ -59,7 +59,7 @@ impl Keys {
     }
 
     /// Whether there is such a secret, as far as the root entry can tell.
-    pub fn knows(&self, name: &str) -> bool {
+    pub fn has_secret(&self, name: &str) -> bool {
         self.has_fingerprint(name) || self.commands.contains_key(name)
     }
 

@@ -50,7 +50,7 @@ impl Admin<'_> {
             Err(failure) => failure,
         };
         for entry in entries {
-            self.record(entry.record(self).not_done(Decision::of(failure.code), &failure.reason))?;
+            self.record(entry.record(self).not_approved(Decision::of(failure.code), &failure.reason))?;
         }
         bail!(failure.reason)
     }

@@ -106,7 +106,7 @@ impl Admin<'_> {
     /// Says which secret goes where. A secret's name that may be a pasted key is not repeated.
     pub fn describe_trust(&self, loaded: &LoadedPreset) -> String {
         describe::trust_with(&loaded.preset, &|secret| {
-            let is_pasted_key = detect::looks_like_a_key(secret) && !self.keys.knows(secret);
+            let is_pasted_key = detect::looks_like_a_key(secret) && !self.keys.has_secret(secret);
             if is_pasted_key { "(one that is not stored)".to_owned() } else { secret.to_owned() }
         })
     }

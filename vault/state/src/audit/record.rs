@@ -126,7 +126,7 @@ impl Record {
     }
 
     /// For a command that was not approved. The result is not a control record, since nothing has changed.
-    pub fn not_done(self, decision: Decision, reason: &str) -> Self {
+    pub fn not_approved(self, decision: Decision, reason: &str) -> Self {
         Self { kind: "call".to_owned(), ..self }.decided(decision).ended(Outcome::Failed(reason.to_owned()))
     }
 

@@ -36,7 +36,7 @@ impl Store {
 
     /// Whether there is such a secret, without reading it.
     pub fn holds(&self, keys: &Keys, name: &str) -> Result<bool> {
-        Ok(keys.knows(name) || self.backend.names()?.iter().any(|stored| stored == name))
+        Ok(keys.has_secret(name) || self.backend.names()?.iter().any(|stored| stored == name))
     }
 
     pub fn keys(&self) -> Result<Keys> {
