@@ -63,7 +63,7 @@ fn judge(loaded: &LoadedPreset, action: Option<&Action>) -> Result<Allowed, Stri
     {
         desk::files::resolve(transfer.local.as_ref(), &sftp.local).map_err(|error| format!("{error:#}"))?;
     }
-    if let Request::Program(request) = checked.request()
+    if let Request::ProxiedHttp(request) = checked.request()
         && let Some(update) = request.unforced.first()
     {
         return Err(policy::GitRules::refusal_of_forced(preset.name(), update, None).reason);

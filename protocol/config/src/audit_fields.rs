@@ -1,7 +1,7 @@
 //! What the audit log's own fields say of a call.
 
 use policy::call_place::{Place, split_url};
-use policy::{Allow, Checked, Destination, GitStep, HttpRequest, McpKind, Preset, ProgramRequest, Request};
+use policy::{Allow, Checked, Destination, GitStep, HttpRequest, McpKind, Preset, ProxiedRequest, Request};
 use protocol::call_summary::CallSummary;
 use protocol::mcp::CALL_TOOL;
 use protocol::operation::{Action, HttpCall, Transfer};
@@ -72,7 +72,7 @@ pub fn may_write(preset: &Preset, checked: &Checked) -> bool {
     let writes_there = |request: &HttpRequest| !only_reads(&request.method) && !is_graphql_query;
     match checked.request() {
         Request::Http(request) => writes_there(request) || request.files.save_to.is_some(),
-        Request::Program(request) => match request.git.as_ref().map(|route| route.step) {
+        Request::ProxiedHttp(request) => match request.git.as_ref().map(|route| route.step) {
             // Before a large push, git sends one with no updates.
             Some(GitStep::Push) => !request.updates.is_empty(),
             Some(step) => step == GitStep::LfsUpload,
@@ -94,7 +94,7 @@ pub fn contents(checked: &Checked) -> Vec<(String, String)> {
             let form = request.files.form_fields().map(|(field, value)| part(&format!("field {field}"), value));
             head_of(request).into_iter().chain(body).chain(form).collect()
         }
-        Request::Program(request) => head_of(&request.head).into_iter().chain(body_of(request)).collect(),
+        Request::ProxiedHttp(request) => head_of(&request.head).into_iter().chain(body_of(request)).collect(),
         Request::Ssh(command) => vec![part("command", &command.line)],
         Request::Query(bound) => {
             let values =
@@ -115,7 +115,7 @@ fn head_of(request: &HttpRequest) -> Vec<(String, String)> {
 }
 
 /// The log is written before a body streams.
-fn body_of(request: &ProgramRequest) -> Option<(String, String)> {
+fn body_of(request: &ProxiedRequest) -> Option<(String, String)> {
     let text = match request.body.whole().map(str::from_utf8) {
         Some(Ok("")) => return None,
         Some(Ok(text)) if request.git.is_none() => text,

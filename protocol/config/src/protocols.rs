@@ -100,7 +100,7 @@ pub(crate) fn describe_destination(destination: &Destination) -> String {
 pub(crate) fn describe_request(request: &Request, base_url: &str, scrub: Scrub<'_>) -> Vec<Field> {
     match request {
         Request::Http(request) => http::request::describe(request, base_url, scrub),
-        Request::Program(request) => http::proxied::describe(request, scrub),
+        Request::ProxiedHttp(request) => http::proxied::describe(request, scrub),
         Request::Ssh(command) => vec![Field::new("Command", scrub(&command.line))],
         Request::Transfer(transfer) => ssh::wording::describe_transfer(transfer, scrub),
         Request::Query(query) => db::wording::describe_query(query, scrub),
@@ -118,7 +118,7 @@ pub(crate) fn describe_request(request: &Request, base_url: &str, scrub: Scrub<'
 pub(crate) fn agent_text(request: &Request) -> String {
     match request {
         Request::Http(request) => http::request::agent_text(request),
-        Request::Program(request) => http::proxied::agent_text(request),
+        Request::ProxiedHttp(request) => http::proxied::agent_text(request),
         Request::Ssh(command) => command.line.clone(),
         Request::Transfer(transfer) => format!("{} {}", transfer.remote, transfer.local),
         Request::Query(query) => query.agent_text(),

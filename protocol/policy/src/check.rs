@@ -111,13 +111,13 @@ impl Checked {
 
     /// Whether a prompt would have to show a body that the program has yet to send. git's are shown by their refs.
     pub fn has_unread_body(&self) -> bool {
-        matches!(&self.request, Request::Program(request) if request.git.is_none() && request.body.whole().is_none())
+        matches!(&self.request, Request::ProxiedHttp(request) if request.git.is_none() && request.body.whole().is_none())
     }
 
     /// For a call that is under way, checked anew by changed rules. A driver enforces some rules only as the call
     /// streams, and it has those of `before`.
     pub fn check_no_stricter_than(&self, before: &Self) -> Result<(), Refusal> {
-        if let (Request::Program(now), Request::Program(before)) = (&self.request, &before.request)
+        if let (Request::ProxiedHttp(now), Request::ProxiedHttp(before)) = (&self.request, &before.request)
             && now.unforced.iter().any(|update| !before.unforced.contains(update))
         {
             return Err("the user has just taken a branch out of the preset's `git.force`. Push again"

@@ -54,7 +54,9 @@ pub use db::statement;
 pub use difference::{Difference, Edit, Effect};
 pub use entry::EntryId;
 pub use http::aliases::AliasRules;
-pub use http::auth::{Auth, AwsSigV4, GithubApp, Issuer, OAuth2, Scheme, SecretHeader, SignedSpelling, is_plain_path};
+pub use http::auth::{
+    AwsSigV4, GithubApp, Issuer, OAuth2, OAuth2Grant, Scheme, SecretHeader, SignedSpelling, is_plain_path,
+};
 pub use http::destination::{ClientCertificate, HttpDestination};
 pub use http::fields::FieldScan;
 pub use http::files::{CheckedFiles, FormPart, Upload};
@@ -63,9 +65,9 @@ pub use http::git::list::GitList;
 pub use http::git::route::{GitRoute, GitStep};
 pub use http::git::rules::GitRules;
 pub use http::headers::{self, HeaderRules};
-pub use http::proxied::check::Reading;
+pub use http::proxied::check::ReadAhead;
 pub use http::proxied::headers::KEY_HEADERS;
-pub use http::proxied::request::ProgramRequest;
+pub use http::proxied::request::ProxiedRequest;
 pub use http::redirects::parse_redirect_hosts;
 pub use http::request::{HttpRequest, url_encoded};
 pub use http::rule::{METHODS, Rule};

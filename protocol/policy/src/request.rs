@@ -4,7 +4,7 @@ use protocol::desk::LocalPath;
 use serde::Serialize;
 
 use crate::db::bound::BoundQuery;
-use crate::http::proxied::request::ProgramRequest;
+use crate::http::proxied::request::ProxiedRequest;
 use crate::http::request::HttpRequest;
 use crate::mcp::request::McpRequest;
 use crate::ssh::command::Command;
@@ -14,7 +14,7 @@ use crate::ssh::sftp::CheckedTransfer;
 #[derive(Debug, Serialize)]
 pub enum Request {
     Http(HttpRequest),
-    Program(Box<ProgramRequest>),
+    ProxiedHttp(Box<ProxiedRequest>),
     Ssh(Command),
     Transfer(CheckedTransfer),
     Query(BoundQuery),

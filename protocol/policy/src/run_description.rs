@@ -51,7 +51,7 @@ impl Preset {
         let (Allow::Http(rules), Destination::Http(destination)) = (&self.rules.allow, &self.destination) else {
             return None;
         };
-        if !rules.is_for_programs() {
+        if !rules.is_served_by_proxy() {
             return None;
         }
         let origin = &destination.origin;
@@ -68,7 +68,7 @@ impl Preset {
             has_git: rules.git.is_some(),
             credential_headers: rules.credential_headers().to_vec(),
             credential_parameters: rules.credential_parameters().to_vec(),
-            credential_path_prefix: match &destination.auth.scheme {
+            credential_path_prefix: match &destination.auth {
                 Scheme::Path { prefix, .. } => Some(prefix.clone()),
                 _ => None,
             },

@@ -53,7 +53,7 @@ libfuzzer_sys::fuzz_target!(|input: (u8, &str, &str, &str, &[u8])| {
     };
     let action = Action::ProxiedHttp(Box::new(call));
     let Ok(checked) = policy::check(&RULES, &action, jiff::Timestamp::UNIX_EPOCH) else { return };
-    let Request::Program(request) = checked.request() else { panic!("it is a program's request") };
+    let Request::ProxiedHttp(request) = checked.request() else { panic!("it is a program's request") };
     assert!(request.head.headers().all(|(name, _)| name != "authorization" && name != "x-api-key"));
     assert!(request.head.query.split('&').all(|pair| !pair.starts_with("k=")));
     assert!(!request.head.path.ends_with("/git-receive-pack"));

@@ -34,7 +34,7 @@ libfuzzer_sys::fuzz_target!(|input: (&[u8], &[u8])| {
         };
         let action = Action::ProxiedHttp(Box::new(call));
         let Ok(checked) = policy::check(&RULES, &action, jiff::Timestamp::UNIX_EPOCH) else { continue };
-        let Request::Program(request) = checked.request() else { panic!("it is a program's request") };
+        let Request::ProxiedHttp(request) = checked.request() else { panic!("it is a program's request") };
         assert_eq!(Push::parse(&request.body.start), Ok(Some((push.clone(), request.body.start.len()))));
         assert!(push.updates.iter().all(|update| update.name.starts_with("refs/heads/agent/") && !update.deletes()));
     }

@@ -13,10 +13,10 @@ pub async fn send(call: &Call<'_>) -> Result<Reply> {
     // Boxed, so that a call's task is only as large as its own protocol needs.
     match (call.checked.request(), &call.target.preset.destination) {
         (Request::Http(request), Destination::Http(to)) => Box::pin(http::tool_call::run(call, to, request)).await,
-        (Request::Program(request), Destination::Http(to)) if !request.updates.is_empty() => {
+        (Request::ProxiedHttp(request), Destination::Http(to)) if !request.updates.is_empty() => {
             Box::pin(http::git::push::run(call, to, request)).await
         }
-        (Request::Program(request), Destination::Http(to)) => Box::pin(http::relay::run(call, to, request)).await,
+        (Request::ProxiedHttp(request), Destination::Http(to)) => Box::pin(http::relay::run(call, to, request)).await,
         (Request::Ssh(command), Destination::Ssh(_)) => Box::pin(ssh::exec::run(call, command)).await,
         (Request::Transfer(transfer), Destination::Ssh(_)) => Box::pin(ssh::sftp::run(call, transfer)).await,
         (Request::Query(query), Destination::Db(to)) => Box::pin(db::query::run(call, to, query)).await,

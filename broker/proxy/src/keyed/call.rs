@@ -3,7 +3,7 @@
 use client::{Event, Exchange};
 use http::request::Parts;
 use hyper::body::Incoming;
-use policy::Reading;
+use policy::ReadAhead;
 use protocol::exec::ServedPreset;
 use protocol::limits::PROGRAM_TARGET_BYTES;
 use protocol::message::Payload;
@@ -71,7 +71,7 @@ impl Call<'_> {
         let reading = Judge { offered: &offered, presets: self.presets, head: self.head }.reading(&self.read);
         let mut ahead = Ahead::for_reading(reading, self.head, body);
         // What is read ahead takes room until its reply ends, which may be minutes. A body that can stream then does.
-        if matches!(reading, Reading::IfAtMost(_)) && !self.run.slots.can_spare(ahead.most_bytes()) {
+        if matches!(reading, ReadAhead::IfAtMost(_)) && !self.run.slots.can_spare(ahead.most_bytes()) {
             ahead = Ahead::Nothing;
         }
         let mut slot = self.run.slots.acquire(PROGRAM_TARGET_BYTES + self.read.size() + ahead.most_bytes()).await;

@@ -2,7 +2,7 @@
 
 use client::Offered;
 use http::request::Parts;
-use policy::{Allow, GitRoute, HttpRules, Reading};
+use policy::{Allow, GitRoute, HttpRules, ReadAhead};
 use protocol::exec::ServedPreset;
 use protocol::failure::Refusal;
 use protocol::operation::Action;
@@ -20,9 +20,9 @@ pub struct Judge<'a> {
 
 impl Judge<'_> {
     /// The most that any of the presets needs.
-    pub fn reading(&self, call: &ProgramCall) -> Reading {
-        let reading_for = |preset| Some(self.http_rules(preset)?.reading_for(&self.addressed(call, preset)?));
-        self.presets.iter().copied().filter_map(reading_for).max().unwrap_or(Reading::IfAtMost(0))
+    pub fn reading(&self, call: &ProgramCall) -> ReadAhead {
+        let read_ahead_for = |preset| Some(self.http_rules(preset)?.read_ahead_for(&self.addressed(call, preset)?));
+        self.presets.iter().copied().filter_map(read_ahead_for).max().unwrap_or(ReadAhead::IfAtMost(0))
     }
 
     pub fn verdict(&self, call: &ProgramCall) -> Verdict {

@@ -7,7 +7,7 @@ use http::request::Parts;
 use http::{StatusCode, Version};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use policy::Reading;
+use policy::ReadAhead;
 use protocol::git::Push;
 use protocol::limits::{PROGRAM_HEAD_BYTES, REF_UPDATES_BYTES, WHOLE_BODY_BYTES};
 use protocol::program::{ProgramCall, Rest};
@@ -42,14 +42,14 @@ pub fn of_head(head: &Parts) -> Result<ProgramCall, Rejection> {
 }
 
 impl Ahead {
-    pub fn for_reading(reading: Reading, head: &Parts, body: &Incoming) -> Self {
+    pub fn for_reading(reading: ReadAhead, head: &Parts, body: &Incoming) -> Self {
         let length = body.size_hint().exact().and_then(|length| usize::try_from(length).ok());
         match (reading, length) {
-            (Reading::RefUpdates, _) => Self::RefUpdates,
-            (Reading::Whole, None) => Self::UpTo(WHOLE_BODY_BYTES),
-            (Reading::Whole, Some(length)) if length <= WHOLE_BODY_BYTES => Self::UpTo(length),
+            (ReadAhead::RefUpdates, _) => Self::RefUpdates,
+            (ReadAhead::Whole, None) => Self::UpTo(WHOLE_BODY_BYTES),
+            (ReadAhead::Whole, Some(length)) if length <= WHOLE_BODY_BYTES => Self::UpTo(length),
             // To read would be to answer `Expect`, before the call is authorized.
-            (Reading::IfAtMost(most), Some(length)) if length <= most && !head.headers.contains_key(EXPECT) => {
+            (ReadAhead::IfAtMost(most), Some(length)) if length <= most && !head.headers.contains_key(EXPECT) => {
                 Self::UpTo(length)
             }
             _ => Self::Nothing,

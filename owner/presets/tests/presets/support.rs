@@ -48,7 +48,7 @@ pub fn check_program(preset: &Preset, target: &str) -> Result<(), String> {
 fn check_action(preset: &Preset, action: &Action) -> Result<(), String> {
     let checked = policy::check(&preset.rules, action, Default::default()).map_err(|refusal| refusal.reason)?;
     match checked.request() {
-        Request::Program(request) if !request.unforced.is_empty() => Err("the push is forced".to_owned()),
+        Request::ProxiedHttp(request) if !request.unforced.is_empty() => Err("the push is forced".to_owned()),
         _ => Ok(()),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use policy::{Auth, AwsSigV4, GithubApp, Issuer, OAuth2, Origin, Scheme, SecretHeader, headers, is_plain_path};
+use policy::{AwsSigV4, GithubApp, Issuer, OAuth2, OAuth2Grant, Origin, Scheme, SecretHeader, headers, is_plain_path};
 
 use crate::table::TableReader;
 
@@ -10,7 +10,7 @@ use crate::table::TableReader;
 struct Reader {
     keys: &'static [&'static str],
     /// The second argument is the preset's `base_url`.
-    read: fn(&mut TableReader, &str) -> Result<Auth, String>,
+    read: fn(&mut TableReader, &str) -> Result<Scheme, String>,
 }
 
 const OAUTH2_KEYS: &[&str] = &[
@@ -52,7 +52,7 @@ const SCHEMES: &[(&str, Reader)] = &[
     ("github_app", Reader { keys: &["app_id", "installation_id", "private_key", "api_url"], read: github_app }),
 ];
 
-pub(crate) fn read(mut table: TableReader, base_url: &str) -> Result<Auth, String> {
+pub(crate) fn read(mut table: TableReader, base_url: &str) -> Result<Scheme, String> {
     // First against the keys of every scheme, so that a misspelt `type` is named as that.
     let mut any_key: Vec<&str> = SCHEMES.iter().flat_map(|(_, reader)| reader.keys).copied().collect();
     any_key.push("type");
@@ -62,21 +62,21 @@ pub(crate) fn read(mut table: TableReader, base_url: &str) -> Result<Auth, Strin
     (reader.read)(&mut table, base_url)
 }
 
-fn bearer(table: &mut TableReader, _: &str) -> Result<Auth, String> {
+fn bearer(table: &mut TableReader, _: &str) -> Result<Scheme, String> {
     let name = "authorization".to_owned();
     let prefix = "Bearer ".to_owned();
-    Ok(Scheme::Headers(vec![SecretHeader { name, prefix, secret: table.secret("secret")? }]).into())
+    Ok(Scheme::Headers(vec![SecretHeader { name, prefix, secret: table.secret("secret")? }]))
 }
 
-fn header(table: &mut TableReader, _: &str) -> Result<Auth, String> {
+fn header(table: &mut TableReader, _: &str) -> Result<Scheme, String> {
     let name = name_for_a_key(&table.required::<String>("name")?);
     let name = name.ok_or_else(|| table.problem("name", "must be the name of a header that can carry a key"))?;
     let prefix = header_prefix(table, "prefix")?;
-    Ok(Scheme::Headers(vec![SecretHeader { name, prefix, secret: table.secret("secret")? }]).into())
+    Ok(Scheme::Headers(vec![SecretHeader { name, prefix, secret: table.secret("secret")? }]))
 }
 
 /// `secrets` and `prefixes` are tables, each by a header's name.
-fn several_headers(table: &mut TableReader, _: &str) -> Result<Auth, String> {
+fn several_headers(table: &mut TableReader, _: &str) -> Result<Scheme, String> {
     let secrets = table.table("secrets")?.filter(|secrets| !secrets.names().is_empty());
     let mut secrets =
         secrets.ok_or_else(|| table.problem("secrets", "must be like { X-Api-Key = \"a secret's name\" }"))?;
@@ -91,7 +91,7 @@ fn several_headers(table: &mut TableReader, _: &str) -> Result<Auth, String> {
     if !prefixes.names().is_empty() {
         return Err(table.problem("prefixes", "may name only headers of `secrets`, spelled as they are there"));
     }
-    Ok(Scheme::Headers(all).into())
+    Ok(Scheme::Headers(all))
 }
 
 fn name_for_a_key(spelled: &str) -> Option<String> {
@@ -103,28 +103,28 @@ fn header_prefix(table: &mut TableReader, key: &str) -> Result<String, String> {
     if headers::is_value(&prefix) { Ok(prefix) } else { Err(table.problem(key, "must not hold control characters")) }
 }
 
-fn basic(table: &mut TableReader, _: &str) -> Result<Auth, String> {
+fn basic(table: &mut TableReader, _: &str) -> Result<Scheme, String> {
     let username: String = table.required("username")?;
     if username.contains(':') {
         return Err(table.problem("username", "must not hold a colon"));
     }
     let secret = table.secret("secret")?;
-    Ok(Scheme::Basic { username, secret }.into())
+    Ok(Scheme::Basic { username, secret })
 }
 
-fn query(table: &mut TableReader, _: &str) -> Result<Auth, String> {
+fn query(table: &mut TableReader, _: &str) -> Result<Scheme, String> {
     let name = table.non_empty("name")?;
     let secret = table.secret("secret")?;
-    Ok(Scheme::Query { name, secret }.into())
+    Ok(Scheme::Query { name, secret })
 }
 
-fn path(table: &mut TableReader, _: &str) -> Result<Auth, String> {
+fn path(table: &mut TableReader, _: &str) -> Result<Scheme, String> {
     let prefix = table.optional("prefix")?.unwrap_or_else(|| "/".to_owned());
     if !is_plain_path(&format!("{prefix}key")) {
         return Err(table.problem("prefix", "must be the plain start of a path, such as \"/bot\""));
     }
     let secret = table.secret("secret")?;
-    Ok(Scheme::Path { prefix, secret }.into())
+    Ok(Scheme::Path { prefix, secret })
 }
 
 fn issuer(table: &TableReader, key: &str, url: String) -> Result<Issuer, String> {
@@ -132,7 +132,7 @@ fn issuer(table: &TableReader, key: &str, url: String) -> Result<Issuer, String>
     Ok(Issuer { origin: Origin::of(without_query).map_err(|problem| table.problem(key, problem))?, url })
 }
 
-fn oauth2(table: &mut TableReader, _: &str) -> Result<Auth, String> {
+fn oauth2(table: &mut TableReader, _: &str) -> Result<Scheme, String> {
     let refreshes = table.required_word("grant", &[("refresh_token", true), ("client_credentials", false)])?;
     if !refreshes && table.has("refresh_token") {
         return Err(table.problem("refresh_token", "needs `grant = \"refresh_token\"`"));
@@ -140,17 +140,23 @@ fn oauth2(table: &mut TableReader, _: &str) -> Result<Auth, String> {
     let url = table.required("token_url")?;
     let issuer = issuer(table, "token_url", url)?;
     let client_id = table.non_empty("client_id")?;
-    let client_secret =
-        if refreshes { table.optional_secret("client_secret")? } else { Some(table.secret("client_secret")?) };
+    let grant = if refreshes {
+        OAuth2Grant::RefreshToken {
+            client_secret: table.optional_secret("client_secret")?,
+            refresh_token: table.secret("refresh_token")?,
+        }
+    } else {
+        OAuth2Grant::ClientCredentials { client_secret: table.secret("client_secret")? }
+    };
     let oauth = OAuth2 {
+        issuer,
         client_id,
-        client_secret,
-        refresh_token: if refreshes { Some(table.secret("refresh_token")?) } else { None },
+        grant,
         scopes: table.or_default("scopes")?,
         secret_in_body: table.word("client_auth", &[("basic", false), ("body", true)])?.unwrap_or_default(),
         parameters: token_parameters(table)?,
     };
-    Ok(Auth { issuer: Some(issuer), scheme: Scheme::OAuth2(oauth) })
+    Ok(Scheme::OAuth2(oauth))
 }
 
 fn token_parameters(table: &mut TableReader) -> Result<Vec<(String, String)>, String> {
@@ -170,7 +176,7 @@ fn token_parameters(table: &mut TableReader) -> Result<Vec<(String, String)>, St
     Ok(parameters)
 }
 
-fn aws_sigv4(table: &mut TableReader, _: &str) -> Result<Auth, String> {
+fn aws_sigv4(table: &mut TableReader, _: &str) -> Result<Scheme, String> {
     let aws = AwsSigV4 {
         region: table.non_empty("region")?.to_ascii_lowercase(),
         service: table.non_empty("service")?.to_ascii_lowercase(),
@@ -178,20 +184,21 @@ fn aws_sigv4(table: &mut TableReader, _: &str) -> Result<Auth, String> {
         secret_access_key: table.secret("secret_access_key")?,
         session_token: table.optional_secret("session_token")?,
     };
-    Ok(Scheme::AwsSigV4(aws).into())
+    Ok(Scheme::AwsSigV4(aws))
 }
 
-fn github_app(table: &mut TableReader, base_url: &str) -> Result<Auth, String> {
+fn github_app(table: &mut TableReader, base_url: &str) -> Result<Scheme, String> {
     let installation = table.text_or_number("installation_id")?.and_then(|id| id.parse::<u64>().ok());
     let installation = installation.ok_or_else(|| table.problem("installation_id", "must be given, as a number"))?;
     let api_url = table.optional("api_url")?.unwrap_or_else(|| usual_github_api(base_url));
     let url = format!("{}/app/installations/{installation}/access_tokens", api_url.trim_end_matches('/'));
     let issuer = issuer(table, "api_url", url)?;
     let app = GithubApp {
+        issuer,
         app_id: table.text_or_number("app_id")?.ok_or_else(|| table.problem("app_id", "is missing"))?,
         private_key: table.secret("private_key")?,
     };
-    Ok(Auth { issuer: Some(issuer), scheme: Scheme::GithubApp(app) })
+    Ok(Scheme::GithubApp(app))
 }
 
 /// GitHub Enterprise Server has its API below /api/v3.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use policy::{
-    AliasRules, Approval, Auth, ClientCertificate, Forge, HeaderRules, HttpDestination, HttpRules, LocalRules, METHODS,
+    AliasRules, Approval, ClientCertificate, Forge, HeaderRules, HttpDestination, HttpRules, LocalRules, METHODS,
     Origin, Pattern, ResultLimits, Rule, Scheme, SignedSpelling, Unlisted, headers, parse_redirect_hosts,
 };
 use protocol::operation::BodyFormat;
@@ -61,7 +61,7 @@ pub(crate) fn read_destination(table: &mut TableReader) -> Result<HttpDestinatio
     let client_certificate = read_client_certificate(table, &origin)?;
     let auth = match table.table("auth")? {
         Some(auth) => auth::read(auth, &base_url)?,
-        None if client_certificate.is_some() => Scheme::None.into(),
+        None if client_certificate.is_some() => Scheme::None,
         None => return Err(table.problem("auth", "is missing")),
     };
     let hosts: Vec<String> = table.or_default("redirect_hosts")?;
@@ -76,7 +76,7 @@ pub(crate) fn read_rules(
     warnings: &mut Vec<String>,
 ) -> Result<HttpRules, String> {
     let auth = &destination.auth;
-    let is_s3 = auth.scheme.signed_spelling() == SignedSpelling::QueryAndPath;
+    let is_s3 = auth.signed_spelling() == SignedSpelling::QueryAndPath;
     let only_graphql_queries = table.word("graphql", &[("queries", true), ("all", false)])?;
     let aliases = AliasRules::of(result, only_graphql_queries.is_some()).given(&destination.base_url);
     let mut rules = HttpRules {
@@ -93,11 +93,11 @@ pub(crate) fn read_rules(
         headers: HeaderRules {
             allowed: read_allowed_headers(table, auth)?,
             fixed: read_fixed_headers(table, auth)?,
-            credentials: auth.scheme.credential_headers(),
+            credentials: auth.credential_headers(),
             is_s3,
         },
-        credential_parameters: auth.scheme.credential_parameters(),
-        signed_spelling: auth.scheme.signed_spelling(),
+        credential_parameters: auth.credential_parameters(),
+        signed_spelling: auth.signed_spelling(),
         body_format: table.word("body_format", &BODY_FORMATS)?.unwrap_or_default(),
         env: read_env(table)?,
         files: read_files(table, warnings)?,
@@ -180,12 +180,12 @@ fn read_rule(value: toml::Value) -> Result<Rule, String> {
     Ok(Rule { approval: table.word("approval", &Approval::WORDS)?, ..rule })
 }
 
-fn read_allowed_headers(table: &mut TableReader, auth: &Auth) -> Result<Vec<String>, String> {
+fn read_allowed_headers(table: &mut TableReader, auth: &Scheme) -> Result<Vec<String>, String> {
     let names: Vec<String> = table.or_default("allowed_headers")?;
     names.iter().map(|name| settable(name, auth).map_err(|problem| table.problem("allowed_headers", problem))).collect()
 }
 
-pub(crate) fn read_fixed_headers(table: &mut TableReader, auth: &Auth) -> Result<Vec<(String, String)>, String> {
+pub(crate) fn read_fixed_headers(table: &mut TableReader, auth: &Scheme) -> Result<Vec<(String, String)>, String> {
     let mut fixed = Vec::new();
     for (name, value) in table.or_default::<BTreeMap<String, String>>("headers")? {
         let name = settable(&name, auth).map_err(|problem| table.problem("headers", problem))?;
@@ -197,9 +197,9 @@ pub(crate) fn read_fixed_headers(table: &mut TableReader, auth: &Auth) -> Result
     Ok(fixed)
 }
 
-fn settable(name: &str, auth: &Auth) -> Result<String, String> {
+fn settable(name: &str, auth: &Scheme) -> Result<String, String> {
     let name = headers::name(name).ok_or("holds something that is not a header's name")?;
-    if headers::changes_routing(&name) || headers::is_credential(&name, &auth.scheme.credential_headers()) {
+    if headers::changes_routing(&name) || headers::is_credential(&name, &auth.credential_headers()) {
         return Err(format!(
             "cannot hold `{name}`: credentials belong in `auth`, and routing is not for a preset to set"
         ));

@@ -1,6 +1,6 @@
 //! The lines of a prompt for a request that came through `exec`'s proxy.
 
-use policy::{GitRoute, GitStep, ProgramRequest};
+use policy::{GitRoute, GitStep, ProxiedRequest};
 use protocol::prompt::Field;
 use protocol::text::prefix;
 
@@ -12,7 +12,7 @@ const ROUTINE: [&str; 7] =
     ["accept", "accept-language", "cache-control", "git-protocol", "pragma", "sec-fetch-mode", "user-agent"];
 const ROUTINE_PREFIXES: [&str; 2] = ["amz-sdk-", "x-stainless-"];
 
-pub(crate) fn describe(request: &ProgramRequest, scrub: Scrub<'_>) -> Vec<Field> {
+pub(crate) fn describe(request: &ProxiedRequest, scrub: Scrub<'_>) -> Vec<Field> {
     let mut fields = match &request.git {
         Some(route) => describe_git(request, route, scrub),
         None => {
@@ -37,11 +37,11 @@ pub(crate) fn describe(request: &ProgramRequest, scrub: Scrub<'_>) -> Vec<Field>
 }
 
 /// The program's own text for what is to be done.
-pub(crate) fn agent_text(request: &ProgramRequest) -> String {
+pub(crate) fn agent_text(request: &ProxiedRequest) -> String {
     request.updates.iter().fold(request.head.path.clone(), |action, update| format!("{action} {}", update.name))
 }
 
-fn describe_git(request: &ProgramRequest, route: &GitRoute, scrub: Scrub<'_>) -> Vec<Field> {
+fn describe_git(request: &ProxiedRequest, route: &GitRoute, scrub: Scrub<'_>) -> Vec<Field> {
     let what = match route.step {
         GitStep::ListToFetch | GitStep::Fetch => "git fetch",
         GitStep::ListToPush => "list the refs, before a git push",
@@ -64,7 +64,7 @@ fn describe_git(request: &ProgramRequest, route: &GitRoute, scrub: Scrub<'_>) ->
     fields
 }
 
-fn describe_body(request: &ProgramRequest, scrub: Scrub<'_>) -> Option<Field> {
+fn describe_body(request: &ProxiedRequest, scrub: Scrub<'_>) -> Option<Field> {
     let length = request.body.length();
     if length == Some(0) {
         return None;

@@ -11,7 +11,7 @@ use crate::shared_keys::describe_unlisted;
 const MAX_RULES_IN_A_LINE: usize = 3;
 
 pub(crate) fn describe_destination(destination: &HttpDestination) -> String {
-    let hosts = match &destination.auth.issuer {
+    let hosts = match destination.auth.issuer() {
         Some(issuer) => format!("{}, and its tokens to {}", issuer.url, destination.base_url),
         None => destination.base_url.clone(),
     };

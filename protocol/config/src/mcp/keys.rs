@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use policy::{
-    Approval, Auth, HttpDestination, LOGIN_SECRET, LoginSettings, McpDestination, McpRules, Origin, Remote, Scheme,
+    Approval, HttpDestination, LOGIN_SECRET, LoginSettings, McpDestination, McpRules, Origin, Remote, Scheme,
     ToolPattern,
 };
 
@@ -30,8 +30,8 @@ pub(crate) const KEYS: &[&str] = &[
 ];
 const DEFAULT_SILENCE_LIMIT: Duration = Duration::from_secs(600);
 
-fn read_auth(table: &mut TableReader, name: &str, base_url: &str) -> Result<(Auth, Option<LoginSettings>), String> {
-    let Some(auth) = table.table("auth")? else { return Ok((Scheme::None.into(), None)) };
+fn read_auth(table: &mut TableReader, name: &str, base_url: &str) -> Result<(Scheme, Option<LoginSettings>), String> {
+    let Some(auth) = table.table("auth")? else { return Ok((Scheme::None, None)) };
     let mut auth = auth.with_own_secrets(&format!("{name}/"));
     if !auth.has_word("type", "oauth") {
         return Ok((auth::read(auth, base_url)?, None));
@@ -55,7 +55,7 @@ fn read_auth(table: &mut TableReader, name: &str, base_url: &str) -> Result<(Aut
         return Err(auth.problem("client_secret", "needs `client_id`"));
     }
     let secret = format!("{name}{LOGIN_SECRET}");
-    Ok((Scheme::Login { secret }.into(), Some(login)))
+    Ok((Scheme::Login { secret }, Some(login)))
 }
 
 /// `name` is the stored name of the server's rules, with which the names of its secrets start.

@@ -10,7 +10,7 @@ const MAX_ARGUMENTS_SHOWN: usize = 64;
 
 pub(crate) fn describe_destination(destination: &McpDestination) -> String {
     match destination.remote() {
-        Some(Remote { http, url, .. }) => match &http.auth.issuer {
+        Some(Remote { http, url, .. }) => match http.auth.issuer() {
             Some(issuer) => format!("{}, and its tokens to {url}", issuer.url),
             None => url.clone(),
         },

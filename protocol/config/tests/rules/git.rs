@@ -86,6 +86,6 @@ fn a_moved_branch_must_be_a_fast_forward_unless_it_may_be_forced() {
     let moved = update("1", "2", "refs/heads/agent/a");
     let updates = vec![moved.clone(), update("1", "2", "refs/heads/agent/mine"), create("refs/heads/agent/new")];
     let checked = preset(&[HTTP, GIT]).allowed(push("acme/shop", updates));
-    let Request::Program(request) = checked.request() else { panic!("a push is a program's request") };
+    let Request::ProxiedHttp(request) = checked.request() else { panic!("a push is a program's request") };
     assert_eq!(request.unforced, [moved]);
 }

@@ -46,7 +46,7 @@ fn passes_in_chunks(preset: &Preset, content_type: &str, body: &[u8], size: usiz
     let streamed = ProgramBody { rest: protocol::program::Rest::Unknown, ..ProgramBody::default() };
     let action = program_call("POST", "/any", content_type, streamed);
     let checked = check(&preset.rules, &action, jiff::Timestamp::UNIX_EPOCH).unwrap();
-    let Request::Program(request) = checked.request() else { unreachable!() };
+    let Request::ProxiedHttp(request) = checked.request() else { unreachable!() };
     let mut scan = request.scan.clone().unwrap();
     body.chunks(size).all(|chunk| scan.check_chunk(chunk).is_ok())
 }

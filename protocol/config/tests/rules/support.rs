@@ -246,7 +246,7 @@ impl Checks for Preset {
 pub fn sent(checked: &Checked) -> &HttpRequest {
     match checked.request() {
         Request::Http(request) => request,
-        Request::Program(request) => &request.head,
+        Request::ProxiedHttp(request) => &request.head,
         other => panic!("{other:?} is no HTTP request"),
     }
 }

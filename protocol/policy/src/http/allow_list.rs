@@ -27,7 +27,7 @@ impl AllowList for HttpRules {
     fn check_action(&self, action: &Action, usual: Approval) -> Result<Option<Allowed<Request>>, String> {
         Ok(Some(match action {
             Action::Http(call) => self.check(call, usual)?.map(Request::Http),
-            Action::ProxiedHttp(call) => self.check_proxied(call, usual)?.map(Box::new).map(Request::Program),
+            Action::ProxiedHttp(call) => self.check_proxied(call, usual)?.map(Box::new).map(Request::ProxiedHttp),
             Action::Probe { seconds } => check_probe(self, *seconds, usual)?,
             _ => return Ok(None),
         }))

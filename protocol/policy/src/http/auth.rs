@@ -7,19 +7,6 @@ use crate::origin::Origin;
 
 /// A preset's `auth` table.
 #[derive(Debug, Clone)]
-pub struct Auth {
-    pub scheme: Scheme,
-    /// Set for the schemes that exchange their secret for access tokens.
-    pub issuer: Option<Issuer>,
-}
-
-impl From<Scheme> for Auth {
-    fn from(scheme: Scheme) -> Self {
-        Self { scheme, issuer: None }
-    }
-}
-
-#[derive(Debug, Clone)]
 pub enum Scheme {
     /// A client certificate is the only credential.
     None,
@@ -69,19 +56,41 @@ pub struct Issuer {
     pub origin: Origin,
 }
 
-/// `client_secret` and `refresh_token` are names of secrets. Without the latter, the grant is `client_credentials`.
 #[derive(Debug, Clone)]
 pub struct OAuth2 {
+    pub issuer: Issuer,
     pub client_id: String,
-    pub client_secret: Option<String>,
-    pub refresh_token: Option<String>,
+    pub grant: OAuth2Grant,
     pub scopes: Vec<String>,
     pub secret_in_body: bool,
     /// Further fields of the token request, such as `audience`.
     pub parameters: Vec<(String, String)>,
 }
 
-/// The last three are names of secrets.
+/// Each field is the name of a secret.
+#[derive(Debug, Clone)]
+pub enum OAuth2Grant {
+    ClientCredentials { client_secret: String },
+    RefreshToken { client_secret: Option<String>, refresh_token: String },
+}
+
+impl OAuth2Grant {
+    pub fn client_secret(&self) -> Option<&str> {
+        match self {
+            Self::ClientCredentials { client_secret } => Some(client_secret),
+            Self::RefreshToken { client_secret, .. } => client_secret.as_deref(),
+        }
+    }
+
+    pub fn refresh_token(&self) -> Option<&str> {
+        match self {
+            Self::ClientCredentials { .. } => None,
+            Self::RefreshToken { refresh_token, .. } => Some(refresh_token),
+        }
+    }
+}
+
+/// `access_key_id`, `secret_access_key` and `session_token` are names of secrets.
 #[derive(Debug, Clone)]
 pub struct AwsSigV4 {
     pub region: String,
@@ -99,7 +108,9 @@ impl AwsSigV4 {
 
 #[derive(Debug, Clone)]
 pub struct GithubApp {
+    pub issuer: Issuer,
     pub app_id: String,
+    /// The name of a secret.
     pub private_key: String,
 }
 
@@ -109,20 +120,32 @@ const S3_SIGNING_NAMES: [&str; 4] = ["s3", "s3-object-lambda", "s3-outposts", "s
 impl Scheme {
     /// The names of all the secrets that the scheme uses.
     pub fn secrets(&self) -> Vec<&str> {
-        let names: Vec<&String> = match self {
+        match self {
             Self::None => Vec::new(),
-            Self::Headers(headers) => headers.iter().map(|header| &header.secret).collect(),
+            Self::Headers(headers) => headers.iter().map(|header| header.secret.as_str()).collect(),
             Self::Basic { secret, .. }
             | Self::Query { secret, .. }
             | Self::Path { secret, .. }
             | Self::Login { secret } => vec![secret],
-            Self::OAuth2(oauth) => oauth.client_secret.iter().chain(&oauth.refresh_token).collect(),
+            Self::OAuth2(OAuth2 { grant, .. }) => {
+                grant.client_secret().into_iter().chain(grant.refresh_token()).collect()
+            }
             Self::AwsSigV4(aws) => {
-                [&aws.access_key_id, &aws.secret_access_key].into_iter().chain(&aws.session_token).collect()
+                let mut names = vec![aws.access_key_id.as_str(), &aws.secret_access_key];
+                names.extend(aws.session_token.as_deref());
+                names
             }
             Self::GithubApp(app) => vec![&app.private_key],
-        };
-        names.into_iter().map(String::as_str).collect()
+        }
+    }
+
+    /// Where the scheme exchanges its secrets for access tokens, if the config names such a place.
+    pub fn issuer(&self) -> Option<&Issuer> {
+        match self {
+            Self::OAuth2(oauth) => Some(&oauth.issuer),
+            Self::GithubApp(app) => Some(&app.issuer),
+            _ => None,
+        }
     }
 
     /// The headers that carry a credential, which an agent may not send.

@@ -1,6 +1,6 @@
 //! The API that an HTTP preset calls, and the credentials that it sends there.
 
-use super::auth::Auth;
+use super::auth::Scheme;
 use super::redirects;
 use crate::origin::Origin;
 
@@ -9,7 +9,7 @@ pub struct HttpDestination {
     /// The URL without a final slash.
     pub base_url: String,
     pub origin: Origin,
-    pub auth: Auth,
+    pub auth: Scheme,
     pub client_certificate: Option<ClientCertificate>,
     /// Where a redirect is followed, with no credential. A host may have wildcards.
     pub redirect_hosts: Vec<Origin>,
@@ -24,7 +24,7 @@ pub struct ClientCertificate {
 
 impl HttpDestination {
     pub(crate) fn secrets(&self) -> Vec<&str> {
-        let mut names = self.auth.scheme.secrets();
+        let mut names = self.auth.secrets();
         if let Some(certificate) = &self.client_certificate {
             names.extend([certificate.chain_secret.as_str(), &certificate.key_secret]);
         }
@@ -35,7 +35,7 @@ impl HttpDestination {
     /// The API's origin, the origin of its tokens' issuer, and the origins to which redirects are followed.
     pub(crate) fn origins(&self) -> Vec<&Origin> {
         let mut origins = vec![&self.origin];
-        origins.extend(self.auth.issuer.as_ref().map(|issuer| &issuer.origin));
+        origins.extend(self.auth.issuer().map(|issuer| &issuer.origin));
         origins.extend(&self.redirect_hosts);
         origins
     }

@@ -76,7 +76,7 @@ impl<'a> Exchange<'a> {
 
     /// Whether a reply refuses the credential. `tool_result` is the reply as `proxy_http` returns it, if it does.
     pub fn was_refused(&self, status: StatusCode, headers: &HeaderMap, tool_result: Option<&str>) -> bool {
-        match &self.destination.auth.scheme {
+        match &self.destination.auth {
             _ if status == StatusCode::UNAUTHORIZED => true,
             Scheme::AwsSigV4(aws) => aws::was_refused(aws, status, headers, tool_result),
             _ => false,

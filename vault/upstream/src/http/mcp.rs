@@ -222,7 +222,7 @@ impl Talk<'_> {
         let shown = |text: &str| visible(&clip(&self.redactor().scrub(text.trim()), 300));
         let (status, challenge) = (head.status.as_u16(), text_of(&head.headers, WWW_AUTHENTICATE));
         let server = server_of(self.call.target.preset.name());
-        let fix = match (status, &self.remote.http.auth.scheme) {
+        let fix = match (status, &self.remote.http.auth) {
             (403, Scheme::Login { .. }) if challenge.contains("insufficient_scope") => format!(
                 "It wants a wider scope ({}). The user must list all that are needed in the server's `auth.scopes`, \
                  and run `mcp-warden server login {server}`",

@@ -62,7 +62,7 @@ impl ToolCall<'_> {
     }
 
     async fn send_files(&self, bodiless: &Outgoing<'_>, body: &FileBody<'_>) -> Result<Reply> {
-        let is_signed = matches!(self.destination.auth.scheme, Scheme::AwsSigV4(_));
+        let is_signed = matches!(self.destination.auth, Scheme::AwsSigV4(_));
         let payload_hash =
             if is_signed { Some(self.time.run("and nothing was sent", body.sha256()).await?) } else { None };
         let outgoing = Outgoing {

@@ -5,7 +5,7 @@ use protocol::operation::HttpCall;
 use protocol::program::ProgramCall;
 
 use super::headers;
-use super::request::ProgramRequest;
+use super::request::ProxiedRequest;
 use crate::allowed::Allowed;
 use crate::approval::Approval;
 use crate::http::auth::SignedSpelling;
@@ -25,7 +25,7 @@ const SMALL_BODY_BYTES: usize = 64 << 10;
 
 /// How much of a body the broker reads before the request is checked. Later variants take precedence.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reading {
+pub enum ReadAhead {
     /// The whole body, if the program states a length of at most this many bytes. Otherwise the body streams.
     IfAtMost(usize),
     /// The whole body. A body over `WHOLE_BODY_BYTES` is refused.
@@ -36,25 +36,25 @@ pub enum Reading {
 
 impl HttpRules {
     /// Whether `exec` serves the preset.
-    pub fn is_for_programs(&self) -> bool {
+    pub fn is_served_by_proxy(&self) -> bool {
         !self.env.is_empty() || self.git.is_some()
     }
 
     /// Looks only at the request's head.
-    pub fn reading_for(&self, call: &ProgramCall) -> Reading {
+    pub fn read_ahead_for(&self, call: &ProgramCall) -> ReadAhead {
         match self.git_route(call).map(|(_, route)| route.step) {
-            Some(GitStep::Push) => Reading::RefUpdates,
-            Some(GitStep::LfsBatch) => Reading::Whole,
-            Some(_) => Reading::IfAtMost(SMALL_BODY_BYTES),
-            None if self.why_whole(call).is_some() => Reading::Whole,
-            None if self.field_scan(call).is_some() => Reading::IfAtMost(BODY_BYTES),
-            None => Reading::IfAtMost(SMALL_BODY_BYTES),
+            Some(GitStep::Push) => ReadAhead::RefUpdates,
+            Some(GitStep::LfsBatch) => ReadAhead::Whole,
+            Some(_) => ReadAhead::IfAtMost(SMALL_BODY_BYTES),
+            None if self.why_whole(call).is_some() => ReadAhead::Whole,
+            None if self.field_scan(call).is_some() => ReadAhead::IfAtMost(BODY_BYTES),
+            None => ReadAhead::IfAtMost(SMALL_BODY_BYTES),
         }
     }
 
     /// `usual` is the preset's own approval.
-    pub(crate) fn check_proxied(&self, call: &ProgramCall, usual: Approval) -> Result<Allowed<ProgramRequest>, String> {
-        if !self.is_for_programs() {
+    pub(crate) fn check_proxied(&self, call: &ProgramCall, usual: Approval) -> Result<Allowed<ProxiedRequest>, String> {
+        if !self.is_served_by_proxy() {
             return Err("the preset has no `env` or `git`, so programs cannot use it".to_owned());
         }
         let path = Path::parse(call.path())?;
@@ -65,7 +65,7 @@ impl HttpRules {
         };
         let query = call.target.split_once('?').map_or("", |(_, query)| query);
         let program_headers = headers::check(&self.headers, &call.headers)?;
-        let mut request = ProgramRequest {
+        let mut request = ProxiedRequest {
             base_url: call.base_url.clone(),
             head: self.head(call.method.clone(), path, (query, &[]), program_headers)?,
             body: call.body.clone(),
@@ -134,7 +134,7 @@ impl HttpRules {
         Ok(route)
     }
 
-    fn check_body(&self, call: &ProgramCall, request: &mut ProgramRequest) -> Result<(), String> {
+    fn check_body(&self, call: &ProgramCall, request: &mut ProxiedRequest) -> Result<(), String> {
         let content_encoding = call.header("content-encoding");
         let Some(whole) = call.body.whole() else {
             if let Some(why) = self.why_whole(call) {

@@ -9,7 +9,7 @@ use crate::http::git::route::GitRoute;
 use crate::http::request::HttpRequest;
 
 #[derive(Debug, Serialize)]
-pub struct ProgramRequest {
+pub struct ProxiedRequest {
     /// Where the program meant the request to go.
     pub base_url: String,
     /// The method, URL and headers. The body is in `body`, and never in here.
@@ -25,7 +25,7 @@ pub struct ProgramRequest {
     pub unforced: Vec<RefUpdate>,
 }
 
-impl ProgramRequest {
+impl ProxiedRequest {
     /// The body with its gzip encoding undone. `None` if it has no such encoding, still streams or cannot be unpacked.
     pub fn gunzipped_body(&self) -> Option<Vec<u8>> {
         let is_gzip = self.head.header("content-encoding").is_some_and(|name| name.eq_ignore_ascii_case("gzip"));

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use futures_util::future::BoxFuture;
-use policy::{HttpDestination, ProgramRequest};
+use policy::{HttpDestination, ProxiedRequest};
 use protocol::git::Push;
 use protocol::message::Payload;
 use redact::{Redacted, RedactedBytes};
@@ -25,7 +25,7 @@ struct PushObserver<'a> {
     report: Mutex<Report>,
 }
 
-pub(crate) async fn run(call: &Call<'_>, destination: &HttpDestination, checked: &ProgramRequest) -> Result<Reply> {
+pub(crate) async fn run(call: &Call<'_>, destination: &HttpDestination, checked: &ProxiedRequest) -> Result<Reply> {
     let program = relay::program_of(call, destination, checked)?;
     let (push, pack_starts) = Push::parse(&checked.body.start).ok().flatten().context("the push has no refs")?;
     let mut body = HeldBody::new(call, program, &checked.body, pack_starts);

@@ -3,7 +3,7 @@
 //! The requests use version 0 of the protocol, which every host knows. Nothing that is fetched reaches the program.
 
 use anyhow::{Context, Result, bail, ensure};
-use policy::{HttpDestination, HttpRequest, ProgramRequest};
+use policy::{HttpDestination, HttpRequest, ProxiedRequest};
 use protocol::git::{FLUSH, line};
 use protocol::limits::RESPONSE_BYTES;
 
@@ -26,7 +26,7 @@ const HEADERS: [(&str, &str); 3] = [
 pub(super) struct UploadPack<'a> {
     pub call: &'a Call<'a>,
     pub destination: &'a HttpDestination,
-    pub push: &'a ProgramRequest,
+    pub push: &'a ProxiedRequest,
 }
 
 impl UploadPack<'_> {

@@ -5,7 +5,7 @@ use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::response::Parts;
 use http::{Response, StatusCode};
 use hyper::body::{Body, Incoming};
-use policy::{GitStep, ProgramRequest, ResultLimits};
+use policy::{GitStep, ProxiedRequest, ResultLimits};
 use redact::{Fill, HiddenFields, head_for_program, whole_body_for_program};
 use tokio::sync::SetOnce;
 
@@ -40,7 +40,7 @@ const LEFT_OUT: [&str; 11] = [
 pub(super) struct Download<'a> {
     pub call: &'a Call<'a>,
     pub program: &'a dyn ClientStream,
-    pub checked: &'a ProgramRequest,
+    pub checked: &'a ProxiedRequest,
     pub idle_timeout: &'a IdleTimeout,
     /// Set when the request's body has ended.
     pub uploaded: &'a SetOnce<Uploaded>,

@@ -10,7 +10,7 @@ use std::future::pending;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use policy::{HttpDestination, ProgramRequest};
+use policy::{HttpDestination, ProxiedRequest};
 use redact::Redacted;
 use tokio::sync::SetOnce;
 
@@ -26,7 +26,7 @@ use crate::client_stream::ClientStream;
 /// Programs have time limits of their own, and a model's answer that does not stream takes minutes.
 pub(super) const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 
-pub(crate) async fn run(call: &Call<'_>, destination: &HttpDestination, checked: &ProgramRequest) -> Result<Reply> {
+pub(crate) async fn run(call: &Call<'_>, destination: &HttpDestination, checked: &ProxiedRequest) -> Result<Reply> {
     run_for(program_of(call, destination, checked)?, call, destination, checked).await
 }
 
@@ -34,7 +34,7 @@ pub(crate) async fn run(call: &Call<'_>, destination: &HttpDestination, checked:
 pub(super) fn program_of<'a>(
     call: &Call<'a>,
     destination: &HttpDestination,
-    checked: &ProgramRequest,
+    checked: &ProxiedRequest,
 ) -> Result<&'a dyn ClientStream> {
     ensure!(
         checked.base_url == destination.base_url,
@@ -47,7 +47,7 @@ pub(super) async fn run_for(
     program: &dyn ClientStream,
     call: &Call<'_>,
     destination: &HttpDestination,
-    checked: &ProgramRequest,
+    checked: &ProxiedRequest,
 ) -> Result<Reply> {
     let outgoing = Outgoing {
         head: &checked.head,

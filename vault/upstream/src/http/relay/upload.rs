@@ -1,7 +1,7 @@
 //! A program's body on its way to the upstream.
 
 use anyhow::{Error, Result, ensure};
-use policy::ProgramRequest;
+use policy::ProxiedRequest;
 
 use super::idle_timeout::IdleTimeout;
 use crate::client_stream::ClientStream;
@@ -11,7 +11,7 @@ use crate::traffic::Traffic;
 pub(super) async fn run(
     mut feed: BodyFeed,
     program: &dyn ClientStream,
-    checked: &ProgramRequest,
+    checked: &ProxiedRequest,
     idle_timeout: &IdleTimeout,
     traffic: &Traffic,
 ) -> Result<Uploaded> {

@@ -10,7 +10,7 @@ use crate::secrets::UnwritableStore;
 
 pub(super) async fn grant(call: &Call<'_>, oauth: &OAuth2) -> Result<Grant> {
     let mut renewal = None;
-    if let Some(name) = &oauth.refresh_token {
+    if let Some(name) = oauth.grant.refresh_token() {
         let begun = call.renewer.begin(name).await?;
         call.renewer.check_store().await.context(UnwritableStore)?;
         call.secrets.redact(begun.current.clone());
@@ -29,7 +29,7 @@ pub(super) async fn grant(call: &Call<'_>, oauth: &OAuth2) -> Result<Grant> {
     }
     let client = ClientCredentials {
         id: &oauth.client_id,
-        secret: call.secrets.get_optional(oauth.client_secret.as_deref())?.map(|secret| secret.expose()),
+        secret: call.secrets.get_optional(oauth.grant.client_secret())?.map(|secret| secret.expose()),
         secret_in_body: oauth.secret_in_body,
     };
     let request = TokenRequest::form(&fields, &client, call.secrets)?;

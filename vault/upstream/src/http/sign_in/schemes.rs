@@ -21,7 +21,7 @@ pub(crate) async fn token(
     destination: &HttpDestination,
     rejected: Option<&Arc<Token>>,
 ) -> Result<Option<Arc<Token>>> {
-    let token = match &destination.auth.scheme {
+    let token = match &destination.auth {
         Scheme::OAuth2(oauth) => token::current(call, destination, rejected, oauth::grant(call, oauth)).await?,
         Scheme::GithubApp(app) => {
             token::current(call, destination, rejected, async { github_app::grant(call.secrets, app) }).await?
@@ -40,7 +40,7 @@ pub(in crate::http) fn sign<B>(
     outgoing: &Outgoing<'_>,
     request: &mut Request<B>,
 ) -> Result<()> {
-    let scheme = &destination.auth.scheme;
+    let scheme = &destination.auth;
     match scheme {
         Scheme::None => {}
         Scheme::Headers(all) => {

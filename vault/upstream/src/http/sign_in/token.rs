@@ -37,7 +37,7 @@ pub(super) async fn current(
     rejected: Option<&Arc<Token>>,
     make_grant: impl Future<Output = Result<Grant>>,
 ) -> Result<Arc<Token>> {
-    let issuer = destination.auth.issuer.as_ref().context("this kind of authentication has no tokens")?;
+    let issuer = destination.auth.issuer().context("this kind of authentication has no tokens")?;
     let slot = call.tokens.slot(call.target.cache_key).lock_owned().await;
     let token = match usable_token(&slot, rejected) {
         Some(token) => token,
