@@ -17,7 +17,7 @@ pub struct Config {
     pub profiles: Vec<Profile>,
     /// Each is also among the `warnings`.
     pub disabled_profiles: Vec<Disabled>,
-    /// `[approval]` and `[network]` as written. The ones in force are those that the owner confirmed.
+    /// `[approval]` and `[network]` as written. The settings in force are those that the owner confirmed.
     pub settings: Result<Settings, String>,
     pub allow_missing_seccomp: bool,
     pub warnings: Vec<String>,

@@ -13,7 +13,7 @@ use crate::protocols::Allow;
 use crate::request::Request;
 use crate::server_name::is_name;
 
-/// What a preset allows. It names no host and no secret.
+/// What a preset allows. The rules name no host and no secret, so a broker may hold them.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Rules {
     pub name: String,
@@ -22,7 +22,7 @@ pub struct Rules {
     pub allow: Allow,
 }
 
-/// Proof that [`check`] passed. It holds the request exactly as it will be sent.
+/// The result of a passed [`check`], which alone can make one. It holds the request exactly as it will be sent.
 #[derive(Debug)]
 #[must_use]
 pub struct Checked {
@@ -57,7 +57,8 @@ impl Rules {
         }
     }
 
-    /// For a rule that has `own` as its own. `deny` is how an owner switches a preset off, so nothing overrides that.
+    /// The approval for a rule whose own approval is `own`. `deny` is how an owner switches a preset off, so nothing
+    /// overrides that.
     pub fn approval_of(&self, own: Option<Approval>) -> Approval {
         if self.approval == Approval::Deny { Approval::Deny } else { own.unwrap_or(self.approval) }
     }
@@ -99,17 +100,18 @@ impl Checked {
         self.approval
     }
 
-    /// No rule lists it. Only the owner's yes to this very call lets it through.
+    /// Whether no rule lists the call. Only the owner's yes to this very call then lets it through.
     pub fn is_unlisted(&self) -> bool {
         self.is_unlisted
     }
 
-    /// Whether no window may cover it, and a yes to it may open none.
+    /// Whether the call needs a prompt even during an approval window. A yes to such a call opens no window.
     pub fn needs_own_yes(&self) -> bool {
         self.is_unlisted || matches!(&self.request, Request::Query(query) if query.is_free_write())
     }
 
-    /// Whether a prompt would have to show a body that the program has yet to send. git's are shown by their refs.
+    /// Whether a prompt would have to show a body that the program has yet to send. A prompt shows git's requests by
+    /// their refs instead.
     pub fn has_unread_body(&self) -> bool {
         matches!(&self.request, Request::ProxiedHttp(request) if request.git.is_none() && request.body.whole().is_none())
     }
@@ -127,7 +129,7 @@ impl Checked {
         Ok(())
     }
 
-    /// Whether it only keeps a guarded server's session going.
+    /// Whether the call only keeps a guarded server's session going.
     pub fn is_routine(&self) -> bool {
         matches!(&self.request, Request::Mcp(request) if request.is_routine())
     }
