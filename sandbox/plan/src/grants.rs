@@ -156,7 +156,9 @@ mod tests {
     use crate::testing::TestHome;
 
     fn builder(home: &TestHome, variables: &[(&str, &str)]) -> GrantBuilder {
-        let protected = Protected::find(&OwnFiles::default(), &home.path(""), &home.environment(variables)).unwrap();
+        let protected =
+            Protected::find(&OwnFiles::default(), &home.path(""), &home.path("project"), &home.environment(variables))
+                .unwrap();
         GrantBuilder::new(protected, &home.path(""))
     }
 
@@ -184,6 +186,14 @@ mod tests {
                 assert_eq!(allowed(&builder, &home.path(path)), expected, "{path}");
             }
         }
+    }
+
+    #[test]
+    fn a_cache_in_the_project_does_not_close_the_project() {
+        let home = TestHome::new();
+        let builder = builder(&home, &[("XDG_CACHE_HOME", "~/project/.cache")]);
+        assert_eq!(allowed(&builder, &home.path("project")), [true, true]);
+        assert_eq!(allowed(&builder, &home.path(".cache/huggingface/token")), [false, false]);
     }
 
     #[test]

@@ -72,7 +72,7 @@ impl Plan {
         let temporary = Temporary::new()?;
 
         let system = System::read();
-        let grants = GrantBuilder::new(Protected::find(own_files, &user_home, user)?, &user_home);
+        let grants = GrantBuilder::new(Protected::find(own_files, &user_home, &project, user)?, &user_home);
         let mut planner = Planner { system, grants, environment: kept, warnings: Vec::new(), to_create: Vec::new() };
         if let Some(config_dir) = &own_files.config_dir {
             planner.environment.set("MCP_WARDEN_CONFIG_DIR", config_dir);

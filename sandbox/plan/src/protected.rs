@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::environment::Environment;
 
+const CACHES: &str = "XDG_CACHE_HOME";
 const HOLDS_STORE: &str = "holds mcp-warden's store or config";
 const HOLDS_KEYS: &str = "holds keys";
 const LEADS_OUTSIDE: &str = "leads to programs outside, or to their keys";
@@ -40,7 +41,13 @@ pub struct ProtectedPath {
 pub struct Protected(Vec<ProtectedPath>);
 
 impl Protected {
-    pub fn find(own_files: &OwnFiles, user_home: &Path, environment: &Environment) -> Result<Self> {
+    pub fn find(own_files: &OwnFiles, user_home: &Path, project: &Path, environment: &Environment) -> Result<Self> {
+        // A cache that was moved into the project is the project's own, as a confined server's is.
+        let mut environment = environment.clone();
+        if environment.text(CACHES).is_some_and(|caches| is_within(&resolve(caches.as_ref()).real, project)) {
+            environment.remove(CACHES.as_ref());
+        }
+        let environment = &environment;
         let holding = |holds: &[Holds]| environment.locate(places::holding(holds));
         // Keys are often kept elsewhere, with a link to them in `.ssh`.
         let in_ssh = user_home.join(".ssh").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());

@@ -172,7 +172,8 @@ mod tests {
         home.write(".gitconfig", text);
         home.write("copies/none", "");
         let mut environment = home.environment(&[]);
-        let protected = Protected::find(&OwnFiles::default(), &home.path(""), &environment).unwrap();
+        let protected =
+            Protected::find(&OwnFiles::default(), &home.path(""), &home.path("project"), &environment).unwrap();
         let (mut grants, mut warnings) = (GrantBuilder::new(protected, &home.path("")), Vec::new());
         let copies = &home.path("copies");
         Settings { grants: &mut grants, environment: &mut environment, copies, warnings: &mut warnings }

@@ -3,8 +3,8 @@
 
 use std::sync::LazyLock;
 
-use percent_encoding::percent_decode_str;
 use config::Config;
+use percent_encoding::percent_decode_str;
 use policy::{Request, check};
 use protocol::operation::{Action, HttpCall};
 

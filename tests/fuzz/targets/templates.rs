@@ -20,7 +20,8 @@ libfuzzer_sys::fuzz_target!(|input: (&str, &str, &str)| {
     // After `#` is a comment, which the word splitter drops.
     let Some(preset) = config.presets.first().filter(|_| !template.contains(['z', '#'])) else { return };
     let words = |value: &str| {
-        let action = Action::SshNamedCommand { command: "c".to_owned(), values: vec![("v".to_owned(), value.to_owned())] };
+        let action =
+            Action::SshNamedCommand { command: "c".to_owned(), values: vec![("v".to_owned(), value.to_owned())] };
         let checked = check(&preset.rules, &action, jiff::Timestamp::UNIX_EPOCH).ok()?;
         let Request::Ssh(command) = checked.request() else { unreachable!() };
         Some(shlex::split(&command.line))

@@ -5,4 +5,5 @@ mod entries;
 mod gate;
 mod log_chain;
 mod seals;
+mod sessions;
 mod world;

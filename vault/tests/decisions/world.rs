@@ -84,13 +84,18 @@ impl World {
         Admin::open(&self.home, &Owner).unwrap()
     }
 
-    pub async fn agent(&self) -> Agent {
+    /// With its desk's end of their socket.
+    pub fn vault(&self) -> (Arc<Vault>, UnixStream) {
         let (ours, theirs) = UnixStream::pair().unwrap();
         let desk = Desk::connect(DeskSockets::on(ours).unwrap()).unwrap();
         let start = Start { serves_other_users: false, top_of_run: None, leaves_the_terminal: false };
-        let vault = Vault::new(Prepared::read(&self.home, &start).unwrap(), desk);
+        (Vault::new(Prepared::read(&self.home, &start).unwrap(), desk), theirs)
+    }
+
+    pub async fn agent(&self) -> Agent {
+        let (vault, desk) = self.vault();
         let session = Session::open(&vault, Open::for_client(Client::Broker(FrontEnd::Tools)), None).await;
-        Agent { session, vault, _desk: theirs }
+        Agent { session, vault, _desk: desk }
     }
 
     /// On another thread, as it waits for this one's calls.
