@@ -88,7 +88,7 @@ fn each_preset(context: &Context, options: Options, vault: &OwnSession) -> Resul
     let admin = context.admin().ok();
     let is_sealed = admin.as_ref().and_then(|admin| admin.seal_checker().ok());
     let mut probes = Vec::new();
-    for loaded in &Catalog::read(&context.home)?.presets {
+    for loaded in Catalog::read(&context.home)?.presets() {
         let preset = &loaded.preset;
         let would_ask =
             preset.rules.approval == Approval::Prompt || !is_sealed.as_ref().is_some_and(|is_sealed| is_sealed(loaded));

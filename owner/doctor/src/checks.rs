@@ -59,7 +59,7 @@ fn config(report: &mut Report, home: &Home) -> Option<Catalog> {
     };
     let file = home.config_file();
     if file.exists() {
-        let counts = format!("Presets: {}, wrapped servers: {}", catalog.presets.len(), catalog.servers.len());
+        let counts = format!("Presets: {}, wrapped servers: {}", catalog.presets().count(), catalog.servers.len());
         report.ok("config", format!("{}. {counts}", file.display()));
     } else {
         report.warn("config", format!("there is no {}. `mcp-warden preset add` makes it", file.display()));
@@ -104,7 +104,7 @@ fn store(report: &mut Report, home: &Home, admin: &Admin<'_>) {
 
 fn needed_secrets(report: &mut Report, admin: &Admin<'_>, catalog: &Catalog) {
     let mut needed: BTreeSet<String> = admin.settings_in_force().secrets().map(str::to_owned).collect();
-    for loaded in &catalog.presets {
+    for loaded in catalog.presets() {
         needed.extend(loaded.preset.secrets().into_iter().map(str::to_owned));
     }
     for server in &catalog.servers {

@@ -8,7 +8,7 @@ mod callback;
 use admin::Home;
 use anyhow::{Result, bail};
 use client::{Event, Exchange};
-use policy::guard_name;
+use policy::EntryId;
 use protocol::login::{Link, LoggedIn, SignInTask};
 use protocol::message::Payload;
 use protocol::operation::Operation;
@@ -29,7 +29,8 @@ pub fn log_in(home: &Home, server: &str, options: &Options, show: impl FnOnce(&L
         session.block_on(async {
             let callback = Callback::listen(options.port).await?;
             let task = SignInTask::LogIn { port: callback.port };
-            let mut exchange = session.open_exchange("", Operation::SignIn { entry: guard_name(server), task });
+            let mut exchange =
+                session.open_exchange("", Operation::SignIn { entry: EntryId::server(server).to_string(), task });
             let link: Link = serde_json::from_str(next_text(&mut exchange).await?.as_str())?;
             show(&link);
             if options.opens_browser {
@@ -51,7 +52,7 @@ pub fn log_in(home: &Home, server: &str, options: &Options, show: impl FnOnce(&L
 
 /// Has the issuer revoke the server's tokens. They stay in the store.
 pub fn revoke(home: &Home, server: &str) -> Result<()> {
-    let operation = Operation::SignIn { entry: guard_name(server), task: SignInTask::Revoke };
+    let operation = Operation::SignIn { entry: EntryId::server(server).to_string(), task: SignInTask::Revoke };
     with_own_session(home, |session| Ok(session.call("", operation)?))
 }
 

@@ -7,7 +7,7 @@ use protocol::text::shell_word;
 pub fn losses_without(catalog: &Catalog, name: &str) -> Vec<String> {
     let needs_it = |preset: &str| catalog.get(preset).is_some_and(|loaded| loaded.goes_through(name));
     let mut losses = Vec::new();
-    for dependent in catalog.presets.iter().filter(|loaded| loaded.name() != name && loaded.goes_through(name)) {
+    for dependent in catalog.presets().filter(|loaded| loaded.name() != name && loaded.goes_through(name)) {
         losses.push(format!("Preset `{}` goes through `{name}`, and will stop working.", dependent.name()));
     }
     for server in catalog.servers.iter().filter(|server| server.presets.iter().any(|preset| needs_it(preset))) {

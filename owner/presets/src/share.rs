@@ -23,10 +23,10 @@ pub fn export(editor: &Editor<'_>, names: &[String]) -> Result<String> {
         for fault in catalog.faults() {
             terminal.warn(&fault);
         }
-        ensure!(!catalog.presets.is_empty(), "there is no preset to export");
+        ensure!(catalog.presets().next().is_some(), "there is no preset to export");
     }
     let mut tables = Vec::new();
-    for loaded in catalog.presets.iter().filter(|loaded| names.is_empty() || wanted.contains(&loaded.name())) {
+    for loaded in catalog.presets().filter(|loaded| names.is_empty() || wanted.contains(&loaded.name())) {
         check_holds_no_key(editor, &loaded.preset)?;
         if let Some(file) = &loaded.preset.ca_file {
             terminal.warn(&format!("preset `{}` needs the file {file}, which you must pass on too", loaded.name()));

@@ -122,7 +122,7 @@ fn losses_without(home: &Home, admin: &Admin<'_>, name: &str) -> Vec<String> {
         losses.push("config.toml cannot be read, so presets and servers may depend on it.".to_owned());
         return losses;
     };
-    for loaded in &catalog.presets {
+    for loaded in catalog.presets() {
         if loaded.with_bastions().any(|hop| hop.preset.secrets().contains(&name)) {
             losses.push(format!("Preset `{}` uses it, and will stop working.", loaded.name()));
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use admin::{Catalog, LoadedPreset, ToolState};
 use jiff::{SignedDuration, Timestamp};
-use policy::{Approval, Server, guard_name};
+use policy::{Approval, EntryId, Server};
 use protocol::text::{shell_word, some_of};
 
 use super::seal_check::Sealed;
@@ -45,11 +45,11 @@ impl<'a> EntryStatuses<'a> {
         let revocations = visit.log().and_then(|log| log.revocations()).unwrap_or_default();
         let known = sealed.as_deref().ok();
         let mut all = Vec::new();
-        all.extend(catalog.presets.iter().map(|loaded| of_preset(loaded, known, &revocations)));
+        all.extend(catalog.presets().map(|loaded| of_preset(loaded, known, &revocations)));
         all.extend(catalog.servers.iter().map(|server| of_server(catalog, server, known)));
         all.extend(catalog.disabled.iter().map(|disabled| of_disabled(disabled.name.clone(), &disabled.problem)));
         for (server, problem) in catalog.warnings.iter().filter_map(|warning| disabled_server(warning)) {
-            all.push(of_disabled(guard_name(server), problem));
+            all.push(of_disabled(EntryId::server(server).to_string(), problem));
         }
         Self { all, sealed }
     }
@@ -103,7 +103,7 @@ fn expiry_concern(subject: &str, preset: &str, end: Timestamp, revoked_at: Optio
 }
 
 fn of_server<'a>(catalog: &'a Catalog, server: &'a Server, sealed: Option<&Sealed>) -> EntryStatus<'a> {
-    let name = guard_name(&server.name);
+    let name = EntryId::server(&server.name).to_string();
     let is_confirmed = sealed.map(|sealed| sealed.confirmed.contains(&name));
     let confirm = Some(format!("mcp-warden server confirm {}", server.name));
 
@@ -120,7 +120,7 @@ fn of_server<'a>(catalog: &'a Catalog, server: &'a Server, sealed: Option<&Seale
         let text = format!("New or changed: {}.", some_of(withheld.iter().map(|(tool, _)| tool), 5));
         concerns.push(Concern { word: "tools withheld", text, fix: confirm });
     }
-    let rules = catalog.guard_of(&server.name).map(Arc::as_ref);
+    let rules = catalog.rules_of(&EntryId::server(&server.name)).map(Arc::as_ref);
     EntryStatus { name, rules, server: Some(server), is_in_force: is_confirmed == Some(true), concerns }
 }
 

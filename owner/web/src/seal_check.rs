@@ -12,6 +12,7 @@ use admin::status::SealInputs;
 use admin::{Admin, Catalog, Home, NoTerminal, ToolState};
 use anyhow::Result;
 use config::Change;
+use policy::EntryId;
 
 /// How long a page waits for the store.
 const TIMEOUT: Duration = Duration::from_millis(80);
@@ -79,17 +80,17 @@ fn ask_the_store(home: &Home, catalog: &Catalog) -> Result<Sealed> {
     let admin = Admin::open(home, &NoTerminal)?;
     let is_sealed = admin.seal_checker()?;
     let mut sealed = Sealed::default();
-    for loaded in catalog.presets.iter().chain(&catalog.guards) {
+    for loaded in &catalog.rules {
         let name = loaded.name().to_owned();
         if !is_sealed(loaded) {
             let confirmed = catalog.published(&name).ok().filter(|published| is_sealed(published));
             sealed.changes.extend(confirmed.map(|confirmed| (name, loaded.shown_changes_since(&confirmed))));
-        } else if !loaded.preset.is_guard() {
+        } else if loaded.is_preset() {
             sealed.confirmed.insert(name);
         }
     }
     for server in &catalog.servers {
-        let name = policy::guard_name(&server.name);
+        let name = EntryId::server(&server.name).to_string();
         if let Ok(wrapped) = admin::resolve_server(catalog, &server.name)
             && admin.is_server_sealed(&wrapped)?
         {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use policy::{Preset, Profile, Server, Settings};
+use policy::{Kind, Preset, Profile, Server, Settings};
 
 use crate::stray_character::stray_character;
 use crate::table::TableReader;
@@ -98,7 +98,7 @@ impl Config {
                 _ => preset::read(table),
             };
             match preset {
-                Ok(preset) if preset.is_guard() => {
+                Ok(preset) if preset.kind() == Kind::Mcp => {
                     self.disabled.push(Disabled { name, problem: "an MCP server belongs in a [[server]]".to_owned() });
                 }
                 Ok(preset) => self.presets.push(preset),

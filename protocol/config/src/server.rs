@@ -1,6 +1,6 @@
 //! Reading a `[[server]]`.
 
-use policy::{Approval, Kind, Preset, Server, guard_name};
+use policy::{Approval, EntryId, Kind, Preset, Server};
 
 use crate::table::{TableReader, canonical};
 use crate::{mcp, preset};
@@ -62,7 +62,7 @@ fn read_guard(server: &str, mut keys: toml::Table) -> Result<Preset, String> {
             keys.entry(key).or_insert(true.into());
         }
     }
-    keys.insert("name".to_owned(), guard_name(server).into());
+    keys.insert("name".to_owned(), EntryId::server(server).to_string().into());
     keys.insert("type".to_owned(), Kind::Mcp.name().into());
     preset::read(keys)
 }

@@ -41,11 +41,6 @@ impl Preset {
         self.rules.allow.list().kind()
     }
 
-    /// Whether these are the rules of a guarded server.
-    pub fn is_guard(&self) -> bool {
-        matches!(self.destination, Destination::Mcp(_))
-    }
-
     pub fn login(&self) -> Option<&Login> {
         self.destination.login()
     }

@@ -3,10 +3,11 @@
 use detect::InlineKeys;
 use protocol::text::{shell_word, without_queries};
 
+use crate::entry::EntryId;
 use crate::mcp::destination::Remote;
 use crate::preset::Preset;
 use crate::protocols::Destination;
-use crate::server_name::{guard_name, is_name};
+use crate::server_name::is_name;
 
 #[derive(Debug, Clone)]
 pub struct Server {
@@ -43,7 +44,7 @@ impl Server {
     }
 
     pub fn secret_name(server: &str, variable: &str) -> String {
-        format!("{}/{variable}", guard_name(server))
+        format!("{}/{variable}", EntryId::server(server))
     }
 
     /// Those that it is started with.

@@ -132,10 +132,10 @@ fn grant(context: &Context, name: &str, seconds: Option<u64>) -> Result<()> {
 fn list(context: &Context) -> Result<()> {
     let catalog = Catalog::read(&context.home)?;
     catalog.all_warnings().into_iter().for_each(warn);
-    if catalog.presets.is_empty() && catalog.disabled.is_empty() {
+    if catalog.presets().next().is_none() && catalog.disabled.is_empty() {
         println!("(no presets)");
     }
-    for preset in catalog.presets.iter().map(|loaded| &loaded.preset) {
+    for preset in catalog.presets().map(|loaded| &loaded.preset) {
         let approval = match preset.rules.approval {
             Approval::Auto => "Auto",
             Approval::Prompt => "Prompt",

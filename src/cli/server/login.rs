@@ -3,7 +3,6 @@
 use admin::Admin;
 use anyhow::{Context as _, Result};
 use login::Options;
-use policy::{LOGIN_SECRET, guard_name};
 use protocol::login::Link;
 use protocol::text::all_of;
 use vault::Catalog;
@@ -65,7 +64,7 @@ pub fn log_out(context: &Context, name: &str) -> Result<()> {
 
 /// Returns whether there was one. Its tokens are deleted even where they cannot be revoked, as under the lock.
 pub fn end_login(context: &Context, admin: &Admin<'_>, name: &str) -> Result<bool> {
-    if !admin.has_secret(&(guard_name(name) + LOGIN_SECRET))? {
+    if !admin.has_login(name)? {
         return Ok(false);
     }
     let revoked = login::revoke(&context.home, name);

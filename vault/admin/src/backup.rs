@@ -71,7 +71,7 @@ impl Admin<'_> {
     fn trusted_files(&self, config: &str) -> Result<BTreeMap<String, String>> {
         let mut files = BTreeMap::new();
         let Ok(catalog) = Catalog::parse(self.home(), config) else { return Ok(files) };
-        let of_presets = catalog.presets.iter().chain(&catalog.guards).flat_map(|loaded| loaded.preset.trusted_files());
+        let of_presets = catalog.rules.iter().flat_map(|loaded| loaded.preset.trusted_files());
         let of_settings = catalog.settings.iter().filter_map(|settings| settings.network.ca_file.as_deref());
         for path in of_presets.chain(of_settings).filter(|path| self.home().is_users_own_file(path)) {
             files.extend(textfile::read(&self.home().resolve(path))?.map(|text| (path.to_owned(), text)));

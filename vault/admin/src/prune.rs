@@ -37,7 +37,7 @@ impl Admin<'_> {
 
     /// The rate limits in the config, and the published ones that running vaults may still enforce.
     fn rate_limits(&self, catalog: &Catalog) -> Result<Vec<(String, RateLimit)>> {
-        let mut all: Vec<_> = catalog.presets.iter().chain(&catalog.guards).cloned().collect();
+        let mut all = catalog.rules.clone();
         let names: Vec<String> =
             all.iter().map(|loaded| loaded.name().to_owned()).chain(self.seals()?.preset_names()).collect();
         all.extend(names.iter().filter_map(|name| catalog.published(name).ok()));

@@ -22,8 +22,7 @@ pub struct SealInputs {
 
 impl SealInputs {
     pub fn read(home: &Home, catalog: &Catalog, servers: &[WrappedServer<'_>]) -> Self {
-        let mut digests: Vec<_> =
-            catalog.presets.iter().chain(&catalog.guards).map(|loaded| *loaded.digest()).collect();
+        let mut digests: Vec<_> = catalog.rules.iter().map(|loaded| *loaded.digest()).collect();
         digests.extend(servers.iter().map(|wrapped| *wrapped.digest()));
         let mut files = vec![home.config_file(), home.state("seals.json"), home.state("store.json")];
         files.extend(state::files::entries(&home.state("tools")).unwrap_or_default());

@@ -47,7 +47,8 @@ impl AuditHeader {
                     SignInTask::LogIn { .. } => named(entry, "sign in"),
                     SignInTask::Revoke => named(entry, "revoke the login"),
                 };
-                header.facts.host = vault.catalog().get(entry).and_then(|loaded| audit_fields::host_of(&loaded.preset));
+                header.facts.host =
+                    vault.catalog().by_stored_name(entry).and_then(|loaded| audit_fields::host_of(&loaded.preset));
                 header
             }
             Operation::Use { preset, action } => {
@@ -73,7 +74,7 @@ impl AuditHeader {
 
     fn of_summary(vault: &Vault, name: &str, summary: &CallSummary) -> Self {
         let catalog = vault.catalog();
-        let preset = catalog.get(name).map(|loaded| &loaded.preset);
+        let preset = catalog.by_stored_name(name).map(|loaded| &loaded.preset);
         let Place { method, host, path, command, writes } = audit_fields::place(preset, summary);
         Self {
             preset: name.to_owned(),

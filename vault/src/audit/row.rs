@@ -195,7 +195,7 @@ impl Row {
 
     /// With the call's facts, unless it is an outcome.
     fn scrubbed(&self, mut record: Record) -> Record {
-        let is_own_preset = self.session.vault.catalog().get(&self.preset).is_some() || self.preset == "*";
+        let is_own_preset = self.session.vault.catalog().by_stored_name(&self.preset).is_some() || self.preset == "*";
         // Only a refusal repeats what the agent wrote. Other failures are in our own words.
         let is_refusal = record.decision.as_deref() == Some(Decision::Refused.word());
         let is_outcome = record.call.is_some();
@@ -242,7 +242,7 @@ impl Row {
         // With no fingerprints at hand, a secret in it could not be taken out.
         let Some(snapshot) = &self.snapshot else { return NOT_KEPT.to_owned() };
         let (vault, catalog) = (&self.session.vault, self.session.vault.catalog());
-        let called = catalog.get(&self.preset).map(Arc::as_ref);
+        let called = catalog.by_stored_name(&self.preset).map(Arc::as_ref);
         let scrubbed = vault.scrub_for_owner(snapshot, called, prefix(text, searched_bytes));
         let unsearched = text.len() - prefix(text, searched_bytes).len();
         match prefix(&scrubbed, kept_bytes) {

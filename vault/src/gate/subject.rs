@@ -1,7 +1,7 @@
 //! The things that a secret can be used for, and what must hold for each.
 
 use config::Seal;
-use policy::{Approval, Checked, guard_name};
+use policy::{Approval, Checked};
 use protocol::operation::Confirmed;
 use state::crypto;
 use state::seals::Sealable;
@@ -65,7 +65,7 @@ impl<'a> Subject<'a> {
     /// Checked before a prompt, and again after it.
     pub(crate) fn check_in_force(self, snapshot: &Snapshot, scope: &Scope) -> Result<(), Failure> {
         if let Self::Server { wrapped, .. } = self {
-            scope.names.check(&guard_name(&wrapped.server.name)).map_err(Failure::refused)?;
+            scope.names.check(wrapped.guard.name()).map_err(Failure::refused)?;
         }
         match self {
             Self::Call { call, .. } => snapshot.check_call(call),
@@ -114,8 +114,8 @@ impl<'a> Subject<'a> {
 
 fn is_in_use(secret: &str, snapshot: &Snapshot, scope: &Scope) -> bool {
     let catalog = &snapshot.catalog;
-    let servers = catalog.servers.iter().filter(|server| scope.names.has(&guard_name(&server.name)));
-    let by_a_server = servers.flat_map(|server| server.secrets()).any(|name| name == secret);
+    let in_run = catalog.rules.iter().filter(|loaded| scope.names.has(loaded.name()));
+    let is_held = in_run.flat_map(|loaded| catalog.secrets_held_by(loaded)).any(|name| name == secret);
     let mut presets = scope.entries(catalog).filter(|loaded| loaded.preset.secrets().contains(&secret));
-    by_a_server || presets.any(|loaded| snapshot.check_in_force(loaded).is_ok())
+    is_held || presets.any(|loaded| snapshot.check_in_force(loaded).is_ok())
 }

@@ -15,7 +15,7 @@ pub(crate) fn confine(home: &Home, catalog: &Catalog) -> Result<()> {
     let mut grants =
         Grants { write: vec![state.clone()], sockets: vec![state], network: Network::Open, ..Grants::default() };
     allow_the_store(home, &mut grants);
-    for login in catalog.presets.iter().filter_map(|loaded| loaded.preset.login()) {
+    for login in catalog.presets().filter_map(|loaded| loaded.preset.login()) {
         grants.sockets.extend(login.socket_directory().map(Into::into));
     }
     if sandbox::confine(Role::Vault, &grants)? == Enforcement::Missing && cfg!(target_os = "linux") {

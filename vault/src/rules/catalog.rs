@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use config::{Config, Disabled};
-use policy::{EntryId, Profile, Server, Settings, guard_name};
+use policy::{EntryId, Profile, Server, Settings};
 use protocol::text::{clip, some_of, visible};
 use state::home::Home;
 use state::keys::Keys;
@@ -18,15 +18,15 @@ use crate::rules::published_keys;
 
 #[derive(Clone)]
 pub struct Catalog {
-    pub presets: Vec<Arc<LoadedPreset>>,
+    /// The presets and the servers' rules. No two have the same stored name.
+    pub rules: Vec<Arc<LoadedPreset>>,
+    /// The presets that have a fault.
     pub disabled: Vec<Disabled>,
     pub servers: Vec<Server>,
     disabled_servers: Vec<Disabled>,
-    /// The servers' rules. Only a running vault has them among its `presets` too.
-    pub guards: Vec<Arc<LoadedPreset>>,
     pub profiles: Vec<Profile>,
     pub disabled_profiles: Vec<Disabled>,
-    /// As they are written. The ones in force are those that the owner confirmed.
+    /// The settings as config.toml has them. The settings in force are the ones that the owner confirmed.
     pub settings: Result<Settings, String>,
     pub allow_missing_seccomp: bool,
     pub warnings: Vec<String>,
@@ -56,11 +56,10 @@ impl Catalog {
         let loader = Loader { home: home.clone(), callers, reserved_secrets };
         let loaded = loader.load_all(config.presets, &|file| textfile::read(&home.resolve(file)));
         let mut catalog = Self {
-            presets: loaded.presets,
+            rules: loaded.presets,
             disabled: [config.disabled, loaded.disabled].concat(),
             servers: Vec::new(),
             disabled_servers: config.disabled_servers,
-            guards: Vec::new(),
             profiles: config.profiles,
             disabled_profiles: config.disabled_profiles,
             settings,
@@ -69,7 +68,7 @@ impl Catalog {
             loader,
         };
         for server in config.servers {
-            match catalog.load_guard(&server) {
+            match catalog.load_server_rules(&server) {
                 Ok(()) => catalog.servers.push(server),
                 Err(problem) => {
                     catalog.warnings.push(format!("server `{}` is disabled: {problem}", server.name));
@@ -80,20 +79,20 @@ impl Catalog {
         Ok(catalog)
     }
 
-    fn load_guard(&mut self, server: &Server) -> Result<(), String> {
+    fn load_server_rules(&mut self, server: &Server) -> Result<(), String> {
         let guard = &server.guard;
         if self.get(guard.name()).is_some() {
             return Err(format!("a preset has the name `{}`, which its rules need. Rename one", guard.name()));
         }
         let home = &self.loader.home;
         let loaded = self.loader.load_all(vec![guard.clone()], &|file| textfile::read(&home.resolve(file)));
-        self.guards.extend(loaded.presets);
+        self.rules.extend(loaded.presets);
         loaded.disabled.into_iter().next().map_or(Ok(()), |disabled| Err(disabled.problem))
     }
 
     /// The rules of a preset or a server. Other kinds of entry have none.
     pub fn rules_of(&self, entry: &EntryId) -> Option<&Arc<LoadedPreset>> {
-        self.presets.iter().chain(&self.guards).find(|loaded| loaded.id() == *entry)
+        self.rules.iter().find(|loaded| loaded.id() == *entry)
     }
 
     /// As `rules_of`, with an error that says why there are none.
@@ -120,23 +119,28 @@ impl Catalog {
         bail!("there is no server `{}`. Servers: {known}", visible(name))
     }
 
-    pub fn guard_of(&self, server: &str) -> Option<&Arc<LoadedPreset>> {
-        self.guards.iter().find(|guard| guard.name() == guard_name(server))
+    pub fn presets(&self) -> impl Iterator<Item = &Arc<LoadedPreset>> {
+        self.rules.iter().filter(|loaded| loaded.is_preset())
+    }
+
+    /// A preset or a server's rules, by the name that calls and the log use.
+    pub fn by_stored_name(&self, name: &str) -> Option<&Arc<LoadedPreset>> {
+        self.rules.iter().find(|loaded| loaded.name() == name)
     }
 
     /// The version of a preset that a command last published. Anyone could have written it, so check its seal.
     pub fn published(&self, name: &str) -> Result<Arc<LoadedPreset>> {
-        let known: Vec<_> = self.presets.iter().chain(&self.guards).map(|loaded| &loaded.preset).collect();
+        let known: Vec<_> = self.rules.iter().map(|loaded| &loaded.preset).collect();
         self.loader.load_published(&Published::read(&self.loader.home, name)?, name, &known)
     }
 
-    /// A preset as running servers read it, with the files that it trusts.
+    /// The file from which running vaults load these rules, with the files that the rules trust.
     pub fn file_to_publish(&self, loaded: &LoadedPreset, keys: Option<&Keys>) -> Result<NewFile> {
         let is_stored = |secret: &str| keys.is_some_and(|keys| keys.has_secret(secret));
         let home = &self.loader.home;
         let mut published = Published { name: loaded.name().to_owned(), presets: Vec::new(), files: BTreeMap::new() };
         for LoadedPreset { preset, .. } in loaded.with_bastions() {
-            published.presets.push(published_keys::take_out(preset, &is_stored));
+            published.presets.push(published_keys::withhold(preset, &is_stored));
             for file in preset.trusted_files() {
                 published.files.extend(textfile::read(&home.resolve(file))?.map(|text| (file.to_owned(), text)));
             }
@@ -147,23 +151,25 @@ impl Catalog {
         published.to_file()
     }
 
-    /// Adds a preset, or puts it in the place of its earlier version.
-    pub(crate) fn take_up(&mut self, loaded: Arc<LoadedPreset>) {
+    /// Adds an entry's rules, or replaces their earlier version.
+    pub(crate) fn insert(&mut self, loaded: Arc<LoadedPreset>) {
         self.disabled.retain(|disabled| disabled.name != loaded.name());
-        match self.presets.iter_mut().find(|earlier| earlier.name() == loaded.name()) {
+        match self.rules.iter_mut().find(|earlier| earlier.name() == loaded.name()) {
             Some(earlier) => *earlier = loaded,
-            None => self.presets.push(loaded),
+            None => self.rules.push(loaded),
         }
     }
 
     /// The secrets that the entry's upstream was started with, and so holds by itself.
     pub(crate) fn secrets_held_by(&self, loaded: &LoadedPreset) -> Vec<String> {
-        let is_its_server = |server: &&Server| loaded.preset.is_guard() && guard_name(&server.name) == loaded.name();
-        self.servers.iter().filter(is_its_server).flat_map(Server::secrets).collect()
+        let entry = loaded.id();
+        let server = self.servers.iter().find(|server| EntryId::server(&server.name) == entry);
+        server.into_iter().flat_map(Server::secrets).collect()
     }
 
+    /// The preset of this name. It is never a server's rules.
     pub fn get(&self, name: &str) -> Option<&Arc<LoadedPreset>> {
-        self.presets.iter().find(|loaded| loaded.name() == name)
+        self.presets().find(|loaded| loaded.name() == name)
     }
 
     /// The error says why there is no such preset.
@@ -178,7 +184,7 @@ impl Catalog {
                 "preset `{name}` is disabled: {problem}. Mend it in config.toml, then run `mcp-warden preset confirm`"
             );
         }
-        let visible_presets = self.presets.iter().filter(|loaded| is_visible(loaded) && !loaded.preset.is_guard());
+        let visible_presets = self.presets().filter(|loaded| is_visible(loaded));
         let known = some_of(visible_presets.map(|loaded| loaded.name()), 20);
         let name = visible(&clip(name, 60));
         format!(
@@ -186,7 +192,7 @@ impl Catalog {
         )
     }
 
-    /// Everything in the config that its owner should hear about.
+    /// The faults and the remarks.
     pub fn all_warnings(&self) -> Vec<String> {
         [self.faults(), self.remarks()].concat()
     }
@@ -206,7 +212,7 @@ impl Catalog {
     /// Presets that work, but perhaps not as meant.
     pub fn remarks(&self) -> Vec<String> {
         let mut remarks = Vec::new();
-        for loaded in &self.presets {
+        for loaded in self.presets() {
             for warning in &loaded.preset.warnings {
                 remarks.push(format!("preset `{}`: {warning}", loaded.name()));
             }

@@ -1,12 +1,12 @@
-//! A preset together with the files that it trusts, as they were when it was read.
+//! A preset, or a server's rules, together with the files that it trusts as they were when it was read.
 
 use std::sync::Arc;
 
 use config::Change;
-use policy::{Effect, EntryId, Preset};
+use policy::{Effect, EntryId, Kind, Preset};
 use protocol::text::without_queries;
-use state::crypto;
-use state::seals::{Sealable, preset_seal_name};
+use state::seals::Sealable;
+use state::{crypto, seal_name};
 use upstream::{Target, Trust};
 
 pub struct LoadedPreset {
@@ -33,11 +33,38 @@ impl LoadedPreset {
         self.preset.rules.entry()
     }
 
+    /// The stored name: a preset's own name, or `server/NAME` for a server's rules.
     pub fn name(&self) -> &str {
         self.preset.name()
     }
 
-    /// Itself, its bastion, that one's bastion, and so on.
+    /// Whether this is a `[[preset]]`. Otherwise it is the rules of a `[[server]]`.
+    pub fn is_preset(&self) -> bool {
+        self.preset.kind() != Kind::Mcp
+    }
+
+    /// A preset without its seal asks the owner about each call. A server without it takes no call at all.
+    pub(crate) fn is_unusable_without_seal(&self) -> bool {
+        !self.is_preset()
+    }
+
+    /// What a caller is told after the owner has taken this entry away.
+    pub(crate) fn withdrawal_reason(&self) -> String {
+        let entry = self.id();
+        let subject = entry.in_words();
+        if self.is_preset() {
+            format!(
+                "the user revoked, denied or removed {subject}. Once it is back, `mcp-warden preset confirm` lets this server use it"
+            )
+        } else {
+            format!(
+                "the user denied or removed {subject}. Once it is back, `{}` lets it be used",
+                entry.confirm_command()
+            )
+        }
+    }
+
+    /// This preset, then its bastion, then the bastion's bastion, and so on.
     pub fn with_bastions(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |loaded| loaded.bastion.as_deref())
     }
@@ -67,7 +94,7 @@ impl LoadedPreset {
         changes
     }
 
-    /// As `changes_since`, for what is kept or shown beyond a prompt.
+    /// As `changes_since`, without keys and URL queries. This is for text that is stored or shown outside a prompt.
     pub fn shown_changes_since(&self, before: &Self) -> Vec<Change> {
         let mut changes = self.changes_since(before);
         for Change { text, .. } in &mut changes {
@@ -95,7 +122,7 @@ impl LoadedPreset {
 
 impl Sealable for LoadedPreset {
     fn seal_name(&self) -> String {
-        preset_seal_name(self.name())
+        seal_name::of_rules(self.name())
     }
 
     fn digest(&self) -> &[u8; 32] {

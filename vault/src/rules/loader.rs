@@ -27,7 +27,7 @@ pub(crate) struct Loader {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Callers {
     ThisUser,
-    /// Their own desks fill in their directories.
+    /// The callers of a service. Each caller's own desk fills in that caller's directories.
     OtherUsers,
 }
 
@@ -56,11 +56,11 @@ impl Loader {
         all
     }
 
-    /// `known` are the presets whose keys may stand in it.
+    /// `known` are the presets from which the keys that publishing withheld are restored.
     pub fn load_published(&self, published: &Published, name: &str, known: &[&Preset]) -> Result<Arc<LoadedPreset>> {
         let mut presets = Vec::new();
         for text in &published.presets {
-            let canonical = published_keys::put_back(text, known.iter().copied())?;
+            let canonical = published_keys::restore(text, known.iter().copied())?;
             presets.push(config::preset_from_canonical(&canonical).map_err(anyhow::Error::msg)?);
         }
         let all = self.load_all(presets, &|file| Ok(published.files.get(file).cloned()));
@@ -100,7 +100,7 @@ impl Loader {
     }
 }
 
-/// A bastion is loaded before the presets that go through it. Where none is ready they form a circle, and all fail.
+/// A bastion is loaded before the presets that go through it. Where none is ready they form a cycle, and all fail.
 fn next_to_load(waiting: &[Preset]) -> usize {
     let is_waiting = |name: &str| waiting.iter().any(|preset| preset.name() == name);
     waiting.iter().position(|preset| !preset.bastion_name().is_some_and(is_waiting)).unwrap_or(0)

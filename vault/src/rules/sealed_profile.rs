@@ -1,8 +1,8 @@
 //! What the seal of one of the owner's own profiles covers.
 
-use policy::Profile;
+use policy::{EntryId, Profile};
 use state::crypto;
-use state::seals::{Sealable, profile_seal_name};
+use state::seals::Sealable;
 
 pub struct SealedProfile<'a> {
     name: &'a str,
@@ -17,7 +17,7 @@ impl<'a> SealedProfile<'a> {
 
 impl Sealable for SealedProfile<'_> {
     fn seal_name(&self) -> String {
-        profile_seal_name(self.name)
+        EntryId::profile(self.name).to_string()
     }
 
     fn digest(&self) -> &[u8; 32] {

@@ -6,34 +6,35 @@ use std::sync::Arc;
 
 use config::Seal;
 use jiff::Timestamp;
+use policy::EntryId;
+use protocol::failure::Failure;
 use protocol::pins::Pinned;
 use redact::{OtherSecrets, Secret};
 use state::audit::Generation;
 use state::keys::Keys;
 use state::pins::Pins;
-use state::seals::{Sealable, Seals, server_seal_name};
+use state::seals::{Sealable, Seals};
 use tokio::sync::OnceCell;
 use upstream::{Cache, Connections, Deadline};
 
 use crate::gate::preset_call::PresetCall;
 use crate::rules::catalog::Catalog;
 use crate::rules::loaded_preset::LoadedPreset;
-use protocol::failure::Failure;
 
 pub struct Snapshot {
     pub generation: Generation,
     pub catalog: Arc<Catalog>,
     pub keys: Keys,
     pub seals: Seals,
-    /// Presets that were taken away after this server read them.
+    /// Presets that were taken away after this vault read them.
     pub withdrawn: HashSet<String>,
     pub revoked_at: HashMap<String, Timestamp>,
     /// For each preset, how far the clock had come before it was set back.
     pub time_reached: HashMap<String, Timestamp>,
-    /// Secrets that were removed after this server started.
+    /// Secrets that were removed after this vault started.
     pub removed_secrets: HashSet<String>,
     pub confirmed_secrets: HashSet<String>,
-    /// By their entries' names. An entry whose pins have no seal that holds has none here.
+    /// The pins whose seal holds, by their entry's stored name.
     pub(crate) pins: HashMap<String, Pins>,
     pub(crate) secrets: CachedSecrets,
     pub(crate) connections: Connections,
@@ -69,7 +70,7 @@ impl Snapshot {
 
     pub fn check_call(&self, call: &PresetCall) -> Result<(), Failure> {
         self.check_in_force(&call.preset)?;
-        match self.catalog.get(call.preset.name()) {
+        match self.catalog.by_stored_name(call.preset.name()) {
             Some(latest) => Ok(call.check_still_allowed_by(latest)?),
             None => Ok(()),
         }
@@ -80,45 +81,45 @@ impl Snapshot {
         for loaded in loaded.with_bastions() {
             self.check_expiry(loaded)?;
             if self.is_withdrawn(loaded) {
-                return Err(withdrawal_of(loaded.name()));
+                return Err(Failure::refused(loaded.withdrawal_reason()));
             }
-            self.check_server_secrets(loaded)?;
+            self.check_held_secrets(loaded)?;
         }
         Ok(())
     }
 
-    /// For a server's rules. Where a preset without its seal would ask the owner, a server gets nothing.
-    pub fn check_confirmed(&self, guard: &LoadedPreset) -> Result<(), Failure> {
-        if self.seal_of(guard) == Seal::Holds {
+    /// Fails unless the entry's seal holds.
+    pub fn check_confirmed(&self, loaded: &LoadedPreset) -> Result<(), Failure> {
+        if self.seal_of(loaded) == Seal::Holds {
             return Ok(());
         }
-        let name = policy::server_of(guard.name());
-        Err(Failure::refused(format!(
-            "server `{name}` is new or changed. The user must run `mcp-warden server confirm {name}`"
-        )))
+        let entry = loaded.id();
+        let (subject, fix) = (entry.in_words(), entry.confirm_command());
+        Err(Failure::refused(format!("{subject} is new or changed. The user must run `{fix}`")))
     }
 
     /// A preset that has expired stays so if the clock is set back.
     pub fn check_expiry(&self, loaded: &LoadedPreset) -> Result<(), Failure> {
-        let latest = self.time_reached.get(loaded.name()).copied().into_iter().fold(Timestamp::now(), Timestamp::max);
+        let now = Timestamp::now();
+        let latest = self.time_reached.get(loaded.name()).map_or(now, |reached| now.max(*reached));
         loaded.preset.rules.check_expiry(latest).map_err(Failure::refused)
     }
 
-    /// A local server keeps the keys that it was started with, so it gets no more calls once one is removed.
-    fn check_server_secrets(&self, loaded: &LoadedPreset) -> Result<(), Failure> {
-        let name = policy::server_of(loaded.name());
+    /// A local server keeps the keys that it was started with, so it gets no more calls once one of those is removed.
+    fn check_held_secrets(&self, loaded: &LoadedPreset) -> Result<(), Failure> {
         if self.catalog.secrets_held_by(loaded).iter().any(|secret| self.removed_secrets.contains(secret)) {
             return Err(Failure::refused(format!(
-                "the user removed a secret that server `{name}` was started with. Once it is back, restart the server"
+                "the user removed a secret that {} was started with. Once it is back, restart the server",
+                loaded.id().in_words()
             )));
         }
         Ok(())
     }
 
-    /// Fails if the preset was withdrawn while this server ran, and has not been sealed since.
+    /// Fails if the preset was withdrawn while this vault ran, and has not been sealed since.
     pub fn check_on_offer(&self, loaded: &LoadedPreset) -> Result<(), Failure> {
         if self.withdrawn.contains(loaded.name()) && self.seal_of(loaded) == Seal::Missing {
-            return Err(withdrawal_of(loaded.name()));
+            return Err(Failure::refused(loaded.withdrawal_reason()));
         }
         Ok(())
     }
@@ -135,29 +136,17 @@ impl Snapshot {
     }
 }
 
-fn withdrawal_of(name: &str) -> Failure {
-    let server = policy::server_of(name);
-    if server != name {
-        return Failure::refused(format!(
-            "the user denied or removed server `{server}`. Once it is back, `mcp-warden server confirm {server}` lets it be used"
-        ));
-    }
-    Failure::refused(format!(
-        "the user revoked, denied or removed preset `{name}`. Once it is back, `mcp-warden preset confirm` lets this server use it"
-    ))
-}
-
 /// The secrets of all that the owner has confirmed. Only these are hidden from the owner: anyone can store a
 /// secret, and so could hide any text.
 pub fn confirmed_secrets(catalog: &Catalog, seals: &Seals, keys: &Keys) -> HashSet<String> {
     let mut names: HashSet<String> = keys.settings().secrets().map(str::to_owned).collect();
-    for loaded in &catalog.presets {
+    for loaded in &catalog.rules {
         if seals.holds(keys, loaded.as_ref()) {
             names.extend(loaded.preset.secrets().into_iter().map(str::to_owned));
         }
     }
     for server in &catalog.servers {
-        if seals.has(&server_seal_name(&server.name)) {
+        if seals.has(&EntryId::server(&server.name).to_string()) {
             names.extend(server.all_secrets());
         }
     }

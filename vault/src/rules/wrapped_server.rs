@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use policy::Server;
+use policy::{EntryId, Server};
 use protocol::operation::{Confirmed, ServerStart};
 use state::crypto;
-use state::seals::{Sealable, server_seal_name};
+use state::seals::Sealable;
 
 use crate::rules::catalog::Catalog;
 use crate::rules::loaded_preset::LoadedPreset;
@@ -18,7 +18,7 @@ pub struct WrappedServer<'a> {
     pub program: Option<PathBuf>,
     /// Where the program's links lead.
     real_program: Option<PathBuf>,
-    /// Its rules, which have a seal of their own.
+    /// The server's rules, which have a seal of their own.
     pub guard: Arc<LoadedPreset>,
     digest: [u8; 32],
 }
@@ -33,7 +33,7 @@ impl<'a> WrappedServer<'a> {
     pub fn new(server: &'a Server, program: Option<PathBuf>, guard: Arc<LoadedPreset>) -> Result<Self> {
         let real_program = program.as_ref().map(|program| program.canonicalize()).transpose()?;
         let mut wrapped = Self { server, program, real_program, guard, digest: [0; 32] };
-        // The word tells this seal from one `WithoutRules`, under which any rules would be taken up unasked.
+        // The extra word keeps this digest apart from that of `WithoutRules`, whose seal admits any rules unasked.
         wrapped.digest = crypto::digest(&[wrapped.sealed_parts(), vec![b"guarded"]].concat());
         Ok(wrapped)
     }
@@ -41,14 +41,14 @@ impl<'a> WrappedServer<'a> {
     /// The vault's own reading of the server that a supervisor is about to start.
     pub(crate) fn as_planned(catalog: &'a Catalog, start: &ServerStart) -> Result<Self> {
         let changed = || format!("server `{}` changed while it was being started. Start it again", start.name);
-        let server = catalog.servers.iter().find(|server| server.name == start.name).with_context(changed)?;
-        let wrapped =
-            Self::new(server, start.program.clone(), catalog.guard_of(&start.name).with_context(changed)?.clone())?;
+        let server = catalog.find_server(&start.name).ok().with_context(changed)?;
+        let rules = catalog.rules_of(&EntryId::server(&start.name)).with_context(changed)?;
+        let wrapped = Self::new(server, start.program.clone(), rules.clone())?;
         ensure!(wrapped.digest == start.digest, changed());
         Ok(wrapped)
     }
 
-    /// What [`Self::as_planned`] takes.
+    /// The request from which [`Self::as_planned`] finds this server again in the vault.
     pub fn start(&self, confirmed: Confirmed) -> ServerStart {
         ServerStart { name: self.server.name.clone(), program: self.program.clone(), digest: self.digest, confirmed }
     }
@@ -72,14 +72,14 @@ impl<'a> WrappedServer<'a> {
     }
 
     pub fn unconfirmed_reason(&self) -> String {
-        let name = &self.server.name;
-        format!("server `{name}` is new or changed, and gets no secret until `mcp-warden server confirm {name}`")
+        let entry = self.guard.id();
+        format!("{} is new or changed, and gets no secret until `{}`", entry.in_words(), entry.confirm_command())
     }
 }
 
 impl Sealable for WithoutRules<'_> {
     fn seal_name(&self) -> String {
-        server_seal_name(self.name)
+        EntryId::server(self.name).to_string()
     }
 
     fn digest(&self) -> &[u8; 32] {
@@ -89,7 +89,7 @@ impl Sealable for WithoutRules<'_> {
 
 impl Sealable for WrappedServer<'_> {
     fn seal_name(&self) -> String {
-        server_seal_name(&self.server.name)
+        EntryId::server(&self.server.name).to_string()
     }
 
     fn digest(&self) -> &[u8; 32] {

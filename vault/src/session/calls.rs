@@ -166,9 +166,11 @@ async fn check(
     gate.describe(&preset.preset, &checked, audit_fields::may_write(&preset.preset, &checked) && !only_reads);
 
     let snapshot = snapshot_if_open?;
-    if let Some(long) = long {
+    if preset.is_unusable_without_seal() {
         snapshot.check_in_force(&preset)?;
         snapshot.check_confirmed(&preset)?;
+    }
+    if let Some(long) = long {
         long.check_pinned(&checked, snapshot.pins_of(&preset))?;
     }
     Ok(CheckedCall { snapshot, call: PresetCall { preset, action: Arc::new(action) }, checked })

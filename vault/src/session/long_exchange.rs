@@ -71,7 +71,7 @@ pub(crate) async fn end_once_withdrawn(vault: &Vault, long: &LongExchange) -> In
 /// Whether the owner has removed or denied the entry, or has removed a secret that its upstream holds.
 async fn is_taken_away(vault: &Vault, entry: &str) -> Result<bool> {
     let snapshot = vault.snapshot().await?;
-    let Some(loaded) = snapshot.catalog.get(entry) else { return Ok(true) };
+    let Some(loaded) = snapshot.catalog.by_stored_name(entry) else { return Ok(true) };
     if snapshot.is_withdrawn(loaded) || loaded.preset.rules.approval == policy::Approval::Deny {
         return Ok(true);
     }

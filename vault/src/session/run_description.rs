@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use policy::{RunDescription, guard_name};
+use policy::{EntryId, RunDescription};
 use protocol::exec::PresetEndpoint;
 use protocol::failure::Failure;
 use redact::Redacted;
@@ -29,7 +29,7 @@ pub(crate) async fn describe(session: &Session, names: &[String]) -> Result<Reda
         disabled_profiles: catalog.disabled_profiles.iter().map(|it| (it.name.clone(), it.problem.clone())).collect(),
         ..RunDescription::default()
     };
-    for loaded in catalog.presets.iter().filter(|loaded| !chosen.iter().any(|own| Arc::ptr_eq(own, loaded))) {
+    for loaded in catalog.rules.iter().filter(|loaded| !chosen.iter().any(|own| Arc::ptr_eq(own, loaded))) {
         description.other_variables.extend(loaded.preset.variables().iter().cloned());
     }
     if !catalog.profiles.is_empty() {
@@ -55,11 +55,12 @@ fn choose(session: &Session, catalog: &Catalog, names: &[String]) -> Result<Vec<
     }
     let mut chosen = Vec::new();
     for name in names {
-        if catalog.get(name).is_none() && catalog.guard_of(name).is_some() {
-            return Err(Failure::refused(format!("`{name}` is a server. Name it as --preset {}", guard_name(name))));
+        let as_server = EntryId::server(name);
+        if catalog.get(name).is_none() && catalog.rules_of(&as_server).is_some() {
+            return Err(Failure::refused(format!("`{name}` is a server. Name it as --preset {as_server}")));
         }
         session.scope.names.check(name).map_err(Failure::refused)?;
-        match catalog.get(name) {
+        match catalog.by_stored_name(name) {
             Some(loaded) => chosen.push(loaded.clone()),
             None => return Err(Failure::refused(catalog.absence_of(name, |loaded| session.scope.has(loaded)))),
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use policy::guard_name;
+use policy::EntryId;
 use protocol::failure::Failure;
 use protocol::operation::Operation;
 use protocol::session::{Client, FrontEnd};
@@ -20,7 +20,7 @@ impl Scope {
     /// The entry that the whole session is about, if there is one.
     pub fn only_entry(&self) -> Option<String> {
         match &self.client {
-            Client::Broker(FrontEnd::Server(name)) => Some(guard_name(name)),
+            Client::Broker(FrontEnd::Server(name)) => Some(EntryId::server(name).to_string()),
             _ => None,
         }
     }
@@ -28,19 +28,19 @@ impl Scope {
     pub fn has(&self, loaded: &LoadedPreset) -> bool {
         let suits_the_client = match self.only_entry() {
             Some(entry) => loaded.name() == entry,
-            None => self.client == Client::Supervisor || !loaded.preset.is_guard(),
+            None => self.client == Client::Supervisor || loaded.is_preset(),
         };
         suits_the_client && self.names.has(loaded.name())
     }
 
     pub fn entries<'a>(&'a self, catalog: &'a Catalog) -> impl Iterator<Item = &'a Arc<LoadedPreset>> + Clone {
-        catalog.presets.iter().filter(|loaded| self.has(loaded))
+        catalog.rules.iter().filter(|loaded| self.has(loaded))
     }
 
     /// The failure says why the session has no such entry.
     pub fn find(&self, catalog: &Catalog, name: &str) -> Result<Arc<LoadedPreset>, Failure> {
         self.names.check(name).map_err(Failure::refused)?;
-        let found = catalog.get(name).filter(|loaded| self.has(loaded)).cloned();
+        let found = catalog.by_stored_name(name).filter(|loaded| self.has(loaded)).cloned();
         found.ok_or_else(|| Failure::refused(catalog.absence_of(name, |loaded| self.has(loaded))))
     }
 

@@ -15,6 +15,7 @@ pub mod pins;
 pub mod published;
 pub mod run;
 pub mod scope;
+pub mod seal_name;
 pub mod seals;
 pub mod sending;
 mod server_files;

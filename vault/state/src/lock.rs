@@ -6,7 +6,8 @@ use crate::audit::{Control, Log, Record, SealChange};
 use crate::home::Home;
 use crate::keys::Keys;
 use crate::published::Published;
-use crate::seals::{Seals, StagedSeal, preset_seal_name};
+use crate::seal_name;
+use crate::seals::{Seals, StagedSeal};
 use crate::sending::{self, Calls};
 
 /// Who asked for the lock.
@@ -48,7 +49,7 @@ pub fn narrow(
         Narrowing::Remove => Record::control(Control::RemovePreset, preset, "preset removed"),
         Narrowing::Tighten => Record::control(Control::TightenPreset, preset, "less is allowed"),
     };
-    let destroyed = SealChange::destroying(&preset_seal_name(preset));
+    let destroyed = SealChange::destroying(&seal_name::of_rules(preset));
     let record = match &staged {
         Some(staged) => record.with_seal(staged),
         None => record.with_seal(&destroyed),

@@ -9,7 +9,7 @@ use crate::audit::{Narrowings, SealChange, SealEffect};
 use crate::home::Home;
 use crate::keys::Keys;
 use crate::staged::{NewFile, ReadGuard, WriteGuard};
-use crate::{crypto, files};
+use crate::{crypto, files, seal_name};
 
 const FORMAT: u32 = 1;
 const FILE: &str = "seals.json";
@@ -41,22 +41,10 @@ impl AsRef<SealChange> for StagedSeal {
 }
 
 pub trait Sealable {
-    /// From [`preset_seal_name`], [`server_seal_name`] or [`profile_seal_name`].
+    /// The key of the seal in `seals.json` and in the log.
     fn seal_name(&self) -> String;
     /// Of all that the seal covers.
     fn digest(&self) -> &[u8; 32];
-}
-
-pub fn preset_seal_name(name: &str) -> String {
-    format!("preset/{name}")
-}
-
-pub fn server_seal_name(name: &str) -> String {
-    format!("server/{name}")
-}
-
-pub fn profile_seal_name(name: &str) -> String {
-    format!("profile/{name}")
 }
 
 impl Seals {
@@ -80,8 +68,8 @@ impl Seals {
     /// The presets that have a seal, whether it still holds or not.
     pub fn preset_names(&self) -> Vec<String> {
         // A guarded server's rules are sealed as a preset, under the name of the server's own seal.
-        let names = self.seals.keys().filter_map(|name| name.strip_prefix("preset/"));
-        names.filter(|name| !(name.starts_with("server/") && self.has(name))).map(str::to_owned).collect()
+        let names = self.seals.keys().filter_map(|name| seal_name::rules_in(name));
+        names.filter(|name| !(seal_name::is_of_server(name) && self.has(name))).map(str::to_owned).collect()
     }
 
     /// Whether the file has a seal of this name, be it in force or not. It needs no open store.

@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use client::Session;
-use policy::guard_name;
+use policy::EntryId;
 use protocol::session::{Client, FrontEnd};
 use tokio::time::timeout;
 
@@ -31,8 +31,8 @@ const SHUTDOWN_TIME_LIMIT: Duration = Duration::from_secs(1);
 /// Serves the client until it or the server ends. Returns the exit code.
 pub async fn serve(session: Session, stdio: PausedStdio) -> Result<i32> {
     let Client::Broker(FrontEnd::Server(server)) = &session.client else { bail!("the session is not a server's") };
-    let (vault, entry) = (session.vault.clone(), guard_name(server));
-    let long_exchange = vault.connect(&entry);
+    let (vault, entry) = (session.vault.clone(), EntryId::server(server));
+    let long_exchange = vault.connect(&entry.to_string());
     let (input, output) = stdio.resume();
     let relay = Arc::new(Relay::new(entry, vault, long_exchange.id(), output.clone()));
     tokio::spawn(session.deliver());

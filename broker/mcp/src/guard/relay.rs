@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use client::{Event, Exchange, Vault};
-use policy::{Allow, Approval, McpRules};
+use policy::{Allow, Approval, EntryId, McpRules};
 use protocol::failure::Failure;
 use protocol::json::Json;
 use protocol::limits::BYTES_IN_FLIGHT;
@@ -40,7 +40,7 @@ const VAULT_ENDED: &str =
 
 pub struct Relay {
     /// The name of the server's rules.
-    entry: String,
+    entry: EntryId,
     pub vault: Arc<Vault>,
     /// The id of the long exchange with the server.
     long_exchange: u64,
@@ -75,7 +75,7 @@ pub struct Session {
 }
 
 impl Relay {
-    pub fn new(entry: String, vault: Arc<Vault>, long_exchange: u64, output: Output) -> Self {
+    pub fn new(entry: EntryId, vault: Arc<Vault>, long_exchange: u64, output: Output) -> Self {
         Self {
             entry,
             vault,
@@ -95,13 +95,13 @@ impl Relay {
     }
 
     pub fn server(&self) -> &str {
-        policy::server_of(&self.entry)
+        self.entry.name()
     }
 
     /// `None` once the server has been taken away.
     fn with_rules<T>(&self, read: impl FnOnce(&McpRules, Approval) -> T) -> Option<T> {
         let offered = self.vault.offered();
-        let rules = offered.rules_of(&self.entry)?;
+        let rules = offered.rules_of(&self.entry.to_string())?;
         let Allow::Mcp(mcp) = &rules.allow else { return None };
         Some(read(mcp, rules.approval))
     }
@@ -167,7 +167,7 @@ impl Relay {
 
     /// Tells the vault how the server describes itself. The answer says how much of that the client may have.
     pub async fn observe(&self, observed: Observed) -> Result<Box<RawValue>, Failure> {
-        let verdict = Verdict::Approved(Operation::Observe { entry: self.entry.clone(), observed });
+        let verdict = Verdict::Approved(Operation::Observe { entry: self.entry.to_string(), observed });
         let reply = self.vault.call(verdict, self.origin(None)).reply().await;
         reply.ok_or_else(|| Failure::fault(VAULT_ENDED))?
     }
@@ -239,7 +239,7 @@ impl Relay {
 
     fn begin(&self, call: &McpCall) -> Exchange {
         let offered = self.vault.offered();
-        let verdict = offered.judge(&self.entry, Action::Mcp(Box::new(call.clone())));
+        let verdict = offered.judge(&self.entry.to_string(), Action::Mcp(Box::new(call.clone())));
         self.vault.call(verdict, self.origin(Some(offered.version)))
     }
 

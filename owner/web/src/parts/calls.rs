@@ -1,6 +1,7 @@
 //! Rows of the log, as a list.
 
 use audit::event::Event;
+use policy::EntryId;
 
 use super::elements::{LINE_CHARACTERS, NAME_CHARACTERS, link, preset_address, run_address, shortened, tag};
 use crate::html::{Html, html};
@@ -49,7 +50,7 @@ fn origin(event: &Event) -> Html {
 /// The row of a server's start has the server's bare name.
 pub fn preset_address_of(event: &Event) -> String {
     match event.action.as_str() {
-        "run" => preset_address(&policy::guard_name(&event.preset)),
+        "run" => preset_address(&EntryId::server(&event.preset).to_string()),
         _ => preset_address(&event.preset),
     }
 }

@@ -46,7 +46,7 @@ fn limits(preset: &Preset) -> Vec<Field> {
         ("Approval window", preset.window_seconds.map(duration)),
         ("Time limit", preset.timeout.map(|limit| duration(limit.as_secs()))),
         // A guarded server's results are not cut.
-        ("Size limit", (!preset.is_guard()).then_some(size)),
+        ("Size limit", (preset.kind() != policy::Kind::Mcp).then_some(size)),
     ];
     lines.into_iter().filter_map(|(label, value)| Some(Field::new(label, value?))).collect()
 }

@@ -86,7 +86,7 @@ impl Admin<'_> {
     /// The presets that could be called and whose seal does not hold.
     pub fn unconfirmed_presets(&self, catalog: &Catalog) -> Result<Vec<String>> {
         let is_sealed = self.seal_checker()?;
-        let callable = catalog.presets.iter().filter(|loaded| loaded.preset.rules.approval != Approval::Deny);
+        let callable = catalog.presets().filter(|loaded| loaded.preset.rules.approval != Approval::Deny);
         Ok(callable.filter(|loaded| !is_sealed(loaded)).map(|loaded| loaded.name().to_owned()).collect())
     }
 

@@ -9,7 +9,8 @@ use protocol::text::visible;
 use state::audit::{Control, Decision, Position, Record};
 use state::lock::Narrowing;
 use state::pins::Pins;
-use state::seals::{Sealable, Seals, preset_seal_name};
+use state::seal_name;
+use state::seals::{Sealable, Seals};
 use state::starts::{self, Start};
 use vault::{Catalog, WrappedServer, confirmed_secrets};
 
@@ -199,7 +200,7 @@ impl Admin<'_> {
     pub(super) fn forget_server(&self, name: &str) -> Result<()> {
         let entry = EntryId::server(name);
         let stored_name = entry.to_string();
-        if self.seals()?.has(&preset_seal_name(&stored_name)) {
+        if self.seals()?.has(&seal_name::of_rules(&stored_name)) {
             self.narrow(&entry, Narrowing::Remove, None)?;
             let pins = Pins::remove(self.home(), name);
             self.record(Record::control(Control::PinTools, &stored_name, "the pins are removed").with_seal(&pins))?;

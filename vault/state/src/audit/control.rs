@@ -12,6 +12,7 @@ use super::record::{Record, SealEffect};
 use super::unrecorded;
 use super::words::Control;
 use crate::keys::Keys;
+use crate::seal_name;
 
 #[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub struct Lock {
@@ -198,7 +199,7 @@ impl Narrowings {
 
     fn follow_clock(&mut self, record: &Record) {
         let Some(reached) = record.time_reached() else { return };
-        for preset in self.nonces.keys().filter_map(|seal| seal.strip_prefix("preset/")) {
+        for preset in self.nonces.keys().filter_map(|seal| seal_name::rules_in(seal)) {
             let latest = self.time_reached.entry(preset.to_owned()).or_insert(reached);
             *latest = reached.max(*latest);
         }
@@ -213,13 +214,13 @@ impl Narrowings {
             earlier.clear();
         }
         // A server's rules are sealed as a preset, under the name of the server's own seal.
-        if let Some(server) = seal.name.strip_prefix("preset/").filter(|name| name.starts_with("server/")) {
+        if let Some(server) = seal_name::rules_in(&seal.name).filter(|name| seal_name::is_of_server(name)) {
             self.has_newer_rules.insert(server.to_owned());
         } else if is_genuine {
             self.has_newer_rules.remove(&seal.name);
         }
         if is_genuine && record.is_one_of(&[Control::ConfirmPreset]) {
-            let preset = seal.name.strip_prefix("preset/").unwrap_or_default();
+            let preset = seal_name::rules_in(&seal.name).unwrap_or_default();
             self.revoked_at.remove(preset);
             self.time_reached.remove(preset);
         }

@@ -153,7 +153,7 @@ impl Record {
     /// The preset that this record confirms or narrows.
     pub(super) fn changed_preset(&self) -> Option<String> {
         let seal = self.seal().filter(|_| self.is_one_of(&[Control::ConfirmPreset, Control::TightenPreset]))?;
-        seal.name.strip_prefix("preset/").map(str::to_owned)
+        crate::seal_name::rules_in(&seal.name).map(str::to_owned)
     }
 
     /// If this record says that the clock was set back, how far the clock had come.

@@ -8,7 +8,7 @@ use http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
 use http::response::Parts;
 use http::{HeaderValue, Response, StatusCode};
 use hyper::body::Incoming;
-use policy::{HttpRequest, McpKind, McpRequest, Remote, Scheme, server_of};
+use policy::{HttpRequest, McpKind, McpRequest, Remote, Scheme};
 use protocol::failure::{Code, Failure};
 use protocol::limits::RESPONSE_BYTES;
 use protocol::mcp::FromServer;
@@ -221,7 +221,8 @@ impl Talk<'_> {
     fn failure(&self, head: &Parts, body: &[u8]) -> String {
         let shown = |text: &str| visible(&clip(&self.redactor().scrub(text.trim()), 300));
         let (status, challenge) = (head.status.as_u16(), text_of(&head.headers, WWW_AUTHENTICATE));
-        let server = server_of(self.call.target.preset.name());
+        let entry = self.call.target.preset.rules.entry();
+        let server = entry.name();
         let fix = match (status, &self.remote.http.auth) {
             (403, Scheme::Login { .. }) if challenge.contains("insufficient_scope") => format!(
                 "It wants a wider scope ({}). The user must list all that are needed in the server's `auth.scopes`, \

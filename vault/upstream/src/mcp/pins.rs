@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Mutex;
 
-use policy::{Allow, Checked, McpKind, Request, Rules, server_of};
+use policy::{Allow, Checked, EntryId, McpKind, Request, Rules};
 use protocol::failure::Failure;
 use protocol::pins::{Observed, Pinned, ToolDefinition, texts_by_name};
 use protocol::text::{clip, visible};
@@ -54,7 +54,8 @@ impl ListedTools {
             Request::Mcp(request) if request.kind == McpKind::Tool => &request.name,
             _ => return Ok(()),
         };
-        let (server, shown) = (server_of(entry), visible(&clip(tool, 100)));
+        let entry = EntryId::from_rules_name(entry);
+        let (server, shown) = (entry.name(), visible(&clip(tool, 100)));
         let texts = locked(&self.texts);
         let Some(text) = texts.get(tool) else {
             return Err(Failure::refused(format!("server `{server}` has no tool `{shown}`")));

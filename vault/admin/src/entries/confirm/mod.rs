@@ -84,7 +84,7 @@ impl Admin<'_> {
 
     fn withdraw_deleted_presets(&self, catalog: &Catalog, report: Report<'_>) -> Result<()> {
         for name in self.seals()?.preset_names() {
-            let is_loaded = catalog.presets.iter().chain(&catalog.guards).any(|loaded| loaded.name() == name);
+            let is_loaded = catalog.by_stored_name(&name).is_some();
             if !is_loaded && catalog.disabled.iter().all(|disabled| disabled.name != name) {
                 let entry = EntryId::Preset(name);
                 self.narrow(&entry, Narrowing::Remove, None)?;
@@ -97,7 +97,7 @@ impl Admin<'_> {
     fn pending_presets<'a>(&self, selection: &Selection<'a>, report: Report<'_>) -> Result<Vec<PendingRules<'a>>> {
         let catalog = selection.catalog;
         let mut pending = Vec::new();
-        for rules in catalog.presets.iter().filter(|rules| selection.includes(&rules.id())) {
+        for rules in catalog.presets().filter(|rules| selection.includes(&rules.id())) {
             let entry = rules.id();
             let (is_sealed, is_named) = (self.is_sealed(rules.as_ref())?, selection.names(&entry));
             if is_named || !is_sealed {

@@ -40,7 +40,7 @@ impl<'a> Selection<'a> {
     /// Whether the config has nothing that this command could ever confirm, so that no store is needed.
     pub fn is_config_blank(&self) -> bool {
         let catalog = self.catalog;
-        catalog.presets.is_empty()
+        catalog.presets().next().is_none()
             && catalog.profiles.is_empty()
             && (catalog.servers.is_empty() || self.expected_starts.is_none())
             && catalog.settings.as_ref().is_ok_and(|settings| *settings == Settings::default())

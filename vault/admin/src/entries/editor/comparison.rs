@@ -26,7 +26,7 @@ impl Versions {
 
     /// The presets that tunnel through `bastion`. Their seals cover it too.
     pub fn dependents_of(&self, bastion: &EntryId) -> Vec<&LoadedPreset> {
-        let presets = self.after.presets.iter().map(Arc::as_ref);
+        let presets = self.after.presets().map(Arc::as_ref);
         presets.filter(|loaded| loaded.with_bastions().skip(1).any(|hop| hop.id() == *bastion)).collect()
     }
 

@@ -4,7 +4,8 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 use policy::EntryId;
 use state::lock::Narrowing;
-use state::seals::{Seals, preset_seal_name};
+use state::seal_name;
+use state::seals::Seals;
 
 use super::comparison::{Change, Versions};
 use super::handle::Editor;
@@ -29,7 +30,7 @@ impl Editor<'_> {
 
     pub fn remove_preset(&self, name: &str) -> Result<()> {
         // A removal that was cut short has deleted the table, and left the seal behind.
-        let has_seal = Seals::is_on_file(self.home, &preset_seal_name(name)).unwrap_or(false);
+        let has_seal = Seals::is_on_file(self.home, &seal_name::of_rules(name)).unwrap_or(false);
         self.withdraw_preset(name, Narrowing::Remove, &format!("Removed preset `{name}`."), &|edit| {
             if has_seal && !edit.exists() { Ok(()) } else { edit.remove() }
         })

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use policy::{Destination, Issuer, McpDestination, Remote, server_of};
+use policy::{Destination, Issuer, McpDestination, Remote};
 use protocol::failure::Failure;
 use protocol::stored_login::StoredLogin;
 use redact::Redactor;
@@ -26,7 +26,8 @@ pub(crate) async fn current(call: &Call<'_>, name: &str, rejected: Option<&Arc<T
         None => {
             // Read anew under the lock: another session may have refreshed, and so spent the refresh token we know.
             let renewal = call.renewer.begin(name).await?;
-            let server = server_of(call.target.preset.name());
+            let entry = call.target.preset.rules.entry();
+            let server = entry.name();
             stored_or_refreshed(call, remote, renewal, slot, rejected).await.map_err(|error| {
                 if error.is::<UnwritableStore>() {
                     return error;
