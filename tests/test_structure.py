@@ -26,7 +26,7 @@ DIRECT_DEPENDENCIES = {
     """,
     "owner/audit": "admin anyhow jiff protocol rusqlite serde serde_json",
     "owner/clients": """
-        admin anyhow dotenvy jsonc-parser places plan protocol regex serde serde-saphyr serde_json toml toml_edit
+        admin anyhow config dotenvy jsonc-parser places plan protocol regex serde serde-saphyr serde_json toml toml_edit
     """,
     "owner/doctor": "admin anyhow desk policy protocol sandbox setup",
     "owner/login": "anyhow form_urlencoded hyper hyper-util protocol sandbox subtle tokio",
@@ -35,7 +35,8 @@ DIRECT_DEPENDENCIES = {
         textfile tokio toml toml_edit unicode-normalization
     """,
     "owner/scan": """
-        admin anyhow clients detect places plan policy presets protocol regex secrecy serde serde_json servers toml_edit
+        admin anyhow clients config detect places plan policy presets protocol regex secrecy serde serde_json servers
+        toml_edit
     """,
     "owner/servers": "admin anyhow clients nix plan policy protocol sandbox secrecy toml_edit zeroize",
     "owner/setup": "admin anyhow config desk detect jiff nix plan policy protocol secrecy tempfile zeroize",

@@ -9,7 +9,7 @@ use crate::limits::{self, at_most};
 use crate::login::SignInTask;
 use crate::mcp::{CALL_TOOL, McpCall};
 use crate::pins::Observed;
-use crate::program::ProgramCall;
+use crate::program::ProxiedCall;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Operation {
@@ -69,7 +69,7 @@ pub enum Confirmed {
 pub enum Action {
     Http(Box<HttpCall>),
     /// From a program under `exec`.
-    ProxiedHttp(Box<ProgramCall>),
+    ProxiedHttp(Box<ProxiedCall>),
     /// For a guarded server.
     Mcp(Box<McpCall>),
     SshCommand {

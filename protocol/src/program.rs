@@ -6,7 +6,7 @@ use crate::git::Push;
 use crate::limits::{self, at_most};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct ProgramCall {
+pub struct ProxiedCall {
     /// The preset's, as it was when the run began.
     pub base_url: String,
     pub method: String,
@@ -16,11 +16,11 @@ pub struct ProgramCall {
     pub headers: Vec<(String, String)>,
     /// The ref updates of a git push. `body` is then what follows them.
     pub push: Option<Push>,
-    pub body: ProgramBody,
+    pub body: ProxiedBody,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct ProgramBody {
+pub struct ProxiedBody {
     /// What the broker has read.
     #[serde(with = "as_base64")]
     pub start: Vec<u8>,
@@ -45,7 +45,7 @@ pub struct ReplyHead {
     pub length: Option<u64>,
 }
 
-impl ProgramCall {
+impl ProxiedCall {
     pub fn path(&self) -> &str {
         self.target.split('?').next().unwrap_or_default()
     }
@@ -77,7 +77,7 @@ impl ProgramCall {
     }
 }
 
-impl ProgramBody {
+impl ProxiedBody {
     /// `None` while some of it has not been read.
     pub fn whole(&self) -> Option<&[u8]> {
         (self.rest == Rest::Nothing).then_some(&self.start)

@@ -1,7 +1,7 @@
 //! The error for a file that cannot be parsed. It never quotes the file, which may hold keys.
 
-use admin::stray_character;
 use anyhow::{Error, anyhow};
+use config::stray_character;
 
 /// `expected` finishes the sentence "line 3 is not …".
 pub fn syntax_error(text: &str, line: usize, expected: &str) -> Error {

@@ -5,7 +5,7 @@ use anyhow::Result;
 use policy::{Engine, Kind};
 use protocol::git::{Push, RefUpdate};
 use protocol::operation::Action;
-use protocol::program::ProgramCall;
+use protocol::program::ProxiedCall;
 use serde_json::value::RawValue;
 
 pub fn git_fetch(repository: &str) -> Action {
@@ -35,11 +35,11 @@ pub fn parameters(catalog: &Catalog, preset: &str, count: usize) -> Result<Vec<B
 }
 
 fn git_call(repository: &str, service: &str, push: Option<Push>) -> Action {
-    Action::ProxiedHttp(Box::new(ProgramCall {
+    Action::ProxiedHttp(Box::new(ProxiedCall {
         method: "POST".to_owned(),
         target: format!("/{}.git/{service}", repository.strip_suffix(".git").unwrap_or(repository)),
         headers: vec![("content-type".to_owned(), format!("application/x-{service}-request"))],
         push,
-        ..ProgramCall::default()
+        ..ProxiedCall::default()
     }))
 }

@@ -1,10 +1,10 @@
 //! A client's entry for a remote server, and the `[[server]]` that can stand for it.
 
-use admin::Config;
 use admin::edit::ConfigEdit;
 use clients::entry::Entry;
 use clients::references::has_reference;
 use clients::remote::{self, Transport};
+use config::Config;
 use policy::EntryId;
 use policy::{Origin, Server};
 use secrecy::SecretString;

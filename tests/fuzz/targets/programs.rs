@@ -7,7 +7,7 @@ use config::Config;
 use policy::{Request, Rules};
 use protocol::exec::{Endpoint, ServedPreset};
 use protocol::operation::Action;
-use protocol::program::{ProgramBody, ProgramCall, Rest};
+use protocol::program::{ProxiedBody, ProxiedCall, Rest};
 use proxy::placeholder::{presets_picked_by, target_for};
 
 const PRESET: &str = r#"[[preset]]
@@ -44,12 +44,12 @@ libfuzzer_sys::fuzz_target!(|input: (u8, &str, &str, &str, &[u8])| {
     assert_eq!(presets_picked_by(&head, vec![&preset]).len(), 1);
 
     let text = |value: &http::HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
-    let call = ProgramCall {
+    let call = ProxiedCall {
         method: "POST".to_owned(),
         target: target_for(&head, &preset).unwrap(),
         headers: head.headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect(),
-        body: ProgramBody { start: body.to_vec(), rest: if choice < 128 { Rest::Nothing } else { Rest::Unknown } },
-        ..ProgramCall::default()
+        body: ProxiedBody { start: body.to_vec(), rest: if choice < 128 { Rest::Nothing } else { Rest::Unknown } },
+        ..ProxiedCall::default()
     };
     let action = Action::ProxiedHttp(Box::new(call));
     let Ok(checked) = policy::check(&RULES, &action, jiff::Timestamp::UNIX_EPOCH) else { return };

@@ -7,7 +7,7 @@ use config::Config;
 use policy::{Request, Rules};
 use protocol::git::{Push, line};
 use protocol::operation::Action;
-use protocol::program::ProgramCall;
+use protocol::program::ProxiedCall;
 
 const PRESET: &str = r#"[[preset]]
 name = "git"
@@ -25,12 +25,12 @@ libfuzzer_sys::fuzz_target!(|input: (&[u8], &[u8])| {
     for bytes in [rest.to_vec(), [&line(&update), rest, b"0000"].concat()] {
         let Ok(Some((push, used))) = Push::parse(&bytes) else { continue };
         assert!(Push::parse(&bytes[..used - 1]) == Ok(None));
-        let call = ProgramCall {
+        let call = ProxiedCall {
             method: "POST".to_owned(),
             target: "/a/b.git/git-receive-pack".to_owned(),
             headers: vec![("content-type".to_owned(), "application/x-git-receive-pack-request".to_owned())],
             push: Some(push.clone()),
-            ..ProgramCall::default()
+            ..ProxiedCall::default()
         };
         let action = Action::ProxiedHttp(Box::new(call));
         let Ok(checked) = policy::check(&RULES, &action, jiff::Timestamp::UNIX_EPOCH) else { continue };

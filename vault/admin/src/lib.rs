@@ -20,7 +20,6 @@ mod setup;
 pub mod status;
 mod terminal;
 
-pub use ::config::{Config, stray_character};
 pub use admin::Admin;
 pub use backup_file::Backup;
 pub use consent::AtTerminal;

@@ -7,7 +7,7 @@ use policy::ReadAhead;
 use protocol::exec::ServedPreset;
 use protocol::limits::PROGRAM_TARGET_BYTES;
 use protocol::message::Payload;
-use protocol::program::{ProgramCall, ReplyHead, Rest};
+use protocol::program::{ProxiedCall, ReplyHead, Rest};
 use protocol::verdict::Origin;
 
 use super::judge::Judge;
@@ -23,14 +23,14 @@ struct Call<'a> {
     presets: &'a [&'a ServedPreset],
     head: &'a Parts,
     /// As much of the request as has been read.
-    read: ProgramCall,
+    read: ProxiedCall,
     /// The rest of its body, until the vault asks for it.
     unread: Option<Incoming>,
 }
 
 /// `presets` are those that the request's placeholder picks.
 pub async fn answer(run: &Run, presets: &[&ServedPreset], head: Parts, body: Incoming) -> Response {
-    let mut call = Call { run, presets, head: &head, read: ProgramCall::default(), unread: Some(body) };
+    let mut call = Call { run, presets, head: &head, read: ProxiedCall::default(), unread: Some(body) };
     match call.run().await {
         Ok(response) => response,
         Err(rejection) => call.reject(&rejection).await,

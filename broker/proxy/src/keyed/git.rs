@@ -7,7 +7,7 @@ use http::request::Parts;
 use http_body_util::{BodyExt, Full};
 use protocol::REDACTION_MARK;
 use protocol::git::{FLUSH, Push, line};
-use protocol::program::{ProgramCall, ReplyHead};
+use protocol::program::{ProxiedCall, ReplyHead};
 use serde_json::{Value, json};
 
 use crate::answer::{self, Rejection, Response};
@@ -18,13 +18,13 @@ const MESSAGE_BAND: u8 = 2;
 const BAND_BYTES: usize = 995;
 
 /// Before a large push, git tries its password with a push of nothing.
-pub fn answer_to_probe(call: &ProgramCall) -> Option<Response> {
+pub fn answer_to_probe(call: &ProxiedCall) -> Option<Response> {
     let is_probe = call.push.as_ref() == Some(&Push::default()) && call.body.length() == Some(0);
     is_probe.then(|| answer::whole(PUSH_RESULT, Vec::new()))
 }
 
 /// git shows the text of a 403 only before a push begins. After that it shows a report in which every ref fails.
-pub fn rejected_push(head: &Parts, call: &ProgramCall, rejection: &Rejection) -> Option<Response> {
+pub fn rejected_push(head: &Parts, call: &ProxiedCall, rejection: &Rejection) -> Option<Response> {
     let is_git = is_from(head, "git/");
     let takes_report = |push: &&Push| push.asks_for("report-status") || push.asks_for("report-status-v2");
     let push = call.push.as_ref().filter(|push| is_git && push.asks_for("side-band-64k")).filter(takes_report)?;

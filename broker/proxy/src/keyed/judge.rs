@@ -6,7 +6,7 @@ use policy::{Allow, GitRoute, HttpRules, ReadAhead};
 use protocol::exec::ServedPreset;
 use protocol::failure::Refusal;
 use protocol::operation::Action;
-use protocol::program::ProgramCall;
+use protocol::program::ProxiedCall;
 use protocol::verdict::{Refused, Verdict};
 
 use crate::placeholder::target_for;
@@ -20,12 +20,12 @@ pub struct Judge<'a> {
 
 impl Judge<'_> {
     /// The most that any of the presets needs.
-    pub fn reading(&self, call: &ProgramCall) -> ReadAhead {
+    pub fn reading(&self, call: &ProxiedCall) -> ReadAhead {
         let read_ahead_for = |preset| Some(self.http_rules(preset)?.read_ahead_for(&self.addressed(call, preset)?));
         self.presets.iter().copied().filter_map(read_ahead_for).max().unwrap_or(ReadAhead::IfAtMost(0))
     }
 
-    pub fn verdict(&self, call: &ProgramCall) -> Verdict {
+    pub fn verdict(&self, call: &ProxiedCall) -> Verdict {
         let mut refusals = Vec::new();
         for preset in self.presets {
             match self.check(call, preset) {
@@ -39,7 +39,7 @@ impl Judge<'_> {
         Verdict::Refused(nearest)
     }
 
-    fn check(&self, call: &ProgramCall, preset: &ServedPreset) -> Verdict {
+    fn check(&self, call: &ProxiedCall, preset: &ServedPreset) -> Verdict {
         match self.addressed(call, preset) {
             Some(call) => self.offered.judge(&preset.name, Action::ProxiedHttp(Box::new(call))),
             None => {
@@ -50,7 +50,7 @@ impl Judge<'_> {
     }
 
     /// How likely it is that the program meant this preset, so that its refusal is the one to give.
-    fn nearness(&self, call: &ProgramCall, preset: &ServedPreset, refusal: &Refusal) -> u8 {
+    fn nearness(&self, call: &ProxiedCall, preset: &ServedPreset, refusal: &Refusal) -> u8 {
         let (Some(rules), Some(target)) = (self.http_rules(preset), target_for(self.head, preset)) else { return 0 };
         match (&rules.git, GitRoute::of(&call.method, &target)) {
             (Some(git), Some(route)) if git.knows(&route.repository) => 3,
@@ -61,8 +61,8 @@ impl Judge<'_> {
     }
 
     /// `None` if the request's path is not below the preset's base URL.
-    fn addressed(&self, call: &ProgramCall, preset: &ServedPreset) -> Option<ProgramCall> {
-        Some(ProgramCall { base_url: preset.base_url.clone(), target: target_for(self.head, preset)?, ..call.clone() })
+    fn addressed(&self, call: &ProxiedCall, preset: &ServedPreset) -> Option<ProxiedCall> {
+        Some(ProxiedCall { base_url: preset.base_url.clone(), target: target_for(self.head, preset)?, ..call.clone() })
     }
 
     fn http_rules(&self, preset: &ServedPreset) -> Option<&HttpRules> {

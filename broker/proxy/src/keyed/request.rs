@@ -10,7 +10,7 @@ use hyper::body::{Body, Incoming};
 use policy::ReadAhead;
 use protocol::git::Push;
 use protocol::limits::{PROGRAM_HEAD_BYTES, REF_UPDATES_BYTES, WHOLE_BODY_BYTES};
-use protocol::program::{ProgramCall, Rest};
+use protocol::program::{ProxiedCall, Rest};
 
 use crate::answer::Rejection;
 
@@ -27,7 +27,7 @@ pub enum Ahead {
 }
 
 /// The call, as yet with no preset's URL and no body.
-pub fn of_head(head: &Parts) -> Result<ProgramCall, Rejection> {
+pub fn of_head(head: &Parts) -> Result<ProxiedCall, Rejection> {
     if head.version != Version::HTTP_11 {
         let reason = "use HTTP/1.1. In HTTP/1.0 a reply that was cut could look complete";
         return Err(Rejection::new(StatusCode::HTTP_VERSION_NOT_SUPPORTED, reason));
@@ -38,7 +38,7 @@ pub fn of_head(head: &Parts) -> Result<ProgramCall, Rejection> {
         let value = value.map_err(|_| Rejection::malformed(format!("the header `{name}` is not UTF-8")))?;
         headers.push((name.as_str().to_owned(), value.to_owned()));
     }
-    Ok(ProgramCall { method: head.method.as_str().to_owned(), headers, ..ProgramCall::default() })
+    Ok(ProxiedCall { method: head.method.as_str().to_owned(), headers, ..ProxiedCall::default() })
 }
 
 impl Ahead {
@@ -67,7 +67,7 @@ impl Ahead {
     }
 
     /// Fills in the call's body, and a push's refs.
-    pub async fn read(self, body: &mut Incoming, call: &mut ProgramCall) -> Result<(), Rejection> {
+    pub async fn read(self, body: &mut Incoming, call: &mut ProxiedCall) -> Result<(), Rejection> {
         let reading = async {
             match self {
                 Self::Nothing => Ok(body.is_end_stream()),
@@ -100,7 +100,7 @@ async fn read_up_to(limit: usize, body: &mut Incoming, read: &mut Vec<u8>) -> Re
 }
 
 /// Returns whether the body has ended. A push that cannot be read is left without refs, which the check refuses.
-async fn read_ref_updates(body: &mut Incoming, call: &mut ProgramCall) -> Result<bool, Rejection> {
+async fn read_ref_updates(body: &mut Incoming, call: &mut ProxiedCall) -> Result<bool, Rejection> {
     let read = &mut call.body.start;
     loop {
         // In steps that double, since each parse starts over.

@@ -4,7 +4,7 @@ use config::Config;
 use policy::{Preset, Request};
 use protocol::git::{Push, RefUpdate};
 use protocol::operation::{Action, HttpCall};
-use protocol::program::ProgramCall;
+use protocol::program::ProxiedCall;
 use toml_edit::{ArrayOfTables, DocumentMut, Table};
 
 #[track_caller]
@@ -41,7 +41,7 @@ pub fn check(preset: &Preset, call: &str) -> Result<(), String> {
 
 /// A GET as a program sends it under `exec`.
 pub fn check_program(preset: &Preset, target: &str) -> Result<(), String> {
-    let call = ProgramCall { method: "GET".to_owned(), target: target.to_owned(), ..ProgramCall::default() };
+    let call = ProxiedCall { method: "GET".to_owned(), target: target.to_owned(), ..ProxiedCall::default() };
     check_action(preset, &Action::ProxiedHttp(Box::new(call)))
 }
 
@@ -54,12 +54,12 @@ fn check_action(preset: &Preset, action: &Action) -> Result<(), String> {
 }
 
 fn git_call(repository: &str, command: &str, push: Option<Push>) -> Action {
-    Action::ProxiedHttp(Box::new(ProgramCall {
+    Action::ProxiedHttp(Box::new(ProxiedCall {
         method: "POST".to_owned(),
         target: format!("/{}.git/{command}", repository.trim_end_matches(".git")),
         headers: vec![("content-type".to_owned(), format!("application/x-{command}-request"))],
         push,
-        ..ProgramCall::default()
+        ..ProxiedCall::default()
     }))
 }
 

@@ -3,7 +3,7 @@
 use policy::{Approval, Request};
 use protocol::git::{Push, RefUpdate};
 use protocol::operation::Action;
-use protocol::program::ProgramCall;
+use protocol::program::ProxiedCall;
 
 use crate::support::{Checks, HTTP, get, pairs, preset};
 
@@ -20,12 +20,12 @@ fn create(name: &str) -> RefUpdate {
 }
 
 fn git_call(repository: &str, command: &str, push: Option<Push>) -> Action {
-    Action::ProxiedHttp(Box::new(ProgramCall {
+    Action::ProxiedHttp(Box::new(ProxiedCall {
         method: "POST".to_owned(),
         target: format!("/{repository}.git/{command}"),
         headers: pairs(&[("content-type", &format!("application/x-{command}-request"))]),
         push,
-        ..ProgramCall::default()
+        ..ProxiedCall::default()
     }))
 }
 

@@ -4,7 +4,7 @@ use mcp_warden_config::Config;
 use policy::change::only_narrows;
 use policy::{Approval, Destination, Preset, Request, check};
 use protocol::operation::{Action, HttpCall};
-use protocol::program::{ProgramBody, ProgramCall};
+use protocol::program::{ProxiedBody, ProxiedCall};
 
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";
@@ -19,10 +19,10 @@ fn preset(keys: &str) -> Preset {
     config(keys).presets.remove(0)
 }
 
-fn program_call(method: &str, target: &str, content_type: &str, body: ProgramBody) -> Action {
+fn program_call(method: &str, target: &str, content_type: &str, body: ProxiedBody) -> Action {
     let headers = vec![("content-type".to_owned(), content_type.to_owned())];
     let (method, target) = (method.to_owned(), target.to_owned());
-    Action::ProxiedHttp(Box::new(ProgramCall { method, target, headers, body, ..ProgramCall::default() }))
+    Action::ProxiedHttp(Box::new(ProxiedCall { method, target, headers, body, ..ProxiedCall::default() }))
 }
 
 fn verdict(preset: &Preset, action: &Action) -> Option<Approval> {
@@ -33,17 +33,17 @@ fn verdict(preset: &Preset, action: &Action) -> Option<Approval> {
 fn get(preset: &Preset, target: &str) -> Option<Approval> {
     let call = HttpCall { method: "GET".to_owned(), path: target.to_owned(), ..HttpCall::default() };
     let of_tool = verdict(preset, &Action::Http(Box::new(call)));
-    assert_eq!(verdict(preset, &program_call("GET", target, JSON, ProgramBody::default())), of_tool, "{target}");
+    assert_eq!(verdict(preset, &program_call("GET", target, JSON, ProxiedBody::default())), of_tool, "{target}");
     of_tool
 }
 
 fn passes_whole(preset: &Preset, content_type: &str, body: &[u8]) -> bool {
-    let body = ProgramBody { start: body.to_vec(), ..ProgramBody::default() };
+    let body = ProxiedBody { start: body.to_vec(), ..ProxiedBody::default() };
     verdict(preset, &program_call("POST", "/any", content_type, body)).is_some()
 }
 
 fn passes_in_chunks(preset: &Preset, content_type: &str, body: &[u8], size: usize) -> bool {
-    let streamed = ProgramBody { rest: protocol::program::Rest::Unknown, ..ProgramBody::default() };
+    let streamed = ProxiedBody { rest: protocol::program::Rest::Unknown, ..ProxiedBody::default() };
     let action = program_call("POST", "/any", content_type, streamed);
     let checked = check(&preset.rules, &action, jiff::Timestamp::UNIX_EPOCH).unwrap();
     let Request::ProxiedHttp(request) = checked.request() else { unreachable!() };
@@ -150,8 +150,8 @@ fn a_body_that_cannot_be_read_is_refused_where_graphql_is_named() {
         ("", "/write", "application/graphql", false),
     ] {
         let preset = preset(&format!("rules = ['POST /.*']\nhidden_fields = ['secret']\n{keys}"));
-        for rest in [ProgramBody::default().rest, protocol::program::Rest::Unknown] {
-            let body = ProgramBody { start: b"\x05\x10bytes".to_vec(), rest };
+        for rest in [ProxiedBody::default().rest, protocol::program::Rest::Unknown] {
+            let body = ProxiedBody { start: b"\x05\x10bytes".to_vec(), rest };
             let mut action = program_call("POST", path, content_type, body);
             let Action::ProxiedHttp(call) = &mut action else { unreachable!() };
             call.headers.push(("content-encoding".to_owned(), "snappy".to_owned()));

@@ -5,7 +5,7 @@ use mcp_warden_config::Config;
 use policy::{Approval, Checked, HttpRequest, Preset, Request, check, url_encoded};
 use protocol::failure::Failure;
 use protocol::operation::{Action, BodyFormat, HttpCall};
-use protocol::program::{ProgramBody, ProgramCall};
+use protocol::program::{ProxiedBody, ProxiedCall};
 use serde_json::value::RawValue;
 
 pub const JSON: &str = "application/json";
@@ -135,7 +135,7 @@ impl Http {
             target += &format!("{}{}", if target.contains('?') { '&' } else { '?' }, encoded_pair(&pair));
         }
         let mut headers: Vec<_> = self.headers.into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect();
-        let mut body = ProgramBody::default();
+        let mut body = ProxiedBody::default();
         if let Some((format, text)) = self.body {
             let (content_type, text) = match format {
                 BodyFormat::Json => (JSON, text),
@@ -148,7 +148,7 @@ impl Http {
             body.start = text.into_bytes();
         }
         let (base_url, method) = (BASE_URL.to_owned(), self.method);
-        Action::ProxiedHttp(Box::new(ProgramCall { base_url, method, target, headers, body, push: None }))
+        Action::ProxiedHttp(Box::new(ProxiedCall { base_url, method, target, headers, body, push: None }))
     }
 }
 

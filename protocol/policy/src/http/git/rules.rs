@@ -3,7 +3,7 @@
 use protocol::failure::Refusal;
 use protocol::git::{Push, RefUpdate};
 use protocol::json::Json;
-use protocol::program::ProgramCall;
+use protocol::program::ProxiedCall;
 use protocol::text::{clip, some_of, visible};
 use serde::{Deserialize, Serialize};
 
@@ -63,7 +63,7 @@ impl GitRules {
     }
 
     /// Gives the list that allows the request.
-    pub(crate) fn check(&self, route: &GitRoute, call: &ProgramCall) -> Result<GitList, GitRefusal> {
+    pub(crate) fn check(&self, route: &GitRoute, call: &ProxiedCall) -> Result<GitList, GitRefusal> {
         let stated_type = call.header("content-type").unwrap_or_default().split(';').next().unwrap_or_default();
         if route.step.content_type().is_some_and(|own_type| own_type != stated_type) {
             return Err("the request has not the content type that git sends".into());

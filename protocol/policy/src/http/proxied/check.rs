@@ -2,7 +2,7 @@
 
 use protocol::limits::{BODY_BYTES, WHOLE_BODY_BYTES};
 use protocol::operation::HttpCall;
-use protocol::program::ProgramCall;
+use protocol::program::ProxiedCall;
 
 use super::headers;
 use super::request::ProxiedRequest;
@@ -41,7 +41,7 @@ impl HttpRules {
     }
 
     /// Looks only at the request's head.
-    pub fn read_ahead_for(&self, call: &ProgramCall) -> ReadAhead {
+    pub fn read_ahead_for(&self, call: &ProxiedCall) -> ReadAhead {
         match self.git_route(call).map(|(_, route)| route.step) {
             Some(GitStep::Push) => ReadAhead::RefUpdates,
             Some(GitStep::LfsBatch) => ReadAhead::Whole,
@@ -53,7 +53,7 @@ impl HttpRules {
     }
 
     /// `usual` is the preset's own approval.
-    pub(crate) fn check_proxied(&self, call: &ProgramCall, usual: Approval) -> Result<Allowed<ProxiedRequest>, String> {
+    pub(crate) fn check_proxied(&self, call: &ProxiedCall, usual: Approval) -> Result<Allowed<ProxiedRequest>, String> {
         if !self.is_served_by_proxy() {
             return Err("the preset has no `env` or `git`, so programs cannot use it".to_owned());
         }
@@ -89,7 +89,7 @@ impl HttpRules {
         Ok(route.allow(request))
     }
 
-    pub(crate) fn missing_rule_for_proxied(&self, call: &ProgramCall) -> Option<MissingRule> {
+    pub(crate) fn missing_rule_for_proxied(&self, call: &ProxiedCall) -> Option<MissingRule> {
         let of_route = match self.git_route(call) {
             Some((rules, route)) => rules.check(&route, call).err().and_then(|refusal| refusal.missing),
             None => self.missing_rule_for_call(&HttpCall {
@@ -102,7 +102,7 @@ impl HttpRules {
             .or_else(|| headers::first_unlisted(&self.headers, &call.headers).map(|name| MissingRule::Header { name }))
     }
 
-    fn git_route(&self, call: &ProgramCall) -> Option<(&GitRules, GitRoute)> {
+    fn git_route(&self, call: &ProxiedCall) -> Option<(&GitRules, GitRoute)> {
         Some((self.git.as_ref()?, GitRoute::of(&call.method, &call.target)?))
     }
 
@@ -111,7 +111,7 @@ impl HttpRules {
         &self,
         rules: &GitRules,
         git: &GitRoute,
-        call: &ProgramCall,
+        call: &ProxiedCall,
         usual: Approval,
     ) -> Result<Route, String> {
         let after_name = &call.path()[1 + git.repository.len()..];
@@ -134,7 +134,7 @@ impl HttpRules {
         Ok(route)
     }
 
-    fn check_body(&self, call: &ProgramCall, request: &mut ProxiedRequest) -> Result<(), String> {
+    fn check_body(&self, call: &ProxiedCall, request: &mut ProxiedRequest) -> Result<(), String> {
         let content_encoding = call.header("content-encoding");
         let Some(whole) = call.body.whole() else {
             if let Some(why) = self.why_whole(call) {
@@ -160,7 +160,7 @@ impl HttpRules {
     }
 
     /// Completes the sentence "…, so it is read whole".
-    fn why_whole(&self, call: &ProgramCall) -> Option<&'static str> {
+    fn why_whole(&self, call: &ProxiedCall) -> Option<&'static str> {
         if self.only_graphql_queries {
             Some("the body may hold only GraphQL queries")
         } else if self.signed_spelling == SignedSpelling::Query && call.header(PAYLOAD_HASH).is_none() {
@@ -175,7 +175,7 @@ impl HttpRules {
     }
 
     /// AWS takes no method and no credential from a body, and S3 stores whatever it is sent.
-    fn field_scan(&self, call: &ProgramCall) -> Option<FieldScan> {
+    fn field_scan(&self, call: &ProxiedCall) -> Option<FieldScan> {
         if self.signed_spelling == SignedSpelling::QueryAndPath {
             return None;
         }
@@ -186,7 +186,7 @@ impl HttpRules {
         FieldScan::for_body(&call.method, &content_types.join(", "), &self.credential_parameters, &aliases)
     }
 
-    fn payload_hash(&self, call: &ProgramCall) -> Result<Option<String>, String> {
+    fn payload_hash(&self, call: &ProxiedCall) -> Result<Option<String>, String> {
         if self.signed_spelling == SignedSpelling::Nothing {
             return Ok(None);
         }

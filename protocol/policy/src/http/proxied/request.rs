@@ -1,7 +1,7 @@
 //! A program's request that has passed the allow-list.
 
 use protocol::git::RefUpdate;
-use protocol::program::ProgramBody;
+use protocol::program::ProxiedBody;
 use serde::Serialize;
 
 use crate::http::fields::{FieldScan, gunzip};
@@ -14,7 +14,7 @@ pub struct ProxiedRequest {
     pub base_url: String,
     /// The method, URL and headers. The body is in `body`, and never in here.
     pub head: HttpRequest,
-    pub body: ProgramBody,
+    pub body: ProxiedBody,
     /// What each chunk of the body's rest must pass before it is sent.
     pub scan: Option<FieldScan>,
     /// For SigV4: what stands for the body in the signature. With `None` the body is whole, and is hashed.

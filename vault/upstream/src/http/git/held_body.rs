@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use protocol::program::ProgramBody;
+use protocol::program::ProxiedBody;
 
 use crate::call::Call;
 use crate::client_stream::ClientStream;
@@ -25,7 +25,7 @@ pub(super) struct HeldBody<'a> {
 }
 
 impl<'a> HeldBody<'a> {
-    pub fn new(call: &Call<'_>, program: &'a dyn ClientStream, body: &'a ProgramBody, pack_starts: usize) -> Self {
+    pub fn new(call: &Call<'_>, program: &'a dyn ClientStream, body: &'a ProxiedBody, pack_starts: usize) -> Self {
         Self {
             program,
             idle_timeout: call.target.preset.timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT),

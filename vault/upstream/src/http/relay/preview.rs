@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use protocol::limits::{BODY_BYTES, PREVIEW_BYTES};
 use protocol::operation::Action;
-use protocol::program::{ProgramBody, Rest};
+use protocol::program::{ProxiedBody, Rest};
 
 use crate::client_stream::ClientStream;
 
@@ -20,7 +20,7 @@ pub async fn read_for_prompt(action: &Action, stream: &dyn ClientStream) -> Resu
 }
 
 /// Reads on in a program's body: to its end, unless it is too large to show.
-async fn read_body(body: &mut ProgramBody, stream: &dyn ClientStream) -> Result<()> {
+async fn read_body(body: &mut ProxiedBody, stream: &dyn ClientStream) -> Result<()> {
     let is_too_large = body.length().is_some_and(|length| length > BODY_BYTES as u64);
     let most_bytes = if is_too_large { PREVIEW_BYTES } else { BODY_BYTES };
     let reading = async {
