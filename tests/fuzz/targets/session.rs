@@ -13,7 +13,7 @@ use protocol::frame;
 use protocol::mcp::{McpCall, McpMessage};
 use protocol::message::{Call, StreamFrame, ToVault};
 use protocol::operation::{Action, HttpCall, Operation};
-use protocol::program::{ProgramBody, ProgramCall, Rest};
+use protocol::program::{ProxiedBody, ProxiedCall, Rest};
 use protocol::session::{Client, FrontEnd, Open, Start};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::runtime::Runtime;
@@ -94,9 +94,9 @@ fn bytes_for(line: &[u8], url: &str) -> Option<Vec<u8>> {
             call(None, using("api", Action::Http(Box::new(request))))
         }
         4 => {
-            let body = ProgramBody { start: Vec::new(), rest: Rest::Unknown };
+            let body = ProxiedBody { start: Vec::new(), rest: Rest::Unknown };
             let (base_url, method) = (url.to_owned(), "POST".to_owned());
-            let request = ProgramCall { base_url, method, target: path, body, ..ProgramCall::default() };
+            let request = ProxiedCall { base_url, method, target: path, body, ..ProxiedCall::default() };
             call(None, using("api", Action::ProxiedHttp(Box::new(request))))
         }
         5 => {
