@@ -111,3 +111,11 @@ def test_every_command_has_an_example_a_man_page_and_completions(warden):
         press_tab = f"""COMP_WORDS=({" ".join(words)}) COMP_CWORD={len(words) - 1}
             $(complete -p mcp-warden | grep -o "_mcp[^ ]*") mcp-warden {words[-1]} {words[-2]}; echo $COMPREPLY"""
         assert subprocess.check_output(["bash"], input=script + press_tab, text=True) == completed + "\n"
+
+
+def test_a_secret_that_is_missing_or_unusable_is_no_network_error(warden, upstream):
+    presets = [http_preset(upstream.url, name, auth={"type": "bearer", "secret": name}) for name in ("missing", "two_lines")]
+    warden.set_up("".join(presets), two_lines=f"{KEY}\nand a note")
+    probes = json.loads(warden.run("doctor", "--deep", "--format", "json", code=1).stdout)
+    assert [probe["status"] for probe in probes] == ["auth_failed", "auth_failed"]
+    assert "not in the store" in probes[0]["detail"] and "line break" in probes[1]["detail"]

@@ -12,18 +12,6 @@ use vault::Catalog;
 
 use crate::context::Context;
 
-const AUTH_FAILURES: [&str; 7] = [
-    "authentication failed",
-    "sqlstate 28",
-    "access denied",
-    "wrongpass",
-    "private key",
-    "key is encrypted",
-    "token request",
-];
-const TRUST_FAILURES: [&str; 4] = ["certificate", "host key", "tls", "handshake"];
-const NOT_SENT: [&str; 4] = ["is locked since", "` expired at", "rate limit:", "nothing to probe"];
-
 #[derive(Clone, Copy)]
 pub struct Options {
     /// Each probe's time limit. With none, every preset is listed as skipped.
@@ -109,7 +97,7 @@ fn probe(vault: &OwnSession, preset: &Preset, seconds: u64) -> Result<Probe> {
         match vault.call("mcp-warden doctor", operation) {
             Ok(result) => return Ok(judge_reply(preset, &result)),
             Err(failure) if failure.code == Code::Pending => {}
-            Err(failure) => return Ok(Probe::new(preset, judge_error(&failure.reason), failure.message())),
+            Err(failure) => return Ok(Probe::new(preset, judge_error(failure.code), failure.message())),
         }
     }
 }
@@ -135,16 +123,11 @@ fn judge_reply(preset: &Preset, result: &serde_json::Value) -> Probe {
     Probe::new(preset, status, format!("HTTP {code}{but} to {sent}{advice}"))
 }
 
-fn judge_error(error: &str) -> Status {
-    let lower = error.to_ascii_lowercase();
-    let has_any = |words: &[&str]| words.iter().any(|word| lower.contains(word));
-    if error.starts_with("approval") || has_any(&NOT_SENT) {
-        Status::Skipped
-    } else if has_any(&AUTH_FAILURES) || lower.contains("not in the store") {
-        Status::AuthFailed
-    } else if has_any(&TRUST_FAILURES) {
-        Status::TlsError
-    } else {
-        Status::NetworkError
+fn judge_error(code: Code) -> Status {
+    match code {
+        Code::MissingSecret | Code::UnusableSecret | Code::LoginFailed => Status::AuthFailed,
+        Code::UntrustedHost | Code::TlsFailed => Status::TlsError,
+        _ if code.is_fault() => Status::NetworkError,
+        _ => Status::Skipped,
     }
 }
