@@ -16,8 +16,8 @@ pub type ReadAction = fn(&mut Arguments) -> Result<Action, String>;
 pub fn reader_for(tool: &str) -> Option<ReadAction> {
     match tool {
         "proxy_http" => Some(http),
-        "ssh_exec" => Some(exec),
-        "ssh_run" => Some(run),
+        "ssh_exec" => Some(ssh_command),
+        "ssh_run" => Some(ssh_named_command),
         "sftp_transfer" => Some(transfer),
         "db_query" => Some(query),
         "db_sql" => Some(sql),
@@ -26,7 +26,7 @@ pub fn reader_for(tool: &str) -> Option<ReadAction> {
     }
 }
 
-/// Whether the action is known to change nothing. `rules` are its preset's, if there is such a preset.
+/// Whether the action is known to change nothing. `rules` is `None` if the call names no known preset.
 pub fn only_reads(action: &Action, rules: Option<&Rules>) -> bool {
     match (action, rules.map(|rules| &rules.allow)) {
         (Action::Http(call), _) if call.save_to.is_some() => false,
@@ -68,7 +68,7 @@ fn http(arguments: &mut Arguments) -> Result<Action, String> {
     })))
 }
 
-/// Clients that send every argument write an absent one as an empty string.
+/// Clients that send every argument write an absent path as an empty string.
 fn local_path(arguments: &mut Arguments, name: &'static str) -> Result<Option<String>, String> {
     Ok(arguments.optional_string(name)?.filter(|path| !path.is_empty()))
 }
@@ -78,7 +78,7 @@ fn offset(arguments: &mut Arguments) -> Result<Option<i64>, String> {
     text.map(|text| text.trim().parse().map_err(|_| "`offset` must be a whole number of bytes".to_owned())).transpose()
 }
 
-/// A list, or one string with commas.
+/// `fields` may be a list, or one string with commas.
 fn fields(arguments: &mut Arguments) -> Result<Vec<String>, String> {
     let Some(text) = arguments.take("fields").map(|fields| fields.plain_text()) else { return Ok(Vec::new()) };
     if let Ok(list) = serde_json::from_str(&text) {
@@ -90,7 +90,7 @@ fn fields(arguments: &mut Arguments) -> Result<Vec<String>, String> {
     Ok(text.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect())
 }
 
-/// One more than the limit is enough for the size check to refuse it.
+/// Keeps at most one item more than the limit, which is enough for the size check to refuse the call.
 fn form_files(arguments: &mut Arguments) -> Result<Vec<FormFile>, String> {
     let mut files = Vec::new();
     for (field, value) in arguments.container("files", Container::Object)?.iter().flat_map(Json::entries) {
@@ -109,13 +109,13 @@ fn form_files(arguments: &mut Arguments) -> Result<Vec<FormFile>, String> {
 fn form_file(field: &str, value: &Json) -> Result<FormFile, String> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
-    struct Described {
+    struct FileObject {
         path: String,
         filename: Option<String>,
         content_type: Option<String>,
     }
-    let Described { path, filename, content_type } = match value.as_string() {
-        Some(path) => Described { path, filename: None, content_type: None },
+    let FileObject { path, filename, content_type } = match value.as_string() {
+        Some(path) => FileObject { path, filename: None, content_type: None },
         None => serde_json::from_str(value.text())
             .map_err(|_| "each value in `files` must be a path, or an object of path, filename and content_type")?,
     };
@@ -133,11 +133,11 @@ fn body_format(arguments: &mut Arguments) -> Result<Option<BodyFormat>, String> 
     }
 }
 
-fn exec(arguments: &mut Arguments) -> Result<Action, String> {
+fn ssh_command(arguments: &mut Arguments) -> Result<Action, String> {
     Ok(Action::SshCommand { line: arguments.string("command")? })
 }
 
-fn run(arguments: &mut Arguments) -> Result<Action, String> {
+fn ssh_named_command(arguments: &mut Arguments) -> Result<Action, String> {
     let command = arguments.string("command")?;
     let values = arguments.pairs("params")?;
     Ok(Action::SshNamedCommand { command, values })
@@ -178,7 +178,7 @@ fn schema(arguments: &mut Arguments) -> Result<Action, String> {
     Ok(Action::Schema { table: arguments.optional_string("table")?.unwrap_or_default().trim().to_owned() })
 }
 
-/// One more than the limit is enough for the size check to refuse it.
+/// Keeps at most one item more than the limit, which is enough for the size check to refuse the call.
 fn raw_members(members: impl Iterator<Item = (String, Json)>) -> Result<Vec<(String, Box<RawValue>)>, String> {
     members.take(limits::QUERY_VALUES + 1).map(|(name, value)| Ok((name, raw(value, "params")?))).collect()
 }

@@ -7,7 +7,7 @@ use protocol::text::{clip, visible};
 
 use crate::unknown::UnknownArguments;
 
-/// More than any tool takes.
+/// A limit on a call's arguments, which is well above what any tool takes.
 const MOST_ARGUMENTS: usize = 64;
 
 /// A call's arguments. A tool takes those that it knows, and what is left is unknown.
@@ -57,7 +57,7 @@ impl Arguments {
         Ok(Self { remaining: given, ..Self::default() })
     }
 
-    /// The argument as it came.
+    /// Removes the argument, and gives its JSON unchanged.
     pub fn take(&mut self, name: &'static str) -> Option<Json> {
         self.known.push(name);
         let Some(index) = self.remaining.iter().position(|argument| argument.name == name) else {
@@ -79,21 +79,21 @@ impl Arguments {
         self.optional_string(name)?.ok_or_else(|| format!("the argument `{name}` is missing"))
     }
 
-    /// An object or a list, also where it came as the string of its JSON.
+    /// Takes an object or a list, which may also come as a string that holds its JSON.
     pub fn container(&mut self, name: &'static str, kind: Container) -> Result<Option<Json>, String> {
         let Some(value) = self.take(name) else { return Ok(None) };
         let value = out_of_string(value);
         if kind.holds(&value) {
             return Ok(Some(value));
         }
-        // Clients that send every argument as a string write an absent one so.
+        // Clients that send every argument as a string write an absent argument in one of these ways.
         if matches!(value.text(), "\"\"" | "\"null\"") {
             return Ok(None);
         }
         Err(format!("`{name}` must be {}", kind.description()))
     }
 
-    /// An object of strings, numbers and booleans as text pairs. A list repeats its key.
+    /// Takes an object of strings, numbers and booleans, as pairs of text. A list gives a pair for each item.
     pub fn pairs(&mut self, name: &'static str) -> Result<Vec<(String, String)>, String> {
         match self.container(name, Container::Object)? {
             Some(object) => text_pairs(name, object.entries()),
@@ -159,7 +159,7 @@ fn text_pairs(name: &str, members: impl Iterator<Item = (String, Json)>) -> Resu
     Ok(pairs)
 }
 
-/// The values that one key stands for. Of a list, only enough are read to tell that it is too long.
+/// The values that one key stands for. Of a long list, only enough items are read to tell that it is too long.
 pub fn items_of(value: Json) -> Vec<Json> {
     if value.text() == "null" {
         Vec::new()

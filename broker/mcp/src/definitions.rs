@@ -9,10 +9,10 @@ use serde_json::{Map, Value, json};
 
 use crate::actions::QUERY_PARAMETERS;
 
-/// Written by hand, since some clients reject what schema generators emit.
+/// The built-in tools' schemas are written by hand, since some clients reject what schema generators emit.
 const BUILT_IN: &str = include_str!("tools.json");
 
-/// Without this, Claude Code puts a short preview in place of a result of over 50,000 characters.
+/// Without this key in a tool's `_meta`, Claude Code shows only a preview of a result of over 50,000 characters.
 const LARGEST_RESULT_KEY: &str = "anthropic/maxResultSizeChars";
 const FILE_ARGUMENTS: [&str; 3] = ["body_file", "files", "save_to"];
 
@@ -74,7 +74,7 @@ fn of_query(tool: &ExposedTool, query: &Query) -> Tool {
             ValueClass::Float => schema["type"] = "number".into(),
             ValueClass::Boolean => schema["type"] = "boolean".into(),
             ValueClass::Text | ValueClass::Bytes => schema["type"] = "string".into(),
-            // A tool with plain parameters gives each a type, since some clients insist on one.
+            // Where parameters have names, each gets a JSON type, since some clients insist on a type.
             _ if !query.parameters.is_empty() && !["any", "json", "jsonb"].contains(&declared.as_str()) => {
                 schema["type"] = "string".into();
                 if declared.ends_with("[]") || declared == "array" {

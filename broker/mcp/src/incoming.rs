@@ -19,7 +19,7 @@ const CALL: &str = "tools/call";
 
 pub enum Incoming {
     Message(Box<ClientJsonRpcMessage>),
-    /// To be answered with this error. `is_call` says that it belongs in the audit log.
+    /// A line that must be answered with `error`. With `is_call`, it was a tool call and belongs in the audit log.
     Bad {
         id: Option<RequestId>,
         error: ErrorData,
@@ -72,7 +72,7 @@ pub fn parse(line: &Line) -> Incoming {
     if line.starts_with(b"{")
         && let Ok(envelope) = serde_json::from_slice::<Envelope<'_>>(line)
     {
-        return envelope.open();
+        return envelope.classify();
     }
     let head = &line[..line.len().min(END_BYTES)];
     let tail = &line[line.len().saturating_sub(END_BYTES)..];
@@ -99,21 +99,21 @@ impl<'a> Envelope<'a> {
         self.method.as_deref() == Some(CALL)
     }
 
-    fn open(&self) -> Incoming {
+    fn classify(&self) -> Incoming {
         // We send no requests, so a response answers nothing.
         if self.method.is_none() && self.params.is_none() {
             return Incoming::Ignored;
         }
-        let wants_answer = self.id.is_some();
+        let needs_response = self.id.is_some();
         let error = match self.message() {
-            Ok(message) if wants_answer == matches!(message, ClientJsonRpcMessage::Request(_)) => {
+            Ok(message) if needs_response == matches!(message, ClientJsonRpcMessage::Request(_)) => {
                 return Incoming::Message(Box::new(message));
             }
             // rmcp reads a request whose id it cannot use as a notification.
             Ok(_) => invalid_request("the id must be a string or an integer"),
             Err(error) => error,
         };
-        if wants_answer {
+        if needs_response {
             Incoming::Bad { id: self.request_id(), error, is_call: self.is_call() }
         } else {
             Incoming::Ignored
@@ -143,7 +143,7 @@ impl<'a> Envelope<'a> {
         }
     }
 
-    /// Has rmcp read the message with these `params`. It builds a tree, so the size is checked first.
+    /// Has rmcp read the message with these `params`. rmcp builds a tree in memory, so the size is checked first.
     fn message_with(&self, params: Option<&RawValue>) -> Result<ClientJsonRpcMessage, ErrorData> {
         let envelope = Envelope { jsonrpc: self.jsonrpc, id: self.id, method: self.method.clone(), params };
         let text = serde_json::to_string(&envelope).map_err(invalid_request)?;
@@ -161,7 +161,7 @@ fn not_json_rpc() -> ErrorData {
     ErrorData::parse_error("the line is not a JSON-RPC message", None)
 }
 
-/// A line that cannot be parsed whole, by its two ends: clients put the id first or last.
+/// Looks for the id at the two ends of a line that cannot be parsed whole, since clients put the id first or last.
 fn unreadable(head: &[u8], tail: &[u8], error: ErrorData) -> Incoming {
     let id = id_at_either_end(head, tail);
     let mentions_call = |part: &[u8]| memchr::memmem::find(part, CALL.as_bytes()).is_some();

@@ -21,3 +21,6 @@ mod unknown;
 pub use guard::serve as serve_wrapped_server;
 pub use serve::serve as serve_tools;
 pub use stdio::PausedStdio;
+
+#[cfg(test)]
+mod tests;

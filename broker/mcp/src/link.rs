@@ -31,7 +31,7 @@ impl Link {
         tools.clone()
     }
 
-    /// With no `client`, the call is put down to the last one seen. `judged_by` is the version of the rules, if any.
+    /// With no `client`, the log names the last client seen. `judged_by` is the version of the rules, if any.
     pub fn call(&self, client: Option<&str>, verdict: Verdict, judged_by: Option<u64>) -> Exchange {
         let mut last_client = self.last_client.lock().expect("a panic ends the process");
         if let Some(client) = client {

@@ -12,7 +12,7 @@ struct Response<'a> {
     result: Structured<'a>,
 }
 
-/// A tool's result with its text repeated as `structuredContent`. rmcp would need a tree for that.
+/// A tool's result with its text repeated as `structuredContent`. rmcp's own type would need the JSON as a tree.
 #[derive(Serialize)]
 struct Structured<'a> {
     #[serde(flatten)]
@@ -41,7 +41,7 @@ pub fn error(id: Option<&RequestId>, error: &ErrorData) -> Value {
     }
 }
 
-/// The message as a line. `expected_bytes` saves growing the buffer for a large one.
+/// The message as a line. `expected_bytes` saves growing the buffer for a large message.
 pub fn terminated(message: &impl Serialize, expected_bytes: usize) -> Vec<u8> {
     let mut line = Vec::with_capacity(expected_bytes + expected_bytes / 8 + 256);
     serde_json::to_writer(&mut line, message).expect("messages have only string keys");

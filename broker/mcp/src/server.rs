@@ -30,7 +30,7 @@ pub struct Server {
 /// How the vault answered a call.
 enum Outcome {
     Reply(Reply),
-    /// The rules that refused it were outdated.
+    /// The rules that refused the call were outdated.
     JudgeAgain,
     VaultEnded,
 }
@@ -66,7 +66,7 @@ impl ServerHandler for Server {
         Ok(ListToolsResult::with_all_items(self.link.current_tools().definitions()))
     }
 
-    /// Up to revision 2025-11-25, every client is told of changes.
+    /// Up to revision 2025-11-25, every client is told when the list of tools changes.
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
         if self.has_initialized.swap(true, Ordering::Relaxed) {
             return;
@@ -87,7 +87,7 @@ impl ServerHandler for Server {
         Some(requested.clone())
     }
 
-    /// From revision 2026-07-28 on, a client asks to be told.
+    /// From revision 2026-07-28 on, a client subscribes to changes of the list of tools.
     async fn listen(&self, context: SubscriptionContext) -> Result<(), ErrorData> {
         let mut changes = ToolChanges::from_now(&self.link.vault);
         loop {
@@ -117,7 +117,7 @@ impl ServerHandler for Server {
                     (Verdict::Refused(Refused::unreadable(&request.name, "", problem.clone())), None, Some(problem))
                 }
             };
-            // Only a refusal can come back, so a large call is not held twice.
+            // Only a refused call is judged again, so an approved call's arguments need not be held twice.
             if matches!(verdict, Verdict::Approved(_)) {
                 arguments = None;
             }

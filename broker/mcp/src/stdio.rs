@@ -18,7 +18,7 @@ pub enum Line {
     TooLong { head: Vec<u8>, tail: Vec<u8> },
 }
 
-/// Without a BOM, a CR or other space around the message.
+/// The line without a BOM, a CR or other white space around its message.
 pub fn trimmed(line: &[u8]) -> &[u8] {
     line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii()
 }
@@ -33,7 +33,7 @@ enum Job {
     Confirm(oneshot::Sender<()>),
 }
 
-/// Both threads, started but not yet reading: no thread can start once the filter is in place.
+/// The threads for input and output, which read nothing yet. No thread can start once the system call filter is on.
 pub struct PausedStdio {
     input: Input,
     output: Output,
@@ -76,7 +76,7 @@ impl Output {
         let _ = self.0.send(Job::Write(line)).await;
     }
 
-    /// Waits behind the lines that wait to be written.
+    /// Waits until the queue of lines to write has room.
     pub async fn wait_for_room(&self) {
         let _ = self.0.reserve().await;
     }

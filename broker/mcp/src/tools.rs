@@ -30,7 +30,7 @@ pub struct ToolCall {
 enum ToolKind<'a> {
     ListPresets,
     GetSecret,
-    /// It takes `preset_name`, and this function reads its other arguments.
+    /// A tool that takes `preset_name`, with the function that reads its other arguments.
     UsePreset(ReadAction),
     Exposed(&'a ExposedTool),
 }
@@ -94,7 +94,7 @@ impl Tools {
             None => Ok(Arguments::default()),
         };
         let mut arguments = match (parsed, kind) {
-            // It takes no arguments, and clients spell that in many ways.
+            // `list_presets` takes no arguments, and clients spell that in many ways.
             (Err(_), ToolKind::ListPresets) => Arguments::default(),
             (parsed, _) => parsed?,
         };

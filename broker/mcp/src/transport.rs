@@ -1,4 +1,4 @@
-//! The transport under rmcp. It sees to it that every request gets one answer, and bounds those in flight.
+//! The transport under rmcp. It makes sure that every request gets one response, and limits the requests in flight.
 
 use std::collections::{HashSet, VecDeque};
 use std::convert::Infallible;
@@ -59,7 +59,7 @@ impl Transport {
         }
     }
 
-    /// Returns the message if rmcp is to have it now. A tool call is queued, and a bad line is answered here.
+    /// Returns the message if rmcp should handle it now. A tool call is queued, and a bad line is answered here.
     fn admit(&mut self, line: &Line) -> Option<ClientJsonRpcMessage> {
         match incoming::parse(line) {
             Incoming::Message(message) => match (*message, line) {
@@ -72,11 +72,11 @@ impl Transport {
             },
             Incoming::Bad { id, error, is_call } => {
                 let problem = is_call.then(|| error.message.to_string());
-                self.answer(outgoing::error(id.as_ref(), &error), problem);
+                self.send_error(outgoing::error(id.as_ref(), &error), problem);
             }
             Incoming::Batch(ids) if !ids.is_empty() => {
                 let error = ErrorData::invalid_request("batches are not supported: send one message a line", None);
-                self.answer(ids.iter().map(|id| outgoing::error(Some(id), &error)).collect(), None);
+                self.send_error(ids.iter().map(|id| outgoing::error(Some(id), &error)).collect(), None);
             }
             Incoming::Batch(_) | Incoming::Ignored => {}
         }
@@ -93,7 +93,7 @@ impl Transport {
             "{CALLS_IN_FLIGHT} calls are in flight and {QUEUE_BYTES} bytes more are waiting. Wait for answers first"
         );
         let error = ErrorData::invalid_request(problem.clone(), None);
-        self.answer(outgoing::error(Some(&call.request.id), &error), Some(problem));
+        self.send_error(outgoing::error(Some(&call.request.id), &error), Some(problem));
     }
 
     /// Notes which requests still need an answer. Returns the message, unless its id is in use.
@@ -103,7 +103,7 @@ impl Transport {
                 let is_new = self.shared.update(|open| open.requests.insert(request.id.clone()));
                 if !is_new {
                     let error = ErrorData::invalid_request("a request with this id is still running", None);
-                    self.answer(outgoing::error(Some(&request.id), &error), None);
+                    self.send_error(outgoing::error(Some(&request.id), &error), None);
                     return None;
                 }
             }
@@ -120,8 +120,8 @@ impl Transport {
         Some(message)
     }
 
-    /// Writes an error of our own, once the call that it refuses, if any, is on record.
-    fn answer(&self, error: Value, refused_call: Option<String>) {
+    /// Writes an error of our own. If the error refuses a tool call, the vault records that call first.
+    fn send_error(&self, error: Value, refused_call: Option<String>) {
         let shared = self.shared.clone();
         shared.update(|open| open.errors += 1);
         tokio::spawn(async move {
@@ -181,14 +181,14 @@ impl rmcp::transport::Transport<RoleServer> for Transport {
                 }
                 continue;
             }
-            // Not before, as rmcp would give running calls only five more seconds.
+            // The end of input is reported only after the last response, since rmcp would give running calls five more seconds.
             if self.input_ended && unanswered == 0 {
                 return None;
             }
-            // A client that reads none of its answers is no longer listened to.
-            let listens = !self.input_ended && unanswered < CALLS_IN_FLIGHT + CALLS_IN_FLIGHT / 2;
+            // Input is no longer read from a client that reads none of its responses.
+            let reads_input = !self.input_ended && unanswered < CALLS_IN_FLIGHT + CALLS_IN_FLIGHT / 2;
             let line = tokio::select! {
-                line = self.input.recv(), if listens => line,
+                line = self.input.recv(), if reads_input => line,
                 () = self.shared.link.vault.gone(), if !self.input_ended => None,
                 () = self.shared.answered.notified() => continue,
             };

@@ -19,19 +19,19 @@ const OTHER_NAMES: [(&str, &[&str]); 7] = [
 
 pub struct UnknownArguments {
     pub names: Vec<String>,
-    /// All that the tool takes.
+    /// Every argument that the tool takes.
     pub known: Vec<&'static str>,
-    /// Those of them that the call did not give. Only one of these can have been meant.
+    /// The known arguments that the call did not give. An unknown name can only have meant such an argument.
     pub absent: Vec<&'static str>,
 }
 
 impl UnknownArguments {
-    /// For a call that can change something: run without the argument, it might write an empty value.
+    /// The refusal of a call that can change something. Sent without the argument, it might write an empty value.
     pub fn refusal(&self) -> String {
         format!("nothing was sent, as this call can change something and has {}", self.description())
     }
 
-    /// For a call that only reads, and so runs without them.
+    /// The notice for a call that only reads, and so is sent without the unknown arguments.
     pub fn notice(&self) -> String {
         format!("Ignored {}.", self.description())
     }
@@ -58,7 +58,7 @@ impl UnknownArguments {
         }
         let distance = |known: &str| strsim::damerau_levenshtein(name, known);
         let nearest = self.absent.iter().copied().min_by_key(|known| distance(known))?;
-        // A name that shares next to nothing with it would be a wrong lead.
+        // To suggest a name that shares next to nothing with the given name would mislead.
         (distance(nearest) <= nearest.len() / 2).then_some(nearest)
     }
 }

@@ -14,20 +14,20 @@ pub const INVALID_REQUEST: i32 = -32600;
 pub const METHOD_NOT_FOUND: i32 = -32601;
 pub const INTERNAL_ERROR: i32 = -32603;
 
-/// Each id is JSON in one spelling, so that it can be compared.
+/// A JSON-RPC message. Its id is JSON in one spelling, so that ids can be compared.
 pub enum Message {
     Request { id: String, method: String, params: Option<Box<RawValue>> },
     Notification { method: String, params: Option<Box<RawValue>> },
-    Response { id: String, answer: Answer },
+    Response { id: String, response: ResponseBody },
 }
 
-pub struct Answer {
+pub struct ResponseBody {
     pub is_error: bool,
-    /// `result` or `error`.
+    /// The message's `result` or its `error`.
     pub value: Box<RawValue>,
 }
 
-/// A key that comes twice fails it, and one in another letter case is dropped. So no reader finds another meaning.
+/// A repeated key fails the parse, and a key in another letter case is dropped. So no reader finds another meaning.
 #[derive(Deserialize)]
 struct Envelope {
     #[serde(default, deserialize_with = "even_if_null")]
@@ -44,26 +44,29 @@ fn even_if_null<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Box<RawVal
 
 impl Message {
     pub fn parse(text: &[u8]) -> Option<Self> {
-        let Envelope { id, method, params, result, error } =
-            serde_json::from_slice(text).ok().filter(|_| text.starts_with(b"{"))?;
+        // serde would also read a list as the struct's fields.
+        if !text.starts_with(b"{") {
+            return None;
+        }
+        let Envelope { id, method, params, result, error } = serde_json::from_slice(text).ok()?;
         let id = match id {
             Some(id) => Some(plain_id(&id)?),
             None => None,
         };
-        let answer = match (result, error) {
-            (Some(value), None) => Some(Answer { is_error: false, value }),
-            (None, Some(value)) => Some(Answer { is_error: true, value }),
+        let response = match (result, error) {
+            (Some(value), None) => Some(ResponseBody { is_error: false, value }),
+            (None, Some(value)) => Some(ResponseBody { is_error: true, value }),
             _ => None,
         };
-        match (id, method, answer) {
+        match (id, method, response) {
             (Some(id), Some(method), None) => Some(Self::Request { id, method, params }),
             (None, Some(method), None) => Some(Self::Notification { method, params }),
-            (Some(id), None, Some(answer)) => Some(Self::Response { id, answer }),
+            (Some(id), None, Some(response)) => Some(Self::Response { id, response }),
             _ => None,
         }
     }
 
-    /// With its line end.
+    /// The message as one line, with its line end.
     pub fn line(&self) -> Vec<u8> {
         let call = |method: &str, params: &Option<Box<RawValue>>| {
             let params = params.as_ref().map(|params| format!(r#","params":{}"#, params.get()));
@@ -72,11 +75,12 @@ impl Message {
         let members = match self {
             Self::Request { id, method, params } => format!(r#""id":{id},{}"#, call(method, params)),
             Self::Notification { method, params } => call(method, params),
-            Self::Response { id, answer } => {
-                format!(r#""id":{id},"{}":{}"#, if answer.is_error { "error" } else { "result" }, answer.value.get())
+            Self::Response { id, response } => {
+                let key = if response.is_error { "error" } else { "result" };
+                format!(r#""id":{id},"{key}":{}"#, response.value.get())
             }
         };
-        // Inside JSON these can only be white space, and a client would take them for the message's end.
+        // Inside JSON, CR and LF can only be white space, and a client would take them for the message's end.
         let mut line = format!(r#"{{"jsonrpc":"2.0",{members}}}"#).into_bytes();
         line.iter_mut().filter(|byte| matches!(byte, b'\r' | b'\n')).for_each(|byte| *byte = b' ');
         line.push(b'\n');
@@ -84,7 +88,7 @@ impl Message {
     }
 }
 
-impl Answer {
+impl ResponseBody {
     pub fn result(value: Json) -> Self {
         Self { is_error: false, value: raw(value) }
     }
@@ -95,13 +99,16 @@ impl Answer {
     }
 }
 
-/// `None` unless it is a short string or an integer.
+/// The id in one spelling. `None` unless the id is a short string or an integer.
 pub fn plain_id(id: &RawValue) -> Option<String> {
-    let id: Value = serde_json::from_str(Some(id.get()).filter(|id| id.len() <= limits::NAME_BYTES)?).ok()?;
+    if id.get().len() > limits::NAME_BYTES {
+        return None;
+    }
+    let id: Value = serde_json::from_str(id.get()).ok()?;
     (id.is_string() || id.is_i64()).then(|| id.to_string())
 }
 
-/// Of a line that cannot be parsed, by its two ends.
+/// The id of a line that cannot be parsed, if it stands at either end of the line.
 pub fn id_in_broken(head: &[u8], tail: &[u8]) -> Option<String> {
     incoming::id_at_either_end(head, tail).map(|id| Json::of(&id).into_text())
 }
@@ -110,7 +117,7 @@ pub fn raw(json: Json) -> Box<RawValue> {
     RawValue::from_string(json.into_text()).expect("a `Json` is valid")
 }
 
-/// One more than the limit is enough for the size check to refuse them.
+/// Keeps at most one member more than the limit, which is enough for the size check to refuse the message.
 pub fn split_params(params: &RawValue) -> Result<Params, &'static str> {
     let json = Json::parse(params.get()).filter(|json| json.text().starts_with('{'));
     let json = json.ok_or("`params` must be an object, with at most 100 levels and no broken \\u escape")?;

@@ -1,15 +1,15 @@
 //! The front end for a wrapped server. It stands between a client and that server, and reads what both of them say.
 //!
-//! Each message is taken apart and written anew. The client's go to the vault, which checks them again and sends them.
-//! The server's arrive on the stream of one long exchange.
+//! Each message is taken apart and written anew. The client's messages go to the vault, which checks and sends them.
+//! The server's messages arrive on the stream of one long exchange.
 
-mod asking;
 mod from_client;
 mod from_server;
 mod handshake;
 mod message;
 mod relay;
 mod requests;
+mod server_requests;
 mod tool_list;
 mod tools;
 
@@ -42,9 +42,12 @@ pub async fn serve(session: Session, stdio: PausedStdio) -> Result<i32> {
         () = from_client::serve(&relay, input) => output.flush().await,
         () = output.broken() => {}
     }
-    let has_failed = relay.requests.cut_off().is_some();
+    let has_failed = relay.requests.closed().is_some();
     let _ = timeout(SHUTDOWN_TIME_LIMIT, handshake::close(&relay)).await;
     relay.vault.hang_up();
     reading.abort();
     Ok(i32::from(has_failed))
 }
+
+#[cfg(test)]
+mod tests;

@@ -19,21 +19,21 @@ use serde_json::value::RawValue;
 use tokio::sync::{Semaphore, SemaphorePermit, watch};
 use tokio::time::{Instant, sleep_until};
 
-use super::message::{Answer, Message, raw};
-use super::requests::{News, Requests};
+use super::message::{Message, ResponseBody, raw};
+use super::requests::{RequestEvent, Requests};
 use super::tool_list::ToolList;
 use crate::stdio::Output;
 
 /// The start of the ids of our own requests, as JSON.
 pub const OWN_IDS: &str = "\"mcp-warden-";
-/// These are answered only when something else has happened.
+/// Methods that have no time limit, because their response comes only when something else has happened.
 pub const UNTIMED: [&str; 2] = ["subscriptions/listen", "tasks/result"];
 pub const SAMPLING: &str = "sampling/createMessage";
 pub const ELICITATION: &str = "elicitation/create";
-/// The vault says this often that it still waits for the owner.
-const BETWEEN_REPORTS: Duration = Duration::from_secs(4);
+/// How often the vault reports that it still waits for the owner.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(4);
 const SMALL_REQUEST_BYTES: usize = 32 << 10;
-/// It leaves room in the vault for all the small requests, a client's answer and a list of tools.
+/// What large requests may take together. The rest is for small requests, a client's response and a list of tools.
 const LARGE_REQUESTS_BYTES: usize = BYTES_IN_FLIGHT / 3;
 const VAULT_ENDED: &str =
     "the vault has ended, so the call may or may not have been sent. Restart this server in the client";
@@ -50,27 +50,27 @@ pub struct Relay {
     /// Held while the server's tools are being listed.
     pub tools: tokio::sync::Mutex<Option<ToolList>>,
     /// Held while a remote session is being begun anew.
-    pub greeting_again: tokio::sync::Mutex<()>,
-    /// Bytes for large requests.
-    room: Semaphore,
+    pub reinitializing: tokio::sync::Mutex<()>,
+    /// A permit for each byte of the large requests in flight.
+    large_request_bytes: Semaphore,
     output: Output,
     session: Mutex<Session>,
 }
 
-/// What has been said so far.
+/// The state of the MCP session between the client and the server.
 #[derive(Default)]
 pub struct Session {
     pub client: String,
     pub version: Option<String>,
     /// The client's `initialize`, for a remote server that forgets its session.
-    pub greeting: Option<Params>,
-    pub must_greet_again: bool,
+    pub initialize_params: Option<Params>,
+    pub must_reinitialize: bool,
     pub must_listen_again: bool,
     pub is_initialized: bool,
-    /// The client's `subscriptions/listen`, if it wants to hear of changed tools.
+    /// The id of the client's `subscriptions/listen`, if that asks for changes of the tools.
     pub subscription: Option<String>,
     /// The server's own requests that have no answer yet: their methods, by their ids.
-    pub asked: HashMap<String, String>,
+    pub server_requests: HashMap<String, String>,
     own_requests: u64,
 }
 
@@ -83,8 +83,8 @@ impl Relay {
             requests: Requests::default(),
             tool_changes: watch::Sender::new(0),
             tools: tokio::sync::Mutex::default(),
-            greeting_again: tokio::sync::Mutex::default(),
-            room: Semaphore::new(LARGE_REQUESTS_BYTES),
+            reinitializing: tokio::sync::Mutex::default(),
+            large_request_bytes: Semaphore::new(LARGE_REQUESTS_BYTES),
             output,
             session: Mutex::new(Session { client: "unknown".to_owned(), ..Session::default() }),
         }
@@ -98,7 +98,7 @@ impl Relay {
         self.entry.name()
     }
 
-    /// `None` once the server has been taken away.
+    /// `None` once the owner has removed the server.
     fn with_rules<T>(&self, read: impl FnOnce(&McpRules, Approval) -> T) -> Option<T> {
         let offered = self.vault.offered();
         let rules = offered.rules_of(&self.entry.to_string())?;
@@ -106,13 +106,13 @@ impl Relay {
         Some(read(mcp, rules.approval))
     }
 
-    /// False once the server has been taken away.
-    pub fn rules_say(&self, question: impl FnOnce(&McpRules) -> bool) -> bool {
-        self.with_rules(|rules, _| question(rules)) == Some(true)
+    /// False once the owner has removed the server.
+    pub fn rules_say(&self, test: impl FnOnce(&McpRules) -> bool) -> bool {
+        self.with_rules(|rules, _| test(rules)) == Some(true)
     }
 
     /// Whether the owner has removed the server, or denied it whole.
-    pub fn is_taken_away(&self) -> bool {
+    pub fn is_removed_or_denied(&self) -> bool {
         self.with_rules(|_, approval| approval).is_none_or(|approval| approval == Approval::Deny)
     }
 
@@ -124,11 +124,11 @@ impl Relay {
         self.tool_changes.send_modify(|count| *count += 1);
     }
 
-    pub async fn tell_client(&self, message: &Message) {
+    pub async fn send_to_client(&self, message: &Message) {
         self.output.write(message.line()).await;
     }
 
-    /// While the client is not reading, neither are we, and so the server is held back.
+    /// Waits while the client reads nothing. The server's output is not read meanwhile, which holds the server back.
     pub async fn wait_for_the_client(&self) {
         self.output.wait_for_room().await;
     }
@@ -137,7 +137,7 @@ impl Relay {
         self.output.write(line).await;
     }
 
-    /// With the revision of MCP that is in use.
+    /// The message as a call, with the revision of MCP that is in use.
     pub fn call_of(&self, message: McpMessage) -> McpCall {
         McpCall { version: self.session().version.clone(), ..McpCall::of(message) }
     }
@@ -156,7 +156,7 @@ impl Relay {
         })
     }
 
-    /// For a message that has no answer.
+    /// Sends a message that gets no response.
     pub async fn send(&self, call: &McpCall) -> Result<(), Failure> {
         loop {
             if let Some(reply) = reply_to(&mut self.begin(call)).await? {
@@ -172,39 +172,38 @@ impl Relay {
         reply.ok_or_else(|| Failure::fault(VAULT_ENDED))?
     }
 
-    /// The server's answer, once the vault has it on record.
-    pub async fn request(&self, call: &McpCall) -> Result<Answer, Failure> {
+    /// Sends a request, and gives the server's response once the vault has it on record.
+    pub async fn request(&self, call: &McpCall) -> Result<ResponseBody, Failure> {
         let McpMessage::Request { id, .. } = &call.message else { return Err(Failure::fault("this is no request")) };
         let _room = self.room_for(call).await;
-        if let Some(ending) = self.requests.cut_off() {
+        if let Some(ending) = self.requests.closed() {
             return Err(Failure::fault(ending.cause()));
         }
-        let mut waiting = self.requests.begin(id, call.param("_meta"));
-        let limit = self.with_rules(|rules, _| rules.silence_limit).unwrap_or(BETWEEN_REPORTS);
+        let mut request = self.requests.begin(id, call.param("_meta"));
+        let limit = self.with_rules(|rules, _| rules.silence_limit).unwrap_or(PROGRESS_INTERVAL);
         let mut deadline = Instant::now() + limit;
         let mut exchange = self.begin(call);
         let outcome = loop {
             tokio::select! {
                 event = exchange.next() => match event {
                     Some(Event::CaughtUp) => exchange = self.begin(call),
-                    Some(Event::Progress(_)) => deadline = Instant::now() + BETWEEN_REPORTS + limit,
+                    Some(Event::Progress(_)) => deadline = Instant::now() + PROGRESS_INTERVAL + limit,
                     Some(Event::Reply(reply)) => return reply.and(Err(Failure::fault(Ending::Unanswered.cause()))),
                     Some(Event::Payload(_)) | None => return Err(Failure::fault(VAULT_ENDED)),
                 },
-                Some(news) = waiting.news.recv() => match news {
-                    News::Progress => deadline = Instant::now() + limit,
-                    News::Listing(ending) => {
+                Some(event) = request.events.recv() => match event {
+                    RequestEvent::Progress => deadline = Instant::now() + limit,
+                    RequestEvent::Listing(ending) => {
                         // If the exchange has ended meanwhile, its reply says why.
                         let _ = exchange.sender().send_message(&ending).await;
                         deadline = Instant::now() + limit;
                     }
-                    News::Answer(answer) => break Ok(answer),
-                    News::Ended(ending) => break Err(ending),
+                    RequestEvent::Response(response) => break Ok(response),
+                    RequestEvent::Ended(ending) => break Err(ending),
                 },
                 () = sleep_until(deadline), if !UNTIMED.contains(&call.method()) => {
                     // A server that waits for a model, a person or a client that is not reading does not hang.
-                    let is_asking = self.session().asked.values().any(|method| method == SAMPLING || method == ELICITATION);
-                    if !is_asking && !self.output.is_full() {
+                    if !self.waits_for_a_model_or_a_person() && !self.output.is_full() {
                         break Err(Ending::TimedOut);
                     }
                     deadline = Instant::now() + limit;
@@ -220,17 +219,21 @@ impl Relay {
         outcome.map_err(|ending| Failure::fault(ending.cause()))
     }
 
+    fn waits_for_a_model_or_a_person(&self) -> bool {
+        self.session().server_requests.values().any(|method| method == SAMPLING || method == ELICITATION)
+    }
+
     /// The vault reads no frame while its calls take `BYTES_IN_FLIGHT`, not even one that would end a request.
-    /// So large requests wait here. Small ones never do, since a large one may be waiting for them.
+    /// So large requests wait here. Small requests never wait, since a large request may depend on them.
     async fn room_for(&self, call: &McpCall) -> Option<SemaphorePermit<'_>> {
         let bytes: usize = call.params().iter().map(|(_, value)| value.get().len()).sum();
         if bytes <= SMALL_REQUEST_BYTES {
             return None;
         }
-        self.room.acquire_many(bytes.min(LARGE_REQUESTS_BYTES) as u32).await.ok()
+        self.large_request_bytes.acquire_many(bytes.min(LARGE_REQUESTS_BYTES) as u32).await.ok()
     }
 
-    /// A server that hangs may take this as little as anything else.
+    /// Cancels a request. A server that hangs may not read the cancellation either, so sending it has a time limit.
     async fn cancel(&self, id: &str) {
         let params = Some(vec![("requestId".to_owned(), raw(Json::from_edited(id.to_owned())))]);
         let call = self.call_of(McpMessage::Notification { method: "notifications/cancelled".to_owned(), params });
@@ -259,15 +262,15 @@ async fn report_ending(mut exchange: Exchange, ending: Ending) -> Result<(), Fai
     reply_to(&mut exchange).await?.ok_or_else(|| Failure::fault(ending.cause()))?.map(drop)
 }
 
-fn ending_of(answer: &Answer) -> Ending {
+fn ending_of(response: &ResponseBody) -> Ending {
     #[derive(Deserialize)]
     struct ToolResult {
         #[serde(rename = "isError")]
         is_error: bool,
     }
     let has_failed =
-        answer.is_error || serde_json::from_str(answer.value.get()).is_ok_and(|result: ToolResult| result.is_error);
-    let bytes = answer.value.get().len() as u64;
+        response.is_error || serde_json::from_str(response.value.get()).is_ok_and(|result: ToolResult| result.is_error);
+    let bytes = response.value.get().len() as u64;
     if has_failed { Ending::AnsweredWithError(bytes) } else { Ending::Answered(bytes) }
 }
 

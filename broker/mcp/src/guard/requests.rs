@@ -7,54 +7,54 @@ use protocol::mcp::Ending;
 use serde_json::value::RawValue;
 use tokio::sync::{SetOnce, mpsc};
 
-use super::message::{Answer, member};
+use super::message::{ResponseBody, member};
 
 #[derive(Default)]
 pub struct Requests {
-    /// By their ids.
+    /// The open requests, by their ids.
     open: Mutex<HashMap<String, Open>>,
-    /// Why no more answers can come.
-    cut_off: SetOnce<Ending>,
+    /// Set once no more responses can come, to the reason.
+    closed: SetOnce<Ending>,
 }
 
 struct Open {
-    news: mpsc::UnboundedSender<News>,
-    /// Its `_meta`.
+    events: mpsc::UnboundedSender<RequestEvent>,
+    /// The request's `_meta`.
     meta: Option<Box<RawValue>>,
     progress_token: Option<String>,
 }
 
-pub enum News {
+pub enum RequestEvent {
     Progress,
-    /// What came of the list that the vault has asked for.
+    /// How the listing of tools that the vault asked for has ended.
     Listing(Ending),
-    Answer(Answer),
+    Response(ResponseBody),
     Ended(Ending),
 }
 
-/// The request is forgotten when this is dropped.
-pub struct Waiting<'a> {
+/// The events of one open request. The request is forgotten when this is dropped.
+pub struct RequestEvents<'a> {
     requests: &'a Requests,
     id: &'a str,
-    pub news: mpsc::UnboundedReceiver<News>,
+    pub events: mpsc::UnboundedReceiver<RequestEvent>,
 }
 
 impl Requests {
-    pub fn begin<'a>(&'a self, id: &'a str, meta: Option<&RawValue>) -> Waiting<'a> {
+    pub fn begin<'a>(&'a self, id: &'a str, meta: Option<&RawValue>) -> RequestEvents<'a> {
         let progress_token = meta.and_then(|meta| member(meta.get(), &["progressToken"])).map(str::to_owned);
-        let (sender, news) = mpsc::unbounded_channel();
-        self.open().insert(id.to_owned(), Open { news: sender, meta: meta.map(RawValue::to_owned), progress_token });
-        Waiting { requests: self, id, news }
+        let (sender, events) = mpsc::unbounded_channel();
+        self.open().insert(id.to_owned(), Open { events: sender, meta: meta.map(RawValue::to_owned), progress_token });
+        RequestEvents { requests: self, id, events }
     }
 
-    /// Returns whether there was such a request.
-    pub fn end(&self, id: &str, news: News) -> bool {
-        self.open().remove(id).is_some_and(|open| open.news.send(news).is_ok())
+    /// Gives the request its last event. Returns whether a request with this id was open.
+    pub fn end(&self, id: &str, event: RequestEvent) -> bool {
+        self.open().remove(id).is_some_and(|open| open.events.send(event).is_ok())
     }
 
-    pub fn tell(&self, id: &str, news: News) {
+    pub fn notify(&self, id: &str, event: RequestEvent) {
         if let Some(open) = self.open().get(id) {
-            let _ = open.news.send(news);
+            let _ = open.events.send(event);
         }
     }
 
@@ -64,26 +64,26 @@ impl Requests {
 
     pub fn end_all(&self, ending: Ending) {
         for (_, open) in self.open().drain() {
-            let _ = open.news.send(News::Ended(ending));
+            let _ = open.events.send(RequestEvent::Ended(ending));
         }
     }
 
-    pub fn end_for_good(&self, ending: Ending) {
-        let _ = self.cut_off.set(ending);
+    pub fn close(&self, ending: Ending) {
+        let _ = self.closed.set(ending);
         self.end_all(ending);
     }
 
-    pub fn cut_off(&self) -> Option<Ending> {
-        self.cut_off.get().copied()
+    pub fn closed(&self) -> Option<Ending> {
+        self.closed.get().copied()
     }
 
-    pub async fn until_cut_off(&self) {
-        self.cut_off.wait().await;
+    pub async fn until_closed(&self) {
+        self.closed.wait().await;
     }
 
     pub fn note_progress(&self, token: &str) {
         for open in self.open().values().filter(|open| open.progress_token.as_deref() == Some(token)) {
-            let _ = open.news.send(News::Progress);
+            let _ = open.events.send(RequestEvent::Progress);
         }
     }
 
@@ -92,12 +92,12 @@ impl Requests {
     }
 }
 
-impl Drop for Waiting<'_> {
-    /// A later request may have the same id by now.
+impl Drop for RequestEvents<'_> {
+    /// A later request may have the same id by now, and must stay.
     fn drop(&mut self) {
-        self.news.close();
+        self.events.close();
         let mut open = self.requests.open();
-        if open.get(self.id).is_some_and(|open| open.news.is_closed()) {
+        if open.get(self.id).is_some_and(|open| open.events.is_closed()) {
             open.remove(self.id);
         }
     }

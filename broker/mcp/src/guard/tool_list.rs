@@ -6,19 +6,19 @@ use protocol::pins::ToolDefinition;
 
 use super::message::member;
 
-/// What a model reads of a tool, or a client decides by.
+/// The members of a tool that a model reads or that a client decides by.
 const PINNED_KEYS: [&str; 5] = ["annotations", "description", "inputSchema", "outputSchema", "title"];
 
 #[derive(Default)]
 pub struct ToolList {
-    /// Each with its name, as the server wrote it.
+    /// Each tool's name, and its definition as the server wrote it.
     pub tools: Vec<(String, Json)>,
     /// The relay's `tool_changes` when the listing began.
     pub after_changes: u64,
 }
 
 impl ToolList {
-    /// A tool that has not exactly one name is dropped.
+    /// Drops a tool that does not have exactly one name.
     pub fn add_page(&mut self, tools: &str) {
         for tool in members(tools) {
             let mut names = members(tool.value).filter(|member| member.name().eq_ignore_ascii_case("name"));

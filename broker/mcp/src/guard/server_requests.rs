@@ -8,24 +8,24 @@ use protocol::json::Json;
 use protocol::mcp::Params;
 use serde::Deserialize;
 
-use super::message::{Answer, member, raw, with_member};
+use super::message::{ResponseBody, member, raw, with_member};
 use super::relay::{ELICITATION, Relay, SAMPLING};
 
-/// The last four follow up a request that has passed.
+/// Methods that a server may always send. The `tasks/` methods follow up a request that has passed.
 const HARMLESS: [&str; 6] = ["ping", "roots/list", "tasks/cancel", "tasks/get", "tasks/list", "tasks/result"];
 const CAPABILITIES_IN_META: &str = "io.modelcontextprotocol/clientCapabilities";
-/// This error asks the user to open a link.
+/// The code of the error with which a server asks the user to open a link.
 const URL_ELICITATION_REQUIRED: i64 = -32042;
 
-/// The parts of an answer that are requests in disguise.
+/// The requests to the client that a server can put inside a response.
 #[derive(Deserialize)]
-struct Questions {
+struct InputRequests {
     #[serde(default, rename = "inputRequests")]
-    input_requests: Option<BTreeMap<String, Question>>,
+    input_requests: Option<BTreeMap<String, InputRequest>>,
 }
 
 #[derive(Deserialize)]
-struct Question {
+struct InputRequest {
     method: String,
 }
 
@@ -50,14 +50,14 @@ pub fn check_request(relay: &Relay, method: &str) -> Result<(), String> {
     ))
 }
 
-pub fn check_answer(relay: &Relay, answer: &Answer) -> Result<(), Failure> {
+pub fn check_response(relay: &Relay, response: &ResponseBody) -> Result<(), Failure> {
     let unreadable = |_| Failure::fault("the server's answer is not one that MCP knows");
-    let methods = if answer.is_error {
-        let error: Error = serde_json::from_str(answer.value.get()).map_err(unreadable)?;
+    let methods = if response.is_error {
+        let error: Error = serde_json::from_str(response.value.get()).map_err(unreadable)?;
         Vec::from_iter((error.code == URL_ELICITATION_REQUIRED as f64).then(|| ELICITATION.to_owned()))
     } else {
-        let questions: Questions = serde_json::from_str(answer.value.get()).map_err(unreadable)?;
-        questions.input_requests.into_iter().flatten().map(|(_, question)| question.method).collect()
+        let embedded: InputRequests = serde_json::from_str(response.value.get()).map_err(unreadable)?;
+        embedded.input_requests.into_iter().flatten().map(|(_, request)| request.method).collect()
     };
     methods.iter().try_for_each(|method| check_request(relay, method)).map_err(Failure::refused)
 }
