@@ -14,9 +14,9 @@ from support.common import PROJECT
 # A new dependency must be argued for, here and in docs/reviewing.md.
 DIRECT_DEPENDENCIES = {
     ".": """
-        admin anyhow audit broker channel clap clap_complete clap_mangen clients config desk detect doctor env_filter hex
-        http hyper-util jiff log login nix openssl-probe pem plan policy presets protocol proxy rcgen regex ring sandbox scan
-        secrecy serde serde_json servers setup state subtle tempfile textfile tokio toml toml_edit tower-service vault web zeroize
+        admin anyhow audit broker channel clap clap_complete clap_mangen clients config desk detect doctor env_filter jiff
+        log login nix plan policy presets protocol regex sandbox scan secrecy serde serde_json servers setup state supervisor
+        textfile toml_edit vault web zeroize
     """,
     "broker": "anyhow calls channel jiff log memchr policy protocol rmcp sandbox serde serde_json strsim tokio",
     "broker/calls": "anyhow channel protocol tokio",
@@ -24,22 +24,27 @@ DIRECT_DEPENDENCIES = {
         anyhow base64 calls channel form_urlencoded http http-body-util hyper hyper-util jiff log pinning policy protocol
         rustls sandbox serde_json subtle tokio tokio-rustls
     """,
-    "owner/audit": "admin anyhow jiff protocol rusqlite serde serde_json",
+    "owner/audit": "admin anyhow jiff policy protocol rusqlite serde serde_json",
     "owner/clients": """
         admin anyhow config dotenvy jsonc-parser places plan protocol regex serde serde-saphyr serde_json toml toml_edit
     """,
     "owner/doctor": "admin anyhow desk policy protocol sandbox setup",
-    "owner/login": "anyhow form_urlencoded hyper hyper-util protocol sandbox subtle tokio",
+    "owner/login": """
+        admin anyhow client form_urlencoded hyper hyper-util policy protocol sandbox serde_json subtle supervisor tokio
+    """,
     "owner/presets": """
-        admin anyhow clients config desk detect jiff percent-encoding policy protocol regex reqwest secrecy serde serde_json
-        textfile tokio toml toml_edit unicode-normalization
+        admin anyhow audit clients config desk detect jiff percent-encoding policy protocol regex reqwest secrecy serde
+        serde_json textfile tokio toml toml_edit unicode-normalization
     """,
     "owner/scan": """
         admin anyhow clients config detect places plan policy presets protocol regex secrecy serde serde_json servers
         toml_edit
     """,
-    "owner/servers": "admin anyhow clients nix plan policy protocol sandbox secrecy toml_edit zeroize",
-    "owner/setup": "admin anyhow config desk detect jiff nix plan policy protocol secrecy tempfile zeroize",
+    "owner/servers": "admin anyhow clients nix plan policy protocol sandbox supervisor toml_edit zeroize",
+    "owner/setup": """
+        admin anyhow audit config desk detect hex jiff nix plan policy protocol ring sandbox secrecy serde_json supervisor
+        tempfile zeroize
+    """,
     "owner/web": """
         admin anyhow audit config form_urlencoded hex http-body-util hyper hyper-util jiff percent-encoding policy protocol
         ring sandbox tokio

@@ -8,7 +8,6 @@ mod confirm;
 mod demo;
 mod doctor;
 mod exec;
-mod import_dotenv;
 mod init;
 mod install;
 mod lock;
@@ -224,7 +223,7 @@ impl Cli {
                 std::fs::create_dir_all(&directory)?;
                 clap_mangen::generate_to(public_commands(&Cli::command()), directory)?;
             }
-            Command::Lock(lock) => lock.run(|| config_dir(self.config_dir.clone()))?,
+            Command::Lock(lock) => lock.run(config_dir(self.config_dir.clone()))?,
             Command::Unlock => lock::unlock(&context()?)?,
         }
         Ok(ExitCode::SUCCESS)

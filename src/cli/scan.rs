@@ -9,9 +9,10 @@ use clients::files::Scope;
 use protocol::text::{some_of, visible};
 use scan::findings::Finding;
 use scan::import::{self, FilePlan};
+use scan::import_dotenv::DotenvPlan;
+use scan::known_services::KnownKey;
 use scan::search::Search;
 
-use super::import_dotenv::print_dotenv_plan;
 use super::values::Format;
 use crate::context::Context;
 use crate::output::{exit_code, warn_of_each};
@@ -179,5 +180,17 @@ fn print_plans(plans: &[FilePlan<'_>]) {
             "If a server needs a withheld variable, add the name to `pass_env` in its [[server]] in config.toml, \
              then run `mcp-warden server confirm NAME`."
         );
+    }
+}
+
+fn print_dotenv_plan(plan: &DotenvPlan<'_>) {
+    println!("{} ({})", visible(&plan.source.path.to_string_lossy()), plan.source.label);
+    for KnownKey { variable, template, .. } in &plan.keys {
+        println!(
+            "  {variable}: move it to the store, for a preset like `{}` at {}",
+            template.name,
+            template.base_url()
+        );
+        println!("    It allows: {}", template.description());
     }
 }

@@ -7,6 +7,7 @@ use admin::Home;
 use admin::audit_log::Decision;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
+use policy::call_place::Place;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension};
 
 use super::event::Event;
@@ -102,6 +103,13 @@ impl Reader {
         let only_this_row =
             Filter { from: Some(id), before: Some(id.saturating_add(1)), with_maintenance: true, ..Filter::default() };
         Ok(self.list(&only_this_row)?.pop())
+    }
+
+    /// Where the row's call went. `None` if the log does not say.
+    pub fn place_of(&self, event: &Event) -> Result<Option<Place>> {
+        let mut query = self.0.prepare_cached("SELECT detail FROM records WHERE seq = ?")?;
+        let detail: Option<String> = query.query_row([event.id], |row| row.get(0)).optional()?.flatten();
+        Ok(admin::audit_log::place_of(&event.action, &event.summary, detail.as_deref()))
     }
 
     /// The number of the record that ended this row. Rows end in another order than they start in.

@@ -1,6 +1,7 @@
 //! Waiting for the authorization response, which the browser brings to a loopback port or the user pastes.
 
 use std::convert::Infallible;
+use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -16,6 +17,8 @@ use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 
 const TIME_TO_SIGN_IN: Duration = Duration::from_secs(600);
+const WRONG_PASTE: &str =
+    "That is not the answer to this link. Paste the whole address that starts with http://127.0.0.1";
 
 pub struct Callback {
     listener: TcpListener,
@@ -88,6 +91,7 @@ fn read_pasted(inbox: &Inbox) {
         if !line.contains("code_challenge=") && inbox.offer(&line) {
             return;
         }
-        eprintln!("That is not the answer to this link. Paste the whole address that starts with http://127.0.0.1");
+        // `eprintln!` would end the login if standard error were closed.
+        let _ = writeln!(std::io::stderr(), "{WRONG_PASTE}");
     }
 }

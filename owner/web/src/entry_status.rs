@@ -48,16 +48,11 @@ impl<'a> EntryStatuses<'a> {
         all.extend(catalog.presets().map(|loaded| of_preset(loaded, known, &revocations)));
         all.extend(catalog.servers.iter().map(|server| of_server(catalog, server, known)));
         all.extend(catalog.disabled.iter().map(|disabled| of_disabled(disabled.name.clone(), &disabled.problem)));
-        for (server, problem) in catalog.warnings.iter().filter_map(|warning| disabled_server(warning)) {
-            all.push(of_disabled(EntryId::server(server).to_string(), problem));
+        for server in &catalog.disabled_servers {
+            all.push(of_disabled(EntryId::server(&server.name).to_string(), &server.problem));
         }
         Self { all, sealed }
     }
-}
-
-/// The catalog knows a disabled server only by its warning. Gives its name and its problem.
-pub fn disabled_server(warning: &str) -> Option<(&str, &str)> {
-    warning.strip_prefix("server `")?.split_once("` is disabled: ")
 }
 
 fn of_preset<'a>(

@@ -2,7 +2,7 @@
 
 use policy::Preset;
 use protocol::call_summary::CallSummary;
-use protocol::operation::{Action, HttpCall, Transfer};
+use protocol::operation::Transfer;
 
 /// One line for the audit log. `preset` is `None` if the config has none of the name that was called.
 pub fn summary(preset: Option<&Preset>, summary: &CallSummary) -> String {
@@ -18,11 +18,6 @@ pub fn summary(preset: Option<&Preset>, summary: &CallSummary) -> String {
     summary_with(&summary_facts(preset, base_url), summary)
 }
 
-/// Reads a [`summary`] back. `None` if it is of another destination, or of a tool that no pattern governs.
-pub fn action_in_summary(preset: &Preset, tool: &str, summary: &str) -> Option<Action> {
-    action_in_summary_with(&summary_facts(preset, &preset.shown_base_url()), tool, summary)
-}
-
 fn summary_facts<'a>(preset: &'a Preset, base_url: &'a str) -> SummaryFacts<'a> {
     let host = preset.login().map_or("?", |login| &login.host);
     SummaryFacts { kind: preset.kind().name(), host, base_url }
@@ -33,25 +28,6 @@ struct SummaryFacts<'a> {
     kind: &'a str,
     host: &'a str,
     base_url: &'a str,
-}
-
-/// The action that `summary` describes, as far as the log keeps it. `tool` is the one that was called.
-fn action_in_summary_with(facts: &SummaryFacts<'_>, tool: &str, summary: &str) -> Option<Action> {
-    let SummaryFacts { kind, host, base_url } = facts;
-    match tool {
-        "proxy_http" | "exec" => {
-            let (method, url) = summary.split_once(' ')?;
-            let url = url.split(" ← ").next()?.split(" → ").next()?;
-            let path = url.strip_prefix(base_url)?.to_owned();
-            Some(Action::Http(Box::new(HttpCall { method: method.to_owned(), path, ..HttpCall::default() })))
-        }
-        "ssh_exec" => Some(Action::SshCommand { line: summary.strip_prefix(&format!("ssh {host} -- "))?.to_owned() }),
-        "db_query" => {
-            let (name, _count) = summary.strip_prefix(&format!("db {kind} {host} → "))?.rsplit_once(" (")?;
-            Some(Action::Query { name: name.to_owned(), values: Vec::new(), by_name: Vec::new() })
-        }
-        _ => None,
-    }
 }
 
 fn summary_with(facts: &SummaryFacts<'_>, call: &CallSummary) -> String {

@@ -12,7 +12,6 @@ pub struct Config {
     pub presets: Vec<Preset>,
     pub disabled: Vec<Disabled>,
     pub servers: Vec<Server>,
-    /// Each is also among the `warnings`.
     pub disabled_servers: Vec<Disabled>,
     pub profiles: Vec<Profile>,
     /// Each is also among the `warnings`.
@@ -53,19 +52,21 @@ impl Config {
         }
         config.read_presets(table.or_default("preset")?);
         (config.servers, config.disabled_servers) =
-            config.read_named("server", table.or_default("server")?, server::read);
+            Self::read_named("server", table.or_default("server")?, server::read);
         match table.or_default("profile") {
             Ok(tables) => {
-                (config.profiles, config.disabled_profiles) = config.read_named("profile", tables, profile::read)
+                (config.profiles, config.disabled_profiles) = Self::read_named("profile", tables, profile::read);
+                for Disabled { name, problem } in &config.disabled_profiles {
+                    config.warnings.push(format!("profile `{name}` is disabled: {problem}"));
+                }
             }
             Err(problem) => config.warnings.push(format!("{problem}; it is ignored")),
         }
         Ok(config)
     }
 
-    /// Returns the usable entries and those with a fault, each of which also gets a warning.
+    /// Returns the usable entries and the entries with a fault.
     fn read_named<T>(
-        &mut self,
         kind: &str,
         tables: Vec<toml::Table>,
         read: fn(toml::Table) -> Result<T, String>,
@@ -80,10 +81,7 @@ impl Config {
             };
             match item {
                 Ok(item) => usable.push(item),
-                Err(problem) => {
-                    self.warnings.push(format!("{kind} `{name}` is disabled: {problem}"));
-                    disabled.push(Disabled { name, problem });
-                }
+                Err(problem) => disabled.push(Disabled { name, problem }),
             }
         }
         (usable, disabled)

@@ -107,6 +107,7 @@ fn confirm(context: &Context, name: &str) -> Result<()> {
 fn list(context: &Context) -> Result<()> {
     let catalog = Catalog::read(&context.home)?;
     warn_of_each(&catalog.warnings);
+    warn_of_each(catalog.server_faults());
     if catalog.servers.is_empty() {
         println!("(no servers)");
     }

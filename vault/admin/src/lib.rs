@@ -42,7 +42,7 @@ pub use vault::{Catalog, LoadedPreset, WrappedServer};
 
 /// The audit log's format, for a reader that opens the file itself.
 pub mod audit_log {
-    pub use state::audit::{Control, Decision, EVENTS, Pruning, path};
+    pub use state::audit::{Control, Decision, EVENTS, Pruning, path, place_of};
 }
 
 /// A server's starts, and the unsealed notes that are kept beside them.

@@ -23,7 +23,7 @@ pub struct Catalog {
     /// The presets that have a fault.
     pub disabled: Vec<Disabled>,
     pub servers: Vec<Server>,
-    disabled_servers: Vec<Disabled>,
+    pub disabled_servers: Vec<Disabled>,
     pub profiles: Vec<Profile>,
     pub disabled_profiles: Vec<Disabled>,
     /// The settings as config.toml has them. The settings in force are the ones that the owner confirmed.
@@ -71,7 +71,6 @@ impl Catalog {
             match catalog.load_server_rules(&server) {
                 Ok(()) => catalog.servers.push(server),
                 Err(problem) => {
-                    catalog.warnings.push(format!("server `{}` is disabled: {problem}", server.name));
                     catalog.disabled_servers.push(Disabled { name: server.name, problem });
                 }
             }
@@ -192,6 +191,14 @@ impl Catalog {
         )
     }
 
+    /// One line for each disabled server.
+    pub fn server_faults(&self) -> Vec<String> {
+        self.disabled_servers
+            .iter()
+            .map(|Disabled { name, problem }| format!("server `{name}` is disabled: {problem}"))
+            .collect()
+    }
+
     /// The faults and the remarks.
     pub fn all_warnings(&self) -> Vec<String> {
         [self.faults(), self.remarks()].concat()
@@ -199,7 +206,7 @@ impl Catalog {
 
     /// Parts of the config that do not work.
     pub fn faults(&self) -> Vec<String> {
-        let mut faults = self.warnings.clone();
+        let mut faults = [self.warnings.clone(), self.server_faults()].concat();
         if let Err(problem) = &self.settings {
             faults.push(format!("[approval] and [network] are ignored: {problem}"));
         }

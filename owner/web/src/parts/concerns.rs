@@ -4,7 +4,7 @@ use admin::Catalog;
 use policy::url_encoded;
 
 use super::elements::{command, folded, preset_link, tag};
-use crate::entry_status::{Concern, EntryStatus, EntryStatuses, disabled_server};
+use crate::entry_status::{Concern, EntryStatus, EntryStatuses};
 use crate::html::{Html, html};
 
 /// The approval's tag has a colour only while the approval is known to be in force.
@@ -55,7 +55,7 @@ pub fn unchecked_notice(statuses: &EntryStatuses<'_>) -> Html {
 
 /// What is wrong in the config, and belongs to no preset or server.
 pub fn other_faults(catalog: &Catalog, statuses: &EntryStatuses<'_>) -> Html {
-    let mut faults: Vec<_> = catalog.warnings.iter().filter(|text| disabled_server(text).is_none()).cloned().collect();
+    let mut faults = catalog.warnings.clone();
     if let Err(problem) = &catalog.settings {
         faults.push(format!("[approval] and [network] are ignored: {problem}"));
     }
