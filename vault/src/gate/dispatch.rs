@@ -85,7 +85,7 @@ async fn open_local_files<'a>(gate: &'a Gate, loaded: &LoadedPreset, checked: &C
         if opened.direction == Direction::Put
             && let Some(preview) = previews.next()
         {
-            opened.file.hold_to(preview.length, &preview.start).await?;
+            opened.file.pin_to_preview(preview.length, &preview.start).await?;
         }
         opened_files.push(opened);
     }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use policy::Preset;
 use protocol::desk::{LocalPath, Task};
 use protocol::operation::Direction;
-use upstream::{LocalFile, USUAL_FILE_TIME_LIMIT};
+use upstream::{DEFAULT_FILE_TIME_LIMIT, LocalFile};
 
 use super::desk::{Desk, StartedTask};
 
@@ -20,7 +20,7 @@ pub(crate) struct OpenedFile<'a> {
 
 impl<'a> OpenedFile<'a> {
     pub async fn open(desk: &'a Desk, preset: &Preset, local: LocalPath) -> Result<Self> {
-        let time_limit = preset.timeout.unwrap_or(USUAL_FILE_TIME_LIMIT);
+        let time_limit = preset.timeout.unwrap_or(DEFAULT_FILE_TIME_LIMIT);
         let label = format!("local {}", local.path);
         let direction = local.direction;
         let mut task = desk.start(&state::crypto::nonce(), Task::Open(local));

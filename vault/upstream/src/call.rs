@@ -22,7 +22,7 @@ use crate::traffic::Traffic;
 pub struct Call<'a> {
     pub checked: &'a Checked,
     pub target: Target<'a>,
-    /// The preset's, its bastions', and the proxy's password if it goes through one.
+    /// The secrets of the preset and of its bastions, and the proxy's password if the call goes through a proxy.
     pub secrets: &'a Secrets,
     pub renewer: &'a dyn Renewer,
     pub network: &'a Network,
@@ -32,7 +32,7 @@ pub struct Call<'a> {
     pub stream: &'a dyn ClientStream,
     /// The long exchange that the call belongs to.
     pub within: Option<&'a LongExchange>,
-    /// For work that outlives the call's own future.
+    /// The vault's check, for work that outlives the call's own future.
     pub clearance: &'a Clearance,
     pub connections: &'a Connections,
     pub tokens: &'a Tokens,
@@ -45,7 +45,7 @@ pub struct Call<'a> {
 
 pub struct Reply {
     pub result: Redacted,
-    /// For the audit log: the HTTP status, the exit code, or else 200.
+    /// What the audit log records: the HTTP status, the exit code, or else 200.
     pub status: i64,
     /// The status says success, and the reply itself says that the request failed. This is the reason for the log.
     pub reported_failure: Option<String>,

@@ -21,7 +21,7 @@ pub trait ClientStream: Send + Sync {
 }
 
 impl dyn ClientStream + '_ {
-    /// The next chunk of a body. An empty one is the body's end.
+    /// The next chunk of a body. An empty chunk is the body's end.
     pub(crate) async fn next_chunk(&self) -> Result<Vec<u8>> {
         match self.receive().await? {
             Payload::Data(chunk) => Ok(chunk),

@@ -1,6 +1,6 @@
 //! Where a secret goes: one folder for each protocol, and `send.rs` as the table of them.
 //!
-//! Its whole input is a [`Call`]: a checked request, its target, and that preset's secrets. It cannot name the store,
+//! The crate's input is a [`Call`]: a checked request, its target, and that preset's secrets. It cannot name the store,
 //! the log, the session or the desk, and it decides nothing.
 //!
 //! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
@@ -40,6 +40,6 @@ pub use secrets::{Renewal, Renewer, Secrets};
 pub use send::send;
 pub use sign_in::{NewLogin, SignIn};
 pub use target::{Target, Trust, check_certificates};
-pub use time_limit::USUAL_FILE_TIME_LIMIT;
+pub use time_limit::DEFAULT_FILE_TIME_LIMIT;
 pub use tokens::Tokens;
 pub use traffic::Traffic;

@@ -54,7 +54,7 @@ impl LocalFile {
     }
 
     /// Fails unless the file still has the length and the start that a prompt showed.
-    pub async fn hold_to(&mut self, length: u64, start: &Arc<[u8]>) -> Result<()> {
+    pub async fn pin_to_preview(&mut self, length: u64, start: &Arc<[u8]>) -> Result<()> {
         let is_same = self.length() == length && self.read_at(0, start.len() as u64).await? == **start;
         ensure!(is_same, "the file changed while the user was asked, so nothing was sent. Make the call again");
         self.approved_start = start.clone();

@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout_at};
 
 /// The time limit for finding out whether a connection is alive, and for cleaning up after a call.
 pub(crate) const PROBE_TIME_LIMIT: Duration = Duration::from_secs(3);
-pub const USUAL_FILE_TIME_LIMIT: Duration = Duration::from_secs(600);
+pub const DEFAULT_FILE_TIME_LIMIT: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy)]
 pub(crate) struct TimeLimit {

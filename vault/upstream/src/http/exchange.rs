@@ -16,7 +16,7 @@ use crate::call::Call;
 use crate::tokens::Token;
 
 /// Well within the time for which `lock` waits.
-const TIME_FOR_LAST_WORDS: Duration = Duration::from_secs(1);
+const CANCELLATION_TIME_LIMIT: Duration = Duration::from_secs(1);
 
 pub(super) struct Exchange<'a> {
     call: &'a Call<'a>,
@@ -55,13 +55,13 @@ impl<'a> Exchange<'a> {
     }
 
     /// Tells the upstream, in the background, that a call is being ended. Reads no secret, and fetches no token.
-    pub fn send_last_words(&self, outgoing: &Outgoing<'_>) -> Result<()> {
+    pub fn send_cancellation(&self, outgoing: &Outgoing<'_>) -> Result<()> {
         let mut request = outgoing.build(&self.destination.base_url, whole_body(outgoing.body))?;
         let token = locked(&self.last_token).clone();
         schemes::sign(self.call.secrets, self.destination, token.as_deref(), outgoing, &mut request)?;
         let (client, clearance) = (self.client.clone(), self.call.clearance.clone());
         tokio::spawn(async move {
-            let _ = tokio::time::timeout(TIME_FOR_LAST_WORDS, client.send(request)).await;
+            let _ = tokio::time::timeout(CANCELLATION_TIME_LIMIT, client.send(request)).await;
             // `lock` waits for as long as the clearance is held, so nothing is sent after it has returned.
             drop(clearance);
         });

@@ -16,6 +16,7 @@ use protocol::text::{clip, visible};
 use redact::Redactor;
 
 use super::body::{self, Decoded, text_of};
+use super::challenge::parameter;
 use super::events::Events;
 use super::exchange::Exchange;
 use super::outgoing::Outgoing;
@@ -24,32 +25,32 @@ use crate::call::Call;
 use crate::mcp::link::{ServerLink, cancellation_of};
 
 const SESSION_ID: &str = "mcp-session-id";
-const USUAL_PAUSE: Duration = Duration::from_secs(1);
+const DEFAULT_PAUSE: Duration = Duration::from_secs(1);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// What the sender of a request and the reader of its reply know of each other.
 #[derive(Default)]
-pub(crate) struct Stream {
+pub(crate) struct ReplyState {
     is_open: AtomicBool,
     is_answered: AtomicBool,
 }
 
-impl Stream {
-    /// Says that the answer has come. Returns whether a reply is still being read.
-    pub fn expect_the_end(&self) -> bool {
+impl ReplyState {
+    /// Notes that the answer has come. Returns whether a reply is still being read.
+    pub fn note_answer(&self) -> bool {
         self.is_answered.store(true, Ordering::Relaxed);
         self.is_open.load(Ordering::Relaxed)
     }
 }
 
-struct Talk<'a> {
+struct RemoteRequest<'a> {
     call: &'a Call<'a>,
     link: &'a ServerLink,
     remote: &'a Remote,
     request: &'a McpRequest,
     exchange: Exchange<'a>,
-    /// The one that it began in. A stream is never taken up in a later session.
+    /// The session that the request began in. A stream is never resumed in a later session.
     session_id: Option<HeaderValue>,
     events: Events,
     /// The server may be at work on the request.
@@ -62,7 +63,7 @@ pub(crate) async fn exchange(
     link: &ServerLink,
     remote: &Remote,
     request: &McpRequest,
-    stream: &Stream,
+    reply_state: &ReplyState,
 ) -> Result<()> {
     if request.starts_a_session {
         locked(&link.session_id).take();
@@ -75,16 +76,24 @@ pub(crate) async fn exchange(
         _ => "POST",
     };
     let exchange = Exchange::open(call, &remote.http).await?;
-    let mut talk =
-        Talk { call, link, remote, request, exchange, session_id, events: Events::default(), is_under_way: true };
+    let mut remote_request = RemoteRequest {
+        call,
+        link,
+        remote,
+        request,
+        exchange,
+        session_id,
+        events: Events::default(),
+        is_under_way: true,
+    };
     loop {
-        let response = talk.send(method).await?;
+        let response = remote_request.send(method).await?;
         let status = response.status().as_u16();
-        // These may pass, and the broker tries again after a failure.
+        // These statuses may be temporary, and the broker tries again after a failure.
         if request.kind == McpKind::Listen && matches!(status, 401 | 429 | 502..=504) {
             bail!("the server's stream of notifications gave status {status}. It is opened again with the next call");
         }
-        // A server need offer neither, and says so with any of several statuses.
+        // A server need offer neither the GET stream nor DELETE, and says so with any of several statuses.
         if matches!(request.kind, McpKind::Listen | McpKind::Close) && !response.status().is_success() {
             return Ok(());
         }
@@ -92,21 +101,22 @@ pub(crate) async fn exchange(
             method == "POST" || response.status().is_success(),
             "the server broke off its reply, and gave status {status} when asked for the rest. The call may have run"
         );
-        stream.is_open.store(true, Ordering::Relaxed);
-        let was_a_stream = talk.read(response).await?;
-        stream.is_open.store(false, Ordering::Relaxed);
+        reply_state.is_open.store(true, Ordering::Relaxed);
+        let was_a_stream = remote_request.read(response).await?;
+        reply_state.is_open.store(false, Ordering::Relaxed);
 
         // A server may close a stream before its end, and expects the client to come back for the rest.
-        let can_resume = request.id.is_some() && talk.events.last_id.is_some();
+        let can_resume = request.id.is_some() && remote_request.events.last_id.is_some();
         if !was_a_stream
-            || stream.is_answered.load(Ordering::Relaxed)
+            || reply_state.is_answered.load(Ordering::Relaxed)
             || !(can_resume || request.kind == McpKind::Listen)
         {
-            talk.is_under_way = false;
+            remote_request.is_under_way = false;
             return Ok(());
         }
-        tokio::time::sleep(talk.events.retry.unwrap_or(USUAL_PAUSE).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
-        talk.events.restart();
+        tokio::time::sleep(remote_request.events.retry.unwrap_or(DEFAULT_PAUSE).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
+            .await;
+        remote_request.events.restart();
         method = "GET";
     }
 }
@@ -122,21 +132,21 @@ fn outgoing<'a>(head: &'a HttpRequest, body: &'a [u8]) -> Outgoing<'a> {
     }
 }
 
-impl Drop for Talk<'_> {
+impl Drop for RemoteRequest<'_> {
     /// In a session, a server goes on with a request whose connection has closed. A client cancels its own requests,
-    /// and this cancels one that the lock or a change of the rules has ended.
+    /// and this cancels a request that the lock or a change of the rules has ended.
     fn drop(&mut self) {
         if let Some(id) = &self.request.id
             && self.is_under_way
             && self.session_id.is_some()
             && self.call.clearance.check().is_err()
         {
-            let _ = self.exchange.send_last_words(&outgoing(&self.head("POST"), cancellation_of(id).as_bytes()));
+            let _ = self.exchange.send_cancellation(&outgoing(&self.head("POST"), cancellation_of(id).as_bytes()));
         }
     }
 }
 
-impl Talk<'_> {
+impl RemoteRequest<'_> {
     async fn send(&mut self, method: &str) -> Result<Response<Incoming>> {
         let head = self.head(method);
         let is_post = method == "POST";
@@ -175,7 +185,7 @@ impl Talk<'_> {
         }
     }
 
-    /// Returns whether it was a stream of events.
+    /// Returns whether the reply was a stream of events.
     async fn read(&mut self, response: Response<Incoming>) -> Result<bool> {
         let (head, incoming) = response.into_parts();
         let content_type = text_of(&head.headers, CONTENT_TYPE);
@@ -223,8 +233,9 @@ impl Talk<'_> {
         let (status, challenge) = (head.status.as_u16(), text_of(&head.headers, WWW_AUTHENTICATE));
         let entry = self.call.target.preset.rules.entry();
         let server = entry.name();
+        let lacks_a_scope = parameter(&challenge, "error").is_some_and(|error| error == "insufficient_scope");
         let fix = match (status, &self.remote.http.auth) {
-            (403, Scheme::Login { .. }) if challenge.contains("insufficient_scope") => format!(
+            (403, Scheme::Login { .. }) if lacks_a_scope => format!(
                 "It wants a wider scope ({}). The user must list all that are needed in the server's `auth.scopes`, \
                  and run `mcp-warden server login {server}`",
                 shown(&challenge)

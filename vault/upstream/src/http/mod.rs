@@ -2,6 +2,7 @@
 
 mod body;
 mod body_feed;
+mod challenge;
 mod client;
 mod credential;
 mod events;

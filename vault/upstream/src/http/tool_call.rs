@@ -15,7 +15,7 @@ use super::tool::reply::{MAY_HAVE_ARRIVED, Reading, from_kept};
 use super::tool::upload::FileBody;
 use super::tool::{redirect, save};
 use crate::call::{Call, Reply};
-use crate::time_limit::{TimeLimit, USUAL_FILE_TIME_LIMIT};
+use crate::time_limit::{DEFAULT_FILE_TIME_LIMIT, TimeLimit};
 
 const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(30);
 const BROKEN_OFF: &str = "the upload was broken off";
@@ -26,7 +26,7 @@ pub(crate) async fn run(call: &Call<'_>, destination: &HttpDestination, checked:
         call.traffic.note_nothing_sent();
         return part;
     }
-    let time = call.time_limit(if call.local_files.is_empty() { DEFAULT_TIME_LIMIT } else { USUAL_FILE_TIME_LIMIT });
+    let time = call.time_limit(if call.local_files.is_empty() { DEFAULT_TIME_LIMIT } else { DEFAULT_FILE_TIME_LIMIT });
     let mut exchange = Exchange::open(call, destination).await?;
     let reply = ToolCall { call, destination, checked, exchange: &exchange, time }.send_and_read().await;
     exchange.has_reply = reply.is_ok();

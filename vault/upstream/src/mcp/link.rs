@@ -1,4 +1,4 @@
-//! One session's tie to its wrapped server.
+//! One session's connection to its wrapped server.
 
 use std::collections::HashSet;
 use std::io::Write;
@@ -41,7 +41,7 @@ pub(crate) struct ServerLink {
     unanswered: Mutex<HashSet<String>>,
     /// A remote server's name for the session.
     pub session_id: Mutex<Option<HeaderValue>>,
-    /// What a remote server has been sent lately, and the other stored keys. It could repeat any, on any of its streams.
+    /// What a remote server has been sent lately, and the other stored keys. The server could repeat any, on any of its streams.
     pub(super) newest_keys: Arc<Mutex<Redactor>>,
 }
 
@@ -50,7 +50,7 @@ pub(super) struct LocalProcess {
     pub input: mpsc::Sender<Line>,
     /// The supervisor ends the server when it reads a byte here.
     pub supervisor: UnixStream,
-    /// It ends with the server's standard error.
+    /// The task that copies the server's standard error, and ends when that closes.
     pub passing_errors: JoinHandle<()>,
 }
 
@@ -86,7 +86,7 @@ impl ToClient {
             message = Redacted::clean_message(&FromServer::too_long(text.as_bytes()));
         }
         drop(event);
-        // It fails only once the session has ended.
+        // Sending fails only once the session has ended.
         let _ = self.stream.send_message(message).await;
     }
 }
@@ -116,7 +116,7 @@ impl ServerLink {
         }
     }
 
-    /// For the call of a tool: has the broker list the server's tools anew, and waits until it has.
+    /// If the request calls a tool, has the broker list the server's tools anew, and waits until it has.
     pub async fn list_tools_again(&self, checked: &Checked, stream: &dyn ClientStream) -> Result<()> {
         let Request::Mcp(request) = checked.request() else { return Ok(()) };
         let (McpKind::Tool, Some(id)) = (request.kind, &request.id) else { return Ok(()) };
@@ -147,7 +147,7 @@ impl ServerLink {
         keys
     }
 
-    /// For our own words, which need no redaction.
+    /// Sends an event in our own words, which need no redaction.
     pub async fn send_event(&self, event: FromServer) {
         self.to_client.send(event).await;
     }
@@ -171,7 +171,7 @@ impl AwaitedRequest<'_> {
 }
 
 impl Drop for AwaitedRequest<'_> {
-    /// If the call was ended from our side, by the lock for one, a local server is told to stop work on it.
+    /// If the call was ended from our side, as the lock does, a local server is told to stop work on it.
     fn drop(&mut self) {
         let was_unanswered = locked(&self.link.unanswered).remove(self.id);
         let Some(local) = self.link.local.as_ref().filter(|_| was_unanswered) else { return };

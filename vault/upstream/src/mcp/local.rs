@@ -20,8 +20,8 @@ use crate::cache::locked;
 
 const BUFFER_BYTES: usize = 64 << 10;
 const LARGEST_PIPE_BYTES: u64 = 1 << 20;
-/// For a call that ends, by the lock for one, when a slow server has read only a part. No JSON ends like this.
-const SPOILED_LINE_END: &[u8] = b"!\n";
+/// Ends a line of which a slow server had read only a part when its call was ended, as the lock does. No JSON ends like this.
+const INVALID_LINE_END: &[u8] = b"!\n";
 /// More than this would fill the client's log, and is read and dropped.
 const MOST_ERROR_BYTES: usize = 64 << 20;
 
@@ -68,7 +68,7 @@ pub(super) async fn send(link: &ServerLink, text: &str) -> Result<()> {
     was_written.await.ok().context(ENDED)
 }
 
-/// A task of its own, so that a call which is cancelled never leaves a line open.
+/// Runs as a task of its own, so that a call which is cancelled never leaves a line open.
 async fn write_lines(mut input: pipe::Sender, mut lines: mpsc::Receiver<Line>) -> Result<()> {
     while let Some(Line { text, mut written }) = lines.recv().await {
         let mut rest = text.as_bytes();
@@ -82,13 +82,13 @@ async fn write_lines(mut input: pipe::Sender, mut lines: mpsc::Receiver<Line>) -
         if rest.is_empty() {
             let _ = written.send(());
         } else if rest.len() < text.len() {
-            input.write_all(SPOILED_LINE_END).await?;
+            input.write_all(INVALID_LINE_END).await?;
         }
     }
     Ok(())
 }
 
-/// Until the server closes its output or exits. A helper that it has started may keep the output open after that.
+/// Reads until the server closes its output or exits. A helper that the server has started may keep the output open after that.
 async fn read_lines(mut output: pipe::Receiver, mut exit: UnixStream, keys: Keys, to_client: Arc<ToClient>) {
     let mut lines = Lines::default();
     let mut buffer = vec![0; BUFFER_BYTES];
@@ -120,7 +120,7 @@ fn left_in(output: pipe::Receiver) -> Vec<u8> {
     left
 }
 
-/// On a thread, since the client may not be reading our own standard error.
+/// Runs on a thread, since the client may not be reading our own standard error.
 fn pass_on_errors(mut errors: File, keys: Keys) {
     let mut redactor = StreamRedactor::new(keys.redactor(), Fill::Mark);
     let mut buffer = vec![0; BUFFER_BYTES];

@@ -12,10 +12,10 @@ use redact::Redacted;
 use super::link::ServerLink;
 use super::local;
 use crate::call::{Call, Reply};
-use crate::http::mcp::{self as remote, Stream};
+use crate::http::mcp::{self as remote, ReplyState};
 
-/// For a message that has no answer.
-const TIME_TO_TAKE: Duration = Duration::from_secs(30);
+/// How long a server has to accept a message that gets no answer.
+const TIME_TO_ACCEPT: Duration = Duration::from_secs(30);
 /// A reply ends right after its answer. Waiting for that keeps the connection for the next call.
 const TIME_TO_END: Duration = Duration::from_millis(50);
 /// What the log says of an answer that is an error.
@@ -23,12 +23,12 @@ const STATUS_OF_AN_ERROR: i64 = 500;
 
 pub(crate) async fn run(call: &Call<'_>, destination: &McpDestination, request: &McpRequest) -> Result<Reply> {
     let link = call.within.context("only `mcp-warden run` can reach a wrapped server")?.server_link();
-    let stream = Stream::default();
-    let mut sending = pin!(send(call, link, destination, request, &stream));
+    let reply_state = ReplyState::default();
+    let mut sending = pin!(send(call, link, destination, request, &reply_state));
     let Some(id) = &request.id else {
         match request.kind {
             McpKind::Listen => sending.await?,
-            _ => tokio::time::timeout(TIME_TO_TAKE, sending).await.context("the server takes no more messages")??,
+            _ => tokio::time::timeout(TIME_TO_ACCEPT, sending).await.context("the server takes no more messages")??,
         }
         return Ok(Reply::done(Redacted::object([])));
     };
@@ -46,7 +46,7 @@ pub(crate) async fn run(call: &Call<'_>, destination: &McpDestination, request: 
             awaited.ending().await
         }
         ending = awaited.ending() => {
-            if stream.expect_the_end() {
+            if reply_state.note_answer() {
                 let _ = tokio::time::timeout(TIME_TO_END, sending).await;
             }
             ending
@@ -64,11 +64,11 @@ async fn send(
     link: &ServerLink,
     to: &McpDestination,
     request: &McpRequest,
-    stream: &Stream,
+    reply_state: &ReplyState,
 ) -> Result<()> {
     match to.remote() {
         Some(to) => {
-            remote::exchange(call, link, to, request, stream).await.with_context(|| to.http.origin.host.clone())
+            remote::exchange(call, link, to, request, reply_state).await.with_context(|| to.http.origin.host.clone())
         }
         None if request.text.is_empty() => Ok(()),
         None => {

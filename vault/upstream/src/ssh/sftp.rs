@@ -15,7 +15,7 @@ use crate::call::{Call, Reply};
 use crate::local_file::LocalFile;
 use crate::meter::Meter;
 use crate::secrets::random_name;
-use crate::time_limit::{PROBE_TIME_LIMIT, USUAL_FILE_TIME_LIMIT};
+use crate::time_limit::{DEFAULT_FILE_TIME_LIMIT, PROBE_TIME_LIMIT};
 
 const CHUNKS_IN_FLIGHT: usize = 32;
 /// Each search for secrets reads the end of the previous search again, so a search for each chunk would be slow.
@@ -40,7 +40,7 @@ struct Unfinished(Option<RemoteTemporary>);
 
 pub(crate) async fn run(call: &Call<'_>, checked: &CheckedTransfer) -> Result<Reply> {
     let local = call.local_files.first().context("the desk sent no file")?;
-    let time = call.time_limit(USUAL_FILE_TIME_LIMIT);
+    let time = call.time_limit(DEFAULT_FILE_TIME_LIMIT);
     let mut unfinished = Unfinished(None);
     let mut stream_redactor = StreamRedactor::new(call.secrets.redactor(), Fill::SameLength);
     let work = async {

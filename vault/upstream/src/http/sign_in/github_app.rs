@@ -11,12 +11,12 @@ use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 
-use super::token::Grant;
+use super::token::PresetGrant;
 use super::token_request::TokenRequest;
 use crate::secrets::Secrets;
 
 /// The request carries a short-lived JWT, which is dated a minute back for clocks that differ.
-pub(super) fn grant(secrets: &Secrets, app: &GithubApp) -> Result<Grant> {
+pub(super) fn grant(secrets: &Secrets, app: &GithubApp) -> Result<PresetGrant> {
     let key = rsa_key(secrets.get(&app.private_key)?).ok_or_else(|| {
         let reason = format!("the secret `{}` is not an RSA private key in PEM form", app.private_key);
         Failure::new(Code::UnusableSecret, reason)
@@ -28,7 +28,7 @@ pub(super) fn grant(secrets: &Secrets, app: &GithubApp) -> Result<Grant> {
     key.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), signed.as_bytes(), &mut signature).ok().context("cannot sign")?;
     let signature = secrets.derived(URL_SAFE_NO_PAD.encode(signature));
     let assertion = secrets.derived(format!("{signed}.{}", signature.expose()));
-    Ok(Grant { request: TokenRequest::with_assertion(&assertion)?, renewal: None })
+    Ok(PresetGrant { request: TokenRequest::with_assertion(&assertion)?, renewal: None })
 }
 
 fn rsa_key(pem: &Secret) -> Option<RsaKeyPair> {

@@ -3,12 +3,12 @@
 use anyhow::{Context, Result};
 use policy::OAuth2;
 
-use super::token::Grant;
+use super::token::PresetGrant;
 use super::token_request::{ClientCredentials, TokenRequest};
 use crate::call::Call;
 use crate::secrets::UnwritableStore;
 
-pub(super) async fn grant(call: &Call<'_>, oauth: &OAuth2) -> Result<Grant> {
+pub(super) async fn grant(call: &Call<'_>, oauth: &OAuth2) -> Result<PresetGrant> {
     let mut renewal = None;
     if let Some(name) = oauth.grant.refresh_token() {
         let begun = call.renewer.begin(name).await?;
@@ -33,5 +33,5 @@ pub(super) async fn grant(call: &Call<'_>, oauth: &OAuth2) -> Result<Grant> {
         secret_in_body: oauth.secret_in_body,
     };
     let request = TokenRequest::form(&fields, &client, call.secrets)?;
-    Ok(Grant { request, renewal })
+    Ok(PresetGrant { request, renewal })
 }

@@ -21,7 +21,7 @@ use crate::tokens::Token;
 const DEFAULT_SECONDS: u32 = 3540;
 
 /// What a preset's scheme trades for an access token.
-pub(super) struct Grant {
+pub(super) struct PresetGrant {
     pub request: TokenRequest,
     /// Set if the request spends a refresh token, whose successor must be stored.
     pub renewal: Option<Renewal>,
@@ -35,14 +35,14 @@ pub(super) async fn current(
     call: &Call<'_>,
     destination: &HttpDestination,
     rejected: Option<&Arc<Token>>,
-    make_grant: impl Future<Output = Result<Grant>>,
+    make_grant: impl Future<Output = Result<PresetGrant>>,
 ) -> Result<Arc<Token>> {
     let issuer = destination.auth.issuer().context("this kind of authentication has no tokens")?;
     let slot = call.tokens.slot(call.target.cache_key).lock_owned().await;
     let token = match usable_token(&slot, rejected) {
         Some(token) => token,
         None => {
-            let Grant { request, renewal } = make_grant.await?;
+            let PresetGrant { request, renewal } = make_grant.await?;
             let redactor = call.secrets.redactor();
             fetch(call, destination, issuer, request, slot, move |reply| accept(reply, renewal, redactor)).await?
         }

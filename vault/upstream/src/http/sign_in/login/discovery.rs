@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use url::Url;
 
 use super::requests::LoginCall;
+use crate::http::challenge::parameter;
 
 /// Some issuers give a refresh token only for this scope.
 const OFFLINE_ACCESS: &str = "offline_access";
@@ -94,32 +95,6 @@ async fn challenge(call: &LoginCall<'_>) -> Result<Option<String>> {
     let response = call.send(&call.remote.url, request, r#"{"jsonrpc":"2.0","id":0,"method":"ping"}"#).await?;
     let values = response.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
     Ok((response.status() == StatusCode::UNAUTHORIZED).then(|| values.collect::<Vec<_>>().join(", ")))
-}
-
-/// All parameters are read in their order, so that none is found inside another's quotes.
-fn parameter(challenge: &str, name: &str) -> Option<String> {
-    let mut rest = challenge;
-    while let Some((before, after)) = rest.split_once('=') {
-        let value;
-        (value, rest) = first_value(after.trim_start());
-        if before.trim_end().rsplit([' ', ',']).next()?.eq_ignore_ascii_case(name) {
-            return Some(value).filter(|value| !value.is_empty());
-        }
-    }
-    None
-}
-
-/// The word or the quoted string at the start of `text`, and what follows it.
-fn first_value(text: &str) -> (String, &str) {
-    let Some(quoted) = text.strip_prefix('"') else {
-        let (word, rest) = text.split_once([' ', ',']).unwrap_or((text, ""));
-        return (word.to_owned(), rest);
-    };
-    let (mut value, mut characters) = (String::new(), quoted.chars());
-    while let Some(character) = characters.next().filter(|character| *character != '"') {
-        value.extend(if character == '\\' { characters.next() } else { Some(character) });
-    }
-    (value, characters.as_str())
 }
 
 /// `named` is the place that the server's challenge gives. `None` if there is no such document anywhere.
@@ -246,19 +221,6 @@ async fn document<T: DeserializeOwned>(call: &LoginCall<'_>, place: &str) -> Res
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_challenges_parameter_is_found_only_outside_quotes() {
-        for (challenge, scope) in [
-            (r#"Bearer scope="a b""#, Some("a b")),
-            (r#"Basic realm=x, Bearer error="no",SCOPE = a,other=b"#, Some("a")),
-            (r#"Bearer realm="\" scope=admin", scope="a\/b""#, Some("a/b")),
-            (r#"Bearer realm="scope=admin", my_scope="a""#, None),
-            (r#"Bearer scope="""#, None),
-        ] {
-            assert_eq!(parameter(challenge, "scope").as_deref(), scope, "{challenge}");
-        }
-    }
 
     #[test]
     fn only_a_resources_own_document_speaks_for_more_than_the_server() {
