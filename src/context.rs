@@ -1,9 +1,8 @@
 //! What every command starts from.
 
-use admin::{Admin, Editor};
+use admin::{Admin, Editor, Home};
 use anyhow::Result;
 use setup::first_run::open_or_create_store;
-use state::home::Home;
 
 use crate::terminal::Tty;
 

@@ -7,7 +7,6 @@ mod output;
 mod cli;
 mod context;
 mod desk_setup;
-mod doctor;
 mod logging;
 mod processes;
 mod terminal;

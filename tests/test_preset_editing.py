@@ -197,6 +197,15 @@ def test_suggest_for_commands(warden, sshd):
     assert agent.call("ssh_exec", preset_name="box", command="echo 3")["stdout"] == "3\n"
 
 
+def test_a_command_that_holds_a_key_is_neither_kept_nor_suggested(warden, sshd):
+    agent = warden.set_up(sshd.preset(allowed_commands=[]), ssh_key=sshd.key, other=KEY).serve()
+    for command in ["echo 1", f"printf {KEY}"]:
+        assert agent.call("ssh_exec", preset_name="box", command=command).error
+    listed = warden.run("preset", "suggest", "box").stdout
+    assert "allow echo [0-9]+" in listed and "printf" not in listed
+    assert warden.files_holding(KEY) == []
+
+
 def test_show_tells_the_state(warden, upstream):
     def shown():
         return warden.run("preset", "show", "api").stdout

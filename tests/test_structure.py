@@ -14,9 +14,9 @@ from support.common import PROJECT
 # A new dependency must be argued for, here and in docs/reviewing.md.
 DIRECT_DEPENDENCIES = {
     ".": """
-        admin anyhow audit broker channel clap clap_complete clap_mangen clients config desk detect doctor env_filter jiff
-        log login nix plan policy presets protocol regex sandbox scan secrecy serde serde_json servers setup state supervisor
-        textfile toml_edit vault web zeroize
+        admin anyhow audit broker channel clap clap_complete clap_mangen clients desk detect doctor env_filter jiff log login
+        nix plan policy presets protocol regex sandbox scan secrecy serde_json servers setup state supervisor textfile
+        toml_edit vault web zeroize
     """,
     "broker": "anyhow calls channel jiff log memchr policy protocol rmcp sandbox serde serde_json strsim tokio",
     "broker/calls": "anyhow channel protocol tokio",
@@ -28,7 +28,7 @@ DIRECT_DEPENDENCIES = {
     "owner/clients": """
         admin anyhow config dotenvy jsonc-parser places plan protocol regex serde serde-saphyr serde_json toml toml_edit
     """,
-    "owner/doctor": "admin anyhow desk policy protocol sandbox setup",
+    "owner/doctor": "admin anyhow config desk policy protocol sandbox serde serde_json setup supervisor",
     "owner/login": """
         admin anyhow client form_urlencoded hyper hyper-util policy protocol sandbox serde_json subtle supervisor tokio
     """,
@@ -147,6 +147,11 @@ def test_the_owners_crates_reach_the_store_only_through_admin():
     names = set(re.findall(r"\w+", passed_on))
     assert "Home" in names and names & {"Store", "keys", "Keys", "seals", "Seals", "seal", "Log", "Gate", "Vault"} == set()
     assert not re.search(r"\*|\b(state|vault|store|audit|starts)( |$)|\bself\b", passed_on), "a whole module is passed on"
+
+
+def test_the_command_line_names_no_http_tls_or_sqlite_library():
+    libraries = ("http", "hyper", "reqwest", "rustls", "tokio-rustls", "rcgen", "openssl", "rusqlite", "sqlx")
+    assert [name for name in direct_dependencies(".") if name.startswith(libraries)] == []
 
 
 def module_of(file, source):

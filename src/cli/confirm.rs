@@ -1,10 +1,9 @@
 //! `confirm` and `preset confirm`.
 
-use admin::{Outcome, Selection};
+use admin::{Catalog, Outcome, Selection};
 use anyhow::Result;
 use policy::EntryId;
 use protocol::text::visible;
-use vault::Catalog;
 
 use crate::context::Context;
 use crate::output::warn_of_each;

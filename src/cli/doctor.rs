@@ -3,12 +3,12 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use doctor::probe::{self, Probe};
 use doctor::{Level, Report, check_all};
 use protocol::text::visible;
 
 use super::values::Format;
 use crate::context::Context;
-use crate::doctor::probe::{self, Probe};
 use crate::output::exit_code;
 
 #[derive(clap::Args)]
@@ -36,8 +36,8 @@ impl Doctor {
             probe::Options { seconds: self.deep.then_some(self.timeout_seconds), include_prompt: self.include_prompt };
         let probes = match self.format {
             Format::Text if !self.deep => Vec::new(),
-            Format::Text => print_as_text(probe::all(context, options)?),
-            Format::Json => print_as_json(probe::all(context, options))?,
+            Format::Text => print_as_text(probe::all(&context.home, &context.terminal, options)?),
+            Format::Json => print_as_json(probe::all(&context.home, &context.terminal, options))?,
         };
         let is_broken = report.checks.iter().any(|check| check.level == Level::Broken);
         Ok(exit_code(!is_broken && !probes.iter().any(|probe| probe.status.is_fault())))

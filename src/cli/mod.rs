@@ -23,10 +23,10 @@ mod values;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use admin::Home;
 use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser, Subcommand};
 use plan::directories::config_dir;
-use state::home::Home;
 use state::scope::Scope;
 use supervisor::OwnVault;
 use supervisor::connect::Listener;

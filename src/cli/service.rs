@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
+use admin::Home;
 use anyhow::{Context as _, Result};
 use setup::service::{USUAL_SOCKET, Unit, uid_of, unit};
-use state::home::Home;
 
 use crate::output::warn_of_each;
 

@@ -4,6 +4,7 @@
 
 mod checks;
 mod confinement;
+pub mod probe;
 mod report;
 pub mod status;
 

@@ -41,7 +41,7 @@ impl Callback {
         Ok(Self { port: listener.local_addr()?.port(), listener })
     }
 
-    pub async fn answer(self, state: &str) -> Result<AuthorizationResponse> {
+    pub async fn response(self, state: &str) -> Result<AuthorizationResponse> {
         let (responses, mut received) = mpsc::unbounded_channel();
         let inbox = Inbox { state: state.to_owned(), responses };
         tokio::spawn(serve(self.listener, inbox.clone()));

@@ -1,7 +1,7 @@
 //! `preset scaffold` and `preset from-openapi`.
 
-use admin::Adding;
 use admin::edit::{ConfigEdit, valid_rules};
+use admin::{Adding, Catalog};
 use anyhow::{Result, ensure};
 use policy::Approval;
 use presets::openapi::convert::{Converted, convert};
@@ -10,7 +10,6 @@ use presets::openapi::options::Options;
 use presets::templates::{self, Overrides};
 use protocol::text::{some_of, visible};
 use toml_edit::{Table, value};
-use vault::Catalog;
 
 use crate::cli::values::{self, split_lists};
 use crate::context::Context;

@@ -14,12 +14,11 @@ mod test;
 use std::process::ExitCode;
 
 use admin::edit::EntryEdit;
-use admin::{Saving, Terminal};
+use admin::{Catalog, Saving, Terminal};
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use policy::{Approval, EntryId};
 use presets::removal::losses_without;
-use vault::Catalog;
 
 use crate::cli::{confirm, values};
 use crate::context::Context;

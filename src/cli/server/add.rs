@@ -3,14 +3,13 @@
 use std::io::{BufRead, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use admin::Terminal;
+use admin::{Catalog, Terminal};
 use anyhow::{Context as _, Result, ensure};
 use detect::detect;
 use policy::{Approval, Server};
 use secrecy::SecretString;
 use servers::NewServer;
 use toml_edit::{Array, InlineTable, Table, value};
-use vault::Catalog;
 
 use crate::cli::values;
 use crate::context::Context;

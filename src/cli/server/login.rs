@@ -1,14 +1,12 @@
 //! `server login` and `server logout`.
 
-use admin::Admin;
-use anyhow::{Context as _, Result};
+use admin::Catalog;
+use anyhow::Result;
 use login::Options;
 use protocol::login::Link;
 use protocol::text::all_of;
-use vault::Catalog;
 
 use crate::context::Context;
-use crate::output::warn;
 
 /// Sign in to a remote server with OAuth. The browser may be on another machine
 #[derive(clap::Args)]
@@ -28,18 +26,8 @@ pub struct Login {
 impl Login {
     pub fn run(self, context: &Context) -> Result<()> {
         let name = &self.name;
-        let catalog = Catalog::read(&context.home)?;
-        let remote = catalog.find_server(name)?.remote();
-        let remote =
-            remote.with_context(|| format!("server `{name}` has no `url`, and only a remote one has a login"))?;
-        remote.login.as_ref().with_context(|| {
-            format!("server `{name}` does not use OAuth. Give it `auth = {{ type = \"oauth\" }}` in config.toml first")
-        })?;
-        let wrapped = admin::resolve_server(&catalog, name)?;
-        context.admin_with_store()?.confirm_server(&catalog, &wrapped, &[])?;
-
         let options = Options { port: self.port, opens_browser: !self.no_browser };
-        let logged_in = login::log_in(&context.home, name, &options, show)?;
+        let logged_in = login::log_in(&context.editor(), name, &options, show)?;
         eprintln!("Signed in to server `{name}`.");
         if !logged_in.has_refresh_token {
             eprintln!("It gave no refresh token, so you will have to sign in again when its token expires.");
@@ -56,25 +44,8 @@ fn show(link: &Link) {
 
 pub fn log_out(context: &Context, name: &str) -> Result<()> {
     Catalog::read(&context.home)?.find_server(name)?;
-    if !end_login(context, &context.admin()?, name)? {
+    if !login::log_out(&context.home, &context.terminal, &context.admin()?, name)? {
         eprintln!("Nobody is signed in to server `{name}`.");
     }
     Ok(())
-}
-
-/// Returns whether there was one. Its tokens are deleted even where they cannot be revoked, as under the lock.
-pub fn end_login(context: &Context, admin: &Admin<'_>, name: &str) -> Result<bool> {
-    if !admin.has_login(name)? {
-        return Ok(false);
-    }
-    let revoked = login::revoke(&context.home, name);
-    admin.remove_login(name)?;
-    match revoked {
-        Ok(()) => eprintln!("Revoked and deleted the tokens of server `{name}`."),
-        Err(error) => {
-            eprintln!("Deleted the tokens of server `{name}`.");
-            warn(format!("they are not revoked: {error:#}. To revoke them, use the service's own settings"));
-        }
-    }
-    Ok(true)
 }

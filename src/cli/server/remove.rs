@@ -7,7 +7,6 @@ use clients::removal::{Removal, entries_in_clients};
 use policy::EntryId;
 use protocol::text::visible;
 
-use super::login::end_login;
 use crate::context::Context;
 
 /// Delete a wrapped server, its secrets and clients' entries for it, and end it. It first says what would be lost, and asks
@@ -31,7 +30,7 @@ impl Remove {
         let removal = Removal::plan(&admin, name, &entries)?;
         context.terminal.confirm_losses(&removal.losses, self.yes)?;
 
-        end_login(context, &admin, name)?;
+        login::log_out(&context.home, &context.terminal, &admin, name)?;
         context.editor().remove_server(&admin, name, || removal.edit_clients(&context.terminal))?;
         eprintln!("Removed server `{name}` and its secrets.");
         Ok(())

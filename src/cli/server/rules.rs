@@ -1,11 +1,10 @@
 //! `server allow`, `server deny` and `server approval`.
 
-use admin::Saving;
 use admin::edit::{EntryEdit, server_rules};
+use admin::{Catalog, Saving};
 use anyhow::{Result, ensure};
 use policy::{Approval, EntryId, ToolPattern};
 use protocol::text::{some_of, visible};
-use vault::Catalog;
 
 use crate::context::Context;
 use crate::output::warn;

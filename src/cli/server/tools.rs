@@ -1,12 +1,11 @@
 //! `server tools`.
 
-use admin::ToolState;
 use admin::edit::server_rules;
+use admin::{Catalog, ToolState};
 use anyhow::Result;
 use policy::Approval;
 use protocol::text::visible;
 use serde_json::json;
-use vault::Catalog;
 
 use crate::cli::values::Format;
 use crate::context::Context;

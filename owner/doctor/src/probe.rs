@@ -1,5 +1,6 @@
 //! `doctor --deep`: a harmless call for each preset, through a real vault and so through its gate.
 
+use admin::{Admin, Catalog, Home, Terminal};
 use anyhow::Result;
 use config::audit_summary;
 use policy::{Approval, Preset};
@@ -8,9 +9,6 @@ use protocol::failure::Code;
 use protocol::operation::{Action, Operation};
 use serde::Serialize;
 use supervisor::{OwnSession, with_own_session};
-use vault::Catalog;
-
-use crate::context::Context;
 
 #[derive(Clone, Copy)]
 pub struct Options {
@@ -68,15 +66,15 @@ impl Probe {
     }
 }
 
-pub fn all(context: &Context, options: Options) -> Result<Vec<Probe>> {
-    with_own_session(&context.home, |vault| each_preset(context, options, vault))
+pub fn all(home: &Home, terminal: &dyn Terminal, options: Options) -> Result<Vec<Probe>> {
+    with_own_session(home, |vault| each_preset(home, terminal, options, vault))
 }
 
-fn each_preset(context: &Context, options: Options, vault: &OwnSession) -> Result<Vec<Probe>> {
-    let admin = context.admin().ok();
+fn each_preset(home: &Home, terminal: &dyn Terminal, options: Options, vault: &OwnSession) -> Result<Vec<Probe>> {
+    let admin = Admin::open(home, terminal).ok();
     let is_sealed = admin.as_ref().and_then(|admin| admin.seal_checker().ok());
     let mut probes = Vec::new();
-    for loaded in Catalog::read(&context.home)?.presets() {
+    for loaded in Catalog::read(home)?.presets() {
         let preset = &loaded.preset;
         let would_ask =
             preset.rules.approval == Approval::Prompt || !is_sealed.as_ref().is_some_and(|is_sealed| is_sealed(loaded));

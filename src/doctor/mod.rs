@@ -1,3 +1,0 @@
-//! The part of `doctor` that calls a vault.
-
-pub mod probe;
