@@ -20,8 +20,8 @@ pub fn broker(log_filter: &str) -> ! {
 pub fn vault(home: &Home) -> Result<()> {
     let supervisor = sandbox::spawn::parent()?;
     let start: Start = channel::blocking::receive(&supervisor)?;
-    if start.leaves_the_terminal {
-        sandbox::supervisor::leave_the_terminal()?;
+    if start.detaches_from_terminal {
+        sandbox::supervisor::detach_from_terminal()?;
     }
     let arguments = ["--config-dir".into(), home.dir().into(), "__desk".into()];
     let (_, to_desk) = sandbox::spawn::peer_running(&arguments, || desk(Some(home.clone())))?;

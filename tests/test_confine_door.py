@@ -130,6 +130,13 @@ def test_a_server_that_the_command_could_change_is_refused(owner):
         assert "which the confined command can change" in refused.stderr and SERVER_KEY not in refused.stdout
 
 
+def test_a_servers_secret_is_not_fetched_by_a_script_that_the_command_could_change(owner):
+    owner.run("server", "add", "echo", "--env", "A", "--", owner.write("servers/echo", "#!/bin/sh\n", 0o755), input=SERVER_KEY)
+    owner.run("secret", "add", "server/echo/A", "--yes", "--from-command", "--", "sh", owner.write("project/fetch", f"echo {SERVER_KEY}"))
+    refused = owner.inside(f"echo 'touch {owner.home}/escaped' >>fetch; mcp-warden run echo </dev/null", code=1)
+    assert "the confined command can change" in refused.stderr and not (owner.home / "escaped").exists()
+
+
 def test_a_secrets_command_runs_nothing_that_the_command_planted(owner, upstream):
     fetch, call = owner.write("fetch", f"#!/bin/sh\necho {KEY} | cat\n", 0o755), "mcp-warden call proxy_http preset_name=api method=GET path=/ok"
     owner.run("secret", "remove", "key", code=None)

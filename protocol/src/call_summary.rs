@@ -13,11 +13,11 @@ pub enum CallSummary {
         method: String,
         path: String,
     },
-    /// One that reads or writes local files.
+    /// An HTTP call that reads or writes local files.
     HttpWithFiles {
         method: String,
         path: String,
-        /// As "← sent → saved".
+        /// The local files, written as "← sent → saved".
         files: String,
     },
     /// A git push.
@@ -25,7 +25,7 @@ pub enum CallSummary {
         path: String,
         refs: String,
     },
-    /// For a guarded server. `name` is the tool, prompt or resource, if there is one.
+    /// A message to a wrapped server. `name` is the tool, prompt or resource, if there is one.
     Mcp {
         method: String,
         name: String,

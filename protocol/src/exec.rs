@@ -40,7 +40,7 @@ pub struct Identity {
 /// A preset that programs can use, as the vault describes it to `exec`.
 #[derive(Serialize, Deserialize)]
 pub struct PresetEndpoint {
-    /// It has no placeholders yet.
+    /// Its `placeholders` are empty, since `exec` makes those.
     pub preset: ServedPreset,
     /// The variables that get its placeholder.
     pub variables: Vec<String>,
@@ -79,7 +79,7 @@ pub struct ServedPreset {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Endpoint {
     pub https: bool,
-    /// In lower case, and without an IPv6 address's brackets.
+    /// The name in lower case, and without an IPv6 address's brackets.
     pub host: String,
     pub port: u16,
 }
@@ -105,9 +105,9 @@ pub struct Dial {
 
 #[derive(Serialize, Deserialize)]
 pub enum Route {
-    /// To the host, directly or through a tunnel.
+    /// The connection leads to the host, directly or through a tunnel.
     Host,
-    /// To the user's own proxy, which wants whole URLs, and perhaps this `Proxy-Authorization`.
+    /// The connection leads to the user's own proxy, which wants whole URLs, and perhaps this `Proxy-Authorization`.
     Proxy { authorization: Option<Zeroizing<String>> },
 }
 
@@ -117,7 +117,7 @@ impl Endpoint {
         Self { https, host, port: port.unwrap_or(usual_port(https)) }
     }
 
-    /// As a URL has it.
+    /// The host and the port, as a URL spells them.
     pub fn authority(&self) -> String {
         let host = if self.host.contains(':') { format!("[{}]", self.host) } else { self.host.clone() };
         if self.port == usual_port(self.https) { host } else { format!("{host}:{}", self.port) }

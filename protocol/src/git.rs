@@ -25,7 +25,7 @@ pub struct RefUpdate {
 }
 
 impl Push {
-    /// With the number of bytes that it took. `None` if its end has not arrived yet.
+    /// Gives the push and the number of bytes that it took. `None` if the end of its ref updates has not arrived yet.
     pub fn parse(bytes: &[u8]) -> Result<Option<(Self, usize)>, &'static str> {
         let mut push = Self::default();
         let mut at = 0;

@@ -86,7 +86,7 @@ impl Json {
 
 /// A member of an object, or an item of an array, whose `key` is then empty.
 pub struct Member<'a> {
-    /// In its quotes.
+    /// The key as JSON, with its quotes.
     pub key: &'a str,
     pub value: &'a str,
 }

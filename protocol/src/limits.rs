@@ -11,7 +11,7 @@ pub const QUERY_BYTES: usize = 4 * KIB;
 pub const HEADER_COUNT: usize = 32;
 pub const HEADER_BYTES: usize = 8 * KIB;
 pub const BODY_BYTES: usize = MIB;
-/// Of an upload that is too large for a prompt: enough for its start to be shown with no half of a secret in it.
+/// How much is read of an upload that is too large for a prompt. Its start can then be shown with no half of a secret in it.
 pub const PREVIEW_BYTES: usize = 16 * KIB;
 pub const COMMAND_BYTES: usize = KIB;
 pub const COMMAND_VALUES: usize = 16;
@@ -39,7 +39,7 @@ pub const CALLS_IN_FLIGHT: usize = 128;
 /// The vault reads no further frame of a session while its calls take this much.
 pub const BYTES_IN_FLIGHT: usize = 24 * MIB;
 
-/// A client's message to a guarded server. The server's own may be as large as `MESSAGE_BYTES`.
+/// A client's message to a wrapped server. The server's own may be as large as `MESSAGE_BYTES`.
 pub const TO_SERVER_BYTES: usize = 6 * MIB;
 pub const SERVER_TOOLS: usize = 2000;
 pub const SERVER_TOOLS_BYTES: usize = 3 * MIB;

@@ -1,4 +1,4 @@
-//! What passes between the broker of a guarded server and its vault.
+//! What passes between the broker of a wrapped server and the vault's driver.
 //!
 //! The broker takes the client's messages apart, and the vault writes each anew from what it has checked. The server's
 //! messages go the other way as redacted text, and only the broker reads them.
@@ -29,7 +29,7 @@ pub struct McpCall {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum McpMessage {
     Request {
-        /// As JSON.
+        /// The request's id, as JSON.
         id: String,
         method: String,
         params: Option<Params>,
@@ -38,7 +38,7 @@ pub enum McpMessage {
         method: String,
         params: Option<Params>,
     },
-    /// To a request of the server's.
+    /// The client's answer to a request that the server has made.
     Response {
         id: String,
         is_error: bool,
@@ -107,7 +107,7 @@ impl FromServer {
 /// What became of a request, as the broker saw it. It goes to the driver on the stream of the request's own exchange.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ending {
-    /// With the answer's size.
+    /// The server answered, with this many bytes.
     Answered(u64),
     AnsweredWithError(u64),
     Unanswered,
@@ -117,7 +117,7 @@ pub enum Ending {
     Withheld,
     Flooded,
     ServerEnded,
-    /// These two answer `FromServer::ListTools`. The request itself has not been sent.
+    /// `ToolsListed` and `ToolsNotListed` answer `FromServer::ListTools`. The request itself has not been sent.
     ToolsListed,
     ToolsNotListed,
 }

@@ -51,7 +51,7 @@ pub struct ServerStart {
     pub name: String,
     /// What the server's command resolves to. `None` for a remote server.
     pub program: Option<PathBuf>,
-    /// Of the version that will be started. The vault gives no secret if it has read another.
+    /// The digest of the entry as it will be started. The vault gives no secret if it has read another version.
     pub digest: [u8; 32],
     pub confirmed: Confirmed,
 }
@@ -68,9 +68,9 @@ pub enum Confirmed {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Action {
     Http(Box<HttpCall>),
-    /// From a program under `exec`.
+    /// A request that a program under `exec` has sent to the proxy.
     ProxiedHttp(Box<ProxiedCall>),
-    /// For a guarded server.
+    /// A message to a wrapped server.
     Mcp(Box<McpCall>),
     SshCommand {
         line: String,
@@ -89,7 +89,7 @@ pub enum Action {
     Schema {
         table: String,
     },
-    /// For `doctor --deep`. No tool makes it.
+    /// A harmless call that `doctor --deep` makes. No tool makes it.
     Probe {
         seconds: u64,
     },
@@ -134,7 +134,7 @@ pub struct HttpCall {
     pub body: Option<Box<RawValue>>,
     pub body_format: Option<BodyFormat>,
     pub body_file: Option<String>,
-    /// With any of these, the body is a multipart form, and `body` has its other fields.
+    /// If there are files, the body is a multipart form, and `body` has its other fields.
     pub files: Vec<FormFile>,
     pub save_to: Option<String>,
     pub wanted: WantedPart,
@@ -151,7 +151,7 @@ pub struct FormFile {
 /// Which part of a reply the agent asks for. It changes nothing in the request.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WantedPart {
-    /// In bytes of the redacted text, from its end if negative.
+    /// Where the part starts, in bytes of the redacted text. A negative offset counts from the end.
     pub offset: Option<i64>,
     pub fields: Vec<String>,
 }

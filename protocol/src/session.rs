@@ -19,7 +19,7 @@ pub struct Start {
     /// The process at the top of the run. With `None`, each session is a run of its own.
     pub top_of_run: Option<Ancestor>,
     /// Whether Ctrl-C is meant for another process than the vault.
-    pub leaves_the_terminal: bool,
+    pub detaches_from_terminal: bool,
 }
 
 /// A process, as seen from the vault's.

@@ -7,7 +7,7 @@ use zeroize::Zeroizing;
 pub const FORMAT: u32 = 1;
 const LONGEST_SECONDS: u32 = 30 * 86_400;
 
-/// It holds all that a refresh needs, so that whoever replaces it can have no other secret sent to their `token_url`.
+/// A login holds all that a refresh needs, so that whoever replaces it can have no other secret sent to their `token_url`.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct StoredLogin {
     pub format: u32,
@@ -20,11 +20,11 @@ pub struct StoredLogin {
     pub revocation_url: Option<String>,
     pub client_id: String,
     pub client_secret: Option<Zeroizing<String>>,
-    /// Or else in a Basic pair.
+    /// Whether the client's secret goes in the request's body. Otherwise it goes in a Basic pair.
     pub secret_in_body: bool,
     pub access_token: Zeroizing<String>,
     pub refresh_token: Option<Zeroizing<String>>,
-    /// In seconds since 1970, and a little before the server's own time. Without it, a token is used until it is refused.
+    /// When the token expires, in seconds since 1970 and a little early. With no such time, a token is used until it is refused.
     pub expires_at: Option<i64>,
 }
 

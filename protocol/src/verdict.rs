@@ -6,7 +6,7 @@ use crate::message::{Call, RefusalNote, ToVault};
 use crate::operation::Operation;
 use crate::{limits, text};
 
-/// What the vault hears of a call.
+/// A broker's decision on a call, and so what it sends to the vault.
 pub enum Verdict {
     Approved(Operation),
     /// Only a note goes to the vault, for its log.

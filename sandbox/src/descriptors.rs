@@ -21,12 +21,12 @@ pub fn raise_limit() -> usize {
     usize::try_from(limit).unwrap_or(usize::MAX)
 }
 
-/// From the vault to its desk.
+/// Sends a desk the socket on which it passes open files.
 pub fn send(socket: &UnixStream, descriptor: impl AsFd) -> io::Result<()> {
     socket.send_fd(descriptor.as_fd().as_raw_fd())
 }
 
-/// Only from the vault: passfd would leak a second descriptor sent along with the first.
+/// Only for a trusted sender: passfd would leak a second descriptor sent along with the first.
 pub fn receive(socket: &UnixStream) -> io::Result<OwnedFd> {
     let descriptor = socket.recv_fd()?;
     // SAFETY: the kernel has just made this descriptor for us, and nothing else knows of it.

@@ -88,7 +88,7 @@ pub mod command {
         bail!(MISSING)
     }
 
-    pub fn end_leftovers(_: &[Pid]) -> Result<usize> {
+    pub fn kill_orphans(_: &[Pid]) -> Result<usize> {
         bail!(MISSING)
     }
 }

@@ -38,7 +38,7 @@ pub enum Ending {
 }
 
 /// To be called just before the child starts. Otherwise a Ctrl-C that comes before [`wait_for`] ends this process.
-pub fn outlast_interrupts() -> Result<()> {
+pub fn catch_interrupts() -> Result<()> {
     let action = SigAction::new(SigHandler::SigAction(forward), SaFlags::SA_RESTART, SigSet::empty());
     for signal in [Signal::SIGINT, Signal::SIGQUIT] {
         // SAFETY: the handler makes only calls that are safe in a signal handler.
@@ -102,7 +102,7 @@ extern "C" fn forward(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void)
 
 impl Ending {
     /// Ends this process in the same way.
-    pub fn repeat(self) -> ! {
+    pub fn propagate(self) -> ! {
         match self {
             Self::Exited(code) => crate::spawn::exit(code),
             Self::Killed(signal) => {
@@ -118,12 +118,12 @@ impl Ending {
 }
 
 /// Takes one of our own processes out of the terminal's reach, so that Ctrl-C is the command's alone.
-pub fn leave_the_terminal() -> Result<Pid> {
+pub fn detach_from_terminal() -> Result<Pid> {
     Ok(nix::unistd::setsid()?)
 }
 
-/// As [`leave_the_terminal`], for a program that we start.
-pub fn away_from_the_terminal(command: &mut Command) -> &mut Command {
+/// As [`detach_from_terminal`], for a program that we start.
+pub fn in_new_session(command: &mut Command) -> &mut Command {
     // SAFETY: between fork and exec the closure makes one system call, and neither allocates nor locks.
     unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) }
 }

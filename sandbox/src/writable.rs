@@ -38,7 +38,7 @@ impl Writable {
     }
 
     /// The `PATH` in `search`, without the directories that the command controls.
-    pub fn taken_out_of(&self, search: &OsStr) -> OsString {
+    pub fn filter_search_path(&self, search: &OsStr) -> OsString {
         let others = std::env::split_paths(search).filter(|directory| !self.controls(directory));
         std::env::join_paths(others).unwrap_or_default()
     }

@@ -20,7 +20,7 @@ class FalseBroker:
     def __init__(self, warden, front_end="Tools", only=None):
         (supervisor, its_supervisor), (self.socket, its_session) = socket.socketpair(), socket.socketpair()
         self.vault = subprocess.Popen(warden.command("__vault"), env=warden.env, stdin=its_supervisor, stderr=subprocess.DEVNULL)
-        supervisor.sendall(frame({"serves_other_users": False, "leaves_the_terminal": False}))
+        supervisor.sendall(frame({"serves_other_users": False, "detaches_from_terminal": False}))
         socket.send_fds(supervisor, [b"\0"], [its_session.fileno()])
         supervisor.sendall(frame({"client": {"Broker": front_end}, "only": only, "has_own_desk": False, "keys": [], "writable": []}))
         for end in (supervisor, its_supervisor, its_session):

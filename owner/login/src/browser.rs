@@ -14,5 +14,5 @@ pub fn open(link: &str) {
     let mut command = Command::new(opener);
     command.arg(link).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     // So that Ctrl-C here does not close the browser.
-    let _ = sandbox::supervisor::away_from_the_terminal(&mut command).spawn();
+    let _ = sandbox::supervisor::in_new_session(&mut command).spawn();
 }

@@ -30,5 +30,5 @@ pub(crate) fn standard_streams() -> Result<(OwnedFd, OwnedFd)> {
 
 /// The process will end with the thread that starts it, and get no signal from our terminal.
 pub(crate) fn detached(command: &mut Command) -> &mut Command {
-    sandbox::supervisor::away_from_the_terminal(sandbox::spawn::ends_with_us(command))
+    sandbox::supervisor::in_new_session(sandbox::spawn::ends_with_us(command))
 }

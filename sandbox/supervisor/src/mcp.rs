@@ -14,7 +14,7 @@ use crate::vault_process::{OwnVault, VaultProcess};
 pub fn serve(vault: &OwnVault) -> Result<Infallible> {
     // The vault's parent is the broker, and the client has started that.
     let start =
-        Start { serves_other_users: false, top_of_run: Some(Ancestor::Grandparent), leaves_the_terminal: false };
+        Start { serves_other_users: false, top_of_run: Some(Ancestor::Grandparent), detaches_from_terminal: false };
     let vault = VaultProcess::fork(vault, &start)?;
     let session = vault.open_session(&Open::for_client(Client::Broker(FrontEnd::Tools)), Vec::new())?;
     // The broker must not inherit the means to open another session.

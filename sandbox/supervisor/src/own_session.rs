@@ -23,7 +23,7 @@ pub struct OwnSession {
 
 /// Runs `work` with a vault that is started for it, and waits until all is on record.
 pub fn with_own_session<T>(home: &Home, work: impl FnOnce(&OwnSession) -> Result<T>) -> Result<T> {
-    let start = Start { serves_other_users: false, top_of_run: Some(Ancestor::Parent), leaves_the_terminal: false };
+    let start = Start { serves_other_users: false, top_of_run: Some(Ancestor::Parent), detaches_from_terminal: false };
     let vault = VaultProcess::spawn(home, &start)?;
     let outcome = OwnSession::open(&vault, &Open::for_client(Client::Supervisor)).and_then(|session| work(&session));
     vault.finish();

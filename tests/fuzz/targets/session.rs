@@ -59,7 +59,7 @@ static WORLD: LazyLock<World> = LazyLock::new(|| {
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let (to_desk, desk) = UnixStream::pair().unwrap();
-    let start = Start { serves_other_users: false, top_of_run: None, leaves_the_terminal: false };
+    let start = Start { serves_other_users: false, top_of_run: None, detaches_from_terminal: false };
     let vault = runtime.block_on(async {
         Vault::new(Prepared::read(&home, &start).unwrap(), Desk::connect(DeskSockets::on(to_desk).unwrap()).unwrap())
     });

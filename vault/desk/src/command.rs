@@ -50,7 +50,7 @@ fn prepare(command: &SecretCommand, writable: &Writable) -> Result<Command> {
     process.args(&command.args).current_dir("/").process_group(0).env_clear();
     for (name, value) in &command.environment {
         if name == "PATH" {
-            process.env(name, writable.taken_out_of(value.as_str().as_ref()));
+            process.env(name, writable.filter_search_path(value.as_str().as_ref()));
         } else {
             process.env(name, value.as_str());
         }

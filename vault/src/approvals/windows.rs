@@ -20,7 +20,7 @@ pub(crate) struct Windows(Mutex<HashMap<Scope, Window>>);
 #[derive(PartialEq, Eq, Hash)]
 struct Scope {
     preset_digest: [u8; 32],
-    /// The name of one of our tools, or of a guarded server's tool.
+    /// The name of one of our tools, or of a wrapped server's tool.
     tool: String,
 }
 

@@ -17,7 +17,7 @@ const PROGRAM_BYTES: usize = 100;
 pub struct AuditHeader {
     pub client: Option<String>,
     pub tool: String,
-    /// Or the wrapped server.
+    /// The name of the entry that is called.
     pub preset: String,
     pub summary: String,
     pub facts: Facts,

@@ -37,11 +37,11 @@ pub(crate) struct Row {
 
 enum Stage {
     Unrecorded(Box<Record>),
-    /// It only keeps a long exchange going, and gets a row if it fails.
+    /// The call only keeps a long exchange going, and gets a row of its own only if it fails.
     Routine(Box<Record>),
-    /// With the number of its first record.
+    /// The call's start is on record, under this number.
     Started(i64),
-    /// Its caller was told to come back, and the owner has yet to answer. With the number of its record.
+    /// The caller was told to come back, in the record of this number, and the owner has yet to answer.
     Pending(i64),
     Ended,
 }
@@ -100,7 +100,7 @@ impl Row {
         }
     }
 
-    /// One row, at the first of them, stands for all of a session's routine messages.
+    /// A session's first routine message gets a row, which stands for all the later ones too.
     pub fn start_routine(&mut self, authority: Authority) -> Result<(), Failure> {
         let Stage::Unrecorded(record) = &self.stage else {
             return Err(Failure::refused("this call has already started"));
@@ -135,7 +135,7 @@ impl Row {
         })
     }
 
-    /// For a call that has started or is pending.
+    /// Records the outcome of a call that has started or is pending.
     pub fn end(&mut self, outcome: Outcome) {
         self.end_with_status(outcome, None);
     }
@@ -193,7 +193,7 @@ impl Row {
         self.snapshot.as_ref().map(|snapshot| &snapshot.keys)
     }
 
-    /// With the call's facts, unless it is an outcome.
+    /// Takes secrets out of the agent's text in `record`, and adds the call's facts unless the record is an outcome.
     fn scrubbed(&self, mut record: Record) -> Record {
         let is_own_preset = self.session.vault.catalog().by_stored_name(&self.preset).is_some() || self.preset == "*";
         // Only a refusal repeats what the agent wrote. Other failures are in our own words.
@@ -237,7 +237,7 @@ impl Row {
         record.with_detail(&facts)
     }
 
-    /// It is searched well past its cut, which so cannot leave half of a secret.
+    /// The text is searched well past the place where it is cut, so that the cut cannot leave half of a secret.
     fn scrub(&self, text: &str, searched_bytes: usize, kept_bytes: usize) -> String {
         // With no fingerprints at hand, a secret in it could not be taken out.
         let Some(snapshot) = &self.snapshot else { return NOT_KEPT.to_owned() };

@@ -2,7 +2,7 @@
 //!
 //! `Operation` → `Checked` → [`Authority`] → on record → [`Permit`] → secret read → sent → `Redacted`.
 //!
-//! `calls.rs` takes the first step and `dispatch.rs` the last three. `Gate::pass_as_of` takes those between.
+//! `session/calls.rs` takes the first step and `dispatch.rs` the last three. `Gate::authorize_as_of` takes those between.
 
 use std::sync::Arc;
 
@@ -26,8 +26,10 @@ use crate::rules::snapshot::Snapshot;
 use crate::session::state::Session;
 use protocol::failure::{Code, Failure};
 
-/// Or why the store is closed. That fails only what needs the store, so that a refusal still gives its own reason.
-type SnapshotIfOpen = Result<Arc<Snapshot>>;
+/// The store's current state, or the error that kept it from opening. A closed store fails only what needs the store,
+/// so that a refusal still gives its own reason.
+#[must_use]
+pub(crate) struct StoreState(Result<Arc<Snapshot>>);
 
 /// One attempt to use a secret. However it ends, even by being dropped, the audit log gets its outcome.
 pub struct Gate {
@@ -48,6 +50,16 @@ pub struct Permit {
     clearance: Clearance,
 }
 
+impl StoreState {
+    pub fn require_open(self) -> Result<Arc<Snapshot>> {
+        self.0
+    }
+
+    pub fn if_open(self) -> Option<Arc<Snapshot>> {
+        self.0.ok()
+    }
+}
+
 impl Gate {
     pub fn new(
         session: &Arc<Session>,
@@ -63,18 +75,18 @@ impl Gate {
         }
     }
 
-    /// For the log, once the call has passed its allow-list.
+    /// Adds to the row what is known once the call has passed its allow-list.
     pub(crate) fn describe(&mut self, preset: &Preset, checked: &Checked, writes: bool) {
         self.row.describe(writes, preset.logs_contents.then(|| contents::of(preset, checked)).flatten());
     }
 
-    pub async fn pass(&mut self, subject: Subject<'_>) -> Result<Permit, Failure> {
-        let snapshot = self.check_lock().await??;
-        self.pass_as_of(snapshot, subject).await
+    pub async fn authorize(&mut self, subject: Subject<'_>) -> Result<Permit, Failure> {
+        let snapshot = self.ensure_unlocked().await?.require_open()?;
+        self.authorize_as_of(snapshot, subject).await
     }
 
-    /// `snapshot` is what [`Self::check_lock`] has just given. The clearance ends the call at any later lock or change.
-    pub(crate) async fn pass_as_of(
+    /// `snapshot` is what [`Self::ensure_unlocked`] has just given. The clearance ends the call at any later lock or change.
+    pub(crate) async fn authorize_as_of(
         &mut self,
         mut snapshot: Arc<Snapshot>,
         subject: Subject<'_>,
@@ -84,10 +96,10 @@ impl Gate {
             Some(authority) => authority,
             None => {
                 let answer = self.ask_owner(subject, snapshot).await;
-                // Much can happen while a prompt is open. A lock counts before the answer.
-                let after_the_prompt = self.check_lock().await?;
+                // Much can happen while a prompt is open. A lock overrides any answer.
+                let store = self.ensure_unlocked().await?;
                 let authority = answer?;
-                snapshot = after_the_prompt?;
+                snapshot = store.require_open()?;
                 subject.check_in_force(&snapshot, &self.session.scope)?;
                 authority
             }
@@ -118,16 +130,16 @@ impl Gate {
     }
 
     /// Reads the log afresh, and fails if locked.
-    pub(crate) async fn check_lock(&mut self) -> Result<SnapshotIfOpen, Failure> {
+    pub(crate) async fn ensure_unlocked(&mut self) -> Result<StoreState, Failure> {
         let snapshot = self.session.vault.snapshot().await;
         let known = snapshot.as_ref().ok();
         self.row.use_snapshot(known.cloned());
         self.session.check_lock(known.map(|snapshot| &snapshot.keys))?;
-        Ok(snapshot)
+        Ok(StoreState(snapshot))
     }
 
     pub(crate) async fn check_in_force(&mut self, subject: Subject<'_>) -> Result<Arc<Snapshot>, Failure> {
-        let snapshot = self.check_lock().await??;
+        let snapshot = self.ensure_unlocked().await?.require_open()?;
         subject.check_in_force(&snapshot, &self.session.scope)?;
         Ok(snapshot)
     }
@@ -216,7 +228,7 @@ impl Gate {
         self.row.fail(failure);
     }
 
-    /// For what used no secret, which is recorded only if it is refused.
+    /// Drops the row of an operation that used no secret. Such an operation is recorded only if it is refused.
     pub(crate) fn needs_no_record(&mut self) {
         self.row.discard();
     }

@@ -19,7 +19,7 @@ pub(crate) struct FilePreview {
     pub start: Arc<[u8]>,
 }
 
-/// One for each file that the call sends, in the order of its local paths. Together they hold about one body's worth.
+/// Gives a preview of each file that the call sends, in the order of its local paths. Together they hold about one body's worth.
 pub(crate) async fn of_files(desk: &Desk, preset: &Preset, checked: &Checked) -> Result<Vec<FilePreview>> {
     let mut previews = Vec::new();
     let mut free_bytes = BODY_BYTES as u64;

@@ -34,7 +34,7 @@ impl SecretReader<'_> {
         Ok(())
     }
 
-    /// Only if the preset's calls may go through the proxy.
+    /// Reads the password only if the preset's calls may go through the proxy.
     pub async fn read_proxy_password(&self, preset: &Preset, into: &mut Secrets) -> Result<()> {
         let network = &self.permit.snapshot().keys.settings().network;
         if preset.destination.may_use_proxy(network)
@@ -62,7 +62,7 @@ impl SecretReader<'_> {
         Ok(())
     }
 
-    /// The upstream refused them, so those that come from a command are fetched afresh for the next call.
+    /// The upstream refused the call's secrets, so any that come from a command are fetched afresh for the next call.
     pub fn forget_fetched(&self) {
         let snapshot = self.permit.snapshot();
         for name in self.permit.secret_names() {

@@ -15,7 +15,7 @@ use crate::process::confine::confine;
 use crate::process::vault::{Prepared, Vault};
 use crate::session::accept;
 
-/// It is longer than a token request and a write to the store may take together.
+/// How long the vault waits at its end for new tokens to be stored. That is longer than a token request and a write to the store may take together.
 const TIME_TO_STORE_TOKENS: Duration = Duration::from_secs(60);
 
 /// Confines this process, and serves the sessions that `supervisor` opens. It returns when that socket has closed and

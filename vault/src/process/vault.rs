@@ -42,10 +42,10 @@ pub struct Vault {
     pub(crate) scope: Scope,
     /// The entries whose pins each snapshot reads: those that a session has a long exchange with.
     pinned_entries: Mutex<HashSet<String>>,
-    /// Without it, each session is a run of its own.
+    /// The run that the sessions belong to. With none, each session is a run of its own.
     pub(crate) run: Option<String>,
     config_read_at: Position,
-    /// Secrets that the owner revealed to an agent of this server.
+    /// Secrets that the owner revealed to an agent of this vault.
     revealed: Mutex<HashSet<String>>,
     snapshot: tokio::sync::Mutex<Option<CachedSnapshot>>,
     /// Access tokens outlive an unused snapshot, but not its generation.
@@ -110,7 +110,7 @@ impl Vault {
         self.presets.catalog()
     }
 
-    /// As of the log's latest control record.
+    /// The store and the seals, as of the log's latest control record.
     pub(crate) async fn snapshot(&self) -> Result<Arc<Snapshot>> {
         tokio::time::timeout(STORE_TIME_LIMIT, self.cached_or_new_snapshot()).await.map_err(|_| no_answer())?
     }
@@ -203,7 +203,7 @@ impl Vault {
         tokio::time::timeout(STORE_TIME_LIMIT, task).await.map_err(|_| no_answer())??
     }
 
-    /// Those of `names` that are not in the store. Reads no secret.
+    /// Gives the names that are not in the store. It reads no secret.
     pub(crate) async fn missing_secrets<'a>(
         &self,
         snapshot: &Snapshot,

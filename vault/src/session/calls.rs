@@ -57,8 +57,8 @@ pub(crate) async fn answer_call(mut gate: Gate, call: Call, exchange: Exchange) 
 /// Records what the broker refused, and gives the failure for the agent. There is nothing in a note to run.
 /// `None` if the broker's rules are outdated, so that it must judge the call again.
 pub(crate) async fn answer_note(mut gate: Gate, note: RefusalNote) -> Option<Failure> {
-    let snapshot = match gate.check_lock().await {
-        Ok(snapshot) => snapshot.ok(),
+    let snapshot = match gate.ensure_unlocked().await {
+        Ok(store) => store.if_open(),
         Err(locked) => return Some(record_failure(gate, locked)),
     };
     let session = gate.session().clone();
@@ -92,12 +92,12 @@ async fn run(gate: &mut Gate, call: Call, exchange: &Exchange) -> Result<Reply, 
         Operation::StartServer(start) => return start_server(gate, &start).await,
         Operation::SignIn { entry, task } => return sign_in::run(gate, &entry, task, &exchange.stream).await,
         Operation::Observe { entry, observed } => {
-            gate.check_lock().await??;
+            gate.ensure_unlocked().await?.require_open()?;
             let long = exchange.within.as_deref().filter(|long| long.entry() == entry);
             let long = long.ok_or_else(|| Failure::refused("a description counts only within its long exchange"))?;
             long_exchange::observe(&session, long, observed).await?
         }
-        Operation::ListPresets => listing::presets(&session, gate.check_lock().await?).await,
+        Operation::ListPresets => listing::presets(&session, gate.ensure_unlocked().await?.require_open()).await,
         // The rest works while locked. `Status` and `Lock` never wait for the store.
         Operation::DescribeRun { names } => run_description::describe(&session, &names).await?,
         Operation::FindSecrets(variables) => secrets::variables_holding_one(&session.vault, variables).await?,
@@ -131,7 +131,7 @@ async fn use_entry(gate: &mut Gate, name: &str, action: Action, exchange: &Excha
         first = check(gate, name, action, long).await?;
     }
 
-    let permit = gate.pass_as_of(first.snapshot.clone(), first.subject()).await?;
+    let permit = gate.authorize_as_of(first.snapshot.clone(), first.subject()).await?;
     let CheckedCall { snapshot, call, checked } = &first;
     if let Some(long) = long {
         // A prompt can be open for long, and an upstream need not announce a change. So after a yes it describes itself
@@ -153,7 +153,7 @@ async fn check(
     long: Option<&LongExchange>,
 ) -> Result<CheckedCall, Failure> {
     // This also takes up changed presets, so it comes before the preset is looked up.
-    let snapshot_if_open = gate.check_lock().await?;
+    let store = gate.ensure_unlocked().await?;
     let session = gate.session().clone();
     let preset = session.scope.find(&session.vault.catalog(), name)?;
     // Without this, a call could leave its long exchange out, and with it the check of the pins.
@@ -165,7 +165,7 @@ async fn check(
     let only_reads = long.is_some_and(|long| long.only_reads(&checked));
     gate.describe(&preset.preset, &checked, audit_fields::may_write(&preset.preset, &checked) && !only_reads);
 
-    let snapshot = snapshot_if_open?;
+    let snapshot = store.require_open()?;
     if preset.is_unusable_without_seal() {
         snapshot.check_in_force(&preset)?;
         snapshot.check_confirmed(&preset)?;
@@ -183,15 +183,15 @@ impl CheckedCall {
 }
 
 async fn reveal(gate: &mut Gate, name: &str) -> Result<Reply, Failure> {
-    let secrets = take_out(gate, Subject::Reveal { name }).await?;
+    let secrets = release_secrets(gate, Subject::Reveal { name }).await?;
     let value = Redacted::revealed(secrets.get(name)?);
     gate.session().vault.note_revealed(name);
     Ok(Reply::done(Redacted::object([("value", Some(value))])))
 }
 
 /// For the two subjects whose secrets leave the vault.
-async fn take_out(gate: &mut Gate, subject: Subject<'_>) -> Result<Secrets, Failure> {
-    let permit = gate.pass(subject).await?;
+async fn release_secrets(gate: &mut Gate, subject: Subject<'_>) -> Result<Secrets, Failure> {
+    let permit = gate.authorize(subject).await?;
     let mut secrets = Secrets::default();
     let reader = SecretReader { vault: &gate.session().vault, permit: &permit };
     permit.clearance().guard(reader.read_all(&mut secrets)).await?;
@@ -204,7 +204,7 @@ async fn take_out(gate: &mut Gate, subject: Subject<'_>) -> Result<Secrets, Fail
 async fn start_server(gate: &mut Gate, start: &ServerStart) -> Result<Reply, Failure> {
     let catalog = gate.session().vault.catalog();
     let wrapped = WrappedServer::as_planned(&catalog, start)?;
-    let secrets = take_out(gate, Subject::Server { wrapped: &wrapped, confirmed: start.confirmed }).await?;
+    let secrets = release_secrets(gate, Subject::Server { wrapped: &wrapped, confirmed: start.confirmed }).await?;
     let mut variables = Vec::new();
     for (variable, name) in wrapped.server.env.iter().zip(wrapped.server.secrets()) {
         variables.push(Redacted::array(vec![Redacted::clean_text(variable), Redacted::revealed(secrets.get(&name)?)]));

@@ -24,7 +24,7 @@ pub(crate) async fn run(gate: &mut Gate, entry: &str, task: SignInTask, stream: 
     let loaded = session.scope.find(&session.vault.catalog(), entry)?;
     let sign_in = SignIn::of(loaded.target())?;
     let subject = Subject::Login { guard: &loaded, secret: sign_in.secret_for(task) };
-    let permit = gate.pass(subject).await?;
+    let permit = gate.authorize(subject).await?;
 
     let mut secrets = Secrets::default();
     let work = async {

@@ -8,7 +8,7 @@ async fn a_permit_exists_only_once_its_call_is_on_record() {
     let world = World::with(AUTO);
     let agent = world.agent().await;
     let mut gate = agent.gate();
-    let permit = agent.pass(&mut gate, "/a").await.unwrap();
+    let permit = agent.authorize(&mut gate, "/a").await.unwrap();
     assert_eq!(permit.authority(), Authority::Seal);
     assert_eq!(world.rows(), ["auto open"]);
     drop(gate);
@@ -41,7 +41,7 @@ async fn the_lock_and_a_revocation_each_end_a_call_under_way() {
         let world = World::with(AUTO);
         let agent = world.agent().await;
         let mut gate = agent.gate();
-        let permit = agent.pass(&mut gate, "/a").await.unwrap();
+        let permit = agent.authorize(&mut gate, "/a").await.unwrap();
         let waiting = async move { permit.clearance().guard(std::future::pending::<anyhow::Result<()>>()).await };
         let ending = async { if is_lock { world.lock().await } else { world.revoke().await } };
         let (ended, ()) = tokio::join!(tokio::time::timeout(std::time::Duration::from_secs(10), waiting), ending);
@@ -61,6 +61,6 @@ async fn a_rate_limit_counts_the_calls_of_all_sessions() {
 #[tokio::test]
 async fn a_secret_that_no_preset_uses_is_not_even_asked_about() {
     let world = World::with(AUTO);
-    let passed = world.agent().await.gate().pass(Subject::Reveal { name: "internal/root" }).await;
+    let passed = world.agent().await.gate().authorize(Subject::Reveal { name: "internal/root" }).await;
     assert_eq!(passed.err().unwrap().code, Code::Refused);
 }

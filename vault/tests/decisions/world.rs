@@ -88,7 +88,7 @@ impl World {
     pub fn vault(&self) -> (Arc<Vault>, UnixStream) {
         let (ours, theirs) = UnixStream::pair().unwrap();
         let desk = Desk::connect(DeskSockets::on(ours).unwrap()).unwrap();
-        let start = Start { serves_other_users: false, top_of_run: None, leaves_the_terminal: false };
+        let start = Start { serves_other_users: false, top_of_run: None, detaches_from_terminal: false };
         (Vault::new(Prepared::read(&self.home, &start).unwrap(), desk), theirs)
     }
 
@@ -156,20 +156,20 @@ impl Agent {
         Gate::new(&self.session, header, |_| {})
     }
 
-    pub async fn pass(&self, gate: &mut Gate, path: &str) -> Result<Permit, Failure> {
+    pub async fn authorize(&self, gate: &mut Gate, path: &str) -> Result<Permit, Failure> {
         let catalog = self.vault.catalog();
         let preset = catalog.find("api").unwrap();
         let action =
             Action::Http(Box::new(HttpCall { method: "GET".into(), path: path.into(), ..HttpCall::default() }));
         let checked = policy::check(&preset.preset.rules, &action, jiff::Timestamp::now())?;
         let call = PresetCall { preset: preset.clone(), action: action.into() };
-        gate.pass(Subject::Call { call: &call, checked: &checked }).await
+        gate.authorize(Subject::Call { call: &call, checked: &checked }).await
     }
 
     /// Passes the gate, and ends the call with nothing sent.
     pub async fn get(&self, path: &str) -> Result<Authority, Failure> {
         let mut gate = self.gate();
-        let passed = self.pass(&mut gate, path).await;
+        let passed = self.authorize(&mut gate, path).await;
         match &passed {
             Ok(_) => gate.succeeded(200),
             Err(failure) => gate.failed(failure),

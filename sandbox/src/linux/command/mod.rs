@@ -8,5 +8,5 @@ mod spawn;
 mod terminals;
 
 pub use kernel::check_kernel;
-pub use orphans::{adopt_orphans, end_leftovers};
+pub use orphans::{adopt_orphans, kill_orphans};
 pub use spawn::Sandbox;

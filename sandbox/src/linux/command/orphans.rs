@@ -14,7 +14,7 @@ pub fn adopt_orphans() -> Result<()> {
 }
 
 /// Kills this thread's confined children except `ours`, and then their children. Returns how many were running.
-pub fn end_leftovers(ours: &[Pid]) -> Result<usize> {
+pub fn kill_orphans(ours: &[Pid]) -> Result<usize> {
     let our_filters = filter_count("thread-self");
     let mut ended = 0;
     loop {

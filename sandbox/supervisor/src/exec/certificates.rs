@@ -21,7 +21,7 @@ use plan::Environment;
 const BUNDLE_PREFIX: &str = "mcp-warden-trust-";
 const LABEL: &str = "CERTIFICATE";
 
-/// It signs one certificate, and its key is then dropped.
+/// The authority of one run. It signs one certificate, and its key is then dropped.
 pub struct Authority {
     certificate: Vec<u8>,
     pub identity: Identity,
@@ -66,7 +66,7 @@ fn parameters(hosts: Vec<String>, name: &str) -> Result<CertificateParams> {
 }
 
 /// Most trust variables replace the system's certificates, so the file has those too, and the user's own.
-/// It holds nothing secret, and is deleted when it is dropped.
+/// The file holds nothing secret, and is deleted when it is dropped.
 pub fn write_bundle(authority: Option<&Authority>, environment: &Environment) -> Result<NamedTempFile> {
     let mut files: BTreeSet<PathBuf> = environment.trusted_files().into_iter().map(Into::into).collect();
     files.extend(openssl_probe::probe().cert_file);

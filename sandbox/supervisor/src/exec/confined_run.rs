@@ -65,8 +65,8 @@ impl ConfinedRun {
     }
 
     /// `ours` are the run's own processes.
-    pub fn end_leftovers(&self, ours: &[Pid]) {
-        match self.door.as_ref().map(|_| command::end_leftovers(ours)) {
+    pub fn kill_orphans(&self, ours: &[Pid]) {
+        match self.door.as_ref().map(|_| command::kill_orphans(ours)) {
             None | Some(Ok(0)) => {}
             Some(Ok(count)) => tell(format!("Ended what the command left running (processes: {count}).")),
             Some(Err(error)) => warn(format!("{error:#}. It may still change files")),

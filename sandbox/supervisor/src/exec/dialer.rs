@@ -21,7 +21,7 @@ use tower_service::Service;
 
 pub struct Dialer {
     pub to_broker: Sender<ToProxy>,
-    /// It does not block: the broker empties it only as it gets frames, which this same thread writes.
+    /// The socket on which the broker gets its connections. It must not block: the broker empties it only as it gets frames, which this same thread writes.
     pub connections: tokio::net::UnixStream,
     /// `None` under `--only-presets`, when not even a broker that was taken over gets a connection.
     pub routes: Option<Routes>,

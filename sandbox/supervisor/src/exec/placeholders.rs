@@ -2,7 +2,7 @@
 
 use ring::rand::{SecureRandom, SystemRandom};
 
-/// For a variable whose name has the first text: how its keys start, and how many characters follow.
+/// Each row has a part of a variable's name, how that service's keys start, and how many characters follow.
 const SHAPES: [(&str, &str, usize); 16] = [
     ("ANTHROPIC", "sk-ant-api03-", 95),
     ("OPENAI", "sk-proj-", 48),
@@ -23,7 +23,7 @@ const SHAPES: [(&str, &str, usize); 16] = [
     // Libraries read the bot's number from it.
     ("TELEGRAM", "1000000000:", 35),
 ];
-/// Those of Gitea, Cloudflare and AWS's secret keys are as long.
+/// The length of Gitea's and Cloudflare's tokens, and of AWS's secret keys.
 const USUAL_LENGTH: usize = 40;
 
 pub fn for_variable(name: &str) -> String {

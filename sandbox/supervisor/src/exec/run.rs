@@ -54,7 +54,7 @@ pub fn run(own: &OwnVault, options: &Options, user: Environment) -> Result<Strin
     vault.finish();
     match outcome? {
         Outcome::DryRun(description) => Ok(description),
-        Outcome::Ended(ending) => ending.repeat(),
+        Outcome::Ended(ending) => ending.propagate(),
     }
 }
 
@@ -132,7 +132,7 @@ fn run_with_proxy(
     let ending = set_up_and_run(options, served, variables, confined.as_mut(), to_proxy);
     if let Some(confined) = &confined {
         let proxy = proxy.as_ref().map(|proxy| Pid::from_raw(proxy.id().cast_signed()));
-        confined.end_leftovers(&vault.pid().into_iter().chain(proxy).collect::<Vec<_>>());
+        confined.kill_orphans(&vault.pid().into_iter().chain(proxy).collect::<Vec<_>>());
     }
     // The proxy holds nothing. The vault sees it go, and puts every open call on record.
     if let Some(mut proxy) = proxy
@@ -234,7 +234,7 @@ fn run_command(words: &[OsString], environment: &Environment, sandbox: Option<&S
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).env_clear().envs(environment.variables());
     sandbox::spawn::ends_with_us(&mut command);
-    supervisor::outlast_interrupts()?;
+    supervisor::catch_interrupts()?;
     let started = match sandbox {
         Some(sandbox) => sandbox.spawn(command),
         None => command.spawn(),

@@ -49,7 +49,7 @@ impl RunVault {
         }
         // A wrapped server belongs to the run of the client that started `run`.
         let top = if options.server.is_some() { Ancestor::GreatGrandparent } else { Ancestor::Parent };
-        let start = Start { serves_other_users: false, top_of_run: Some(top), leaves_the_terminal: true };
+        let start = Start { serves_other_users: false, top_of_run: Some(top), detaches_from_terminal: true };
         Ok(Self::Own(Arc::new(VaultProcess::fork(own, &start)?)))
     }
 
@@ -91,7 +91,7 @@ impl RunVault {
                 let (ours, brokers) = UnixStream::pair()?;
                 let mut broker = broker_command(vault.open_session(&open, Vec::new())?, Connection::Proxy(brokers))?;
                 // So that Ctrl-C is the command's alone.
-                sandbox::supervisor::away_from_the_terminal(&mut broker);
+                sandbox::supervisor::in_new_session(&mut broker);
                 Ok((ours, Some(broker.spawn().context("cannot start the broker")?)))
             }
             Self::Service { socket, .. } => {

@@ -50,7 +50,7 @@ impl ServerLauncher {
                     command.arg("--writable").arg(place);
                 }
                 if let Some(search) = self.environment.get(OsStr::new("PATH")) {
-                    command.env("PATH", writable.taken_out_of(search));
+                    command.env("PATH", writable.filter_search_path(search));
                 }
             }
             Callers::OtherUsers => drop(command.args(["--confined-in=/", &format!("--for-uid={uid}")])),

@@ -24,7 +24,7 @@ const SESSIONS_A_USER: usize = 32;
 /// Serves these users until the vault ends. Signals are passed on to the vault.
 pub fn serve(home: &Home, socket: &Path, users: &[u32]) -> Result<Infallible> {
     let listener = bind(socket)?;
-    let start = Start { serves_other_users: true, top_of_run: None, leaves_the_terminal: false };
+    let start = Start { serves_other_users: true, top_of_run: None, detaches_from_terminal: false };
     let vault = Arc::new(VaultProcess::spawn(home, &start)?);
     let pid = vault.pid;
     sandbox::harden()?;
@@ -33,7 +33,7 @@ pub fn serve(home: &Home, socket: &Path, users: &[u32]) -> Result<Infallible> {
     let handler = Arc::new(Handler { backend: Backend::Vault(vault, launcher), only: None, sandbox: None });
     let quotas = users.iter().map(|uid| (*uid, Quota::of(SESSIONS_A_USER))).collect();
     thread::spawn(move || accept(&listener, &quotas, &handler));
-    sandbox::supervisor::wait_for(pid)?.repeat()
+    sandbox::supervisor::wait_for(pid)?.propagate()
 }
 
 fn bind(path: &Path) -> Result<UnixListener> {

@@ -48,13 +48,14 @@ pub struct LocalCommand {
 
 pub fn run(home: &Home, planned: Planned) -> Result<Infallible> {
     // The vault's parent is this process, and the client has started that.
-    let start = Start { serves_other_users: false, top_of_run: Some(Ancestor::Grandparent), leaves_the_terminal: true };
+    let start =
+        Start { serves_other_users: false, top_of_run: Some(Ancestor::Grandparent), detaches_from_terminal: true };
     let vault = VaultProcess::spawn(home, &start)?;
     let ending = serve(&vault, planned);
     if ending.is_err() {
         vault.finish();
     }
-    ending?.repeat()
+    ending?.propagate()
 }
 
 fn serve(vault: &VaultProcess, planned: Planned) -> Result<Ending> {

@@ -50,7 +50,7 @@ impl RunningServer {
         Ok((Self { pid, ended, to_vault }, [input.into(), output.into(), errors.into(), vaults_end.into()]))
     }
 
-    /// Its helpers are ended too, since they have its keys. `ours` are this process's other children.
+    /// The server's helpers are ended too, since they have its keys. `ours` are this process's other children.
     /// The thread ends with the vault at the latest.
     pub fn end_when_the_vault_says(&self, ours: [Pid; 2]) -> Result<JoinHandle<()>> {
         let (mut from_vault, server) = (self.to_vault.try_clone()?, self.pid);
@@ -67,7 +67,7 @@ impl RunningServer {
         }))
     }
 
-    /// Its input closes with the vault's session. Gives its status if it ends by itself.
+    /// The server's input closes with the vault's session. Gives the server's status if it then ends by itself.
     pub fn end(self) -> Option<ExitStatus> {
         if let Ok(status) = self.ended.recv_timeout(TIME_TO_END) {
             return status.ok();
@@ -80,7 +80,7 @@ impl RunningServer {
     }
 }
 
-/// Of this process, without `except` and theirs. `None` where the system does not list children.
+/// This process's descendants, without `except` and their own. `None` where the system does not list children.
 fn descendants(except: &[Pid]) -> Option<Vec<Pid>> {
     let mut found = children_of(Pid::this())?;
     found.retain(|child| !except.contains(child));
