@@ -18,6 +18,13 @@ impl Outbox {
         locked(&self.0).as_ref().is_some_and(|sender| sender.send_with_chunk(frame, chunk).is_ok())
     }
 
+    pub async fn flush(&self) {
+        let written = locked(&self.0).as_ref().map(Sender::flush);
+        if let Some(mut written) = written {
+            written.wait().await;
+        }
+    }
+
     pub fn hang_up(&self) {
         locked(&self.0).take();
     }

@@ -96,9 +96,12 @@ impl Vault {
         self.exchanges.open(|id| verdict.into_message(id, origin))
     }
 
-    /// Opens a long exchange.
-    pub fn connect(&self, entry: &str) -> Exchange {
-        self.exchanges.open(|id| ToVault::Connect { id, entry: entry.to_owned() })
+    /// Opens a long exchange. The vault gets that even if this process ends next, and so passes on what a local
+    /// server writes to its standard error.
+    pub async fn connect(&self, entry: &str) -> Exchange {
+        let exchange = self.exchanges.open(|id| ToVault::Connect { id, entry: entry.to_owned() });
+        self.exchanges.outbox.flush().await;
+        exchange
     }
 
     /// Waits until [`Self::offered`] gives the rules as they are now.

@@ -124,6 +124,13 @@ impl<M: Message> Sender<M> {
         let _ = self.queue.send(Queued { frame: frame::encode(message)?, chunk, _written: written });
         Ok(Written(has_left))
     }
+
+    /// Completes once all the frames that are queued now have left.
+    pub fn flush(&self) -> Written {
+        let (written, has_left) = oneshot::channel();
+        let _ = self.queue.send(Queued { frame: Vec::new(), chunk: Vec::new(), _written: written });
+        Written(has_left)
+    }
 }
 
 /// Lets a sender wait for its frame to leave, so that a slow peer holds it back.

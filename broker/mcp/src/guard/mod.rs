@@ -32,7 +32,7 @@ const SHUTDOWN_TIME_LIMIT: Duration = Duration::from_secs(1);
 pub async fn serve(session: Session, stdio: PausedStdio) -> Result<i32> {
     let Client::Broker(FrontEnd::Server(server)) = &session.client else { bail!("the session is not a server's") };
     let (vault, entry) = (session.vault.clone(), EntryId::server(server));
-    let long_exchange = vault.connect(&entry.to_string());
+    let long_exchange = vault.connect(&entry.to_string()).await;
     let (input, output) = stdio.resume();
     let relay = Arc::new(Relay::new(entry, vault, long_exchange.id(), output.clone()));
     tokio::spawn(session.deliver());
