@@ -10,8 +10,10 @@ pub fn losses_without(catalog: &Catalog, name: &str) -> Vec<String> {
     for dependent in catalog.presets().filter(|loaded| loaded.name() != name && loaded.goes_through(name)) {
         losses.push(format!("Preset `{}` goes through `{name}`, and will stop working.", dependent.name()));
     }
-    for server in catalog.servers.iter().filter(|server| server.presets.iter().any(|preset| needs_it(preset))) {
-        losses.push(format!("Server `{}` needs `{name}`, and will not start in any client.", server.name));
+    for server in &catalog.servers {
+        if server.local().is_some_and(|local| local.presets.iter().any(|preset| needs_it(preset))) {
+            losses.push(format!("Server `{}` needs `{name}`, and will not start in any client.", server.name));
+        }
     }
     if !losses.is_empty() {
         losses.push(format!("`mcp-warden preset revoke {}` ends its access and keeps it.", shell_word(name)));

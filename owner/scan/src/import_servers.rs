@@ -140,7 +140,7 @@ impl Move<'_> {
             return remote.is_same_as(server);
         }
         let words = self.entry.command_line().unwrap_or_default();
-        server.env == self.variables && words.split_first() == Some((&server.command, &server.args))
+        server.local().is_some_and(|local| local.env == self.variables && local.words().eq(&words))
     }
 
     /// The values to store, each with its name in the store.

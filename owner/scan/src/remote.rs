@@ -5,8 +5,7 @@ use clients::entry::Entry;
 use clients::references::has_reference;
 use clients::remote::{self, Transport};
 use config::Config;
-use policy::EntryId;
-use policy::{Origin, Server};
+use policy::{EntryId, Origin, Server};
 use secrecy::SecretString;
 use serde_json::Value;
 use toml_edit::{InlineTable, Table, value};
@@ -92,7 +91,7 @@ impl<'a> RemoteServer<'a> {
     /// Whether `other` has the same URL, auth and headers. The owner may have changed its rules since the import.
     pub fn is_same_as(&self, other: &Server) -> bool {
         let requests_of = |server: &Server| {
-            let guard: Value = serde_json::from_str(&server.guard.canonical).ok()?;
+            let guard: Value = serde_json::from_str(&server.rules.canonical).ok()?;
             Some(["url", "auth", "headers"].map(|key| guard[key].clone()))
         };
         self.parsed(&other.name).is_some_and(|this| requests_of(&this) == requests_of(other))

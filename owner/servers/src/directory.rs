@@ -2,17 +2,17 @@
 
 use std::path::Path;
 
-use policy::Server;
+use policy::LocalCommand;
 
 /// A server creates a file with one of these endings if it is missing.
 const DATA_FILE_ENDINGS: [&str; 7] = [".db", ".duckdb", ".json", ".jsonl", ".log", ".sqlite", ".sqlite3"];
 
 /// Whether the command or an argument is a path relative to `directory`. The file need not exist yet.
-pub fn has_relative_path(server: &Server, directory: &Path) -> bool {
-    let is_found_from_here = server.command.contains('/') && Path::new(&server.command).is_relative();
-    let mut words_before = [&server.command].into_iter().chain(&server.args);
+pub fn has_relative_path(local: &LocalCommand, directory: &Path) -> bool {
+    let is_found_from_here = local.command.contains('/') && Path::new(&local.command).is_relative();
+    let mut words_before = local.words();
     // A module's name does not count: whoever makes a package of that name must not draw the server to it.
-    let mut arguments = server.args.iter().filter(|_| words_before.next().is_some_and(|before| before != "-m"));
+    let mut arguments = local.args.iter().filter(|_| words_before.next().is_some_and(|before| before != "-m"));
     is_found_from_here || arguments.any(|argument| is_relative_path(argument, directory))
 }
 

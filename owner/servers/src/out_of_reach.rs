@@ -9,10 +9,10 @@ use crate::start::LocalStart;
 
 /// Fails if the server's program, arguments, directory or variables name a place that the confined command can change.
 pub fn check_out_of_reach(wrapped: &WrappedServer<'_>, start: &LocalStart, writable: &Writable) -> Result<()> {
-    let (server, name) = (wrapped.server, &wrapped.server.name);
-    let mut words = server.args.clone();
+    let (local, name) = (wrapped.server.local(), &wrapped.server.name);
+    let mut words = local.map(|local| local.args.clone()).unwrap_or_default();
     words.extend(wrapped.program.iter().chain([&start.directory]).map(|path| path.to_string_lossy().into_owned()));
-    words.extend(server.path.iter().flat_map(|search| search.split(':')).map(str::to_owned));
+    words.extend(local.iter().flat_map(|local| &local.path).flat_map(|search| search.split(':')).map(str::to_owned));
     words.extend(start.to_confirm.variables.keys().filter_map(|variable| start.variable(variable)));
     if let Some(place) = writable.first_among(&words) {
         bail!(

@@ -12,7 +12,7 @@ use clients::wrapped_entries::WrappedEntries;
 use nix::unistd::{User, getuid};
 use plan::given_environment;
 use plan::server::{Launch, Rules, Treatment, added_variables, is_redacted, shown};
-use policy::Server;
+use policy::{LocalCommand, Server, WorkingDirectory};
 use protocol::text::{all_of, visible};
 use zeroize::Zeroizing;
 
@@ -75,7 +75,7 @@ impl LocalStart {
     /// The values of `pass_env` that are redacted like stored secrets.
     pub fn passed_keys(&self, server: &Server) -> Vec<Zeroizing<String>> {
         let mut keys = Vec::new();
-        for name in &server.pass_env {
+        for name in server.local().iter().flat_map(|local| &local.pass_env) {
             keys.extend(self.variable(name).map(Zeroizing::new).filter(|value| is_redacted(name, value)));
         }
         keys
@@ -155,14 +155,14 @@ impl<'a> Planner<'a> {
             to_confirm: Start::default(),
             withheld: Vec::new(),
         };
-        if self.wrapped.program.is_some() {
-            self.choose_directory(starter, &mut start)?;
-            self.choose_variables(starter, &mut start)?;
+        if let Some(local) = self.wrapped.server.local() {
+            self.choose_directory(local, starter, &mut start)?;
+            self.choose_variables(local, starter, &mut start)?;
         }
         Ok(start)
     }
 
-    fn choose_variables(&self, starter: &Starter, start: &mut LocalStart) -> Result<()> {
+    fn choose_variables(&self, local: &LocalCommand, starter: &Starter, start: &mut LocalStart) -> Result<()> {
         let server = self.wrapped.server;
         let account = User::from_uid(getuid()).ok().flatten();
         let given_home = starter.variables.get(OsStr::new("HOME")).map(Path::new);
@@ -172,11 +172,11 @@ impl<'a> Planner<'a> {
         set_for_server.extend(confirmed.iter().flat_map(|start| start.variables.keys().cloned()));
         let launch = Launch {
             name: server.name.clone(),
-            words: [&server.command].into_iter().chain(&server.args).cloned().collect(),
-            env: server.env.clone(),
-            pass_env: server.pass_env.clone(),
-            has_path: server.path.is_some(),
-            uses_exec: server.confine || !server.presets.is_empty(),
+            words: local.words().cloned().collect(),
+            env: local.env.clone(),
+            pass_env: local.pass_env.clone(),
+            has_path: local.path.is_some(),
+            uses_exec: local.needs_exec(),
         };
         let rules = Rules {
             server: &launch,
@@ -201,7 +201,7 @@ impl<'a> Planner<'a> {
             }
             start.variables.insert(name.into(), value.clone());
         }
-        start.variables.extend(server.path.iter().map(|path| ("PATH".into(), path.into())));
+        start.variables.extend(local.path.iter().map(|path| ("PATH".into(), path.into())));
         start.to_confirm = self.with_changing_ids(&start.to_confirm, &ids, &confirmed);
         Ok(())
     }
@@ -237,14 +237,14 @@ impl<'a> Planner<'a> {
         to_ask
     }
 
-    fn choose_directory(&self, starter: &Starter, start: &mut LocalStart) -> Result<()> {
+    fn choose_directory(&self, local: &LocalCommand, starter: &Starter, start: &mut LocalStart) -> Result<()> {
         let server = self.wrapped.server;
-        if wants_starters_directory(server, starter) {
+        if wants_starters_directory(local, starter) {
             start.directory.clone_from(&starter.directory);
             let directory =
                 starter.directory.to_str().context("the server's directory has a name that is not UTF-8")?;
             start.to_confirm.directory = Some(directory.to_owned());
-        } else if let Some(directory) = admin::fixed_directory(server) {
+        } else if let Some(directory) = admin::fixed_directory(local) {
             ensure!(
                 directory.is_dir(),
                 "the `cwd` of server `{}`, {}, is no directory",
@@ -270,13 +270,13 @@ impl Starter {
     }
 }
 
-fn wants_starters_directory(server: &Server, starter: &Starter) -> bool {
-    match &server.cwd {
-        Some(directory) => directory == Server::CLIENTS_DIRECTORY,
-        None if server.confine => false,
-        None => {
+fn wants_starters_directory(local: &LocalCommand, starter: &Starter) -> bool {
+    match &local.directory {
+        WorkingDirectory::Clients => true,
+        WorkingDirectory::Fixed(_) | WorkingDirectory::Confined(_) => false,
+        WorkingDirectory::Unset => {
             starter.has_chosen_directory
-                || starter.directory != Path::new(NEUTRAL_DIRECTORY) && has_relative_path(server, &starter.directory)
+                || starter.directory != Path::new(NEUTRAL_DIRECTORY) && has_relative_path(local, &starter.directory)
         }
     }
 }

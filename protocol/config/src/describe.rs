@@ -1,6 +1,6 @@
 //! Entries in words, for the owner who is asked to confirm them or looks them up.
 
-use policy::{Preset, Profile, Server, Settings, Telegram};
+use policy::{Preset, Profile, Server, Settings, Telegram, WorkingDirectory};
 use protocol::prompt::Field;
 use protocol::text::{all_of, duration, some_of};
 
@@ -60,23 +60,21 @@ fn sign_in(preset: &Preset) -> Option<Field> {
     Some(Field::new("Signs in with", parts.join(", ")))
 }
 
-/// Labelled lines for its owner, of what is started.
+/// What is started for a local server. A remote server's URL is described with its rules.
 pub fn server(server: &Server) -> Vec<Field> {
-    if server.url.is_some() {
-        return Vec::new();
+    let Some(local) = server.local() else { return Vec::new() };
+    let mut fields = vec![Field::new("Gets", all_of(&local.env)), Field::new("Command", server.command_line())];
+    fields.extend(local.path.iter().map(|path| Field::new("PATH", path)));
+    fields.extend(match &local.directory {
+        WorkingDirectory::Unset => None,
+        WorkingDirectory::Clients => Some(Field::new("Runs in", "its client's directory")),
+        WorkingDirectory::Fixed(path) => Some(Field::new("Runs in", path)),
+        WorkingDirectory::Confined(_) => Some(Field::new("Confined", "yes")),
+    });
+    let mut lists = vec![("Also inherits", &local.pass_env), ("Uses the presets", &local.presets)];
+    if let Some(confinement) = local.confinement() {
+        lists.extend([("Also reads", &confinement.allow_read), ("Also writes", &confinement.allow_write)]);
     }
-    let mut fields = vec![Field::new("Gets", all_of(&server.env)), Field::new("Command", server.command_line())];
-    fields.extend(server.path.iter().map(|path| Field::new("PATH", path)));
-    fields.extend(server.cwd.as_deref().map(|cwd| {
-        Field::new("Runs in", if cwd == Server::CLIENTS_DIRECTORY { "its client's directory" } else { cwd })
-    }));
-    fields.extend(server.confine.then(|| Field::new("Confined", "yes")));
-    let lists = [
-        ("Also inherits", &server.pass_env),
-        ("Uses the presets", &server.presets),
-        ("Also reads", &server.allow_read),
-        ("Also writes", &server.allow_write),
-    ];
     for (label, list) in lists.into_iter().filter(|(_, list)| !list.is_empty()) {
         fields.push(Field::new(label, all_of(list)));
     }

@@ -90,7 +90,7 @@ pub use request::Request;
 pub use result_limits::{ResultLimits, Selection, SelectionNode};
 pub use run_description::RunDescription;
 pub use secret_name::{check_secret_name, check_stored_name, missing_secret, name_unless_a_key};
-pub use server::Server;
+pub use server::{Confinement, LocalCommand, Server, Transport, WorkingDirectory};
 pub use settings::{ApprovalSettings, Network, ProxyLogin, Settings, Telegram};
 pub use ssh::command::{Command, NamedCommand};
 pub use ssh::destination::{SshCredentials, SshDestination};

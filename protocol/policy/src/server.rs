@@ -12,27 +12,74 @@ use crate::server_name::is_name;
 #[derive(Debug, Clone)]
 pub struct Server {
     pub name: String,
-    /// Empty for a remote server.
+    pub transport: Transport,
+    /// What a client may send to the server. The rules have a seal of their own, so that they can change while it runs.
+    pub rules: Preset,
+    /// What is started, as sorted JSON. It has none of the keys of `rules`.
+    pub canonical: String,
+}
+
+#[derive(Debug, Clone)]
+pub enum Transport {
+    /// A process that speaks MCP on its standard input and output.
+    Local(Box<LocalCommand>),
+    /// How the vault signs in at the URL is in the destination of the server's `rules`, and is sealed with them.
+    Remote { url: String },
+}
+
+/// How a local server is started.
+#[derive(Debug, Clone)]
+pub struct LocalCommand {
     pub command: String,
     pub args: Vec<String>,
     /// The variables whose values are in the store.
     pub env: Vec<String>,
-    /// The `PATH` to find the command in, and to give it.
+    /// The `PATH` in which the command is found, and which the server gets.
     pub path: Option<String>,
-    /// Its working directory: absolute, from `~/`, or `CLIENTS_DIRECTORY`.
-    pub cwd: Option<String>,
-    /// Variables of its starter that it gets, whatever their names and values.
+    /// Variables that the server inherits from whoever starts it, whatever their names and values.
     pub pass_env: Vec<String>,
-    /// The presets whose placeholders it gets.
+    /// The presets whose placeholders the server gets.
     pub presets: Vec<String>,
-    pub confine: bool,
+    pub directory: WorkingDirectory,
+}
+
+/// Where a local server runs, by its keys `cwd` and `confine`, which exclude each other.
+#[derive(Debug, Clone)]
+pub enum WorkingDirectory {
+    /// The entry has neither key.
+    Unset,
+    /// Wherever the server's client starts it.
+    Clients,
+    /// A path that is absolute, or starts with `~/`.
+    Fixed(String),
+    /// A directory of the server's own, in a sandbox.
+    Confined(Confinement),
+}
+
+/// What a confined server can reach besides its own directory.
+#[derive(Debug, Clone)]
+pub struct Confinement {
     pub allow_read: Vec<String>,
     pub allow_write: Vec<String>,
-    pub url: Option<String>,
-    /// Its rules. They have a seal of their own, so that they can change while it runs.
-    pub guard: Preset,
-    /// What is started, as sorted JSON. It has none of the keys that guard it.
-    pub canonical: String,
+}
+
+impl LocalCommand {
+    /// The command, and then its arguments.
+    pub fn words(&self) -> impl Iterator<Item = &String> {
+        [&self.command].into_iter().chain(&self.args)
+    }
+
+    pub fn confinement(&self) -> Option<&Confinement> {
+        match &self.directory {
+            WorkingDirectory::Confined(confinement) => Some(confinement),
+            _ => None,
+        }
+    }
+
+    /// Whether the server is started through `exec`, for its sandbox or for its proxy.
+    pub fn needs_exec(&self) -> bool {
+        self.confinement().is_some() || !self.presets.is_empty()
+    }
 }
 
 impl Server {
@@ -47,41 +94,61 @@ impl Server {
         format!("{}/{variable}", EntryId::server(server))
     }
 
-    /// Those that it is started with.
-    pub fn secrets(&self) -> impl Iterator<Item = String> {
-        self.env.iter().map(|variable| Self::secret_name(&self.name, variable))
+    /// `None` for a remote server.
+    pub fn local(&self) -> Option<&LocalCommand> {
+        match &self.transport {
+            Transport::Local(local) => Some(local),
+            Transport::Remote { .. } => None,
+        }
     }
 
-    /// Those too that the vault adds to a remote server's requests, or signs in with.
-    pub fn all_secrets(&self) -> impl Iterator<Item = String> {
-        self.secrets().chain(self.guard.secrets().into_iter().chain(self.guard.client_secret()).map(str::to_owned))
-    }
-
+    /// How the vault reaches a remote server, and signs in to it. `None` for a local server.
     pub fn remote(&self) -> Option<&Remote> {
-        match &self.guard.destination {
+        match &self.rules.destination {
             Destination::Mcp(destination) => destination.remote(),
             _ => None,
         }
     }
 
-    /// Or a remote server's URL.
-    pub fn command_line(&self) -> String {
-        let words = [&self.command].into_iter().chain(&self.args).map(|word| shell_word(word));
-        self.url.clone().unwrap_or_else(|| words.collect::<Vec<_>>().join(" "))
+    /// The variables whose values are in the store. A remote server has none.
+    pub fn stored_variables(&self) -> &[String] {
+        self.local().map_or(&[], |local| &local.env)
     }
 
-    /// Those in its arguments, or in its URL and headers.
+    /// The names of the secrets that the server is started with.
+    pub fn secrets(&self) -> impl Iterator<Item = String> {
+        self.stored_variables().iter().map(|variable| Self::secret_name(&self.name, variable))
+    }
+
+    /// As `secrets`, and also the secrets that the vault adds to a remote server's requests, or signs in with.
+    pub fn all_secrets(&self) -> impl Iterator<Item = String> {
+        self.secrets().chain(self.rules.secrets().into_iter().chain(self.rules.client_secret()).map(str::to_owned))
+    }
+
+    /// A local server's command line, or a remote server's URL.
+    pub fn command_line(&self) -> String {
+        self.command_line_with(str::to_owned)
+    }
+
+    /// The keys that are written in the server's arguments, or in its URL and headers.
     pub fn inline_keys(&self) -> InlineKeys {
-        let mut keys = self.guard.inline_keys.clone();
-        keys.find_in_arguments(&self.args);
+        let mut keys = self.rules.inline_keys.clone();
+        if let Some(local) = self.local() {
+            keys.find_in_arguments(&local.args);
+        }
         keys
     }
 
-    /// As `command_line`, for what is kept or shown beyond a prompt.
+    /// As `command_line`, without inline keys and queries, for what is kept or shown beyond a prompt.
     pub fn shown_command_line(&self) -> String {
         let keys = self.inline_keys();
-        let shown = |word: &String| without_queries(&keys.hide_in(word));
-        let words = [&self.command].into_iter().chain(&self.args).map(|word| shell_word(&shown(word)));
-        self.url.as_ref().map_or_else(|| words.collect::<Vec<_>>().join(" "), shown)
+        self.command_line_with(|word| without_queries(&keys.hide_in(word)))
+    }
+
+    fn command_line_with(&self, show: impl Fn(&str) -> String) -> String {
+        match &self.transport {
+            Transport::Local(local) => local.words().map(|word| shell_word(&show(word))).collect::<Vec<_>>().join(" "),
+            Transport::Remote { url } => show(url),
+        }
     }
 }

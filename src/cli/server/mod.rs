@@ -112,8 +112,9 @@ fn list(context: &Context) -> Result<()> {
         println!("(no servers)");
     }
     for server in &catalog.servers {
-        let approval = server.guard.rules.approval;
-        let variables: Vec<String> = server.env.iter().map(|name| policy::name_unless_a_key(name)).collect();
+        let approval = server.rules.rules.approval;
+        let variables: Vec<String> =
+            server.stored_variables().iter().map(|name| policy::name_unless_a_key(name)).collect();
         println!(
             "{:24} {}  [{}]  {approval}",
             server.name,

@@ -79,7 +79,7 @@ impl Catalog {
     }
 
     fn load_server_rules(&mut self, server: &Server) -> Result<(), String> {
-        let guard = &server.guard;
+        let guard = &server.rules;
         if self.get(guard.name()).is_some() {
             return Err(format!("a preset has the name `{}`, which its rules need. Rename one", guard.name()));
         }

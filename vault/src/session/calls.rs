@@ -206,7 +206,7 @@ async fn start_server(gate: &mut Gate, start: &ServerStart) -> Result<Reply, Fai
     let wrapped = WrappedServer::as_planned(&catalog, start)?;
     let secrets = release_secrets(gate, Subject::Server { wrapped: &wrapped, confirmed: start.confirmed }).await?;
     let mut variables = Vec::new();
-    for (variable, name) in wrapped.server.env.iter().zip(wrapped.server.secrets()) {
+    for (variable, name) in wrapped.server.stored_variables().iter().zip(wrapped.server.secrets()) {
         variables.push(Redacted::array(vec![Redacted::clean_text(variable), Redacted::revealed(secrets.get(&name)?)]));
     }
     Ok(Reply::done(Redacted::array(variables)))

@@ -22,10 +22,12 @@ pub fn of_preset(preset: &Preset) -> Html {
 /// The server's arguments are left out, since people put keys there.
 pub fn of_server(server: &Server) -> Html {
     let mut fields = describe::server(server);
-    for field in fields.iter_mut().filter(|field| field.value == server.command_line()) {
-        field.value = format!("{}, with {}", server.command, counted(server.args.len(), "argument"));
+    if let Some(local) = server.local() {
+        for field in fields.iter_mut().filter(|field| field.value == server.command_line()) {
+            field.value = format!("{}, with {}", local.command, counted(local.args.len(), "argument"));
+        }
     }
-    for name in &server.env {
+    for name in server.stored_variables() {
         fields.iter_mut().for_each(|field| field.value = field.value.replace(name, &policy::name_unless_a_key(name)));
     }
     definitions(&fields, &[])

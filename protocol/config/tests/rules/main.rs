@@ -5,6 +5,7 @@
 mod bodies;
 mod config_errors;
 mod databases;
+mod entries;
 mod files;
 mod fixes;
 mod git;

@@ -2,8 +2,7 @@
 
 use mcp_warden_config::Config;
 use policy::change::only_narrows;
-use policy::check;
-use policy::{Approval, Preset};
+use policy::{Approval, Preset, check};
 use protocol::mcp::{McpCall, McpMessage};
 use protocol::operation::{Action, Direction, HttpCall, Transfer};
 
@@ -99,7 +98,7 @@ fn preset(fixed: &str, lines: &[String]) -> Preset {
     let lines = lines.join("\n");
     if fixed.is_empty() {
         let mut config = Config::parse(&format!("[[server]]\nname = 'p'\ncommand = 'c'\n{lines}")).unwrap();
-        return config.servers.remove(0).guard;
+        return config.servers.remove(0).rules;
     }
     Config::parse(&format!("[[preset]]\nname = 'p'\n{fixed}\n{lines}")).unwrap().presets.remove(0)
 }

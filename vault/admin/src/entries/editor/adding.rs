@@ -157,7 +157,7 @@ impl Editor<'_> {
         let Ok(saved) = resolve_server(catalog, entry.name()) else { return Ok(false) };
         let wanted = Catalog::parse(self.home, &ConfigEdit::render(entry, table.clone()))?;
         let is_same = |wanted: &Server| {
-            wanted.canonical == saved.server.canonical && wanted.guard.canonical == saved.server.guard.canonical
+            wanted.canonical == saved.server.canonical && wanted.rules.canonical == saved.server.rules.canonical
         };
         Ok(wanted.servers.iter().any(is_same) && !Admin::open(self.home, self.terminal)?.is_server_sealed(&saved)?)
     }
