@@ -13,12 +13,12 @@ use protocol::exec::{Dial, Endpoint, FromProxy, Route, ToProxy};
 use tokio::net::TcpStream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
 
-use crate::answer::Rejection;
+use crate::response::Rejection;
 
 /// Descriptors that no connection without a key may take, so that the proxy still accepts requests with a key.
 const RESERVED_DESCRIPTORS: usize = 192;
 const MOST_CONNECTIONS: usize = 1 << 20;
-const TIME_TO_MAKE_ROOM: Duration = Duration::from_secs(1);
+const WAIT_FOR_DESCRIPTOR: Duration = Duration::from_secs(1);
 
 type Dialed = Result<(TcpStream, Route)>;
 
@@ -26,18 +26,18 @@ pub struct Dialer {
     exec: Sender<FromProxy>,
     next_id: AtomicU64,
     waiting: Mutex<HashMap<u64, oneshot::Sender<Dialed>>>,
-    room: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     pressure: Pressure,
 }
 
 pub struct Connected {
     pub stream: TcpStream,
     pub route: Route,
-    /// To be kept for as long as the stream is open.
+    /// The permit must be kept for as long as the stream is open.
     pub permit: OwnedSemaphorePermit,
 }
 
-/// Tells connections that are hardly needed any more that a new one lacks room.
+/// Tells half-closed tunnels that a new connection lacks a descriptor.
 #[derive(Clone, Default)]
 pub struct Pressure(watch::Sender<()>);
 
@@ -47,7 +47,7 @@ impl Pressure {
     }
 }
 
-/// Dropping it before the answer has `exec` give the connection up.
+/// A dial in progress. If it is dropped before `exec` has replied, `exec` gives the connection up.
 struct Dialing<'a> {
     dialer: &'a Dialer,
     id: u64,
@@ -63,19 +63,19 @@ impl Drop for Dialing<'_> {
 
 impl Dialer {
     pub fn new(exec: Sender<FromProxy>, descriptor_limit: usize) -> Self {
-        // Each has the program's own connection beside it.
+        // Each outgoing connection takes two descriptors: its own, and that of the program's connection.
         let most = (descriptor_limit - RESERVED_DESCRIPTORS.min(descriptor_limit / 2)) / 2;
         Self {
             exec,
             next_id: AtomicU64::new(0),
             waiting: Mutex::default(),
-            room: Arc::new(Semaphore::new(most.min(MOST_CONNECTIONS))),
+            permits: Arc::new(Semaphore::new(most.min(MOST_CONNECTIONS))),
             pressure: Pressure::default(),
         }
     }
 
     pub async fn dial(&self, to: &Endpoint) -> Result<Connected, Rejection> {
-        let permit = self.find_room().await.ok_or_else(|| {
+        let permit = self.acquire_permit().await.ok_or_else(|| {
             let reason = "too many connections are open. Close some, or raise `ulimit -n` before `exec` starts";
             Rejection::new(StatusCode::SERVICE_UNAVAILABLE, reason)
         })?;
@@ -87,29 +87,29 @@ impl Dialer {
         self.pressure.clone()
     }
 
-    async fn find_room(&self) -> Option<OwnedSemaphorePermit> {
-        if let Ok(permit) = self.room.clone().try_acquire_owned() {
+    async fn acquire_permit(&self) -> Option<OwnedSemaphorePermit> {
+        if let Ok(permit) = self.permits.clone().try_acquire_owned() {
             return Some(permit);
         }
         self.pressure.0.send(()).ok()?;
-        tokio::time::timeout(TIME_TO_MAKE_ROOM, self.room.clone().acquire_owned()).await.ok()?.ok()
+        tokio::time::timeout(WAIT_FOR_DESCRIPTOR, self.permits.clone().acquire_owned()).await.ok()?.ok()
     }
 
     async fn ask_exec(&self, to: &Endpoint) -> Dialed {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         self.exec.send(&FromProxy::Dial(Dial { id, to: to.clone() })).ok().context("the host's name is too long")?;
-        let (answer, answered) = oneshot::channel();
-        self.waiting().insert(id, answer);
+        let (sender, receiver) = oneshot::channel();
+        self.waiting().insert(id, sender);
         let _dialing = Dialing { dialer: self, id };
-        answered.await?
+        receiver.await?
     }
 
     /// Hands each connection to whoever asked for it, until `exec` ends.
     pub async fn deliver(&self, mut exec: Receiver<ToProxy>, connections: UnixStream) -> Result<()> {
         while let Some(ToProxy::Dialed { id, result }) = exec.receive().await? {
             let dialed = result.map_err(anyhow::Error::msg).and_then(|route| Ok((take_next(&connections)?, route)));
-            if let Some(answer) = self.waiting().remove(&id) {
-                let _ = answer.send(dialed);
+            if let Some(sender) = self.waiting().remove(&id) {
+                let _ = sender.send(dialed);
             }
         }
         Ok(())
@@ -120,7 +120,7 @@ impl Dialer {
     }
 }
 
-/// It was sent before its frame, so this never waits.
+/// `exec` sends a connection's descriptor before the frame that announces it, so this never waits.
 fn take_next(connections: &UnixStream) -> Result<TcpStream> {
     let descriptor = sandbox::descriptors::receive_with_byte(connections)?.1.pop();
     Ok(TcpStream::from_std(descriptor.context("too many connections are open")?.into())?)

@@ -22,16 +22,16 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 
-use crate::answer::{Rejection, Response, linger};
 use crate::head_watch::HeadWatch;
 use crate::keyless::Keyless;
+use crate::response::{Rejection, Response, linger};
 use crate::run::Run;
 use crate::{keyed, note, placeholder, tunnel};
 
-/// For a request's head, for a TLS handshake, and for a connection on which nothing is asked.
+/// The time limit for a request's head, for a TLS handshake, and for an idle connection.
 const HEAD_TIME_LIMIT: Duration = Duration::from_secs(10);
-/// For a failure to accept, such as a lack of descriptors, to pass.
-const PAUSE: Duration = Duration::from_millis(50);
+/// The pause after a failure to accept, so that a cause such as a lack of descriptors can pass.
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(50);
 
 struct Connection {
     run: Arc<Run>,
@@ -45,12 +45,12 @@ pub async fn accept(listener: TcpListener, run: Arc<Run>) {
     loop {
         match listener.accept().await {
             Ok((stream, _)) => drop(tokio::spawn(serve(stream, run.clone(), None))),
-            Err(_) => sleep(PAUSE).await,
+            Err(_) => sleep(ACCEPT_RETRY_DELAY).await,
         }
     }
 }
 
-/// Boxed, since a tunnel's inside is served in the same way.
+/// The future is boxed because it is recursive: a tunnel's inside is served by this same function.
 fn serve(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     run: Arc<Run>,
@@ -63,7 +63,7 @@ fn serve(
         async move {
             // hyper sends no `100 Continue` for an empty body. The AWS CLI then misreads the connection's next reply.
             let must_close = request.headers().contains_key(EXPECT) && request.body().is_end_stream();
-            let mut response = connection.answer(request).await;
+            let mut response = connection.handle(request).await;
             if must_close {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
@@ -81,11 +81,11 @@ fn serve(
 }
 
 impl Connection {
-    async fn answer(&self, request: Request<Incoming>) -> Response {
+    async fn handle(&self, request: Request<Incoming>) -> Response {
         let (mut head, body) = request.into_parts();
         if let Err(rejection) = self.check_login(&head) {
             linger(&head.headers, body);
-            return turn_away(&rejection);
+            return rejection_response(&rejection);
         }
         let endpoint = match self.destination(&head) {
             Ok(endpoint) => endpoint,
@@ -94,17 +94,20 @@ impl Connection {
                     note::record(&self.run, preset, &head, &rejection).await;
                 }
                 linger(&head.headers, body);
-                return turn_away(&rejection);
+                return rejection_response(&rejection);
             }
         };
         if let Some(upgrade) = head.extensions.remove::<OnUpgrade>().filter(|_| head.method == Method::CONNECT) {
-            return self.open_tunnel(upgrade, endpoint).await.unwrap_or_else(|rejection| turn_away(&rejection));
+            return self
+                .open_tunnel(upgrade, endpoint)
+                .await
+                .unwrap_or_else(|rejection| rejection_response(&rejection));
         }
         let presets = placeholder::presets_picked_by(&head, self.run.presets_at(&endpoint));
         if presets.is_empty() {
-            self.keyless.answer(&self.run, endpoint, head, body).await
+            self.keyless.handle(&self.run, endpoint, head, body).await
         } else {
-            keyed::answer(&self.run, &presets, head, body).await
+            keyed::handle(&self.run, &presets, head, body).await
         }
     }
 
@@ -117,7 +120,7 @@ impl Connection {
         Err(Rejection::new(StatusCode::PROXY_AUTHENTICATION_REQUIRED, "use the login that is in HTTPS_PROXY"))
     }
 
-    /// Where the request is for, if it has only one reading.
+    /// The endpoint that the request is for. A request that could be read in two ways is rejected.
     fn destination(&self, head: &Parts) -> Result<Endpoint, Rejection> {
         self.check_framing(head)?;
         if head.method == Method::CONNECT {
@@ -126,7 +129,7 @@ impl Connection {
             let endpoint = authority.and_then(|authority| endpoint_of(true, authority));
             return endpoint.ok_or_else(|| Rejection::malformed("CONNECT takes a host and a port, and only once"));
         }
-        // `h2c` is only an offer, which a server may ignore.
+        // `h2c` is only an offer, which the host may ignore.
         if head.headers.get_all(UPGRADE).iter().any(|protocol| protocol != "h2c") {
             let reason = "`exec` does not carry WebSockets or other upgrades to this host";
             return Err(Rejection::new(StatusCode::NOT_IMPLEMENTED, reason));
@@ -201,9 +204,9 @@ fn endpoint_of(https: bool, authority: &Authority) -> Option<Endpoint> {
     is_plain.then(|| Endpoint::new(https, authority.host(), authority.port_u16()))
 }
 
-fn turn_away(rejection: &Rejection) -> Response {
+fn rejection_response(rejection: &Rejection) -> Response {
     let mut response = rejection.response();
-    // Some programs send the login only when asked, on the same connection. After other faults nothing more is read.
+    // Some programs send the login only when asked, on the same connection. Any other rejection closes it.
     let (name, value) = match rejection.status {
         StatusCode::PROXY_AUTHENTICATION_REQUIRED => (PROXY_AUTHENTICATE, "Basic realm=\"mcp-warden\""),
         _ => (CONNECTION, "close"),

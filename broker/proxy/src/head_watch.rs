@@ -1,7 +1,7 @@
 //! Noticing a request that states both a length and chunks, which is how one request is smuggled inside another.
 //!
 //! hyper reads such a request by its chunks and drops the length, so only the bytes themselves show it. Every request
-//! is framed anew on its way out, and so one that goes unnoticed here has one reading too.
+//! is framed anew on its way out, so a request that goes unnoticed here still has only one reading.
 
 use std::io;
 use std::pin::Pin;

@@ -1,4 +1,4 @@
-//! Requests with no placeholder. They go on as they are, and the vault hears only of a git login that is refused.
+//! Requests with no placeholder. They are forwarded as they are, and the vault only records a refused git login.
 
 use anyhow::{Context, Result};
 use http::header::{HOST, PROXY_AUTHORIZATION, USER_AGENT, WWW_AUTHENTICATE};
@@ -13,37 +13,37 @@ use protocol::limits::PROGRAM_HEAD_BYTES;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{Mutex, OwnedSemaphorePermit};
 
-use crate::answer::{Rejection, Response, linger};
 use crate::dialer::Connected;
 use crate::note;
 use crate::own_login::{self, KeylessGit};
+use crate::response::{Rejection, Response, linger};
 use crate::run::Run;
 
 type RequestBody = Either<Incoming, Empty<Bytes>>;
 
-/// They are about one connection, and not about the message.
-const OF_ONE_HOP: [&str; 7] =
+/// Headers that are about one connection, and not about the message.
+const HOP_BY_HOP: [&str; 7] =
     ["connection", "http2-settings", "keep-alive", "proxy-authorization", "proxy-connection", "te", "upgrade"];
 
-/// Keeps the onward connection of one of a program's.
+/// Forwards the requests of one of a program's connections, and keeps its connection to the host for the next request.
 #[derive(Default)]
-pub struct Keyless(Mutex<Option<Onward>>);
+pub struct Keyless(Mutex<Option<HostConnection>>);
 
-struct Onward {
+struct HostConnection {
     endpoint: Endpoint,
     route: Route,
     sender: SendRequest<RequestBody>,
 }
 
 /// Why a request has no reply.
-struct Unanswered {
+struct SendFailure {
     error: anyhow::Error,
     /// The request's body, if sending the request again could do no harm.
     to_repeat: Option<RequestBody>,
 }
 
 impl Keyless {
-    pub async fn answer(&self, run: &Run, endpoint: Endpoint, head: Parts, body: Incoming) -> Response {
+    pub async fn handle(&self, run: &Run, endpoint: Endpoint, head: Parts, body: Incoming) -> Response {
         if let Some(refusal) = refusal(run, &endpoint, &head).await {
             linger(&head.headers, body);
             return refusal;
@@ -54,56 +54,56 @@ impl Keyless {
     async fn send(&self, run: &Run, endpoint: &Endpoint, head: &Parts, body: Incoming) -> Result<Response, Rejection> {
         let mut kept = self.0.lock().await;
         let mut body = Either::Left(body);
-        if let Some(onward) = kept.as_mut()
-            && onward.endpoint == *endpoint
-            && onward.sender.ready().await.is_ok()
+        if let Some(connection) = kept.as_mut()
+            && connection.endpoint == *endpoint
+            && connection.sender.ready().await.is_ok()
         {
             // A host may close an idle connection just as a request arrives.
-            match onward.send(head, body).await {
+            match connection.send(head, body).await {
                 Ok(response) => return Ok(response),
-                Err(Unanswered { to_repeat: Some(again), .. }) => body = again,
-                Err(Unanswered { error, .. }) => return Err(Rejection::unreachable_host(endpoint, &error)),
+                Err(SendFailure { to_repeat: Some(again), .. }) => body = again,
+                Err(SendFailure { error, .. }) => return Err(Rejection::unreachable_host(endpoint, &error)),
             }
         }
         *kept = None;
-        let onward = kept.insert(Onward::open(run, endpoint).await?);
-        onward.send(head, body).await.map_err(|unanswered| Rejection::unreachable_host(endpoint, &unanswered.error))
+        let connection = kept.insert(HostConnection::open(run, endpoint).await?);
+        connection.send(head, body).await.map_err(|failure| Rejection::unreachable_host(endpoint, &failure.error))
     }
 }
 
-impl Onward {
+impl HostConnection {
     async fn open(run: &Run, endpoint: &Endpoint) -> Result<Self, Rejection> {
         let Connected { stream, route, permit } = run.dialer.dial(endpoint).await?;
         let opening = async {
             if endpoint.https {
                 let presets = run.presets_at(endpoint);
-                speak_http(run.tls.connect(stream, &endpoint.host, &presets).await.context("TLS")?, permit).await
+                http_handshake(run.tls.connect(stream, &endpoint.host, &presets).await.context("TLS")?, permit).await
             } else {
-                speak_http(stream, permit).await
+                http_handshake(stream, permit).await
             }
         };
         let sender = opening.await.map_err(|error| Rejection::unreachable_host(endpoint, &error))?;
         Ok(Self { endpoint: endpoint.clone(), route, sender })
     }
 
-    async fn send(&mut self, head: &Parts, body: RequestBody) -> Result<Response, Unanswered> {
+    async fn send(&mut self, head: &Parts, body: RequestBody) -> Result<Response, SendFailure> {
         let can_repeat = head.method.is_idempotent() && body.is_end_stream();
-        let head = self.addressed(head.clone()).map_err(|error| Unanswered { error, to_repeat: None })?;
+        let head = self.addressed(head.clone()).map_err(|error| SendFailure { error, to_repeat: None })?;
         let mut response =
             self.sender.try_send_request(Request::from_parts(head, body)).await.map_err(|mut failed| {
                 let unsent = failed.take_message().map(Request::into_body);
                 let error = failed.into_error();
                 let empty = (can_repeat && !error.is_parse()).then(|| Either::Right(Empty::new()));
-                Unanswered { error: error.into(), to_repeat: unsent.or(empty) }
+                SendFailure { error: error.into(), to_repeat: unsent.or(empty) }
             })?;
-        leave_out_one_hop(response.headers_mut());
-        // It could lead a program past the proxy.
+        remove_hop_by_hop(response.headers_mut());
+        // `Alt-Svc` could lead a program past the proxy.
         response.headers_mut().remove("alt-svc");
         Ok(response.map(|body| body.map_err(Into::into).boxed_unsync()))
     }
 
     fn addressed(&self, mut head: Parts) -> Result<Parts> {
-        leave_out_one_hop(&mut head.headers);
+        remove_hop_by_hop(&mut head.headers);
         head.headers.entry(HOST).or_insert(self.endpoint.authority().try_into()?);
         head.version = Version::HTTP_11;
         let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
@@ -120,7 +120,7 @@ impl Onward {
     }
 }
 
-async fn speak_http(
+async fn http_handshake(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     permit: OwnedSemaphorePermit,
 ) -> Result<SendRequest<RequestBody>> {
@@ -133,18 +133,18 @@ async fn speak_http(
     Ok(sender)
 }
 
-fn leave_out_one_hop(headers: &mut HeaderMap) {
-    for name in OF_ONE_HOP {
+fn remove_hop_by_hop(headers: &mut HeaderMap) {
+    for name in HOP_BY_HOP {
         headers.remove(name);
     }
 }
 
-/// `None` if the request may go on.
+/// The response that refuses the request, or `None` if the request may be forwarded.
 async fn refusal(run: &Run, endpoint: &Endpoint, head: &Parts) -> Option<Response> {
     let presets = run.presets_at(endpoint);
     if let Some(preset) = presets.iter().find(|preset| preset.has_git) {
         match own_login::judge(head, preset) {
-            KeylessGit::GoesOn => {}
+            KeylessGit::Forward => {}
             KeylessGit::NeedsPlaceholder => {
                 return Some(asking_for_password(&Rejection::refused("a push to this host needs the placeholder")));
             }

@@ -1,11 +1,10 @@
 //! The front end behind `exec`: an HTTP proxy. It reads what programs send, and can open no file and no connection.
 //!
-//! `front.rs` sorts each request. One with a placeholder goes to the vault (`keyed/`), and any other goes on without
+//! `front.rs` routes each request. A request with a placeholder goes to the vault (`keyed/`). Any other goes on without
 //! a key (`keyless.rs`, `tunnel.rs`), over a connection that `exec` has made (`dialer.rs`).
 //!
 //! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
 
-mod answer;
 mod dialer;
 mod front;
 mod head_watch;
@@ -14,6 +13,7 @@ mod keyless;
 mod note;
 mod own_login;
 pub mod placeholder;
+mod response;
 mod run;
 mod serve;
 mod slots;
@@ -21,3 +21,6 @@ mod tls;
 mod tunnel;
 
 pub use serve::{Sockets, serve};
+
+#[cfg(test)]
+mod tests;

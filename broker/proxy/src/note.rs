@@ -1,4 +1,4 @@
-//! The audit row of a request to a preset's host that is turned away before any rule has seen it.
+//! The audit row of a request to a preset's host that is rejected before any rule has seen it.
 
 use http::request::Parts;
 use protocol::call_summary::CallSummary;
@@ -7,11 +7,11 @@ use protocol::limits::{NAME_BYTES, NOTE_BYTES, PATH_BYTES};
 use protocol::text::clip;
 use protocol::verdict::{Origin, Refused, Verdict};
 
-use crate::answer::Rejection;
 use crate::placeholder::target_for;
+use crate::response::Rejection;
 use crate::run::Run;
 
-/// Returns once the vault has recorded it, or has ended.
+/// Returns once the vault has recorded the rejection, or has ended.
 pub async fn record(run: &Run, preset: &ServedPreset, head: &Parts, rejection: &Rejection) {
     let summary = target_for(head, preset).map(|target| CallSummary::Http {
         method: clip(head.method.as_str(), NAME_BYTES),

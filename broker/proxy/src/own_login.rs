@@ -1,16 +1,16 @@
-//! git at a host that a preset's `git` governs, with no placeholder. Only an anonymous fetch may go on.
+//! git's requests with no placeholder, at a host that a preset's `git` governs. Only an anonymous fetch is forwarded.
 
 use http::header::USER_AGENT;
 use http::request::Parts;
 use policy::{GitRoute, GitStep, KEY_HEADERS};
 use protocol::exec::ServedPreset;
 
-use crate::answer::Rejection;
+use crate::response::Rejection;
 
 pub enum KeylessGit {
-    /// It is an anonymous fetch, or no request of git's.
-    GoesOn,
-    /// A push that shows no login. It may have one in a header that we do not know.
+    /// An anonymous fetch, or a request that is not git's.
+    Forward,
+    /// A push that shows no login. It may still have a login in a header that we do not know.
     NeedsPlaceholder,
     Refused(Rejection),
 }
@@ -18,11 +18,11 @@ pub enum KeylessGit {
 pub fn judge(head: &Parts, preset: &ServedPreset) -> KeylessGit {
     let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
     let step = GitRoute::of(head.method.as_str(), target).map(|route| route.step);
-    // For these, a server may have handed git-lfs a token in its answer to a batch, which was judged.
+    // For git-lfs's files, the host may have handed out a token in its reply to a batch, and that batch was checked.
     let moves_lfs_file = matches!(step, Some(GitStep::LfsDownload | GitStep::LfsUpload));
     let is_from_git = head.headers.get(USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(b"git/"));
     if moves_lfs_file || !(is_from_git || GitRoute::could_be_at(head.uri.path())) {
-        KeylessGit::GoesOn
+        KeylessGit::Forward
     } else if has_login(head, preset) {
         KeylessGit::Refused(Rejection::refused(format!(
             "git signs in to {} with a login of its own, which would get past the rules of preset `{}`. The user can \
@@ -34,7 +34,7 @@ pub fn judge(head: &Parts, preset: &ServedPreset) -> KeylessGit {
     } else if GitRoute::could_be_push(target) {
         KeylessGit::NeedsPlaceholder
     } else {
-        KeylessGit::GoesOn
+        KeylessGit::Forward
     }
 }
 

@@ -1,4 +1,4 @@
-//! Which presets a request's placeholder picks. It counts only where a key would be, and is never replaced.
+//! Which presets a request's placeholder picks. A placeholder counts only where a key would be, and is never replaced.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -7,7 +7,7 @@ use http::request::Parts;
 use policy::KEY_HEADERS;
 use protocol::exec::ServedPreset;
 
-/// `presets` are those at the request's host. Several are picked if they share a variable.
+/// Keeps the presets whose placeholder the request has. Several stay if they share a variable.
 pub fn presets_picked_by<'a>(head: &Parts, mut presets: Vec<&'a ServedPreset>) -> Vec<&'a ServedPreset> {
     presets.retain(|preset| {
         is_in_a_header(head, preset)
@@ -17,7 +17,8 @@ pub fn presets_picked_by<'a>(head: &Parts, mut presets: Vec<&'a ServedPreset>) -
     presets
 }
 
-/// The request's path below the preset's base URL, and its query, less the placeholder. `None` if it is not below.
+/// The request's path below the preset's base URL, with its query and without the placeholder.
+/// `None` if the path is not below the base URL.
 pub fn target_for(head: &Parts, preset: &ServedPreset) -> Option<String> {
     let path = match path_after_placeholder(head, preset).or(head.uri.path().strip_prefix(preset.base_path()))? {
         "" => "/",

@@ -1,4 +1,4 @@
-//! Keeping the proxy's calls within what the vault takes at once. Past that it reads no frame, not even a chunk.
+//! Keeping the proxy's calls within what the vault takes at once. Past that the vault reads no frame, not even a chunk.
 
 use std::sync::Arc;
 

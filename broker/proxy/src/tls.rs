@@ -30,7 +30,7 @@ impl Tls {
         Ok(self.acceptor.as_ref().context("no preset has an https:// URL")?.accept(stream).await?)
     }
 
-    /// `presets` are those at the host. What they trust is trusted here, and a `ca_file` leaves out all else.
+    /// Trusts what the host's `presets` trust. If each of them has a `ca_file`, nothing else is trusted.
     pub async fn connect(
         &self,
         stream: TcpStream,
@@ -70,7 +70,7 @@ fn acceptor_for(identity: Identity) -> Result<TlsAcceptor> {
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(vec![identity.certificate.into()], key.into())?;
-    // A program that insists on HTTP/2, as gRPC does, so fails in the handshake.
+    // With only these protocols, a program that insists on HTTP/2, as gRPC does, fails in the handshake.
     config.alpn_protocols = vec![b"http/1.1".to_vec(), b"http/1.0".to_vec()];
     Ok(Arc::new(config).into())
 }

@@ -14,8 +14,8 @@ use tokio::net::TcpStream;
 use tokio::sync::{Mutex, SetOnce};
 use tokio::time::timeout;
 
-use crate::answer::Rejection;
 use crate::dialer::{Connected, Pressure};
+use crate::response::Rejection;
 use crate::run::Run;
 
 const MOST_HOSTS_NAMED: usize = 1000;
@@ -25,11 +25,11 @@ const LONGEST_STALL: Duration = Duration::from_secs(600);
 
 pub async fn open(run: &Run, upgrade: OnUpgrade, to: Endpoint) -> Result<(), Rejection> {
     if run.setup.only_presets {
-        // Few programs show why a tunnel was refused. Once for each host, since it lands in a full-screen program too.
-        static SAID: Mutex<BTreeSet<String>> = Mutex::const_new(BTreeSet::new());
+        // Few programs show why a tunnel was refused. A warning disturbs a full-screen program, so each host gets one.
+        static WARNED: Mutex<BTreeSet<String>> = Mutex::const_new(BTreeSet::new());
         let rejection = Rejection::not_a_presets_host(&to);
-        let mut said = SAID.lock().await;
-        if said.len() < MOST_HOSTS_NAMED && said.insert(to.authority()) {
+        let mut warned = WARNED.lock().await;
+        if warned.len() < MOST_HOSTS_NAMED && warned.insert(to.authority()) {
             log::warn!("{}", rejection.reason);
         }
         return Err(rejection);
@@ -37,13 +37,13 @@ pub async fn open(run: &Run, upgrade: OnUpgrade, to: Endpoint) -> Result<(), Rej
     let Connected { stream, permit, .. } = run.dialer.dial(&to).await?;
     let pressure = run.dialer.pressure();
     tokio::spawn(async move {
-        let _ = carry(upgrade, stream, pressure).await;
+        let _ = relay(upgrade, stream, pressure).await;
         drop(permit);
     });
     Ok(())
 }
 
-async fn carry(upgrade: OnUpgrade, mut host: TcpStream, pressure: Pressure) -> Result<()> {
+async fn relay(upgrade: OnUpgrade, mut host: TcpStream, pressure: Pressure) -> Result<()> {
     let (from_program, to_program) = tokio::io::split(TokioIo::new(upgrade.await?));
     let (from_host, to_host) = host.split();
     let program_has_closed = SetOnce::new();
@@ -52,27 +52,27 @@ async fn carry(upgrade: OnUpgrade, mut host: TcpStream, pressure: Pressure) -> R
         let _ = program_has_closed.set(());
         anyhow::Ok(())
     };
-    let patience = || async {
+    let give_up = || async {
         program_has_closed.wait().await;
         // The program may have gone, or may wait for an answer. TCP does not say which.
         let _ = timeout(LONGEST_STALL, pressure.rises()).await;
     };
-    tokio::try_join!(up, copy(from_host, to_program, Duration::MAX, patience)).map(drop)
+    tokio::try_join!(up, copy(from_host, to_program, Duration::MAX, give_up)).map(drop)
 }
 
-/// Passes the end of `from` on too. It fails if `patience` ends while it waits for bytes.
-async fn copy<Patience: Future<Output = ()>>(
+/// Copies `from` to `to`, and passes its end on too. Fails if `give_up` completes while no bytes arrive.
+async fn copy<GiveUp: Future<Output = ()>>(
     mut from: impl AsyncRead + Unpin,
     mut to: impl AsyncWrite + Unpin,
     longest_stall: Duration,
-    patience: impl Fn() -> Patience,
+    give_up: impl Fn() -> GiveUp,
 ) -> Result<()> {
     let mut buffer = vec![0; CHUNK_BYTES / 4];
     loop {
         let length = tokio::select! {
             biased;
             length = from.read(&mut buffer) => length?,
-            () = patience() => bail!("the other side is silent"),
+            () = give_up() => bail!("the other side is silent"),
         };
         if length == 0 {
             return Ok(to.shutdown().await?);

@@ -11,10 +11,10 @@ use protocol::program::{ProxiedCall, ReplyHead, Rest};
 use protocol::verdict::Origin;
 
 use super::judge::Judge;
-use super::request::{self, Ahead};
+use super::request::{self, Prefetch};
 use super::{git, reply, upload};
-use crate::answer::{Rejection, Response, discard, linger};
 use crate::note;
+use crate::response::{Rejection, Response, discard, linger};
 use crate::run::Run;
 use crate::slots::Slot;
 
@@ -24,12 +24,12 @@ struct Call<'a> {
     head: &'a Parts,
     /// As much of the request as has been read.
     read: ProxiedCall,
-    /// The rest of its body, until the vault asks for it.
+    /// The rest of the request's body, until the vault asks for it.
     unread: Option<Incoming>,
 }
 
-/// `presets` are those that the request's placeholder picks.
-pub async fn answer(run: &Run, presets: &[&ServedPreset], head: Parts, body: Incoming) -> Response {
+/// Handles a request with a placeholder. `presets` are the presets that the placeholder picks.
+pub async fn handle(run: &Run, presets: &[&ServedPreset], head: Parts, body: Incoming) -> Response {
     let mut call = Call { run, presets, head: &head, read: ProxiedCall::default(), unread: Some(body) };
     match call.run().await {
         Ok(response) => response,
@@ -44,7 +44,7 @@ impl Call<'_> {
             note::record(self.run, self.presets[0], self.head, rejection).await;
         }
         let slot = slot?;
-        if let Some(response) = git::answer_to_probe(&self.read) {
+        if let Some(response) = git::response_to_probe(&self.read) {
             return Ok(response);
         }
         let (mut reply_head, exchange) = loop {
@@ -69,13 +69,13 @@ impl Call<'_> {
         let body = self.unread.as_mut().expect("the vault has not asked for the body yet");
         let offered = self.run.vault.offered();
         let reading = Judge { offered: &offered, presets: self.presets, head: self.head }.reading(&self.read);
-        let mut ahead = Ahead::for_reading(reading, self.head, body);
-        // What is read ahead takes room until its reply ends, which may be minutes. A body that can stream then does.
-        if matches!(reading, ReadAhead::IfAtMost(_)) && !self.run.slots.can_spare(ahead.most_bytes()) {
-            ahead = Ahead::Nothing;
+        let mut prefetch = Prefetch::for_reading(reading, self.head, body);
+        // A body that is read ahead holds its slot until the reply ends. So when slots are short, it streams if it can.
+        if matches!(reading, ReadAhead::IfAtMost(_)) && !self.run.slots.can_spare(prefetch.most_bytes()) {
+            prefetch = Prefetch::Nothing;
         }
-        let mut slot = self.run.slots.acquire(PROGRAM_TARGET_BYTES + self.read.size() + ahead.most_bytes()).await;
-        ahead.read(body, &mut self.read).await?;
+        let mut slot = self.run.slots.acquire(PROGRAM_TARGET_BYTES + self.read.size() + prefetch.most_bytes()).await;
+        prefetch.read(body, &mut self.read).await?;
         slot.shrink_to(PROGRAM_TARGET_BYTES + self.read.size());
         self.unread.take_if(|_| self.read.body.rest == Rest::Nothing);
         Ok(slot)

@@ -1,4 +1,4 @@
-//! Answers that git and git-lfs need in forms of their own.
+//! Responses that git and git-lfs need in forms of their own.
 
 use anyhow::Result;
 use http::StatusCode;
@@ -10,7 +10,7 @@ use protocol::git::{FLUSH, Push, line};
 use protocol::program::{ProxiedCall, ReplyHead};
 use serde_json::{Value, json};
 
-use crate::answer::{self, Rejection, Response};
+use crate::response::{self, Rejection, Response};
 
 const PUSH_RESULT: &str = "application/x-git-receive-pack-result";
 const DATA_BAND: u8 = 1;
@@ -18,9 +18,9 @@ const MESSAGE_BAND: u8 = 2;
 const BAND_BYTES: usize = 995;
 
 /// Before a large push, git tries its password with a push of nothing.
-pub fn answer_to_probe(call: &ProxiedCall) -> Option<Response> {
+pub fn response_to_probe(call: &ProxiedCall) -> Option<Response> {
     let is_probe = call.push.as_ref() == Some(&Push::default()) && call.body.length() == Some(0);
-    is_probe.then(|| answer::whole(PUSH_RESULT, Vec::new()))
+    is_probe.then(|| response::whole(PUSH_RESULT, Vec::new()))
 }
 
 /// git shows the text of a 403 only before a push begins. After that it shows a report in which every ref fails.
@@ -36,7 +36,7 @@ pub fn rejected_push(head: &Parts, call: &ProxiedCall, rejection: &Rejection) ->
     }
     report.extend(FLUSH);
     let bands = [in_band(MESSAGE_BAND, rejection.text().as_bytes()), in_band(DATA_BAND, &report), FLUSH.to_vec()];
-    Some(answer::whole(PUSH_RESULT, bands.concat()))
+    Some(response::whole(PUSH_RESULT, bands.concat()))
 }
 
 fn in_band(band: u8, bytes: &[u8]) -> Vec<u8> {
@@ -62,35 +62,35 @@ pub fn is_lfs_batch(head: &Parts) -> bool {
 /// git-lfs shows only a reason that is in its own JSON.
 pub fn rejected_batch(rejection: &Rejection) -> Response {
     let message = json!({"message": rejection.text().trim_end()});
-    let mut response = answer::whole("application/vnd.git-lfs+json", message.to_string().into_bytes());
+    let mut response = response::whole("application/vnd.git-lfs+json", message.to_string().into_bytes());
     *response.status_mut() = rejection.status;
     response
 }
 
-/// Some servers tell git-lfs to send the same key again. It was redacted, and the placeholder takes its place.
+/// Some hosts tell git-lfs to send the same key again. The key was redacted, and the placeholder takes its place.
 pub async fn with_placeholder_restored(head: &Parts, response: Response) -> Result<Response> {
     let (mut parts, body) = response.into_parts();
-    // The vault has read it whole, under a limit.
+    // The vault has read this body whole, under a limit.
     let mut bytes = body.collect().await?.to_bytes();
-    let own = head.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
-    if let (Ok(mut batch), Some(own)) = (serde_json::from_slice::<Value>(&bytes), own) {
-        restore(&mut batch, own);
+    let placeholder_login = head.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+    if let (Ok(mut batch), Some(placeholder_login)) = (serde_json::from_slice::<Value>(&bytes), placeholder_login) {
+        restore(&mut batch, placeholder_login);
         bytes = batch.to_string().into();
     }
     parts.headers.insert(CONTENT_LENGTH, bytes.len().into());
     Ok(Response::from_parts(parts, Full::new(bytes).map_err(Into::into).boxed_unsync()))
 }
 
-fn restore(value: &mut Value, own: &str) {
+fn restore(value: &mut Value, placeholder_login: &str) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| restore(item, own)),
+        Value::Array(items) => items.iter_mut().for_each(|item| restore(item, placeholder_login)),
         Value::Object(members) => {
             for (name, member) in members {
                 let is_redacted = member.as_str().is_some_and(|text| text.contains(REDACTION_MARK));
                 if is_redacted && name.eq_ignore_ascii_case("authorization") {
-                    *member = own.into();
+                    *member = placeholder_login.into();
                 }
-                restore(member, own);
+                restore(member, placeholder_login);
             }
         }
         _ => {}

@@ -13,13 +13,13 @@ use crate::placeholder::target_for;
 
 pub struct Judge<'a> {
     pub offered: &'a Offered,
-    /// Never empty.
+    /// The presets that the placeholder picks. There is at least one.
     pub presets: &'a [&'a ServedPreset],
     pub head: &'a Parts,
 }
 
 impl Judge<'_> {
-    /// The most that any of the presets needs.
+    /// How much of the body must be read first, for the preset that needs the most.
     pub fn reading(&self, call: &ProxiedCall) -> ReadAhead {
         let read_ahead_for = |preset| Some(self.http_rules(preset)?.read_ahead_for(&self.addressed(call, preset)?));
         self.presets.iter().copied().filter_map(read_ahead_for).max().unwrap_or(ReadAhead::IfAtMost(0))
@@ -29,14 +29,14 @@ impl Judge<'_> {
         let mut refusals = Vec::new();
         for preset in self.presets {
             match self.check(call, preset) {
-                Verdict::Refused(refused) => refusals.push((self.nearness(call, preset, &refused.refusal), refused)),
+                Verdict::Refused(refused) => refusals.push((self.likelihood(call, preset, &refused.refusal), refused)),
                 approved => return approved,
             }
         }
-        // Of equals, this gives the first.
-        let (_, nearest) =
-            refusals.into_iter().rev().max_by_key(|(nearness, _)| *nearness).expect("a preset was picked");
-        Verdict::Refused(nearest)
+        // Reversed, so that the first preset wins a tie.
+        let (_, likeliest) =
+            refusals.into_iter().rev().max_by_key(|(likelihood, _)| *likelihood).expect("a preset was picked");
+        Verdict::Refused(likeliest)
     }
 
     fn check(&self, call: &ProxiedCall, preset: &ServedPreset) -> Verdict {
@@ -49,12 +49,12 @@ impl Judge<'_> {
         }
     }
 
-    /// How likely it is that the program meant this preset, so that its refusal is the one to give.
-    fn nearness(&self, call: &ProxiedCall, preset: &ServedPreset, refusal: &Refusal) -> u8 {
+    /// How likely it is that the program meant this preset. The program gets the refusal of the likeliest preset.
+    fn likelihood(&self, call: &ProxiedCall, preset: &ServedPreset, refusal: &Refusal) -> u8 {
         let (Some(rules), Some(target)) = (self.http_rules(preset), target_for(self.head, preset)) else { return 0 };
         match (&rules.git, GitRoute::of(&call.method, &target)) {
             (Some(git), Some(route)) if git.knows(&route.repository) => 3,
-            // A rule has listed it, and something else is wrong.
+            // A rule has listed the request, and something else is wrong.
             _ if refusal.fix.is_none() => 2,
             _ => 1,
         }

@@ -7,4 +7,7 @@ mod reply;
 mod request;
 mod upload;
 
-pub use call::answer;
+pub use call::handle;
+
+#[cfg(test)]
+mod tests;

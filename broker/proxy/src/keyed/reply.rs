@@ -12,14 +12,14 @@ use protocol::failure::Failure;
 use protocol::message::Payload;
 use protocol::program::ReplyHead;
 
-use crate::answer::{Rejection, Response};
+use crate::response::{Rejection, Response};
 use crate::slots::Slot;
 
-/// Dropping it cancels the call.
+/// A reply's body, as it streams from the vault. Dropping the body cancels the call.
 struct Chunks {
     exchange: Exchange,
     _slot: Slot,
-    /// A cut waits for one turn, in which the server sends what it already has.
+    /// The error that ends the body. It waits for one poll, so that hyper first sends what it already has.
     cut: Option<anyhow::Error>,
 }
 
@@ -34,7 +34,7 @@ pub fn response(head: ReplyHead, exchange: Exchange, slot: Slot) -> Result<Respo
     Ok(response.body(Chunks { exchange, _slot: slot, cut: None }.boxed_unsync())?)
 }
 
-/// For a call that ended with an error, or with no reply at all.
+/// The rejection for a call that ended with a failure, or with no reply at all.
 pub fn rejection(failure: Option<Failure>) -> Rejection {
     match failure {
         None => Rejection::fault("the call was cut off, so the request may or may not have been sent"),
@@ -47,7 +47,7 @@ impl Body for Chunks {
     type Data = Bytes;
     type Error = anyhow::Error;
 
-    /// After an error the server drops the connection with the body unfinished, so a cut never looks complete.
+    /// After an error hyper drops the connection with the body unfinished, so a cut reply never looks complete.
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>>>> {
         if let Some(cut) = self.cut.take() {
             return Poll::Ready(Some(Err(cut)));

@@ -12,21 +12,21 @@ use protocol::git::Push;
 use protocol::limits::{PROGRAM_HEAD_BYTES, REF_UPDATES_BYTES, WHOLE_BODY_BYTES};
 use protocol::program::{ProxiedCall, Rest};
 
-use crate::answer::Rejection;
+use crate::response::Rejection;
 
-/// For all that is read before the checks.
+/// The time limit for all of a body that is read before the checks.
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
-/// How much of a body is read ahead.
+/// How much of one request's body is read before the checks, given what the rules want and what its head says.
 #[derive(Clone, Copy)]
-pub enum Ahead {
+pub enum Prefetch {
     Nothing,
     /// Up to this many bytes, and the chunk that crosses them.
     UpTo(usize),
     RefUpdates,
 }
 
-/// The call, as yet with no preset's URL and no body.
+/// The call that a request's head describes, as yet with no preset's URL and no body.
 pub fn of_head(head: &Parts) -> Result<ProxiedCall, Rejection> {
     if head.version != Version::HTTP_11 {
         let reason = "use HTTP/1.1. In HTTP/1.0 a reply that was cut could look complete";
@@ -41,14 +41,14 @@ pub fn of_head(head: &Parts) -> Result<ProxiedCall, Rejection> {
     Ok(ProxiedCall { method: head.method.as_str().to_owned(), headers, ..ProxiedCall::default() })
 }
 
-impl Ahead {
+impl Prefetch {
     pub fn for_reading(reading: ReadAhead, head: &Parts, body: &Incoming) -> Self {
         let length = body.size_hint().exact().and_then(|length| usize::try_from(length).ok());
         match (reading, length) {
             (ReadAhead::RefUpdates, _) => Self::RefUpdates,
             (ReadAhead::Whole, None) => Self::UpTo(WHOLE_BODY_BYTES),
             (ReadAhead::Whole, Some(length)) if length <= WHOLE_BODY_BYTES => Self::UpTo(length),
-            // To read would be to answer `Expect`, before the call is authorized.
+            // Reading the body would answer `Expect` before the call is authorized.
             (ReadAhead::IfAtMost(most), Some(length)) if length <= most && !head.headers.contains_key(EXPECT) => {
                 Self::UpTo(length)
             }
@@ -57,7 +57,7 @@ impl Ahead {
     }
 
     pub fn most_bytes(self) -> usize {
-        // The server's buffer holds that much, and so does the last chunk at most.
+        // A chunk is no larger than hyper's buffer, which holds at most this much.
         let last_chunk = 2 * PROGRAM_HEAD_BYTES;
         match self {
             Self::Nothing | Self::UpTo(0) => 0,

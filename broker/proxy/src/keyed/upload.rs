@@ -6,10 +6,10 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use protocol::limits::CHUNK_BYTES;
 
-use crate::answer::discard;
+use crate::response::discard;
 
 pub async fn run(mut body: Incoming, upload: StreamSender) {
-    // The call has ended, and the program is about to hear why.
+    // After a failure the call has ended, and the program is about to get the reason.
     if send_all(&mut body, &upload).await.is_err() {
         discard(body).await;
     }

@@ -1,4 +1,4 @@
-//! The proxy's own answers.
+//! The responses that the proxy writes itself.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Bytes, Incoming};
 use protocol::exec::Endpoint;
 
-/// Many programs send all of a body before they read, and would see a closed connection instead of the answer.
+/// How long a rejected body is still read. Many programs send a whole body first, and would miss the response.
 const LINGER: Duration = Duration::from_secs(10);
 
 pub type Response = http::Response<UnsyncBoxBody<Bytes, anyhow::Error>>;
@@ -56,14 +56,14 @@ impl Rejection {
     }
 }
 
-/// A 200.
+/// A response with the status 200 and this body.
 pub fn whole(content_type: &'static str, bytes: Vec<u8>) -> Response {
     let mut response = Response::new(Full::from(bytes).map_err(Into::into).boxed_unsync());
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
 
-/// Drops what the program still sends, for a while, and without holding up the answer.
+/// Discards what the program still sends, for a while, and without holding up the response.
 pub fn linger(headers: &HeaderMap, body: Incoming) {
     // A program that waits to be asked for its body would be asked by reading it.
     if !headers.contains_key(EXPECT) && !body.is_end_stream() {
