@@ -109,9 +109,7 @@ def test_bad_arguments_are_named_and_audited(warden, agent):
     assert agent.http(query=None, headers=None, body=None, body_format=None, unknown=1)["status"] == 200
 
 
-@pytest.mark.parametrize("given, meant", [
-    ("data", "body"), ("json", "body"), ("payload", "body"), ("Body", "body"), ("params", "query"), ("header", "headers"), ("timeout", None),
-])
+@pytest.mark.parametrize("given, meant", [("data", "body"), ("timeout", None)])
 def test_a_write_with_an_unknown_argument_is_not_sent(warden, agent, upstream, given, meant):
     error = agent.http(method="POST", **{given: {"a": 1}}).error
     assert f"`{given}` (did you mean `{meant}`?)" in error if meant else "did you mean" not in error

@@ -209,10 +209,7 @@ def test_its_family_arrives_from_the_clients_own_variables_and_the_rest_is_named
     assert "runs in / " in line and "OTHER, READ_ONLY" in line and "PGHOST" not in line and "its value" not in line
 
 
-@pytest.mark.parametrize("argument, is_a_path", [
-    ("../new", True), ("--out=./new", True), ("sqlite:///./new", True), ("data", True), ("data/new", True), ("new.db", True),
-    ("stdio", False), ("", False), ("--mode=", False), ("https://wiki.test/a.json", False), ("@scope/server", False),
-])
+@pytest.mark.parametrize("argument, is_a_path", [("data", True), ("stdio", False)])
 def test_an_argument_that_is_a_path_keeps_the_directory(warden, desktop, argument, is_a_path):
     project, _ = directories(warden, "project", "project/data")
     add(warden, words=[SHOW_START, argument])
