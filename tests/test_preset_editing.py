@@ -197,8 +197,8 @@ def test_suggest_for_commands(warden, sshd):
     assert agent.call("ssh_exec", preset_name="box", command="echo 3")["stdout"] == "3\n"
 
 
-def test_a_command_that_holds_a_key_is_neither_kept_nor_suggested(warden, sshd):
-    agent = warden.set_up(sshd.preset(allowed_commands=[]), ssh_key=sshd.key, other=KEY).serve()
+def test_a_command_that_holds_a_key_is_neither_kept_nor_suggested(warden, sshd, upstream):
+    agent = warden.set_up(sshd.preset(allowed_commands=[]) + http_preset(upstream.url), ssh_key=sshd.key, key=KEY).serve()
     for command in ["echo 1", f"printf {KEY}"]:
         assert agent.call("ssh_exec", preset_name="box", command=command).error
     listed = warden.run("preset", "suggest", "box").stdout

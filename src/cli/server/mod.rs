@@ -6,10 +6,10 @@ mod remove;
 mod rules;
 mod tools;
 
+use admin::Catalog;
 use anyhow::Result;
 use policy::Approval;
 use protocol::text::visible;
-use vault::Catalog;
 
 use super::values::{self, Format};
 use crate::context::Context;

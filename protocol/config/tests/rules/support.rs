@@ -48,6 +48,7 @@ pub fn problem(layers: &[&str]) -> String {
 pub fn server_rules(keys: &str) -> Preset {
     let mut config = Config::parse(&entry("server", &["name = 'wiki'\ncommand = 'wiki'", keys])).unwrap();
     assert!(config.warnings.is_empty(), "{:?}", config.warnings);
+    assert!(config.disabled_servers.is_empty(), "{:?}", config.disabled_servers);
     config.servers.remove(0).rules
 }
 
