@@ -203,7 +203,7 @@ def test_run_starts_the_services_server_on_its_side_and_confined(users):
     scripted.mkdir(), scripted.chmod(0o777)
     script, tools = shutil.copy(PROJECT / "tests/clients/scripted_server.py", scripted), scripted / "tools.json"
     tools.write_text(json.dumps([tool("search")]))
-    entry = table("[[server]]", name="wiki", command="/usr/bin/python3", args=[script, tools, "--quiet"], env=["TOKEN"], approval="auto", allow_write=[scripted])
+    entry = table("[[server]]", name="wiki", command="/usr/bin/python3", args=[script, tools, "--quiet"], env=["TOKEN"], approval="auto", confine=True, allow_write=[scripted])
     add_to_service(users, entry, **{"server/wiki/TOKEN": KEY})
     client = Client(users.agent.command("run", "--connect", users.socket, "wiki"), users.agent.env, users.agent.log)
     users.agent.sessions.append(client)
@@ -212,6 +212,13 @@ def test_run_starts_the_services_server_on_its_side_and_confined(users):
     assert {row["uid"] for row in users.owner.calls()} == {UIDS["agent"]} and not users.agent.dir.exists()
     assert "there is no server `absent`" in users.agent.run("run", "--connect", users.socket, "absent", code=1).stderr
     assert client.close() == 0
+
+
+def test_a_services_local_server_cannot_read_the_store_even_without_confine(users):
+    peek = f"cat {users.owner.state}/store.json >&2; echo \"/$TOKEN/$FROM_CALLER/\" >&2"
+    add_to_service(users, table("[[server]]", name="peek", command="/bin/sh", args=["-c", peek], env=["TOKEN"]), **{"server/peek/TOKEN": KEY})
+    said = users.agent.run("run", "--connect", users.socket, "peek", env={"FROM_CALLER": "x"}, code=None).stderr
+    assert "store.json: Permission denied" in said and f"/{MARK}//" in said
 
 
 def test_the_unit_passes_systemd_analyze(warden):

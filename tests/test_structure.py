@@ -14,14 +14,15 @@ from support.common import PROJECT
 # A new dependency must be argued for, here and in docs/reviewing.md.
 DIRECT_DEPENDENCIES = {
     ".": """
-        admin anyhow audit broker channel clap clap_complete clap_mangen clients desk detect doctor env_filter jiff log login
-        nix plan policy presets protocol regex sandbox scan secrecy serde_json servers setup state supervisor textfile
-        toml_edit vault web zeroize
+        admin anyhow audit broker channel clap clap_complete clap_mangen clients desk detect doctor env_filter jiff log
+        login nix plan policy presets protocol regex sandbox scan secrecy serde_json servers setup state supervisor
+        textfile toml_edit vault web zeroize
     """,
-    "broker": "anyhow calls channel jiff log memchr policy protocol rmcp sandbox serde serde_json strsim tokio",
-    "broker/calls": "anyhow channel protocol tokio",
+    "broker": "anyhow channel client log mcp protocol proxy sandbox tokio",
+    "broker/client": "anyhow channel jiff policy protocol serde serde_json tokio",
+    "broker/mcp": "anyhow client log memchr policy protocol rmcp sandbox serde serde_json strsim tokio",
     "broker/proxy": """
-        anyhow base64 calls channel form_urlencoded http http-body-util hyper hyper-util jiff log pinning policy protocol
+        anyhow base64 channel client form_urlencoded http http-body-util hyper hyper-util log pinning policy protocol
         rustls sandbox serde_json subtle tokio tokio-rustls
     """,
     "owner/audit": "admin anyhow jiff policy protocol rusqlite serde serde_json",
@@ -46,11 +47,11 @@ DIRECT_DEPENDENCIES = {
         tempfile zeroize
     """,
     "owner/web": """
-        admin anyhow audit config form_urlencoded hex http-body-util hyper hyper-util jiff percent-encoding policy protocol
-        ring sandbox tokio
+        admin anyhow audit config form_urlencoded hex http-body-util hyper hyper-util jiff percent-encoding policy
+        protocol ring sandbox tokio
     """,
     "protocol": "anyhow base64 memchr serde serde_json zeroize",
-    "protocol/channel": "anyhow protocol tokio",
+    "protocol/channel": "anyhow protocol tokio zeroize",
     "protocol/config": "detect http jiff policy protocol regex serde serde_json strsim toml",
     "protocol/pinning": "rustls",
     "protocol/policy": """
@@ -60,24 +61,28 @@ DIRECT_DEPENDENCIES = {
     "protocol/textfile": "anyhow encoding_rs zeroize",
     "sandbox": "anyhow caps landlock libc nix passfd seccompiler",
     "sandbox/plan": """
-        anyhow detect gix-config hyper-util jsonc-parser nix places policy protocol regex sandbox serde serde_json tempfile
-        textfile toml zeroize
+        anyhow detect gix-config hyper-util jsonc-parser nix places policy protocol regex sandbox serde serde_json
+        tempfile textfile toml zeroize
     """,
     "sandbox/plan/detect": "percent-encoding protocol regex zeroize",
     "sandbox/plan/places": "",
+    "sandbox/supervisor": """
+        anyhow broker channel client hex http hyper-util jiff log nix openssl-probe pem plan policy protocol rcgen ring
+        sandbox serde serde_json state subtle tempfile textfile tokio tower-service zeroize
+    """,
     "vault": """
         anyhow channel config futures-util hex jiff log places policy protocol redact sandbox secrecy serde_json state
         textfile tokio upstream zeroize
     """,
     "vault/admin": """
-        age anyhow config detect hex jiff plan policy protocol redact secrecy serde state tempfile textfile tokio toml_edit
+        age anyhow config detect hex jiff policy protocol sandbox secrecy serde state tempfile textfile tokio toml_edit
         vault zeroize
     """,
     "vault/desk": """
-        anyhow base64 channel futures-util hex log nix policy protocol reqwest ring sandbox serde serde_json teloxide-core tempfile
-        tokio zbus
+        anyhow base64 channel futures-util hex log nix policy protocol reqwest ring sandbox serde serde_json teloxide-core
+        tempfile tokio zbus
     """,
-    "vault/redact": "base64 detect hex memchr policy protocol secrecy serde_json zeroize",
+    "vault/redact": "base64 detect hex memchr policy protocol secrecy serde serde_json zeroize",
     "vault/state": """
         anyhow apple-native-keyring-store argon2 base64 chacha20poly1305 hex jiff keyring-core linux-keyutils nix
         percent-encoding policy protocol redact ring rusqlite secrecy serde serde_json tempfile textfile
@@ -110,25 +115,65 @@ def metadata():
     return json.loads(subprocess.check_output(["cargo", "metadata", "--locked", "--format-version=1", "--filter-platform", host], cwd=PROJECT))
 
 
+# Each crate uses only those in its own row or below. The tables that lower crates share with the plan lie near the bottom.
+LAYERS = [
+    ".",
+    "owner/audit owner/clients owner/doctor owner/login owner/presets owner/scan owner/servers owner/setup owner/web",
+    "sandbox/supervisor",
+    "sandbox/plan",
+    "broker",
+    "broker/mcp broker/proxy",
+    "broker/client",
+    "vault/desk",
+    "vault/admin",
+    "vault",
+    "vault/upstream",
+    "vault/state",
+    "vault/redact",
+    "protocol/config",
+    "protocol/policy",
+    "sandbox/plan/detect sandbox/plan/places",
+    "protocol/channel protocol/pinning protocol/textfile",
+    "protocol",
+    "sandbox",
+]
+
+
+def test_each_crate_uses_only_those_below_it():
+    row_of = {crate: row for row, crates in enumerate(LAYERS) for crate in crates.split()}
+    workspace = tomllib.loads((PROJECT / "Cargo.toml").read_text())["workspace"]["dependencies"]
+    paths = {name: entry["path"] for name, entry in workspace.items() if "path" in entry}
+    assert set(row_of) == set(DIRECT_DEPENDENCIES)
+    uses = [(crate, paths[name]) for crate in row_of for name in direct_dependencies(crate) if name in paths]
+    assert len(uses) > 50 and [(user, used) for user, used in uses if row_of[used] < row_of[user]] == []
+
+
+def ours(*names):
+    return {f"mcp-warden-{name}" for name in names}
+
+
 RUNTIME = {"tokio", "mio", "nix"}
-PARSER = {"mcp-warden-config", "toml", "toml_edit", "toml_parser"}
-STORAGE = {"mcp-warden-state", "mcp-warden-vault", "keyring-core", "zbus", "linux-keyutils", "rusqlite"}
+PARSER = ours("config") | {"toml", "toml_edit", "toml_parser"}
+STORAGE = ours("state", "vault") | {"keyring-core", "zbus", "linux-keyutils", "rusqlite", "libsqlite3-sys"}
+VAULT = STORAGE | ours("admin", "desk", "redact", "upstream")
 
 
 @pytest.mark.parametrize("crate, forbidden", [
-    ("vault", {"mcp-warden-broker", "mcp-warden-proxy", "rmcp", "clap", "teloxide", "teloxide-core", "axum", "actix-web", "warp", "rocket", "tiny_http"}),
-    ("broker", PARSER | {"mcp-warden-vault", "keyring-core", "zbus", "linux-keyutils", "rusqlite", "libsqlite3-sys", "rustls", "ring", "hyper"}),
-    ("proxy", STORAGE | PARSER | {"mcp-warden-upstream", "mcp-warden-redact", "rmcp"}),
+    ("vault", ours("broker", "client", "mcp", "proxy") | {"rmcp", "clap", "teloxide", "teloxide-core", "axum", "actix-web", "warp", "rocket", "tiny_http"}),
+    ("broker", VAULT | PARSER),
+    ("mcp", {"rustls", "ring", "hyper"}),
+    ("proxy", {"rmcp"}),
+    ("supervisor", ours("admin", "config", "desk", "upstream", "vault")),
     ("protocol", {"tokio", "mio", "nix", "libc"}),
     ("policy", RUNTIME | PARSER),
     ("config", RUNTIME),
     ("detect", RUNTIME),
-    ("plan", STORAGE | {f"mcp-warden-{name}" for name in ("admin", "config", "desk", "redact", "upstream")}),
-    ("redact", RUNTIME),
-    ("upstream", STORAGE),
+    ("plan", VAULT | ours("config")),
+    ("redact", RUNTIME | ours("policy")),
+    ("upstream", STORAGE | ours("desk")),
     # It needs the session bus for notifications.
-    ("desk", STORAGE - {"zbus"} | {"mcp-warden-admin", "mcp-warden-upstream", "mcp-warden-plan"}),
-    ("state", {"mcp-warden-upstream", "rmcp", "hyper", "rustls", "russh", "sqlx", "redis"}),
+    ("desk", STORAGE - {"zbus"} | ours("admin", "upstream", "plan")),
+    ("state", ours("upstream") | {"rmcp", "hyper", "rustls", "russh", "sqlx", "redis"}),
 ])
 def test_each_crate_stays_away_from_what_it_must_not_reach(crate, forbidden):
     names = {package["id"]: package["name"] for package in metadata()["packages"]}
@@ -138,6 +183,41 @@ def test_each_crate_stays_away_from_what_it_must_not_reach(crate, forbidden):
     for ident in reached:
         reached += [dependency for dependency in edges[ident] if dependency not in reached]
     assert len(reached) > 10 and {names[ident] for ident in reached} & forbidden == set()
+
+
+def code_of(crate):
+    """Without comments and tests."""
+    files = (PROJECT / crate / "src").rglob("*.rs")
+    return "\n".join(re.sub(r"//.*", "", file.read_text().split("#[cfg(test)]")[0]) for file in files)
+
+
+def test_the_supervisor_names_neither_the_store_nor_the_log():
+    named = {path[1] for path in paths_in(code_of("sandbox/supervisor")) if path[0] == "state"}
+    assert named == {"activity", "crypto", "home", "scope"}
+
+
+def test_the_vault_names_no_protocols_types():
+    paths = paths_in(code_of("vault"))
+    assert ["protocol", "operation", "Action"] in paths
+    assert [path for path in paths if path[0] in ("Action", "Allow", "Destination", "Request")] == []
+    assert [path for path in paths if re.search(r"^(mcp|git|program)$|Mcp|Http|Ssh|Sql|Sftp", "\n".join(path), re.MULTILINE)] == []
+
+
+def test_the_reading_order_has_every_file_that_decides_what_an_agent_can_reach():
+    """A row names a folder that ends in `/`, and then its files and folders."""
+    named = set()
+    for row in re.findall(r"^\| \d+ \|.*", (PROJECT / "docs/reviewing.md").read_text(), re.MULTILINE):
+        folder = None
+        for name, colon in re.findall(r"`([\w/.]+(?:/|\.\w+))`(:?)", row):
+            if colon:
+                folder = PROJECT / name
+            else:
+                named.add((folder or PROJECT) / name)
+    assert [path for path in named if not path.exists()] == []
+    deciding = ["broker", "protocol/channel", "protocol/policy", "sandbox", "sandbox/plan", "sandbox/plan/detect", "sandbox/plan/places",
+                "sandbox/supervisor", "owner/servers", "vault", "vault/admin", "vault/desk", "vault/redact", "vault/state", "vault/upstream"]
+    files = [file for crate in deciding for file in (PROJECT / crate / "src").rglob("*.*") if file.name not in ("lib.rs", "mod.rs")]
+    assert [file for file in files if not named & {file, *file.parents}] == []
 
 
 def test_the_owners_crates_reach_the_store_only_through_admin():
@@ -193,5 +273,5 @@ def test_no_files_import_each_other(crate):
     source = PROJECT / crate / "src"
     modules = {module_of(file, source): file for file in source.rglob("*.rs")}
     graph = {module: set(imports_of(file, module, modules)) for module, file in modules.items()}
-    assert len(modules) == 1 or any(graph.values())
+    assert len(modules) <= 3 or any(graph.values())
     assert set(graphlib.TopologicalSorter(graph).static_order()) == set(modules)

@@ -235,6 +235,14 @@ impl Action {
         }
     }
 
+    /// The tool as the agent knows it: one of ours, or one of a wrapped server's.
+    pub fn called_tool(&self) -> String {
+        match self {
+            Self::Mcp(call) => call.name().unwrap_or_default(),
+            action => action.tool().to_owned(),
+        }
+    }
+
     /// Whether its caller can be told to make the same call again. A program instead waits while a prompt is open.
     pub fn can_be_made_again(&self) -> bool {
         !matches!(self, Self::ProxiedHttp(_))

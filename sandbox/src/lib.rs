@@ -8,6 +8,7 @@ pub mod environment;
 mod grants;
 mod outcome;
 pub mod probe;
+mod program;
 pub mod spawn;
 pub mod supervisor;
 pub mod writable;
@@ -23,4 +24,5 @@ pub use linux::{command, confine, filter_syscalls, harden};
 #[cfg(target_os = "macos")]
 pub use macos::{command, confine, filter_syscalls, harden};
 pub use outcome::{Enforcement, NoFilter};
+pub use program::find_program;
 pub use spawn::exit;

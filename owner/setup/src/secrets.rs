@@ -68,7 +68,12 @@ pub fn add(
 /// `extra_variables` names variables to record besides the usual ones.
 pub fn record_command(words: &[String], extra_variables: &[String], seconds: u64) -> Result<SecretCommand> {
     let environment = recorded_environment(extra_variables)?;
-    Ok(SecretCommand { environment, program: plan::find_program(&words[0], None)?, args: words[1..].to_vec(), seconds })
+    Ok(SecretCommand {
+        environment,
+        program: sandbox::find_program(&words[0], None)?,
+        args: words[1..].to_vec(),
+        seconds,
+    })
 }
 
 pub fn add_command(home: &Home, terminal: &dyn Terminal, name: &str, yes: bool, command: SecretCommand) -> Result<()> {

@@ -14,6 +14,15 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// Whether rules of this kind stand in a `[[preset]]`. The others belong to a `[[server]]`.
+    pub fn is_for_presets(self) -> bool {
+        self != Self::Mcp
+    }
+
+    pub fn can_be_a_bastion(self) -> bool {
+        self == Self::Ssh
+    }
+
     /// As the config, `list_presets` and messages spell it.
     pub fn name(self) -> &'static str {
         match self {

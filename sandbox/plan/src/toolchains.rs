@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use sandbox::writable::resolve;
 
 use crate::environment::Environment;
-use crate::program::find_program;
+use sandbox::find_program;
 
 /// What a program in `bin` loads from beside it. `share` is left out, since `~/.local/share` holds keys too.
 const BESIDE_BIN: [&str; 5] = ["lib", "lib64", "libexec", "include", "pyvenv.cfg"];

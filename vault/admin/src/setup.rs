@@ -53,6 +53,8 @@ impl Setup {
 /// Chooses a store if there is none. Run again, it finishes what is unfinished and never changes the store.
 pub fn init(home: &Home, setup: &Setup, terminal: &dyn Terminal) -> Result<()> {
     let _lock = home.lock("init")?;
+    // This creates the file of that lock, so that a later command which only reads leaves nothing new behind.
+    drop(home.pause_edits());
     // The log is created first, since a store without a log counts as locked.
     let log = Log::new(home);
     log.position()?;

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use protocol::text::visible;
-pub use state::activity::{Found, RunningServer, WaitingPrompt};
+pub use state::activity::{Found, RunningSession, WaitingPrompt};
 pub use state::audit::Lock;
 use state::audit::{Generation, Log};
 use state::home::Home;
@@ -36,7 +36,7 @@ pub fn has_store(home: &Home) -> Result<bool> {
     Ok(store_kind(home)?.is_some())
 }
 
-pub fn running_servers(home: &Home) -> Result<Vec<Found<RunningServer>>> {
+pub fn running_servers(home: &Home) -> Result<Vec<Found<RunningSession>>> {
     state::activity::alive(home)
 }
 

@@ -5,7 +5,6 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use config::Seal;
-use protocol::operation::Action;
 use state::audit::{Generation, Log};
 use state::seals::Sealable;
 use upstream::{Deadline, locked};
@@ -62,10 +61,6 @@ impl Window {
 
 impl Scope {
     fn of(call: &PresetCall) -> Self {
-        let tool = match call.action.as_ref() {
-            Action::Mcp(call) => call.name().unwrap_or_default(),
-            action => action.tool().to_owned(),
-        };
-        Self { preset_digest: *call.preset.digest(), tool }
+        Self { preset_digest: *call.preset.digest(), tool: call.action.called_tool() }
     }
 }

@@ -99,8 +99,8 @@ impl SecretReader<'_> {
     async fn begin_renewal(&self, name: &str) -> Result<Renewal> {
         let home = self.vault.home.clone();
         let renewed = name.to_owned();
-        let excludes_other_servers = tokio::task::spawn_blocking(move || home.lock_renewal(&renewed)).await??;
-        // Another server may have replaced it.
+        let excludes_other_vaults = tokio::task::spawn_blocking(move || home.lock_renewal(&renewed)).await??;
+        // Another vault may have replaced it.
         self.permit.snapshot().secrets.by_name.forget_if(name, |_| true);
         let current = self.read_permitted(name).await?;
         let keeps_the_vault_running = self.vault.renewals.clone().read_owned().await;
@@ -116,7 +116,7 @@ impl SecretReader<'_> {
                 );
                 tokio::spawn(async move {
                     // The stored token is spent, and an issuer that sees it again may revoke the new token too.
-                    let _held = (excludes_other_servers, keeps_the_vault_running);
+                    let _held = (excludes_other_vaults, keeps_the_vault_running);
                     while put(&vault, &name, &value).await.is_err() {
                         tokio::time::sleep(STORE_AGAIN_AFTER).await;
                     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use config::Change;
-use policy::{Effect, EntryId, Kind, Preset};
+use policy::{Effect, EntryId, Preset};
 use protocol::text::without_queries;
 use state::seals::Sealable;
 use state::{crypto, seal_name};
@@ -40,7 +40,7 @@ impl LoadedPreset {
 
     /// Whether this is a `[[preset]]`. Otherwise it is the rules of a `[[server]]`.
     pub fn is_preset(&self) -> bool {
-        self.preset.kind() != Kind::Mcp
+        self.preset.kind().is_for_presets()
     }
 
     /// A preset without its seal asks the owner about each call. A server without it takes no call at all.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use config::Disabled;
-use policy::{Kind, Preset};
+use policy::Preset;
 use protocol::text::visible;
 use state::home::Home;
 use state::published::Published;
@@ -108,7 +108,7 @@ fn next_to_load(waiting: &[Preset]) -> usize {
 
 fn find_bastion(earlier: &[Arc<LoadedPreset>], name: &str) -> Result<Arc<LoadedPreset>> {
     match earlier.iter().find(|loaded| loaded.name() == name) {
-        Some(bastion) if bastion.preset.kind() == Kind::Ssh => Ok(bastion.clone()),
+        Some(bastion) if bastion.preset.kind().can_be_a_bastion() => Ok(bastion.clone()),
         _ => bail!("`jump` or `via` names `{}`, which is not a working SSH preset, or leads back here", visible(name)),
     }
 }

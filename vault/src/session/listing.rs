@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use protocol::json::Json;
 use redact::{Redacted, Redactor};
 use serde_json::{Value, json};
-use state::activity::{self, RunningServer, WaitingPrompt};
+use state::activity::{self, RunningSession, WaitingPrompt};
 
 use crate::process::vault::Vault;
 use crate::rules::loaded_preset::LoadedPreset;
@@ -18,7 +18,7 @@ use crate::session::state::Session;
 pub(crate) fn status(vault: &Vault) -> Result<Redacted> {
     Ok(holds_no_secret(&json!({
         "lock": vault.log.lock(None)?,
-        "sessions": activity::alive::<RunningServer>(&vault.home)?.len(),
+        "sessions": activity::alive::<RunningSession>(&vault.home)?.len(),
         "waiting_calls": activity::alive::<WaitingPrompt>(&vault.home)?.len(),
     })))
 }

@@ -7,7 +7,7 @@ use protocol::failure::Failure;
 use protocol::message::Offer;
 use protocol::session::{Client, Open};
 use protocol::text::visible;
-use state::activity::{self, Announced, RunningServer};
+use state::activity::{self, Announced, RunningSession};
 use state::audit::Lock;
 use state::crypto;
 use state::keys::Keys;
@@ -84,7 +84,7 @@ impl Session {
         if let Some(announced) = &*slot {
             return Ok(announced.clone());
         }
-        let running = RunningServer {
+        let running = RunningSession {
             pid: std::process::id(),
             since: jiff::Timestamp::now(),
             after_record: self.vault.log.position().unwrap_or_default().seq,

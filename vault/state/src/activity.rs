@@ -25,7 +25,7 @@ pub trait Activity: Serialize + DeserializeOwned {
 
 /// A session with a vault. The file is named after the session.
 #[derive(Serialize, Deserialize)]
-pub struct RunningServer {
+pub struct RunningSession {
     pub pid: u32,
     pub since: Timestamp,
     /// All of the session's audit records come after the record with this number.
@@ -83,7 +83,7 @@ impl Activity for OpenDoor {
     const DIRECTORY: &'static str = "doors";
 }
 
-impl Activity for RunningServer {
+impl Activity for RunningSession {
     const DIRECTORY: &'static str = "running";
 }
 
@@ -140,9 +140,9 @@ pub(crate) fn named<A: Activity>(home: &Home, name: &str) -> Result<Option<A>> {
 
 /// Settles the audit rows of servers that were killed, and removes their files. What fails is left for the next time.
 pub fn settle_orphaned_calls(home: &Home, log: &Log) {
-    for dead in dead::<RunningServer>(home) {
+    for dead in dead::<RunningSession>(home) {
         // A power cut may have emptied the file.
-        let after_record = dead.activity().map_or(0, |server: RunningServer| server.after_record);
+        let after_record = dead.activity().map_or(0, |server: RunningSession| server.after_record);
         if log.settle(&dead.name, after_record, &dead.noted_outcomes()).is_ok() {
             remove(&dead.path);
         }

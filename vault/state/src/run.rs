@@ -5,7 +5,7 @@
 
 use std::fs;
 
-use crate::activity::{self, RunningServer};
+use crate::activity::{self, RunningSession};
 use crate::crypto;
 use crate::home::Home;
 
@@ -15,7 +15,7 @@ const MOST_WALKS: usize = 16;
 /// The run of an ancestor, if a session of that is open. Or else a new one, whose top is `generations` above this
 /// process. `None` where the system does not say who started a process.
 pub fn find(home: &Home, generations: usize) -> Option<String> {
-    let open: Vec<String> = activity::alive::<RunningServer>(home)
+    let open: Vec<String> = activity::alive::<RunningSession>(home)
         .unwrap_or_default()
         .into_iter()
         .map(|found| found.activity.run)

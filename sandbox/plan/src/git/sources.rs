@@ -8,7 +8,7 @@ use sandbox::writable::resolve;
 use super::config::{Setting, settings_in};
 use super::repository::repository_of;
 use crate::environment::Environment;
-use crate::program::find_program;
+use sandbox::find_program;
 
 /// One of the user's `url.BASE.insteadOf` or `url.BASE.pushInsteadOf`.
 #[derive(Debug, PartialEq)]

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use plan::find_program;
 use policy::{EntryId, LocalCommand, WorkingDirectory};
+use sandbox::find_program;
 use vault::{Catalog, WrappedServer};
 
 pub fn resolve_server<'a>(catalog: &'a Catalog, name: &str) -> Result<WrappedServer<'a>> {
