@@ -82,7 +82,7 @@ DIRECT_DEPENDENCIES = {
         anyhow base64 channel futures-util hex log nix policy protocol reqwest ring sandbox serde serde_json teloxide-core
         tempfile tokio zbus
     """,
-    "vault/redact": "base64 detect hex memchr policy protocol secrecy serde serde_json zeroize",
+    "vault/redact": "base64 detect hex memchr percent-encoding protocol secrecy serde serde_json zeroize",
     "vault/state": """
         anyhow apple-native-keyring-store argon2 base64 chacha20poly1305 hex jiff keyring-core linux-keyutils nix
         percent-encoding policy protocol redact ring rusqlite secrecy serde serde_json tempfile textfile

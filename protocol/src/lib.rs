@@ -18,6 +18,7 @@ pub mod operation;
 pub mod pins;
 pub mod program;
 pub mod prompt;
+pub mod result_limits;
 pub mod session;
 pub mod stored_login;
 pub mod text;

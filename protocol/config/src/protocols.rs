@@ -1,7 +1,8 @@
 //! The table of protocols: which folder reads the keys of each `type`, and which puts them into words.
 
-use policy::{Allow, Destination, Engine, Kind, Request, ResultLimits};
+use policy::{Allow, Destination, Engine, Kind, Request};
 use protocol::prompt::Field;
+use protocol::result_limits::ResultLimits;
 
 use crate::listed_preset::ListedPreset;
 use crate::scrub::Scrub;

@@ -1,8 +1,9 @@
 //! Keys that presets of several protocols have.
 
-use policy::{LocalRules, Login, ResultLimits, Selection, Unlisted};
+use policy::{LocalRules, Login, Unlisted};
 use protocol::limits;
 use protocol::prompt::Field;
+use protocol::result_limits::{ResultLimits, Selection};
 
 use crate::table::TableReader;
 

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use detect::{InlineKeys, NOT_SHOWN, looks_like_a_key};
 
+use protocol::result_limits::ResultLimits;
+
 use crate::approval::Approval;
 use crate::check::Rules;
 use crate::kind::Kind;
 use crate::login::Login;
 use crate::protocols::Destination;
 use crate::rate_limit::RateLimit;
-use crate::result_limits::ResultLimits;
 
 #[derive(Debug, Clone)]
 pub struct Preset {

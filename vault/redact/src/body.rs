@@ -1,7 +1,7 @@
 //! A reply's body on its way to the agent.
 
-use policy::ResultLimits;
 use protocol::json::{Json, is_container};
+use protocol::result_limits::ResultLimits;
 
 use crate::fit::{Shown, fit};
 use crate::hidden::HiddenFields;

@@ -1,7 +1,7 @@
 //! Fitting a redacted body to its preset's size limit, or to an agent's context.
 
-use policy::ResultLimits;
 use protocol::limits::{RESPONSE_BYTES, RESULT_BYTES};
+use protocol::result_limits::ResultLimits;
 
 use crate::cut::cut;
 use crate::redacted::Redacted;

@@ -2,9 +2,9 @@
 //!
 //! An offset always counts bytes of the redacted text, so that following `next_offset` from the start skips nothing.
 
-use policy::Selection;
 use protocol::json::Json;
 use protocol::limits::RESULT_BYTES;
+use protocol::result_limits::Selection;
 
 use crate::cut::fitting_prefix;
 use crate::fit::{NOTICE_BYTES, Shown};

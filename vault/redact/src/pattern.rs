@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use protocol::json::Json;
 use zeroize::Zeroizing;
 
@@ -14,6 +15,8 @@ use crate::pieces::Piece;
 const SHORTEST_ENCODED: usize = 7;
 /// A shorter piece would be too easy to guess without its letter case.
 const SHORTEST_IN_ONE_CASE: usize = 20;
+/// All but the unreserved characters of RFC 3986.
+const RESERVED_IN_A_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 pub(crate) struct Pattern {
     pub bytes: Zeroizing<Vec<u8>>,
@@ -45,7 +48,7 @@ const SPELLINGS_INSIDE_BASE64: [Spelling; 4] = [
     str::to_owned,
     json_escaped,
     |text| json_escaped(text).replace('/', "\\/"),
-    |text| policy::url_encoded(text).to_string(),
+    |text| utf8_percent_encode(text, RESERVED_IN_A_URL).to_string(),
 ];
 
 impl Pattern {

@@ -1,8 +1,8 @@
 //! The head of a reply to a program, and a body that was read whole. What holds nothing to take out stays as it came.
 
-use policy::ResultLimits;
 use protocol::json::{Json, is_container};
 use protocol::program::ReplyHead;
+use protocol::result_limits::ResultLimits;
 
 use crate::blank::Fill;
 use crate::body::{CANNOT_HIDE, CANNOT_SELECT};

@@ -1,7 +1,7 @@
 //! `response_fields`: keeping only what they name.
 
-use policy::{Selection, SelectionNode};
 use protocol::json::{Json, members, push_member};
+use protocol::result_limits::{Selection, SelectionNode};
 
 pub fn select(selection: &Selection, json: &Json) -> Json {
     let nothing = if json.text().starts_with('[') { "[]" } else { "{}" };

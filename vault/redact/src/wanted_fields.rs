@@ -1,7 +1,7 @@
 //! An agent's `fields`. They are no guard, so a path goes into every list, and a key may have dots in it.
 
-use policy::{Selection, SelectionNode};
 use protocol::json::{Json, members, push_member};
+use protocol::result_limits::{Selection, SelectionNode};
 use protocol::text::{clip, some_of};
 
 /// Keeps what `selection` names. Gives a notice too if a path leads nowhere, since empty objects would look like an answer.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use mcp_warden_redact::{BodyFacts, Redactor, Secret, show_body};
-use policy::ResultLimits;
 use protocol::REDACTION_MARK as MARK;
+use protocol::result_limits::ResultLimits;
 
 const KEY: &str = "tok_T3st/9Zq+7xW=k2LmN5pR8";
 

@@ -7,9 +7,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use mcp_warden_redact::{BodyFacts, OtherSecrets, Part, Redacted, Redactor, Secret, finished_bytes, show_body};
-use policy::ResultLimits;
 use protocol::REDACTION_MARK;
 use protocol::json::Json;
+use protocol::result_limits::ResultLimits;
 
 const MARK: &str = REDACTION_MARK;
 

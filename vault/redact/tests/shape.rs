@@ -1,8 +1,8 @@
 //! Seeded property tests of the JSON walker and of cutting, against serde_json's trees.
 
 use mcp_warden_redact::cut;
-use policy::Selection;
 use protocol::json::Json;
+use protocol::result_limits::Selection;
 use serde_json::{Value, json};
 
 fn random_value(random: &mut fastrand::Rng, depth: usize) -> Value {

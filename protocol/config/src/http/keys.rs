@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use policy::{
     AliasRules, Approval, ClientCertificate, Forge, HeaderRules, HttpDestination, HttpRules, LocalRules, METHODS,
-    Origin, Pattern, ResultLimits, Rule, Scheme, SignedSpelling, Unlisted, headers, parse_redirect_hosts,
+    Origin, Pattern, Rule, Scheme, SignedSpelling, Unlisted, headers, parse_redirect_hosts,
 };
 use protocol::operation::BodyFormat;
+use protocol::result_limits::ResultLimits;
 
 use super::{auth, git};
 use crate::shared_keys::{read_local_rules, read_unlisted};

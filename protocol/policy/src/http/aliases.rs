@@ -10,6 +10,7 @@ use std::sync::LazyLock;
 use apollo_parser::cst::{CstNode, Field};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use protocol::json::Json;
+use protocol::result_limits::{ResultLimits, SelectionNode};
 use protocol::text::clip;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
@@ -17,7 +18,6 @@ use serde::{Deserialize, Serialize};
 use super::body::with_ascii_escapes_undone;
 use super::graphql_opening::{self, MAX_GAP, Opening, is_gap};
 use super::graphql_syntax;
-use crate::result_limits::{ResultLimits, SelectionNode};
 
 const UNREADABLE: &str = "the request names a stored GraphQL document, or encodes one, so its aliases cannot be checked \
     against the preset's `hidden_fields` or `response_fields`. Send the document itself, as `query` in a JSON body";

@@ -2,6 +2,7 @@
 
 use protocol::limits::RESPONSE_BYTES;
 use protocol::operation::{BodyFormat, HttpCall, WantedPart};
+use protocol::result_limits::Selection;
 use protocol::text::some_of;
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +24,6 @@ use crate::list_item::ListItem;
 use crate::local_rules::LocalRules;
 use crate::missing_rule::MissingRule;
 use crate::pattern::{Pattern, nearest};
-use crate::result_limits::Selection;
 use crate::unlisted::Unlisted;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

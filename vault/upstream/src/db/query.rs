@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
-use policy::{Allow, BoundQuery, DbDestination, FreeSql, ResultLimits};
+use policy::{Allow, BoundQuery, DbDestination, FreeSql};
+use protocol::result_limits::ResultLimits;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::engines::Connection;

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use policy::{BoundQuery, ResultLimits};
+use policy::BoundQuery;
 use protocol::json::Json;
+use protocol::result_limits::ResultLimits;
 use protocol::text::{clip, visible};
 use protocol::{REDACTION_MARK, limits};
 use redact::{HiddenFields, OVERLAP_BYTES, Redacted, Redactor, Shown, fit, select_in_row};

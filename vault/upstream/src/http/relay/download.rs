@@ -5,7 +5,8 @@ use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::response::Parts;
 use http::{Response, StatusCode};
 use hyper::body::{Body, Incoming};
-use policy::{GitStep, ProxiedRequest, ResultLimits};
+use policy::{GitStep, ProxiedRequest};
+use protocol::result_limits::ResultLimits;
 use redact::{Fill, HiddenFields, head_for_program, whole_body_for_program};
 use tokio::sync::SetOnce;
 

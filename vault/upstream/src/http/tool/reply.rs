@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 use http::header::CONTENT_TYPE;
 use http::response::Parts;
 use hyper::body::Incoming;
-use policy::{HttpRequest, Selection};
+use policy::HttpRequest;
+use protocol::result_limits::Selection;
 use redact::{ASK_FOR_LESS, BodyFacts, LongText, Part, Redacted, Shown, finished_bytes, names_next_page};
 use tokio::time::timeout_at;
 

@@ -4,7 +4,7 @@ use encoding_rs::{Encoding, UTF_8};
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use http::response::Parts;
-use policy::ResultLimits;
+use protocol::result_limits::ResultLimits;
 use redact::{BodyFacts, HiddenFields, Part, Redacted, Redactor, Shown, show_body};
 
 use crate::http::body::{charset_in, text_of};

@@ -1,9 +1,11 @@
 //! What a preset says about its results: how large, which fields, and which are hidden.
+//!
+//! These are plain values, so that the redactor can apply them without naming the rules.
 
 use std::collections::BTreeMap;
 
-use protocol::limits;
-use protocol::text::visible;
+use crate::limits;
+use crate::text::visible;
 
 #[derive(Debug, Clone, Default)]
 pub struct ResultLimits {
