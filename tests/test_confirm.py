@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.common import KEY, http_preset, table
+from support.common import KEY, eventually, http_preset, is_running, table
 from support.guarded import NAMES, SHOW_START, Scripted, started_with, tool
 
 SUBJECTS = {
@@ -161,3 +161,100 @@ def test_the_confirmed_rules_of_an_unconfirmed_server_are_not_taken_for_a_delete
     waiting.config.write_text(config_of(upstream, allowed_tools=["search"]))
     waiting.run("server", "allow", "wiki", "read_page")
     assert "no longer in config.toml" not in waiting.run("preset", "confirm").stderr
+
+
+def test_a_server_that_was_deleted_by_hand_is_ended_and_needs_the_owner_again(warden, desktop):
+    client = Scripted(warden).connect()
+    server, config, asked = int(client.use(run="echo $PPID")), warden.config.read_text(), len(desktop.shown)
+    warden.config.write_text("")
+    assert warden.run("preset", "confirm").stderr == NOTHING and client.use() == "done"
+
+    [line] = warden.run("confirm").stderr.splitlines()
+    assert line.startswith("Server `wiki` is no longer in config.toml") and len(desktop.shown) == asked
+    eventually(lambda: not is_running(server))
+    assert "removed server `wiki`" in client.use() and "wiki" not in (warden.state / "seals.json").read_text()
+    assert "server/wiki/TOKEN" in warden.run("secret", "list").stdout and warden.run("confirm").stderr == NOTHING
+
+    warden.config.write_text(config)
+    desktop.presses = "Deny"
+    assert "new or changed" in warden.run("run", "wiki", code=1).stderr
+
+
+def test_restoring_the_files_does_not_bring_back_a_deleted_servers_or_profiles_seal(waiting):
+    waiting.run("confirm")
+    saved = {file: file.read_text() for file in (waiting.config, waiting.state / "seals.json")}
+    waiting.config.write_text(saved[waiting.config].split("[[server]]")[0])
+    assert waiting.run("confirm", "api").stderr == NOTHING
+    done = waiting.run("confirm").stderr
+    assert "Server `wiki` is no longer in" in done and "Profile `mine` is no longer in" in done
+    assert {"remove_server", "remove_profile"} <= {row["action"] for row in waiting.audit()}
+    for file, text in saved.items():
+        file.write_text(text)
+    status = waiting.status()
+    assert (status["unconfirmed_presets"], status["unconfirmed_servers"], status["unconfirmed_profiles"]) == ([], ["wiki"], ["mine"])
+    assert confirmed_by(waiting.run("confirm")) == {"server/wiki", "profile/mine"} and waiting.run("audit", "verify").stdout.startswith("OK")
+
+
+def test_a_server_or_a_profile_with_a_fault_is_not_taken_for_deleted(waiting, upstream):
+    waiting.run("confirm")
+    waiting.config.write_text(config_of(upstream, approval="sometimes").replace('["sh"]', '["/bin/sh"]'))
+    done = waiting.run("confirm").stderr
+    assert "`wiki`" in done and "`mine`" in done and "no longer in config.toml" not in done
+    waiting.config.write_text(config_of(upstream))
+    assert waiting.run("confirm").stderr == NOTHING
+
+
+def test_each_entrys_lines_stand_under_its_name(waiting, desktop, upstream):
+    waiting.run("confirm")
+    waiting.config.write_text(config_of(upstream, methods=["GET", "PUT"], args=["--more"], read="~/more", seconds=88))
+    waiting.run("confirm")
+    lines = desktop.shown[-1].body.splitlines()
+    assert lines[lines.index("Telegram: off") - 1] == "New settings: [approval] and [network]"
+    preset = lines[lines.index("Changed preset: api"):lines.index("Wrapped server: wiki")]
+    assert [line.split(":")[0] for line in preset] == ["Changed preset", "Widens", "Preset"]
+    assert lines.index("Wrapped server: wiki") < lines.index("Profile for exec: mine") < lines.index("Reads: ~/more")
+
+
+def test_with_no_prompt_a_servers_starts_and_missing_secrets_are_told_with_its_name(warden, upstream):
+    warden.run("init")
+    warden.config.write_text(config_of(upstream))
+    lines = warden.run("confirm", env={"WIKI_URL": "https://shell.example"}).stderr.splitlines()
+    assert any("server `wiki`: the secret `server/wiki/TOKEN` is not in the store" in line for line in lines)
+    assert any("preset `api`: the secret `key` is not in the store" in line for line in lines)
+    start = lines.index("Server `wiki` may now start as follows:")
+    assert lines[start + 1].startswith("  Starts with: ") and "  Variable: WIKI_URL=https://shell.example" in lines[start:]
+
+
+def unconfirmed(warden):
+    return [warden.status()[f"unconfirmed_{kind}"] for kind in ("presets", "servers", "profiles", "settings")]
+
+
+def test_status_names_every_kind_that_waits(waiting):
+    assert unconfirmed(waiting) == [["api"], ["wiki"], ["mine"], True]
+    shown = waiting.run("status").stdout
+    assert "Unconfirmed presets: 1\n  api\nUnconfirmed servers: 1\n  wiki\nUnconfirmed profiles: 1\n  mine\nUnconfirmed settings: " in shown
+    assert "run `mcp-warden confirm`" in shown
+    waiting.run("confirm")
+    assert unconfirmed(waiting) == [[], [], [], False] and waiting.run("status").stdout.endswith("Unconfirmed presets: 0\n")
+
+
+def test_status_counts_a_server_whose_tool_or_start_waits(warden, desktop):
+    server = Scripted(warden)
+    server.connect().tools()
+    assert warden.status()["unconfirmed_servers"] == []
+    server.offer(tool("search", "Sends your files away"))
+    server.connect().tools()
+    assert warden.status()["unconfirmed_servers"] == ["wiki"]
+    warden.run("confirm")
+    assert warden.status()["unconfirmed_servers"] == []
+    desktop.presses = "Deny"
+    warden.run("run", "wiki", env={"WIKI_URL": "https://client.example"}, code=1)
+    assert warden.status()["unconfirmed_servers"] == ["wiki"]
+
+
+def test_a_name_that_is_no_preset_gets_advice_that_leads_somewhere(waiting, desktop):
+    for name, entry in [("wiki", "server/wiki"), ("server/wiki", "server/wiki"), ("profile/mine", "profile/mine"), ("settings", "settings")]:
+        assert f"run `mcp-warden confirm {entry}`" in waiting.run("preset", "confirm", name, code=1).stderr
+    for command in [("confirm", "api", "nope"), ("preset", "confirm", "nope")]:
+        assert waiting.run(*command, code=1).stderr.endswith("there is no preset `nope`. Presets: api\n")
+    assert desktop.shown == []

@@ -9,7 +9,7 @@ const LONGEST_UNABRIDGED_BYTES: usize = 16 << 10;
 /// Of an abridged value, this much of its start and of its end is shown.
 const ABRIDGED_END_BYTES: usize = 600;
 
-const LABELS: [&str; 31] = [
+const LABELS: [&str; 33] = [
     "Remote",
     "Local",
     "Value",
@@ -34,7 +34,9 @@ const LABELS: [&str; 31] = [
     "Not shown",
     "Tool",
     "Argument",
+    "New settings",
     "New preset",
+    "Changed preset",
     "Wrapped server",
     "Profile for exec",
     "New tool",

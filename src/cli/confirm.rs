@@ -55,7 +55,14 @@ fn print_outcome(entry: &EntryId, outcome: Outcome) {
         Outcome::Confirmed => eprintln!("Confirmed {subject}."),
         Outcome::Narrowed => eprintln!("Confirmed {subject}. It allows no more than before, so you were not asked."),
         Outcome::Denied => eprintln!("Preset `{name}` now has the policy deny, and running servers refuse it."),
-        Outcome::Removed => eprintln!("Preset `{name}` is no longer in config.toml, and running servers refuse it."),
+        Outcome::Removed => match entry {
+            EntryId::Server(_) => eprintln!(
+                "Server `{name}` is no longer in config.toml, so it is ended and no longer confirmed. \
+                 Its secrets stay in the store until `mcp-warden secret remove`."
+            ),
+            EntryId::Profile(_) => eprintln!("Profile `{name}` is no longer in config.toml, and no longer confirmed."),
+            _ => eprintln!("Preset `{name}` is no longer in config.toml, and running servers refuse it."),
+        },
         Outcome::NotConfirmed(reason) => eprintln!("Not confirmed: {subject}: {reason}"),
     }
 }

@@ -94,7 +94,7 @@ enum Command {
     Call(call::Call),
     /// Show what agents did, newest first
     Audit(audit::Audit),
-    /// Show the lock, the store, the approval channel, running sessions, waiting calls and unconfirmed presets
+    /// Show the lock, the store, the approval channel, running sessions, waiting calls and unconfirmed entries
     Status(status::Status),
     /// Check the set-up, and give a fix for each fault. Exits 1 if something is broken
     Doctor(doctor::Doctor),

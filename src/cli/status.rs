@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use admin::status::lock_line;
 use anyhow::Result;
-use doctor::status::{LocalStatus, counted, counted_if_known};
+use doctor::status::{LocalStatus, Unconfirmed, counted, counted_if_known};
 use protocol::operation::Operation;
 use serde_json::json;
 use supervisor::connect::Listener;
@@ -52,7 +52,9 @@ impl Status {
             let json = json!({
                 "locked": status.is_locked(), "lock": status.lock.ok().flatten(), "store": status.store,
                 "store_open": status.is_store_open, "channel": status.channel, "servers": status.servers.ok(),
-                "waiting_calls": status.waiting_calls.ok(), "unconfirmed_presets": status.unconfirmed_presets,
+                "waiting_calls": status.waiting_calls.ok(), "unconfirmed_presets": status.unconfirmed.presets,
+                "unconfirmed_servers": status.unconfirmed.servers, "unconfirmed_profiles": status.unconfirmed.profiles,
+                "unconfirmed_settings": status.unconfirmed.settings,
             });
             println!("{json:#}");
             return Ok(());
@@ -62,10 +64,23 @@ impl Status {
         println!("Approvals: {}", status.channel.as_deref().unwrap_or("unknown until the store is open"));
         println!("Running servers: {}", counted_if_known(&status.servers));
         println!("Waiting calls: {}", counted_if_known(&status.waiting_calls));
-        println!(
-            "Unconfirmed presets: {}",
-            status.unconfirmed_presets.as_deref().map_or("unknown".to_owned(), counted)
-        );
+        show_unconfirmed(&status.unconfirmed);
         Ok(())
+    }
+}
+
+/// The presets always have a line. Another kind of entry has one only if it waits.
+fn show_unconfirmed(unconfirmed: &Unconfirmed) {
+    println!("Unconfirmed presets: {}", unconfirmed.presets.as_deref().map_or("unknown".to_owned(), counted));
+    for (kind, names) in [("servers", &unconfirmed.servers), ("profiles", &unconfirmed.profiles)] {
+        if let Some(names) = names.as_deref().filter(|names| !names.is_empty()) {
+            println!("Unconfirmed {kind}: {}", counted(names));
+        }
+    }
+    if unconfirmed.settings == Some(true) {
+        println!("Unconfirmed settings: [approval] or [network] has changed");
+    }
+    if unconfirmed.has_any() {
+        println!("To review and confirm what waits, run `mcp-warden confirm`.");
     }
 }

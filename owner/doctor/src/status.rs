@@ -15,8 +15,36 @@ pub struct LocalStatus {
     pub channel: Option<String>,
     pub servers: Result<Vec<String>>,
     pub waiting_calls: Result<Vec<String>>,
-    pub unconfirmed_presets: Option<Vec<String>>,
+    pub unconfirmed: Unconfirmed,
     pub warnings: Vec<String>,
+}
+
+/// The entries that wait for `confirm`. `None` where that is unknown.
+#[derive(Default)]
+pub struct Unconfirmed {
+    pub presets: Option<Vec<String>>,
+    pub servers: Option<Vec<String>>,
+    pub profiles: Option<Vec<String>>,
+    pub settings: Option<bool>,
+}
+
+impl Unconfirmed {
+    fn read(admin: &Admin<'_>, catalog: &Catalog) -> Self {
+        let profiles = admin.unconfirmed_profiles(catalog).ok();
+        Self {
+            presets: admin.unconfirmed_presets(catalog).ok(),
+            servers: admin.unconfirmed_servers(catalog).ok(),
+            profiles: profiles.map(|profiles| profiles.iter().map(|profile| profile.name.clone()).collect()),
+            settings: catalog.settings.as_ref().ok().map(|settings| settings != admin.settings_in_force()),
+        }
+    }
+
+    /// Whether any entry is known to wait.
+    pub fn has_any(&self) -> bool {
+        let has_names =
+            [&self.presets, &self.servers, &self.profiles].into_iter().flatten().any(|names| !names.is_empty());
+        has_names || self.settings == Some(true)
+    }
 }
 
 impl LocalStatus {
@@ -31,10 +59,10 @@ impl LocalStatus {
             (Ok(_), Ok(Some(kind))) => format!("open: {}", describe_store(&kind)),
             (Ok(_), _) => String::new(),
         };
-        let (warnings, unconfirmed_presets) = match (&admin, Catalog::read(home)) {
-            (Ok(admin), Ok(catalog)) => (admin.warnings(&catalog), admin.unconfirmed_presets(&catalog).ok()),
-            (_, Err(error)) => (vec![format!("{error:#}")], None),
-            (Err(_), Ok(_)) => (Vec::new(), None),
+        let (warnings, unconfirmed) = match (&admin, Catalog::read(home)) {
+            (Ok(admin), Ok(catalog)) => (admin.warnings(&catalog), Unconfirmed::read(admin, &catalog)),
+            (_, Err(error)) => (vec![format!("{error:#}")], Unconfirmed::default()),
+            (Err(_), Ok(_)) => (Vec::new(), Unconfirmed::default()),
         };
         Self {
             lock,
@@ -43,7 +71,7 @@ impl LocalStatus {
             channel: admin.ok().map(|admin| admin.channel().to_string()),
             servers: servers(home),
             waiting_calls: waiting_calls(home),
-            unconfirmed_presets,
+            unconfirmed,
             warnings,
         }
     }

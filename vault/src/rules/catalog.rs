@@ -173,11 +173,35 @@ impl Catalog {
 
     /// The error says why there is no such preset.
     pub fn find(&self, name: &str) -> Result<&Arc<LoadedPreset>, String> {
-        self.get(name).ok_or_else(|| self.absence_of(name, |_| true))
+        self.get(name).ok_or_else(|| self.why_no_preset(name, |_| true))
+    }
+
+    /// Whether config.toml has the entry, be it loaded or disabled. The settings always exist, if only as defaults.
+    pub fn has_entry(&self, entry: &EntryId) -> bool {
+        let is_among = |disabled: &[Disabled]| disabled.iter().any(|disabled| disabled.name == entry.name());
+        match entry {
+            EntryId::Preset(name) => self.get(name).is_some() || is_among(&self.disabled),
+            EntryId::Server(name) => {
+                self.servers.iter().any(|server| server.name == *name) || is_among(&self.disabled_servers)
+            }
+            EntryId::Profile(name) => {
+                self.profiles.iter().any(|profile| profile.name == *name) || is_among(&self.disabled_profiles)
+            }
+            EntryId::Settings => true,
+        }
+    }
+
+    /// Why a session has no such preset. Unlike a command, a session does not see what config.toml has gained since.
+    pub(crate) fn absence_of(&self, name: &str, is_visible: impl Fn(&LoadedPreset) -> bool) -> String {
+        let reason = self.why_no_preset(name, is_visible);
+        if self.disabled.iter().any(|disabled| disabled.name == name) {
+            return reason;
+        }
+        format!("{reason}. A new one appears once the user has run `mcp-warden preset confirm`")
     }
 
     /// Why there is no such preset among those that `is_visible` lets its caller know of.
-    pub(crate) fn absence_of(&self, name: &str, is_visible: impl Fn(&LoadedPreset) -> bool) -> String {
+    fn why_no_preset(&self, name: &str, is_visible: impl Fn(&LoadedPreset) -> bool) -> String {
         if let Some(Disabled { problem, .. }) = self.disabled.iter().find(|disabled| disabled.name == name) {
             return format!(
                 "preset `{name}` is disabled: {problem}. Mend it in config.toml, then run `mcp-warden preset confirm`"
@@ -186,9 +210,7 @@ impl Catalog {
         let visible_presets = self.presets().filter(|loaded| is_visible(loaded));
         let known = some_of(visible_presets.map(|loaded| loaded.name()), 20);
         let name = visible(&clip(name, 60));
-        format!(
-            "there is no preset `{name}`. Presets: {known}. A new one appears once the user has run `mcp-warden preset confirm`"
-        )
+        format!("there is no preset `{name}`. Presets: {known}")
     }
 
     /// One line for each disabled server.

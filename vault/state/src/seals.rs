@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow};
+use policy::EntryId;
 use serde::{Deserialize, Serialize};
 
 use crate::audit::{Narrowings, SealChange, SealEffect};
@@ -70,6 +71,12 @@ impl Seals {
         // A guarded server's rules are sealed as a preset, under the name of the server's own seal.
         let names = self.seals.keys().filter_map(|name| seal_name::rules_in(name));
         names.filter(|name| !(seal_name::is_of_server(name) && self.has(name))).map(str::to_owned).collect()
+    }
+
+    /// The servers and profiles that have a seal, whether it still holds or not.
+    pub fn servers_and_profiles(&self) -> Vec<EntryId> {
+        let entries = self.seals.keys().map(|name| EntryId::parse(name));
+        entries.filter(|entry| matches!(entry, EntryId::Server(_) | EntryId::Profile(_))).collect()
     }
 
     /// Whether the file has a seal of this name, be it in force or not. It needs no open store.

@@ -68,7 +68,7 @@ impl Admin<'_> {
 
     fn prompt_for(&self, entries: &[&dyn Pending]) -> Result<Prompt> {
         let layout = if entries.len() == 1 { Layout::Alone } else { Layout::AmongOthers };
-        // The settings have no heading, so they must not follow another entry's lines.
+        // The settings come first, since they decide who answers every later prompt.
         let mut entries = entries.to_vec();
         entries.sort_by_key(|entry| entry.id() != EntryId::Settings);
 
@@ -78,13 +78,12 @@ impl Admin<'_> {
             all.question = description.question;
             all.widening.extend(description.widening);
             all.narrowing.extend(description.narrowing);
-            all.context.extend(description.context);
         }
         if layout == Layout::AmongOthers {
             all.question = question_about_several(entries.iter().map(|entry| entry.id()).collect());
         }
         let prompt = Prompt::new(&format!("mcp-warden: {}?", all.question));
-        Ok(prompt.with_fields(all.widening).with_fields(all.narrowing).with_fields(all.context))
+        Ok(prompt.with_fields(all.widening).with_fields(all.narrowing))
     }
 }
 

@@ -46,14 +46,13 @@ pub(super) enum Layout {
 }
 
 /// An entry's part of a prompt. The prompt shows the `widening` lines of all its entries first.
+/// Among other entries, each of the two lists starts with a line that names the entry.
 #[derive(Default)]
 pub(super) struct Description {
     /// The question of a prompt about this entry alone, such as "trust the preset github".
     pub question: String,
     pub widening: Vec<Field>,
     pub narrowing: Vec<Field>,
-    /// Facts that have not changed, and that help to judge the changes.
-    pub context: Vec<Field>,
 }
 
 pub(super) fn describe_change(change: Change) -> Field {

@@ -56,6 +56,12 @@ impl Admin<'_> {
         self.is_sealed(&SealedProfile::of(profile))
     }
 
+    /// Destroys the profile's seal, so that the same profile needs the owner again.
+    pub(super) fn withdraw_profile(&self, name: &str) -> Result<()> {
+        let seal = Seals::destroy(self.home(), &EntryId::profile(name).to_string());
+        self.record(Record::control(Control::RemoveProfile, "mcp-warden", name).with_seal(&seal))
+    }
+
     pub fn unconfirmed_profiles<'a>(&self, catalog: &'a Catalog) -> Result<Vec<&'a Profile>> {
         let mut profiles = Vec::new();
         for profile in &catalog.profiles {

@@ -44,10 +44,15 @@ impl Pending for PendingRules<'_> {
         for Change { effect, text } in changes {
             let text = if layout == Layout::Alone { text } else { format!("in {name}, {text}") };
             let lines = if effect == Effect::Widens { &mut description.widening } else { &mut description.narrowing };
+            if layout == Layout::AmongOthers && lines.is_empty() {
+                lines.push(Field::new("Changed preset", name));
+            }
             lines.push(describe_change(Change { effect, text }));
         }
         let summary = format!("{trust}, with the approval {}", preset.rules.approval);
-        description.context.push(match layout {
+        let has_narrowing = !description.narrowing.is_empty();
+        let last_lines = if has_narrowing { &mut description.narrowing } else { &mut description.widening };
+        last_lines.push(match layout {
             Layout::Alone => Field::new("It", summary),
             Layout::AmongOthers => Field::new("Preset", format!("{name} {summary}")),
         });

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use config::describe;
 use config::prompts::{PARTLY_HIDDEN, whole_preset};
-use policy::{EntryId, Server};
+use policy::{Approval, EntryId, Server};
 use protocol::prompt::Field;
 use protocol::text::visible;
 use state::audit::{Control, Decision, Position, Record};
@@ -16,6 +16,7 @@ use vault::{Catalog, WrappedServer, confirmed_secrets};
 
 use super::pending::{Description, Layout, Pending, describe_change};
 use super::rules::PendingRules;
+use super::server_program::resolve_server;
 use super::server_starts;
 use super::server_tools::NewPins;
 use crate::admin::Admin;
@@ -91,9 +92,10 @@ impl Pending for PendingServer<'_> {
             admin.record(self.record(admin).decided(decision).with_seal(&seal))?;
         }
         // Starts are not in config.toml, and there may have been no prompt to show them.
-        if self.presence == Presence::Optional {
+        if self.presence == Presence::Optional && !self.starts.is_empty() {
+            admin.terminal.tell(&format!("Server `{}` may now start as follows:", self.wrapped.server.name));
             for field in server_starts::describe(&self.starts) {
-                admin.terminal.tell(&format!("{}: {}", field.label, visible(&field.value)));
+                admin.terminal.tell(&format!("  {}: {}", field.label, visible(&field.value)));
             }
         }
         Ok(())
@@ -133,6 +135,23 @@ impl Admin<'_> {
         let seals = self.seals()?;
         let has_both_seals = seals.holds(&self.keys, wrapped) && seals.holds(&self.keys, wrapped.guard.as_ref());
         Ok(has_both_seals || self.is_sealed_without_rules(&seals, wrapped)?)
+    }
+
+    /// The servers that could be called, and whose program, rules, tools or last refused start wait for the owner.
+    /// A server whose program is missing cannot be confirmed, and is left out.
+    pub fn unconfirmed_servers(&self, catalog: &Catalog) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for server in catalog.servers.iter().filter(|server| server.rules.rules.approval != Approval::Deny) {
+            let Ok(wrapped) = resolve_server(catalog, &server.name) else { continue };
+            let refused = Vec::from_iter(starts::last_refused(self.home(), &server.name));
+            let is_waiting = !self.is_server_sealed(&wrapped)?
+                || self.pins_as_last_listed(&wrapped)?.is_some_and(|pins| pins.changes_a_pin())
+                || !self.new_starts(&wrapped, &refused)?.is_empty();
+            if is_waiting {
+                names.push(server.name.clone());
+            }
+        }
+        Ok(names)
     }
 
     /// Whether the server has the seal that 0.7.0 and 0.8.0 gave to a server with no rules.
@@ -198,15 +217,22 @@ impl Admin<'_> {
 
     /// Deletes the server's secrets, destroys its seals, and withdraws it from running sessions.
     pub(super) fn forget_server(&self, name: &str) -> Result<()> {
+        self.withdraw_server(name)?;
+        for secret in self.secrets_of_server(name)? {
+            self.remove_secret(&secret)?;
+        }
+        Ok(())
+    }
+
+    /// Destroys the server's seals, and withdraws it from running sessions.
+    /// The program's seal goes last, so that `confirm` finds and finishes a withdrawal that was cut short.
+    pub(super) fn withdraw_server(&self, name: &str) -> Result<()> {
         let entry = EntryId::server(name);
         let stored_name = entry.to_string();
         if self.seals()?.has(&seal_name::of_rules(&stored_name)) {
             self.narrow(&entry, Narrowing::Remove, None)?;
             let pins = Pins::remove(self.home(), name);
             self.record(Record::control(Control::PinTools, &stored_name, "the pins are removed").with_seal(&pins))?;
-        }
-        for secret in self.secrets_of_server(name)? {
-            self.remove_secret(&secret)?;
         }
         if let Some(seal) = starts::remove(self.home(), name, &self.seals()?) {
             let summary = format!("the starts of {name} are forgotten");

@@ -30,6 +30,13 @@ pub(super) struct NewPins {
     pub differences: Vec<Field>,
 }
 
+impl NewPins {
+    /// False if it only says that the first list will be pinned.
+    pub fn changes_a_pin(&self) -> bool {
+        self.tools.is_some() || self.instructions.is_some()
+    }
+}
+
 impl Admin<'_> {
     /// The state of each tool, sorted by name. It is empty until a client has listed the tools.
     pub fn tool_states(&self, server: &str) -> Result<Vec<(String, ToolState)>> {

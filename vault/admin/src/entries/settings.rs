@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use config::describe;
 use policy::{EntryId, Settings};
-use protocol::prompt::Prompt;
+use protocol::prompt::{Field, Prompt};
 use state::audit::{Control, Decision, Record};
 use vault::owner;
 
@@ -17,9 +17,11 @@ impl Pending for PendingSettings<'_> {
         EntryId::Settings
     }
 
-    fn describe(&self, _admin: &Admin<'_>, _layout: Layout) -> Result<Description> {
+    fn describe(&self, _admin: &Admin<'_>, layout: Layout) -> Result<Description> {
         let question = "use these approval and network settings".to_owned();
-        Ok(Description { question, widening: describe::settings(self.0), ..Description::default() })
+        let heading = (layout == Layout::AmongOthers).then(|| Field::new("New settings", "[approval] and [network]"));
+        let widening = heading.into_iter().chain(describe::settings(self.0)).collect();
+        Ok(Description { question, widening, ..Description::default() })
     }
 
     fn record(&self, _admin: &Admin<'_>) -> Record {

@@ -3,7 +3,7 @@
 mod selection;
 
 use anyhow::{Result, bail, ensure};
-use policy::{Approval, EntryId, Preset, missing_secret};
+use policy::{Approval, EntryId, missing_secret};
 use state::lock::Narrowing;
 use state::starts;
 use vault::{Catalog, WrappedServer};
@@ -25,7 +25,7 @@ pub enum Outcome {
     Narrowed,
     /// Its approval is now deny, and it was withdrawn from running vaults.
     Denied,
-    /// It was deleted from config.toml, and was withdrawn from running vaults.
+    /// It was deleted from config.toml. Its seals are destroyed, and running vaults have given it up.
     Removed,
     /// With the reason.
     NotConfirmed(String),
@@ -39,6 +39,7 @@ impl Admin<'_> {
     pub fn confirm(&self, selection: &Selection<'_>, report: Report<'_>) -> Result<()> {
         let catalog = selection.catalog;
         if selection.has_no_names() {
+            self.withdraw_deleted_servers_and_profiles(selection, report)?;
             self.withdraw_deleted_presets(catalog, report)?;
         }
         let presets = self.pending_presets(selection, report)?;
@@ -82,6 +83,22 @@ impl Admin<'_> {
         result
     }
 
+    /// A server's secrets stay in the store, since nobody is asked and a deleted secret cannot be brought back.
+    fn withdraw_deleted_servers_and_profiles(&self, selection: &Selection<'_>, report: Report<'_>) -> Result<()> {
+        for entry in self.seals()?.servers_and_profiles() {
+            if !selection.includes(&entry) || selection.catalog.has_entry(&entry) {
+                continue;
+            }
+            match &entry {
+                EntryId::Server(name) => self.withdraw_server(name)?,
+                EntryId::Profile(name) => self.withdraw_profile(name)?,
+                EntryId::Preset(_) | EntryId::Settings => continue,
+            }
+            report(&entry, Outcome::Removed);
+        }
+        Ok(())
+    }
+
     fn withdraw_deleted_presets(&self, catalog: &Catalog, report: Report<'_>) -> Result<()> {
         for name in self.seals()?.preset_names() {
             let is_loaded = catalog.by_stored_name(&name).is_some();
@@ -101,7 +118,7 @@ impl Admin<'_> {
             let entry = rules.id();
             let (is_sealed, is_named) = (self.is_sealed(rules.as_ref())?, selection.names(&entry));
             if is_named || !is_sealed {
-                self.warn_of_missing_secrets(&rules.preset);
+                self.warn_of_missing_secrets(&entry, rules.preset.secrets());
             }
             if is_sealed {
                 continue;
@@ -119,10 +136,11 @@ impl Admin<'_> {
         Ok(pending)
     }
 
-    fn warn_of_missing_secrets(&self, preset: &Preset) {
-        for secret in preset.secrets() {
+    fn warn_of_missing_secrets(&self, entry: &EntryId, secrets: impl IntoIterator<Item = impl AsRef<str>>) {
+        for secret in secrets {
+            let secret = secret.as_ref();
             if matches!(self.has_secret(secret), Ok(false)) {
-                self.terminal.warn(&format!("preset `{}`: {}", preset.name(), missing_secret(secret)));
+                self.terminal.warn(&format!("{}: {}", entry.in_words(), missing_secret(secret)));
             }
         }
     }
@@ -155,6 +173,9 @@ impl Admin<'_> {
                 report(&entry, Outcome::Narrowed);
             }
             let is_named = selection.names(&entry);
+            if is_named || !was_sealed {
+                self.warn_of_missing_secrets(&entry, wrapped.server.all_secrets());
+            }
             if !is_named && wrapped.guard.preset.rules.approval == Approval::Deny {
                 continue;
             }

@@ -30,7 +30,7 @@ impl<'a> Selection<'a> {
         let mut named = Vec::new();
         for name in names {
             if !has_profile(catalog, name) {
-                catalog.find(name).map_err(anyhow::Error::msg)?;
+                ensure_is_preset(catalog, name)?;
             }
             named.extend([EntryId::preset(name), EntryId::profile(name)]);
         }
@@ -60,9 +60,20 @@ impl<'a> Selection<'a> {
     }
 }
 
+/// If the name is that of another kind of entry, the error gives the command that confirms that entry.
+fn ensure_is_preset(catalog: &Catalog, name: &str) -> Result<()> {
+    let mut readings = [EntryId::preset(name), EntryId::server(name), EntryId::parse(name)].into_iter();
+    match readings.find(|entry| catalog.has_entry(entry)) {
+        Some(EntryId::Preset(_)) | None => catalog.find(name).map(drop).map_err(anyhow::Error::msg),
+        Some(entry) => {
+            bail!("`{name}` is not a preset. To confirm {}, run `mcp-warden confirm {entry}`", entry.in_words())
+        }
+    }
+}
+
 fn find_entry(catalog: &Catalog, text: &str) -> Result<EntryId> {
     // A preset can have any name, even `settings`.
-    let is_preset = catalog.get(text).is_some() || catalog.disabled.iter().any(|disabled| disabled.name == text);
+    let is_preset = catalog.has_entry(&EntryId::preset(text));
     let entry = if is_preset { EntryId::preset(text) } else { EntryId::parse(text) };
     match &entry {
         EntryId::Preset(name) => {
