@@ -81,3 +81,9 @@ def test_a_server_starts_only_if_the_run_names_it(warden, upstream):
 def test_a_confined_run_starts_no_server_outside_its_scope(owner):
     owner.run("server", "add", "echo", "--env", "A", "--", "/bin/cat", input="the-servers-key-7731")
     assert "--preset server/echo" in owner.inside("mcp-warden run echo", "--preset", "api", code=1).stderr
+
+
+def test_a_confined_command_cannot_replace_the_scope_that_only_the_variable_carries(owner):
+    owner.run("server", "add", "echo", "--env", "A", "--", "/bin/cat", input="the-servers-key-7731")
+    script = """MCP_WARDEN_SCOPE='["server/echo"]' mcp-warden run echo </dev/null"""
+    assert OUTSIDE in owner.inside(script, env={"MCP_WARDEN_SCOPE": '["api"]'}, code=1).stderr

@@ -457,6 +457,15 @@ def test_a_login_is_not_refreshed_while_the_store_cannot_be_written(warden, remo
     assert call(agent, "add", a=1, b=2) == "3"
 
 
+def test_a_new_refresh_token_is_kept_although_its_reply_has_no_access_token(warden, remote):
+    agent = signed_in(warden, remote)
+    remote.issuer.access.clear()
+    remote.issuer.gives_access_tokens = False
+    call(agent, "add", a=1, b=2, fails=True)
+    remote.issuer.gives_access_tokens = True
+    assert call(agent, "add", a=1, b=2) == "3"
+
+
 def test_a_refresh_is_stored_although_its_call_is_cancelled(warden, remote):
     agent = signed_in(warden, remote)
     call(agent, "add", a=1, b=2)

@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import subprocess
+import time
 from contextlib import closing, suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -92,6 +93,42 @@ def test_the_lock_gets_through_when_every_session_is_taken(users):
         assert "locked" in session.http().error
 
 
+def test_a_caller_that_sends_its_request_slowly_loses_its_place(users):
+    with closing(socket.socket(socket.AF_UNIX)) as connection:
+        connection.connect(str(users.socket)), connection.recv(1), connection.sendall((60_000).to_bytes(4, "big"))
+        with pytest.raises(BrokenPipeError):
+            for _ in range(120):
+                connection.sendall(b" "), time.sleep(0.5)
+
+
+def ask(users, operation):
+    with closing(socket.socket(socket.AF_UNIX)) as connection:
+        connection.connect(str(users.socket)), connection.recv(1), connection.sendall(frame({"front_end": "Command"}))
+        assert read_frame(connection) == {"Ok": None}
+        connection.sendall(frame(operation))
+        return read_frame(connection)
+
+
+def test_a_run_that_names_a_preset_over_and_over_harms_nobody(users, upstream):
+    add_to_service(users, program_preset(upstream, "web"))
+    assert len(ask(users, {"DescribeRun": {"names": ["web"] * 1000}})["Ok"]["endpoints"]) == 1
+    assert "the limit is 1000 names" in ask(users, {"DescribeRun": {"names": ["web"] * 100_000}})["Err"]["reason"]
+    assert users.connect().http()["status"] == 200
+
+
+def test_a_vault_that_runs_out_of_descriptors_loses_only_the_new_session(users):
+    session = users.connect()
+    assert session.http()["status"] == 200
+    commands = as_root("ps", "-ww", "-o", "pid=,ppid=,args=", "-u", UIDS["owner"]).decode().splitlines()
+    parents = dict(line.split()[:2] for line in commands if str(users.owner.binary) in line and line.endswith("__vault"))
+    # The other one is its desk.
+    [vault] = [pid for pid, parent in parents.items() if parent not in parents]
+    users.owner.shell(f"prlimit --pid {vault} --nofile=3:").check_returncode()
+    users.agent.run("status", "--connect", users.socket, code=1)
+    users.owner.shell(f"prlimit --pid {vault} --nofile=1024:").check_returncode()
+    assert session.http()["status"] == 200 and users.connect().http()["status"] == 200
+
+
 def test_a_third_user_can_do_nothing(users):
     for command in ("mcp", "lock", "status"):
         assert "refused this user" in users.stranger.run(command, "--connect", users.socket, code=1).stderr
@@ -157,7 +194,7 @@ def test_a_user_gets_a_confined_broker_and_never_the_vault(users, upstream):
     assert upstream.requests == []
 
     users.connect()
-    commands = as_root("ps", "-o", "pid=,args=", "-u", UIDS["owner"]).decode().splitlines()
+    commands = as_root("ps", "-ww", "-o", "pid=,args=", "-u", UIDS["owner"]).decode().splitlines()
     brokers = [line.split()[0] for line in commands if f"{users.owner.binary} __broker" in line]
     assert brokers and all("Seccomp:\t2" in Path(f"/proc/{pid}/status").read_text() for pid in brokers)
 
@@ -187,6 +224,42 @@ def test_exec_works_with_the_services_vault(users, https):
     assert "locked" in shell(users.agent, f"{curl}/ok", "--connect", users.socket).stdout and len(https.requests) == 1
 
 
+def test_a_plain_lock_reaches_the_service_of_a_run(users, upstream):
+    add_to_service(users, program_preset(upstream, "web"))
+    shell(users.agent, f"{users.agent.binary} lock --reason stop", "--connect", users.socket)
+    assert users.owner.status()["lock"]["reason"] == "stop"
+
+
+def test_exec_says_when_its_service_has_ended(users, upstream):
+    add_to_service(users, program_preset(upstream, "web"))
+    command = users.agent.command("exec", "--connect", users.socket, "--", "sh", "-c", "echo; read line")
+    with subprocess.Popen(command, env=users.agent.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
+        run.stdout.readline(), users.service.terminate()
+        assert "start `exec` again" in next(line for line in run.stderr if "has ended" in line)
+
+
+def test_a_running_service_offers_each_profile_as_it_was_last_confirmed(users):
+    def value(code=0):
+        return shell(users.agent, "echo $COLOUR", "--connect", users.socket, "--confine", "--profile", "mine", cwd=project, code=code)
+
+    users.agent.shell(f"mkdir {(project := users.agent.home / 'project')}")
+    add_to_service(users, table("[[profile]]", name="mine", env={"COLOUR": "red"}))
+    assert value().stdout == "red\n"
+    users.owner.shell(f"sed -i s/red/blue/ {users.owner.config}")
+    assert value().stdout == "red\n"
+    users.owner.run("confirm")
+    assert value().stdout == "blue\n"
+    users.owner.shell(f"sed -i s/blue/green/ {users.owner.state}/published/profile-*")
+    assert "there is no profile `mine`" in value(code=1).stderr
+
+
+def test_a_run_with_a_service_keeps_the_key_of_the_users_own_store_from_its_command(users):
+    users.agent.shell(f"mkdir {(project := users.agent.home / 'project')} {(keys := users.agent.home / 'keys')}")
+    users.agent.run("init", "--key-file", keys / "store.key")
+    done = shell(users.agent, f"cat {keys}/store.key", "--connect", users.socket, "--confine", "--allow-read", keys, cwd=project, code=1)
+    assert "store.key" in done.stderr and done.stdout == ""
+
+
 def test_a_confined_command_reaches_the_service_through_its_door(users, upstream):
     add_to_service(users, program_preset(upstream, "web"))
     users.agent.shell(f"mkdir {(project := users.agent.home / 'project')}")
@@ -208,7 +281,8 @@ def test_run_starts_the_services_server_on_its_side_and_confined(users):
     client = Client(users.agent.command("run", "--connect", users.socket, "wiki"), users.agent.env, users.agent.log)
     users.agent.sessions.append(client)
     assert client.tools() == ["search"] and client.use(run='echo "$(id -u) $TOKEN"') == f"{UIDS['owner']} {MARK}\n"
-    assert client.use(run=f"cat {users.owner.state}/store.json {users.owner.home}/.local/state/mcp-warden/* 2>&1").count("Permission denied") == 2
+    key_file = users.owner.shell(f"ls {users.owner.home}/.local/state/mcp-warden/*").stdout.strip()
+    assert client.use(run=f"cat {users.owner.state}/store.json {key_file} 2>&1").count("Permission denied") == 2
     assert {row["uid"] for row in users.owner.calls()} == {UIDS["agent"]} and not users.agent.dir.exists()
     assert "there is no server `absent`" in users.agent.run("run", "--connect", users.socket, "absent", code=1).stderr
     assert client.close() == 0

@@ -5,6 +5,8 @@ const MIB: usize = 1024 * KIB;
 
 pub const MESSAGE_BYTES: usize = 16 * MIB;
 pub const NAME_BYTES: usize = 256;
+/// How many presets and servers `--preset` may name.
+pub const NAMES_IN_A_SCOPE: usize = 1000;
 pub const PATH_BYTES: usize = 2 * KIB;
 pub const QUERY_PAIRS: usize = 64;
 pub const QUERY_BYTES: usize = 4 * KIB;

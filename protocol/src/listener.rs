@@ -14,8 +14,9 @@ use crate::session::FrontEnd;
 
 /// The listener's first byte, which it sends once it knows who the caller is.
 pub enum Greeting {
-    Refused,
+    NotAllowed,
     Welcome,
+    TooManySessions,
 }
 
 #[derive(Serialize, Deserialize)]

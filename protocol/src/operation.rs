@@ -210,7 +210,10 @@ impl Operation {
             Self::ListPresets | Self::Status | Self::Lock { .. } => Ok(()),
             Self::GetSecret { name: secret } => name("`name`", secret),
             Self::Observe { entry, observed } => name("the entry", entry).and_then(|()| observed.check_size()),
-            Self::DescribeRun { names } => names.iter().try_for_each(|preset| name("a preset's name", preset)),
+            Self::DescribeRun { names } => {
+                at_most("`--preset`", names.len(), limits::NAMES_IN_A_SCOPE, "names")?;
+                names.iter().try_for_each(|preset| name("a preset's name", preset))
+            }
             // Only a supervisor may ask for these.
             Self::FindSecrets(_) | Self::StartServer(_) | Self::SignIn { .. } => Ok(()),
             Self::Use { preset, action } => name("`preset_name`", preset).and_then(|()| action.check_size()),

@@ -1,11 +1,13 @@
 //! Passing open descriptors between our processes, and how many one may have.
 
-use std::io::{self, IoSlice, IoSliceMut};
+use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 
+use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
+use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
 use passfd::FdPassingExt;
 
 /// The most that the kernel lets one message carry. With room for all, none can arrive unseen and stay open.
@@ -46,19 +48,43 @@ pub fn send_with_byte(socket: &impl AsRawFd, byte: u8, descriptors: &[OwnedFd]) 
 }
 
 /// Safe with a hostile sender. The byte is `None` if the socket has closed.
+///
+/// If this process may open no more descriptors, it gets those that arrived before the limit, and the rest are lost.
 pub fn receive_with_byte(socket: &impl AsRawFd) -> io::Result<(Option<u8>, Vec<OwnedFd>)> {
     #[cfg(target_os = "linux")]
-    let flags = MsgFlags::MSG_CMSG_CLOEXEC;
+    let flags = libc::MSG_CMSG_CLOEXEC;
     #[cfg(not(target_os = "linux"))]
-    let flags = MsgFlags::empty();
-    let (mut byte, mut space, mut descriptors) = ([0], nix::cmsg_space!([RawFd; MOST_DESCRIPTORS]), Vec::new());
-    let mut buffers = [IoSliceMut::new(&mut byte)];
-    let message = recvmsg::<()>(socket.as_raw_fd(), &mut buffers, Some(&mut space), flags)?;
-    for control in message.cmsgs()? {
-        if let ControlMessageOwned::ScmRights(raw) = control {
-            // SAFETY: the kernel has just made these descriptors for us, and nothing else knows of them.
-            descriptors.extend(raw.into_iter().map(|raw| unsafe { OwnedFd::from_raw_fd(raw) }));
+    let flags = 0;
+    let mut byte = 0_u8;
+    let mut data = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
+    let mut control = ControlBuffer { header: MaybeUninit::zeroed(), descriptors: [0; MOST_DESCRIPTORS] };
+    // SAFETY: all zeros is an empty `msghdr`.
+    let mut message: libc::msghdr = unsafe { std::mem::zeroed() };
+    message.msg_iov = &raw mut data;
+    message.msg_iovlen = 1;
+    message.msg_control = (&raw mut control).cast();
+    message.msg_controllen = size_of::<ControlBuffer>() as _;
+    // This is not nix's `recvmsg`, which hides the descriptors of a message that was cut short and so leaks them.
+    // SAFETY: the message points at buffers of the lengths that it states, and they outlive the call.
+    let bytes = Errno::result(unsafe { libc::recvmsg(socket.as_raw_fd(), &raw mut message, flags) })?;
+
+    let mut descriptors = Vec::new();
+    // SAFETY: the header is all zeros or as the kernel wrote it, and either is a valid `cmsghdr`.
+    let header = unsafe { control.header.assume_init() };
+    if header.cmsg_level == libc::SOL_SOCKET && header.cmsg_type == libc::SCM_RIGHTS {
+        #[allow(clippy::unnecessary_cast, reason = "the length has another type on macOS")]
+        let count = (header.cmsg_len as usize).saturating_sub(size_of::<libc::cmsghdr>()) / size_of::<RawFd>();
+        for raw in control.descriptors.into_iter().take(count) {
+            // SAFETY: the kernel has just made this descriptor for us, and nothing else knows of it.
+            descriptors.push(unsafe { OwnedFd::from_raw_fd(raw) });
         }
     }
-    Ok(((message.bytes == 1).then_some(byte[0]), descriptors))
+    Ok(((bytes == 1).then_some(byte), descriptors))
+}
+
+/// One `SCM_RIGHTS` message, which is the only kind that our sockets receive.
+#[repr(C)]
+struct ControlBuffer {
+    header: MaybeUninit<libc::cmsghdr>,
+    descriptors: [RawFd; MOST_DESCRIPTORS],
 }

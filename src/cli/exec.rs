@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use admin::status::{StoreKind, store_kind};
 use anyhow::{Result, ensure};
 use plan::{Environment, SandboxOptions};
 use supervisor::OwnVault;
@@ -60,6 +61,13 @@ impl Exec {
             write: self.allow_write,
             dry_run: self.dry_run,
         });
+        let key_file = match store_kind(&vault.home)? {
+            Some(StoreKind::KeyFile(path)) => Some(path),
+            _ => None,
+        };
+        if let Some(socket) = &self.connect {
+            setup::lock::include_service(&vault.home, socket)?;
+        }
         let options = Options {
             presets: self.preset,
             only_presets: self.only_presets,
@@ -67,6 +75,7 @@ impl Exec {
             pass_env: self.pass_env,
             words: self.words,
             confine,
+            key_file,
             server: self.for_server,
             service: self.connect,
         };

@@ -20,9 +20,13 @@ pub struct Lock {
 
 impl Lock {
     pub fn run(self, config_dir: Result<PathBuf>) -> Result<()> {
+        let unlocking = match self.connect {
+            Some(_) => "Only the service's owner can unlock it.",
+            None => "`mcp-warden unlock` ends the lock.",
+        };
         let locked = setup::lock::lock(config_dir, self.connect, &Tty::absent(), &self.reason.unwrap_or_default())?;
         let calls = if locked.have_calls_ended { " Calls under way have been ended." } else { "" };
-        eprintln!("Locked.{calls} Every server refuses new calls. `mcp-warden unlock` ends the lock.");
+        eprintln!("Locked.{calls} Every server refuses new calls. {unlocking}");
         Ok(())
     }
 }

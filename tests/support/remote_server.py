@@ -30,7 +30,7 @@ class Issuer:
 
     def __init__(self, url):
         self.url, self.clients, self.codes, self.access, self.refresh = url, {}, {}, {}, {}
-        self.lifetime, self.refresh_takes, self.gives_refresh_tokens = 3600, 0, True
+        self.lifetime, self.refresh_takes, self.gives_refresh_tokens, self.gives_access_tokens = 3600, 0, True, True
         self.issued, self.refreshes = [], 0
 
     def add_client(self, client_id, secret, method, port):
@@ -46,7 +46,7 @@ class Issuer:
         self.issued += [access, refresh]
         self.accept(access, grant.resource, client.client_id)
         self.refresh[refresh] = RefreshToken(token=refresh, client_id=client.client_id, scopes=grant.scopes, resource=grant.resource)
-        return OAuthToken(access_token=access, refresh_token=refresh if self.gives_refresh_tokens else None, expires_in=self.lifetime)
+        return OAuthToken(access_token=access if self.gives_access_tokens else "", refresh_token=refresh if self.gives_refresh_tokens else None, expires_in=self.lifetime)
 
     async def get_client(self, client_id):
         return self.clients.get(client_id)

@@ -37,6 +37,15 @@ pub fn lock(
     }
 }
 
+/// From now on a plain `lock` reaches this service too. One that does not serve this user is left out.
+pub fn include_service(home: &Home, socket: &Path) -> Result<()> {
+    let is_known = service_sockets::sockets(home)?.contains(&std::path::absolute(socket)?);
+    if !is_known && Listener::Service(socket.to_owned()).ask::<serde_json::Value>(Operation::Status, None).is_ok() {
+        service_sockets::remember(home, socket)?;
+    }
+    Ok(())
+}
+
 /// Returns whether there was a lock to end.
 pub fn unlock(home: &Home, terminal: &dyn Terminal) -> Result<bool> {
     // Without a store or a lock there is nothing to end, and no reason to set a store up.
@@ -51,7 +60,7 @@ fn lock_through(listener: &Listener, reason: &str) -> Result<Locked> {
     Ok(Locked { have_calls_ended: false })
 }
 
-/// Also locks the services that `install --connect` has pointed a client at. One failure does not stop the others.
+/// Also locks the services that this user has given to `install` or `exec`. One failure does not stop the others.
 fn lock_own_vault(home: &Home, terminal: &dyn Terminal, reason: &str) -> Result<Locked> {
     let lock = admin::lock(home, reason, "mcp-warden lock");
     let sockets = service_sockets::sockets(home).unwrap_or_else(|error| {

@@ -32,6 +32,7 @@ mod upload;
 pub use change::{Change, changes};
 pub use file::{Config, Disabled};
 pub use preset::{preset_from_canonical, preset_to_toml};
+pub use profile::profile_from_canonical;
 pub use seal::Seal;
 pub use stray_character::stray_character;
 pub use upload::describe_upload;

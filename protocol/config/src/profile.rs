@@ -7,6 +7,10 @@ use crate::table::{TableReader, canonical};
 
 const KEYS: [&str; 8] = ["name", "commands", "args", "read", "write", "watch", "env", "pass_env"];
 
+pub fn profile_from_canonical(canonical: &str) -> Result<Profile, String> {
+    read(serde_json::from_str(canonical).map_err(|_| "it is not a profile's canonical form")?)
+}
+
 pub(crate) fn read(table: toml::Table) -> Result<Profile, String> {
     let canonical = canonical(&table);
     let mut table = TableReader::new(table, "");

@@ -1,7 +1,6 @@
 //! The vault's answer to a supervisor that is about to start a command, and each preset's part in it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 
 use protocol::exec::{ConfiguredProxy, Endpoint, PresetEndpoint, ServedPreset};
 use serde::{Deserialize, Serialize};
@@ -24,8 +23,6 @@ pub struct RunDescription {
     pub sealed_profiles: Vec<String>,
     /// Why each profile that does not load does not, by its name.
     pub disabled_profiles: BTreeMap<String, String>,
-    /// The store's key, which no confined command may read.
-    pub key_file: Option<PathBuf>,
 }
 
 impl Preset {

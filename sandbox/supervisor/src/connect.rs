@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use channel::blocking;
 use protocol::listener::{Command, CommandReply, Greeting, Request, Response, ServerOutput};
 use protocol::operation::Operation;
@@ -100,17 +100,19 @@ impl Listener {
     /// Gives the connection once a broker has its other end.
     pub(crate) fn open(&self, request: &Request) -> Result<UnixStream> {
         let stream = self.connect()?;
-        let mut greeting = [Greeting::Refused as u8];
-        let _ = (&stream).read_exact(&mut greeting);
-        if greeting == [Greeting::Refused as u8] {
-            match self {
-                Self::Service(_) => bail!(
-                    "the service refused this user. Its owner must add them with --allow-user, or they have too many \
-                     sessions open"
-                ),
-                Self::Door(_) => bail!("the run outside gave no answer. Close some MCP servers, then try again"),
-            }
-        }
+        let mut greeting = [0];
+        (&stream).read_exact(&mut greeting).ok().context(match self {
+            Self::Service(_) => NO_ANSWER,
+            Self::Door(_) => "the run outside gave no answer. Close some MCP servers, then try again",
+        })?;
+        ensure!(
+            greeting != [Greeting::NotAllowed as u8],
+            "the service refused this user. Its owner must add them with --allow-user"
+        );
+        ensure!(
+            greeting != [Greeting::TooManySessions as u8],
+            "this user has all the sessions that the service allows. Close a client, then try again"
+        );
         blocking::send(&stream, request)?;
         let Response(response) = blocking::receive(&stream).ok().context(NO_ANSWER)?;
         response?;
@@ -119,8 +121,14 @@ impl Listener {
 
     fn connect(&self) -> Result<UnixStream> {
         match self {
-            Self::Service(path) => UnixStream::connect(path)
-                .with_context(|| format!("cannot reach the service at {}. Is it running?", path.display())),
+            Self::Service(path) => UnixStream::connect(path).map_err(|error| {
+                let check = match error.kind() {
+                    ErrorKind::PermissionDenied => "this user may enter its directory",
+                    _ => "it is running",
+                };
+                anyhow::Error::from(error)
+                    .context(format!("cannot reach the service at {}, so check that {check}", path.display()))
+            }),
             Self::Door(door) => {
                 let mut stream = TcpStream::connect(door.address).context(RUN_ENDED)?;
                 stream.set_nodelay(true)?;
@@ -133,7 +141,7 @@ impl Listener {
 
     fn has_ended(&self) -> &'static str {
         match self {
-            Self::Service(_) => "the service has ended",
+            Self::Service(_) => "the service has ended. Once it is back, start this server again",
             Self::Door(_) => RUN_ENDED,
         }
     }

@@ -1,4 +1,4 @@
-//! The services that `install --connect` has pointed a client at, so that `lock` reaches them too.
+//! The services that this user has given to `install --connect` or `exec --connect`, so that `lock` reaches them too.
 
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};

@@ -29,6 +29,7 @@ pub fn serve(home: &Home, start: &Start, supervisor: UnixStream, desk: UnixStrea
     if let Ok(settings) = &prepared.catalog.settings {
         owner::check_transport_variable(settings)?;
     }
+    sandbox::descriptors::raise_limit();
     confine(&prepared.home, &prepared.catalog)?;
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -1,8 +1,12 @@
-//! What the seal of one of the owner's own profiles covers.
+//! What the seal of one of the owner's own profiles covers, and the profiles whose seal holds.
 
 use policy::{EntryId, Profile};
 use state::crypto;
+use state::home::Home;
+use state::published::PublishedProfile;
 use state::seals::Sealable;
+
+use crate::rules::snapshot::Snapshot;
 
 pub struct SealedProfile<'a> {
     name: &'a str,
@@ -23,4 +27,20 @@ impl Sealable for SealedProfile<'_> {
     fn digest(&self) -> &[u8; 32] {
         &self.digest
     }
+}
+
+/// Each is the version that the vault read at its start or, if the owner has confirmed another since, the published one.
+pub(crate) fn confirmed_profiles(home: &Home, snapshot: &Snapshot) -> Vec<Profile> {
+    let is_sealed = |profile: &Profile| snapshot.seals.holds(&snapshot.keys, &SealedProfile::of(profile));
+    let mut profiles: Vec<Profile> = snapshot.catalog.profiles.iter().filter(|it| is_sealed(it)).cloned().collect();
+    for entry in snapshot.seals.servers_and_profiles() {
+        let EntryId::Profile(name) = entry else { continue };
+        if profiles.iter().any(|profile| profile.name == name) {
+            continue;
+        }
+        let Ok(published) = PublishedProfile::read(home, &name) else { continue };
+        let profile = config::profile_from_canonical(&published.canonical).ok();
+        profiles.extend(profile.filter(|profile| profile.name == name && is_sealed(profile)));
+    }
+    profiles
 }

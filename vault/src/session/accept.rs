@@ -62,14 +62,16 @@ async fn accept(
     supervisor.set_nonblocking(true)?;
     let mut supervisor = tokio::net::UnixStream::from_std(supervisor)?;
     loop {
-        let (Some(_), descriptors) = supervisor.async_io(Interest::READABLE, || receive_with_byte(&supervisor)).await?
-        else {
-            return Ok(());
+        let received = tokio::select! {
+            received = supervisor.async_io(Interest::READABLE, || receive_with_byte(&supervisor)) => received?,
+            Some(ended) = sessions.join_next() => {
+                ended??;
+                continue;
+            }
         };
+        // If this process has run out of descriptors, some are missing here. Then only this session fails.
+        let (Some(_), descriptors) = received else { return Ok(()) };
         let open: Open = channel::receive_unbuffered(&mut supervisor).await?;
-        while let Some(ended) = sessions.try_join_next() {
-            ended??;
-        }
         let uid = open.uid;
         let last_stage = if uid.is_some() { Stage::SupervisorGone } else { Stage::ShuttingDown };
         let (vault, mut stage) = (vault.clone(), stage.subscribe());
@@ -92,7 +94,7 @@ pub async fn serve_session(
     until: impl Future<Output = ()>,
 ) -> Result<()> {
     let mut descriptors = descriptors.into_iter();
-    let mut next_socket = || descriptors.next().map(UnixStream::from).context("the supervisor sent too few sockets");
+    let mut next_socket = || descriptors.next().map(UnixStream::from).context("too many files are open");
     let socket = next_socket()?;
     let mut own_desk = None;
     if open.has_own_desk {

@@ -1,6 +1,7 @@
 //! Reading one client's frames, with a task for each of its exchanges. A client that breaks the protocol is cut off.
 
 use std::collections::HashMap;
+use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
@@ -53,7 +54,7 @@ pub(crate) async fn serve(
     attachment: Attachment,
     until: impl Future<Output = ()>,
 ) -> Result<()> {
-    let (client, frames) = channel::open(socket)?;
+    let (client, frames) = channel::open(socket.try_clone()?)?;
     let offering = send_offers(session.clone(), client.clone());
     let mut exchanges = Exchanges {
         session,
@@ -71,7 +72,16 @@ pub(crate) async fn serve(
         () = until => Ok(()),
         ended = exchanges.read(frames) => ended,
     };
-    exchanges.close().await;
+    let long = exchanges.end_calls().await;
+    // The client takes the end of its socket as the sign that all is on record. A local server's output may still be
+    // on its way to a client that has kept to the protocol.
+    if ended.is_err() {
+        let _ = socket.shutdown(Shutdown::Both);
+    }
+    drop(socket);
+    for long in long {
+        long.close().await;
+    }
     ended
 }
 
@@ -222,24 +232,27 @@ impl Exchanges {
         self.running.insert(id, Running { task, stream });
     }
 
-    async fn close(self) {
-        let Self { session, mut tasks, running, long, client, .. } = self;
+    /// Gives the long exchanges, which are still to be closed.
+    async fn end_calls(self) -> Vec<Arc<LongExchange>> {
+        let Self { session, mut tasks, long, .. } = self;
         // Each call's row gets its outcome as its task is dropped.
         tasks.shutdown().await;
         session.approvals.close_all().await;
         if let Some(desk) = &session.own_desk {
             desk.disconnect();
         }
-        // The client takes the end of its socket as the sign that all is on record.
-        drop((session, running, client));
-        for long in long.into_values() {
-            long.close().await;
-        }
+        long.into_values().collect()
     }
 }
 
 async fn send_reply(session: &Session, client: &Sender<ToBroker>, id: u64, reply: Result<Redacted, Failure>) {
     let _unwritten = session.reply_memory.unwritten(reply.as_ref().map_or(0, Redacted::size));
-    let written = client.send(&ToBroker::Reply { id, reply: reply.map(Redacted::into_raw) });
-    written.expect("a result is smaller than a frame").wait().await;
+    let mut written = client.send(&ToBroker::Reply { id, reply: reply.map(Redacted::into_raw) });
+    if written.is_err() {
+        let failure = Failure::fault("the result is too large to be passed on. Ask for less");
+        written = client.send(&ToBroker::Reply { id, reply: Err(failure) });
+    }
+    if let Ok(mut written) = written {
+        written.wait().await;
+    }
 }

@@ -7,11 +7,11 @@ use policy::{EntryId, RunDescription};
 use protocol::exec::PresetEndpoint;
 use protocol::failure::Failure;
 use redact::Redacted;
-use state::store::{StoreKind, store_kind};
 
+use crate::process::vault::Vault;
 use crate::rules::catalog::Catalog;
 use crate::rules::loaded_preset::LoadedPreset;
-use crate::rules::sealed_profile::SealedProfile;
+use crate::rules::sealed_profile::{SealedProfile, confirmed_profiles};
 use crate::session::state::Session;
 
 /// `names` are what `--preset` has named. With none, the run has all that the session has.
@@ -23,30 +23,41 @@ pub(crate) async fn describe(session: &Session, names: &[String]) -> Result<Reda
     // A key that stands in the config is part of an address there. The supervisor's own user can read it anyway.
     chosen.retain(|loaded| session.uid.is_none() || !loaded.preset.has_key_in_its_address());
 
-    let mut description = RunDescription {
-        endpoints: endpoints_of(&chosen, &catalog),
-        profiles: catalog.profiles.clone(),
-        disabled_profiles: catalog.disabled_profiles.iter().map(|it| (it.name.clone(), it.problem.clone())).collect(),
-        ..RunDescription::default()
-    };
+    let mut description = RunDescription { endpoints: endpoints_of(&chosen, &catalog), ..RunDescription::default() };
     for loaded in catalog.rules.iter().filter(|loaded| !chosen.iter().any(|own| Arc::ptr_eq(own, loaded))) {
         description.other_variables.extend(loaded.preset.variables().iter().cloned());
     }
-    if !catalog.profiles.is_empty() {
-        // With the store closed no seal can be checked, so no profile of the owner's counts as confirmed.
-        let snapshot = vault.snapshot().await.ok();
-        for profile in &catalog.profiles {
-            if snapshot.as_ref().is_some_and(|it| it.seals.holds(&it.keys, &SealedProfile::of(profile))) {
-                description.sealed_profiles.push(profile.name.clone());
-            }
-        }
-    }
-    if session.uid.is_none()
-        && let Some(StoreKind::KeyFile(path)) = store_kind(&vault.home)?
-    {
-        description.key_file = Some(path);
+    if session.uid.is_some() {
+        add_confirmed_profiles(vault, &mut description).await;
+    } else {
+        add_profiles_of_config(vault, &catalog, &mut description).await;
     }
     Ok(Redacted::clean_message(&description))
+}
+
+/// A run's own vault has just read the config. A profile that is faulty or unconfirmed there stops the run.
+async fn add_profiles_of_config(vault: &Vault, catalog: &Catalog, description: &mut RunDescription) {
+    description.profiles = catalog.profiles.clone();
+    for disabled in &catalog.disabled_profiles {
+        description.disabled_profiles.insert(disabled.name.clone(), disabled.problem.clone());
+    }
+    if catalog.profiles.is_empty() {
+        return;
+    }
+    // With the store closed no seal can be checked, so no profile of the owner's counts as confirmed.
+    let Ok(snapshot) = vault.snapshot().await else { return };
+    for profile in &catalog.profiles {
+        if snapshot.seals.holds(&snapshot.keys, &SealedProfile::of(profile)) {
+            description.sealed_profiles.push(profile.name.clone());
+        }
+    }
+}
+
+/// A service outlives the config that it has read, so its users get each profile as the owner last confirmed it.
+async fn add_confirmed_profiles(vault: &Vault, description: &mut RunDescription) {
+    let Ok(snapshot) = vault.snapshot().await else { return };
+    description.profiles = confirmed_profiles(&vault.home, &snapshot);
+    description.sealed_profiles = description.profiles.iter().map(|profile| profile.name.clone()).collect();
 }
 
 fn choose(session: &Session, catalog: &Catalog, names: &[String]) -> Result<Vec<Arc<LoadedPreset>>, Failure> {
@@ -61,6 +72,7 @@ fn choose(session: &Session, catalog: &Catalog, names: &[String]) -> Result<Vec<
         }
         session.scope.names.check(name).map_err(Failure::refused)?;
         match catalog.by_stored_name(name) {
+            Some(loaded) if chosen.iter().any(|earlier| Arc::ptr_eq(earlier, loaded)) => {}
             Some(loaded) => chosen.push(loaded.clone()),
             None => return Err(Failure::refused(catalog.absence_of(name, |loaded| session.scope.has(loaded)))),
         }

@@ -1,4 +1,4 @@
-//! Presets as they stood when they were last confirmed or narrowed, for running servers, which cannot read the config.
+//! Presets and profiles as they were last confirmed or narrowed, for running vaults, which cannot read the config.
 //!
 //! These files are not trusted. A reader takes a preset only if its seal holds, or if the log names that version and
 //! the version allows no more than the one before.
@@ -38,6 +38,29 @@ impl Published {
     pub fn remove(home: &Home, name: &str) {
         let _ = std::fs::remove_file(home.state(&path_of(name)));
     }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct PublishedProfile {
+    pub name: String,
+    pub canonical: String,
+}
+
+impl PublishedProfile {
+    pub fn read(home: &Home, name: &str) -> Result<Self> {
+        let path = home.state(&path_of_profile(name));
+        let text = textfile::read(&path)?.context("the profile was not published")?;
+        files::from_versioned(&text, FORMAT, &path.display().to_string())
+    }
+
+    pub fn to_file(&self) -> Result<NewFile> {
+        Ok(NewFile { path: path_of_profile(&self.name), text: files::to_versioned(self, FORMAT)? })
+    }
+}
+
+/// A preset may have any name, so the extra word keeps the two kinds' files apart.
+fn path_of_profile(name: &str) -> String {
+    format!("{DIRECTORY}/profile-{}.json", hex::encode(&crypto::digest(&[name.as_bytes()])[..16]))
 }
 
 fn path_of(name: &str) -> String {

@@ -14,6 +14,8 @@ pub struct Options {
     /// The command and its arguments.
     pub words: Vec<OsString>,
     pub confine: Option<SandboxOptions>,
+    /// The key of this user's own store, which a confined command must not read, whichever vault the run uses.
+    pub key_file: Option<PathBuf>,
     /// The wrapped server that the command is. It gets only the presets that are named, and no door.
     pub server: Option<String>,
     /// The socket of the service whose vault the run uses, in the place of one of its own.

@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -68,7 +68,7 @@ fn plan_and_run(home: &Home, vault: &RunVault, options: &Options, user: Environm
 
     let mut confined = None;
     if let Some(sandbox_options) = &options.confine {
-        let own_files = own_files(home, &answers.description);
+        let own_files = own_files(home, options);
         let program = &options.words[0];
         let mut plan = Plan::make(&own_files, sandbox_options, profile, program, &variables.user, variables.kept)?;
         if sandbox_options.dry_run {
@@ -100,9 +100,9 @@ fn choose_profile(description: &RunDescription, options: &Options) -> Result<Opt
     Ok(Some(profile))
 }
 
-fn own_files(home: &Home, description: &RunDescription) -> OwnFiles {
+fn own_files(home: &Home, options: &Options) -> OwnFiles {
     let mut others = vec![home.config_file(), home.state("")];
-    others.extend(description.key_file.clone());
+    others.extend(options.key_file.clone());
     OwnFiles { config_dir: Some(home.dir().to_owned()), others }
 }
 
@@ -202,7 +202,7 @@ fn set_up_and_run(
     let sandbox = sandbox.context("the command cannot be confined, so it was not run")?;
     plan::variables::describe_dropped(&variables.dropped, &variables.stored, &environment).iter().for_each(tell);
     plan::variables::warnings_of_passed(&variables.stored, &variables.user, &environment).iter().for_each(warn);
-    start_serving(proxy, setup, connections, routes)?;
+    start_serving(proxy, setup, connections, routes, options.service.clone())?;
     run_command(&words, &environment, sandbox.as_ref())
 }
 
@@ -215,7 +215,13 @@ fn listen() -> Result<TcpListener> {
 }
 
 /// Returns once the proxy is confined and has its vault. A thread then makes its connections.
-fn start_serving(proxy: UnixStream, setup: Setup, connections: UnixStream, routes: Option<Routes>) -> Result<()> {
+fn start_serving(
+    proxy: UnixStream,
+    setup: Setup,
+    connections: UnixStream,
+    routes: Option<Routes>,
+    service: Option<PathBuf>,
+) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let (to_broker, from_broker) = runtime.block_on(async {
         let (to_broker, mut from_broker) = channel::open(proxy)?;
@@ -226,7 +232,16 @@ fn start_serving(proxy: UnixStream, setup: Setup, connections: UnixStream, route
     connections.set_nonblocking(true)?;
     let connections = runtime.block_on(async { tokio::net::UnixStream::from_std(connections) })?;
     let dialer = Dialer { to_broker, connections, routes };
-    std::thread::spawn(move || runtime.block_on(dialer.serve(from_broker)));
+    std::thread::spawn(move || {
+        runtime.block_on(dialer.serve(from_broker));
+        // A vault of our own says by itself why it has ended.
+        if let Some(socket) = service {
+            warn(format!(
+                "the service at {} has ended, and this run's proxy with it. Once it is back, start `exec` again",
+                socket.display()
+            ));
+        }
+    });
     Ok(())
 }
 

@@ -17,6 +17,7 @@ use protocol::session::{Client, FrontEnd, Open};
 use sandbox::command::Sandbox;
 use sandbox::descriptors::send_with_byte;
 
+use super::deadline::ReadWithin;
 use super::quota::Admission;
 use super::server_launcher::{self, ServerLauncher};
 use crate::broker_process::{broker_command, detached, files_desk_command};
@@ -25,6 +26,8 @@ use crate::relay;
 use crate::vault_process::VaultProcess;
 
 pub(crate) const TIME_TO_SPEAK: Duration = Duration::from_secs(5);
+/// A caller that says nothing must not keep one of the few sessions that are held back for `lock`.
+const TIME_IN_A_BRIEF_SESSION: Duration = Duration::from_secs(2);
 /// For a failure to accept, such as a lack of descriptors, to pass.
 pub(crate) const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(50);
 
@@ -62,9 +65,8 @@ impl Handler {
     /// Returns when the caller's session has ended.
     pub fn serve(&self, caller: UnixStream, uid: u32, admission: &Admission) -> Result<()> {
         (&caller).write_all(&[Greeting::Welcome as u8])?;
-        caller.set_read_timeout(Some(TIME_TO_SPEAK))?;
-        let request: Request = blocking::receive(&caller)?;
-        caller.set_read_timeout(None)?;
+        let time = if admission.is_brief { TIME_IN_A_BRIEF_SESSION } else { TIME_TO_SPEAK };
+        let request: Request = blocking::receive(ReadWithin::new(&caller, time))?;
 
         let started = self.start(&caller, uid, request, admission).map_err(Failure::from);
         // If the caller has gone, whatever was started finds that out and ends.

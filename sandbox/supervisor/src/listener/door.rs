@@ -6,6 +6,7 @@
 use std::io::Read;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
@@ -17,6 +18,7 @@ use state::home::Home;
 use subtle::ConstantTimeEq;
 
 use super::callers::{Handler, PAUSE_AFTER_FAILURE, TIME_TO_SPEAK};
+use super::deadline::ReadWithin;
 use super::quota::Quota;
 
 /// Another address than the proxy's, so that both can have the one port that `--only-presets` leaves.
@@ -66,14 +68,14 @@ impl Door {
 }
 
 impl Shared {
-    fn serve(&self, mut caller: TcpStream) -> Result<()> {
+    fn serve(&self, caller: TcpStream) -> Result<()> {
         caller.set_nodelay(true)?;
-        caller.set_read_timeout(Some(TIME_TO_SPEAK))?;
+        // From here on the socket is only read, written and shut down, for which its kind makes no difference.
+        let caller = UnixStream::from(OwnedFd::from(caller));
         let mut token = vec![0; self.token.len()];
-        caller.read_exact(&mut token)?;
+        ReadWithin::new(&caller, TIME_TO_SPEAK).read_exact(&mut token)?;
         ensure!(bool::from(token.ct_eq(self.token.as_bytes())), "a wrong token");
         let admission = self.quota.admit().context("too many sessions")?;
-        // From here on the socket is only read, written and shut down, for which its kind makes no difference.
-        self.handler.serve(OwnedFd::from(caller).into(), nix::unistd::geteuid().as_raw(), &admission)
+        self.handler.serve(caller, nix::unistd::geteuid().as_raw(), &admission)
     }
 }

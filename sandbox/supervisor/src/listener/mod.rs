@@ -5,6 +5,7 @@
 //! socket to the vault.
 
 pub(crate) mod callers;
+mod deadline;
 pub(crate) mod door;
 mod quota;
 pub(crate) mod server_launcher;

@@ -16,6 +16,7 @@ use channel::blocking;
 use protocol::listener::ServerOutput;
 use sandbox::writable::Writable;
 use state::home::Home;
+use state::scope::Scope;
 
 use crate::broker_process::detached;
 use crate::relay::{self, BUFFER_BYTES};
@@ -55,7 +56,12 @@ impl ServerLauncher {
             }
             Callers::OtherUsers => drop(command.args(["--confined-in=/", &format!("--for-uid={uid}")])),
         }
+        // The variable replaces the one that this process has, so it must keep the limits of the runs around this one.
+        let mut scope = Scope::of_this_process(&self.home)?;
         if let Some(names) = only {
+            scope.limit_to(names.into_iter().collect());
+        }
+        if let Some(names) = scope.names() {
             command.env(state::scope::VARIABLE, serde_json::to_string(&names)?);
         }
         command.args(["--", name]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());

@@ -53,11 +53,13 @@ fn accept(listener: &UnixListener, quotas: &HashMap<u32, Quota>, handler: &Arc<H
             continue;
         };
         let Some(quota) = quotas.get(&uid) else {
-            refuse(&caller, uid, "is not allowed");
+            log::warn!("refused a connection from uid {uid}, which is not allowed");
+            let _ = (&caller).write_all(&[Greeting::NotAllowed as u8]);
             continue;
         };
         let Some(admission) = quota.admit() else {
-            refuse(&caller, uid, "has too many sessions");
+            log::warn!("refused a connection from uid {uid}, which has too many sessions");
+            let _ = (&caller).write_all(&[Greeting::TooManySessions as u8]);
             continue;
         };
         let handler = handler.clone();
@@ -68,11 +70,6 @@ fn accept(listener: &UnixListener, quotas: &HashMap<u32, Quota>, handler: &Arc<H
             }
         });
     }
-}
-
-fn refuse(mut caller: &UnixStream, uid: u32, why: &str) {
-    log::warn!("refused a connection from uid {uid}, which {why}");
-    let _ = caller.write_all(&[Greeting::Refused as u8]);
 }
 
 #[cfg(target_os = "linux")]

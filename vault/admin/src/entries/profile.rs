@@ -5,6 +5,7 @@ use config::describe;
 use policy::{EntryId, Profile};
 use protocol::prompt::Field;
 use state::audit::{Control, Decision, Record};
+use state::published::PublishedProfile;
 use state::seals::Seals;
 use vault::{Catalog, SealedProfile};
 
@@ -42,7 +43,8 @@ impl Pending for PendingProfile<'_> {
     }
 
     fn seal(&self, admin: &Admin<'_>, decision: Decision) -> Result<()> {
-        let seal = Seals::seal(admin.home(), &admin.keys, &self.sealed)?;
+        let published = PublishedProfile { name: self.profile.name.clone(), canonical: self.profile.canonical.clone() };
+        let seal = Seals::seal_with(admin.home(), &admin.keys, &self.sealed, Some(&published.to_file()?))?;
         admin.record(self.record(admin).decided(decision).with_seal(&seal))
     }
 

@@ -78,7 +78,10 @@ async fn store_refreshed(
     renewal: Renewal,
     old_keys: Redactor,
 ) -> Result<Token> {
-    tokens::update(&mut login, &reply, &old_keys)?;
-    (renewal.store_new)(login.to_text().into()).await;
-    Ok(token_of(&login, old_keys))
+    let updated = tokens::update(&mut login, &reply, &old_keys);
+    // A new refresh token has spent the old one, even if the reply is of no other use.
+    if updated.is_ok() || reply.tokens().refresh.is_some() {
+        (renewal.store_new)(login.to_text().into()).await;
+    }
+    updated.map(|()| token_of(&login, old_keys))
 }

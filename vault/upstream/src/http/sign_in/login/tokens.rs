@@ -25,17 +25,17 @@ pub(super) fn request(login: &StoredLogin, secrets: &Secrets, fields: &[(&str, &
     TokenRequest::form(&fields, &client, secrets)
 }
 
-/// Puts the tokens of the issuer's reply into `login`.
+/// Puts the tokens of the issuer's reply into `login`. A new refresh token is put there even if this fails.
 pub(super) fn update(login: &mut StoredLogin, reply: &IssuerReply, redactor: &Redactor) -> Result<()> {
     let issued = reply.tokens();
+    if issued.refresh.is_some() {
+        login.refresh_token = issued.refresh;
+    }
     let Some(access_token) = issued.access else {
         bail!("status {}, {:?}", reply.status.as_u16(), reply.explanation(redactor));
     };
     ensure!(issued.is_bearer, "the token is not of the type Bearer, and no other is known");
     login.access_token = access_token;
-    if issued.refresh.is_some() {
-        login.refresh_token = issued.refresh;
-    }
     login.expires_at = issued.seconds_to_use.map(|seconds| Timestamp::now().as_second() + i64::from(seconds));
     Ok(())
 }
