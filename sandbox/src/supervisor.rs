@@ -52,6 +52,35 @@ pub fn catch_interrupts() -> Result<()> {
     Ok(())
 }
 
+/// For a process that was started with `ends_with_us`, to be called before [`wait_for`]. The end of its parent then
+/// kills `child` in its place, so that it can still clean up.
+#[cfg(target_os = "linux")]
+pub fn kill_child_when_parent_ends(child: Pid) -> Result<()> {
+    // A signal that is not forwarded, and that has no other use here.
+    const PARENT_ENDED: Signal = Signal::SIGPWR;
+
+    extern "C" fn kill_child(_: c_int) {
+        let errno = Errno::last_raw();
+        let child = CHILD.load(Ordering::SeqCst);
+        if child != 0 {
+            let _ = nix::sys::signal::kill(Pid::from_raw(child), Signal::SIGKILL);
+        }
+        Errno::set_raw(errno);
+    }
+
+    CHILD.store(child.as_raw(), Ordering::SeqCst);
+    let action = SigAction::new(SigHandler::Handler(kill_child), SaFlags::SA_RESTART, SigSet::empty());
+    // SAFETY: the handler makes only calls that are safe in a signal handler.
+    unsafe { sigaction(PARENT_ENDED, &action) }?;
+    Ok(nix::sys::prctl::set_pdeathsig(PARENT_ENDED)?)
+}
+
+/// Only Linux ends a process with its parent.
+#[cfg(not(target_os = "linux"))]
+pub fn kill_child_when_parent_ends(_: Pid) -> Result<()> {
+    Ok(())
+}
+
 /// Forwards signals to the child and stops when it stops, until it ends. This thread's other children are reaped meanwhile.
 pub fn wait_for(child: Pid) -> Result<Ending> {
     let child = child.as_raw();

@@ -44,6 +44,9 @@ pub struct Exec {
     /// For `run`
     #[arg(long, hide = true)]
     for_server: Option<String>,
+    /// For `run`: the service's user that it serves
+    #[arg(long, hide = true, requires = "for_server")]
+    for_uid: Option<u32>,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     words: Vec<OsString>,
@@ -77,6 +80,7 @@ impl Exec {
             confine,
             key_file,
             server: self.for_server,
+            caller_uid: self.for_uid,
             service: self.connect,
         };
         let dry_run = exec::run(vault, &options, environment)?;

@@ -14,6 +14,7 @@ mod process;
 mod rules;
 mod session;
 
+pub use approvals::check_room_for_a_prompt;
 pub use audit::header::AuditHeader;
 pub use gate::authority::{Authority, Yes};
 pub use gate::permit::{Gate, Permit};

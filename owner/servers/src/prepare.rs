@@ -10,7 +10,7 @@ use sandbox::writable::Writable;
 use supervisor::server::{LocalCommand, Planned};
 use zeroize::Zeroizing;
 
-use crate::command::local_command;
+use crate::command::{is_confined, local_command};
 use crate::out_of_reach::check_out_of_reach;
 use crate::start::Planner;
 
@@ -37,14 +37,14 @@ pub fn prepare(home: &Home, terminal: &dyn Terminal, name: &str, caller: Caller)
     let planner = Planner::new(home, &admin, &wrapped, caller.directory);
     let start = if is_for_a_listener { planner.as_a_client_would()? } else { planner.as_started()? };
     check_out_of_reach(&wrapped, &start, &Writable(caller.writable.clone()))?;
-    let confirmed = admin.confirm_start(&catalog, &wrapped, &start.to_confirm, paused_edits)?;
+    let confirmed = admin.confirm_start(&catalog, &wrapped, &start.to_confirm, is_for_a_listener, paused_edits)?;
 
-    // A service's server has the rights of the service's user. Unconfined, any tool that reads a file could hand the
-    // store to the caller.
-    let command = local_command(home, &wrapped, &start, caller.uid.is_some())?;
+    let command = local_command(home, &wrapped, &start, caller.uid)?;
+    let is_confined = wrapped.server.local().is_some_and(|local| is_confined(local, caller.uid));
     let local = command.map(|command| LocalCommand {
         program: wrapped.what_runs(),
-        summary: start.summary(name, command.get_current_dir().unwrap_or(&start.directory)),
+        summary: start.summary(name, command.get_current_dir().unwrap_or(&start.directory), is_confined),
+        is_confined,
         command,
     });
     let mut other_keys = start.passed_keys(wrapped.server);

@@ -60,10 +60,11 @@ pub fn expected_starts(admin: &Admin<'_>, wrapped: &WrappedServer<'_>) -> Result
 
 impl LocalStart {
     /// One line for the client's log, so that the user can see why a server lacks a setting.
-    pub fn summary(&self, server: &str, directory: &Path) -> String {
+    pub fn summary(&self, server: &str, directory: &Path, is_confined: bool) -> String {
         let withheld = if self.withheld.is_empty() { "none".to_owned() } else { all_of(&self.withheld) };
+        let see = if is_confined { "confined, see `allow_read`" } else { "see `cwd`" };
         visible(&format!(
-            "mcp-warden: server `{server}` runs in {} (see `cwd`). Variables withheld (see `pass_env`): {withheld}",
+            "mcp-warden: server `{server}` runs in {} ({see}). Variables withheld (see `pass_env`): {withheld}",
             directory.display()
         ))
     }

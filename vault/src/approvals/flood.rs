@@ -9,7 +9,7 @@ use state::activity::{self, WaitingPrompt};
 use state::home::Home;
 use upstream::{Deadline, locked};
 
-/// PromptSlot across all vaults of the config directory.
+/// Across all vaults of the config directory.
 const MOST_OPEN_PROMPTS: usize = 5;
 /// Prompts that one session may open in a minute without getting a yes.
 const MOST_UNAPPROVED_A_MINUTE: usize = 10;
@@ -29,13 +29,8 @@ pub(super) struct PromptSlot {
 
 impl PromptLimits {
     pub fn admit(&self, home: &Home) -> Result<PromptSlot, Failure> {
-        let open_here = Arc::strong_count(&self.open) - 1;
-        let open_anywhere = activity::alive::<WaitingPrompt>(home)?.len();
-        if open_here.max(open_anywhere) >= MOST_OPEN_PROMPTS {
-            return Err(Failure::refused(format!(
-                "{MOST_OPEN_PROMPTS} prompts are already waiting for the user. Call again once those are answered"
-            )));
-        }
+        check_room_beside(Arc::strong_count(&self.open) - 1)?;
+        check_room_for_a_prompt(home)?;
         let mut unapproved = locked(&self.unapproved);
         unapproved.retain(|deadline| !deadline.has_passed());
         if unapproved.len() >= MOST_UNAPPROVED_A_MINUTE {
@@ -51,4 +46,18 @@ impl PromptLimits {
     pub fn note_approval(&self) {
         locked(&self.unapproved).pop_back();
     }
+}
+
+/// Fails if the processes of this config directory have as many prompts open as they may.
+pub fn check_room_for_a_prompt(home: &Home) -> Result<(), Failure> {
+    check_room_beside(activity::alive::<WaitingPrompt>(home)?.len())
+}
+
+fn check_room_beside(open_prompts: usize) -> Result<(), Failure> {
+    if open_prompts >= MOST_OPEN_PROMPTS {
+        return Err(Failure::refused(format!(
+            "{MOST_OPEN_PROMPTS} prompts are already waiting for the user. Call again once those are answered"
+        )));
+    }
+    Ok(())
 }

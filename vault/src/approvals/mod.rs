@@ -6,5 +6,6 @@ mod pending_rows;
 mod waiting;
 mod windows;
 
+pub use flood::check_room_for_a_prompt;
 pub(crate) use pending_rows::EndRow;
 pub(crate) use waiting::{Approvals, Question};

@@ -1,6 +1,6 @@
 //! The config directory.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -111,6 +111,17 @@ impl Home {
     /// Held by whoever replaces a secret that rotates, such as a refresh token.
     pub fn lock_renewal(&self, secret: &str) -> Result<File> {
         self.lock(&format!("rotate-{}", hex::encode(&crate::crypto::digest(&[secret.as_bytes()])[..8])))
+    }
+
+    /// Held while the owner is asked about a start of this server. `None` if another process holds it.
+    pub fn try_lock_start_prompt(&self, server: &str) -> Result<Option<File>> {
+        let name = format!("start-{}", hex::encode(&crate::crypto::digest(&[server.as_bytes()])[..8]));
+        let file = self.lock_file(&name)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(file)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error).with_context(|| format!("cannot lock state/{name}.lock")),
+        }
     }
 
     /// As [`Self::lock`], with a time limit: a stopped process must not hold up `mcp-warden lock` or `revoke` for ever.

@@ -18,6 +18,8 @@ pub struct Options {
     pub key_file: Option<PathBuf>,
     /// The wrapped server that the command is. It gets only the presets that are named, and no door.
     pub server: Option<String>,
+    /// The user of a service that the wrapped server is started for.
+    pub caller_uid: Option<u32>,
     /// The socket of the service whose vault the run uses, in the place of one of its own.
     pub service: Option<PathBuf>,
 }

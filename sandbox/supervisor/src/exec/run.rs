@@ -203,7 +203,7 @@ fn set_up_and_run(
     plan::variables::describe_dropped(&variables.dropped, &variables.stored, &environment).iter().for_each(tell);
     plan::variables::warnings_of_passed(&variables.stored, &variables.user, &environment).iter().for_each(warn);
     start_serving(proxy, setup, connections, routes, options.service.clone())?;
-    run_command(&words, &environment, sandbox.as_ref())
+    run_command(options, &words, &environment, sandbox.as_ref())
 }
 
 fn listen() -> Result<TcpListener> {
@@ -245,7 +245,12 @@ fn start_serving(
     Ok(())
 }
 
-fn run_command(words: &[OsString], environment: &Environment, sandbox: Option<&Sandbox>) -> Result<Ending> {
+fn run_command(
+    options: &Options,
+    words: &[OsString],
+    environment: &Environment,
+    sandbox: Option<&Sandbox>,
+) -> Result<Ending> {
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).env_clear().envs(environment.variables());
     sandbox::spawn::ends_with_us(&mut command);
@@ -259,7 +264,12 @@ fn run_command(words: &[OsString], environment: &Environment, sandbox: Option<&S
             // Only now, since the command would inherit the limits.
             sandbox::harden()?;
             sandbox::descriptors::raise_limit();
-            supervisor::wait_for(Pid::from_raw(child.id().cast_signed()))
+            let child = Pid::from_raw(child.id().cast_signed());
+            // Killed along with `run`, this process would leave its temporary files and the server's helpers behind.
+            if options.server.is_some() {
+                supervisor::kill_child_when_parent_ends(child)?;
+            }
+            supervisor::wait_for(child)
         }
         Err(error) => {
             tell(format!("Error: cannot run {}: {error}", visible(&words[0].to_string_lossy())));

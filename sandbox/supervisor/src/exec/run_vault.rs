@@ -87,7 +87,8 @@ impl RunVault {
         let only = self.scope(options);
         match self {
             Self::Own(vault) => {
-                let open = Open { only, writable, ..Open::for_client(Client::Broker(FrontEnd::Proxy)) };
+                let uid = options.caller_uid;
+                let open = Open { only, uid, writable, ..Open::for_client(Client::Broker(FrontEnd::Proxy)) };
                 let (ours, brokers) = UnixStream::pair()?;
                 let mut broker = broker_command(vault.open_session(&open, Vec::new())?, Connection::Proxy(brokers))?;
                 // So that Ctrl-C is the command's alone.

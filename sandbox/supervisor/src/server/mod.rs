@@ -44,6 +44,7 @@ pub struct LocalCommand {
     pub program: String,
     /// Printed as it starts, so that a server which misses a setting does not do so in silence.
     pub summary: String,
+    pub is_confined: bool,
 }
 
 pub fn run(home: &Home, planned: Planned) -> Result<Infallible> {
@@ -65,11 +66,11 @@ fn serve(vault: &VaultProcess, planned: Planned) -> Result<Ending> {
     let secrets: Vec<(String, Zeroizing<String>)> = session.call("", Operation::StartServer(start))?;
     drop(session);
 
-    let (mut server, mut streams, mut directory) = (None, Vec::<OwnedFd>::new(), String::new());
-    if let Some(LocalCommand { mut command, program, summary }) = local {
+    let (mut server, mut streams, mut advice) = (None, Vec::<OwnedFd>::new(), String::new());
+    if let Some(LocalCommand { mut command, program, summary, is_confined }) = local {
         tell(summary);
         command.envs(secrets.iter().map(|(variable, value)| (variable, value.as_str())));
-        directory = command.get_current_dir().map(|path| path.display().to_string()).unwrap_or_default();
+        advice = advice_after_failure(&command, is_confined);
         let (running, its_streams) =
             RunningServer::start(command).with_context(|| format!("cannot start {program}"))?;
         (server, streams) = (Some(running), its_streams.into());
@@ -91,15 +92,29 @@ fn serve(vault: &VaultProcess, planned: Planned) -> Result<Ending> {
     vault.finish();
     let _ = watcher.map(std::thread::JoinHandle::join);
     Ok(match (ending, failure) {
-        (Ending::Exited(1), Some(status)) => report_failure(&name, &directory, status),
+        (Ending::Exited(1), Some(status)) => report_failure(&name, status, &advice),
         (ending, _) => ending,
     })
 }
 
-fn report_failure(name: &str, directory: &str, status: ExitStatus) -> Ending {
-    tell(format!(
-        "Error: server `{name}` ended with {status}. It ran in {directory}, with only the variables that are meant for \
-         it. If it needs more, set `cwd` or `pass_env` in its [[server]]"
-    ));
+/// What the server lacked that it would have had if its client had started it, and how to give it that.
+fn advice_after_failure(command: &Command, is_confined: bool) -> String {
+    let directory = command.get_current_dir().map(|path| path.display().to_string()).unwrap_or_default();
+    if is_confined {
+        format!(
+            "It ran confined in {directory}. If it needs a file outside the system's directories, such as its script, \
+             set `confine = true` in its [[server]] and name the path in `allow_read`. If it needs a variable, name \
+             that in `pass_env`"
+        )
+    } else {
+        format!(
+            "It ran in {directory}, with only the variables that are meant for it. If it needs more, set `cwd` or \
+             `pass_env` in its [[server]]"
+        )
+    }
+}
+
+fn report_failure(name: &str, status: ExitStatus, advice: &str) -> Ending {
+    tell(format!("Error: server `{name}` ended with {status}. {advice}"));
     Ending::Exited(status.code().unwrap_or(1))
 }
