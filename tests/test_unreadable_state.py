@@ -48,6 +48,8 @@ def test_nothing_of_a_guarded_servers_passes_while_a_lock_may_wait_unseen(warden
     assert said.startswith("failed: ") and "audit log" in said
     eventually((home / "written").exists)
     (warden.state / "unrecorded").chmod(0o700)
+    # Word of a later line that was withheld may still be on its way, and ends whichever call is open then.
+    client.use()
     assert client.use() == "done" and client.heard("notifications/message") == []
 
 
