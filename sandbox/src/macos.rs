@@ -67,8 +67,9 @@ pub mod command {
 
     const MISSING: &str = "macOS has no Landlock and no seccomp. Run the agent on Linux, or the vault as a service";
 
+    /// None can be built.
     #[derive(Clone)]
-    pub enum Sandbox {}
+    pub struct Sandbox(());
 
     impl Sandbox {
         pub fn build(_: &Grants) -> Result<Self> {
@@ -76,7 +77,7 @@ pub mod command {
         }
 
         pub fn spawn(&self, _: Command) -> std::io::Result<Child> {
-            match *self {}
+            Err(std::io::Error::other(MISSING))
         }
     }
 
