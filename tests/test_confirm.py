@@ -204,6 +204,19 @@ def test_a_server_or_a_profile_with_a_fault_is_not_taken_for_deleted(waiting, up
     assert waiting.run("confirm").stderr == NOTHING
 
 
+@pytest.mark.parametrize("right, typo", [
+    ("[[server]]", "[[servers]]"), ("[[server]]", "[[Server]]"), ("[[profile]]", "[profile]"), ('name = "wiki"', 'nmae = "wiki"'), ('name = "mine"', ""),
+])
+def test_a_server_or_a_profile_that_a_typo_hides_is_not_taken_for_deleted(waiting, right, typo):
+    waiting.run("confirm")
+    config = waiting.config.read_text()
+    waiting.config.write_text(config.replace(right, typo))
+    done = waiting.run("confirm").stderr
+    assert "stays confirmed although it is not found" in done and "no longer in config.toml" not in done
+    waiting.config.write_text(config)
+    assert waiting.run("confirm").stderr == NOTHING
+
+
 def test_each_entrys_lines_stand_under_its_name(waiting, desktop, upstream):
     waiting.run("confirm")
     waiting.config.write_text(config_of(upstream, methods=["GET", "PUT"], args=["--more"], read="~/more", seconds=88))

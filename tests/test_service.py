@@ -253,6 +253,22 @@ def test_a_running_service_offers_each_profile_as_it_was_last_confirmed(users):
     assert "there is no profile `mine`" in value(code=1).stderr
 
 
+def test_a_services_profiles_keep_their_order_and_no_built_in_one_stands_in(users):
+    def run(code=0):
+        return shell(users.agent, "echo $COLOUR", "--connect", users.socket, "--confine", cwd=project, code=code)
+
+    users.agent.shell(f"mkdir {(project := users.agent.home / 'project')}")
+    profiles = [table("[[profile]]", name=name, commands=["sh"], env={"COLOUR": colour}) for name, colour in [("strict", "red"), ("loose", "green")]]
+    users.owner.shell(f"cat >>{users.owner.config}", input="".join(profiles))
+    users.service.terminate(), users.service.wait()
+    users.service = users.owner.spawn("service", "run", "--socket", users.socket, "--allow-user", UIDS["agent"], stderr=subprocess.DEVNULL)
+    eventually(lambda: users.agent.run("status", "--connect", users.socket, code=None).returncode == 0)
+    assert "profile `strict` cannot be used" in run(code=1).stderr
+    users.owner.run("confirm")
+    users.owner.shell(f"sed -i s/red/blue/ {users.owner.config}"), users.owner.run("confirm")
+    assert run().stdout == "blue\n"
+
+
 def test_a_run_with_a_service_keeps_the_key_of_the_users_own_store_from_its_command(users):
     users.agent.shell(f"mkdir {(project := users.agent.home / 'project')} {(keys := users.agent.home / 'keys')}")
     users.agent.run("init", "--key-file", keys / "store.key")

@@ -100,6 +100,14 @@ def test_a_servers_requests_are_on_record_with_its_callers_uid(service, upstream
     assert [row["uid"] for row in service.owner.calls() if row["client"] == "server wiki"] == [UIDS["agent"]]
 
 
+def test_a_server_gets_no_preset_with_a_key_in_its_address(service, upstream):
+    key = "T04XK9Q2M7B/B07HZ3N5R8C/q8Zr4Vn2Lk7Wd9Xs3Hf6Jt1Y"
+    hook = program_preset(upstream, "hook", base_url=f"{upstream.url}/services/{key}", env=["HOOK_KEY"])
+    add_to_service(service, hook + scripted_entry(service, presets=["hook"]))
+    said = service.agent.run("run", "--connect", service.socket, "wiki", code=1).stderr
+    assert "preset `hook` has a key in its `base_url`" in said and key not in said
+
+
 def test_a_server_that_cannot_read_its_script_is_told_of_confinement(service):
     (script := service.remote / "server.py").write_text("")
     add_to_service(service, table("[[server]]", name="wiki", command="/usr/bin/python3", args=[script]))

@@ -40,6 +40,8 @@ pub struct Identity {
 /// A preset that programs can use, as the vault describes it to `exec`.
 #[derive(Serialize, Deserialize)]
 pub struct PresetEndpoint {
+    /// Its `base_url` holds a key, which must not reach another user.
+    pub has_key_in_address: bool,
     /// Its `placeholders` are empty, since `exec` makes those.
     pub preset: ServedPreset,
     /// The variables that get its placeholder.

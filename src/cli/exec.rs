@@ -9,6 +9,8 @@ use plan::{Environment, SandboxOptions};
 use supervisor::OwnVault;
 use supervisor::exec::{self, Options};
 
+use crate::output::warn;
+
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  mcp-warden exec -- git push origin agent/fix\n  \
     mcp-warden exec --preset openai-chat --only-presets -- pytest\n  \
@@ -64,12 +66,17 @@ impl Exec {
             write: self.allow_write,
             dry_run: self.dry_run,
         });
-        let key_file = match store_kind(&vault.home)? {
-            Some(StoreKind::KeyFile(path)) => Some(path),
-            _ => None,
-        };
-        if let Some(socket) = &self.connect {
-            setup::lock::include_service(&vault.home, socket)?;
+        let mut key_file = None;
+        if self.confine
+            && let Some(StoreKind::KeyFile(path)) = store_kind(&vault.home)?
+        {
+            key_file = Some(path);
+        }
+        if let Some(socket) = &self.connect
+            && !self.dry_run
+            && let Err(error) = setup::lock::include_service(&vault.home, socket)
+        {
+            warn(format!("only `mcp-warden lock --connect` will lock this service: {error:#}"));
         }
         let options = Options {
             presets: self.preset,

@@ -20,6 +20,8 @@ pub struct Config {
     pub settings: Result<Settings, String>,
     pub allow_missing_seccomp: bool,
     pub warnings: Vec<String>,
+    /// A part of the file is ignored or has no name, so a server or a profile that seems absent may be in it.
+    pub may_hide_entries: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -45,7 +47,9 @@ impl Config {
                 .unknown(&["preset", "server", "profile", "sandbox"])
                 .map(|problem| format!("{problem}; it is ignored"))
                 .collect(),
+            may_hide_entries: false,
         };
+        config.may_hide_entries = !config.warnings.is_empty();
         if let Some(mut sandbox) = table.table("sandbox")? {
             sandbox.only(&["allow_missing_seccomp"])?;
             config.allow_missing_seccomp = sandbox.or_default("allow_missing_seccomp")?;
@@ -60,8 +64,13 @@ impl Config {
                     config.warnings.push(format!("profile `{name}` is disabled: {problem}"));
                 }
             }
-            Err(problem) => config.warnings.push(format!("{problem}; it is ignored")),
+            Err(problem) => {
+                config.warnings.push(format!("{problem}; it is ignored"));
+                config.may_hide_entries = true;
+            }
         }
+        let mut disabled = config.disabled_servers.iter().chain(&config.disabled_profiles);
+        config.may_hide_entries |= disabled.any(|entry| entry.name.is_empty());
         Ok(config)
     }
 

@@ -73,6 +73,14 @@ impl Preset {
             pinned: own_authorities.map(str::to_owned),
         };
         let ssh_remotes = rules.git.as_ref().map(|git| git.ssh_remotes.clone()).unwrap_or_default();
-        Some(PresetEndpoint { preset, variables: rules.env.clone(), key_number, ssh_remotes, proxy })
+        let has_key_in_address = self.has_key_in_its_address();
+        Some(PresetEndpoint {
+            preset,
+            variables: rules.env.clone(),
+            key_number,
+            ssh_remotes,
+            proxy,
+            has_key_in_address,
+        })
     }
 }

@@ -30,6 +30,8 @@ pub struct Catalog {
     pub settings: Result<Settings, String>,
     pub allow_missing_seccomp: bool,
     pub warnings: Vec<String>,
+    /// See [`Config::may_hide_entries`].
+    pub may_hide_entries: bool,
     loader: Loader,
 }
 
@@ -65,6 +67,7 @@ impl Catalog {
             settings,
             allow_missing_seccomp: config.allow_missing_seccomp,
             warnings: config.warnings,
+            may_hide_entries: config.may_hide_entries,
             loader,
         };
         for server in config.servers {

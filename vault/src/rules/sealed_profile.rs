@@ -29,18 +29,16 @@ impl Sealable for SealedProfile<'_> {
     }
 }
 
-/// Each is the version that the vault read at its start or, if the owner has confirmed another since, the published one.
-pub(crate) fn confirmed_profiles(home: &Home, snapshot: &Snapshot) -> Vec<Profile> {
-    let is_sealed = |profile: &Profile| snapshot.seals.holds(&snapshot.keys, &SealedProfile::of(profile));
-    let mut profiles: Vec<Profile> = snapshot.catalog.profiles.iter().filter(|it| is_sealed(it)).cloned().collect();
+/// The published profiles whose seal holds.
+pub(crate) fn published_profiles(home: &Home, snapshot: &Snapshot) -> Vec<Profile> {
+    let mut profiles = Vec::new();
     for entry in snapshot.seals.servers_and_profiles() {
         let EntryId::Profile(name) = entry else { continue };
-        if profiles.iter().any(|profile| profile.name == name) {
-            continue;
-        }
         let Ok(published) = PublishedProfile::read(home, &name) else { continue };
-        let profile = config::profile_from_canonical(&published.canonical).ok();
-        profiles.extend(profile.filter(|profile| profile.name == name && is_sealed(profile)));
+        let Ok(profile) = config::profile_from_canonical(&published.canonical) else { continue };
+        if profile.name == name && snapshot.seals.holds(&snapshot.keys, &SealedProfile::of(&profile)) {
+            profiles.push(profile);
+        }
     }
     profiles
 }

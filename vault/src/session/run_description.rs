@@ -8,10 +8,9 @@ use protocol::exec::PresetEndpoint;
 use protocol::failure::Failure;
 use redact::Redacted;
 
-use crate::process::vault::Vault;
 use crate::rules::catalog::Catalog;
 use crate::rules::loaded_preset::LoadedPreset;
-use crate::rules::sealed_profile::{SealedProfile, confirmed_profiles};
+use crate::rules::sealed_profile::{SealedProfile, published_profiles};
 use crate::session::state::Session;
 
 /// `names` are what `--preset` has named. With none, the run has all that the session has.
@@ -27,37 +26,37 @@ pub(crate) async fn describe(session: &Session, names: &[String]) -> Result<Reda
     for loaded in catalog.rules.iter().filter(|loaded| !chosen.iter().any(|own| Arc::ptr_eq(own, loaded))) {
         description.other_variables.extend(loaded.preset.variables().iter().cloned());
     }
-    if session.uid.is_some() {
-        add_confirmed_profiles(vault, &mut description).await;
-    } else {
-        add_profiles_of_config(vault, &catalog, &mut description).await;
-    }
+    add_profiles(session, &catalog, &mut description).await;
     Ok(Redacted::clean_message(&description))
 }
 
-/// A run's own vault has just read the config. A profile that is faulty or unconfirmed there stops the run.
-async fn add_profiles_of_config(vault: &Vault, catalog: &Catalog, description: &mut RunDescription) {
+/// A profile that is faulty or unconfirmed is given too, so that it stops a run and no built-in one takes its place.
+async fn add_profiles(session: &Session, catalog: &Catalog, description: &mut RunDescription) {
     description.profiles = catalog.profiles.clone();
     for disabled in &catalog.disabled_profiles {
         description.disabled_profiles.insert(disabled.name.clone(), disabled.problem.clone());
     }
-    if catalog.profiles.is_empty() {
+    let is_of_service = session.uid.is_some();
+    if catalog.profiles.is_empty() && !is_of_service {
         return;
     }
     // With the store closed no seal can be checked, so no profile of the owner's counts as confirmed.
-    let Ok(snapshot) = vault.snapshot().await else { return };
-    for profile in &catalog.profiles {
+    let Ok(snapshot) = session.vault.snapshot().await else { return };
+    // A service outlives the config that it has read, so its users get each profile as the owner last confirmed it.
+    if is_of_service {
+        for published in published_profiles(&session.vault.home, &snapshot) {
+            description.disabled_profiles.remove(&published.name);
+            match description.profiles.iter_mut().find(|earlier| earlier.name == published.name) {
+                Some(earlier) => *earlier = published,
+                None => description.profiles.push(published),
+            }
+        }
+    }
+    for profile in &description.profiles {
         if snapshot.seals.holds(&snapshot.keys, &SealedProfile::of(profile)) {
             description.sealed_profiles.push(profile.name.clone());
         }
     }
-}
-
-/// A service outlives the config that it has read, so its users get each profile as the owner last confirmed it.
-async fn add_confirmed_profiles(vault: &Vault, description: &mut RunDescription) {
-    let Ok(snapshot) = vault.snapshot().await else { return };
-    description.profiles = confirmed_profiles(&vault.home, &snapshot);
-    description.sealed_profiles = description.profiles.iter().map(|profile| profile.name.clone()).collect();
 }
 
 fn choose(session: &Session, catalog: &Catalog, names: &[String]) -> Result<Vec<Arc<LoadedPreset>>, Failure> {

@@ -92,9 +92,13 @@ fn choose_profile(description: &RunDescription, options: &Options) -> Result<Opt
         return Ok(None);
     };
     let is_built_in = !description.profiles.iter().any(|own| own.name == profile.name);
+    let fix = match options.service {
+        Some(_) => "The service's owner must run `mcp-warden confirm`, or restart the service if they have deleted it",
+        None => "Run `mcp-warden preset confirm`",
+    };
     ensure!(
         is_built_in || description.sealed_profiles.contains(&profile.name),
-        "profile `{}` cannot be used: it is new or changed. Run `mcp-warden preset confirm`",
+        "profile `{}` cannot be used: it is new or changed. {fix}",
         profile.name
     );
     Ok(Some(profile))

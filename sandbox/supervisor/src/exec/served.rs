@@ -29,6 +29,12 @@ impl Served {
             return Ok(served);
         }
         for endpoint in endpoints {
+            ensure!(
+                options.caller_uid.is_none() || !endpoint.has_key_in_address,
+                "preset `{}` has a key in its `base_url`, which a service's server could pass on to its caller. \
+                 Store the key, and name it in `auth`",
+                endpoint.preset.name
+            );
             served.add(endpoint);
         }
         for (index, endpoint) in endpoints.iter().enumerate() {

@@ -85,8 +85,22 @@ impl Admin<'_> {
 
     /// A server's secrets stay in the store, since nobody is asked and a deleted secret cannot be brought back.
     fn withdraw_deleted_servers_and_profiles(&self, selection: &Selection<'_>, report: Report<'_>) -> Result<()> {
-        for entry in self.seals()?.servers_and_profiles() {
-            if !selection.includes(&entry) || selection.catalog.has_entry(&entry) {
+        let mut absent = self.seals()?.servers_and_profiles();
+        absent.retain(|entry| selection.includes(entry) && !selection.catalog.has_entry(entry));
+        if absent.is_empty() {
+            return Ok(());
+        }
+        // Another command may have added an entry since. It writes the config before the seal, so this order sees it.
+        let catalog = Catalog::read(self.home())?;
+        absent.retain(|entry| !catalog.has_entry(entry));
+        for entry in absent {
+            // A server's pins go with it, which is too much to lose to a typo.
+            if catalog.may_hide_entries || !self.home().config_file().exists() {
+                self.terminal.warn(&format!(
+                    "{} stays confirmed although it is not found, since config.toml is missing or a part of it is not \
+                     understood. Mend that, then run this again",
+                    entry.in_words()
+                ));
                 continue;
             }
             match &entry {
