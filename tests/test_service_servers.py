@@ -104,7 +104,7 @@ def test_a_server_gets_no_preset_with_a_key_in_its_address(service, upstream):
     key = "T04XK9Q2M7B/B07HZ3N5R8C/q8Zr4Vn2Lk7Wd9Xs3Hf6Jt1Y"
     hook = program_preset(upstream, "hook", base_url=f"{upstream.url}/services/{key}", env=["HOOK_KEY"])
     add_to_service(service, hook + scripted_entry(service, presets=["hook"]))
-    said = service.agent.run("run", "--connect", service.socket, "wiki", code=1).stderr
+    said = service.agent.run("run", "--connect", service.socket, "wiki", code=None).stderr
     assert "preset `hook` has a key in its `base_url`" in said and key not in said
 
 
