@@ -59,7 +59,7 @@ DIRECT_DEPENDENCIES = {
         regex-automata regex-syntax serde serde_json unicode-normalization
     """,
     "protocol/textfile": "anyhow encoding_rs zeroize",
-    "sandbox": "anyhow caps landlock libc nix passfd seccompiler",
+    "sandbox": "anyhow caps landlock libc nix passfd seccompiler serde serde_json",
     "sandbox/plan": """
         anyhow detect gix-config hyper-util jsonc-parser nix places policy protocol regex sandbox serde serde_json
         tempfile textfile toml zeroize

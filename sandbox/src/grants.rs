@@ -55,7 +55,7 @@ pub enum Role {
     Vault,
 }
 
-/// What this kernel can do, beyond what confining a command needs.
+/// What this kernel can do, beyond what confining a command with Landlock alone needs.
 #[derive(Debug, Clone, Copy)]
 pub struct Kernel {
     /// Whether Landlock governs connections to a socket's path. If not, the command can make no Unix socket at all.

@@ -6,11 +6,13 @@ pub mod binary;
 pub mod descriptors;
 pub mod environment;
 mod grants;
+mod out_of_reach;
 mod outcome;
 pub mod probe;
 mod program;
 pub mod spawn;
 pub mod supervisor;
+pub mod view;
 pub mod writable;
 
 #[cfg(target_os = "linux")]
@@ -23,6 +25,7 @@ pub use grants::{Grants, Kernel, Network, Role};
 pub use linux::{command, confine, filter_syscalls, harden};
 #[cfg(target_os = "macos")]
 pub use macos::{command, confine, filter_syscalls, harden};
+pub use out_of_reach::OutOfReach;
 pub use outcome::{Enforcement, NoFilter};
 pub use program::find_program;
 pub use spawn::exit;

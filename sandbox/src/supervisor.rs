@@ -10,7 +10,7 @@ use nix::errno::Errno;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
 use nix::unistd::{Pid, getpid, getsid};
 
-const FORWARDED: [Signal; 10] = [
+pub(crate) const FORWARDED: [Signal; 10] = [
     Signal::SIGHUP,
     Signal::SIGINT,
     Signal::SIGQUIT,
@@ -157,7 +157,7 @@ pub fn in_new_session(command: &mut Command) -> &mut Command {
     unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) }
 }
 
-/// Waits for a process that `peer_running` started.
+/// Waits for a child that has no `Child`, such as one that `peer_running` started.
 pub fn wait_for_peer(peer: Pid) {
     while nix::sys::wait::waitpid(peer, None) == Err(Errno::EINTR) {}
 }

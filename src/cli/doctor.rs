@@ -45,7 +45,10 @@ impl Doctor {
 
     fn print_checks(&self, report: &Report) {
         for check in &report.checks {
-            let line = format!("{:8} {:12} {}", check.level.label(), check.area, visible(&check.detail));
+            let mut line = format!("{:8} {:12} {}", check.level.label(), check.area, visible(&check.detail));
+            for more in &check.fix {
+                line.push_str(&format!("\n{:21} {}", "", visible(more)));
+            }
             match self.format {
                 Format::Text => println!("{line}"),
                 Format::Json if check.level == Level::Broken => eprintln!("{line}"),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use admin::status::{StoreKind, store_kind};
 use anyhow::{Result, ensure};
-use plan::{Environment, SandboxOptions};
+use plan::{Environment, Isolation, SandboxOptions};
 use supervisor::OwnVault;
 use supervisor::exec::{self, Options};
 
@@ -23,8 +23,8 @@ pub struct Exec {
     #[arg(long)]
     only_presets: bool,
     /// Keep the command from every key, and from writing outside the current directory. Linux only
-    #[arg(long)]
-    confine: bool,
+    #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "namespaces")]
+    confine: Option<Confine>,
     /// Let it read this too. Repeat it for several
     #[arg(long, value_name = "PATH", requires = "confine")]
     allow_read: Vec<PathBuf>,
@@ -54,6 +54,14 @@ pub struct Exec {
     words: Vec<OsString>,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Confine {
+    /// A private view of the files, the processes and the network. This is what --confine alone means
+    Namespaces,
+    /// Landlock and seccomp alone, where the system forbids namespaces. Linux 6.12 or later
+    Landlock,
+}
+
 impl Exec {
     /// `environment` is this process's, before anything was taken out of it.
     pub fn run(self, vault: &OwnVault, environment: Environment) -> Result<()> {
@@ -61,13 +69,17 @@ impl Exec {
             self.pass_env.iter().all(|name| !name.contains('=')),
             "--pass-env takes a variable's name, never its value. Export the variable, and give its name"
         );
-        let confine = self.confine.then_some(SandboxOptions {
+        let confine = self.confine.map(|confine| SandboxOptions {
+            isolation: match confine {
+                Confine::Namespaces => Isolation::Namespaces,
+                Confine::Landlock => Isolation::Landlock,
+            },
             read: self.allow_read,
             write: self.allow_write,
             dry_run: self.dry_run,
         });
         let mut key_file = None;
-        if self.confine
+        if confine.is_some()
             && let Some(StoreKind::KeyFile(path)) = store_kind(&vault.home)?
         {
             key_file = Some(path);

@@ -146,6 +146,8 @@ enum Command {
         #[arg(long)]
         files_only: bool,
     },
+    #[command(name = "__init", hide = true)]
+    SandboxInit,
     #[command(name = "__probe", hide = true)]
     Probe { role: String, attempt: String, file: PathBuf },
 }
@@ -198,6 +200,7 @@ impl Cli {
             Command::Desk { files_only: true } => processes::desk(None)?,
             Command::Desk { files_only: false } => processes::desk(Some(home()?))?,
             Command::Service(service) => service.run(home)?,
+            Command::SandboxInit => sandbox::command::run_init()?,
             Command::Probe { role, attempt, file } => match sandbox::probe::run(&role, &attempt, &file)? {},
             Command::Demo => demo::run()?,
             Command::Init(init) => init.run(&context()?)?,

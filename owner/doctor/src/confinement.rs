@@ -4,9 +4,10 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::Output;
 
 use admin::Home;
+use sandbox::command::Starting;
 use sandbox::probe::{GOT_THROUGH, REFUSED};
 
-use super::report::{Level, Report};
+use super::report::{Check, Level, Report};
 
 /// Each attempt, as `__probe` takes it and as the report words it.
 const ATTEMPTS: [(&str, &str); 3] = [("read", "open a file"), ("socket", "use a socket"), ("exec", "run a program")];
@@ -33,12 +34,14 @@ pub fn check(report: &mut Report, home: &Home, fault_level: Level) {
 
 /// Only `exec --confine` needs these kernel features, so their absence is only a warning.
 pub fn check_confining(report: &mut Report) {
-    match sandbox::command::check_kernel() {
-        Ok(kernel) if kernel.guards_socket_paths => report.ok("confine", "`exec --confine` is available"),
-        Ok(_) => {
-            report.ok("confine", "`exec --confine` is available. Before Linux 7.1 its command has no Unix sockets")
-        }
-        Err(missing) => report.warn("confine", format!("`exec --confine` is not available: {missing}")),
+    match Starting::new().and_then(Starting::finish) {
+        Ok(_) => report.ok("confine", "`exec --confine` is available"),
+        Err(error) => report.checks.push(Check {
+            area: "confine",
+            level: Level::Warning,
+            detail: format!("`exec --confine` is not available: {error:#}"),
+            fix: error.downcast_ref().map(supervisor::exec::ways_on).unwrap_or_default(),
+        }),
     }
 }
 

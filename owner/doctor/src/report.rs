@@ -13,6 +13,8 @@ pub struct Check {
     pub area: &'static str,
     pub level: Level,
     pub detail: String,
+    /// Further lines, where the fix has a command to copy.
+    pub fix: Vec<String>,
 }
 
 #[derive(Default)]
@@ -32,7 +34,7 @@ impl Level {
 
 impl Report {
     pub(super) fn add(&mut self, area: &'static str, level: Level, detail: impl Into<String>) {
-        self.checks.push(Check { area, level, detail: detail.into() });
+        self.checks.push(Check { area, level, detail: detail.into(), fix: Vec::new() });
     }
 
     pub(super) fn ok(&mut self, area: &'static str, detail: impl Into<String>) {

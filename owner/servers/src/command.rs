@@ -64,7 +64,7 @@ fn confine(command: &mut Command, directory_name: &str, local: &LocalCommand, st
         .current_dir(&directory)
         .env("PWD", &directory)
         .env("XDG_CACHE_HOME", directory.join("cache"))
-        .arg("--confine");
+        .arg("--confine=landlock");
     command.args(local.env.iter().chain(&local.pass_env).map(|variable| format!("--pass-env={variable}")));
     let Some(Confinement { allow_read, allow_write }) = local.confinement() else { return Ok(()) };
     for (flag, paths) in [("--allow-read", allow_read), ("--allow-write", allow_write)] {

@@ -14,19 +14,21 @@ mod grants;
 mod plan;
 pub mod profile;
 mod protected;
+mod run_directory;
 mod runs_later;
 pub mod server;
 mod settings;
 mod system;
-mod temporary;
 #[cfg(test)]
 mod testing;
 mod toolchains;
 pub mod variables;
+mod view;
 mod watch;
 
 pub use dry_run::describe;
 pub use environment::{Environment, given_environment, remember_environment};
-pub use plan::{Plan, SandboxOptions};
+pub use plan::{Isolation, Plan, SandboxOptions};
 pub use protected::OwnFiles;
+pub use run_directory::{RUN_DIRECTORY_INSIDE, RunDirectory};
 pub use watch::Change;

@@ -10,30 +10,46 @@ use anyhow::{Context, Result, anyhow, ensure};
 use detect::holds_key;
 use places::Holds;
 use policy::Profile;
-use sandbox::{Grants, Kernel};
+use sandbox::view::View;
+use sandbox::{Grants, Kernel, OutOfReach};
 
 use crate::claude::ClaudeState;
 use crate::environment::Environment;
 use crate::git::repository::{Repository, repository_of};
 use crate::grants::{Exclusions, GrantBuilder};
-use crate::protected::{Access, OwnFiles, Protected};
+use crate::protected::{Access, OwnFiles, Protected, out_of_reach};
+use crate::run_directory::RunDirectory;
 use crate::settings::Settings;
 use crate::system::System;
-use crate::temporary::Temporary;
 use crate::watch::{Change, Watch};
-use crate::{profile, runs_later, toolchains};
+use crate::{profile, runs_later, toolchains, view};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Isolation {
+    /// A view of the machine in namespaces of its own, with Landlock and seccomp as the second layer.
+    Namespaces,
+    /// The second layer alone.
+    Landlock,
+}
 
 /// What the command line asks for.
 pub struct SandboxOptions {
+    pub isolation: Isolation,
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     pub dry_run: bool,
 }
 
 pub struct Plan {
-    pub kernel: Kernel,
+    pub isolation: Isolation,
+    /// What Landlock can do here, if it stands alone.
+    pub kernel: Option<Kernel>,
     pub profile: Option<String>,
     pub grants: Grants,
+    /// Only namespaces enforce it.
+    pub view: View,
+    pub out_of_reach: OutOfReach,
+    pub run_directory: RunDirectory,
     /// The command's environment, before the proxy and the placeholders are put in.
     pub environment: Environment,
     pub(crate) watch: Watch,
@@ -43,7 +59,6 @@ pub struct Plan {
     pub(crate) exclusions: Exclusions,
     claude: Option<ClaudeState>,
     to_create: Vec<PathBuf>,
-    _temporary: Temporary,
 }
 
 /// Builds a plan, one step after another.
@@ -66,10 +81,12 @@ impl Plan {
         user: &Environment,
         kept: Environment,
     ) -> Result<Self> {
-        let kernel = sandbox::command::check_kernel().context("--confine is not available here")?;
+        let isolation = sandbox_options.isolation;
+        let kernel = (isolation == Isolation::Landlock).then(sandbox::command::check_landlock).transpose();
+        let kernel = kernel.context("--confine=landlock is not available here")?;
         let user_home = user.expand("~").context("HOME is not set. Set it to your home directory")?;
         let project = std::env::current_dir().context("the current directory is gone")?;
-        let temporary = Temporary::new()?;
+        let temporary = RunDirectory::new()?;
 
         let system = System::read();
         let grants = GrantBuilder::new(Protected::find(own_files, &user_home, &project, user)?, &user_home);
@@ -97,7 +114,10 @@ impl Plan {
         let for_this_command = profile.as_ref().filter(|profile| profile::is_for(profile, command));
         let (grants, exclusions) = planner.grants.finish();
         Ok(Self {
+            isolation,
             kernel,
+            view: View::default(),
+            out_of_reach: out_of_reach(own_files, user),
             arguments: for_this_command.map(|profile| profile.args.clone()).unwrap_or_default(),
             profile: profile.map(|profile| profile.name),
             grants,
@@ -107,7 +127,7 @@ impl Plan {
             warnings: planner.warnings,
             claude,
             to_create: planner.to_create,
-            _temporary: temporary,
+            run_directory: temporary,
         })
     }
 
@@ -118,6 +138,8 @@ impl Plan {
             let created = DirBuilder::new().recursive(true).mode(0o700).create(directory);
             created.with_context(|| format!("cannot create {}", directory.display()))?;
         }
+        let user_home = self.environment.expand("~").context("HOME is not set")?;
+        self.view = view::of_grants(&self.grants, &std::env::current_dir()?, &user_home, self.run_directory.path());
         let placeholder = placeholders.get("ANTHROPIC_API_KEY").map(String::as_str);
         self.claude.as_mut().map_or(Ok(Vec::new()), |claude| claude.prepare(placeholder))
     }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use places::Holds;
+use sandbox::OutOfReach;
 use sandbox::writable::{Resolved, is_within, resolve};
 use serde::{Deserialize, Serialize};
 
@@ -97,10 +98,22 @@ impl Protected {
     }
 }
 
+/// What the probe tries before the command starts.
+pub fn out_of_reach(own_files: &OwnFiles, user: &Environment) -> OutOfReach {
+    let mut store = own_files.others.clone();
+    store.extend(own_files.config_dir.iter().map(|directory| directory.join("state/store.json")));
+    let mut bus_paths: Vec<PathBuf> = in_bus_address(user, "path=").map(PathBuf::from).collect();
+    bus_paths.extend(user.expand("$XDG_RUNTIME_DIR/bus"));
+    OutOfReach { store, bus_paths, abstract_bus_names: in_bus_address(user, "abstract=").map(Into::into).collect() }
+}
+
 /// The sockets of the session bus and of Docker, which may not be in their usual places.
 fn sockets_in_addresses(environment: &Environment) -> Vec<PathBuf> {
-    let bus = environment.text("DBUS_SESSION_BUS_ADDRESS").unwrap_or_default();
-    let of_the_bus = bus.split([':', ';', ',']).filter_map(|part| part.strip_prefix("path="));
     let of_docker = environment.text("DOCKER_HOST").and_then(|host| host.strip_prefix("unix://"));
-    of_the_bus.chain(of_docker).map(PathBuf::from).collect()
+    in_bus_address(environment, "path=").chain(of_docker).map(PathBuf::from).collect()
+}
+
+fn in_bus_address<'a>(environment: &'a Environment, key: &'a str) -> impl Iterator<Item = &'a str> {
+    let address = environment.text("DBUS_SESSION_BUS_ADDRESS").unwrap_or_default();
+    address.split([':', ';', ',']).filter_map(move |part| part.strip_prefix(key))
 }

@@ -77,7 +77,7 @@ pub(super) fn has_scope(scope: Scope) -> bool {
     ruleset.and_then(Ruleset::create).is_ok()
 }
 
-fn supported(scopes: BitFlags<Scope>) -> BitFlags<Scope> {
+pub(super) fn supported(scopes: BitFlags<Scope>) -> BitFlags<Scope> {
     scopes.iter().filter(|scope| has_scope(*scope)).collect()
 }
 

@@ -2,6 +2,7 @@
 
 pub mod command;
 mod landlock;
+mod namespaces;
 mod seccomp;
 
 use anyhow::{Context, Result};

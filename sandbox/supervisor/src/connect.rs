@@ -23,6 +23,7 @@ use serde::de::DeserializeOwned;
 use state::activity::{Activity, OpenDoor};
 
 use crate::broker_process::{files_desk_command, standard_streams};
+use crate::listener::door;
 use crate::own_session::read_reply;
 use crate::relay;
 
@@ -39,6 +40,10 @@ impl Listener {
     ///
     /// It needs no variable and no descriptor, since MCP clients pass few of either to their servers.
     pub fn door(config_dir: &Path) -> Option<Self> {
+        if let Ok(file) = std::fs::read(Path::new(plan::RUN_DIRECTORY_INSIDE).join(door::FILE)) {
+            return serde_json::from_slice(&file).ok().map(Self::Door);
+        }
+        // A command with no namespaces sees the state directory, and cannot read it.
         let state = config_dir.join("state");
         state.read_dir().err().filter(|error| error.kind() == ErrorKind::PermissionDenied)?;
         // Of all runs' files, Landlock lets us read only our own.

@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use landlock::{
@@ -13,8 +14,11 @@ use landlock::{
 };
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
-use crate::grants::Grants;
-use crate::linux::landlock::Rights;
+use super::kernel;
+use crate::grants::{Grants, Network};
+use crate::linux::landlock::{Rights, supported};
+use crate::linux::namespaces::{Namespaces, PRIVATE};
+use crate::view::{Bind, Mount, View};
 
 const RIGHTS: Rights = Rights {
     read: make_bitflags!(AccessFs::{ReadFile | ReadDir | Execute}),
@@ -33,11 +37,42 @@ const DEVICES: [&str; 8] =
 /// Where a user's name is looked up, on a machine that has its users in a directory service.
 const USER_DATABASE_SOCKETS: [&str; 2] = ["/var/lib/sss/pipes/nss", "/run/systemd/userdb"];
 
+/// The rules of a command that has no namespaces.
 pub(super) fn ruleset(grants: &Grants) -> Result<OwnedFd> {
-    let mut rules = crate::linux::landlock::ruleset(grants, &RIGHTS, Scope::from_all(ABI::V6))?
+    let rules = crate::linux::landlock::ruleset(grants, &RIGHTS, Scope::from_all(ABI::V6))?
         .add_rules(path_beneath_rules(DEVICES, USE_DEVICE))?
         .add_rules(path_beneath_rules(["/dev/shm"], USE_SHARED_MEMORY))?
         .add_rules(path_beneath_rules(USER_DATABASE_SOCKETS, AccessFs::ResolveUnix))?;
+    finish(rules)
+}
+
+/// Rules that allow what a view that is built shows, and nothing that a descriptor or a link could lead to outside it.
+pub(super) fn ruleset_for_view(namespaces: &Namespaces, view: &View) -> Result<Option<OwnedFd>> {
+    if !kernel::has_usable_landlock() {
+        return Ok(None);
+    }
+    let inside = |path: &Path| namespaces.path_from_outside(path);
+    let mut grants = Grants {
+        read: Vec::new(),
+        list: vec![inside("/".as_ref())],
+        write: PRIVATE.iter().map(|directory| inside(directory.as_ref())).collect(),
+        sockets: view.sockets.iter().map(|socket| inside(socket)).collect(),
+        network: Network::Open,
+    };
+    for mount in &view.mounts {
+        match mount {
+            Mount::Bind(Bind { target, is_writable: false, .. }) => grants.read.push(inside(target)),
+            Mount::Bind(_) | Mount::Overlay(_) | Mount::Tmpfs(_) => grants.write.push(inside(mount.target())),
+            // These have the rights of the directory that they are in.
+            Mount::Link { .. } | Mount::Cover(_) => {}
+        }
+    }
+    let rules = crate::linux::landlock::ruleset(&grants, &RIGHTS, supported(Scope::from_all(ABI::V6)))?
+        .add_rules(path_beneath_rules([inside("/dev".as_ref())], USE_DEVICE))?;
+    finish(rules).map(Some)
+}
+
+fn finish(mut rules: RulesetCreated) -> Result<OwnedFd> {
     for stream in [io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()] {
         rules = allow_reopening(rules, stream)?;
     }

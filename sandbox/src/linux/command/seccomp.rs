@@ -1,4 +1,4 @@
-//! The command's seccomp filters: the ways round Landlock, each with its reason.
+//! The command's seccomp filters: the ways round its namespaces and Landlock, each with its reason.
 
 use std::collections::BTreeMap;
 
@@ -11,6 +11,7 @@ use seccompiler::{
 
 use crate::grants::{Kernel, Network};
 use crate::linux::seccomp::X32_BIT;
+use crate::supervisor::FORWARDED;
 
 const REFUSED: &[c_long] = &[
     libc::SYS_keyctl,            // the kernel keyring, which holds an open store's key
@@ -40,29 +41,55 @@ use Argument::{HasBits, Is, IsNot};
 /// A system call, and the tests that its arguments must all pass for the case to apply.
 type Case = (c_long, Vec<Argument>);
 
-/// The filter for the calls that fail with "Operation not permitted".
-pub(super) fn refusals(kernel: Kernel, network: Network) -> Result<BpfProgram> {
-    let known_families = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
-    let mut cases: Vec<Case> = vec![
-        // Typing into the terminal, for the shell outside to read.
-        (libc::SYS_ioctl, vec![Is(1, libc::TIOCSTI as c_int)]),
-        (libc::SYS_ioctl, vec![Is(1, libc::TIOCLINUX as c_int)]),
-        (libc::SYS_ioctl, vec![HasBits(1, !0xff, KEYBOARD_REQUESTS)]),
+pub(super) fn refusals_in_namespaces(landlock_guards_signals: bool) -> Result<BpfProgram> {
+    let netlink = [libc::NETLINK_ROUTE, libc::NETLINK_SOCK_DIAG, libc::NETLINK_KOBJECT_UEVENT];
+    let mut cases = vec![
+        // The limits of the init process, which could then make no cover.
+        (libc::SYS_prlimit64, vec![Is(0, 1)]),
+        other_netlink_than(&netlink),
+    ];
+    if !landlock_guards_signals {
+        // The command's process group has `exec` in it, which must live to see what the command has left.
+        let is_handled = FORWARDED.map(|signal| IsNot(1, signal as c_int));
+        cases.push((libc::SYS_kill, [&[Is(0, 0), IsNot(1, 0)][..], &is_handled].concat()));
+    }
+    refusals(cases)
+}
+
+pub(super) fn refusals_with_landlock(kernel: Kernel, network: Network) -> Result<BpfProgram> {
+    let mut cases = vec![
         // Another process's limits, by which it could end `exec` before the comparison.
         (libc::SYS_prlimit64, vec![IsNot(0, 0)]),
-        // Such as vsock, which leads to a virtual machine's host.
-        (libc::SYS_socket, known_families.map(|family| IsNot(0, family)).into()),
-        (libc::SYS_socket, vec![Is(0, libc::AF_NETLINK), IsNot(2, libc::NETLINK_ROUTE)]),
-        (libc::SYS_socketpair, vec![IsNot(0, libc::AF_UNIX)]),
+        other_netlink_than(&[libc::NETLINK_ROUTE]),
     ];
-    cases.extend(REFUSED.iter().map(|call| (*call, Vec::new())));
     if !kernel.guards_socket_paths {
         cases.extend(unix_sockets());
     }
     if network != Network::Open {
         cases.extend(all_but_plain_tcp());
     }
+    refusals(cases)
+}
+
+/// The filter by which `cases`, and what no confined command may do, fail with "Operation not permitted".
+fn refusals(mut cases: Vec<Case>) -> Result<BpfProgram> {
+    let known_families = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
+    cases.extend([
+        // Typing into the terminal, for the shell outside to read.
+        (libc::SYS_ioctl, vec![Is(1, libc::TIOCSTI as c_int)]),
+        (libc::SYS_ioctl, vec![Is(1, libc::TIOCLINUX as c_int)]),
+        (libc::SYS_ioctl, vec![HasBits(1, !0xff, KEYBOARD_REQUESTS)]),
+        // Such as vsock, which leads to a virtual machine's host.
+        (libc::SYS_socket, known_families.map(|family| IsNot(0, family)).into()),
+        (libc::SYS_socketpair, vec![IsNot(0, libc::AF_UNIX)]),
+    ]);
+    cases.extend(REFUSED.iter().map(|call| (*call, Vec::new())));
     Ok([without_x32(), compile(cases, SeccompAction::Errno(libc::EPERM as u32))?].concat())
+}
+
+fn other_netlink_than(protocols: &[c_int]) -> Case {
+    let is_another = protocols.iter().map(|protocol| IsNot(2, *protocol));
+    (libc::SYS_socket, [Is(0, libc::AF_NETLINK)].into_iter().chain(is_another).collect())
 }
 
 /// A connected pair of streams stays allowed, since event loops need it. A pair for datagrams could send to any path.

@@ -3,8 +3,9 @@
 //! This process reads no secret and none of the command's requests. It sets the run up, makes the connections that
 //! carry no key, and stays as the command's parent.
 
+mod availability;
 mod certificates;
-mod confined_run;
+mod confined;
 mod dialer;
 mod git;
 mod options;
@@ -14,5 +15,6 @@ mod run_vault;
 mod served;
 mod variables;
 
+pub use availability::ways_on;
 pub use options::Options;
 pub use run::run;

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::ErrorKind;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -12,19 +12,20 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use nix::sys::socket::{setsockopt, sockopt};
 use nix::unistd::Pid;
-use plan::{Environment, OwnFiles, Plan};
+use plan::{Environment, Isolation, OwnFiles, Plan};
 use policy::{Profile, RunDescription};
 use protocol::exec::{FromProxy, Setup, ToProxy};
 use protocol::limits::NAME_BYTES;
 use protocol::text::{prefix, visible};
-use sandbox::command::Sandbox;
+use sandbox::command::{Sandbox, Starting};
 use sandbox::supervisor::{self, Ending};
 use state::activity::Announced;
 use state::home::Home;
 use state::scope::{self, Scope};
 
+use super::availability::with_ways_on;
 use super::certificates::{self, Authority};
-use super::confined_run::ConfinedRun;
+use super::confined::{ConfinedRun, listen_inside};
 use super::dialer::{Dialer, Routes};
 use super::git;
 use super::options::Options;
@@ -59,6 +60,9 @@ pub fn run(own: &OwnVault, options: &Options, user: Environment) -> Result<Strin
 }
 
 fn plan_and_run(home: &Home, vault: &RunVault, options: &Options, user: Environment) -> Result<Outcome> {
+    // The kernel makes the namespaces while the vault opens its store.
+    let needs_namespaces = options.confine.as_ref().is_some_and(|confine| confine.isolation == Isolation::Namespaces);
+    let starting = needs_namespaces.then(Starting::new).transpose()?;
     let answers = vault.ask(options, &user)?;
     let served = Served::new(&answers.description.endpoints, options)?;
     let profile = choose_profile(&answers.description, options)?;
@@ -68,6 +72,7 @@ fn plan_and_run(home: &Home, vault: &RunVault, options: &Options, user: Environm
 
     let mut confined = None;
     if let Some(sandbox_options) = &options.confine {
+        let namespaces = starting.map(Starting::finish).transpose().map_err(with_ways_on)?;
         let own_files = own_files(home, options);
         let program = &options.words[0];
         let mut plan = Plan::make(&own_files, sandbox_options, profile, program, &variables.user, variables.kept)?;
@@ -77,7 +82,7 @@ fn plan_and_run(home: &Home, vault: &RunVault, options: &Options, user: Environm
         }
         plan.prepare(&served.variables)?.iter().for_each(warn);
         variables.kept = plan.environment.clone();
-        confined = Some(ConfinedRun::new(home, plan, vault, options, &variables.user));
+        confined = Some(ConfinedRun::new(home, plan, namespaces, vault, options, &variables.user));
     }
     let _scope = enter_scope(home, &options.presets, &mut variables.kept)?;
     run_with_proxy(vault, options, served, &variables, confined).map(Outcome::Ended)
@@ -134,9 +139,9 @@ fn run_with_proxy(
     let writable = confined.iter().flat_map(|confined| confined.plan.grants.writable().0).collect();
     let (to_proxy, proxy) = vault.start_proxy(options, writable)?;
     let ending = set_up_and_run(options, served, variables, confined.as_mut(), to_proxy);
-    if let Some(confined) = &confined {
+    if let Some(confined) = &mut confined {
         let proxy = proxy.as_ref().map(|proxy| Pid::from_raw(proxy.id().cast_signed()));
-        confined.kill_orphans(&vault.pid().into_iter().chain(proxy).collect::<Vec<_>>());
+        confined.end_processes(&vault.pid().into_iter().chain(proxy).collect::<Vec<_>>());
     }
     // The proxy holds nothing. The vault sees it go, and puts every open call on record.
     if let Some(mut proxy) = proxy
@@ -161,7 +166,7 @@ fn set_up_and_run(
     proxy: UnixStream,
 ) -> Result<Ending> {
     let mut environment = variables.kept.clone();
-    let listener = listen()?;
+    let listener = listen(confined.as_deref())?;
     let port = listener.local_addr()?.port();
     let login = format!("warden:{}", random_hex(32));
     let proxy_url = format!("http://{login}@{}", listener.local_addr()?);
@@ -210,8 +215,12 @@ fn set_up_and_run(
     run_command(options, &words, &environment, sandbox.as_ref())
 }
 
-fn listen() -> Result<TcpListener> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot listen on 127.0.0.1")?;
+fn listen(confined: Option<&ConfinedRun>) -> Result<TcpListener> {
+    let address = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0);
+    let listener = match confined.and_then(|confined| confined.namespaces.as_ref()) {
+        Some(namespaces) => listen_inside(namespaces, address)?,
+        None => TcpListener::bind(address).context("cannot listen on 127.0.0.1")?,
+    };
     listener.set_nonblocking(true)?;
     // Connections inherit it, and the broker may set no option.
     setsockopt(&listener, sockopt::TcpNoDelay, &true)?;
@@ -261,14 +270,13 @@ fn run_command(
     supervisor::catch_interrupts()?;
     let started = match sandbox {
         Some(sandbox) => sandbox.spawn(command),
-        None => command.spawn(),
+        None => command.spawn().map(|child| Pid::from_raw(child.id().cast_signed())),
     };
     match started {
         Ok(child) => {
             // Only now, since the command would inherit the limits.
             sandbox::harden()?;
             sandbox::descriptors::raise_limit();
-            let child = Pid::from_raw(child.id().cast_signed());
             // Killed along with `run`, this process would leave its temporary files and the server's helpers behind.
             if options.server.is_some() {
                 supervisor::kill_child_when_parent_ends(child)?;

@@ -11,11 +11,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use broker::{Connection, RelayedDesk};
 use channel::blocking;
+use nix::unistd::Pid;
 use protocol::failure::Failure;
 use protocol::listener::{Greeting, Request, Response};
 use protocol::session::{Client, FrontEnd, Open};
 use sandbox::command::Sandbox;
 use sandbox::descriptors::send_with_byte;
+use sandbox::supervisor::wait_for_peer;
 
 use super::deadline::ReadWithin;
 use super::quota::Admission;
@@ -51,13 +53,13 @@ enum Started {
     /// `callers_desk` goes to a service's caller, who runs that desk with their own rights.
     Broker {
         broker: Child,
-        desk: Option<Child>,
+        desk: Option<Pid>,
         callers_desk: Option<OwnedFd>,
     },
     Server(Child),
     AtService {
         service: UnixStream,
-        desk: Option<Child>,
+        desk: Option<Pid>,
     },
 }
 
@@ -71,24 +73,23 @@ impl Handler {
         let started = self.start(&caller, uid, request, admission).map_err(Failure::from);
         // If the caller has gone, whatever was started finds that out and ends.
         let _ = blocking::send(&caller, &Response(started.as_ref().map(drop).map_err(Failure::clone)));
-        let children = match started? {
-            Started::Broker { broker, desk, callers_desk } => {
+        let desk = match started? {
+            Started::Broker { mut broker, desk, callers_desk } => {
                 if let Some(socket) = callers_desk {
                     let _ = send_with_byte(&caller, 0, &[socket]);
                 }
                 // The broker has the only other copy, so the caller sees the broker's end.
                 drop(caller);
-                [Some(broker), desk]
+                broker.wait()?;
+                desk
             }
             Started::Server(server) => return server_launcher::relay(&caller, server),
             Started::AtService { service, desk } => {
                 let _ = relay::join(&caller, &service);
-                [None, desk]
+                desk
             }
         };
-        for mut child in children.into_iter().flatten() {
-            child.wait()?;
-        }
+        desk.into_iter().for_each(wait_for_peer);
         Ok(())
     }
 
@@ -174,7 +175,7 @@ impl DeskSockets {
 }
 
 /// In the command's own sandbox, a transfer reaches no file that the command could not.
-fn start_desk_in(sandbox: &Sandbox, socket: OwnedFd) -> Result<Child> {
+fn start_desk_in(sandbox: &Sandbox, socket: OwnedFd) -> Result<Pid> {
     let mut desk = files_desk_command(socket)?;
     detached(&mut desk).env_clear().envs(std::env::var_os("HOME").map(|home| ("HOME", home)));
     sandbox.spawn(desk).context("cannot start a desk for local files")

@@ -1,7 +1,7 @@
 //! The door: the listener by which our own commands, started inside `exec --confine`, reach their run outside.
 //!
-//! It is a TCP port, since older kernels must refuse a confined command every Unix socket. A caller proves that it
-//! belongs to the run with a token, from a file that only this run's command can read.
+//! It is a TCP port, since Landlock alone must refuse a command every Unix socket on older kernels. A caller proves that
+//! it belongs to the run with a token, from a file that only this run's command can read.
 
 use std::io::Read;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
@@ -12,9 +12,8 @@ use std::sync::Arc;
 use std::thread;
 
 use anyhow::{Context, Result, ensure};
-use state::activity::{self, Announced, OpenDoor};
+use state::activity::OpenDoor;
 use state::crypto;
-use state::home::Home;
 use subtle::ConstantTimeEq;
 
 use super::callers::{Handler, PAUSE_AFTER_FAILURE, TIME_TO_SPEAK};
@@ -22,7 +21,11 @@ use super::deadline::ReadWithin;
 use super::quota::Quota;
 
 /// Another address than the proxy's, so that both can have the one port that `--only-presets` leaves.
-const ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
+pub(crate) const ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
+/// An ordinary user cannot listen below 1024, so no server of the command's wants this port.
+pub(crate) const PORT_IN_NAMESPACES: u16 = 2;
+/// The door's file in the directory of a run in namespaces.
+pub(crate) const FILE: &str = "door.json";
 const SESSIONS: usize = 96;
 /// With those that have yet to show the token.
 const MOST_CONNECTIONS: usize = 128;
@@ -40,12 +43,11 @@ struct Shared {
 }
 
 impl Door {
-    /// The announcement is the file by which the command finds the door. `service` is the socket behind `--connect`.
-    pub fn bind(home: &Home, port: u16, service: Option<PathBuf>) -> Result<(Self, Announced)> {
-        let listener = TcpListener::bind((ADDRESS, port)).with_context(|| format!("cannot listen on {ADDRESS}"))?;
-        let open = OpenDoor { address: listener.local_addr()?, token: hex::encode(crypto::random::<32>()), service };
-        let announced = activity::announce(home, &crypto::nonce(), &open)?;
-        Ok((Self { listener, token: open.token }, announced))
+    /// Also gives what the command must know to come in. `service` is the socket behind `--connect`.
+    pub fn new(listener: TcpListener, service: Option<PathBuf>) -> Result<(Self, OpenDoor)> {
+        let token = hex::encode(crypto::random::<32>());
+        let open = OpenDoor { address: listener.local_addr()?, token: token.clone(), service };
+        Ok((Self { listener, token }, open))
     }
 
     /// On threads, until the process ends.

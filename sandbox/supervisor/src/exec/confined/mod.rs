@@ -1,0 +1,162 @@
+//! What `--confine` adds to a run: the sandbox, the door, and the comparison at the end.
+
+mod events;
+
+use std::net::{SocketAddrV4, TcpListener};
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use anyhow::{Context, Result};
+use nix::sys::socket::{AddressFamily, Backlog, SockType, SockaddrIn, bind, listen};
+use nix::unistd::Pid;
+use plan::{Environment, Plan};
+use protocol::text::visible;
+use sandbox::command::{self, Namespaces, Sandbox};
+use state::activity::{self, Announced, OpenDoor};
+use state::crypto;
+use state::home::Home;
+
+use super::options::Options;
+use super::run_vault::RunVault;
+use crate::listener::callers::{Backend, Handler};
+use crate::listener::door::{self, Door};
+use crate::listener::server_launcher::{Callers, ServerLauncher};
+use crate::output::{tell, warn};
+
+pub struct ConfinedRun {
+    pub plan: Plan,
+    /// `None` under `--confine=landlock`.
+    pub namespaces: Option<Arc<Namespaces>>,
+    home: Home,
+    /// The socket behind `--connect`.
+    service: Option<PathBuf>,
+    /// Until the door has it.
+    handler: Option<Handler>,
+    /// The file by which a command with no namespaces finds the door.
+    announced_door: Option<Announced>,
+    /// The thread that follows the view's events.
+    follower: Option<JoinHandle<()>>,
+    is_built: bool,
+}
+
+impl ConfinedRun {
+    /// `user` is the environment with its secrets still in it.
+    pub fn new(
+        home: &Home,
+        plan: Plan,
+        namespaces: Option<Namespaces>,
+        vault: &RunVault,
+        options: &Options,
+        user: &Environment,
+    ) -> Self {
+        let (backend, service) = match vault {
+            RunVault::Own(vault) => {
+                let callers = Callers::Confined(plan.grants.writable());
+                let launcher = ServerLauncher { home: home.clone(), environment: user.variables().clone(), callers };
+                (Backend::Vault(vault.clone(), launcher), None)
+            }
+            RunVault::Service { socket, .. } => (Backend::Service(socket.clone()), Some(socket.clone())),
+        };
+        // A wrapped server gets no session besides its proxy.
+        let handler = options.server.is_none().then(|| Handler { backend, only: vault.scope(options), sandbox: None });
+        Self {
+            plan,
+            namespaces: namespaces.map(Arc::new),
+            home: home.clone(),
+            service,
+            handler,
+            announced_door: None,
+            follower: None,
+            is_built: false,
+        }
+    }
+
+    /// The last step before the command starts. `port` is the proxy's.
+    pub fn build_sandbox(&mut self, port: u16, options: &Options, bundle: &Path) -> Result<Sandbox> {
+        let (sandbox, door) = match self.namespaces.clone() {
+            Some(namespaces) => self.build_in_namespaces(namespaces, bundle)?,
+            None => self.build_with_landlock(port, options, bundle)?,
+        };
+        if let Some(handler) = self.handler.take() {
+            door.accept_with(Handler { sandbox: Some(sandbox.clone()), ..handler });
+        }
+        self.plan.warnings.iter().for_each(warn);
+        let new_file = self.plan.run_directory.write("started", b"")?;
+        self.plan.start_watching(&new_file.metadata()?);
+        self.is_built = true;
+        Ok(sandbox)
+    }
+
+    fn build_in_namespaces(&mut self, namespaces: Arc<Namespaces>, bundle: &Path) -> Result<(Sandbox, Door)> {
+        let listener = listen_inside(&namespaces, SocketAddrV4::new(door::ADDRESS, door::PORT_IN_NAMESPACES))?;
+        let (door, open) = Door::new(listener, self.service.clone())?;
+        self.plan.run_directory.write(door::FILE, &serde_json::to_vec(&open)?)?;
+
+        let mut view = self.plan.view.clone();
+        view.mounts.push(sandbox::view::Mount::Bind(sandbox::view::Bind::read_only(bundle.canonicalize()?, bundle)));
+        let (sandbox, notes) = Sandbox::in_namespaces(namespaces.clone(), view, &self.plan.out_of_reach)?;
+        notes.iter().for_each(warn);
+        self.follower = Some(std::thread::Builder::new().spawn(move || events::follow(&namespaces))?);
+        Ok((sandbox, door))
+    }
+
+    fn build_with_landlock(&mut self, port: u16, options: &Options, bundle: &Path) -> Result<(Sandbox, Door)> {
+        let listener = TcpListener::bind((door::ADDRESS, port));
+        let listener = listener.with_context(|| format!("cannot listen on {}", door::ADDRESS))?;
+        let (door, open): (Door, OpenDoor) = Door::new(listener, self.service.clone())?;
+        let announced = activity::announce(&self.home, &crypto::nonce(), &open)?;
+
+        let mut grants = self.plan.grants.clone();
+        if options.only_presets {
+            grants.network = sandbox::Network::OnlyPort(port);
+        }
+        grants.read.extend([bundle.to_owned(), announced.path().to_owned()]);
+        grants.list.extend(announced.path().parent().map(Path::to_owned));
+        self.announced_door = Some(announced);
+        command::adopt_orphans()?;
+        Ok((Sandbox::with_landlock(&grants, &self.plan.out_of_reach)?, door))
+    }
+
+    /// Kills what the command has left running. `ours` are the run's own processes.
+    pub fn end_processes(&mut self, ours: &[Pid]) {
+        if !self.is_built {
+            return;
+        }
+        let ended = match &self.namespaces {
+            Some(namespaces) => namespaces.end_processes(),
+            None => command::kill_orphans(ours),
+        };
+        match ended {
+            Ok(0) => {}
+            Ok(count) => tell(format!("Ended what the command left running (processes: {count}).")),
+            Err(error) => warn(format!("{error:#}. It may still change files")),
+        }
+        if let Some(follower) = self.follower.take() {
+            let _ = follower.join();
+        }
+    }
+
+    /// Call it once nothing inside can write any more.
+    pub fn report_changes(self) {
+        if !self.is_built {
+            return;
+        }
+        let changes = self.plan.changes();
+        if !changes.is_empty() {
+            warn("these changed during the run, and can run code outside it. Look at them before you go on:");
+            for (path, change) in changes {
+                tell(format!("  {change} {}", visible(&path.to_string_lossy())));
+            }
+        }
+    }
+}
+
+/// A TCP listener in the command's own network, which this process serves from outside.
+pub fn listen_inside(namespaces: &Namespaces, address: SocketAddrV4) -> Result<TcpListener> {
+    let socket = namespaces.socket(AddressFamily::Inet, SockType::Stream, None)?;
+    let listening = bind(socket.as_raw_fd(), &SockaddrIn::from(address)).and_then(|()| listen(&socket, Backlog::MAXCONN));
+    listening.with_context(|| format!("cannot listen on {address} in the sandbox"))?;
+    Ok(socket.into())
+}
