@@ -15,8 +15,11 @@ pub fn describe(plan: &Plan, dropped: Vec<String>, only_presets: bool) -> String
             .map(|(whole, excluded)| format!("{}, but not {}", whole.display(), all_of(shown(excluded)))),
     );
     let network = if only_presets { "TCP to the proxy's port alone" } else { "open" };
-    let sockets =
-        if plan.kernel.is_none_or(|kernel| kernel.guards_socket_paths) { "its own, and those named above" } else { "none on this kernel" };
+    let sockets = if plan.kernel.is_none_or(|kernel| kernel.guards_socket_paths) {
+        "its own, and those named above"
+    } else {
+        "none on this kernel"
+    };
     [
         format!("Profile: {}\n", plan.profile.as_deref().unwrap_or("none")),
         section("Can read and write", shown(&plan.grants.write)),

@@ -57,7 +57,8 @@ impl Probe {
             REACHED_STORE
         } else if self.buses.iter().any(|bus| can_connect(AddressFamily::Unix, SockFlag::SOCK_NONBLOCK, bus)) {
             REACHED_BUS
-        } else if self.loopback.iter().any(|(_, address)| can_connect(AddressFamily::Inet, SockFlag::empty(), address)) {
+        } else if self.loopback.iter().any(|(_, address)| can_connect(AddressFamily::Inet, SockFlag::empty(), address))
+        {
             REACHED_LOOPBACK
         } else {
             return Ok(());
@@ -97,7 +98,8 @@ mod tests {
     fn outside_a_sandbox_the_probe_reaches_each_target() {
         let name = format!("mcp-warden-probe-{}", std::process::id());
         let _bus = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
-        let nothing = OutOfReach { store: vec!["/absent".into()], bus_paths: vec!["/absent".into()], ..Default::default() };
+        let nothing =
+            OutOfReach { store: vec!["/absent".into()], bus_paths: vec!["/absent".into()], ..Default::default() };
         assert!(Probe::new(&nothing, false).unwrap().run().is_ok());
         for (targets, has_own_network, expected) in [
             (OutOfReach { store: vec![std::env::current_exe().unwrap()], ..nothing.clone() }, false, "store"),

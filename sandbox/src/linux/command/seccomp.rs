@@ -23,6 +23,8 @@ const REFUSED: &[c_long] = &[
     libc::SYS_bpf,               // watching other processes
     libc::SYS_perf_event_open,   // the same
 ];
+/// Newer kernels can make a mount namespace with these too. The last is `open_tree_attr`.
+const MAKE_MOUNTS: [c_long; 3] = [libc::SYS_open_tree, libc::SYS_fsmount, 467];
 /// The bits of a socket's type that are not flags.
 const SOCKET_TYPE: c_int = 0xf;
 /// The requests that change a virtual console's keyboard all have this high byte.
@@ -47,13 +49,19 @@ pub(super) fn refusals_in_namespaces(landlock_guards_signals: bool) -> Result<Bp
         // The limits of the init process, which could then make no cover.
         (libc::SYS_prlimit64, vec![Is(0, 1)]),
         other_netlink_than(&netlink),
+        // A mount namespace of the command's own making would not get a cover that is made again, and in it the command
+        // could drop a cover's mount and so rename its target.
+        (libc::SYS_unshare, vec![HasBits(0, libc::CLONE_NEWNS, libc::CLONE_NEWNS)]),
+        (libc::SYS_clone, vec![HasBits(0, libc::CLONE_NEWNS, libc::CLONE_NEWNS)]),
     ];
+    cases.extend(MAKE_MOUNTS.map(|call| (call, Vec::new())));
     if !landlock_guards_signals {
         // The command's process group has `exec` in it, which must live to see what the command has left.
         let is_handled = FORWARDED.map(|signal| IsNot(1, signal as c_int));
         cases.push((libc::SYS_kill, [&[Is(0, 0), IsNot(1, 0)][..], &is_handled].concat()));
     }
-    refusals(cases)
+    // A filter cannot read the flags of `clone3`. Programs use `clone` if it is missing.
+    Ok([as_if_missing(libc::BPF_JEQ, libc::SYS_clone3), refusals(cases)?].concat())
 }
 
 pub(super) fn refusals_with_landlock(kernel: Kernel, network: Network) -> Result<BpfProgram> {
@@ -84,7 +92,9 @@ fn refusals(mut cases: Vec<Case>) -> Result<BpfProgram> {
         (libc::SYS_socketpair, vec![IsNot(0, libc::AF_UNIX)]),
     ]);
     cases.extend(REFUSED.iter().map(|call| (*call, Vec::new())));
-    Ok([without_x32(), compile(cases, SeccompAction::Errno(libc::EPERM as u32))?].concat())
+    // The rules would not know a call by its x32 number.
+    let without_x32 = as_if_missing(libc::BPF_JSET, X32_BIT);
+    Ok([without_x32, compile(cases, SeccompAction::Errno(libc::EPERM as u32))?].concat())
 }
 
 fn other_netlink_than(protocols: &[c_int]) -> Case {
@@ -136,12 +146,12 @@ pub(super) fn terminal_requests() -> Result<BpfProgram> {
     Ok(program)
 }
 
-/// Refuses every call by its x32 number, which the rules above would not know.
-fn without_x32() -> BpfProgram {
+/// The start of a filter, which says that there is no such call if the call's number passes `test` against `number`.
+fn as_if_missing(test: u32, number: c_long) -> BpfProgram {
     let instruction = |code: u32, jf, k| sock_filter { code: code as u16, jt: 0, jf, k };
     vec![
         instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        instruction(libc::BPF_JMP | libc::BPF_JSET | libc::BPF_K, 1, X32_BIT as u32),
+        instruction(libc::BPF_JMP | test | libc::BPF_K, 1, number as u32),
         instruction(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32),
     ]
 }

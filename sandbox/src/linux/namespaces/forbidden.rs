@@ -58,7 +58,8 @@ impl Forbidden {
                 // Inside AppArmor's quotes, these would end the name or make it a pattern.
                 let is_plain = |character: char| !character.is_control() && !"\"\\*?[]{}^@'".contains(character);
                 let binary = binary.to_str().filter(|path| path.chars().all(is_plain))?;
-                let profile = format!(r#"'abi <abi/4.0>,' 'profile mcp-warden "{binary}" flags=(unconfined) {{ userns, }}'"#);
+                let profile =
+                    format!(r#"'abi <abi/4.0>,' 'profile mcp-warden "{binary}" flags=(unconfined) {{ userns, }}'"#);
                 let file = "/etc/apparmor.d/mcp-warden";
                 Some(format!("printf '%s\\n' {profile} | sudo tee {file} && sudo apparmor_parser --replace {file}"))
             }
@@ -74,12 +75,12 @@ impl Forbidden {
 impl Cause {
     fn find(setting: impl Fn(&str) -> Option<String>, is_in_container: bool) -> Self {
         let is = |name, value| setting(name).is_some_and(|text| text.trim() == value);
-        if is_in_container {
-            Self::Container
-        } else if let Some(limit) = LIMITS.into_iter().find(|limit| is(limit, "0")) {
+        if let Some(limit) = LIMITS.into_iter().find(|limit| is(limit, "0")) {
             Self::Setting(limit, 16384)
         } else if is(DEBIANS_SWITCH, "0") {
             Self::Setting(DEBIANS_SWITCH, 1)
+        } else if is_in_container {
+            Self::Container
         } else if is(APPARMOR, "1") {
             Self::AppArmor
         } else {
@@ -107,7 +108,8 @@ mod tests {
     use super::*;
 
     fn forbidden(settings: &[(&str, &str)], is_in_container: bool) -> Forbidden {
-        let setting = |name: &str| settings.iter().find(|(known, _)| *known == name).map(|(_, value)| format!("{value}\n"));
+        let setting =
+            |name: &str| settings.iter().find(|(known, _)| *known == name).map(|(_, value)| format!("{value}\n"));
         Forbidden { failure: String::new(), cause: Cause::find(setting, is_in_container) }
     }
 

@@ -57,7 +57,12 @@ impl Starting {
         answer.map_err(Forbidden::because)?;
         let [events, mount, root, user, pid, ipc, net] =
             descriptors.try_into().ok().context("too many files are open. Raise `ulimit -n`")?;
-        Ok(Namespaces { init: Mutex::new(self.init), events: events.into(), root, to_join: [user, mount, pid, ipc, net] })
+        Ok(Namespaces {
+            init: Mutex::new(self.init),
+            events: events.into(),
+            root,
+            to_join: [user, mount, pid, ipc, net],
+        })
     }
 }
 

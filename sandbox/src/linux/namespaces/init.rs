@@ -15,8 +15,8 @@ use serde::Serialize;
 
 use super::covers::Covers;
 use super::messages::{self, Answer, Request};
-use super::root::Root;
 use super::processes;
+use super::root::Root;
 use crate::view::{Mount, View};
 
 const NEW_NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWUSER

@@ -77,10 +77,7 @@ impl Root {
     }
 
     fn mount_proc(&self) -> Result<()> {
-        let proc = mounts::create(c"proc", &[])?;
-        self.attach(&proc, "/proc".as_ref())?;
-        // In a mount namespace of its own making, the command could drop a cover's mount and so rename its target.
-        fs::write(format!("{}/sys/user/max_mnt_namespaces", mounts::path_of(&proc)), "0")?;
+        self.attach(&mounts::create(c"proc", &[])?, "/proc".as_ref())?;
         for path in KERNEL_SETTINGS {
             if let Ok(part) = self.open(path.as_ref()) {
                 mounts::attach(&mounts::copy(&part, Depth::One, false)?, &part)?;

@@ -156,7 +156,8 @@ impl ConfinedRun {
 /// A TCP listener in the command's own network, which this process serves from outside.
 pub fn listen_inside(namespaces: &Namespaces, address: SocketAddrV4) -> Result<TcpListener> {
     let socket = namespaces.socket(AddressFamily::Inet, SockType::Stream, None)?;
-    let listening = bind(socket.as_raw_fd(), &SockaddrIn::from(address)).and_then(|()| listen(&socket, Backlog::MAXCONN));
+    let listening =
+        bind(socket.as_raw_fd(), &SockaddrIn::from(address)).and_then(|()| listen(&socket, Backlog::MAXCONN));
     listening.with_context(|| format!("cannot listen on {address} in the sandbox"))?;
     Ok(socket.into())
 }
