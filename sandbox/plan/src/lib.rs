@@ -13,6 +13,7 @@ pub mod git;
 mod grants;
 mod plan;
 pub mod profile;
+mod project_directory;
 mod protected;
 mod run_directory;
 mod runs_later;

@@ -22,7 +22,7 @@ use crate::run_directory::RunDirectory;
 use crate::settings::Settings;
 use crate::system::System;
 use crate::watch::{Change, Watch};
-use crate::{profile, runs_later, toolchains, view};
+use crate::{profile, project_directory, runs_later, toolchains, view};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Isolation {
@@ -50,6 +50,9 @@ pub struct Plan {
     pub view: View,
     pub out_of_reach: OutOfReach,
     pub run_directory: RunDirectory,
+    /// What is kept for this project between runs, which may overlap. The worktrees and subdirectories of a repository
+    /// share it. The command sees only the private home in it. [`Plan::prepare`] creates it, in namespaces.
+    pub project_directory: PathBuf,
     /// The command's environment, before the proxy and the placeholders are put in.
     pub environment: Environment,
     pub(crate) watch: Watch,
@@ -98,6 +101,10 @@ impl Plan {
         // Writable places are granted first, so that no later grant follows a link in them.
         let trees = planner.grant_trees(&project, &sandbox_options.write)?;
         let repository = planner.grant_repository(&project);
+        let project_directory = project_directory::locate(&project, repository.as_ref(), &user_home, user);
+        if isolation == Isolation::Namespaces {
+            planner.to_create.push(project_directory.clone());
+        }
         planner.grant_scratch(temporary.path(), &user_home)?;
         if let Some(profile) = &profile {
             planner.apply_profile(profile)?;
@@ -128,6 +135,7 @@ impl Plan {
             claude,
             to_create: planner.to_create,
             run_directory: temporary,
+            project_directory,
         })
     }
 

@@ -14,6 +14,9 @@ const PLACES: &[Place] = &[
         "{xdg}/mcp-warden", "{settings}/io.mcp-warden.mcp-warden", "$XDG_STATE_HOME/mcp-warden",
         "~/.local/state/mcp-warden",
     ] },
+    Place { name: "what mcp-warden keeps for confined projects", holds: &[Store], paths: &[
+        "$XDG_DATA_HOME/mcp-warden", "~/.local/share/mcp-warden",
+    ] },
     Place { name: "SSH's keys", holds: &[Keys], paths: &[
         "~/.ssh", "**/id_dsa", "**/id_ecdsa", "**/id_ecdsa_sk", "**/id_ed25519", "**/id_ed25519_sk", "**/id_rsa",
     ] },
