@@ -1,4 +1,4 @@
-"""Times calls through a release binary beside the same calls made directly: tests/benchmark [BINARY]"""
+"""Times calls through a release binary beside the same calls made directly: tests/benchmark [BINARY [PART…]]"""
 
 import getpass
 import http.client
@@ -21,7 +21,10 @@ import pg8000.native
 
 from support import servers
 from support.common import KEY, TOOLS, http_preset, peak_memory_mib, table
+from support.confined import install_binary
+from support.package_managers import Cargo, Developer, Npm
 from support.programs import Run, program_preset
+from support.registries import CargoRegistry, NpmRegistry
 from support.upstream import Upstream, body_parts, chunked, reply
 from support.warden import Session, Warden
 
@@ -182,45 +185,124 @@ def gigabyte_under_exec(warden: Warden, upstream: Upstream) -> None:
             run.close()
 
 
-def confining(warden: Warden, upstream: Upstream) -> None:
-    project = warden.home / "project"
-    warden.set_up(program_preset(upstream))
-    (warden.home / ".gitconfig").write_text("[user]\nname = Some One\nemail = one@example.test\n")
-    (warden.home / ".bashrc").write_text(Path("/etc/skel/.bashrc").read_text())
-    subprocess.run(["git", "init", "-q", project], check=True)
-    variables = {f"SETTING_{n}": f"/some/where/{n}:and another value" for n in range(50)}
+def confined_or_not(owner: Developer, *command: str, flags: Iterable[str] = ()) -> list[Callable[[], str]]:
+    """Two functions that run the command and give its output: under `exec`, and under `exec --confine`."""
+    def runner(words: list[str]) -> Callable[[], str]:
+        return lambda: subprocess.check_output(words, env=owner.env, cwd=owner.project, stdin=subprocess.DEVNULL, text=True)
+    return [runner(owner.command("exec", *more, "--", *command)) for more in ([], ["--confine", *flags])]
 
-    def times_ms(*flags: str) -> tuple[float, float]:
+
+def interleaved(sides: list[Callable[[], str]], measure: Callable[[Callable[[], str]], list[float]], rounds: int) -> list[tuple[float, float]]:
+    """For each figure of `measure`, the medians of both sides. They take turns to go first, and the first round does not count."""
+    figures: list[list[list[float]]] = [[], []]
+    for number in range(rounds + 1):
+        for side in (number % 2, 1 - number % 2):
+            figures[side].append(measure(sides[side]))
+    plain, confined = ([statistics.median(column) for column in zip(*side[1:])] for side in figures)
+    return list(zip(plain, confined))
+
+
+def confined_start(owner: Developer, upstream: Upstream) -> None:
+    owner.set_up(program_preset(upstream))
+    owner.write(".gitconfig", "[user]\nname = Some One\nemail = one@example.test\n")
+    owner.write(".bashrc", Path("/etc/skel/.bashrc").read_text())
+    owner.env.update({f"SETTING_{n}": f"/some/where/{n}:and another value" for n in range(50)})
+
+    def times_ms(run: Callable[[], str]) -> list[float]:
         start = time.time()
-        started = float(warden.run("exec", *flags, "--", "date", "+%s.%N", cwd=project, env=variables).stdout)
-        return 1000 * (started - start), 1000 * (time.time() - start)
+        started = float(run())
+        return [1000 * (started - start), 1000 * (time.time() - start)]
 
-    rounds = [(times_ms(), times_ms("--confine", "--profile", "claude")) for _ in range(100)]
     print("\n| ms | `exec` | `exec --confine` | Added |\n|---|---|---|---|")
-    for index, name in enumerate(["Until the command runs", "Until `exec` has ended"]):
-        plain, confined = (statistics.median(pair[side][index] for pair in rounds) for side in (0, 1))
-        print(f"| {name} | {plain:.1f} | {confined:.1f} | {confined - plain:.1f} |")
+    for count in (100, 100_000):
+        for n in range(count):
+            owner.write(f"project/packages/p{n // 1000}/src/m{n // 10 % 100}/f{n % 10}.js", f"export const value = {n % 100};\n", 0o644)
+        owner.outside("git init -q; git add .; git commit -qm files").check_returncode()
+        figures = interleaved(confined_or_not(owner, "date", "+%s.%N", flags=["--profile", "claude"]), times_ms, 100)
+        for name, (plain, confined) in zip(["until the command runs", "until `exec` has ended"], figures):
+            print(f"| {count:,} files, {name} | {plain:.1f} | {confined:.1f} | {confined - plain:.1f} |")
 
 
-def main(binary: Path) -> None:
+def compare_job(name: str, sides: list[Callable[[], str]], reset: list[Callable[[], str]]) -> None:
+    def seconds(run: Callable[[], str]) -> list[float]:
+        for step in reset:
+            step()
+        # Otherwise this run would pay for writing out what the last one left.
+        os.sync()
+        start = time.perf_counter()
+        run()
+        return [time.perf_counter() - start]
+
+    [(plain, confined)] = interleaved(sides, seconds, 9)
+    print(f"\n| Seconds | `exec` | `exec --confine` | Added |\n|---|---|---|---|\n| {name} | {plain:.2f} | {confined:.2f} | {confined / plain - 1:.1%} |")
+
+
+def confined_cargo(owner: Developer, registry: CargoRegistry) -> None:
+    names = [f"crate{n}" for n in range(30)]
+    code = "".join(f"#[derive(Clone, Debug, Default, PartialEq)]\npub struct Row{n} {{ pub id: u64, pub tags: Vec<String> }}\n"
+                   f'pub fn show{n}(rows: &[Row{n}]) -> String {{ format!("{{:?}}", rows.to_vec()) }}\n' for n in range(40))
+    for name in names:
+        registry.publish(name, code)
+    cargo = Cargo(owner.set_up(""), registry)
+    cargo.new_project(names[0])
+    owner.outside(cargo.script(cargo.fetch, " ".join(names))).check_returncode()
+    compare_job("`cargo build` of 30 crates with build scripts", confined_or_not(owner, "cargo", "build", "--quiet", "--offline"),
+                confined_or_not(owner, "rm", "-rf", "target")[:1])
+
+
+def confined_npm(owner: Developer, registry: NpmRegistry) -> None:
+    names = [f"package{n}" for n in range(500)]
+    for name in names:
+        registry.publish(name, {f"lib/part{n // 10}/file{n}.js": f"// {os.urandom(400).hex()}\n" + "exports.value = 1;\n" * 200 for n in range(30)})
+    Npm(owner.set_up(""), registry)
+    owner.write("project/package.json", json.dumps({"name": "shop", "dependencies": {f"@corp/{name}": "1.0.0" for name in names}}))
+    owner.outside("npm install").check_returncode()
+    sides = confined_or_not(owner, "npm", "ci", "--silent", flags=["--allow-host", registry.host])
+    remove_modules = confined_or_not(owner, "rm", "-rf", "node_modules")[:1]
+    compare_job("`npm ci` of 500 packages and 16,000 files, from the owner's cache", sides, remove_modules)
+    compare_job("`npm ci` of the same, from a registry on loopback", sides,
+                remove_modules + confined_or_not(owner, "rm", "-rf", str(owner.home / ".npm/_cacache")))
+
+
+def main(binary: Path, chosen: list[str]) -> None:
     with ExitStack() as stack:
+        def new_directory() -> Path:
+            return Path(stack.enter_context(tempfile.TemporaryDirectory()))
+
         def new_warden() -> Warden:
-            warden = stack.enter_context(closing(Warden(Path(stack.enter_context(tempfile.TemporaryDirectory())))))
+            warden = stack.enter_context(closing(Warden(new_directory())))
             warden.binary = binary
             return warden
 
+        def new_developer() -> Developer:
+            return stack.enter_context(closing(Developer(new_directory(), install_binary(new_directory(), binary))))
+
+        def sizes() -> None:
+            usual, tenfold = (at_size(new_warden(), upstream, scale) for scale in (1, 10))
+            print("\n| | 50 presets, 100,000 rows, 1 MB | 500 presets, a million rows, 10 MB |\n|---|---|---|")
+            for name in usual:
+                print(f"| {name} | {usual[name]:.1f} | {tenfold[name]:.1f} |")
+
+        def gigabytes() -> None:
+            for gigabyte in (gigabyte_under_exec, gigabyte_of_files):
+                warden = new_warden()
+                gigabyte(warden, stack.enter_context(closing(Upstream(warden.home))))
+
         upstream = stack.enter_context(closing(Upstream()))
-        beside_direct_calls(new_warden(), upstream, stack)
-        guarding(new_warden())
-        usual, tenfold = (at_size(new_warden(), upstream, scale) for scale in (1, 10))
-        print("\n| | 50 presets, 100,000 rows, 1 MB | 500 presets, a million rows, 10 MB |\n|---|---|---|")
-        for name in usual:
-            print(f"| {name} | {usual[name]:.1f} | {tenfold[name]:.1f} |")
-        confining(new_warden(), upstream)
-        for gigabyte in (gigabyte_under_exec, gigabyte_of_files):
-            warden = new_warden()
-            gigabyte(warden, stack.enter_context(closing(Upstream(warden.home))))
+        parts: dict[str, Callable[[], None]] = {
+            "calls": lambda: beside_direct_calls(new_warden(), upstream, stack),
+            "guarding": lambda: guarding(new_warden()),
+            "sizes": sizes,
+            "confined-start": lambda: confined_start(new_developer(), upstream),
+            "confined-cargo": lambda: confined_cargo(new_developer(), stack.enter_context(closing(CargoRegistry()))),
+            "confined-npm": lambda: confined_npm(new_developer(), stack.enter_context(closing(NpmRegistry()))),
+            "gigabytes": gigabytes,
+        }
+        if unknown := [name for name in chosen if name not in parts]:
+            sys.exit(f"No such part: {', '.join(unknown)}. The parts are: {', '.join(parts)}")
+        for name in chosen or parts:
+            parts[name]()
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())
+    main(Path(sys.argv[1]).resolve(), sys.argv[2:])

@@ -25,10 +25,10 @@ long syscall(long number, long a, long b, long c, long d, long e, long f) {
 """
 
 
-def install_binary(directory):
+def install_binary(directory, binary=BINARY):
     """Where any user can run it, and no test's project is."""
     directory.chmod(0o755)
-    return Path(shutil.copy(BINARY, directory))
+    return Path(shutil.copy(binary, directory))
 
 
 class Owner(Warden):
