@@ -52,6 +52,23 @@ pub struct PresetEndpoint {
     pub proxy: Option<ConfiguredProxy>,
 }
 
+/// Where stored secrets are in the texts that a supervisor has asked about.
+#[derive(Default, Serialize, Deserialize)]
+pub struct LocatedSecrets {
+    /// It changes whenever a secret is stored or removed.
+    pub version: String,
+    pub places: Vec<SecretPlace>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SecretPlace {
+    /// Which of the texts it is in.
+    pub text: usize,
+    pub range: std::ops::Range<usize>,
+    /// The presets that use the secret.
+    pub presets: Vec<String>,
+}
+
 /// The proxy in `[network]`, through which the vault reaches a preset's host.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ConfiguredProxy {

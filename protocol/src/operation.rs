@@ -34,6 +34,8 @@ pub enum Operation {
     },
     /// Variables with their values. The answer has the names of those that hold a stored secret.
     FindSecrets(Vec<(String, String)>),
+    /// The texts of files. The answer is a `LocatedSecrets`.
+    LocateSecrets(Vec<String>),
     /// The answer has a local server's variables with their secrets.
     StartServer(ServerStart),
     SignIn {
@@ -173,7 +175,7 @@ impl Operation {
             Self::Status => "status",
             Self::GetSecret { .. } => "get_secret_for_env",
             Self::Observe { .. } => "server_message",
-            Self::DescribeRun { .. } | Self::FindSecrets(_) => "exec",
+            Self::DescribeRun { .. } | Self::FindSecrets(_) | Self::LocateSecrets(_) => "exec",
             Self::StartServer(_) => "run",
             Self::SignIn { task: SignInTask::LogIn { .. }, .. } => "login",
             Self::SignIn { task: SignInTask::Revoke, .. } => "logout",
@@ -215,7 +217,7 @@ impl Operation {
                 names.iter().try_for_each(|preset| name("a preset's name", preset))
             }
             // Only a supervisor may ask for these.
-            Self::FindSecrets(_) | Self::StartServer(_) | Self::SignIn { .. } => Ok(()),
+            Self::FindSecrets(_) | Self::LocateSecrets(_) | Self::StartServer(_) | Self::SignIn { .. } => Ok(()),
             Self::Use { preset, action } => name("`preset_name`", preset).and_then(|()| action.check_size()),
         }
     }

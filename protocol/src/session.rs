@@ -80,9 +80,10 @@ impl Client {
             Operation::Status | Operation::Lock { .. } | Operation::DescribeRun { .. } => {
                 matches!(self, Self::Supervisor | Self::Broker(FrontEnd::Command))
             }
-            Operation::SignIn { .. } | Operation::StartServer(_) | Operation::FindSecrets(_) => {
-                *self == Self::Supervisor
-            }
+            Operation::SignIn { .. }
+            | Operation::StartServer(_)
+            | Operation::FindSecrets(_)
+            | Operation::LocateSecrets(_) => *self == Self::Supervisor,
             Operation::Observe { .. } => matches!(self, Self::Broker(FrontEnd::Server(_))),
             Operation::Use { action, .. } => self.may_use(action),
         }
@@ -144,6 +145,7 @@ mod tests {
             (Operation::Lock { reason: name() }, &["command", "supervisor"]),
             (Operation::DescribeRun { names: Vec::new() }, &["command", "supervisor"]),
             (Operation::FindSecrets(Vec::new()), &["supervisor"]),
+            (Operation::LocateSecrets(Vec::new()), &["supervisor"]),
             (Operation::StartServer(start), &["supervisor"]),
             (using(Action::Probe { seconds: 1 }), &["supervisor"]),
             (Operation::SignIn { entry: name(), task: SignInTask::Revoke }, &["supervisor"]),

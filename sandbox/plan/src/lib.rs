@@ -11,6 +11,8 @@ mod dry_run;
 mod environment;
 pub mod git;
 mod grants;
+pub mod index;
+pub mod keys;
 mod plan;
 pub mod profile;
 mod project_directory;

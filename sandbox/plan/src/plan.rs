@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::fs::{DirBuilder, Metadata};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use detect::holds_key;
@@ -17,6 +18,8 @@ use crate::claude::ClaudeState;
 use crate::environment::Environment;
 use crate::git::repository::{Repository, repository_of};
 use crate::grants::{Exclusions, GrantBuilder};
+use crate::index::Index;
+use crate::keys::Replacer;
 use crate::protected::{Access, OwnFiles, Protected, out_of_reach};
 use crate::run_directory::RunDirectory;
 use crate::settings::Settings;
@@ -55,6 +58,10 @@ pub struct Plan {
     pub project_directory: PathBuf,
     /// The command's environment, before the proxy and the placeholders are put in.
     pub environment: Environment,
+    /// Makes the copies of files without their keys.
+    pub replacer: Arc<Replacer>,
+    /// The project and the other trees that were named for the command, as they were at the start.
+    pub index: Index,
     pub(crate) watch: Watch,
     pub warnings: Vec<String>,
     /// The profile's arguments, which go before the command's own.
@@ -83,6 +90,7 @@ impl Plan {
         command: &OsStr,
         user: &Environment,
         kept: Environment,
+        replacer: Arc<Replacer>,
     ) -> Result<Self> {
         let isolation = sandbox_options.isolation;
         let kernel = (isolation == Isolation::Landlock).then(sandbox::command::check_landlock).transpose();
@@ -113,6 +121,8 @@ impl Plan {
         planner.grant_usual_reading(command, repository.as_ref(), temporary.path())?;
         planner.warn_of_readable_keys(&project, repository.as_ref());
 
+        let index = planner.open_index(&trees, repository.as_ref(), sandbox_options, &project_directory);
+
         let watch = planner.watch(&project, trees, repository, profile.as_ref());
         let claude = ClaudeState::of(user, &planner.environment).filter(|state| {
             profile.as_ref().is_some_and(|profile| profile.env.contains_key("CLAUDE_CONFIG_DIR"))
@@ -130,6 +140,8 @@ impl Plan {
             grants,
             exclusions,
             environment: planner.environment,
+            replacer,
+            index,
             watch,
             warnings: planner.warnings,
             claude,
@@ -266,6 +278,22 @@ impl Planner {
 
         let Self { grants, environment, warnings, .. } = self;
         Settings { grants, environment, copies, warnings }.share_all()
+    }
+
+    /// The index of the writable `trees`, the repository and the directories of `--allow-read`.
+    fn open_index(
+        &self,
+        trees: &[PathBuf],
+        repository: Option<&Repository>,
+        sandbox_options: &SandboxOptions,
+        project_directory: &Path,
+    ) -> Index {
+        let of_repository = repository.iter().flat_map(|repository| [&repository.top, &repository.git_directory]);
+        let all = trees.iter().chain(of_repository).chain(&sandbox_options.read).flat_map(|tree| tree.canonicalize());
+        let all: Vec<PathBuf> = all.filter(|tree| tree.is_dir() && self.grants.granted().can_read(tree)).collect();
+        let create = || DirBuilder::new().recursive(true).mode(0o700).create(project_directory).is_ok();
+        let is_kept = if sandbox_options.dry_run { project_directory.is_dir() } else { create() };
+        Index::open(&all, is_kept.then_some(project_directory))
     }
 
     fn watch(

@@ -1,5 +1,6 @@
-//! Telling whether a variable holds a stored secret.
+//! Telling whether a variable or a file holds a stored secret.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use detect::{could_only_be_a_key, looks_like_a_key, secrets_in};
@@ -42,6 +43,24 @@ impl SecretFinder {
         with_embedded(value).iter().any(|whole| self.wholes.contains(whole))
             || self.wholes.iter().any(|whole| is_passphrase(whole) && value.contains(whole.as_str()))
             || !self.redactor.places_in(value.as_bytes()).is_empty()
+    }
+
+    /// Where stored secrets are in a file's text. A command can write guesses into a file and see whether that file is
+    /// then covered, so only secrets that are too long to guess count.
+    pub fn places_in(&self, text: &str) -> Vec<Range<usize>> {
+        let mut in_any_spelling = self.redactor.places_in(text.as_bytes());
+        let is_wanted = |whole: &&Zeroizing<String>| match could_only_be_a_key(whole) {
+            true => !in_any_spelling.is_empty(),
+            false => is_passphrase(whole) && whole.contains([' ', '-', '_']) && !whole.contains(['.', '@']),
+        };
+        // Of a URL or of JSON, only the secrets inside are replaced.
+        let wholes =
+            self.wholes.iter().filter(is_wanted).filter(|whole| !whole.contains('\n') && secrets_in(whole).is_empty());
+        let exact = wholes.flat_map(|whole| text.match_indices(whole.as_str()));
+        let mut places: Vec<Range<usize>> = exact.map(|(at, whole)| at..at + whole.len()).collect();
+        in_any_spelling.retain(|other| !places.iter().any(|exact| exact.start < other.end && other.start < exact.end));
+        places.extend(in_any_spelling);
+        places
     }
 }
 

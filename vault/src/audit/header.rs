@@ -36,7 +36,9 @@ impl AuditHeader {
             Operation::Lock { .. } => named("*", "lock"),
             Operation::GetSecret { name } => named(&secret_subject(name), &format!("reveal {name}")),
             Operation::Observe { entry, observed } => named(entry, observed.summary()),
-            Operation::DescribeRun { .. } | Operation::FindSecrets(_) => named("*", "prepare a run"),
+            Operation::DescribeRun { .. } | Operation::FindSecrets(_) | Operation::LocateSecrets(_) => {
+                named("*", "prepare a run")
+            }
             Operation::StartServer(start) => {
                 let catalog = vault.catalog();
                 let what_runs = WrappedServer::as_planned(&catalog, start).map(|wrapped| wrapped.what_runs());

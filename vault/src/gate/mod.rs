@@ -2,6 +2,7 @@
 
 pub(crate) mod authority;
 pub(crate) mod clearance;
+pub(crate) mod comparison;
 pub(crate) mod dispatch;
 pub(crate) mod permit;
 pub(crate) mod preset_call;

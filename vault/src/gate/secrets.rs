@@ -1,5 +1,5 @@
-//! Reading the secrets that a permit names, and the others for redaction. Nothing else in the vault reads a preset's or a
-//! server's secret.
+//! Reading the secrets that a permit names, and the others for redaction. Only `comparison.rs` also reads a preset's
+//! or a server's secret.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,9 +8,8 @@ use anyhow::{Result, ensure};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use policy::Preset;
-use redact::{OtherSecrets, Redacted, Secret, SecretFinder};
+use redact::{OtherSecrets, Secret};
 use secrecy::SecretString;
-use state::store::Store;
 use upstream::{Deadline, Renewal, Renewer, Secrets};
 
 use crate::gate::permit::Permit;
@@ -126,21 +125,6 @@ impl SecretReader<'_> {
         };
         Ok(Renewal { current, store_new: Box::new(store_new) })
     }
-}
-
-/// For a supervisor, which must keep stored secrets out of its command's environment. It gives only names, and needs no
-/// permit since nothing is sent.
-pub(crate) async fn variables_holding_one(vault: &Vault, variables: Vec<(String, String)>) -> Result<Redacted> {
-    if state::store::store_kind(&vault.home)?.is_none() {
-        return Ok(Redacted::array(Vec::new()));
-    }
-    let finding = |store: &Store| {
-        let stored = store.keys()?.fingerprinted_names().map(str::to_owned).collect();
-        let finder = SecretFinder::new(stored, |names| store.backend.get_all(names))?;
-        let holding = variables.into_iter().filter(|(_, value)| finder.finds_one_in(value));
-        Ok(Redacted::array(holding.map(|(name, _)| Redacted::clean_text(&name)).collect()))
-    };
-    vault.with_store(finding).await
 }
 
 async fn put(vault: &Vault, name: &str, value: &SecretString) -> Result<()> {

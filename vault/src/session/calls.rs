@@ -16,11 +16,11 @@ use state::lock::Locker;
 use upstream::{LongExchange, Reply, Secrets};
 
 use crate::gate::authority::Authority;
-use crate::gate::dispatch;
 use crate::gate::permit::Gate;
 use crate::gate::preset_call::PresetCall;
-use crate::gate::secrets::{self, SecretReader};
+use crate::gate::secrets::SecretReader;
 use crate::gate::subject::Subject;
+use crate::gate::{comparison, dispatch};
 use crate::rules::snapshot::Snapshot;
 use crate::rules::wrapped_server::WrappedServer;
 use crate::session::state::Session;
@@ -100,7 +100,8 @@ async fn run(gate: &mut Gate, call: Call, exchange: &Exchange) -> Result<Reply, 
         Operation::ListPresets => listing::presets(&session, gate.ensure_unlocked().await?.require_open()).await,
         // The rest works while locked. `Status` and `Lock` never wait for the store.
         Operation::DescribeRun { names } => run_description::describe(&session, &names).await?,
-        Operation::FindSecrets(variables) => secrets::variables_holding_one(&session.vault, variables).await?,
+        Operation::FindSecrets(variables) => comparison::variables_holding_one(&session, variables).await?,
+        Operation::LocateSecrets(texts) => comparison::places_in(&session, texts).await?,
         Operation::Status => listing::status(&session.vault)?,
         Operation::Lock { reason } => {
             lock(&session, reason, call.client).await?;

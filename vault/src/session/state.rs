@@ -14,6 +14,7 @@ use state::keys::Keys;
 use upstream::{ReplyMemory, locked};
 
 use crate::approvals::Approvals;
+use crate::gate::comparison::Comparison;
 use crate::owner::Desk;
 use crate::process::vault::Vault;
 use crate::session::offer::SessionOffer;
@@ -32,6 +33,7 @@ pub struct Session {
     pub(crate) reply_memory: ReplyMemory,
     /// Whether the log has the one row that stands for all of this session's routine messages.
     pub(crate) has_routine_row: AtomicBool,
+    pub(crate) comparison: tokio::sync::OnceCell<Arc<Comparison>>,
     offer: Mutex<SessionOffer>,
     seen_lock: Mutex<Option<Lock>>,
     /// If this process is killed, the next one finds the session by this file and gives its calls their outcome.
@@ -60,6 +62,7 @@ impl Session {
             approvals: Approvals::default(),
             reply_memory: ReplyMemory::default(),
             has_routine_row: AtomicBool::new(false),
+            comparison: tokio::sync::OnceCell::new(),
             seen_lock: Mutex::default(),
             announced: Mutex::default(),
         });

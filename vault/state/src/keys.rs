@@ -72,6 +72,12 @@ impl Keys {
         self.fingerprints.keys().map(String::as_str)
     }
 
+    /// A text that changes whenever a secret is stored, changed or removed, and tells nothing else.
+    pub fn version_of_secrets(&self) -> String {
+        let tags: Vec<&[u8]> = self.fingerprints.values().map(|fingerprint| fingerprint.tag.as_slice()).collect();
+        hex::encode(self.tag("version of secrets", &tags))
+    }
+
     pub(crate) fn fingerprint(&self, secret: &[u8]) -> Fingerprint {
         let sum = secret.iter().fold(0, |sum: u8, byte| sum.wrapping_add(*byte));
         Fingerprint { length: secret.len(), sum, tag: self.tag("fingerprint", &[secret]) }

@@ -127,7 +127,7 @@ fn could_be_secret(name: &str, value: &str) -> bool {
     is_secret_name && value.chars().count() >= shortest && !is_path(value) && !is_url && !is_number
 }
 
-fn is_path(value: &str) -> bool {
+pub(crate) fn is_path(value: &str) -> bool {
     let is_relative = ["~/", "./", "../"].iter().any(|start| value.starts_with(start));
     let has_drive_letter = value.get(1..3) == Some(":\\");
     // A base64 key may start with a slash too. It has no dot, and capitals throughout.

@@ -28,6 +28,16 @@ fn switches(text: &str) -> usize {
     text.as_bytes().windows(2).filter(is_switch).count()
 }
 
+/// Whether a person seems to have typed a text that has a key's shape, as for a test or a manual.
+pub(crate) fn is_made_up(key: &str) -> bool {
+    const KEYBOARD_RUN: usize = 6;
+    let body = key.split(['_', '-']).max_by_key(|part| part.len()).unwrap_or(key);
+    let is_typed =
+        |run: &[u8]| [0, 1].iter().any(|step| run.windows(2).all(|pair| pair[1].wrapping_sub(pair[0]) == *step));
+    let is_words = is_made_of_words(key) || (digits(body) == 0 && switches(body) < 3 && !key.starts_with('A'));
+    is_words || key.to_ascii_lowercase().contains("fake") || body.as_bytes().windows(KEYBOARD_RUN).any(is_typed)
+}
+
 /// Whether a part of a URL or an argument is a key, rather than a word or the name of a route or a model.
 pub(crate) fn is_random(text: &str) -> bool {
     let is_long = |run: &str| run.len() >= 24 || (run.len() >= SHORTEST_RANDOM_RUN && digits(run) >= 2);
@@ -89,7 +99,7 @@ pub(crate) fn is_word(text: &str) -> bool {
 }
 
 /// Whether `text` is a name of several words and numbers, as of a region, a bucket, a model or a time zone.
-fn is_made_of_words(text: &str) -> bool {
+pub(crate) fn is_made_of_words(text: &str) -> bool {
     const LONGEST_ABBREVIATION: usize = 4;
     let is_plain = |part: &str| {
         let is_abbreviation = part.len() <= LONGEST_ABBREVIATION

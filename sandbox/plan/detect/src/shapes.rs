@@ -1,5 +1,6 @@
 //! The kinds of key that can be told by their form alone.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use regex::Regex;
@@ -32,6 +33,14 @@ const SHAPES: [KeyShape; 15] = [
     KeyShape { label: "private key", pattern: r"BEGIN [A-Z ]*PRIVATE KEY-----[^-]{40,}", marks: &["PRIVATE KEY"] },
 ];
 
+/// Programs check these. A start comes before any shorter one that it begins with.
+#[rustfmt::skip]
+const STARTS: [&str; 33] = [
+    "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "sk-ant-api03-", "sk-ant-oat01-", "sk-ant-", "sk-proj-",
+    "sk-", "sk_live_", "sk_test_", "rk_live_", "rk_test_", "whsec_", "xoxb-", "xoxp-", "xapp-", "AKIA", "ASIA", "AIza",
+    "lin_api_", "ntn_", "secret_", "npm_", "hf_", "dop_v1_", "pypi-", "SG.", "base64:", "AGE-SECRET-KEY-",
+];
+
 static COMPILED: [OnceLock<Regex>; SHAPES.len()] = [const { OnceLock::new() }; SHAPES.len()];
 
 /// The label and the text of the first key of each known shape in `value`.
@@ -43,6 +52,19 @@ pub(crate) fn keys_in(value: &str) -> impl Iterator<Item = (&'static str, &str)>
         let key = compiled.get_or_init(|| shape.compile()).captures(value)?.get(1)?;
         Some((shape.label, key.as_str()))
     })
+}
+
+/// Where each key of a known shape is in `text`, but for private keys.
+pub(crate) fn tokens_in(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let shapes = SHAPES.iter().zip(&COMPILED).filter(|(shape, _)| shape.label != "private key");
+    let marked = shapes.filter(|(shape, _)| shape.marks.iter().any(|mark| text.contains(mark)));
+    let found = marked.flat_map(|(shape, compiled)| compiled.get_or_init(|| shape.compile()).captures_iter(text));
+    found.filter_map(|found| Some(found.get(1)?.range()))
+}
+
+/// The start that `key` shares with every key of its kind, such as `ghp_`. Empty if its kind is not known.
+pub fn start_of_its_kind(key: &str) -> &'static str {
+    STARTS.into_iter().find(|start| key.starts_with(start)).unwrap_or_default()
 }
 
 impl KeyShape {

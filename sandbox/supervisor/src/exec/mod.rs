@@ -13,6 +13,7 @@ mod placeholders;
 mod run;
 mod run_vault;
 mod served;
+mod stored_secrets;
 mod variables;
 
 pub use availability::ways_on;

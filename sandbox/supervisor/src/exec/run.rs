@@ -8,10 +8,12 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::socket::{setsockopt, sockopt};
 use nix::unistd::Pid;
+use plan::keys::Replacer;
 use plan::{Environment, Isolation, OwnFiles, Plan};
 use policy::{Profile, RunDescription};
 use protocol::exec::{FromProxy, Setup, ToProxy};
@@ -75,7 +77,9 @@ fn plan_and_run(home: &Home, vault: &RunVault, options: &Options, user: Environm
         let namespaces = starting.map(Starting::finish).transpose().map_err(with_ways_on)?;
         let own_files = own_files(home, options);
         let program = &options.words[0];
-        let mut plan = Plan::make(&own_files, sandbox_options, profile, program, &variables.user, variables.kept)?;
+        let replacer = Arc::new(Replacer::new(answers.stored_secrets.clone(), served.placeholders()));
+        let mut plan =
+            Plan::make(&own_files, sandbox_options, profile, program, &variables.user, variables.kept, replacer)?;
         if sandbox_options.dry_run {
             plan.warnings.iter().for_each(warn);
             return Ok(Outcome::DryRun(plan::describe(&plan, variables.dropped, options.only_presets)));
@@ -84,6 +88,7 @@ fn plan_and_run(home: &Home, vault: &RunVault, options: &Options, user: Environm
         variables.kept = plan.environment.clone();
         confined = Some(ConfinedRun::new(home, plan, namespaces, vault, options, &variables.user));
     }
+    answers.stored_secrets.rest();
     let _scope = enter_scope(home, &options.presets, &mut variables.kept)?;
     run_with_proxy(vault, options, served, &variables, confined).map(Outcome::Ended)
 }

@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use broker::Connection;
 use nix::unistd::Pid;
 use plan::Environment;
+use plan::keys::{NoStoredSecrets, StoredSecrets};
 use policy::RunDescription;
 use protocol::listener::Request;
 use protocol::operation::Operation;
@@ -17,6 +18,7 @@ use protocol::session::{Ancestor, Client, FrontEnd, Open, Start};
 use state::scope::Scope;
 
 use super::options::Options;
+use super::stored_secrets::VaultSecrets;
 use crate::broker_process::broker_command;
 use crate::connect::Listener;
 use crate::own_session::OwnSession;
@@ -38,6 +40,8 @@ pub struct Answers {
     pub description: RunDescription,
     /// The names of the user's variables that hold a stored secret.
     pub stored: BTreeSet<String>,
+    /// For the same question about files.
+    pub stored_secrets: Arc<dyn StoredSecrets>,
 }
 
 impl RunVault {
@@ -63,12 +67,12 @@ impl RunVault {
                 let as_text = |text: &std::ffi::OsString| text.to_string_lossy().into_owned();
                 let variables = user.variables().iter().map(|(name, value)| (as_text(name), as_text(value))).collect();
                 let stored = session.call("", Operation::FindSecrets(variables)).context(CANNOT_COMPARE)?;
-                Ok(Answers { description, stored })
+                Ok(Answers { description, stored, stored_secrets: Arc::new(VaultSecrets::new(vault.clone(), session)) })
             }
             // A service compares nothing with its secrets, since that would let its users test their guesses.
             Self::Service { socket, enclosing } => {
                 let description = Listener::Service(socket.clone()).ask(describe, enclosing.names())?;
-                Ok(Answers { description, stored: BTreeSet::new() })
+                Ok(Answers { description, stored: BTreeSet::new(), stored_secrets: Arc::new(NoStoredSecrets) })
             }
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail, ensure};
+use plan::keys::Placeholders;
 use protocol::exec::{PresetEndpoint, ServedPreset};
 use protocol::text::shell_word;
 
@@ -51,6 +52,11 @@ impl Served {
             );
         }
         Ok(served)
+    }
+
+    pub fn placeholders(&self) -> Placeholders {
+        let by_preset = self.presets.iter().map(|preset| (preset.name.clone(), preset.placeholders.clone()));
+        Placeholders { by_variable: self.variables.clone(), by_preset: by_preset.collect() }
     }
 
     /// A wrapped server can use its presets only through their placeholders.

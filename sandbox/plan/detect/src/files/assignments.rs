@@ -1,0 +1,235 @@
+//! Keys after a name: `NAME=value`, `name: value`, `"name": "value"` and `--name value`, in any of the usual quotings.
+
+use super::format::Format;
+use super::xml::without_scheme;
+use super::{KeyPlace, range_of};
+use crate::embedded::secrets_in;
+use crate::named_value::{detect, is_path, is_placeholder};
+use crate::names::{Purpose, is_identifier_name, is_key_name, is_public_name};
+use crate::random::{is_made_of_words, is_token};
+
+const BLANKS: [char; 2] = [' ', '\t'];
+const QUOTES: [&str; 5] = ["\"\"\"", "'''", "\"", "'", "`"];
+const NO_SECRETS: [&str; 9] = ["true", "false", "yes", "no", "on", "off", "none", "null", "nil"];
+const LONGEST_NAME: usize = 200;
+
+pub(super) fn keys_in<'a>(text: &'a str, format: Format, is_known_name: &dyn Fn(&str) -> bool) -> Vec<KeyPlace<'a>> {
+    let mut keys = Vec::new();
+    // What looks like an assignment inside a key is part of that key.
+    let mut end_of_last_key = 0;
+    for (at, sign) in text.match_indices(['=', ':']) {
+        let (before, after) = (&text[..at], &text[at + 1..]);
+        let name = name_at_end_of(before);
+        let is_quoted = before.trim_end_matches(BLANKS).ends_with(['"', '\'']);
+        let assigns = sign == "=" || is_quoted || after.starts_with(char::is_whitespace);
+        let is_known = is_known_name(name);
+        let is_of_interest = is_known || format == Format::Secrets || could_name_a_key(name);
+        if at < end_of_last_key || name.is_empty() || !assigns || !is_of_interest {
+            continue;
+        }
+        let indent = indent_if_first_in_line(&text[..range_of(name, text).start]).filter(|_| format != Format::Shell);
+        for value in values(after, sign, indent).into_iter().map(without_scheme) {
+            if is_key(name, value)
+                || (is_known && is_literal(value))
+                || (format == Format::Secrets && is_random(name, value))
+            {
+                end_of_last_key = range_of(value, text).end;
+                keys.push(KeyPlace { range: range_of(value, text), name });
+            } else if format == Format::Secrets
+                && value.contains(['@', '/'])
+                && !value.contains('\n')
+                && !is_path(value)
+            {
+                keys.extend(embedded_in(value).map(|key| KeyPlace::unnamed(range_of(key, text))));
+            }
+        }
+    }
+    keys.extend(after_flags(text));
+    keys
+}
+
+/// Whether `value` is a key, given the `name` that it is kept under.
+pub(super) fn is_key(name: &str, value: &str) -> bool {
+    let name = in_snake_case(name);
+    if !could_name_a_key(&name) || !is_literal(value) || name.contains("publi") {
+        return false;
+    }
+    let is_login = name.trim_start_matches('_') == "auth" && value.ends_with('=');
+    if is_key_name(&name, Purpose::Withhold) || is_login {
+        return true;
+    }
+    // `auth_flow` and `keybindings` only sound like a key's name, and their values are words.
+    let could_be_words = name.ends_with("_key") || name.contains("secret") || name.contains("passw");
+    let is_words = is_made_of_words(value) || value.contains(char::is_whitespace);
+    // A key inside an address is found by itself, so that the rest of the address stays.
+    !is_public_name(&name) && !value.contains("://") && (could_be_words || !is_words) && detect(&name, value).is_some()
+}
+
+fn could_name_a_key(name: &str) -> bool {
+    is_key_name(name, Purpose::Report) || is_key_name(name, Purpose::Withhold) || name.ends_with("Pass")
+}
+
+/// Whether `value` is neither a switch, nor a dummy, nor a pointer to where the key is.
+fn is_literal(value: &str) -> bool {
+    let is_switch = NO_SECRETS.iter().any(|word| value.eq_ignore_ascii_case(word));
+    // As in Codex's `env_key = "OPENAI_API_KEY"`.
+    let names_a_variable = value.contains('_') && value.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
+    let is_file = is_path(value) && value[1..].contains(['/', '.']) && !value.contains(['+', '=']);
+    // The inside of a private key is found by itself, so that its armour stays.
+    let is_other = is_switch || names_a_variable || is_file || value.starts_with("$(") || value.contains("-----BEGIN");
+    value.len() > 1 && !is_other && !is_placeholder(value)
+}
+
+fn is_random(name: &str, value: &str) -> bool {
+    let name = in_snake_case(name);
+    let is_public = is_public_name(&name) || is_identifier_name(&name) || name.contains("publi");
+    is_token(value) && !is_public && !is_path(value) && !is_placeholder(value)
+}
+
+/// The secrets inside an address, such as the last part of a webhook's.
+fn embedded_in(value: &str) -> impl Iterator<Item = &str> {
+    let secrets = secrets_in(value).into_iter().filter(|secret| !is_placeholder(secret));
+    secrets.filter_map(|secret| value.rfind(secret.as_str()).map(|at| &value[at..at + secret.len()]))
+}
+
+fn in_snake_case(name: &str) -> String {
+    let mut snake = String::new();
+    let mut follows_small_letter = false;
+    for character in name.chars() {
+        if follows_small_letter && character.is_ascii_uppercase() {
+            snake.push('_');
+        }
+        follows_small_letter = character.is_ascii_lowercase();
+        snake.push(if character == '-' { '_' } else { character.to_ascii_lowercase() });
+    }
+    snake
+}
+
+fn is_in_name(character: char) -> bool {
+    character.is_ascii_alphanumeric() || matches!(character, '_' | '-' | '.')
+}
+
+fn name_at_end_of(before: &str) -> &str {
+    let before = before.trim_end_matches(BLANKS).trim_end_matches(['"', '\'', '\\']);
+    &before[before.trim_end_matches(is_in_name).len()..]
+}
+
+/// How far a name is indented, if it is the first on its line. `before` is the text before the name.
+fn indent_if_first_in_line(before: &str) -> Option<usize> {
+    let length = before.bytes().rev().take(LONGEST_NAME).take_while(|byte| !matches!(byte, b'\n' | b'\r')).count();
+    let line = before.get(before.len() - length..).filter(|_| length < LONGEST_NAME)?;
+    let start = line.trim_start_matches([' ', '\t', '#', ';', '-']);
+    // npm puts a registry's address before the name.
+    let is_first = matches!(start.trim_end(), "" | "export") || (start.starts_with("//") && start.ends_with(':'));
+    is_first.then_some(length)
+}
+
+/// The value that `after` starts with, or each of a list or a block. A name with an `indent` has its line to itself.
+fn values<'a>(after: &'a str, sign: &str, indent: Option<usize>) -> Vec<&'a str> {
+    // In a shell or a URL, a space after the sign ends an empty value.
+    let rest = after.trim_start_matches(BLANKS);
+    if let Some(value) = quoted(rest) {
+        return vec![value];
+    }
+    if let Some(list) = rest.strip_prefix('[').filter(|list| list.trim_start().starts_with(['"', '\'', ']'])) {
+        return quoted_items(list);
+    }
+    let Some(indent) = indent else {
+        let ends_value = |character: char| character.is_whitespace() || "\"'`;&,<)}\\".contains(character);
+        let value = rest.split(ends_value).next().unwrap_or(rest);
+        let is_number = sign == ":" && value.parse::<f64>().is_ok();
+        return if is_number || value.starts_with(['{', '[', '$']) { Vec::new() } else { vec![value] };
+    };
+    let line = rest.split(['\n', '\r']).next().unwrap_or(rest);
+    let value = without_comment(line, after.starts_with(BLANKS));
+    let starts_block = value.len() <= 3 && value.starts_with(['|', '>']);
+    if sign == ":" && (starts_block || value.is_empty()) {
+        return block(&rest[line.len()..], indent, starts_block);
+    }
+    let is_nested = value == "[" || value == "{" || (value.starts_with('{') && value.contains([':', '=']));
+    // YAML's anchors, aliases and tags.
+    let is_yaml_mark = sign == ":" && value.starts_with(['&', '*', '!']);
+    match value.split_once(' ') {
+        Some((_, marked)) if is_yaml_mark => vec![quoted(marked).unwrap_or(marked)],
+        _ if is_nested || is_yaml_mark => Vec::new(),
+        _ => vec![value],
+    }
+}
+
+fn without_comment(line: &str, follows_blank: bool) -> &str {
+    let starts_comment = |at: &usize| if *at == 0 { follows_blank } else { line[..*at].ends_with(BLANKS) };
+    line[..line.match_indices('#').map(|(at, _)| at).find(starts_comment).unwrap_or(line.len())].trim_end()
+}
+
+/// The lines of a YAML block, the items of a list, or a value on the line below its name.
+fn block(below: &str, indent: usize, is_text: bool) -> Vec<&str> {
+    let is_inside = |line: &&str| {
+        let own_indent = line.len() - line.trim_start().len();
+        own_indent > indent || (own_indent == indent && line.trim_start().starts_with("- "))
+    };
+    let lines = below.lines().filter(|line| !line.trim().is_empty()).take_while(is_inside).map(str::trim);
+    let lines: Vec<&str> = lines.collect();
+    let is_mapping = |line: &&str| line.ends_with(':') || line.contains(": ");
+    if lines.iter().any(|line| line.starts_with("-----BEGIN")) || (!is_text && lines.iter().any(is_mapping)) {
+        return Vec::new();
+    }
+    let items = lines.into_iter().filter(|line| is_text || !line.starts_with('#'));
+    items.map(|line| line.strip_prefix("- ").unwrap_or(line)).map(|item| quoted(item).unwrap_or(item)).collect()
+}
+
+fn quoted_items(mut list: &str) -> Vec<&str> {
+    let mut items = Vec::new();
+    while let Some(item) = quoted(list.trim_start_matches([',', ' ', '\t', '\r', '\n'])) {
+        items.push(item);
+        list = list.get(range_of(item, list).end + 1..).unwrap_or_default();
+    }
+    items
+}
+
+/// The inside of the quotes that `text` starts with. A quote that is never closed ends with its line.
+fn quoted(text: &str) -> Option<&str> {
+    // JSON inside a JSON string.
+    if let Some(inside) = text.strip_prefix("\\\"") {
+        return inside.split("\\\"").next().and_then(|value| value.lines().next());
+    }
+    let quote = QUOTES.into_iter().find(|quote| text.starts_with(quote))?;
+    let inside = &text[quote.len()..];
+    until_quote(inside, quote).or_else(|| inside.lines().next())
+}
+
+/// `inside` up to its closing quote.
+pub(super) fn until_quote<'a>(inside: &'a str, quote: &str) -> Option<&'a str> {
+    let mut from = 0;
+    loop {
+        let at = from + inside[from..].find(quote)?;
+        let backslashes = inside[..at].bytes().rev().take_while(|byte| *byte == b'\\').count();
+        if quote == "\"" && backslashes % 2 == 1 {
+            from = at + 1;
+        } else if quote == "'" && inside[at + 1..].starts_with('\'') {
+            // YAML writes a quote twice.
+            from = at + 2;
+        } else {
+            return Some(&inside[..at]);
+        }
+    }
+}
+
+/// As in `--api-key VALUE`, and in `["--api-key", "VALUE"]` among a server's arguments.
+fn after_flags(text: &str) -> Vec<KeyPlace<'_>> {
+    let mut keys = Vec::new();
+    for (at, _) in text.match_indices("--").filter(|(at, _)| !text[..*at].ends_with(is_in_name)) {
+        let rest = text[at..].trim_start_matches(is_in_name);
+        let name = &text[at + 2..text.len() - rest.len()];
+        let next = match rest.strip_prefix(['"', '\'']) {
+            Some(in_list) => in_list.trim_start().strip_prefix(',').map(str::trim_start),
+            None => rest.strip_prefix(' '),
+        };
+        let Some(next) = next.filter(|_| could_name_a_key(name)) else { continue };
+        let ends_word = |character: char| character.is_whitespace() || "\"';)".contains(character);
+        let value = quoted(next).or_else(|| next.split(ends_word).next()).unwrap_or(next);
+        if !value.starts_with('-') && is_key(name, value) {
+            keys.push(KeyPlace { range: range_of(value, text), name });
+        }
+    }
+    keys
+}

@@ -1,0 +1,135 @@
+//! Listing one directory, which a confined command may be changing at the same time.
+
+use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use nix::errno::Errno;
+use nix::fcntl::OFlag;
+use nix::sys::stat::{SFlag, lstat};
+use places::Holds;
+
+use super::time::Time;
+use crate::keys::names::is_key_file;
+
+/// Any entry of a directory with a path this long still has a path that the kernel takes.
+const LONGEST_PATH: usize = 3500;
+
+/// The last name of each sensitive place in a project.
+static PLACES: LazyLock<HashSet<&OsStr>> = LazyLock::new(|| {
+    let in_project = places::holding(&[Holds::Code, Holds::Settings]).filter_map(places::in_project);
+    in_project.chain(["HEAD"]).filter_map(|path| Path::new(path).file_name()).collect()
+});
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Directory = 1,
+    File,
+    Link,
+    Socket,
+    Other,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Stamp {
+    pub inode: u64,
+    pub changed: Time,
+}
+
+pub(super) struct Directory {
+    pub path: PathBuf,
+    pub stamp: Stamp,
+    pub first_seen: Time,
+    /// Whether any change since the listing must have moved the stamp.
+    pub is_settled: bool,
+    pub is_readable: bool,
+    /// For each notable entry its kind, its name and a zero. One buffer loads far faster than many.
+    pub packed: Vec<u8>,
+}
+
+impl Stamp {
+    /// `None` if no directory is at `path`.
+    pub fn of(path: &Path) -> Option<Self> {
+        let status =
+            lstat(path).ok().filter(|status| status.st_mode & SFlag::S_IFMT.bits() == SFlag::S_IFDIR.bits())?;
+        Some(Self { inode: status.st_ino, changed: Time::of_change(&status) })
+    }
+}
+
+impl Directory {
+    /// `None` if no directory is at `path` any more. `earlier` is what was there at the last look.
+    pub fn list(path: &Path, earlier: Option<&Self>) -> Option<Self> {
+        // In this order, a change during the listing shows at the next look.
+        let now = Time::now();
+        let stamp = Stamp::of(path)?;
+        let entries = open_directory(path).map_err(io::Error::from).and_then(|directory| read_entries(&directory));
+        let may_pass = entries.as_ref().is_err_and(|error| error.kind() != io::ErrorKind::PermissionDenied);
+        let mut packed = Vec::new();
+        for (name, kind) in entries.iter().flatten() {
+            if *kind != Kind::File || is_notable_file(path, name) {
+                packed.push(*kind as u8);
+                packed.extend(name.as_bytes());
+                packed.push(0);
+            }
+        }
+        let is_same = |earlier: &&Self| earlier.stamp.inode == stamp.inode && earlier.is_readable;
+        Some(Self {
+            path: path.to_owned(),
+            stamp,
+            first_seen: earlier.filter(is_same).map_or(now, |earlier| earlier.first_seen),
+            is_settled: stamp.changed.is_surely_before(now) && !may_pass,
+            is_readable: entries.is_ok(),
+            packed,
+        })
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&OsStr, Kind)> {
+        const KINDS: [Kind; 5] = [Kind::Directory, Kind::File, Kind::Link, Kind::Socket, Kind::Other];
+        self.packed.split(|byte| *byte == 0).filter_map(|entry| {
+            let (number, name) = entry.split_first()?;
+            Some((OsStr::from_bytes(name), KINDS.into_iter().find(|kind| *kind as u8 == *number)?))
+        })
+    }
+}
+
+fn is_notable_file(directory: &Path, name: &OsStr) -> bool {
+    name.as_bytes().starts_with(b".") || PLACES.contains(name) || is_key_file(&directory.join(name))
+}
+
+/// Fails if any part of `path` is a link.
+pub(crate) fn open_directory(path: &Path) -> nix::Result<OwnedFd> {
+    if path.as_os_str().len() > LONGEST_PATH {
+        return Err(Errno::ENAMETOOLONG);
+    }
+    let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
+    #[cfg(target_os = "linux")]
+    {
+        use nix::fcntl::{AT_FDCWD, OpenHow, ResolveFlag, openat2};
+        openat2(AT_FDCWD, path, OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS))
+    }
+    // No command is confined on other systems.
+    #[cfg(not(target_os = "linux"))]
+    nix::fcntl::open(path, flags | OFlag::O_NOFOLLOW, nix::sys::stat::Mode::empty())
+}
+
+/// Fails too for a directory that can be listed and not entered.
+pub(crate) fn read_entries(directory: &OwnedFd) -> io::Result<Vec<(OsString, Kind)>> {
+    let mut entries = Vec::new();
+    for entry in std::fs::read_dir(format!("/proc/self/fd/{}/.", directory.as_raw_fd()))? {
+        let entry = entry?;
+        let kind = match entry.file_type() {
+            Ok(kind) if kind.is_dir() => Kind::Directory,
+            Ok(kind) if kind.is_file() => Kind::File,
+            Ok(kind) if kind.is_symlink() => Kind::Link,
+            Ok(kind) if kind.is_socket() => Kind::Socket,
+            _ => Kind::Other,
+        };
+        entries.push((entry.file_name(), kind));
+    }
+    Ok(entries)
+}
