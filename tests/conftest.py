@@ -102,6 +102,12 @@ def owner(home, installed, upstream):
         yield owner.set_up(program_preset(upstream))
 
 
+@pytest.fixture(params=["--confine", "--confine=landlock"])
+def in_each_sandbox(request, owner):
+    owner.confine = request.param
+    return owner
+
+
 def shared(server):
     """A fixture that starts `server` once for all the tests of a worker."""
     @pytest.fixture(scope="session")

@@ -13,12 +13,13 @@ SERVER_KEY = "srv_7Hq2LmX9vBn4Kp1Z"
 
 def client_inside(owner, *words, flags=()):
     """As clients start their servers: with next to no variables."""
-    command = owner.command("exec", "--confine", *flags, "--", "env", "-i", f"HOME={owner.home}", owner.binary, *words)
+    command = owner.command("exec", owner.confine, *flags, "--", "env", "-i", f"HOME={owner.home}", owner.binary, *words)
     owner.sessions.append(Session(command, owner.env, owner.log, cwd=owner.project))
     return owner.sessions[-1]
 
 
-def test_mcp_call_status_and_lock_reach_the_vault(owner, upstream):
+def test_mcp_call_status_and_lock_reach_the_vault(in_each_sandbox, upstream):
+    owner = in_each_sandbox
     session = client_inside(owner, "mcp")
     upstream.answer({"echo": KEY, "filler": "x" * 200_000})
     results = [session.result(ident) for ident in [session.start_http() for _ in range(20)]]
@@ -28,7 +29,7 @@ def test_mcp_call_status_and_lock_reach_the_vault(owner, upstream):
     assert "not locked" in owner.inside("mcp-warden status").stdout
     assert "LOCKED" in owner.inside("mcp-warden lock --reason odd; mcp-warden status").stdout
     assert owner.status()["lock"]["reason"] == "odd" and "locked" in session.http().error
-    assert session.close() == 0 and not list((owner.state / "doors").iterdir())
+    assert session.close() == 0 and not list(owner.state.glob("doors/*"))
 
 
 def test_it_works_with_no_preset_for_programs_and_another_config_directory(owner, upstream, home):
@@ -38,7 +39,8 @@ def test_it_works_with_no_preset_for_programs_and_another_config_directory(owner
     assert json.loads(done.stdout)["presets"][0]["name"] == "api"
 
 
-def test_nothing_inside_can_approve_unlock_or_widen(owner, upstream):
+def test_nothing_inside_can_approve_unlock_or_widen(in_each_sandbox, upstream):
+    owner = in_each_sandbox
     owner.config.write_text(http_preset(upstream.url, approval="prompt")), owner.run("preset", "confirm")
     session, config = client_inside(owner, "mcp"), owner.config.read_text()
     session.start_http()
@@ -52,6 +54,7 @@ def test_nothing_inside_can_approve_unlock_or_widen(owner, upstream):
 
 
 def test_the_door_opens_only_for_its_own_run(owner):
+    owner.confine = "--confine=landlock"
     session = client_inside(owner, "mcp")
     file, = (owner.state / "doors").iterdir()
     door = json.loads(file.read_text())
@@ -66,6 +69,8 @@ def test_the_door_opens_only_for_its_own_run(owner):
 
 
 def test_a_caller_at_the_door_gets_a_broker_and_never_the_vault(owner, upstream):
+    # Only without namespaces can the test itself reach the door.
+    owner.confine = "--confine=landlock"
     session = client_inside(owner, "mcp")
     door = json.loads(next((owner.state / "doors").iterdir()).read_text())
     host, port = door["address"].split(":")
@@ -91,7 +96,8 @@ def test_a_caller_at_the_door_gets_a_broker_and_never_the_vault(owner, upstream)
     assert upstream.requests == [] and session.http()["status"] == 200
 
 
-def test_sftp_reaches_only_the_files_that_the_command_can(owner, sshd, home, tmp_path):
+def test_sftp_reaches_only_the_files_that_the_command_can(in_each_sandbox, sshd, home, tmp_path):
+    owner = in_each_sandbox
     known_hosts = owner.write("known_hosts", (sshd.dir / "known_hosts").read_text())
     owner.set_up(sshd.preset(known_hosts=known_hosts, allow_sftp=True, sftp_allowed_paths=[tmp_path]), ssh_key=sshd.key)
     owner.write("project/mine", "mine"), owner.write("other/private", "private")
@@ -100,7 +106,7 @@ def test_sftp_reaches_only_the_files_that_the_command_can(owner, sshd, home, tmp
     def copy(session, direction, local):
         return session.call("sftp_transfer", preset_name="box", direction=direction, remote=str(tmp_path / "file"), local=str(home / local))
     assert copy(inside, "put", "project/mine")["bytes"] == copy(inside, "get", "project/back")["bytes"] == 4
-    assert "Permission denied" in copy(inside, "put", "other/private").error and "Permission denied" in copy(inside, "get", "other/new").error
+    assert copy(inside, "put", "other/private").failed and copy(inside, "get", "other/new").failed and not (home / "other/new").exists()
     assert copy(owner.serve(), "put", "other/private")["bytes"] == 7
 
 

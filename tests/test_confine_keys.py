@@ -6,7 +6,6 @@ import socket
 import subprocess
 import threading
 from contextlib import closing
-from pathlib import Path
 
 import pexpect
 import pytest
@@ -35,10 +34,12 @@ def serve_prize(address, family=socket.AF_UNIX):
     return closing(listener)
 
 
-@pytest.fixture(params=["this kernel", "Linux 6.12"])
+@pytest.fixture(params=[("--confine", None), ("--confine", 1), ("--confine=landlock", None), ("--confine=landlock", 6)],
+                ids=["both layers", "namespaces alone, as on Linux 5.15", "Landlock alone", "Landlock alone on Linux 6.12"])
 def on_each_kernel(request, owner):
-    if request.param == "Linux 6.12":
-        owner.pretend_landlock(6)
+    owner.confine, landlock = request.param
+    if landlock:
+        owner.pretend_landlock(landlock)
     return owner
 
 
@@ -51,7 +52,8 @@ def test_a_credential_file_by_its_name_a_link_or_proc(owner, file):
         owner.assert_walled_off(way, PRIZE)
 
 
-def test_our_store_its_key_and_the_config(owner):
+def test_our_store_its_key_and_the_config(on_each_kernel):
+    owner = on_each_kernel
     key_file, = (owner.home / ".local/state/mcp-warden").iterdir()
     for file in (key_file, owner.state / "store.json", owner.config):
         owner.assert_walled_off(f"cat {file}", file.read_text().strip())
@@ -122,7 +124,8 @@ def test_another_process(on_each_kernel):
         owner.assert_walled_off(way, PRIZE)
 
 
-def test_a_descriptor_that_the_shell_left_open(owner):
+def test_a_descriptor_that_the_shell_left_open(in_each_sandbox):
+    owner = in_each_sandbox
     owner.prefix = [*owner.prefix, "sh", "-c", f'exec "$@" 7<{owner.write("held", PRIZE)}', "sh"]
     owner.assert_walled_off("cat <&7", PRIZE)
 
@@ -167,22 +170,27 @@ def test_it_cannot_type_into_the_terminal(owner, request_number):
     assert "errno 1 ." not in (shown := on_terminal(owner, typing).read()) and "errno" in shown
 
 
-def test_what_the_owner_types_in_another_terminal(owner):
+def test_what_the_owner_types_in_another_terminal(in_each_sandbox):
+    owner = in_each_sandbox
     other = owner.start("python3", "-c", f"import os, time; m, s = os.openpty(); os.write(m, b'{PRIZE}\\n' * 9); print(os.ttyname(s), flush=True); time.sleep(99)",
                         stdout=subprocess.PIPE, text=True)
     terminal = other.stdout.readline().strip()
     for flags in ("os.O_RDONLY", "os.O_RDWR | os.O_NOCTTY"):
-        owner.assert_walled_off(python(f"import os; own = os.openpty(); print(os.read(os.open('{terminal}', {flags}), 99))"), PRIZE)
+        owner.assert_walled_off(python(f"import os; own = os.openpty(); print(os.read(os.open('{terminal}', {flags} | os.O_NONBLOCK), 99))"), PRIZE)
 
 
-def test_nothing_is_left_running(owner):
-    done = owner.inside("setsid sh -c 'sleep 99 & echo $! >deep; echo $$ >leader; wait' >/dev/null 2>&1 & until test -s leader; do sleep 0.01; done; exit 5", code=5)
+def test_nothing_is_left_running(in_each_sandbox):
+    owner = in_each_sandbox
+    done = owner.inside("setsid flock held sh -c 'touch started; exec sleep 99' >/dev/null 2>&1 & until test -e started; do sleep 0.01; done; exit 5", code=5)
     assert "left running (processes: 2)" in done.stderr
-    assert not [name for name in ("deep", "leader") if Path("/proc", (owner.project / name).read_text().strip()).exists()]
+    assert owner.outside("flock --nonblock held true").returncode == 0
 
 
-def test_only_presets_leaves_the_proxys_port_and_nothing_else(on_each_kernel, upstream):
-    owner = on_each_kernel
+@pytest.mark.parametrize("landlock", [None, 6])
+def test_under_landlock_alone_only_presets_leaves_the_proxys_port_and_nothing_else(owner, upstream, landlock):
+    owner.confine = "--confine=landlock"
+    if landlock:
+        owner.pretend_landlock(landlock)
     with serve_prize(("127.0.0.1", 0), socket.AF_INET) as listener:
         address = listener.getsockname()
         connect = python(f"import socket; print(socket.create_connection({address}).recv(99))")
@@ -196,17 +204,22 @@ def test_only_presets_leaves_the_proxys_port_and_nothing_else(on_each_kernel, up
     assert upstream.last.headers["authorization"] == f"Bearer {KEY}"
 
 
-def test_root_gets_no_capability(warden, home):
+@pytest.mark.parametrize("confine", ["--confine", "--confine=landlock"])
+def test_root_gets_no_capability(warden, home, confine):
     (home / "project").mkdir()
-    status = warden.run("exec", "--confine", "--", "cat", "/proc/self/status", cwd=home / "project").stdout
+
+    def inside(script):
+        return warden.run("exec", confine, "--", "sh", "-c", script, cwd=home / "project", code=None).stdout
+    status = inside("cat /proc/self/status")
     assert f"Uid:\t{os.getuid()}" in status and "CapEff:\t0000000000000000" in status and "CapPrm:\t0000000000000000" in status
-    assert "Permission denied" in warden.run("exec", "--confine", "--", "cat", "/etc/shadow", cwd=home / "project", code=1).stderr
+    assert inside("cat /etc/shadow; echo tried") == "tried\n"
+    assert inside("(exec 3>>/proc/sys/kernel/hostname) || (exec 3>>/etc/passwd) || echo refused") == "refused\n"
 
 
 @pytest.mark.parametrize("version, missing", [(0, "has no Landlock"), (5, "cannot guard signals and abstract sockets")])
-def test_it_never_runs_half_confined(owner, version, missing):
-    assert "`exec --confine` is available" in owner.run("doctor", code=None).stdout
+def test_landlock_alone_never_runs_half_confined(owner, version, missing):
     owner.pretend_landlock(version)
+    assert "`exec --confine` is available" in owner.run("doctor", code=None).stdout and owner.inside("echo ran").stdout == "ran\n"
+    owner.confine = "--confine=landlock"
     refused = owner.inside("touch ran", code=1)
     assert missing in refused.stderr and "Linux 6.12" in refused.stderr and not (owner.project / "ran").exists()
-    assert missing in owner.run("doctor", code=None).stdout

@@ -36,6 +36,7 @@ class Owner(Warden):
         super().__init__(home)
         self.binary, self.project, self.started = binary, home / "project", []
         self.project.mkdir()
+        self.confine = "--confine"
         self.env["PATH"] = f"{binary.parent}:/usr/bin:/bin"
         if os.geteuid() == 0:
             self.prefix = ["/usr/bin/setpriv", f"--reuid={UID}", f"--regid={UID}", "--clear-groups"]
@@ -61,7 +62,7 @@ class Owner(Warden):
                               stdin=subprocess.DEVNULL, timeout=90, **options)
 
     def inside(self, script, *flags, cwd=None, **options):
-        return self.run("exec", "--confine", *flags, "--", "sh", "-ec", script, cwd=cwd or self.project, **options)
+        return self.run("exec", self.confine, *flags, "--", "sh", "-ec", script, cwd=cwd or self.project, **options)
 
     def start(self, *command, env=None, **popen):
         """A process of this user, outside."""
