@@ -99,9 +99,19 @@ def test_job_control_works_around_it_and_inside_it(owner):
     shell.expect("got it"), shell.expect("outer> ")
     shell.sendline("PS1=$(echo inner)'> ' mcp-warden exec --confine -- bash --norc --noediting -i")
     shell.expect("inner> "), shell.sendline("sh -c 'echo sleep$((1 + 1)); exec sleep 99'"), shell.expect("sleep2"), shell.sendcontrol("z")
-    shell.expect("Stopped"), shell.expect("inner> "), shell.sendline("kill -KILL %1; wait; exit 4")
+    shell.expect("Stopped"), shell.expect("inner> "), shell.sendline("kill -KILL %1; disown -a; exit 4")
     shell.expect("outer> "), shell.sendline("echo status $?"), shell.expect("status 4")
     shell.close()
+
+
+@pytest.mark.parametrize("shell", ["dash", "bash --norc"])
+def test_a_script_has_its_terminal_back_after_an_interactive_shell(owner, shell):
+    owner.own_everything()
+    program, *rest = [*owner.prefix, "sh", "-c", f"mcp-warden exec --confine -- {shell}; echo status $?; read line; echo got $line"]
+    script = pexpect.spawn(program, rest, env=owner.env, cwd=owner.project, encoding="utf-8", timeout=60)
+    script.expect(r"[$#] "), script.sendline("exit 4"), script.expect(r"status (\d+)")
+    assert script.match.group(1) == "4"
+    script.sendline("it"), script.expect("got it"), script.close()
 
 
 def test_where_namespaces_are_forbidden_it_gives_both_ways_on_and_takes_neither(owner):

@@ -5,6 +5,7 @@
 pub mod binary;
 pub mod descriptors;
 pub mod environment;
+pub mod foreground;
 mod grants;
 mod out_of_reach;
 mod outcome;

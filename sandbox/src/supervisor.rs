@@ -3,12 +3,14 @@
 use std::ffi::{c_int, c_void};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicU32, Ordering};
 
 use anyhow::Result;
 use nix::errno::Errno;
-use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, kill, raise, sigaction};
 use nix::unistd::{Pid, getpid, getsid};
+
+use crate::foreground;
 
 pub(crate) const FORWARDED: [Signal; 10] = [
     Signal::SIGHUP,
@@ -32,15 +34,18 @@ const OF_THIS_THREAD: c_int = 0;
 /// The child's id. It is 0 once the child has ended, when the id may be another process's.
 static CHILD: AtomicI32 = AtomicI32::new(0);
 
+/// A bit for each signal that came when there was no child to forward it to.
+static EARLY_SIGNALS: AtomicU32 = AtomicU32::new(0);
+
 pub enum Ending {
     Exited(c_int),
     Killed(c_int),
 }
 
-/// To be called just before the child starts. Otherwise a Ctrl-C that comes before [`wait_for`] ends this process.
-pub fn catch_interrupts() -> Result<()> {
+/// To be called just before the child starts. Otherwise a signal that comes before [`wait_for`] ends this process.
+pub fn catch_signals() -> Result<()> {
     let action = SigAction::new(SigHandler::SigAction(forward), SaFlags::SA_RESTART, SigSet::empty());
-    for signal in [Signal::SIGINT, Signal::SIGQUIT] {
+    for signal in FORWARDED {
         // SAFETY: the handler makes only calls that are safe in a signal handler.
         let before = unsafe { sigaction(signal, &action) }?;
         // A signal that was ignored must stay ignored in the child, and exec would reset a handler to the default.
@@ -63,7 +68,7 @@ pub fn kill_child_when_parent_ends(child: Pid) -> Result<()> {
         let errno = Errno::last_raw();
         let child = CHILD.load(Ordering::SeqCst);
         if child != 0 {
-            let _ = nix::sys::signal::kill(Pid::from_raw(child), Signal::SIGKILL);
+            let _ = kill(Pid::from_raw(child), Signal::SIGKILL);
         }
         Errno::set_raw(errno);
     }
@@ -83,12 +88,26 @@ pub fn kill_child_when_parent_ends(_: Pid) -> Result<()> {
 
 /// Forwards signals to the child and stops when it stops, until it ends. This thread's other children are reaped meanwhile.
 pub fn wait_for(child: Pid) -> Result<Ending> {
+    supervise(child, || Ok(raise(Signal::SIGSTOP)?))
+}
+
+/// As [`wait_for`], for a child that has called [`foreground::take_in_new_group`].
+pub fn wait_for_foreground(child: Pid) -> Result<Ending> {
+    foreground::allow_background_output()?;
+    supervise(child, || foreground::follow_stop(child))
+}
+
+fn supervise(child: Pid, stop_too: impl Fn() -> Result<()>) -> Result<Ending> {
     let child = child.as_raw();
     CHILD.store(child, Ordering::SeqCst);
     let action = SigAction::new(SigHandler::SigAction(forward), SaFlags::SA_RESTART, SigSet::empty());
     for signal in FORWARDED {
         // SAFETY: the handler makes only calls that are safe in a signal handler.
         unsafe { sigaction(signal, &action) }?;
+    }
+    let early = EARLY_SIGNALS.swap(0, Ordering::SeqCst);
+    for signal in FORWARDED.into_iter().filter(|signal| early & (1 << *signal as c_int) != 0) {
+        kill(Pid::from_raw(child), signal)?;
     }
     loop {
         let mut status = 0;
@@ -101,7 +120,7 @@ pub fn wait_for(child: Pid) -> Result<Ending> {
         if libc::WIFSTOPPED(status) {
             // A shell continues the whole job. Whoever sent SIGSTOP continues only the child, and we would stay stopped.
             if libc::WSTOPSIG(status) != libc::SIGSTOP {
-                raise(Signal::SIGSTOP)?;
+                stop_too()?;
             }
             continue;
         }
@@ -122,7 +141,10 @@ extern "C" fn forward(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void)
     let sender = unsafe { (*info).si_pid() };
     // A terminal signals the child itself, except with SIGHUP, which only a session's leader gets.
     let is_hangup = signal == libc::SIGHUP && getsid(None) == Ok(getpid());
-    if child != 0 && sender != child && (sender != 0 || is_hangup) {
+    let is_to_forward = sender != 0 || is_hangup;
+    if is_to_forward && child == 0 {
+        EARLY_SIGNALS.fetch_or(1 << signal, Ordering::SeqCst);
+    } else if is_to_forward && sender != child {
         // SAFETY: `kill` takes any integers.
         unsafe { libc::kill(child, signal) };
     }

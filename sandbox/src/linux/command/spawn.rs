@@ -82,12 +82,18 @@ impl Sandbox {
     }
 
     /// The program runs in the whole sandbox, or not at all. It is a child of the calling thread.
-    pub fn spawn(&self, mut command: Command) -> io::Result<Pid> {
+    ///
+    /// With `takes_terminal`, it gets a process group of its own, in the terminal's foreground.
+    pub fn spawn(&self, mut command: Command, takes_terminal: bool) -> io::Result<Pid> {
         let (ours, theirs) = UnixStream::pair()?;
         let (mut reported_id, report_id) = io::pipe()?;
         let rules = self.0.clone();
+        let enter = move || {
+            rules.enter(&theirs, &report_id)?;
+            if takes_terminal { crate::foreground::take_in_new_group() } else { Ok(()) }
+        };
         // SAFETY: between fork and exec the closure makes system calls, and neither allocates nor locks.
-        let spawned = unsafe { command.pre_exec(move || rules.enter(&theirs, &report_id)) }.spawn();
+        let spawned = unsafe { command.pre_exec(enter) }.spawn();
         // The closure holds the child's ends, which would keep us waiting for what never comes.
         drop(command);
         let mut id = [0; size_of::<i32>()];

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use plan::SandboxOptions;
+use plan::{Isolation, SandboxOptions};
 
 pub struct Options {
     /// The run's scope: presets, and servers as `server/NAME`. Empty for all.
@@ -25,6 +25,10 @@ pub struct Options {
 }
 
 impl Options {
+    pub(super) fn needs_namespaces(&self) -> bool {
+        self.confine.as_ref().is_some_and(|confine| confine.isolation == Isolation::Namespaces)
+    }
+
     pub(super) fn only(&self) -> Option<Vec<String>> {
         (!self.presets.is_empty()).then(|| self.presets.clone())
     }

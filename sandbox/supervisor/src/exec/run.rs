@@ -14,7 +14,7 @@ use anyhow::{Context, Result, ensure};
 use nix::sys::socket::{setsockopt, sockopt};
 use nix::unistd::Pid;
 use plan::keys::Replacer;
-use plan::{Environment, Isolation, OwnFiles, Plan};
+use plan::{Environment, OwnFiles, Plan};
 use policy::{Profile, RunDescription};
 use protocol::exec::{FromProxy, Setup, ToProxy};
 use protocol::limits::NAME_BYTES;
@@ -63,8 +63,7 @@ pub fn run(own: &OwnVault, options: &Options, user: Environment) -> Result<Strin
 
 fn plan_and_run(home: &Home, vault: &RunVault, options: &Options, user: Environment) -> Result<Outcome> {
     // The kernel makes the namespaces while the vault opens its store.
-    let needs_namespaces = options.confine.as_ref().is_some_and(|confine| confine.isolation == Isolation::Namespaces);
-    let starting = needs_namespaces.then(Starting::new).transpose()?;
+    let starting = options.needs_namespaces().then(Starting::new).transpose()?;
     let answers = vault.ask(options, &user)?;
     let served = Served::new(&answers.description.endpoints, options)?;
     let profile = choose_profile(&answers.description, options)?;
@@ -272,9 +271,10 @@ fn run_command(
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).env_clear().envs(environment.variables());
     sandbox::spawn::ends_with_us(&mut command);
-    supervisor::catch_interrupts()?;
+    supervisor::catch_signals()?;
+    let has_own_group = options.needs_namespaces() && sandbox::foreground::is_interactive();
     let started = match sandbox {
-        Some(sandbox) => sandbox.spawn(command),
+        Some(sandbox) => sandbox.spawn(command, has_own_group),
         None => command.spawn().map(|child| Pid::from_raw(child.id().cast_signed())),
     };
     match started {
@@ -286,7 +286,7 @@ fn run_command(
             if options.server.is_some() {
                 supervisor::kill_child_when_parent_ends(child)?;
             }
-            supervisor::wait_for(child)
+            if has_own_group { supervisor::wait_for_foreground(child) } else { supervisor::wait_for(child) }
         }
         Err(error) => {
             tell(format!("Error: cannot run {}: {error}", visible(&words[0].to_string_lossy())));

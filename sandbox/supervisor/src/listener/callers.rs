@@ -178,7 +178,7 @@ impl DeskSockets {
 fn start_desk_in(sandbox: &Sandbox, socket: OwnedFd) -> Result<Pid> {
     let mut desk = files_desk_command(socket)?;
     detached(&mut desk).env_clear().envs(std::env::var_os("HOME").map(|home| ("HOME", home)));
-    sandbox.spawn(desk).context("cannot start a desk for local files")
+    sandbox.spawn(desk, false).context("cannot start a desk for local files")
 }
 
 /// The names that both lists allow. `None` allows all.

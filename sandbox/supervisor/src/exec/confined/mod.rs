@@ -128,6 +128,7 @@ impl ConfinedRun {
             Some(namespaces) => namespaces.end_processes(),
             None => command::kill_orphans(ours),
         };
+        sandbox::foreground::take_back();
         match ended {
             Ok(0) => {}
             Ok(count) => tell(format!("Ended what the command left running (processes: {count}).")),
