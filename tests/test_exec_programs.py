@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import queue
+import shlex
 import sys
 import tarfile
 import zipfile
@@ -12,8 +13,9 @@ from contextlib import closing
 
 import pytest
 
-from support.common import KEY, table
+from support.common import KEY, TOOLS, table
 from support.programs import program_preset, shell
+from support.registries import NpmRegistry
 from support.upstream import Upstream, chunked, reply
 
 
@@ -61,6 +63,45 @@ def test_npm_installs_from_a_private_registry(warden, https):
     warden.set_up(program_preset(https, env=["NPM_TOKEN"], allowed_paths=["/.*"]))
     shell(warden, "npm install --no-audit --no-fund --no-update-notifier inhouse", "--only-presets")
     assert (warden.home / "node_modules/inhouse/package.json").read_bytes() == manifest
+
+
+def test_yarn_4_installs_from_a_private_registry(warden, home):
+    with closing(NpmRegistry(home, KEY)) as registry:
+        registry.publish("inhouse")
+        settings = dict(npmRegistryServer=registry.url, npmAuthToken="${NPM_TOKEN}", nodeLinker="node-modules", enableTelemetry=False, httpRetry=0)
+        (home / ".yarnrc.yml").write_text(json.dumps(settings))
+        (home / "package.json").write_text("{}")
+        warden.set_up(program_preset(registry, env=["NPM_TOKEN"], allowed_paths=["/.*"]))
+        add = f"node {TOOLS}/node/node_modules/@yarnpkg/cli-dist/bin/yarn.js add @corp/inhouse"
+        assert "certificate" in shell(warden, f"unset YARN_HTTPS_PROXY YARN_HTTP_PROXY; {add}", code=1).stdout
+        shell(warden, add, "--only-presets")
+        assert (home / "node_modules/@corp/inhouse/index.js").exists()
+
+
+WGET = 'wget -nv -O- --header "Authorization: Bearer $API_KEY"'
+
+
+@pytest.mark.parametrize("flags", [[], ["--confine=landlock"]], ids=["plain", "landlock"])
+def test_wget_trusts_the_runs_authority(owner, https, flags):
+    owner.set_up(program_preset(https))
+    shell(owner, f"{WGET} {https.url}/ok", *flags, cwd=owner.project)
+    assert https.last.headers["authorization"] == f"Bearer {KEY}"
+    assert "not trusted" in shell(owner, f"unset WGETRC; {WGET} {https.url}/ok", *flags, cwd=owner.project, code=5).stderr
+
+
+@pytest.mark.parametrize("nested", ["", "mcp-warden exec --"], ids=["alone", "inside another run"])
+def test_wget_keeps_the_users_settings_and_none_of_them_is_copied(owner, https, nested):
+    (owner.home / "other").mkdir()
+    with closing(Upstream(owner.home / "other")) as other:
+        owner.set_up(program_preset(https))
+        owner.write(".wgetrc", f"user_agent = mine\nuser = me\npassword = hunter2\nauth_no_challenge = on\nca_certificate = {other.ca_file}\n")
+        system = owner.write("system-wgetrc", "user_agent = the system's\nreferer = https://system.test/\n")
+        script = f'{WGET} {https.url}/ok; wget -nv -O- {other.url}/; cat "$WGETRC"'
+        done = shell(owner, f"{nested} sh -ec {shlex.quote(script)}", env={"SYSTEM_WGETRC": str(system)})
+        assert https.last.headers["authorization"] == f"Bearer {KEY}" and "ca_certificate" in done.stdout and "hunter2" not in done.stdout
+        owner.outside(f"SYSTEM_WGETRC={system} wget -O- {other.url}/", check=True)
+        assert other.last.headers.items() <= other.requests[0].headers.items()
+        assert [other.last.headers[name] for name in ["user-agent", "referer"]] == ["mine", "https://system.test/"]
 
 
 def test_pip_installs_from_a_private_index(warden, https):

@@ -68,7 +68,7 @@ DIRECT_DEPENDENCIES = {
     "sandbox/plan/places": "",
     "sandbox/supervisor": """
         anyhow broker channel client hex http hyper-util jiff log nix openssl-probe pem plan policy protocol rcgen ring
-        sandbox serde serde_json state subtle tempfile textfile tokio tower-service zeroize
+        rusqlite sandbox serde serde_json state subtle tempfile textfile tokio tower-service yasna zeroize
     """,
     "vault": """
         anyhow channel config futures-util hex jiff log places policy protocol redact sandbox secrecy serde_json state

@@ -20,12 +20,13 @@ pub struct View {
     pub working_directory: PathBuf,
 }
 
-/// The target of each kind but a cover is created if it is missing, with the directories above it.
+/// The target of each kind but a cover and a layer is created if it is missing, with the directories above it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mount {
     /// A file or directory of the machine.
     Bind(Bind),
     Overlay(Overlay),
+    Layer(Layer),
     /// An empty directory, in memory.
     Tmpfs(#[serde(with = "any_path")] PathBuf),
     /// A symbolic link. If something is at `target` already, that stays.
@@ -71,6 +72,17 @@ pub struct Overlay {
     pub is_needed: bool,
 }
 
+/// Further entries for a directory of the view, which becomes read-only. The layer is left out if there is no such
+/// directory, or if the kernel refuses, as it does where the machine has a mount below that directory.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layer {
+    /// A directory outside.
+    #[serde(with = "any_path")]
+    pub source: PathBuf,
+    #[serde(with = "any_path")]
+    pub target: PathBuf,
+}
+
 /// What happens to a view's files while the command runs.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Event {
@@ -98,6 +110,7 @@ impl Mount {
             Self::Bind(Bind { target, .. })
             | Self::Cover(Bind { target, .. })
             | Self::Overlay(Overlay { target, .. })
+            | Self::Layer(Layer { target, .. })
             | Self::Tmpfs(target)
             | Self::Link { target, .. } => target,
         }

@@ -8,9 +8,18 @@ use std::sync::OnceLock;
 use hyper_util::client::proxy::matcher::Matcher;
 use protocol::exec::{Endpoint, ServedPreset};
 
-const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
+/// Yarn reads only its own, from version 2 on.
+const PROXY_VARIABLES: [&str; 6] =
+    ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "YARN_HTTPS_PROXY", "YARN_HTTP_PROXY"];
 /// Their programs prefer these to the usual variables, so they are replaced where the user has set them.
-const OWN_PROXY_VARIABLES: [&str; 4] = ["npm_config_proxy", "npm_config_https_proxy", "pip_proxy", "cargo_http_proxy"];
+const OWN_PROXY_VARIABLES: [&str; 6] = [
+    "npm_config_proxy",
+    "npm_config_https_proxy",
+    "pip_proxy",
+    "cargo_http_proxy",
+    "yarn_https_proxy",
+    "yarn_http_proxy",
+];
 const TRUST_VARIABLES: [&str; 10] = [
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
@@ -24,7 +33,13 @@ const TRUST_VARIABLES: [&str; 10] = [
     "DENO_CERT",
 ];
 /// Variables for trust that are replaced in any letter case, where the user has set them.
-const OWN_TRUST_VARIABLES: [&str; 2] = ["npm_config_cafile", "nix_ssl_cert_file"];
+const OWN_TRUST_VARIABLES: [&str; 5] = [
+    "npm_config_cafile",
+    "nix_ssl_cert_file",
+    "yarn_https_ca_file_path",
+    "httplib2_ca_certs",
+    "cloudsdk_core_custom_ca_certs_file",
+];
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 
 /// The environment as this process got it, before it dropped the variables that it distrusts.

@@ -25,9 +25,11 @@ mod system;
 #[cfg(test)]
 mod testing;
 mod toolchains;
+pub mod trust_stores;
 pub mod variables;
 mod view;
 mod watch;
+pub mod wgetrc;
 
 pub use dry_run::describe;
 pub use environment::{Environment, given_environment, remember_environment};

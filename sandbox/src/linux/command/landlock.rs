@@ -64,7 +64,7 @@ pub(super) fn ruleset_for_view(namespaces: &Namespaces, view: &View) -> Result<O
             Mount::Bind(Bind { target, is_writable: false, .. }) => grants.read.push(inside(target)),
             Mount::Bind(_) | Mount::Overlay(_) | Mount::Tmpfs(_) => grants.write.push(inside(mount.target())),
             // These have the rights of the directory that they are in.
-            Mount::Link { .. } | Mount::Cover(_) => {}
+            Mount::Link { .. } | Mount::Cover(_) | Mount::Layer(_) => {}
         }
     }
     let rules = crate::linux::landlock::ruleset(&grants, &RIGHTS, supported(Scope::from_all(ABI::V6)))?

@@ -169,10 +169,13 @@ impl Init {
     fn build(&mut self, mut view: View) -> Result<Vec<String>> {
         let covers = self.covers.insert(Covers::new()?);
         let mut notes = Vec::new();
-        view.mounts.sort_by_key(|mount| (mount.target().components().count(), matches!(mount, Mount::Cover(_))));
+        view.mounts.sort_by_key(|mount| {
+            (mount.target().components().count(), matches!(mount, Mount::Cover(_) | Mount::Layer(_)))
+        });
         for mount in &view.mounts {
             let made = match mount {
                 Mount::Bind(bind) => self.root.bind(bind),
+                Mount::Layer(layer) => self.root.layer(layer),
                 Mount::Tmpfs(target) => self.root.tmpfs(target),
                 Mount::Link { target, leads_to } => self.root.link(target, leads_to),
                 Mount::Cover(bind) => covers.add(&self.root, bind.clone()),

@@ -13,7 +13,7 @@ use nix::sys::stat::{Mode, SFlag, mkdirat, mknodat};
 use nix::unistd::{chdir, fchdir, getuid, pivot_root, symlinkat};
 
 use super::mounts::{self, Depth};
-use crate::view::{Bind, Overlay};
+use crate::view::{Bind, Layer, Overlay};
 
 /// The directories that every view has, and that the command can write.
 pub(in crate::linux) const PRIVATE: [&str; 5] = ["/tmp", "/var/tmp", "/run", "/dev", "/proc"];
@@ -148,6 +148,17 @@ impl Root {
             }
             Err(refusal) => Ok(Some(refusal)),
         }
+    }
+
+    pub fn layer(&self, layer: &Layer) -> Result<()> {
+        let Ok(below) = self.open(&layer.target) else { return Ok(()) };
+        let above = mounts::open(&layer.source)?;
+        let layers = format!("{}:{}", mounts::path_of(&above), mounts::path_of(&below));
+        // An overlay with no upper directory is read-only.
+        let Ok(merged) = mounts::create(c"overlay", &[(c"lowerdir", &layers), (c"userxattr", "")]) else {
+            return Ok(());
+        };
+        Ok(mounts::attach(&merged, &below)?)
     }
 
     /// The kernel gives an overlay's work directory the mode 0, which would make the owner's `rm -r` fail.

@@ -1,10 +1,9 @@
-//! The run's certificate authority, and the file that makes programs trust it.
+//! The run's certificate authority, and the bundle of all the certificates that its command trusts.
 
 use std::collections::{BTreeSet, HashSet};
-use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use pem::{EncodeConfig, LineEnding, Pem};
@@ -13,17 +12,23 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
     KeyPair, KeyUsagePurpose, date_time_ymd,
 };
-use tempfile::NamedTempFile;
+use yasna::models::ObjectIdentifier;
 
 use super::placeholders::random_hex;
 use plan::Environment;
 
-const BUNDLE_PREFIX: &str = "mcp-warden-trust-";
+/// How the name of a bundle's file starts.
+pub const BUNDLE_PREFIX: &str = "mcp-warden-trust-";
 const LABEL: &str = "CERTIFICATE";
+const COMMON_NAME: [u64; 4] = [2, 5, 4, 3];
+/// It need only differ among authorities of one name, and each has a name of its own.
+const SERIAL_NUMBER: u64 = 1;
 
 /// The authority of one run. It signs one certificate, and its key is then dropped.
 pub struct Authority {
-    certificate: Vec<u8>,
+    name: String,
+    /// In DER.
+    pub certificate: Vec<u8>,
     pub identity: Identity,
 }
 
@@ -36,7 +41,9 @@ impl Authority {
             return Ok(None);
         }
         // A run inside another trusts both authorities, and tells them apart by name.
-        let mut authority = parameters(Vec::new(), &format!("mcp-warden exec {}", random_hex(8)))?;
+        let name = format!("mcp-warden exec {}", random_hex(8));
+        let mut authority = parameters(Vec::new(), &name)?;
+        authority.serial_number = Some(SERIAL_NUMBER.into());
         authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         authority.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         let issuer = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
@@ -49,7 +56,27 @@ impl Authority {
         let key = KeyPair::generate()?;
         let certificate = server.signed_by(&key, &issuer)?.der().to_vec();
         let identity = Identity { certificate, key: key.serialize_der().into() };
-        Ok(Some(Self { certificate: issuer.der().to_vec(), identity }))
+        Ok(Some(Self { name, certificate: issuer.der().to_vec(), identity }))
+    }
+
+    pub fn pem(&self) -> String {
+        as_pem(&self.certificate)
+    }
+
+    /// In DER, as the certificate has it.
+    pub fn subject(&self) -> Vec<u8> {
+        let common_name = |part: yasna::DERWriter| {
+            part.write_sequence(|fields| {
+                fields.next().write_oid(&ObjectIdentifier::from_slice(&COMMON_NAME));
+                fields.next().write_utf8_string(&self.name);
+            });
+        };
+        yasna::construct_der(|name| name.write_sequence(|parts| parts.next().write_set(|set| common_name(set.next()))))
+    }
+
+    /// In DER, as the certificate has it.
+    pub fn serial_number(&self) -> Vec<u8> {
+        yasna::construct_der(|number| number.write_u64(SERIAL_NUMBER))
     }
 }
 
@@ -65,25 +92,24 @@ fn parameters(hosts: Vec<String>, name: &str) -> Result<CertificateParams> {
     Ok(parameters)
 }
 
-/// Most trust variables replace the system's certificates, so the file has those too, and the user's own.
-/// The file holds nothing secret, and is deleted when it is dropped.
-pub fn write_bundle(authority: Option<&Authority>, environment: &Environment) -> Result<NamedTempFile> {
-    let mut files: BTreeSet<PathBuf> = environment.trusted_files().into_iter().map(Into::into).collect();
-    files.extend(openssl_probe::probe().cert_file);
-    let texts: Vec<String> = files.iter().filter_map(|file| textfile::read(file).ok().flatten()).collect();
+/// Most trust variables replace the system's certificates, so the bundle has those too, and those in the `users_files`.
+pub fn bundle(authority: Option<&Authority>, users_files: &[&Path]) -> String {
+    let system_file = openssl_probe::probe().cert_file.and_then(|file| file.canonicalize().ok());
+    let system = system_file.as_deref().and_then(textfile::read_lossy).unwrap_or_default();
+    let mut files: BTreeSet<PathBuf> = users_files.iter().flat_map(|file| file.canonicalize()).collect();
+    files.retain(|file| Some(file) != system_file.as_ref());
 
-    let mut bundle = authority.map(|authority| as_pem(&authority.certificate)).unwrap_or_default();
-    // Every program parses the whole file at its start, so nothing is in it twice.
-    let mut seen = HashSet::new();
-    for certificate in texts.iter().flat_map(|text| certificates_in(text)) {
-        if seen.insert(certificate.clone()) {
-            bundle.push_str(&as_pem(&certificate));
+    let mut bundle = authority.map(Authority::pem).unwrap_or_default();
+    // Parsing the system's file would slow every start, so it is done only for a user who has further files.
+    if !files.is_empty() {
+        // Every program parses the whole bundle at its start, so nothing is in it twice.
+        let mut seen: HashSet<Vec<u8>> = certificates_in(&system).collect();
+        for text in files.iter().filter_map(|file| textfile::read(file).ok().flatten()) {
+            let unseen = certificates_in(&text).filter(|certificate| seen.insert(certificate.clone()));
+            bundle.extend(unseen.map(|certificate| as_pem(&certificate)));
         }
     }
-    let file = tempfile::Builder::new().prefix(BUNDLE_PREFIX).suffix(".pem").tempfile();
-    let mut file = file.context("cannot write a temporary file. Set TMPDIR to a directory that takes one")?;
-    file.write_all(bundle.as_bytes())?;
-    Ok(file)
+    bundle + &system
 }
 
 /// The authority of an `exec` around this one, which comes first in that run's bundle.

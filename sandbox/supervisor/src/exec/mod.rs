@@ -14,6 +14,7 @@ mod run;
 mod run_vault;
 mod served;
 mod stored_secrets;
+mod trust;
 mod variables;
 
 pub use availability::ways_on;

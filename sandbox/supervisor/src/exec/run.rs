@@ -34,6 +34,7 @@ use super::options::Options;
 use super::placeholders::random_hex;
 use super::run_vault::RunVault;
 use super::served::Served;
+use super::trust::TrustFiles;
 use super::variables::Variables;
 use crate::output::{tell, warn};
 use crate::vault_process::OwnVault;
@@ -166,7 +167,7 @@ fn set_up_and_run(
     options: &Options,
     served: Served,
     variables: &Variables,
-    confined: Option<&mut ConfinedRun>,
+    mut confined: Option<&mut ConfinedRun>,
     proxy: UnixStream,
 ) -> Result<Ending> {
     let mut environment = variables.kept.clone();
@@ -175,15 +176,15 @@ fn set_up_and_run(
     let login = format!("warden:{}", random_hex(32));
     let proxy_url = format!("http://{login}@{}", listener.local_addr()?);
     let authority = Authority::for_hosts_of(&served.presets)?;
-    let bundle = certificates::write_bundle(authority.as_ref(), &environment)?;
+    let plan = confined.as_mut().map(|confined| &mut confined.plan);
+    let trust = TrustFiles::set_up(authority.as_ref(), &mut environment, plan)?;
     let (connections, proxys_connections) = UnixStream::pair()?;
-    let descriptors: [OwnedFd; 3] = [listener.into(), proxys_connections.into(), File::open(bundle.path())?.into()];
+    let descriptors: [OwnedFd; 3] = [listener.into(), proxys_connections.into(), File::open(&trust.bundle)?.into()];
     sandbox::descriptors::send_with_byte(&proxy, 0, &descriptors).ok().context(CANNOT_START)?;
     drop(descriptors);
 
     let routes = (!options.only_presets).then(|| Routes::of(&variables.user, served.proxied));
     environment.use_proxy(&proxy_url, &served.presets, options.only_presets);
-    environment.trust(bundle.path());
     // A confined command has no SSH key that a rewrite could lead to.
     let could_use_ssh = confined.is_none() && !served.git_hosts.is_empty();
     let rewrites = if could_use_ssh {
@@ -211,7 +212,7 @@ fn set_up_and_run(
     };
     let mut words = options.words.clone();
     words.splice(1..1, confined.iter().flat_map(|confined| &confined.plan.arguments).map(OsString::from));
-    let sandbox = confined.map(|confined| confined.build_sandbox(port, options, bundle.path())).transpose();
+    let sandbox = confined.map(|confined| confined.build_sandbox(port, options)).transpose();
     let sandbox = sandbox.context("the command cannot be confined, so it was not run")?;
     plan::variables::describe_dropped(&variables.dropped, &variables.stored, &environment).iter().for_each(tell);
     plan::variables::warnings_of_passed(&variables.stored, &variables.user, &environment).iter().for_each(warn);

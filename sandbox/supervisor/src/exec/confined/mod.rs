@@ -1,6 +1,7 @@
 //! What `--confine` adds to a run: the sandbox, the door, and the comparison at the end.
 
 mod events;
+pub mod trust;
 
 use std::net::{SocketAddrV4, TcpListener};
 use std::os::fd::AsRawFd;
@@ -74,10 +75,10 @@ impl ConfinedRun {
     }
 
     /// The last step before the command starts. `port` is the proxy's.
-    pub fn build_sandbox(&mut self, port: u16, options: &Options, bundle: &Path) -> Result<Sandbox> {
+    pub fn build_sandbox(&mut self, port: u16, options: &Options) -> Result<Sandbox> {
         let (sandbox, door) = match self.namespaces.clone() {
-            Some(namespaces) => self.build_in_namespaces(namespaces, bundle)?,
-            None => self.build_with_landlock(port, options, bundle)?,
+            Some(namespaces) => self.build_in_namespaces(namespaces)?,
+            None => self.build_with_landlock(port, options)?,
         };
         if let Some(handler) = self.handler.take() {
             door.accept_with(Handler { sandbox: Some(sandbox.clone()), ..handler });
@@ -89,20 +90,19 @@ impl ConfinedRun {
         Ok(sandbox)
     }
 
-    fn build_in_namespaces(&mut self, namespaces: Arc<Namespaces>, bundle: &Path) -> Result<(Sandbox, Door)> {
+    fn build_in_namespaces(&mut self, namespaces: Arc<Namespaces>) -> Result<(Sandbox, Door)> {
         let listener = listen_inside(&namespaces, SocketAddrV4::new(door::ADDRESS, door::PORT_IN_NAMESPACES))?;
         let (door, open) = Door::new(listener, self.service.clone())?;
         self.plan.run_directory.write(door::FILE, &serde_json::to_vec(&open)?)?;
 
-        let mut view = self.plan.view.clone();
-        view.mounts.push(sandbox::view::Mount::Bind(sandbox::view::Bind::read_only(bundle.canonicalize()?, bundle)));
+        let view = self.plan.view.clone();
         let (sandbox, notes) = Sandbox::in_namespaces(namespaces.clone(), view, &self.plan.out_of_reach)?;
         notes.iter().for_each(warn);
         self.follower = Some(std::thread::Builder::new().spawn(move || events::follow(&namespaces))?);
         Ok((sandbox, door))
     }
 
-    fn build_with_landlock(&mut self, port: u16, options: &Options, bundle: &Path) -> Result<(Sandbox, Door)> {
+    fn build_with_landlock(&mut self, port: u16, options: &Options) -> Result<(Sandbox, Door)> {
         let listener = TcpListener::bind((door::ADDRESS, port));
         let listener = listener.with_context(|| format!("cannot listen on {}", door::ADDRESS))?;
         let (door, open): (Door, OpenDoor) = Door::new(listener, self.service.clone())?;
@@ -112,7 +112,7 @@ impl ConfinedRun {
         if options.only_presets {
             grants.network = sandbox::Network::OnlyPort(port);
         }
-        grants.read.extend([bundle.to_owned(), announced.path().to_owned()]);
+        grants.read.push(announced.path().to_owned());
         grants.list.extend(announced.path().parent().map(Path::to_owned));
         self.announced_door = Some(announced);
         command::adopt_orphans()?;
