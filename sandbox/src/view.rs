@@ -72,11 +72,13 @@ pub struct Overlay {
     pub is_needed: bool,
 }
 
-/// Further entries for a directory of the view, which becomes read-only. The layer is left out if there is no such
-/// directory, or if the kernel refuses, as it does where the machine has a mount below that directory.
+/// Further entries for a directory of the view. If the command can write that directory, they are links that are made
+/// in it, so it must not be one of the machine's own.
+///
+/// A layer is left out if there is no such directory, or if the kernel refuses, as where the machine has a mount below it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layer {
-    /// A directory outside.
+    /// A directory inside, whose mount is nearer to the root than `target`.
     #[serde(with = "any_path")]
     pub source: PathBuf,
     #[serde(with = "any_path")]

@@ -10,6 +10,7 @@ use nix::errno::Errno;
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, setns, unshare};
 use nix::sys::stat::{Mode, SFlag, mkdirat, mknodat};
+use nix::sys::statvfs::{FsFlags, fstatvfs};
 use nix::unistd::{chdir, fchdir, getuid, pivot_root, symlinkat};
 
 use super::mounts::{self, Depth};
@@ -152,7 +153,15 @@ impl Root {
 
     pub fn layer(&self, layer: &Layer) -> Result<()> {
         let Ok(below) = self.open(&layer.target) else { return Ok(()) };
-        let above = mounts::open(&layer.source)?;
+        let above = self.open(&layer.source)?;
+        if fstatvfs(&below).is_ok_and(|status| !status.flags().contains(FsFlags::ST_RDONLY)) {
+            for entry in fs::read_dir(mounts::path_of(&above))? {
+                let name = entry?.file_name();
+                // What is there already stays, such as the link of an earlier run.
+                let _ = symlinkat(&layer.source.join(&name), &below, name.as_os_str());
+            }
+            return Ok(());
+        }
         let layers = format!("{}:{}", mounts::path_of(&above), mounts::path_of(&below));
         // An overlay with no upper directory is read-only.
         let Ok(merged) = mounts::create(c"overlay", &[(c"lowerdir", &layers), (c"userxattr", "")]) else {

@@ -109,7 +109,7 @@ fn add_to_chromium(
 }
 
 fn lay_over<'a>(plan: &mut Plan, name: &str, targets: impl IntoIterator<Item = &'a PathBuf>) {
-    let source = plan.run_directory.path().join(name);
+    let source = Path::new(RUN_DIRECTORY_INSIDE).join(name);
     let layers = targets.into_iter().map(|target| Layer { source: source.clone(), target: target.clone() });
     plan.view.mounts.extend(layers.map(Mount::Layer));
 }
