@@ -61,7 +61,7 @@ DIRECT_DEPENDENCIES = {
     "protocol/textfile": "anyhow encoding_rs zeroize",
     "sandbox": "anyhow caps landlock libc nix passfd seccompiler serde serde_json",
     "sandbox/plan": """
-        anyhow base64 detect gix-config hex hyper-util jsonc-parser memchr nix places policy protocol regex ring sandbox
+        anyhow base64 detect gix-config hex hyper-util ipnet jsonc-parser memchr nix places policy protocol regex ring sandbox
         serde serde_json tempfile textfile toml zeroize
     """,
     "sandbox/plan/detect": "percent-encoding protocol regex zeroize",

@@ -8,6 +8,7 @@ use sandbox::Role;
 use crate::command::CommandSocket;
 use crate::desk_relay::DeskRelay;
 use crate::handover::Connection;
+use crate::sandbox_relay::SandboxRelay;
 
 /// A front end that has made all the system calls which the filter will forbid, and has read nothing of an agent's.
 pub(crate) enum Prepared {
@@ -15,6 +16,7 @@ pub(crate) enum Prepared {
     Server(PausedStdio),
     Proxy(proxy::Sockets),
     Command(CommandSocket),
+    Sandbox(SandboxRelay),
 }
 
 impl Prepared {
@@ -27,6 +29,7 @@ impl Prepared {
             Connection::Server { input, output } => Some(Self::Server(PausedStdio::start(input, output)?)),
             Connection::Proxy(exec) => proxy::Sockets::receive(exec)?.map(Self::Proxy),
             Connection::Command(socket) => Some(Self::Command(CommandSocket::open(socket)?)),
+            Connection::Sandbox(socket) => Some(Self::Sandbox(SandboxRelay::open(socket)?)),
         })
     }
 
@@ -34,7 +37,7 @@ impl Prepared {
     pub fn role(&self) -> Role {
         match self {
             Self::Proxy(_) => Role::Proxy,
-            Self::Tools(..) | Self::Server(_) | Self::Command(_) => Role::Broker,
+            Self::Tools(..) | Self::Server(_) | Self::Command(_) | Self::Sandbox(_) => Role::Broker,
         }
     }
 
@@ -48,6 +51,7 @@ impl Prepared {
             Self::Server(stdio) => mcp::serve_wrapped_server(session, stdio).await,
             Self::Proxy(sockets) => proxy::serve(session, sockets).await,
             Self::Command(socket) => socket.serve(session).await,
+            Self::Sandbox(relay) => relay.serve(session).await,
         }
     }
 }

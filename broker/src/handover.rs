@@ -11,6 +11,7 @@ const TOOLS_WITH_DESK: u8 = 1;
 const SERVER: u8 = 2;
 const PROXY: u8 = 3;
 const COMMAND: u8 = 4;
+const SANDBOX: u8 = 5;
 
 pub struct Handover {
     /// The socket of a session that is open already.
@@ -32,6 +33,7 @@ pub enum Connection {
     /// The socket to `exec`, which brings the proxy's listening socket.
     Proxy(UnixStream),
     Command(UnixStream),
+    Sandbox(UnixStream),
 }
 
 /// The two sockets between which the broker passes the frames of a desk that the agent's own user runs.
@@ -50,6 +52,7 @@ impl Handover {
             Connection::Server { input, output } => (SERVER, vec![input, output]),
             Connection::Proxy(socket) => (PROXY, vec![socket.into()]),
             Connection::Command(socket) => (COMMAND, vec![socket.into()]),
+            Connection::Sandbox(socket) => (SANDBOX, vec![socket.into()]),
         };
         descriptors.insert(0, self.vault.into());
         Ok(send_with_byte(broker, byte, &descriptors)?)
@@ -71,6 +74,7 @@ impl Handover {
             SERVER => Connection::Server { input: next()?, output: next()? },
             PROXY => Connection::Proxy(next()?.into()),
             COMMAND => Connection::Command(next()?.into()),
+            SANDBOX => Connection::Sandbox(next()?.into()),
             _ => bail!("the supervisor named no front end"),
         };
         Ok(Some(Self { vault, connection }))

@@ -9,6 +9,7 @@ mod command;
 mod desk_relay;
 mod front_end;
 mod handover;
+mod sandbox_relay;
 
 use std::os::unix::net::UnixStream;
 

@@ -6,15 +6,16 @@
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
+use crate::failure::Failure;
 use crate::frame::Message;
 
 #[derive(Serialize, Deserialize)]
 pub enum ToProxy {
     Setup(Box<Setup>),
-    /// After an `Ok`, the connection is waiting on its socket.
+    /// After an `Ok`, the connection is waiting on its socket. A closed host fails with `Code::Refused`.
     Dialed {
         id: u64,
-        result: Result<Route, String>,
+        result: Result<Route, Failure>,
     },
 }
 
@@ -24,7 +25,8 @@ pub struct Setup {
     pub client: String,
     /// `user:password`, which the proxy asks of every connection.
     pub login: Zeroizing<String>,
-    pub only_presets: bool,
+    /// The presets' hosts at which a request with no placeholder is refused.
+    pub need_placeholder: Vec<Endpoint>,
     pub presets: Vec<ServedPreset>,
     /// `None` if no preset has an https:// URL.
     pub identity: Option<Identity>,

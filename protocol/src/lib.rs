@@ -19,6 +19,7 @@ pub mod pins;
 pub mod program;
 pub mod prompt;
 pub mod result_limits;
+pub mod sandbox_call;
 pub mod session;
 pub mod stored_login;
 pub mod text;

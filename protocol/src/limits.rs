@@ -52,6 +52,8 @@ pub const PROGRAM_HEADER_COUNT: usize = 100;
 pub const PROGRAM_HEAD_BYTES: usize = 64 * KIB;
 /// The most of a program's body that is read for a check that needs all of it.
 pub const WHOLE_BODY_BYTES: usize = 4 * MIB;
+/// How many of a host's addresses are used. A prompt shows them all.
+pub const HOST_ADDRESSES: usize = 16;
 pub const REFS_IN_A_PUSH: usize = 1000;
 /// The lines before a push's pack.
 pub const REF_UPDATES_BYTES: usize = MIB;

@@ -24,6 +24,21 @@ pub struct Request {
     pub front_end: FrontEnd,
     /// Narrows the session to these entries.
     pub only: Option<Vec<String>>,
+    /// At a service, a user's sessions with the same token are one run in the log. A door sets its own.
+    #[serde(default)]
+    pub run_token: Option<String>,
+    /// A door sets it for the callers that it passes on to a service.
+    #[serde(default)]
+    pub is_confined: bool,
+    /// A door then starts no broker, and describes its sandbox in one frame after the response.
+    #[serde(default)]
+    pub asks_about_sandbox: bool,
+}
+
+impl Request {
+    pub fn new(front_end: FrontEnd, only: Option<Vec<String>>) -> Self {
+        Self { front_end, only, run_token: None, is_confined: false, asks_about_sandbox: false }
+    }
 }
 
 /// For [`FrontEnd::Tools`] at a service, one byte follows that carries the socket for the caller's own desk.

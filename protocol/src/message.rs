@@ -115,6 +115,8 @@ pub struct Hello {
     pub client: Client,
     pub offer: Offer,
     pub allow_missing_seccomp: bool,
+    /// Whether the agent runs under `exec --confine`.
+    pub is_confined: bool,
 }
 
 /// What the entries in a session's scope allow. It names no host and no secret.
@@ -129,8 +131,22 @@ pub struct Offer {
 /// Numbers only, so that progress needs no redaction.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Progress {
-    WaitingForOwner { seconds: u64 },
-    Transferred { bytes: u64, total: Option<u64> },
+    /// `on_terminal` says that only `mcp-warden approve` shows the prompt.
+    WaitingForOwner {
+        seconds: u64,
+        on_terminal: bool,
+    },
+    Transferred {
+        bytes: u64,
+        total: Option<u64>,
+    },
+}
+
+impl Offer {
+    /// For a client that uses no entry.
+    pub fn empty() -> Self {
+        Self { version: 0, presets: RawValue::from_string("[]".to_owned()).expect("it is JSON") }
+    }
 }
 
 impl Payload {

@@ -10,6 +10,7 @@ use crate::login::SignInTask;
 use crate::mcp::{CALL_TOOL, McpCall};
 use crate::pins::Observed;
 use crate::program::ProxiedCall;
+use crate::sandbox_call::SandboxCall;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Operation {
@@ -42,6 +43,7 @@ pub enum Operation {
         entry: String,
         task: SignInTask,
     },
+    Sandbox(SandboxCall),
     Use {
         preset: String,
         action: Action,
@@ -179,13 +181,14 @@ impl Operation {
             Self::StartServer(_) => "run",
             Self::SignIn { task: SignInTask::LogIn { .. }, .. } => "login",
             Self::SignIn { task: SignInTask::Revoke, .. } => "logout",
+            Self::Sandbox(_) => "sandbox",
             Self::Use { action, .. } => action.tool(),
         }
     }
 
     /// Whether `tool` gives this name to any operation.
     pub fn is_tool(name: &str) -> bool {
-        const TOOLS: [&str; 15] = [
+        const TOOLS: [&str; 16] = [
             "list_presets",
             "lock",
             "status",
@@ -201,6 +204,7 @@ impl Operation {
             "doctor_probe",
             "server_tool",
             "server_message",
+            "sandbox",
         ];
         TOOLS.contains(&name)
     }
@@ -218,6 +222,7 @@ impl Operation {
             }
             // Only a supervisor may ask for these.
             Self::FindSecrets(_) | Self::LocateSecrets(_) | Self::StartServer(_) | Self::SignIn { .. } => Ok(()),
+            Self::Sandbox(call) => call.check_size(),
             Self::Use { preset, action } => name("`preset_name`", preset).and_then(|()| action.check_size()),
         }
     }

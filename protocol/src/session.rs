@@ -10,6 +10,7 @@ use zeroize::Zeroizing;
 
 use crate::frame::Message;
 use crate::operation::{Action, Operation};
+use crate::sandbox_call::SandboxCall;
 
 /// The first frame on a supervisor's socket.
 #[derive(Serialize, Deserialize)]
@@ -43,6 +44,10 @@ pub struct Open {
     pub keys: Vec<Zeroizing<String>>,
     /// The places that a confined command can change. The desk runs nothing from there.
     pub writable: Vec<PathBuf>,
+    /// At a service, a user's sessions with the same token are one run in the log.
+    pub run_token: Option<String>,
+    /// Whether the caller came through a door.
+    pub is_confined: bool,
 }
 
 /// Who has the other end of a session's socket.
@@ -64,11 +69,22 @@ pub enum FrontEnd {
     Server(String),
     /// One of our own commands, such as `status`, from behind a listener.
     Command,
+    /// The calls of an `exec --connect` about its sandbox. A door refuses it.
+    Sandbox,
 }
 
 impl Open {
     pub fn for_client(client: Client) -> Self {
-        Self { client, only: None, uid: None, has_own_desk: false, keys: Vec::new(), writable: Vec::new() }
+        Self {
+            client,
+            only: None,
+            uid: None,
+            has_own_desk: false,
+            keys: Vec::new(),
+            writable: Vec::new(),
+            run_token: None,
+            is_confined: false,
+        }
     }
 }
 
@@ -84,6 +100,8 @@ impl Client {
             | Operation::StartServer(_)
             | Operation::FindSecrets(_)
             | Operation::LocateSecrets(_) => *self == Self::Supervisor,
+            Operation::Sandbox(SandboxCall::AwaitCallers) => *self == Self::Supervisor,
+            Operation::Sandbox(_) => matches!(self, Self::Supervisor | Self::Broker(FrontEnd::Sandbox)),
             Operation::Observe { .. } => matches!(self, Self::Broker(FrontEnd::Server(_))),
             Operation::Use { action, .. } => self.may_use(action),
         }
@@ -120,6 +138,7 @@ mod tests {
     use crate::mcp::{McpCall, McpMessage};
     use crate::operation::{Confirmed, ServerStart};
     use crate::pins::Observed;
+    use crate::sandbox_call::SandboxEvent;
 
     #[test]
     fn each_client_has_only_its_own_operations() {
@@ -128,6 +147,7 @@ mod tests {
             ("proxy", Client::Broker(FrontEnd::Proxy)),
             ("server", Client::Broker(FrontEnd::Server("wiki".to_owned()))),
             ("command", Client::Broker(FrontEnd::Command)),
+            ("sandbox", Client::Broker(FrontEnd::Sandbox)),
             ("supervisor", Client::Supervisor),
         ];
         let name = || "name".to_owned();
@@ -144,6 +164,11 @@ mod tests {
             (Operation::Status, &["command", "supervisor"]),
             (Operation::Lock { reason: name() }, &["command", "supervisor"]),
             (Operation::DescribeRun { names: Vec::new() }, &["command", "supervisor"]),
+            (
+                Operation::Sandbox(SandboxCall::Record(SandboxEvent::DevServerOpened { port: 1 })),
+                &["sandbox", "supervisor"],
+            ),
+            (Operation::Sandbox(SandboxCall::AwaitCallers), &["supervisor"]),
             (Operation::FindSecrets(Vec::new()), &["supervisor"]),
             (Operation::LocateSecrets(Vec::new()), &["supervisor"]),
             (Operation::StartServer(start), &["supervisor"]),

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use admin::status::{StoreKind, store_kind};
 use anyhow::{Result, ensure};
+use plan::hosts::{self, AllowedHost};
 use plan::{Environment, Isolation, SandboxOptions};
 use supervisor::OwnVault;
 use supervisor::exec::{self, Options};
@@ -19,9 +20,15 @@ pub struct Exec {
     /// Limit the run, with its MCP tools, to this preset or to server/NAME. Repeat it for several [default: all]
     #[arg(long, value_name = "NAME")]
     preset: Vec<String>,
-    /// Refuse other hosts, and requests with no placeholder
+    /// Refuse other hosts, and requests with no placeholder, but for those of --allow-host
     #[arg(long)]
     only_presets: bool,
+    /// Let it connect to this name, *.domain, address or range, or to localhost. Repeat it for several
+    #[arg(long, value_name = "HOST[:PORT]")]
+    allow_host: Vec<AllowedHost>,
+    /// What happens to a public host that is not listed [default: open, or refuse with --only-presets]
+    #[arg(long, value_name = "RULE")]
+    other_hosts: Option<OtherHosts>,
     /// Keep the command from every key, and from writing outside the current directory. Linux only
     #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "namespaces")]
     confine: Option<Confine>,
@@ -62,6 +69,16 @@ enum Confine {
     Landlock,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum OtherHosts {
+    /// It is open, and is logged once
+    Open,
+    /// You are asked on its first use
+    Prompt,
+    /// It is refused, and you are asked about no host
+    Refuse,
+}
+
 impl Exec {
     /// `environment` is this process's, before anything was taken out of it.
     pub fn run(self, vault: &OwnVault, environment: Environment) -> Result<()> {
@@ -93,6 +110,12 @@ impl Exec {
         let options = Options {
             presets: self.preset,
             only_presets: self.only_presets,
+            allow_hosts: self.allow_host,
+            other_hosts: self.other_hosts.map(|others| match others {
+                OtherHosts::Open => hosts::OtherHosts::Open,
+                OtherHosts::Prompt => hosts::OtherHosts::Prompt,
+                OtherHosts::Refuse => hosts::OtherHosts::Refuse,
+            }),
             profile: self.profile,
             pass_env: self.pass_env,
             words: self.words,

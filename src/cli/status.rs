@@ -6,12 +6,17 @@ use admin::status::lock_line;
 use anyhow::Result;
 use doctor::status::{LocalStatus, Unconfirmed, counted, counted_if_known};
 use protocol::operation::Operation;
+use protocol::text::visible;
 use serde_json::json;
 use supervisor::connect::Listener;
+use supervisor::sandbox_status::SandboxStatus;
 
 use super::values::Format;
 use crate::context::Context;
 use crate::output::warn_of_each;
+
+const TO_GET_MORE: &str = "Nothing inside can widen the sandbox. For more, ask the user to start `mcp-warden exec` \
+    again with --allow-host HOST[:PORT], --allow-read PATH or --allow-write PATH.";
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-warden status")]
@@ -27,19 +32,25 @@ pub struct Status {
 impl Status {
     pub fn run(self, door: Option<Listener>, context: impl FnOnce() -> Result<Context>) -> Result<()> {
         match Listener::choose(self.connect.clone(), door) {
-            Some(listener) => self.show_remote(listener.ask(Operation::Status, None)?),
+            Some(listener) => self.show_remote(listener.ask(Operation::Status, None)?, listener.sandbox_status()?),
             None => self.show_local(&context()?),
         }
     }
 
     /// Shows the reply of a vault whose files this user cannot read.
-    fn show_remote(&self, mut status: serde_json::Value) -> Result<()> {
+    fn show_remote(&self, mut status: serde_json::Value, sandbox: Option<SandboxStatus>) -> Result<()> {
         status["locked"] = (!status["lock"].is_null()).into();
+        status["confined"] = sandbox.is_some().into();
+        if let Some(sandbox) = &sandbox {
+            status["sandbox"] = json!(sandbox);
+            status["sandbox"]["to_get_more"] = TO_GET_MORE.into();
+        }
         match self.format {
             Format::Json => println!("{status:#}"),
             Format::Text => {
                 let lock = lock_line(serde_json::from_value(status["lock"].clone()).map_err(Into::into));
                 println!("Lock: {lock}\nSessions: {}\nWaiting calls: {}", status["sessions"], status["waiting_calls"]);
+                sandbox.iter().for_each(show_sandbox);
             }
         }
         Ok(())
@@ -67,6 +78,20 @@ impl Status {
         show_unconfirmed(&status.unconfirmed);
         Ok(())
     }
+}
+
+fn show_sandbox(sandbox: &SandboxStatus) {
+    println!("Confined: yes, by `mcp-warden exec --confine={}`\nCan write:", sandbox.isolation);
+    for path in &sandbox.writable {
+        println!("  {}", visible(path));
+    }
+    println!("Network: {}", sandbox.network);
+    println!("Refused connections:{}", if sandbox.refused.is_empty() { " none" } else { "" });
+    for refused in &sandbox.refused {
+        let fix = refused.flag.as_ref().map(|flag| format!(". It needs {flag}")).unwrap_or_default();
+        println!("  {}: {}{fix}", refused.host, refused.reason);
+    }
+    println!("{TO_GET_MORE}");
 }
 
 /// The presets always have a line. Another kind of entry has one only if it waits.

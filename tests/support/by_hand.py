@@ -22,7 +22,7 @@ class FalseBroker:
         self.vault = subprocess.Popen(warden.command("__vault"), env=warden.env, stdin=its_supervisor, stderr=subprocess.DEVNULL)
         supervisor.sendall(frame({"serves_other_users": False, "detaches_from_terminal": False}))
         socket.send_fds(supervisor, [b"\0"], [its_session.fileno()])
-        supervisor.sendall(frame({"client": {"Broker": front_end}, "only": only, "has_own_desk": False, "keys": [], "writable": []}))
+        supervisor.sendall(frame({"client": {"Broker": front_end}, "only": only, "has_own_desk": False, "keys": [], "writable": [], "is_confined": False}))
         for end in (supervisor, its_supervisor, its_session):
             end.close()
         self.ids, self.within = itertools.count(1), None

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use channel::{Receiver, Sender};
 use protocol::limits::RESULT_BYTES;
-use protocol::message::{Offer, Payload, StreamFrame, ToBroker, ToVault};
+use protocol::message::{Hello, Offer, Payload, StreamFrame, ToBroker, ToVault};
 use protocol::session::Client;
 use protocol::verdict::{Origin, Verdict};
 use tokio::sync::{SetOnce, watch};
@@ -19,6 +19,7 @@ pub struct Session {
     pub vault: Arc<Vault>,
     pub client: Client,
     pub allow_missing_seccomp: bool,
+    pub is_confined: bool,
     frames: Receiver<ToBroker>,
 }
 
@@ -37,7 +38,8 @@ impl Session {
             offered: watch::Sender::new(Arc::new(Offered::read(&hello.offer)?)),
             gone: SetOnce::new(),
         });
-        Ok(Some(Self { vault, client: hello.client, allow_missing_seccomp: hello.allow_missing_seccomp, frames }))
+        let Hello { client, allow_missing_seccomp, is_confined, .. } = hello;
+        Ok(Some(Self { vault, client, allow_missing_seccomp, is_confined, frames }))
     }
 
     /// Hands each of the vault's frames to its exchange, until the vault ends.

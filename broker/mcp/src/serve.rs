@@ -20,7 +20,7 @@ const SHUTDOWN_TIME_LIMIT: Duration = Duration::from_millis(1200);
 pub async fn serve(session: Session, stdio: PausedStdio) -> i32 {
     let link = Arc::new(Link::new(session.vault.clone()));
     let (input, output) = stdio.resume();
-    let server = Server::new(link.clone());
+    let server = Server::new(link.clone(), session.is_confined);
     let transport = Transport::new(input, output.clone(), link.clone());
     let mut serving = pin!(async {
         if let Ok(running) = server.serve(transport).await {

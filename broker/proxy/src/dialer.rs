@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use channel::{Receiver, Sender};
 use http::StatusCode;
 use protocol::exec::{Dial, Endpoint, FromProxy, Route, ToProxy};
+use protocol::failure::{Code, Failure};
 use tokio::net::TcpStream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
 
@@ -79,7 +80,10 @@ impl Dialer {
             let reason = "too many connections are open. Close some, or raise `ulimit -n` before `exec` starts";
             Rejection::new(StatusCode::SERVICE_UNAVAILABLE, reason)
         })?;
-        let (stream, route) = self.ask_exec(to).await.map_err(|error| Rejection::unreachable_host(to, &error))?;
+        let (stream, route) = self.ask_exec(to).await.map_err(|error| match error.downcast_ref() {
+            Some(Failure { code: Code::Refused, reason, .. }) => Rejection::refused(reason),
+            _ => Rejection::unreachable_host(to, &error),
+        })?;
         Ok(Connected { stream, route, permit })
     }
 
@@ -107,7 +111,7 @@ impl Dialer {
     /// Hands each connection to whoever asked for it, until `exec` ends.
     pub async fn deliver(&self, mut exec: Receiver<ToProxy>, connections: UnixStream) -> Result<()> {
         while let Some(ToProxy::Dialed { id, result }) = exec.receive().await? {
-            let dialed = result.map_err(anyhow::Error::msg).and_then(|route| Ok((take_next(&connections)?, route)));
+            let dialed = result.map_err(anyhow::Error::new).and_then(|route| Ok((take_next(&connections)?, route)));
             if let Some(sender) = self.waiting().remove(&id) {
                 let _ = sender.send(dialed);
             }

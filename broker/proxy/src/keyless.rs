@@ -66,7 +66,15 @@ impl Keyless {
             }
         }
         *kept = None;
-        let connection = kept.insert(HostConnection::open(run, endpoint).await?);
+        let connection = match HostConnection::open(run, endpoint).await {
+            Ok(connection) => kept.insert(connection),
+            Err(rejection) => {
+                if let Either::Left(body) = body {
+                    linger(&head.headers, body);
+                }
+                return Err(rejection);
+            }
+        };
         connection.send(head, body).await.map_err(|failure| Rejection::unreachable_host(endpoint, &failure.error))
     }
 }
@@ -154,11 +162,8 @@ async fn refusal(run: &Run, endpoint: &Endpoint, head: &Parts) -> Option<Respons
             }
         }
     }
-    if !run.setup.only_presets {
+    if !run.setup.need_placeholder.contains(endpoint) {
         return None;
-    }
-    if presets.is_empty() {
-        return Some(Rejection::not_a_presets_host(endpoint).response());
     }
     let rejection = Rejection::refused("the request has no placeholder, and this run has --only-presets");
     let is_git = head.headers.get(USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(b"git"));

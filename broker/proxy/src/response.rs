@@ -37,10 +37,6 @@ impl Rejection {
         Self::new(StatusCode::BAD_GATEWAY, reason)
     }
 
-    pub fn not_a_presets_host(to: &Endpoint) -> Self {
-        Self::refused(format!("{} is no preset's host, and this run has --only-presets", to.authority()))
-    }
-
     pub fn unreachable_host(to: &Endpoint, error: &anyhow::Error) -> Self {
         Self::fault(format!("cannot reach {}: {error:#}", to.authority()))
     }

@@ -1,6 +1,5 @@
 //! A tunnel to a host that is no preset's. Its bytes are passed on unread.
 
-use std::collections::BTreeSet;
 use std::future::pending;
 use std::time::Duration;
 
@@ -11,29 +10,18 @@ use protocol::exec::Endpoint;
 use protocol::limits::CHUNK_BYTES;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::sync::{Mutex, SetOnce};
+use tokio::sync::SetOnce;
 use tokio::time::timeout;
 
 use crate::dialer::{Connected, Pressure};
 use crate::response::Rejection;
 use crate::run::Run;
 
-const MOST_HOSTS_NAMED: usize = 1000;
 /// How long a host may take no bytes, or stay silent once the program has closed its side. Either can hide that the
 /// program has gone.
 const LONGEST_STALL: Duration = Duration::from_secs(600);
 
 pub async fn open(run: &Run, upgrade: OnUpgrade, to: Endpoint) -> Result<(), Rejection> {
-    if run.setup.only_presets {
-        // Few programs show why a tunnel was refused. A warning disturbs a full-screen program, so each host gets one.
-        static WARNED: Mutex<BTreeSet<String>> = Mutex::const_new(BTreeSet::new());
-        let rejection = Rejection::not_a_presets_host(&to);
-        let mut warned = WARNED.lock().await;
-        if warned.len() < MOST_HOSTS_NAMED && warned.insert(to.authority()) {
-            log::warn!("{}", rejection.reason);
-        }
-        return Err(rejection);
-    }
     let Connected { stream, permit, .. } = run.dialer.dial(&to).await?;
     let pressure = run.dialer.pressure();
     tokio::spawn(async move {

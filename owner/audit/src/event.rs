@@ -74,6 +74,11 @@ impl Event {
         self.decision.as_deref().and_then(Decision::from_word)
     }
 
+    /// Whether the row tells of a run's sandbox, and not of a call with a preset.
+    pub fn is_of_sandbox(&self) -> bool {
+        self.preset == protocol::sandbox_call::SUBJECT
+    }
+
     /// Whether the call was let through.
     pub fn ran(&self) -> bool {
         self.known_decision().is_some_and(Decision::ran)

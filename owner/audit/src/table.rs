@@ -24,6 +24,7 @@ pub fn row(event: &Event) -> String {
 
 fn status(event: &Event) -> String {
     match event.outcome_kind.as_deref() {
+        Some("ok") if event.is_of_sandbox() => "ok".to_owned(),
         Some("ok") => visible(event.outcome_data.as_deref().unwrap_or_default()),
         Some(_) => "err".to_owned(),
         None => "...".to_owned(),

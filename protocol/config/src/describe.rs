@@ -92,6 +92,7 @@ pub fn profile(profile: &Profile) -> Vec<Field> {
         ("Watches", &profile.watch),
         ("Sets", &settings),
         ("Keeps the secrets in", &profile.pass_env),
+        ("Connects to", &profile.allow_hosts),
     ];
     let filled = lists.into_iter().filter(|(_, list)| !list.is_empty());
     filled.map(|(label, list)| Field::new(label, all_of(list))).collect()

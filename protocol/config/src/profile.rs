@@ -5,7 +5,7 @@ use policy::{Profile, Server};
 
 use crate::table::{TableReader, canonical};
 
-const KEYS: [&str; 8] = ["name", "commands", "args", "read", "write", "watch", "env", "pass_env"];
+const KEYS: [&str; 9] = ["name", "commands", "args", "read", "write", "watch", "env", "pass_env", "allow_hosts"];
 
 pub fn profile_from_canonical(canonical: &str) -> Result<Profile, String> {
     read(serde_json::from_str(canonical).map_err(|_| "it is not a profile's canonical form")?)
@@ -24,6 +24,7 @@ pub(crate) fn read(table: toml::Table) -> Result<Profile, String> {
         watch: table.or_default("watch")?,
         env: table.or_default("env")?,
         pass_env: table.or_default("pass_env")?,
+        allow_hosts: table.or_default("allow_hosts")?,
         canonical,
     };
     if !Server::is_name(&profile.name) {

@@ -2,13 +2,15 @@
 
 use policy::{Checked, Preset};
 use protocol::prompt::{Field, Prompt};
-use protocol::text::{clip, duration, shell_word};
+use protocol::sandbox_call::HostQuestion;
+use protocol::text::{all_of, clip, duration, shell_word};
 
 use crate::scrub::Scrub;
 use crate::seal::Seal;
 use crate::{describe, protocols};
 
 const SHOWN_CLIENT_BYTES: usize = 60;
+const SHOWN_DIRECTORY_BYTES: usize = 300;
 
 /// Whoever can run `secret add` can choose what a secret's value is, and so what gets hidden.
 pub const PARTLY_HIDDEN: &str =
@@ -46,6 +48,20 @@ pub fn for_secret(name: &str, client: &str, scrub: Scrub<'_>) -> Prompt {
         .field("Warning", "the value will enter the agent's context, and may reach its model provider and its logs")
         .field("Safer", "a program that needs the key works without it under `mcp-warden exec`")
         .with_fields([asked_by(client, scrub)])
+}
+
+/// The host comes last, since the command chose its name.
+pub fn for_host(question: &HostQuestion, client: &str, run: &str, scrub: Scrub<'_>) -> Prompt {
+    let addresses = match question.addresses.as_slice() {
+        [] => "not looked up".to_owned(),
+        addresses => all_of(addresses.iter().map(ToString::to_string)),
+    };
+    Prompt::new("mcp-warden: allow connections to a closed host?")
+        .field("Warning", &format!("{}. A yes holds until this run ends", scrub(&question.reason)))
+        .with_fields([asked_by(client, scrub)])
+        .field("Run", &format!("{run} in {}", clip(&scrub(&question.directory), SHOWN_DIRECTORY_BYTES)))
+        .field("Address", &addresses)
+        .field("Host", &scrub(&question.to.to_string()))
 }
 
 /// All that a seal would cover.

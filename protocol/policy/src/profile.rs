@@ -20,5 +20,7 @@ pub struct Profile {
     pub env: BTreeMap<String, String>,
     /// Variables to keep although they look like secrets.
     pub pass_env: Vec<String>,
+    /// As `--allow-host`.
+    pub allow_hosts: Vec<String>,
     pub canonical: String,
 }

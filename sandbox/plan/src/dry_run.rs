@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use protocol::text::{all_of, visible};
 
+use crate::hosts::{self, HostRules};
 use crate::plan::Plan;
 
-pub fn describe(plan: &Plan, dropped: Vec<String>, only_presets: bool) -> String {
+pub fn describe(plan: &Plan, dropped: Vec<String>, rules: Option<&HostRules>) -> String {
     let is_in_split_directory = |path: &&PathBuf| plan.exclusions.keys().any(|whole| path.starts_with(whole));
     let mut read = shown(plan.grants.read.iter().filter(|path| !is_in_split_directory(path)));
     read.extend(
@@ -14,7 +15,7 @@ pub fn describe(plan: &Plan, dropped: Vec<String>, only_presets: bool) -> String
             .iter()
             .map(|(whole, excluded)| format!("{}, but not {}", whole.display(), all_of(shown(excluded)))),
     );
-    let network = if only_presets { "TCP to the proxy's port alone" } else { "open" };
+    let network = hosts::describe(rules, plan.isolation);
     let sockets = if plan.kernel.is_none_or(|kernel| kernel.guards_socket_paths) {
         "its own, and those named above"
     } else {

@@ -121,8 +121,9 @@ impl Environment {
         self.0.remove(name);
     }
 
-    pub fn use_proxy(&mut self, url: &str, presets: &[ServedPreset], only_presets: bool) {
-        let direct = if only_presets { String::new() } else { self.hosts_left_direct(presets) };
+    /// With `judges_hosts`, no host is left direct, since the proxy could then not judge it.
+    pub fn use_proxy(&mut self, url: &str, presets: &[ServedPreset], judges_hosts: bool) {
+        let direct = if judges_hosts { String::new() } else { self.hosts_left_direct(presets) };
         for name in ["NO_PROXY", "no_proxy"] {
             self.set(name, &direct);
         }

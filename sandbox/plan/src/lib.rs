@@ -11,6 +11,7 @@ mod dry_run;
 mod environment;
 pub mod git;
 mod grants;
+pub mod hosts;
 pub mod index;
 pub mod keys;
 mod plan;

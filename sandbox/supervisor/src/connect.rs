@@ -26,6 +26,7 @@ use crate::broker_process::{files_desk_command, standard_streams};
 use crate::listener::door;
 use crate::own_session::read_reply;
 use crate::relay;
+use crate::sandbox_status::SandboxStatus;
 
 const RUN_ENDED: &str = "the `mcp-warden exec --confine` around this command has ended";
 const NO_ANSWER: &str = "the vault's side gave no answer. If mcp-warden was upgraded, restart the service or the run";
@@ -64,15 +65,22 @@ impl Listener {
 
     /// For `status`, `lock`, and what `exec` asks before its command starts.
     pub fn ask<T: DeserializeOwned>(&self, operation: Operation, only: Option<Vec<String>>) -> Result<T> {
-        let stream = self.open(&Request { front_end: FrontEnd::Command, only })?;
+        let stream = self.open(&Request::new(FrontEnd::Command, only))?;
         blocking::send(&stream, &Command(operation))?;
         let CommandReply(reply) = blocking::receive(&stream).ok().context(NO_ANSWER)?;
         Ok(read_reply(reply)?)
     }
 
+    /// For `status`. `None` unless this is a door.
+    pub fn sandbox_status(&self) -> Result<Option<SandboxStatus>> {
+        let Self::Door(_) = self else { return Ok(None) };
+        let stream = self.open(&Request { asks_about_sandbox: true, ..Request::new(FrontEnd::Command, None) })?;
+        blocking::receive(&stream).ok().context(NO_ANSWER).map(Some)
+    }
+
     /// For `mcp`. `only` narrows the session.
     pub fn serve_mcp(&self, only: Option<Vec<String>>) -> Result<Infallible> {
-        let stream = self.open(&Request { front_end: FrontEnd::Tools, only })?;
+        let stream = self.open(&Request::new(FrontEnd::Tools, only))?;
         // A door's listener starts the desk itself, in the command's sandbox.
         if let Self::Service(_) = self {
             files_desk_command(receive_desk_socket(&stream)?)?
@@ -88,7 +96,7 @@ impl Listener {
 
     /// For `run`. The server itself runs on the listener's side, so its keys never come here.
     pub fn serve_server(&self, name: &str, only: Option<Vec<String>>) -> Result<Infallible> {
-        let stream = self.open(&Request { front_end: FrontEnd::Server(name.to_owned()), only })?;
+        let stream = self.open(&Request::new(FrontEnd::Server(name.to_owned()), only))?;
         let (input, mut output) = blocking_standard_streams()?;
         send_input(input, &stream)?;
         loop {

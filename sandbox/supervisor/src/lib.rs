@@ -14,6 +14,7 @@ mod mcp_client;
 mod output;
 mod own_session;
 mod relay;
+pub mod sandbox_status;
 pub mod server;
 mod vault_process;
 

@@ -57,8 +57,13 @@ impl VaultProcess {
 
     /// Waits until the vault has put every open call on record, and has ended. That needs its own brokers to have ended.
     pub fn finish(&self) {
-        let _ = self.socket.lock().expect("a panic ends the process").shutdown(std::net::Shutdown::Both);
+        self.open_no_more_sessions();
         sandbox::supervisor::wait_for_peer(self.pid);
+    }
+
+    /// The vault then ends the sessions of a listener's callers. The supervisor's own go on.
+    pub fn open_no_more_sessions(&self) {
+        let _ = self.socket.lock().expect("a panic ends the process").shutdown(std::net::Shutdown::Both);
     }
 }
 

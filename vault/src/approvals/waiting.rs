@@ -81,11 +81,12 @@ impl Approvals {
             Some(prompt) => prompt,
             None => self.show(vault, &question)?,
         };
+        let on_terminal = !matches!(Channel::in_force(keys), Channel::Desk(_));
         let started = Instant::now();
         let mut next_report = started;
         while started.elapsed() < wait_limit {
             if Instant::now() >= next_report {
-                report(Progress::WaitingForOwner { seconds: started.elapsed().as_secs() });
+                report(Progress::WaitingForOwner { seconds: started.elapsed().as_secs(), on_terminal });
                 next_report += PROGRESS_INTERVAL;
             }
             tokio::select! {

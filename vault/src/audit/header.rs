@@ -6,8 +6,10 @@ use protocol::call_summary::CallSummary;
 use protocol::login::SignInTask;
 use protocol::message::{Call, RefusalNote};
 use protocol::operation::Operation;
+use protocol::session::Client;
 use state::audit::{Facts, secret_subject};
 
+use crate::audit::sandbox;
 use crate::process::vault::Vault;
 use crate::rules::wrapped_server::WrappedServer;
 
@@ -21,10 +23,12 @@ pub struct AuditHeader {
     pub preset: String,
     pub summary: String,
     pub facts: Facts,
+    /// Whether `exec` tells of its sandbox. No other row has the sandbox's name as its preset.
+    pub is_of_sandbox: bool,
 }
 
 impl AuditHeader {
-    pub(crate) fn of_call(vault: &Vault, call: &Call) -> Self {
+    pub(crate) fn of_call(vault: &Vault, client: &Client, call: &Call) -> Self {
         let named = |preset: &str, summary: &str| Self {
             preset: preset.to_owned(),
             summary: summary.to_owned(),
@@ -39,6 +43,8 @@ impl AuditHeader {
             Operation::DescribeRun { .. } | Operation::FindSecrets(_) | Operation::LocateSecrets(_) => {
                 named("*", "prepare a run")
             }
+            Operation::Sandbox(about) if client.may_ask_for(&call.operation) => sandbox::header(about),
+            Operation::Sandbox(_) => named("*", "a call that only `exec` may make"),
             Operation::StartServer(start) => {
                 let catalog = vault.catalog();
                 let what_runs = WrappedServer::as_planned(&catalog, start).map(|wrapped| wrapped.what_runs());

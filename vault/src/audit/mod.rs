@@ -3,3 +3,4 @@
 pub(crate) mod contents;
 pub(crate) mod header;
 pub(crate) mod row;
+pub(crate) mod sandbox;

@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering;
 use policy::RateLimit;
 use protocol::limits::REASON_BYTES;
 use protocol::operation::Operation;
-use protocol::text::{CUT_MARK, prefix};
+use protocol::sandbox_call;
+use protocol::text::{CUT_MARK, clip, prefix};
 use state::audit::{Bytes, Decision, Durability, Facts, Outcome, Record, Start};
 use state::keys::Keys;
 use upstream::Traffic;
@@ -24,11 +25,13 @@ const RECORDED_BYTES: usize = REASON_BYTES + 100;
 const SCRUBBED_CONTENTS_BYTES: usize = 128 << 10;
 const RECORDED_CONTENTS_BYTES: usize = 16 << 10;
 const NOT_KEPT: &str = "(not kept, as the store was closed; nothing was sent)";
+const EVENT_NOT_KEPT: &str = "(not kept, as the store was closed)";
 
 pub(crate) struct Row {
     session: Arc<Session>,
     preset: String,
     facts: Facts,
+    is_of_sandbox: bool,
     pub traffic: Traffic,
     /// Set as soon as the store has answered. It has the key for the MAC.
     snapshot: Option<Arc<Snapshot>>,
@@ -47,7 +50,11 @@ enum Stage {
 }
 
 impl Row {
-    pub fn new(session: &Arc<Session>, header: AuditHeader) -> Self {
+    pub fn new(session: &Arc<Session>, mut header: AuditHeader) -> Self {
+        // An agent can name any preset in a call, and its row must not pass for the sandbox's.
+        if header.preset.trim() == sandbox_call::SUBJECT && !header.is_of_sandbox {
+            header.preset = format!("{:?}", header.preset);
+        }
         let record = Record {
             client: header.client,
             session: Some(session.id.clone()),
@@ -58,6 +65,7 @@ impl Row {
             session: session.clone(),
             preset: header.preset,
             facts: Facts { run: session.run.clone(), ..header.facts },
+            is_of_sandbox: header.is_of_sandbox,
             traffic: Traffic::default(),
             snapshot: None,
             stage: Stage::Unrecorded(Box::new(record)),
@@ -115,6 +123,17 @@ impl Row {
         Ok(())
     }
 
+    /// The one record of something that has already happened in a sandbox. `refusal` is why the sandbox stopped it.
+    pub fn note_event(&mut self, refusal: Option<&str>) {
+        let Stage::Unrecorded(record) = std::mem::replace(&mut self.stage, Stage::Ended) else { return };
+        self.append(match (refusal, self.keys()) {
+            (Some(reason), _) => record.decided(Decision::Refused).ended(Outcome::Failed(reason.to_owned())),
+            (None, Some(_)) => record.decided(Decision::Auto).ended(Outcome::Done(200)),
+            // A record with no MAC may not claim a success.
+            (None, None) => record.ended(Outcome::Failed("no store was open to vouch for this row".to_owned())),
+        });
+    }
+
     /// Puts on record that the caller was told to come back. The row that it gives takes the owner's answer as its outcome.
     pub fn leave_pending(&mut self) -> Result<Self, Failure> {
         let Stage::Unrecorded(record) = &self.stage else {
@@ -128,6 +147,7 @@ impl Row {
             session: self.session.clone(),
             preset: self.preset.clone(),
             facts: Facts::default(),
+            is_of_sandbox: self.is_of_sandbox,
             traffic: Traffic::default(),
             // Its cached secrets must not live as long as a prompt may.
             snapshot: None,
@@ -195,7 +215,9 @@ impl Row {
 
     /// Takes secrets out of the agent's text in `record`, and adds the call's facts unless the record is an outcome.
     fn scrubbed(&self, mut record: Record) -> Record {
-        let is_own_preset = self.session.vault.catalog().by_stored_name(&self.preset).is_some() || self.preset == "*";
+        let is_own_preset = self.is_of_sandbox
+            || self.preset == "*"
+            || self.session.vault.catalog().by_stored_name(&self.preset).is_some();
         // Only a refusal repeats what the agent wrote. Other failures are in our own words.
         let is_refusal = record.decision.as_deref() == Some(Decision::Refused.word());
         let is_outcome = record.call.is_some();
@@ -203,7 +225,8 @@ impl Row {
         let mut agents_texts = vec![
             &mut record.summary,
             &mut record.client,
-            &mut facts.method,
+            // A call's host is its preset's, and an event's method is a word of ours.
+            if self.is_of_sandbox { &mut facts.host } else { &mut facts.method },
             &mut facts.path,
             &mut facts.command,
             &mut facts.program,
@@ -231,7 +254,7 @@ impl Row {
         // It spells the agent's text as a pattern, in which a secret would not be recognised.
         facts.fix = facts.fix.filter(|fix| !is_changed && fix.len() <= RECORDED_BYTES);
         facts.sent = facts.sent.map(|sent| self.scrub(&sent, SCRUBBED_CONTENTS_BYTES, RECORDED_CONTENTS_BYTES));
-        if self.snapshot.is_none() {
+        if self.snapshot.is_none() && !self.is_of_sandbox {
             facts = Facts { host: facts.host, run: facts.run, writes: facts.writes, ..Facts::default() };
         }
         record.with_detail(&facts)
@@ -240,7 +263,14 @@ impl Row {
     /// The text is searched well past the place where it is cut, so that the cut cannot leave half of a secret.
     fn scrub(&self, text: &str, searched_bytes: usize, kept_bytes: usize) -> String {
         // With no fingerprints at hand, a secret in it could not be taken out.
-        let Some(snapshot) = &self.snapshot else { return NOT_KEPT.to_owned() };
+        let Some(snapshot) = &self.snapshot else {
+            return match (self.is_of_sandbox, state::store::store_kind(&self.session.vault.home)) {
+                // `exec --confine` needs no store, and with none there is no secret to take out.
+                (true, Ok(None)) => clip(text, kept_bytes),
+                (true, _) => EVENT_NOT_KEPT.to_owned(),
+                (false, _) => NOT_KEPT.to_owned(),
+            };
+        };
         let (vault, catalog) = (&self.session.vault, self.session.vault.catalog());
         let called = catalog.by_stored_name(&self.preset).map(Arc::as_ref);
         let scrubbed = vault.scrub_for_owner(snapshot, called, prefix(text, searched_bytes));

@@ -193,6 +193,7 @@ impl Gate {
                 Ok(prompt.with_fields(self.previews.iter().map(contents)))
             }
             Subject::Reveal { name } => Ok(prompts::for_secret(name, &self.client, &scrub)),
+            Subject::Host { question } => Ok(prompts::for_host(question, &self.client, &self.session.run, &scrub)),
             Subject::Server { wrapped, .. } => Err(Failure::refused(wrapped.unconfirmed_reason())),
             Subject::Login { .. } => Err(Failure::refused("only the server's seal allows a login")),
         }
@@ -226,6 +227,12 @@ impl Gate {
 
     pub fn failed(mut self, failure: &Failure) {
         self.row.fail(failure);
+    }
+
+    /// Records what has happened in a sandbox. The lock does not hinder that.
+    pub(crate) async fn note_event(&mut self, refusal: Option<&str>) {
+        self.row.use_snapshot(self.session.vault.snapshot().await.ok());
+        self.row.note_event(refusal);
     }
 
     /// Drops the row of an operation that used no secret. Such an operation is recorded only if it is refused.

@@ -1,8 +1,9 @@
-//! The things that a secret can be used for, and what must hold for each.
+//! The things that a secret can be used for or the owner asked about, and what must hold for each.
 
 use config::Seal;
 use policy::{Approval, Checked};
 use protocol::operation::Confirmed;
+use protocol::sandbox_call::HostQuestion;
 use state::crypto;
 use state::seals::Sealable;
 
@@ -25,13 +26,15 @@ pub enum Subject<'a> {
     Server { wrapped: &'a WrappedServer<'a>, confirmed: Confirmed },
     /// Signing in to a remote server, or revoking that. `secret` is the client's, or the stored login.
     Login { guard: &'a LoadedPreset, secret: Option<&'a str> },
+    /// Letting a command under `exec` connect to a closed host. Its permit reads no secret.
+    Host { question: &'a HostQuestion },
 }
 
 impl<'a> Subject<'a> {
     pub(crate) fn call(self) -> Option<&'a PresetCall> {
         match self {
             Self::Call { call, .. } => Some(call),
-            Self::Reveal { .. } | Self::Server { .. } | Self::Login { .. } => None,
+            Self::Reveal { .. } | Self::Server { .. } | Self::Login { .. } | Self::Host { .. } => None,
         }
     }
 
@@ -49,7 +52,7 @@ impl<'a> Subject<'a> {
 
     /// Whether its caller can be told to make the same call again. A program waits for as long as the prompt is open.
     pub(crate) fn can_come_back(self) -> bool {
-        self.call().is_none_or(|call| call.action.can_be_made_again())
+        !matches!(self, Self::Host { .. }) && self.call().is_none_or(|call| call.action.can_be_made_again())
     }
 
     /// The only secrets that its permit reads.
@@ -59,6 +62,7 @@ impl<'a> Subject<'a> {
             Self::Reveal { name } => vec![name.to_owned()],
             Self::Server { wrapped, .. } => wrapped.server.secrets().collect(),
             Self::Login { secret, .. } => secret.map(str::to_owned).into_iter().collect(),
+            Self::Host { .. } => Vec::new(),
         }
     }
 
@@ -80,6 +84,7 @@ impl<'a> Subject<'a> {
             }
             Self::Server { wrapped, .. } => Err(Failure::refused(wrapped.unconfirmed_reason())),
             Self::Login { guard, .. } => snapshot.check_in_force(guard).and_then(|()| snapshot.check_confirmed(guard)),
+            Self::Host { .. } => Ok(()),
         }
     }
 
@@ -90,7 +95,7 @@ impl<'a> Subject<'a> {
                 let is_sealed = snapshot.seal_of(call.preset.as_ref()) == Seal::Holds;
                 (is_sealed && checked.approval() == Approval::Auto).then_some(Authority::Seal)
             }
-            Self::Reveal { .. } | Self::Server { confirmed: Confirmed::No, .. } => None,
+            Self::Reveal { .. } | Self::Host { .. } | Self::Server { confirmed: Confirmed::No, .. } => None,
             Self::Server { confirmed: Confirmed::Earlier, .. } | Self::Login { .. } => Some(Authority::Seal),
             Self::Server { confirmed: Confirmed::ForThisStart, .. } => Some(Authority::Owner(Yes::Once)),
         }
@@ -108,6 +113,9 @@ impl<'a> Subject<'a> {
             Self::Reveal { name } => crypto::digest(&[b"reveal", name.as_bytes()]),
             Self::Server { wrapped, .. } => crypto::digest(&[b"server", wrapped.server.name.as_bytes()]),
             Self::Login { guard, .. } => crypto::digest(&[b"login", guard.digest()]),
+            Self::Host { question } => {
+                crypto::digest(&[b"host", &serde_json::to_vec(question).expect("a question is plain data")])
+            }
         }
     }
 }

@@ -37,6 +37,8 @@ pub struct Vault {
     pub(crate) desk: Arc<Desk>,
     /// Held for reading while a refresh token is being replaced.
     pub(crate) renewals: Arc<tokio::sync::RwLock<()>>,
+    /// Held for reading by each session of a listener's caller.
+    pub(crate) callers: tokio::sync::RwLock<()>,
     pub(crate) presets: LivePresets,
     /// What `--preset` has left to the run that this vault is part of.
     pub(crate) scope: Scope,
@@ -94,6 +96,7 @@ impl Vault {
             log: prepared.log,
             desk,
             renewals: Arc::default(),
+            callers: tokio::sync::RwLock::default(),
             presets: LivePresets::new(prepared.catalog),
             scope: prepared.scope,
             pinned_entries: Mutex::default(),

@@ -76,6 +76,7 @@ async fn accept(
         let last_stage = if uid.is_some() { Stage::SupervisorGone } else { Stage::ShuttingDown };
         let (vault, mut stage) = (vault.clone(), stage.subscribe());
         sessions.spawn(async move {
+            let _caller = if uid.is_some() { Some(vault.callers.read().await) } else { None };
             let until = async { drop(stage.wait_for(|stage| *stage >= last_stage).await) };
             match (serve_session(&vault, open, descriptors, until).await, uid) {
                 (Err(error), Some(uid)) => log::warn!("a session of uid {uid} ended: {error:#}"),

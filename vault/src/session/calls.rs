@@ -25,7 +25,7 @@ use crate::rules::snapshot::Snapshot;
 use crate::rules::wrapped_server::WrappedServer;
 use crate::session::state::Session;
 use crate::session::stream::Stream;
-use crate::session::{listing, long_exchange, run_description, sign_in};
+use crate::session::{listing, long_exchange, run_description, sandbox_calls, sign_in};
 
 /// What a call has besides its operation.
 pub(crate) struct Exchange {
@@ -91,6 +91,7 @@ async fn run(gate: &mut Gate, call: Call, exchange: &Exchange) -> Result<Reply, 
         Operation::GetSecret { name } => return reveal(gate, &name).await,
         Operation::StartServer(start) => return start_server(gate, &start).await,
         Operation::SignIn { entry, task } => return sign_in::run(gate, &entry, task, &exchange.stream).await,
+        Operation::Sandbox(call) => return sandbox_calls::run(gate, call).await,
         Operation::Observe { entry, observed } => {
             gate.ensure_unlocked().await?.require_open()?;
             let long = exchange.within.as_deref().filter(|long| long.entry() == entry);

@@ -91,7 +91,12 @@ async fn send_offers(session: Arc<Session>, client: Sender<ToBroker>) -> Result<
     let offer = session.offer();
     let mut sent_version = offer.version;
     let allow_missing_seccomp = session.vault.catalog().allow_missing_seccomp;
-    client.send(&ToBroker::Hello(Hello { client: session.scope.client.clone(), offer, allow_missing_seccomp }))?;
+    client.send(&ToBroker::Hello(Hello {
+        client: session.scope.client.clone(),
+        offer,
+        allow_missing_seccomp,
+        is_confined: session.is_confined,
+    }))?;
     loop {
         changes.changed().await?;
         let offer = session.offer();
@@ -128,7 +133,7 @@ impl Exchanges {
         let held = self.admit(id, &call.client, bytes).await?;
         let within = call.within.and_then(|long_id| self.long.get(&long_id)).cloned();
         ensure!(within.is_some() == call.within.is_some(), "the broker named a long exchange that it has not opened");
-        let gate = self.gate(id, AuditHeader::of_call(&self.session.vault, &call));
+        let gate = self.gate(id, AuditHeader::of_call(&self.session.vault, &self.session.scope.client, &call));
         let stream = self.stream(id);
         let exchange = Exchange { stream: stream.clone(), within };
         self.spawn(id, held, stream, async move { Outcome::Reply(calls::answer_call(gate, call, exchange).await) });

@@ -7,6 +7,7 @@ pub(crate) mod listing;
 pub(crate) mod long_exchange;
 pub(crate) mod offer;
 pub(crate) mod run_description;
+mod sandbox_calls;
 pub(crate) mod scope;
 pub(crate) mod sign_in;
 pub(crate) mod state;

@@ -27,6 +27,7 @@ pub struct Session {
     pub(crate) scope: Scope,
     /// The user behind a listener's socket. `None` for the supervisor's own sessions.
     pub(crate) uid: Option<u32>,
+    pub(crate) is_confined: bool,
     /// It opens files with the rights of a listener's caller, and is as little trusted as a broker.
     pub(crate) own_desk: Option<Arc<Desk>>,
     pub(crate) approvals: Approvals,
@@ -51,13 +52,18 @@ impl Session {
         }
         vault.desk.distrust(open.writable);
         let id = hex::encode(crypto::random::<6>());
+        // The user's id is part of it, so that nobody can join another user's run.
+        let run_of_token = open.run_token.map(|token| {
+            hex::encode(&crypto::digest(&[&open.uid.unwrap_or_default().to_be_bytes(), token.as_bytes()])[..6])
+        });
         let session = Arc::new(Self {
             vault: vault.clone(),
-            run: vault.run.clone().unwrap_or_else(|| id.clone()),
+            run: vault.run.clone().or(run_of_token).unwrap_or_else(|| id.clone()),
             id,
             offer: Mutex::new(SessionOffer::new(vault.presets.on_offer.borrow().clone(), &scope)),
             scope,
             uid: open.uid,
+            is_confined: open.is_confined,
             own_desk,
             approvals: Approvals::default(),
             reply_memory: ReplyMemory::default(),

@@ -25,6 +25,9 @@ pub fn page(visit: &Visit<'_>, name: &str) -> Result<Page> {
         None => quiet("Its rules show once the config is mended."),
         Some(statuses) => match statuses.all.iter().find(|status| status.name == name) {
             Some(status) => describe(status, statuses),
+            None if name == protocol::sandbox_call::SUBJECT => quiet(
+                "This is no preset. These rows say which hosts the commands under exec reached, and what became of files.",
+            ),
             None if latest.total > 0 => quiet("The config has no preset or server of this name. The log has calls."),
             None => return Ok(Page::not_found("The config has no preset or server of this name.")),
         },

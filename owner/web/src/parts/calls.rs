@@ -57,12 +57,14 @@ pub fn preset_address_of(event: &Event) -> String {
 
 /// The tags for how the call went. A decision has its colour only if the call has ended and did not fail.
 pub fn tags(event: &Event) -> Html {
-    let decision = event.decision.as_deref().unwrap_or("owner");
+    let decision = event.decision.as_deref().unwrap_or(if event.is_of_sandbox() { "sandbox" } else { "owner" });
     let mut tags = match event.status {
         Some(status) if event.failed => tag("failed", &format!("failed {status}")),
         None if event.failed => tag("failed", "failed"),
         _ if event.outcome_kind.is_none() && event.ran() => tag("running", "running"),
-        Some(status) if event.session.is_some() => tag(decision, &format!("{decision} {status}")),
+        Some(status) if event.session.is_some() && !event.is_of_sandbox() => {
+            tag(decision, &format!("{decision} {status}"))
+        }
         _ => tag(decision, decision),
     };
     if event.writes && event.ran() {

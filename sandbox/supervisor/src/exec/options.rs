@@ -3,12 +3,15 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use plan::hosts::{AllowedHost, OtherHosts};
 use plan::{Isolation, SandboxOptions};
 
 pub struct Options {
     /// The run's scope: presets, and servers as `server/NAME`. Empty for all.
     pub presets: Vec<String>,
     pub only_presets: bool,
+    pub allow_hosts: Vec<AllowedHost>,
+    pub other_hosts: Option<OtherHosts>,
     pub profile: Option<String>,
     pub pass_env: Vec<String>,
     /// The command and its arguments.

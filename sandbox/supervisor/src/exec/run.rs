@@ -30,8 +30,10 @@ use super::certificates::{self, Authority};
 use super::confined::{ConfinedRun, listen_inside};
 use super::dialer::{Dialer, Routes};
 use super::git;
+use super::hosts::{self, Hosts};
 use super::options::Options;
 use super::placeholders::random_hex;
+use super::run_log::RunLog;
 use super::run_vault::RunVault;
 use super::served::Served;
 use super::trust::TrustFiles;
@@ -72,6 +74,12 @@ fn plan_and_run(home: &Home, vault: &RunVault, options: &Options, user: Environm
     // These get placeholders, which is no loss.
     variables.dropped.retain(|name| !served.variables.contains_key(name));
 
+    let rules = hosts::rules_for(options, profile.as_ref(), &served.presets)?;
+    let has_log = options.confine.as_ref().map_or(rules.is_some(), |confine| !confine.dry_run);
+    let start_log = || RunLog::start(vault.open_sandbox_session()?, client_name(options));
+    let (log, _writer) = has_log.then(start_log).transpose()?.unzip();
+    let hosts = rules.clone().zip(log.as_ref()).map(|(rules, log)| Arc::new(Hosts::new(rules, log)));
+
     let mut confined = None;
     if let Some(sandbox_options) = &options.confine {
         let namespaces = starting.map(Starting::finish).transpose().map_err(with_ways_on)?;
@@ -80,17 +88,19 @@ fn plan_and_run(home: &Home, vault: &RunVault, options: &Options, user: Environm
         let replacer = Arc::new(Replacer::new(answers.stored_secrets.clone(), served.placeholders()));
         let mut plan =
             Plan::make(&own_files, sandbox_options, profile, program, &variables.user, variables.kept, replacer)?;
-        if sandbox_options.dry_run {
+        // Only a dry run has none.
+        let Some(log) = log else {
             plan.warnings.iter().for_each(warn);
-            return Ok(Outcome::DryRun(plan::describe(&plan, variables.dropped, options.only_presets)));
-        }
+            return Ok(Outcome::DryRun(plan::describe(&plan, variables.dropped, rules.as_ref())));
+        };
         plan.prepare(&served.variables)?.iter().for_each(warn);
         variables.kept = plan.environment.clone();
-        confined = Some(ConfinedRun::new(home, plan, namespaces, vault, options, &variables.user));
+        let run = ConfinedRun::new(home, plan, namespaces, vault, options, &variables.user, log);
+        confined.insert(run).hosts.clone_from(&hosts);
     }
     answers.stored_secrets.rest();
     let _scope = enter_scope(home, &options.presets, &mut variables.kept)?;
-    run_with_proxy(vault, options, served, &variables, confined).map(Outcome::Ended)
+    run_with_proxy(vault, options, served, &variables, hosts, confined).map(Outcome::Ended)
 }
 
 fn choose_profile(description: &RunDescription, options: &Options) -> Result<Option<Profile>> {
@@ -139,11 +149,12 @@ fn run_with_proxy(
     options: &Options,
     served: Served,
     variables: &Variables,
+    hosts: Option<Arc<Hosts>>,
     mut confined: Option<ConfinedRun>,
 ) -> Result<Ending> {
     let writable = confined.iter().flat_map(|confined| confined.plan.grants.writable().0).collect();
     let (to_proxy, proxy) = vault.start_proxy(options, writable)?;
-    let ending = set_up_and_run(options, served, variables, confined.as_mut(), to_proxy);
+    let ending = set_up_and_run(options, served, variables, hosts, confined.as_mut(), to_proxy);
     if let Some(confined) = &mut confined {
         let proxy = proxy.as_ref().map(|proxy| Pid::from_raw(proxy.id().cast_signed()));
         confined.end_processes(&vault.pid().into_iter().chain(proxy).collect::<Vec<_>>());
@@ -155,9 +166,9 @@ fn run_with_proxy(
         let _ = proxy.kill();
         let _ = proxy.wait();
     }
-    // A download that the vault still writes is a change too.
-    vault.finish();
     if let Some(confined) = confined {
+        // A download that the vault still writes is a change too.
+        vault.end_door_sessions(&confined.log);
         confined.report_changes();
     }
     ending
@@ -167,6 +178,7 @@ fn set_up_and_run(
     options: &Options,
     served: Served,
     variables: &Variables,
+    hosts: Option<Arc<Hosts>>,
     mut confined: Option<&mut ConfinedRun>,
     proxy: UnixStream,
 ) -> Result<Ending> {
@@ -183,8 +195,7 @@ fn set_up_and_run(
     sandbox::descriptors::send_with_byte(&proxy, 0, &descriptors).ok().context(CANNOT_START)?;
     drop(descriptors);
 
-    let routes = (!options.only_presets).then(|| Routes::of(&variables.user, served.proxied));
-    environment.use_proxy(&proxy_url, &served.presets, options.only_presets);
+    environment.use_proxy(&proxy_url, &served.presets, hosts.is_some());
     // A confined command has no SSH key that a rewrite could lead to.
     let could_use_ssh = confined.is_none() && !served.git_hosts.is_empty();
     let rewrites = if could_use_ssh {
@@ -203,16 +214,18 @@ fn set_up_and_run(
             preset.authorities = Some(format!("{enclosing}{}", preset.authorities.take().unwrap_or_default()));
         }
     }
+    let need_placeholder = hosts.as_ref().map(|hosts| hosts.refused_among(&presets)).unwrap_or_default();
+    let routes = Routes::of(&variables.user, served.proxied, hosts);
     let setup = Setup {
         client: client_name(options),
         login: login.into(),
-        only_presets: options.only_presets,
+        need_placeholder,
         presets,
         identity: authority.map(|authority| authority.identity),
     };
     let mut words = options.words.clone();
     words.splice(1..1, confined.iter().flat_map(|confined| &confined.plan.arguments).map(OsString::from));
-    let sandbox = confined.map(|confined| confined.build_sandbox(port, options)).transpose();
+    let sandbox = confined.map(|confined| confined.build_sandbox(port)).transpose();
     let sandbox = sandbox.context("the command cannot be confined, so it was not run")?;
     plan::variables::describe_dropped(&variables.dropped, &variables.stored, &environment).iter().for_each(tell);
     plan::variables::warnings_of_passed(&variables.stored, &variables.user, &environment).iter().for_each(warn);
@@ -237,7 +250,7 @@ fn start_serving(
     proxy: UnixStream,
     setup: Setup,
     connections: UnixStream,
-    routes: Option<Routes>,
+    routes: Routes,
     service: Option<PathBuf>,
 ) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -18,6 +18,8 @@ use protocol::session::{Ancestor, Client, FrontEnd, Open, Start};
 use state::scope::Scope;
 
 use super::options::Options;
+use super::placeholders::random_hex;
+use super::run_log::RunLog;
 use super::stored_secrets::VaultSecrets;
 use crate::broker_process::broker_command;
 use crate::connect::Listener;
@@ -32,6 +34,8 @@ pub enum RunVault {
         socket: PathBuf,
         /// What the runs around this one have left. A vault of our own finds that out by itself.
         enclosing: Scope,
+        /// It makes all of this run's sessions one run in the service's log.
+        run_token: String,
     },
 }
 
@@ -49,7 +53,7 @@ impl RunVault {
     pub fn start(own: &OwnVault, options: &Options) -> Result<Self> {
         if let Some(socket) = &options.service {
             let enclosing = Scope::of_this_process(&own.home)?;
-            return Ok(Self::Service { socket: std::path::absolute(socket)?, enclosing });
+            return Ok(Self::Service { socket: std::path::absolute(socket)?, enclosing, run_token: random_hex(16) });
         }
         // A wrapped server belongs to the run of the client that started `run`.
         let top = if options.server.is_some() { Ancestor::GreatGrandparent } else { Ancestor::Parent };
@@ -70,7 +74,7 @@ impl RunVault {
                 Ok(Answers { description, stored, stored_secrets: Arc::new(VaultSecrets::new(vault.clone(), session)) })
             }
             // A service compares nothing with its secrets, since that would let its users test their guesses.
-            Self::Service { socket, enclosing } => {
+            Self::Service { socket, enclosing, .. } => {
                 let description = Listener::Service(socket.clone()).ask(describe, enclosing.names())?;
                 Ok(Answers { description, stored: BTreeSet::new(), stored_secrets: Arc::new(NoStoredSecrets) })
             }
@@ -99,9 +103,29 @@ impl RunVault {
                 sandbox::supervisor::in_new_session(&mut broker);
                 Ok((ours, Some(broker.spawn().context("cannot start the broker")?)))
             }
-            Self::Service { socket, .. } => {
-                Ok((Listener::Service(socket.clone()).open(&Request { front_end: FrontEnd::Proxy, only })?, None))
+            Self::Service { socket, run_token, .. } => {
+                let request = Request { run_token: Some(run_token.clone()), ..Request::new(FrontEnd::Proxy, only) };
+                Ok((Listener::Service(socket.clone()).open(&request)?, None))
             }
+        }
+    }
+
+    /// The session for a [`RunLog`]. Open it before the command starts, which could use up a service's sessions.
+    pub fn open_sandbox_session(&self) -> Result<UnixStream> {
+        match self {
+            Self::Own(vault) => vault.open_session(&Open::for_client(Client::Supervisor), Vec::new()),
+            Self::Service { socket, run_token, .. } => {
+                let request = Request { run_token: Some(run_token.clone()), ..Request::new(FrontEnd::Sandbox, None) };
+                Listener::Service(socket.clone()).open(&request)
+            }
+        }
+    }
+
+    /// Returns once a vault of our own serves the command no more, and so writes none of its downloads. `log` stays open.
+    pub fn end_door_sessions(&self, log: &RunLog) {
+        if let Self::Own(vault) = self {
+            vault.open_no_more_sessions();
+            log.await_callers();
         }
     }
 

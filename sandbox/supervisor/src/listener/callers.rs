@@ -25,6 +25,7 @@ use super::server_launcher::{self, ServerLauncher};
 use crate::broker_process::{broker_command, detached, files_desk_command};
 use crate::connect::{self, receive_desk_socket};
 use crate::relay;
+use crate::sandbox_status::SandboxStatus;
 use crate::vault_process::VaultProcess;
 
 pub(crate) const TIME_TO_SPEAK: Duration = Duration::from_secs(5);
@@ -40,12 +41,17 @@ pub(crate) struct Handler {
     pub only: Option<Vec<String>>,
     /// For a door: the confined command's sandbox.
     pub sandbox: Option<Sandbox>,
+    /// For a door: what the command may know of that sandbox.
+    pub status: Option<Box<dyn Fn() -> SandboxStatus + Send + Sync>>,
 }
 
 pub(crate) enum Backend {
     Vault(Arc<VaultProcess>, ServerLauncher),
     /// The door of `exec --confine --connect` passes its callers on to the service at this socket.
-    Service(PathBuf),
+    Service {
+        socket: PathBuf,
+        run_token: String,
+    },
 }
 
 /// What serves a caller, once it has been started.
@@ -69,6 +75,10 @@ impl Handler {
         (&caller).write_all(&[Greeting::Welcome as u8])?;
         let time = if admission.is_brief { TIME_IN_A_BRIEF_SESSION } else { TIME_TO_SPEAK };
         let request: Request = blocking::receive(ReadWithin::new(&caller, time))?;
+        if let Some(status) = self.status.as_ref().filter(|_| request.asks_about_sandbox) {
+            blocking::send(&caller, &Response(Ok(())))?;
+            return blocking::send(&caller, &status());
+        }
 
         let started = self.start(&caller, uid, request, admission).map_err(Failure::from);
         // If the caller has gone, whatever was started finds that out and ends.
@@ -94,23 +104,36 @@ impl Handler {
     }
 
     fn start(&self, caller: &UnixStream, uid: u32, request: Request, admission: &Admission) -> Result<Started> {
-        let Request { front_end, only } = request;
+        let Request { front_end, only, run_token, is_confined, .. } = request;
+        let is_door = self.sandbox.is_some();
         ensure!(
             !admission.is_brief || front_end == FrontEnd::Command,
             "this user has all the sessions that the service allows. Close a client, then try again"
         );
         // Its run has one proxy, whose set-up is the supervisor's to give.
-        ensure!(self.sandbox.is_none() || front_end != FrontEnd::Proxy, "a confined command has its proxy already");
+        ensure!(!is_door || front_end != FrontEnd::Proxy, "a confined command has its proxy already");
+        ensure!(!is_door || front_end != FrontEnd::Sandbox, "a confined command cannot speak for its sandbox");
+        let is_confined = is_door || is_confined;
         let only = narrowed(self.only.clone(), only);
         match (&self.backend, front_end) {
             (Backend::Vault(_, launcher), FrontEnd::Server(name)) => {
                 launcher.start(&name, uid, only).map(Started::Server)
             }
             (Backend::Vault(vault, _), front_end) => {
-                let open = Open { uid: Some(uid), only, ..Open::for_client(Client::Broker(front_end)) };
+                let open = Open {
+                    uid: Some(uid),
+                    only,
+                    run_token,
+                    is_confined,
+                    ..Open::for_client(Client::Broker(front_end))
+                };
                 self.start_broker(vault, caller.try_clone()?, open)
             }
-            (Backend::Service(socket), front_end) => self.start_at_service(socket.clone(), Request { front_end, only }),
+            (Backend::Service { socket, run_token }, front_end) => {
+                let request =
+                    Request { run_token: Some(run_token.clone()), is_confined, ..Request::new(front_end, only) };
+                self.start_at_service(socket.clone(), request)
+            }
         }
     }
 
@@ -129,6 +152,7 @@ impl Handler {
             }
             Client::Broker(FrontEnd::Proxy) => Connection::Proxy(caller),
             Client::Broker(FrontEnd::Command) => Connection::Command(caller),
+            Client::Broker(FrontEnd::Sandbox) => Connection::Sandbox(caller),
             Client::Broker(FrontEnd::Server(_)) | Client::Supervisor => bail!("that session has no broker here"),
         };
         let mut broker = broker_command(vault.open_session(&open, attached)?, connection)?;

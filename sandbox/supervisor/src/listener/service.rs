@@ -30,7 +30,8 @@ pub fn serve(home: &Home, socket: &Path, users: &[u32]) -> Result<Infallible> {
     sandbox::harden()?;
     let launcher =
         ServerLauncher { home: home.clone(), environment: std::env::vars_os().collect(), callers: Callers::OtherUsers };
-    let handler = Arc::new(Handler { backend: Backend::Vault(vault, launcher), only: None, sandbox: None });
+    let handler =
+        Arc::new(Handler { backend: Backend::Vault(vault, launcher), only: None, sandbox: None, status: None });
     let quotas = users.iter().map(|uid| (*uid, Quota::of(SESSIONS_A_USER))).collect();
     thread::spawn(move || accept(&listener, &quotas, &handler));
     sandbox::supervisor::wait_for(pid)?.propagate()

@@ -1,19 +1,25 @@
 //! Acting on what happens to the view's files while the command runs.
 
+use protocol::sandbox_call::SandboxEvent;
 use sandbox::command::Namespaces;
 use sandbox::view::Event;
 
+use crate::exec::run_log::RunLog;
 use crate::output::warn;
 
 /// Returns once the command's processes have been ended.
-pub fn follow(namespaces: &Namespaces) {
+pub fn follow(namespaces: &Namespaces, log: &RunLog) {
     for event in namespaces.events() {
         match event {
-            Event::CoveredAgain(path) => warn(format!("{} was replaced, and is covered again", path.display())),
-            Event::NotCovered(path, reason) => warn(format!(
-                "{} was replaced and cannot be covered again, so the command was ended: {reason}",
-                path.display()
-            )),
+            Event::CoveredAgain(path) => {
+                log.record(SandboxEvent::CoveredAgain { path: path.to_string_lossy().into_owned() });
+                warn(format!("{} was replaced, and is covered again", path.display()));
+            }
+            Event::NotCovered(path, reason) => {
+                let path = path.to_string_lossy().into_owned();
+                log.record(SandboxEvent::NotCovered { path: path.clone(), reason: reason.clone() });
+                warn(format!("{path} was replaced and cannot be covered again, so the command was ended: {reason}"));
+            }
             Event::Changed(_) | Event::Overflow => {}
         }
     }

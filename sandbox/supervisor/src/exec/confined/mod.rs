@@ -1,6 +1,7 @@
 //! What `--confine` adds to a run: the sandbox, the door, and the comparison at the end.
 
 mod events;
+mod status;
 pub mod trust;
 
 use std::net::{SocketAddrV4, TcpListener};
@@ -13,13 +14,16 @@ use anyhow::{Context, Result};
 use nix::sys::socket::{AddressFamily, Backlog, SockType, SockaddrIn, bind, listen};
 use nix::unistd::Pid;
 use plan::{Environment, Plan};
+use protocol::sandbox_call::SandboxEvent;
 use protocol::text::visible;
 use sandbox::command::{self, Namespaces, Sandbox};
 use state::activity::{self, Announced, OpenDoor};
 use state::crypto;
 use state::home::Home;
 
+use super::hosts::Hosts;
 use super::options::Options;
+use super::run_log::RunLog;
 use super::run_vault::RunVault;
 use crate::listener::callers::{Backend, Handler};
 use crate::listener::door::{self, Door};
@@ -30,6 +34,9 @@ pub struct ConfinedRun {
     pub plan: Plan,
     /// `None` under `--confine=landlock`.
     pub namespaces: Option<Arc<Namespaces>>,
+    pub log: RunLog,
+    /// `None` if no connection is judged, which is so only under `--confine=landlock`.
+    pub hosts: Option<Arc<Hosts>>,
     home: Home,
     /// The socket behind `--connect`.
     service: Option<PathBuf>,
@@ -51,6 +58,7 @@ impl ConfinedRun {
         vault: &RunVault,
         options: &Options,
         user: &Environment,
+        log: RunLog,
     ) -> Self {
         let (backend, service) = match vault {
             RunVault::Own(vault) => {
@@ -58,13 +66,22 @@ impl ConfinedRun {
                 let launcher = ServerLauncher { home: home.clone(), environment: user.variables().clone(), callers };
                 (Backend::Vault(vault.clone(), launcher), None)
             }
-            RunVault::Service { socket, .. } => (Backend::Service(socket.clone()), Some(socket.clone())),
+            RunVault::Service { socket, run_token, .. } => {
+                (Backend::Service { socket: socket.clone(), run_token: run_token.clone() }, Some(socket.clone()))
+            }
         };
         // A wrapped server gets no session besides its proxy.
-        let handler = options.server.is_none().then(|| Handler { backend, only: vault.scope(options), sandbox: None });
+        let handler = options.server.is_none().then(|| Handler {
+            backend,
+            only: vault.scope(options),
+            sandbox: None,
+            status: None,
+        });
         Self {
             plan,
             namespaces: namespaces.map(Arc::new),
+            log,
+            hosts: None,
             home: home.clone(),
             service,
             handler,
@@ -75,13 +92,17 @@ impl ConfinedRun {
     }
 
     /// The last step before the command starts. `port` is the proxy's.
-    pub fn build_sandbox(&mut self, port: u16, options: &Options) -> Result<Sandbox> {
+    pub fn build_sandbox(&mut self, port: u16) -> Result<Sandbox> {
         let (sandbox, door) = match self.namespaces.clone() {
             Some(namespaces) => self.build_in_namespaces(namespaces)?,
-            None => self.build_with_landlock(port, options)?,
+            None => self.build_with_landlock(port)?,
         };
         if let Some(handler) = self.handler.take() {
-            door.accept_with(Handler { sandbox: Some(sandbox.clone()), ..handler });
+            door.accept_with(Handler {
+                sandbox: Some(sandbox.clone()),
+                status: Some(status::reporter(&self.plan, self.hosts.clone())),
+                ..handler
+            });
         }
         self.plan.warnings.iter().for_each(warn);
         let new_file = self.plan.run_directory.write("started", b"")?;
@@ -98,18 +119,19 @@ impl ConfinedRun {
         let view = self.plan.view.clone();
         let (sandbox, notes) = Sandbox::in_namespaces(namespaces.clone(), view, &self.plan.out_of_reach)?;
         notes.iter().for_each(warn);
-        self.follower = Some(std::thread::Builder::new().spawn(move || events::follow(&namespaces))?);
+        let log = self.log.clone();
+        self.follower = Some(std::thread::Builder::new().spawn(move || events::follow(&namespaces, &log))?);
         Ok((sandbox, door))
     }
 
-    fn build_with_landlock(&mut self, port: u16, options: &Options) -> Result<(Sandbox, Door)> {
+    fn build_with_landlock(&mut self, port: u16) -> Result<(Sandbox, Door)> {
         let listener = TcpListener::bind((door::ADDRESS, port));
         let listener = listener.with_context(|| format!("cannot listen on {}", door::ADDRESS))?;
         let (door, open): (Door, OpenDoor) = Door::new(listener, self.service.clone())?;
         let announced = activity::announce(&self.home, &crypto::nonce(), &open)?;
 
         let mut grants = self.plan.grants.clone();
-        if options.only_presets {
+        if self.hosts.is_some() {
             grants.network = sandbox::Network::OnlyPort(port);
         }
         grants.read.push(announced.path().to_owned());
@@ -145,6 +167,12 @@ impl ConfinedRun {
             return;
         }
         let changes = self.plan.changes();
+        // The log comes first, since the command can fill standard error.
+        for (path, change) in &changes {
+            self.log
+                .record(SandboxEvent::Changed { path: path.to_string_lossy().into_owned(), how: change.to_string() });
+        }
+        self.log.flush();
         if !changes.is_empty() {
             warn("these changed during the run, and can run code outside it. Look at them before you go on:");
             for (path, change) in changes {

@@ -1,0 +1,26 @@
+//! What the door tells the command of its sandbox.
+
+use std::sync::Arc;
+
+use plan::{Isolation, Plan};
+
+use crate::exec::hosts::Hosts;
+use crate::sandbox_status::SandboxStatus;
+
+/// Gives a function that says how things stand at that moment.
+pub fn reporter(plan: &Plan, hosts: Option<Arc<Hosts>>) -> Box<dyn Fn() -> SandboxStatus + Send + Sync> {
+    let isolation = match plan.isolation {
+        Isolation::Namespaces => "namespaces",
+        Isolation::Landlock => "landlock",
+    };
+    let at_start = SandboxStatus {
+        isolation: isolation.to_owned(),
+        writable: plan.grants.write.iter().map(|path| path.to_string_lossy().into_owned()).collect(),
+        network: plan::hosts::describe(hosts.as_ref().map(|hosts| &hosts.rules), plan.isolation),
+        refused: Vec::new(),
+    };
+    Box::new(move || SandboxStatus {
+        refused: hosts.iter().flat_map(|hosts| hosts.outcomes.refused()).collect(),
+        ..at_start.clone()
+    })
+}

@@ -1,0 +1,78 @@
+//! Saying once a run what became of each host: in the log, and for a refusal on standard error and in `status` too.
+
+use std::collections::HashSet;
+use std::net::IpAddr;
+use std::sync::Mutex;
+
+use protocol::failure::Failure;
+use protocol::sandbox_call::{Destination, SandboxEvent};
+use protocol::text::visible;
+
+use crate::exec::run_log::{MOST_ROWS_OF_A_KIND, RunLog};
+use crate::output::warn;
+use crate::sandbox_status::RefusedHost;
+
+/// A port scan must not fill the terminal. The log has the rest.
+const MOST_NAMED: usize = 200;
+
+pub struct Outcomes {
+    log: RunLog,
+    connected: Seen,
+    refused: Seen,
+    named: Mutex<Vec<RefusedHost>>,
+}
+
+#[derive(Default)]
+struct Seen(Mutex<HashSet<Destination>>);
+
+impl Outcomes {
+    pub(super) fn new(log: RunLog) -> Self {
+        Self { log, connected: Seen::default(), refused: Seen::default(), named: Mutex::default() }
+    }
+
+    /// `address` is `None` for a connection through the owner's proxy.
+    pub fn connected(&self, to: &Destination, address: Option<IpAddr>) {
+        if self.connected.is_new(to) {
+            self.log.record(SandboxEvent::Connected { to: to.clone(), address });
+        }
+    }
+
+    /// Gives the failure for the program. Few programs show it, so the owner is told too.
+    pub(super) fn refuse(&self, to: &Destination, reason: String, flag: Option<String>) -> Failure {
+        let fix = flag.as_ref().map(|flag| format!(". To allow it, start `exec` with {flag}")).unwrap_or_default();
+        let message = format!("a connection to {to} was refused: {reason}{fix}");
+        if self.refused.is_new(to) {
+            let refused = RefusedHost { host: visible(&to.to_string()), reason: visible(&reason), flag: flag.clone() };
+            self.log.record(SandboxEvent::ConnectionRefused { to: to.clone(), reason, flag });
+            self.name(refused, &message);
+        }
+        Failure::refused(message)
+    }
+
+    fn name(&self, refused: RefusedHost, message: &str) {
+        let mut named = self.named.lock().expect("a panic ends the process");
+        if named.len() == MOST_NAMED {
+            return;
+        }
+        named.push(refused);
+        let is_last = named.len() == MOST_NAMED;
+        // Writing can block, and `status` needs the list.
+        drop(named);
+        warn(message);
+        if is_last {
+            warn("further refused connections are only in `mcp-warden audit`");
+        }
+    }
+
+    pub fn refused(&self) -> Vec<RefusedHost> {
+        self.named.lock().expect("a panic ends the process").clone()
+    }
+}
+
+impl Seen {
+    /// It takes one more than the log has rows for, so that the log can say that it has reached its limit.
+    fn is_new(&self, to: &Destination) -> bool {
+        let mut seen = self.0.lock().expect("a panic ends the process");
+        seen.len() <= MOST_ROWS_OF_A_KIND && seen.insert(to.clone())
+    }
+}
