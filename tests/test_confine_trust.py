@@ -86,6 +86,8 @@ try {
 }
 CHROMIUM = f"chromium --headless {shlex.join(QUIET_CHROMIUM)} --dump-dom"
 CURL = 'curl -fsS -H "Authorization: Bearer $API_KEY" $URL/ok'
+# Node before 22.21 does not know this variable.
+OLDER_NODE = "unset NODE_USE_ENV_PROXY"
 NO_VARIABLES = "env -i URL=$URL API_KEY=$API_KEY"
 # Each with what it says of a certificate that it does not trust.
 CLIENTS = {
@@ -157,10 +159,10 @@ def test_a_client_gets_its_key_and_still_checks_certificates(owner, inside, http
     assert refusal in refused.stderr and stranger.connections > 0 and stranger.requests == [], refused
 
 
-@pytest.mark.parametrize("client", ["Stripe for Node", "Slack for Node", "Stripe for Python", "Java", "Playwright"])
+@pytest.mark.parametrize("client", ["Node's fetch", "Stripe for Node", "Slack for Node", "Stripe for Python", "Java", "Playwright"])
 def test_under_plain_exec_these_clients_get_no_key(owner, inside, https, client):
     """The manual lists them as working only under --confine."""
-    done = shell(owner, CLIENTS[client][0], cwd=owner.project, env={"NODE_EXTRA_CA_CERTS": str(https.ca_file)}, code=None)
+    done = shell(owner, f"{OLDER_NODE}; {CLIENTS[client][0]}", cwd=owner.project, env={"NODE_EXTRA_CA_CERTS": str(https.ca_file)}, code=None)
     went_directly = https.connections > 0 and BEARER not in keys_seen(https)
     assert went_directly or "CERTIFICATE_VERIFY_FAILED" in done.stderr or "net::ERR_" in done.stderr, done
     assert owner.calls() == []
@@ -180,7 +182,7 @@ def test_the_sdk_of_aws_for_node_is_signed_for(owner, inside, https):
 def test_a_test_that_uses_nock_passes(owner, inside):
     assert "pass 1" in inside("node --test nock.test.mjs").stdout
     assert "pass 1" in owner.outside("node --test nock.test.mjs").stdout
-    assert "fail 1" in shell(owner, "node --test nock.test.mjs", "--only-presets", cwd=owner.project, code=1).stdout
+    assert "fail 1" in shell(owner, f"{OLDER_NODE}; node --test nock.test.mjs", "--only-presets", cwd=owner.project, code=1).stdout
 
 
 def test_the_machines_stores_keep_their_authorities_and_do_not_change(owner, inside):

@@ -58,8 +58,9 @@ def test_nothing_stays_after_the_command_or_after_a_kill(warden):
     scratch = warden.home / "tmp"
     scratch.mkdir()
     run = Run(warden, env={"TMPDIR": str(scratch)})
-    pids, [bundle] = run.processes(), scratch.iterdir()
-    assert "PRIVATE" not in bundle.read_text() and run.close() == 0 and list(scratch.iterdir()) == []
+    pids, files = run.processes(), set(scratch.iterdir())
+    assert files == {Path(run.env[name]) for name in ["SSL_CERT_FILE", "WGETRC"]}
+    assert not any("PRIVATE" in file.read_text() for file in files) and run.close() == 0 and list(scratch.iterdir()) == []
     eventually(lambda: not any(map(is_running, pids.values())))
 
     run = Run(warden, env={"TMPDIR": str(scratch)})
