@@ -10,6 +10,7 @@ from support.browser import browsing
 from support.common import http_preset
 from support.confined import Owner, install_binary
 from support.desktop import Bus, Display, Notifications
+from support.machine import Machine
 from support.programs import program_preset
 from support.telegram import Telegram
 from support.upstream import Proxy, Upstream
@@ -106,6 +107,12 @@ def owner(home, installed, upstream):
 def in_each_sandbox(request, owner):
     owner.confine = request.param
     return owner
+
+
+@pytest.fixture
+def machine(owner):
+    with closing(Machine(owner)) as machine:
+        yield machine
 
 
 def shared(server):

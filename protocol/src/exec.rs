@@ -1,7 +1,8 @@
 //! Everything that `exec` and its broker can say to each other.
 //!
 //! Before any frame, one byte brings the broker three descriptors: the proxy's listening socket, the socket on which
-//! connections will arrive, and the file of trusted certificates.
+//! connections will arrive, and the file of trusted certificates. For a command with a network of its own, the first
+//! is instead the socket on which its connections arrive, and a fourth joins `exec` and the resolver. See [`crate::caught`].
 
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;

@@ -3,6 +3,7 @@
 //! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
 
 pub mod call_summary;
+pub mod caught;
 pub mod desk;
 pub mod exec;
 pub mod failure;

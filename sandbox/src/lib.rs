@@ -23,7 +23,7 @@ mod macos;
 
 pub use grants::{Grants, Kernel, Network, Role};
 #[cfg(target_os = "linux")]
-pub use linux::{command, confine, filter_syscalls, harden};
+pub use linux::{command, confine, filter_syscalls, harden, network};
 #[cfg(target_os = "macos")]
 pub use macos::{command, confine, filter_syscalls, harden};
 pub use out_of_reach::OutOfReach;

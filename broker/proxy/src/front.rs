@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use http::header::{CONNECTION, EXPECT, HOST, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TRANSFER_ENCODING, UPGRADE};
 use http::request::Parts;
 use http::uri::Authority;
@@ -19,12 +19,12 @@ use protocol::exec::{Endpoint, ServedPreset};
 use protocol::limits::PROGRAM_HEAD_BYTES;
 use subtle::ConstantTimeEq;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 
 use crate::head_watch::HeadWatch;
 use crate::keyless::Keyless;
-use crate::response::{Rejection, Response, linger};
+use crate::response::{Rejection, Response, discard, linger};
 use crate::run::Run;
 use crate::{keyed, note, placeholder, tunnel};
 
@@ -35,8 +35,8 @@ const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(50);
 
 struct Connection {
     run: Arc<Run>,
-    /// The preset's host, if this connection is inside a tunnel to it.
-    inside: Option<Endpoint>,
+    /// The host that the program takes to be at the other end, under each of its names. Empty if that is the proxy.
+    hosts: Vec<Endpoint>,
     heads: HeadWatch,
     keyless: Keyless,
 }
@@ -44,7 +44,7 @@ struct Connection {
 pub async fn accept(listener: TcpListener, run: Arc<Run>) {
     loop {
         match listener.accept().await {
-            Ok((stream, _)) => drop(tokio::spawn(serve(stream, run.clone(), None))),
+            Ok((stream, _)) => drop(tokio::spawn(serve(stream, run.clone(), Vec::new()))),
             Err(_) => sleep(ACCEPT_RETRY_DELAY).await,
         }
     }
@@ -54,9 +54,9 @@ pub async fn accept(listener: TcpListener, run: Arc<Run>) {
 fn serve(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     run: Arc<Run>,
-    inside: Option<Endpoint>,
+    hosts: Vec<Endpoint>,
 ) -> Pin<Box<dyn Future<Output = ()> + Send>> {
-    let connection = Arc::new(Connection { run, inside, heads: HeadWatch::default(), keyless: Keyless::default() });
+    let connection = Arc::new(Connection { run, hosts, heads: HeadWatch::default(), keyless: Keyless::default() });
     let stream = TokioIo::new(connection.heads.on(stream));
     let service = service_fn(move |request: Request<Incoming>| {
         let connection = connection.clone();
@@ -71,13 +71,32 @@ fn serve(
         }
     });
     Box::pin(async move {
-        let mut server = http1::Builder::new();
-        server.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME_LIMIT);
-        server.max_buf_size(PROGRAM_HEAD_BYTES).auto_date_header(false);
-        if let Err(error) = server.serve_connection(stream, service).with_upgrades().await {
+        if let Err(error) = http_server().serve_connection(stream, service).with_upgrades().await {
             log::debug!("a connection ended: {error}");
         }
     })
+}
+
+/// Answers the connection's first request with `rejection`.
+pub async fn serve_rejection(stream: TcpStream, rejection: Rejection) {
+    let service = service_fn(|request: Request<Incoming>| {
+        let response = rejection_response(&rejection);
+        async move {
+            // The connection closes with the response, and a program that still sends would miss it.
+            if !request.headers().contains_key(EXPECT) {
+                discard(request.into_body()).await;
+            }
+            Ok::<_, Infallible>(response)
+        }
+    });
+    let _ = http_server().serve_connection(TokioIo::new(stream), service).await;
+}
+
+fn http_server() -> http1::Builder {
+    let mut server = http1::Builder::new();
+    server.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME_LIMIT);
+    server.max_buf_size(PROGRAM_HEAD_BYTES).auto_date_header(false);
+    server
 }
 
 impl Connection {
@@ -114,7 +133,7 @@ impl Connection {
     /// Any user of this machine can reach the port, and only this run's programs know the login.
     fn check_login(&self, head: &Parts) -> Result<(), Rejection> {
         let given = head.headers.get(PROXY_AUTHORIZATION).and_then(placeholder::basic_pair).unwrap_or_default();
-        if self.inside.is_some() || given.ct_eq(self.run.setup.login.as_bytes()).into() {
+        if !self.hosts.is_empty() || given.ct_eq(self.run.setup.login.as_bytes()).into() {
             return Ok(());
         }
         Err(Rejection::new(StatusCode::PROXY_AUTHENTICATION_REQUIRED, "use the login that is in HTTPS_PROXY"))
@@ -125,7 +144,7 @@ impl Connection {
         self.check_framing(head)?;
         if head.method == Method::CONNECT {
             let authority =
-                head.uri.authority().filter(|authority| authority.port().is_some() && self.inside.is_none());
+                head.uri.authority().filter(|authority| authority.port().is_some() && self.hosts.is_empty());
             let endpoint = authority.and_then(|authority| endpoint_of(true, authority));
             return endpoint.ok_or_else(|| Rejection::malformed("CONNECT takes a host and a port, and only once"));
         }
@@ -137,31 +156,33 @@ impl Connection {
         let endpoint = self
             .endpoint_in_url(head)
             .ok_or_else(|| Rejection::malformed("a proxy needs a whole http:// or https:// URL"))?;
-        let names_endpoint = |host: &HeaderValue| {
-            let named = Authority::try_from(host.as_bytes()).ok().and_then(|host| endpoint_of(endpoint.https, &host));
-            named.as_ref() == Some(&endpoint)
-        };
         let hosts = head.headers.get_all(HOST);
         let has_two_readings = hosts.iter().count() > 1
-            || self.inside.as_ref().is_some_and(|inside| *inside != endpoint)
-            || (!self.run.presets_at(&endpoint).is_empty() && !hosts.iter().all(names_endpoint));
+            || self.inside(head).is_some_and(|inside| inside != endpoint)
+            || (!self.run.presets_at(&endpoint).is_empty() && !hosts.iter().all(|host| names(host, &endpoint)));
         if has_two_readings {
             return Err(Rejection::malformed("the request's URL, its `Host` and its tunnel must name one host"));
         }
         Ok(endpoint)
     }
 
+    /// The host that this connection leads to, by the name that the request has for it.
+    fn inside(&self, head: &Parts) -> Option<Endpoint> {
+        let is_named = |endpoint: &&Endpoint| head.headers.get(HOST).is_some_and(|host| names(host, endpoint));
+        self.hosts.iter().find(is_named).or(self.hosts.first()).cloned()
+    }
+
     fn endpoint_in_url(&self, head: &Parts) -> Option<Endpoint> {
         match (head.uri.scheme_str(), head.uri.authority()) {
             (Some(scheme @ ("http" | "https")), Some(authority)) => endpoint_of(scheme == "https", authority),
-            (None, None) if head.uri.path().starts_with('/') => self.inside.clone(),
+            (None, None) if head.uri.path().starts_with('/') => self.inside(head),
             _ => None,
         }
     }
 
     /// The preset under which the log files a request that has no single destination.
     fn preset_meant_by(&self, head: &Parts) -> Option<&ServedPreset> {
-        let at_host = self.run.presets_at(&self.inside.clone().or_else(|| self.endpoint_in_url(head))?);
+        let at_host = self.run.presets_at(&self.inside(head).or_else(|| self.endpoint_in_url(head))?);
         placeholder::presets_picked_by(head, at_host.clone()).first().or(at_host.first()).copied()
     }
 
@@ -187,14 +208,30 @@ impl Connection {
 }
 
 async fn serve_inside(upgrade: OnUpgrade, run: Arc<Run>, endpoint: Endpoint) -> Result<()> {
-    let stream = TokioIo::new(upgrade.await?);
-    if endpoint.https {
+    serve_as_host(TokioIo::new(upgrade.await?), run, vec![endpoint]).await
+}
+
+/// `hosts` are the names of one server. The first says whether it speaks TLS.
+pub async fn serve_as_host(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    run: Arc<Run>,
+    mut hosts: Vec<Endpoint>,
+) -> Result<()> {
+    let https = hosts.first().context("a connection leads to no host")?.https;
+    hosts.retain(|host| host.https == https);
+    if https {
         let stream = timeout(HEAD_TIME_LIMIT, run.tls.accept(stream)).await??;
-        serve(stream, run, Some(endpoint)).await;
+        serve(stream, run, hosts).await;
     } else {
-        serve(stream, run, Some(endpoint)).await;
+        serve(stream, run, hosts).await;
     }
     Ok(())
+}
+
+/// Whether a `Host` header names `endpoint`.
+fn names(host: &HeaderValue, endpoint: &Endpoint) -> bool {
+    let named = Authority::try_from(host.as_bytes()).ok().and_then(|host| endpoint_of(endpoint.https, &host));
+    named.as_ref() == Some(endpoint)
 }
 
 /// `None` for an authority with a login or a malformed port.

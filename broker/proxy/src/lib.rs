@@ -3,8 +3,12 @@
 //! `front.rs` routes each request. A request with a placeholder goes to the vault (`keyed/`). Any other goes on without
 //! a key (`keyless.rs`, `tunnel.rs`), over a connection that `exec` has made (`dialer.rs`).
 //!
+//! A command with a network of its own knows of no proxy. `exec` catches its connections (`caught.rs`), and `resolver/`
+//! knows the name behind each address.
+//!
 //! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
 
+mod caught;
 mod dialer;
 mod front;
 mod head_watch;
@@ -13,6 +17,7 @@ mod keyless;
 mod note;
 mod own_login;
 pub mod placeholder;
+mod resolver;
 mod response;
 mod run;
 mod serve;
@@ -20,6 +25,7 @@ mod slots;
 mod tls;
 mod tunnel;
 
+pub use resolver::Resolver;
 pub use serve::{Sockets, serve};
 
 #[cfg(test)]

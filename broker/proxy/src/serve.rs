@@ -11,6 +11,7 @@ use protocol::exec::{FromProxy, ToProxy};
 use sandbox::descriptors::{raise_limit, receive_with_byte};
 use tokio::net::TcpListener;
 
+use crate::caught::Network;
 use crate::dialer::Dialer;
 use crate::front;
 use crate::run::Run;
@@ -18,7 +19,7 @@ use crate::slots::Slots;
 use crate::tls::Tls;
 
 pub struct Sockets {
-    listener: TcpListener,
+    programs: Programs,
     to_exec: Sender<FromProxy>,
     from_exec: Receiver<ToProxy>,
     /// `exec` sends the connections that it has made on this.
@@ -27,16 +28,29 @@ pub struct Sockets {
     descriptor_limit: usize,
 }
 
+/// Where the connections of the command's programs come from.
+enum Programs {
+    Proxied(TcpListener),
+    Caught(Network),
+}
+
 impl Sockets {
     /// `None` if `exec` has failed. It then says why itself.
     pub fn receive(exec: UnixStream) -> Result<Option<Self>> {
         let descriptor_limit = raise_limit();
-        let Ok([listener, connections, certificates]) = <[_; 3]>::try_from(receive_with_byte(&exec)?.1) else {
+        let mut descriptors = receive_with_byte(&exec)?.1.into_iter();
+        let [Some(programs), Some(connections), Some(certificates), resolvers] =
+            std::array::from_fn(|_| descriptors.next())
+        else {
             return Ok(None);
+        };
+        let programs = match resolvers {
+            Some(resolvers) => Programs::Caught(Network::open(programs, resolvers)?),
+            None => Programs::Proxied(TcpListener::from_std(programs.into())?),
         };
         let (to_exec, from_exec) = channel::open(exec)?;
         Ok(Some(Self {
-            listener: TcpListener::from_std(listener.into())?,
+            programs,
             to_exec,
             from_exec,
             connections: connections.into(),
@@ -53,7 +67,10 @@ pub async fn serve(session: Session, mut sockets: Sockets) -> Result<i32> {
     sockets.to_exec.send(&FromProxy::Ready)?;
     let dialer = Dialer::new(sockets.to_exec, sockets.descriptor_limit);
     let run = Arc::new(Run { setup: *setup, tls, vault: session.vault.clone(), slots: Slots::default(), dialer });
-    tokio::spawn(front::accept(sockets.listener, run.clone()));
+    match sockets.programs {
+        Programs::Proxied(listener) => drop(tokio::spawn(front::accept(listener, run.clone()))),
+        Programs::Caught(network) => drop(tokio::spawn(network.serve(run.clone()))),
+    }
     tokio::spawn(session.deliver());
     run.dialer.deliver(sockets.from_exec, sockets.connections).await?;
     Ok(0)

@@ -25,14 +25,16 @@ pub async fn open(run: &Run, upgrade: OnUpgrade, to: Endpoint) -> Result<(), Rej
     let Connected { stream, permit, .. } = run.dialer.dial(&to).await?;
     let pressure = run.dialer.pressure();
     tokio::spawn(async move {
-        let _ = relay(upgrade, stream, pressure).await;
+        if let Ok(program) = upgrade.await {
+            let _ = relay(TokioIo::new(program), stream, pressure).await;
+        }
         drop(permit);
     });
     Ok(())
 }
 
-async fn relay(upgrade: OnUpgrade, mut host: TcpStream, pressure: Pressure) -> Result<()> {
-    let (from_program, to_program) = tokio::io::split(TokioIo::new(upgrade.await?));
+pub async fn relay(program: impl AsyncRead + AsyncWrite, mut host: TcpStream, pressure: Pressure) -> Result<()> {
+    let (from_program, to_program) = tokio::io::split(program);
     let (from_host, to_host) = host.split();
     let program_has_closed = SetOnce::new();
     let up = async {
@@ -42,10 +44,14 @@ async fn relay(upgrade: OnUpgrade, mut host: TcpStream, pressure: Pressure) -> R
     };
     let give_up = || async {
         program_has_closed.wait().await;
-        // The program may have gone, or may wait for an answer. TCP does not say which.
-        let _ = timeout(LONGEST_STALL, pressure.rises()).await;
+        give_up_on_half_closed(&pressure).await;
     };
     tokio::try_join!(up, copy(from_host, to_program, Duration::MAX, give_up)).map(drop)
+}
+
+/// A program that has closed its side may have gone, or may wait for an answer. TCP does not say which.
+pub async fn give_up_on_half_closed(pressure: &Pressure) {
+    let _ = timeout(LONGEST_STALL, pressure.rises()).await;
 }
 
 /// Copies `from` to `to`, and passes its end on too. Fails if `give_up` completes while no bytes arrive.

@@ -6,10 +6,11 @@ use protocol::exec::{ConfiguredProxy, Endpoint, PresetEndpoint, ServedPreset};
 use serde::{Deserialize, Serialize};
 
 use crate::http::auth::Scheme;
+use crate::origin::Origin;
 use crate::preset::Preset;
 use crate::profile::Profile;
 use crate::protocols::{Allow, Destination};
-use crate::settings::Network;
+use crate::settings::{Network, Settings};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct RunDescription {
@@ -23,6 +24,16 @@ pub struct RunDescription {
     pub sealed_profiles: Vec<String>,
     /// Why each profile that does not load does not, by its name.
     pub disabled_profiles: BTreeMap<String, String>,
+    /// Every port to which the config may have a secret sent, at any host and in any scope.
+    pub named_ports: BTreeSet<u16>,
+}
+
+impl Settings {
+    /// The ports of the proxy and of Telegram's API, where their URLs state one.
+    pub fn named_ports(&self) -> Vec<u16> {
+        let telegram = self.approval.telegram.iter().flat_map(|telegram| &telegram.api_url);
+        self.network.proxy.iter().chain(telegram).filter_map(|url| Origin::of_any(url).ok()?.port).collect()
+    }
 }
 
 impl Preset {
@@ -32,6 +43,16 @@ impl Preset {
             Allow::Http(rules) => &rules.env,
             _ => &[],
         }
+    }
+
+    /// The ports that its calls go to, with those of its issuer and its bastions.
+    pub fn named_ports(&self) -> Vec<u16> {
+        let origins = self.destination.origins().into_iter();
+        let mut ports: Vec<_> =
+            origins.map(|origin| Endpoint::new(origin.https, &origin.host, origin.port).port).collect();
+        ports.extend(self.destination.login().map(|login| login.port));
+        ports.extend(self.bastion.iter().flat_map(|bastion| bastion.named_ports()));
+        ports
     }
 
     pub fn has_key_in_its_address(&self) -> bool {

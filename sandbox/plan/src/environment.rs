@@ -20,6 +20,18 @@ const OWN_PROXY_VARIABLES: [&str; 6] = [
     "yarn_https_proxy",
     "yarn_http_proxy",
 ];
+/// Many tools have these with a prefix of their own, such as `YARN_` or `GLOBAL_AGENT_`.
+const PROXY_ENDINGS: [&str; 3] = ["http_proxy", "https_proxy", "no_proxy"];
+const FURTHER_PROXY_VARIABLES: [&str; 8] = [
+    "all_proxy",
+    "ftp_proxy",
+    "grpc_proxy",
+    "node_use_env_proxy",
+    "npm_config_noproxy",
+    "npm_config_proxy",
+    "pip_proxy",
+    "yarn_proxy",
+];
 const TRUST_VARIABLES: [&str; 10] = [
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
@@ -133,6 +145,14 @@ impl Environment {
         }
         self.replace(&OWN_PROXY_VARIABLES, url.as_ref());
         self.set("NODE_USE_ENV_PROXY", "1");
+    }
+
+    /// For a command whose connections are caught. With a proxy of the user's, a placeholder would pass the broker unseen.
+    pub fn use_no_proxy(&mut self) {
+        self.0.retain(|name, _| {
+            let name = name.to_string_lossy().to_ascii_lowercase();
+            !(PROXY_ENDINGS.iter().any(|ending| name.ends_with(ending)) || FURTHER_PROXY_VARIABLES.contains(&&*name))
+        });
     }
 
     /// The value for `NO_PROXY`: the user's own exceptions and this machine, less any that would send a placeholder

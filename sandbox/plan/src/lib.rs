@@ -14,6 +14,7 @@ mod grants;
 pub mod hosts;
 pub mod index;
 pub mod keys;
+pub mod name_service;
 mod plan;
 pub mod profile;
 mod project_directory;

@@ -3,6 +3,7 @@
 pub mod command;
 mod landlock;
 mod namespaces;
+pub mod network;
 mod seccomp;
 
 use anyhow::{Context, Result};

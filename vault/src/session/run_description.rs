@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use policy::{EntryId, RunDescription};
+use policy::{EntryId, RunDescription, Settings};
 use protocol::exec::PresetEndpoint;
 use protocol::failure::Failure;
 use redact::Redacted;
@@ -26,6 +26,8 @@ pub(crate) async fn describe(session: &Session, names: &[String]) -> Result<Reda
     for loaded in catalog.rules.iter().filter(|loaded| !chosen.iter().any(|own| Arc::ptr_eq(own, loaded))) {
         description.other_variables.extend(loaded.preset.variables().iter().cloned());
     }
+    description.named_ports.extend(catalog.rules.iter().flat_map(|loaded| loaded.preset.named_ports()));
+    description.named_ports.extend(catalog.settings.iter().flat_map(Settings::named_ports));
     add_profiles(session, &catalog, &mut description).await;
     Ok(Redacted::clean_message(&description))
 }

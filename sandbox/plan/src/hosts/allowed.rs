@@ -43,7 +43,7 @@ impl AllowedHost {
     }
 
     /// Whether it lists this name, on any port.
-    pub(super) fn lists(&self, name: &str) -> bool {
+    pub fn lists(&self, name: &str) -> bool {
         match &self.pattern {
             Pattern::Name(own) => own == name,
             Pattern::Subdomains(domain) => is_below(name, domain),

@@ -5,14 +5,17 @@
 
 mod kernel;
 mod landlock;
+mod notifications;
 mod orphans;
 mod probe;
 mod seccomp;
+mod socket_calls;
 mod spawn;
 mod terminals;
 
 pub use kernel::check_landlock;
 pub use orphans::{adopt_orphans, kill_orphans};
+pub use socket_calls::{SocketCall, SocketCalls, SocketRequest};
 pub use spawn::Sandbox;
 
 pub use super::namespaces::{Events, Forbidden, Namespaces, Starting, run_init};

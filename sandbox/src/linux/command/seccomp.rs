@@ -1,9 +1,12 @@
 //! The command's seccomp filters: the ways round its namespaces and Landlock, each with its reason.
 
 use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::{FromRawFd, OwnedFd};
 
 use anyhow::Result;
-use libc::{c_int, c_long};
+use libc::{c_int, c_long, c_ulong};
+use nix::errno::Errno;
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
     sock_filter,
@@ -136,6 +139,17 @@ pub(super) fn terminal_requests() -> Result<BpfProgram> {
         #[cfg(target_arch = "x86_64")]
         (libc::SYS_open, as_a_terminal(1)),
     ];
+    notify_of(cases)
+}
+
+/// The calls that `socket_calls.rs` hands over.
+pub(super) fn socket_calls() -> Result<BpfProgram> {
+    // Most programs give a Unix socket's address in its full size, and those calls need not leave the kernel.
+    let may_be_ip = IsNot(2, size_of::<libc::sockaddr_un>() as c_int);
+    notify_of(vec![(libc::SYS_connect, vec![may_be_ip]), (libc::SYS_listen, Vec::new())])
+}
+
+fn notify_of(cases: Vec<Case>) -> Result<BpfProgram> {
     // seccompiler has no action for asking a supervisor, so `Trace` is compiled and then replaced.
     let mut program = compile(cases, SeccompAction::Trace(0))?;
     for instruction in &mut program {
@@ -154,6 +168,22 @@ fn as_if_missing(test: u32, number: c_long) -> BpfProgram {
         instruction(libc::BPF_JMP | test | libc::BPF_K, 1, number as u32),
         instruction(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32),
     ]
+}
+
+pub(super) fn install_with_listener(filter: &BpfProgram) -> io::Result<OwnedFd> {
+    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    // From Linux 5.19 on, a signal need not interrupt a call that is being answered.
+    let listener =
+        install(filter, flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| install(filter, flags))?;
+    // SAFETY: the kernel has just made this descriptor for us, and nothing else knows of it.
+    Ok(unsafe { OwnedFd::from_raw_fd(listener as i32) })
+}
+
+pub(super) fn install(filter: &BpfProgram, flags: c_ulong) -> io::Result<c_long> {
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut().cast() };
+    // SAFETY: seccompiler's instructions have the kernel's layout, and the kernel only reads them, during the call.
+    let answer = unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program) };
+    Ok(Errno::result(answer)?)
 }
 
 fn compile(cases: Vec<Case>, action: SeccompAction) -> Result<BpfProgram> {

@@ -10,7 +10,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use libc::{c_long, c_ulong};
+use libc::c_long;
 use nix::errno::Errno;
 use nix::sys::stat::{SFlag, fstat};
 use nix::unistd::{Pid, chdir, ttyname};
@@ -18,6 +18,7 @@ use passfd::FdPassingExt;
 use seccompiler::BpfProgram;
 
 use super::probe::{self, Probe};
+use super::socket_calls::SocketCalls;
 use super::{kernel, landlock, seccomp, terminals};
 use crate::grants::Grants;
 use crate::linux::namespaces::Namespaces;
@@ -28,7 +29,17 @@ use crate::view::{Bind, Mount, View};
 const CAPABILITIES_VERSION: u32 = 0x2008_0522;
 
 #[derive(Clone)]
-pub struct Sandbox(Arc<Rules>);
+pub struct Sandbox {
+    rules: Arc<Rules>,
+    supervised: Option<Arc<Supervised>>,
+}
+
+/// System calls that wait for a thread of this process.
+struct Supervised {
+    filter: BpfProgram,
+    /// It gets the filter's listener, and returns when the last confined process has ended.
+    serve: Box<dyn Fn(OwnedFd) + Send + Sync>,
+}
 
 struct Rules {
     /// With the directory in which a program starts there.
@@ -37,8 +48,6 @@ struct Rules {
     ruleset: Option<OwnedFd>,
     refusals: BpfProgram,
     probe: Probe,
-    /// `None` in namespaces, which have terminals of their own.
-    terminal_requests: Option<BpfProgram>,
 }
 
 impl Sandbox {
@@ -64,21 +73,28 @@ impl Sandbox {
             ruleset: landlock::ruleset_for_view(&namespaces, &view)?,
             refusals: seccomp::refusals_in_namespaces(kernel::guards_signals())?,
             probe: Probe::new(out_of_reach, true)?,
-            terminal_requests: None,
             namespaces: Some((namespaces, CString::new(view.working_directory.as_os_str().as_bytes())?)),
         };
-        Ok((Self(Arc::new(rules)), notes))
+        Ok((Self { rules: Arc::new(rules), supervised: None }, notes))
     }
 
     /// The second layer alone.
     pub fn with_landlock(grants: &Grants, out_of_reach: &OutOfReach) -> Result<Self> {
-        Ok(Self(Arc::new(Rules {
+        let rules = Rules {
             namespaces: None,
             refusals: seccomp::refusals_with_landlock(kernel::check_landlock()?, grants.network)?,
-            terminal_requests: Some(seccomp::terminal_requests()?),
             ruleset: Some(landlock::ruleset(grants)?),
             probe: Probe::new(out_of_reach, false)?,
-        })))
+        };
+        let serve = Box::new(|listener| terminals::supervise(&listener));
+        let supervised = Supervised { filter: seccomp::terminal_requests()?, serve };
+        Ok(Self { rules: Arc::new(rules), supervised: Some(Arc::new(supervised)) })
+    }
+
+    /// For a sandbox in namespaces. `serve` gets a thread for each program that is spawned.
+    pub fn with_socket_calls(self, serve: impl Fn(SocketCalls) + Send + Sync + 'static) -> Result<Self> {
+        let serve = Box::new(move |listener| serve(SocketCalls(Arc::new(listener))));
+        Ok(Self { supervised: Some(Arc::new(Supervised { filter: seccomp::socket_calls()?, serve })), ..self })
     }
 
     /// The program runs in the whole sandbox, or not at all. It is a child of the calling thread.
@@ -87,9 +103,9 @@ impl Sandbox {
     pub fn spawn(&self, mut command: Command, takes_terminal: bool) -> io::Result<Pid> {
         let (ours, theirs) = UnixStream::pair()?;
         let (mut reported_id, report_id) = io::pipe()?;
-        let rules = self.0.clone();
+        let Self { rules, supervised } = self.clone();
         let enter = move || {
-            rules.enter(&theirs, &report_id)?;
+            rules.enter(supervised.as_deref(), &theirs, &report_id)?;
             if takes_terminal { crate::foreground::take_in_new_group() } else { Ok(()) }
         };
         // SAFETY: between fork and exec the closure makes system calls, and neither allocates nor locks.
@@ -106,15 +122,17 @@ impl Sandbox {
                 return Err(probe::explain(error));
             }
         };
-        if let Some(listener) = crate::descriptors::receive_with_byte(&ours)?.1.pop() {
-            std::thread::Builder::new().spawn(move || terminals::supervise(&listener))?;
+        if let Some(listener) = crate::descriptors::receive_with_byte(&ours)?.1.pop()
+            && let Some(supervised) = self.supervised.clone()
+        {
+            std::thread::Builder::new().spawn(move || (supervised.serve)(listener))?;
         }
         Ok(program)
     }
 }
 
 impl Rules {
-    fn enter(&self, parent: &UnixStream, report_id: &PipeWriter) -> io::Result<()> {
+    fn enter(&self, supervised: Option<&Supervised>, parent: &UnixStream, report_id: &PipeWriter) -> io::Result<()> {
         if let Some((namespaces, directory)) = &self.namespaces {
             // Until exec this process is a copy of its parent, with the user's real variables in its memory.
             nix::sys::prctl::set_dumpable(false)?;
@@ -130,13 +148,11 @@ impl Rules {
             // SAFETY: the call takes integers.
             Errno::result(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) })?;
         }
-        install(&self.refusals, 0)?;
+        seccomp::install(&self.refusals, 0)?;
         self.probe.run()?;
-        // A process can have one seccomp listener. Where a container has taken it, no new terminal can be opened.
-        if let Some(requests) = &self.terminal_requests
-            && let Ok(listener) = install(requests, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER)
-        {
-            parent.send_fd(listener as i32)?;
+        // A process can have one seccomp listener. Where a container has taken it, the calls go on by themselves.
+        if let Some(Ok(listener)) = supervised.map(|supervised| seccomp::install_with_listener(&supervised.filter)) {
+            parent.send_fd(listener.as_raw_fd())?;
         }
         Ok(())
     }
@@ -161,11 +177,4 @@ fn drop_capabilities() -> io::Result<()> {
     // SAFETY: both arrays have the layout that the kernel reads for this version, and outlive the call.
     Errno::result(unsafe { libc::syscall(libc::SYS_capset, this_thread.as_ptr(), empty_sets.as_ptr()) })?;
     Ok(())
-}
-
-fn install(filter: &BpfProgram, flags: c_ulong) -> io::Result<c_long> {
-    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut().cast() };
-    // SAFETY: seccompiler's instructions have the kernel's layout, and the kernel only reads them, during the call.
-    let answer = unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program) };
-    Ok(Errno::result(answer)?)
 }

@@ -4,13 +4,13 @@
 //! and a thread outside opens a terminal for a process that holds its master. Every other call goes on to Landlock.
 
 use std::fs::{self, File};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
-use libc::{seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp};
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use libc::{seccomp_notif, seccomp_notif_addfd};
+
+use super::notifications::{next_call, respond};
 
 struct Request {
     /// The terminal's name in `/dev/pts`.
@@ -20,26 +20,11 @@ struct Request {
 
 /// Returns when the last confined process has ended.
 pub(super) fn supervise(listener: &OwnedFd) {
-    while has_a_call(listener) {
-        // SAFETY: the struct is all integers, and the kernel wants it zeroed.
-        let mut call: seccomp_notif = unsafe { std::mem::zeroed() };
-        // SAFETY: the kernel writes one `seccomp_notif`. It fails if the caller has gone meanwhile.
-        if unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut call) } != 0 {
-            continue;
-        }
+    while let Some(call) = next_call(listener) {
         if send_terminal(listener, &call).is_none() {
-            let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
-            let continuation = seccomp_notif_resp { id: call.id, val: 0, error: 0, flags };
-            // SAFETY: the kernel reads one `seccomp_notif_resp`.
-            unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const continuation) };
+            respond(listener, call.id, None);
         }
     }
-}
-
-fn has_a_call(listener: &OwnedFd) -> bool {
-    let mut polled = [PollFd::new(listener.as_fd(), PollFlags::POLLIN)];
-    while poll(&mut polled, PollTimeout::NONE) == Err(Errno::EINTR) {}
-    polled[0].revents().is_some_and(|events| events.contains(PollFlags::POLLIN))
 }
 
 /// The descriptor reaches only the caller, and only while the caller still waits, so a reused process id does no harm.

@@ -98,6 +98,11 @@ impl Routes {
         Ok((stream, route))
     }
 
+    /// Whether the owner's proxy may know a name that this machine cannot look up.
+    pub fn leaves_lookup_to_proxy(&self, name: &str) -> bool {
+        [true, false].iter().any(|https| self.way_to(&Endpoint::new(*https, name, None)).resolver() == Resolver::Proxy)
+    }
+
     fn way_to(&self, to: &Endpoint) -> Way<'_> {
         // Where hosts are judged, programs have no NO_PROXY. To a proxy, loopback is its own machine.
         let is_our_loopback = self.hosts.is_some() && to.host.parse().is_ok_and(|host: Host| host.is_loopback());

@@ -15,15 +15,21 @@ pub struct GitHost {
     pub placeholder: String,
 }
 
-pub fn configure(environment: &mut Environment, hosts: &[GitHost], own: &[UrlRewrite], proxy_url: &str) -> Result<()> {
-    let proxy_address = proxy_url.rsplit('@').next().unwrap_or_default();
-    let mut settings = vec![
+/// `proxy_url` is `None` for a command whose connections are caught.
+pub fn configure(
+    environment: &mut Environment,
+    hosts: &[GitHost],
+    own: &[UrlRewrite],
+    proxy_url: Option<&str>,
+) -> Result<()> {
+    let mut settings = Vec::new();
+    if let Some(proxy_address) = proxy_url.and_then(|url| url.rsplit('@').next()) {
         // Older versions first try a kind of login that the proxy does not offer.
-        ("http.proxyAuthMethod".to_owned(), "basic".to_owned()),
+        settings.push(("http.proxyAuthMethod".to_owned(), "basic".to_owned()));
         // Or the user's credential helper would store the proxy's login of every run.
-        (format!("credential.http://{proxy_address}.helper"), String::new()),
-    ];
-    settings.extend(hosts.iter().flat_map(|host| host.settings(proxy_url)));
+        settings.push((format!("credential.http://{proxy_address}.helper"), String::new()));
+    }
+    settings.extend(hosts.iter().flat_map(|host| host.settings(proxy_url.unwrap_or_default())));
     for rewrite in own {
         settings.extend(hosts.iter().flat_map(|host| host.overriding(rewrite)));
     }
@@ -49,7 +55,7 @@ impl GitHost {
             (format!("credential.{url}.helper"), String::new()),
             // git adds a word to the command, which `:` ignores.
             (format!("credential.{url}.helper"), format!("!echo username=mcp-warden; echo password={placeholder}; :")),
-            // The user's `http.proxy` would come before the variable.
+            // The user's `http.proxy` would come before the variable. An empty value means no proxy.
             (format!("http.{url}.proxy"), proxy_url.to_owned()),
         ];
         for start in self.ssh_starts() {

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::ErrorKind;
-use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
+use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -27,7 +27,7 @@ use state::scope::{self, Scope};
 
 use super::availability::with_ways_on;
 use super::certificates::{self, Authority};
-use super::confined::{ConfinedRun, listen_inside};
+use super::confined::ConfinedRun;
 use super::dialer::{Dialer, Routes};
 use super::git;
 use super::hosts::{self, Hosts};
@@ -154,7 +154,7 @@ fn run_with_proxy(
 ) -> Result<Ending> {
     let writable = confined.iter().flat_map(|confined| confined.plan.grants.writable().0).collect();
     let (to_proxy, proxy) = vault.start_proxy(options, writable)?;
-    let ending = set_up_and_run(options, served, variables, hosts, confined.as_mut(), to_proxy);
+    let ending = set_up_and_run(vault, options, served, variables, hosts, confined.as_mut(), to_proxy);
     if let Some(confined) = &mut confined {
         let proxy = proxy.as_ref().map(|proxy| Pid::from_raw(proxy.id().cast_signed()));
         confined.end_processes(&vault.pid().into_iter().chain(proxy).collect::<Vec<_>>());
@@ -175,6 +175,7 @@ fn run_with_proxy(
 }
 
 fn set_up_and_run(
+    vault: &RunVault,
     options: &Options,
     served: Served,
     variables: &Variables,
@@ -183,19 +184,28 @@ fn set_up_and_run(
     proxy: UnixStream,
 ) -> Result<Ending> {
     let mut environment = variables.kept.clone();
-    let listener = listen(confined.as_deref())?;
-    let port = listener.local_addr()?.port();
+    let network = match &mut confined {
+        Some(confined) => confined.start_network(&served.presets, vault, &variables.user)?,
+        None => None,
+    };
+    let (mut descriptors, port) = match network {
+        Some(sockets) => (Vec::from(sockets), None),
+        None => listen().map(|(listener, port)| (vec![listener], Some(port)))?,
+    };
     let login = format!("warden:{}", random_hex(32));
-    let proxy_url = format!("http://{login}@{}", listener.local_addr()?);
+    let proxy_url = port.map(|port| format!("http://{login}@{}:{port}", Ipv4Addr::LOCALHOST));
     let authority = Authority::for_hosts_of(&served.presets)?;
     let plan = confined.as_mut().map(|confined| &mut confined.plan);
     let trust = TrustFiles::set_up(authority.as_ref(), &mut environment, plan)?;
     let (connections, proxys_connections) = UnixStream::pair()?;
-    let descriptors: [OwnedFd; 3] = [listener.into(), proxys_connections.into(), File::open(&trust.bundle)?.into()];
+    descriptors.splice(1..1, [proxys_connections.into(), File::open(&trust.bundle)?.into()]);
     sandbox::descriptors::send_with_byte(&proxy, 0, &descriptors).ok().context(CANNOT_START)?;
     drop(descriptors);
 
-    environment.use_proxy(&proxy_url, &served.presets, hosts.is_some());
+    match &proxy_url {
+        Some(url) => environment.use_proxy(url, &served.presets, hosts.is_some()),
+        None => environment.use_no_proxy(),
+    }
     // A confined command has no SSH key that a rewrite could lead to.
     let could_use_ssh = confined.is_none() && !served.git_hosts.is_empty();
     let rewrites = if could_use_ssh {
@@ -203,7 +213,7 @@ fn set_up_and_run(
     } else {
         Vec::new()
     };
-    git::configure(&mut environment, &served.git_hosts, &rewrites, &proxy_url)?;
+    git::configure(&mut environment, &served.git_hosts, &rewrites, proxy_url.as_deref())?;
     for (name, placeholder) in &served.variables {
         environment.set(name, placeholder);
     }
@@ -233,16 +243,14 @@ fn set_up_and_run(
     run_command(options, &words, &environment, sandbox.as_ref())
 }
 
-fn listen(confined: Option<&ConfinedRun>) -> Result<TcpListener> {
-    let address = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0);
-    let listener = match confined.and_then(|confined| confined.namespaces.as_ref()) {
-        Some(namespaces) => listen_inside(namespaces, address)?,
-        None => TcpListener::bind(address).context("cannot listen on 127.0.0.1")?,
-    };
+/// The proxy's socket, and its port.
+fn listen() -> Result<(OwnedFd, u16)> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot listen on 127.0.0.1")?;
+    let port = listener.local_addr()?.port();
     listener.set_nonblocking(true)?;
     // Connections inherit it, and the broker may set no option.
     setsockopt(&listener, sockopt::TcpNoDelay, &true)?;
-    Ok(listener)
+    Ok((listener.into(), port))
 }
 
 /// Returns once the proxy is confined and has its vault. A thread then makes its connections.

@@ -11,6 +11,7 @@ use crate::output::warn;
 pub fn follow(namespaces: &Namespaces, log: &RunLog) {
     for event in namespaces.events() {
         match event {
+            Event::CoveredAgain(path) if plan::name_service::is_covered(&path) => {}
             Event::CoveredAgain(path) => {
                 log.record(SandboxEvent::CoveredAgain { path: path.to_string_lossy().into_owned() });
                 warn(format!("{} was replaced, and is covered again", path.display()));

@@ -1,11 +1,12 @@
 //! What `--confine` adds to a run: the sandbox, the door, and the comparison at the end.
 
 mod events;
+mod network;
 mod status;
 pub mod trust;
 
 use std::net::{SocketAddrV4, TcpListener};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -14,6 +15,7 @@ use anyhow::{Context, Result};
 use nix::sys::socket::{AddressFamily, Backlog, SockType, SockaddrIn, bind, listen};
 use nix::unistd::Pid;
 use plan::{Environment, Plan};
+use protocol::exec::ServedPreset;
 use protocol::sandbox_call::SandboxEvent;
 use protocol::text::visible;
 use sandbox::command::{self, Namespaces, Sandbox};
@@ -21,6 +23,8 @@ use state::activity::{self, Announced, OpenDoor};
 use state::crypto;
 use state::home::Home;
 
+use self::network::{NamedPorts, Network};
+use super::dialer::Routes;
 use super::hosts::Hosts;
 use super::options::Options;
 use super::run_log::RunLog;
@@ -37,6 +41,8 @@ pub struct ConfinedRun {
     pub log: RunLog,
     /// `None` if no connection is judged, which is so only under `--confine=landlock`.
     pub hosts: Option<Arc<Hosts>>,
+    /// In namespaces, from [`Self::start_network`] on.
+    network: Option<Network>,
     home: Home,
     /// The socket behind `--connect`.
     service: Option<PathBuf>,
@@ -82,6 +88,7 @@ impl ConfinedRun {
             namespaces: namespaces.map(Arc::new),
             log,
             hosts: None,
+            network: None,
             home: home.clone(),
             service,
             handler,
@@ -91,11 +98,32 @@ impl ConfinedRun {
         }
     }
 
-    /// The last step before the command starts. `port` is the proxy's.
-    pub fn build_sandbox(&mut self, port: u16) -> Result<Sandbox> {
+    /// Returns the broker's sockets in the command's network. `None` if the command has no network of its own.
+    pub fn start_network(
+        &mut self,
+        presets: &[ServedPreset],
+        vault: &RunVault,
+        user: &Environment,
+    ) -> Result<Option<[OwnedFd; 2]>> {
+        let Some(namespaces) = &self.namespaces else { return Ok(None) };
+        let hosts = self.hosts.clone().context("the run has no rule for hosts")?;
+        let endpoints: Vec<_> = presets.iter().map(|preset| preset.endpoint.clone()).collect();
+        let own_name = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+        plan::name_service::cover(&mut self.plan.view, &self.plan.run_directory, own_name.trim(), |name| {
+            endpoints.iter().any(|endpoint| endpoint.host == name)
+                || hosts.rules.allowed.iter().any(|host| host.lists(name))
+        })?;
+        let (routes, named_ports) = (Routes::of(user, Vec::new(), None), NamedPorts::new(&self.home, vault, user));
+        let (network, sockets) = Network::start(namespaces, endpoints, hosts, routes, named_ports)?;
+        self.network = Some(network);
+        Ok(Some(sockets))
+    }
+
+    /// The last step before the command starts. `port` is the proxy's, which a command in namespaces does not have.
+    pub fn build_sandbox(&mut self, port: Option<u16>) -> Result<Sandbox> {
         let (sandbox, door) = match self.namespaces.clone() {
             Some(namespaces) => self.build_in_namespaces(namespaces)?,
-            None => self.build_with_landlock(port)?,
+            None => self.build_with_landlock(port.context("the run has no proxy")?)?,
         };
         if let Some(handler) = self.handler.take() {
             door.accept_with(Handler {
@@ -108,7 +136,10 @@ impl ConfinedRun {
         let new_file = self.plan.run_directory.write("started", b"")?;
         self.plan.start_watching(&new_file.metadata()?);
         self.is_built = true;
-        Ok(sandbox)
+        match &self.network {
+            Some(network) => network.route(sandbox),
+            None => Ok(sandbox),
+        }
     }
 
     fn build_in_namespaces(&mut self, namespaces: Arc<Namespaces>) -> Result<(Sandbox, Door)> {
@@ -183,7 +214,7 @@ impl ConfinedRun {
 }
 
 /// A TCP listener in the command's own network, which this process serves from outside.
-pub fn listen_inside(namespaces: &Namespaces, address: SocketAddrV4) -> Result<TcpListener> {
+fn listen_inside(namespaces: &Namespaces, address: SocketAddrV4) -> Result<TcpListener> {
     let socket = namespaces.socket(AddressFamily::Inet, SockType::Stream, None)?;
     let listening =
         bind(socket.as_raw_fd(), &SockaddrIn::from(address)).and_then(|()| listen(&socket, Backlog::MAXCONN));
