@@ -13,6 +13,8 @@ pub struct Grants {
     pub list: Vec<PathBuf>,
     /// Paths to read and to change.
     pub write: Vec<PathBuf>,
+    /// Paths that a command changes through a mount somewhere else, as it does its private home.
+    pub written_through_mounts: Vec<PathBuf>,
     /// Unix sockets to connect to, or directories of them. `write` does not imply this, since a socket in a writable
     /// directory may be that of an editor outside the sandbox.
     pub sockets: Vec<PathBuf>,
@@ -31,7 +33,7 @@ impl Grants {
     }
 
     pub fn writable(&self) -> Writable {
-        Writable(self.write.clone())
+        Writable([&self.write[..], &self.written_through_mounts].concat())
     }
 }
 

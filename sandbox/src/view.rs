@@ -40,6 +40,9 @@ pub enum Mount {
     ///
     /// The command can rename neither the target nor a directory above it. The kernel drops a mount whose target is
     /// replaced from outside, and a cover is then made again at once.
+    ///
+    /// A writable cover of a file shares that file, and so also follows when its source is replaced. Its target is bare
+    /// for that moment.
     Cover(Bind),
 }
 

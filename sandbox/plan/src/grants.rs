@@ -1,7 +1,7 @@
 //! Collecting what the command can read and write, one grant at a time. Every grant is checked here.
 //!
-//! Landlock has no rule that denies. So a grant that somebody asked for is refused if it contains a protected path, and
-//! a default grant is split into the entries around that path.
+//! A grant that somebody asked for is refused if it contains a protected path. In a default grant a view covers such a
+//! path. Landlock has no rule that denies, so for Landlock alone that grant is split into the entries around the path.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::FileTypeExt;
@@ -22,16 +22,22 @@ pub struct GrantBuilder {
     real_home: PathBuf,
     grants: Grants,
     exclusions: Exclusions,
+    /// Each grant that somebody asked for, as it was spelled and by its real path.
+    asked: Vec<(PathBuf, PathBuf, Access)>,
 }
 
 impl GrantBuilder {
     pub fn new(protected: Protected, user_home: &Path) -> Self {
         let grants = Grants { network: Network::Open, ..Grants::default() };
-        Self { protected, real_home: resolve(user_home).real, grants, exclusions: Exclusions::new() }
+        Self { protected, real_home: resolve(user_home).real, grants, exclusions: Exclusions::new(), asked: Vec::new() }
     }
 
     pub fn granted(&self) -> &Grants {
         &self.grants
+    }
+
+    pub fn asked(&self) -> &[(PathBuf, PathBuf, Access)] {
+        &self.asked
     }
 
     pub fn finish(self) -> (Grants, Exclusions) {
@@ -41,6 +47,7 @@ impl GrantBuilder {
     /// Grant all that is written before anything that is read, so that a link in a writable place is never followed.
     pub fn grant(&mut self, path: &Path, access: Access) -> Result<()> {
         let real = self.check(path, access)?;
+        self.asked.push((path.to_owned(), real.clone(), access));
         match access {
             Access::Read => self.add_readable(real),
             // A socket needs a rule of its own, even in a writable directory.
@@ -59,6 +66,11 @@ impl GrantBuilder {
         self.grants.write.push(resolve(directory).real);
     }
 
+    /// Records a path that the command changes through a mount somewhere else.
+    pub fn note_written(&mut self, real: PathBuf) {
+        self.grants.written_through_mounts.push(real);
+    }
+
     /// Where `path` leads, if it may be granted. The error gives only the reason, and the caller names the grant.
     pub fn check(&self, path: &Path, access: Access) -> Result<PathBuf> {
         let real = self.follow_links(path)?;
@@ -74,12 +86,26 @@ impl GrantBuilder {
 
     /// Grants as much of `path` as is safe to read, which may be nothing.
     pub fn read_around_protected(&mut self, path: &Path) {
-        if path.exists()
-            && let Ok(real) = self.follow_links(path)
-            && !self.real_home.starts_with(&real)
-        {
+        if let Some(real) = self.readable_by_default(path) {
             self.add_unprotected_parts(real);
         }
+    }
+
+    /// Where `path` leads, if it exists and may be read but for the protected paths in it.
+    pub fn readable_by_default(&self, path: &Path) -> Option<PathBuf> {
+        let real = path.exists().then(|| self.follow_links(path).ok()).flatten()?;
+        (!self.real_home.starts_with(&real) && self.protected.around(&real, Access::Read).is_none()).then_some(real)
+    }
+
+    /// The real paths of what no command may read, this user can, and `is_shown` accepts.
+    pub fn protected_files(&self, is_shown: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
+        let can_search = |real: &Path| real.is_dir() && access(real, AccessFlags::X_OK).is_ok();
+        let all = self.protected.below("/".as_ref(), Access::Read).map(ProtectedPath::real);
+        let mut open: Vec<&Path> = all.filter(|real| is_shown(real)).collect();
+        open.retain(|real| access(*real, AccessFlags::R_OK).is_ok() || can_search(real));
+        open.sort();
+        open.dedup_by(|later, earlier| later.starts_with(earlier));
+        open.into_iter().map(Path::to_owned).collect()
     }
 
     fn add_unprotected_parts(&mut self, real: PathBuf) {
@@ -116,8 +142,16 @@ impl GrantBuilder {
         real.is_file() && self.protected.around(&real, Access::Read).is_none_or(|protected| protected.path == file)
     }
 
+    /// Whether a `file` that one of our lists names may be copied. It may lie in a directory of keys, as gh's settings do,
+    /// but may not be a link into another.
+    pub fn is_listed_settings_file(&self, file: &Path) -> bool {
+        let Ok(real) = self.follow_links(file) else { return false };
+        let protected = self.protected.around(&real, Access::Read);
+        protected.is_none_or(|protected| !protected.holds_store() && file.starts_with(&protected.path))
+    }
+
     /// Refuses a link in a writable place, which an earlier run could have left so that this run is granted its target.
-    fn follow_links(&self, path: &Path) -> Result<PathBuf> {
+    pub fn follow_links(&self, path: &Path) -> Result<PathBuf> {
         let Resolved { real, links } = resolve(path);
         match links.iter().find(|link| self.grants.can_write(link)) {
             Some(link) if !self.grants.can_write(&real) => bail!(
@@ -129,7 +163,8 @@ impl GrantBuilder {
         }
     }
 
-    fn add_readable(&mut self, real: PathBuf) {
+    /// The caller has checked `real`, and hides the protected paths in it.
+    pub fn add_readable(&mut self, real: PathBuf) {
         if !self.grants.can_read(&real) {
             self.grants.read.push(real);
         }

@@ -5,15 +5,17 @@
 //!
 //! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
 
-mod claude;
+mod agents;
 pub mod directories;
 mod dry_run;
+mod entry;
 mod environment;
 pub mod git;
 mod grants;
 pub mod hosts;
 pub mod index;
 pub mod keys;
+mod landlock;
 pub mod name_service;
 mod plan;
 pub mod profile;
@@ -22,7 +24,6 @@ mod protected;
 mod run_directory;
 mod runs_later;
 pub mod server;
-mod settings;
 mod system;
 #[cfg(test)]
 mod testing;
@@ -35,7 +36,7 @@ pub mod wgetrc;
 
 pub use dry_run::describe;
 pub use environment::{Environment, given_environment, remember_environment};
-pub use plan::{Isolation, Plan, SandboxOptions};
+pub use plan::{CONFINED_VARIABLE, Isolation, Plan, SandboxOptions};
 pub use protected::OwnFiles;
 pub use run_directory::{RUN_DIRECTORY_INSIDE, RunDirectory};
 pub use watch::Change;

@@ -14,18 +14,25 @@ use policy::Profile;
 use sandbox::view::View;
 use sandbox::{Grants, Kernel, OutOfReach};
 
-use crate::claude::ClaudeState;
+use crate::agents::Agent;
+use crate::agents::claude::ClaudeState;
 use crate::environment::Environment;
 use crate::git::repository::{Repository, repository_of};
 use crate::grants::{Exclusions, GrantBuilder};
 use crate::index::Index;
 use crate::keys::Replacer;
+use crate::landlock::caches::Caches;
+use crate::landlock::settings::Settings;
 use crate::protected::{Access, OwnFiles, Protected, out_of_reach};
 use crate::run_directory::RunDirectory;
-use crate::settings::Settings;
 use crate::system::System;
+use crate::view::copies::Copies;
+use crate::view::{PlannedView, Wanted};
 use crate::watch::{Change, Watch};
 use crate::{profile, project_directory, runs_later, toolchains, view};
+
+/// Tells a command that it is confined: `namespaces` or `landlock`.
+pub const CONFINED_VARIABLE: &str = "MCP_WARDEN_CONFINED";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Isolation {
@@ -67,12 +74,19 @@ pub struct Plan {
     /// The profile's arguments, which go before the command's own.
     pub arguments: Vec<String>,
     pub(crate) exclusions: Exclusions,
+    /// `None` under Landlock alone.
+    pub(crate) planned_view: Option<PlannedView>,
+    /// The agent whose directory is private.
+    pub(crate) agent: Option<Agent>,
+    /// Only under Landlock alone.
+    caches: Option<Caches>,
     claude: Option<ClaudeState>,
     to_create: Vec<PathBuf>,
 }
 
 /// Builds a plan, one step after another.
 struct Planner {
+    isolation: Isolation,
     system: System,
     grants: GrantBuilder,
     environment: Environment,
@@ -97,11 +111,11 @@ impl Plan {
         let kernel = kernel.context("--confine=landlock is not available here")?;
         let user_home = user.expand("~").context("HOME is not set. Set it to your home directory")?;
         let project = std::env::current_dir().context("the current directory is gone")?;
-        let temporary = RunDirectory::new()?;
 
         let system = System::read();
         let grants = GrantBuilder::new(Protected::find(own_files, &user_home, &project, user)?, &user_home);
-        let mut planner = Planner { system, grants, environment: kept, warnings: Vec::new(), to_create: Vec::new() };
+        let mut planner =
+            Planner { isolation, system, grants, environment: kept, warnings: Vec::new(), to_create: Vec::new() };
         if let Some(config_dir) = &own_files.config_dir {
             planner.environment.set("MCP_WARDEN_CONFIG_DIR", config_dir);
         }
@@ -110,15 +124,27 @@ impl Plan {
         let trees = planner.grant_trees(&project, &sandbox_options.write)?;
         let repository = planner.grant_repository(&project);
         let project_directory = project_directory::locate(&project, repository.as_ref(), &user_home, user);
-        if isolation == Isolation::Namespaces {
-            planner.to_create.push(project_directory.clone());
+        let temporary = planner.make_run_directory()?;
+        let mut caches = None;
+        match isolation {
+            Isolation::Namespaces => planner.set_up_for_view(temporary.path(), &project_directory),
+            Isolation::Landlock => caches = Some(planner.grant_scratch(temporary.path(), &user_home)?),
         }
-        planner.grant_scratch(temporary.path(), &user_home)?;
+        let private_table = profile.as_ref().filter(|_| caches.is_none()).and_then(profile::private_table);
         if let Some(profile) = &profile {
-            planner.apply_profile(profile)?;
+            planner.apply_profile(profile, private_table.is_some())?;
         }
         planner.grant_named("--allow-read", &sandbox_options.read, Access::Read)?;
-        planner.grant_usual_reading(command, repository.as_ref(), temporary.path())?;
+        let mut wanted = Wanted { programs: toolchains::installed(command, &planner.environment), ..Wanted::default() };
+        wanted.read_only.extend(repository.as_ref().map(|repository| repository.top.clone()));
+        let agent = profile.as_ref().zip(private_table).and_then(|(profile, table)| {
+            Agent::plan(&profile.name, &table, [user, &planner.environment], &project, &mut planner.grants, &mut wanted)
+        });
+        let mut planned_view = None;
+        match &mut caches {
+            None => planned_view = Some(planner.plan_view(wanted, &project, &project_directory)?),
+            Some(caches) => planner.grant_usual_reading(wanted, caches, &project, temporary.path())?,
+        }
         planner.warn_of_readable_keys(&project, repository.as_ref());
 
         let index = planner.open_index(&trees, repository.as_ref(), sandbox_options, &project_directory);
@@ -130,10 +156,11 @@ impl Plan {
         });
         let for_this_command = profile.as_ref().filter(|profile| profile::is_for(profile, command));
         let (grants, exclusions) = planner.grants.finish();
+        let view = planned_view.as_ref().map(|planned| planned.view(&grants.sockets, &project, temporary.path()));
         Ok(Self {
             isolation,
             kernel,
-            view: View::default(),
+            view: view.unwrap_or_default(),
             out_of_reach: out_of_reach(own_files, user),
             arguments: for_this_command.map(|profile| profile.args.clone()).unwrap_or_default(),
             profile: profile.map(|profile| profile.name),
@@ -144,6 +171,9 @@ impl Plan {
             index,
             watch,
             warnings: planner.warnings,
+            planned_view,
+            agent,
+            caches,
             claude,
             to_create: planner.to_create,
             run_directory: temporary,
@@ -158,10 +188,26 @@ impl Plan {
             let created = DirBuilder::new().recursive(true).mode(0o700).create(directory);
             created.with_context(|| format!("cannot create {}", directory.display()))?;
         }
-        let user_home = self.environment.expand("~").context("HOME is not set")?;
-        self.view = view::of_grants(&self.grants, &std::env::current_dir()?, &user_home, self.run_directory.path());
+        self.caches.iter().try_for_each(Caches::link_cargos_settings)?;
         let placeholder = placeholders.get("ANTHROPIC_API_KEY").map(String::as_str);
-        self.claude.as_mut().map_or(Ok(Vec::new()), |claude| claude.prepare(placeholder))
+        let mut warnings = self.prepare_private_home(placeholder)?;
+        warnings.extend(self.claude.as_mut().map_or(Ok(Vec::new()), |claude| claude.prepare(placeholder))?);
+        Ok(warnings)
+    }
+
+    fn prepare_private_home(&mut self, placeholder: Option<&str>) -> Result<Vec<String>> {
+        let Some(planned) = &mut self.planned_view else { return Ok(Vec::new()) };
+        let _lock = planned.home.lock()?;
+        planned.prepare_mounts(&mut self.view, &self.run_directory)?;
+        let mut copies = Copies::new(&planned.home, &self.replacer, &self.run_directory, &mut self.view)?;
+        planned.copy_settings(&mut copies)?;
+        self.agent.iter().try_for_each(|agent| agent.prepare(&mut copies, placeholder))?;
+        copies.finish()
+    }
+
+    /// Call it with the finished view, just before that is built.
+    pub fn make_mount_points(&self, view: &View) -> Result<()> {
+        self.planned_view.iter().try_for_each(|planned| planned.home.make_mount_points(&view.mounts))
     }
 
     /// Call it just before the command starts. `new_file` was made a moment ago, and gives the file system's own time.
@@ -221,34 +267,50 @@ impl Planner {
         }
     }
 
-    /// Grants the temporary directory and the caches.
-    fn grant_scratch(&mut self, temporary: &Path, user_home: &Path) -> Result<()> {
+    /// The files that a view is made from must not lie in the project, where some people have their `TMPDIR`.
+    fn make_run_directory(&self) -> Result<RunDirectory> {
+        let usual = std::env::temp_dir();
+        let is_exposed = self.isolation == Isolation::Namespaces && self.grants.granted().writable().controls(&usual);
+        RunDirectory::new(if is_exposed { "/tmp".as_ref() } else { &usual })
+    }
+
+    fn set_up_for_view(&mut self, run_directory: &Path, project_directory: &Path) {
+        self.to_create.push(project_directory.to_owned());
+        self.grants.note_written(run_directory.join(view::copies::IN_RUN_DIRECTORY));
+        view::variables::adjust(&mut self.environment, &self.system.view.unreachable, self.grants.granted());
+        self.environment.set(CONFINED_VARIABLE, "namespaces");
+    }
+
+    fn plan_view(&mut self, wanted: Wanted, project: &Path, project_directory: &Path) -> Result<PlannedView> {
+        let Self { system, grants, environment, .. } = self;
+        let mut planned = PlannedView::new(wanted, system, grants, environment, project, project_directory)?;
+        self.warnings.append(&mut planned.warnings);
+        Ok(planned)
+    }
+
+    /// Grants the temporary directory and the caches, for Landlock alone.
+    fn grant_scratch(&mut self, temporary: &Path, user_home: &Path) -> Result<Caches> {
         self.grants.grant_new_directory(temporary);
         for variable in ["TMPDIR", "TMP", "TEMP", "TMUX_TMPDIR", "XDG_RUNTIME_DIR"] {
             self.environment.set(variable, temporary);
         }
-        let caches = self.environment.expand("$XDG_CACHE_HOME").unwrap_or(user_home.join(".cache"));
-        let caches = caches.join("mcp-warden/confined");
-        self.grants.grant(&caches, Access::Write).with_context(|| format!("cannot use {}", caches.display()))?;
-        for (variable, name) in &self.system.caches {
-            self.environment.set_in_every_case(variable, caches.join(name).as_os_str());
-        }
-        self.to_create.push(caches);
-        for spelled in self.system.write.clone() {
-            // If one of these caches is refused, cargo itself says what it lacks.
-            let _ = self.grant_spelled(&spelled, Access::Write);
-        }
-        Ok(())
+        self.environment.set(CONFINED_VARIABLE, "landlock");
+        let caches = Caches::grant(&self.system, &mut self.grants, &mut self.environment, user_home)?;
+        self.to_create.push(caches.directory.clone());
+        Ok(caches)
     }
 
-    fn apply_profile(&mut self, profile: &Profile) -> Result<()> {
+    /// With `is_private`, the command has its own of the directories that the profile writes.
+    fn apply_profile(&mut self, profile: &Profile, is_private: bool) -> Result<()> {
         for (variable, spelled) in &profile.env {
             if self.environment.text(variable).is_none() {
                 self.environment.set(variable, self.environment.expand(spelled).unwrap_or(spelled.into()));
             }
         }
-        for (paths, access) in [(&profile.write, Access::Write), (&profile.read, Access::Read)] {
-            for spelled in paths {
+        let write = if is_private { &[][..] } else { &profile.write };
+        for (paths, access) in [(write, Access::Write), (&profile.read, Access::Read)] {
+            let has_view = self.isolation == Isolation::Namespaces;
+            for spelled in paths.iter().filter(|spelled| !has_view || !view::variables::is_temporary(spelled)) {
                 let refused = || format!("{spelled} of profile `{}` is refused", profile.name);
                 self.grant_spelled(spelled, access).with_context(refused)?;
             }
@@ -268,16 +330,24 @@ impl Planner {
         self.grants.grant(&path, access)
     }
 
-    fn grant_usual_reading(&mut self, command: &OsStr, repository: Option<&Repository>, copies: &Path) -> Result<()> {
-        let mut paths = self.environment.expand_all(&self.system.read);
-        paths.extend(repository.map(|repository| repository.top.clone()));
-        paths.extend(toolchains::installed(command, &self.environment));
-        for path in &paths {
-            self.grants.read_around_protected(path);
+    /// For Landlock alone. `copies` is the directory for the copies of settings.
+    fn grant_usual_reading(
+        &mut self,
+        wanted: Wanted,
+        caches: &mut Caches,
+        project: &Path,
+        copies: &Path,
+    ) -> Result<()> {
+        let Self { system, grants, environment, warnings, .. } = self;
+        let usual = [&system.read, &system.landlock.read, &system.toolchains, &system.settings];
+        for path in
+            usual.iter().flat_map(|it| environment.expand_all(it)).chain(wanted.read_only).chain(wanted.programs)
+        {
+            grants.read_around_protected(&path);
         }
-
-        let Self { grants, environment, warnings, .. } = self;
-        Settings { grants, environment, copies, warnings }.share_all()
+        Settings { grants, environment, copies, warnings }.share_all()?;
+        caches.move_cargo_home(grants, environment, project);
+        Ok(())
     }
 
     /// The index of the writable `trees`, the repository and the directories of `--allow-read`.
@@ -305,9 +375,10 @@ impl Planner {
     ) -> Watch {
         let mut watched = runs_later::usual_in_project();
         watched.extend(profile.into_iter().flat_map(|profile| self.environment.expand_all(&profile.watch)));
+        let writable = &self.grants.granted().writable();
+        watched.retain(|path| path.is_relative() || self.isolation == Isolation::Landlock || writable.controls(path));
         let git_directory = repository.as_ref().map(|repository| repository.git_directory.clone());
         let mut watch = Watch::new(watched, trees, git_directory);
-        let writable = &self.grants.granted().writable();
         let search = runs_later::Search { project, environment: &self.environment, writable };
         watch.paths.extend(search.find(&watch.paths, repository.as_ref()));
         watch

@@ -7,6 +7,8 @@ use anyhow::{Result, bail, ensure};
 use policy::Profile;
 use protocol::text::{all_of, visible};
 
+use crate::agents::PrivateTable;
+
 const BUILT_IN: [&str; 3] =
     [include_str!("profiles/claude.toml"), include_str!("profiles/codex.toml"), include_str!("profiles/gemini.toml")];
 
@@ -23,12 +25,27 @@ pub fn choose(own: &[Profile], fault: Option<&str>, name: Option<&str>, command:
     if let Some(fault) = fault {
         bail!("{fault}");
     }
-    let built_in: [Profile; 3] = BUILT_IN.map(|text| toml::from_str(text).expect("a built-in profile is valid"));
+    let built_in: [Profile; 3] = BUILT_IN.map(|text| parse(text).0);
     let found = built_in.iter().find(is_meant);
     let Some(name) = name else { return Ok(found.cloned()) };
     let names = all_of(own.iter().chain(&built_in).map(|profile| &profile.name));
     ensure!(found.is_some(), "there is no profile `{}`. Profiles: {names}", visible(name));
     Ok(found.cloned())
+}
+
+/// What takes the place of `write` in a view, if `profile` is a built-in one. Only the owner's have a text to seal.
+pub(crate) fn private_table(profile: &Profile) -> Option<PrivateTable> {
+    let mut built_in = BUILT_IN.into_iter().filter(|_| profile.canonical.is_empty()).map(parse);
+    built_in.find(|(known, _)| known.name == profile.name).map(|(_, table)| table)
+}
+
+fn parse(text: &str) -> (Profile, PrivateTable) {
+    let parse = || {
+        let mut profile: toml::Table = toml::from_str(text).ok()?;
+        let private = profile.remove("private")?;
+        Some((profile.try_into().ok()?, private.try_into().ok()?))
+    };
+    parse().expect("a built-in profile is valid")
 }
 
 pub fn is_for(profile: &Profile, command: &OsStr) -> bool {

@@ -39,6 +39,16 @@ pub struct ProtectedPath {
     can_be_read: bool,
 }
 
+impl ProtectedPath {
+    pub fn real(&self) -> &Path {
+        &self.resolved.real
+    }
+
+    pub fn holds_store(&self) -> bool {
+        self.reason == HOLDS_STORE
+    }
+}
+
 pub struct Protected(Vec<ProtectedPath>);
 
 impl Protected {

@@ -15,11 +15,12 @@ const PRIVATE: u32 = 0o700;
 pub struct RunDirectory(TempDir);
 
 impl RunDirectory {
-    pub fn new() -> Result<Self> {
+    /// The directory is made in `temporary`, which should be out of the command's reach.
+    pub fn new(temporary: &Path) -> Result<Self> {
         let make = || {
             let mut builder = tempfile::Builder::new();
             builder.prefix("mcp-warden-").permissions(Permissions::from_mode(PRIVATE));
-            builder.tempdir_in(std::env::temp_dir().canonicalize()?)
+            builder.tempdir_in(temporary.canonicalize()?)
         };
         make().map(Self).context("cannot make a temporary directory. Set TMPDIR to a place that takes one")
     }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::environment::Environment;
 use crate::git::repository::Repository;
-use crate::git::sources::Config;
+use crate::git::sources::{Config, global_files};
 
 /// The members of an agent's or an editor's settings that hold a command.
 const NAMES_A_COMMAND: [&str; 3] = ["command", "args", "apiKeyHelper"];
@@ -44,8 +44,7 @@ impl Search<'_> {
             self.add_scripts(&settings.unwrap_or_default(), false, &mut found);
         }
         if let Some(Repository { top, git_directory }) = repository {
-            let configs =
-                self.environment.expand("$GIT_CONFIG_GLOBAL").into_iter().chain([git_directory.join("config")]);
+            let configs = global_files(self.environment).into_iter().chain([git_directory.join("config")]);
             self.add_named_by_git(configs.collect(), top, &mut found);
         }
         // A whole writable tree is left out, or every edit would be reported.
@@ -85,8 +84,9 @@ impl Search<'_> {
         }
         // Our own copies of the user's settings are left out, since no later git reads them.
         let copies = self.environment.expand("$TMPDIR").map(|temporary| resolve(&temporary).real);
-        found
-            .extend(included.into_iter().filter(|file| copies.as_ref().is_none_or(|copies| !file.starts_with(copies))));
+        found.extend(
+            included.into_iter().filter(|file| copies.as_ref().is_none_or(|copies| file.parent() != Some(copies))),
+        );
     }
 }
 

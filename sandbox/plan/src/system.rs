@@ -1,4 +1,4 @@
-//! The contents of `system.toml`: what every confined command gets.
+//! The contents of `system.toml`: what every confined command gets. That file says what each list means.
 
 use std::collections::BTreeMap;
 
@@ -8,8 +8,26 @@ use serde::Deserialize;
 #[serde(deny_unknown_fields)]
 pub struct System {
     pub read: Vec<String>,
-    pub write: Vec<String>,
-    /// For each variable, the name of the cache directory that it is pointed at.
+    pub toolchains: Vec<String>,
+    pub settings: Vec<String>,
+    pub view: InView,
+    pub landlock: UnderLandlock,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct InView {
+    pub read: Vec<String>,
+    pub caches: Vec<String>,
+    pub private: Vec<String>,
+    pub sockets: Vec<String>,
+    pub unreachable: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct UnderLandlock {
+    pub read: Vec<String>,
     pub caches: BTreeMap<String, String>,
 }
 

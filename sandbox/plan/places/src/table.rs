@@ -37,8 +37,7 @@ const PLACES: &[Place] = &[
         "{xdg}/github-copilot",
     ] },
     Place { name: "the logins of package registries", holds: &[Keys], paths: &[
-        "{xdg}/pypoetry", "~/.local/share/uv/credentials", "~/.gem/credentials", "~/.m2/settings.xml",
-        "~/.gradle/gradle.properties",
+        "{xdg}/pypoetry", "~/.local/share/uv/credentials", "~/.gem/credentials", "~/.m2/settings-security.xml",
     ] },
     Place { name: "Claude Code's state, of which a confined command gets a copy", holds: &[Keys], paths: &[
         "~/.claude.json",
@@ -152,7 +151,8 @@ mod tests {
             HF_HOME HF_TOKEN_PATH KUBECONFIG NETRC NPM_CONFIG_USERCONFIG OPENCODE_CONFIG OPENCODE_CONFIG_DIR \
             PASSWORD_STORE_DIR PGPASSFILE PIP_CONFIG_FILE REGISTRY_AUTH_FILE VSCODE_APPDATA VSCODE_PORTABLE \
             ZDOTDIR npm_config_userconfig AWS_WEB_IDENTITY_TOKEN_FILE CLOUDSDK_CONFIG \
-            GOOGLE_APPLICATION_CREDENTIALS SOPS_AGE_KEY_FILE SSH_AUTH_SOCK UV_CONFIG_FILE XAUTHORITY";
+            GOOGLE_APPLICATION_CREDENTIALS SOPS_AGE_KEY_FILE SSH_AUTH_SOCK UV_CONFIG_FILE XAUTHORITY GOENV \
+            GRADLE_USER_HOME";
         assert_eq!(variables(), expected.split_whitespace().collect());
     }
 

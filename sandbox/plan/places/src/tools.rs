@@ -15,12 +15,12 @@ pub const GIT_CONFIG: Place = Place {
 };
 pub const GH: Place = Place {
     name: "gh's logins",
-    holds: &[Keys],
+    holds: &[Keys, Settings],
     paths: &["$GH_CONFIG_DIR/hosts.yml", "{xdg}/gh/hosts.yml", "~/.config/gh/hosts.yml"],
 };
 pub const GLAB: Place = Place {
     name: "glab's logins",
-    holds: &[Keys],
+    holds: &[Keys, Settings],
     paths: &[
         "$GLAB_CONFIG_DIR/config.yml",
         "~/.config/glab-cli/config.yml",
@@ -31,7 +31,7 @@ pub const GLAB: Place = Place {
 };
 pub const AWS: Place = Place {
     name: "aws's keys",
-    holds: &[Keys],
+    holds: &[Keys, Settings],
     paths: &["$AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials", "$AWS_CONFIG_FILE", "~/.aws/config"],
 };
 pub const NPM: Place = Place {
@@ -41,7 +41,7 @@ pub const NPM: Place = Place {
 };
 pub const YARN: Place =
     Place { name: "Yarn's config", holds: &[Keys, Settings], paths: &["~/.yarnrc.yml", "./.yarnrc.yml"] };
-pub const TWINE: Place = Place { name: "twine's logins", holds: &[Keys], paths: &["~/.pypirc"] };
+pub const TWINE: Place = Place { name: "twine's logins", holds: &[Keys, Settings], paths: &["~/.pypirc"] };
 pub const PIP: Place = Place {
     name: "pip's config",
     holds: &[Settings],
@@ -113,10 +113,76 @@ pub const SHELLS: Place = Place {
         "~/.zlogin",
     ],
 };
-pub const TERMINAL_TOOLS: Place =
-    Place { name: "the settings of vim and tmux", holds: &[Settings], paths: &["~/.vimrc", "~/.tmux.conf"] };
+pub const TERMINAL_TOOLS: Place = Place {
+    name: "the settings of vim and tmux",
+    holds: &[Settings],
+    paths: &["~/.vimrc", "~/.vim/vimrc", "~/.tmux.conf", "{xdg}/tmux/tmux.conf"],
+};
 
-pub(crate) const ALL: [Place; 22] = [
+pub const SHELL_PARTS: Place = Place {
+    name: "what start-up files read by a loop or a variable",
+    holds: &[Code, Settings],
+    paths: &[
+        "~/.bashrc.d/",
+        "~/.zshrc.d/",
+        "$ZDOTDIR/.zshenv",
+        "$ZDOTDIR/.zprofile",
+        "$ZDOTDIR/.zshrc",
+        "$ZDOTDIR/.zlogin",
+        "~/.oh-my-zsh/custom/*.zsh",
+        "{xdg}/fish/config.fish",
+        "{xdg}/fish/conf.d/",
+        "{xdg}/fish/functions/",
+    ],
+};
+/// Further files that a tool needs, and that may hold a key.
+const OTHER_SETTINGS: Place = Place {
+    name: "the settings of package managers and other tools",
+    holds: &[Settings],
+    paths: &[
+        "~/.yarnrc",
+        "{xdg}/pnpm/rc",
+        "{xdg}/pnpm/config.yaml",
+        "{xdg}/pnpm/auth.ini",
+        "~/.bunfig.toml",
+        "{xdg}/.bunfig.toml",
+        "{xdg}/pypoetry/config.toml",
+        "~/.condarc",
+        "~/.gemrc",
+        "~/.bundle/config",
+        "{xdg}/mise/config.toml",
+        "$GH_CONFIG_DIR/config.yml",
+        "{xdg}/gh/config.yml",
+        "{xdg}/glab-cli/aliases.yml",
+    ],
+};
+pub const GO: Place = Place { name: "Go's settings", holds: &[Settings], paths: &["$GOENV", "{settings}/go/env"] };
+const JAVA_BUILDS: Place = Place {
+    name: "the settings of Maven and Gradle",
+    holds: &[Keys, Settings],
+    paths: &["~/.m2/settings.xml", "$GRADLE_USER_HOME/gradle.properties", "~/.gradle/gradle.properties"],
+};
+const JAVA_SCRIPTS: Place = Place {
+    name: "what Maven and Gradle run first",
+    holds: &[Code, Settings],
+    paths: &[
+        "~/.mavenrc",
+        "$GRADLE_USER_HOME/init.gradle*",
+        "$GRADLE_USER_HOME/init.d/",
+        "~/.gradle/init.gradle*",
+        "~/.gradle/init.d/",
+    ],
+};
+
+/// The rows whose files a confined command gets without their keys: those with settings, and logins that a tool finds
+/// only in its file. Every other file of keys is absent.
+pub fn shared() -> impl Iterator<Item = &'static Place> {
+    const LOGINS: &[Place] = &[NETRC, CARGO_CREDENTIALS];
+    const ROWS: &[Place] = &ALL;
+    ROWS.iter().filter(|place| place.holds.contains(&Settings)).chain(LOGINS)
+}
+
+pub(crate) const ALL: [Place; 27] = [
     NETRC,
     GIT_CREDENTIALS,
     GIT_CONFIG,
@@ -139,4 +205,9 @@ pub(crate) const ALL: [Place; 22] = [
     MYSQL,
     SHELLS,
     TERMINAL_TOOLS,
+    SHELL_PARTS,
+    OTHER_SETTINGS,
+    GO,
+    JAVA_BUILDS,
+    JAVA_SCRIPTS,
 ];

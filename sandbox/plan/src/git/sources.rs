@@ -10,6 +10,10 @@ use super::repository::repository_of;
 use crate::environment::Environment;
 use sandbox::find_program;
 
+/// git's settings that name a file or a directory that git reads.
+pub(crate) const NAMES_A_PATH: [&str; 4] =
+    ["core.excludesfile", "core.attributesfile", "commit.template", "core.hookspath"];
+
 /// One of the user's `url.BASE.insteadOf` or `url.BASE.pushInsteadOf`.
 #[derive(Debug, PartialEq)]
 pub struct UrlRewrite {

@@ -92,6 +92,20 @@ impl Replacer {
         self.replace(&text, keys)
     }
 
+    /// For any other text. It replaces only the stored secrets, and what has the shape of a known kind of key.
+    pub fn without_certain_keys(&self, bytes: &[u8]) -> Result<Outcome> {
+        let Some(text) = Text::of(bytes) else { return Ok(Outcome::Absent) };
+        let mut keys = self.stored_keys_in(&[&text.text])?.remove(0);
+        let shaped = detect::unmistakable_keys_in(&text.text).into_iter();
+        keys.extend(shaped.map(|range| Key { range, name: String::new(), presets: Vec::new() }));
+        self.replace(&text, keys)
+    }
+
+    pub(crate) fn has_placeholder_in(&self, copy: &[u8]) -> bool {
+        let (Placeholders { by_variable, by_preset }, text) = (&self.placeholders, textfile::decode(copy).lossy());
+        by_variable.values().chain(by_preset.values().flatten()).any(|it| !it.is_empty() && text.contains(it))
+    }
+
     pub(super) fn likely_keys_in(&self, path: &Path, text: &str) -> Vec<Key> {
         let is_of_a_preset = |name: &str| self.placeholders.by_variable.contains_key(name);
         detect::likely_keys_in(text, Format::of(path), &is_of_a_preset).into_iter().map(Key::from).collect()
@@ -103,7 +117,7 @@ impl Replacer {
     }
 
     /// A text that changes whenever the stored secrets do.
-    pub(super) fn version_of_store(&self) -> Result<String> {
+    pub(crate) fn version_of_store(&self) -> Result<String> {
         Ok(self.stored.locate(Vec::new())?.version)
     }
 

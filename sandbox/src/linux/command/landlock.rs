@@ -58,6 +58,7 @@ pub(super) fn ruleset_for_view(namespaces: &Namespaces, view: &View) -> Result<O
         write: PRIVATE.iter().map(|directory| inside(directory.as_ref())).collect(),
         sockets: view.sockets.iter().map(|socket| inside(socket)).collect(),
         network: Network::Open,
+        ..Grants::default()
     };
     for mount in &view.mounts {
         match mount {

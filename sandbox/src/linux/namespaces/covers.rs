@@ -3,11 +3,13 @@
 //! This is done here and not in `exec`, since Ctrl-Z stops `exec` while the command's background processes go on.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::ffi::OsString;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
+use nix::mount::{MntFlags, umount2};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 use nix::sys::stat::{Mode, SFlag, fstat, mkdirat};
 
@@ -31,6 +33,8 @@ pub(super) struct Covers {
     watched: HashMap<WatchDescriptor, BTreeSet<PathBuf>>,
     /// The watched directories whose changes `exec` has asked for.
     reported: BTreeSet<PathBuf>,
+    /// The targets of the writable covers of files, by their source's watched directory outside and its name there.
+    sources: HashMap<(WatchDescriptor, OsString), PathBuf>,
     /// Each by its device and inode.
     pinned: HashSet<(u64, u64)>,
     pins_made: usize,
@@ -51,6 +55,7 @@ impl Covers {
             inotify: Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).context(TOO_MANY_WATCHES)?,
             watched: HashMap::new(),
             reported: BTreeSet::new(),
+            sources: HashMap::new(),
             pinned: HashSet::new(),
             pins_made: 0,
             pending: BTreeSet::new(),
@@ -64,6 +69,9 @@ impl Covers {
 
     pub fn add(&mut self, root: &Root, bind: Bind) -> Result<()> {
         let target = bind.target.clone();
+        if bind.is_writable && bind.source != target {
+            self.watch_source(root, &bind)?;
+        }
         self.covers.insert(target.clone(), Cover { bind, mount: None });
         self.put_in_place(root, &target).map(drop)
     }
@@ -76,13 +84,16 @@ impl Covers {
 
     /// Returns whether every cover is in place.
     pub fn read_changes(&mut self, root: &Root) -> bool {
-        let mut touched = BTreeSet::new();
+        let (mut touched, mut outdated) = (BTreeSet::new(), BTreeSet::new());
         for event in self.inotify.read_events().unwrap_or_default() {
             if event.mask.contains(AddWatchFlags::IN_Q_OVERFLOW) {
                 self.pending.insert(Event::Overflow);
                 touched.extend(self.covers.keys().cloned());
             }
             let Some(name) = &event.name else { continue };
+            if event.mask.intersects(APPEARS) {
+                outdated.extend(self.sources.get(&(event.wd, name.clone())).cloned());
+            }
             for directory in self.watched.get(&event.wd).into_iter().flatten() {
                 let path = directory.join(name);
                 let from_here = self.covers.range(path.clone()..).map(|(target, _)| target);
@@ -91,6 +102,12 @@ impl Covers {
                     let has_room = self.pending.len() < MOST_PENDING_CHANGES;
                     self.pending.insert(if has_room { Event::Changed(path) } else { Event::Overflow });
                 }
+            }
+        }
+        for target in outdated {
+            // If this fails, the cover is treated as any other that was lost.
+            if self.renew(root, &target).is_err() {
+                touched.insert(target);
             }
         }
         if !touched.is_empty() {
@@ -109,6 +126,26 @@ impl Covers {
             }
         }
         are_in_place
+    }
+
+    fn watch_source(&mut self, root: &Root, bind: &Bind) -> Result<()> {
+        let is_file = root.open_outside(&bind.source).and_then(mounts::kind_of) == Ok(SFlag::S_IFREG);
+        let Some((directory, name)) = bind.source.parent().zip(bind.source.file_name()).filter(|_| is_file) else {
+            return Ok(());
+        };
+        let watch = self.inotify.add_watch(mounts::path_of(&root.open_outside(directory)?).as_str(), APPEARS | MASK_ADD);
+        self.sources.insert((watch.context(TOO_MANY_WATCHES)?, name.to_owned()), bind.target.clone());
+        Ok(())
+    }
+
+    /// Shows the file that has replaced a cover's source. The kernel mounts nothing on top of a deleted file.
+    fn renew(&mut self, root: &Root, target: &Path) -> Result<()> {
+        if let Some(handle) = open_if_there(root, target)?
+            && self.covers.get(target).and_then(|cover| cover.mount) == Some(mounts::mount_of(&handle)?.0)
+        {
+            umount2(mounts::path_of(&handle).as_str(), MntFlags::MNT_DETACH)?;
+        }
+        self.put_in_place(root, target).map(drop)
     }
 
     /// Returns whether a mount had to be made.

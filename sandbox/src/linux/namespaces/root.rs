@@ -108,6 +108,11 @@ impl Root {
         mounts::open_at(&self.directory, &Path::new(".").join(target.strip_prefix("/").unwrap_or(target)))
     }
 
+    /// A handle to a path outside.
+    pub fn open_outside(&self, source: &Path) -> nix::Result<OwnedFd> {
+        self.with_outside(|| mounts::open(source))?
+    }
+
     /// A mount of the bind's source that is attached nowhere yet.
     pub fn copy_source(&self, bind: &Bind) -> nix::Result<OwnedFd> {
         self.with_outside(|| mounts::copy(&mounts::open(&bind.source)?, Depth::WithThoseBelow, bind.is_writable))?

@@ -148,6 +148,7 @@ impl ConfinedRun {
         self.plan.run_directory.write(door::FILE, &serde_json::to_vec(&open)?)?;
 
         let view = self.plan.view.clone();
+        self.plan.make_mount_points(&view)?;
         let (sandbox, notes) = Sandbox::in_namespaces(namespaces.clone(), view, &self.plan.out_of_reach)?;
         notes.iter().for_each(warn);
         let log = self.log.clone();

@@ -5,9 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use detect::{holds_key, is_secret};
+use sandbox::writable::resolve;
 use serde_json::{Value, json};
 
 use crate::environment::Environment;
+use crate::keys::Outcome;
+use crate::view::copies::{Copies, stamp_of};
 
 const FILE: &str = ".claude.json";
 const HOLD_KEYS: [&str; 3] = ["mcpServers", "env", "primaryApiKey"];
@@ -15,6 +18,7 @@ const HOLD_KEYS: [&str; 3] = ["mcpServers", "env", "primaryApiKey"];
 const KEY_ENDING: usize = 20;
 const MOST_APPROVED_KEYS: usize = 20;
 
+/// The state of a Claude Code that writes the owner's own directory, as it does under Landlock alone.
 pub struct ClaudeState {
     /// The state file that the confined command uses.
     pub file: PathBuf,
@@ -70,6 +74,43 @@ impl ClaudeState {
         let lists = of_projects.chain([&state]).map(|scope| &scope["mcpServers"]);
         lists.filter(|list| list.as_object().is_some_and(|servers| !servers.is_empty())).cloned().collect()
     }
+}
+
+/// The state file of the owner's unconfined Claude Code.
+pub fn owners_state(user: &Environment) -> Option<PathBuf> {
+    Some(user.expand("$CLAUDE_CONFIG_DIR").or(user.expand("~"))?.join(FILE))
+}
+
+/// Brings the state in the private directory at `kept` up to date. Claude Code writes it all the time, so it is a lasting
+/// copy even if the original has keys.
+pub fn copy_into_private_home(
+    original: &Path,
+    kept: &Path,
+    copies: &mut Copies,
+    placeholder: Option<&str>,
+) -> Result<()> {
+    let (copy, stamp) = (kept.join(FILE), stamp_of(original, ""));
+    if !copies.is_checked(&copy, &stamp)?
+        && let Some(mut state) = read(&resolve(original).real)?
+    {
+        blank_keys(&mut state);
+        // Older versions keep there what was typed in every project.
+        let projects = state.get_mut("projects").and_then(Value::as_object_mut).into_iter().flatten();
+        projects.filter_map(|(_, project)| project.as_object_mut()).for_each(|it| drop(it.remove("history")));
+        let text = format!("{state:#}").into_bytes();
+        match copies.replacer.without_certain_keys(&text)? {
+            Outcome::Unchanged => copies.keep(&copy, original, stamp, &text, false)?,
+            Outcome::Copy(text) => copies.keep(&copy, original, format!("{stamp} replaced"), &text, false)?,
+            Outcome::Absent => {}
+        }
+    }
+    let Some(placeholder) = placeholder else { return Ok(()) };
+    copies.home.change(&copy, |entry| {
+        let state = entry.read().and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
+        let Some(mut state) = state.filter(Value::is_object) else { return Ok(()) };
+        approve(&mut state, placeholder);
+        entry.write(format!("{state:#}").as_bytes(), false, None)
+    })
 }
 
 fn read(file: &Path) -> Result<Option<Value>> {

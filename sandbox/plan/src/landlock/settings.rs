@@ -7,7 +7,7 @@ use detect::holds_key;
 use places::{Place, tools};
 
 use crate::environment::Environment;
-use crate::git::sources::global_files;
+use crate::git::sources::{NAMES_A_PATH, global_files};
 use crate::git::{Item, Setting, parse_config};
 use crate::grants::GrantBuilder;
 
@@ -22,8 +22,6 @@ const SHARED: [(Place, Option<&str>); 6] = [
 ];
 /// git's own limit.
 const DEEPEST_INCLUDE: usize = 10;
-/// git's settings that name a file or a directory that git reads.
-const NAMES_A_PATH: [&str; 4] = ["core.excludesfile", "core.attributesfile", "commit.template", "core.hookspath"];
 
 pub struct Settings<'a> {
     pub grants: &'a mut GrantBuilder,
