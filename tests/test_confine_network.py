@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support.common import KEY, eventually, table
+from support.common import KEY, eventually
 from support.machine import PRIVATE, PUBLIC, PUBLIC_IPV6
 from support.programs import program_preset
 from support.upstream import Proxy, Server, reply
@@ -268,11 +268,12 @@ def test_the_owners_proxy_is_used_from_outside_and_unknown_inside(owner, machine
     script = "env | grep -i proxy=; curl -sS far.example/page; echo; curl -sS far.example:8080/ok"
     shown = owner.inside(script, env={**variables, "GOPROXY": "off"}).stdout
     assert shown.splitlines() == ["GOPROXY=off", "from the proxy", '{"ok": true}']
-    assert [(request.method, request.target) for request in proxy.requests] == [("GET", "http://far.example/page"), ("CONNECT", "far.example:8080")]
+    assert [(request.method, request.target) for request in proxy.requests if request] == [("GET", "http://far.example/page"), ("CONNECT", "far.example:8080")]
 
 
 def test_a_prompt_holds_the_bytes_and_not_the_event_loop(warden, desktop, upstream, home):
-    warden.set_up(table("[approval]", timeout_seconds=60))
+    warden.run("init")
+    desktop.presses = None
     (home / "project").mkdir()
     node = f"""http.get("{upstream.url}/ok", reply => console.log(reply.resume().statusCode)).on("finish", () => setTimeout(console.log, 50, "running"))"""
     with subprocess.Popen(warden.command("exec", "--confine", "--", "node", "-e", node), env=warden.env, cwd=home / "project", stdout=subprocess.PIPE, text=True) as run:

@@ -27,8 +27,9 @@ libfuzzer_sys::fuzz_target!(|queries: Vec<(bool, &[u8])>| {
                 let replies =
                     resolver.handle(ToResolver::LookedUp { name: name.clone(), outcome: LookupOutcome::GiveAddress });
                 let [FromResolver::Response { datagram, .. }] = &replies[..] else { panic!("one query waited") };
+                let has_address = datagram[7] == 1;
                 let address = Ipv4Addr::from(*datagram.last_chunk::<4>().unwrap());
-                assert_eq!(resolver.host_at(address.into()), Some(name));
+                assert!(!has_address || resolver.host_at(address.into()) == Some(name));
             }
         }
     }

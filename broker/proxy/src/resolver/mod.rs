@@ -11,7 +11,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use protocol::caught::{FromResolver, LookupOutcome, ToResolver, is_localhost, stands_for_a_name};
 
 use self::names::Names;
-use self::query::{Answer, Query};
+use self::query::{Answer, Query, Record};
 
 const MOST_WAITING_QUERIES: usize = 4096;
 
@@ -45,7 +45,8 @@ impl Resolver {
     fn answer(&mut self, query: Query, asker: SocketAddr) -> Option<FromResolver> {
         let answer = match query.host.clone() {
             None => Answer::NoSuchName,
-            Some(_) if !query.wants_ipv4_address => Answer::Empty,
+            // A query for IPv6 waits for the lookup too, or its empty answer would hide that the lookup has failed.
+            Some(_) if query.wants == Record::Other => Answer::Empty,
             Some(name) if is_localhost(&name) => Answer::Address(Ipv4Addr::LOCALHOST),
             Some(name) => match self.names.address_of(&name) {
                 Some(address) => Answer::Address(address),

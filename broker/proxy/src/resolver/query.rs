@@ -7,6 +7,8 @@ const LONGEST_LABEL: u8 = 63;
 const LONGEST_NAME: usize = 253;
 /// The type A, in the class IN.
 const IPV4_ADDRESS: [u8; 4] = [0, 1, 0, 1];
+/// The type AAAA, in the class IN.
+const IPV6_ADDRESS: [u8; 4] = [0, 28, 0, 1];
 /// A pointer to the question's name, which follows the header.
 const SAME_NAME: [u8; 2] = [0xc0, HEADER_BYTES as u8];
 const SECONDS_TO_LIVE: u32 = 60;
@@ -25,15 +27,23 @@ const NAME_ERROR: u8 = 3;
 pub struct Query {
     /// In lower case, with no final dot. `None` if no host could have the name.
     pub host: Option<String>,
-    pub wants_ipv4_address: bool,
+    pub wants: Record,
     id: [u8; 2],
     recursion_flag: u8,
     /// As it was sent, since some resolvers check the letter case of the copy in the response.
     question: Vec<u8>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Record {
+    Ipv4Address,
+    Ipv6Address,
+    Other,
+}
+
 #[derive(Clone, Copy)]
 pub enum Answer {
+    /// A query for another type gets an empty answer.
     Address(Ipv4Addr),
     /// The name has no record of that type.
     Empty,
@@ -70,7 +80,11 @@ impl Query {
         let is_host = !labels.is_empty() && labels.iter().all(|label| label.iter().all(is_plain));
         Some(Self {
             host: is_host.then(|| String::from_utf8_lossy(&name).to_ascii_lowercase()),
-            wants_ipv4_address: *type_and_class == IPV4_ADDRESS,
+            wants: match *type_and_class {
+                IPV4_ADDRESS => Record::Ipv4Address,
+                IPV6_ADDRESS => Record::Ipv6Address,
+                _ => Record::Other,
+            },
             id: [id_high, id_low],
             recursion_flag: flags & WANTS_RECURSION,
             question: body[..body.len() - rest.len()].to_vec(),
@@ -79,7 +93,7 @@ impl Query {
 
     pub fn response(&self, answer: Answer) -> Vec<u8> {
         let (code, address) = match answer {
-            Answer::Address(address) => (NO_ERROR, Some(address.octets())),
+            Answer::Address(address) => (NO_ERROR, (self.wants == Record::Ipv4Address).then_some(address.octets())),
             Answer::Empty => (NO_ERROR, None),
             Answer::NoSuchName => (NAME_ERROR, None),
             Answer::Failure => (SERVER_FAILURE, None),
@@ -107,7 +121,7 @@ mod tests {
     #[test]
     fn the_response_repeats_the_question_as_it_was_spelled() {
         let parsed = Query::parse(&query(b"\x03ApI\x04test\0\0\x01\0\x01and an option")).unwrap();
-        assert_eq!((parsed.host.as_deref(), parsed.wants_ipv4_address), (Some("api.test"), true));
+        assert_eq!((parsed.host.as_deref(), parsed.wants), (Some("api.test"), Record::Ipv4Address));
         assert_eq!(
             parsed.response(Answer::Address(Ipv4Addr::new(1, 2, 3, 4))),
             b"id\x85\x80\0\x01\0\x01\0\0\0\0\x03ApI\x04test\0\0\x01\0\x01\xc0\x0c\0\x01\0\x01\0\0\0\x3c\0\x04\x01\x02\x03\x04"

@@ -28,6 +28,14 @@ impl Listeners {
         Ok(Self(socket(AddressFamily::Netlink, SockType::Raw, flags, SockProtocol::NetlinkSockDiag)?.into()))
     }
 
+    /// Whether a connection to `address` would find a listener. It is false if the kernel does not tell.
+    pub fn has_one_for(&self, address: SocketAddr) -> bool {
+        self.addresses().unwrap_or_default().iter().any(|listener| {
+            let is_at_every_address = listener.ip().is_unspecified() && (listener.is_ipv6() || address.is_ipv4());
+            listener.port() == address.port() && (is_at_every_address || listener.ip() == address.ip())
+        })
+    }
+
     pub fn addresses(&self) -> nix::Result<Vec<SocketAddr>> {
         let socket = self.0.lock().expect("a panic ends the process");
         let of_family = |family: libc::c_int| {
@@ -62,7 +70,8 @@ mod tests {
         let listeners = Listeners::outside().unwrap();
         let server = TcpListener::bind("127.0.0.9:0").unwrap();
         let address = server.local_addr().unwrap();
-        assert!(listeners.addresses().unwrap().contains(&address));
+        assert!(listeners.addresses().unwrap().contains(&address) && listeners.has_one_for(address));
+        assert!(!listeners.has_one_for(SocketAddr::from(([127, 0, 0, 10], address.port()))));
         drop(server);
         assert!(!listeners.addresses().unwrap().contains(&address));
     }

@@ -12,7 +12,7 @@ use nix::sys::socket::{AddressFamily, SockType};
 use protocol::caught::{Caught, as_dialled};
 use sandbox::command::Namespaces;
 use sandbox::descriptors::send_with_byte;
-use sandbox::network::{CallersSocket, NetworkId};
+use sandbox::network::{CallersSocket, Listeners, NetworkId};
 use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixStream};
 use tokio::time::sleep;
@@ -33,12 +33,18 @@ pub struct Catcher {
     pub network: NetworkId,
     /// The port that each connection in the backlog was meant for, by its source's port and the address that it dialled.
     redirected: Mutex<HashMap<(u16, IpAddr), u16>>,
+    /// The machine's listeners, where there is no router to refuse a connection that finds none.
+    outside: Option<Listeners>,
     broker: tokio::sync::Mutex<UnixStream>,
 }
 
 impl Catcher {
     /// Also returns the socket on which the broker gets the connections.
-    pub fn start(namespaces: &Namespaces, mut ports: BTreeSet<u16>) -> Result<(Arc<Self>, OwnedFd)> {
+    pub fn start(
+        namespaces: &Namespaces,
+        mut ports: BTreeSet<u16>,
+        outside: Option<Listeners>,
+    ) -> Result<(Arc<Self>, OwnedFd)> {
         ports.extend(WEB_PORTS);
         ports.insert(REDIRECTED_PORT);
         let at_port = |port: &u16| {
@@ -47,7 +53,7 @@ impl Catcher {
         let listeners = ports.iter().map(at_port).collect::<Result<Vec<_>>>()?;
         let (broker, brokers_end) = UnixStream::pair()?;
         let network = NetworkId::of(&listeners[0])?;
-        let catcher = Arc::new(Self { ports, network, redirected: Mutex::default(), broker: broker.into() });
+        let catcher = Arc::new(Self { ports, network, redirected: Mutex::default(), outside, broker: broker.into() });
         for listener in listeners {
             tokio::spawn(catcher.clone().accept(listener));
         }
@@ -96,6 +102,12 @@ impl Catcher {
             && let Some(port) = self.redirected().remove(&(source.port(), destination.ip()))
         {
             destination.set_port(port);
+        }
+        // A client of localhost tries `::1` first, and has no reason to go on to 127.0.0.1 once it is connected.
+        if destination.ip() == Ipv6Addr::LOCALHOST
+            && self.outside.as_ref().is_some_and(|outside| !outside.has_one_for(destination))
+        {
+            destination.set_ip(Ipv4Addr::LOCALHOST.into());
         }
         // The broker may set no option.
         connection.set_nodelay(true)?;

@@ -31,6 +31,7 @@ use self::own_servers::OwnServers;
 use self::router::Router;
 use crate::exec::dialer::Routes;
 use crate::exec::hosts::Hosts;
+use crate::listener::door;
 use crate::output::warn;
 
 pub struct Network {
@@ -62,12 +63,14 @@ impl Network {
                     .map(|endpoint| endpoint.port)
                     .chain(hosts.rules.allowed.iter().filter_map(AllowedHost::port)),
             );
+            further_ports.remove(&door::PORT_IN_NAMESPACES);
             warn(format!(
                 "{reason}, so the command reaches other hosts only at ports 80 and 443, at those of presets, and at \
                  those named as --allow-host HOST:PORT. Its own servers cannot have these ports"
             ));
         }
-        let (catcher, caught) = Catcher::start(namespaces, further_ports)?;
+        let (catcher, caught) =
+            Catcher::start(namespaces, further_ports, routing.is_err().then(Listeners::outside).transpose()?)?;
         let own_servers = Arc::new(OwnServers::new(Listeners::inside(namespaces)?, catcher.ports.clone()));
         let dev_servers = DevServers::start(namespaces.clone(), own_servers.clone(), named_ports);
 

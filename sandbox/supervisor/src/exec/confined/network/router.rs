@@ -10,7 +10,6 @@ use nix::errno::Errno;
 use plan::hosts::Access;
 use protocol::caught::{OWN_IPV4, OWN_IPV6, as_dialled, stands_for_a_name};
 use protocol::exec::Endpoint;
-use protocol::sandbox_call::Destination;
 use sandbox::command::{SocketCall, SocketRequest};
 use sandbox::network::{CallersSocket, Listeners};
 use tokio::net::TcpStream;
@@ -19,7 +18,7 @@ use tokio::time::timeout;
 use super::catcher::Catcher;
 use super::dev_servers::DevServers;
 use super::own_servers::OwnServers;
-use crate::exec::hosts::{Hosts, Resolver};
+use crate::exec::hosts::Hosts;
 
 /// A server prints its address as soon as `listen` returns, so that waits this long for the port to open outside.
 const TIME_TO_OPEN: Duration = Duration::from_secs(2);
@@ -87,24 +86,15 @@ impl Router {
         if destination.ip().is_loopback() && !self.machine_serves(destination).await {
             return false;
         }
-        // This does not wait for a host that is refused. It names the refusal, and puts it on record.
-        let to = Destination { host: destination.ip().to_string(), port: destination.port() };
-        self.access(destination) != Access::Refused || self.hosts.permit(&to, Resolver::ThisMachine).await.is_ok()
+        !self.hosts.refuses_at_once(destination)
     }
 
-    fn access(&self, destination: SocketAddr) -> Access {
-        self.hosts.access(&destination.ip().to_string(), destination.port())
-    }
-
-    /// A program that waits for a server to start must see its connections refused until then.
+    /// A program that waits for a server to start must see its connections refused until then, and one that tries both
+    /// of localhost's addresses must see the wrong one refused.
     async fn machine_serves(&self, destination: SocketAddr) -> bool {
-        let serves = |listener: &SocketAddr| {
-            let is_at_all = listener.ip().is_unspecified() && (listener.is_ipv6() || destination.is_ipv4());
-            listener.port() == destination.port() && (is_at_all || listener.ip() == destination.ip())
-        };
         // A port that the firewall forwards, as to a container, has no listener.
-        self.outside.addresses().unwrap_or_default().iter().any(serves)
-            || (self.access(destination) == Access::Open
+        self.outside.has_one_for(destination)
+            || (self.hosts.access(&destination.ip().to_string(), destination.port()) == Access::Open
                 && matches!(timeout(TIME_TO_PROBE, TcpStream::connect(destination)).await, Ok(Ok(_))))
     }
 }
