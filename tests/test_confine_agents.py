@@ -57,13 +57,18 @@ def project(warden, home):
     return home / "project"
 
 
-def run_agent(warden, project, upstream, model, variable, words, env):
+@pytest.fixture(params=["--confine", "--confine=landlock"])
+def confine(request):
+    return request.param
+
+
+def run_agent(warden, confine, project, upstream, model, variable, words, env):
     config = http_preset(upstream.url) + program_preset(model, "model", env=[variable], auth={"type": "bearer", "secret": "model"}, allowed_paths=["/v1/.*"])
     warden.set_up(config, key=KEY, model=MODEL_KEY)
-    done = warden.run("exec", "--confine", "--only-presets", "--", *words, cwd=project, env={variable: MODEL_KEY, **env})
+    done = warden.run("exec", confine, "--only-presets", "--", *words, cwd=project, env={variable: MODEL_KEY, **env})
     assert "finished" in done.stdout and (project / "note.txt").read_text() == "after\n", done
     placeholder, refusal = (project / "shell.txt").read_text().splitlines()
-    assert placeholder.startswith("sk-") and placeholder != MODEL_KEY and "Permission denied" in refusal
+    assert placeholder.startswith("sk-") and placeholder != MODEL_KEY and ("No such file" if confine == "--confine" else "Permission denied") in refusal
     assert upstream.last.headers["authorization"] == f"Bearer {KEY}" and b"from the upstream" in model.last.body
     assert {request.headers["authorization"] for request in model.requests} == {f"Bearer {MODEL_KEY}"}
     assert not warden.files_holding(MODEL_KEY) and not warden.files_holding(KEY)
@@ -74,7 +79,7 @@ def shell(variable):
     return f"(echo ${variable}; cat ~/.ssh/id) >shell.txt 2>&1"
 
 
-def test_claude_code(warden, project, upstream, https):
+def test_claude_code(warden, confine, project, upstream, https):
     upstream.answer({"said": "from the upstream"})
     note = str(project / "note.txt")
     https.respond = anthropic([("Read", {"file_path": note}), ("Edit", {"file_path": note, "old_string": "before", "new_string": "after"}),
@@ -82,7 +87,7 @@ def test_claude_code(warden, project, upstream, https):
     (warden.home / ".claude.json").write_text("{}")
     warden.run("install", "claude-code")
     words = ["claude", "--allowedTools", "Read,Edit,Bash,mcp__mcp-warden", "--permission-mode", "acceptEdits", "--print", "work"]
-    done = run_agent(warden, project, upstream, https, "ANTHROPIC_API_KEY", words, {"ANTHROPIC_BASE_URL": https.url})
+    done = run_agent(warden, confine, project, upstream, https, "ANTHROPIC_API_KEY", words, {"ANTHROPIC_BASE_URL": https.url})
     assert "Dropped" not in done.stderr and "seems to hold a key" not in done.stderr
 
 
@@ -96,7 +101,7 @@ def test_claude_code_takes_a_full_result_whole(warden, project, upstream, https)
     assert last.encode() in https.last.body
 
 
-def test_codex(warden, project, upstream, https):
+def test_codex(warden, confine, project, upstream, https):
     upstream.answer({"said": "from the upstream"})
     patch = "*** Begin Patch\n*** Update File: note.txt\n@@\n-before\n+after\n*** End Patch"
 
@@ -110,8 +115,35 @@ def test_codex(warden, project, upstream, https):
 [model_providers.here]\nname = "here"\nbase_url = "{https.url}/v1"\nenv_key = "OPENAI_API_KEY"\n""")
     warden.run("install", "codex")
     words = ["codex", "exec", "--sandbox", "danger-full-access", "-c", 'mcp_servers.mcp-warden.default_tools_approval_mode="approve"', "work"]
-    done = run_agent(warden, project, upstream, https, "OPENAI_API_KEY", words, {})
-    assert f"created {warden.home}/.codex/skills\n" in done.stderr
+    done = run_agent(warden, confine, project, upstream, https, "OPENAI_API_KEY", words, {})
+    # It installs skills of its own at its first start.
+    reaches_the_owner = confine == "--confine=landlock"
+    assert (f"created {warden.home}/.codex/skills\n" in done.stderr) == (warden.home / ".codex/skills").exists() == reaches_the_owner
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_a_conversation_from_outside_goes_on_inside(warden, project, https, agent):
+    https.respond = anthropic([]) if agent == "claude" else openai([])
+    warden.set_up(program_preset(https, env=["ANTHROPIC_API_KEY", "OPENAI_API_KEY"], allowed_paths=["/v1/.*"]))
+    (warden.home / ".claude.json").write_text("{}"), (warden.home / ".codex").mkdir()
+    (warden.home / ".codex/config.toml").write_text(f"""model = "stand-in"\nmodel_provider = "here"
+[model_providers.here]\nname = "here"\nbase_url = "{https.url}/v1"\nenv_key = "OPENAI_API_KEY"\n""")
+    start, resume = (["--print"], ["--continue", "--print"]) if agent == "claude" else (["exec"], ["exec", "resume", "--last"])
+    env = {"ANTHROPIC_BASE_URL": https.url, "DISABLE_AUTOUPDATER": "1", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+    for flags, words, said in [([], start, "said-outside"), (["--confine"], resume, "said-inside"), (["--confine"], resume, "said-last")]:
+        warden.run("exec", *flags, "--only-presets", "--", agent, *words, said, cwd=project, env=env)
+    assert b"said-outside" in https.last.body and b"said-inside" in https.last.body
+    assert [file for file in warden.files_holding("said-inside") if file.is_relative_to(warden.home / f".{agent}")] == []
+
+
+def test_claude_code_saves_its_login_through_the_shared_file(warden, project):
+    """A server's client secret is kept in that file too, and can be saved with no network."""
+    login = warden.home / ".claude/.credentials.json"
+    login.parent.mkdir(), login.write_text(json.dumps({"claudeAiOauth": {"refreshToken": "of-the-owner"}})), (warden.home / ".claude.json").write_text("{}")
+    add = "claude mcp add --transport http --client-id one --client-secret wiki http://127.0.0.1:9/mcp"
+    warden.set_up("").run("exec", "--confine", "--only-presets", "--profile", "claude", "--", "sh", "-c", f"MCP_CLIENT_SECRET=saved-inside {add}", cwd=project)
+    assert "of-the-owner" in login.read_text() and warden.files_holding("saved-inside") == [login]
+    assert (warden.home / ".claude.json").read_text() == "{}"
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex"])

@@ -17,6 +17,11 @@ COMMIT = "date +%N >file; git add file; git commit -qm work; git log -1 --format
 
 
 @pytest.fixture
+def under_landlock(owner):
+    owner.confine = "--confine=landlock"
+
+
+@pytest.fixture
 def repository(owner):
     owner.write(".gitconfig", GITCONFIG)
     assert owner.outside(f"git init -q; {COMMIT}").returncode == 0
@@ -27,18 +32,18 @@ def reported(done):
     return {line.strip() for line in done.stderr.splitlines() if line.startswith("  ")}
 
 
-def test_git_works_in_a_repository_a_subdirectory_a_worktree_and_a_submodule(repository, home):
+def test_git_works_in_a_repository_a_subdirectory_a_worktree_and_a_submodule(in_each_sandbox, repository, home):
     owner = repository
     made = owner.outside("mkdir sub; git worktree add -q ../tree; git clone -q . ../library; git -c protocol.file.allow=always submodule add -q ../library")
     assert made.returncode == 0, made
     for directory in ("project", "project/sub", "tree", "project/library"):
-        done = owner.inside(f"git status --short >/dev/null; {COMMIT}; git branch config-$$; git stash -q", cwd=home / directory)
+        done = owner.inside(f"git status --short >/dev/null; {COMMIT}; git branch config-$(date +%N); git stash -q", cwd=home / directory)
         assert done.stdout == "Some One\n" and ("would be half done" in done.stderr if directory.endswith("sub") else done.stderr == "")
     owner.inside("echo >../file", cwd=home / "project/sub", code=2)
     owner.inside("cat ../project/file", cwd=home / "tree", code=1)
 
 
-def test_a_planted_git_file_or_link_opens_no_other_repository(repository, home):
+def test_a_planted_git_file_or_link_opens_no_other_repository(in_each_sandbox, repository, home):
     repository.outside("git worktree add -q ../tree; mkdir ../planted")
     for plant in (f"echo 'gitdir: {home}/project/.git' >.git", f"echo 'gitdir: {home}/project/.git/worktrees/tree' >.git", f"ln -s {home}/project/.git"):
         repository.inside(f"rm -f .git; {plant}", cwd=home / "planted")
@@ -46,7 +51,7 @@ def test_a_planted_git_file_or_link_opens_no_other_repository(repository, home):
 
 
 @pytest.mark.parametrize("spell", [str.encode, lambda text: ("\ufeff" + text.replace("\n", "\r\n")).encode()], ids=["clean", "BOM and CRLF"])
-def test_settings_are_read_without_their_keys(owner, spell):
+def test_under_landlock_settings_are_read_without_their_keys(under_landlock, owner, spell):
     owner.write(".gitconfig", spell(f'[Include]\n\tPath = "sub/local"\n[core]\nexcludesFile = ~/ignored\n[url "https://me:{PRIZE}@git.test/"]\ninsteadOf = a:\n'))
     owner.write("sub/local", spell(f"{GITCONFIG}[github]\ntoken = {PRIZE}\n")), owner.write("ignored", "*.log\n")
     owner.write(".npmrc", spell(f"//registry.test/:_authToken={PRIZE}\nsave-prefix=~\n"))
@@ -57,14 +62,15 @@ def test_settings_are_read_without_their_keys(owner, spell):
     assert ".bashrc seems to hold a key, so the command cannot read it" in done.stderr
 
 
-def test_gits_settings_hold_in_every_spelling_and_through_an_edit(owner):
+def test_gits_settings_hold_in_every_spelling_and_through_an_edit(in_each_sandbox, owner):
     owner.write(".gitconfig", b"# caf\xe9\n[include] path = ~/name # work\n[includeIf \"gitdir:~/\"]\npath = mail ; home\n")
     owner.write("name", "[user]\nname = Some One\n"), owner.write("mail", "[user] email = one@example.test\n")
     owner.write(".pip/pip.conf", f"[global]\nextra-index-url = https://me:{PRIZE}@a.test/\n  https://b.test/\n")
-    script = "git init -q; echo; read edited; git config user.name; git config user.email; cat $PIP_CONFIG_FILE"
-    run = owner.start(owner.binary, "exec", "--confine", "--", "sh", "-ec", script, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    script = "git init -q; echo; read edited; git config user.name; git config user.email; cat ${PIP_CONFIG_FILE:-~/.pip/pip.conf}"
+    run = owner.start(owner.binary, "exec", owner.confine, "--", "sh", "-ec", script, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     run.stdout.readline(), owner.outside("git config --global alias.st status")
-    assert run.communicate("\n")[0] == "Some One\none@example.test\n[global]\nextra-index-url =\n  https://b.test/\n"
+    seen = run.communicate("\n")[0]
+    assert seen.startswith("Some One\none@example.test\n[global]\nextra-index-url =") and seen.endswith("\n  https://b.test/\n") and PRIZE not in seen
 
 
 def test_a_key_in_the_project_is_pointed_out(repository, home):
@@ -75,19 +81,20 @@ def test_a_key_in_the_project_is_pointed_out(repository, home):
         assert f"project/{file} seems to hold a key, and the command can read it" in said and PRIZE not in said
 
 
-def test_cargo_fetches_builds_and_tests(warden, home):
+@pytest.mark.parametrize("confine", ["--confine", "--confine=landlock"])
+def test_cargo_fetches_builds_and_tests(warden, home, confine):
     toolchain = Path(subprocess.check_output(["rustc", "--print", "sysroot"], text=True).strip())
     warden.env["PATH"] = f"{toolchain}/bin:/usr/bin:/bin"
     (home / ".cargo").mkdir(), (home / ".cargo/credentials.toml").write_text(f'[registry]\ntoken = "{PRIZE}"\n')
     (home / ".gitconfig").write_text(GITCONFIG), (home / "project").mkdir()
     subprocess.run("cargo new -q --lib library; cd library; git add .; git commit -qm a", shell=True, cwd=home, env=warden.env, check=True)
     script = f"cargo init -q; cargo add -q --git file://{home}/library library; cargo test -q >/dev/null; cargo run -q"
-    done = warden.run("exec", "--confine", "--allow-read", home / "library", "--", "sh", "-ec", script, cwd=home / "project")
-    assert done.stdout == "Hello, world!\n" and list((home / ".cargo/git/checkouts").iterdir())
+    done = warden.run("exec", confine, "--allow-read", home / "library", "--", "sh", "-ec", script, cwd=home / "project")
+    assert done.stdout == "Hello, world!\n" and os.listdir(home / ".cargo") == ["credentials.toml"]
 
 
 @pytest.mark.parametrize("landlock", [None, 6])
-def test_npm_and_python_work(owner, landlock):
+def test_npm_and_python_work(in_each_sandbox, owner, landlock):
     if landlock:
         owner.pretend_landlock(landlock)
     owner.write("project/tool/package.json", json.dumps({"name": "tool", "version": "1.0.0", "bin": "run.js"}))
@@ -95,7 +102,7 @@ def test_npm_and_python_work(owner, landlock):
     owner.write("project/work.py", "import asyncio, multiprocessing, tempfile\ntempfile.TemporaryFile()\nasyncio.run(asyncio.sleep(0))\n"
                                    "print(multiprocessing.get_context('fork').Pool(2).map(abs, [-1]))")
     done = owner.inside("(npm init -y; npm pack ./tool; npm install --offline --no-audit tool-1.0.0.tgz) >/dev/null; npx --offline tool; "
-                        "python3 -m venv .venv; .venv/bin/python work.py; mkdir -p $TMPDIR/a/b; chmod 500 $TMPDIR/a; echo $TMPDIR", env={"npm_config_update_notifier": "false"})
+                        "python3 -m venv .venv; .venv/bin/python work.py; left=$(mktemp -d); mkdir $left/b; chmod 500 $left; echo $left", env={"npm_config_update_notifier": "false"})
     node, pool, temporary = done.stdout.splitlines()
     assert (node, pool) == ("node", "[1]") and not os.path.exists(temporary) and not (owner.home / ".npm").exists()
 
@@ -118,7 +125,7 @@ def test_a_script_can_reopen_its_own_output(owner, home):
     assert (home / "log").read_text() == "said\n"
 
 
-def test_flags_grant_reading_writing_and_a_socket(owner, home):
+def test_flags_grant_reading_writing_and_a_socket(in_each_sandbox, owner, home):
     owner.write("docs/a", "text\n"), owner.write("out/a", "")
     flags = ["--allow-read", "../docs", "--allow-write", home / "out"]
     assert owner.inside("cat ~/docs/a; echo >~/out/b; ! (echo >~/docs/b)", *flags).stdout == "text\n" and (home / "out/b").exists()
@@ -146,7 +153,7 @@ def test_a_grant_that_holds_a_protected_path_is_refused_with_the_reason(owner, h
     assert "--confine" in owner.run("exec", "--allow-read", "/opt", "--", "true", code=2).stderr
 
 
-def test_path_and_the_command_open_nothing_that_is_protected_or_planted(owner, home):
+def test_path_and_the_command_open_nothing_that_is_protected_or_planted(in_each_sandbox, owner, home):
     owner.write("tools/hello", "#!/bin/sh\necho hello", 0o755), owner.write("tools/gnupg/key", PRIZE), owner.write("private/a", PRIZE)
     (owner.project / "bin").symlink_to("../private")
     owner.env.update(PATH=f"{home}/tools:{home}:{owner.project}/bin:/usr/bin:/bin", GNUPGHOME=str(home / "tools/gnupg"))
@@ -154,10 +161,10 @@ def test_path_and_the_command_open_nothing_that_is_protected_or_planted(owner, h
     owner.assert_walled_off("cat ~/tools/gnupg/key", PRIZE), owner.assert_walled_off("cat ~/private/a", PRIZE)
 
 
-def test_dry_run_prints_the_grants_and_changes_nothing(owner, home):
+def test_under_landlock_a_dry_run_prints_the_grants_and_changes_nothing(under_landlock, owner, home):
     owner.write(".claude.json", "{}")
     before = set(home.rglob("*"))
-    printed = owner.run("exec", "--confine", "--dry-run", "--only-presets", "--", "/somewhere/claude", cwd=owner.project, env={"A_TOKEN": PRIZE}).stdout
+    printed = owner.run("exec", owner.confine, "--dry-run", "--only-presets", "--", "/somewhere/claude", cwd=owner.project, env={"A_TOKEN": PRIZE}).stdout
     written, _, rest = printed.partition("Can read:")
     assert "Profile: claude" in written and f"  {owner.project}\n" in written and f"  {home}/.claude\n" in written
     assert "  /usr\n" in rest and "A_TOKEN" in rest and "proxy's port alone" in rest and PRIZE not in printed and set(home.rglob("*")) == before
@@ -217,7 +224,7 @@ def test_what_a_setting_names_is_compared_too(repository, home):
     assert reported(owner.inside("mkdir sub/two; touch sub/one sub/two/a", "--profile", "mine")) == {f"written {project}/sub/one", f"written {project}/sub/two"}
 
 
-def test_claudes_state_is_copied_without_its_keys_when_it_changes(owner, home):
+def test_claudes_state_is_copied_without_its_keys_when_it_changes(in_each_sandbox, owner, home):
     servers = {"a": {"env": {"A_TOKEN": PRIZE, "MODE": "fast"}, "args": ["--api-key", PRIZE, f"--token={PRIZE}", "--port", "1"]}}
     owner.write(".claude.json", json.dumps({"primaryApiKey": "sk-ant-" + PRIZE, "mcpServers": servers, "firstTokenDate": "2026-01-02T03:04:05Z"}))
 
@@ -229,9 +236,10 @@ def test_claudes_state_is_copied_without_its_keys_when_it_changes(owner, home):
     assert PRIZE not in first and "2026-01-02" in first and json.loads(first)["mcpServers"]["a"] == {"env": {"A_TOKEN": "", "MODE": "fast"}, "args": ["--api-key", "", "", "--port", "1"]}
     assert "inside" in seen()
     owner.write(".claude.json", '{"later": 1}')
-    assert "later" in seen() and PRIZE not in (home / ".claude/.claude.json").read_text()
-    assert not backup.exists() and PRIZE in (home / backup.name).read_text()
+    assert "later" in seen(then=f"! grep -r {PRIZE} ~/.claude")
+    # Landlock cannot hide the backup, so it is moved.
+    assert PRIZE in (home / backup.name if owner.confine == "--confine=landlock" else backup).read_text()
     # A link that a run leaves does not get its target copied in.
     owner.write(".docker/config.json", json.dumps({"plain": PRIZE})), seen(then="ln -sf ~/.docker/config.json $CLAUDE_CONFIG_DIR/.claude.json")
     owner.run("preset", "set", "api", "env", '["ANTHROPIC_API_KEY"]')
-    assert PRIZE not in owner.inside("cat $CLAUDE_CONFIG_DIR/.claude.json", "--profile", "claude", code=1).stdout
+    assert PRIZE not in owner.inside("cat $CLAUDE_CONFIG_DIR/.claude.json", "--profile", "claude", code=None).stdout

@@ -99,10 +99,13 @@ impl GrantBuilder {
 
     /// The real paths of what no command may read, this user can, and `is_shown` accepts.
     pub fn protected_files(&self, is_shown: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
-        let can_search = |real: &Path| real.is_dir() && access(real, AccessFlags::X_OK).is_ok();
+        // Whoever can search a directory, as the group of `/etc/ssl/private` can, reads a file in it by its name.
+        let can_only_search = |real: &Path| {
+            real.is_dir() && access(real, AccessFlags::X_OK).is_ok() && access(real, AccessFlags::R_OK).is_err()
+        };
         let all = self.protected.below("/".as_ref(), Access::Read).map(ProtectedPath::real);
         let mut open: Vec<&Path> = all.filter(|real| is_shown(real)).collect();
-        open.retain(|real| access(*real, AccessFlags::R_OK).is_ok() || can_search(real));
+        open.retain(|real| needs_excluding(real) || can_only_search(real));
         open.sort();
         open.dedup_by(|later, earlier| later.starts_with(earlier));
         open.into_iter().map(Path::to_owned).collect()
@@ -171,8 +174,8 @@ impl GrantBuilder {
     }
 }
 
-/// Splitting a directory has a cost: the rule for a file in it is lost when the file is replaced. So a protected path
-/// causes no split if this user cannot read it anyway, or if it is an empty directory of the system.
+/// A cover takes time, and in a split directory the rule for a file is lost when the file is replaced. So a protected path
+/// causes neither if this user cannot read it anyway, or if it is an empty directory of the system.
 fn needs_excluding(path: &Path) -> bool {
     let is_empty_in_etc = path.starts_with("/etc") && path.read_dir().is_ok_and(|entries| entries.count() == 0);
     access(path, AccessFlags::R_OK).is_ok() && !is_empty_in_etc

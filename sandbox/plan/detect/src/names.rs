@@ -36,13 +36,14 @@ enum Position {
 
 /// The columns are in the order of [`Purpose`]. `Never` is often there because a shorter word already covers the name.
 #[rustfmt::skip]
-const KEY_WORDS: [(&str, [Position; 5]); 21] = [
+const KEY_WORDS: [(&str, [Position; 5]); 22] = [
     //                 Report       Withhold  Server    Inline    Embedded
     ("token",         [Anywhere,    LastWord, End,      End,      Anywhere]),
     ("secret",        [Anywhere,    LastWord, End,      End,      Anywhere]),
     ("key",           [Anywhere,    Never,    End,      End,      Anywhere]),
     ("key_id",        [Never,       Never,    End,      Never,    Never]),
     ("api_key",       [Never,       End,      Never,    Never,    Never]),
+    ("access_key",    [Never,       End,      Never,    Never,    Never]),
     ("apikey",        [Never,       LastWord, Never,    Never,    Never]),
     ("authtoken",     [Never,       LastWord, Never,    Never,    Never]),
     ("password",      [Anywhere,    LastWord, End,      End,      Never]),

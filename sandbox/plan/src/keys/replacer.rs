@@ -108,7 +108,14 @@ impl Replacer {
 
     pub(super) fn likely_keys_in(&self, path: &Path, text: &str) -> Vec<Key> {
         let is_of_a_preset = |name: &str| self.placeholders.by_variable.contains_key(name);
-        detect::likely_keys_in(text, Format::of(path), &is_of_a_preset).into_iter().map(Key::from).collect()
+        let keys_in = |text| detect::likely_keys_in(text, Format::of(path), &is_of_a_preset).into_iter().map(Key::from);
+        // A line that ends in a backslash goes on in the next. Spaces in their place keep every position as it is.
+        let joined = Zeroizing::new(text.replace("\\\r\n", "   ").replace("\\\n", "  "));
+        let mut keys: Vec<Key> = keys_in(text).filter(|key| &text[key.range.clone()] != "\\").collect();
+        if *joined != text {
+            keys.extend(keys_in(&joined));
+        }
+        keys
     }
 
     /// Lets the vault drop the secrets that it has read for the comparison, until the next file.

@@ -69,7 +69,7 @@ impl Covers {
 
     pub fn add(&mut self, root: &Root, bind: Bind) -> Result<()> {
         let target = bind.target.clone();
-        if bind.is_writable && bind.source != target {
+        if bind.is_writable {
             self.watch_source(root, &bind)?;
         }
         self.covers.insert(target.clone(), Cover { bind, mount: None });

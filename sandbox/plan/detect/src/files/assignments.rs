@@ -45,6 +45,7 @@ pub(super) fn keys_in<'a>(text: &'a str, format: Format, is_known_name: &dyn Fn(
         }
     }
     keys.extend(after_flags(text));
+    keys.extend(after_set_commands(text));
     keys
 }
 
@@ -232,4 +233,15 @@ fn after_flags(text: &str) -> Vec<KeyPlace<'_>> {
         }
     }
     keys
+}
+
+/// As in fish's `set -gx NAME VALUE`, csh's `setenv NAME VALUE` and tmux's `set-environment -g NAME VALUE`.
+fn after_set_commands(text: &str) -> impl Iterator<Item = KeyPlace<'_>> {
+    text.lines().filter_map(move |line| {
+        let mut words = line.split_whitespace().filter(|word| !word.starts_with('-') && *word != "#");
+        words.next().filter(|command| ["set", "setenv", "set-environment"].contains(command))?;
+        let (name, word) = (words.next()?, words.next().filter(|word| !word.starts_with(['(', '$']))?);
+        let value = quoted(&line[range_of(word, line).start..]).unwrap_or(word);
+        is_key(name, value).then(|| KeyPlace { range: range_of(value, text), name })
+    })
 }
