@@ -73,12 +73,14 @@ def test_gits_settings_hold_in_every_spelling_and_through_an_edit(in_each_sandbo
     assert seen.startswith("Some One\none@example.test\n[global]\nextra-index-url =") and seen.endswith("\n  https://b.test/\n") and PRIZE not in seen
 
 
-def test_a_key_in_the_project_is_pointed_out(repository, home):
+def test_a_key_in_the_repository_is_out_of_reach_from_each_of_its_directories(repository, home):
     repository.write("project/.env", f"SOME_TOKEN={PRIZE}\n")
     repository.outside(f"mkdir sub; git worktree add -q ../tree; git remote add origin https://me:{PRIZE}@git.test/a")
     for directory, file in [("project", ".env"), ("project/sub", ".env"), ("tree", ".git/config")]:
-        said = repository.inside("true", cwd=home / directory).stderr
-        assert f"project/{file} seems to hold a key, and the command can read it" in said and PRIZE not in said
+        done = repository.inside(f"cat {repository.project / file}", cwd=home / directory)
+        assert done.stdout and PRIZE not in done.stdout + done.stderr
+        refused = repository.run("exec", "--confine=landlock", "--", "true", cwd=home / directory, code=1).stderr
+        assert f"project/{file}" in refused and PRIZE not in refused
 
 
 @pytest.mark.parametrize("confine", ["--confine", "--confine=landlock"])

@@ -65,7 +65,7 @@ fn shown<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<String> {
     paths.into_iter().map(|path| path.to_string_lossy().into_owned()).collect()
 }
 
-fn section(title: &str, mut lines: Vec<String>) -> String {
+pub(crate) fn section(title: &str, mut lines: Vec<String>) -> String {
     lines.sort();
     let indented: String = lines.iter().map(|line| format!("  {}\n", visible(line))).collect();
     if lines.is_empty() { indented } else { format!("{title}:\n{indented}") }

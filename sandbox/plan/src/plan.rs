@@ -145,7 +145,7 @@ impl Plan {
             None => planned_view = Some(planner.plan_view(wanted, &project, &project_directory)?),
             Some(caches) => planner.grant_usual_reading(wanted, caches, &project, temporary.path())?,
         }
-        planner.warn_of_readable_keys(&project, repository.as_ref());
+        planner.warn_of_readable_keys(&project, repository.as_ref(), isolation);
 
         let index = planner.open_index(&trees, repository.as_ref(), sandbox_options, &project_directory);
 
@@ -384,13 +384,16 @@ impl Planner {
         watch
     }
 
-    fn warn_of_readable_keys(&mut self, project: &Path, repository: Option<&Repository>) {
+    fn warn_of_readable_keys(&mut self, project: &Path, repository: Option<&Repository>, isolation: Isolation) {
         let may_hold_keys = || places::holding(&[Holds::Keys, Holds::Settings]);
         let mut files = self.environment.locate(may_hold_keys());
-        for directory in [project].into_iter().chain(repository.map(|repository| repository.top.as_path())) {
-            files.extend(may_hold_keys().filter_map(places::in_project).map(|file| directory.join(file)));
+        // In namespaces the project's files are covered.
+        if isolation == Isolation::Landlock {
+            for directory in [project].into_iter().chain(repository.map(|repository| repository.top.as_path())) {
+                files.extend(may_hold_keys().filter_map(places::in_project).map(|file| directory.join(file)));
+            }
+            files.extend(repository.map(|repository| repository.git_directory.join("config")));
         }
-        files.extend(repository.map(|repository| repository.git_directory.join("config")));
         let mut files: Vec<PathBuf> =
             files.iter().filter(|file| file.exists()).flat_map(|file| file.canonicalize()).collect();
         files.sort();

@@ -35,7 +35,17 @@ pub(crate) fn is_made_up(key: &str) -> bool {
     let is_typed =
         |run: &[u8]| [0, 1].iter().any(|step| run.windows(2).all(|pair| pair[1].wrapping_sub(pair[0]) == *step));
     let is_words = is_made_of_words(key) || (digits(body) == 0 && switches(body) < 3 && !key.starts_with('A'));
-    is_words || key.to_ascii_lowercase().contains("fake") || body.as_bytes().windows(KEYBOARD_RUN).any(is_typed)
+    // Our own placeholders and stand-ins are hexadecimal, as real keys of only a few kinds are.
+    let is_of_hexadecimal_kind = key.starts_with("dop_")
+        || key.starts_with("sk-or-")
+        || key.starts_with("xox")
+        || key.strip_prefix("sk-") == Some(body);
+    let is_stand_in =
+        !is_of_hexadecimal_kind && body.trim_start_matches("AIza").bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_words
+        || is_stand_in
+        || key.to_ascii_lowercase().contains("fake")
+        || body.as_bytes().windows(KEYBOARD_RUN).any(is_typed)
 }
 
 /// Whether a part of a URL or an argument is a key, rather than a word or the name of a route or a model.

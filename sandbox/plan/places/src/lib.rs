@@ -18,6 +18,7 @@
 //! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
 
 pub mod clients;
+pub mod key_files;
 mod names;
 mod place;
 mod spelling;

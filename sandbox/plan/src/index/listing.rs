@@ -15,7 +15,7 @@ use nix::sys::stat::{SFlag, lstat};
 use places::Holds;
 
 use super::time::Time;
-use crate::keys::names::is_key_file;
+use places::key_files::is_key_file;
 
 /// Any entry of a directory with a path this long still has a path that the kernel takes.
 const LONGEST_PATH: usize = 3500;
@@ -23,7 +23,7 @@ const LONGEST_PATH: usize = 3500;
 /// The last name of each sensitive place in a project.
 static PLACES: LazyLock<HashSet<&OsStr>> = LazyLock::new(|| {
     let in_project = places::holding(&[Holds::Code, Holds::Settings]).filter_map(places::in_project);
-    in_project.chain(["HEAD"]).filter_map(|path| Path::new(path).file_name()).collect()
+    in_project.chain(["HEAD", "config.worktree", "config.yml"]).filter_map(|path| Path::new(path).file_name()).collect()
 });
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -63,9 +63,8 @@ impl Stamp {
 
 impl Directory {
     /// `None` if no directory is at `path` any more. `earlier` is what was there at the last look.
-    pub fn list(path: &Path, earlier: Option<&Self>) -> Option<Self> {
-        // In this order, a change during the listing shows at the next look.
-        let now = Time::now();
+    pub fn list(path: &Path, now: Time, earlier: Option<&Self>) -> Option<Self> {
+        // The stamp comes first, so that a change during the listing shows at the next look.
         let stamp = Stamp::of(path)?;
         let entries = open_directory(path).map_err(io::Error::from).and_then(|directory| read_entries(&directory));
         let may_pass = entries.as_ref().is_err_and(|error| error.kind() != io::ErrorKind::PermissionDenied);

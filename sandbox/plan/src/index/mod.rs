@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 pub use listing::Kind;
 pub(crate) use listing::{open_directory, read_entries};
+pub(crate) use stored::replace_file;
 pub use time::Time;
 
 use self::listing::{Directory, Stamp};
@@ -30,6 +31,7 @@ pub struct Index {
     trees: Vec<PathBuf>,
     /// Where it is kept.
     file: Option<PathBuf>,
+    refreshed_at: Time,
     /// Each comes after the directory that it is in.
     directories: Arc<Vec<Arc<Directory>>>,
 }
@@ -44,7 +46,7 @@ impl Index {
         trees.dedup();
         let file = kept_in.map(|directory| directory.join(stored::file_name(&trees)));
         let directories = file.as_deref().and_then(stored::read).unwrap_or_default();
-        let mut index = Self { trees, file, directories: Arc::new(directories) };
+        let mut index = Self { trees, file, refreshed_at: Time::default(), directories: Arc::new(directories) };
         index.refresh();
         index
     }
@@ -52,6 +54,7 @@ impl Index {
     /// Brings the index up to date, and keeps it for the next run. Returns each directory that is new, or whose entries
     /// or mode may have changed. A file that is rewritten in place does not change its directory.
     pub fn refresh(&mut self) -> Vec<PathBuf> {
+        self.refreshed_at = Time::now();
         let are_current = self.check_all();
         let has_all_trees = || self.trees.iter().all(|tree| self.directories.iter().any(|known| known.path == *tree));
         if !are_current.contains(&false) && has_all_trees() {
@@ -65,7 +68,9 @@ impl Index {
             let directory = match known.get(path.as_os_str()) {
                 Some((directory, true)) => Arc::clone(directory),
                 earlier => {
-                    let Some(listed) = Directory::list(&path, earlier.map(|(earlier, _)| &***earlier)) else {
+                    let Some(listed) =
+                        Directory::list(&path, self.refreshed_at, earlier.map(|(earlier, _)| &***earlier))
+                    else {
                         continue;
                     };
                     changed.push(path.clone());
@@ -100,6 +105,11 @@ impl Index {
             let running: Vec<_> = shares.map(|share| scope.spawn(move || check(share))).collect();
             running.into_iter().flat_map(|thread| thread.join().expect("a panic ends the process")).collect()
         })
+    }
+
+    /// The index has every change from before this moment.
+    pub fn refreshed_at(&self) -> Time {
+        self.refreshed_at
     }
 
     pub fn trees(&self) -> &[PathBuf] {

@@ -128,6 +128,19 @@ impl Replacer {
         Ok(self.stored.locate(Vec::new())?.version)
     }
 
+    /// A text that changes whenever another file could be found to hold a key.
+    pub(super) fn rules(&self) -> Result<String> {
+        let variables = self.placeholders.by_variable.keys();
+        Ok(format!("{} {} {variables:?}", self.version_of_store()?, env!("CARGO_PKG_VERSION")))
+    }
+
+    /// Whether `text` is one of this run's placeholders or stand-ins.
+    pub(super) fn has_made(&self, text: &str) -> bool {
+        let Placeholders { by_variable, by_preset } = &self.placeholders;
+        let stand_ins = self.stand_ins.lock().expect("a panic ends the process");
+        by_variable.values().chain(by_preset.values().flatten()).chain(stand_ins.values()).any(|made| made == text)
+    }
+
     /// The stored secrets in each of `texts`.
     pub(super) fn stored_keys_in(&self, texts: &[&str]) -> Result<Vec<Vec<Key>>> {
         let mut pieces = Vec::new();

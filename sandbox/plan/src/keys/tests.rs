@@ -12,7 +12,7 @@ use super::*;
 
 pub(super) const STORED: &str = "q7Lm2XvB9nKp4Zr8Tc1W";
 const PLACEHOLDER: &str = "PLACEHOLDER";
-const KEY_LINE: &str = "MC4CAQAwBQYDK2VwBCIEIHq7Lm2XvB9nKp4Zr8Tc1Wq7Lm2XvB9nKp4Zr8Tc1Wab";
+const KEY_LINE: &str = "MC4CAQAwBQYDK2VwBCIEIH5uRw3YdE8sGj6Ua2Vo9P5uRw3YdE8sGj6Ua2Vo9Pab";
 
 struct OneSecret;
 
@@ -153,5 +153,23 @@ fn a_file_that_is_cut_off_anywhere_is_still_read() {
         for end in 0..text.len() {
             assert_ne!(copy_of(name, &text.as_bytes()[..end]), b"absent");
         }
+    }
+}
+
+#[test]
+fn source_code_is_covered_only_for_a_key_that_looks_real() {
+    let real = "Zx81kQp0Lm3nVb72Rt5yWq9Hs4Jd6Fg0Ke2A";
+    for (text, expected) in [
+        (format!("token = 'ghp_{real}'"), 1),
+        (format!("sk-ant-api03-{real} AKIAQ7LM2XVB9NKP4ZR8"), 3),
+        ("sk-0f3a9c71d2e84b56a90c3e7f1b2d8c64".to_owned(), 1),
+        (format!("-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\n\n{KEY_LINE}\n"), 1),
+        (format!("password = '{real}'"), 0),
+        (format!("ghp_{} ghp_abcdefghij0123456789 AKIAIOSFODNN7EXAMPLE", "x".repeat(36)), 0),
+        (format!("ghp_{}", &"f03a9c71d2e84b56".repeat(3)[..36]), 0),
+        ("class='sk-fading-circle-with-a-long-name' sk_test_fakeZx81kQp0Lm3n".to_owned(), 0),
+        ("pem.starts_with(\"-----BEGIN PRIVATE KEY-----\") && has_an_end(pem, \"-----END\")".to_owned(), 0),
+    ] {
+        assert_eq!(detect::unmistakable_keys_in(&text).len(), expected, "{text}");
     }
 }

@@ -133,7 +133,8 @@ impl Covers {
         let Some((directory, name)) = bind.source.parent().zip(bind.source.file_name()).filter(|_| is_file) else {
             return Ok(());
         };
-        let watch = self.inotify.add_watch(mounts::path_of(&root.open_outside(directory)?).as_str(), APPEARS | MASK_ADD);
+        let watch =
+            self.inotify.add_watch(mounts::path_of(&root.open_outside(directory)?).as_str(), APPEARS | MASK_ADD);
         self.sources.insert((watch.context(TOO_MANY_WATCHES)?, name.to_owned()), bind.target.clone());
         Ok(())
     }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use nix::sys::socket::{setsockopt, sockopt};
 use nix::unistd::Pid;
-use plan::keys::Replacer;
+use plan::keys::{KeyFiles, Replacer};
 use plan::{Environment, OwnFiles, Plan};
 use policy::{Profile, RunDescription};
 use protocol::exec::{FromProxy, Setup, ToProxy};
@@ -88,14 +88,22 @@ fn plan_and_run(home: &Home, vault: &RunVault, options: &Options, user: Environm
         let replacer = Arc::new(Replacer::new(answers.stored_secrets.clone(), served.placeholders()));
         let mut plan =
             Plan::make(&own_files, sandbox_options, profile, program, &variables.user, variables.kept, replacer)?;
+        // A wrapped server is the owner's own choice of a program that may read its project.
+        let key_files = options.server.is_none().then(|| KeyFiles::find(&plan, sandbox_options)).transpose()?;
+        let key_files = key_files.filter(|_| namespaces.is_some()).map(Arc::new);
         // Only a dry run has none.
         let Some(log) = log else {
             plan.warnings.iter().for_each(warn);
-            return Ok(Outcome::DryRun(plan::describe(&plan, variables.dropped, rules.as_ref())));
+            let covered = key_files.map(|key_files| key_files.describe()).unwrap_or_default();
+            return Ok(Outcome::DryRun(plan::describe(&plan, variables.dropped, rules.as_ref()) + &covered));
         };
         plan.prepare(&served.variables)?.iter().for_each(warn);
+        if let Some(key_files) = &key_files {
+            key_files.cover(&mut plan)?.iter().for_each(warn);
+        }
         variables.kept = plan.environment.clone();
-        let run = ConfinedRun::new(home, plan, namespaces, vault, options, &variables.user, log);
+        let mut run = ConfinedRun::new(home, plan, namespaces, vault, options, &variables.user, log);
+        run.key_files = key_files;
         confined.insert(run).hosts.clone_from(&hosts);
     }
     answers.stored_secrets.rest();
@@ -169,7 +177,9 @@ fn run_with_proxy(
     if let Some(confined) = confined {
         // A download that the vault still writes is a change too.
         vault.end_door_sessions(&confined.log);
+        let of_key_files = confined.key_files.as_deref().map(KeyFiles::finish);
         confined.report_changes();
+        of_key_files.iter().flatten().for_each(warn);
     }
     ending
 }

@@ -62,6 +62,8 @@ pub(super) fn is_key(name: &str, value: &str) -> bool {
     // `auth_flow` and `keybindings` only sound like a key's name, and their values are words.
     let could_be_words = name.ends_with("_key") || name.contains("secret") || name.contains("passw");
     let is_words = is_made_of_words(value) || value.contains(char::is_whitespace);
+    // A bare `key` is mostly the name of a setting or a key on the keyboard.
+    let is_words = is_words || (name == "key" && !value.contains(|character: char| character.is_ascii_digit()));
     // A key inside an address is found by itself, so that the rest of the address stays.
     !is_public_name(&name) && !value.contains("://") && (could_be_words || !is_words) && detect(&name, value).is_some()
 }
@@ -127,7 +129,6 @@ fn indent_if_first_in_line(before: &str) -> Option<usize> {
 
 /// The value that `after` starts with, or each of a list or a block. A name with an `indent` has its line to itself.
 fn values<'a>(after: &'a str, sign: &str, indent: Option<usize>) -> Vec<&'a str> {
-    // In a shell or a URL, a space after the sign ends an empty value.
     let rest = after.trim_start_matches(BLANKS);
     if let Some(value) = quoted(rest) {
         return vec![value];
@@ -137,7 +138,7 @@ fn values<'a>(after: &'a str, sign: &str, indent: Option<usize>) -> Vec<&'a str>
     }
     let Some(indent) = indent else {
         let ends_value = |character: char| character.is_whitespace() || "\"'`;&,<)}\\".contains(character);
-        let value = rest.split(ends_value).next().unwrap_or(rest);
+        let value = without_scheme(rest).split(ends_value).next().unwrap_or(rest);
         let is_number = sign == ":" && value.parse::<f64>().is_ok();
         return if is_number || value.starts_with(['{', '[', '$']) { Vec::new() } else { vec![value] };
     };

@@ -50,5 +50,6 @@ fn attribute<'a>(tag: &'a str, name: &str) -> Option<&'a str> {
 /// A header's value without a word such as `Bearer`.
 pub(super) fn without_scheme(value: &str) -> &str {
     let is_scheme = |word: &str| ["bearer", "basic", "token"].iter().any(|scheme| word.eq_ignore_ascii_case(scheme));
-    value.split_once(' ').filter(|(word, _)| is_scheme(word)).map_or(value, |(_, credential)| credential)
+    let longest = &value[..value.floor_char_boundary("bearer ".len())];
+    longest.split_once(' ').filter(|(word, _)| is_scheme(word)).map_or(value, |(word, _)| &value[word.len() + 1..])
 }

@@ -1,5 +1,7 @@
 //! Acting on what happens to the view's files while the command runs.
 
+use std::sync::mpsc::Sender;
+
 use protocol::sandbox_call::SandboxEvent;
 use sandbox::command::Namespaces;
 use sandbox::view::Event;
@@ -8,8 +10,11 @@ use crate::exec::run_log::RunLog;
 use crate::output::warn;
 
 /// Returns once the command's processes have been ended.
-pub fn follow(namespaces: &Namespaces, log: &RunLog) {
+pub fn follow(namespaces: &Namespaces, log: &RunLog, to_keys: Option<Sender<Event>>) {
     for event in namespaces.events() {
+        if let Some(to_keys) = &to_keys {
+            let _ = to_keys.send(event.clone());
+        }
         match event {
             Event::CoveredAgain(path) if plan::name_service::is_covered(&path) => {}
             Event::CoveredAgain(path) => {

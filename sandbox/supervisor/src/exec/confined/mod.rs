@@ -1,6 +1,7 @@
 //! What `--confine` adds to a run: the sandbox, the door, and the comparison at the end.
 
 mod events;
+mod key_files;
 mod network;
 mod status;
 pub mod trust;
@@ -14,6 +15,7 @@ use std::thread::JoinHandle;
 use anyhow::{Context, Result};
 use nix::sys::socket::{AddressFamily, Backlog, SockType, SockaddrIn, bind, listen};
 use nix::unistd::Pid;
+use plan::keys::KeyFiles;
 use plan::{Environment, Plan};
 use protocol::exec::ServedPreset;
 use protocol::sandbox_call::SandboxEvent;
@@ -23,6 +25,7 @@ use state::activity::{self, Announced, OpenDoor};
 use state::crypto;
 use state::home::Home;
 
+use self::key_files::KeyFollower;
 use self::network::{NamedPorts, Network};
 use super::dialer::Routes;
 use super::hosts::Hosts;
@@ -43,6 +46,9 @@ pub struct ConfinedRun {
     pub hosts: Option<Arc<Hosts>>,
     /// In namespaces, from [`Self::start_network`] on.
     network: Option<Network>,
+    /// `None` under `--confine=landlock`.
+    pub key_files: Option<Arc<KeyFiles>>,
+    key_follower: Option<KeyFollower>,
     home: Home,
     /// The socket behind `--connect`.
     service: Option<PathBuf>,
@@ -89,6 +95,8 @@ impl ConfinedRun {
             log,
             hosts: None,
             network: None,
+            key_files: None,
+            key_follower: None,
             home: home.clone(),
             service,
             handler,
@@ -152,7 +160,10 @@ impl ConfinedRun {
         let (sandbox, notes) = Sandbox::in_namespaces(namespaces.clone(), view, &self.plan.out_of_reach)?;
         notes.iter().for_each(warn);
         let log = self.log.clone();
-        self.follower = Some(std::thread::Builder::new().spawn(move || events::follow(&namespaces, &log))?);
+        let follow_keys = |key_files| KeyFollower::start(key_files, namespaces.clone(), log.clone());
+        let to_keys;
+        (self.key_follower, to_keys) = self.key_files.clone().map(follow_keys).transpose()?.unzip();
+        self.follower = Some(std::thread::Builder::new().spawn(move || events::follow(&namespaces, &log, to_keys))?);
         Ok((sandbox, door))
     }
 
@@ -178,6 +189,7 @@ impl ConfinedRun {
         if !self.is_built {
             return;
         }
+        self.key_follower.iter().for_each(KeyFollower::stop);
         let ended = match &self.namespaces {
             Some(namespaces) => namespaces.end_processes(),
             None => command::kill_orphans(ours),
@@ -191,6 +203,7 @@ impl ConfinedRun {
         if let Some(follower) = self.follower.take() {
             let _ = follower.join();
         }
+        self.key_follower.take().into_iter().for_each(KeyFollower::join);
     }
 
     /// Call it once nothing inside can write any more.

@@ -4,7 +4,9 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use places::{Holds, Start};
+use crate::place::Holds;
+use crate::spelling::{Start, split};
+use crate::table::holding;
 
 /// Beside those in the table of sensitive places. A `*` stands for any text.
 #[rustfmt::skip]
@@ -21,6 +23,8 @@ const DATA_ENDINGS: [&str; 10] = ["json", "yaml", "yml", "toml", "ini", "cfg", "
 const USUAL_NAMES: [&str; 4] = ["config", "settings", "token", "hosts"];
 const BACKUP_ENDINGS: [&str; 8] = ["bak", "backup", "old", "orig", "save", "swp", "swo", "tmp"];
 const TEMPLATE_WORDS: [&str; 6] = ["example", "sample", "template", "tpl", "dist", "defaults"];
+const TEST_WORDS: [&str; 10] =
+    ["test", "tests", "testing", "testdata", "fixture", "fixtures", "spec", "e2e", "examples", "debug"];
 
 struct Patterns {
     whole: HashSet<String>,
@@ -33,7 +37,7 @@ struct Patterns {
 static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
     let mut patterns = Patterns { whole: HashSet::new(), open: Vec::new(), paths: Vec::new() };
     let mut names = NAMES.to_vec();
-    for (start, rest) in places::holding(&[Holds::Keys, Holds::Settings]).map(places::split) {
+    for (start, rest) in holding(&[Holds::Keys, Holds::Settings]).map(split) {
         let is_usual = USUAL_NAMES.iter().any(|usual| rest.starts_with(usual));
         match start {
             Start::Project | Start::Home if rest.contains('/') => patterns.paths.push(rest),
@@ -51,7 +55,7 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
 });
 
 /// Whether `path` is named as a file of keys is, or as an editor's backup of such a file is.
-pub(crate) fn is_key_file(path: &Path) -> bool {
+pub fn is_key_file(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     let mut name = name.trim_end_matches('~').trim_matches('#');
     if let Some((original, ending)) = name.rsplit_once('.')
@@ -72,6 +76,30 @@ pub(crate) fn is_key_file(path: &Path) -> bool {
         || (is_data && has_word(&WORDS))
         || paths.iter().any(is_in_table);
     is_named && !has_word(&TEMPLATE_WORDS)
+}
+
+pub fn is_dotenv(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with(".env.") || name.ends_with(".env")
+}
+
+/// vim fills its swap file only after it has made it, and never closes it.
+pub fn is_swap_file(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "swp" || ending == "swo")
+}
+
+/// Whether `path` is named as editors name a backup of `original`.
+pub fn is_backup_of(path: &Path, original: &Path) -> bool {
+    let [name, original_name] = [path, original].map(|path| path.file_name().unwrap_or_default().to_string_lossy());
+    let is_mark = |rest: &str| matches!(rest, "~" | "#") || BACKUP_ENDINGS.contains(&rest.trim_start_matches('.'));
+    let rest = name.trim_start_matches(['.', '#']).strip_prefix(original_name.trim_start_matches('.'));
+    path.parent() == original.parent() && rest.is_some_and(is_mark)
+}
+
+/// Whether the names from `top` down to `path` say that the file is there for tests.
+pub fn is_for_tests(path: &Path, top: &Path) -> bool {
+    let below = path.strip_prefix(top).unwrap_or(Path::new("")).to_string_lossy().to_ascii_lowercase();
+    below.split(['/', '.', '-', '_']).any(|word| TEST_WORDS.contains(&word))
 }
 
 #[cfg(test)]

@@ -1,0 +1,112 @@
+//! Which files of the trees are read for keys.
+//!
+//! Files that are named as files of keys, and those in a directory whose entries have changed, are looked at before
+//! every start. A file that is rewritten in place changes no directory, so only a sweep of all files finds it.
+
+use std::collections::BTreeSet;
+use std::os::unix::net::UnixDatagram;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use nix::fcntl::AtFlags;
+use nix::sys::stat::{fstatat, lstat};
+
+use super::memory::Candidate;
+use crate::index::{Index, Kind, Time, open_directory, read_entries};
+use places::key_files::is_key_file;
+
+/// Other people's packages, with their test keys. The owner keeps no key there, and a covered file cannot be moved there.
+const PACKAGES: [&str; 3] = ["node_modules", "site-packages", "__pycache__"];
+/// The files in a git directory that may hold a key.
+const IN_GIT: [&str; 4] = ["config", "config.worktree", "config.yml", "credentials"];
+
+#[derive(Default)]
+pub(super) struct Changed {
+    pub files: Vec<Candidate>,
+    pub looked_at: usize,
+}
+
+/// The regular files and the links that are named as files of keys.
+pub(super) fn named(index: &Index) -> (Vec<PathBuf>, Vec<PathBuf>) {
+    let (mut files, mut links) = (Vec::new(), Vec::new());
+    for (directory, name, kind) in index.entries().filter(|(.., kind)| matches!(kind, Kind::File | Kind::Link)) {
+        if !is_skipped(index, directory) && is_key_file(&directory.join(name)) {
+            if kind == Kind::File { &mut files } else { &mut links }.push(directory.join(name));
+        }
+    }
+    let of_git =
+        index.entries().filter(|(_, name, kind)| *kind == Kind::File && IN_GIT.iter().any(|known| name == known));
+    let is_ref = |directory: &Path| directory.iter().any(|part| part == "refs");
+    let of_git = of_git.filter(|(directory, ..)| is_in_git(directory) && !is_ref(directory));
+    files.extend(of_git.map(|(directory, name, _)| directory.join(name)));
+    (files, links)
+}
+
+pub(super) fn has_changed(path: &Path, since: Time) -> bool {
+    lstat(path).is_ok_and(|status| !Time::of_change(&status).is_surely_before(since))
+}
+
+/// The files that were created or renamed at `since` or later, and any others that changed beside them.
+pub(super) fn new_files(index: &Index, since: Time) -> Vec<Candidate> {
+    let mut changed = Changed::default();
+    for (directory, last_change, first_seen) in index.times() {
+        // The files of a directory that was moved here keep their own times.
+        let is_new = first_seen > since;
+        if (is_new || !last_change.is_surely_before(since)) && !is_skipped(index, directory) {
+            changed.add(directory, if is_new { Time::default() } else { since });
+        }
+    }
+    changed.files
+}
+
+/// The files that changed in any way at `since` or later. `None` if it was told to `stop`.
+pub(super) fn sweep(index: &Index, since: Time, stop: &AtomicBool) -> Option<Changed> {
+    let mut changed = Changed::default();
+    for directory in index.directories().filter(|directory| !is_skipped(index, directory)) {
+        if stop.load(Ordering::Relaxed) {
+            return None;
+        }
+        changed.add(directory, since);
+    }
+    Some(changed)
+}
+
+impl Changed {
+    pub fn add(&mut self, directory: &Path, since: Time) {
+        /// Listing a directory takes as long as looking at this many files.
+        const COST_OF_LISTING: usize = 8;
+        let Ok(opened) = open_directory(directory) else { return };
+        self.looked_at += COST_OF_LISTING;
+        for (name, _) in read_entries(&opened).into_iter().flatten().filter(|(_, kind)| *kind == Kind::File) {
+            self.looked_at += 1;
+            let status = fstatat(&opened, name.as_os_str(), AtFlags::AT_SYMLINK_NOFOLLOW);
+            if status.is_ok_and(|status| !Time::of_change(&status).is_surely_before(since)) {
+                self.files.push(directory.join(name).into());
+            }
+        }
+    }
+}
+
+/// The sockets that a program outside listens on. One that a program has left behind stays, so that it can be removed.
+pub(super) fn live_sockets(index: &Index) -> BTreeSet<PathBuf> {
+    // This sends nothing, and the listener does not notice it.
+    let is_live = |socket: &PathBuf| match UnixDatagram::unbound().and_then(|probe| probe.connect(socket)) {
+        Err(error) => error.kind() != std::io::ErrorKind::ConnectionRefused,
+        Ok(()) => true,
+    };
+    let sockets = index.entries().filter(|(.., kind)| *kind == Kind::Socket);
+    sockets.map(|(directory, name, _)| directory.join(name)).filter(is_live).collect()
+}
+
+/// Only names count, and only those below the tree's top. The command could plant any marker file.
+pub(super) fn is_skipped(index: &Index, directory: &Path) -> bool {
+    let path = directory.as_os_str().as_encoded_bytes();
+    let tree = index.trees().iter().find(|tree| sandbox::writable::is_within(directory, tree));
+    let below = &path[tree.map_or(0, |tree| tree.as_os_str().len())..];
+    let is_among_packages = |part: &[u8]| PACKAGES.iter().any(|name| part == name.as_bytes());
+    below.split(|byte| *byte == b'/').any(is_among_packages) || is_in_git(directory)
+}
+
+pub(super) fn is_in_git(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().split(|byte| *byte == b'/').any(|part| part == b".git")
+}
