@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from contextlib import closing
 from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
@@ -206,18 +207,32 @@ def test_pythons_own_sitecustomize_still_runs_once(owner, inside, https):
     assert done.stdout.split() == ["traced"] * 2 and keys_seen(https) == {BEARER}
 
 
+def install_python(prefix):
+    """A script that makes a Python of its own from the system's."""
+    library = "$(python3 -c 'import os; print(os.path.dirname(os.__file__))')"
+    return f"mkdir -p {prefix}/bin {prefix}/lib; cp /usr/bin/python3 {prefix}/bin; cp -rs {library} {prefix}/lib; rm -rf {prefix}/lib/python3*/sitecustomize"
+
+
 def test_a_python_that_is_installed_during_the_run_is_served_too(inside, https):
-    install = "mkdir -p new/bin new/lib; cp /usr/bin/python3 new/bin; cp -rs $(python3 -c 'import os; print(os.path.dirname(os.__file__))') new/lib"
-    script = f"{install}; rm -r new/lib/python3*/sitecustomize; PYTHONPATH=$PYTHONPATH:$LIBRARIES/python new/bin/python3 get.py stripe"
-    inside(script)
+    inside(f"{install_python('new')}; PYTHONPATH=$PYTHONPATH:$LIBRARIES/python new/bin/python3 get.py stripe")
     assert keys_seen(https) == {BEARER}
     assert "CERTIFICATE_VERIFY_FAILED" in inside("PYTHONPATH=$LIBRARIES/python new/bin/python3 get.py stripe", code=1).stderr
 
 
-def install_jdk(owner, authority, *options):
-    """A JDK as SDKMAN! installs it, whose `cacerts` is in PKCS #12 and has only `authority`."""
-    jdk = owner.home / ".sdkman/candidates/java/own"
-    subprocess.run(["mkdir", "-p", jdk.parent], check=True)
+def test_a_python_of_pyenvs_is_served_and_can_still_be_changed(owner, inside, https, upstream):
+    prefix = "~/.pyenv/versions/own"
+    owner.outside(install_python(prefix), check=True)
+    inside(f"cp -rs $LIBRARIES/python/* {prefix}/lib/python3*/; {prefix}/bin/python3 -I get.py stripe")
+    assert keys_seen(https) == {BEARER} and list(owner.home.glob(".pyenv/versions/own/lib/*/sitecustomize")) == []
+    # This run has no authority, and finds the link that the first has left.
+    owner.set_up(program_preset(upstream))
+    assert inside(f"{prefix}/bin/python3 -c 'import ssl, sitecustomize'").stderr == ""
+
+
+def install_jdk(owner, authority, *options, place=".sdkman/candidates/java/own"):
+    """A JDK whose `cacerts` is in PKCS #12 and has only `authority`."""
+    jdk = owner.home / place
+    jdk.parent.mkdir(parents=True, exist_ok=True)
     subprocess.run(["cp", "-rs", JDK, jdk], check=True)
     # Java finds its home from the real paths of these.
     for file in ["bin/java", "lib/libjli.so", "lib/server/libjvm.so"]:
@@ -242,6 +257,13 @@ def test_a_java_store_that_cannot_be_read_is_named_and_left_alone(owner, inside,
     assert str(java.parents[1] / "lib/security/cacerts") in done.stderr and "keytool" in done.stderr and keys_seen(https) == {BEARER}
 
 
+def test_a_jdk_in_the_project_works_with_the_manuals_option(owner, inside, https, stranger):
+    java = install_jdk(owner, stranger.ca_file, "-J-Dkeystore.pkcs12.certProtectionAlgorithm=NONE", place="project/jdk")
+    assert "PKIX" in inside(f"{java} Get.java", env={"JAVA_HOME": str(java.parents[1])}, code=1).stderr
+    inside(f"JAVA_TOOL_OPTIONS=-Djavax.net.ssl.trustStore=/etc/ssl/certs/java/cacerts {java} Get.java")
+    assert keys_seen(https) == {BEARER}
+
+
 @pytest.mark.parametrize("sandbox", ["", "sandbox"], ids=["as Playwright starts it", "with Chromium's own sandbox"])
 def test_playwright_drives_the_installed_browser_to_a_dev_server(owner, inside, https, sandbox):
     done = inside(f"node browse.mjs {sandbox}", env={"DEV_PORT": str(free_port())})
@@ -255,7 +277,8 @@ def test_chromium_by_itself_opens_a_presets_host_by_its_name(owner, inside, prox
         # A later run has another authority, and the same home.
         for _ in range(2):
             assert "from the preset's host" in inside(f"{CHROMIUM} {shop.url}/ok?key=$API_KEY").stdout
-    assert owner.decisions() == ["auto"] * 2 and not (owner.home / ".pki").exists()
+    keys = [parse_qs(urlsplit(request.target).query)["key"] for request in shop.requests if request.target.startswith("/ok")]
+    assert keys == [[KEY]] * 2 and not (owner.home / ".pki").exists()
 
 
 def test_runs_that_overlap_each_have_their_own_authority_in_chromium(owner, inside, https, libraries):

@@ -42,8 +42,9 @@ const JDKS: [&str; 9] = [
 const IN_JDK: [&str; 4] =
     ["lib/security/cacerts", "lib/security/jssecacerts", "jre/lib/security/cacerts", "jre/lib/security/jssecacerts"];
 /// Besides the Pythons that `PATH` and the project's virtual environment lead to.
-const PYTHONS: [&str; 5] = [
+const PYTHONS: [&str; 6] = [
     "/usr",
+    "$PYENV_ROOT/versions/*",
     "~/.pyenv/versions/*",
     "~/.local/share/uv/python/*",
     "~/.asdf/installs/python/*",
@@ -52,7 +53,8 @@ const PYTHONS: [&str; 5] = [
 const IN_PYTHON: [&str; 2] = ["lib/python3.*", "lib64/python3.*"];
 /// Every version of Chromium uses this directory if it exists.
 pub const NSS_DIRECTORY: &str = ".pki/nssdb";
-const NSS_DATABASES: [&str; 2] = ["~/.pki/nssdb/cert9.db", "~/.local/share/pki/nssdb/cert9.db"];
+const NSS_DATABASES: [&str; 3] =
+    ["~/.pki/nssdb/cert9.db", "$XDG_DATA_HOME/pki/nssdb/cert9.db", "~/.local/share/pki/nssdb/cert9.db"];
 
 /// No path has a link in it, and the command can change none of them.
 #[derive(Debug, PartialEq, Eq)]
