@@ -85,6 +85,9 @@ fn show_sandbox(sandbox: &SandboxStatus) {
     for path in &sandbox.writable {
         println!("  {}", visible(path));
     }
+    if !sandbox.private.is_empty() {
+        println!("Has its own, apart from the user's: {}", sandbox.private.join(", "));
+    }
     println!("Network: {}", sandbox.network);
     println!("Refused connections:{}", if sandbox.refused.is_empty() { " none" } else { "" });
     for refused in &sandbox.refused {

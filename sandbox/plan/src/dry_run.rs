@@ -32,6 +32,15 @@ pub fn describe(plan: &Plan, dropped: Vec<String>, rules: Option<&HostRules>) ->
     .concat()
 }
 
+impl Plan {
+    /// The places that the command can write, and that have the same path outside.
+    pub fn writable_in_place(&self) -> Vec<&PathBuf> {
+        let Some(planned) = &self.planned_view else { return self.grants.write.iter().collect() };
+        let mounts = planned.home.layout.mounts.iter();
+        mounts.filter(|(_, kind)| **kind == Kind::Writable).map(|(path, _)| path).collect()
+    }
+}
+
 fn files_in_view(plan: &Plan, planned: &PlannedView) -> String {
     let of_kind = |kinds: &[Kind]| {
         shown(planned.home.layout.mounts.iter().filter(|(_, kind)| kinds.contains(kind)).map(|(path, _)| path))
@@ -41,7 +50,7 @@ fn files_in_view(plan: &Plan, planned: &PlannedView) -> String {
     private.push("/tmp, /var/tmp, /run, /dev/shm and /proc, for this run".to_owned());
     let settings = planned.settings.iter().map(|setting| &setting.file).filter(|file| file.exists());
     [
-        section("Can read and write", of_kind(&[Kind::Writable])),
+        section("Can read and write", shown(plan.writable_in_place())),
         section("Has its own", private),
         section("Can read, and its changes stay private", of_kind(&[Kind::Overlay])),
         section("Can read", of_kind(&[Kind::Asked, Kind::ReadOnly])),

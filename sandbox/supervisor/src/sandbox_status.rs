@@ -10,6 +10,8 @@ pub struct SandboxStatus {
     pub isolation: String,
     /// The places whose changes the owner sees.
     pub writable: Vec<String>,
+    /// The places of which the command has its own, which it can write too.
+    pub private: Vec<String>,
     /// The rule for hosts, in words.
     pub network: String,
     pub refused: Vec<RefusedHost>,

@@ -6,6 +6,7 @@ use protocol::call_summary::CallSummary;
 use protocol::login::SignInTask;
 use protocol::message::{Call, RefusalNote};
 use protocol::operation::Operation;
+use protocol::sandbox_call;
 use protocol::session::Client;
 use state::audit::{Facts, secret_subject};
 
@@ -43,7 +44,10 @@ impl AuditHeader {
             Operation::DescribeRun { .. } | Operation::FindSecrets(_) | Operation::LocateSecrets(_) => {
                 named("*", "prepare a run")
             }
-            Operation::Sandbox(about) if client.may_ask_for(&call.operation) => sandbox::header(about),
+            Operation::Sandbox(about) if client.may_ask_for(&call.operation) => {
+                let (summary, facts) = sandbox::summary_and_facts(about);
+                Self { facts, is_of_sandbox: true, ..named(sandbox_call::SUBJECT, &summary) }
+            }
             Operation::Sandbox(_) => named("*", "a call that only `exec` may make"),
             Operation::StartServer(start) => {
                 let catalog = vault.catalog();

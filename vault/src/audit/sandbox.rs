@@ -1,20 +1,17 @@
 //! What the rows of a run's sandbox say.
 
-use protocol::sandbox_call::{HostQuestion, SUBJECT, SandboxCall, SandboxEvent};
+use protocol::sandbox_call::{HostQuestion, SandboxCall, SandboxEvent};
 use state::audit::Facts;
 
-use crate::audit::header::AuditHeader;
-
-pub(crate) fn header(call: &SandboxCall) -> AuditHeader {
-    let (summary, facts) = match call {
+pub(crate) fn summary_and_facts(call: &SandboxCall) -> (String, Facts) {
+    match call {
         SandboxCall::Record(event) => (summary(event), facts(event)),
         SandboxCall::Ask(HostQuestion { to, .. }) => {
             let facts = Facts { method: Some("ask".to_owned()), host: Some(to.to_string()), ..Facts::default() };
             (format!("allow connections to {to} for this run"), facts)
         }
         SandboxCall::CheckLock | SandboxCall::AwaitCallers => ("check on the run".to_owned(), Facts::default()),
-    };
-    AuditHeader { preset: SUBJECT.to_owned(), summary, facts, is_of_sandbox: true, ..AuditHeader::default() }
+    }
 }
 
 /// Why the sandbox stopped what the event is about. `None` if it stopped nothing.

@@ -9,13 +9,14 @@ use crate::sandbox_status::SandboxStatus;
 
 /// Gives a function that says how things stand at that moment.
 pub fn reporter(plan: &Plan, hosts: Option<Arc<Hosts>>) -> Box<dyn Fn() -> SandboxStatus + Send + Sync> {
-    let isolation = match plan.isolation {
-        Isolation::Namespaces => "namespaces",
-        Isolation::Landlock => "landlock",
+    let (isolation, private) = match plan.isolation {
+        Isolation::Namespaces => ("namespaces", &["~", "/tmp", "/var/tmp", "/dev/shm"][..]),
+        Isolation::Landlock => ("landlock", &[][..]),
     };
     let at_start = SandboxStatus {
         isolation: isolation.to_owned(),
-        writable: plan.grants.write.iter().map(|path| path.to_string_lossy().into_owned()).collect(),
+        writable: plan.writable_in_place().into_iter().map(|path| path.to_string_lossy().into_owned()).collect(),
+        private: private.iter().map(ToString::to_string).collect(),
         network: plan::hosts::describe(hosts.as_ref().map(|hosts| &hosts.rules), plan.isolation),
         refused: Vec::new(),
     };

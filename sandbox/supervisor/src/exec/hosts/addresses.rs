@@ -9,10 +9,16 @@ use nix::sys::socket::SockaddrStorage;
 use plan::hosts::{Host, Interface, Zone};
 use protocol::limits::HOST_ADDRESSES;
 
-use super::Resolver;
-
 /// A network that has a proxy may have no resolver, and every connection waits for this.
 const LOOKUP_BEHIND_A_PROXY: Duration = Duration::from_secs(1);
+
+/// Who looks a name up for the connection itself.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Resolver {
+    ThisMachine,
+    /// The owner's proxy, which is given the name and may take any of its addresses.
+    Proxy,
+}
 
 /// One place to which a connection could go.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -18,20 +18,13 @@ use protocol::failure::Failure;
 use protocol::sandbox_call::Destination;
 
 use self::addresses::Candidate;
+pub use self::addresses::Resolver;
 pub use self::flags::rules_for;
 use self::outcomes::Outcomes;
 use self::questions::{Closed, Questions};
 use super::run_log::RunLog;
 
 const REFUSED_BY_FLAG: &str = "this run has --only-presets or --other-hosts refuse";
-
-/// Who looks a name up for the connection itself.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Resolver {
-    ThisMachine,
-    /// The owner's proxy, which is given the name and may take any of its addresses.
-    Proxy,
-}
 
 pub struct Hosts {
     pub rules: HostRules,
