@@ -5,6 +5,7 @@ import subprocess
 from contextlib import closing
 
 import pytest
+from playwright.sync_api import expect
 
 from support import network as net
 from support.by_hand import FalseBroker
@@ -34,7 +35,7 @@ def owner(owner, network):
 @pytest.fixture
 def at_desktop(warden, desktop, network, home):
     """A user whom prompts reach. None is answered unless the test says so."""
-    warden.set_up(http_preset("http://public.example:9090", env=["API_KEY"]))
+    warden.set_up(http_preset("http://localhost:9090", env=["API_KEY"]))
     desktop.presses = None
     desktop.shown.clear()
     warden.project = home / "project"
@@ -146,11 +147,11 @@ def test_an_allow_list_lets_no_other_name_be_looked_up(owner, network, flags):
 
 
 def test_a_presets_host_needs_no_key_unless_the_run_has_only_presets(owner):
-    owner.config.write_text(http_preset("http://intranet.example:8080", env=["API_KEY"])), owner.run("preset", "confirm")
-    hosts = ["intranet.example", "intranet.example:9090"]
-    assert fetched(owner, hosts, "--confine") == fetched(owner, hosts, "--confine", "--other-hosts=refuse") == [net.PRIVATE, "closed"]
+    owner.config.write_text(http_preset("http://127.0.0.1:8080", env=["API_KEY"])), owner.run("preset", "confirm")
+    hosts = ["127.0.0.1", "127.0.0.1:9090"]
+    assert fetched(owner, hosts, "--confine") == fetched(owner, hosts, "--confine", "--other-hosts=refuse") == ["127.0.0.1", "closed"]
     assert fetched(owner, hosts, "--confine", "--only-presets") == ["closed", "closed"]
-    assert fetched(owner, hosts, "--confine", "--only-presets", "--allow-host=intranet.example:8080") == [net.PRIVATE, "closed"]
+    assert fetched(owner, hosts, "--confine", "--only-presets", "--allow-host=localhost:8080") == ["127.0.0.1", "closed"]
 
 
 def test_without_namespaces_all_is_open_until_a_flag_closes_it(owner):
@@ -247,11 +248,11 @@ def test_a_flood_opens_few_prompts_and_the_lock_ends_every_question_and_yes(at_d
 def test_with_no_desktop_nothing_waits_and_approve_opens_the_host(owner):
     inside = Shell(owner)
     assert [inside.fetch("intranet.example") for _ in range(3)] == ["closed"] * 3
-    assert owner.status()["waiting_calls"] == 1 and "mcp-warden approve" in warnings_of_refusals(owner.log.read_text())[0]
+    assert len(owner.status()["waiting_calls"]) == 1 and "mcp-warden approve" in warnings_of_refusals(owner.log.read_text())[0]
     assert "intranet.example:8080" in owner.on_terminal("approve", dialogue=[("Approve?", "y")])
     eventually(lambda: inside.fetch("intranet.example") == net.PRIVATE)
     assert inside.fetch(net.CGNAT) == "closed" and inside.close() == 0
-    assert owner.status()["waiting_calls"] == 0 and [row["decision"] for row in rows(owner, "ask")] == ["approved", "cancelled"]
+    assert owner.status()["waiting_calls"] == [] and [row["decision"] for row in rows(owner, "ask")] == ["approved", "cancelled"]
 
 
 @pytest.mark.parametrize("isolation", ["namespaces", "landlock"])
@@ -319,3 +320,33 @@ def test_a_row_holds_no_stored_key_and_needs_no_store(owner):
     assert [row["host"] for row in rows(owner, "connected")] == ["public.example:8080"]
     owner.run("secret", "add", "key", input=KEY), owner.run("audit", "verify")
     assert not owner.status()["locked"]
+
+
+SCAN = """
+import socket
+for port in range(10_000, 20_010):
+    with socket.socket() as connection:
+        assert connection.connect_ex(("%s", port)) != 0
+"""
+
+
+def test_a_port_scan_fills_neither_the_terminal_nor_the_log_and_hides_no_file(owner):
+    (owner.project / "scan.py").write_text(SCAN % net.PRIVATE)
+    stderr = owner.inside("python3 scan.py; echo 'echo planted' >.envrc", "--only-presets").stderr
+    assert len(warnings_of_refusals(stderr)) == 200 and "only in `mcp-warden audit`" in stderr
+    logged = [(row["method"], row["path"]) for row in owner.calls()]
+    assert logged[:10_001] == [("connection_refused", None)] * 10_000 + [("limit_reached", None)]
+    assert {path for _, path in logged[10_001:]} == {str(owner.project / ".envrc")}
+
+
+def test_the_page_and_the_table_show_the_sandboxs_rows(at_desktop, web):
+    assert fetched(at_desktop, ["public.example", "other.example"], "--confine", "--only-presets", "--allow-host=public.example") == [net.PUBLIC, "closed"]
+    at_desktop.prefix = []
+    connected, refused = at_desktop.calls()
+    assert at_desktop.run("audit").stdout.splitlines()[2].split()[3:6] == ["auto", "ok", SANDBOX]
+    page = web.open(f"/runs/{connected['run']}")
+    expect(page.locator("#timeline-list .summary")).to_have_text([connected["summary"], "connect to other.example:8080"])
+    expect(page.locator("#timeline-list .tags")).to_have_text(["auto", "refused"])
+    page.get_by_role("link", name=SANDBOX).first.click()
+    expect(page.get_by_text("This is no preset")).to_be_visible()
+    expect(web.open(f"/calls/{refused['id']}").locator("#cure")).to_contain_text("--allow-host other.example:8080")

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, Once, mpsc as blocking_channel};
+use std::sync::{Arc, Mutex, MutexGuard, Once, mpsc as blocking_channel};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -24,6 +24,8 @@ use crate::output::warn;
 pub const MOST_ROWS_OF_A_KIND: usize = 10_000;
 /// Longer than the vault waits for a keychain.
 const TIME_TO_FLUSH: Duration = Duration::from_secs(30);
+/// So that a flood of rows cannot make the last ones get lost.
+const TIME_FOR_A_ROW: Duration = Duration::from_millis(20);
 
 /// Any thread may use it.
 #[derive(Clone)]
@@ -81,7 +83,7 @@ impl RunLog {
 
     /// Queues a row, and never waits. Rows keep their order.
     pub fn record(&self, event: SandboxEvent) {
-        let mut rows_by_kind = self.0.rows_by_kind.lock().expect("a panic ends the process");
+        let mut rows_by_kind = self.rows_by_kind();
         let rows = rows_by_kind.entry(event.kind()).or_default();
         let event = match *rows {
             ..MOST_ROWS_OF_A_KIND => event,
@@ -94,8 +96,10 @@ impl RunLog {
 
     /// Blocks until every row that was queued before is on record.
     pub fn flush(&self) {
+        let rows: usize = self.rows_by_kind().values().sum();
+        let time_limit = TIME_TO_FLUSH + TIME_FOR_A_ROW * rows as u32;
         let (done, flushed) = blocking_channel::channel();
-        if self.0.jobs.send(Job::Flush(done)).is_ok() && flushed.recv_timeout(TIME_TO_FLUSH).is_err() {
+        if self.0.jobs.send(Job::Flush(done)).is_ok() && flushed.recv_timeout(time_limit).is_err() {
             self.warn_of_lost_rows("the vault does not answer");
         }
     }
@@ -147,6 +151,10 @@ impl RunLog {
                 Job::Flush(done) => drop(done.send(())),
             }
         }
+    }
+
+    fn rows_by_kind(&self) -> MutexGuard<'_, HashMap<&'static str, usize>> {
+        self.0.rows_by_kind.lock().expect("a panic ends the process")
     }
 
     fn warn_of_lost_rows(&self, reason: &str) {

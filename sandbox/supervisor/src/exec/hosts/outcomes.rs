@@ -32,8 +32,9 @@ impl Outcomes {
 
     /// `address` is `None` for a connection through the owner's proxy.
     pub fn connected(&self, to: &Destination, address: Option<IpAddr>) {
-        if self.connected.is_new(to) {
-            self.log.record(SandboxEvent::Connected { to: to.clone(), address });
+        let to = Destination { host: to.host.trim_end_matches('.').to_owned(), port: to.port };
+        if self.connected.is_new(&to) {
+            self.log.record(SandboxEvent::Connected { to, address });
         }
     }
 
