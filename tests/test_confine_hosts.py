@@ -91,9 +91,11 @@ def test_this_machine_and_private_addresses_are_closed_in_every_spelling(owner, 
     assert network.seen("connection") == []
 
 
-def test_a_service_on_loopback_is_out_of_reach_of_a_bare_socket(owner):
-    script = """python3 -c 'import socket; c = socket.create_connection(("127.0.0.1", 8080)); c.sendall(b"GET /\\r\\n\\r\\n"); print(c.makefile().read().split()[-2])'"""
-    owner.assert_walled_off(script, "reached")
+def test_a_service_on_loopback_is_out_of_reach_of_a_bare_socket(owner, network):
+    script = """python3 -c 'import socket; c = socket.create_connection(("127.0.0.1", 8080)); c.sendall(b"hello\\r\\n\\r\\n"); print(c.makefile().read())'"""
+    confined = owner.inside(script, code=None)
+    assert "reached" not in confined.stdout and "--allow-host localhost:8080" in confined.stderr and network.seen("connection") == []
+    assert "reached" in owner.inside(script, "--allow-host=localhost:8080").stdout and "reached" in owner.outside(script).stdout
 
 
 def test_public_hosts_are_open_and_each_is_logged_once_a_run(owner):

@@ -23,7 +23,7 @@ pub struct Outcomes {
 }
 
 #[derive(Default)]
-struct Seen(Mutex<HashSet<Destination>>);
+struct Seen(Mutex<HashSet<String>>);
 
 impl Outcomes {
     pub(super) fn new(log: RunLog) -> Self {
@@ -33,7 +33,7 @@ impl Outcomes {
     /// `address` is `None` for a connection through the owner's proxy.
     pub fn connected(&self, to: &Destination, address: Option<IpAddr>) {
         let to = Destination { host: to.host.trim_end_matches('.').to_owned(), port: to.port };
-        if self.connected.is_new(&to) {
+        if self.connected.is_new(to.to_string()) {
             self.log.record(SandboxEvent::Connected { to, address });
         }
     }
@@ -42,7 +42,8 @@ impl Outcomes {
     pub(super) fn refuse(&self, to: &Destination, reason: String, flag: Option<String>) -> Failure {
         let fix = flag.as_ref().map(|flag| format!(". To allow it, start `exec` with {flag}")).unwrap_or_default();
         let message = format!("a connection to {to} was refused: {reason}{fix}");
-        if self.refused.is_new(to) {
+        // By its flag, since a program tries each of localhost's addresses in turn.
+        if self.refused.is_new(flag.clone().unwrap_or_else(|| to.to_string())) {
             let refused = RefusedHost { host: visible(&to.to_string()), reason: visible(&reason), flag: flag.clone() };
             self.log.record(SandboxEvent::ConnectionRefused { to: to.clone(), reason, flag });
             self.name(refused, &message);
@@ -72,8 +73,8 @@ impl Outcomes {
 
 impl Seen {
     /// It takes one more than the log has rows for, so that the log can say that it has reached its limit.
-    fn is_new(&self, to: &Destination) -> bool {
+    fn is_new(&self, host: String) -> bool {
         let mut seen = self.0.lock().expect("a panic ends the process");
-        seen.len() <= MOST_ROWS_OF_A_KIND && seen.insert(to.clone())
+        seen.len() <= MOST_ROWS_OF_A_KIND && seen.insert(host)
     }
 }
