@@ -129,6 +129,20 @@ def test_a_preset_that_is_confirmed_during_the_run_closes_its_port(owner, machin
     assert received == "[b'hello']" and len(warnings) == 2
 
 
+def test_a_preset_that_is_only_written_during_the_run_closes_its_port_too(owner, machine):
+    servers = Servers(owner, owner.project)
+    servers.do("listen", "127.0.0.1", 3000), servers.do("listen", "127.0.0.1", 3001)
+    owner.config.write_text(http_preset("http://127.0.0.1:3000", "unconfirmed"))
+    with machine.connect("127.0.0.1", 3000) as vault:
+        assert vault.recv(9) == b""
+    assert visit(machine.connect("127.0.0.1", 3001)) == b"got hello"
+    owner.config.write_text("[[preset")
+    with machine.connect("127.0.0.1", 3001) as vault:
+        assert vault.recv(9) == b""
+    received, warnings = servers.end()
+    assert received == "[b'hello']" and "a key could be sent there" in warnings[0] and "it is not known whether" in warnings[-1]
+
+
 def test_with_a_service_its_ports_and_the_users_own_stay_closed(users):
     project, (of_service, own, free) = users.agent.home / "project", [free_port() for _ in range(3)]
     users.agent.shell(f"mkdir {project}")

@@ -178,6 +178,9 @@ with socket.create_server(("127.0.0.1", 6379)) as own, socket.create_connection(
 
 def test_presets_on_the_loopback_get_their_keys_and_the_commands_own_server_gets_none(owner, machine):
     api = machine.serve("127.0.0.1", 8080)
+    use_presets(owner, program_preset(api))
+    owner.inside(f"curl -sSf {BEARER} localhost:8080/ok; ! curl -sf {BEARER} -H 'Host: other.test' localhost:8080/ok")
+    assert KEY not in api.requests.pop().headers["authorization"] and not api.requests
     by_name = program_preset(api, "named", base_url="http://localhost:8080", env=["OTHER_KEY"])
     use_presets(owner, program_preset(api) + by_name)
     owner.inside(f'curl -sSf {BEARER} 127.0.0.1:8080/ok; curl -sSf -H "Authorization: Bearer $OTHER_KEY" localhost:8080/ok', "--only-presets")

@@ -81,8 +81,11 @@ async fn serve(program: TcpStream, run: Arc<Run>, destination: SocketAddr, host:
     };
     // Only the user's own proxy tells the two apart: most take no tunnel to the port of plain HTTP.
     let to = Endpoint::new(destination.port() != HTTP_PORT, &host, Some(destination.port()));
-    let endpoints = presets_endpoints(&run, &to, destination);
-    if !endpoints.is_empty() {
+    let mut endpoints = presets_endpoints(&run, &to, destination);
+    if let Some(&Endpoint { https, port, .. }) = endpoints.first() {
+        // A request that spells the loopback otherwise than any preset goes on without a key, as it would through a proxy.
+        let spellings = ["localhost", &host].map(|host| Endpoint::new(https, host, Some(port)));
+        endpoints.extend(spellings.into_iter().filter(|spelling| spelling.is_at(destination)));
         let _ = front::serve_as_host(program, run, endpoints).await;
         return;
     }

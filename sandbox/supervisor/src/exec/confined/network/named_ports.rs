@@ -1,19 +1,19 @@
 //! The ports to which a key may be sent. A server of the command's must never get one of them on this machine.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use anyhow::Result;
 use plan::Environment;
 use policy::RunDescription;
 use protocol::operation::Operation;
-use protocol::session::{Client, Open, Start};
+use protocol::session::{Client, Open};
 use state::home::Home;
 
 use crate::connect::Listener;
 use crate::exec::run_vault::RunVault;
-use crate::own_session::OwnSession;
+use crate::own_session::{OwnSession, with_own_session};
 use crate::vault_process::VaultProcess;
 
 /// What a proxy's URL with no port may mean, above 1023.
@@ -21,40 +21,56 @@ const SOCKS_PORT: u16 = 1080;
 
 pub struct NamedPorts {
     home: Home,
-    /// Under `--connect` it is started once it is needed, since this user may have presets of their own too.
-    own_vault: Option<Arc<VaultProcess>>,
-    service: Option<PathBuf>,
-    /// The user's own proxies get their logins.
-    of_proxies: BTreeSet<u16>,
+    vault: Vault,
+    /// What only grows: the ports of the user's own proxies, which get their logins, and those that config.toml has had.
+    known: BTreeSet<u16>,
+    /// The inode and the time of change of config.toml, as it was last read.
+    config_version: Option<(u64, i64, i64)>,
+}
+
+enum Vault {
+    Own(Arc<VaultProcess>),
+    Service(Listener),
 }
 
 impl NamedPorts {
     pub fn new(home: &Home, vault: &RunVault, user: &Environment) -> Self {
-        let (own_vault, service) = match vault {
-            RunVault::Own(vault) => (Some(vault.clone()), None),
-            RunVault::Service { socket, .. } => (None, Some(socket.clone())),
+        let vault = match vault {
+            RunVault::Own(vault) => Vault::Own(vault.clone()),
+            RunVault::Service { socket, .. } => Vault::Service(Listener::Service(socket.clone())),
         };
         let proxies =
             ["http_proxy", "https_proxy", "all_proxy"].map(|name| user.in_either_case(name).parse::<http::Uri>());
-        let of_proxies = proxies.iter().flatten().map(|url| url.port_u16().unwrap_or(SOCKS_PORT)).collect();
-        Self { home: home.clone(), own_vault, service, of_proxies }
+        let known = proxies.iter().flatten().map(|url| url.port_u16().unwrap_or(SOCKS_PORT)).collect();
+        Self { home: home.clone(), vault, known, config_version: None }
     }
 
     /// It asks anew each time, since the owner can confirm a preset during the run. It blocks.
     pub fn ask(&mut self) -> Result<BTreeSet<u16>> {
-        let describe = || Operation::DescribeRun { names: Vec::new() };
-        let mut ports = self.of_proxies.clone();
-        if let Some(socket) = &self.service {
-            ports.extend(Listener::Service(socket.clone()).ask::<RunDescription>(describe(), None)?.named_ports);
-        }
-        if self.own_vault.is_none() && self.home.config_file().exists() {
-            let start = Start { serves_other_users: false, top_of_run: None, detaches_from_terminal: true };
-            self.own_vault = Some(Arc::new(VaultProcess::spawn(&self.home, &start)?));
-        }
-        if let Some(vault) = &self.own_vault {
-            let session = OwnSession::open(vault, &Open::for_client(Client::Supervisor))?;
-            ports.extend(session.call::<RunDescription>("", describe())?.named_ports);
-        }
-        Ok(ports)
+        self.follow_config()?;
+        let description: RunDescription = match &self.vault {
+            Vault::Own(vault) => {
+                OwnSession::open(vault, &Open::for_client(Client::Supervisor))?.call("", describe())?
+            }
+            Vault::Service(service) => service.ask(describe(), None)?,
+        };
+        Ok(&self.known | &description.named_ports)
     }
+
+    /// The run's vault does not know all that this user's next vault will: a preset that is not confirmed yet, whose
+    /// calls the owner can approve one by one, or under `--connect` any preset of their own.
+    fn follow_config(&mut self) -> Result<()> {
+        let version = self.home.config_file().metadata().ok().map(|file| (file.ino(), file.ctime(), file.ctime_nsec()));
+        if version.is_some() && version != self.config_version {
+            let description: RunDescription =
+                with_own_session(&self.home, |session| Ok(session.call("", describe())?))?;
+            self.known.extend(description.named_ports);
+            self.config_version = version;
+        }
+        Ok(())
+    }
+}
+
+fn describe() -> Operation {
+    Operation::DescribeRun { names: Vec::new() }
 }
