@@ -64,6 +64,7 @@ def test_a_server_is_open_on_the_loopback_alone_for_as_long_as_it_listens(owner,
     servers.do("listen", "127.0.0.1", 3000)
     assert visit(machine.connect("127.0.0.1", 3000)) == b"got hello"
     assert servers.end()[1] == [] and not machine.is_listening("127.0.0.1", 3001)
+    assert [row["method"] for row in owner.audit("--preset", "(sandbox)")] == ["dev_server_opened"] * 6
 
 
 def test_pages_and_websockets_of_a_node_server_pass(owner, machine):
@@ -140,7 +141,7 @@ def test_a_preset_that_is_only_written_during_the_run_closes_its_port_too(owner,
     with machine.connect("127.0.0.1", 3001) as vault:
         assert vault.recv(9) == b""
     received, warnings = servers.end()
-    assert received == "[b'hello']" and "a key could be sent there" in warnings[0] and "it is not known whether" in warnings[-1]
+    assert received == "[b'hello']" and "a key could be sent there" in warnings[0] and any("it is not known whether" in warning for warning in warnings)
 
 
 def test_with_a_service_its_ports_and_the_users_own_stay_closed(users):

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
 
@@ -24,25 +25,44 @@ pub struct OwnVault {
 
 pub(crate) struct VaultProcess {
     pub pid: Pid,
+    /// From just before the vault read the file.
+    pub config_version: Option<ConfigVersion>,
     /// No broker has this socket, so only this process can open a session.
     socket: Mutex<UnixStream>,
+}
+
+/// It changes whenever config.toml does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct ConfigVersion {
+    inode: u64,
+    changed: (i64, i64),
+}
+
+impl ConfigVersion {
+    /// `None` if there is no such file.
+    pub fn now(home: &Home) -> Option<Self> {
+        let file = home.config_file().metadata().ok()?;
+        Some(Self { inode: file.ino(), changed: (file.ctime(), file.ctime_nsec()) })
+    }
 }
 
 impl VaultProcess {
     /// Quicker than [`Self::spawn`]. Call it only before any thread has started and any secret has been read.
     pub fn fork(vault: &OwnVault, start: &Start) -> Result<Self> {
+        let config_version = ConfigVersion::now(&vault.home);
         let (pid, socket) = sandbox::spawn::peer_running(&arguments(&vault.home), || (vault.main)(&vault.home))?;
-        Self::started(pid, socket, start)
+        Self::started(pid, config_version, socket, start)
     }
 
     pub fn spawn(home: &Home, start: &Start) -> Result<Self> {
+        let config_version = ConfigVersion::now(home);
         let (child, socket) = sandbox::spawn::peer(&arguments(home))?;
-        Self::started(Pid::from_raw(child.id().cast_signed()), socket, start)
+        Self::started(Pid::from_raw(child.id().cast_signed()), config_version, socket, start)
     }
 
-    fn started(pid: Pid, socket: UnixStream, start: &Start) -> Result<Self> {
+    fn started(pid: Pid, config_version: Option<ConfigVersion>, socket: UnixStream, start: &Start) -> Result<Self> {
         channel::blocking::send(&socket, start).ok().context(VAULT_ENDED)?;
-        Ok(Self { pid, socket: Mutex::new(socket) })
+        Ok(Self { pid, config_version, socket: Mutex::new(socket) })
     }
 
     /// Gives the client's end of the session. `attached` are the descriptors that `open` announces.

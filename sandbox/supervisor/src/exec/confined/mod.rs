@@ -122,7 +122,7 @@ impl ConfinedRun {
                 || hosts.rules.allowed.iter().any(|host| host.lists(name))
         })?;
         let (routes, named_ports) = (Routes::of(user, Vec::new(), None), NamedPorts::new(&self.home, vault, user));
-        let (network, sockets) = Network::start(namespaces, endpoints, hosts, routes, named_ports)?;
+        let (network, sockets) = Network::start(namespaces, endpoints, hosts, routes, named_ports, self.log.clone())?;
         self.network = Some(network);
         Ok(Some(sockets))
     }

@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use nix::sys::socket::AddressFamily;
 use protocol::caught::{LOCALHOST, as_dialled};
+use protocol::sandbox_call::SandboxEvent;
 use sandbox::command::Namespaces;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
@@ -20,6 +21,7 @@ use tokio::time::sleep;
 use super::catcher::socket_inside;
 use super::named_ports::NamedPorts;
 use super::own_servers::OwnServers;
+use crate::exec::run_log::RunLog;
 use crate::listener::callers::PAUSE_AFTER_FAILURE;
 use crate::output::warn;
 
@@ -37,6 +39,7 @@ pub struct DevServers {
     namespaces: Arc<Namespaces>,
     own_servers: Arc<OwnServers>,
     named_ports: Arc<Mutex<NamedPorts>>,
+    log: RunLog,
     /// Every port at which the command listens, with the task that has it open outside. One that could not be opened
     /// is not tried again, or a server of the owner's would lose its port as it restarts.
     ports: Mutex<BTreeMap<u16, Option<AbortHandle>>>,
@@ -46,11 +49,17 @@ pub struct DevServers {
 }
 
 impl DevServers {
-    pub fn start(namespaces: Arc<Namespaces>, own_servers: Arc<OwnServers>, named_ports: NamedPorts) -> Arc<Self> {
+    pub fn start(
+        namespaces: Arc<Namespaces>,
+        own_servers: Arc<OwnServers>,
+        named_ports: NamedPorts,
+        log: RunLog,
+    ) -> Arc<Self> {
         let servers = Arc::new(Self {
             namespaces,
             own_servers,
             named_ports: Arc::new(named_ports.into()),
+            log,
             ports: Mutex::default(),
             updating: tokio::sync::Mutex::default(),
             connections: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
@@ -111,6 +120,7 @@ impl DevServers {
                 Err(error) => return Err(error.into()),
             }
         }
+        self.log.record(SandboxEvent::DevServerOpened { port });
         Ok(tokio::spawn(self.clone().serve(port, listeners)).abort_handle())
     }
 

@@ -31,6 +31,7 @@ use self::own_servers::OwnServers;
 use self::router::Router;
 use crate::exec::dialer::Routes;
 use crate::exec::hosts::Hosts;
+use crate::exec::run_log::RunLog;
 use crate::listener::door;
 use crate::output::warn;
 
@@ -49,6 +50,7 @@ impl Network {
         hosts: Arc<Hosts>,
         routes: Routes,
         named_ports: NamedPorts,
+        log: RunLog,
     ) -> Result<(Self, [OwnedFd; 2])> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let entered = runtime.enter();
@@ -72,7 +74,7 @@ impl Network {
         let (catcher, caught) =
             Catcher::start(namespaces, further_ports, routing.is_err().then(Listeners::outside).transpose()?)?;
         let own_servers = Arc::new(OwnServers::new(Listeners::inside(namespaces)?, catcher.ports.clone()));
-        let dev_servers = DevServers::start(namespaces.clone(), own_servers.clone(), named_ports);
+        let dev_servers = DevServers::start(namespaces.clone(), own_servers.clone(), named_ports, log);
 
         let (presets_hosts, rules) = (presets.clone(), hosts.rules.clone());
         // A preset's host may be one that only the vault can reach.

@@ -1,7 +1,6 @@
 //! The ports to which a key may be sent. A server of the command's must never get one of them on this machine.
 
 use std::collections::BTreeSet;
-use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -14,7 +13,7 @@ use state::home::Home;
 use crate::connect::Listener;
 use crate::exec::run_vault::RunVault;
 use crate::own_session::{OwnSession, with_own_session};
-use crate::vault_process::VaultProcess;
+use crate::vault_process::{ConfigVersion, VaultProcess};
 
 /// What a proxy's URL with no port may mean, above 1023.
 const SOCKS_PORT: u16 = 1080;
@@ -24,8 +23,8 @@ pub struct NamedPorts {
     vault: Vault,
     /// What only grows: the ports of the user's own proxies, which get their logins, and those that config.toml has had.
     known: BTreeSet<u16>,
-    /// The inode and the time of change of config.toml, as it was last read.
-    config_version: Option<(u64, i64, i64)>,
+    /// The last one whose ports are known.
+    config_version: Option<ConfigVersion>,
 }
 
 enum Vault {
@@ -35,14 +34,14 @@ enum Vault {
 
 impl NamedPorts {
     pub fn new(home: &Home, vault: &RunVault, user: &Environment) -> Self {
-        let vault = match vault {
-            RunVault::Own(vault) => Vault::Own(vault.clone()),
-            RunVault::Service { socket, .. } => Vault::Service(Listener::Service(socket.clone())),
+        let (vault, config_version) = match vault {
+            RunVault::Own(vault) => (Vault::Own(vault.clone()), vault.config_version),
+            RunVault::Service { socket, .. } => (Vault::Service(Listener::Service(socket.clone())), None),
         };
         let proxies =
             ["http_proxy", "https_proxy", "all_proxy"].map(|name| user.in_either_case(name).parse::<http::Uri>());
         let known = proxies.iter().flatten().map(|url| url.port_u16().unwrap_or(SOCKS_PORT)).collect();
-        Self { home: home.clone(), vault, known, config_version: None }
+        Self { home: home.clone(), vault, known, config_version }
     }
 
     /// It asks anew each time, since the owner can confirm a preset during the run. It blocks.
@@ -60,7 +59,7 @@ impl NamedPorts {
     /// The run's vault does not know all that this user's next vault will: a preset that is not confirmed yet, whose
     /// calls the owner can approve one by one, or under `--connect` any preset of their own.
     fn follow_config(&mut self) -> Result<()> {
-        let version = self.home.config_file().metadata().ok().map(|file| (file.ino(), file.ctime(), file.ctime_nsec()));
+        let version = ConfigVersion::now(&self.home);
         if version.is_some() && version != self.config_version {
             let description: RunDescription =
                 with_own_session(&self.home, |session| Ok(session.call("", describe())?))?;
