@@ -80,6 +80,33 @@ def test_writes_to_a_cache_or_a_toolchain_stay_private_and_last(owner, home, dir
     assert file.read_text() == "planted\n"
 
 
+def test_an_overlay_shows_nothing_beside_its_directory(owner, home):
+    owner.write(".cargo/registry/crate", ""), owner.write(".cargo/beside", PRIZE), owner.write("letter", PRIZE), owner.write(".npm/_cacache/a", "")
+    owner.assert_walled_off("cd -P ~/.cargo/registry; cat ../beside || cat ../../letter", PRIZE)
+    roots = owner.inside("grep ' - overlay ' /proc/self/mountinfo | grep \" $HOME/\\| /tmp/overlay\" | cut -d' ' -f4 | sort").stdout
+    assert roots == "/.cargo/registry\n/.npm/_cacache\n"
+
+
+@pytest.mark.parametrize("mounted", ["mount -t tmpfs none 'my drive'", "mount -t overlay none -o lowerdir=a,upperdir=b,workdir=c,userxattr data"],
+                         ids=["a mount in the home", "a file system that holds no upper directory"])
+def test_caches_can_be_written_whatever_is_mounted(owner, home, mounted):
+    file = owner.write(".cargo/registry/crate", "original\n")
+    owner.env["XDG_DATA_HOME"] = str(home / "data")
+    owner.outside("cd; mkdir 'my drive' a b c data")
+    owner.inside(f"echo earlier >>{file}")
+    back = f"exec unshare --map-user={home.stat().st_uid} --map-group={home.stat().st_gid}"
+    owner.prefix = [*owner.prefix, "unshare", "-rm", "sh", "-c", f'(cd; {mounted}) && {back} "$@"', "sh"]
+    done = owner.inside(f"echo later >>{file}; cat {file}")
+    assert done.stdout == ("original\nearlier\nlater\n" if "tmpfs" in mounted else "original\nlater\n") and file.read_text() == "original\n"
+
+
+def test_a_key_in_the_owners_script_or_a_toolchains_settings_is_replaced(owner):
+    owner.write(".local/bin/deploy", f"#!/bin/sh\necho {KEY}\n", 0o700), owner.write(".nvm/versions/node/v22/etc/npmrc", f"_authToken={KEY}\n")
+    script = "~/.local/bin/deploy; cut -d= -f2- ~/.nvm/versions/node/v22/etc/npmrc; echo ${API_KEY-}"
+    *seen, placeholder = owner.inside(script).stdout.split()
+    assert seen == [placeholder] * 2 and placeholder != KEY and owner.outside(script).stdout.split() == [KEY] * 2
+
+
 def test_landlock_alone_keeps_the_owners_cargo_registry_closed(owner, home):
     file = owner.write(".cargo/registry/src/crate/build.rs", "original\n")
     owner.write(".cargo/config.toml", "[alias]\n"), owner.write("cargo/config.toml", "[build]\n")
@@ -99,7 +126,7 @@ def test_runs_that_overlap_share_the_home_and_no_overlay_or_placeholder(owner):
         run(f"echo {number} >>~/.cargo/registry/file; echo {number} >>~/shared")
     for number, run in enumerate(runs):
         assert run("cat ~/.cargo/registry/file") == str(number) and run("cat ~/shared") == "0\n1\n2"
-        assert run("cut -d= -f2 ~/.npmrc") == run("echo $API_KEY") != KEY
+        assert run("cut -d= -f2- ~/.npmrc") == run("echo $API_KEY") != KEY
     assert len({run("cat ~/.npmrc") for run in runs}) == 3
     runs[0].close()
     assert owner.inside("cat ~/.cargo/registry/file").stdout == "0\n"

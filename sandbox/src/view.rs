@@ -57,7 +57,10 @@ pub struct Bind {
     pub is_writable: bool,
 }
 
-/// A directory that the command can change, while the original stays as it is.
+/// A directory that the command can change, while the original stays as it is. It has the same path inside as outside.
+///
+/// Overlays with the same `upper` are parts of one file system, which is much quicker to make than one for each. If
+/// `upper` cannot be used, as on NFS, the changes are kept in memory. If `lower` cannot, the target is read-only.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Overlay {
     #[serde(with = "any_path")]
@@ -68,11 +71,9 @@ pub struct Overlay {
     /// An existing directory for the kernel's own use, on the file system of `upper`.
     #[serde(with = "any_path")]
     pub work: PathBuf,
+    /// `lower`, or a directory in it. Nothing else of `lower` is shown.
     #[serde(with = "any_path")]
     pub target: PathBuf,
-    /// Some file systems, such as NFS, cannot hold `upper`. With this, `lower` is then shown read-only. Without it, the
-    /// target stays the directory that it was.
-    pub is_needed: bool,
 }
 
 /// Further entries for a directory of the view. If the command can write that directory, they are links that are made

@@ -350,7 +350,7 @@ impl Planner {
         Ok(())
     }
 
-    /// The index of the writable `trees`, the repository and the directories of `--allow-read`.
+    /// The index of the writable `trees`, the repository, the directories of `--allow-read` and the owner's scripts.
     fn open_index(
         &self,
         trees: &[PathBuf],
@@ -359,7 +359,10 @@ impl Planner {
         project_directory: &Path,
     ) -> Index {
         let of_repository = repository.iter().flat_map(|repository| [&repository.top, &repository.git_directory]);
-        let all = trees.iter().chain(of_repository).chain(&sandbox_options.read).flat_map(|tree| tree.canonicalize());
+        let mut scripts = self.environment.expand_all(&self.system.view.scripts);
+        scripts.retain(|_| self.isolation == Isolation::Namespaces);
+        let all = trees.iter().chain(of_repository).chain(&sandbox_options.read).chain(&scripts);
+        let all = all.flat_map(|tree| tree.canonicalize());
         let all: Vec<PathBuf> = all.filter(|tree| tree.is_dir() && self.grants.granted().can_read(tree)).collect();
         let create = || DirBuilder::new().recursive(true).mode(0o700).create(project_directory).is_ok();
         let is_kept = if sandbox_options.dry_run { project_directory.is_dir() } else { create() };

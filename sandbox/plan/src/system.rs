@@ -18,6 +18,8 @@ pub struct System {
 #[serde(deny_unknown_fields)]
 pub struct InView {
     pub read: Vec<String>,
+    pub settings: Vec<String>,
+    pub scripts: Vec<String>,
     pub caches: Vec<String>,
     pub private: Vec<String>,
     pub sockets: Vec<String>,

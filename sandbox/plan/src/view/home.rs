@@ -17,7 +17,7 @@ pub const OTHER_HOMES: &str = "elsewhere";
 pub struct PrivateHome {
     pub layout: Layout,
     pub project_directory: PathBuf,
-    /// The real paths at which the home itself appears.
+    /// The real paths at which the home itself appears. The first is that of `HOME`.
     pub home_paths: Vec<PathBuf>,
 }
 

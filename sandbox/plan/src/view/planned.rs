@@ -72,6 +72,7 @@ impl PlannedView {
         wanted.overlays.extend(environment.expand_all(&system.view.caches).into_iter().chain(pnpm_store.clone()));
         wanted.private.extend(environment.expand_all(&system.view.private));
         wanted.settings.extend(environment.expand_all(&system.settings));
+        wanted.settings.extend(environment.expand_all(&system.view.settings));
         let sockets = environment.expand_all(&system.view.sockets);
         let sockets: Vec<PathBuf> = sockets.iter().flat_map(|socket| socket.canonicalize()).collect();
 
@@ -144,9 +145,10 @@ impl PlannedView {
         let slots = self.home.project_directory.join(SLOTS);
         let cannot = || format!("cannot keep the command's changes to caches in {}", slots.display());
         let slot = self.slot.insert(Slot::take(&slots).with_context(cannot)?);
-        for (real, _) in self.home.layout.mounts.iter().filter(|(_, kind)| **kind == Kind::Overlay) {
-            view.mounts.push(Mount::Overlay(slot.overlay(real).with_context(cannot)?));
-        }
+        let shown = self.home.layout.mounts.iter().filter(|(_, kind)| **kind == Kind::Overlay);
+        let directories: Vec<&Path> = shown.map(|(real, _)| real.as_path()).collect();
+        let overlays = slot.overlays(&directories, &self.home.home_paths[0]).with_context(cannot)?;
+        view.mounts.extend(overlays.into_iter().map(Mount::Overlay));
         Ok(())
     }
 

@@ -180,7 +180,13 @@ impl Init {
                 Mount::Link { target, leads_to } => self.root.link(target, leads_to),
                 Mount::Cover(bind) => covers.add(&self.root, bind.clone()),
                 Mount::Overlay(overlay) => self.root.overlay(overlay).map(|refusal| {
-                    notes.extend(refusal.map(|refusal| format!("{}: {}", overlay.target.display(), refusal.desc())));
+                    notes.extend(refusal.map(|refusal| {
+                        format!(
+                            "{} is read-only, since the kernel refused an overlay: {}",
+                            overlay.target.display(),
+                            refusal.desc()
+                        )
+                    }));
                 }),
             };
             made.with_context(|| format!("cannot mount {}", mount.target().display()))?;

@@ -10,6 +10,7 @@ mod handle;
 mod init;
 mod messages;
 mod mounts;
+mod overlays;
 mod processes;
 mod root;
 

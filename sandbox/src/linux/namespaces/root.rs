@@ -3,7 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
@@ -14,6 +14,7 @@ use nix::sys::statvfs::{FsFlags, fstatvfs};
 use nix::unistd::{chdir, fchdir, getuid, pivot_root, symlinkat};
 
 use super::mounts::{self, Depth};
+use super::overlays::Overlays;
 use crate::view::{Bind, Layer, Overlay};
 
 /// The directories that every view has, and that the command can write.
@@ -39,8 +40,7 @@ pub(super) struct Root {
     is_entered: bool,
     /// A directory that another mount hides, so that only this descriptor leads there.
     pub hidden: OwnedFd,
-    /// The directories in which the overlays keep their work.
-    work_directories: Vec<PathBuf>,
+    overlays: Overlays,
 }
 
 impl Root {
@@ -55,7 +55,7 @@ impl Root {
         // A process's root stays where it was, so this hides no source.
         mounts::attach(&directory, &mounts::open("/".as_ref())?).context("cannot mount")?;
         let hidden = mounts::tmpfs("700")?;
-        let root = Self { directory, outside, inside, is_entered: false, hidden, work_directories: Vec::new() };
+        let root = Self { directory, outside, inside, is_entered: false, hidden, overlays: Overlays::default() };
 
         root.attach(&root.hidden, "/tmp".as_ref())?;
         for (target, mode) in [("/tmp", "1777"), ("/var/tmp", "1777"), ("/run", "755"), ("/dev", "755")] {
@@ -89,6 +89,7 @@ impl Root {
 
     /// Leaves the machine's files behind.
     pub fn enter(&mut self) -> Result<()> {
+        self.overlays.detach_wholes()?;
         mounts::make_read_only(&self.directory)?;
         fchdir(&self.directory)?;
         pivot_root(".", ".")?;
@@ -136,23 +137,9 @@ impl Root {
 
     /// Returns why the kernel refused the overlay, if it did.
     pub fn overlay(&mut self, overlay: &Overlay) -> Result<Option<Errno>> {
-        let [lower, upper, work] = [&overlay.lower, &overlay.upper, &overlay.work].map(|path| mounts::open(path));
-        let layers = [lower?, upper?, work?];
-        let [lower, upper, work] = layers.each_ref().map(mounts::path_of);
-        // A volatile overlay leaves a mark there, and refuses to start again while the mark exists.
-        let _ = fs::remove_dir_all(format!("{work}/work/incompat"));
-        // Without `volatile`, the end of each run would write the whole file system's changes to the disk.
-        let options =
-            [(c"lowerdir", &*lower), (c"upperdir", &upper), (c"workdir", &work), (c"userxattr", ""), (c"volatile", "")];
-        match mounts::create(c"overlay", &options) {
-            Ok(mount) => {
-                self.work_directories.push(overlay.work.join("work"));
-                self.attach(&mount, &overlay.target).map(|()| None)
-            }
-            Err(refusal) if overlay.is_needed => {
-                self.bind(&Bind::read_only(&overlay.lower, &overlay.target)).map(|()| Some(refusal))
-            }
-            Err(refusal) => Ok(Some(refusal)),
+        match self.overlays.part(overlay, &self.hidden) {
+            Ok(part) => self.attach(&part, &overlay.target).map(|()| None),
+            Err(refusal) => self.bind(&Bind::read_only(&overlay.target, &overlay.target)).map(|()| Some(refusal)),
         }
     }
 
@@ -178,7 +165,7 @@ impl Root {
     /// The kernel gives an overlay's work directory the mode 0, which would make the owner's `rm -r` fail.
     pub fn open_work_directories(&self) -> nix::Result<()> {
         self.with_outside(|| {
-            for directory in &self.work_directories {
+            for directory in &self.overlays.work_directories {
                 let _ = fs::set_permissions(directory, Permissions::from_mode(0o700));
             }
         })
