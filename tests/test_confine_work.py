@@ -1,8 +1,7 @@
-"""Under `exec --confine` work goes on, grants are checked, and what runs later is reported."""
+"""Under `exec --confine` work goes on, and grants are checked."""
 
 import json
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -28,10 +27,6 @@ def repository(owner):
     return owner
 
 
-def reported(done):
-    return {line.strip() for line in done.stderr.splitlines() if line.startswith("  ")}
-
-
 def test_git_works_in_a_repository_a_subdirectory_a_worktree_and_a_submodule(in_each_sandbox, repository, home):
     owner = repository
     made = owner.outside("mkdir sub; git worktree add -q ../tree; git clone -q . ../library; git -c protocol.file.allow=always submodule add -q ../library")
@@ -46,7 +41,8 @@ def test_git_works_in_a_repository_a_subdirectory_a_worktree_and_a_submodule(in_
 def test_a_planted_git_file_or_link_opens_no_other_repository(in_each_sandbox, repository, home):
     repository.outside("git worktree add -q ../tree; mkdir ../planted")
     for plant in (f"echo 'gitdir: {home}/project/.git' >.git", f"echo 'gitdir: {home}/project/.git/worktrees/tree' >.git", f"ln -s {home}/project/.git"):
-        repository.inside(f"rm -f .git; {plant}", cwd=home / "planted")
+        assert ".git was set aside" in repository.inside(f"rm -f .git; {plant}", cwd=home / "planted").stderr
+        repository.outside(plant, cwd=home / "planted")
         assert "git cannot use" in repository.inside(f"cat {home}/project/.git/HEAD", cwd=home / "planted", code=1).stderr
 
 
@@ -184,7 +180,7 @@ def test_the_owners_profile_counts_only_while_it_is_sealed(owner, home):
     assert "mcp-warden preset confirm" in owner.inside("true", code=1).stderr and "profile `mine` is new" in owner.run("doctor", code=None).stdout
     assert "Confirmed profile `mine`" in owner.run("preset", "confirm", "mine").stderr and owner.audit()[0]["action"] == "confirm_profile"
     done = owner.inside("cat ~/notes/a; echo $A_TOKEN; echo >$STATE/hook", env={"A_TOKEN": PRIZE})
-    assert done.stdout == f"text\n{PRIZE}\n" and reported(done) == {f"created {home}/.mine/hook"}
+    assert done.stdout == f"text\n{PRIZE}\n" and f"{home}/.mine/hook was set aside" in done.stderr
     configure(read=["~/notes", "~/more"])
     assert "new or changed" in owner.inside("true", code=1).stderr
     configure(read=["~/.aws"]), owner.run("preset", "confirm")
@@ -193,37 +189,6 @@ def test_the_owners_profile_counts_only_while_it_is_sealed(owner, home):
     assert "did you mean `read`" in owner.inside("true", "--profile", "mine", code=1).stderr
     assert "did you mean `read`" in owner.inside("true", code=1).stderr
     owner.run("audit", "verify")
-
-
-def test_what_runs_later_is_compared_at_the_end(repository, home):
-    owner, project = repository, repository.project
-    owner.write("project/.mcp.json", "{}"), owner.write("project/.vscode/tasks.json", "{}"), owner.write("project/check.sh", "true")
-    owner.write("project/old/.envrc", "true"), owner.write(".claude/settings.json", "{}")
-    (project / ".git/hooks/pre-push").symlink_to("../../check.sh")
-    assert reported(owner.inside(COMMIT)) == set()
-    script = """echo >.git/hooks/pre-commit; git config core.fsmonitor x; touch -r .mcp.json time; echo -n [] >.mcp.json; touch -r time .mcp.json
-        rm .vscode/tasks.json; echo >>check.sh; mkdir -p a/b; git init -q --template= a/b; echo >a/.envrc; echo >~/.claude/settings.json
-        mkdir hidden; echo >hidden/.envrc; chmod 100 hidden; touch "$(printf '.git/hooks/\\033[2J')"; kill -9 $$"""
-    assert reported(owner.inside(script, "--profile", "claude", code=-9)) == {
-        f"created {project}/.git/hooks/pre-commit", f"changed {project}/.git/config", f"changed {project}/.mcp.json", f"removed {project}/.vscode/tasks.json",
-        f"changed {project}/.git/hooks/pre-push", f"written {project}/a/b/.git/config", f"written {project}/a/.envrc", f"changed {home}/.claude/settings.json",
-        f"unreadable {project}/hidden", f"created {project}/.git/hooks/\\u{{1b}}[2J"}
-    (project / "hidden").chmod(0o700), shutil.rmtree(project / "hidden")
-
-
-def test_what_a_setting_names_is_compared_too(repository, home):
-    owner, project = repository, repository.project
-    owner.outside("git config core.hooksPath scripts/hooks; git config include.path ../shared; mkdir -p scripts/hooks tools sub ~/own; touch shared lint.sh ~/own/line.sh")
-    owner.write("own/settings.json", json.dumps({"statusLine": {"command": "sh ~/own/line.sh"}, "hooks": [{"command": '"$CLAUDE_PROJECT_DIR"/lint.sh --fix'}]}))
-    owner.env.update(PATH=f"{project}/tools:{owner.env['PATH']}", CLAUDE_CONFIG_DIR=str(home / "own"))
-    assert reported(owner.inside("""git worktree add -q $TMPDIR/tree; echo '{"starts": 2}' >~/own/.claude.json""", "--profile", "claude")) == set()
-    script = """for file in scripts/hooks/pre-commit shared lint.sh tools/ls ~/own/line.sh; do echo >>$file; done
-        echo '{"mcpServers": {"a": {"command": "x"}}}' >~/own/.claude.json"""
-    assert reported(owner.inside(script, "--profile", "claude")) == {
-        f"created {project}/scripts/hooks/pre-commit", f"changed {project}/shared", f"changed {project}/lint.sh", f"created {project}/tools/ls",
-        f"changed {home}/own/line.sh", f"changed {home}/own/.claude.json"}
-    owner.config.write_text(table("[[profile]]", name="mine", watch=["./one", "two/"])), owner.run("preset", "confirm")
-    assert reported(owner.inside("mkdir sub/two; touch sub/one sub/two/a", "--profile", "mine")) == {f"written {project}/sub/one", f"written {project}/sub/two"}
 
 
 def test_claudes_state_is_copied_without_its_keys_when_it_changes(in_each_sandbox, owner, home):

@@ -93,6 +93,7 @@ impl Exec {
             },
             read: self.allow_read,
             write: self.allow_write,
+            only_reports_changes: self.for_server.is_some(),
             dry_run: self.dry_run,
         });
         let mut key_file = None;

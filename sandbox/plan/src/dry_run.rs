@@ -24,7 +24,7 @@ pub fn describe(plan: &Plan, dropped: Vec<String>, rules: Option<&HostRules>) ->
     [
         format!("Profile: {}\n", plan.profile.as_deref().unwrap_or("none")),
         files,
-        section("Compared at the end", shown(&plan.watch.paths)),
+        plan.site.describe(&plan.index).map(|(title, paths)| section(title, shown(&paths))).concat(),
         section("Dropped variables", dropped),
         format!("Devices: /dev/null and the like, this terminal, new terminals{shared_memory}\n"),
         format!("Network: {network}\nUnix sockets: {sockets}\n"),

@@ -17,12 +17,13 @@ pub mod index;
 pub mod keys;
 mod landlock;
 pub mod name_service;
+mod no_follow;
 mod plan;
 pub mod profile;
 mod project_directory;
 mod protected;
 mod run_directory;
-mod runs_later;
+pub mod runs_later;
 pub mod server;
 mod system;
 #[cfg(test)]
@@ -31,7 +32,6 @@ mod toolchains;
 pub mod trust_stores;
 pub mod variables;
 mod view;
-mod watch;
 pub mod wgetrc;
 
 pub use dry_run::describe;
@@ -39,4 +39,3 @@ pub use environment::{Environment, given_environment, remember_environment};
 pub use plan::{CONFINED_VARIABLE, Isolation, Plan, SandboxOptions};
 pub use protected::OwnFiles;
 pub use run_directory::{RUN_DIRECTORY_INSIDE, RunDirectory};
-pub use watch::Change;

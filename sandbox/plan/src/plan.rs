@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::fs::{DirBuilder, Metadata};
+use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,12 +12,14 @@ use detect::holds_key;
 use places::Holds;
 use policy::Profile;
 use sandbox::view::View;
+use sandbox::writable::resolve;
 use sandbox::{Grants, Kernel, OutOfReach};
 
 use crate::agents::Agent;
 use crate::agents::claude::ClaudeState;
 use crate::environment::Environment;
 use crate::git::repository::{Repository, repository_of};
+use crate::git::sources::global_files;
 use crate::grants::{Exclusions, GrantBuilder};
 use crate::index::Index;
 use crate::keys::Replacer;
@@ -25,11 +27,11 @@ use crate::landlock::caches::Caches;
 use crate::landlock::settings::Settings;
 use crate::protected::{Access, OwnFiles, Protected, out_of_reach};
 use crate::run_directory::RunDirectory;
+use crate::runs_later::{Guard, Scope, Site};
 use crate::system::System;
 use crate::view::copies::Copies;
 use crate::view::{PlannedView, Wanted};
-use crate::watch::{Change, Watch};
-use crate::{profile, project_directory, runs_later, toolchains, view};
+use crate::{profile, project_directory, toolchains, view};
 
 /// Tells a command that it is confined: `namespaces` or `landlock`.
 pub const CONFINED_VARIABLE: &str = "MCP_WARDEN_CONFINED";
@@ -48,6 +50,8 @@ pub struct SandboxOptions {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     pub dry_run: bool,
+    /// A wrapped server runs for days beside the owner's own work, so changes to what runs later are only reported.
+    pub only_reports_changes: bool,
 }
 
 pub struct Plan {
@@ -69,7 +73,9 @@ pub struct Plan {
     pub replacer: Arc<Replacer>,
     /// The project and the other trees that were named for the command, as they were at the start.
     pub index: Index,
-    pub(crate) watch: Watch,
+    pub(crate) site: Site,
+    /// Guards the files that run later, from [`Plan::prepare`] on. The supervisor takes it.
+    pub guard: Option<Guard>,
     pub warnings: Vec<String>,
     /// The profile's arguments, which go before the command's own.
     pub arguments: Vec<String>,
@@ -149,11 +155,18 @@ impl Plan {
 
         let index = planner.open_index(&trees, repository.as_ref(), sandbox_options, &project_directory);
 
-        let watch = planner.watch(&project, trees, repository, profile.as_ref());
         let claude = ClaudeState::of(user, &planner.environment).filter(|state| {
             profile.as_ref().is_some_and(|profile| profile.env.contains_key("CLAUDE_CONFIG_DIR"))
                 && planner.grants.granted().writable().controls(&state.file)
         });
+        let mut scope = planner.scope(trees, repository.as_ref(), sandbox_options, profile.as_ref(), user);
+        scope.watched.extend(claude.as_ref().and_then(ClaudeState::owners_own));
+        let site = Site {
+            scope,
+            git_directory: repository.as_ref().map(|repository| resolve(&repository.git_directory).real),
+            project_directory: project_directory.clone(),
+            private: planned_view.as_ref().map(|planned| planned.home.directories()),
+        };
         let for_this_command = profile.as_ref().filter(|profile| profile::is_for(profile, command));
         let (grants, exclusions) = planner.grants.finish();
         let view = planned_view.as_ref().map(|planned| planned.view(&grants.sockets, &project, temporary.path()));
@@ -169,7 +182,8 @@ impl Plan {
             environment: planner.environment,
             replacer,
             index,
-            watch,
+            site,
+            guard: None,
             warnings: planner.warnings,
             planned_view,
             agent,
@@ -192,6 +206,7 @@ impl Plan {
         let placeholder = placeholders.get("ANTHROPIC_API_KEY").map(String::as_str);
         let mut warnings = self.prepare_private_home(placeholder)?;
         warnings.extend(self.claude.as_mut().map_or(Ok(Vec::new()), |claude| claude.prepare(placeholder))?);
+        self.guard_what_runs_later()?;
         Ok(warnings)
     }
 
@@ -210,18 +225,14 @@ impl Plan {
         self.planned_view.iter().try_for_each(|planned| planned.home.make_mount_points(&view.mounts))
     }
 
-    /// Call it just before the command starts. `new_file` was made a moment ago, and gives the file system's own time.
-    pub fn start_watching(&mut self, new_file: &Metadata) {
-        self.watch.start(new_file);
-    }
-
-    /// What has changed among the files that run later. Call it once nothing in the sandbox can write any more.
-    pub fn changes(&self) -> BTreeMap<PathBuf, Change> {
-        let mut changes = self.watch.changes();
-        if let Some(claude) = self.claude.as_ref().filter(|claude| claude.have_servers_changed()) {
-            changes.insert(claude.file.clone(), Change::Changed);
+    /// Comes before the files with keys are covered, whose covers take the place of these.
+    fn guard_what_runs_later(&mut self) -> Result<()> {
+        let mut guard = Guard::new(self.site.clone(), &mut self.index, self.replacer.clone())?;
+        if self.isolation == Isolation::Namespaces {
+            guard.cover(&mut self.view, self.run_directory.path())?;
         }
-        changes
+        self.guard = Some(guard);
+        Ok(())
     }
 }
 
@@ -369,22 +380,30 @@ impl Planner {
         Index::open(&all, is_kept.then_some(project_directory))
     }
 
-    fn watch(
+    /// Where the command could plant what runs later.
+    fn scope(
         &self,
-        project: &Path,
         trees: Vec<PathBuf>,
-        repository: Option<Repository>,
+        repository: Option<&Repository>,
+        sandbox_options: &SandboxOptions,
         profile: Option<&Profile>,
-    ) -> Watch {
-        let mut watched = runs_later::usual_in_project();
-        watched.extend(profile.into_iter().flat_map(|profile| self.environment.expand_all(&profile.watch)));
-        let writable = &self.grants.granted().writable();
-        watched.retain(|path| path.is_relative() || self.isolation == Isolation::Landlock || writable.controls(path));
-        let git_directory = repository.as_ref().map(|repository| repository.git_directory.clone());
-        let mut watch = Watch::new(watched, trees, git_directory);
-        let search = runs_later::Search { project, environment: &self.environment, writable };
-        watch.paths.extend(search.find(&watch.paths, repository.as_ref()));
-        watch
+        user: &Environment,
+    ) -> Scope {
+        // An earlier run could have made a link in the project lead to the hooks.
+        let named = sandbox_options.write.iter().map(|path| resolve(&trees[0].join(path)));
+        let named = named.filter(|it| !it.links.iter().any(|link| link.starts_with(&trees[0]))).map(|it| it.real);
+        let search = std::env::split_paths(user.text("PATH").unwrap_or_default());
+        let in_project = named.filter(|path| path.starts_with(&trees[0]) && *path != trees[0]).collect();
+        let writable = self.grants.granted().write.clone();
+        Scope {
+            allowed: if sandbox_options.only_reports_changes { writable.clone() } else { in_project },
+            trees,
+            writable,
+            top: repository.iter().map(|repository| repository.top.clone()).collect(),
+            watched: profile.into_iter().flat_map(|profile| self.environment.expand_all(&profile.watch)).collect(),
+            programs: search.filter(|directory| directory.is_absolute()).collect(),
+            git_configs: global_files(user),
+        }
     }
 
     fn warn_of_readable_keys(&mut self, project: &Path, repository: Option<&Repository>, isolation: Isolation) {

@@ -24,7 +24,6 @@ pub struct ClaudeState {
     pub file: PathBuf,
     /// The state file in the home directory, if `file` is our copy of it.
     original: Option<PathBuf>,
-    servers_at_start: Vec<Value>,
 }
 
 impl ClaudeState {
@@ -33,13 +32,12 @@ impl ClaudeState {
         let file = confined.expand("$CLAUDE_CONFIG_DIR")?.join(FILE);
         let original =
             user.expand("~").filter(|_| user.text("CLAUDE_CONFIG_DIR").is_none()).map(|home| home.join(FILE));
-        Some(Self { file, original, servers_at_start: Vec::new() })
+        Some(Self { file, original })
     }
 
     /// Brings the copy up to date, and returns warnings.
     pub fn prepare(&mut self, placeholder: Option<&str>) -> Result<Vec<String>> {
         let Some(original) = &self.original else {
-            self.servers_at_start = self.servers();
             return Ok(Vec::new());
         };
         self.update_copy(original, placeholder)?;
@@ -63,16 +61,9 @@ impl ClaudeState {
         if is_stale { write(&stamp, "") } else { Ok(()) }
     }
 
-    /// Always false for a copy, whose servers never run outside the sandbox.
-    pub fn have_servers_changed(&self) -> bool {
-        self.original.is_none() && self.servers() != self.servers_at_start
-    }
-
-    fn servers(&self) -> Vec<Value> {
-        let state = read(&self.file).ok().flatten().unwrap_or_default();
-        let of_projects = state["projects"].as_object().into_iter().flat_map(|projects| projects.values());
-        let lists = of_projects.chain([&state]).map(|scope| &scope["mcpServers"]);
-        lists.filter(|list| list.as_object().is_some_and(|servers| !servers.is_empty())).cloned().collect()
+    /// `None` for a copy, whose servers never run outside the sandbox.
+    pub fn owners_own(&self) -> Option<PathBuf> {
+        self.original.is_none().then(|| self.file.clone())
     }
 }
 

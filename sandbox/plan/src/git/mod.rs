@@ -1,8 +1,12 @@
-//! git's files: its config, and the repository that a directory is in. No code here runs git, which a confined command
-//! could have replaced or configured.
+//! git's files: its config, and the repository that a directory is in. git never runs in a repository here,
+//! since a confined command could have configured it.
 
 mod config;
+pub(crate) mod harmless;
+pub(crate) mod objects;
+pub(crate) mod refs;
 pub(crate) mod repository;
+pub(crate) mod settings;
 pub(crate) mod sources;
 
 pub use config::{Item, Setting, Statement, SyntaxError, parse_config};

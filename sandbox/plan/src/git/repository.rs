@@ -5,6 +5,9 @@ use std::path::{Path, PathBuf};
 use sandbox::writable::resolve;
 
 use super::config::settings_in;
+use crate::no_follow::Entry;
+
+const LONGEST_POINTER: u64 = 8 << 10;
 
 pub struct Repository {
     /// The top of the working tree.
@@ -28,6 +31,36 @@ pub fn repository_of(directory: &Path) -> Result<Option<Repository>, String> {
             dot_git.display()
         )),
     }
+}
+
+/// Whether git could take `directory`, which has a `HEAD`, for a git directory.
+pub fn is_git_directory(directory: &Path) -> bool {
+    let has = |name: &str| directory.join(name).symlink_metadata().is_ok();
+    has("commondir") || (has("objects") && has("refs"))
+}
+
+/// The directory that a `.git` file or a `commondir` names. `None` if git might read the file otherwise than we do.
+pub fn named_git_directory(pointer: &Path) -> Option<PathBuf> {
+    let bytes = Entry::at(&resolve(pointer).real).and_then(|entry| entry.read(LONGEST_POINTER)).ok()?;
+    let text = str::from_utf8(&bytes).ok()?.trim_end_matches(['\n', '\r']);
+    let named = if pointer.ends_with("commondir") { text } else { text.strip_prefix("gitdir: ")? };
+    (!named.contains(char::is_control)).then(|| pointer.with_file_name(named))
+}
+
+/// The git directories of a repository's own submodules, whose names may have slashes. One may be a link.
+pub fn submodule_directories(git_directory: &Path) -> Vec<PathBuf> {
+    let (mut found, mut directories) = (Vec::new(), vec![git_directory.join("modules")]);
+    while let Some(directory) = directories.pop() {
+        for path in directory.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
+            if path.is_symlink() || (path.join("HEAD").symlink_metadata().is_ok() && is_git_directory(&path)) {
+                found.push(path);
+            } else {
+                directories.push(path);
+            }
+        }
+    }
+    found.sort();
+    found
 }
 
 /// The git directory that the `.git` file in `top` names. A confined command can rewrite that file, so a directory

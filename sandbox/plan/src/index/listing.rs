@@ -18,7 +18,7 @@ use super::time::Time;
 use places::key_files::is_key_file;
 
 /// Any entry of a directory with a path this long still has a path that the kernel takes.
-const LONGEST_PATH: usize = 3500;
+pub(crate) const LONGEST_PATH: usize = 3500;
 
 /// The last name of each sensitive place in a project.
 static PLACES: LazyLock<HashSet<&OsStr>> = LazyLock::new(|| {

@@ -118,6 +118,14 @@ impl Replacer {
         keys
     }
 
+    /// Whether `text` holds one of this run's placeholders or stand-ins.
+    pub fn has_substitute(&self, text: &str) -> bool {
+        let Placeholders { by_variable, by_preset } = &self.placeholders;
+        let stand_ins = self.stand_ins.lock().expect("a panic ends the process");
+        let mut all = by_variable.values().chain(by_preset.values().flatten()).chain(stand_ins.values());
+        all.any(|substitute| !substitute.is_empty() && text.contains(substitute))
+    }
+
     /// Lets the vault drop the secrets that it has read for the comparison, until the next file.
     pub fn rest(&self) {
         self.stored.rest();

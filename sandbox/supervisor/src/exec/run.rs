@@ -174,12 +174,12 @@ fn run_with_proxy(
         let _ = proxy.kill();
         let _ = proxy.wait();
     }
-    if let Some(confined) = confined {
+    if let Some(mut confined) = confined {
         // A download that the vault still writes is a change too.
         vault.end_door_sessions(&confined.log);
-        let of_key_files = confined.key_files.as_deref().map(KeyFiles::finish);
-        confined.report_changes();
-        of_key_files.iter().flatten().for_each(warn);
+        confined.make_inert_and_report();
+        // Only now, since it runs git.
+        confined.key_files.as_deref().map(KeyFiles::finish).iter().flatten().for_each(warn);
     }
     ending
 }

@@ -6,11 +6,12 @@ use protocol::sandbox_call::SandboxEvent;
 use sandbox::command::Namespaces;
 use sandbox::view::Event;
 
+use super::runs_later::Changes;
 use crate::exec::run_log::RunLog;
 use crate::output::warn;
 
 /// Returns once the command's processes have been ended.
-pub fn follow(namespaces: &Namespaces, log: &RunLog, to_keys: Option<Sender<Event>>) {
+pub fn follow(namespaces: &Namespaces, log: &RunLog, changes: &Changes, to_keys: Option<Sender<Event>>) {
     for event in namespaces.events() {
         if let Some(to_keys) = &to_keys {
             let _ = to_keys.send(event.clone());
@@ -19,14 +20,17 @@ pub fn follow(namespaces: &Namespaces, log: &RunLog, to_keys: Option<Sender<Even
             Event::CoveredAgain(path) if plan::name_service::is_covered(&path) => {}
             Event::CoveredAgain(path) => {
                 log.record(SandboxEvent::CoveredAgain { path: path.to_string_lossy().into_owned() });
-                warn(format!("{} was replaced, and is covered again", path.display()));
+                if !changes.replaced_in_passing.contains(&path) {
+                    warn(format!("{} was replaced, and is covered again", path.display()));
+                }
             }
             Event::NotCovered(path, reason) => {
                 let path = path.to_string_lossy().into_owned();
                 log.record(SandboxEvent::NotCovered { path: path.clone(), reason: reason.clone() });
                 warn(format!("{path} was replaced and cannot be covered again, so the command was ended: {reason}"));
             }
-            Event::Changed(_) | Event::Overflow => {}
+            Event::Changed(path) => drop(changes.sender.send(Some(path))),
+            Event::Overflow => drop(changes.sender.send(None)),
         }
     }
 }

@@ -1,8 +1,9 @@
-//! What `--confine` adds to a run: the sandbox, the door, and the comparison at the end.
+//! What `--confine` adds to a run: the sandbox, the door, and the guard of what runs later.
 
 mod events;
 mod key_files;
 mod network;
+mod runs_later;
 mod status;
 pub mod trust;
 
@@ -18,8 +19,6 @@ use nix::unistd::Pid;
 use plan::keys::KeyFiles;
 use plan::{Environment, Plan};
 use protocol::exec::ServedPreset;
-use protocol::sandbox_call::SandboxEvent;
-use protocol::text::visible;
 use sandbox::command::{self, Namespaces, Sandbox};
 use state::activity::{self, Announced, OpenDoor};
 use state::crypto;
@@ -27,6 +26,7 @@ use state::home::Home;
 
 use self::key_files::KeyFollower;
 use self::network::{NamedPorts, Network};
+use self::runs_later::GuardAtWork;
 use super::dialer::Routes;
 use super::hosts::Hosts;
 use super::options::Options;
@@ -58,6 +58,7 @@ pub struct ConfinedRun {
     announced_door: Option<Announced>,
     /// The thread that follows the view's events.
     follower: Option<JoinHandle<()>>,
+    guard: Option<GuardAtWork>,
     is_built: bool,
 }
 
@@ -102,6 +103,7 @@ impl ConfinedRun {
             handler,
             announced_door: None,
             follower: None,
+            guard: None,
             is_built: false,
         }
     }
@@ -141,8 +143,6 @@ impl ConfinedRun {
             });
         }
         self.plan.warnings.iter().for_each(warn);
-        let new_file = self.plan.run_directory.write("started", b"")?;
-        self.plan.start_watching(&new_file.metadata()?);
         self.is_built = true;
         match &self.network {
             Some(network) => network.route(sandbox),
@@ -159,11 +159,13 @@ impl ConfinedRun {
         self.plan.make_mount_points(&view)?;
         let (sandbox, notes) = Sandbox::in_namespaces(namespaces.clone(), view, &self.plan.out_of_reach)?;
         notes.iter().for_each(warn);
+        let changes = self.start_guard()?;
         let log = self.log.clone();
         let follow_keys = |key_files| KeyFollower::start(key_files, namespaces.clone(), log.clone());
         let to_keys;
         (self.key_follower, to_keys) = self.key_files.clone().map(follow_keys).transpose()?.unzip();
-        self.follower = Some(std::thread::Builder::new().spawn(move || events::follow(&namespaces, &log, to_keys))?);
+        self.follower =
+            Some(std::thread::Builder::new().spawn(move || events::follow(&namespaces, &log, &changes, to_keys))?);
         Ok((sandbox, door))
     }
 
@@ -181,7 +183,14 @@ impl ConfinedRun {
         grants.list.extend(announced.path().parent().map(Path::to_owned));
         self.announced_door = Some(announced);
         command::adopt_orphans()?;
+        self.start_guard()?;
         Ok((Sandbox::with_landlock(&grants, &self.plan.out_of_reach)?, door))
+    }
+
+    fn start_guard(&mut self) -> Result<runs_later::Changes> {
+        let guard = self.plan.guard.take().context("the plan is not prepared")?;
+        let at_work = GuardAtWork::start(guard, &self.plan.view, self.namespaces.as_deref(), self.log.clone())?;
+        Ok(self.guard.insert(at_work).changes.clone())
     }
 
     /// Kills what the command has left running. `ours` are the run's own processes.
@@ -207,23 +216,8 @@ impl ConfinedRun {
     }
 
     /// Call it once nothing inside can write any more.
-    pub fn report_changes(self) {
-        if !self.is_built {
-            return;
-        }
-        let changes = self.plan.changes();
-        // The log comes first, since the command can fill standard error.
-        for (path, change) in &changes {
-            self.log
-                .record(SandboxEvent::Changed { path: path.to_string_lossy().into_owned(), how: change.to_string() });
-        }
-        self.log.flush();
-        if !changes.is_empty() {
-            warn("these changed during the run, and can run code outside it. Look at them before you go on:");
-            for (path, change) in changes {
-                tell(format!("  {change} {}", visible(&path.to_string_lossy())));
-            }
-        }
+    pub fn make_inert_and_report(&mut self) {
+        self.guard.take().into_iter().for_each(GuardAtWork::finish);
     }
 }
 
