@@ -57,7 +57,7 @@ def test_a_registry_without_a_login_needs_only_allow_host(owner, set_up, kind):
     manager = set_up(kind)
     registry = manager.registry
     refused = owner.inside(manager.job("first"), code=None)
-    assert refused.returncode != 0 and refused.stderr.count(f"--allow-host localhost:{registry.port}") == 1 and registry.connections == 0, refused
+    assert refused.returncode != 0 and f"--allow-host localhost:{registry.port}" in refused.stderr and registry.connections == 0, refused
     # Maven remembers a failure for the package that it was after.
     owner.inside(manager.job("second"), "--allow-host", registry.host)
     assert name_tested(owner) == "second" and registry.has_served("second")

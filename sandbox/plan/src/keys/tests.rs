@@ -173,3 +173,13 @@ fn source_code_is_covered_only_for_a_key_that_looks_real() {
         assert_eq!(detect::unmistakable_keys_in(&text).len(), expected, "{text}");
     }
 }
+
+#[test]
+fn the_public_key_of_gos_checksum_database_stays_and_a_key_in_its_address_goes() {
+    let public = "GOSUMDB=sums.test+033de0ae+Ac4zctda0e5eza+HJyk9SxEdh/s3Ux18htTTAD8OuAn8";
+    for text in [format!("{public}\n"), format!("{public} https://sums.test/go\r\n")] {
+        assert_eq!(text_of("go/env", &text), text);
+    }
+    let copy = text_of("go/env", &format!("{public} https://sums.test/Zx81kQp0Lm3nVb72Rt5yWq\n"));
+    assert!(copy.starts_with(&format!("{public} https://sums.test/")) && !copy.contains("Zx81kQp0"), "{copy}");
+}

@@ -29,6 +29,7 @@ pub(super) fn keys_in<'a>(text: &'a str, format: Format, is_known_name: &dyn Fn(
         }
         let indent = indent_if_first_in_line(&text[..range_of(name, text).start]).filter(|_| format != Format::Shell);
         for value in values(after, sign, indent).into_iter().map(without_scheme) {
+            let value = without_public_key(name, value);
             if is_key(name, value)
                 || (is_known && is_literal(value))
                 || (format == Format::Secrets && is_random(name, value))
@@ -66,6 +67,11 @@ pub(super) fn is_key(name: &str, value: &str) -> bool {
     let is_words = is_words || (name == "key" && !value.contains(|character: char| character.is_ascii_digit()));
     // A key inside an address is found by itself, so that the rest of the address stays.
     !is_public_name(&name) && !value.contains("://") && (could_be_words || !is_words) && detect(&name, value).is_some()
+}
+
+/// Go's `GOSUMDB` is the public key of a checksum database, and then perhaps its address.
+fn without_public_key<'a>(name: &str, value: &'a str) -> &'a str {
+    if name == "GOSUMDB" { value[value.find(' ').unwrap_or(value.len())..].trim_start() } else { value }
 }
 
 fn could_name_a_key(name: &str) -> bool {
