@@ -28,6 +28,9 @@ from support.registries import CargoRegistry, NpmRegistry
 from support.upstream import Upstream, body_parts, chunked, reply
 from support.warden import Session, Warden
 
+# `exec` needs a preset. With one on loopback, it would send a registry's traffic through its proxy.
+UNUSED_PRESET = http_preset("https://api.example.test", env=["API_KEY"])
+
 
 def median_ms(work: Callable[[], object], times: int) -> float:
     def once() -> float:
@@ -243,7 +246,7 @@ def confined_cargo(owner: Developer, registry: CargoRegistry) -> None:
                    f'pub fn show{n}(rows: &[Row{n}]) -> String {{ format!("{{:?}}", rows.to_vec()) }}\n' for n in range(40))
     for name in names:
         registry.publish(name, code)
-    cargo = Cargo(owner.set_up(""), registry)
+    cargo = Cargo(owner.set_up(UNUSED_PRESET), registry)
     cargo.new_project(names[0])
     owner.outside(cargo.script(cargo.fetch, " ".join(names))).check_returncode()
     compare_job("`cargo build` of 30 crates with build scripts", confined_or_not(owner, "cargo", "build", "--quiet", "--offline"),
@@ -254,7 +257,7 @@ def confined_npm(owner: Developer, registry: NpmRegistry) -> None:
     names = [f"package{n}" for n in range(500)]
     for name in names:
         registry.publish(name, {f"lib/part{n // 10}/file{n}.js": f"// {os.urandom(400).hex()}\n" + "exports.value = 1;\n" * 200 for n in range(30)})
-    Npm(owner.set_up(""), registry)
+    Npm(owner.set_up(UNUSED_PRESET), registry)
     owner.write("project/package.json", json.dumps({"name": "shop", "dependencies": {f"@corp/{name}": "1.0.0" for name in names}}))
     owner.outside("npm install").check_returncode()
     sides = confined_or_not(owner, "npm", "ci", "--silent", flags=["--allow-host", registry.host])
