@@ -229,6 +229,10 @@ def test_covering_confirms_no_guess_at_a_short_secret(owner):
     owner.run("secret", "add", "short", input="hunter22\n")
     owner.write("project/guesses.env", "A=hunter21\nB=hunter22\n")
     assert owner.inside("cat guesses.env").stdout == "A=hunter21\nB=hunter22\n"
+    for name in [".env", "guesses.env"]:
+        owner.write(f"project/{name}", "DB_PASSWORD=hunter23\n")
+    real, guessed = owner.inside("cat .env guesses.env").stdout.split()
+    assert real != guessed and "hunter" not in real
 
 
 def test_odd_files_neither_stop_a_start_nor_keep_their_keys(owner):

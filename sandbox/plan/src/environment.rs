@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use anyhow::{Context, Result};
 use hyper_util::client::proxy::matcher::Matcher;
 use protocol::exec::{Endpoint, ServedPreset};
 
@@ -127,6 +128,21 @@ impl Environment {
     pub fn set_in_every_case(&mut self, name: &str, value: &OsStr) {
         self.set(name, value);
         self.replace(&[name], value);
+    }
+
+    /// Gives git further settings, after those of whoever started us.
+    pub fn add_git_settings(&mut self, settings: impl IntoIterator<Item = (String, String)>) -> Result<()> {
+        const COUNT: &str = "GIT_CONFIG_COUNT";
+        let inherited = self.text(COUNT).map(str::parse::<usize>).transpose();
+        let mut count =
+            inherited.with_context(|| format!("{COUNT} is not a number. Mend it or unset it"))?.unwrap_or(0);
+        for (key, value) in settings {
+            self.set(&format!("GIT_CONFIG_KEY_{count}"), key);
+            self.set(&format!("GIT_CONFIG_VALUE_{count}"), value);
+            count += 1;
+        }
+        self.set(COUNT, count.to_string());
+        Ok(())
     }
 
     pub fn remove(&mut self, name: &OsStr) {

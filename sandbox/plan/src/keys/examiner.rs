@@ -109,7 +109,7 @@ impl Examiner {
                 // The command may have copied them from a covered file.
                 places.retain(|key| !self.replacer.has_made(&text.text[key.range.clone()]));
                 let keys = places.iter().map(|key| Zeroizing::new(text.text[key.range.clone()].into())).collect();
-                (self.replacer.replace(text, places)?, keys, has_token)
+                (self.replacer.replace(&file.path, text, places)?, keys, has_token)
             }
             None if *is_key_file => (Outcome::Absent, vec![bytes.clone()], false),
             None => return Ok(None),

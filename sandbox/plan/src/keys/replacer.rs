@@ -14,6 +14,7 @@ use protocol::limits::SECRET_BYTES;
 use zeroize::Zeroizing;
 
 use super::stand_in;
+use crate::project_directory::sha256;
 
 /// The most text in one question to the vault, whose frames have a limit.
 const QUESTION_BYTES: usize = 1 << 20;
@@ -57,8 +58,8 @@ pub enum Outcome {
 pub struct Replacer {
     stored: Arc<dyn StoredSecrets>,
     placeholders: Placeholders,
-    /// By the key's digest, so that one key has one stand-in in every file.
-    stand_ins: Mutex<HashMap<Vec<u8>, String>>,
+    /// By the key's digest, so that one key has one stand-in throughout the run.
+    stand_ins: Mutex<HashMap<String, String>>,
 }
 
 /// A key in a text, with all that is known of it.
@@ -89,7 +90,7 @@ impl Replacer {
         let Some(text) = Text::of(bytes) else { return Ok(Outcome::Absent) };
         let mut keys = self.stored_keys_in(&[&text.text])?.remove(0);
         keys.extend(self.likely_keys_in(path, &text.text));
-        self.replace(&text, keys)
+        self.replace(path, &text, keys)
     }
 
     /// For any other text. It replaces only the stored secrets, and what has the shape of a known kind of key.
@@ -98,7 +99,7 @@ impl Replacer {
         let mut keys = self.stored_keys_in(&[&text.text])?.remove(0);
         let shaped = detect::unmistakable_keys_in(&text.text).into_iter();
         keys.extend(shaped.map(|range| Key { range, name: String::new(), presets: Vec::new() }));
-        self.replace(&text, keys)
+        self.replace(Path::new(""), &text, keys)
     }
 
     pub(crate) fn has_placeholder_in(&self, copy: &[u8]) -> bool {
@@ -180,7 +181,7 @@ impl Replacer {
         Ok(keys)
     }
 
-    pub(super) fn replace(&self, text: &Text, keys: Vec<Key>) -> Result<Outcome> {
+    pub(super) fn replace(&self, path: &Path, text: &Text, keys: Vec<Key>) -> Result<Outcome> {
         let private_keys = detect::private_keys_in(&text.text);
         let starts_with = |start: &str| text.text.trim_start().starts_with(start);
         if (starts_with("-----BEGIN") && !private_keys.is_empty()) || OTHER_PRIVATE_KEYS.into_iter().any(starts_with) {
@@ -192,33 +193,33 @@ impl Replacer {
             let new = if private_keys.contains(&key.range) {
                 stand_in::for_private_key(old)
             } else {
-                self.in_place_of(old, &key)?
+                self.in_place_of(path, old, &key)?
             };
             replacements.push((key.range, new));
         }
         Ok(if replacements.is_empty() { Outcome::Unchanged } else { Outcome::Copy(text.with(&replacements)) })
     }
 
-    fn in_place_of(&self, old: &str, key: &Key) -> Result<String> {
+    fn in_place_of(&self, path: &Path, old: &str, key: &Key) -> Result<String> {
         if let Some(placeholder) = self.placeholder_for(key) {
             return Ok(placeholder.clone());
         }
         // npm and Docker keep `user:password` in base64, and npm's `_password` is the password alone.
         let decoded = BASE64.decode(old).ok().and_then(|bytes| String::from_utf8(bytes).ok()).map(Zeroizing::new);
         let Some(login) = decoded.filter(|login| !login.contains(char::is_control)) else {
-            return Ok(self.stand_in_for(old));
+            return Ok(self.stand_in_for(path, old));
         };
         let (user, password) = match login.split_once(':') {
             _ if key.name == "_password" => (String::new(), login.as_str()),
             // Some services take the key as the user's name.
             Some((user, password)) if password.len() > user.len() => (format!("{user}:"), password),
             Some(_) if key.name.to_ascii_lowercase().contains("auth") => ("user:".to_owned(), login.as_str()),
-            _ => return Ok(self.stand_in_for(old)),
+            _ => return Ok(self.stand_in_for(path, old)),
         };
         let stored = self.stored_keys_in(&[password])?.remove(0);
         let placeholder = stored.iter().find_map(|stored| self.placeholder_for(stored)).cloned();
         let user = if detect::looks_like_a_key(&user) { "user:" } else { &user };
-        Ok(BASE64.encode(format!("{user}{}", placeholder.unwrap_or_else(|| self.stand_in_for(password)))))
+        Ok(BASE64.encode(format!("{user}{}", placeholder.unwrap_or_else(|| self.stand_in_for(path, password)))))
     }
 
     fn placeholder_for(&self, key: &Key) -> Option<&String> {
@@ -228,8 +229,10 @@ impl Replacer {
         of_name.or(of_presets.first().copied()).filter(|placeholder| !placeholder.is_empty())
     }
 
-    fn stand_in_for(&self, key: &str) -> String {
-        let digest = ring::digest::digest(&ring::digest::SHA256, key.as_bytes()).as_ref().to_vec();
+    fn stand_in_for(&self, path: &Path, key: &str) -> String {
+        // A command could write guesses into a file of its own, and look for the one that gets the same stand-in.
+        let scope = if detect::could_only_be_a_key(key) { Path::new("") } else { path };
+        let digest = [scope.as_os_str().as_encoded_bytes(), key.as_bytes()].map(sha256).concat();
         let mut stand_ins = self.stand_ins.lock().expect("a panic ends the process");
         stand_ins.entry(digest).or_insert_with(|| stand_in::for_key(key)).clone()
     }

@@ -1,11 +1,9 @@
 //! git's settings for one run. They go in the environment, so no file changes.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use plan::Environment;
 use plan::git::UrlRewrite;
 use protocol::exec::Endpoint;
-
-const COUNT: &str = "GIT_CONFIG_COUNT";
 
 /// Where a preset with `git` leads.
 pub struct GitHost {
@@ -34,16 +32,7 @@ pub fn configure(
         settings.extend(hosts.iter().flat_map(|host| host.overriding(rewrite)));
     }
 
-    // After those of whoever started us.
-    let inherited = environment.text(COUNT).map(str::parse::<usize>).transpose();
-    let mut count = inherited.with_context(|| format!("{COUNT} is not a number. Mend it or unset it"))?.unwrap_or(0);
-    for (key, value) in settings {
-        environment.set(&format!("GIT_CONFIG_KEY_{count}"), key);
-        environment.set(&format!("GIT_CONFIG_VALUE_{count}"), value);
-        count += 1;
-    }
-    environment.set(COUNT, count.to_string());
-    Ok(())
+    environment.add_git_settings(settings)
 }
 
 impl GitHost {

@@ -59,13 +59,8 @@ impl GitGuard {
 
     /// Has the command's git read our settings. Their file may appear only later, and git passes over a missing one.
     pub fn configure(&self, environment: &mut Environment) -> Result<()> {
-        const COUNT: &str = "GIT_CONFIG_COUNT";
-        let count = environment.text(COUNT).map(str::parse::<usize>).transpose();
-        let count = count.with_context(|| format!("{COUNT} is not a number. Mend it or unset it"))?.unwrap_or(0);
-        environment.set(&format!("GIT_CONFIG_KEY_{count}"), "include.path");
-        environment.set(&format!("GIT_CONFIG_VALUE_{count}"), format!("{RUN_DIRECTORY_INSIDE}/{DIRECTORY}/config"));
-        environment.set(COUNT, (count + 1).to_string());
-        Ok(())
+        environment
+            .add_git_settings([("include.path".to_owned(), format!("{RUN_DIRECTORY_INSIDE}/{DIRECTORY}/config"))])
     }
 
     /// Guards further covered files. Returns warnings.
