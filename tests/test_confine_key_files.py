@@ -239,3 +239,13 @@ def test_odd_files_neither_stop_a_start_nor_keep_their_keys(owner):
     owner.outside(f"""mkfifo .env; truncate -s 1G huge.pem; mkdir .env.d; ln -s .env.loop .env.loop
         echo A_TOKEN={PASSWORD} > "$(printf 'a\\n\\377"*.env')"; git init -q; git add a*; mkfifo .git/packed-refs""")
     owner.assert_walled_off("test -p .env; cat a*.env | grep =V", PASSWORD)
+
+
+def test_no_checkout_in_mid_run_replaces_an_uncommitted_key(repository):
+    repository.outside("echo A=1 > .env; git add -A; git commit -qm env; git checkout -qb other; echo A=2 > .env; git commit -qam two; git checkout -q main")
+    real = repository.write("project/.env", DOTENV)
+    shell = Shell(repository)
+    assert "would be overwritten" in shell("git checkout other")
+    assert "would be overwritten" in repository.outside("git checkout other").stderr
+    shell.end()
+    assert real.read_text() == DOTENV and repository.outside("git status --porcelain").stdout == " M .env\n"
