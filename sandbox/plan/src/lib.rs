@@ -14,6 +14,7 @@ pub mod git;
 mod grants;
 pub mod hosts;
 pub mod index;
+pub mod key_files;
 pub mod keys;
 mod landlock;
 pub mod name_service;

@@ -7,16 +7,9 @@ use std::sync::Arc;
 use anyhow::Result;
 use protocol::exec::{LocatedSecrets, SecretPlace};
 use redact::{Redacted, SecretFinder};
-use state::keys::Keys;
 use state::store::Store;
 
-use crate::session::state::Session;
-
-/// The store's secrets, read once for a supervisor's session.
-pub(crate) struct Comparison {
-    finder: SecretFinder,
-    keys: Keys,
-}
+use crate::session::state::{Comparison, Session};
 
 /// `None` if there is no store.
 async fn comparison_of(session: &Session) -> Result<Option<&Arc<Comparison>>> {

@@ -14,7 +14,6 @@ use state::keys::Keys;
 use upstream::{ReplyMemory, locked};
 
 use crate::approvals::Approvals;
-use crate::gate::comparison::Comparison;
 use crate::owner::Desk;
 use crate::process::vault::Vault;
 use crate::session::offer::SessionOffer;
@@ -39,6 +38,12 @@ pub struct Session {
     seen_lock: Mutex<Option<Lock>>,
     /// If this process is killed, the next one finds the session by this file and gives its calls their outcome.
     announced: Mutex<Option<Arc<Announced>>>,
+}
+
+/// The store's secrets, read once for a supervisor's session, to compare its variables and files with.
+pub(crate) struct Comparison {
+    pub finder: redact::SecretFinder,
+    pub keys: state::keys::Keys,
 }
 
 impl Session {

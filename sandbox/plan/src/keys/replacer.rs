@@ -64,7 +64,7 @@ pub struct Replacer {
 
 /// A key in a text, with all that is known of it.
 #[derive(Clone)]
-pub(super) struct Key {
+pub(crate) struct Key {
     pub range: Range<usize>,
     name: String,
     /// The presets that use it, if it is a stored secret.
@@ -72,7 +72,7 @@ pub(super) struct Key {
 }
 
 /// A file's bytes as text.
-pub(super) struct Text<'a> {
+pub(crate) struct Text<'a> {
     bytes: &'a [u8],
     /// Where the text starts in `bytes`, if each of its bytes stands for one there. `None` for UTF-16.
     offset: Option<usize>,
@@ -107,7 +107,7 @@ impl Replacer {
         by_variable.values().chain(by_preset.values().flatten()).any(|it| !it.is_empty() && text.contains(it))
     }
 
-    pub(super) fn likely_keys_in(&self, path: &Path, text: &str) -> Vec<Key> {
+    pub(crate) fn likely_keys_in(&self, path: &Path, text: &str) -> Vec<Key> {
         let is_of_a_preset = |name: &str| self.placeholders.by_variable.contains_key(name);
         let keys_in = |text| detect::likely_keys_in(text, Format::of(path), &is_of_a_preset).into_iter().map(Key::from);
         // A line that ends in a backslash goes on in the next. Spaces in their place keep every position as it is.
@@ -138,20 +138,20 @@ impl Replacer {
     }
 
     /// A text that changes whenever another file could be found to hold a key.
-    pub(super) fn rules(&self) -> Result<String> {
+    pub(crate) fn rules(&self) -> Result<String> {
         let variables = self.placeholders.by_variable.keys();
         Ok(format!("{} {} {variables:?}", self.version_of_store()?, env!("CARGO_PKG_VERSION")))
     }
 
     /// Whether `text` is one of this run's placeholders or stand-ins.
-    pub(super) fn has_made(&self, text: &str) -> bool {
+    pub(crate) fn has_made(&self, text: &str) -> bool {
         let Placeholders { by_variable, by_preset } = &self.placeholders;
         let stand_ins = self.stand_ins.lock().expect("a panic ends the process");
         by_variable.values().chain(by_preset.values().flatten()).chain(stand_ins.values()).any(|made| made == text)
     }
 
     /// The stored secrets in each of `texts`.
-    pub(super) fn stored_keys_in(&self, texts: &[&str]) -> Result<Vec<Vec<Key>>> {
+    pub(crate) fn stored_keys_in(&self, texts: &[&str]) -> Result<Vec<Vec<Key>>> {
         let mut pieces = Vec::new();
         for (number, text) in texts.iter().enumerate() {
             // The pieces of a long text overlap, so that each secret is whole in one of them.
@@ -181,7 +181,7 @@ impl Replacer {
         Ok(keys)
     }
 
-    pub(super) fn replace(&self, path: &Path, text: &Text, keys: Vec<Key>) -> Result<Outcome> {
+    pub(crate) fn replace(&self, path: &Path, text: &Text, keys: Vec<Key>) -> Result<Outcome> {
         let private_keys = detect::private_keys_in(&text.text);
         let starts_with = |start: &str| text.text.trim_start().starts_with(start);
         if (starts_with("-----BEGIN") && !private_keys.is_empty()) || OTHER_PRIVATE_KEYS.into_iter().any(starts_with) {

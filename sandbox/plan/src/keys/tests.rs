@@ -10,7 +10,7 @@ use protocol::exec::{LocatedSecrets, SecretPlace};
 
 use super::*;
 
-pub(super) const STORED: &str = "q7Lm2XvB9nKp4Zr8Tc1W";
+const STORED: &str = "q7Lm2XvB9nKp4Zr8Tc1W";
 const PLACEHOLDER: &str = "PLACEHOLDER";
 const KEY_LINE: &str = "MC4CAQAwBQYDK2VwBCIEIH5uRw3YdE8sGj6Ua2Vo9P5uRw3YdE8sGj6Ua2Vo9Pab";
 
@@ -27,7 +27,7 @@ impl StoredSecrets for OneSecret {
     }
 }
 
-pub(super) fn replacer() -> Replacer {
+fn replacer() -> Replacer {
     let by_variable = [("SHOP".to_owned(), PLACEHOLDER.to_owned())].into();
     let by_preset = [("shop".to_owned(), vec![PLACEHOLDER.to_owned()])].into();
     Replacer::new(Arc::new(OneSecret), Placeholders { by_variable, by_preset })

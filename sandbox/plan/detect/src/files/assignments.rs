@@ -1,8 +1,7 @@
 //! Keys after a name: `NAME=value`, `name: value`, `"name": "value"` and `--name value`, in any of the usual quotings.
 
 use super::format::Format;
-use super::xml::without_scheme;
-use super::{KeyPlace, range_of};
+use super::place::{KeyPlace, range_of};
 use crate::embedded::secrets_in;
 use crate::named_value::{detect, is_path, is_placeholder};
 use crate::names::{Purpose, is_identifier_name, is_key_name, is_public_name};
@@ -72,6 +71,13 @@ pub(super) fn is_key(name: &str, value: &str) -> bool {
 /// Go's `GOSUMDB` is the public key of a checksum database, and then perhaps its address.
 fn without_public_key<'a>(name: &str, value: &'a str) -> &'a str {
     if name == "GOSUMDB" { value[value.find(' ').unwrap_or(value.len())..].trim_start() } else { value }
+}
+
+/// A header's value without a word such as `Bearer`.
+pub(super) fn without_scheme(value: &str) -> &str {
+    let is_scheme = |word: &str| ["bearer", "basic", "token"].iter().any(|scheme| word.eq_ignore_ascii_case(scheme));
+    let longest = &value[..value.floor_char_boundary("bearer ".len())];
+    longest.split_once(' ').filter(|(word, _)| is_scheme(word)).map_or(value, |(word, _)| &value[word.len() + 1..])
 }
 
 fn could_name_a_key(name: &str) -> bool {

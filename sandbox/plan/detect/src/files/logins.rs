@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::format::Format;
-use super::range_of;
+use super::place::range_of;
 use crate::named_value::is_placeholder;
 use crate::names::{Purpose, is_key_name};
 use crate::random::is_token;

@@ -6,30 +6,18 @@ mod assignments;
 mod format;
 mod logins;
 mod pem;
+mod place;
 mod xml;
 
 use std::ops::Range;
 
 pub use format::Format;
 pub use pem::private_keys_in;
+pub use place::KeyPlace;
 
 use crate::named_value::is_placeholder;
 use crate::random::is_made_up;
 use crate::shapes;
-
-/// A key in a text. Keys may overlap.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct KeyPlace<'a> {
-    pub range: Range<usize>,
-    /// The name that the key is kept under, or nothing.
-    pub name: &'a str,
-}
-
-impl KeyPlace<'_> {
-    pub fn unnamed(range: Range<usize>) -> Self {
-        Self { range, name: "" }
-    }
-}
 
 /// Private keys, and keys whose form tells their kind and that nobody seems to have made up. For any text, source code too.
 pub fn unmistakable_keys_in(text: &str) -> Vec<Range<usize>> {
@@ -51,10 +39,4 @@ pub fn likely_keys_in<'a>(text: &'a str, format: Format, is_known_name: &dyn Fn(
 
 fn shaped_keys_in(text: &str) -> Vec<Range<usize>> {
     shapes::tokens_in(text).filter(|key| !is_placeholder(&text[key.clone()])).collect()
-}
-
-/// Where `part`, which is a slice of `text`, lies in it.
-fn range_of(part: &str, text: &str) -> Range<usize> {
-    let start = part.as_ptr().addr() - text.as_ptr().addr();
-    start..start + part.len()
 }

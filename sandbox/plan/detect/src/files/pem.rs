@@ -19,7 +19,7 @@ pub fn private_keys_in(text: &str) -> Vec<Range<usize>> {
             .take(24)
             .any(|run| run.len() >= SHORTEST_LINE && run.contains(|character: char| character.is_ascii_digit()));
         if label.contains("PRIVATE KEY") && !label.contains('\n') && has_key {
-            keys.push(super::range_of(body, text));
+            keys.push(super::place::range_of(body, text));
         }
     }
     keys

@@ -1,7 +1,7 @@
 //! Keys in XML: `<password>…</password>` as Maven has it, and `<add key="Password" value="…"/>` as NuGet has it.
 
-use super::assignments::is_key;
-use super::{KeyPlace, range_of};
+use super::assignments::{is_key, without_scheme};
+use super::place::{KeyPlace, range_of};
 use crate::named_value::is_placeholder;
 use crate::names::{Purpose, is_key_name};
 
@@ -45,11 +45,4 @@ fn content_of(rest: &str) -> &str {
 
 fn attribute<'a>(tag: &'a str, name: &str) -> Option<&'a str> {
     ['"', '\''].into_iter().find_map(|quote| tag.split_once(&format!(" {name}={quote}"))?.1.split(quote).next())
-}
-
-/// A header's value without a word such as `Bearer`.
-pub(super) fn without_scheme(value: &str) -> &str {
-    let is_scheme = |word: &str| ["bearer", "basic", "token"].iter().any(|scheme| word.eq_ignore_ascii_case(scheme));
-    let longest = &value[..value.floor_char_boundary("bearer ".len())];
-    longest.split_once(' ').filter(|(word, _)| is_scheme(word)).map_or(value, |(word, _)| &value[word.len() + 1..])
 }

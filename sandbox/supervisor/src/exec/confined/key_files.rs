@@ -9,7 +9,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::Result;
-use plan::keys::KeyFiles;
+use plan::key_files::KeyFiles;
 use protocol::sandbox_call::SandboxEvent;
 use protocol::text::visible;
 use sandbox::command::Namespaces;

@@ -16,7 +16,7 @@ use std::thread::JoinHandle;
 use anyhow::{Context, Result};
 use nix::sys::socket::{AddressFamily, Backlog, SockType, SockaddrIn, bind, listen};
 use nix::unistd::Pid;
-use plan::keys::KeyFiles;
+use plan::key_files::KeyFiles;
 use plan::{Environment, Plan};
 use protocol::exec::ServedPreset;
 use sandbox::command::{self, Namespaces, Sandbox};

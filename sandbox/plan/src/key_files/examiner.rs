@@ -1,32 +1,23 @@
-//! Reading files that a confined command could have written, and judging whether each holds a key.
+//! Judging whether a file holds a key.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::io::ErrorKind;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use detect::KeyPlace;
-use nix::fcntl::{OFlag, openat};
-use nix::sys::stat::Mode;
 use zeroize::Zeroizing;
 
 use super::git::Git;
 use super::memory::Candidate;
-use super::replacer::{Key, Outcome, Replacer, Text};
+use super::reading::{is_ours, read};
 use super::search::is_in_git;
-use crate::index::open_directory;
+use super::shown::shown;
+use crate::keys::{Key, Outcome, Replacer, Text};
 use places::key_files::{is_for_tests, is_key_file, is_swap_file};
 
-/// A larger file with a key file's name is hidden unread.
-const LARGEST_KEY_FILE: u64 = 16 << 20;
-/// Any other file that is larger is data, or was generated.
-const LARGEST_OTHER_FILE: u64 = 256 << 10;
 const BYTES_IN_A_BATCH: usize = 4 << 20;
-/// Enough to tell most binary files from text.
-const FIRST_BYTES: u64 = 1024;
 
 pub(super) struct Examiner {
     pub replacer: Arc<Replacer>,
@@ -69,7 +60,7 @@ impl Examiner {
                 // The command can change the mode of the owner's files, and change it back.
                 Err(error) if error.kind() == ErrorKind::PermissionDenied && !is_ours(&file.path) => {}
                 Err(error) if !matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::FileTooLarge) => {
-                    return Err(error).with_context(|| format!("cannot look for keys in {}", super::shown(&file.path)));
+                    return Err(error).with_context(|| format!("cannot look for keys in {}", shown(&file.path)));
                 }
                 Ok(Some(_)) | Err(_) => {
                     found.push(Found { file, copy: Vec::new(), mode: 0o600, keys: Vec::new(), is_certain: false });
@@ -125,39 +116,5 @@ impl Examiner {
         }
         let is_certain = has_stored || (*is_key_file && has_token);
         Ok(Some(Found { file: file.clone(), copy, mode: *mode, keys, is_certain }))
-    }
-}
-
-pub(super) fn is_ours(path: &Path) -> bool {
-    path.symlink_metadata().is_ok_and(|metadata| metadata.uid() == nix::unistd::geteuid().as_raw())
-}
-
-/// The contents and the mode of a regular file, through no link. `None` if there is none, or if it is of no interest.
-pub(super) fn read(path: &Path, is_key_file: bool) -> io::Result<Option<(Zeroizing<Vec<u8>>, u32)>> {
-    let Some(file) = open(path)? else { return Ok(None) };
-    let metadata = file.metadata()?;
-    let largest = if is_key_file { LARGEST_KEY_FILE } else { LARGEST_OTHER_FILE };
-    if metadata.len() > largest {
-        return if is_key_file { Err(ErrorKind::FileTooLarge.into()) } else { Ok(None) };
-    }
-    let mut bytes = Zeroizing::new(Vec::with_capacity(usize::try_from(metadata.len()).unwrap_or_default() + 1));
-    (&file).take(FIRST_BYTES).read_to_end(&mut bytes)?;
-    let is_utf16 = bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff");
-    if !is_key_file && !is_utf16 && bytes.contains(&0) {
-        return Ok(None);
-    }
-    file.take(largest).read_to_end(&mut bytes)?;
-    Ok(Some((bytes, metadata.mode() & 0o777)))
-}
-
-/// `None` unless a regular file is at `path`, with no link on the way.
-pub(super) fn open(path: &Path) -> io::Result<Option<File>> {
-    use nix::errno::Errno::{ELOOP, ENAMETOOLONG, ENOENT, ENOTDIR, ENXIO};
-    let Some((directory, name)) = path.parent().zip(path.file_name()) else { return Ok(None) };
-    let flags = OFlag::O_RDONLY | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
-    match open_directory(directory).and_then(|directory| openat(&directory, name, flags, Mode::empty())) {
-        Ok(opened) => Ok(Some(File::from(opened)).filter(|file| file.metadata().is_ok_and(|found| found.is_file()))),
-        Err(ENOENT | ENOTDIR | ELOOP | ENXIO | ENAMETOOLONG) => Ok(None),
-        Err(error) => Err(error.into()),
     }
 }

@@ -9,9 +9,10 @@ use anyhow::{Context, Result};
 use places::key_files::is_backup_of;
 use zeroize::Zeroizing;
 
-use super::examiner::{self, Found};
+use super::examiner::Found;
 use super::memory::Candidate;
-use super::shown;
+use super::reading;
+use super::shown::shown;
 use crate::project_directory::name_for;
 
 pub(super) struct Copies {
@@ -63,7 +64,7 @@ impl Copies {
 
     /// The name of the covered file that `path` is a backup of, or has a key of.
     pub fn original_of(&self, path: &Path) -> Option<PathBuf> {
-        let bytes = examiner::read(path, false).ok().flatten().map(|(bytes, _)| bytes).unwrap_or_default();
+        let bytes = reading::read(path, false).ok().flatten().map(|(bytes, _)| bytes).unwrap_or_default();
         // Only a key that is too long to guess counts, or the command could test its guesses.
         let has = |key: &Zeroizing<Vec<u8>>| {
             std::str::from_utf8(key).is_ok_and(detect::could_only_be_a_key)

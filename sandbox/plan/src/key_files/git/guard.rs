@@ -17,7 +17,7 @@ use super::repository::{Git, WorkTree};
 use crate::environment::Environment;
 use crate::git::sources::{Config, global_files};
 use crate::index::Time;
-use crate::keys::shown;
+use crate::key_files::shown::shown;
 use crate::plan::Plan;
 use crate::project_directory::name_for;
 use crate::run_directory::RUN_DIRECTORY_INSIDE;
@@ -29,7 +29,7 @@ const FILTER: &str = r#"[filter "mcp-warden"]
 	required = true
 "#;
 
-pub(in crate::keys) struct GitGuard {
+pub(in crate::key_files) struct GitGuard {
     /// In the run's directory.
     settings: PathBuf,
     /// In the project's directory. It has a file for each bit that a run has set, and each such run holds a shared lock on it.

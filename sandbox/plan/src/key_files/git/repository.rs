@@ -20,7 +20,7 @@ use sandbox::Grants;
 use sandbox::writable::resolve;
 use zeroize::Zeroizing;
 
-use crate::keys::examiner;
+use crate::key_files::reading;
 use crate::plan::Plan;
 
 /// A named pipe among the objects would hold git up for ever, and a long history for too long.
@@ -32,7 +32,7 @@ const MOST_VERSIONS: &str = "--max-count=10";
 
 type Keys = [Zeroizing<Vec<u8>>];
 
-pub(in crate::keys) struct Git {
+pub(in crate::key_files) struct Git {
     /// `PATH`, less the directories that the command can write.
     search_path: OsString,
     grants: Grants,
@@ -115,7 +115,7 @@ impl Git {
         const ATTEMPTS: u32 = 5;
         // git would write wherever a link in the index's place leads.
         let index = tree.git_directory.join("index");
-        if !self.grants.can_write(&index) || !matches!(examiner::open(&index), Ok(Some(_))) {
+        if !self.grants.can_write(&index) || !matches!(reading::open(&index), Ok(Some(_))) {
             return false;
         }
         let flag = if is_skipped { "--skip-worktree" } else { "--no-skip-worktree" };
@@ -168,7 +168,7 @@ impl Git {
             symlink(own.join(&name), empty.path().join(name)).ok()?;
         }
         fs::write(empty.path().join("HEAD"), "ref: refs/heads/none\n").ok()?;
-        let config = examiner::read(&shared.join("config"), false).ok().flatten();
+        let config = reading::read(&shared.join("config"), false).ok().flatten();
         if config.is_some_and(|(config, _)| has(&config.to_ascii_lowercase(), b"objectformat = sha256")) {
             let config = "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n";
             fs::write(empty.path().join("config"), config).ok()?;
@@ -181,7 +181,7 @@ impl Git {
 fn could_have_any(tree: &WorkTree, files: &[&Path]) -> bool {
     const CHUNK_BYTES: u64 = 64 << 10;
     const OVERLAP_BYTES: usize = 4096;
-    let Ok(Some(index)) = examiner::open(&tree.git_directory.join("index")) else { return false };
+    let Ok(Some(index)) = reading::open(&tree.git_directory.join("index")) else { return false };
     let names = files.iter().filter_map(|file| file.strip_prefix(&tree.top).ok());
     let mut wanted: Vec<Vec<u8>> = names.map(|name| [name.as_os_str().as_bytes(), b"\0"].concat()).collect();
     // A split index has most of its entries in another file.
@@ -207,6 +207,6 @@ fn longest_line(key: &[u8]) -> &[u8] {
 }
 
 fn first_line(file: &Path) -> Option<String> {
-    let (bytes, _) = examiner::read(file, false).ok()??;
+    let (bytes, _) = reading::read(file, false).ok()??;
     Some(std::str::from_utf8(&bytes).ok()?.lines().next()?.to_owned())
 }

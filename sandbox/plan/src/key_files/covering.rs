@@ -13,10 +13,12 @@ use sandbox::view::{Bind, Mount};
 use sandbox::writable::{is_within, resolve};
 
 use super::copies::Copies;
-use super::examiner::{self, Examiner, Found, is_ours};
+use super::examiner::{Examiner, Found};
 use super::git::{Git, GitGuard};
 use super::memory::{Candidate, Memory};
-use super::{search, shown};
+use super::reading::{self, is_ours};
+use super::search;
+use super::shown::shown;
 use crate::dry_run::section;
 use crate::index::{Index, Time};
 use crate::plan::{Isolation, Plan, SandboxOptions};
@@ -170,11 +172,11 @@ impl KeyFiles {
     /// The copy of a file that is covered whether or not it holds a key.
     fn as_it_is_now(&self, file: Candidate) -> Result<Option<Found>> {
         // Read first, so that a key that is saved between the two is found and never passed on.
-        let Ok(Some((before, mode))) = examiner::read(&file.path, true) else { return Ok(None) };
+        let Ok(Some((before, mode))) = reading::read(&file.path, true) else { return Ok(None) };
         if let Some(found) = self.examiner.examine([file.clone()])?.pop() {
             return Ok(Some(found));
         }
-        let is_same = matches!(examiner::read(&file.path, true), Ok(Some((after, _))) if after == before);
+        let is_same = matches!(reading::read(&file.path, true), Ok(Some((after, _))) if after == before);
         Ok(is_same.then(|| Found { file, copy: before.to_vec(), mode, keys: Vec::new(), is_certain: false }))
     }
 
