@@ -249,3 +249,16 @@ def test_no_checkout_in_mid_run_replaces_an_uncommitted_key(repository):
     assert "would be overwritten" in repository.outside("git checkout other").stderr
     shell.end()
     assert real.read_text() == DOTENV and repository.outside("git status --porcelain").stdout == " M .env\n"
+
+
+def test_files_that_are_also_guarded_against_planting_lose_their_keys(repository):
+    settings = json.dumps({"env": {"A_TOKEN": PASSWORD}})
+    files = {".vscode/mcp.json": settings, ".claude/settings.local.json": settings, ".cursor/mcp.json": settings,
+             ".envrc": f"export A_TOKEN={PASSWORD}\n", ".cargo/config.toml": f'[registry]\ntoken = "{PASSWORD}"\n'}
+    for name, text in files.items():
+        repository.write(f"project/{name}", text)
+    repository.outside(f"git init -q sub; for top in . sub; do git -C $top remote add origin https://me:{PASSWORD}@git.test/a; done")
+    repository.assert_walled_off(f"cat {' '.join(files)} .git/config sub/.git/config >/dev/null; grep -Rhs {PASSWORD[:-1]} . /run/mcp-warden-confined | grep .", PASSWORD)
+    repository.inside(f"cat {' '.join(files)} .git/config sub/.git/config; git remote add other https://git.test/b")
+    assert {name: (repository.project / name).read_text() for name in files} == files
+    assert f":{PASSWORD}@" in repository.outside("git remote get-url origin").stdout

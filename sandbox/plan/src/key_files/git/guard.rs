@@ -29,7 +29,7 @@ const FILTER: &str = r#"[filter "mcp-warden"]
 	required = true
 "#;
 
-pub(in crate::key_files) struct GitGuard {
+pub struct GitGuard {
     /// In the run's directory.
     settings: PathBuf,
     /// In the project's directory. It has a file for each bit that a run has set, and each such run holds a shared lock on it.

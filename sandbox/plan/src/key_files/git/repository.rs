@@ -32,7 +32,7 @@ const MOST_VERSIONS: &str = "--max-count=10";
 
 type Keys = [Zeroizing<Vec<u8>>];
 
-pub(in crate::key_files) struct Git {
+pub struct Git {
     /// `PATH`, less the directories that the command can write.
     search_path: OsString,
     grants: Grants,
