@@ -118,7 +118,7 @@ def test_codex(warden, confine, project, upstream, https):
     done = run_agent(warden, confine, project, upstream, https, "OPENAI_API_KEY", words, {})
     # It installs skills of its own at its first start.
     reaches_the_owner = confine == "--confine=landlock"
-    assert (f"created {warden.home}/.codex/skills\n" in done.stderr) == (warden.home / ".codex/skills").exists() == reaches_the_owner
+    assert (f"{warden.home}/.codex/skills changed" in done.stderr) == (warden.home / ".codex/skills").exists() == reaches_the_owner
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex"])

@@ -128,8 +128,8 @@ impl<'a> Undo<'a> {
                 return is_of_a_worktree && content.bytes() == Some(b"../..\n");
             }
             Role::GitPointer => {
-                let is_surveyed =
-                    |real: &Path| is_in(real, &scope.trees) || is_in(real, &self.baseline.git_directories);
+                let is_known = |real: &Path| scope.can_write(real) && is_in(real, &self.baseline.git_directories);
+                let is_surveyed = |real: &Path| is_in(real, &scope.trees) || is_known(real);
                 return named_git_directory(path).is_some_and(|named| is_surveyed(&resolve(&named).real));
             }
             Role::Code | Role::GitConfig => false,
