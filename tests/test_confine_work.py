@@ -41,7 +41,8 @@ def test_git_works_in_a_repository_a_subdirectory_a_worktree_and_a_submodule(in_
 def test_a_planted_git_file_or_link_opens_no_other_repository(in_each_sandbox, repository, home):
     repository.outside("git worktree add -q ../tree; mkdir ../planted")
     for plant in (f"echo 'gitdir: {home}/project/.git' >.git", f"echo 'gitdir: {home}/project/.git/worktrees/tree' >.git", f"ln -s {home}/project/.git"):
-        assert ".git was set aside" in repository.inside(f"rm -f .git; {plant}", cwd=home / "planted").stderr
+        repository.outside("rm -f ../planted/.git")
+        assert ".git was set aside" in repository.inside(plant, cwd=home / "planted").stderr
         repository.outside(plant, cwd=home / "planted")
         assert "git cannot use" in repository.inside(f"cat {home}/project/.git/HEAD", cwd=home / "planted", code=1).stderr
 

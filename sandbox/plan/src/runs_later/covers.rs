@@ -41,13 +41,13 @@ impl Covers {
         doubted: &[PathBuf],
         remembered: &mut Remembered,
     ) -> Self {
+        let is_real = |path: &PathBuf| resolve(path).links.is_empty();
         let can_cover = |path: &PathBuf| {
             // A file with a second name could be changed under that name.
             let is_plain = path.symlink_metadata().is_ok_and(|it| it.is_dir() || (it.is_file() && it.nlink() == 1));
             let holds = |others: &[PathBuf]| others.iter().any(|other| other.starts_with(path));
             is_plain
                 && scope.can_write(path)
-                && resolve(path).links.is_empty()
                 && !is_in(path, &scope.allowed)
                 && ![&scope.allowed[..], &scope.trees, doubted].into_iter().any(holds)
         };
@@ -55,12 +55,13 @@ impl Covers {
         if let Some(git_directory) = git_directory {
             covers.add_repository(scope, git_directory, found);
         }
-        covers.configs.retain(|file| file.is_file() && can_cover(file));
-        covers.hooks.retain(|directory| directory.is_dir() && can_cover(directory));
+        covers.configs.retain(|file| file.is_file() && can_cover(file) && is_real(file));
+        covers.hooks.retain(|directory| directory.is_dir() && can_cover(directory) && is_real(directory));
+        covers.read_only.retain(|file| can_cover(file) && is_real(file));
         covers.hooks = outermost(covers.hooks);
-        covers.git_directories.retain(|directory| {
-            covers.configs.iter().chain(&covers.read_only).any(|file| file.starts_with(directory) && can_cover(file))
-        });
+        covers
+            .git_directories
+            .retain(|directory| covers.configs.iter().chain(&covers.read_only).any(|file| file.starts_with(directory)));
 
         let is_built = |path: &Path| {
             let from_project = path.strip_prefix(scope.project()).unwrap_or(path);
@@ -73,7 +74,6 @@ impl Covers {
         let code = found.code.iter().filter(|path| is_in(path, &scope.trees) && !is_in(path, &covers.hooks));
         let code = code.filter(|path| !path.ends_with(WRITTEN_BY_THE_AGENT) && !is_built(path) && can_cover(path));
         let code = code.filter(|path| !is_in_an_inner_repository(path)).cloned().collect();
-        covers.read_only.retain(can_cover);
         covers.read_only.extend(outermost(remembered.untracked(scope, code)));
         covers
     }

@@ -158,7 +158,8 @@ mod tests {
         }
         std::fs::set_permissions(home.path("tools/check"), std::fs::Permissions::from_mode(0o755)).unwrap();
         let scripts = named_in(file.as_ref(), text, &[&home.path("")]);
-        let names = scripts.iter().map(|script| script.file_name().unwrap().to_str().unwrap());
+        let in_project = scripts.iter().filter(|script| script.starts_with(home.path("")));
+        let names = in_project.map(|script| script.file_name().unwrap().to_str().unwrap());
         Vec::from_iter(names.collect::<std::collections::BTreeSet<_>>()).join(" ")
     }
 

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use sandbox::writable::{Resolved, resolve};
 
@@ -79,13 +79,22 @@ struct Survey<'a> {
     queue: Vec<(PathBuf, PathBuf, Role)>,
     visited: HashSet<(PathBuf, PathBuf)>,
     remotes: HashSet<PathBuf>,
+    without_links: HashSet<PathBuf>,
     found: Found,
 }
 
 pub fn survey(scope: &Scope, listing: &Listing, inspector: &mut dyn Inspector) -> Found {
-    let (inspected, visited, remotes) = Default::default();
-    let mut survey =
-        Survey { scope, inspector, inspected, queue: Vec::new(), visited, remotes, found: Found::default() };
+    let (inspected, visited, remotes, without_links) = Default::default();
+    let mut survey = Survey {
+        scope,
+        inspector,
+        inspected,
+        queue: Vec::new(),
+        visited,
+        remotes,
+        without_links,
+        found: Found::default(),
+    };
     let places = scope.places();
     // The top may lie above the project, and its hooks and settings may name scripts in the project.
     for top in &scope.top {
@@ -97,8 +106,10 @@ pub fn survey(scope: &Scope, listing: &Listing, inspector: &mut dyn Inspector) -
         // Some file systems ignore letter case.
         if name.eq_ignore_ascii_case(".git") {
             survey.working_tree(directory);
-        } else if name.eq_ignore_ascii_case("HEAD") && is_git_directory(directory) {
-            survey.repository(directory, directory);
+        } else if name.eq_ignore_ascii_case("HEAD") {
+            if !survey.found.git_directories.contains(directory) && is_git_directory(directory) {
+                survey.repository(directory, directory);
+            }
         } else if !is_of_a_package(path.strip_prefix(scope.project()).unwrap_or(path)) {
             let starts_here = |place: &&PathBuf| place.iter().next().is_some_and(|it| it.eq_ignore_ascii_case(name));
             places.iter().filter(starts_here).for_each(|place| survey.place(directory, place));
@@ -132,10 +143,22 @@ impl Survey<'_> {
         *self.inspected.entry(real.to_owned()).or_insert_with(|| self.inspector.inspect(real, role))
     }
 
+    /// As [`resolve`], but it asks the kernel only once about each of the directories that most paths share.
+    fn resolve(&mut self, path: &Path) -> Resolved {
+        let real: PathBuf = path.components().collect();
+        let unknown: Vec<&Path> = real.ancestors().take_while(|above| !self.without_links.contains(*above)).collect();
+        if real.components().any(|part| part == Component::ParentDir) || unknown.iter().any(|it| it.is_symlink()) {
+            return resolve(path);
+        }
+        // Not the last part, at which the inspector may put a link back.
+        self.without_links.extend(unknown.into_iter().skip(1).map(Path::to_owned));
+        Resolved { real, links: Vec::new() }
+    }
+
     /// Where `path` leads, once each link on the way has been inspected.
     fn follow(&mut self, path: &Path, role: Role) -> PathBuf {
         loop {
-            let Resolved { real, links } = resolve(path);
+            let Resolved { real, links } = self.resolve(path);
             let is_new = |link: &&PathBuf| self.scope.can_write(link) && !self.inspected.contains_key(*link);
             let Some(link) = links.iter().find(is_new) else { return real };
             self.inspect(link, role);
@@ -268,7 +291,7 @@ impl Survey<'_> {
 
     fn add_scripts(&mut self, scripts: Vec<PathBuf>, directory: &Path, role_of: impl Fn(&Path) -> Role) {
         for script in scripts {
-            let Resolved { real, links } = resolve(&script);
+            let Resolved { real, links } = self.resolve(&script);
             let is_of_the_project = links.iter().chain([&real]).any(|path| self.scope.can_write(path));
             if is_of_the_project && !is_of_a_package(script.strip_prefix(directory).unwrap_or(&script)) {
                 let role = role_of(&script);
@@ -316,7 +339,8 @@ impl Survey<'_> {
         let waits = (path.ends_with("tasks.json") || path.ends_with("launch.json")) && !text.contains("folderOpen");
         let role_of =
             |script: &Path| if waits && !scripts::is_shell_script(script) { Role::Reported } else { role_of_named };
-        let directories = [directory, path.parent().unwrap_or(directory), real.parent().unwrap_or(directory)];
+        let mut directories = vec![directory, path.parent().unwrap_or(directory), real.parent().unwrap_or(directory)];
+        directories.dedup();
         self.add_scripts(scripts::named_in(path, &text, &directories), directory, role_of);
     }
 }
