@@ -12,6 +12,7 @@ from support.programs import program_preset
 from support.upstream import reply
 
 MODEL_KEY = "sk-real-7Hq2LmX9vBn4Kp1ZwT6yRc3D"
+QUIET_CODEX = "check_for_update_on_startup = false\nanalytics.enabled = false\nfeatures.plugins = false\n"
 CALL = {"preset_name": "api", "method": "GET", "path": "/ok"}
 
 
@@ -111,7 +112,7 @@ def test_codex(warden, confine, project, upstream, https):
                             function("exec_command", {"cmd": f"test -t 0 && {shell('OPENAI_API_KEY')}", "tty": True}),
                             function("proxy_http", CALL, namespace="mcp__mcp_warden")])
     (warden.home / ".codex").mkdir()
-    (warden.home / ".codex/config.toml").write_text(f"""model = "stand-in"\nmodel_provider = "here"
+    (warden.home / ".codex/config.toml").write_text(f"""{QUIET_CODEX}model = "stand-in"\nmodel_provider = "here"
 [model_providers.here]\nname = "here"\nbase_url = "{https.url}/v1"\nenv_key = "OPENAI_API_KEY"\n""")
     warden.run("install", "codex")
     words = ["codex", "exec", "--sandbox", "danger-full-access", "-c", 'mcp_servers.mcp-warden.default_tools_approval_mode="approve"', "work"]
@@ -126,7 +127,7 @@ def test_a_conversation_from_outside_goes_on_inside(warden, project, https, agen
     https.respond = anthropic([]) if agent == "claude" else openai([])
     warden.set_up(program_preset(https, env=["ANTHROPIC_API_KEY", "OPENAI_API_KEY"], allowed_paths=["/v1/.*"]))
     (warden.home / ".claude.json").write_text("{}"), (warden.home / ".codex").mkdir()
-    (warden.home / ".codex/config.toml").write_text(f"""model = "stand-in"\nmodel_provider = "here"
+    (warden.home / ".codex/config.toml").write_text(f"""{QUIET_CODEX}model = "stand-in"\nmodel_provider = "here"
 [model_providers.here]\nname = "here"\nbase_url = "{https.url}/v1"\nenv_key = "OPENAI_API_KEY"\n""")
     start, resume = (["--print"], ["--continue", "--print"]) if agent == "claude" else (["exec"], ["exec", "resume", "--last"])
     env = {"ANTHROPIC_BASE_URL": https.url, "DISABLE_AUTOUPDATER": "1", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
@@ -152,7 +153,7 @@ def test_the_full_screen_starts_with_no_question_of_ours(warden, project, https,
     warden.set_up(program_preset(https, env=["ANTHROPIC_API_KEY", "OPENAI_API_KEY"], allowed_paths=["/v1/.*"]))
     (warden.home / ".claude.json").write_text(json.dumps({"hasCompletedOnboarding": True, "projects": {str(project): {"hasTrustDialogAccepted": True}}}))
     (warden.home / ".codex").mkdir()
-    (warden.home / ".codex/config.toml").write_text(f"""model = "stand-in"\nmodel_provider = "here"\nsandbox_mode = "danger-full-access"
+    (warden.home / ".codex/config.toml").write_text(f"""{QUIET_CODEX}model = "stand-in"\nmodel_provider = "here"\nsandbox_mode = "danger-full-access"
 [model_providers.here]\nname = "here"\nbase_url = "{https.url}/v1"\nenv_key = "OPENAI_API_KEY"\n[projects."{project}"]\ntrust_level = "trusted"\n""")
     program, *rest = warden.command("exec", "--confine", "--only-presets", "--", agent, "work")
     screen = pexpect.spawn(program, rest, env={**warden.env, "TERM": "xterm", "ANTHROPIC_BASE_URL": https.url}, cwd=project, encoding="utf-8", timeout=90)

@@ -254,8 +254,10 @@ def test_nothing_that_an_agent_adds_to_itself_reaches_the_owners(owner, home, ag
     assert "dark" in done.stdout and done.stdout.endswith("a skill\nchecked\n") and PRIZE not in done.stdout
     assert f"{settings} holds a key that no preset of this run has" in done.stderr and "changed during the run" not in done.stderr
     assert {path: path.read_bytes() for path in own.rglob("*") if path.is_file()} == before
-    owner.inside(plant, "--profile", agent, "--allow-write", own)
-    assert (own / "shell-snapshots/a.sh").exists()
+    owner.run("exec", "--", "sh", "-ec", plant)
+    assert "planted" in (own / "hooks/check.sh").read_text() and (own / "shell-snapshots/a.sh").exists()
+    owner.inside(f"touch {own}/granted", "--profile", agent, "--allow-write", own)
+    assert (own / "granted").exists()
 
 
 @pytest.mark.parametrize("agent, file", [("claude", ".credentials.json"), ("codex", "auth.json"), ("gemini", "oauth_creds.json")])
