@@ -23,11 +23,12 @@ use serde::de::DeserializeOwned;
 use state::activity::{Activity, OpenDoor};
 
 use crate::broker_process::{files_desk_command, standard_streams};
-use crate::listener::door;
 use crate::own_session::read_reply;
 use crate::relay;
 use crate::sandbox_status::SandboxStatus;
 
+/// The door's file in the directory of a run in namespaces.
+pub(crate) const DOOR_FILE: &str = "door.json";
 const RUN_ENDED: &str = "the `mcp-warden exec --confine` around this command has ended";
 const NO_ANSWER: &str = "the vault's side gave no answer. If mcp-warden was upgraded, restart the service or the run";
 
@@ -41,7 +42,7 @@ impl Listener {
     ///
     /// It needs no variable and no descriptor, since MCP clients pass few of either to their servers.
     pub fn door(config_dir: &Path) -> Option<Self> {
-        if let Ok(file) = std::fs::read(Path::new(plan::RUN_DIRECTORY_INSIDE).join(door::FILE)) {
+        if let Ok(file) = std::fs::read(Path::new(plan::RUN_DIRECTORY_INSIDE).join(DOOR_FILE)) {
             return serde_json::from_slice(&file).ok().map(Self::Door);
         }
         // A command with no namespaces sees the state directory, and cannot read it.

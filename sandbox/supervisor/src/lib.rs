@@ -5,6 +5,9 @@
 //!
 //! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
 
+// What only a confined command's network uses is idle where there is no such network.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
+
 mod broker_process;
 pub mod connect;
 pub mod exec;

@@ -24,8 +24,6 @@ use super::quota::Quota;
 pub(crate) const ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
 /// An ordinary user cannot listen below 1024, so no server of the command's wants this port.
 pub(crate) const PORT_IN_NAMESPACES: u16 = 2;
-/// The door's file in the directory of a run in namespaces.
-pub(crate) const FILE: &str = "door.json";
 const SESSIONS: usize = 96;
 /// With those that have yet to show the token.
 const MOST_CONNECTIONS: usize = 128;

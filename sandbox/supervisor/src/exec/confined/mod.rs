@@ -2,6 +2,7 @@
 
 mod events;
 mod key_files;
+#[cfg_attr(not(target_os = "linux"), path = "no_network.rs")]
 mod network;
 mod runs_later;
 mod status;
@@ -32,6 +33,7 @@ use super::hosts::Hosts;
 use super::options::Options;
 use super::run_log::RunLog;
 use super::run_vault::RunVault;
+use crate::connect::DOOR_FILE;
 use crate::listener::callers::{Backend, Handler};
 use crate::listener::door::{self, Door};
 use crate::listener::server_launcher::{Callers, ServerLauncher};
@@ -153,7 +155,7 @@ impl ConfinedRun {
     fn build_in_namespaces(&mut self, namespaces: Arc<Namespaces>) -> Result<(Sandbox, Door)> {
         let listener = listen_inside(&namespaces, SocketAddrV4::new(door::ADDRESS, door::PORT_IN_NAMESPACES))?;
         let (door, open) = Door::new(listener, self.service.clone())?;
-        self.plan.run_directory.write(door::FILE, &serde_json::to_vec(&open)?)?;
+        self.plan.run_directory.write(DOOR_FILE, &serde_json::to_vec(&open)?)?;
 
         let view = self.plan.view.clone();
         self.plan.make_mount_points(&view)?;

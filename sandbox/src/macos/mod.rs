@@ -1,5 +1,7 @@
 //! Confinement on macOS: Seatbelt and resource limits for the broker, and no debugger for anyone.
 
+pub mod command;
+
 use std::ffi::{CStr, c_char, c_int};
 
 use anyhow::{Context, Result, ensure};
@@ -53,43 +55,5 @@ fn apply(profile: &CStr) -> Result<(), NoFilter> {
     match unsafe { sandbox_init(profile.as_ptr(), 0, &raw mut error) } {
         0 => Ok(()),
         _ => Err(NoFilter("Seatbelt refused the profile".to_owned())),
-    }
-}
-
-/// `exec --confine` is for Linux alone, so no sandbox can be built here.
-pub mod command {
-    use std::process::{Child, Command};
-
-    use anyhow::{Result, bail};
-    use nix::unistd::Pid;
-
-    use crate::grants::{Grants, Kernel};
-
-    const MISSING: &str = "macOS has no Landlock and no seccomp. Run the agent on Linux, or the vault as a service";
-
-    /// None can be built.
-    #[derive(Clone)]
-    pub struct Sandbox(());
-
-    impl Sandbox {
-        pub fn build(_: &Grants) -> Result<Self> {
-            bail!(MISSING)
-        }
-
-        pub fn spawn(&self, _: Command) -> std::io::Result<Child> {
-            Err(std::io::Error::other(MISSING))
-        }
-    }
-
-    pub fn check_kernel() -> Result<Kernel> {
-        bail!(MISSING)
-    }
-
-    pub fn adopt_orphans() -> Result<()> {
-        bail!(MISSING)
-    }
-
-    pub fn kill_orphans(_: &[Pid]) -> Result<usize> {
-        bail!(MISSING)
     }
 }
