@@ -8,7 +8,6 @@
 mod agents;
 pub mod directories;
 mod dry_run;
-mod entry;
 mod environment;
 pub mod git;
 mod grants;

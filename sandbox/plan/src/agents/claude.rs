@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::environment::Environment;
 use crate::keys::Outcome;
-use crate::view::copies::{Copies, stamp_of};
+use crate::view::copies::{Copies, LARGEST_FILE, stamp_of};
 
 const FILE: &str = ".claude.json";
 const HOLD_KEYS: [&str; 3] = ["mcpServers", "env", "primaryApiKey"];
@@ -97,10 +97,10 @@ pub fn copy_into_private_home(
     }
     let Some(placeholder) = placeholder else { return Ok(()) };
     copies.home.change(&copy, |entry| {
-        let state = entry.read().and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
+        let state = entry.read(LARGEST_FILE).ok().and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
         let Some(mut state) = state.filter(Value::is_object) else { return Ok(()) };
         approve(&mut state, placeholder);
-        entry.write(format!("{state:#}").as_bytes(), false, None)
+        entry.replace(format!("{state:#}").as_bytes(), 0o600, None)
     })
 }
 

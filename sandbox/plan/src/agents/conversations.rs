@@ -42,7 +42,7 @@ pub fn copy(agent: &str, directory: &Path, project: &Path, copies: &Copies) -> R
             Outcome::Copy(copy) => copy,
             Outcome::Absent => continue,
         };
-        home.change(&kept, |entry| entry.write(&contents, false, metadata.modified().ok()))?;
+        home.change(&kept, |entry| entry.replace(&contents[..], 0o600, metadata.modified().ok()))?;
     }
     Ok(())
 }

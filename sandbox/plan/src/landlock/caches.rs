@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::entry::Entry;
 use crate::environment::Environment;
 use crate::grants::GrantBuilder;
+use crate::no_follow::Entry;
 use crate::project_directory::name_for;
 use crate::protected::Access;
 use crate::system::System;
@@ -59,7 +59,7 @@ impl Caches {
         for config in &self.cargo_configs {
             let link = self.cargo_home.join(config.file_name().unwrap_or_default());
             if fs::read_link(&link).ok().as_ref() != Some(config) {
-                let made = Entry::open(&self.directory, &link).and_then(|entry| entry.make_link(config));
+                let made = Entry::make_way(&self.directory, &link).and_then(|entry| entry.make_link(config));
                 made.with_context(|| format!("cannot make {}. Remove it", link.display()))?;
             }
         }

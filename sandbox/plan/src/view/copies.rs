@@ -27,7 +27,7 @@ const RECORD: &str = "copies.json";
 /// How the stamp of a missing file starts.
 const NO_FILE: &str = "none";
 const ASSETS: [&str; 12] = ["png", "jpg", "jpeg", "gif", "webp", "ico", "pdf", "ttf", "otf", "woff", "woff2", "wav"];
-const LARGEST_FILE: u64 = 64 << 20;
+pub const LARGEST_FILE: u64 = 64 << 20;
 
 /// What a lasting copy was made from.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -147,7 +147,7 @@ impl<'a> Copies<'a> {
     /// Makes a lasting copy of `file`, unless there is one with this `stamp`.
     pub fn keep(&mut self, kept: &Path, file: &Path, stamp: String, contents: &[u8], is_program: bool) -> Result<()> {
         if !self.is_current(kept, &stamp)? {
-            self.home.change(kept, |entry| entry.write(contents, is_program, None))?;
+            self.home.change(kept, |entry| entry.replace(contents, mode_of_copy(is_program), None))?;
         }
         let origin = Origin { file: file.to_string_lossy().into(), stamp, checked_with: self.version_of_store.clone() };
         self.now.insert(kept.to_string_lossy().into(), origin);
@@ -167,10 +167,14 @@ impl<'a> Copies<'a> {
 
     fn write_for_this_run(&self, inside: &Path, contents: &[u8], is_program: bool) -> Result<PathBuf> {
         let copy = self.run_directory.write(name_in_run_directory(inside), contents)?;
-        // Some tools refuse a file of keys that others could read.
-        fs::set_permissions(&copy, Permissions::from_mode(if is_program { 0o700 } else { 0o600 }))?;
+        fs::set_permissions(&copy, Permissions::from_mode(mode_of_copy(is_program)))?;
         Ok(copy)
     }
+}
+
+/// Some tools refuse a file of keys that others could read.
+fn mode_of_copy(is_program: bool) -> u32 {
+    if is_program { 0o700 } else { 0o600 }
 }
 
 /// Whether `file` is a picture or the like, as a skill may have. Any other file that is no text could be a key.

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use sandbox::view::Mount;
 
 use super::layout::{Kind, Layout};
-use crate::entry::Entry;
+use crate::no_follow::Entry;
 use crate::project_directory::name_for;
 
 pub const HOME: &str = "home";
@@ -35,8 +36,8 @@ impl PrivateHome {
     }
 
     /// Runs `change` on the entry at `kept`, which [`Self::kept`] gave.
-    pub fn change<T>(&self, kept: &Path, change: impl FnOnce(Entry) -> Result<T>) -> Result<T> {
-        Entry::open(&self.project_directory, kept).and_then(change).with_context(|| {
+    pub fn change<T>(&self, kept: &Path, change: impl FnOnce(Entry) -> io::Result<T>) -> Result<T> {
+        Entry::make_way(&self.project_directory, kept).and_then(change).with_context(|| {
             format!("cannot prepare {}, in the command's private home. Remove it, or make room there", kept.display())
         })
     }

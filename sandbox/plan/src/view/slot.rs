@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use sandbox::view::Overlay;
 
-use crate::entry::Entry;
+use crate::no_follow::Entry;
 use crate::project_directory::name_for;
 
 /// The slot is free again once this value is dropped, or its process has ended.
@@ -43,7 +43,7 @@ impl Slot {
             let upper = self.directory.join("upper").join(lower.strip_prefix("/")?);
             let work = self.directory.join("work").join(name_for(lower));
             if !overlays.iter().any(|earlier| earlier.lower == lower) {
-                Entry::open(&self.directory, &upper)?.make_directory()?;
+                Entry::make_way(&self.directory, &upper)?.make_directory()?;
                 create(&work)?;
             }
             overlays.push(Overlay { lower: lower.to_owned(), upper, work, target: target.to_path_buf() });
