@@ -5,12 +5,15 @@
 
 mod availability;
 mod certificates;
+mod command;
 mod confined;
 mod dialer;
 mod git;
 mod hosts;
 mod options;
 mod placeholders;
+mod profile;
+mod proxy;
 mod run;
 mod run_log;
 mod run_vault;

@@ -1,10 +1,12 @@
 //! What the user asks of `exec`.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use plan::hosts::{AllowedHost, OtherHosts};
 use plan::{Isolation, SandboxOptions};
+use protocol::limits::NAME_BYTES;
+use protocol::text::prefix;
 
 pub struct Options {
     /// The run's scope: presets, and servers as `server/NAME`. Empty for all.
@@ -34,5 +36,12 @@ impl Options {
 
     pub(super) fn only(&self) -> Option<Vec<String>> {
         (!self.presets.is_empty()).then(|| self.presets.clone())
+    }
+
+    /// How the audit log and prompts name the run. It has none of the command's arguments, which could hold anything.
+    pub(super) fn client_name(&self) -> String {
+        let program = Path::new(&self.words[0]).file_name().unwrap_or_default().to_string_lossy();
+        let name = self.server.as_ref().map_or_else(|| format!("exec {program}"), |server| format!("server {server}"));
+        prefix(&name, NAME_BYTES).to_owned()
     }
 }

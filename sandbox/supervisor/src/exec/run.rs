@@ -2,38 +2,33 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::ErrorKind;
-use std::net::{Ipv4Addr, TcpListener};
-use std::os::fd::OwnedFd;
+use std::net::Ipv4Addr;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
-use nix::sys::socket::{setsockopt, sockopt};
+use anyhow::{Context, Result};
 use nix::unistd::Pid;
 use plan::key_files::KeyFiles;
 use plan::keys::Replacer;
 use plan::{Environment, OwnFiles, Plan};
-use policy::{Profile, RunDescription};
-use protocol::exec::{FromProxy, Setup, ToProxy};
-use protocol::limits::NAME_BYTES;
-use protocol::text::{prefix, visible};
-use sandbox::command::{Sandbox, Starting};
-use sandbox::supervisor::{self, Ending};
+use protocol::exec::Setup;
+use sandbox::command::Starting;
+use sandbox::supervisor::Ending;
 use state::activity::Announced;
 use state::home::Home;
 use state::scope::{self, Scope};
 
 use super::availability::with_ways_on;
 use super::certificates::{self, Authority};
+use super::command::run_command;
 use super::confined::ConfinedRun;
-use super::dialer::{Dialer, Routes};
+use super::dialer::Routes;
 use super::git;
 use super::hosts::{self, Hosts};
 use super::options::Options;
 use super::placeholders::random_hex;
+use super::profile::choose_profile;
+use super::proxy::{CANNOT_START, listen, start_serving};
 use super::run_log::RunLog;
 use super::run_vault::RunVault;
 use super::served::Served;
@@ -41,11 +36,6 @@ use super::trust::TrustFiles;
 use super::variables::Variables;
 use crate::output::{tell, warn};
 use crate::vault_process::OwnVault;
-
-/// As shells have them.
-const CANNOT_RUN: i32 = 126;
-const NOT_FOUND: i32 = 127;
-const CANNOT_START: &str = "the broker or the vault could not start, so the command was not run";
 
 enum Outcome {
     /// What the command would get.
@@ -77,7 +67,7 @@ fn plan_and_run(home: &Home, vault: &RunVault, options: &Options, user: Environm
 
     let rules = hosts::rules_for(options, profile.as_ref(), &served.presets)?;
     let has_log = options.confine.as_ref().map_or(rules.is_some(), |confine| !confine.dry_run);
-    let start_log = || RunLog::start(vault.open_sandbox_session()?, client_name(options));
+    let start_log = || RunLog::start(vault.open_sandbox_session()?, options.client_name());
     let (log, _writer) = has_log.then(start_log).transpose()?.unzip();
     let hosts = rules.clone().zip(log.as_ref()).map(|(rules, log)| Arc::new(Hosts::new(rules, log)));
 
@@ -110,27 +100,6 @@ fn plan_and_run(home: &Home, vault: &RunVault, options: &Options, user: Environm
     answers.stored_secrets.rest();
     let _scope = enter_scope(home, &options.presets, &mut variables.kept)?;
     run_with_proxy(vault, options, served, &variables, hosts, confined).map(Outcome::Ended)
-}
-
-fn choose_profile(description: &RunDescription, options: &Options) -> Result<Option<Profile>> {
-    let name = options.profile.as_deref();
-    // Which commands a faulty profile was meant for is not known, so it stops any run that it could have been chosen for.
-    let disabled = description.disabled_profiles.iter().find(|(disabled, _)| name.is_none_or(|name| name == *disabled));
-    let fault = disabled.map(|(name, problem)| format!("profile `{name}` is disabled: {problem}"));
-    let Some(profile) = plan::profile::choose(&description.profiles, fault.as_deref(), name, &options.words[0])? else {
-        return Ok(None);
-    };
-    let is_built_in = !description.profiles.iter().any(|own| own.name == profile.name);
-    let fix = match options.service {
-        Some(_) => "The service's owner must run `mcp-warden confirm`, or restart the service if they have deleted it",
-        None => "Run `mcp-warden preset confirm`",
-    };
-    ensure!(
-        is_built_in || description.sealed_profiles.contains(&profile.name),
-        "profile `{}` cannot be used: it is new or changed. {fix}",
-        profile.name
-    );
-    Ok(Some(profile))
 }
 
 fn own_files(home: &Home, options: &Options) -> OwnFiles {
@@ -238,7 +207,7 @@ fn set_up_and_run(
     let need_placeholder = hosts.as_ref().map(|hosts| hosts.refused_among(&presets)).unwrap_or_default();
     let routes = Routes::of(&variables.user, served.proxied, hosts);
     let setup = Setup {
-        client: client_name(options),
+        client: options.client_name(),
         login: login.into(),
         need_placeholder,
         presets,
@@ -252,85 +221,4 @@ fn set_up_and_run(
     plan::variables::warnings_of_passed(&variables.stored, &variables.user, &environment).iter().for_each(warn);
     start_serving(proxy, setup, connections, routes, options.service.clone())?;
     run_command(options, &words, &environment, sandbox.as_ref())
-}
-
-/// The proxy's socket, and its port.
-fn listen() -> Result<(OwnedFd, u16)> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot listen on 127.0.0.1")?;
-    let port = listener.local_addr()?.port();
-    listener.set_nonblocking(true)?;
-    // Connections inherit it, and the broker may set no option.
-    setsockopt(&listener, sockopt::TcpNoDelay, &true)?;
-    Ok((listener.into(), port))
-}
-
-/// Returns once the proxy is confined and has its vault. A thread then makes its connections.
-fn start_serving(
-    proxy: UnixStream,
-    setup: Setup,
-    connections: UnixStream,
-    routes: Routes,
-    service: Option<PathBuf>,
-) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let (to_broker, from_broker) = runtime.block_on(async {
-        let (to_broker, mut from_broker) = channel::open(proxy)?;
-        to_broker.send(&ToProxy::Setup(Box::new(setup)))?;
-        ensure!(matches!(from_broker.receive().await?, Some(FromProxy::Ready)), CANNOT_START);
-        Ok((to_broker, from_broker))
-    })?;
-    connections.set_nonblocking(true)?;
-    let connections = runtime.block_on(async { tokio::net::UnixStream::from_std(connections) })?;
-    let dialer = Dialer { to_broker, connections, routes };
-    std::thread::spawn(move || {
-        runtime.block_on(dialer.serve(from_broker));
-        // A vault of our own says by itself why it has ended.
-        if let Some(socket) = service {
-            warn(format!(
-                "the service at {} has ended, and this run's proxy with it. Once it is back, start `exec` again",
-                socket.display()
-            ));
-        }
-    });
-    Ok(())
-}
-
-fn run_command(
-    options: &Options,
-    words: &[OsString],
-    environment: &Environment,
-    sandbox: Option<&Sandbox>,
-) -> Result<Ending> {
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).env_clear().envs(environment.variables());
-    sandbox::spawn::ends_with_us(&mut command);
-    supervisor::catch_signals()?;
-    let has_own_group = options.needs_namespaces() && sandbox::foreground::is_interactive();
-    let started = match sandbox {
-        Some(sandbox) => sandbox.spawn(command, has_own_group),
-        None => command.spawn().map(|child| Pid::from_raw(child.id().cast_signed())),
-    };
-    match started {
-        Ok(child) => {
-            // Only now, since the command would inherit the limits.
-            sandbox::harden()?;
-            sandbox::descriptors::raise_limit();
-            // Killed along with `run`, this process would leave its temporary files and the server's helpers behind.
-            if options.server.is_some() {
-                supervisor::kill_child_when_parent_ends(child)?;
-            }
-            if has_own_group { supervisor::wait_for_foreground(child) } else { supervisor::wait_for(child) }
-        }
-        Err(error) => {
-            tell(format!("Error: cannot run {}: {error}", visible(&words[0].to_string_lossy())));
-            Ok(Ending::Exited(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN }))
-        }
-    }
-}
-
-/// How the audit log and prompts name the run. It has none of the command's arguments, which could hold anything.
-fn client_name(options: &Options) -> String {
-    let program = Path::new(&options.words[0]).file_name().unwrap_or_default().to_string_lossy();
-    let name = options.server.as_ref().map_or_else(|| format!("exec {program}"), |server| format!("server {server}"));
-    prefix(&name, NAME_BYTES).to_owned()
 }
