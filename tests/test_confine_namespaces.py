@@ -74,6 +74,13 @@ def test_a_directory_as_its_input_is_refused(owner, home):
     assert "a standard stream is a directory" in owner.inside("ls /proc/self/fd/0/", code=1).stderr
 
 
+def test_a_broken_config_is_the_only_error_that_is_told(owner):
+    owner.config.write_text("[[preset")
+    for _ in range(5):
+        said = owner.inside("true", code=1).stderr
+        assert "config.toml" in said and "bytes read" not in said
+
+
 def test_signals_and_the_status_are_the_commands_own(owner):
     run = start_inside(owner, "trap 'exit 9' TERM; echo started; while sleep 0.05; do :; done")
     run.terminate()

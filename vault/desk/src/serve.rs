@@ -45,7 +45,11 @@ struct Desk {
 
 pub fn serve(setup: Setup, socket: UnixStream) -> Result<()> {
     sandbox::harden()?;
-    let descriptors = descriptors::receive(&socket)?.into();
+    let descriptors = match descriptors::receive(&socket) {
+        // A vault that cannot start says why by itself.
+        Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => return Ok(()),
+        received => received?.into(),
+    };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(async {
         let (vault, messages) = channel::open(socket)?;
