@@ -66,8 +66,28 @@ pub fn is_within(real: &Path, place: &Path) -> bool {
 /// Follows the links in `path`. A relative path starts at the root, as it does for all that we start outside.
 pub fn resolve(path: &Path) -> Resolved {
     let mut resolved = Resolved { real: "/".into(), links: Vec::new() };
-    resolved.follow(path);
+    if surely_has_no_link(path) {
+        resolved.real.extend(path.components());
+    } else {
+        resolved.follow(path);
+    }
     resolved
+}
+
+/// One call, where looking at each part would be much of the time that confining adds to a start.
+#[cfg(target_os = "linux")]
+fn surely_has_no_link(path: &Path) -> bool {
+    use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
+    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    // A link before the part that is missing would give `ELOOP`.
+    path.is_absolute()
+        && !path.components().any(|part| part == Component::ParentDir)
+        && matches!(openat2(AT_FDCWD, path, how), Ok(_) | Err(nix::errno::Errno::ENOENT))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn surely_has_no_link(_: &Path) -> bool {
+    false
 }
 
 impl Resolved {
