@@ -60,6 +60,8 @@ pub struct Replacer {
     placeholders: Placeholders,
     /// By the key's digest, so that one key has one stand-in throughout the run.
     stand_ins: Mutex<HashMap<String, String>>,
+    /// The keys that were taken out of files, as JSON spells them, each by its digest.
+    replaced: Mutex<HashMap<String, Zeroizing<String>>>,
 }
 
 /// A key in a text, with all that is known of it.
@@ -81,7 +83,7 @@ pub(crate) struct Text<'a> {
 
 impl Replacer {
     pub fn new(stored: Arc<dyn StoredSecrets>, placeholders: Placeholders) -> Self {
-        Self { stored, placeholders, stand_ins: Mutex::default() }
+        Self { stored, placeholders, stand_ins: Mutex::default(), replaced: Mutex::default() }
     }
 
     /// For a file of settings or of keys, in which a key is also guessed from its name. `path` only tells the format.
@@ -93,12 +95,18 @@ impl Replacer {
         self.replace(path, &text, keys)
     }
 
-    /// For any other text. It replaces only the stored secrets, and what has the shape of a known kind of key.
+    /// For an agent's JSON, such as a conversation. It replaces only the stored secrets, what has the shape of a known
+    /// kind of key, and the keys that this run has taken out of other files, which an unconfined agent may have read.
     pub fn without_certain_keys(&self, bytes: &[u8]) -> Result<Outcome> {
         let Some(text) = Text::of(bytes) else { return Ok(Outcome::Absent) };
         let mut keys = self.stored_keys_in(&[&text.text])?.remove(0);
-        let shaped = detect::unmistakable_keys_in(&text.text).into_iter();
-        keys.extend(shaped.map(|range| Key { range, name: String::new(), presets: Vec::new() }));
+        let mut ranges = detect::unmistakable_keys_in(&text.text);
+        for known in self.replaced.lock().expect("a panic ends the process").values() {
+            ranges.extend(
+                memchr::memmem::find_iter(text.text.as_bytes(), known.as_bytes()).map(|at| at..at + known.len()),
+            );
+        }
+        keys.extend(ranges.into_iter().map(|range| Key { range, name: String::new(), presets: Vec::new() }));
         self.replace(Path::new(""), &text, keys)
     }
 
@@ -193,11 +201,22 @@ impl Replacer {
             let new = if private_keys.contains(&key.range) {
                 stand_in::for_private_key(old)
             } else {
+                self.remember(old);
                 self.in_place_of(path, old, &key)?
             };
             replacements.push((key.range, new));
         }
         Ok(if replacements.is_empty() { Outcome::Unchanged } else { Outcome::Copy(text.with(&replacements)) })
+    }
+
+    /// A password such as `postgres` is left out, since it is also a word.
+    fn remember(&self, key: &str) {
+        let is_mixed = key.contains(|it: char| it.is_alphabetic()) && key.contains(|it: char| it.is_ascii_digit());
+        if key.len() >= if is_mixed { 8 } else { 12 } {
+            let quoted = Zeroizing::new(serde_json::to_string(key).expect("any text can be JSON"));
+            let spelled = Zeroizing::new(quoted[1..quoted.len() - 1].to_owned());
+            self.replaced.lock().expect("a panic ends the process").insert(sha256(key.as_bytes()), spelled);
+        }
     }
 
     fn in_place_of(&self, path: &Path, old: &str, key: &Key) -> Result<String> {
