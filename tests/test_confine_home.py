@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from support.common import KEY, eventually, table
+from support.common import KEY, eventually, http_preset, table
 
 PRIZE = "q7Lm2XvB9nKp4Zr8Tc1Wd5Hs"
 
@@ -105,6 +105,46 @@ def test_a_key_in_the_owners_script_or_a_toolchains_settings_is_replaced(owner):
     script = "~/.local/bin/deploy; cut -d= -f2- ~/.nvm/versions/node/v22/etc/npmrc; echo ${API_KEY-}"
     *seen, placeholder = owner.inside(script).stdout.split()
     assert seen == [placeholder] * 2 and placeholder != KEY and owner.outside(script).stdout.split() == [KEY] * 2
+
+
+@pytest.mark.parametrize("file", ["scripts/deploy", "venv/bin/postactivate", "conda/etc/conda/activate.d/env_vars.sh"])
+def test_a_key_is_replaced_in_any_directory_of_path_and_in_an_environments_scripts(owner, home, file):
+    owner.env.update(PATH=f"{owner.env['PATH']}:{home}/scripts:{home}/venv/bin", VIRTUAL_ENV=f"{home}/venv", CONDA_PREFIX=f"{home}/conda")
+    script = f". ~/{file}; echo $SHOP ${{API_KEY-}}"
+    owner.write(file, "export SHOP=plain\n")
+    assert [owner.inside(script).stdout.split()[0] for _ in range(2)] == ["plain"] * 2
+    owner.write(file, f"export SHOP={KEY}\n")
+    seen, placeholder = owner.inside(script).stdout.split()
+    assert seen == placeholder != KEY and owner.outside(script).stdout.split() == [KEY]
+
+
+def test_a_write_to_a_hard_link_reaches_no_file_outside(in_each_sandbox, home):
+    owner, names = in_each_sandbox, "a node_modules/b shared/c"
+    owner.outside("mkdir ../store node_modules shared; echo own >own; ln own node_modules/own")
+    for _ in range(2):
+        # The second time, the links are new since the last run.
+        owner.outside(f"rm -f ../store/*; for name in {names}; do echo first >$name; chmod 750 $name; touch -d @9 $name; ln $name ../store; done")
+        assert "hard links" not in owner.inside("true", "--dry-run").stderr and (home / "store/a").stat().st_nlink == 2
+        done = owner.inside(f"stat -c '%a %Y' a; for name in {names} own; do echo planted >>$name; done", "--allow-write", "shared")
+        assert done.stdout == "750 9\n" and "(links: 2, such as " in done.stderr
+        assert [(home / "store" / name).read_text() for name in "abc"] == ["first\n", "first\n", "first\nplanted\n"]
+        assert (owner.project / "a").read_text() == "first\nplanted\n" and "planted" in (owner.project / "node_modules/own").read_text()
+    assert "(links: 1, such as " in owner.inside("echo again >>shared/c").stderr and "again" not in (home / "store/c").read_text()
+    assert "hard links" not in owner.inside("true").stderr
+    owner.outside("ln ../store/a locked; chmod 555 .")
+    assert "locked is a hard link" in owner.inside("echo planted >>locked", code=1).stderr and (home / "store/a").read_text() == "first\n"
+
+
+@pytest.mark.parametrize("cwd", ["project", "clone"])
+def test_a_local_clone_and_its_origin_cannot_damage_each_other(owner, home, cwd):
+    owner.outside("git init -q; echo a >a; git add a; git -c user.name=a -c user.email=a@b commit -qm a; sleep 0.1")
+    owner.inside("true"), owner.outside("git clone -q . ../clone")
+    damage = "find .git/objects -type f -exec chmod u+w {} + -exec truncate -s0 {} +"
+    other = home / ("clone" if cwd == "project" else "project")
+    owner.inside(damage, cwd=home / cwd)
+    assert owner.outside("git fsck; git clone -q . ../third", cwd=other).returncode == 0
+    owner.outside(damage, cwd=home / "third")
+    assert owner.outside("git fsck", cwd=other).returncode != 0
 
 
 def test_landlock_alone_keeps_the_owners_cargo_registry_closed(owner, home):
@@ -207,6 +247,13 @@ def test_a_copy_keeps_the_commands_changes_until_the_owners_file_changes(owner, 
     owner.inside("test ! -e ~/.gitconfig")
 
 
+def test_the_command_can_make_its_own_file_once_the_owners_with_a_key_has_gone(owner):
+    file = owner.write(".npmrc", f"_authToken={PRIZE}\n")
+    owner.inside("test -s ~/.npmrc"), file.unlink()
+    owner.inside("echo fund=false >>~/.npmrc")
+    assert owner.inside("cat ~/.npmrc").stdout == "fund=false\n"
+
+
 def test_a_copy_goes_once_a_value_in_it_is_a_stored_secret(owner):
     owner.write(".profile", "export SHOP=plain-words-as-a-value\n")
     assert "plain-words" in owner.inside("cat ~/.profile").stdout
@@ -260,6 +307,26 @@ def test_nothing_that_an_agent_adds_to_itself_reaches_the_owners(owner, home, ag
     assert (own / "granted").exists()
 
 
+def test_a_link_that_came_with_a_skill_brings_nothing_of_the_owners(owner, home):
+    owner.write("letters/one", "a letter\n"), owner.write(".claude/history.jsonl", "a letter\n"), owner.write("strangers/SKILL.md", "a skill\n")
+    owner.write("dotfiles/.claude/skills/stowed/SKILL.md", "stowed\n")
+    owner.outside("""cd; mkdir -p .claude/skills/stowed .claude/skills/alias; cd .claude/skills
+        ln -s ~/strangers; ln -s ../strangers/SKILL.md alias; ln -s ~/dotfiles/.claude/skills/stowed/SKILL.md stowed; ln -s .. up
+        cd ~/strangers; ln -s ~/letters; ln -s ~/letters/one; ln -s ~ home; for name in a b c d e f; do ln -s . $name; done""")
+    script = "cd ~/.claude/skills; cat */SKILL.md 2>/dev/null; cat strangers/letters/one strangers/one strangers/home/letters/one up/history.jsonl || true"
+    done = owner.inside(script, "--profile", "claude")
+    assert done.stdout == "a skill\nstowed\na skill\n" and "a link that leads out of its directory" in done.stderr
+    assert owner.outside(script).stdout == done.stdout + "a letter\n" * 4
+
+
+@pytest.mark.parametrize("member, variable, is_shared", [("claudeAiOauth", "OTHER_KEY", True), ("claudeAiOauth", "ANTHROPIC_API_KEY", False), ("mcpOAuth", "OTHER_KEY", False)])
+def test_a_login_that_the_agent_does_not_need_is_absent(owner, upstream, member, variable, is_shared):
+    owner.config.write_text(http_preset(upstream.url, env=[variable])), owner.run("preset", "confirm")
+    path = owner.write(".claude/.credentials.json", json.dumps({member: {"accessToken": PRIZE}}))
+    done = owner.inside(f"test ! -e {path} || cat {path}", "--profile", "claude")
+    assert done.stdout == (path.read_text() if is_shared else "") and ("holds a login" in done.stderr) == is_shared
+
+
 @pytest.mark.parametrize("agent, file", [("claude", ".credentials.json"), ("codex", "auth.json"), ("gemini", "oauth_creds.json")])
 def test_a_subscriptions_login_is_renewed_on_either_side(owner, home, agent, file):
     def login(number):
@@ -290,7 +357,8 @@ def test_an_api_key_in_an_agents_login_becomes_its_placeholder(owner, more):
 
 def test_only_this_projects_conversations_appear_and_without_keys(owner, home):
     slug = "".join(letter if letter.isalnum() else "-" for letter in str(owner.project))
-    said = json.dumps({"said": f"the key is {KEY}", "signature": PRIZE}) + "\n"
+    dotenv = owner.write("project/.env", """DB_PASSWORD='plain7"pass'\nSECRET_KEY=an-unshaped-value\nPGPASSWORD=postgres\n""")
+    said = json.dumps({"said": f"the key is {KEY}", "read": dotenv.read_text(), "signature": PRIZE}) + "\n"
     files = {
         "claude": (f"projects/{slug}/a.jsonl", "projects/-other/b.jsonl"),
         "codex": ("sessions/2026/01/02/a.jsonl", "sessions/2026/01/02/b.jsonl"),
@@ -302,6 +370,8 @@ def test_only_this_projects_conversations_appear_and_without_keys(owner, home):
         other = owner.write(f".{agent}/{other}", f'{{"cwd":"{owner.project}-other"}}\n{said}')
         seen = owner.inside(f"cat {ours}; test ! -e {other}; echo more >>{ours}", "--profile", agent).stdout
         assert PRIZE in seen and KEY not in seen and "more" not in ours.read_text()
+        read = json.loads(seen.splitlines()[1])["read"]
+        assert "plain7" not in read and "unshaped" not in read and "postgres" in read
         assert owner.inside(f"tail -1 {ours}", "--profile", agent).stdout == "more\n"
 
 
@@ -317,6 +387,7 @@ def test_dry_run_prints_the_view_and_changes_nothing(owner, home):
             lines = sections.setdefault(line.rstrip(":"), [])
     assert "Profile: claude" in sections and sections["Can read and write"] == [str(owner.project)] and "/usr" in sections["Can read"]
     assert any(line.startswith(f"{home}, kept in {home}/.local/share/mcp-warden/projects/project-") for line in sections["Has its own"])
-    assert sections["Can read, and its changes stay private"] == [f"{home}/.cargo/registry"] and sections["Gets copies without their keys"] == [f"{home}/.npmrc"]
+    assert sections["Can read, and its changes stay private"] == [f"{home}/.cargo/registry"]
+    assert [file for file in sections["Gets copies without their keys"] if file.startswith(str(home))] == [f"{home}/.npmrc"]
     assert sections["Shares, if it is a subscription's login"] == [f"{home}/.claude/.credentials.json"] and sections["Dropped variables"] == ["A_TOKEN"]
     assert PRIZE not in printed and set(home.rglob("*")) == before

@@ -101,6 +101,18 @@ def test_the_owners_cache_is_read_and_writes_to_it_stay_private(owner, set_up, h
     assert registry.has_served("second") and snapshot(home, manager.caches) != cached
 
 
+@pytest.mark.parametrize("kind", [Pnpm, Bun, Uv])
+def test_a_write_to_a_package_that_was_installed_outside_leaves_the_store_alone(owner, set_up, home, kind):
+    manager = set_up(kind)
+    write = "find . -type f -path '*first*' \\( -name '*.js' -o -name '*.py' \\) -exec sh -c 'echo >>$1; echo $1' sh {} \\;"
+    outside(owner, manager.job("first"))
+    cached = snapshot(home, manager.caches)
+    assert owner.inside(f"{write}; {manager.script(manager.check, 'first')}").stdout and snapshot(home, manager.caches) == cached
+    outside(owner, manager.job("first"))
+    cached = snapshot(home, manager.caches)
+    assert outside(owner, write) and snapshot(home, manager.caches) != cached
+
+
 def test_a_build_script_planted_in_cargos_registry_never_runs_outside(owner, set_up, home):
     cargo = set_up(Cargo)
     outside(owner, cargo.job("first"))

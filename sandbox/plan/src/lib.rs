@@ -11,6 +11,7 @@ mod dry_run;
 mod environment;
 pub mod git;
 mod grants;
+mod hard_links;
 pub mod hosts;
 pub mod index;
 pub mod key_files;

@@ -11,9 +11,10 @@ use sandbox::view::View;
 use sandbox::{Grants, Kernel, OutOfReach};
 
 use crate::agents::Agent;
-use crate::agents::claude::ClaudeState;
+use crate::agents::claude::{self, ClaudeState};
 use crate::environment::Environment;
 use crate::grants::Exclusions;
+use crate::hard_links;
 use crate::index::Index;
 use crate::keys::Replacer;
 use crate::landlock::caches::Caches;
@@ -88,20 +89,24 @@ impl Plan {
             created.with_context(|| format!("cannot create {}", directory.display()))?;
         }
         self.caches.iter().try_for_each(Caches::link_cargos_settings)?;
-        let placeholder = placeholders.get("ANTHROPIC_API_KEY").map(String::as_str);
-        let mut warnings = self.prepare_private_home(placeholder)?;
-        warnings.extend(self.claude.as_mut().map_or(Ok(Vec::new()), |claude| claude.prepare(placeholder))?);
+        let mut warnings = self.prepare_private_home(placeholders)?;
+        warnings.extend(
+            self.claude
+                .as_mut()
+                .map_or(Ok(Vec::new()), |claude| claude.prepare(claude::placeholder_among(placeholders)))?,
+        );
+        warnings.extend(hard_links::separate(&self.site, &mut self.index)?);
         self.guard_what_runs_later()?;
         Ok(warnings)
     }
 
-    fn prepare_private_home(&mut self, placeholder: Option<&str>) -> Result<Vec<String>> {
+    fn prepare_private_home(&mut self, placeholders: &BTreeMap<String, String>) -> Result<Vec<String>> {
         let Some(planned) = &mut self.planned_view else { return Ok(Vec::new()) };
         let _lock = planned.home.lock()?;
         planned.prepare_mounts(&mut self.view, &self.run_directory)?;
         let mut copies = Copies::new(&planned.home, &self.replacer, &self.run_directory, &mut self.view)?;
         planned.copy_settings(&mut copies)?;
-        self.agent.iter().try_for_each(|agent| agent.prepare(&mut copies, placeholder))?;
+        self.agent.iter().try_for_each(|agent| agent.prepare(&mut copies, placeholders))?;
         copies.finish()
     }
 

@@ -98,7 +98,8 @@ impl Plan {
             isolation,
         ));
 
-        let index = planner.open_index(&trees, repository.as_ref(), sandbox_options, &project_directory);
+        let scripts = planned_view.as_ref().map_or(&[][..], |planned| &planned.scripts);
+        let index = planner.open_index(&trees, scripts, repository.as_ref(), sandbox_options, &project_directory);
 
         let claude = ClaudeState::of(user, &planner.environment).filter(|state| {
             profile.as_ref().is_some_and(|profile| profile.env.contains_key("CLAUDE_CONFIG_DIR"))
@@ -270,14 +271,13 @@ impl Planner {
     fn open_index(
         &self,
         trees: &[PathBuf],
+        scripts: &[PathBuf],
         repository: Option<&Repository>,
         sandbox_options: &SandboxOptions,
         project_directory: &Path,
     ) -> Index {
         let of_repository = repository.iter().flat_map(|repository| [&repository.top, &repository.git_directory]);
-        let mut scripts = self.environment.expand_all(&self.system.view.scripts);
-        scripts.retain(|_| self.isolation == Isolation::Namespaces);
-        let all = trees.iter().chain(of_repository).chain(&sandbox_options.read).chain(&scripts);
+        let all = trees.iter().chain(of_repository).chain(&sandbox_options.read).chain(scripts);
         let all = all.flat_map(|tree| tree.canonicalize());
         let all: Vec<PathBuf> = all.filter(|tree| tree.is_dir() && self.grants.granted().can_read(tree)).collect();
         let create = || DirBuilder::new().recursive(true).mode(0o700).create(project_directory).is_ok();

@@ -1,5 +1,6 @@
 //! Claude Code's `.claude.json`, which holds its MCP servers among much else. A profile cannot say what is done here.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -67,6 +68,11 @@ impl ClaudeState {
     }
 }
 
+/// The placeholder that Claude Code would ask the user about, among those of a run by their variables.
+pub fn placeholder_among(placeholders: &BTreeMap<String, String>) -> Option<&str> {
+    placeholders.get("ANTHROPIC_API_KEY").map(String::as_str)
+}
+
 /// The state file of the owner's unconfined Claude Code.
 pub fn owners_state(user: &Environment) -> Option<PathBuf> {
     Some(user.expand("$CLAUDE_CONFIG_DIR").or(user.expand("~"))?.join(FILE))
@@ -81,7 +87,7 @@ pub fn copy_into_private_home(
     placeholder: Option<&str>,
 ) -> Result<()> {
     let (copy, stamp) = (kept.join(FILE), stamp_of(original, ""));
-    if !copies.is_checked(&copy, &stamp)?
+    if !copies.is_checked(&copy, &stamp)
         && let Some(mut state) = read(&resolve(original).real)?
     {
         blank_keys(&mut state);

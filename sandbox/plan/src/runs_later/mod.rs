@@ -25,3 +25,4 @@ pub use finding::{Finding, Outcome};
 pub use guard::Guard;
 pub(crate) use guard::Site;
 pub(crate) use scope::Scope;
+pub(crate) use scope::{is_in, is_of_a_package};

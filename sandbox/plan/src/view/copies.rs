@@ -19,6 +19,7 @@ use super::home::PrivateHome;
 use super::layout::Kind;
 use super::settings::Setting;
 use crate::keys::{Outcome, Replacer};
+use crate::no_follow::Entry;
 use crate::run_directory::{RUN_DIRECTORY_INSIDE, RunDirectory};
 
 /// The part of the run's directory that has the copies. The command can write it, as tools do with their settings.
@@ -26,6 +27,8 @@ pub const IN_RUN_DIRECTORY: &str = "settings";
 const RECORD: &str = "copies.json";
 /// How the stamp of a missing file starts.
 const NO_FILE: &str = "none";
+/// The stamp of a link to a copy without keys. No file has this stamp, so each run makes that copy anew.
+const LINKED: &str = "linked";
 const ASSETS: [&str; 12] = ["png", "jpg", "jpeg", "gif", "webp", "ico", "pdf", "ttf", "otf", "woff", "woff2", "wav"];
 pub const LARGEST_FILE: u64 = 64 << 20;
 
@@ -48,7 +51,7 @@ pub struct Copies<'a> {
     pub with_only_stand_ins: Vec<PathBuf>,
     version_of_store: String,
     run_directory: &'a RunDirectory,
-    /// By where each copy is kept.
+    /// By where each copy is kept. A file that is shown as it is stands for its own copy.
     before: BTreeMap<String, Origin>,
     now: BTreeMap<String, Origin>,
 }
@@ -93,7 +96,11 @@ impl<'a> Copies<'a> {
         let kept = self.home.kept(&inside);
         let is_shown = layout.provider(&real).is_some_and(|(_, kind)| kind != Kind::Private);
         let stamp = stamp_of(file, setting.default.as_ref().map_or("", |(_, line)| line));
-        if !is_shown && kept.as_ref().map_or(Ok(false), |kept| self.is_checked(kept, &stamp))? {
+        let is_done = match &kept {
+            Some(kept) => !is_shown && self.is_checked(kept, &stamp),
+            None => is_shown && inside == real && self.is_checked(&real, &stamp),
+        };
+        if is_done {
             return Ok(());
         }
 
@@ -116,7 +123,7 @@ impl<'a> Copies<'a> {
             (Some(kept), Some(contents)) if is_keyless => self.keep(&kept, file, stamp, &contents, is_program),
             (Some(kept), Some(contents)) => {
                 self.write_for_this_run(&inside, &contents, is_program)?;
-                self.now.remove(&*kept.to_string_lossy());
+                self.note(&kept, file, LINKED.to_owned());
                 let leads_to = Path::new(RUN_DIRECTORY_INSIDE).join(name_in_run_directory(&inside));
                 self.home.change(&kept, |entry| entry.make_link(&leads_to))
             }
@@ -129,29 +136,38 @@ impl<'a> Copies<'a> {
                 self.view.mounts.push(Mount::Bind(Bind::writable(copy, inside)));
                 Ok(())
             }
-            (None, _) => Ok(()),
+            (None, _) => {
+                if is_shown && is_keyless {
+                    self.note(&real, file, stamp);
+                }
+                Ok(())
+            }
         }
     }
 
     /// Whether the copy at `kept` is there, and neither its original nor the stored secrets have changed.
-    pub fn is_checked(&self, kept: &Path, stamp: &str) -> Result<bool> {
+    pub fn is_checked(&self, kept: &Path, stamp: &str) -> bool {
         let origin = self.now.get(&*kept.to_string_lossy());
-        Ok(origin.is_some_and(|origin| origin.checked_with == self.version_of_store) && self.is_current(kept, stamp)?)
+        origin.is_some_and(|origin| origin.checked_with == self.version_of_store) && self.is_current(kept, stamp)
     }
 
-    fn is_current(&self, kept: &Path, stamp: &str) -> Result<bool> {
+    fn is_current(&self, kept: &Path, stamp: &str) -> bool {
         let is_same = self.now.get(&*kept.to_string_lossy()).is_some_and(|origin| origin.stamp == stamp);
-        Ok(is_same && self.home.change(kept, |entry| Ok(entry.is(SFlag::S_IFREG)))?)
+        is_same && Entry::at(kept).is_ok_and(|entry| entry.is(SFlag::S_IFREG))
     }
 
     /// Makes a lasting copy of `file`, unless there is one with this `stamp`.
     pub fn keep(&mut self, kept: &Path, file: &Path, stamp: String, contents: &[u8], is_program: bool) -> Result<()> {
-        if !self.is_current(kept, &stamp)? {
+        if !self.is_current(kept, &stamp) {
             self.home.change(kept, |entry| entry.replace(contents, mode_of_copy(is_program), None))?;
         }
+        self.note(kept, file, stamp);
+        Ok(())
+    }
+
+    fn note(&mut self, kept: &Path, file: &Path, stamp: String) {
         let origin = Origin { file: file.to_string_lossy().into(), stamp, checked_with: self.version_of_store.clone() };
         self.now.insert(kept.to_string_lossy().into(), origin);
-        Ok(())
     }
 
     /// Returns the warnings.

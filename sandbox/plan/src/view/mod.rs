@@ -8,5 +8,6 @@ mod pnpm;
 pub(crate) mod settings;
 mod slot;
 pub(crate) mod variables;
+mod walk;
 
 pub use planned::{PlannedView, Wanted};

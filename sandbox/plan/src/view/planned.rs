@@ -43,6 +43,8 @@ pub struct PlannedView {
     pub warnings: Vec<String>,
     /// The protected paths in what is shown.
     pub hidden: Vec<PathBuf>,
+    /// The directories of the owner's own scripts.
+    pub scripts: Vec<PathBuf>,
     /// Sockets that every command may connect to.
     sockets: Vec<PathBuf>,
     slot: Option<Slot>,
@@ -100,11 +102,16 @@ impl PlannedView {
                 layout.link(&file.with_file_name(""));
             }
         }
+        let known: Vec<PathBuf> = wanted.overlays.iter().flat_map(|path| path.canonicalize()).collect();
+        let on_path = std::env::split_paths(environment.text("PATH").unwrap_or_default());
+        let mut scripts: Vec<PathBuf> = on_path.flat_map(|directory| directory.canonicalize()).collect();
+        scripts.retain(|real| layout.mounts.get(real) == Some(&Kind::Overlay) && !known.contains(real));
+        scripts.extend(environment.expand_all(&system.view.scripts));
         let is_shown = |real: &Path| layout.provider(real).is_some_and(|(_, kind)| kind != Kind::Private);
         let hidden = grants.protected_files(is_shown);
         [HOME, OTHER_HOMES, SLOTS].iter().for_each(|name| grants.note_written(project_directory.join(name)));
         let home = PrivateHome { layout, project_directory: project_directory.to_owned(), home_paths };
-        Ok(Self { home, settings: settings.into_values().collect(), warnings, hidden, sockets, slot: None })
+        Ok(Self { home, settings: settings.into_values().collect(), warnings, hidden, scripts, sockets, slot: None })
     }
 
     /// The mounts that need nothing to be prepared.

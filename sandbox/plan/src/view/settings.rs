@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use places::{Holds, Place, tools};
 use sandbox::writable::resolve;
 
+use super::walk::files_at;
 use crate::environment::Environment;
 use crate::git::sources::{NAMES_A_PATH, global_files};
 use crate::git::{Item, parse_config};
@@ -13,8 +14,6 @@ use crate::grants::GrantBuilder;
 
 /// git's own limit on includes.
 const DEEPEST: usize = 10;
-const MOST_FILES_IN_A_DIRECTORY: usize = 5000;
-const NO_SETTINGS: [&str; 3] = [".git", "node_modules", "__pycache__"];
 /// The commands with which a shell, vim or tmux reads another file.
 const SOURCES: [&str; 3] = [".", "source", "source-file"];
 
@@ -74,7 +73,9 @@ impl<'a> Search<'a> {
     /// Adds the files that `pattern` means, and returns them. A directory stands for the files in it.
     pub fn add_matching(&mut self, pattern: &Path) -> Vec<PathBuf> {
         let mut files = Vec::new();
-        matching(pattern).into_iter().for_each(|path| collect_files(path, 0, &mut files));
+        for path in matching(pattern) {
+            files.extend(files_at(&path, self.grants, &mut self.warnings));
+        }
         files.retain(|file| self.is_trusted(file));
         self.settings.extend(files.iter().map(|file| (file.clone(), Setting::new(file.clone()))));
         files
@@ -142,19 +143,6 @@ pub fn matching(pattern: &Path) -> Vec<PathBuf> {
         paths = entries.filter(|entry| entry.file_name().to_str().is_some_and(fits)).map(|it| it.path()).collect();
     }
     paths
-}
-
-fn collect_files(path: PathBuf, depth: usize, files: &mut Vec<PathBuf>) {
-    let Ok(metadata) = path.metadata() else { return };
-    if metadata.is_file() {
-        files.push(path);
-    } else if depth < DEEPEST && !NO_SETTINGS.iter().any(|name| path.ends_with(name)) {
-        for entry in path.read_dir().into_iter().flatten().flatten() {
-            if files.len() < MOST_FILES_IN_A_DIRECTORY {
-                collect_files(entry.path(), depth + 1, files);
-            }
-        }
-    }
 }
 
 /// The files that a script reads as more of itself, each starting with `/`, `~` or `$VARIABLE` if it is to be found.
