@@ -3,6 +3,7 @@
 
 mod config;
 pub(crate) mod harmless;
+pub(crate) mod isolated;
 pub(crate) mod objects;
 pub(crate) mod refs;
 pub(crate) mod repository;

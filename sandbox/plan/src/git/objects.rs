@@ -1,24 +1,23 @@
 //! Looking up files in commits, where a confined command could have written the repository's config and its objects.
 //!
-//! git runs in an empty repository of ours that only borrows the objects, so it reads no config. Each object that it
-//! returns is checked against its id, which git itself does not always do.
+//! Each object that git returns is checked against its id, which git itself does not always do.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::ffi::OsStr;
-use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::Child;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA256};
-use tempfile::TempDir;
+use sandbox::writable::Writable;
 
+use super::isolated::IsolatedGit;
 use super::refs::id_in;
 
 /// A named pipe among the objects would hold git up for ever.
@@ -42,7 +41,7 @@ pub struct Objects {
     tips: BTreeSet<String>,
     /// Each path that was looked up, with what the tips and their ancestors have there.
     versions: HashMap<PathBuf, Rc<BTreeSet<TreeEntry>>>,
-    _repository: TempDir,
+    _isolated: IsolatedGit,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -53,30 +52,21 @@ struct TreeEntry {
 
 impl Objects {
     /// The history starts at `tips`.
-    pub fn open(git: &Path, git_directories: &BTreeSet<PathBuf>, tips: BTreeSet<String>) -> Result<Self> {
-        let repository = tempfile::tempdir()?;
-        let own = repository.path();
-        fs::create_dir_all(own.join("objects/info"))?;
-        fs::create_dir(own.join("refs"))?;
-        fs::write(own.join("HEAD"), "ref: refs/heads/main\n")?;
-        if tips.first().is_some_and(|id| id.len() == SHA256_DIGITS) {
-            fs::write(
-                own.join("config"),
-                "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n",
-            )?;
-        }
-        let lines = git_directories.iter().map(|directory| [directory.as_os_str().as_bytes(), b"/objects\n"].concat());
-        fs::write(own.join("objects/info/alternates"), lines.collect::<Vec<_>>().concat())?;
-
+    pub fn open(
+        programs: &[PathBuf],
+        writable: &Writable,
+        git_directories: &BTreeSet<PathBuf>,
+        tips: BTreeSet<String>,
+    ) -> Result<Self> {
+        let is_sha256 = tips.first().is_some_and(|id| id.len() == SHA256_DIGITS);
+        let isolated = IsolatedGit::new(programs, writable, git_directories, is_sha256)?;
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(TIME_LIMIT))?;
-        let mut command = Command::new(git);
-        command.args(["cat-file", "--batch"]).current_dir(own);
-        command.env_clear().env("GIT_DIR", own).env("GIT_CONFIG_NOSYSTEM", "1");
-        command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs)).stderr(Stdio::null());
+        let mut command = isolated.command();
+        command.args(["cat-file", "--batch"]).stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
         let (channel, deadline) = (BufReader::new(ours), Instant::now() + TIME_LIMIT);
         let (read, versions) = (HashMap::new(), HashMap::new());
-        Ok(Self { git: command.spawn()?, channel, deadline, read, tips, versions, _repository: repository })
+        Ok(Self { git: command.spawn()?, channel, deadline, read, tips, versions, _isolated: isolated })
     }
 
     /// Whether `commit` has a file or a directory at `path`.

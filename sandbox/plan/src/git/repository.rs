@@ -47,6 +47,13 @@ pub fn named_git_directory(pointer: &Path) -> Option<PathBuf> {
     (!named.contains(char::is_control)).then(|| pointer.with_file_name(named))
 }
 
+/// A working tree's own git directory, and the one that it shares with the other worktrees.
+pub fn git_directories_of(top: &Path) -> (PathBuf, PathBuf) {
+    let own = resolve(&named_git_directory(&top.join(".git")).unwrap_or(top.join(".git"))).real;
+    let shared = named_git_directory(&own.join("commondir")).map_or(own.clone(), |shared| resolve(&shared).real);
+    (own, shared)
+}
+
 /// The git directories of a repository's own submodules, whose names may have slashes. One may be a link.
 pub fn submodule_directories(git_directory: &Path) -> Vec<PathBuf> {
     let (mut found, mut directories) = (Vec::new(), vec![git_directory.join("modules")]);

@@ -5,11 +5,10 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use nix::fcntl::{OFlag, openat};
-use nix::sys::stat::Mode;
+use nix::errno::Errno;
 use zeroize::Zeroizing;
 
-use crate::index::open_directory;
+use crate::no_follow::Entry;
 
 /// A larger file with a key file's name is hidden unread.
 const LARGEST_KEY_FILE: u64 = 16 << 20;
@@ -42,12 +41,13 @@ pub(super) fn read(path: &Path, is_key_file: bool) -> io::Result<Option<(Zeroizi
 
 /// `None` unless a regular file is at `path`, with no link on the way.
 pub(super) fn open(path: &Path) -> io::Result<Option<File>> {
-    use nix::errno::Errno::{ELOOP, ENAMETOOLONG, ENOENT, ENOTDIR, ENXIO};
-    let Some((directory, name)) = path.parent().zip(path.file_name()) else { return Ok(None) };
-    let flags = OFlag::O_RDONLY | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
-    match open_directory(directory).and_then(|directory| openat(&directory, name, flags, Mode::empty())) {
-        Ok(opened) => Ok(Some(File::from(opened)).filter(|file| file.metadata().is_ok_and(|found| found.is_file()))),
-        Err(ENOENT | ENOTDIR | ELOOP | ENXIO | ENAMETOOLONG) => Ok(None),
-        Err(error) => Err(error.into()),
+    use Errno::{ELOOP, ENAMETOOLONG, ENOENT, ENOTDIR, ENXIO};
+    match Entry::at(path).and_then(|entry| entry.open()) {
+        Ok(file) => Ok(Some(file)),
+        Err(error) => match error.raw_os_error().map(Errno::from_raw) {
+            // An error that is not the kernel's says that the file is of another kind.
+            None | Some(ENOENT | ENOTDIR | ELOOP | ENXIO | ENAMETOOLONG) => Ok(None),
+            Some(_) => Err(error),
+        },
     }
 }

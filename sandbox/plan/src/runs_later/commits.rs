@@ -6,8 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use sandbox::find_program;
-use sandbox::writable::resolve;
+use sandbox::writable::Writable;
 use serde::{Deserialize, Serialize};
 
 use super::baseline::Baseline;
@@ -15,7 +14,7 @@ use super::content::Content;
 use super::scope::Scope;
 use crate::git::objects::Objects;
 use crate::git::refs;
-use crate::git::repository::{named_git_directory, submodule_directories};
+use crate::git::repository::{git_directories_of, submodule_directories};
 use crate::index::replace_file;
 
 const FILE: &str = "commits.json";
@@ -145,24 +144,12 @@ fn head_of(top: &Path) -> Option<(String, PathBuf)> {
     Some((refs::head(&own, &shared)?, shared))
 }
 
-/// A working tree's own git directory, and the one that it shares with the other worktrees.
-fn git_directories_of(top: &Path) -> (PathBuf, PathBuf) {
-    let own = resolve(&named_git_directory(&top.join(".git")).unwrap_or(top.join(".git"))).real;
-    let shared = named_git_directory(&own.join("commondir")).map_or(own.clone(), |shared| resolve(&shared).real);
-    (own, shared)
-}
-
-/// With the first git in `PATH` that the command cannot have written.
 fn open(scope: &Scope, git_directories: &[PathBuf], tips: BTreeSet<String>) -> Option<Objects> {
-    let writable = sandbox::writable::Writable(scope.writable.clone());
-    let mut programs = scope.programs.iter().filter_map(|directory| find_program("git", directory.to_str()).ok());
-    let git = programs.find(|git| !writable.controls(git))?;
-
     let (mut all, mut queue) = (BTreeSet::new(), git_directories.to_vec());
     while let Some(directory) = queue.pop() {
         if directory.join("objects").is_dir() && !directory.is_symlink() && all.insert(directory.clone()) {
             queue.extend(submodule_directories(&directory));
         }
     }
-    Objects::open(&git, &all, tips).ok()
+    Objects::open(&scope.programs, &Writable(scope.writable.clone()), &all, tips).ok()
 }

@@ -1,25 +1,22 @@
 //! Asking git about a file, in a repository that a confined command could have written.
 //!
-//! git runs in an empty repository of ours that borrows only the index, the objects and the refs. So it reads no config,
-//! and runs no hook and no filter. A question that git cannot answer counts as a no.
+//! A question that git cannot answer counts as a no.
 
 use std::ffi::{OsStr, OsString};
-use std::fs;
 use std::io::Read;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::Result;
 use memchr::memmem;
 use sandbox::Grants;
-use sandbox::writable::resolve;
 use zeroize::Zeroizing;
 
+use crate::git::isolated::IsolatedGit;
+use crate::git::repository::git_directories_of;
 use crate::key_files::reading;
 use crate::plan::Plan;
 
@@ -33,8 +30,8 @@ const MOST_VERSIONS: &str = "--max-count=10";
 type Keys = [Zeroizing<Vec<u8>>];
 
 pub struct Git {
-    /// `PATH`, less the directories that the command can write.
-    search_path: OsString,
+    /// The directories of `PATH`.
+    programs: Vec<PathBuf>,
     grants: Grants,
     project: PathBuf,
 }
@@ -55,8 +52,8 @@ pub(super) struct Tracked {
 
 impl Git {
     pub fn new(plan: &Plan) -> Result<Self> {
-        let search_path = plan.environment.text("PATH").unwrap_or("/usr/bin:/bin").into();
-        Ok(Self { search_path, grants: plan.grants.clone(), project: std::env::current_dir()? })
+        let programs = std::env::split_paths(plan.environment.text("PATH").unwrap_or("/usr/bin:/bin")).collect();
+        Ok(Self { programs, grants: plan.grants.clone(), project: std::env::current_dir()? })
     }
 
     /// The top of the working tree that `file` is in, or else the project.
@@ -67,9 +64,7 @@ impl Git {
 
     pub(super) fn work_tree_of(&self, file: &Path) -> Option<WorkTree> {
         let top = self.top_of(file);
-        let dot_git = top.join(".git");
-        let named = first_line(&dot_git).and_then(|line| Some(top.join(line.strip_prefix("gitdir:")?.trim())));
-        let git_directory = resolve(&named.unwrap_or(dot_git)).real;
+        let (git_directory, _) = git_directories_of(top);
         let is_usable =
             file.starts_with(top) && !file.starts_with(&git_directory) && self.grants.can_read(&git_directory);
         is_usable.then(|| WorkTree { top: top.to_owned(), git_directory })
@@ -128,22 +123,18 @@ impl Git {
 
     /// What git prints, if it succeeds.
     fn run(&self, tree: &WorkTree, arguments: &[&str], paths: &[&Path]) -> Option<Zeroizing<Vec<u8>>> {
-        let search_path = self.grants.writable().filter_search_path(&self.search_path);
-        let program = sandbox::find_program("git", search_path.to_str()).ok()?;
-        let empty = self.borrowing_from(tree)?;
+        let isolated = self.borrowing_from(tree)?;
         let (answer, output) = UnixStream::pair().ok()?;
         answer.set_read_timeout(Some(TIME_LIMIT)).ok()?;
-        let mut git = Command::new(program)
+        let mut git = isolated
+            .command()
             .args(arguments)
             .args(paths)
             .current_dir(&tree.top)
-            .env_clear()
-            .envs([("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_LITERAL_PATHSPECS", "1")])
-            .envs([("GIT_DIR", empty.path()), ("GIT_WORK_TREE", &tree.top)])
+            .env("GIT_LITERAL_PATHSPECS", "1")
+            .env("GIT_WORK_TREE", &tree.top)
             .env("GIT_INDEX_FILE", tree.git_directory.join("index"))
-            .stdin(Stdio::null())
             .stdout(OwnedFd::from(output))
-            .stderr(Stdio::null())
             .spawn()
             .ok()?;
         let mut printed = Zeroizing::new(Vec::new());
@@ -155,25 +146,24 @@ impl Git {
         (git.wait().is_ok_and(|status| status.success()) && is_whole).then_some(printed)
     }
 
-    fn borrowing_from(&self, tree: &WorkTree) -> Option<tempfile::TempDir> {
-        let own = &tree.git_directory;
-        let shared = first_line(&own.join("commondir")).map_or(own.clone(), |named| resolve(&own.join(named)).real);
-        let empty = tempfile::tempdir().ok().filter(|_| self.grants.can_read(&shared))?;
-        for name in ["objects", "refs", "packed-refs", "shallow"] {
-            symlink(shared.join(name), empty.path().join(name)).ok()?;
+    fn borrowing_from(&self, tree: &WorkTree) -> Option<IsolatedGit> {
+        let (own, shared) = git_directories_of(&tree.top);
+        if own != tree.git_directory || !self.grants.can_read(&shared) {
+            return None;
+        }
+        let config = reading::read(&shared.join("config"), false).ok().flatten();
+        let is_sha256 = config.is_some_and(|(config, _)| has(&config.to_ascii_lowercase(), b"objectformat = sha256"));
+        let isolated =
+            IsolatedGit::new(&self.programs, &self.grants.writable(), &[shared.clone()].into(), is_sha256).ok()?;
+        for name in ["refs", "packed-refs", "shallow"] {
+            isolated.borrow(&shared, name).ok()?;
         }
         // The larger part of a split index.
         let names = own.read_dir().ok()?.flatten().map(|entry| entry.file_name());
         for name in names.filter(|name| name.as_bytes().starts_with(b"sharedindex.")) {
-            symlink(own.join(&name), empty.path().join(name)).ok()?;
+            isolated.borrow(&own, name).ok()?;
         }
-        fs::write(empty.path().join("HEAD"), "ref: refs/heads/none\n").ok()?;
-        let config = reading::read(&shared.join("config"), false).ok().flatten();
-        if config.is_some_and(|(config, _)| has(&config.to_ascii_lowercase(), b"objectformat = sha256")) {
-            let config = "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n";
-            fs::write(empty.path().join("config"), config).ok()?;
-        }
-        Some(empty)
+        Some(isolated)
     }
 }
 
@@ -204,9 +194,4 @@ fn has(bytes: &[u8], key: &[u8]) -> bool {
 /// A patch has a sign before each line.
 fn longest_line(key: &[u8]) -> &[u8] {
     key.split(|byte| *byte == b'\n').max_by_key(|line| line.len()).unwrap_or(key)
-}
-
-fn first_line(file: &Path) -> Option<String> {
-    let (bytes, _) = reading::read(file, false).ok()??;
-    Some(std::str::from_utf8(&bytes).ok()?.lines().next()?.to_owned())
 }
