@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::names::{Purpose, is_key_name, is_setting_name};
+use crate::random::is_long_and_random;
 use crate::shapes;
 
 const SHORTEST_POSSIBLE: usize = 12;
@@ -138,8 +139,10 @@ pub(crate) fn is_path(value: &str) -> bool {
 /// Judged by the value alone: a real key under the name EXAMPLE_KEY is still a key.
 pub fn is_placeholder(value: &str) -> bool {
     let lower = value.to_ascii_lowercase();
+    // Four letters turn up by chance in about one long token in a thousand.
+    let is_meant = |word: &str| word.len() > 4 || !is_long_and_random(value);
     REFERENCE.is_match(value)
-        || PLACEHOLDER_WORDS.iter().any(|word| lower.contains(word))
+        || PLACEHOLDER_WORDS.iter().any(|word| lower.contains(word) && is_meant(word))
         || value.chars().all(|character| value.starts_with(character))
 }
 

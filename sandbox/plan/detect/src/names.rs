@@ -122,6 +122,17 @@ pub(crate) fn is_identifier_name(name: &str) -> bool {
     ends_with_any(&in_singular(name), &IDENTIFIER_ENDINGS)
 }
 
+/// Whether the whole last word of `name` announces no key. `SENDGRID` only ends in the letters of `id`.
+pub(crate) fn ends_in_a_public_word(name: &str) -> bool {
+    let name = in_singular(name);
+    let last = name.rsplit(['_', '-', '.']).next().unwrap_or_default();
+    PUBLIC_ENDINGS
+        .iter()
+        .chain(&IDENTIFIER_ENDINGS)
+        .chain(&["clientid", "guid", "sid", "uuid"])
+        .any(|word| *word == last)
+}
+
 /// In lower case. A URL's path has its names in the plural, as in `/accounts/ID`.
 fn in_singular(name: &str) -> String {
     let lower = name.to_ascii_lowercase();

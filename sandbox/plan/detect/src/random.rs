@@ -17,6 +17,11 @@ pub fn looks_like_a_key(name: &str) -> bool {
     is_mixed || name.split(|character: char| !character.is_ascii_alphanumeric()).any(is_random)
 }
 
+/// Whether more of `text` is random than a person would type for an example.
+pub(crate) fn is_long_and_random(text: &str) -> bool {
+    switches(text) >= 12
+}
+
 /// How often a letter meets a digit, or a capital follows a small letter. That is rare in names and usual in keys.
 fn switches(text: &str) -> usize {
     let is_switch = |pair: &&[u8]| match **pair {
@@ -39,6 +44,7 @@ pub(crate) fn is_made_up(key: &str) -> bool {
     let is_of_hexadecimal_kind = key.starts_with("dop_")
         || key.starts_with("sk-or-")
         || key.starts_with("xox")
+        || key.starts_with("xapp-1-")
         || key.strip_prefix("sk-") == Some(body);
     let is_stand_in =
         !is_of_hexadecimal_kind && body.trim_start_matches("AIza").bytes().all(|byte| byte.is_ascii_hexdigit());

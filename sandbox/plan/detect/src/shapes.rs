@@ -15,7 +15,7 @@ struct KeyShape {
 
 /// The first shape that is found in a value names it.
 #[rustfmt::skip]
-const SHAPES: [KeyShape; 15] = [
+const SHAPES: [KeyShape; 20] = [
     KeyShape { label: "GitHub token", pattern: r"gh[pousr]_[A-Za-z0-9]{20,}", marks: &["ghp_", "gho_", "ghu_", "ghs_", "ghr_"] },
     KeyShape { label: "GitHub token", pattern: r"github_pat_\w{20,}", marks: &["github_pat_"] },
     KeyShape { label: "GitLab token", pattern: r"glpat-[\w.-]{16,}", marks: &["glpat-"] },
@@ -30,6 +30,11 @@ const SHAPES: [KeyShape; 15] = [
     KeyShape { label: "npm token", pattern: r"npm_[A-Za-z0-9]{30,}", marks: &["npm_"] },
     KeyShape { label: "Hugging Face token", pattern: r"hf_[A-Za-z0-9]{30,}", marks: &["hf_"] },
     KeyShape { label: "DigitalOcean token", pattern: r"dop_v1_[A-Za-z0-9]{40,}", marks: &["dop_v1_"] },
+    KeyShape { label: "Slack token", pattern: r"xapp-[0-9]-[A-Za-z0-9-]{30,}", marks: &["xapp-"] },
+    KeyShape { label: "Stripe webhook secret", pattern: r"whsec_[A-Za-z0-9+/]{30,}", marks: &["whsec_"] },
+    KeyShape { label: "PyPI token", pattern: r"pypi-AgE[\w-]{50,}", marks: &["pypi-AgE"] },
+    KeyShape { label: "SendGrid API key", pattern: r"SG\.[\w-]{22}\.[\w-]{43}", marks: &["SG."] },
+    KeyShape { label: "age key", pattern: r"AGE-SECRET-KEY-1[A-Z0-9]{58}", marks: &["AGE-SECRET-KEY-"] },
     KeyShape { label: "private key", pattern: r"BEGIN [A-Z ]*PRIVATE KEY-----[^-]{40,}", marks: &["PRIVATE KEY"] },
 ];
 
@@ -97,6 +102,11 @@ mod tests {
             ("npm_", 36),
             ("hf_", 34),
             ("dop_v1_", 64),
+            ("xapp-1-", 80),
+            ("whsec_", 32),
+            ("pypi-AgE", 150),
+            ("SG.A1B2C3D4E5F6G7A1B2C3D4.", 43),
+            ("AGE-SECRET-KEY-1", 58),
             ("-----BEGIN OPENSSH PRIVATE KEY-----\n", 70),
         ];
         for (shape, (start, length)) in SHAPES.iter().zip(examples) {

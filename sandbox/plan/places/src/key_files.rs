@@ -10,11 +10,12 @@ use crate::table::holding;
 
 /// Beside those in the table of sensitive places. A `*` stands for any text.
 #[rustfmt::skip]
-const NAMES: [&str; 33] = [
+const NAMES: [&str; 36] = [
     ".env*", "*.env", ".dev.vars*", ".flaskenv", "*.tfvars", "*.tfvars.json", "*.tfstate", "*.pem", "*.key", "*.p8",
     "*.p12", "*.pfx", "*.jks", "*.keystore", "*.ppk", "*.kdbx", "credentials", ".credentials", "secrets", ".secrets",
     ".secret", "*.secret", ".token", "*.token", ".htpasswd", ".yarnrc", "auth.json", "gradle.properties",
-    "local.properties", "nuget.config", "local.settings.json", "kubeconfig", "settings.xml",
+    "local.properties", "nuget.config", "local.settings.json", "kubeconfig", "settings.xml", "settings.local.json",
+    "mise.local.toml", ".mise.local.toml",
 ];
 /// A file of data whose name has one of these words, as `secrets.prod.yaml` has. `secrets.py` is source code.
 const WORDS: [&str; 4] = ["secret", "secrets", "credential", "credentials"];
@@ -110,7 +111,8 @@ mod tests {
     fn key_files_are_told_by_their_names() {
         let of_keys = ".env api/.env.production .ENV prod.env .env~ #.env# .env.swp .env.bak .envrc a/.npmrc .netrc id_rsa \
             tls/server.key cert.pem prod.auto.tfvars .aws/credentials secrets.yaml client_secret_1.json .mcp.json \
-            web/.cursor/mcp.json .continue/mcpServers/a.yaml .cargo/config.toml .git/config secrets.yml.orig";
+            web/.cursor/mcp.json .continue/mcpServers/a.yaml .cargo/config.toml .git/config secrets.yml.orig \
+            .claude/settings.local.json";
         let others = ".env.example .env.local.sample secrets.py credentials.rs config config.toml settings.json token \
             package.json environment.ts id_rsa.pub README.md";
         for (paths, expected) in [(of_keys, true), (others, false)] {

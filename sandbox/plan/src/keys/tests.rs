@@ -46,7 +46,16 @@ fn text_of(name: &str, text: &str) -> String {
 }
 
 /// Each key stands between `«` and `»`.
-const FILES: [(&str, &str); 19] = [
+const FILES: [(&str, &str); 25] = [
+    (".env", "PUBLISH_TOKEN=«abc123»\nPUBLIC_DB_PASSWORD=«abc»\nNEXT_PUBLIC_API_KEY=Zx81kQp0Lm3nVb72Rt5yWq\n"),
+    (
+        ".env",
+        "DB_PASSWORD_PROD=«abc»\nTOKEN_2=«abc»\nPASS=«abc»\nDB_PW=«abc»\nDBPASSWORD=«abc»\nPASSWORD_HASH=bcrypt\n",
+    ),
+    (".env", "SENDGRID=«Zx81kQp0Lm3nVb72Rt5yWq»\nA_TOKEN=«Zx81kQp0LmyOuR3nVb72Rt5yWq9Hs4J»\nBYPASS=cache\n"),
+    ("gradle.properties", "gradle.publish.secret=«abc123»\nmavenPublishPassword=«abc»\ndb.password:«abc»\n"),
+    ("secrets.txt", "# the shop\n«Zx81kQp0Lm3nVb72Rt5yWq»\n«Yx81kQp0Lm3nVb72Rt5yWq»\n"),
+    (".envrc", "export DB_PASSWORD=«ab\\&c\\$d»\n"),
     (".env", "PORT=3000\nDB_PASSWORD=«hunter2» # local\nexport API_TOKEN=\"«a\\\"b c#d»\"\nEMPTY_TOKEN=\nNEXT=1\n"),
     (".env", "SECRET='«two\nlines»'\nDB_PASS = «pa ss#word»\n# OLD_TOKEN=«abc123»\nUSE_TOKEN=true\nA_TOKEN=${B}\n"),
     (".env", "DATABASE_URL=postgres://app:«p@ss»@db:5432/shop\nSITE=https://a.test:8080/@me\nR=redis://:«a/b»@c\n"),
@@ -153,6 +162,15 @@ fn a_file_that_is_cut_off_anywhere_is_still_read() {
         for end in 0..text.len() {
             assert_ne!(copy_of(name, &text.as_bytes()[..end]), b"absent");
         }
+    }
+}
+
+/// Each of these took a time that grew with the square of its size.
+#[test]
+fn a_file_of_one_endless_line_is_read_to_its_end() {
+    for piece in ["a=", "a=$", "a=/", "://", "<a><![CDATA["] {
+        let text = format!("{} DB_PASSWORD=hunter2", piece.repeat(20_000));
+        assert!(!text_of(".env", &text).contains("hunter2"), "{piece}");
     }
 }
 

@@ -4,23 +4,32 @@ use super::format::Format;
 use super::place::{KeyPlace, range_of};
 use crate::embedded::secrets_in;
 use crate::named_value::{detect, is_path, is_placeholder};
-use crate::names::{Purpose, is_identifier_name, is_key_name, is_public_name};
+use crate::names::{Purpose, ends_in_a_public_word, is_key_name, is_public_name};
 use crate::random::{is_made_of_words, is_token};
 
 const BLANKS: [char; 2] = [' ', '\t'];
 const QUOTES: [&str; 5] = ["\"\"\"", "'''", "\"", "'", "`"];
 const NO_SECRETS: [&str; 9] = ["true", "false", "yes", "no", "on", "off", "none", "null", "nil"];
 const LONGEST_NAME: usize = 200;
+const LONGEST_ADDRESS: usize = 4096;
+/// Values overlap where one holds further assignments, but only a planted file has them overlap more often than this.
+const MOST_OVERLAPS: usize = 64;
+/// Words that only tell one key from another of its kind, as in `DB_PASSWORD_PROD`.
+const QUALIFIERS: [&str; 12] =
+    ["", "dev", "development", "live", "local", "new", "old", "prod", "production", "stage", "staging", "test"];
 
 pub(super) fn keys_in<'a>(text: &'a str, format: Format, is_known_name: &dyn Fn(&str) -> bool) -> Vec<KeyPlace<'a>> {
     let mut keys = Vec::new();
     // What looks like an assignment inside a key is part of that key.
     let mut end_of_last_key = 0;
+    let mut bytes_read = 0;
     for (at, sign) in text.match_indices(['=', ':']) {
         let (before, after) = (&text[..at], &text[at + 1..]);
         let name = name_at_end_of(before);
         let is_quoted = before.trim_end_matches(BLANKS).ends_with(['"', '\'']);
-        let assigns = sign == "=" || is_quoted || after.starts_with(char::is_whitespace);
+        // Java's properties need no space after the colon.
+        let is_property = || name.contains('.') && names_only_a_key(&in_snake_case(name));
+        let assigns = sign == "=" || is_quoted || after.starts_with(char::is_whitespace) || is_property();
         let is_known = is_known_name(name);
         let is_of_interest = is_known || format == Format::Secrets || could_name_a_key(name);
         if at < end_of_last_key || name.is_empty() || !assigns || !is_of_interest {
@@ -28,6 +37,10 @@ pub(super) fn keys_in<'a>(text: &'a str, format: Format, is_known_name: &dyn Fn(
         }
         let indent = indent_if_first_in_line(&text[..range_of(name, text).start]).filter(|_| format != Format::Shell);
         for value in values(after, sign, indent).into_iter().map(without_scheme) {
+            bytes_read += value.len();
+            if bytes_read > MOST_OVERLAPS * text.len() {
+                return vec![KeyPlace::unnamed(0..text.len())];
+            }
             let value = without_public_key(name, value);
             if is_key(name, value)
                 || (is_known && is_literal(value))
@@ -36,6 +49,7 @@ pub(super) fn keys_in<'a>(text: &'a str, format: Format, is_known_name: &dyn Fn(
                 end_of_last_key = range_of(value, text).end;
                 keys.push(KeyPlace { range: range_of(value, text), name });
             } else if format == Format::Secrets
+                && value.len() <= LONGEST_ADDRESS
                 && value.contains(['@', '/'])
                 && !value.contains('\n')
                 && !is_path(value)
@@ -52,11 +66,11 @@ pub(super) fn keys_in<'a>(text: &'a str, format: Format, is_known_name: &dyn Fn(
 /// Whether `value` is a key, given the `name` that it is kept under.
 pub(super) fn is_key(name: &str, value: &str) -> bool {
     let name = in_snake_case(name);
-    if !could_name_a_key(&name) || !is_literal(value) || name.contains("publi") {
+    if !could_name_a_key(&name) || !is_literal(value) || is_published(&name) {
         return false;
     }
     let is_login = name.trim_start_matches('_') == "auth" && value.ends_with('=');
-    if is_key_name(&name, Purpose::Withhold) || is_login {
+    if names_only_a_key(&name) || is_login {
         return true;
     }
     // `auth_flow` and `keybindings` only sound like a key's name, and their values are words.
@@ -81,7 +95,20 @@ pub(super) fn without_scheme(value: &str) -> &str {
 }
 
 fn could_name_a_key(name: &str) -> bool {
-    is_key_name(name, Purpose::Report) || is_key_name(name, Purpose::Withhold) || name.ends_with("Pass")
+    is_key_name(name, Purpose::Report) || is_key_name(name, Purpose::Withhold) || names_only_a_key(&in_snake_case(name))
+}
+
+/// Whether any value under this name is a key, however short. `name` is in snake case.
+fn names_only_a_key(name: &str) -> bool {
+    let mut words = name.rsplit(['_', '.']).map(|word| word.trim_end_matches(|digit: char| digit.is_ascii_digit()));
+    let last = words.find(|word| !QUALIFIERS.contains(word)).unwrap_or_default();
+    let unqualified = &name[..if last.is_empty() { 0 } else { range_of(last, name).end }];
+    is_key_name(unqualified, Purpose::Withhold) || last.ends_with("password") || matches!(last, "pass" | "pw")
+}
+
+/// As `NEXT_PUBLIC_API_KEY` is, and `PUBLISH_TOKEN` is not. `name` is in snake case.
+fn is_published(name: &str) -> bool {
+    (name.contains("public") || name.contains("publishable")) && !name.contains("passw") && !name.contains("secret")
 }
 
 /// Whether `value` is neither a switch, nor a dummy, nor a pointer to where the key is.
@@ -97,7 +124,7 @@ fn is_literal(value: &str) -> bool {
 
 fn is_random(name: &str, value: &str) -> bool {
     let name = in_snake_case(name);
-    let is_public = is_public_name(&name) || is_identifier_name(&name) || name.contains("publi");
+    let is_public = ends_in_a_public_word(&name) || is_published(&name);
     is_token(value) && !is_public && !is_path(value) && !is_placeholder(value)
 }
 
@@ -149,8 +176,10 @@ fn values<'a>(after: &'a str, sign: &str, indent: Option<usize>) -> Vec<&'a str>
         return quoted_items(list);
     }
     let Some(indent) = indent else {
-        let ends_value = |character: char| character.is_whitespace() || "\"'`;&,<)}\\".contains(character);
-        let value = without_scheme(rest).split(ends_value).next().unwrap_or(rest);
+        if rest.starts_with(['{', '[', '$']) {
+            return Vec::new();
+        }
+        let value = unquoted(without_scheme(rest));
         let is_number = sign == ":" && value.parse::<f64>().is_ok();
         return if is_number || value.starts_with(['{', '[', '$']) { Vec::new() } else { vec![value] };
     };
@@ -168,6 +197,18 @@ fn values<'a>(after: &'a str, sign: &str, indent: Option<usize>) -> Vec<&'a str>
         _ if is_nested || is_yaml_mark => Vec::new(),
         _ => vec![value],
     }
+}
+
+/// The word that `text` starts with. As in a shell, a backslash keeps the sign after it in the word.
+fn unquoted(text: &str) -> &str {
+    let mut characters = text.char_indices().peekable();
+    while let Some((at, character)) = characters.next() {
+        let is_escape = character == '\\' && characters.next_if(|(_, next)| " !#$&()*;<>?|".contains(*next)).is_some();
+        if !is_escape && (character.is_whitespace() || "\"'`;&,<)}\\".contains(character)) {
+            return &text[..at];
+        }
+    }
+    text
 }
 
 fn without_comment(line: &str, follows_blank: bool) -> &str {

@@ -14,8 +14,8 @@ pub(super) fn in_urls(text: &str) -> Vec<Range<usize>> {
     let mut keys = Vec::new();
     for (at, mark) in text.match_indices("://") {
         let ends_url = |character: char| character.is_whitespace() || "\"'<>".contains(character);
-        let rest = text[at + mark.len()..].split(ends_url).next().unwrap_or_default();
-        let Some(login) = login_of(rest.split("://").next().unwrap_or_default()) else { continue };
+        let until_next_url = text[at + mark.len()..].split("://").next().unwrap_or_default();
+        let Some(login) = until_next_url.split(ends_url).next().and_then(login_of) else { continue };
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
         if is_token(user) {
             keys.push(range_of(user, text));
@@ -42,7 +42,7 @@ pub(super) fn by_position(text: &str, format: Format) -> Vec<Range<usize>> {
     let passwords = match format {
         Format::Words => after_their_names(text),
         Format::Pgpass => text.lines().filter_map(|line| line.splitn(5, ':').nth(4)).collect(),
-        Format::Secrets => alone(text).into_iter().collect(),
+        Format::Secrets => alone(text).into_iter().chain(alone_in_lines(text)).collect(),
         Format::Shell | Format::Settings => Vec::new(),
     };
     let real = passwords.into_iter().filter(|password| !password.is_empty() && !is_placeholder(password));
@@ -65,6 +65,15 @@ fn after_their_names(text: &str) -> Vec<&str> {
         }
     }
     passwords
+}
+
+/// Random words with a line to themselves, as in a list of keys or below a comment. A certificate has such lines too.
+fn alone_in_lines(text: &str) -> impl Iterator<Item = &str> {
+    let mut is_in_armour = false;
+    text.lines().map(str::trim).filter(move |line| {
+        is_in_armour = (is_in_armour || line.contains("-----BEGIN")) && !line.contains("-----END");
+        !is_in_armour && is_token(line) && !line.trim_end_matches('=').contains('=')
+    })
 }
 
 /// The file's only word, as in Rails' `master.key`. Base64 has `=` only at its end.

@@ -38,7 +38,9 @@ pub(super) fn keys_in(text: &str) -> Vec<KeyPlace<'_>> {
 
 /// The text of an element that has no other in it. `rest` starts after its tag.
 fn content_of(rest: &str) -> &str {
-    let in_cdata = rest.trim_start().strip_prefix("<![CDATA[").and_then(|data| Some(data.split_once("]]>")?.0));
+    const START: &str = "<![CDATA[";
+    let data = rest.trim_start().strip_prefix(START).and_then(|data| data.split(START).next());
+    let in_cdata = data.and_then(|data| Some(data.split_once("]]>")?.0));
     let plain = || rest.split_once('<').filter(|(_, next)| next.starts_with('/')).map(|(content, _)| content.trim());
     in_cdata.or_else(plain).unwrap_or(&rest[..0])
 }
