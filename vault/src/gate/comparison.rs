@@ -34,16 +34,19 @@ pub(crate) async fn places_in(session: &Session, texts: Vec<String>) -> Result<R
     let mut located = LocatedSecrets::default();
     if let Some(comparison) = comparison_of(session).await? {
         let Comparison { finder, keys } = &**comparison;
-        located.version = keys.version_of_secrets();
+        // A new version has every file read again. A login's tokens change often, and come from no file.
+        located.version = keys.version_of_secrets(|name| !name.ends_with(policy::LOGIN_SECRET));
         let catalog = session.vault.catalog();
         for (number, text) in texts.iter().enumerate() {
             for range in finder.places_in(text) {
                 let found = text.get(range.clone()).unwrap_or_default();
-                let using = session
-                    .scope
-                    .entries(&catalog)
-                    .map(|loaded| &loaded.preset)
-                    .filter(|preset| keys.scrub_for_owner(found, |name| preset.secrets().contains(&name)) != found);
+                // Fingerprints also match a short secret, and a command could put guesses beside a secret that it knows.
+                let explains_it = |secrets: &[&str]| {
+                    let rest = keys.scrub_for_owner(found, |name| secrets.contains(&name));
+                    rest != found && finder.places_in(&rest).is_empty()
+                };
+                let in_scope = session.scope.entries(&catalog).map(|loaded| &loaded.preset);
+                let using = in_scope.filter(|preset| explains_it(&preset.secrets()));
                 let presets = using.map(|preset| preset.name().to_owned()).collect();
                 located.places.push(SecretPlace { text: number, range, presets });
             }

@@ -72,9 +72,10 @@ impl Keys {
         self.fingerprints.keys().map(String::as_str)
     }
 
-    /// A text that changes whenever a secret is stored, changed or removed, and tells nothing else.
-    pub fn version_of_secrets(&self) -> String {
-        let tags: Vec<&[u8]> = self.fingerprints.values().map(|fingerprint| fingerprint.tag.as_slice()).collect();
+    /// A text that changes whenever a chosen secret is stored, changed or removed, and tells nothing else.
+    pub fn version_of_secrets(&self, is_chosen: impl Fn(&str) -> bool) -> String {
+        let chosen = self.fingerprints.iter().filter(|(name, _)| is_chosen(name));
+        let tags: Vec<&[u8]> = chosen.map(|(_, fingerprint)| fingerprint.tag.as_slice()).collect();
         hex::encode(self.tag("version of secrets", &tags))
     }
 
