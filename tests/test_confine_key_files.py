@@ -5,6 +5,7 @@ import os
 import re
 import socket
 import subprocess
+import time
 
 import pytest
 from support.common import KEY, eventually
@@ -104,8 +105,56 @@ def test_an_edit_in_place_is_found_in_a_large_project(owner):
     owner.outside(f"echo {TOKEN} >> many/7")
     shell = Shell(owner)
     eventually(lambda: TOKEN not in shell("cat many/7"))
-    assert "many/7 now holds a key, and is covered" in shell.end()
-    owner.assert_walled_off(f"grep {TOKEN[:-1]} many/7", TOKEN)
+    shell.end()
+
+    owner.outside(f"echo {TOKEN} >> many/8")
+    # Only starts that follow each other within ten seconds leave the search to the background.
+    time.sleep(10)
+    assert "many/8" in owner.inside("true", "--dry-run").stdout
+    owner.assert_walled_off(f"grep {TOKEN[:-1]} many/7 many/8", TOKEN)
+
+
+def test_a_new_secret_is_covered_before_the_start_in_a_large_project(owner):
+    later = "Pm47dkWq19ztLx3Rb8Nc"
+    owner.outside(f"mkdir many; cd many; seq 2500 | xargs touch; echo {later} > 7; sleep 0.1")
+    assert later in owner.inside("cat many/7").stdout
+    owner.run("secret", "add", "later", input=later + "\n")
+    assert "many/7" in owner.inside("true", "--dry-run").stdout
+    owner.assert_walled_off(f"grep {later[:-1]} many/7", later)
+
+
+def test_a_key_in_a_large_notebook_is_found(owner):
+    owner.write("project/study.ipynb", json.dumps({"plot": "iVBOR" * 200_000, "source": f"login('{TOKEN}')"}, indent=1))
+    owner.assert_walled_off(f"grep {TOKEN[:-1]} study.ipynb", TOKEN)
+
+
+def test_a_hard_link_that_was_made_before_the_key_is_covered_too(owner):
+    owner.write("project/.env", "PORT=1\n")
+    owner.inside("mkdir node_modules; ln .env node_modules/x; ln .env notes")
+    owner.outside(f"echo DB_PASSWORD={PASSWORD} >> .env")
+    for _ in range(2):
+        owner.assert_walled_off(f"grep -r {PASSWORD[:-1]} .", PASSWORD)
+
+
+def test_staged_guesses_uncover_no_password(repository):
+    repository.write("project/.env.test", "DB_PASSWORD=hunter742\n")
+    repository.inside("git update-index --add --cacheinfo 100644,$(seq -f hunter%g 999 | git hash-object -w --stdin),.env.test")
+    repository.assert_walled_off("grep hunter .env.test", "hunter742")
+
+
+def test_a_split_index_stays_whole(repository):
+    repository.write("project/.env", DOTENV)
+    repository.outside("git add -A; git commit -qm env; git update-index --split-index")
+    assert repository.inside("git status --porcelain").stdout == ""
+    assert repository.outside("git ls-files -t").stdout == "H .env\nH README\n"
+
+
+def test_a_lock_in_mid_run_does_not_end_the_command(owner):
+    shell = Shell(owner)
+    owner.run("lock")
+    owner.outside(f"echo {KEY} > pasted")
+    eventually(lambda: KEY not in shell("cat pasted"))
+    assert "pasted now holds a key, and is covered" in shell.end()
 
 
 @pytest.mark.parametrize("hiding", ["chmod 0 api", "chmod 100 api", "chmod 400 api", "chmod 0 api/.env"])

@@ -24,8 +24,10 @@ use crate::index::{Index, Time};
 use crate::plan::{Isolation, Plan, SandboxOptions};
 use places::key_files::is_dotenv;
 
-/// A sweep of more files takes too long for a start, and runs beside the command.
-const LARGEST_SWEEP_AT_START: usize = 2000;
+/// A sweep of more files slows a start down. It runs beside the command if another has just been completed.
+const LARGEST_QUICK_SWEEP: usize = 2000;
+/// Starts that follow each other faster come from a script, and nobody has pasted a key into a file between them.
+const SWEEP_STAYS_FRESH: Duration = Duration::from_secs(10);
 const TIME_FOR_HISTORY: Duration = Duration::from_secs(1);
 const MOST_WATCHED_DIRECTORIES: usize = 32;
 const MOST_NAMED_FILES: usize = 5;
@@ -98,31 +100,34 @@ impl KeyFiles {
     }
 
     fn search(&mut self, named: &[PathBuf], links: &[PathBuf], isolation: Isolation) -> Result<Vec<Found>> {
-        let rules = self.examiner.replacer.rules()?;
+        let (rules, variables) = (self.examiner.replacer.rules()?, self.examiner.replacer.variables());
+        let now = self.index.refreshed_at();
         let mut state = self.state();
         let memory = &mut state.memory;
-        let is_first = memory.listed == Time::default();
-        if memory.rules != rules {
-            (memory.rules, memory.swept) = (rules, Time::default());
+        // After the clock was set back, new changes bear times that seem to have been searched.
+        if memory.rules != rules || memory.listed > Time::now() {
+            (memory.rules, memory.listed, memory.swept) = (rules, Time::default(), Time::default());
         }
         let mut candidates = std::mem::take(&mut memory.holding);
-        let since = if memory.swept == Time::default() { memory.swept } else { memory.listed };
+        let since = if memory.variables == variables { memory.listed } else { Time::default() };
+        memory.variables = variables;
         candidates.extend(named.iter().filter(|file| search::has_changed(file, since)).cloned().map(Candidate::from));
         let in_trees = links.iter().map(|link| Candidate { path: resolve(link).real, known_as: link.clone() });
         candidates.extend(in_trees.filter(|file| self.is_in_trees(&file.path)));
-        if !is_first {
+        if memory.listed != Time::default() {
             candidates.extend(search::new_files(&self.index, memory.listed));
         }
-        let sweeps_now = is_first || memory.files <= LARGEST_SWEEP_AT_START || isolation == Isolation::Landlock;
+        let is_fresh = memory.swept.is_within(SWEEP_STAYS_FRESH, now);
+        let sweeps_now = !is_fresh || memory.files <= LARGEST_QUICK_SWEEP || isolation == Isolation::Landlock;
         if sweeps_now && let Some(changed) = search::sweep(&self.index, memory.swept, &AtomicBool::new(false)) {
             candidates.extend(changed.files);
-            (memory.swept, memory.files) = (self.index.refreshed_at(), changed.looked_at);
+            (memory.swept, memory.files) = (now, changed.looked_at);
         }
         // A file that a link has named as a file of keys stays one, since the command can remove the link.
         let linked: Vec<PathBuf> =
             candidates.iter().filter(|it| it.path != it.known_as).map(|it| it.path.clone()).collect();
         candidates
-            .retain(|file| file.path != file.known_as || named.contains(&file.path) || !linked.contains(&file.path));
+            .retain(|file| file.path != file.known_as || !linked.contains(&file.path) || named.contains(&file.path));
 
         // The next run may not name these.
         memory.holding = candidates.iter().filter(|file| self.examiner.chosen.contains(&file.path)).cloned().collect();
@@ -130,10 +135,11 @@ impl KeyFiles {
             .holding
             .extend(self.examiner.chosen.iter().filter(|path| self.is_in_trees(path)).cloned().map(Candidate::from));
         let mut found = self.examiner.examine(candidates)?;
+        found.extend(self.examiner.examine(search::hard_links(&self.index, found.iter().map(|found| &found.file)))?);
         found.sort_by_key(|found| (found.file.path.clone(), std::cmp::Reverse(found.keys.len())));
         found.dedup_by(|later, first| later.file.path == first.file.path);
         memory.holding.extend(found.iter().map(|found| found.file.clone()));
-        let earlier = std::mem::replace(&mut memory.listed, self.index.refreshed_at());
+        let earlier = std::mem::replace(&mut memory.listed, now);
         memory.write(self.memory_file.as_deref());
         state.guard.history_checked = earlier;
         drop(state);

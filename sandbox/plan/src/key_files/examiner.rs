@@ -111,7 +111,7 @@ impl Examiner {
             Outcome::Absent => Vec::new(),
         };
         let may_be_fixture = !has_stored && (!is_key_file || is_for_tests(&file.path, self.git.top_of(&file.path)));
-        if may_be_fixture && self.git.has_staged_all(&file.path, &keys) {
+        if may_be_fixture && self.git.has_staged_all(&file.path, bytes.len(), &keys) {
             return Ok(None);
         }
         let is_certain = has_stored || (*is_key_file && has_token);

@@ -10,8 +10,10 @@ use crate::index::{Time, replace_file};
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Memory {
-    /// Stands for all that decides what counts as a key: this release, the stored secrets and the presets' variables.
+    /// Stands for what decides what counts as a key in any file: this release and the stored secrets.
     pub rules: String,
+    /// The presets' variables, under whose names any value in a file of keys is a key.
+    pub variables: Vec<String>,
     /// Every file that was created or renamed before this has been read. The default, if none has.
     pub listed: Time,
     /// Every file that was changed in any way before this has been read, under the same rules.

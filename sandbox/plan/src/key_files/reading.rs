@@ -13,7 +13,7 @@ use crate::no_follow::Entry;
 /// A larger file with a key file's name is hidden unread.
 const LARGEST_KEY_FILE: u64 = 16 << 20;
 /// Any other file that is larger is data, or was generated.
-const LARGEST_OTHER_FILE: u64 = 256 << 10;
+const LARGEST_OTHER_FILE: u64 = 4 << 20;
 /// Enough to tell most binary files from text.
 const FIRST_BYTES: u64 = 1024;
 

@@ -3,13 +3,14 @@
 //! Files that are named as files of keys, and those in a directory whose entries have changed, are looked at before
 //! every start. A file that is rewritten in place changes no directory, so only a sweep of all files finds it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::fcntl::AtFlags;
-use nix::sys::stat::{fstatat, lstat};
+use nix::sys::stat::{FileStat, fstatat, lstat};
 
 use super::memory::Candidate;
 use crate::index::{Index, Kind, Time, open_directory, read_entries};
@@ -75,16 +76,47 @@ impl Changed {
     pub fn add(&mut self, directory: &Path, since: Time) {
         /// Listing a directory takes as long as looking at this many files.
         const COST_OF_LISTING: usize = 8;
-        let Ok(opened) = open_directory(directory) else { return };
         self.looked_at += COST_OF_LISTING;
-        for (name, _) in read_entries(&opened).into_iter().flatten().filter(|(_, kind)| *kind == Kind::File) {
+        for (name, status) in files_in(directory) {
             self.looked_at += 1;
-            let status = fstatat(&opened, name.as_os_str(), AtFlags::AT_SYMLINK_NOFOLLOW);
-            if status.is_ok_and(|status| !Time::of_change(&status).is_surely_before(since)) {
+            if !Time::of_change(&status).is_surely_before(since) {
                 self.files.push(directory.join(name).into());
             }
         }
     }
+}
+
+/// The further names that `files` have in the trees. A command could make one before a file gets its first key.
+pub(super) fn hard_links<'a>(index: &Index, files: impl Iterator<Item = &'a Candidate>) -> Vec<Candidate> {
+    let mut by_inode = BTreeMap::new();
+    for (file, status) in files.filter_map(|file| Some((file, lstat(&file.path).ok()?))) {
+        let (_, _, paths) =
+            by_inode.entry((status.st_dev, status.st_ino)).or_insert((file, status.st_nlink, BTreeSet::new()));
+        paths.insert(&file.path);
+    }
+    by_inode.retain(|_, (_, links, paths)| usize::try_from(*links).is_ok_and(|links| links > paths.len()));
+    if by_inode.is_empty() {
+        return Vec::new();
+    }
+    let mut links = Vec::new();
+    for directory in index.directories() {
+        for (name, status) in files_in(directory) {
+            if let Some((file, ..)) = by_inode.get(&(status.st_dev, status.st_ino)) {
+                links.push(Candidate { path: directory.join(name), known_as: file.known_as.clone() });
+            }
+        }
+    }
+    links
+}
+
+/// The regular files in a directory.
+fn files_in(directory: &Path) -> Vec<(OsString, FileStat)> {
+    let Ok(opened) = open_directory(directory) else { return Vec::new() };
+    let files = read_entries(&opened).into_iter().flatten().filter(|(_, kind)| *kind == Kind::File);
+    let with_status = |(name, _): (OsString, Kind)| {
+        fstatat(&opened, name.as_os_str(), AtFlags::AT_SYMLINK_NOFOLLOW).ok().map(|status| (name, status))
+    };
+    files.filter_map(with_status).collect()
 }
 
 /// The sockets that a program outside listens on. One that a program has left behind stays, so that it can be removed.

@@ -147,8 +147,11 @@ impl Replacer {
 
     /// A text that changes whenever another file could be found to hold a key.
     pub(crate) fn rules(&self) -> Result<String> {
-        let variables = self.placeholders.by_variable.keys();
-        Ok(format!("{} {} {variables:?}", self.version_of_store()?, env!("CARGO_PKG_VERSION")))
+        Ok(format!("{} {}", self.version_of_store()?, env!("CARGO_PKG_VERSION")))
+    }
+
+    pub(crate) fn variables(&self) -> Vec<String> {
+        self.placeholders.by_variable.keys().cloned().collect()
     }
 
     /// Whether `text` is one of this run's placeholders or stand-ins.

@@ -71,8 +71,12 @@ impl Git {
     }
 
     /// Whether the version of `file` in git's index has every one of `keys`, so that covering would hide nothing.
-    pub fn has_staged_all(&self, file: &Path, keys: &Keys) -> bool {
-        self.staged(file).is_some_and(|staged| !keys.is_empty() && keys.iter().all(|key| has(&staged, key)))
+    ///
+    /// A command could stage a list of guesses at a short password, so a version far larger than the file's `size`
+    /// does not count.
+    pub fn has_staged_all(&self, file: &Path, size: usize, keys: &Keys) -> bool {
+        let staged = self.staged(file).filter(|staged| staged.len() <= 2 * size);
+        staged.is_some_and(|staged| !keys.is_empty() && keys.iter().all(|key| has(&staged, key)))
     }
 
     pub fn has_staged_any(&self, file: &Path, keys: &Keys) -> bool {

@@ -109,7 +109,7 @@ impl Shared {
         for target in covers.iter().map(|cover| &cover.target).filter(|target| target.exists()) {
             let path = target.to_string_lossy().into_owned();
             self.log.record(SandboxEvent::CoveredAgain { path: path.clone() });
-            warn(format!("{} now holds a key, and is covered", visible(&path)));
+            warn(format!("{} now holds a key, and is covered. Until now the command could read it", visible(&path)));
         }
         warnings.iter().for_each(warn);
         Ok(())
