@@ -199,6 +199,21 @@ def test_the_owners_own_authority_is_still_trusted(owner, inside, stranger):
     assert len(stranger.requests) == 2 and BEARER not in keys_seen(stranger)
 
 
+def test_node_gets_only_the_authorities_that_it_lacks(owner, inside, stranger):
+    """It parses that file at every start."""
+    count = "grep -c BEGIN $NODE_EXTRA_CA_CERTS"
+    assert [inside(count, env=env).stdout for env in ({}, {"NODE_EXTRA_CA_CERTS": str(stranger.ca_file)})] == ["1\n", "2\n"]
+
+
+def test_with_no_authority_of_ours_the_one_in_the_owners_settings_counts(owner, stranger):
+    shutil.copy(stranger.ca_file, owner.project / "company.pem")
+    script = f"git ls-remote {stranger.url}/ok"
+    assert "certificate" in owner.inside(script, *stranger.flags, code=128).stderr
+    owner.write(".gitconfig", f"[http]\nsslCAInfo = {owner.project}/company.pem\n")
+    owner.inside(script, *stranger.flags)
+    assert stranger.requests
+
+
 def test_pythons_own_sitecustomize_still_runs_once(owner, inside, https):
     script = "python3 -c 'import sitecustomize, sys; print(sitecustomize.__file__, \"ssl\" in sys.modules)'"
     assert inside(script).stdout == owner.outside(script).stdout != ""

@@ -112,6 +112,13 @@ pub fn bundle(authority: Option<&Authority>, users_files: &[&Path]) -> String {
     bundle + &system
 }
 
+/// For a variable that adds to a program's own certificates: the authority, and those in the `users_file`.
+pub fn extra(authority: Option<&Authority>, users_file: Option<&Path>) -> String {
+    let users = users_file.and_then(textfile::read_lossy).unwrap_or_default();
+    let users = certificates_in(&users).map(|certificate| as_pem(&certificate));
+    authority.map(Authority::pem).into_iter().chain(users).collect()
+}
+
 /// The authority of an `exec` around this one, which comes first in that run's bundle.
 pub fn of_enclosing_run(user: &Environment) -> Option<String> {
     let bundle = PathBuf::from(user.text("SSL_CERT_FILE")?);

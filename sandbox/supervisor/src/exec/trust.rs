@@ -12,6 +12,10 @@ use super::certificates::{self, Authority, BUNDLE_PREFIX};
 use super::confined;
 use crate::output::warn;
 
+/// Node adds this file to its own authorities at every start, which the whole bundle would slow down.
+const NODES_VARIABLE: &str = "NODE_EXTRA_CA_CERTS";
+const NODES_FILE: &str = "trust/node.pem";
+
 /// The files that the command's variables name. They hold nothing secret, and last until this value is dropped.
 pub struct TrustFiles {
     /// The path, outside any sandbox, of all the certificates that the command trusts.
@@ -32,12 +36,21 @@ impl TrustFiles {
         }
     }
 
-    /// The variables are still set, for programs that come with certificates of their own.
+    /// The variables are still set, for programs that come with certificates of their own. With nothing to add they are
+    /// not, since they would override the authorities in the user's settings files.
     fn in_view(authority: Option<&Authority>, environment: &mut Environment, plan: &mut Plan) -> Result<Self> {
         let name = format!("{BUNDLE_PREFIX}bundle.pem");
         let bundle = certificates::bundle(authority, &environment.trusted_files());
         let bundle = plan.run_directory.write(&name, bundle.as_bytes())?;
-        environment.trust(&Path::new(RUN_DIRECTORY_INSIDE).join(name));
+        if authority.is_some() || !environment.trusted_files().is_empty() {
+            let for_node = certificates::extra(authority, environment.text(NODES_VARIABLE).map(Path::new));
+            environment.trust(&Path::new(RUN_DIRECTORY_INSIDE).join(name));
+            environment.remove(NODES_VARIABLE.as_ref());
+            if !for_node.is_empty() {
+                plan.run_directory.write(NODES_FILE, for_node.as_bytes())?;
+                environment.set(NODES_VARIABLE, Path::new(RUN_DIRECTORY_INSIDE).join(NODES_FILE));
+            }
+        }
         if let Some(authority) = authority {
             confined::trust::add_authority(authority, plan, environment)?;
         }
