@@ -1,46 +1,79 @@
 """Which hosts a command reaches. Every address here is on a network that the test has made, which has no way out."""
 
+import itertools
 import json
+import socketserver
 import subprocess
 from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
 
-from support import network as net
 from support.by_hand import FalseBroker
 from support.common import KEY, eventually, http_preset, table
+from support.machine import OWN, OWN_IPV6, PRIVATE, PUBLIC, PUBLIC_IPV6, Machine
 from support.programs import shell
+from support.upstream import Server, read_head, reply
 from support.warden import Session
 
 SANDBOX = "(sandbox)"
+PRIVATE_IPV6, NEIGHBOUR_IPV6, OTHER_PRIVATE, CGNAT, LINK_LOCAL = "fd12::3", "2001:db8:1::2", "192.168.4.5", "100.64.0.9", "169.254.7.7"
+# PRIVATE, by way of NAT64 and of 6to4.
+NAT64, SIX_TO_FOUR = "64:ff9b::a09:807", "2002:a09:807::1"
+NAMES = {
+    "public.example": PUBLIC, "other.example": PUBLIC, "six.example": PUBLIC_IPV6, "a.cdn.example": PUBLIC,
+    "intranet.example": PRIVATE, "inner.cdn.example": PRIVATE, "moving.example": PRIVATE, "loop.example": "127.0.0.1", "link.example": LINK_LOCAL,
+    "mixed.example": f"127.0.0.1 {PRIVATE} {PUBLIC}",
+}
+PROXY_PORT = 3128
 CLOSED = [
-    "127.0.0.1", "127.3.2.1", "localhost", "[::1]", "0.0.0.0", "[::ffff:127.0.0.1]", "loop.example", net.OWN, f"[{net.OWN_V6}]",
-    net.PRIVATE, f"[::ffff:{net.PRIVATE}]", f"[{net.NAT64}]", f"[{net.SIX_TO_FOUR}]", f"[{net.PRIVATE_V6}]", f"[{net.NEIGHBOUR_V6}]",
-    "intranet.example", net.OTHER_PRIVATE, net.CGNAT, net.LINK_LOCAL, "link.example",
+    "127.0.0.1", "127.3.2.1", "localhost", "[::1]", "0.0.0.0", "[::ffff:127.0.0.1]", "loop.example", OWN, f"[{OWN_IPV6}]",
+    PRIVATE, f"[::ffff:{PRIVATE}]", f"[{NAT64}]", f"[{SIX_TO_FOUR}]", f"[{PRIVATE_IPV6}]", f"[{NEIGHBOUR_IPV6}]",
+    "intranet.example", OTHER_PRIVATE, CGNAT, LINK_LOCAL, "link.example",
 ]
 
 
-@pytest.fixture
-def network():
-    with closing(net.Network()) as network:
-        yield network
+class Network(Machine):
+    """Every address has web servers and a proxy, which say where they were reached and record who came."""
+
+    def __init__(self, user):
+        super().__init__(user)
+        self.connections, self.proxied, user.network = [], [], self
+        self.names.update(NAMES)
+        for port in (80, 8080, 9090, PROXY_PORT):
+            self.serve("::", port, Recorder, kind=Server).network = self
+
+
+class Recorder(socketserver.StreamRequestHandler):
+    def handle(self):
+        address, port, *_ = self.request.getsockname()
+        address, network = address.removeprefix("::ffff:"), self.server.network
+        network.connections.append(f"{address} {port}")
+        request = read_head(self.rfile)
+        if port == PROXY_PORT:
+            network.proxied.append(request.target)
+        if request.method == "CONNECT":
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            read_head(self.rfile)
+        self.wfile.write(reply(f"reached {address}".encode(), connection="close"))
 
 
 @pytest.fixture
-def owner(owner, network):
-    return network.take_in(owner)
+def owner(owner):
+    with closing(Network(owner)):
+        yield owner
 
 
 @pytest.fixture
-def at_desktop(warden, desktop, network, home):
+def at_desktop(warden, desktop, home):
     """A user whom prompts reach. None is answered unless the test says so."""
     warden.set_up(http_preset("http://localhost:9090", env=["API_KEY"]))
     desktop.presses = None
     desktop.shown.clear()
     warden.project = home / "project"
     warden.project.mkdir()
-    return network.take_in(warden)
+    with closing(Network(warden)):
+        yield warden
 
 
 def fetch(host, options=""):
@@ -84,67 +117,78 @@ class Shell:
         return self.process.wait(30)
 
 
-def test_this_machine_and_private_addresses_are_closed_in_every_spelling(owner, network):
+def test_this_machine_and_private_addresses_are_closed_in_every_spelling(owner):
     assert "closed" not in fetched(owner, CLOSED)
-    network.forget()
+    owner.network.connections.clear()
     assert fetched(owner, CLOSED, "--confine") == ["closed"] * len(CLOSED)
-    assert network.seen("connection") == []
+    assert owner.network.connections == []
 
 
-def test_a_service_on_loopback_is_out_of_reach_of_a_bare_socket(owner, network):
-    script = """python3 -c 'import socket; c = socket.create_connection(("127.0.0.1", 8080)); c.sendall(b"hello\\r\\n\\r\\n"); print(c.makefile().read())'"""
+def test_a_service_on_loopback_is_out_of_reach_of_a_bare_socket(owner):
+    script = """python3 -c 'import socket; c = socket.create_connection(("127.0.0.1", 8080)); c.sendall(b"GET / HTTP/1.0\\r\\n\\r\\n"); print(c.makefile().read())'"""
     confined = owner.inside(script, code=None)
-    assert "reached" not in confined.stdout and "--allow-host localhost:8080" in confined.stderr and network.seen("connection") == []
+    assert "reached" not in confined.stdout and "--allow-host localhost:8080" in confined.stderr and owner.network.connections == []
     assert "reached" in owner.inside(script, "--allow-host=localhost:8080").stdout and "reached" in owner.outside(script).stdout
 
 
 def test_public_hosts_are_open_and_each_is_logged_once_a_run(owner):
-    hosts = ["public.example", "PUBLIC.example.", "public.example:9090", net.PUBLIC, "six.example", "public.example"]
+    hosts = ["public.example", "PUBLIC.example.", "public.example:9090", PUBLIC, "six.example", "public.example"]
     for _ in range(2):
-        assert fetched(owner, hosts, "--confine") == [net.PUBLIC] * 4 + [net.PUBLIC_V6, net.PUBLIC]
+        assert fetched(owner, hosts, "--confine") == [PUBLIC] * 4 + [PUBLIC_IPV6, PUBLIC]
     logged = rows(owner, "connected")
-    assert [row["host"] for row in logged] == ["public.example:8080", "public.example:9090", f"{net.PUBLIC}:8080", "six.example:8080"] * 2
-    assert logged[0]["summary"] == f"connect to public.example:8080 at {net.PUBLIC}" and logged[0]["client"] == "exec sh"
+    assert [row["host"] for row in logged] == ["public.example:8080", "public.example:9090", f"{PUBLIC}:8080", "six.example:8080"] * 2
+    assert logged[0]["summary"] == f"connect to public.example:8080 at {PUBLIC}" and logged[0]["client"] == "exec sh"
     assert len({row["run"] for row in logged}) == 2 and not any(row["failed"] or row["writes"] for row in logged)
     owner.run("audit", "verify")
 
 
-def test_only_an_address_that_was_judged_is_dialled(owner, network):
+def test_only_an_address_that_was_judged_is_dialled(owner):
+    owner.network.names["rebinding.example"] = itertools.cycle([PUBLIC, "127.0.0.1", PUBLIC])
     reached = fetched(owner, ["mixed.example"] + ["rebinding.example"] * 9, "--confine")
-    assert reached[0] == net.PUBLIC and set(reached[1:]) == {net.PUBLIC, "closed"}
-    assert set(network.seen("connection")) == {f"{net.PUBLIC} 8080"}
+    assert reached[0] == PUBLIC and set(reached[1:]) == {PUBLIC, "closed"}
+    assert set(owner.network.connections) == {f"{PUBLIC} 8080"}
 
 
 @pytest.mark.parametrize("allowed, opened, still_closed", [
-    ("localhost:8080", ["localhost", "127.0.0.1", "[::1]"], ["localhost:9090", net.OWN]),
-    ("localhost", ["localhost:9090", "127.3.2.1", "loop.example"], [net.OWN]),
-    ("intranet.example", ["intranet.example", "intranet.example:9090"], [net.PRIVATE, "moving.example"]),
+    ("localhost:8080", ["localhost", "127.0.0.1", "[::1]"], ["localhost:9090", OWN]),
+    ("localhost", ["localhost:9090", "127.3.2.1", "loop.example"], [OWN]),
+    ("intranet.example", ["intranet.example", "intranet.example:9090"], [PRIVATE, "moving.example"]),
     ("loop.example link.example:8080 *.cdn.example", ["a.cdn.example"], ["loop.example", "link.example", "inner.cdn.example"]),
     ("loop.example:8080", ["loop.example"], ["localhost", "loop.example:9090"]),
-    ("0.0.0.0/0", ["intranet.example", net.CGNAT], ["localhost", net.OWN, net.LINK_LOCAL]),
-    (f"{net.LINK_LOCAL}:8080 [{net.PRIVATE_V6}]:8080 {net.OWN}", ["link.example", f"[{net.PRIVATE_V6}]", net.OWN], [f"{net.LINK_LOCAL}:9090"]),
+    ("0.0.0.0/0", ["intranet.example", CGNAT], ["localhost", OWN, LINK_LOCAL]),
+    (f"{LINK_LOCAL}:8080 [{PRIVATE_IPV6}]:8080 {OWN}", ["link.example", f"[{PRIVATE_IPV6}]", OWN], [f"{LINK_LOCAL}:9090"]),
 ])
 def test_allow_host_opens_what_it_names_and_no_more(owner, allowed, opened, still_closed):
     reached = fetched(owner, opened + still_closed, "--confine", *(f"--allow-host={host}" for host in allowed.split()))
     assert [address != "closed" for address in reached] == [True] * len(opened) + [False] * len(still_closed), reached
 
 
+def test_localhost_leads_to_the_one_of_its_addresses_that_is_open(owner):
+    script = """python3 -c 'import urllib.request; print(urllib.request.urlopen("http://localhost:8080").read().decode())'"""
+    assert owner.outside(script).stdout == "reached ::1\n"
+    for flags in ([], ["--other-hosts=refuse"]):
+        done = owner.inside(script, "--allow-host=127.0.0.1:8080", *flags)
+        assert (done.stdout, done.stderr) == ("reached 127.0.0.1\n", "")
+    owner.config.write_text(http_preset("http://127.0.0.1:8080", env=["API_KEY"])), owner.run("preset", "confirm")
+    assert owner.inside(script).stdout == "reached 127.0.0.1\n" and rows(owner, "ask") == []
+
+
 def test_a_refusal_is_named_once_with_a_flag_that_works(owner):
-    hosts = ["localhost", "intranet.example", "link.example", f"[{net.PRIVATE_V6}]"]
+    hosts = ["localhost", "intranet.example", "link.example", f"[{PRIVATE_IPV6}]"]
     stderr = owner.inside("\n".join(map(fetch, hosts * 3))).stderr
     flags = [line.partition("start `exec` with ")[2] for line in warnings_of_refusals(stderr)]
-    expected = ["localhost:8080", "intranet.example:8080", f"{net.LINK_LOCAL}:8080", f"'[{net.PRIVATE_V6}]:8080'"]
+    expected = ["localhost:8080", "intranet.example:8080", f"{LINK_LOCAL}:8080", f"'[{PRIVATE_IPV6}]:8080'"]
     assert flags == [f"--allow-host {host}" for host in expected], stderr
     assert [(row["decision"], row["cure"]) for row in rows(owner, "connection_refused")] == [("refused", flag) for flag in flags]
     assert "closed" not in fetched(owner, hosts, "--confine", *" ".join(flags).replace("'", "").split())
 
 
 @pytest.mark.parametrize("flags", ["--confine --only-presets", "--confine --other-hosts=refuse", "--confine=landlock --only-presets", "--only-presets"])
-def test_an_allow_list_lets_no_other_name_be_looked_up(owner, network, flags):
-    hosts = ["public.example", "a.cdn.example", "other.example", "the-data.public.example", net.PUBLIC, "localhost"]
+def test_an_allow_list_lets_no_other_name_be_looked_up(owner, flags):
+    hosts = ["public.example", "a.cdn.example", "other.example", "the-data.public.example", PUBLIC, "localhost"]
     reached = fetched(owner, hosts, *flags.split(), "--allow-host", "public.example", "--allow-host", "*.cdn.example:8080")
-    assert reached == [net.PUBLIC] * 2 + ["closed"] * 4
-    assert set(network.seen("lookup")) == {"public.example", "a.cdn.example"}
+    assert reached == [PUBLIC] * 2 + ["closed"] * 4
+    assert set(owner.network.looked_up) == {"public.example", "a.cdn.example"}
     assert len(rows(owner, "connection_refused")) == 4 and rows(owner, "ask") == []
 
 
@@ -158,11 +202,11 @@ def test_a_presets_host_needs_no_key_unless_the_run_has_only_presets(owner):
 
 def test_without_namespaces_all_is_open_until_a_flag_closes_it(owner):
     for flags in ([], ["--confine=landlock"]):
-        assert fetched(owner, ["localhost", "intranet.example"], *flags)[1:] == [net.PRIVATE] and rows(owner, "connected") == []
+        assert fetched(owner, ["localhost", "intranet.example"], *flags)[1:] == [PRIVATE] and rows(owner, "connected") == []
         assert "--allow-host changes nothing" in shell(owner, "true", *flags, "--allow-host=localhost", cwd=owner.project).stderr
     for flags in ([], ["--confine=landlock"]):
-        assert fetched(owner, ["public.example", "intranet.example", "localhost"], *flags, "--other-hosts=open") == [net.PUBLIC, "closed", "closed"]
-    past_the_proxy = fetch(net.PRIVATE, "--noproxy '*'")
+        assert fetched(owner, ["public.example", "intranet.example", "localhost"], *flags, "--other-hosts=open") == [PUBLIC, "closed", "closed"]
+    past_the_proxy = fetch(PRIVATE, "--noproxy '*'")
     assert shell(owner, past_the_proxy, "--confine=landlock", "--other-hosts=open", cwd=owner.project).stdout == "closed\n"
 
 
@@ -181,69 +225,69 @@ def test_a_profile_allows_hosts_once_it_is_confirmed(owner):
     owner.config.write_text(config + table("[[profile]]", name="mine", commands=["sh"], allow_hosts=["intranet.example"]))
     assert "new or changed" in owner.inside("true", code=1).stderr
     owner.run("confirm")
-    assert fetched(owner, ["intranet.example", net.CGNAT], "--confine") == [net.PRIVATE, "closed"]
+    assert fetched(owner, ["intranet.example", CGNAT], "--confine") == [PRIVATE, "closed"]
     owner.config.write_text(config + table("[[profile]]", name="mine", commands=["sh"], allow_hosts=["http://intranet.example"]))
     owner.run("confirm")
     assert "profile `mine` cannot have `http://intranet.example` in `allow_hosts`" in owner.inside("true", code=1).stderr
 
 
-def test_behind_the_owners_proxy_what_can_be_judged_is(owner, network):
-    proxy = {name: f"http://{net.OTHER_PRIVATE}:3128" for name in ("http_proxy", "https_proxy")}
-    closed = ["intranet.example", "mixed.example", net.PRIVATE, "wiki.internal", f"{net.OTHER_PRIVATE}:3128"]
+def test_behind_the_owners_proxy_what_can_be_judged_is(owner):
+    proxy = {name: f"http://{OTHER_PRIVATE}:3128" for name in ("http_proxy", "https_proxy")}
+    closed = ["intranet.example", "mixed.example", PRIVATE, "wiki.internal", f"{OTHER_PRIVATE}:3128"]
     reached = fetched(owner, ["public.example", "only-the-proxy-knows.example", "localhost", *closed], "--confine", "--allow-host=localhost:8080", env=proxy)
-    assert reached[:2] == [net.OTHER_PRIVATE] * 2 and reached[2] in ("127.0.0.1", "::1") and reached[3:] == ["closed"] * len(closed)
-    assert len(network.seen("proxied")) == 2 and rows(owner, "connected")[0]["summary"].endswith("through your proxy")
+    assert reached[:2] == [OTHER_PRIVATE] * 2 and reached[2] in ("127.0.0.1", "::1") and reached[3:] == ["closed"] * len(closed)
+    assert len(owner.network.proxied) == 2 and rows(owner, "connected")[0]["summary"].endswith("through your proxy")
 
 
-def test_connections_share_one_prompt_whose_yes_holds_for_that_address_and_run(at_desktop, desktop, network):
+def test_connections_share_one_prompt_whose_yes_holds_for_that_address_and_run(at_desktop, desktop):
     inside = Shell(at_desktop)
     inside.send(f"{fetch('moving.example')} &\n" * 5)
     prompt = desktop.next_open()
-    assert inside.fetch("public.example") == net.PUBLIC
+    assert inside.fetch("public.example") == PUBLIC
     run = eventually(lambda: rows(at_desktop, "connected"))[0]["run"]
-    for part in ("moving.example:8080", net.PRIVATE, "exec sh", run, str(at_desktop.project), "private network"):
+    for part in ("moving.example:8080", PRIVATE, "exec sh", run, str(at_desktop.project), "private network"):
         assert part in prompt.body
-    assert network.seen("connection") == [f"{net.PUBLIC} 8080"]
+    assert at_desktop.network.connections == [f"{PUBLIC} 8080"]
     desktop.press(prompt, "Approve")
-    assert [inside.read() for _ in range(5)] + [inside.fetch("moving.example")] == [net.PRIVATE] * 6 and len(desktop.shown) == 1
+    assert [inside.read() for _ in range(5)] + [inside.fetch("moving.example")] == [PRIVATE] * 6 and len(desktop.shown) == 1
 
     desktop.presses = "Deny"
-    network.name_here("moving.example", net.OTHER_PRIVATE)
+    at_desktop.network.names["moving.example"] = OTHER_PRIVATE
     assert [inside.fetch("moving.example"), inside.fetch("moving.example"), inside.fetch("intranet.example:9090")] == ["closed"] * 3
     assert Shell(at_desktop).fetch("intranet.example") == "closed" and len(desktop.shown) == 4
     asked = rows(at_desktop, "ask")
     assert [row["decision"] for row in asked] == ["approved"] + ["denied"] * 3 and asked[0]["approved_on"] == "desktop"
 
 
-def test_under_prompt_a_name_is_looked_up_only_after_a_yes(at_desktop, desktop, network):
+def test_under_prompt_a_name_is_looked_up_only_after_a_yes(at_desktop, desktop):
     inside = Shell(at_desktop, "--other-hosts=prompt")
     assert inside.fetch("other.example", "--max-time 1") == "closed"
     prompt = desktop.next_open()
-    assert "not looked up" in prompt.body and network.seen("lookup") == []
+    assert "not looked up" in prompt.body and at_desktop.network.looked_up == []
     desktop.press(prompt, "Approve")
-    assert inside.fetch("other.example") == net.PUBLIC and len(desktop.shown) == 1
+    assert inside.fetch("other.example") == PUBLIC and len(desktop.shown) == 1
 
     inside.send(fetch("intranet.example"))
     desktop.press(desktop.next_open(), "Approve")
     second = eventually(lambda: len(desktop.shown) == 3 and desktop.shown[-1])
-    assert net.PRIVATE in second.body
+    assert PRIVATE in second.body
     desktop.press(second, "Deny")
     assert inside.read() == "closed"
 
 
-def test_a_flood_opens_few_prompts_and_the_lock_ends_every_question_and_yes(at_desktop, desktop, network):
+def test_a_flood_opens_few_prompts_and_the_lock_ends_every_question_and_yes(at_desktop, desktop):
     inside = Shell(at_desktop)
-    inside.send(fetch(net.CGNAT))
+    inside.send(fetch(CGNAT))
     desktop.press(desktop.next_open(), "Approve")
-    assert inside.read() == net.CGNAT
-    inside.send("\n".join(f"{fetch(f'{net.PRIVATE}:{port}')} &" for port in range(8071, 8083)))
+    assert inside.read() == CGNAT
+    inside.send("\n".join(f"{fetch(f'{PRIVATE}:{port}')} &" for port in range(8071, 8083)))
     # Eight wait, of which two have a prompt.
     assert [inside.read() for _ in range(4)] == ["closed"] * 4
     desktop.next_open(2)
     at_desktop.run("lock")
     assert [inside.read() for _ in range(8)] == ["closed"] * 8 and len(desktop.shown) == 3
-    assert inside.fetch(net.CGNAT) == "closed" and inside.fetch("public.example") == net.PUBLIC
-    assert inside.close() == 0 and network.seen("connection") == [f"{net.CGNAT} 8080", f"{net.PUBLIC} 8080"]
+    assert inside.fetch(CGNAT) == "closed" and inside.fetch("public.example") == PUBLIC
+    assert inside.close() == 0 and at_desktop.network.connections == [f"{CGNAT} 8080", f"{PUBLIC} 8080"]
     assert rows(at_desktop, "connected")[-1]["host"] == "public.example:8080"
 
 
@@ -252,8 +296,8 @@ def test_with_no_desktop_nothing_waits_and_approve_opens_the_host(owner):
     assert [inside.fetch("intranet.example") for _ in range(3)] == ["closed"] * 3
     assert len(owner.status()["waiting_calls"]) == 1 and "mcp-warden approve" in warnings_of_refusals(owner.log.read_text())[0]
     assert "intranet.example:8080" in owner.on_terminal("approve", dialogue=[("Approve?", "y")])
-    eventually(lambda: inside.fetch("intranet.example") == net.PRIVATE)
-    assert inside.fetch(net.CGNAT) == "closed" and inside.close() == 0
+    eventually(lambda: inside.fetch("intranet.example") == PRIVATE)
+    assert inside.fetch(CGNAT) == "closed" and inside.close() == 0
     assert owner.status()["waiting_calls"] == [] and [row["decision"] for row in rows(owner, "ask")] == ["approved", "cancelled"]
 
 
@@ -292,9 +336,9 @@ def test_under_connect_the_service_logs_and_asks_and_the_command_cannot_write_ro
     eventually(lambda: owner.run("status", "--connect", path, code=None).returncode == 0)
     (owner.project / "door.py").write_text(ASK_THE_DOOR)
     inside = Shell(owner, "--connect", path)
-    assert [inside.fetch("public.example"), inside.fetch("intranet.example")] == [net.PUBLIC, "closed"]
+    assert [inside.fetch("public.example"), inside.fetch("intranet.example")] == [PUBLIC, "closed"]
     owner.on_terminal("approve", dialogue=[("Approve?", "y")])
-    eventually(lambda: inside.fetch("intranet.example") == net.PRIVATE)
+    eventually(lambda: inside.fetch("intranet.example") == PRIVATE)
     inside.send(f"mcp-warden call proxy_http 'preset_name={SANDBOX}' method=GET path=/ >/dev/null 2>&1; python3 door.py")
     assert "cannot speak for its sandbox" in inside.read() and inside.close() == 0
     calls = owner.calls()
@@ -312,13 +356,14 @@ def test_no_broker_of_the_command_can_write_a_row_of_the_sandbox(warden, upstrea
 
 def test_a_row_holds_no_stored_key_and_needs_no_store(owner):
     name = "a1b2c3d4e5f6a7b8c9d0e1f2a3b4c5d6"
+    owner.network.names[f"{name}.cdn.example"] = PUBLIC
     owner.run("secret", "add", "in_a_name", input=name)
     owner.config.write_text(owner.config.read_text().replace('"key"', '"in_a_name"')), owner.run("preset", "confirm")
-    assert fetched(owner, [f"{name}.cdn.example"], "--confine") == [net.PUBLIC]
+    assert fetched(owner, [f"{name}.cdn.example"], "--confine") == [PUBLIC]
     assert ".cdn.example:8080" in rows(owner, "connected")[0]["host"] and name not in json.dumps(owner.calls())
 
     owner.env["MCP_WARDEN_CONFIG_DIR"] = str(owner.home / "new")
-    assert fetched(owner, ["public.example"], "--confine") == [net.PUBLIC]
+    assert fetched(owner, ["public.example"], "--confine") == [PUBLIC]
     assert [row["host"] for row in rows(owner, "connected")] == ["public.example:8080"]
     owner.run("secret", "add", "key", input=KEY), owner.run("audit", "verify")
     assert not owner.status()["locked"]
@@ -333,7 +378,7 @@ for port in range(10_000, 20_010):
 
 
 def test_a_port_scan_fills_neither_the_terminal_nor_the_log_and_hides_no_file(owner):
-    (owner.project / "scan.py").write_text(SCAN % net.PRIVATE)
+    (owner.project / "scan.py").write_text(SCAN % PRIVATE)
     stderr = owner.inside("python3 scan.py; echo 'echo planted' >.envrc", "--only-presets").stderr
     assert len(warnings_of_refusals(stderr)) == 200 and "only in `mcp-warden audit`" in stderr
     logged = [(row["method"], row["path"]) for row in owner.calls()]
@@ -342,7 +387,7 @@ def test_a_port_scan_fills_neither_the_terminal_nor_the_log_and_hides_no_file(ow
 
 
 def test_the_page_and_the_table_show_the_sandboxs_rows(at_desktop, web):
-    assert fetched(at_desktop, ["public.example", "other.example"], "--confine", "--only-presets", "--allow-host=public.example") == [net.PUBLIC, "closed"]
+    assert fetched(at_desktop, ["public.example", "other.example"], "--confine", "--only-presets", "--allow-host=public.example") == [PUBLIC, "closed"]
     at_desktop.prefix = []
     connected, refused = at_desktop.calls()
     assert at_desktop.run("audit").stdout.splitlines()[2].split()[3:6] == ["auto", "ok", SANDBOX]

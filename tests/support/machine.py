@@ -3,17 +3,22 @@
 import shutil
 import socket
 import struct
+import subprocess
 import tempfile
 import threading
+from collections.abc import Iterator
+from ipaddress import ip_address
 from pathlib import Path
 
 from .upstream import Upstream
 
-# These ranges are for documentation. No interface has them, so they stand for other machines.
+# Every address is served there, and nothing leads out. No interface has these, so they stand for other machines.
 PUBLIC, PUBLIC_IPV6, PRIVATE, NAME_SERVER = "203.0.113.7", "2001:db8::7", "10.9.8.7", "203.0.113.53"
-SET_UP = """
-ip link set lo up; ip address add 192.168.77.1/32 dev lo
-for range in 203.0.113.0/24 10.9.8.0/24 2001:db8::/64; do ip route add local $range dev lo; done
+OWN, OWN_IPV6 = "203.0.113.1", "2001:db8:1::1"
+A, AAAA = 1, 28
+SET_UP = f"""
+ip link set lo up; ip address add {OWN}/32 dev lo; ip address add {OWN_IPV6}/64 dev lo noprefixroute
+for range in 0.0.0.0/0 ::/0; do ip route add local $range dev lo; done
 cp -R /etc "$1" 2>/dev/null || true; chmod -R u+w "$1/etc"; mount --bind "$1/etc" /etc
 exec python3 -c "$2"
 """
@@ -30,7 +35,11 @@ while request := test.recv(99):
 
 
 class Machine:
-    """From its start on, all of `owner`'s commands run there. `names` are what its name server knows."""
+    """From its start on, all of `owner`'s commands run there.
+
+    `names` are what its name server knows: for each its addresses with spaces between them, or None for a server's
+    failure, or an iterator of such answers for IPv4.
+    """
 
     def __init__(self, owner):
         self.directory, self.servers, self.names, self.looked_up = Path(tempfile.mkdtemp(prefix="warden-machine-")), [], {}, []
@@ -38,7 +47,8 @@ class Machine:
         self.channel, theirs = socket.socketpair()
         namespaces = ["unshare", "--map-current-user", "--keep-caps", "--net", "--mount"]
         with theirs:
-            self.holder = owner.start(*namespaces, "sh", "-ec", SET_UP, "sh", self.directory, MAKE_SOCKETS, stdin=theirs, env={"PATH": "/usr/sbin:/usr/bin"})
+            self.holder = subprocess.Popen([*owner.prefix, *namespaces, "sh", "-ec", SET_UP, "sh", self.directory, MAKE_SOCKETS],
+                                           stdin=theirs, env={"PATH": "/usr/sbin:/usr/bin"}, cwd="/")
         threading.Thread(target=self._answer_queries, args=[self.socket(NAME_SERVER, 53, socket.SOCK_DGRAM)], daemon=True).start()
         self.etc = self.directory / "etc"
         self.replace("resolv.conf", f"nameserver {NAME_SERVER}\nsearch .\n")
@@ -76,19 +86,21 @@ class Machine:
         return self.servers[-1]
 
     def _answer_queries(self, server):
-        """A name whose address is None gets a server's failure."""
         while True:
             query, asker = server.recvfrom(512)
             labels, at = [], 12
             while length := query[at]:
                 labels.append(query[at + 1:at + 1 + length].decode())
                 at += 1 + length
-            name = ".".join(labels)
+            name, kind = ".".join(labels).lower(), query[at + 2]
             self.looked_up.append(name)
-            address = self.names.get(name)
-            record = b"\xc0\x0c\0\1\0\1\0\0\0\0\0\4" + socket.inet_aton(address) if address and query[at + 2] == 1 else b""
-            code = 0 if address else 2 if name in self.names else 3
-            server.sendto(query[:2] + struct.pack(">5H", 0x8180 | code, 1, bool(record), 0, 0) + query[12:at + 5] + record, asker)
+            known = self.names.get(name, "")
+            if isinstance(known, Iterator):
+                known = next(known) if kind == A else ""
+            addresses = [ip_address(address).packed for address in (known or "").split() if kind == (AAAA if ":" in address else A)]
+            records = b"".join(struct.pack(">HHHIH", 0xC00C, kind, 1, 0, len(address)) + address for address in addresses)
+            code = 3 if name not in self.names else 2 if known is None else 0
+            server.sendto(query[:2] + struct.pack(">5H", 0x8180 | code, 1, len(addresses), 0, 0) + query[12:at + 5] + records, asker)
 
     def close(self):
         for server in self.servers:

@@ -2,7 +2,7 @@
 //!
 //! Nothing here guards: the dialer judges each connection again, by the address that it dials.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -80,13 +80,30 @@ impl Router {
                 return false;
             }
         }
-        if self.presets.iter().any(|endpoint| endpoint.is_at(destination)) {
+        if self.has_preset_at(destination) {
             return true;
         }
         if destination.ip().is_loopback() && !self.machine_serves(destination).await {
             return false;
         }
+        if destination.ip() == Ipv6Addr::LOCALHOST && self.is_open_only_for_ipv4(destination).await {
+            return false;
+        }
         !self.hosts.refuses_at_once(destination)
+    }
+
+    /// A client of localhost tries `::1` first, and goes on to 127.0.0.1 only if that is refused at once.
+    async fn is_open_only_for_ipv4(&self, ipv6: SocketAddr) -> bool {
+        let ipv4 = SocketAddr::new(Ipv4Addr::LOCALHOST.into(), ipv6.port());
+        !self.is_open(ipv6) && (self.has_preset_at(ipv4) || self.is_open(ipv4)) && self.machine_serves(ipv4).await
+    }
+
+    fn has_preset_at(&self, address: SocketAddr) -> bool {
+        self.presets.iter().any(|endpoint| endpoint.is_at(address))
+    }
+
+    fn is_open(&self, address: SocketAddr) -> bool {
+        self.hosts.access(&address.ip().to_string(), address.port()) == Access::Open
     }
 
     /// A program that waits for a server to start must see its connections refused until then, and one that tries both
@@ -94,7 +111,7 @@ impl Router {
     async fn machine_serves(&self, destination: SocketAddr) -> bool {
         // A port that the firewall forwards, as to a container, has no listener.
         self.outside.has_one_for(destination)
-            || (self.hosts.access(&destination.ip().to_string(), destination.port()) == Access::Open
+            || (self.is_open(destination)
                 && matches!(timeout(TIME_TO_PROBE, TcpStream::connect(destination)).await, Ok(Ok(_))))
     }
 }
