@@ -1,15 +1,17 @@
 """Under `exec --confine` every connection comes to the broker with no proxy variable, and the command has a loopback of its own."""
 
+import base64
 import json
 import socketserver
 import subprocess
+from ipaddress import ip_address
 
 import pytest
 
 from support.common import KEY, eventually
 from support.machine import PRIVATE, PUBLIC, PUBLIC_IPV6
 from support.programs import program_preset
-from support.upstream import Proxy, Server, reply
+from support.upstream import Proxy, Server, read_head, reply
 
 BEARER = '-H "Authorization: Bearer $API_KEY"'
 # As WSL2 and Incus do: a filter that allows all, whose listener stays open.
@@ -42,6 +44,30 @@ class Greeting(socketserver.StreamRequestHandler):
     def handle(self):
         self.wfile.write("{} {}".format(*self.request.getsockname()).encode())
         self.wfile.write(self.rfile.read())
+
+
+class HastyProxy(socketserver.StreamRequestHandler):
+    """It speaks SOCKS 5 and HTTP, and plays the host too, whose greeting leaves in one packet with the proxy's reply."""
+
+    def handle(self):
+        answer, greeting = self.socks() if self.rfile.peek(1)[0] == 5 else self.tunnel()
+        self.wfile.write(answer + greeting.encode())
+
+    def socks(self):
+        def field():
+            return self.rfile.read(self.rfile.read(1)[0]).decode()
+        self.rfile.read(1), field(), self.wfile.write(b"\5\2"), self.rfile.read(1)
+        login = f"{field()}:{field()}"
+        self.wfile.write(b"\1\0")
+        kind = self.rfile.read(4)[3]
+        host = field() if kind == 3 else ip_address(self.rfile.read(4 * kind))
+        return b"\5\0\0\1" + bytes(6), f"{login} {host} {int.from_bytes(self.rfile.read(2), 'big')}"
+
+    def tunnel(self):
+        request = read_head(self.rfile)
+        login = base64.b64decode(request.headers["proxy-authorization"].split()[1]).decode()
+        host, _, port = request.target.rpartition(":")
+        return reply(status=403) if port == "5432" else b"HTTP/1.1 200 OK\r\n\r\n", f"{login} {host.strip('[]')} {port}"
 
 
 def python(owner, source, *flags, **options):
@@ -272,6 +298,33 @@ def test_the_owners_proxy_is_used_from_outside_and_unknown_inside(owner, machine
     shown = owner.inside(script, env={**variables, "GOPROXY": "off"}).stdout
     assert shown.splitlines() == ["GOPROXY=off", "from the proxy", '{"ok": true}']
     assert [(request.method, request.target) for request in proxy.requests if request] == [("GET", "http://far.example/page"), ("CONNECT", "far.example:8080")]
+
+
+@pytest.mark.parametrize("url, named", [("socks5://{}", PUBLIC), ("socks5h://{}:1080", "git.test"), ("http://{}:1080", "git.test")])
+def test_a_server_that_speaks_first_is_heard_through_each_kind_of_proxy(owner, machine, url, named):
+    machine.serve("127.0.0.1", 1080, HastyProxy, kind=Server)
+    machine.names.update({"git.test": PUBLIC, "intranet.test": PRIVATE})
+    source = f'for host in ("git.test", "{PUBLIC_IPV6}", "intranet.test"): print(greeting(host, 22))'
+    done = python(owner, source, env={"ALL_PROXY": url.format("me:password@127.0.0.1")})
+    assert done.stdout.splitlines() == [f"me:password {named} 22", f"me:password {PUBLIC_IPV6} 22", ""]
+    assert "--allow-host intranet.test:22" in done.stderr
+
+
+def test_a_host_that_the_owners_proxy_refuses_is_named_once_with_the_way_round(owner, machine):
+    machine.serve(PRIVATE, 3128, HastyProxy, kind=Server), machine.serve(PUBLIC, 5432, kind=Greeter)
+    machine.names["db.test"] = PUBLIC
+    source, proxy = 'print(greeting("db.test", 5432) + greeting("db.test", 5432))', {"HTTPS_PROXY": f"http://me:password@{PRIVATE}:3128"}
+    refused = python(owner, source, env=proxy)
+    warning, = [line for line in refused.stderr.splitlines() if line.startswith("warning")]
+    assert refused.stdout == "\n" and "db.test:5432" in warning and "NO_PROXY" in warning and "password" not in warning
+    assert python(owner, source, env={**proxy, "NO_PROXY": "db.test"}).stdout == f"{PUBLIC} 5432" * 2 + "\n"
+
+
+def test_the_owners_proxy_gets_no_request_whose_reply_would_repeat_its_login(owner, machine):
+    proxy = machine.serve(PRIVATE, 3128, kind=Proxy)
+    script = "for method in TRACE trace GET; do curl -sS -X $method -H 'Max-Forwards: 0' far.example; done"
+    assert owner.inside(script, env={"http_proxy": f"http://me:password@{PRIVATE}:3128"}).stdout.count("could repeat the login") == 2
+    assert [(request.method, "proxy-authorization" in request.headers) for request in proxy.requests if request] == [("GET", True)]
 
 
 def test_a_prompt_holds_the_bytes_and_not_the_event_loop(warden, desktop, upstream, home):

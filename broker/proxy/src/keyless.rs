@@ -1,6 +1,6 @@
 //! Requests with no placeholder. They are forwarded as they are, and the vault only records a refused git login.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use http::header::{HOST, PROXY_AUTHORIZATION, USER_AGENT, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Request, StatusCode, Version};
@@ -119,6 +119,8 @@ impl HostConnection {
             Route::Host => target.parse()?,
             Route::Proxy { authorization } => {
                 if let Some(authorization) = authorization {
+                    let is_trace = head.method.as_str().eq_ignore_ascii_case("TRACE");
+                    ensure!(!is_trace, "the reply to TRACE could repeat the login of your proxy. Use another method");
                     head.headers.insert(PROXY_AUTHORIZATION, authorization.as_str().try_into()?);
                 }
                 format!("{}{target}", self.endpoint.url()).parse()?

@@ -9,7 +9,7 @@ use std::task::{self, Poll};
 
 use anyhow::{Context, Result, bail};
 use channel::{Receiver, Sender};
-use http::Uri;
+use http::{HeaderValue, Uri};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::dns::Name;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
@@ -26,7 +26,11 @@ use tokio::net::TcpStream;
 use tokio::task::AbortHandle;
 use tower_service::Service;
 
+use super::handshake::{self, Connected};
 use super::hosts::{Hosts, Resolver};
+
+/// What a SOCKS proxy's URL with no port means.
+pub const SOCKS_PORT: u16 = 1080;
 
 pub struct Dialer {
     pub to_broker: Sender<ToProxy>,
@@ -91,8 +95,12 @@ impl Routes {
         let Some(hosts) = &self.hosts else { return way.connect(to, None).await };
         let destination = Destination { host: to.host.clone(), port: to.port };
         let addresses = hosts.permit(&destination, way.resolver()).await?;
-        let is_direct = matches!(way, Way::Direct);
-        let (stream, route) = way.connect(to, Some(addresses)).await?;
+        let (is_direct, is_of_environment) = (matches!(way, Way::Direct), matches!(way, Way::OfEnvironment(_)));
+        let connected = way.connect(to, Some(addresses)).await;
+        if is_of_environment && let Err(error) = &connected {
+            hosts.outcomes.failed_at_proxy(&destination, error);
+        }
+        let (stream, route) = connected?;
         let address = stream.peer_addr().ok().filter(|_| is_direct).map(|peer| peer.ip());
         hosts.outcomes.connected(&destination, address);
         Ok((stream, route))
@@ -144,7 +152,7 @@ impl Way<'_> {
                 Ok((call(tcp, format!("tcp://judged:{}", to.port).parse()?).await?, Route::Host))
             }
             (Self::OfConfig(proxy), _) => {
-                let stream = call(Tunnel::new(proxy.url.parse()?, tcp), url).await.context(if proxy.needs_login {
+                let stream = tunnel(proxy.url.parse()?, None, tcp, url).await.context(if proxy.needs_login {
                     "through `network.proxy`, whose login is only for requests with a key. For others, set HTTPS_PROXY"
                 } else {
                     "through `network.proxy`"
@@ -171,26 +179,30 @@ async fn through(
             let authorization = proxy.basic_auth().and_then(|value| Some(value.to_str().ok()?.to_owned().into()));
             Ok((call(tcp, proxy.uri().clone()).await?, Route::Proxy { authorization }))
         }
-        Some("http") => {
-            let mut tunnel = Tunnel::new(proxy.uri().clone(), tcp);
-            if let Some(authorization) = proxy.basic_auth() {
-                tunnel = tunnel.with_auth(authorization.clone());
-            }
-            Ok((call(tunnel, url).await?, Route::Host))
-        }
+        Some("http") => Ok((tunnel(proxy.uri().clone(), proxy.basic_auth(), tcp, url).await?, Route::Host)),
         Some(scheme @ ("socks5" | "socks5h")) => {
             let is_resolved_here = scheme == "socks5";
             if let Some(address) = judged.filter(|_| is_resolved_here) {
                 url = format!("tcp://{}", SocketAddr::new(*address, to.port)).parse()?;
             }
-            let mut socks = SocksV5::new(proxy.uri().clone(), tcp).local_dns(is_resolved_here);
+            let (host, port) = (proxy.uri().host().unwrap_or_default(), proxy.uri().port_u16().unwrap_or(SOCKS_PORT));
+            let connected = Connected::to(call(tcp, format!("tcp://{host}:{port}").parse()?).await?);
+            let mut socks = SocksV5::new(proxy.uri().clone(), connected).local_dns(is_resolved_here);
             if let Some((user, password)) = proxy.raw_auth() {
                 socks = socks.with_auth(user.to_owned(), password.to_owned());
             }
-            Ok((call(socks, url).await?, Route::Host))
+            Ok((handshake::finish(call(socks, url).await?)?, Route::Host))
         }
         _ => bail!("the proxy in your environment must start with http://, socks5:// or socks5h://"),
     }
+}
+
+async fn tunnel(proxy: Uri, authorization: Option<&HeaderValue>, tcp: HttpConnector, to: Uri) -> Result<TcpStream> {
+    let mut tunnel = Tunnel::new(proxy.clone(), Connected::to(call(tcp, proxy).await?));
+    if let Some(authorization) = authorization {
+        tunnel = tunnel.with_auth(authorization.clone());
+    }
+    handshake::finish(call(tunnel, to).await?)
 }
 
 /// A resolver that gives the addresses that were judged, whatever the name.
@@ -217,9 +229,9 @@ fn configured<R>(mut tcp: HttpConnector<R>) -> HttpConnector<R> {
     tcp
 }
 
-async fn call<S>(mut connector: S, url: Uri) -> Result<TcpStream>
+async fn call<S, Stream>(mut connector: S, url: Uri) -> Result<Stream>
 where
-    S: Service<Uri, Response = TokioIo<TcpStream>, Error: std::error::Error + Send + Sync + 'static>,
+    S: Service<Uri, Response = TokioIo<Stream>, Error: std::error::Error + Send + Sync + 'static>,
 {
     poll_fn(|context| connector.poll_ready(context)).await?;
     Ok(connector.call(url).await?.into_inner())

@@ -9,6 +9,7 @@ mod command;
 mod confined;
 mod dialer;
 mod git;
+mod handshake;
 mod hosts;
 mod options;
 mod placeholders;

@@ -14,12 +14,14 @@ use crate::sandbox_status::RefusedHost;
 
 /// A port scan must not fill the terminal. The log has the rest.
 const MOST_NAMED: usize = 200;
+const MOST_FAILURES_NAMED: usize = 16;
 
 pub struct Outcomes {
     log: RunLog,
     connected: Seen,
     refused: Seen,
     named: Mutex<Vec<RefusedHost>>,
+    failed_at_proxy: Seen,
 }
 
 #[derive(Default)]
@@ -27,7 +29,8 @@ struct Seen(Mutex<HashSet<String>>);
 
 impl Outcomes {
     pub(super) fn new(log: RunLog) -> Self {
-        Self { log, connected: Seen::default(), refused: Seen::default(), named: Mutex::default() }
+        let (connected, refused, failed_at_proxy) = Default::default();
+        Self { log, connected, refused, named: Mutex::default(), failed_at_proxy }
     }
 
     /// `address` is `None` for a connection through the owner's proxy.
@@ -35,6 +38,13 @@ impl Outcomes {
         let to = Destination { host: to.host.trim_end_matches('.').to_owned(), port: to.port };
         if self.connected.is_new(to.to_string()) {
             self.log.record(SandboxEvent::Connected { to, address });
+        }
+    }
+
+    /// The program sees only a connection that closes. One that reads no proxy variable, such as psql, works outside.
+    pub fn failed_at_proxy(&self, to: &Destination, error: &anyhow::Error) {
+        if self.failed_at_proxy.is_new_among(MOST_FAILURES_NAMED, to.to_string()) {
+            warn(format!("cannot reach {to} {error:#}. If the host needs no proxy, add it to NO_PROXY"));
         }
     }
 
@@ -74,7 +84,11 @@ impl Outcomes {
 impl Seen {
     /// It takes one more than the log has rows for, so that the log can say that it has reached its limit.
     fn is_new(&self, host: String) -> bool {
+        self.is_new_among(MOST_ROWS_OF_A_KIND + 1, host)
+    }
+
+    fn is_new_among(&self, most: usize, host: String) -> bool {
         let mut seen = self.0.lock().expect("a panic ends the process");
-        seen.len() <= MOST_ROWS_OF_A_KIND && seen.insert(host)
+        seen.len() < most && seen.insert(host)
     }
 }
