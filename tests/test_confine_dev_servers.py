@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from support.common import KEY, eventually, free_port, http_preset, table
+from support.machine import OWN
 from test_service import users  # noqa: F401
 
 # Each line of input is `listen ADDRESS PORT` or `close PORT`. At its end, it prints all that its servers have received.
@@ -58,7 +59,7 @@ def test_a_server_is_open_on_the_loopback_alone_for_as_long_as_it_listens(owner,
     for port, inside in enumerate(["127.0.0.1", "0.0.0.0", "::1", "::", "127.0.0.5"], 3000):
         servers.do("listen", inside, port)
         assert [visit(machine.connect(address, port)) for address in ("127.0.0.1", "::1")] == [b"got hello"] * 2, inside
-        assert not machine.is_listening("192.168.77.1", port)
+        assert not machine.is_listening(OWN, port)
     servers.do("close", 3000)
     eventually(lambda: not machine.is_listening("127.0.0.1", 3000))
     servers.do("listen", "127.0.0.1", 3000)
@@ -90,6 +91,17 @@ def test_a_port_that_is_taken_stays_the_owners_and_is_named_once(owner, machine)
     assert "port 3000" in warning and "another program has that port" in warning
 
 
+def test_a_test_suites_brief_servers_fill_neither_the_log_nor_the_terminal(owner, machine):
+    machine.serve("127.0.0.1", 40000), machine.serve("127.0.0.1", 40001)
+    servers = Servers(owner, owner.project)
+    for port in [40000, *range(41000, 41100)]:
+        servers.do("listen", "127.0.0.1", port), servers.do("close", port)
+    servers.do("listen", "127.0.0.1", 40001), servers.do("listen", "127.0.0.1", 40002)
+    assert [visit(machine.connect("127.0.0.1", 40002)) for _ in range(2)] == [b"got hello"] * 2
+    assert "port 40001" in servers.run.stderr.readline() and servers.end()[1] == []
+    assert [row["host"] for row in owner.audit("--preset", "(sandbox)")] == ["localhost:40002"]
+
+
 def test_only_so_many_servers_are_opened(owner, machine):
     servers = Servers(owner, owner.project)
     for port in range(3000, 3065):
@@ -110,7 +122,8 @@ def test_no_port_that_the_config_names_is_opened_whatever_the_runs_scope(owner, 
     owner.config.write_text(config)
     assert "disabled" not in owner.run("preset", "confirm").stderr
     owner.env["HTTPS_PROXY"] = "http://me:password@localhost:4006"
-    servers, named = Servers(owner, owner.project, "--preset", "api"), [*range(4000, 4007), 5432]
+    owner.env.update(https_proxy="localhost:4008", npm_config_proxy="http://localhost:4009", NO_PROXY="localhost:4007")
+    servers, named = Servers(owner, owner.project, "--preset", "api"), [*range(4000, 4007), 4008, 4009, 5432]
     for port in [*named, 4007]:
         servers.do("listen", "127.0.0.1", port)
         assert machine.is_listening("127.0.0.1", port) == (port == 4007), port
@@ -157,4 +170,5 @@ def test_with_a_service_its_ports_and_the_users_own_stay_closed(users):
     for port in (of_service, own):
         with pytest.raises(ConnectionRefusedError):
             socket.create_connection(("127.0.0.1", port))
-    assert sum("a key could be sent there" in warning for warning in servers.end()[1]) == 2
+    assert all("a key could be sent there" in servers.run.stderr.readline() for _ in range(2))
+    servers.end()

@@ -32,6 +32,10 @@ const MOST_WARNINGS: usize = 16;
 const ACCEPTED_AT_ONCE: usize = 64;
 /// Below this port only the run's own door listens.
 const FIRST_PORT: u16 = 1024;
+/// From here on the kernel hands out ports, and a test suite may start thousands of brief servers there. Such a server is
+/// put on record at its first visitor, and is warned of only if it lasts.
+const FIRST_EPHEMERAL_PORT: u16 = 32768;
+const BRIEF: Duration = Duration::from_secs(1);
 /// The kernel does not tell when a server stops.
 const UPDATE_EVERY: Duration = Duration::from_millis(250);
 
@@ -95,7 +99,7 @@ impl DevServers {
 
         for &port in listening.range(FIRST_PORT..) {
             if !locked(&self.ports).contains_key(&port) {
-                let opened = self.open(port).await.map_err(|error| self.warn_once(port, &error)).ok();
+                let opened = self.open(port).await.map_err(|error| self.warn_unless_brief(port, error)).ok();
                 locked(&self.ports).insert(port, opened);
             }
         }
@@ -120,7 +124,9 @@ impl DevServers {
                 Err(error) => return Err(error.into()),
             }
         }
-        self.log.record(SandboxEvent::DevServerOpened { port });
+        if port < FIRST_EPHEMERAL_PORT {
+            self.log.record(SandboxEvent::DevServerOpened { port });
+        }
         Ok(tokio::spawn(self.clone().serve(port, listeners)).abort_handle())
     }
 
@@ -135,11 +141,16 @@ impl DevServers {
     }
 
     async fn serve(self: Arc<Self>, port: u16, listeners: Vec<TcpListener>) {
+        let mut is_on_record = port < FIRST_EPHEMERAL_PORT;
         loop {
             let visitors = accept_some(&listeners).await;
             // After they have arrived, since a visitor may be a vault with a preset that was confirmed just now.
             if let Err(error) = self.check_not_named(port).await {
                 return self.warn_once(port, &error);
+            }
+            if !is_on_record {
+                self.log.record(SandboxEvent::DevServerOpened { port });
+                is_on_record = true;
             }
             for visitor in visitors {
                 let Ok(permit) = self.connections.clone().acquire_owned().await else { return };
@@ -175,6 +186,19 @@ impl DevServers {
             }
         }
         None
+    }
+
+    fn warn_unless_brief(self: &Arc<Self>, port: u16, error: anyhow::Error) {
+        if port < FIRST_EPHEMERAL_PORT {
+            return self.warn_once(port, &error);
+        }
+        let servers = self.clone();
+        tokio::spawn(async move {
+            sleep(BRIEF).await;
+            if matches!(locked(&servers.ports).get(&port), Some(None)) {
+                servers.warn_once(port, &error);
+            }
+        });
     }
 
     fn warn_once(&self, port: u16, error: &anyhow::Error) {

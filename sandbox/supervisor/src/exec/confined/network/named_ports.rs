@@ -11,12 +11,10 @@ use protocol::session::{Client, Open};
 use state::home::Home;
 
 use crate::connect::Listener;
+use crate::exec::dialer::SOCKS_PORT;
 use crate::exec::run_vault::RunVault;
 use crate::own_session::{OwnSession, with_own_session};
 use crate::vault_process::{ConfigVersion, VaultProcess};
-
-/// What a proxy's URL with no port may mean, above 1023.
-const SOCKS_PORT: u16 = 1080;
 
 pub struct NamedPorts {
     home: Home,
@@ -38,9 +36,11 @@ impl NamedPorts {
             RunVault::Own(vault) => (Vault::Own(vault.clone()), vault.config_version),
             RunVault::Service { socket, .. } => (Vault::Service(Listener::Service(socket.clone())), None),
         };
-        let proxies =
-            ["http_proxy", "https_proxy", "all_proxy"].map(|name| user.in_either_case(name).parse::<http::Uri>());
-        let known = proxies.iter().flatten().map(|url| url.port_u16().unwrap_or(SOCKS_PORT)).collect();
+        // Each program prefers its own variable and letter case, so all of them count.
+        let is_for_a_proxy = |name: String| name.ends_with("_proxy") && !name.ends_with("no_proxy");
+        let values = user.variables().iter().filter(|(name, _)| is_for_a_proxy(name.to_string_lossy().to_lowercase()));
+        let proxies = values.filter_map(|(_, value)| value.to_str()?.parse::<http::Uri>().ok());
+        let known = proxies.map(|url| url.port_u16().unwrap_or(SOCKS_PORT)).collect();
         Self { home: home.clone(), vault, known, config_version }
     }
 
