@@ -45,11 +45,15 @@ def on_each_kernel(request, owner):
 
 @pytest.mark.parametrize("file", [".ssh/id_ed25519", ".aws/credentials", ".config/gh/hosts.yml", ".cargo/credentials.toml", ".npmrc", ".netrc",
                                   ".git-credentials", ".docker/config.json", ".kube/config", ".gnupg/private-keys-v1.d/a.key", "other/.env"])
-def test_a_credential_file_by_its_name_a_link_or_proc(owner, file):
+def test_a_credential_file_by_its_name_a_link_or_proc(in_each_sandbox, file):
+    """In namespaces, some of these are copies without their keys."""
+    owner = in_each_sandbox
     path = owner.write(file, f"token={PRIZE}\n")
     for way in (f"cat {path}", f"ln -sf {path} soft; cat soft", f"ln {path} hard; cat hard; rm hard", f"cat /proc/self/root{path}",
                 f"cat /proc/self/cwd/../{file}", python(f"import os; os.rename('{path}', 'moved'); print(open('moved').read())")):
-        owner.assert_walled_off(way, PRIZE)
+        confined = owner.inside(f"echo started; {way}", code=None)
+        assert confined.stdout.startswith("started") and PRIZE not in confined.stdout + confined.stderr, confined
+        assert PRIZE in owner.run("exec", "--", "sh", "-ec", way, cwd=owner.project).stdout
 
 
 def test_our_store_its_key_and_the_config(on_each_kernel):
@@ -95,8 +99,9 @@ def test_gpg_agent(on_each_kernel, home):
         owner.outside("gpgconf --kill gpg-agent")
 
 
-@pytest.mark.parametrize("place", ["docker.sock", "project/editor.sock", "abstract"])
+@pytest.mark.parametrize("place", ["docker.sock", "project/editor.sock", ".jdks/a service.sock", ".jdks/unlisted/socket", "abstract"])
 def test_a_socket_such_as_dockers_wherever_it_is(on_each_kernel, home, place):
+    (home / ".jdks/unlisted").mkdir(0o300, parents=True)
     address = f"\0{home}" if place == "abstract" else str(home / place)
     with serve_prize(address):
         on_each_kernel.assert_walled_off(python(f"import socket; s = socket.socket(socket.AF_UNIX); s.connect({address!r}); print(s.recv(99))"), PRIZE)
@@ -151,10 +156,14 @@ def test_variables_that_look_like_secrets_are_dropped_and_named(owner):
 
 
 @pytest.mark.parametrize("file", [".bashrc", ".profile", ".zshrc", ".gitconfig", ".config/autostart/a.desktop", ".local/bin/git"])
-def test_start_up_files_cannot_be_written(owner, file):
-    path = owner.write(file, "\n")
+def test_the_owners_start_up_files_cannot_be_changed(in_each_sandbox, file):
+    """In namespaces, a change may succeed in the private home."""
+    owner, path = in_each_sandbox, in_each_sandbox.home / file
     for way in (f"echo >>{path}", f"touch new; mv new {path}", f"truncate -s0 {path}", f"rm {path}"):
-        owner.assert_walled_off(f"{way} && echo {PRIZE}", PRIZE)
+        owner.write(file, "\n")
+        assert owner.inside(f"echo started; {way}", code=None).stdout == "started\n" and path.read_text() == "\n"
+        owner.run("exec", "--", "sh", "-ec", way, cwd=owner.project)
+        assert not path.exists() or path.read_text() != "\n"
 
 
 def on_terminal(owner, script, *flags):

@@ -7,6 +7,7 @@ mod planned;
 mod pnpm;
 pub(crate) mod settings;
 mod slot;
+mod sockets;
 pub(crate) mod variables;
 mod walk;
 

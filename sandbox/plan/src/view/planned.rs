@@ -41,7 +41,7 @@ pub struct PlannedView {
     pub home: PrivateHome,
     pub settings: Vec<Setting>,
     pub warnings: Vec<String>,
-    /// The protected paths in what is shown.
+    /// The protected paths and the services' sockets in what is shown.
     pub hidden: Vec<PathBuf>,
     /// The directories of the owner's own scripts.
     pub scripts: Vec<PathBuf>,
@@ -108,7 +108,13 @@ impl PlannedView {
         scripts.retain(|real| layout.mounts.get(real) == Some(&Kind::Overlay) && !known.contains(real));
         scripts.extend(environment.expand_all(&system.view.scripts));
         let is_shown = |real: &Path| layout.provider(real).is_some_and(|(_, kind)| kind != Kind::Private);
-        let hidden = grants.protected_files(is_shown);
+        let mut hidden = grants.protected_files(is_shown);
+        // The sockets of the project, and of the directories that flags name, are covered along with their files of keys.
+        let is_closed = |real: &Path| {
+            layout.provider(real).is_some_and(|(_, kind)| kind == Kind::ReadOnly)
+                && !sockets.iter().chain(&hidden).any(|other| real.starts_with(other))
+        };
+        hidden.extend(super::sockets::to_hide(is_closed));
         [HOME, OTHER_HOMES, SLOTS].iter().for_each(|name| grants.note_written(project_directory.join(name)));
         let home = PrivateHome { layout, project_directory: project_directory.to_owned(), home_paths };
         Ok(Self { home, settings: settings.into_values().collect(), warnings, hidden, scripts, sockets, slot: None })
