@@ -29,7 +29,7 @@ def repository(owner):
 
 def test_git_works_in_a_repository_a_subdirectory_a_worktree_and_a_submodule(in_each_sandbox, repository, home):
     owner = repository
-    made = owner.outside("mkdir sub; git worktree add -q ../tree; git clone -q . ../library; git -c protocol.file.allow=always submodule add -q ../library")
+    made = owner.outside("mkdir sub; git worktree add -q ../tree; git clone -q --no-hardlinks . ../library; git -c protocol.file.allow=always submodule add -q file://$HOME/library")
     assert made.returncode == 0, made
     for directory in ("project", "project/sub", "tree", "project/library"):
         done = owner.inside(f"git status --short >/dev/null; {COMMIT}; git branch config-$(date +%N); git stash -q", cwd=home / directory)
