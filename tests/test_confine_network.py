@@ -315,7 +315,7 @@ def test_a_host_that_the_owners_proxy_refuses_is_named_once_with_the_way_round(o
     machine.names["db.test"] = PUBLIC
     source, proxy = 'print(greeting("db.test", 5432) + greeting("db.test", 5432))', {"HTTPS_PROXY": f"http://me:password@{PRIVATE}:3128"}
     refused = python(owner, source, env=proxy)
-    warning, = [line for line in refused.stderr.splitlines() if line.startswith("warning")]
+    warning, = refused.stderr.splitlines()
     assert refused.stdout == "\n" and "db.test:5432" in warning and "NO_PROXY" in warning and "password" not in warning
     assert python(owner, source, env={**proxy, "NO_PROXY": "db.test"}).stdout == f"{PUBLIC} 5432" * 2 + "\n"
 

@@ -165,10 +165,12 @@ impl Environment {
 
     /// For a command whose connections are caught. With a proxy of the user's, a placeholder would pass the broker unseen.
     pub fn use_no_proxy(&mut self) {
-        self.0.retain(|name, _| {
-            let name = name.to_string_lossy().to_ascii_lowercase();
-            !(PROXY_ENDINGS.iter().any(|ending| name.ends_with(ending)) || FURTHER_PROXY_VARIABLES.contains(&&*name))
-        });
+        self.0.retain(|name, _| !Self::is_proxy_variable(&name.to_string_lossy()));
+    }
+
+    pub fn is_proxy_variable(name: &str) -> bool {
+        let name = name.to_ascii_lowercase();
+        PROXY_ENDINGS.iter().any(|ending| name.ends_with(ending)) || FURTHER_PROXY_VARIABLES.contains(&&*name)
     }
 
     /// The value for `NO_PROXY`: the user's own exceptions and this machine, less any that would send a placeholder

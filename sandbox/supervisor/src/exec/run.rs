@@ -64,6 +64,8 @@ fn plan_and_run(home: &Home, vault: &RunVault, options: &Options, user: Environm
     let mut variables = Variables::sort(user, options, profile.as_ref(), &answers);
     // These get placeholders, which is no loss.
     variables.dropped.retain(|name| !served.variables.contains_key(name));
+    // In namespaces no command has these, with or without `--pass-env`, and `exec` uses the proxy for it.
+    variables.dropped.retain(|name| !(options.needs_namespaces() && Environment::is_proxy_variable(name)));
 
     let rules = hosts::rules_for(options, profile.as_ref(), &served.presets)?;
     let has_log = options.confine.as_ref().map_or(rules.is_some(), |confine| !confine.dry_run);
