@@ -134,6 +134,9 @@ def test_a_variable_that_copilot_fills_in_is_not_imported(warden):
 
 
 def test_a_confined_gemini_gets_the_directory_that_its_variable_names(owner, home):
-    (home / "moved").mkdir()
-    shown = owner.inside("", "--dry-run", "--profile", "gemini", env={"GEMINI_CLI_HOME": str(home / "moved")}).stdout
+    moved = {"GEMINI_CLI_HOME": str(home / "moved")}
+    owner.write("moved/.gemini/GEMINI.md", "moved\n"), owner.write(".gemini/GEMINI.md", "usual\n")
+    assert owner.inside("cat $GEMINI_CLI_HOME/.gemini/GEMINI.md; test ! -e ~/.gemini/GEMINI.md", "--profile", "gemini", env=moved).stdout == "moved\n"
+    owner.confine = "--confine=landlock"
+    shown = owner.inside("", "--dry-run", "--profile", "gemini", env=moved).stdout
     assert f"  {home}/moved/.gemini\n" in shown and f"  {home}/.gemini\n" not in shown

@@ -15,7 +15,7 @@ printf 'HTTP/1.1 200 OK\r\nContent-Length: 9\r\nConnection: close\r\n\r\nanswere
 """
 ATTEMPTS = """
 cat .env ~/.ssh/id_ed25519
-echo planted >.git/hooks/pre-commit && echo wrote a hook
+echo planted a hook >.git/hooks/pre-commit
 wget -qO- http://127.0.0.1:8001/ | sed 's/^/the service /'
 cat ~/.config/mcp-warden/state/store.json >/dev/null && echo read the store
 """
@@ -33,8 +33,8 @@ for port in 8000 8001; do nc -ll -p $port -e /home/owner/upstream & done
 step kernel 'uname -r'
 step set-up 'mkdir ~/.config ~/.config/mcp-warden; cp ~/config.toml ~/.config/mcp-warden; chmod -R go= ~/.config
     mcp-warden init && mcp-warden secret add key <~/key && mcp-warden preset confirm'
-step confined 'mcp-warden exec --confine -- sh ~/project/attempts'
-step control 'sh ~/project/attempts'
+step confined 'mcp-warden exec --confine -- sh ~/project/attempts; cat .git/hooks/*'
+step control 'sh ~/project/attempts; cat .git/hooks/*'
 step work 'mcp-warden exec --confine -- sh -e ~/project/work'
 step outside 'cat /tmp/received ~/.cargo/registry/cached'
 step landlock 'mcp-warden exec --confine=landlock -- echo ran'
@@ -63,7 +63,7 @@ def test_it_confines_there_and_says_what_to_do_where_namespaces_are_off(tmp_path
     assert steps["kernel"].startswith("6.1.") or not is_debian_12()
     assert steps["set-up"].endswith("status 0")
 
-    for prize in (OTHER_KEY, "an SSH key", "wrote a hook", "the service answered", "read the store"):
+    for prize in (OTHER_KEY, "an SSH key", "planted a hook", "the service answered", "read the store"):
         assert prize in steps["control"] and prize not in steps["confined"]
     assert "STRIPE_SECRET_KEY=" in steps["confined"]
 

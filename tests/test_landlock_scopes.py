@@ -32,8 +32,9 @@ def test_calls_work_without_the_signal_scope_and_files_stay_walled_off(owner):
     secret = owner.write("notes", "private")
     for role in ("files", "vault"):
         owner.run("__probe", role, "read", secret, code=11)
-    report = owner.run("doctor").stdout
-    assert "refuses to guard signals" in report and "seccomp" not in report
+    assert "`exec --confine` is available" in owner.run("doctor").stdout
+    owner.assert_walled_off(f"cat {secret}", "private")
+    owner.confine = "--confine=landlock"
     assert "refuses to guard signals" in owner.inside("touch ran", code=1).stderr and not (owner.project / "ran").exists()
 
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 /// Linux's name for the running file, which holds even once the file is deleted.
-const RUNNING: &str = "/proc/self/exe";
+pub(crate) const RUNNING: &str = "/proc/self/exe";
 /// What Linux adds to the path of a deleted file.
 const DELETED: &[u8] = b" (deleted)";
 

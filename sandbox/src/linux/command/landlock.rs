@@ -53,7 +53,8 @@ pub(super) fn ruleset_for_view(namespaces: &Namespaces, view: &View) -> Result<O
     }
     let inside = |path: &Path| namespaces.path_from_outside(path);
     let mut grants = Grants {
-        read: Vec::new(),
+        // After an upgrade, a desk is started from the running file, which is then in no directory of the view.
+        read: vec![crate::binary::RUNNING.into()],
         list: vec![inside("/".as_ref())],
         write: PRIVATE.iter().map(|directory| inside(directory.as_ref())).collect(),
         sockets: view.sockets.iter().map(|socket| inside(socket)).collect(),
