@@ -58,11 +58,17 @@ impl Rules<'_> {
             "submodule.*.url" => values.is_empty() || (!(self.was_set)(key) && all(&|url| self.is_safe_url(url))),
             "remote.*.fetch" if values.is_empty() => !(self.was_set)(key),
             "remote.*.fetch" => all(&|refspec| refspec.split_once(':').is_some_and(|(_, to)| is_remote_ref(to))),
+            // The owner's next `git push` and `git pull` on a branch that has an upstream must not go elsewhere.
+            "branch.*.remote" if (self.was_set)(key) => all(&|remote| remote == "origin" && self.had_remote(remote)),
             "branch.*.remote" => all(&is_remote_name),
             "submodule.*.update" => all(&|mode| ["checkout", "rebase", "merge", "none"].contains(&mode)),
             "core.worktree" => all(self.is_safe_working_tree),
             _ => false,
         }
+    }
+
+    fn had_remote(&self, name: &str) -> bool {
+        (self.was_set)(&Key { section: "remote".into(), subsection: Some(name.into()), name: "url".into() })
     }
 
     /// A URL that one of git's own transports takes, with no password in it.
@@ -107,14 +113,15 @@ fn is_word(text: &str, further: &str) -> bool {
 mod tests {
     use super::*;
 
-    /// `change` is `KEY=VALUE`, or `KEY` for a removal. The repository has the remote `origin` and the submodule `lib`.
+    /// `change` is `KEY=VALUE`, or `KEY` for a removal. The repository has the remote `origin`, the submodule `lib`,
+    /// and an upstream for the branch `main`.
     fn is_harmless(change: &str, is_new_repository: bool) -> bool {
         let (key, value) = change.split_once('=').map_or((change, None), |(key, value)| (key, Some(value.to_owned())));
         let (section, rest) = key.split_once('.').unwrap();
         let (subsection, name) = rest.rsplit_once('.').map_or((None, rest), |(sub, name)| (Some(sub.to_owned()), name));
         let rules = Rules {
             is_new_repository,
-            was_set: &|key| !is_new_repository && matches!(key.subsection.as_deref(), Some("origin" | "lib")),
+            was_set: &|key| !is_new_repository && matches!(key.subsection.as_deref(), Some("origin" | "lib" | "main")),
             is_safe_remote_path: &|path| !path.contains("kept"),
             is_safe_working_tree: &|path| path == "../../../lib",
             holds_key: &|text| text.contains("PLACEHOLDER"),
@@ -129,7 +136,7 @@ mod tests {
             remote.fork.url=ssh://git@[::1]:22/b remote.fork.url=../bare remote.fork.url=file:///srv/bare \
             remote.fork.url remote.fork.fetch remote.origin.fetch=+refs/pull/*/head:refs/remotes/pr/* \
             submodule.new.url=https://a.test/b submodule.lib.url submodule.lib.update=rebase core.worktree \
-            core.worktree=../../../lib";
+            core.worktree=../../../lib branch.a.remote=fork branch.main.remote=origin branch.main.remote";
         for change in changes.split(' ') {
             assert!(is_harmless(change, false), "{change}");
         }
@@ -155,7 +162,8 @@ mod tests {
     #[test]
     fn some_settings_are_harmless_only_in_a_new_repository() {
         let changes = "core.bare=true core.repositoryformatversion=1 remote.origin.url=https://a.test/ remote.origin.url \
-            remote.origin.fetch remote.origin.fetch=+refs/*:refs/* remote.origin.mirror=true submodule.lib.url=../b";
+            remote.origin.fetch remote.origin.fetch=+refs/*:refs/* remote.origin.mirror=true submodule.lib.url=../b \
+            branch.main.remote=fork";
         for change in changes.split(' ') {
             assert!(!is_harmless(change, false) && is_harmless(change, true), "{change}");
         }
