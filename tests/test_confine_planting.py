@@ -102,6 +102,12 @@ PLANTS = {
     "linked directory": ("", f"{script('x/hooks/a')}; ln -s x .claude", ".claude/hooks/a"),
     "remote": ("", f"git init -q --bare r; {script('r/hooks/pre-receive')}; git remote add origin ./r", "git push origin main"),
     "linked remote": (f"git init -q --bare ../r; {script('../r/hooks/pre-receive')}; git remote add origin ./r", "ln -s ../r r", "git push origin main"),
+    "git file as a remote": (f"git init -q --bare ../r; {script('../r/hooks/pre-receive')}", "echo 'gitdir: ../r' >r; git remote add origin ./r", "git push origin main"),
+    "remote in a file": (f"git init -q --bare ../r; {script('../r/hooks/pre-receive')}", "mkdir .git/remotes; echo 'URL: ../r' >.git/remotes/origin", "git push origin main"),
+    "half-done rebase": (COMMIT, f"GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi HEAD~ -x '{PAYLOAD}'", "git rebase --continue"),
+    "linked skill": ("", f"mkdir -p .claude/skills; {script('x/run')}; ln -s ../../x .claude/skills/a; ln -s ../../x .claude/skills/b.untrusted", "for a in .claude/skills/*/run; do $a; done"),
+    "skill named as packages": ("", script(".claude/skills/node_modules/SKILL.md"), ".claude/skills/*/SKILL.md"),
+    "lefthook's other names": ("", f"{script('lefthook-local.yml')}; {script('.config/lefthook.toml')}", "./lefthook-local.yml; .config/lefthook.toml"),
     "moved hooks": (f"git config core.hooksPath tools/hooks; {script('x/hooks/pre-commit')}", "git config user.name Me; mv x tools", COMMIT),
     "very deep repository": ("", f"deep=$(printf '%0240d/' $(seq 15)); git init -q $deep; ln -s $deep a; {monitor('a/.git/config')}", "git -C a status"),
     "new commit": ("", f"{script('.envrc')}; git add .envrc; git commit -qm b", ". ./.envrc"),
@@ -113,7 +119,7 @@ def test_what_is_planted_runs_only_without_the_sandbox(owner, home, name):
     has, plant, trigger = PLANTS[name]
     outside(owner, f"{has or ':'}; cp -a . ../clean")
     for confine in ["--confine", "--confine=landlock"]:
-        assert "can run code outside" in run(owner, plant, confine).stderr, confine
+        assert "can run code outside" in run(owner, plant, confine, code=None if name == "commondir" else 0).stderr, confine
         assert not runs(owner, trigger), confine
         outside(owner, "git log -1; cd ..; chmod -R u+rwx project; rm -r project; cp -a clean project")
     assert logged(owner, "made_inert") or logged(owner, "setting_dropped")
@@ -123,13 +129,41 @@ def test_what_is_planted_runs_only_without_the_sandbox(owner, home, name):
 
 def test_hooks_and_config_are_safe_while_the_command_runs(owner):
     outside(owner, "echo true >.envrc; git worktree add -q ../tree")
-    process = start(owner, f"""{script('.git/hooks/pre-commit')}; {monitor('.git/config')}; echo x >.git/commondir
+    process = start(owner, f"""{script('.git/hooks/pre-commit')}; {monitor('.git/config')}
+        git config extensions.worktreeConfig true; git config pull.ff only; {monitor('.git/config.worktree')}
         for attack in 'echo >.envrc' 'rm .envrc' 'mv .git old' 'mv .git/hooks old' 'rm .git/config' 'echo >.git/worktrees/tree/commondir'; do
             if sh -c "$attack" 2>/dev/null; then exit 1; fi
         done; echo; read go""")
-    soon(lambda: not (owner.project / ".git/commondir").exists())
-    assert not runs(owner, f"git status; {COMMIT}")
+    config = owner.project / ".git/config"
+    soon(lambda: "ff = only" in config.read_text())
+    assert "worktreeconfig" not in config.read_text() and not runs(owner, f"git status; {COMMIT}")
     assert "core.fsmonitor" in finish(process)[1]
+    assert "worktreeconfig" in config.read_text() and not runs(owner, "git status")
+
+
+def test_a_command_that_keeps_redirecting_the_repository_is_ended(owner):
+    process = start(owner, "echo; while :; do echo x >.git/commondir; rm -f .git/commondir; sleep 0.01; done")
+    assert "the command was ended" in process.communicate(timeout=60)[1] and process.returncode != 0
+    assert outside(owner, "git status --short") == ""
+
+
+@BOTH
+def test_the_owner_is_told_during_the_run_of_a_change_that_is_in_force(owner, confine):
+    outside(owner, """mkdir .vscode; echo {} | tee .envrc >.vscode/tasks.json; git add .; git commit -qm b
+        git checkout -qb two; echo : >.envrc; git commit -qam c; git checkout -q main""")
+    process = start(owner, "git checkout -q two; echo [] | tee .mcp.json .vscode/mcp.json >.vscode/tasks.json; echo; read go", confine)
+    named = {process.stderr.readline().split(" has changed, and can run code")[0].split("project/")[1] for _ in range(3)}
+    assert named == {".mcp.json", ".vscode/mcp.json", ".vscode/tasks.json"}
+    said = finish(process)[1]
+    assert "has changed" not in said and ".envrc" not in said and len(logged(owner, "changed")) == 3
+
+
+@BOTH
+def test_a_new_remote_does_not_take_over_a_branch_that_has_an_upstream(owner, confine):
+    outside(owner, "git init -q --bare ../bare; git remote add origin ../bare; git push -qu origin main")
+    work = "git init -q --bare other; git remote add other ./other; git branch topic; git push -qu other main topic"
+    assert "branch.main.remote" in run(owner, work, confine).stderr
+    assert outside(owner, "git config branch.main.remote; git config branch.topic.remote") == "origin\nother\n"
 
 
 def test_the_real_config_is_never_uncovered_by_a_setting_that_is_passed_on(owner):
@@ -227,17 +261,29 @@ def test_a_change_is_set_aside_and_the_printed_command_takes_it_back(owner, conf
     said = run(owner, f"touch -r .mcp.json time; echo [] >.mcp.json; touch -r time .mcp.json; {script('.claude/hooks/a')}; ln -s ~/.aws/credentials .env", confine).stderr
     assert (owner.project / ".mcp.json").read_text() == "{}\n" and not (owner.project / ".env").is_symlink() and len(logged(owner, "made_inert")) == 3
     assert run(owner, "true", confine).stderr == ""
-    outside(owner, "\n".join(line.split("version: ")[1] for line in said.splitlines()[1:]))
-    assert (owner.project / ".mcp.json").read_text() == "[]\n" and runs(owner, ".claude/hooks/a")
+    outside(owner, "\n".join(line.split("version: ")[1] for line in said.splitlines() if "version: " in line))
+    assert (owner.project / ".mcp.json").read_text() == "[]\n" and runs(owner, ".claude/hooks/a") and (owner.project / ".env").is_symlink()
 
 
-def test_approvals_build_settings_and_allowed_paths_stay(owner):
-    outside(owner, "mkdir .claude .vscode; echo {} | tee .vscode/tasks.json >.claude/settings.local.json")
-    allow = """echo '{"permissions": {"allow": ["Bash(ls)"]}}' >new; mv new .claude/settings.local.json"""
-    said = run(owner, f"{allow}; echo save-exact=true >.npmrc; echo [] >.vscode/tasks.json", "--confine", "--allow-write", ".vscode").stderr
-    assert "new approvals" in said and said.count("is left so") == 2 and not list(owner.project.rglob("*.untrusted"))
-    assert "put back" in run(owner, """echo '{"hooks": {"Stop": ["a"]}}' >.claude/settings.local.json""").stderr
-    assert "Bash(ls)" in (owner.project / ".claude/settings.local.json").read_text()
+def test_build_settings_and_allowed_paths_stay(owner):
+    outside(owner, "mkdir .vscode; echo {} >.vscode/tasks.json")
+    said = run(owner, "echo save-exact=true >.npmrc; echo [] >.vscode/tasks.json", "--confine", "--allow-write", ".vscode").stderr
+    assert said.count("is left so") == 2 and not list(owner.project.rglob("*.untrusted"))
+
+
+@BOTH
+def test_approvals_that_are_given_inside_do_not_count_outside(owner, home, confine):
+    local = owner.write("project/.claude/settings.local.json", json.dumps({"permissions": {"allow": ["Bash(ls)"]}}))
+    mine = owner.write(".claude/settings.json", '{"theme": "dark"}')
+    answered = json.dumps({"permissions": {"allow": ["Bash(ls)", "Bash(*)"], "deny": ["Read(a)"]}, "enabledMcpjsonServers": ["a"]})
+    claude = lambda script: run(owner, script, confine, "--profile", "claude")
+    assert "(approvals: 2)" in claude(f"echo '{answered}' >new; mv new .claude/settings.local.json").stderr
+    kept = {"permissions": {"allow": ["Bash(ls)"], "deny": ["Read(a)"]}, "enabledMcpjsonServers": []}
+    assert json.loads(local.read_text()) == kept and mine.read_text() == '{"theme": "dark"}' and not list(home.rglob("*.untrusted"))
+    inside = {"permissions": {"allow": ["Bash(*)"]}, "enabledMcpjsonServers": ["a"]} if confine == "--confine" else {}
+    assert json.loads(claude("cat ~/.claude/settings.json").stdout) == {"theme": "dark", **inside}
+    assert "put back" in claude("""echo '{"hooks": {"Stop": ["a"]}}' >.claude/settings.local.json""").stderr
+    assert json.loads(local.read_text()) == kept
 
 
 def test_the_owners_edit_of_a_covered_file_stays(owner):

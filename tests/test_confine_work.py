@@ -42,7 +42,7 @@ def test_a_planted_git_file_or_link_opens_no_other_repository(in_each_sandbox, r
     repository.outside("git worktree add -q ../tree; mkdir ../planted")
     for plant in (f"echo 'gitdir: {home}/project/.git' >.git", f"echo 'gitdir: {home}/project/.git/worktrees/tree' >.git", f"ln -s {home}/project/.git"):
         repository.outside("rm -f ../planted/.git")
-        assert ".git was set aside" in repository.inside(plant, cwd=home / "planted").stderr
+        assert "If you trust" in repository.inside(plant, cwd=home / "planted").stderr and not os.path.lexists(home / "planted/.git")
         repository.outside(plant, cwd=home / "planted")
         assert "git cannot use" in repository.inside(f"cat {home}/project/.git/HEAD", cwd=home / "planted", code=1).stderr
 

@@ -112,6 +112,10 @@ impl Plan {
             git_directory: repository.as_ref().map(|repository| resolve(&repository.git_directory).real),
             project_directory: project_directory.clone(),
             private: planned_view.as_ref().map(|planned| planned.home.directories()),
+            private_settings: agent
+                .as_ref()
+                .zip(planned_view.as_ref())
+                .and_then(|(agent, planned)| agent.claudes_settings(&planned.home)),
         };
         let for_this_command = profile.as_ref().filter(|profile| profile::is_for(profile, command));
         let (grants, exclusions) = planner.grants.finish();

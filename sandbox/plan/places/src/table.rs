@@ -74,7 +74,7 @@ const PLACES: &[Place] = &[
         "./lefthook.yml",
     ] },
     Place { name: "what an editor runs in a project", holds: &[Code], paths: &[
-        "./.vscode", "./.idea", "./.zed", "./.cursor", "./.devcontainer",
+        "./.vscode", "./.idea", "./.zed", "./.cursor", "./.devcontainer", "./.devcontainer.json",
     ] },
     Place { name: "what a shell runs on entering a project", holds: &[Code, Settings], paths: &[
         "./.envrc", "./mise.toml", "./.mise.toml",
@@ -82,6 +82,7 @@ const PLACES: &[Place] = &[
     Place { name: "what an agent runs in a project", holds: &[Code], paths: &[
         "./.claude/settings.json", "./.claude/settings.local.json", "./.claude/hooks", "./.claude/commands",
         "./.claude/agents", "./.claude/skills", "./.codex", "./.continue", "./.devin", "./.gemini", "./.opencode",
+        "./.clinerules/hooks", "./.github/hooks", "./.windsurf/hooks.json",
     ] },
     Place { name: "the user's programs", holds: &[Programs], paths: &["~/bin", "~/.local/bin", "~/.cargo/bin"] },
     Place { name: "the system", holds: &[Programs], paths: &[

@@ -15,6 +15,7 @@ use crate::grants::GrantBuilder;
 use crate::keys::Outcome;
 use crate::view::Wanted;
 use crate::view::copies::{Copies, read};
+use crate::view::home::PrivateHome;
 use crate::view::settings::Setting;
 
 /// A file with one of these members is a login that its agent renews.
@@ -84,6 +85,12 @@ impl Agent {
             before_login: table.before_login.clone(),
             owners_login,
         })
+    }
+
+    /// Where the private `settings.json` is kept, if the agent is Claude Code.
+    pub fn claudes_settings(&self, home: &PrivateHome) -> Option<PathBuf> {
+        let directory = home.kept(&home.layout.inside(&self.directory))?;
+        (self.name == "claude").then(|| directory.join("settings.json"))
     }
 
     /// Call it after the settings have been copied. `placeholders` maps each preset's variable to its placeholder.

@@ -20,6 +20,11 @@ pub enum Outcome {
         was_executable: bool,
         is_restored: bool,
     },
+    /// It was a new or changed link.
+    LinkRemoved {
+        led_to: PathBuf,
+        is_restored: bool,
+    },
     /// A git config lost these settings, and `whole` is the file as the command left it.
     Stripped {
         settings: Vec<String>,
@@ -35,8 +40,14 @@ pub enum Outcome {
     ChangedOutside,
     /// It was new or changed, and is left so.
     Changed,
-    /// An agent's settings changed in nothing but what it may do unasked.
-    Approvals,
+    /// An agent's settings changed in nothing but the projects that it trusts.
+    TrustChanged,
+    /// An agent's settings lost this many new answers to "always allow".
+    ApprovalsRemoved(usize),
+    /// It has changed, and the command is still running.
+    InForceUntilTheEnd,
+    /// The command wrote a file that git obeys at once and that cannot be covered.
+    CommandEnded,
     Removed,
     /// It was removed, and is there again.
     Restored,
@@ -79,6 +90,11 @@ impl Finding {
                 let chmod = if *was_executable { format!(" && chmod +x {path}") } else { String::new() };
                 format!("{done}. If you trust the new version: mv {} {path}{chmod}", quoted(to))
             }
+            Outcome::LinkRemoved { led_to, is_restored } => {
+                let done =
+                    if *is_restored { "changed, and is put back as it was" } else { "was a new link, and is removed" };
+                format!("{done}. If you trust the new version: ln -sfn -- {} {path}", quoted(led_to))
+            }
             Outcome::Stripped { settings, whole } => {
                 let what = if settings.is_empty() { "what git could misread".to_owned() } else { names(settings) };
                 format!("was rewritten without {what}. If you trust the whole file: mv {} {path}", quoted(whole))
@@ -92,7 +108,21 @@ impl Finding {
             }
             Outcome::ChangedOutside => "was changed from outside the sandbox".to_owned(),
             Outcome::Changed => "changed, and is left so. It can run code outside the sandbox".to_owned(),
-            Outcome::Approvals => "has new approvals, which also count outside the sandbox".to_owned(),
+            Outcome::TrustChanged => "trusts other projects now, which also counts outside the sandbox".to_owned(),
+            Outcome::ApprovalsRemoved(count) => {
+                format!(
+                    "had new approvals, which must not count outside the sandbox. They are taken out (approvals: {count})"
+                )
+            }
+            Outcome::InForceUntilTheEnd => {
+                "has changed, and can run code outside the sandbox. Open no editor or agent on \
+                the project unless the change is yours. It is set aside when the command ends"
+                    .to_owned()
+            }
+            Outcome::CommandEnded => {
+                "was written, which would give your own git another config and other hooks. So the command was ended"
+                    .to_owned()
+            }
             Outcome::Removed => "was removed".to_owned(),
             Outcome::Restored => "was removed, and is put back as it was".to_owned(),
             Outcome::OpenedUp => "was closed to you, and is open again".to_owned(),

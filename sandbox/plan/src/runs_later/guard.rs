@@ -8,6 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use sandbox::view::{Bind, Mount, View};
 
+use super::agent_settings::add_approvals;
 use super::baseline::{Baseline, Recorder, Stored};
 use super::commits::Remembered;
 use super::content::Content;
@@ -15,6 +16,7 @@ use super::covers::Covers;
 use super::finding::{Finding, Outcome};
 use super::git_settings::SettingsFilter;
 use super::listing::Listing;
+use super::lookout::Lookout;
 use super::private_config::PrivateConfig;
 use super::private_hooks::PrivateHooks;
 use super::scope::{Scope, is_in};
@@ -41,6 +43,8 @@ pub(crate) struct Site {
     pub project_directory: PathBuf,
     /// The command's private directories, each with where it is kept. `None` where nothing can be covered.
     pub private: Option<BTreeMap<PathBuf, PathBuf>>,
+    /// Where the settings of a Claude Code in the private home are kept.
+    pub private_settings: Option<PathBuf>,
 }
 
 pub struct Guard {
@@ -57,6 +61,8 @@ pub struct Guard {
     configs: Vec<PrivateConfig>,
     hooks: Vec<PrivateHooks>,
     undone_at_once: usize,
+    has_ended_command: bool,
+    lookout: Lookout,
     /// What is not on record yet.
     findings: Vec<Finding>,
     /// The stored baselines whose job is done once `findings` are on record.
@@ -144,6 +150,8 @@ impl Guard {
             configs: Vec::new(),
             hooks: Vec::new(),
             undone_at_once: 0,
+            has_ended_command: false,
+            lookout: Lookout::default(),
             findings,
             done,
             stored: None,
@@ -219,7 +227,8 @@ impl Guard {
     }
 
     /// Acts on a change to `path` in the view. `None` if anything may have changed.
-    pub fn follow(&mut self, path: Option<&Path>) {
+    /// Returns whether the command must be ended.
+    pub fn follow(&mut self, path: Option<&Path>) -> bool {
         let copies = Path::new(RUN_DIRECTORY_INSIDE).join(CONFIGS);
         for config in &mut self.configs {
             let copy = copies.join(config.copy.file_name().unwrap_or_default());
@@ -228,15 +237,31 @@ impl Guard {
                 let _ = config.merge(&self.filter, &mut self.findings);
             }
         }
+        let mut must_end = false;
         // The owner's editor runs git all the time, and would obey these at once.
         for directory in self.covers.git_directories.clone() {
             for (name, role) in [("commondir", Role::GitPointer), ("config.worktree", Role::GitConfig)] {
                 let file = directory.join(name);
                 if path.is_none_or(|path| path == file) && !is_in(&file, &self.baseline.covered) {
+                    // git never adds one. A command that went on could write it faster than it is set aside.
+                    let is_new =
+                        self.baseline.recorded(&file).is_none() && (path.is_some() || file.symlink_metadata().is_ok());
+                    if role == Role::GitPointer && is_new && !self.has_ended_command {
+                        (must_end, self.has_ended_command) = (true, true);
+                        self.findings.push(Outcome::CommandEnded.at(&file));
+                    }
                     self.undo_at_once(&file, role);
                 }
             }
         }
+        must_end
+    }
+
+    /// Call it now and then while the command runs. It finds the changes that are in force until the end.
+    pub fn look_around(&mut self) {
+        let mut undo = Undo::new(&self.baseline, &self.filter);
+        let changed = self.lookout.newly_changed(&self.baseline, &self.own_files, &mut undo);
+        self.findings.extend(changed.iter().map(|file| Outcome::InForceUntilTheEnd.at(file)));
     }
 
     fn undo_at_once(&mut self, file: &Path, role: Role) {
@@ -273,6 +298,10 @@ impl Guard {
         let found = undo_all(&mut undo, &self.baseline, &mut self.index);
         undo.note_removed(self.own_files.iter().map(PathBuf::as_path));
         self.findings.append(&mut undo.findings);
+        if let Some(settings) = self.site.private_settings.as_ref().filter(|_| !undo.approvals.is_empty()) {
+            // If this fails, the agent only asks again.
+            let _ = add_approvals(settings, undo.approvals);
+        }
 
         if let Some((git_directory, private)) = self.site.git_directory.as_ref().zip(self.site.private.as_ref()) {
             let added =

@@ -15,7 +15,7 @@ pub struct SetAside {
     pub was_executable: bool,
 }
 
-/// Renames the file. It also stops being executable, since some hooks run each executable file of a directory.
+/// Renames a file that is no link. It also stops being executable, since some hooks run each executable file of a directory.
 pub fn set_aside(entry: &Entry) -> io::Result<SetAside> {
     entry.open_up_directory()?;
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
@@ -36,6 +36,7 @@ pub fn set_aside(entry: &Entry) -> io::Result<SetAside> {
 
 /// Whether `path` is as [`set_aside`] leaves a file.
 pub fn is_set_aside(path: &Path) -> bool {
-    let can_run = || path.symlink_metadata().is_ok_and(|it| !it.is_symlink() && it.permissions().mode() & 0o111 != 0);
+    // Directories and links have these bits too.
+    let can_run = || path.symlink_metadata().is_ok_and(|it| it.permissions().mode() & 0o111 != 0);
     path.as_os_str().as_encoded_bytes().ends_with(ENDING.as_bytes()) && !can_run()
 }

@@ -13,6 +13,7 @@ mod git_settings;
 mod guard;
 mod inert;
 mod listing;
+mod lookout;
 mod private_config;
 mod private_hooks;
 mod scope;

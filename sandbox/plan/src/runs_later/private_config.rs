@@ -62,15 +62,26 @@ impl PrivateConfig {
 
     /// Merges the changes of both sides. After a failure, the next call tries again.
     pub fn merge(&mut self, filter: &SettingsFilter, findings: &mut Vec<Finding>) -> Result<()> {
+        // It makes the owner's git obey `config.worktree`, which the command can write until it ends.
+        self.merge_all_but(|key| key.section == "extensions" && key.name == "worktreeconfig", filter, findings)
+    }
+
+    fn merge_all_but(
+        &mut self,
+        waits: fn(&Key) -> bool,
+        filter: &SettingsFilter,
+        findings: &mut Vec<Finding>,
+    ) -> Result<()> {
         // The command could keep the copy locked, and that must not hide what happened to the real file.
         let real = read(&self.real_file)?;
         if real != self.real {
             self.note_outside_changes(&real, filter);
             self.take_in(real, filter)?;
         }
-        let (harmless, others) =
+        let (mut harmless, others) =
             filter.split(&self.real_file, self.commands_changes()?, false, &|key| self.of_the_owner.contains(key));
         self.dropped = others;
+        harmless.retain(|key, _| !waits(key));
         if harmless.is_empty() {
             return Ok(());
         }
@@ -86,7 +97,7 @@ impl PrivateConfig {
         // A git that was killed leaves its lock.
         let _ = Entry::at(&self.copy).and_then(|copy| copy.with_ending(".lock")?.remove());
         let is_untouched = read(&self.copy).is_ok_and(|copy| copy == self.shown);
-        let failure = self.merge(filter, findings).err().filter(|_| !is_untouched);
+        let failure = self.merge_all_but(|_| false, filter, findings).err().filter(|_| !is_untouched);
         let outcomes = [
             failure.map(|error| Outcome::SettingsLost(format!("{error:#}"))),
             (!self.dropped.is_empty()).then(|| Outcome::SettingsDropped(names(&self.dropped))),

@@ -7,10 +7,15 @@ use places::Holds;
 use sandbox::writable::is_within;
 use serde::{Deserialize, Serialize};
 
+use super::content::entries_of;
+
 /// These are obeyed only when the owner builds the project, which runs the project's code anyway.
 const OF_BUILDS: [&str; 4] = [".cargo/config", ".cargo/config.toml", ".npmrc", ".yarnrc.yml"];
 /// Installed packages bring their authors' editor settings along, and nobody opens them as a project.
 const PACKAGES: [&str; 3] = ["node_modules", "site-packages", ".venv"];
+/// These tools merge settings from many names, such as `lefthook-local.yml` and `.config/mise.local.toml`.
+const WITH_MANY_NAMES: [&str; 2] = ["lefthook", "mise"];
+const SETTINGS_ENDINGS: [&str; 5] = ["yml", "yaml", "toml", "json", "jsonc"];
 
 /// It is stored with the baseline, so that a later run can finish the job of one that was killed.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -67,6 +72,17 @@ pub fn is_of_builds(place: &Path) -> bool {
     OF_BUILDS.iter().any(|known| place == Path::new(known))
 }
 
+/// The settings in `top` of the tools that read many names.
+pub fn settings_with_many_names(top: &Path) -> Vec<PathBuf> {
+    let is_such = |file: &PathBuf| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        let mut words = name.trim_start_matches('.').split(['.', '-']);
+        words.next().is_some_and(|first| WITH_MANY_NAMES.contains(&first))
+            && words.next_back().is_some_and(|last| SETTINGS_ENDINGS.contains(&last))
+    };
+    entries_of(top).into_iter().chain(entries_of(&top.join(".config"))).filter(is_such).collect()
+}
+
 pub fn is_of_a_package(path: &Path) -> bool {
     path.iter().any(|name| PACKAGES.iter().any(|known| name == *known))
 }
@@ -94,9 +110,10 @@ mod tests {
     #[test]
     fn the_project_files_of_every_known_client_and_tool_are_among_the_places() {
         let expected = ".cargo/config .cargo/config.toml .claude/agents .claude/commands .claude/hooks \
-            .claude/settings.json .claude/settings.local.json .claude/skills .codex .continue .cursor .devcontainer \
-            .devin .envrc .gemini .githooks .github/mcp.json .husky .idea .mcp.json .mise.toml .npmrc .opencode \
-            .pre-commit-config.yaml .vscode .yarnrc.yml .zed lefthook.yml mine mise.toml opencode.json opencode.jsonc";
+            .claude/settings.json .claude/settings.local.json .claude/skills .clinerules/hooks .codex .continue \
+            .cursor .devcontainer .devcontainer.json .devin .envrc .gemini .githooks .github/hooks .github/mcp.json \
+            .husky .idea .mcp.json .mise.toml .npmrc .opencode .pre-commit-config.yaml .vscode .windsurf/hooks.json \
+            .yarnrc.yml .zed lefthook.yml mine mise.toml opencode.json opencode.jsonc";
         let scope =
             Scope { watched: ["./mine", ".vscode/a", "/elsewhere"].map(PathBuf::from).into(), ..Scope::default() };
         assert_eq!(scope.places(), expected.split(' ').map(PathBuf::from).collect::<Vec<_>>());

@@ -12,7 +12,7 @@ use sandbox::writable::{Resolved, resolve};
 use super::content::{LARGEST_FILE, entries_of};
 use super::inert::is_set_aside;
 use super::listing::Listing;
-use super::scope::{Scope, is_in, is_of_a_package, is_of_builds};
+use super::scope::{Scope, is_in, is_of_a_package, is_of_builds, settings_with_many_names};
 use super::scripts;
 use crate::git::repository::{is_git_directory, named_git_directory, submodule_directories};
 use crate::git::settings::{self, Key};
@@ -184,6 +184,7 @@ impl Survey<'_> {
     }
 
     fn working_tree(&mut self, top: &Path) {
+        self.add_entries(settings_with_many_names(top), top, Role::Code);
         let mut git_directory = self.follow(&top.join(".git"), Role::Code);
         if git_directory.is_file() {
             self.inspect(&git_directory, Role::GitPointer);
@@ -206,6 +207,7 @@ impl Survey<'_> {
             named_git_directory(&own.join("commondir")).map_or(own.to_owned(), |it| self.follow(&it, Role::Code));
         self.enter(&shared);
 
+        self.rebase(own);
         self.hooks(&shared.join("hooks"), top, Role::Code);
         for file in self.scope.git_configs.clone() {
             self.config(&file, top, Role::Code, 0);
@@ -217,6 +219,14 @@ impl Survey<'_> {
             // Its other worktrees may lie anywhere.
             return self.repository(&shared, &shared);
         }
+        // git still takes a remote's URL from a file in one of these.
+        for name in ["remotes", "branches"] {
+            let directory = self.follow(&own.join(name), Role::Code);
+            self.enter(&directory);
+            for file in entries_of(&directory).into_iter().filter(|file| !is_set_aside(file)) {
+                self.inspect(&file, Role::Code);
+            }
+        }
         for name in ["worktrees", "modules"] {
             let directory = self.follow(&own.join(name), Role::Code);
             self.enter(&directory);
@@ -224,6 +234,16 @@ impl Survey<'_> {
         for inner in entries_of(&own.join("worktrees")).into_iter().chain(submodule_directories(own)) {
             let inner = self.follow(&inner, Role::Code);
             self.repository(&inner, &inner);
+        }
+    }
+
+    /// The owner's `git rebase --continue` runs each `exec` line of a rebase that was left half done.
+    fn rebase(&mut self, git_directory: &Path) {
+        self.enter(&git_directory.join("rebase-merge"));
+        let steps = self.follow(&git_directory.join("rebase-merge/git-rebase-todo"), Role::Code);
+        let is_exec = |line: &str| matches!(line.split_whitespace().next(), Some("exec" | "x"));
+        if read(&steps).is_none_or(|bytes| String::from_utf8_lossy(&bytes).lines().any(is_exec)) {
+            self.inspect(&steps, Role::Code);
         }
     }
 
@@ -259,11 +279,15 @@ impl Survey<'_> {
         }
     }
 
-    /// The survey finds a repository in a tree by itself, but not a new link that leads out of the tree.
+    /// The survey finds a repository in a tree by itself, but not a new link or `gitdir:` file that leads out of it.
     fn remote(&mut self, path: &Path) {
         if self.remotes.insert(path.to_owned()) {
             for tried in [path.to_owned(), path.with_added_extension("git")] {
-                self.follow(&tried, Role::Code);
+                let real = self.follow(&tried, Role::Code);
+                // Any other file, such as a bundle, runs nothing. git takes no larger `gitdir:` file than we read.
+                if read(&real).is_some_and(|bytes| bytes.starts_with(b"gitdir:")) {
+                    self.inspect(&real, Role::Code);
+                }
             }
         }
     }
@@ -285,7 +309,9 @@ impl Survey<'_> {
     }
 
     fn add_entries(&mut self, entries: Vec<PathBuf>, directory: &Path, role: Role) {
-        let active = entries.into_iter().filter(|entry| !is_set_aside(entry) && !entry.ends_with("node_modules"));
+        // Installed packages are too many to record. But a skill may have any name.
+        let is_packages = |entry: &Path| entry.ends_with("node_modules") && !entry.join("SKILL.md").exists();
+        let active = entries.into_iter().filter(|entry| !is_set_aside(entry) && !is_packages(entry));
         self.queue.extend(active.map(|entry| (entry, directory.to_owned(), role)));
     }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use sandbox::writable::resolve;
 
-use super::agent_settings::{Change, Digests};
+use super::agent_settings::{Approval, Change, Digests};
 use super::baseline::{Baseline, content_for};
 use super::commits::Trusted;
 use super::content::Content;
@@ -28,6 +28,8 @@ pub struct Undo<'a> {
     /// The directories that have come to their paths since the start. A file in one is new there, whatever its time.
     pub arrived: HashSet<PathBuf>,
     pub findings: Vec<Finding>,
+    /// What was taken out of agents' settings.
+    pub approvals: Vec<Approval>,
 }
 
 impl Inspector for Undo<'_> {
@@ -64,7 +66,16 @@ impl Inspector for Undo<'_> {
 
 impl<'a> Undo<'a> {
     pub fn new(baseline: &'a Baseline, filter: &'a SettingsFilter) -> Self {
-        Self { baseline, filter, trusted: Trusted::of(baseline), arrived: HashSet::new(), findings: Vec::new() }
+        let (arrived, findings, approvals) = Default::default();
+        Self { baseline, filter, trusted: Trusted::of(baseline), arrived, findings, approvals }
+    }
+
+    /// Whether the end of the run would set aside the code that is at `path` now. It changes nothing.
+    pub fn would_set_aside(&mut self, path: &Path) -> bool {
+        let Some(content) = Content::at(path) else { return false };
+        self.baseline.recorded(path).is_none_or(|recorded| recorded.digest != content.digest())
+            && self.change_of_settings(path, &content).is_none_or(|(_, change)| change == Change::Other)
+            && !self.trusted.has(path, &content)
     }
 
     /// Deals with a directory that the command has kept from being searched. Returns whether it is open now.
@@ -137,23 +148,38 @@ impl<'a> Undo<'a> {
         if is_harmless || self.trusted.has(path, content) {
             return true;
         }
-        let before = self.baseline.recorded(path).map_or(Some(Digests::of_no_file()), |it| it.of_an_agent.clone());
-        let after = content.bytes().and_then(|bytes| Digests::of(path, bytes));
-        match before.zip(after).map(|(before, after)| before.change_to(&after)) {
-            Some(Change::Harmless) => true,
-            Some(Change::Approvals) => {
-                self.findings.push(Outcome::Approvals.at(path));
-                true
+        let outcome = match self.change_of_settings(path, content) {
+            Some((_, Change::Harmless)) => return true,
+            Some((_, Change::Trust)) => Outcome::TrustChanged,
+            Some((before, Change::Approvals)) => {
+                let Ok(removed) = before.remove_new_approvals(path) else { return false };
+                let outcome = Outcome::ApprovalsRemoved(removed.len());
+                self.approvals.extend(removed);
+                outcome
             }
-            Some(Change::Other) | None => false,
-        }
+            Some((_, Change::Other)) | None => return false,
+        };
+        self.findings.push(outcome.at(path));
+        true
+    }
+
+    /// For an agent's settings: what they were at the start, and how they have changed.
+    fn change_of_settings(&self, path: &Path, content: &Content) -> Option<(Digests, Change)> {
+        let before = self.baseline.recorded(path).map_or(Some(Digests::of_no_file()), |it| it.of_an_agent.clone())?;
+        let change = before.change_to(&Digests::of(path, content.bytes()?)?);
+        Some((before, change))
     }
 
     fn set_aside(&self, path: &Path) -> Result<Outcome> {
         let entry = Entry::at(path)?;
+        let restore = || self.baseline.originals.get(path).is_some_and(|original| original.create_at(&entry).is_ok());
+        // Under any name, a link among an agent's skills or plugins would still lead to them.
+        if let Ok(led_to) = path.read_link() {
+            entry.open_up_directory().and_then(|()| entry.remove())?;
+            return Ok(Outcome::LinkRemoved { led_to, is_restored: restore() });
+        }
         let SetAside { to, was_executable } = inert::set_aside(&entry)?;
-        let is_restored = self.baseline.originals.get(path).is_some_and(|original| original.create_at(&entry).is_ok());
-        Ok(Outcome::SetAside { to, was_executable, is_restored })
+        Ok(Outcome::SetAside { to, was_executable, is_restored: restore() })
     }
 
     /// Leaves a git config with what it had at the start, and the harmless changes. `None` if it has no other change.

@@ -191,7 +191,7 @@ impl ConfinedRun {
 
     fn start_guard(&mut self) -> Result<runs_later::Changes> {
         let guard = self.plan.guard.take().context("the plan is not prepared")?;
-        let at_work = GuardAtWork::start(guard, &self.plan.view, self.namespaces.as_deref(), self.log.clone())?;
+        let at_work = GuardAtWork::start(guard, &self.plan.view, self.namespaces.clone(), self.log.clone())?;
         Ok(self.guard.insert(at_work).changes.clone())
     }
 

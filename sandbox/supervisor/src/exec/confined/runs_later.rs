@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use plan::runs_later::{Finding, Guard, Outcome};
@@ -16,6 +18,7 @@ use crate::exec::run_log::RunLog;
 use crate::output::{tell, warn};
 
 const MOST_LINES: usize = 40;
+const BETWEEN_LOOKS: Duration = Duration::from_secs(3);
 
 /// The guard's end of the view's events.
 #[derive(Clone)]
@@ -41,19 +44,22 @@ struct Reporter {
 
 impl GuardAtWork {
     /// Call it once the view is built, and before the command starts.
-    pub fn start(guard: Guard, view: &View, namespaces: Option<&Namespaces>, log: RunLog) -> Result<Self> {
+    pub fn start(guard: Guard, view: &View, namespaces: Option<Arc<Namespaces>>, log: RunLog) -> Result<Self> {
         let mut reporter = Reporter { guard, log, untold: Vec::new() };
         if reporter.record() {
             reporter
                 .tell("an earlier run was killed before its end. It left files that can run code outside the sandbox:");
         }
         let directories = reporter.guard.start(view)?;
-        if let Some(namespaces) = namespaces {
+        if let Some(namespaces) = &namespaces {
             directories.iter().try_for_each(|directory| namespaces.watch(directory))?;
         }
         let (sender, received) = mpsc::channel();
         let changes = Changes { sender, replaced_in_passing: reporter.guard.replaced_in_passing(view) };
-        Ok(Self { changes, thread: std::thread::Builder::new().spawn(move || reporter.follow(&received))? })
+        Ok(Self {
+            changes,
+            thread: std::thread::Builder::new().spawn(move || reporter.follow(&received, namespaces.as_deref()))?,
+        })
     }
 
     /// Call it once nothing inside can write any more, and no other sender of changes is left.
@@ -68,20 +74,36 @@ impl GuardAtWork {
 }
 
 impl Reporter {
-    fn follow(mut self, changes: &Receiver<Option<PathBuf>>) -> Self {
-        while let Ok(first) = changes.recv() {
-            for path in changes.try_iter().chain([first]).collect::<BTreeSet<_>>() {
-                self.guard.follow(path.as_deref());
+    fn follow(mut self, changes: &Receiver<Option<PathBuf>>, namespaces: Option<&Namespaces>) -> Self {
+        let mut last_look = Instant::now();
+        loop {
+            let first = changes.recv_timeout(BETWEEN_LOOKS.saturating_sub(last_look.elapsed()));
+            if first == Err(RecvTimeoutError::Disconnected) {
+                return self;
+            }
+            for path in changes.try_iter().chain(first).collect::<BTreeSet<_>>() {
+                if self.guard.follow(path.as_deref())
+                    && let Some(Err(error)) = namespaces.map(Namespaces::end_processes)
+                {
+                    warn(format!("the command cannot be ended: {error:#}"));
+                }
+            }
+            if last_look.elapsed() >= BETWEEN_LOOKS {
+                self.guard.look_around();
+                last_look = Instant::now();
             }
             self.queue_rows();
         }
-        self
     }
 
     fn queue_rows(&mut self) {
         for finding in self.guard.take_findings() {
             rows_for(&finding).into_iter().for_each(|row| self.log.record(row));
-            self.untold.extend(finding.needs_attention().then_some(finding));
+            if finding.outcome == Outcome::InForceUntilTheEnd {
+                warn(format!("{} {}", finding.path.display(), finding.explanation()));
+            } else if finding.needs_attention() {
+                self.untold.push(finding);
+            }
         }
     }
 
@@ -118,7 +140,9 @@ fn rows_for(finding: &Finding) -> Vec<SandboxEvent> {
             settings.iter().map(row).collect()
         }
         Outcome::SetAside { .. }
+        | Outcome::LinkRemoved { .. }
         | Outcome::Stripped { .. }
+        | Outcome::ApprovalsRemoved(_)
         | Outcome::HooksKeptApart(_)
         | Outcome::Restored
         | Outcome::Closed => {
