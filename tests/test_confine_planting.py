@@ -304,6 +304,17 @@ def test_a_run_that_starts_later_does_not_take_a_planted_file_for_the_owners(own
     assert (owner.project / ".envrc").read_text() == ":\n"
 
 
+def test_runs_that_start_together_put_back_only_the_owners_file(owner):
+    outside(owner, "echo : >.envrc; git add .; git commit -qm b")
+    pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    plant = f"echo '{PAYLOAD}' >.envrc; echo; read go"
+    processes = [owner.start(owner.binary, "exec", "--confine", "--", "sh", "-ec", plant, **pipes) for _ in range(6)]
+    assert all(process.stdout.readline() for process in processes) and runs(owner, ". ./.envrc")
+    for process in processes:
+        finish(process)
+    assert (owner.project / ".envrc").read_text() == ":\n"
+
+
 def test_the_next_run_finishes_the_job_of_one_that_was_killed(owner, home):
     outside(owner, f"git init -q a; git -C a config alias.mine status; git -C a remote add origin https://me:{TOKEN}@git.test/a")
     process = start(owner, f"{script('.envrc')}; git init -q b; {monitor('b/.git/config')}; echo; read go")

@@ -4,9 +4,9 @@
 //! that of a run that was killed. The file has only digests, since a guarded file may hold a key.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File};
 use std::io::Write;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -131,10 +131,21 @@ impl Baseline {
         path.symlink_metadata().is_ok_and(|status| (status.ctime(), status.ctime_nsec()) >= self.started)
     }
 
+    /// Until the file is dropped, no other run in the project stores its baseline, and so none starts its command.
+    /// Otherwise a run could record as the owner's what a command that it does not know of has just planted.
+    pub fn lock_all(project_directory: &Path) -> Result<File> {
+        let directory = project_directory.join(DIRECTORY);
+        let lock = || {
+            DirBuilder::new().recursive(true).mode(0o700).create(&directory)?;
+            File::open(&directory).and_then(|file| file.lock().map(|()| file))
+        };
+        lock().with_context(|| format!("cannot lock {}", directory.display()))
+    }
+
     pub fn store(&mut self, project_directory: &Path) -> Result<Stored> {
+        let _lock = Self::lock_all(project_directory)?;
         let directory = project_directory.join(DIRECTORY);
         let mut store = || {
-            fs::create_dir_all(&directory)?;
             let mut file = NamedTempFile::new_in(&directory)?;
             file.as_file().lock()?;
             let status = file.as_file().metadata()?;

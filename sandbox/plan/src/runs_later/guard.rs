@@ -110,6 +110,7 @@ impl Guard {
     /// Finishes the job of any run that was killed, and records the baseline.
     pub(crate) fn new(site: Site, index: &mut Index, replacer: Arc<Replacer>) -> Result<Self> {
         let filter = SettingsFilter { scope: site.scope.clone(), replacer };
+        let _lock = Baseline::lock_all(&site.project_directory)?;
         let mut remembered = Remembered::load(&site.project_directory);
         let (mut findings, mut done, mut running) = (Vec::new(), Vec::new(), Vec::new());
         for (baseline, abandoned) in Baseline::all_stored(&site.project_directory) {
