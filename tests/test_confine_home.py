@@ -391,3 +391,14 @@ def test_dry_run_prints_the_view_and_changes_nothing(owner, home):
     assert [file for file in sections["Gets copies without their keys"] if file.startswith(str(home))] == [f"{home}/.npmrc"]
     assert sections["Shares, if it is a subscription's login"] == [f"{home}/.claude/.credentials.json"] and sections["Dropped variables"] == ["A_TOKEN"]
     assert PRIZE not in printed and set(home.rglob("*")) == before
+
+
+def test_a_profile_with_an_agents_name_adds_to_the_built_in_one(owner):
+    notes, shared = owner.write(".claude/CLAUDE.md", "the owner's\n"), owner.write("shared/file", "")
+    owner.config.write_text(table("[[profile]]", name="claude", write=["~/shared"], allow_hosts=["intranet.example"]))
+    owner.write("project/claude", "#!/bin/sh\ncat ~/.claude/CLAUDE.md; echo more | tee ~/shared/file >>~/.claude/CLAUDE.md; mcp-warden status\n", 0o700)
+    assert "new or changed" in owner.run("exec", "--confine", "--", "./claude", cwd=owner.project, code=1).stderr
+    owner.run("confirm")
+    shown = owner.run("exec", "--confine", "--", "./claude", cwd=owner.project).stdout
+    assert shown.startswith("the owner's\n") and "intranet.example" in shown
+    assert notes.read_text() == "the owner's\n" and shared.read_text() == "more\n"

@@ -311,3 +311,10 @@ def test_files_that_are_also_guarded_against_planting_lose_their_keys(repository
     repository.inside(f"cat {' '.join(files)} .git/config sub/.git/config; git remote add other https://git.test/b")
     assert {name: (repository.project / name).read_text() for name in files} == files
     assert f":{PASSWORD}@" in repository.outside("git remote get-url origin").stdout
+
+
+def test_status_names_the_covered_files(owner):
+    for number in range(52):
+        owner.write(f"project/app{number:02}/.env", DOTENV)
+    shown = owner.inside("mcp-warden status").stdout
+    assert f"  {owner.project}/app00/.env\n" in shown and "  and 2 more\n" in shown

@@ -156,6 +156,7 @@ def test_the_owner_is_told_during_the_run_of_a_change_that_is_in_force(owner, co
     assert named == {".mcp.json", ".vscode/mcp.json", ".vscode/tasks.json"}
     said = finish(process)[1]
     assert "has changed" not in said and ".envrc" not in said and len(logged(owner, "changed")) == 3
+    assert sum("project/.mcp.json has changed, and can run code" in row for row in logged(owner, "changed")) == 1
 
 
 @BOTH

@@ -36,7 +36,7 @@ pub enum SandboxEvent {
     NotCovered { path: String, reason: String },
     /// `how` says what was done to something that would have run by itself.
     MadeInert { path: String, how: String },
-    /// A file that can run code outside the sandbox. `how` is a word such as "created".
+    /// A file that can run code outside the sandbox. `how` ends a sentence that starts with the path.
     Changed { path: String, how: String },
     /// A setting that the command made has reached the real file at `path`.
     SettingPassedOn { path: String, setting: String },

@@ -88,6 +88,17 @@ fn show_sandbox(sandbox: &SandboxStatus) {
     if !sandbox.private.is_empty() {
         println!("Has its own, apart from the user's: {}", sandbox.private.join(", "));
     }
+    if !sandbox.covered.is_empty() {
+        println!(
+            "Copies without their keys. Changes stay private, and neither they nor their directories can be moved:"
+        );
+        for path in &sandbox.covered {
+            println!("  {}", visible(path));
+        }
+        if sandbox.covered_count > sandbox.covered.len() {
+            println!("  and {} more", sandbox.covered_count - sandbox.covered.len());
+        }
+    }
     println!("Network: {}", sandbox.network);
     println!("Refused connections:{}", if sandbox.refused.is_empty() { " none" } else { "" });
     for refused in &sandbox.refused {

@@ -74,9 +74,10 @@ impl Plan {
             Isolation::Namespaces => planner.set_up_for_view(temporary.path(), &project_directory),
             Isolation::Landlock => caches = Some(planner.grant_scratch(temporary.path(), &user_home)?),
         }
-        let private_table = profile.as_ref().filter(|_| caches.is_none()).and_then(profile::private_table);
+        let (private_table, made_private) =
+            profile.as_ref().filter(|_| caches.is_none()).and_then(profile::private_table).unzip();
         if let Some(profile) = &profile {
-            planner.apply_profile(profile, private_table.is_some())?;
+            planner.apply_profile(profile, &made_private.unwrap_or_default())?;
         }
         planner.grant_named("--allow-read", &sandbox_options.read, Access::Read)?;
         let mut wanted = Wanted { programs: toolchains::installed(command, &planner.environment), ..Wanted::default() };
@@ -221,15 +222,15 @@ impl Planner {
         Ok(caches)
     }
 
-    /// With `is_private`, the command has its own of the directories that the profile writes.
-    fn apply_profile(&mut self, profile: &Profile, is_private: bool) -> Result<()> {
+    /// The command has its own of the directories in `made_private`, so the owner's are not granted.
+    fn apply_profile(&mut self, profile: &Profile, made_private: &[String]) -> Result<()> {
         for (variable, spelled) in &profile.env {
             if self.environment.text(variable).is_none() {
                 self.environment.set(variable, self.environment.expand(spelled).unwrap_or(spelled.into()));
             }
         }
-        let write = if is_private { &[][..] } else { &profile.write };
-        for (paths, access) in [(write, Access::Write), (&profile.read, Access::Read)] {
+        let write: Vec<String> = profile.write.iter().filter(|path| !made_private.contains(path)).cloned().collect();
+        for (paths, access) in [(&write, Access::Write), (&profile.read, Access::Read)] {
             let has_view = self.isolation == Isolation::Namespaces;
             for spelled in paths.iter().filter(|spelled| !has_view || !view::variables::is_temporary(spelled)) {
                 let refused = || format!("{spelled} of profile `{}` is refused", profile.name);

@@ -19,13 +19,14 @@ pub fn choose(own: &[Profile], fault: Option<&str>, name: Option<&str>, command:
         Some(name) => profile.name == name,
         None => is_for(profile, command),
     };
+    let built_in: [Profile; 3] = BUILT_IN.map(|text| parse(text).0);
+    let own: Vec<Profile> = own.iter().map(|profile| added_to_built_in(profile.clone(), &built_in)).collect();
     if let Some(profile) = own.iter().find(is_meant) {
         return Ok(Some(profile.clone()));
     }
     if let Some(fault) = fault {
         bail!("{fault}");
     }
-    let built_in: [Profile; 3] = BUILT_IN.map(|text| parse(text).0);
     let found = built_in.iter().find(is_meant);
     let Some(name) = name else { return Ok(found.cloned()) };
     let names = all_of(own.iter().chain(&built_in).map(|profile| &profile.name));
@@ -33,10 +34,25 @@ pub fn choose(own: &[Profile], fault: Option<&str>, name: Option<&str>, command:
     Ok(found.cloned())
 }
 
-/// What takes the place of `write` in a view, if `profile` is a built-in one. Only the owner's have a text to seal.
-pub(crate) fn private_table(profile: &Profile) -> Option<PrivateTable> {
-    let mut built_in = BUILT_IN.into_iter().filter(|_| profile.canonical.is_empty()).map(parse);
-    built_in.find(|(known, _)| known.name == profile.name).map(|(_, table)| table)
+/// A profile with a built-in one's name adds to that, so that one more host does not cost an agent its settings.
+fn added_to_built_in(mut own: Profile, built_in: &[Profile]) -> Profile {
+    let Some(base) = built_in.iter().find(|base| base.name == own.name).cloned() else { return own };
+    own.commands.extend(base.commands);
+    own.read.extend(base.read);
+    own.write.extend(base.write);
+    own.watch.extend(base.watch);
+    own.args.splice(..0, base.args);
+    for (variable, value) in base.env {
+        own.env.entry(variable).or_insert(value);
+    }
+    own
+}
+
+/// For the profile of a built-in agent: its private directory in a view, which takes the place of the paths to write
+/// that are returned with it.
+pub(crate) fn private_table(profile: &Profile) -> Option<(PrivateTable, Vec<String>)> {
+    let (built_in, table) = BUILT_IN.into_iter().map(parse).find(|(built_in, _)| built_in.name == profile.name)?;
+    Some((table, built_in.write))
 }
 
 fn parse(text: &str) -> (Profile, PrivateTable) {

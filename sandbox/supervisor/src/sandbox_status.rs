@@ -12,6 +12,9 @@ pub struct SandboxStatus {
     pub writable: Vec<String>,
     /// The places of which the command has its own, which it can write too.
     pub private: Vec<String>,
+    /// The first of the files that were covered at the start, since they hold keys.
+    pub covered: Vec<String>,
+    pub covered_count: usize,
     /// The rule for hosts, in words.
     pub network: String,
     pub refused: Vec<RefusedHost>,

@@ -40,7 +40,7 @@ fn summary(event: &SandboxEvent) -> String {
         SandboxEvent::CoveredAgain { path } => format!("covered {path} again, after it was replaced"),
         SandboxEvent::NotCovered { path, .. } => format!("ended the command, as {path} could not be covered again"),
         SandboxEvent::MadeInert { path, .. } => format!("made {path} inert"),
-        SandboxEvent::Changed { path, how } => format!("{how} {path}, which can run code outside the sandbox"),
+        SandboxEvent::Changed { path, how } => format!("{path} {how}"),
         SandboxEvent::SettingPassedOn { path, setting } => format!("passed {setting} on to {path}"),
         SandboxEvent::SettingDropped { path, setting } => format!("kept {setting} out of {path}"),
         SandboxEvent::LimitReached { kind } => format!("further `{kind}` events are not on record"),

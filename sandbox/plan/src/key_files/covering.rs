@@ -186,6 +186,11 @@ impl KeyFiles {
         Ok(is_same.then(|| Found { file, copy: before.to_vec(), mode, keys: Vec::new(), is_certain: false }))
     }
 
+    /// The files of which the command has copies without their keys.
+    pub fn covered(&self) -> Vec<PathBuf> {
+        self.state().copies.all.keys().cloned().collect()
+    }
+
     /// For a dry run.
     pub fn describe(&self) -> String {
         let state = self.state();

@@ -140,7 +140,7 @@ impl ConfinedRun {
         if let Some(handler) = self.handler.take() {
             door.accept_with(Handler {
                 sandbox: Some(sandbox.clone()),
-                status: Some(status::reporter(&self.plan, self.hosts.clone())),
+                status: Some(status::reporter(&self.plan, self.key_files.as_deref(), self.hosts.clone())),
                 ..handler
             });
         }
