@@ -318,3 +318,17 @@ def test_status_names_the_covered_files(owner):
         owner.write(f"project/app{number:02}/.env", DOTENV)
     shown = owner.inside("mcp-warden status").stdout
     assert f"  {owner.project}/app00/.env\n" in shown and "  and 2 more\n" in shown
+
+
+@pytest.mark.parametrize("name, text", [
+    ("config/database.yml", "development:\n  username: shop\n  password: {}\n"),
+    ("shop/local_settings.py", "DATABASES = {{\n    'default': {{\n        'PASSWORD': '{}',\n    }}\n}}\n"),
+    ("docker-compose.override.yml", "services:\n  db:\n    environment:\n      - POSTGRES_PASSWORD={}\n"),
+    ("appsettings.Development.json", '{{"Smtp": {{"Password": "{}"}}}}'),
+    ("alembic.ini", "[alembic]\nsqlalchemy.url = postgresql://shop:{}@db.example/shop\n"),
+])
+def test_a_frameworks_local_settings_lose_a_password_that_git_does_not_have(repository, name, text):
+    repository.write(f"project/{name}", text.format(PASSWORD))
+    repository.assert_walled_off(f"grep {PASSWORD[:-1]} {name}", PASSWORD)
+    repository.outside(f"git add -A; git commit -qm example; touch {name}")
+    assert PASSWORD in repository.inside(f"cat {name}").stdout

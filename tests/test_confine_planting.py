@@ -363,3 +363,9 @@ def test_dry_run_lists_what_is_guarded_and_a_run_leaves_no_file(owner):
     read_only, undone = rest.split("Undone or reported")
     assert "/.git/config" in private and "/.git/hooks" in private and "project/.envrc" in read_only and "**/.mcp.json" in undone
     assert run(owner, "true").stderr == "" and set(owner.project.rglob("*")) == before
+
+
+def test_a_remote_whose_url_is_kept_out_leaves_nothing_in_the_config(owner):
+    said = run(owner, "git remote add half ~/missing.git; git remote add whole https://git.example/a", "--confine").stderr
+    config = (owner.project / ".git/config").read_text()
+    assert "remote.half.url" in said and "half" not in config and "refs/remotes/whole" in config

@@ -15,6 +15,8 @@ use super::values::Format;
 use crate::context::Context;
 use crate::output::warn_of_each;
 
+const OF_COVERED_FILES: &str = "These cannot be renamed, removed or replaced, nor can their directories. Ask the user to run a \
+    `git pull` or `git checkout` that would change one.";
 const TO_GET_MORE: &str = "Nothing inside can widen the sandbox. For more, ask the user to start `mcp-warden exec` \
     again with --allow-host HOST[:PORT], --allow-read PATH or --allow-write PATH.";
 
@@ -89,15 +91,14 @@ fn show_sandbox(sandbox: &SandboxStatus) {
         println!("Has its own, apart from the user's: {}", sandbox.private.join(", "));
     }
     if !sandbox.covered.is_empty() {
-        println!(
-            "Copies without their keys. Changes stay private, and neither they nor their directories can be moved:"
-        );
+        println!("Copies without their keys, whose changes stay private:");
         for path in &sandbox.covered {
             println!("  {}", visible(path));
         }
         if sandbox.covered_count > sandbox.covered.len() {
             println!("  and {} more", sandbox.covered_count - sandbox.covered.len());
         }
+        println!("{OF_COVERED_FILES}");
     }
     println!("Network: {}", sandbox.network);
     println!("Refused connections:{}", if sandbox.refused.is_empty() { " none" } else { "" });

@@ -19,6 +19,7 @@ pub mod keys;
 mod landlock;
 pub mod name_service;
 mod no_follow;
+mod parallel;
 mod plan;
 mod planner;
 pub mod profile;

@@ -17,6 +17,12 @@ const NAMES: [&str; 36] = [
     "local.properties", "nuget.config", "local.settings.json", "kubeconfig", "settings.xml", "settings.local.json",
     "mise.local.toml", ".mise.local.toml",
 ];
+/// Frameworks' settings for one machine. They have passwords where people keep them out of git, and examples otherwise.
+#[rustfmt::skip]
+const LOCAL_SETTINGS: [&str; 8] = [
+    "database.yml", "local_settings.py", "application-local.properties", "application-local.yml",
+    "appsettings.development.json", "compose.override.yaml", "docker-compose.override.yml", "alembic.ini",
+];
 /// A file of data whose name has one of these words, as `secrets.prod.yaml` has. `secrets.py` is source code.
 const WORDS: [&str; 4] = ["secret", "secrets", "credential", "credentials"];
 const DATA_ENDINGS: [&str; 10] = ["json", "yaml", "yml", "toml", "ini", "cfg", "conf", "properties", "xml", "txt"];
@@ -77,6 +83,10 @@ pub fn is_key_file(path: &Path) -> bool {
         || (is_data && has_word(&WORDS))
         || paths.iter().any(is_in_table);
     is_named && !has_word(&TEMPLATE_WORDS)
+}
+
+pub fn is_local_settings(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| LOCAL_SETTINGS.iter().any(|known| name.eq_ignore_ascii_case(known)))
 }
 
 pub fn is_dotenv(path: &Path) -> bool {

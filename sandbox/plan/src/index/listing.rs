@@ -3,15 +3,15 @@
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use nix::dir::{Dir, Type};
 use nix::errno::Errno;
-use nix::fcntl::OFlag;
-use nix::sys::stat::{SFlag, lstat};
+use nix::fcntl::{AtFlags, OFlag};
+use nix::sys::stat::{Mode, SFlag, fstatat, lstat};
 use places::Holds;
 
 use super::time::Time;
@@ -113,22 +113,38 @@ pub(crate) fn open_directory(path: &Path) -> nix::Result<OwnedFd> {
     }
     // No command is confined on other systems.
     #[cfg(not(target_os = "linux"))]
-    nix::fcntl::open(path, flags | OFlag::O_NOFOLLOW, nix::sys::stat::Mode::empty())
+    nix::fcntl::open(path, flags | OFlag::O_NOFOLLOW, Mode::empty())
 }
 
 /// Fails too for a directory that can be listed and not entered.
 pub(crate) fn read_entries(directory: &OwnedFd) -> io::Result<Vec<(OsString, Kind)>> {
     let mut entries = Vec::new();
-    for entry in std::fs::read_dir(format!("/proc/self/fd/{}/.", directory.as_raw_fd()))? {
+    let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
+    for entry in Dir::openat(directory, ".", flags, Mode::empty())? {
         let entry = entry?;
+        let name = OsStr::from_bytes(entry.file_name().to_bytes());
         let kind = match entry.file_type() {
-            Ok(kind) if kind.is_dir() => Kind::Directory,
-            Ok(kind) if kind.is_file() => Kind::File,
-            Ok(kind) if kind.is_symlink() => Kind::Link,
-            Ok(kind) if kind.is_socket() => Kind::Socket,
-            _ => Kind::Other,
+            _ if name == "." || name == ".." => continue,
+            Some(Type::Directory) => Kind::Directory,
+            Some(Type::File) => Kind::File,
+            Some(Type::Symlink) => Kind::Link,
+            Some(Type::Socket) => Kind::Socket,
+            Some(_) => Kind::Other,
+            None => kind_by_status(directory, name),
         };
-        entries.push((entry.file_name(), kind));
+        entries.push((name.to_owned(), kind));
     }
     Ok(entries)
+}
+
+/// Some file systems give no kind in a listing.
+fn kind_by_status(directory: &OwnedFd, name: &OsStr) -> Kind {
+    let status = fstatat(directory, name, AtFlags::AT_SYMLINK_NOFOLLOW);
+    match status.map(|status| SFlag::from_bits_truncate(status.st_mode) & SFlag::S_IFMT) {
+        Ok(SFlag::S_IFDIR) => Kind::Directory,
+        Ok(SFlag::S_IFREG) => Kind::File,
+        Ok(SFlag::S_IFLNK) => Kind::Link,
+        Ok(SFlag::S_IFSOCK) => Kind::Socket,
+        _ => Kind::Other,
+    }
 }

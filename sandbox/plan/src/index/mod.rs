@@ -21,9 +21,10 @@ pub(crate) use stored::replace_file;
 pub use time::Time;
 
 use self::listing::{Directory, Stamp};
+use crate::parallel;
 
-/// From this many directories on, a further thread pays for itself.
-const DIRECTORIES_PER_THREAD: usize = 1500;
+const STAMPS_PER_THREAD: usize = 1500;
+pub(crate) const LISTINGS_PER_THREAD: usize = 100;
 
 /// A clone is cheap.
 #[derive(Clone, Default)]
@@ -63,23 +64,23 @@ impl Index {
         let known = self.directories.iter().zip(are_current);
         let known: HashMap<&OsStr, _> = known.map(|known| (known.0.path.as_os_str(), known)).collect();
         let (mut directories, mut changed) = (Vec::new(), Vec::new());
+        let look_at = |path: &PathBuf| match known.get(path.as_os_str()) {
+            Some((directory, true)) => Some((Arc::clone(directory), false)),
+            earlier => {
+                let listed = Directory::list(path, self.refreshed_at, earlier.map(|(earlier, _)| &***earlier))?;
+                Some((Arc::new(listed), true))
+            }
+        };
+        // One depth after another, since each names the directories of the next.
         let mut paths = self.trees.clone();
-        while let Some(path) = paths.pop() {
-            let directory = match known.get(path.as_os_str()) {
-                Some((directory, true)) => Arc::clone(directory),
-                earlier => {
-                    let Some(listed) =
-                        Directory::list(&path, self.refreshed_at, earlier.map(|(earlier, _)| &***earlier))
-                    else {
-                        continue;
-                    };
-                    changed.push(path.clone());
-                    Arc::new(listed)
-                }
-            };
-            let below = directory.entries().filter(|(_, kind)| *kind == Kind::Directory);
-            paths.extend(below.map(|(name, _)| path.join(name)));
-            directories.push(directory);
+        while !paths.is_empty() {
+            let of_this_depth = parallel::map(&std::mem::take(&mut paths), LISTINGS_PER_THREAD, look_at);
+            for (directory, has_changed) in of_this_depth.into_iter().flatten() {
+                changed.extend(has_changed.then(|| directory.path.clone()));
+                let below = directory.entries().filter(|(_, kind)| *kind == Kind::Directory);
+                paths.extend(below.map(|(name, _)| directory.path.join(name)));
+                directories.push(directory);
+            }
         }
         self.directories = Arc::new(directories);
         if let Some(file) = &self.file {
@@ -91,20 +92,8 @@ impl Index {
 
     /// Whether each directory is still as it was listed.
     fn check_all(&self) -> Vec<bool> {
-        let check = |some: &[Arc<Directory>]| -> Vec<bool> {
-            let is_current = |known: &Arc<Directory>| known.is_settled && Stamp::of(&known.path) == Some(known.stamp);
-            some.iter().map(is_current).collect()
-        };
-        let count = self.directories.len();
-        if count < 2 * DIRECTORIES_PER_THREAD {
-            return check(&self.directories);
-        }
-        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(count / DIRECTORIES_PER_THREAD);
-        std::thread::scope(|scope| {
-            let shares = self.directories.chunks(count.div_ceil(threads));
-            let running: Vec<_> = shares.map(|share| scope.spawn(move || check(share))).collect();
-            running.into_iter().flat_map(|thread| thread.join().expect("a panic ends the process")).collect()
-        })
+        let is_current = |known: &Arc<Directory>| known.is_settled && Stamp::of(&known.path) == Some(known.stamp);
+        parallel::map(&self.directories, STAMPS_PER_THREAD, is_current)
     }
 
     /// The index has every change from before this moment.

@@ -15,7 +15,7 @@ use super::reading::{is_ours, read};
 use super::search::is_in_git;
 use super::shown::shown;
 use crate::keys::{Key, Outcome, Replacer, Text};
-use places::key_files::{is_for_tests, is_key_file, is_swap_file};
+use places::key_files::{is_for_tests, is_key_file, is_local_settings, is_swap_file};
 
 const BYTES_IN_A_BATCH: usize = 4 << 20;
 
@@ -94,7 +94,7 @@ impl Examiner {
                 let has_token = unmistakable.len() > detect::private_keys_in(&text.text).len();
                 let mut places = stored;
                 places.extend(unmistakable.into_iter().map(|range| Key::from(KeyPlace::unnamed(range))));
-                if *is_key_file {
+                if *is_key_file || is_local_settings(&file.known_as) {
                     places.extend(self.replacer.likely_keys_in(&file.known_as, &text.text));
                 }
                 // The command may have copied them from a covered file.

@@ -13,7 +13,8 @@ use nix::fcntl::AtFlags;
 use nix::sys::stat::{FileStat, fstatat, lstat};
 
 use super::memory::Candidate;
-use crate::index::{Index, Kind, Time, open_directory, read_entries};
+use crate::index::{Index, Kind, LISTINGS_PER_THREAD, Time, open_directory, read_entries};
+use crate::parallel;
 use places::key_files::is_key_file;
 
 /// Other people's packages, with their test keys. The owner keeps no key there, and a covered file cannot be moved there.
@@ -62,14 +63,22 @@ pub(super) fn new_files(index: &Index, since: Time) -> Vec<Candidate> {
 
 /// The files that changed in any way at `since` or later. `None` if it was told to `stop`.
 pub(super) fn sweep(index: &Index, since: Time, stop: &AtomicBool) -> Option<Changed> {
-    let mut changed = Changed::default();
-    for directory in index.directories().filter(|directory| !is_skipped(index, directory)) {
+    let directories: Vec<&Path> = index.directories().filter(|directory| !is_skipped(index, directory)).collect();
+    let look_at = |directory: &&Path| {
         if stop.load(Ordering::Relaxed) {
             return None;
         }
+        let mut changed = Changed::default();
         changed.add(directory, since);
+        Some(changed)
+    };
+    let mut all = Changed::default();
+    for changed in parallel::map(&directories, LISTINGS_PER_THREAD, look_at) {
+        let Changed { files, looked_at } = changed?;
+        all.files.extend(files);
+        all.looked_at += looked_at;
     }
-    Some(changed)
+    Some(all)
 }
 
 impl Changed {

@@ -54,7 +54,17 @@ impl SettingsFilter {
             is_safe_working_tree: &is_safe_working_tree,
             holds_key: &holds_key,
         };
-        changes.into_iter().partition(|(key, values)| rules.is_harmless(key, values))
+        let (harmless, mut others): (Settings, Settings) =
+            changes.into_iter().partition(|(key, values)| rules.is_harmless(key, values));
+        // The rest of a new remote whose URL is kept out would leave the owner half a remote.
+        let lacks_its_url = |key: &Key| {
+            let url = Key { name: "url".to_owned(), ..key.clone() };
+            key.section == "remote" && others.contains_key(&url) && !was_set(&url)
+        };
+        let (incomplete, harmless): (Settings, Settings) =
+            harmless.into_iter().partition(|(key, _)| lacks_its_url(key));
+        others.extend(incomplete);
+        (harmless, others)
     }
 }
 
