@@ -157,7 +157,7 @@ def test_a_preset_that_is_only_written_during_the_run_closes_its_port_too(owner,
     assert received == "[b'hello']" and "a key could be sent there" in warnings[0] and any("it is not known whether" in warning for warning in warnings)
 
 
-def test_with_a_service_its_ports_and_the_users_own_stay_closed(users):
+def test_with_a_service_its_ports_and_the_users_own_stay_closed(users):  # noqa: F811
     project, (of_service, own, free) = users.agent.home / "project", [free_port() for _ in range(3)]
     users.agent.shell(f"mkdir {project}")
     users.owner.shell(f"cat >>{users.owner.config}", input=http_preset(f"http://127.0.0.1:{of_service}", "down")), users.owner.run("preset", "confirm")

@@ -380,6 +380,7 @@ def test_dry_run_prints_the_view_and_changes_nothing(owner, home):
     before = set(home.rglob("*"))
     printed = owner.run("exec", "--confine", "--dry-run", "--", "/somewhere/claude", cwd=owner.project, env={"A_TOKEN": PRIZE}).stdout
     sections = {}
+    lines = []
     for line in printed.splitlines():
         if line.startswith("  "):
             lines.append(line.strip())

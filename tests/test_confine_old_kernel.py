@@ -26,9 +26,9 @@ cat ~/.cargo/registry/cached; echo private >~/.cargo/registry/cached
 mcp-warden status
 kill -KILL 0 || echo exec lives
 """
-SCRIPT = f"""
-as_owner() {{ su owner -c "cd ~/project; PATH=/bin; $1" </dev/null; }}
-step() {{ echo; echo "=== $1"; as_owner "$2"; echo "status $?"; }}
+SCRIPT = """
+as_owner() { su owner -c "cd ~/project; PATH=/bin; $1" </dev/null; }
+step() { echo; echo "=== $1"; as_owner "$2"; echo "status $?"; }
 for port in 8000 8001; do nc -ll -p $port -e /home/owner/upstream & done
 step kernel 'uname -r'
 step set-up 'mkdir ~/.config ~/.config/mcp-warden; cp ~/config.toml ~/.config/mcp-warden; chmod -R go= ~/.config
@@ -42,7 +42,7 @@ echo 0 >/proc/sys/user/max_user_namespaces
 step forbidden 'mcp-warden exec --confine -- echo ran'
 step doctor 'mcp-warden doctor | tee ~/doctor'
 mkdir -p /etc/sysctl.d
-sudo() {{ "$@"; }}
+sudo() { "$@"; }
 eval "$(grep sysctl.d /home/owner/doctor)"
 step allowed 'mcp-warden exec --confine -- echo ran'
 """

@@ -277,7 +277,9 @@ def test_approvals_that_are_given_inside_do_not_count_outside(owner, home, confi
     local = owner.write("project/.claude/settings.local.json", json.dumps({"permissions": {"allow": ["Bash(ls)"]}}))
     mine = owner.write(".claude/settings.json", '{"theme": "dark"}')
     answered = json.dumps({"permissions": {"allow": ["Bash(ls)", "Bash(*)"], "deny": ["Read(a)"]}, "enabledMcpjsonServers": ["a"]})
-    claude = lambda script: run(owner, script, confine, "--profile", "claude")
+
+    def claude(script):
+        return run(owner, script, confine, "--profile", "claude")
     assert "(approvals: 2)" in claude(f"echo '{answered}' >new; mv new .claude/settings.local.json").stderr
     kept = {"permissions": {"allow": ["Bash(ls)"], "deny": ["Read(a)"]}, "enabledMcpjsonServers": []}
     assert json.loads(local.read_text()) == kept and mine.read_text() == '{"theme": "dark"}' and not list(home.rglob("*.untrusted"))

@@ -5,8 +5,8 @@
 //!
 //! This crate is internal to mcp-warden. It offers nothing to other programs, and its items may move in any release.
 
-// What only a confined command's network uses is idle where there is no such network.
-#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
+// Where no sandbox can be built, the code that would use one is idle.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unreachable_code, unused_variables))]
 
 mod broker_process;
 pub mod connect;
