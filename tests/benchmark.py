@@ -245,7 +245,7 @@ def compare_job(name: str, sides: list[Callable[[], str]], reset: list[Callable[
         run()
         return [time.perf_counter() - start]
 
-    [(plain, confined)] = interleaved(sides, seconds, 9)
+    [(plain, confined)] = interleaved(sides, seconds, 15)
     print(f"\n| Seconds | `exec` | `exec --confine` | Added |\n|---|---|---|---|\n| {name} | {plain:.2f} | {confined:.2f} | {confined / plain - 1:.1%} |")
 
 

@@ -119,7 +119,8 @@ impl KeyFiles {
         }
         let is_fresh = memory.swept.is_within(SWEEP_STAYS_FRESH, now);
         let sweeps_now = !is_fresh || memory.files <= LARGEST_QUICK_SWEEP || isolation == Isolation::Landlock;
-        if sweeps_now && let Some(changed) = search::sweep(&self.index, memory.swept, &AtomicBool::new(false)) {
+        if sweeps_now {
+            let changed = search::sweep(&self.index, memory.swept);
             candidates.extend(changed.files);
             (memory.swept, memory.files) = (now, changed.looked_at);
         }
@@ -232,7 +233,7 @@ impl KeyFiles {
     pub fn sweep(&self, stop: &AtomicBool) -> Result<Vec<Bind>> {
         const FILES_AT_ONCE: usize = 256;
         let since = self.state().memory.swept;
-        let Some(changed) = search::sweep(&self.index, since, stop) else { return Ok(Vec::new()) };
+        let Some(changed) = search::sweep_beside_command(&self.index, since, stop) else { return Ok(Vec::new()) };
         let mut found = Vec::new();
         for files in changed.files.chunks(FILES_AT_ONCE) {
             if stop.load(std::sync::atomic::Ordering::Relaxed) {

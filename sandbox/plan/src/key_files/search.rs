@@ -61,24 +61,32 @@ pub(super) fn new_files(index: &Index, since: Time) -> Vec<Candidate> {
     changed.files
 }
 
-/// The files that changed in any way at `since` or later. `None` if it was told to `stop`.
-pub(super) fn sweep(index: &Index, since: Time, stop: &AtomicBool) -> Option<Changed> {
+/// The files that changed in any way at `since` or later. The start waits for this, so it uses every processor.
+pub(super) fn sweep(index: &Index, since: Time) -> Changed {
     let directories: Vec<&Path> = index.directories().filter(|directory| !is_skipped(index, directory)).collect();
     let look_at = |directory: &&Path| {
-        if stop.load(Ordering::Relaxed) {
-            return None;
-        }
         let mut changed = Changed::default();
         changed.add(directory, since);
-        Some(changed)
+        changed
     };
     let mut all = Changed::default();
-    for changed in parallel::map(&directories, LISTINGS_PER_THREAD, look_at) {
-        let Changed { files, looked_at } = changed?;
+    for Changed { files, looked_at } in parallel::map(&directories, LISTINGS_PER_THREAD, look_at) {
         all.files.extend(files);
         all.looked_at += looked_at;
     }
-    Some(all)
+    all
+}
+
+/// As [`sweep`], on one thread, which leaves the others to the command. `None` if it was told to `stop`.
+pub(super) fn sweep_beside_command(index: &Index, since: Time, stop: &AtomicBool) -> Option<Changed> {
+    let mut changed = Changed::default();
+    for directory in index.directories().filter(|directory| !is_skipped(index, directory)) {
+        if stop.load(Ordering::Relaxed) {
+            return None;
+        }
+        changed.add(directory, since);
+    }
+    Some(changed)
 }
 
 impl Changed {

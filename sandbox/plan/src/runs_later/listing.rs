@@ -1,5 +1,6 @@
 //! The entries of the project's index at which a survey starts.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::PathBuf;
 
@@ -21,9 +22,13 @@ impl Listing {
         let mut names: Vec<&OsStr> = places.iter().filter_map(|place| place.iter().next()).collect();
         names.extend([".git", "HEAD"].map(OsStr::new));
 
+        // Most entries of a large project are told apart by this alone.
+        let initial = |name: &OsStr| name.as_encoded_bytes().first().map(u8::to_ascii_lowercase);
+        let initials: BTreeSet<Option<u8>> = names.iter().map(|name| initial(name)).collect();
+
         let mut listing = Self::default();
         for (directory, name, kind) in index.entries() {
-            if names.iter().any(|wanted| wanted.eq_ignore_ascii_case(name)) {
+            if initials.contains(&initial(name)) && names.iter().any(|wanted| wanted.eq_ignore_ascii_case(name)) {
                 listing.entries.push(directory.join(name));
             } else if kind == Kind::Link && is_key_file(&directory.join(name)) {
                 listing.key_links.push(directory.join(name));
