@@ -3,15 +3,15 @@
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use nix::dir::{Dir, Type};
 use nix::errno::Errno;
-use nix::fcntl::{AtFlags, OFlag};
-use nix::sys::stat::{Mode, SFlag, fstatat, lstat};
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag};
+use nix::sys::stat::{Mode, SFlag, fstatat};
 use places::Holds;
 
 use super::time::Time;
@@ -55,8 +55,12 @@ pub(super) struct Directory {
 impl Stamp {
     /// `None` if no directory is at `path`.
     pub fn of(path: &Path) -> Option<Self> {
-        let status =
-            lstat(path).ok().filter(|status| status.st_mode & SFlag::S_IFMT.bits() == SFlag::S_IFDIR.bits())?;
+        Self::at(AT_FDCWD, path)
+    }
+
+    pub fn at(parent: impl AsFd, path: &Path) -> Option<Self> {
+        let status = fstatat(parent, path, AtFlags::AT_SYMLINK_NOFOLLOW).ok();
+        let status = status.filter(|status| status.st_mode & SFlag::S_IFMT.bits() == SFlag::S_IFDIR.bits())?;
         Some(Self { inode: status.st_ino, changed: Time::of_change(&status) })
     }
 }
@@ -87,6 +91,13 @@ impl Directory {
         })
     }
 
+    /// Far quicker than [`Path::parent`], which parses the whole path.
+    pub fn parent_and_name(&self) -> (&OsStr, &OsStr) {
+        let path = self.path.as_os_str().as_bytes();
+        let (parent, name) = path.split_at(path.iter().rposition(|byte| *byte == b'/').map_or(0, |slash| slash + 1));
+        (OsStr::from_bytes(parent), OsStr::from_bytes(name))
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = (&OsStr, Kind)> {
         const KINDS: [Kind; 5] = [Kind::Directory, Kind::File, Kind::Link, Kind::Socket, Kind::Other];
         self.packed.split(|byte| *byte == 0).filter_map(|entry| {
@@ -108,7 +119,7 @@ pub(crate) fn open_directory(path: &Path) -> nix::Result<OwnedFd> {
     let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
     #[cfg(target_os = "linux")]
     {
-        use nix::fcntl::{AT_FDCWD, OpenHow, ResolveFlag, openat2};
+        use nix::fcntl::{OpenHow, ResolveFlag, openat2};
         openat2(AT_FDCWD, path, OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS))
     }
     // No command is confined on other systems.

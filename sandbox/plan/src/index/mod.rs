@@ -23,7 +23,10 @@ pub use time::Time;
 use self::listing::{Directory, Stamp};
 use crate::parallel;
 
-const STAMPS_PER_THREAD: usize = 1500;
+const STAMPS_IN_A_BATCH: usize = 500;
+const BATCHES_PER_THREAD: usize = 3;
+/// With fewer, opening their parent costs more than it saves.
+const MANY_SIBLINGS: usize = 4;
 pub(crate) const LISTINGS_PER_THREAD: usize = 100;
 
 /// A clone is cheap.
@@ -92,8 +95,12 @@ impl Index {
 
     /// Whether each directory is still as it was listed.
     fn check_all(&self) -> Vec<bool> {
-        let is_current = |known: &Arc<Directory>| known.is_settled && Stamp::of(&known.path) == Some(known.stamp);
-        parallel::map(&self.directories, STAMPS_PER_THREAD, is_current)
+        let batches: Vec<_> = self.directories.chunks(STAMPS_IN_A_BATCH).collect();
+        let check = |batch: &&[Arc<Directory>]| -> Vec<bool> {
+            let groups = batch.chunk_by(|one, next| one.parent_and_name().0 == next.parent_and_name().0);
+            groups.flat_map(check_siblings).collect()
+        };
+        parallel::map(&batches, BATCHES_PER_THREAD, check).concat()
     }
 
     /// The index has every change from before this moment.
@@ -138,4 +145,15 @@ impl Index {
     pub(crate) fn file_beside(&self, extension: impl Into<OsString>) -> Option<PathBuf> {
         Some(self.file.as_ref()?.with_extension(extension.into()))
     }
+}
+
+/// Whether each is still as it was listed. Walking a path is most of the work, so the parent's is walked only once.
+fn check_siblings(siblings: &[Arc<Directory>]) -> Vec<bool> {
+    let open_parent = || open_directory(siblings[0].parent_and_name().0.as_ref()).ok();
+    let parent = if siblings.len() >= MANY_SIBLINGS { open_parent() } else { None };
+    let stamp_now = |known: &Directory| match &parent {
+        Some(parent) => Stamp::at(parent, known.parent_and_name().1.as_ref()),
+        None => Stamp::of(&known.path),
+    };
+    siblings.iter().map(|known| known.is_settled && stamp_now(known) == Some(known.stamp)).collect()
 }

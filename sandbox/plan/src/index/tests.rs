@@ -75,3 +75,18 @@ fn a_damaged_file_is_made_anew() {
         assert_eq!(notable(&home, &open(&home)), ".env a/b/server.key c/HEAD link");
     }
 }
+
+#[test]
+fn a_change_among_thousands_of_directories_is_seen() {
+    let home = project();
+    for number in 0..3200 {
+        fs::create_dir_all(home.path(&format!("shop/many/{}/{}", number / 40, number % 40))).unwrap();
+    }
+    std::thread::sleep(Duration::from_millis(50));
+    let mut index = open(&home);
+    assert_eq!(index.refresh(), Vec::<PathBuf>::new());
+
+    home.write("shop/many/77/39/.envrc", "");
+    assert_eq!(index.refresh(), [home.path("shop/many/77/39")]);
+    assert_eq!(open(&home).named(&[".envrc"]), [home.path("shop/many/77/39/.envrc")]);
+}
