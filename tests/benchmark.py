@@ -80,7 +80,7 @@ def guarding(warden: Warden) -> None:
 
     rounds = [[echo(session) for session in warden.sessions] for _ in range(10)]
     guarded, direct = (statistics.median(times) for times in zip(*rounds))
-    print(f"\n| ms | Guarded | Direct | Added |\n|---|---|---|---|\n| A tool call | {guarded:.2f} | {direct:.2f} | {guarded - direct:.2f} |")
+    print(f"\n| ms | Wrapped | Direct | Added |\n|---|---|---|---|\n| A tool call | {guarded:.2f} | {direct:.2f} | {guarded - direct:.2f} |")
 
 
 def gigabyte_of_files(warden: Warden, upstream: Upstream) -> None:
@@ -225,13 +225,13 @@ def confined_start(owner: Developer, upstream: Upstream) -> None:
         for name, (plain, confined) in zip(["until the command runs", "until `exec` has ended"], figures):
             print(f"| {count:,} files, {name} | {plain:.1f} | {confined:.1f} | {confined - plain:.1f} |")
 
-    def after_a_pause(run: Callable[[], str]) -> list[float]:
+    def after_a_pause(run: Callable[[], str]) -> float:
         # Long enough that the next confined start looks at every file again.
         time.sleep(11)
-        return times_ms(run)[:1]
+        return times_ms(run)[0]
 
     sides = confined_or_not(owner, "date", "+%s.%N", flags=["--profile", "claude"])
-    plain, confined = (statistics.median(after_a_pause(run)[0] for _ in range(5)) for run in sides)
+    plain, confined = (statistics.median(after_a_pause(run) for _ in range(5)) for run in sides)
     print(f"| {count:,} files, until the command runs, after a pause | {plain:.1f} | {confined:.1f} | {confined - plain:.1f} |")
 
 
