@@ -195,7 +195,7 @@ def test_both_sides_changes_to_the_config_are_merged_at_once_and_no_key_crosses(
     soon(lambda: "[branch" in (owner.project / ".git/config").read_text() and not (owner.project / ".git/config.lock").exists())
     soon(lambda: owner.outside("git config owner.says hello").returncode == 0)
     seen, said = finish(process)
-    assert seen.startswith("hello\n") and TOKEN not in seen + said and "alias.mine, remote.copy.url, user.name" in said
+    assert seen.startswith("hello\n") and TOKEN not in seen + said and "alias.mine, remote.copy.fetch, remote.copy.url, user.name" in said
     real = (owner.project / ".git/config").read_text()
     assert real.count("git.test") == 1 and url in real and "# mine" in real and "hello" in real and "ff = only" in real and "name" not in real
 
