@@ -4,7 +4,7 @@ use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -56,9 +56,10 @@ pub(crate) enum Backend {
 
 /// What serves a caller, once it has been started.
 enum Started {
+    /// `broker` is spawned only after the response, since it writes to the same socket and may speak first.
     /// `callers_desk` goes to a service's caller, who runs that desk with their own rights.
     Broker {
-        broker: Child,
+        broker: Box<Command>,
         desk: Option<Pid>,
         callers_desk: Option<OwnedFd>,
     },
@@ -88,9 +89,10 @@ impl Handler {
                 if let Some(socket) = callers_desk {
                     let _ = send_with_byte(&caller, 0, &[socket]);
                 }
-                // The broker has the only other copy, so the caller sees the broker's end.
-                drop(caller);
-                broker.wait()?;
+                let mut process = detached(&mut broker).spawn().context("cannot start a broker")?;
+                // The broker then has the only copies of the socket, so the caller sees the broker's end.
+                drop((caller, broker));
+                process.wait()?;
                 desk
             }
             Started::Server(server) => return server_launcher::relay(&caller, server),
@@ -160,8 +162,7 @@ impl Handler {
             // Our standard error is the confined command's terminal.
             broker.stderr(Stdio::null());
         }
-        let broker = detached(&mut broker).spawn().context("cannot start a broker")?;
-        Ok(Started::Broker { broker, desk, callers_desk })
+        Ok(Started::Broker { broker: Box::new(broker), desk, callers_desk })
     }
 
     fn start_at_service(&self, socket: PathBuf, request: Request) -> Result<Started> {
