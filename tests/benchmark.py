@@ -225,15 +225,6 @@ def confined_start(owner: Developer, upstream: Upstream) -> None:
         for name, (plain, confined) in zip(["until the command runs", "until `exec` has ended"], figures):
             print(f"| {count:,} files, {name} | {plain:.1f} | {confined:.1f} | {confined - plain:.1f} |")
 
-    def after_a_pause(run: Callable[[], str]) -> float:
-        # Long enough that the next confined start looks at every file again.
-        time.sleep(11)
-        return times_ms(run)[0]
-
-    sides = confined_or_not(owner, "date", "+%s.%N", flags=["--profile", "claude"])
-    plain, confined = (statistics.median(after_a_pause(run) for _ in range(5)) for run in sides)
-    print(f"| {count:,} files, until the command runs, after a pause | {plain:.1f} | {confined:.1f} | {confined - plain:.1f} |")
-
 
 def compare_job(name: str, sides: list[Callable[[], str]], reset: list[Callable[[], str]]) -> None:
     def seconds(run: Callable[[], str]) -> list[float]:

@@ -5,7 +5,6 @@ import os
 import re
 import socket
 import subprocess
-import time
 
 import pytest
 from support.common import KEY, eventually
@@ -104,12 +103,10 @@ def test_an_edit_in_place_is_found_in_a_large_project(owner):
     owner.inside("true")
     owner.outside(f"echo {TOKEN} >> many/7")
     shell = Shell(owner)
-    eventually(lambda: TOKEN not in shell("cat many/7"))
+    assert TOKEN not in shell("cat many/7")
     shell.end()
 
     owner.outside(f"echo {TOKEN} >> many/8")
-    # Only starts that follow each other within ten seconds leave the search to the background.
-    time.sleep(10)
     assert "many/8" in owner.inside("true", "--dry-run").stdout
     owner.assert_walled_off(f"grep {TOKEN[:-1]} many/7 many/8", TOKEN)
 

@@ -11,13 +11,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use nix::fcntl::AtFlags;
-use nix::sys::stat::{FileStat, fstatat};
+use nix::sys::stat::FileStat;
 use nix::sys::statvfs::statvfs;
 use nix::unistd::geteuid;
 use protocol::text::visible;
 
-use crate::index::{Index, Kind, Time, open_directory, read_entries, replace_file};
+use crate::index::{Index, Time, files_in, replace_file};
 use crate::no_follow::Entry;
 use crate::project_directory::sha256;
 use crate::runs_later::{Site, is_in, is_of_a_package};
@@ -77,18 +76,10 @@ fn may_have_new_links(site: &Site, index: &Index, checked: Time) -> bool {
 
 /// The files in `directory` that have several names, and that this user could write.
 fn linked_files(directory: &Path) -> Vec<Linked> {
-    let Ok(opened) = open_directory(directory) else { return Vec::new() };
     let user = geteuid().as_raw();
-    let mut files = Vec::new();
-    for (name, _) in read_entries(&opened).into_iter().flatten().filter(|(_, kind)| *kind == Kind::File) {
-        if let Ok(status) = fstatat(&opened, name.as_os_str(), AtFlags::AT_SYMLINK_NOFOLLOW)
-            && status.st_nlink > 1
-            && (status.st_uid == user || status.st_mode & 0o022 != 0)
-        {
-            files.push((directory.join(name), status));
-        }
-    }
-    files
+    let is_linked = |status: &FileStat| status.st_nlink > 1 && (status.st_uid == user || status.st_mode & 0o022 != 0);
+    let linked = files_in(directory).into_iter().filter(|(_, status)| is_linked(status));
+    linked.map(|(name, status)| (directory.join(name), status)).collect()
 }
 
 /// Those of the `files` that have a name which is not among them, and that the owner has not named with `--allow-write`.

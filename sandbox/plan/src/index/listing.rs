@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 use nix::dir::{Dir, Type};
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag};
-use nix::sys::stat::{Mode, SFlag, fstatat};
+use nix::sys::stat::{FileStat, Mode, SFlag, fstatat};
 use places::Holds;
 
 use super::time::Time;
@@ -127,8 +127,18 @@ pub(crate) fn open_directory(path: &Path) -> nix::Result<OwnedFd> {
     nix::fcntl::open(path, flags | OFlag::O_NOFOLLOW, Mode::empty())
 }
 
+/// The regular files in a directory.
+pub(crate) fn files_in(directory: &Path) -> Vec<(OsString, FileStat)> {
+    let Ok(opened) = open_directory(directory) else { return Vec::new() };
+    let files = read_entries(&opened).into_iter().flatten().filter(|(_, kind)| *kind == Kind::File);
+    let with_status = |(name, _): (OsString, Kind)| {
+        fstatat(&opened, name.as_os_str(), AtFlags::AT_SYMLINK_NOFOLLOW).ok().map(|status| (name, status))
+    };
+    files.filter_map(with_status).collect()
+}
+
 /// Fails too for a directory that can be listed and not entered.
-pub(crate) fn read_entries(directory: &OwnedFd) -> io::Result<Vec<(OsString, Kind)>> {
+fn read_entries(directory: &OwnedFd) -> io::Result<Vec<(OsString, Kind)>> {
     let mut entries = Vec::new();
     let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
     for entry in Dir::openat(directory, ".", flags, Mode::empty())? {

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use listing::Kind;
-pub(crate) use listing::{LONGEST_PATH, open_directory, read_entries};
+pub(crate) use listing::{LONGEST_PATH, files_in, open_directory};
 pub(crate) use stored::replace_file;
 pub use time::Time;
 

@@ -1,6 +1,6 @@
 //! Change times, and how far they can be trusted.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use nix::sys::stat::FileStat;
 use serde::{Deserialize, Serialize};
@@ -23,11 +23,6 @@ impl Time {
 
     pub fn of_change(status: &FileStat) -> Self {
         Self(status.st_ctime.saturating_mul(SECOND).saturating_add(status.st_ctime_nsec))
-    }
-
-    /// Whether this time lies within the `span` that ends at `moment`.
-    pub fn is_within(self, span: Duration, moment: Self) -> bool {
-        u128::try_from(moment.0.saturating_sub(self.0)).is_ok_and(|passed| passed < span.as_nanos())
     }
 
     /// Whether a change with this time surely came before `moment`. If not, a change after `moment` could bear the same time.

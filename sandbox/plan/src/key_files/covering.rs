@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -24,10 +23,6 @@ use crate::index::{Index, Time};
 use crate::plan::{Isolation, Plan, SandboxOptions};
 use places::key_files::is_dotenv;
 
-/// A sweep of more files slows a start down. It runs beside the command if another has just been completed.
-const LARGEST_QUICK_SWEEP: usize = 2000;
-/// Starts that follow each other faster come from a script, and nobody has pasted a key into a file between them.
-const SWEEP_STAYS_FRESH: Duration = Duration::from_secs(10);
 const TIME_FOR_HISTORY: Duration = Duration::from_secs(1);
 const MOST_WATCHED_DIRECTORIES: usize = 32;
 const MOST_NAMED_FILES: usize = 5;
@@ -42,7 +37,6 @@ pub struct KeyFiles {
     pub watched: BTreeSet<PathBuf>,
     /// Live sockets, and directories that cannot be searched.
     hidden: BTreeSet<PathBuf>,
-    pub needs_sweep: bool,
     state: Mutex<State>,
 }
 
@@ -70,12 +64,11 @@ impl KeyFiles {
             memory_file: memory_file.filter(|_| !options.dry_run),
             watched: BTreeSet::new(),
             hidden: index.unreadable().map(Path::to_owned).collect(),
-            needs_sweep: false,
             state: Mutex::new(state),
             index,
         };
         let (named, links) = search::named(&key_files.index);
-        let found = key_files.search(&named, &links, plan.isolation)?;
+        let found = key_files.search(&named, &links)?;
         if plan.isolation == Isolation::Landlock {
             key_files.refuse_any(&found)?;
             return Ok(key_files);
@@ -99,31 +92,22 @@ impl KeyFiles {
         Ok(key_files)
     }
 
-    fn search(&mut self, named: &[PathBuf], links: &[PathBuf], isolation: Isolation) -> Result<Vec<Found>> {
+    fn search(&self, named: &[PathBuf], links: &[PathBuf]) -> Result<Vec<Found>> {
         let (rules, variables) = (self.examiner.replacer.rules()?, self.examiner.replacer.variables());
         let now = self.index.refreshed_at();
         let mut state = self.state();
         let memory = &mut state.memory;
         // After the clock was set back, new changes bear times that seem to have been searched.
-        if memory.rules != rules || memory.listed > Time::now() {
-            (memory.rules, memory.listed, memory.swept) = (rules, Time::default(), Time::default());
+        if memory.rules != rules || memory.searched > Time::now() {
+            (memory.rules, memory.searched) = (rules, Time::default());
         }
         let mut candidates = std::mem::take(&mut memory.holding);
-        let since = if memory.variables == variables { memory.listed } else { Time::default() };
+        let since = if memory.variables == variables { memory.searched } else { Time::default() };
         memory.variables = variables;
         candidates.extend(named.iter().filter(|file| search::has_changed(file, since)).cloned().map(Candidate::from));
         let in_trees = links.iter().map(|link| Candidate { path: resolve(link).real, known_as: link.clone() });
         candidates.extend(in_trees.filter(|file| self.is_in_trees(&file.path)));
-        if memory.listed != Time::default() {
-            candidates.extend(search::new_files(&self.index, memory.listed));
-        }
-        let is_fresh = memory.swept.is_within(SWEEP_STAYS_FRESH, now);
-        let sweeps_now = !is_fresh || memory.files <= LARGEST_QUICK_SWEEP || isolation == Isolation::Landlock;
-        if sweeps_now {
-            let changed = search::sweep(&self.index, memory.swept);
-            candidates.extend(changed.files);
-            (memory.swept, memory.files) = (now, changed.looked_at);
-        }
+        candidates.extend(search::changed_files(&self.index, memory.searched));
         // A file that a link has named as a file of keys stays one, since the command can remove the link.
         let linked: Vec<PathBuf> =
             candidates.iter().filter(|it| it.path != it.known_as).map(|it| it.path.clone()).collect();
@@ -140,11 +124,9 @@ impl KeyFiles {
         found.sort_by_key(|found| (found.file.path.clone(), std::cmp::Reverse(found.keys.len())));
         found.dedup_by(|later, first| later.file.path == first.file.path);
         memory.holding.extend(found.iter().map(|found| found.file.clone()));
-        let earlier = std::mem::replace(&mut memory.listed, now);
+        let earlier = std::mem::replace(&mut memory.searched, now);
         memory.write(self.memory_file.as_deref());
         state.guard.history_checked = earlier;
-        drop(state);
-        self.needs_sweep = !sweeps_now;
         Ok(found)
     }
 
@@ -229,25 +211,6 @@ impl KeyFiles {
         Ok(warnings)
     }
 
-    /// Looks at every file that the start had no time for. Returns further covers.
-    pub fn sweep(&self, stop: &AtomicBool) -> Result<Vec<Bind>> {
-        const FILES_AT_ONCE: usize = 256;
-        let since = self.state().memory.swept;
-        let Some(changed) = search::sweep_beside_command(&self.index, since, stop) else { return Ok(Vec::new()) };
-        let mut found = Vec::new();
-        for files in changed.files.chunks(FILES_AT_ONCE) {
-            if stop.load(std::sync::atomic::Ordering::Relaxed) {
-                return Ok(Vec::new());
-            }
-            found.extend(self.examiner.examine(files.to_vec())?);
-        }
-        let mut state = self.state();
-        (state.memory.swept, state.memory.files) = (self.index.refreshed_at(), changed.looked_at);
-        let covers = self.add(&mut state, found);
-        state.memory.write(self.memory_file.as_deref());
-        covers
-    }
-
     /// Follows changes to `paths` while the command runs. A covered file's copy is brought up to date. Returns further covers.
     ///
     /// The command's own new files must stay usable, and nothing tells who wrote a file. So a new file is covered only
@@ -275,9 +238,7 @@ impl KeyFiles {
 
     /// The files in the watched directories that have changed since the start, for when events were lost.
     pub fn changed_since_start(&self) -> BTreeSet<PathBuf> {
-        let mut changed = search::Changed::default();
-        self.watched.iter().for_each(|directory| changed.add(directory, self.index.refreshed_at()));
-        changed.files.into_iter().map(|file| file.path).collect()
+        self.watched.iter().flat_map(|directory| search::changed_in(directory, self.index.refreshed_at())).collect()
     }
 
     fn add(&self, state: &mut State, found: Vec<Found>) -> Result<Vec<Bind>> {

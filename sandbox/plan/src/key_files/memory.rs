@@ -14,12 +14,8 @@ pub(super) struct Memory {
     pub rules: String,
     /// The presets' variables, under whose names any value in a file of keys is a key.
     pub variables: Vec<String>,
-    /// Every file that was created or renamed before this has been read. The default, if none has.
-    pub listed: Time,
-    /// Every file that was changed in any way before this has been read, under the same rules.
-    pub swept: Time,
-    /// How many files the last sweep has looked at.
-    pub files: usize,
+    /// Every file that was changed in any way before this has been read, under the same rules. The default, if none has.
+    pub searched: Time,
     pub holding: BTreeSet<Candidate>,
     /// The files of which the owner has been told that git has their keys.
     pub told: BTreeSet<String>,

@@ -1,19 +1,15 @@
 //! Which files of the trees are read for keys.
 //!
-//! Files that are named as files of keys, and those in a directory whose entries have changed, are looked at before
-//! every start. A file that is rewritten in place changes no directory, so only a sweep of all files finds it.
+//! A file that is rewritten in place changes no directory, so each start looks at the change time of every file.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use nix::fcntl::AtFlags;
-use nix::sys::stat::{FileStat, fstatat, lstat};
+use nix::sys::stat::lstat;
 
 use super::memory::Candidate;
-use crate::index::{Index, Kind, LISTINGS_PER_THREAD, Time, open_directory, read_entries};
+use crate::index::{Index, Kind, LISTINGS_PER_THREAD, Time, files_in};
 use crate::parallel;
 use places::key_files::is_key_file;
 
@@ -21,12 +17,6 @@ use places::key_files::is_key_file;
 const PACKAGES: [&str; 3] = ["node_modules", "site-packages", "__pycache__"];
 /// The files in a git directory that may hold a key.
 const IN_GIT: [&str; 4] = ["config", "config.worktree", "config.yml", "credentials"];
-
-#[derive(Default)]
-pub(super) struct Changed {
-    pub files: Vec<Candidate>,
-    pub looked_at: usize,
-}
 
 /// The regular files and the links that are named as files of keys.
 pub(super) fn named(index: &Index) -> (Vec<PathBuf>, Vec<PathBuf>) {
@@ -48,59 +38,20 @@ pub(super) fn has_changed(path: &Path, since: Time) -> bool {
     lstat(path).is_ok_and(|status| !Time::of_change(&status).is_surely_before(since))
 }
 
-/// The files that were created or renamed at `since` or later, and any others that changed beside them.
-pub(super) fn new_files(index: &Index, since: Time) -> Vec<Candidate> {
-    let mut changed = Changed::default();
-    for (directory, last_change, first_seen) in index.times() {
+/// The files that were created, moved or changed at `since` or later.
+pub(super) fn changed_files(index: &Index, since: Time) -> Vec<Candidate> {
+    let directories: Vec<_> = index.times().filter(|(directory, ..)| !is_skipped(index, directory)).collect();
+    let look_at = |(directory, _, first_seen): &(&Path, Time, Time)| {
         // The files of a directory that was moved here keep their own times.
-        let is_new = first_seen > since;
-        if (is_new || !last_change.is_surely_before(since)) && !is_skipped(index, directory) {
-            changed.add(directory, if is_new { Time::default() } else { since });
-        }
-    }
-    changed.files
-}
-
-/// The files that changed in any way at `since` or later. The start waits for this, so it uses every processor.
-pub(super) fn sweep(index: &Index, since: Time) -> Changed {
-    let directories: Vec<&Path> = index.directories().filter(|directory| !is_skipped(index, directory)).collect();
-    let look_at = |directory: &&Path| {
-        let mut changed = Changed::default();
-        changed.add(directory, since);
-        changed
+        changed_in(directory, if *first_seen > since { Time::default() } else { since })
     };
-    let mut all = Changed::default();
-    for Changed { files, looked_at } in parallel::map(&directories, LISTINGS_PER_THREAD, look_at) {
-        all.files.extend(files);
-        all.looked_at += looked_at;
-    }
-    all
+    parallel::map(&directories, LISTINGS_PER_THREAD, look_at).into_iter().flatten().map(Candidate::from).collect()
 }
 
-/// As [`sweep`], on one thread, which leaves the others to the command. `None` if it was told to `stop`.
-pub(super) fn sweep_beside_command(index: &Index, since: Time, stop: &AtomicBool) -> Option<Changed> {
-    let mut changed = Changed::default();
-    for directory in index.directories().filter(|directory| !is_skipped(index, directory)) {
-        if stop.load(Ordering::Relaxed) {
-            return None;
-        }
-        changed.add(directory, since);
-    }
-    Some(changed)
-}
-
-impl Changed {
-    pub fn add(&mut self, directory: &Path, since: Time) {
-        /// Listing a directory takes as long as looking at this many files.
-        const COST_OF_LISTING: usize = 8;
-        self.looked_at += COST_OF_LISTING;
-        for (name, status) in files_in(directory) {
-            self.looked_at += 1;
-            if !Time::of_change(&status).is_surely_before(since) {
-                self.files.push(directory.join(name).into());
-            }
-        }
-    }
+pub(super) fn changed_in(directory: &Path, since: Time) -> Vec<PathBuf> {
+    let changed =
+        files_in(directory).into_iter().filter(|(_, status)| !Time::of_change(status).is_surely_before(since));
+    changed.map(|(name, _)| directory.join(name)).collect()
 }
 
 /// The further names that `files` have in the trees. A command could make one before a file gets its first key.
@@ -124,16 +75,6 @@ pub(super) fn hard_links<'a>(index: &Index, files: impl Iterator<Item = &'a Cand
         }
     }
     links
-}
-
-/// The regular files in a directory.
-fn files_in(directory: &Path) -> Vec<(OsString, FileStat)> {
-    let Ok(opened) = open_directory(directory) else { return Vec::new() };
-    let files = read_entries(&opened).into_iter().flatten().filter(|(_, kind)| *kind == Kind::File);
-    let with_status = |(name, _): (OsString, Kind)| {
-        fstatat(&opened, name.as_os_str(), AtFlags::AT_SYMLINK_NOFOLLOW).ok().map(|status| (name, status))
-    };
-    files.filter_map(with_status).collect()
 }
 
 /// The sockets that a program outside listens on. One that a program has left behind stays, so that it can be removed.

@@ -1,4 +1,4 @@
-//! Following the files that hold keys while the command runs, on threads of their own.
+//! Following the files that hold keys while the command runs, on a thread of its own.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -23,7 +23,7 @@ const UNTIL_REST: Duration = Duration::from_secs(5);
 
 pub struct KeyFollower {
     shared: Arc<Shared>,
-    threads: Vec<JoinHandle<()>>,
+    thread: JoinHandle<()>,
 }
 
 struct Shared {
@@ -42,15 +42,9 @@ impl KeyFollower {
         }
         let shared = Arc::new(Shared { key_files, namespaces, log, has_ended: AtomicBool::new(false) });
         let (sender, events) = mpsc::channel();
-        let (following, sweeping) = (shared.clone(), shared.clone());
-        let mut threads = vec![std::thread::Builder::new().spawn(move || following.follow(&events))?];
-        if shared.key_files.needs_sweep {
-            threads.push(std::thread::Builder::new().spawn(move || {
-                sweeping.apply(sweeping.key_files.sweep(&sweeping.has_ended));
-                sweeping.key_files.rest();
-            })?);
-        }
-        Ok((Self { shared, threads }, sender))
+        let following = shared.clone();
+        let thread = std::thread::Builder::new().spawn(move || following.follow(&events))?;
+        Ok((Self { shared, thread }, sender))
     }
 
     /// Call it before the command's processes are ended. What fails from then on does no harm.
@@ -60,7 +54,7 @@ impl KeyFollower {
 
     /// Waits for the sender to be dropped. The vault cannot finish before this.
     pub fn join(self) {
-        self.threads.into_iter().for_each(|thread| drop(thread.join()));
+        let _ = self.thread.join();
         self.shared.key_files.rest();
     }
 }
