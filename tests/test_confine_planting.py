@@ -200,7 +200,9 @@ def test_both_sides_changes_to_the_config_are_merged_at_once_and_no_key_crosses(
     assert real.count("git.test") == 1 and url in real and "# mine" in real and "hello" in real and "ff = only" in real and "name" not in real
 
 
-@pytest.mark.parametrize("damage", ["echo '[oops' >>$copy", "rm $copy; mkfifo $copy", "ln -sf ~/other $copy", "git config user.name a; touch .git/config.lock; git config user.name b"])
+@pytest.mark.parametrize("damage", ["echo '[oops' >>$copy", "rm $copy; mkfifo $copy", "ln -sf ~/other $copy",
+                                    # `exec` holds that lock for a moment to pass the first setting on, and then removes it.
+                                    "git config user.name a; until (set -C; : >.git/config.lock) 2>/dev/null; do :; done; git config user.name b"])
 def test_a_damaged_copy_of_the_config_is_reported_and_harms_nothing(owner, damage):
     owner.write("other", "[user]\nemail = private@example.test\n")
     assert "did not get the command's settings" in run(owner, f"copy=$(readlink .git/config); {damage}").stderr
